@@ -1,0 +1,18 @@
+cmake_minimum_required(VERSION 3.25)
+project(Tilery VERSION 0.1.0 LANGUAGES CXX)
+
+option(TILERY_PYTHON "Build the Python extension" OFF)
+option(TILERY_TESTS "Build the tests and examples" OFF)
+
+include(cmake/Settings.cmake)
+
+add_subdirectory(arch)
+add_subdirectory(compiler)
+add_subdirectory(driver)
+add_subdirectory(simulator)
+add_subdirectory(sdk)
+
+if(TILERY_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,15 @@
+find_package(tomlplusplus REQUIRED)
+
+tilery_layer(arch)
+target_link_libraries(tilery_arch PRIVATE tomlplusplus::tomlplusplus
+                                          $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+
+# The presets are compiled in, so that no tool has to find a data folder.
+set(TILERY_PRESETS "")
+foreach(preset tiny edge server)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS presets/${preset}.toml)
+  file(READ presets/${preset}.toml text)
+  string(APPEND TILERY_PRESETS "{\"${preset}\", R\"toml(${text})toml\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT generated/presets.inc CONTENT "// Generated from arch/presets.\n@TILERY_PRESETS@" @ONLY)
+target_include_directories(tilery_arch PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

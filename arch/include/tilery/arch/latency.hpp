@@ -1,0 +1,60 @@
+// How long each engine takes. The simulator charges these formulas and the mapper ranks by them.
+// Instructions must be valid for the chip.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "tilery/arch/chip_spec.hpp"
+#include "tilery/arch/isa.hpp"
+
+namespace tilery::arch {
+
+// The sequencer takes one cycle for each word of an instruction. `sync` and `mark` take one cycle
+// of their engine. A local signal can be waited on in the cycle its instruction finishes.
+
+/// Terms of the sum that one pass of the array covers: its rows, or twice that for int8.
+int64_t pass_depth(const ChipSpec& chip, int64_t type);
+/// Cycles between streamed rows when the scratchpad keeps up: 4 for fp32, otherwise 1.
+int64_t row_interval(int64_t type);
+
+/// Weights load into a second buffer during the pass before, so only an instruction's first load
+/// can be exposed. With `ready` the time its semaphores allow it to start:
+///
+///     load_begin   = max(ready, begin of the previous instruction's last pass)
+///     stream_begin = max(load_begin + first_load, stream_end of the previous instruction)
+///     stream_end   = stream_begin + stream     (its last pass begins `last_pass` earlier)
+///     finish       = stream_end + drain
+struct MatmulTiming {
+  int64_t first_load = 0;
+  int64_t stream = 0;
+  int64_t last_pass = 0;
+  int64_t drain = 0;
+};
+MatmulTiming matmul_timing(const ChipSpec& chip, const Matmul& op);
+
+/// Reading, computing and writing overlap, so the slowest sets the pace. The pipeline empties
+/// between instructions: the next starts `cycles` after this one.
+struct VectorTiming {
+  int64_t read = 0;
+  int64_t compute = 0;
+  int64_t write = 0;
+  int64_t cycles = 0;
+};
+inline constexpr int64_t kVectorPipelineDepth = 8;
+VectorTiming vector_timing(const ChipSpec& chip, const Vector& op,
+                           std::span<const LaneStep> program);
+
+/// How a copy meets the scratchpad.
+enum class CopyMode {
+  runs,        ///< unit stride along dimension 0 on both sides
+  transposed,  ///< unit stride along dimension 0 globally, and along dimension 1 locally
+  elements,    ///< anything else: one element a cycle
+};
+CopyMode copy_mode(const Copy& op);
+
+/// Cycles for which a copy, its filled elements included, holds the scratchpad's transfer port,
+/// which the load and store engines share. Time in the network and the memories is simulated.
+int64_t copy_port_cycles(const ChipSpec& chip, const Copy& op);
+
+}  // namespace tilery::arch

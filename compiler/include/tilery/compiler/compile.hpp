@@ -1,0 +1,18 @@
+#pragma once
+
+#include "tilery/arch/chip.hpp"
+#include "tilery/arch/progress.hpp"
+#include "tilery/compiler/executable.hpp"
+#include "tilery/compiler/graph.hpp"
+
+namespace tilery {
+
+struct CompileOptions {
+  Progress progress;
+};
+
+/// Compiles `graph` for `chip`; the same two always give the same executable. Throws `Error` if it
+/// does not fit the chip's DRAM, giving the bytes needed and available.
+Executable compile(const Graph& graph, const Chip& chip, const CompileOptions& options = {});
+
+}  // namespace tilery

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tilery/arch/chip.hpp"
+#include "tilery/arch/encoding.hpp"
+#include "tilery/compiler/tensor_type.hpp"
+
+namespace tilery {
+
+/// Encoded programs, and what a runtime must know to launch them.
+///
+/// Both programs start with the same registers. `r1` is the address of a table of 64-bit addresses:
+/// those of the inputs, then of the outputs. `r2` is the address of `workspace_bytes` that the launch
+/// may overwrite. `r3` is the address of `prepared_bytes` that `setup` writes and `main` reads. All
+/// are aligned to 256 bytes. A launch has all the shared SRAM to itself.
+struct Executable {
+  static constexpr int kFormatVersion = 1;
+  static constexpr int kTableRegister = 1;
+  static constexpr int kWorkspaceRegister = 2;
+  static constexpr int kPreparedRegister = 3;
+  static constexpr int64_t kAlignment = 256;
+
+  struct Tensor {
+    std::string name;
+    TensorType type;
+    bool is_weight = false;
+    bool operator==(const Tensor&) const = default;
+  };
+
+  /// Kernel `i` lasts from mark `i - 1`, or the start of the launch, to mark `i`.
+  struct Kernel {
+    std::string name;
+    std::string source;   ///< the module it came from
+    std::string mapping;  ///< its loop nest, in a line for people
+    int64_t flops = 0;
+    std::vector<int64_t> first_word;  ///< where it starts in each core's code
+    bool operator==(const Kernel&) const = default;
+  };
+
+  struct Code {
+    std::vector<std::vector<arch::Word>> cores;  ///< one for each core, or none if there is no work
+    std::vector<Kernel> kernels;
+    bool operator==(const Code&) const = default;
+  };
+
+  Chip::Settings stamp;
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> outputs;
+  int64_t workspace_bytes = 0;
+  int64_t prepared_bytes = 0;
+  /// Reads only weights and writes no output. Runs before `main`, and again when a weight changes.
+  Code setup;
+  Code main;
+
+  /// Throws `Error`, naming each key that differs, unless this was built for a chip like `chip`.
+  void check_runs_on(const Chip& chip) const;
+  /// All the DRAM a launch needs: tensors, workspace, prepared weights and code.
+  [[nodiscard]] int64_t dram_bytes() const;
+  /// Both programs as assembly, under the names of their kernels.
+  [[nodiscard]] std::string disassemble() const;
+
+  /// The file format of docs/formats.md. Reading throws `Error` for anything truncated, corrupt or
+  /// of a later version.
+  [[nodiscard]] std::string serialize() const;
+  static Executable deserialize(std::string_view bytes);
+  void save(const std::string& path) const;
+  static Executable load(const std::string& path);
+
+  bool operator==(const Executable&) const = default;
+};
+
+}  // namespace tilery

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tilery/compiler/primitives.hpp"
+
+namespace tilery {
+
+/// A computation on tensors of fixed shapes, and its own builder. Each call verifies its node and
+/// throws `Error`, leaving the graph unchanged, so a `Graph` is always valid. Nothing broadcasts or
+/// converts by itself. Tensors may be empty or have no axes; they have at most `kMaxRank`.
+///
+/// bf16 and fp16 results may be held as fp32 until they are stored; only `cast` is sure to round.
+class Graph {
+ public:
+  static constexpr int kFormatVersion = 1;
+  static constexpr int kMaxRank = 12;
+
+  struct Output {
+    std::string name;
+    Value value;
+  };
+
+  /// A launch's arguments are the inputs and weights, in the order they were added. Names are unique.
+  Value input(const std::string& name, const TensorType& type);
+  /// An input that seldom changes. Work on weights alone runs once, in the set-up program.
+  Value weight(const std::string& name, const TensorType& type);
+  void output(const std::string& name, Value value);
+
+  /// Names the module that the following nodes come from, for the report.
+  void set_source(const std::string& module);
+
+  /// `result[i] = source[index(i)]`, with an `AffineIndex` for each axis of the source, and `fill`
+  /// wherever one falls outside it. Slices, transposes, broadcasts, padding and windows are views.
+  Value view(Value source, const Shape& shape, const std::vector<AffineIndex>& index,
+             double fill = 0);
+  /// The same elements in row-major order.
+  Value reshape(Value source, const Shape& shape);
+  /// The view whose axis `j` is the source's axis `order[j]`.
+  Value permute(Value source, const std::vector<int64_t>& order);
+  /// The view that repeats `source` by NumPy's rules.
+  Value broadcast(Value source, const Shape& shape);
+
+  /// `value`, rounded to the type, everywhere.
+  Value constant(double value, const TensorType& type);
+  /// Each element's position along `axis`; int32 or int64.
+  Value iota(int64_t axis, const TensorType& type);
+  /// Elementwise, on operands of one shape and (but for the condition of `select`) one type.
+  Value map(MapOp op, const std::vector<Value>& operands);
+  Value cast(Value source, DType dtype);
+  Value bitcast(Value source, DType dtype);
+
+  /// Removes `axes`, keeping the type. Floats are summed in fp32, in an order the target chooses.
+  /// `max` and `min` need at least one element to reduce.
+  Value reduce(ReduceOp op, Value source, const std::vector<int64_t>& axes);
+  /// A sum of products in Einstein's notation, such as "mk,kn->mn". The operands have one type, not
+  /// bool; the result is fp32 for floats, int64 for int64 and otherwise int32. A letter appears at
+  /// most once in each part, and in at least two of the three parts.
+  Value contract(std::string_view equation, Value lhs, Value rhs);
+  /// `result[i..., j...] = source[indices[i...], j...]`, with int32 or int64 indices. One that is
+  /// negative or too large is an error when the graph runs.
+  Value gather(Value source, Value indices);
+  /// The running reduction along `axis`, each element included.
+  Value scan(ReduceOp op, Value source, int64_t axis);
+  Value concatenate(const std::vector<Value>& parts, int64_t axis);
+
+  /// The reference lasts until the graph next changes.
+  [[nodiscard]] const TensorType& type(Value value) const;
+  [[nodiscard]] const std::vector<Value>& inputs() const { return inputs_; }
+  [[nodiscard]] const std::vector<Output>& outputs() const { return outputs_; }
+
+  /// The text form of docs/graph.md. `parse` verifies, and names the line at fault.
+  [[nodiscard]] std::string to_text() const;
+  static Graph parse(std::string_view text);
+  void save(const std::string& path) const;
+  static Graph load(const std::string& path);
+
+  /// Internal: in order of `Value::id`.
+  [[nodiscard]] const std::vector<ir::Node>& nodes() const { return nodes_; }
+  /// Internal: verifies and adds a node, whose type must be the one its primitive gives.
+  Value append(ir::Node node);
+
+ private:
+  std::vector<ir::Node> nodes_;
+  std::vector<Value> inputs_;
+  std::vector<Output> outputs_;
+  std::string source_;
+};
+
+}  // namespace tilery

@@ -1,0 +1,128 @@
+// What a graph is made of.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "tilery/compiler/tensor_type.hpp"
+
+namespace tilery {
+
+// clang-format off
+// name, operands, the types it takes (any, number, real, integer, or bits: integer and bool), meaning
+#define TILERY_MAP_OPS(X) \
+  X(neg,         1, number,  "-a") \
+  X(abs,         1, number,  "the magnitude of a") \
+  X(floor,       1, real,    "rounds down") \
+  X(round,       1, real,    "rounds to nearest, ties to even") \
+  X(sqrt,        1, real,    "square root") \
+  X(rsqrt,       1, real,    "1 / sqrt(a)") \
+  X(exp,         1, real,    "e to the power a") \
+  X(expm1,       1, real,    "exp(a) - 1, accurate near 0") \
+  X(log,         1, real,    "natural logarithm") \
+  X(log1p,       1, real,    "log(1 + a), accurate near 0") \
+  X(sin,         1, real,    "sine") \
+  X(cos,         1, real,    "cosine") \
+  X(tanh,        1, real,    "hyperbolic tangent") \
+  X(erf,         1, real,    "the error function") \
+  X(bit_not,     1, bits,    "flips every bit; on bool, logical not") \
+  X(add,         2, number,  "a + b") \
+  X(sub,         2, number,  "a - b") \
+  X(mul,         2, number,  "a * b") \
+  X(div,         2, number,  "a / b; integers round towards zero, and b = 0 is an error") \
+  X(rem,         2, integer, "the remainder of div, with the sign of a") \
+  X(pow,         2, real,    "a to the power b, as C's pow") \
+  X(min,         2, any,     "the lesser; NaN if either is") \
+  X(max,         2, any,     "the greater; NaN if either is") \
+  X(bit_and,     2, bits,    "and") \
+  X(bit_or,      2, bits,    "or") \
+  X(bit_xor,     2, bits,    "exclusive or") \
+  X(shift_left,  2, integer, "a << b; 0 if b is negative or past the type's width") \
+  X(shift_right, 2, integer, "a >> b, keeping the sign; as the widest shift if b is negative or past the width") \
+  X(eq,          2, any,     "a = b, as bool") \
+  X(ne,          2, any,     "a != b, as bool") \
+  X(lt,          2, any,     "a < b, as bool") \
+  X(le,          2, any,     "a <= b, as bool") \
+  X(select,      3, any,     "b where the bool a is true, else c") \
+  X(cast,        1, any,     "converts: floats round to nearest, or towards zero into integers; integers wrap; bool is a != 0") \
+  X(bitcast,     1, any,     "the same bits, between fp32 and int32")
+// clang-format on
+
+enum class MapOp : uint8_t {
+#define X(name, ...) name,
+  TILERY_MAP_OPS(X)
+#undef X
+};
+
+/// On bool, `max` is "any" and `min` is "all"; `sum` does not take bool.
+enum class ReduceOp : uint8_t { sum, max, min };
+
+std::string_view to_string(MapOp op);
+std::string_view to_string(ReduceOp op);
+
+/// A position along one axis of a view's source: `offset + sum(steps[j] * i[j])` over the view's own
+/// axes `j`.
+struct AffineIndex {
+  int64_t offset = 0;
+  std::vector<int64_t> steps;
+  bool operator==(const AffineIndex&) const = default;
+};
+
+/// A node's result, meaningful only in the graph that made it.
+struct Value {
+  int32_t id = -1;
+  bool operator==(const Value&) const = default;
+};
+
+/// Internal: nodes as the compiler and the CPU target read them. `Graph` documents each.
+namespace ir {
+
+struct Input {
+  std::string name;
+  bool is_weight = false;
+};
+struct View {
+  std::vector<AffineIndex> index;
+  double fill = 0;
+};
+struct Reshape {};
+struct Constant {
+  double value = 0;
+};
+struct Iota {
+  int64_t axis = 0;
+};
+struct Map {
+  MapOp op = MapOp::add;
+};
+struct Reduce {
+  ReduceOp op = ReduceOp::sum;
+  std::vector<int64_t> axes;  ///< rising
+};
+struct Contract {
+  std::string lhs, rhs, result;  ///< a letter for each axis
+};
+struct Gather {};
+struct Scan {
+  ReduceOp op = ReduceOp::sum;
+  int64_t axis = 0;
+};
+struct Concatenate {
+  int64_t axis = 0;
+};
+
+using Primitive = std::variant<Input, View, Reshape, Constant, Iota, Map, Reduce, Contract, Gather,
+                               Scan, Concatenate>;
+
+struct Node {
+  Primitive primitive;
+  std::vector<Value> operands;  ///< all earlier in the graph
+  TensorType type;
+  std::string source;  ///< the module it came from
+};
+
+}  // namespace ir
+}  // namespace tilery

@@ -1,0 +1,28 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# tilery_test(NAME SOURCES glob... LIBRARIES target...) makes one test program. Tests may include
+# the internal headers of the libraries they link.
+function(tilery_test name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS ${ARG_SOURCES})
+  add_executable(${name} ${sources})
+  target_link_libraries(${name} PRIVATE ${ARG_LIBRARIES} fmt::fmt GTest::gmock GTest::gtest_main)
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  foreach(library ${ARG_LIBRARIES})
+    if(library MATCHES "^Tilery::(.*)")
+      target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/${CMAKE_MATCH_1}/src)
+    endif()
+  endforeach()
+  # Test bodies are many and run once: optimising them costs more than it saves.
+  target_compile_options(${name} PRIVATE -O0)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+endfunction()
+
+file(GLOB_RECURSE folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
+foreach(folder ${folders})
+  cmake_path(GET folder PARENT_PATH folder)
+  if(folder AND NOT folder MATCHES "consumer")
+    add_subdirectory(${folder})
+  endif()
+endforeach()
