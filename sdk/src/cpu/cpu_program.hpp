@@ -1,0 +1,28 @@
+// The CPU target. It shares no mapping, encoding or arithmetic with the chip, and so can judge it.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+
+#include "tilery/arch/progress.hpp"
+#include "tilery/compiler/graph.hpp"
+
+namespace tilery::cpu {
+
+class CpuProgram {
+ public:
+  explicit CpuProgram(Graph graph);
+  ~CpuProgram();
+
+  /// Tensors are dense, row-major host memory of the graph's types, in the graph's order. Throws
+  /// `Error` for an index out of range or an integer division by zero. Safe from several threads.
+  void run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
+           const Progress& progress = {}) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tilery::cpu

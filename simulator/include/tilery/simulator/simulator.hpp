@@ -1,0 +1,22 @@
+#pragma once
+
+#include <memory>
+
+#include "tilery/arch/bus.hpp"
+#include "tilery/arch/chip.hpp"
+
+namespace tilery::simulator {
+
+struct Options {
+  /// Runs the same program through the same model, but the engines move and compute no bytes. Host
+  /// transfers, instruction fetch and `read` still do. Indices are drawn from a fixed seed.
+  bool timing_only = false;
+  /// Faults on accesses that no semaphore orders. It changes no cycle count.
+  bool detect_races = true;
+};
+
+/// Powers on a simulated chip, with its memories reading as zero. Any number may exist at once and
+/// on any threads, though only one runs at a time.
+std::unique_ptr<arch::Bus> open(const Chip& chip, const Options& options = {});
+
+}  // namespace tilery::simulator
