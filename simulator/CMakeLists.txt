@@ -1,0 +1,12 @@
+find_package(hwy CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+find_path(TILERY_SYSTEMC_INCLUDE_DIR tlm_utils/simple_target_socket.h REQUIRED)
+find_library(TILERY_SYSTEMC_LIBRARY systemc REQUIRED)
+
+tilery_layer(simulator)
+target_include_directories(tilery_simulator SYSTEM PRIVATE ${TILERY_SYSTEMC_INCLUDE_DIR})
+# Debian builds SystemC as C++17, and the library refuses code that claims another standard.
+target_compile_definitions(tilery_simulator PRIVATE SC_CPLUSPLUS=201703L)
+target_link_libraries(tilery_simulator
+  PUBLIC Tilery::arch
+  PRIVATE ${TILERY_SYSTEMC_LIBRARY} hwy::hwy Threads::Threads)
