@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,7 +24,8 @@ class Graph {
     Value value;
   };
 
-  /// A launch's arguments are the inputs and weights, in the order they were added. Names are unique.
+  /// A launch's arguments are the inputs and weights, in the order they were added. Names are
+  /// unique.
   Value input(const std::string& name, const TensorType& type);
   /// An input that seldom changes. Work on weights alone runs once, in the set-up program.
   Value weight(const std::string& name, const TensorType& type);
@@ -43,7 +45,8 @@ class Graph {
   /// The view that repeats `source` by NumPy's rules.
   Value broadcast(Value source, const Shape& shape);
 
-  /// `value`, rounded to the type, everywhere.
+  /// `value`, everywhere. A float type rounds it; any other must hold it exactly, as it must a
+  /// view's `fill`.
   Value constant(double value, const TensorType& type);
   /// Each element's position along `axis`; int32 or int64.
   Value iota(int64_t axis, const TensorType& type);
@@ -83,9 +86,13 @@ class Graph {
   Value append(ir::Node node);
 
  private:
+  Value add(ir::Primitive primitive, const std::vector<Value>& operands, const TensorType& asked);
+  Value keep(ir::Node node);
+
   std::vector<ir::Node> nodes_;
   std::vector<Value> inputs_;
   std::vector<Output> outputs_;
+  std::set<std::string> input_names_, output_names_;
   std::string source_;
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -63,8 +64,8 @@ enum class ReduceOp : uint8_t { sum, max, min };
 std::string_view to_string(MapOp op);
 std::string_view to_string(ReduceOp op);
 
-/// A position along one axis of a view's source: `offset + sum(steps[j] * i[j])` over the view's own
-/// axes `j`.
+/// A position along one axis of a view's source: `offset + sum(steps[j] * i[j])` over the view's
+/// own axes `j`.
 struct AffineIndex {
   int64_t offset = 0;
   std::vector<int64_t> steps;
@@ -79,6 +80,10 @@ struct Value {
 
 /// Internal: nodes as the compiler and the CPU target read them. `Graph` documents each.
 namespace ir {
+
+/// The inverses of `to_string`.
+std::optional<MapOp> find_map_op(std::string_view name);
+std::optional<ReduceOp> find_reduce_op(std::string_view name);
 
 struct Input {
   std::string name;

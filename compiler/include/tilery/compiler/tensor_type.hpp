@@ -17,10 +17,14 @@ using Shape = std::vector<int64_t>;
 
 /// Tensors are dense and row-major wherever a user meets them.
 struct TensorType {
+  static constexpr int kMaxElementsLog2 = 48;
+  static constexpr int64_t kMaxElements = int64_t{1} << kMaxElementsLog2;
+
   DType dtype = DType::fp32;
   Shape shape;
 
   [[nodiscard]] int64_t rank() const { return static_cast<int64_t>(shape.size()); }
+  /// Throws `Error` if a size is negative, or the non-zero sizes multiply to over `kMaxElements`.
   [[nodiscard]] int64_t elements() const;
   /// On the host.
   [[nodiscard]] int64_t bytes() const;

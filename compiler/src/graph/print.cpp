@@ -1,0 +1,79 @@
+// Writes the text form of docs/graph.md.
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "graph/spelling.hpp"
+#include "tilery/arch/files.hpp"
+#include "tilery/compiler/graph.hpp"
+
+namespace tilery {
+namespace {
+
+// What stands between an operation's name and its type.
+struct Arguments {
+  std::string operands;
+
+  std::string operator()(const ir::Input& input) const { return ir::quote(input.name); }
+  std::string operator()(const ir::View& view) const {
+    std::string indices;
+    for (const AffineIndex& index : view.index) {
+      indices += (indices.empty() ? "" : ", ") + ir::spell_index(index);
+    }
+    const bool usual_fill = view.fill == 0 && !std::signbit(view.fill);
+    return fmt::format("{}[{}]{}", operands, indices,
+                       usual_fill ? "" : fmt::format(" fill {}", view.fill));
+  }
+  std::string operator()(const ir::Reshape&) const { return operands; }
+  std::string operator()(const ir::Constant& constant) const {
+    return fmt::format("{}", constant.value);
+  }
+  std::string operator()(const ir::Iota& iota) const { return fmt::format("axis {}", iota.axis); }
+  std::string operator()(const ir::Map&) const { return operands; }
+  std::string operator()(const ir::Reduce& reduce) const {
+    return fmt::format("{} {} axes {}", to_string(reduce.op), operands,
+                       ir::spell_list(reduce.axes));
+  }
+  std::string operator()(const ir::Contract& contract) const {
+    return fmt::format("{} {}", ir::quote(ir::spell_equation(contract)), operands);
+  }
+  std::string operator()(const ir::Gather&) const { return operands; }
+  std::string operator()(const ir::Scan& scan) const {
+    return fmt::format("{} {} axis {}", to_string(scan.op), operands, scan.axis);
+  }
+  std::string operator()(const ir::Concatenate& concatenate) const {
+    return fmt::format("{} axis {}", operands, concatenate.axis);
+  }
+};
+
+std::string spell_node(const ir::Node& node) {
+  std::string operands;
+  for (const Value operand : node.operands) {
+    operands += fmt::format("{}%{}", operands.empty() ? "" : ", ", operand.id);
+  }
+  return fmt::format("{} {} : {}", ir::operation_name(node.primitive),
+                     std::visit(Arguments{operands}, node.primitive), to_string(node.type));
+}
+
+}  // namespace
+
+std::string Graph::to_text() const {
+  std::string text = fmt::format("tilery graph {}\n", kFormatVersion);
+  std::string_view source;
+  for (size_t id = 0; id < nodes_.size(); ++id) {
+    if (nodes_[id].source != source) {
+      source = nodes_[id].source;
+      text += fmt::format("\nsource {}\n", ir::quote(source));
+    }
+    text += fmt::format("%{} = {}\n", id, spell_node(nodes_[id]));
+  }
+  text += '\n';
+  for (const auto& [name, value] : outputs_) {
+    text += fmt::format("output {} %{}\n", ir::quote(name), value.id);
+  }
+  return text + "end\n";
+}
+
+void Graph::save(const std::string& path) const { arch::write_file(path, to_text(), "graph file"); }
+
+}  // namespace tilery

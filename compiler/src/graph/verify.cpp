@@ -1,0 +1,337 @@
+#include "graph/verify.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+
+#include "graph/spelling.hpp"
+#include "tilery/arch/error.hpp"
+#include "tilery/compiler/graph.hpp"
+
+namespace tilery::ir {
+namespace {
+
+using Operands = std::vector<TensorType>;
+
+// Limits on a view's reach and on a contraction's multiply-adds. Both leave room in an int64 for
+// the bytes of an element, and for sums.
+constexpr int kMaxProductLog2 = 56;
+constexpr double kMaxProduct = int64_t{1} << kMaxProductLog2;
+
+template <typename... Args>
+[[noreturn]] void reject(fmt::format_string<Args...> format, Args&&... args) {
+  throw Error(fmt::format(format, std::forward<Args>(args)...));
+}
+
+void check_type(const TensorType& type) {
+  if (type.rank() > Graph::kMaxRank) {
+    reject("a tensor has at most {} axes, but got {}", Graph::kMaxRank, type.rank());
+  }
+  static_cast<void>(type.bytes());  // rejects an unknown dtype and impossible sizes
+}
+
+void check_count(const Operands& operands, size_t count) {
+  if (operands.size() == count) return;
+  reject("takes {} operand{}, but got {}", count, count == 1 ? "" : "s", operands.size());
+}
+
+const TensorType& only(const Operands& operands) {
+  check_count(operands, 1);
+  return operands[0];
+}
+
+void check_axis(int64_t axis, const TensorType& type) {
+  if (axis >= 0 && axis < type.rank()) return;
+  if (type.rank() == 0) reject("got axis {}, but {} has no axes", axis, to_string(type));
+  reject("got axis {}, but the axes of {} are 0 to {}", axis, to_string(type), type.rank() - 1);
+}
+
+void check_representable(std::string_view what, double value, DType dtype) {
+  if (is_float(dtype)) return;
+  const int bits = dtype == DType::boolean ? 1 : static_cast<int>(8 * dtype_bytes(dtype));
+  const bool is_signed = dtype != DType::boolean && dtype != DType::uint8;
+  const uint64_t end = uint64_t{1} << (is_signed ? bits - 1 : bits);
+  const double lowest = is_signed ? -static_cast<double>(end) : 0;
+  if (value >= lowest && value < static_cast<double>(end) && value == std::floor(value)) return;
+  reject("the {} {} does not fit {}, which holds whole numbers from {:.0f} to {}", what, value,
+         to_string(dtype), lowest, end - 1);
+}
+
+bool is_index_type(DType dtype) { return dtype == DType::int32 || dtype == DType::int64; }
+
+TensorType result(const Input& input, const Operands& operands, const TensorType& asked) {
+  check_count(operands, 0);
+  if (input.name.empty()) reject("the name is empty");
+  return asked;
+}
+
+TensorType result(const View& view, const Operands& operands, const TensorType& asked) {
+  const TensorType& source = only(operands);
+  check_type({source.dtype, asked.shape});
+  if (view.index.size() != source.shape.size()) {
+    reject("needs an index for each of the {} axes of {}, but got {}", source.rank(),
+           to_string(source), view.index.size());
+  }
+  // Horner's rule gives the furthest row-major position, in doubles, which cannot wrap.
+  double reach = 0;
+  for (size_t axis = 0; axis < view.index.size(); ++axis) {
+    const AffineIndex& index = view.index[axis];
+    if (index.steps.size() != asked.shape.size()) {
+      reject("index {} needs a step for each of the {} axes of {}, but got {}", axis, asked.rank(),
+             spell_list(asked.shape), index.steps.size());
+    }
+    reach = reach * std::max<double>(source.shape[axis], 1) + std::fabs(index.offset);
+    for (size_t j = 0; j < index.steps.size(); ++j) {
+      reach += std::fabs(index.steps[j]) * std::max<double>(asked.shape[j], 1);
+    }
+    if (reach > kMaxProduct) {
+      reject("index {} ({}) reaches more than 2^{} elements from the start of {}", axis,
+             spell_index(index), kMaxProductLog2, to_string(source));
+    }
+  }
+  check_representable("fill", view.fill, source.dtype);
+  return {source.dtype, asked.shape};
+}
+
+TensorType result(const Reshape&, const Operands& operands, const TensorType& asked) {
+  const TensorType& source = only(operands);
+  TensorType type{source.dtype, asked.shape};
+  if (type.elements() != source.elements()) {
+    reject("{} has {} elements, but the shape {} has {}", to_string(source), source.elements(),
+           spell_list(type.shape), type.elements());
+  }
+  return type;
+}
+
+TensorType result(const Constant& constant, const Operands& operands, const TensorType& asked) {
+  check_count(operands, 0);
+  check_representable("value", constant.value, asked.dtype);
+  return asked;
+}
+
+TensorType result(const Iota& iota, const Operands& operands, const TensorType& asked) {
+  check_count(operands, 0);
+  check_type(asked);
+  if (!is_index_type(asked.dtype)) reject("gives int32 or int64, not {}", to_string(asked.dtype));
+  check_axis(iota.axis, asked);
+  check_representable("last position", static_cast<double>(asked.shape[iota.axis] - 1),
+                      asked.dtype);
+  return asked;
+}
+
+// The kinds of type that TILERY_MAP_OPS names.
+struct TypeClass {
+  bool floats, integers, booleans;
+  std::string_view description;
+};
+namespace takes {
+constexpr TypeClass any{true, true, true, "any type"};
+constexpr TypeClass number{true, true, false, "floats or integers"};
+constexpr TypeClass real{true, false, false, "floats"};
+constexpr TypeClass integer{false, true, false, "integers"};
+constexpr TypeClass bits{false, true, true, "integers or bool"};
+}  // namespace takes
+
+struct MapRule {
+  size_t operands;
+  TypeClass types;
+};
+constexpr std::array kMapRules = {
+#define X(name, operands, types, meaning) MapRule{operands, takes::types},
+    TILERY_MAP_OPS(X)
+#undef X
+};
+
+void check_class(const TensorType& type, const TypeClass& allowed) {
+  const bool is_bool = type.dtype == DType::boolean;
+  if (is_float(type.dtype) ? allowed.floats : (is_bool ? allowed.booleans : allowed.integers))
+    return;
+  reject("takes {}, but got {}; cast it first", allowed.description, to_string(type));
+}
+
+void check_same_dtype(const TensorType& a, const TensorType& b) {
+  if (a.dtype == b.dtype) return;
+  reject("the operands must have one element type, but got {} and {}; cast one first", to_string(a),
+         to_string(b));
+}
+
+DType map_dtype(MapOp op, DType from, DType asked) {
+  switch (op) {
+    case MapOp::eq:
+    case MapOp::ne:
+    case MapOp::lt:
+    case MapOp::le: return DType::boolean;
+    case MapOp::cast: return asked;
+    case MapOp::bitcast:
+      if (from == DType::fp32 && asked == DType::int32) return asked;
+      if (from == DType::int32 && asked == DType::fp32) return asked;
+      reject("goes between fp32 and int32, not from {} to {}", to_string(from), to_string(asked));
+    default: return from;
+  }
+}
+
+TensorType result(const Map& map, const Operands& operands, const TensorType& asked) {
+  const MapRule& rule = kMapRules.at(static_cast<size_t>(map.op));
+  check_count(operands, rule.operands);
+  const TensorType& last = operands.back();
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (operands[i].shape != last.shape) {
+      reject("the operands must have one shape, but got {} and {}; broadcast first",
+             to_string(operands[i]), to_string(last));
+    }
+    if (map.op != MapOp::select || i > 0) {
+      check_same_dtype(operands[i], last);
+    } else if (operands[i].dtype != DType::boolean) {
+      reject("the condition must be bool, but got {}", to_string(operands[i]));
+    }
+  }
+  check_class(last, rule.types);
+  return {map_dtype(map.op, last.dtype, asked.dtype), last.shape};
+}
+
+void check_reduction(ReduceOp op, const TensorType& source) {
+  const std::string_view name = to_string(op);
+  if (op == ReduceOp::sum && source.dtype == DType::boolean) {
+    reject("{} takes floats or integers, but got {}; cast it first", name, to_string(source));
+  }
+}
+
+TensorType result(const Reduce& reduce, const Operands& operands, const TensorType&) {
+  const TensorType& source = only(operands);
+  check_reduction(reduce.op, source);
+  TensorType type = source;
+  int64_t previous = -1;
+  for (const int64_t axis : reduce.axes) {
+    check_axis(axis, source);
+    if (axis <= previous) {
+      reject("the axes must rise without repeats, but got {}", spell_list(reduce.axes));
+    }
+    if (reduce.op != ReduceOp::sum && source.shape[axis] == 0) {
+      reject("{} needs at least one element, but axis {} of {} is empty", to_string(reduce.op),
+             axis, to_string(source));
+    }
+    type.shape.erase(type.shape.end() - (source.rank() - axis));
+    previous = axis;
+  }
+  return type;
+}
+
+void check_letters(const Contract& contract) {
+  const std::string equation = quote(spell_equation(contract));
+  const std::string all = contract.lhs + contract.rhs + contract.result;
+  for (const std::string& part : {contract.lhs, contract.rhs, contract.result}) {
+    for (const char letter : part) {
+      if ((letter < 'a' || letter > 'z') && (letter < 'A' || letter > 'Z')) {
+        reject("axes are named by letters, but {} has {}", equation, quote({&letter, 1}));
+      }
+      if (std::ranges::count(part, letter) > 1) {
+        reject("'{}' appears twice in one part of {}; take a diagonal with a view", letter,
+               equation);
+      }
+      if (std::ranges::count(all, letter) < 2) {
+        reject("'{}' appears in only one part of {}; it must be in at least two", letter, equation);
+      }
+    }
+  }
+}
+
+void learn_sizes(const std::string& part, const TensorType& type, std::map<char, int64_t>& sizes) {
+  if (part.size() != type.shape.size()) {
+    reject("{} must have a letter for each of the {} axes of {}", quote(part), type.rank(),
+           to_string(type));
+  }
+  for (size_t axis = 0; axis < part.size(); ++axis) {
+    const int64_t size = sizes.emplace(part[axis], type.shape[axis]).first->second;
+    if (size != type.shape[axis]) {
+      reject("'{}' must have one size, but is {} on the left and {} on the right", part[axis], size,
+             type.shape[axis]);
+    }
+  }
+}
+
+TensorType result(const Contract& contract, const Operands& operands, const TensorType&) {
+  check_count(operands, 2);
+  check_same_dtype(operands[0], operands[1]);
+  check_class(operands[0], takes::number);
+  check_letters(contract);
+  std::map<char, int64_t> sizes;
+  learn_sizes(contract.lhs, operands[0], sizes);
+  learn_sizes(contract.rhs, operands[1], sizes);
+  double work = 1;
+  for (const auto& [letter, size] : sizes) work *= std::max<double>(size, 1);
+  if (work > kMaxProduct) {
+    reject("{} by {} takes more than the limit of 2^{} multiply-adds", to_string(operands[0]),
+           to_string(operands[1]), kMaxProductLog2);
+  }
+  TensorType type{operands[0].dtype, {}};
+  if (type.dtype != DType::int64) type.dtype = is_float(type.dtype) ? DType::fp32 : DType::int32;
+  for (const char letter : contract.result) type.shape.push_back(sizes.at(letter));
+  return type;
+}
+
+TensorType result(const Gather&, const Operands& operands, const TensorType&) {
+  check_count(operands, 2);
+  const TensorType& source = operands[0];
+  const TensorType& indices = operands[1];
+  if (source.rank() == 0) reject("the source needs an axis to index, but is {}", to_string(source));
+  if (!is_index_type(indices.dtype)) {
+    reject("the indices must be int32 or int64, but got {}", to_string(indices));
+  }
+  TensorType type{source.dtype, indices.shape};
+  type.shape.insert(type.shape.end(), source.shape.begin() + 1, source.shape.end());
+  return type;
+}
+
+TensorType result(const Scan& scan, const Operands& operands, const TensorType&) {
+  const TensorType& source = only(operands);
+  check_reduction(scan.op, source);
+  check_axis(scan.axis, source);
+  return source;
+}
+
+TensorType result(const Concatenate& concatenate, const Operands& operands, const TensorType&) {
+  if (operands.empty()) reject("takes at least one part, but got none");
+  const int64_t axis = concatenate.axis;
+  TensorType type = operands[0];
+  check_axis(axis, type);
+  type.shape[axis] = 0;
+  for (const TensorType& part : operands) {
+    check_same_dtype(operands[0], part);
+    Shape expected = type.shape;
+    if (part.rank() == type.rank()) expected[axis] = part.shape[axis];
+    if (part.shape != expected) {
+      reject("the parts may differ only along axis {}, but got {} and {}", axis,
+             to_string(operands[0]), to_string(part));
+    }
+    type.shape[axis] += part.shape[axis];
+    check_type(type);
+  }
+  return type;
+}
+
+}  // namespace
+
+TensorType verified_type(const Node& node, const std::vector<Node>& earlier) {
+  const std::string_view name = operation_name(node.primitive);
+  try {
+    Operands operands;
+    for (const Value operand : node.operands) {
+      if (operand.id < 0 || operand.id >= std::ssize(earlier)) {
+        reject("the operand %{} is not a value of this graph", operand.id);
+      }
+      operands.push_back(earlier[operand.id].type);
+    }
+    TensorType type =
+        std::visit([&](const auto& primitive) { return result(primitive, operands, node.type); },
+                   node.primitive);
+    check_type(type);
+    return type;
+  } catch (const Error& error) {
+    reject("{}: {}", name, error.what());
+  }
+}
+
+}  // namespace tilery::ir
