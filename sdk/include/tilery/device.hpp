@@ -1,0 +1,154 @@
+// Devices, and the handles they give out. Every handle is cheap to copy, its copies share one
+// object, and it keeps its device alive. All calls are safe from several threads. Failures throw
+// `Error`. A call whose `Progress` refuses throws `Cancelled` and leaves the device usable; the
+// callback itself must not use the device.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <type_traits>
+#include <vector>
+
+#include "tilery/arch/chip.hpp"
+#include "tilery/arch/progress.hpp"
+#include "tilery/compiler/executable.hpp"
+#include "tilery/compiler/graph.hpp"
+#include "tilery/driver/errors.hpp"
+#include "tilery/report.hpp"
+#include "tilery/target.hpp"
+
+namespace tilery {
+
+namespace detail {
+struct DeviceState;
+struct BufferState;
+struct ProgramState;
+struct LaunchState;
+
+template <class T>
+struct DTypeOf;
+#define TILERY_DTYPE_OF(T, name) \
+  template <>                    \
+  struct DTypeOf<T> : std::integral_constant<DType, DType::name> {};
+TILERY_DTYPE_OF(float, fp32)
+TILERY_DTYPE_OF(int64_t, int64)
+TILERY_DTYPE_OF(int32_t, int32)
+TILERY_DTYPE_OF(int16_t, int16)
+TILERY_DTYPE_OF(int8_t, int8)
+TILERY_DTYPE_OF(uint8_t, uint8)
+#undef TILERY_DTYPE_OF
+}  // namespace detail
+
+/// A tensor on a device. On the host its data is always dense, row-major and `type().bytes()` long.
+class Buffer {
+ public:
+  [[nodiscard]] const TensorType& type() const;
+
+  /// Overwrites the tensor; launches made earlier still see the old values. On a chip, an int64
+  /// that does not fit 32 bits throws and changes nothing. After a cancelled write the buffer
+  /// cannot be read or launched with until it is written again.
+  void write(std::span<const std::byte> data, const Progress& progress = {}) const;
+
+  /// Both throw on a timing-only device, which has no values.
+  void download(std::span<std::byte> data, const Progress& progress = {}) const;
+  /// `T` must be the tensor's type. bf16, fp16 and bool have none: download those as bytes.
+  template <class T>
+  [[nodiscard]] std::vector<T> download() const {
+    std::vector<T> values(elements_as(detail::DTypeOf<T>::value));
+    download(std::as_writable_bytes(std::span(values)));
+    return values;
+  }
+
+ private:
+  friend class Device;
+  friend class Launch;
+  explicit Buffer(std::shared_ptr<detail::BufferState> state);
+  [[nodiscard]] size_t elements_as(DType dtype) const;
+  std::shared_ptr<detail::BufferState> state_;
+};
+
+/// A graph or an executable, ready to launch on one device.
+class Program {
+ public:
+  /// The arguments of a launch, weights included, in order.
+  [[nodiscard]] const std::vector<Executable::Tensor>& inputs() const;
+  [[nodiscard]] const std::vector<Executable::Tensor>& outputs() const;
+  /// Throws on `cpu`, which has none.
+  [[nodiscard]] const Executable& executable() const;
+
+ private:
+  friend class Device;
+  explicit Program(std::shared_ptr<detail::ProgramState> state);
+  std::shared_ptr<detail::ProgramState> state_;
+};
+
+/// One run of a program. It keeps its program and its arguments alive until it has run.
+class Launch {
+ public:
+  struct Result {
+    std::vector<Buffer> outputs;  ///< new buffers, in the program's order
+  };
+
+  /// Blocks until the launch ends. If the chip faulted, throws a `Fault` that names the kernel, its
+  /// source module and the instruction; the device and its buffers stay usable. If `progress`
+  /// refuses, the launch is abandoned. Waiting again gives the same answer.
+  Result wait(const Progress& progress = {}) const;  // NOLINT(modernize-use-nodiscard)
+  /// Waits first.
+  [[nodiscard]] Report report() const;
+
+ private:
+  friend class Device;
+  explicit Launch(std::shared_ptr<detail::LaunchState> state);
+  std::shared_ptr<detail::LaunchState> state_;
+};
+
+struct DeviceOptions {
+  /// Cycles without values: buffers have a type and take room on the chip, but hold no data and
+  /// take none of the host's memory. Not for `cpu`.
+  bool timing_only = false;
+  /// Faults on accesses that no semaphore orders. It changes no cycle count.
+  bool detect_races = true;
+  /// A program that runs for more cycles than this faults; 0 for no limit.
+  int64_t watchdog_cycles = 0;
+};
+
+/// The phases that `Progress` hears are the compiler's own, "upload", "download", "set up" and
+/// "simulate" (counting kernels), and "wait" while another thread has the device.
+class Device {
+ public:
+  /// Every call makes a new device, with its own memory. `cpu` ignores the chip.
+  static Device open(const Chip& chip, Target target = Target::sim,
+                     const DeviceOptions& options = {});
+
+  [[nodiscard]] const Chip& chip() const;
+  [[nodiscard]] Target target() const;
+  [[nodiscard]] bool timing_only() const;
+
+  /// A tensor of zeros or, on a timing-only device, of no values. Throws `OutOfMemory`.
+  [[nodiscard]] Buffer allocate(const TensorType& type, const Progress& progress = {}) const;
+  /// A new buffer, written as by `Buffer::write`. `data` is not needed once this returns.
+  [[nodiscard]] Buffer upload(const TensorType& type, std::span<const std::byte> data,
+                              const Progress& progress = {}) const;
+  template <class T>
+  [[nodiscard]] Buffer upload(const std::vector<T>& values, const Shape& shape) const {
+    return upload({detail::DTypeOf<T>::value, shape}, std::as_bytes(std::span(values)));
+  }
+
+  [[nodiscard]] Program compile(const Graph& graph, const Progress& progress = {}) const;
+  /// Throws if it was built for a chip of other sizes, and on `cpu`, which runs only graphs.
+  [[nodiscard]] Program load(Executable executable) const;
+
+  /// Checks the arguments' count, types, shapes and device, queues the launch and returns. Launches
+  /// run in order, at the latest when one is waited for; one whose every handle is gone may be
+  /// skipped. The set-up program runs first if a weight is another buffer than at the program's
+  /// last launch, or has been written since.
+  [[nodiscard]] Launch launch(const Program& program, const std::vector<Buffer>& arguments) const;
+
+ private:
+  explicit Device(std::shared_ptr<detail::DeviceState> state);
+  std::shared_ptr<detail::DeviceState> state_;
+};
+
+}  // namespace tilery

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace tilery {
+
+enum class Target : uint8_t {
+  cpu,  ///< the graph, run directly on the host: a reference for values, with no cycles
+  sim,  ///< the encoded program, run on the simulated chip
+};
+
+std::string_view to_string(Target target);
+/// The inverse of `to_string`. Throws `Error`, listing the targets, for any other name.
+Target parse_target(std::string_view name);
+
+}  // namespace tilery

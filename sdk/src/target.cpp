@@ -1,0 +1,27 @@
+#include "tilery/target.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+
+#include "tilery/arch/error.hpp"
+
+namespace tilery {
+namespace {
+
+constexpr std::array<std::string_view, 2> kNames = {"cpu", "sim"};
+
+}  // namespace
+
+std::string_view to_string(Target target) { return kNames.at(static_cast<size_t>(target)); }
+
+Target parse_target(std::string_view name) {
+  std::string known;
+  for (size_t i = 0; i < kNames.size(); ++i) {
+    if (kNames[i] == name) return static_cast<Target>(i);
+    known += fmt::format("{}{}", i == 0 ? "" : ", ", kNames[i]);
+  }
+  throw Error(fmt::format("unknown target '{}'; the targets are {}", name, known));
+}
+
+}  // namespace tilery
