@@ -1,0 +1,117 @@
+#include "cpu/cpu_program.hpp"
+
+#include <fmt/core.h>
+
+#include <new>
+
+#include "cpu/operations.hpp"
+
+namespace tilery::cpu {
+namespace {
+
+struct Evaluator {
+  std::span<const Tensor> operands;
+  const TensorType& type;
+  Pulse& pulse;
+
+  Tensor operator()(const ir::Input&) const { throw Error("an input is given, not computed"); }
+  Tensor operator()(const ir::View& node) const { return view(node, operands[0], type, pulse); }
+  Tensor operator()(const ir::Reshape&) const { return reshape(operands[0], type, pulse); }
+  Tensor operator()(const ir::Constant& node) const { return constant(node.value, type); }
+  Tensor operator()(const ir::Iota& node) const { return iota(node.axis, type, pulse); }
+  Tensor operator()(const ir::Map& node) const { return map(node.op, operands, type, pulse); }
+  Tensor operator()(const ir::Reduce& node) const { return reduce(node, operands[0], type, pulse); }
+  Tensor operator()(const ir::Contract& node) const {
+    return contract(node, operands[0], operands[1], type, pulse);
+  }
+  Tensor operator()(const ir::Gather&) const {
+    return gather(operands[0], operands[1], type, pulse);
+  }
+  Tensor operator()(const ir::Scan& node) const { return scan(node, operands[0], type, pulse); }
+  Tensor operator()(const ir::Concatenate& node) const {
+    return concatenate(operands, node.axis, type, pulse);
+  }
+};
+
+// A node to compute, and the values that nothing needs after it.
+struct Step {
+  Value value;
+  std::vector<Value> last_uses;
+};
+
+// The nodes that the outputs depend on, in order.
+std::vector<Step> plan(const Graph& graph) {
+  std::vector<bool> needed(graph.nodes().size());
+  for (const Graph::Output& output : graph.outputs()) needed[output.value.id] = true;
+  std::vector<Step> steps;
+  for (auto id = static_cast<int32_t>(needed.size()); id-- > 0;) {
+    const ir::Node& node = graph.nodes()[id];
+    if (!needed[id] || std::holds_alternative<ir::Input>(node.primitive)) continue;
+    Step& step = steps.emplace_back(Step{{id}});
+    for (const Value operand : node.operands) {
+      if (!needed[operand.id]) step.last_uses.push_back(operand);
+      needed[operand.id] = true;
+    }
+  }
+  std::ranges::reverse(steps);
+  return steps;
+}
+
+Tensor evaluate(const Graph& graph, Value value, const std::vector<Tensor>& values, Pulse& pulse) {
+  const ir::Node& node = graph.nodes()[value.id];
+  std::vector<Tensor> operands;
+  operands.reserve(node.operands.size());
+  for (const Value operand : node.operands) operands.push_back(values[operand.id]);
+  const auto failure = [&](std::string_view cause) {
+    return Error(fmt::format("{}, while computing %{} ({}){}{}", cause, value.id,
+                             to_string(node.type), node.source.empty() ? "" : " in ", node.source));
+  };
+  try {
+    return std::visit(Evaluator{operands, node.type, pulse}, node.primitive);
+  } catch (const DataError& error) {
+    throw failure(error.what());
+  } catch (const std::bad_alloc&) {
+    throw failure(fmt::format("the host has no memory for {} more bytes", node.type.bytes()));
+  }
+}
+
+}  // namespace
+
+struct CpuProgram::State {
+  Graph graph;
+  std::vector<Step> steps;
+};
+
+CpuProgram::CpuProgram(Graph graph) : state_(std::make_unique<State>(State{std::move(graph)})) {
+  state_->steps = plan(state_->graph);
+}
+
+CpuProgram::~CpuProgram() = default;
+
+void CpuProgram::run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
+                     const Progress& progress) const {
+  const Graph& graph = state_->graph;
+  if (inputs.size() != graph.inputs().size() || outputs.size() != graph.outputs().size()) {
+    throw Error(fmt::format("the graph has {} inputs and {} outputs, but got {} and {}",
+                            graph.inputs().size(), graph.outputs().size(), inputs.size(),
+                            outputs.size()));
+  }
+  std::vector<Tensor> values(graph.nodes().size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const TensorType& type = graph.type(graph.inputs()[i]);
+    values[graph.inputs()[i].id] = {type.dtype, Layout::dense(type.shape), inputs[i]};
+  }
+  Pulse pulse(progress, std::ssize(state_->steps));
+  pulse.beat(0);
+  for (const Step& step : state_->steps) {
+    values[step.value.id] = evaluate(graph, step.value, values, pulse);
+    for (const Value done : step.last_uses) values[done.id] = {};
+    pulse.finish_node();
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Tensor& result = values[graph.outputs()[i].value.id];
+    copy(result, outputs[i], Layout::dense(result.layout.shape), pulse);
+  }
+}
+
+}  // namespace tilery::cpu

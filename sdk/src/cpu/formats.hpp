@@ -1,0 +1,93 @@
+// Each element type's bits in memory, and their value.
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+
+#include "tilery/compiler/tensor_type.hpp"
+
+namespace tilery::cpu {
+
+template <typename T>
+struct PlainFormat {
+  using Bits = T;
+  static T decode(Bits bits) { return bits; }
+  static Bits encode(T value) { return value; }
+};
+
+struct BoolFormat {
+  using Bits = uint8_t;
+  static bool decode(Bits bits) { return bits != 0; }
+  static Bits encode(bool value) { return value ? 1 : 0; }
+};
+
+struct Bf16Format {
+  using Bits = uint16_t;
+  static float decode(Bits bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
+  static Bits encode(float value) {
+    if (std::isnan(value)) return 0x7fc0;
+    const auto bits = std::bit_cast<uint32_t>(value);
+    const uint32_t odd = (bits >> 16) & 1;
+    return static_cast<Bits>((bits + 0x7fff + odd) >> 16);
+  }
+};
+
+struct Fp16Format {
+  using Bits = uint16_t;
+  static constexpr Bits kSign = 0x8000;
+  static constexpr Bits kInfinity = 0x7c00;
+  static constexpr Bits kSmallestNormal = 0x0400;
+  // What to add to the exponent field when moving it from fp16's bias to fp32's.
+  static constexpr uint32_t kRebias = (127 - 15) << 23;
+
+  static float decode(Bits bits) {
+    const uint32_t field = bits & ~uint32_t{kSign};
+    auto magnitude = std::bit_cast<float>((field << 13) + kRebias);
+    if (field < kSmallestNormal) magnitude = static_cast<float>(field) * 0x1p-24F;
+    if (field == kInfinity) magnitude = std::numeric_limits<float>::infinity();
+    if (field > kInfinity) magnitude = std::numeric_limits<float>::quiet_NaN();
+    return (bits & kSign) != 0 ? -magnitude : magnitude;
+  }
+  static Bits encode(float value) {
+    if (std::isnan(value)) return 0x7e00;
+    const Bits sign = std::signbit(value) ? kSign : 0;
+    const float magnitude = std::fabs(value);
+    if (magnitude >= 0x1p16F) return sign | kInfinity;
+    if (magnitude < 0x1p-14F) return sign | static_cast<Bits>(std::rint(magnitude * 0x1p24F));
+    const uint32_t bits = std::bit_cast<uint32_t>(magnitude) - kRebias;
+    const uint32_t odd = (bits >> 13) & 1;
+    return sign | static_cast<Bits>((bits + 0xfff + odd) >> 13);
+  }
+};
+
+/// The element `position` elements from `base`, which need not be aligned.
+template <typename Format>
+auto element_at(const std::byte* base, int64_t position) {
+  typename Format::Bits bits;
+  std::memcpy(&bits, base + position * static_cast<int64_t>(sizeof bits), sizeof bits);
+  return Format::decode(bits);
+}
+
+/// Calls `work` with the format of `dtype`, which is a float type exactly when `Number` is.
+template <typename Number, typename Work>
+void with_format(DType dtype, const Work& work) {
+  if constexpr (std::is_floating_point_v<Number>) {
+    if (dtype == DType::fp32) work(PlainFormat<float>{});
+    if (dtype == DType::bf16) work(Bf16Format{});
+    if (dtype == DType::fp16) work(Fp16Format{});
+  } else {
+    if (dtype == DType::int64) work(PlainFormat<int64_t>{});
+    if (dtype == DType::int32) work(PlainFormat<int32_t>{});
+    if (dtype == DType::int16) work(PlainFormat<int16_t>{});
+    if (dtype == DType::int8) work(PlainFormat<int8_t>{});
+    if (dtype == DType::uint8) work(PlainFormat<uint8_t>{});
+    if (dtype == DType::boolean) work(BoolFormat{});
+  }
+}
+
+}  // namespace tilery::cpu

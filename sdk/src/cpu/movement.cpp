@@ -1,0 +1,144 @@
+// The primitives that make or move elements, but for views.
+#include <fmt/core.h>
+
+#include <cstring>
+#include <optional>
+
+#include "cpu/numbers.hpp"
+#include "cpu/operations.hpp"
+
+namespace tilery::cpu {
+namespace {
+
+template <int64_t kWidth>
+void copy_elements(const Tensor& source, std::byte* to, const Layout& layout, Pulse& pulse) {
+  Walk reads(source.layout);
+  Walk writes(layout);
+  const int64_t read_step = reads.stride() * kWidth;
+  const int64_t write_step = writes.stride() * kWidth;
+  const auto copy_run = [=](const std::byte* from, std::byte* into, int64_t length) {
+    if (read_step == kWidth && write_step == kWidth) {
+      std::memcpy(into, from, length * kWidth);
+      return;
+    }
+    for (int64_t i = 0; i < length; ++i) {
+      std::memcpy(into + i * write_step, from + i * read_step, kWidth);
+    }
+  };
+  pulse.in_blocks(layout.elements(), [&](int64_t count) {
+    writes.runs(count, [&](int64_t, int64_t write_at, int64_t write_length) {
+      reads.runs(write_length, [&](int64_t done, int64_t read_at, int64_t length) {
+        copy_run(source.data + read_at * kWidth, to + write_at * kWidth + done * write_step,
+                 length);
+      });
+    });
+  });
+}
+
+Tensor made_dense(const Tensor& source, Pulse& pulse) {
+  if (source.layout.merged().strides == std::vector<int64_t>{1}) return source;
+  const NewTensor result({source.dtype, source.layout.shape});
+  copy(source, result.bytes, result.tensor.layout, pulse);
+  return result.tensor;
+}
+
+// Strides that give `shape` to the elements of a layout, if each new axis lies within one of its.
+std::optional<Layout> split(const Layout& layout, const Shape& shape) {
+  Layout left = layout.merged();
+  Layout result{shape, std::vector<int64_t>(shape.size())};
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    if (shape[axis] <= 1) continue;
+    if (left.shape.back() % shape[axis] != 0) return std::nullopt;
+    result.strides[axis] = left.strides.back();
+    left.shape.back() /= shape[axis];
+    left.strides.back() *= shape[axis];
+    if (left.shape.back() == 1) {
+      left.shape.pop_back();
+      left.strides.pop_back();
+    }
+  }
+  return result;
+}
+
+// `values` has no axes, or one.
+Tensor repeated(Tensor values, const Shape& shape) {
+  values.layout = {shape, std::vector<int64_t>(shape.size())};
+  return values;
+}
+
+}  // namespace
+
+void copy(const Tensor& source, std::byte* to, const Layout& layout, Pulse& pulse) {
+  switch (dtype_bytes(source.dtype)) {
+    case 1: return copy_elements<1>(source, to, layout, pulse);
+    case 2: return copy_elements<2>(source, to, layout, pulse);
+    case 4: return copy_elements<4>(source, to, layout, pulse);
+    default: return copy_elements<8>(source, to, layout, pulse);
+  }
+}
+
+Tensor constant(double value, const TensorType& type) {
+  Writer writer({type.dtype, {}});
+  with_number(type.dtype, [&]<typename Number>(Number) {
+    const auto number = static_cast<Number>(value);
+    writer.write(1, &number);
+  });
+  return repeated(writer.tensor(), type.shape);
+}
+
+Tensor iota(int64_t axis, const TensorType& type, Pulse& pulse) {
+  const int64_t length = type.elements() == 0 ? 0 : type.shape[axis];
+  Writer writer({type.dtype, {length}});
+  Walk walk(writer.tensor().layout);
+  Block<int64_t> positions;
+  pulse.in_blocks(length, [&](int64_t count) {
+    walk.positions(count, positions.data());
+    writer.write(count, positions.data());
+  });
+  Tensor result = repeated(writer.tensor(), type.shape);
+  result.layout.strides[axis] = 1;
+  return result;
+}
+
+Tensor reshape(const Tensor& source, const TensorType& type, Pulse& pulse) {
+  const std::optional<Layout> layout = split(source.layout, type.shape);
+  Tensor result = layout ? source : made_dense(source, pulse);
+  result.layout = layout.value_or(Layout::dense(type.shape));
+  return result;
+}
+
+Tensor gather(const Tensor& source, const Tensor& indices, const TensorType& type, Pulse& pulse) {
+  const Shape& shape = source.layout.shape;
+  const Tensor table = made_dense(source, pulse);
+  const int64_t row_bytes = TensorType{type.dtype, {shape.begin() + 1, shape.end()}}.bytes();
+  const NewTensor result(type);
+  std::byte* to = result.bytes;
+  Reader reader(indices);
+  Block<int64_t> rows;
+  pulse.in_blocks(indices.layout.elements(), [&](int64_t count) {
+    reader.read(count, rows.data());
+    for (const int64_t row : std::span(rows).first(count)) {
+      if (row < 0 || row >= shape[0]) {
+        throw DataError(fmt::format("the index {} is out of range for {} rows", row, shape[0]));
+      }
+      to = std::copy_n(table.data + row * row_bytes, row_bytes, to);
+      pulse.beat(row_bytes / 4);
+    }
+  });
+  return result.tensor;
+}
+
+Tensor concatenate(std::span<const Tensor> parts, int64_t axis, const TensorType& type,
+                   Pulse& pulse) {
+  const NewTensor result(type);
+  const std::vector<int64_t>& strides = result.tensor.layout.strides;
+  std::byte* to = result.bytes;
+  for (const Tensor& part : parts) {
+    if (part.layout.elements() == 0) continue;
+    copy(part, to, {part.layout.shape, strides}, pulse);
+    to += part.layout.shape[axis] * strides[axis] * dtype_bytes(type.dtype);
+  }
+  return result.tensor;
+}
+
+}  // namespace tilery::cpu

@@ -1,0 +1,40 @@
+// Each primitive of a verified graph, on the CPU. `type` is the node's. A result may share memory
+// with an operand.
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "cpu/pulse.hpp"
+#include "cpu/tensor.hpp"
+#include "tilery/compiler/primitives.hpp"
+
+namespace tilery::cpu {
+
+/// An operand holds a value that the primitive cannot take.
+class DataError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Copies the bits of `source` to where `layout`, which has its shape, puts them.
+void copy(const Tensor& source, std::byte* to, const Layout& layout, Pulse& pulse);
+
+Tensor constant(double value, const TensorType& type);
+Tensor iota(int64_t axis, const TensorType& type, Pulse& pulse);
+Tensor reshape(const Tensor& source, const TensorType& type, Pulse& pulse);
+Tensor gather(const Tensor& source, const Tensor& indices, const TensorType& type, Pulse& pulse);
+Tensor concatenate(std::span<const Tensor> parts, int64_t axis, const TensorType& type,
+                   Pulse& pulse);
+
+Tensor view(const ir::View& view, const Tensor& source, const TensorType& type, Pulse& pulse);
+
+Tensor map(MapOp op, std::span<const Tensor> operands, const TensorType& type, Pulse& pulse);
+
+Tensor reduce(const ir::Reduce& reduce, const Tensor& source, const TensorType& type, Pulse& pulse);
+Tensor scan(const ir::Scan& scan, const Tensor& source, const TensorType& type, Pulse& pulse);
+
+Tensor contract(const ir::Contract& contract, const Tensor& lhs, const Tensor& rhs,
+                const TensorType& type, Pulse& pulse);
+
+}  // namespace tilery::cpu
