@@ -1,0 +1,122 @@
+#include "tilery/arch/arithmetic.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <string>
+
+#include "tilery/arch/error.hpp"
+
+namespace tilery::arch {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "memory is copied as the chip lays it");
+
+LaneResult wrapped(int64_t value) { return {static_cast<uint32_t>(value)}; }
+
+LaneResult checked(int64_t value) {
+  const bool fits = value == static_cast<int32_t>(value);
+  return {static_cast<uint32_t>(value), fits ? FaultCode::none : FaultCode::integer_overflow};
+}
+
+LaneResult truth(bool value) { return {value ? 1U : 0U}; }
+
+template <class Stored>
+Stored load(const std::byte* element) {
+  Stored value;
+  std::memcpy(&value, element, sizeof value);
+  return value;
+}
+
+[[noreturn]] void refuse(const char* what, int64_t code) {
+  throw Error(std::to_string(code) + " is not " + what);
+}
+
+}  // namespace
+
+LaneResult lane_op(LaneOp op, uint32_t a, uint32_t b, uint32_t c) {
+  constexpr LaneResult kDivideByZero = {0, FaultCode::divide_by_zero};
+  const int64_t x = static_cast<int32_t>(a);
+  const int64_t y = static_cast<int32_t>(b);
+  switch (op) {
+    case LaneOp::mov: return {a};
+    case LaneOp::select: return {a != 0 ? b : c};
+    case LaneOp::fadd: return {binary32::add(a, b)};
+    case LaneOp::fsub: return {binary32::sub(a, b)};
+    case LaneOp::fmul: return {binary32::mul(a, b)};
+    case LaneOp::fma: return {binary32::fma(a, b, c)};
+    case LaneOp::fmin: return {binary32::min(a, b)};
+    case LaneOp::fmax: return {binary32::max(a, b)};
+    case LaneOp::feq: return truth(binary32::equal(a, b));
+    case LaneOp::flt: return truth(binary32::less(a, b));
+    case LaneOp::fle: return truth(binary32::less(a, b) || binary32::equal(a, b));
+    case LaneOp::floor: return {binary32::floor(a)};
+    case LaneOp::round: return {binary32::round(a)};
+    case LaneOp::exp2: return {binary32::exp2(a)};
+    case LaneOp::log2: return {binary32::log2(a)};
+    case LaneOp::recip: return {binary32::recip(a)};
+    case LaneOp::rsqrt: return {binary32::rsqrt(a)};
+    case LaneOp::to_float: return {binary32::from_int(static_cast<int32_t>(a))};
+    case LaneOp::to_int: return wrapped(binary32::to_int(a));
+    case LaneOp::round_bf16: return {binary32::from_bf16(binary32::to_bf16(a))};
+    case LaneOp::round_fp16: return {binary32::from_fp16(binary32::to_fp16(a))};
+    case LaneOp::iadd: return wrapped(x + y);
+    case LaneOp::isub: return wrapped(x - y);
+    case LaneOp::imul: return wrapped(x * y);
+    case LaneOp::iadd_checked: return checked(x + y);
+    case LaneOp::isub_checked: return checked(x - y);
+    case LaneOp::imul_checked: return checked(x * y);
+    case LaneOp::mul_high: return {static_cast<uint32_t>((uint64_t{a} * b) >> 32)};
+    case LaneOp::idiv: return y == 0 ? kDivideByZero : wrapped(x / y);
+    case LaneOp::irem: return y == 0 ? kDivideByZero : wrapped(x % y);
+    case LaneOp::imin: return wrapped(std::min(x, y));
+    case LaneOp::imax: return wrapped(std::max(x, y));
+    case LaneOp::ieq: return truth(x == y);
+    case LaneOp::ilt: return truth(x < y);
+    case LaneOp::ile: return truth(x <= y);
+    case LaneOp::bit_and: return {a & b};
+    case LaneOp::bit_or: return {a | b};
+    case LaneOp::bit_xor: return {a ^ b};
+    case LaneOp::shl: return {b < 32 ? a << b : 0};
+    case LaneOp::shr: return {b < 32 ? a >> b : 0};
+    case LaneOp::sar: return wrapped(x >> std::min(b, 31U));
+  }
+  refuse("a lane operation", static_cast<int64_t>(op));
+}
+
+uint32_t read_element(int64_t type, const std::byte* element) {
+  switch (type) {
+    case Type::fp32:
+    case Type::int32: return load<uint32_t>(element);
+    case Type::bf16: return binary32::from_bf16(load<uint16_t>(element));
+    case Type::fp16: return binary32::from_fp16(load<uint16_t>(element));
+    case Type::int16: return static_cast<uint32_t>(load<int16_t>(element));
+    case Type::int8: return static_cast<uint32_t>(load<int8_t>(element));
+    case Type::uint8: return load<uint8_t>(element);
+    default: refuse("a type that memory holds", type);
+  }
+}
+
+void write_element(int64_t type, std::byte* element, uint32_t value) {
+  if (type == Type::bf16) value = binary32::to_bf16(value);
+  if (type == Type::fp16) value = binary32::to_fp16(value);
+  std::memcpy(element, &value, element_bytes(type));
+}
+
+ReductionRule reduction_rule(int64_t reduction) {
+  switch (reduction) {
+    case Reduction::fadd: return {LaneOp::fadd, 0};
+    case Reduction::fmax: return {LaneOp::fmax, binary32::kSign | binary32::kInfinity};
+    case Reduction::fmin: return {LaneOp::fmin, binary32::kInfinity};
+    case Reduction::iadd: return {LaneOp::iadd, 0};
+    case Reduction::imax: return {LaneOp::imax, static_cast<uint32_t>(INT32_MIN)};
+    case Reduction::imin: return {LaneOp::imin, INT32_MAX};
+    case Reduction::iadd_checked: return {LaneOp::iadd_checked, 0};
+    default: refuse("a reduction", reduction);
+  }
+}
+
+uint32_t multiply_add(int64_t type, uint32_t a, uint32_t b, uint32_t sum) {
+  return is_float(type) ? binary32::fma(a, b, sum) : a * b + sum;
+}
+
+}  // namespace tilery::arch
