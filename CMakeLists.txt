@@ -4,6 +4,7 @@ project(Tilery VERSION 0.1.0 LANGUAGES CXX)
 option(TILERY_PYTHON "Build the Python extension" OFF)
 option(TILERY_TESTS "Build the tests and examples" OFF)
 
+include(cmake/Packages.cmake)
 include(cmake/Settings.cmake)
 
 add_subdirectory(arch)
@@ -11,6 +12,8 @@ add_subdirectory(compiler)
 add_subdirectory(driver)
 add_subdirectory(simulator)
 add_subdirectory(sdk)
+
+include(cmake/Install.cmake)
 
 if(TILERY_TESTS)
   enable_testing()

@@ -1,6 +1,3 @@
-find_path(TILERY_OPENBLAS_INCLUDE_DIR openblas_config.h PATH_SUFFIXES openblas REQUIRED)
-find_library(TILERY_OPENBLAS_LIBRARY openblas REQUIRED)
-
 tilery_layer(sdk)
 target_include_directories(tilery_sdk SYSTEM PRIVATE ${TILERY_OPENBLAS_INCLUDE_DIR})
 target_link_libraries(tilery_sdk
@@ -10,6 +7,7 @@ target_link_libraries(tilery_sdk
 set_source_files_properties(src/version.cpp PROPERTIES
                             COMPILE_DEFINITIONS TILERY_VERSION="${PROJECT_VERSION}")
 
+add_subdirectory(tools)
 if(TILERY_PYTHON)
   add_subdirectory(python)
 endif()

@@ -70,6 +70,7 @@ struct Report {
   int64_t setup_cycles = 0;
   /// Moving the inputs that are not weights, and the outputs, over the host link.
   int64_t transfer_cycles = 0;
+  int64_t transfer_bytes = 0;
   /// In the order they first ran. Their cycles add up to `cycles()`.
   std::vector<Kernel> kernels;
   /// Host time. A program's compilation counts in its first launch only.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -44,6 +45,9 @@ struct Executable {
   struct Code {
     std::vector<std::vector<arch::Word>> cores;  ///< one for each core, or none if there is no work
     std::vector<Kernel> kernels;
+
+    /// The kernel that holds a word of a core's code; null if none does.
+    [[nodiscard]] const Kernel* kernel_at(size_t core, int64_t word) const;
     bool operator==(const Code&) const = default;
   };
 
@@ -56,6 +60,11 @@ struct Executable {
   Code setup;
   Code main;
 
+  /// One with no tensors and no code, stamped for `chip`: where a hand-written program starts.
+  static Executable for_chip(const Chip& chip);
+
+  /// Throws `Error` if the members contradict one another. The chip checks the instructions.
+  void verify() const;
   /// Throws `Error`, naming each key that differs, unless this was built for a chip like `chip`.
   void check_runs_on(const Chip& chip) const;
   /// All the DRAM a launch needs: tensors, workspace, prepared weights and code.

@@ -10,7 +10,8 @@
 
 namespace tilery {
 
-/// The chip stopped on something a program or a command did.
+/// The chip stopped on something a program or a command did. The message's first line gives the
+/// cause, and a line follows for each site.
 class Fault : public Error {
  public:
   Fault(const std::string& message, arch::FaultCode code, std::vector<arch::Site> sites,

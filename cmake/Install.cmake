@@ -1,0 +1,21 @@
+# What `cmake --install` and a wheel receive.
+
+# A wheel carries the tools, which pip puts on the PATH, but no headers or libraries.
+if(SKBUILD)
+  add_dependencies(tilery_python tilery-cc tilery-sim)
+  install(TARGETS tilery-cc tilery-sim RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+  return()
+endif()
+
+install(TARGETS tilery-cc tilery-sim)
+foreach(layer arch compiler driver simulator sdk)
+  install(TARGETS tilery_${layer} EXPORT TileryTargets)
+  install(DIRECTORY ${layer}/include/ TYPE INCLUDE)
+endforeach()
+
+include(CMakePackageConfigHelpers)
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Tilery)
+write_basic_package_version_file(TileryConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(EXPORT TileryTargets NAMESPACE Tilery:: DESTINATION ${package_folder})
+install(FILES cmake/TileryConfig.cmake ${PROJECT_BINARY_DIR}/TileryConfigVersion.cmake
+        DESTINATION ${package_folder})

@@ -1,0 +1,41 @@
+# Looks for every system package at once, so that one message names all that are missing.
+
+# tilery_need(DEBIAN_PACKAGE find_package arguments...)
+macro(tilery_need debian_package name)
+  find_package(${name} QUIET ${ARGN})
+  if(NOT ${name}_FOUND)
+    list(APPEND missing ${debian_package})
+  endif()
+endmacro()
+
+# For the libraries that have no CMake package.
+macro(tilery_need_library debian_package name library header)
+  find_path(TILERY_${name}_INCLUDE_DIR ${header} PATH_SUFFIXES ${library})
+  find_library(TILERY_${name}_LIBRARY ${library})
+  if(NOT TILERY_${name}_INCLUDE_DIR OR NOT TILERY_${name}_LIBRARY)
+    list(APPEND missing ${debian_package})
+  endif()
+endmacro()
+
+block()
+  set(missing "")
+  tilery_need(libfmt-dev fmt)
+  tilery_need(nlohmann-json3-dev nlohmann_json)
+  tilery_need(libtomlplusplus-dev tomlplusplus)
+  tilery_need(libhwy-dev hwy CONFIG)
+  tilery_need(libboost-program-options-dev Boost CONFIG COMPONENTS program_options)
+  tilery_need_library(libsystemc-dev SYSTEMC systemc tlm_utils/simple_target_socket.h)
+  tilery_need_library(libopenblas-dev OPENBLAS openblas openblas_config.h)
+  if(TILERY_TESTS)
+    tilery_need("libgtest-dev;libgmock-dev" GTest)
+    if(GTest_FOUND AND NOT TARGET GTest::gmock)
+      list(APPEND missing libgmock-dev)
+    endif()
+  endif()
+
+  if(missing)
+    list(JOIN missing " " missing)
+    message(FATAL_ERROR "Tilery needs system packages that are not installed. "
+                        "On Debian or Ubuntu, run:\n  sudo apt-get install ${missing}\n")
+  endif()
+endblock()

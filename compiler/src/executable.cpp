@@ -1,0 +1,118 @@
+#include "tilery/compiler/executable.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "tilery/arch/error.hpp"
+#include "tilery/arch/numbers.hpp"
+
+namespace tilery {
+namespace {
+
+// Far more than any DRAM, and little enough that sums cannot overflow.
+constexpr int64_t kMaxBytes = int64_t{1} << 56;
+
+void verify_tensors(const std::vector<Executable::Tensor>& tensors, std::string_view kind) {
+  std::set<std::string_view> names;
+  int64_t total = 0;
+  for (const Executable::Tensor& tensor : tensors) {
+    if (!names.insert(tensor.name).second) {
+      throw Error(fmt::format("the executable has two {} named '{}'", kind, tensor.name));
+    }
+    total += tensor.type.bytes();
+    if (total > kMaxBytes) throw Error(fmt::format("the executable's {} are too large", kind));
+  }
+}
+
+void verify_kernels(const Executable::Code& code) {
+  std::vector<int64_t> earliest(code.cores.size());
+  int64_t flops = 0;
+  for (const Executable::Kernel& kernel : code.kernels) {
+    if (kernel.flops < 0 || __builtin_add_overflow(flops, kernel.flops, &flops)) {
+      throw Error(fmt::format("kernel '{}' cannot have {} flops", kernel.name, kernel.flops));
+    }
+    if (kernel.first_word.size() != code.cores.size()) {
+      throw Error(fmt::format("kernel '{}' has a first word for {} cores, but there is code for {}",
+                              kernel.name, kernel.first_word.size(), code.cores.size()));
+    }
+    for (size_t core = 0; core < code.cores.size(); ++core) {
+      const int64_t word = kernel.first_word[core];
+      if (word < earliest[core] || word > std::ssize(code.cores[core])) {
+        throw Error(fmt::format("kernel '{}' starts at word {} of core {}, outside {} to {}",
+                                kernel.name, word, core, earliest[core], code.cores[core].size()));
+      }
+      earliest[core] = word;
+    }
+  }
+}
+
+int64_t aligned(int64_t bytes) { return arch::round_up(bytes, Executable::kAlignment); }
+
+int64_t code_bytes(const Executable::Code& code) {
+  constexpr int64_t kRangeWords = 2;  // where each core's code is, and how long
+  int64_t words = 0;
+  for (const auto& core : code.cores) words += kRangeWords + std::ssize(core);
+  return aligned(words * arch::kWordBytes);
+}
+
+}  // namespace
+
+const Executable::Kernel* Executable::Code::kernel_at(size_t core, int64_t word) const {
+  const auto holder = std::find_if(kernels.rbegin(), kernels.rend(), [&](const Kernel& kernel) {
+    return core < kernel.first_word.size() && kernel.first_word[core] <= word;
+  });
+  return holder == kernels.rend() ? nullptr : &*holder;
+}
+
+Executable Executable::for_chip(const Chip& chip) { return {.stamp = chip.stamp()}; }
+
+void Executable::verify() const {
+  verify_tensors(inputs, "inputs");
+  verify_tensors(outputs, "outputs");
+  for (const int64_t bytes : {workspace_bytes, prepared_bytes}) {
+    if (bytes < 0 || bytes > kMaxBytes) {
+      throw Error(fmt::format("the executable asks for a block of {} bytes", bytes));
+    }
+  }
+  verify_kernels(setup);
+  verify_kernels(main);
+}
+
+void Executable::check_runs_on(const Chip& chip) const {
+  const Chip::Settings offered = chip.stamp();
+  Chip::Settings keys = stamp;
+  keys.insert(offered.begin(), offered.end());
+  std::string differences;
+  for (const auto& entry : keys) {
+    const auto value_in = [&](const Chip::Settings& settings) {
+      const auto found = settings.find(entry.first);
+      return found == settings.end() ? "not set" : found->second;
+    };
+    if (value_in(stamp) == value_in(offered)) continue;
+    differences += fmt::format("\n  {}: {} in the executable, {} on the chip", entry.first,
+                               value_in(stamp), value_in(offered));
+  }
+  if (!differences.empty()) {
+    throw Error(fmt::format("the executable was built for a chip of other sizes than '{}':{}",
+                            chip.name(), differences));
+  }
+  const size_t cores = std::max(setup.cores.size(), main.cores.size());
+  if (static_cast<int64_t>(cores) > chip.spec().core.count) {
+    throw Error(fmt::format("the executable has code for {} cores, but '{}' has {}", cores,
+                            chip.name(), chip.spec().core.count));
+  }
+}
+
+int64_t Executable::dram_bytes() const {
+  int64_t bytes = aligned(workspace_bytes) + aligned(prepared_bytes) + code_bytes(setup) +
+                  code_bytes(main) +
+                  aligned((std::ssize(inputs) + std::ssize(outputs)) * arch::kWordBytes);
+  for (const auto* tensors : {&inputs, &outputs}) {
+    for (const Tensor& tensor : *tensors) bytes += aligned(compiler::chip_bytes(tensor.type));
+  }
+  return bytes;
+}
+
+}  // namespace tilery

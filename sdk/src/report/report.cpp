@@ -1,0 +1,156 @@
+// What follows from a report's measurements, and how reports add up.
+#include "tilery/report.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <tuple>
+
+#include "report/chip_facts.hpp"
+#include "tilery/arch/error.hpp"
+
+namespace tilery {
+namespace {
+
+using arch::Counter;
+using report::ChipFacts;
+
+// A resource that is idle most of the time is not what holds a kernel back.
+constexpr double kBoundShare = 0.5;
+
+int64_t pin_bytes(const arch::Counters& counters) {
+  return counters[Counter::dram_read_bytes] + counters[Counter::dram_write_bytes];
+}
+
+// Counters are summed over all units of a kind, so each is divided by how many could have worked.
+std::vector<Report::Utilisation> busy_shares(const arch::Counters& counters, const ChipFacts& chip,
+                                             int64_t cores) {
+  std::vector<Report::Utilisation> shares;
+  const auto add = [&](const char* name, int64_t busy, int64_t units) {
+    if (units == 0) return;
+    const double offered =
+        static_cast<double>(counters[Counter::cycles]) * static_cast<double>(units);
+    shares.push_back({name, offered > 0 ? std::min(static_cast<double>(busy) / offered, 1.0) : 0});
+  };
+  add("matrix", counters[Counter::matrix_busy], cores);
+  add("vector", counters[Counter::vector_busy], cores);
+  add("load", counters[Counter::load_busy], cores);
+  add("store", counters[Counter::store_busy], cores);
+  add("sequencer", counters[Counter::sequencer_busy], cores);
+  add("scratchpad", counters[Counter::scratchpad_busy], cores);
+  add("network", std::max(counters[Counter::network_in_busy], counters[Counter::network_out_busy]),
+      cores);
+  add("shared_sram", counters[Counter::shared_sram_busy], chip.shared_sram_banks);
+  add("dram", counters[Counter::dram_busy], chip.dram_channels);
+  return shares;
+}
+
+double to_seconds(int64_t cycles, const std::string& chip) {
+  return chip.empty() ? 0 : static_cast<double>(cycles) / ChipFacts::read(chip).clock;
+}
+
+void check_addable(const Report& a, const Report& b) {
+  if (a.target && b.target && a.target != b.target) {
+    throw Error(fmt::format("cannot add a report of the target '{}' to one of '{}'",
+                            to_string(*b.target), to_string(*a.target)));
+  }
+  if (!a.chip.empty() && !b.chip.empty() && !report::same_chip(a.chip, b.chip)) {
+    throw Error(fmt::format("cannot add reports of two different chips, named '{}' and '{}'",
+                            ChipFacts::read(a.chip).name, ChipFacts::read(b.chip).name));
+  }
+}
+
+void add_new(std::vector<std::string>& list, const std::vector<std::string>& more) {
+  for (const std::string& item : more) {
+    if (std::ranges::find(list, item) == list.end()) list.push_back(item);
+  }
+}
+
+// Look-alikes within one launch stay apart: the n-th of one report merges with the other's n-th.
+void merge_kernels(std::vector<Report::Kernel>& sum, const std::vector<Report::Kernel>& more) {
+  const auto identity = [](const Report::Kernel& kernel) {
+    return std::tuple(kernel.name, kernel.source, kernel.mapping, kernel.cores,
+                      kernel.flops / std::max<int64_t>(kernel.launches, 1));
+  };
+  std::multimap<decltype(identity(sum.front())), size_t> unmatched;
+  for (size_t i = 0; i < sum.size(); ++i) unmatched.emplace(identity(sum[i]), i);
+  for (const Report::Kernel& kernel : more) {
+    const auto [match, end] = unmatched.equal_range(identity(kernel));
+    if (match == end) {
+      sum.push_back(kernel);
+      continue;
+    }
+    Report::Kernel& same = sum[match->second];
+    same.launches += kernel.launches;
+    same.flops += kernel.flops;
+    same.counters += kernel.counters;
+    unmatched.erase(match);
+  }
+}
+
+bool is_worse(const Report::Check& a, const Report::Check& b) {
+  if (a.passed() != b.passed()) return b.passed();
+  return std::isnan(a.error) || a.error > b.error;
+}
+
+}  // namespace
+
+int64_t Report::Kernel::dram_bytes() const { return pin_bytes(counters); }
+
+bool Report::complete() const { return launches > 0 && host_ops.empty() && !unseen_work; }
+double Report::seconds() const { return to_seconds(cycles(), chip); }
+double Report::end_to_end_seconds() const { return to_seconds(cycles() + transfer_cycles, chip); }
+int64_t Report::dram_bytes() const { return pin_bytes(counters); }
+
+int64_t Report::flops() const {
+  int64_t total = 0;
+  for (const Kernel& kernel : kernels) total += kernel.flops;
+  return total;
+}
+
+std::vector<Report::Utilisation> Report::utilisation() const {
+  const ChipFacts facts = ChipFacts::read(chip);
+  return busy_shares(counters, facts, facts.cores);
+}
+
+std::string Report::bound(const Kernel& kernel) const {
+  const ChipFacts facts = ChipFacts::read(chip);
+  Utilisation busiest{"latency", 0};
+  for (const Utilisation& resource :
+       busy_shares(kernel.counters, facts, kernel.cores > 0 ? kernel.cores : facts.cores)) {
+    // These two count as busy while they wait for memory, so they would hide the real cause.
+    if (resource.name == "load" || resource.name == "store") continue;
+    if (resource.busy >= kBoundShare && resource.busy > busiest.busy) busiest = resource;
+  }
+  return busiest.name;
+}
+
+Report& Report::operator+=(const Report& other) {
+  check_addable(*this, other);
+  if (!target) target = other.target;
+  if (chip.empty()) chip = other.chip;
+  if (workload == Report().workload) workload = other.workload;
+  add_new(host_ops, other.host_ops);
+  add_new(notes, other.notes);
+  unseen_work = unseen_work || other.unseen_work;
+  timing_only = timing_only || other.timing_only;
+  if (other.check && (!check || is_worse(*other.check, *check))) check = other.check;
+  launches += other.launches;
+  counters += other.counters;
+  setup_cycles += other.setup_cycles;
+  transfer_cycles += other.transfer_cycles;
+  transfer_bytes += other.transfer_bytes;
+  merge_kernels(kernels, other.kernels);
+  compile_seconds += other.compile_seconds;
+  simulate_seconds += other.simulate_seconds;
+  return *this;
+}
+
+Report operator+(Report sum, const Report& other) {
+  sum += other;
+  return sum;
+}
+
+}  // namespace tilery

@@ -1,0 +1,199 @@
+// The printed report.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <ostream>
+
+#include "report/chip_facts.hpp"
+#include "report/format.hpp"
+#include "report/workload.hpp"
+#include "tilery/report.hpp"
+
+namespace tilery {
+namespace report {
+namespace {
+
+using arch::Counter;
+
+constexpr size_t kBarWidth = 20;
+constexpr size_t kListedKernels = 10;
+constexpr size_t kListedItems = 8;
+
+double ratio(int64_t part, int64_t whole) {
+  return whole > 0 ? static_cast<double>(part) / static_cast<double>(whole) : 0;
+}
+
+std::string amount(int64_t count, std::string_view unit) {
+  return si(static_cast<double>(count), unit);
+}
+
+std::string listed(const std::vector<std::string>& items, size_t limit = kListedItems) {
+  std::string text;
+  for (size_t i = 0; i < std::min(items.size(), limit); ++i) text += (i > 0 ? ", " : "") + items[i];
+  return items.size() > limit ? fmt::format("{} and {} more", text, items.size() - limit) : text;
+}
+
+class Printer {
+ public:
+  explicit Printer(const Report& report)
+      : report_(report),
+        chip_(ChipFacts::read(report.chip)),
+        workload_(spell_workload(report.workload)) {}
+
+  [[nodiscard]] std::string print() const {
+    std::string text = wrapped("", what_ran()) + accuracy() + particulars();
+    if (report_.launches == 0) return text;
+    text += "\nTime\n";
+    if (report_.chip.empty()) return text + host_time("running");
+    return text + chip_time() + host_time("simulating") + utilisation() + kernels();
+  }
+
+ private:
+  [[nodiscard]] std::string what_ran() const {
+    std::string place = report_.target == Target::cpu ? "the CPU reference" : "the chip";
+    if (!report_.chip.empty()) place += fmt::format(" '{}'", chip_.name);
+    if (report_.target) place += fmt::format(" (target {})", to_string(*report_.target));
+    if (report_.launches == 0) {
+      const std::string of = workload_.model.empty() ? "" : " of " + workload_.model;
+      return fmt::format("Nothing{} ran on {}: there was no launch.", of, place);
+    }
+    return fmt::format("{} ran {} on {}, in {}.",
+                       workload_.model.empty() ? "The workload" : workload_.model,
+                       report_.complete() ? "wholly" : "only PARTLY", place,
+                       counted(report_.launches, "launch", "launches"));
+  }
+
+  [[nodiscard]] std::string accuracy() const {
+    if (!report_.check) return "";
+    const auto& [name, error, tolerance] = *report_.check;
+    return wrapped("", fmt::format("Error against {}: {:.2g}, {} the tolerance of {:g}.", name, error,
+                                   report_.check->passed() ? "within" : "FAILING", tolerance));
+  }
+
+  [[nodiscard]] std::string particulars() const {
+    std::string text;
+    const auto add = [&](std::string_view label, const std::string& words) {
+      if (!words.empty()) text += wrapped(fmt::format("  {:<14}", label), words);
+    };
+    add("on the host", listed(report_.host_ops, report_.host_ops.size()));
+    if (report_.unseen_work) add("unseen", "Some work ran outside any graph, and is not counted.");
+    add("inputs", listed(workload_.inputs));
+    add("with", listed(workload_.details));
+    for (const std::string& note : report_.notes) add("note", note);
+    return text;
+  }
+
+  [[nodiscard]] std::string duration(int64_t cycles) const {
+    return si(static_cast<double>(cycles) / chip_.clock, "s");
+  }
+
+  [[nodiscard]] std::string rate(int64_t count, std::string_view unit) const {
+    return fmt::format("{} at {}/s", amount(count, unit),
+                       si(ratio(count, report_.cycles()) * chip_.clock, unit));
+  }
+
+  [[nodiscard]] std::string chip_time() const {
+    const auto row = [&](std::string_view label, int64_t cycles, const std::string& remark) {
+      return fmt::format("  {:<14}{:>8}   {}\n", label, duration(cycles), remark);
+    };
+    std::string text = row("on the chip", report_.cycles(),
+                           fmt::format("{} cycles at {}", grouped(report_.cycles()), si(chip_.clock, "Hz")));
+    text += row("end to end", report_.cycles() + report_.transfer_cycles,
+                fmt::format("with {} of inputs and outputs over the host link",
+                            amount(report_.transfer_bytes, "B")));
+    if (report_.setup_cycles > 0) {
+      text += row("set-up", report_.setup_cycles, "preparing weights, once; not counted above");
+    }
+    return text;
+  }
+
+  [[nodiscard]] std::string host_time(std::string_view activity) const {
+    return fmt::format("  {:<14}{:>8}   {} compiling, {} {}\n", "host's own",
+                       si(report_.compile_seconds + report_.simulate_seconds, "s"),
+                       si(report_.compile_seconds, "s"), si(report_.simulate_seconds, "s"),
+                       activity);
+  }
+
+  [[nodiscard]] std::string work_of(std::string_view name) const {
+    const arch::Counters& counters = report_.counters;
+    const auto waiting = [&](Counter stall) {
+      return fmt::format("{:.0f}% waiting for other engines",
+                         100 * ratio(counters[stall], report_.cycles()) / static_cast<double>(chip_.cores));
+    };
+    if (name == "matrix") return rate(report_.flops(), "FLOP");
+    if (name == "vector") return rate(counters[Counter::vector_lane_ops], "op");
+    if (name == "load") return waiting(Counter::load_stall);
+    if (name == "store") return waiting(Counter::store_stall);
+    if (name == "sequencer") return grouped(counters[Counter::instructions]) + " instructions";
+    if (name == "scratchpad") {
+      return fmt::format("{}; accumulators {}", amount(counters[Counter::scratchpad_bytes], "B"),
+                         amount(counters[Counter::accumulator_bytes], "B"));
+    }
+    if (name == "network") return rate(counters[Counter::network_bytes], "B");
+    if (name == "shared_sram") return rate(counters[Counter::shared_sram_bytes], "B");
+    return fmt::format("{} of {}", rate(report_.dram_bytes(), "B"), si(chip_.dram_bandwidth, "B/s"));
+  }
+
+  [[nodiscard]] std::string utilisation() const {
+    std::string text = "\nUtilisation\n";
+    for (const auto& [name, busy] : report_.utilisation()) {
+      text += fmt::format("  {:<14}{:>7.1f}%   {}   {}\n", name, 100 * busy, bar(busy, kBarWidth),
+                          work_of(name));
+    }
+    return text;
+  }
+
+  [[nodiscard]] std::string kernels() const {
+    if (report_.kernels.empty()) return "";
+    std::vector<Report::Kernel> ranked = report_.kernels;
+    std::ranges::stable_sort(ranked, std::greater(), &Report::Kernel::cycles);
+    ranked.resize(std::min(ranked.size(), kListedKernels));
+
+    // The module and the kernel's name share what the other columns leave.
+    constexpr size_t kRoom = kColumns - 37;
+    size_t source_width = std::string_view("module").size();
+    size_t name_width = 0;
+    for (const Report::Kernel& kernel : ranked) {
+      source_width = std::max(source_width, kernel.source.size());
+      name_width = std::max(name_width, kernel.name.size());
+    }
+    source_width = std::min(source_width, kRoom - std::min(name_width, kRoom / 3));
+    const auto row = [&](std::string_view share, std::string_view time, std::string_view bound,
+                         std::string_view source, std::string_view name) {
+      return fmt::format("  {:>6}  {:>10}  {:<11}  {:<{}}  {}\n", share, time, bound,
+                         shortened(source, source_width), source_width,
+                         shortened(name, kRoom - source_width));
+    };
+    const auto share = [&](int64_t cycles) {
+      return fmt::format("{:.1f}%", 100 * ratio(cycles, report_.cycles()));
+    };
+
+    std::string text = "\nCostliest kernels\n" + row("share", "time", "bound by", "module", "kernel");
+    int64_t rest = report_.cycles();
+    for (const Report::Kernel& kernel : ranked) {
+      const std::string times = kernel.launches > 1 ? fmt::format(" x{}", kernel.launches) : "";
+      text += row(share(kernel.cycles()), duration(kernel.cycles()), report_.bound(kernel),
+                  kernel.source.empty() ? "-" : kernel.source, kernel.name + times);
+      rest -= kernel.cycles();
+    }
+    const auto others = std::ssize(report_.kernels) - std::ssize(ranked);
+    if (others == 0) return text;
+    return text + fmt::format("  {:>6}  {:>10}  in {}\n", share(rest), duration(rest),
+                              counted(others, "other kernel", "other kernels"));
+  }
+
+  const Report& report_;
+  const ChipFacts chip_;
+  const WorkloadText workload_;
+};
+
+}  // namespace
+}  // namespace report
+
+std::string Report::to_text() const { return report::Printer(*this).print(); }
+
+std::ostream& operator<<(std::ostream& out, const Report& report) {
+  return out << report.to_text();
+}
+
+}  // namespace tilery

@@ -1,0 +1,97 @@
+#include "runtime/attribution.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <span>
+#include <sstream>
+
+namespace tilery::runtime {
+namespace {
+
+using arch::Counter;
+using arch::Opcode;
+
+// A core with no share of a kernel still runs its barriers.
+bool has_work(std::span<const arch::Word> words) {
+  for (size_t at = 0; at < words.size(); at += arch::instruction_words(words[at])) {
+    const auto instruction = arch::decode(words.subspan(at));
+    if (!instruction) return true;
+    const Opcode opcode = instruction->opcode;
+    if (opcode == Opcode::load || opcode == Opcode::store || opcode == Opcode::matmul ||
+        opcode == Opcode::vector) {
+      return true;
+    }
+  }
+  return false;
+}
+
+int64_t working_cores(const Executable::Code& code, size_t kernel) {
+  int64_t count = 0;
+  for (size_t core = 0; core < code.cores.size(); ++core) {
+    std::span<const arch::Word> words = code.cores[core];
+    if (kernel + 1 < code.kernels.size()) {
+      words = words.first(code.kernels[kernel + 1].first_word[core]);
+    }
+    if (kernel > 0) words = words.subspan(code.kernels[kernel].first_word[core]);
+    count += has_work(words) ? 1 : 0;
+  }
+  return count;
+}
+
+std::string describe(const arch::Site& site, const Executable::Code& code) {
+  const auto core = static_cast<size_t>(site.core);
+  if (core >= code.cores.size()) return "";
+  std::string text;
+  if (const Executable::Kernel* kernel = code.kernel_at(core, site.word)) {
+    text = fmt::format(", in kernel '{}'", kernel->name);
+    if (!kernel->source.empty()) text += fmt::format(" from '{}'", kernel->source);
+  }
+  const std::span<const arch::Word> words = code.cores[core];
+  if (site.word >= std::ssize(words)) return text + ": past the end of the code";
+  const auto instruction = arch::decode(words.subspan(site.word));
+  return instruction ? text + ": " + arch::disassemble(*instruction) : text;
+}
+
+}  // namespace
+
+std::vector<Report::Kernel> list_kernels(const Executable::Code& code) {
+  if (code.kernels.empty() && !code.cores.empty()) {
+    return {{.name = "program", .cores = working_cores(code, 0)}};
+  }
+  std::vector<Report::Kernel> kernels;
+  kernels.reserve(code.kernels.size());
+  for (const Executable::Kernel& kernel : code.kernels) {
+    kernels.push_back({.name = kernel.name,
+                       .source = kernel.source,
+                       .mapping = kernel.mapping,
+                       .cores = working_cores(code, kernels.size()),
+                       .flops = kernel.flops});
+  }
+  return kernels;
+}
+
+void attribute_counters(const driver::Completion& launch, std::vector<Report::Kernel>& kernels) {
+  const arch::Counters* begin = &launch.begin;
+  for (size_t i = 0; i < kernels.size(); ++i) {
+    const arch::Counters* end = i + 1 == kernels.size() ? &launch.end : &launch.profile[i];
+    // A mark that was skipped, or came out of order, leaves its time to the next kernel.
+    if ((*end)[Counter::cycles] < std::max<int64_t>((*begin)[Counter::cycles], 1)) end = begin;
+    kernels[i].counters = *end - *begin;
+    begin = end;
+  }
+}
+
+Fault attribute_fault(const Fault& fault, const Executable::Code& code) {
+  std::istringstream lines(fault.what());
+  std::string message;
+  std::getline(lines, message);
+  for (const arch::Site& site : fault.sites()) {
+    std::string line;
+    std::getline(lines, line);
+    message += fmt::format("\n{}{}", line, describe(site, code));
+  }
+  return {message, fault.code(), fault.sites(), fault.value()};
+}
+
+}  // namespace tilery::runtime

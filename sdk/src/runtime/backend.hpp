@@ -1,0 +1,57 @@
+// The seam between the public API and a target. Above it, arguments are checked, launches ordered
+// and threads kept apart; below it, a target only stores tensors and runs programs.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "tilery/arch/bus.hpp"
+#include "tilery/device.hpp"
+
+namespace tilery::runtime {
+
+/// A tensor's place on a target. The host's data is in the host's form, and of the right length.
+class Storage {
+ public:
+  virtual ~Storage() = default;
+  virtual void clear(const Progress& progress) = 0;
+  /// Changes nothing if it throws before it has first called `progress`.
+  virtual void write(std::span<const std::byte> data, const Progress& progress) = 0;
+  virtual void read(std::span<std::byte> data, const Progress& progress) = 0;
+};
+
+class Runnable {
+ public:
+  struct Arguments {
+    std::vector<Storage*> inputs;
+    std::vector<Storage*> outputs;
+    bool new_weights = false;  ///< true on the first run, too
+  };
+
+  virtual ~Runnable() = default;
+  /// Null if the target needs none.
+  [[nodiscard]] virtual const Executable* executable() const = 0;
+  /// Blocks, and returns what only the target can measure. Whatever it throws, the target can be
+  /// used again.
+  virtual Report run(const Arguments& arguments, const Progress& progress) = 0;
+};
+
+/// These calls come from any thread at any time. Calls on the storage and the programs of one back
+/// end come one at a time.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+  /// With unspecified contents.
+  virtual std::unique_ptr<Storage> allocate(const TensorType& type) = 0;
+  virtual std::unique_ptr<Runnable> compile(const Graph& graph, const Progress& progress) = 0;
+  virtual std::unique_ptr<Runnable> load(Executable executable) = 0;
+};
+
+std::unique_ptr<Backend> open_cpu();
+/// For every target that is a chip behind a bus.
+std::unique_ptr<Backend> open_chip(std::unique_ptr<arch::Bus> bus, const Chip& chip,
+                                   const DeviceOptions& options);
+
+}  // namespace tilery::runtime

@@ -1,0 +1,96 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/state.hpp"
+
+namespace tilery {
+namespace {
+
+void check_length(const TensorType& type, size_t bytes) {
+  if (std::cmp_not_equal(bytes, type.bytes())) {
+    throw Error(fmt::format("a tensor of {} takes {} bytes, but {} were given", to_string(type),
+                            type.bytes(), bytes));
+  }
+}
+
+void check_values(const TensorType& type, std::span<const std::byte> data) {
+  check_length(type, data.size());
+  if (type.dtype != DType::boolean) return;
+  const auto bad = std::ranges::find_if(data, [](std::byte value) { return value > std::byte{1}; });
+  if (bad != data.end()) {
+    throw Error(fmt::format("element {} of a bool tensor is {}, not 0 or 1", bad - data.begin(),
+                            static_cast<int>(*bad)));
+  }
+}
+
+void check_has_values(const detail::DeviceState& device) {
+  if (device.timing_only) throw Error("a timing-only device has no values to download");
+}
+
+// The caller has a turn at the device.
+void store(detail::BufferState& buffer, std::span<const std::byte> data, const Progress& progress) {
+  // A target checks the values before it first reports progress, and writes none until it has.
+  buffer.storage->write(data, [&](std::string_view phase, int64_t done, int64_t total) {
+    buffer.version = 0;
+    return !progress || progress(phase, done, total);
+  });
+  buffer.version = ++buffer.device->last_version;
+}
+
+}  // namespace
+
+std::shared_ptr<detail::BufferState> detail::BufferState::allocate(
+    const std::shared_ptr<DeviceState>& device, const TensorType& type) {
+  return std::make_shared<BufferState>(BufferState{device, type, device->backend->allocate(type)});
+}
+
+Buffer Device::allocate(const TensorType& type, const Progress& progress) const {
+  const detail::Turn turn(*state_, progress);
+  auto buffer = detail::BufferState::allocate(state_, type);
+  buffer->storage->clear(progress);
+  buffer->version = ++state_->last_version;
+  return Buffer(std::move(buffer));
+}
+
+Buffer Device::upload(const TensorType& type, std::span<const std::byte> data,
+                      const Progress& progress) const {
+  check_values(type, data);
+  const detail::Turn turn(*state_, progress);
+  auto buffer = detail::BufferState::allocate(state_, type);
+  store(*buffer, data, progress);
+  return Buffer(std::move(buffer));
+}
+
+Buffer::Buffer(std::shared_ptr<detail::BufferState> state) : state_(std::move(state)) {}
+
+const TensorType& Buffer::type() const { return state_->type; }
+
+void Buffer::write(std::span<const std::byte> data, const Progress& progress) const {
+  check_values(type(), data);
+  detail::Turn turn(*state_->device, progress);
+  while (turn.run_next_launch(progress)) {
+    // Launches made before this write must see the old values.
+  }
+  store(*state_, data, progress);
+}
+
+void Buffer::download(std::span<std::byte> data, const Progress& progress) const {
+  check_has_values(*state_->device);
+  check_length(type(), data.size());
+  const detail::Turn turn(*state_->device, progress);
+  if (state_->version == 0) throw Error("the buffer has no values: a write to it was cancelled");
+  state_->storage->read(data, progress);
+}
+
+size_t Buffer::elements_as(DType dtype) const {
+  check_has_values(*state_->device);
+  if (dtype != type().dtype) {
+    throw Error(fmt::format("cannot download a tensor of {} as {}", to_string(type()),
+                            to_string(dtype)));
+  }
+  return type().elements();
+}
+
+}  // namespace tilery

@@ -1,0 +1,71 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <new>
+
+#include "cpu/cpu_program.hpp"
+#include "runtime/backend.hpp"
+
+namespace tilery::runtime {
+namespace {
+
+class CpuStorage : public Storage {
+ public:
+  explicit CpuStorage(int64_t bytes) : bytes_(bytes), data_(new (std::nothrow) std::byte[bytes]) {
+    if (!data_) throw Error(fmt::format("out of host memory: {} bytes are needed", bytes));
+  }
+
+  void clear(const Progress& /*progress*/) override { std::fill_n(data(), bytes_, std::byte{}); }
+  void write(std::span<const std::byte> source, const Progress& /*progress*/) override {
+    std::ranges::copy(source, data());
+  }
+  void read(std::span<std::byte> destination, const Progress& /*progress*/) override {
+    std::copy_n(data(), bytes_, destination.data());
+  }
+
+  std::byte* data() { return data_.get(); }
+
+ private:
+  int64_t bytes_;
+  std::unique_ptr<std::byte[]> data_;
+};
+
+std::vector<std::byte*> pointers(const std::vector<Storage*>& tensors) {
+  std::vector<std::byte*> all;
+  all.reserve(tensors.size());
+  for (Storage* tensor : tensors) all.push_back(static_cast<CpuStorage*>(tensor)->data());
+  return all;
+}
+
+class CpuRunnable : public Runnable {
+ public:
+  explicit CpuRunnable(const Graph& graph) : program_(graph) {}
+
+  [[nodiscard]] const Executable* executable() const override { return nullptr; }
+  Report run(const Arguments& arguments, const Progress& progress) override {
+    program_.run(pointers(arguments.inputs), pointers(arguments.outputs), progress);
+    return {};
+  }
+
+ private:
+  cpu::CpuProgram program_;
+};
+
+class CpuBackend : public Backend {
+ public:
+  std::unique_ptr<Storage> allocate(const TensorType& type) override {
+    return std::make_unique<CpuStorage>(type.bytes());
+  }
+  std::unique_ptr<Runnable> compile(const Graph& graph, const Progress& /*progress*/) override {
+    return std::make_unique<CpuRunnable>(graph);
+  }
+  std::unique_ptr<Runnable> load(Executable /*executable*/) override {
+    throw Error("the target 'cpu' runs graphs, not executables; use 'sim'");
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> open_cpu() { return std::make_unique<CpuBackend>(); }
+
+}  // namespace tilery::runtime

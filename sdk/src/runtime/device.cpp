@@ -1,0 +1,119 @@
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "report/workload.hpp"
+#include "runtime/state.hpp"
+#include "runtime/stopwatch.hpp"
+#include "tilery/simulator/simulator.hpp"
+
+namespace tilery {
+namespace {
+
+std::unique_ptr<runtime::Backend> open_backend(const Chip& chip, Target target,
+                                               const DeviceOptions& options) {
+  switch (target) {
+    case Target::cpu:
+      if (options.timing_only) throw Error("the target 'cpu' has no cycles to time; use 'sim'");
+      return runtime::open_cpu();
+    case Target::sim:
+      return runtime::open_chip(simulator::open(chip, {.timing_only = options.timing_only,
+                                                       .detect_races = options.detect_races}),
+                                chip, options);
+  }
+  throw Error(fmt::format("{} is not the code of a Target", static_cast<int>(target)));
+}
+
+void copy_signature(const Graph& graph, detail::ProgramState& program) {
+  for (const Value value : graph.inputs()) {
+    const auto& input = std::get<ir::Input>(graph.nodes()[value.id].primitive);
+    program.inputs.push_back({input.name, graph.type(value), input.is_weight});
+  }
+  for (const auto& [name, value] : graph.outputs()) {
+    program.outputs.push_back({name, graph.type(value)});
+  }
+}
+
+void check_arguments(const detail::ProgramState& program, const detail::Buffers& arguments) {
+  if (arguments.size() != program.inputs.size()) {
+    throw Error(fmt::format("the program takes {} arguments, weights included, but was given {}",
+                            program.inputs.size(), arguments.size()));
+  }
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const Executable::Tensor& input = program.inputs[i];
+    if (arguments[i]->device != program.device) {
+      throw Error(fmt::format("argument {} ('{}') is a buffer of another device", i, input.name));
+    }
+    if (arguments[i]->type != input.type) {
+      throw Error(fmt::format("argument {} ('{}') must be {}, but is {}", i, input.name,
+                              to_string(input.type), to_string(arguments[i]->type)));
+    }
+  }
+}
+
+}  // namespace
+
+detail::DeviceState::DeviceState(Chip description, Target kind, const DeviceOptions& options)
+    : chip(std::move(description)),
+      target(kind),
+      timing_only(options.timing_only),
+      backend(open_backend(chip, target, options)),
+      chip_json(target == Target::cpu ? "" : chip.to_json()) {}
+
+Program::Program(std::shared_ptr<detail::ProgramState> state) : state_(std::move(state)) {}
+
+const std::vector<Executable::Tensor>& Program::inputs() const { return state_->inputs; }
+const std::vector<Executable::Tensor>& Program::outputs() const { return state_->outputs; }
+
+const Executable& Program::executable() const {
+  if (const Executable* executable = state_->runnable->executable()) return *executable;
+  throw Error(
+      fmt::format("a program for '{}' has no executable", to_string(state_->device->target)));
+}
+
+Device::Device(std::shared_ptr<detail::DeviceState> state) : state_(std::move(state)) {}
+
+Device Device::open(const Chip& chip, Target target, const DeviceOptions& options) {
+  return Device(std::make_shared<detail::DeviceState>(chip, target, options));
+}
+
+const Chip& Device::chip() const { return state_->chip; }
+Target Device::target() const { return state_->target; }
+bool Device::timing_only() const { return state_->timing_only; }
+
+Program Device::compile(const Graph& graph, const Progress& progress) const {
+  const runtime::Stopwatch watch;
+  auto program = std::make_shared<detail::ProgramState>();
+  program->device = state_;
+  program->runnable = state_->backend->compile(graph, progress);
+  program->compile_seconds = watch.seconds();
+  copy_signature(graph, *program);
+  program->workload = report::describe_inputs(program->inputs);
+  return Program(std::move(program));
+}
+
+Program Device::load(Executable executable) const {
+  auto program = std::make_shared<detail::ProgramState>();
+  program->device = state_;
+  program->inputs = executable.inputs;
+  program->outputs = executable.outputs;
+  program->runnable = state_->backend->load(std::move(executable));
+  program->workload = report::describe_inputs(program->inputs);
+  return Program(std::move(program));
+}
+
+Launch Device::launch(const Program& program, const std::vector<Buffer>& arguments) const {
+  if (program.state_->device != state_) throw Error("the program belongs to another device");
+  auto launch = std::make_shared<detail::LaunchState>();
+  launch->device = state_;
+  launch->request.program = program.state_;
+  for (const Buffer& argument : arguments) launch->request.arguments.push_back(argument.state_);
+  check_arguments(*program.state_, launch->request.arguments);
+
+  const std::lock_guard lock(state_->launches);
+  while (!state_->queue.empty() && state_->queue.back().expired()) state_->queue.pop_back();
+  state_->queue.push_back(launch);
+  return Launch(std::move(launch));
+}
+
+}  // namespace tilery

@@ -1,0 +1,136 @@
+// Launches wait in a queue, and run on the first thread that needs one of them finished.
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "runtime/state.hpp"
+#include "runtime/stopwatch.hpp"
+
+namespace tilery {
+namespace detail {
+namespace {
+
+void add_notes(Report& report) {
+  if (report.timing_only) report.notes.emplace_back("Timing only: no values were computed.");
+  if (report.counters[arch::Counter::drawn_indices] > 0) {
+    report.notes.emplace_back(
+        "Addresses that depend on data were drawn from a fixed seed, so a run with values may take "
+        "a different time.");
+  }
+}
+
+LaunchState::Outcome run(const LaunchState::Request& request, const Progress& progress) {
+  ProgramState& program = *request.program;
+  DeviceState& device = *program.device;
+  LaunchState::Outcome outcome;
+  runtime::Runnable::Arguments arguments;
+  std::vector<uint64_t> weights;
+  for (size_t i = 0; i < request.arguments.size(); ++i) {
+    const BufferState& argument = *request.arguments[i];
+    if (argument.version == 0) {
+      throw Error(fmt::format("argument {} ('{}') has no values: a write to it was cancelled", i,
+                              program.inputs[i].name));
+    }
+    arguments.inputs.push_back(argument.storage.get());
+    if (program.inputs[i].is_weight) weights.push_back(argument.version);
+  }
+  for (const Executable::Tensor& tensor : program.outputs) {
+    const auto& output = outcome.outputs.emplace_back(BufferState::allocate(program.device, tensor.type));
+    output->version = ++device.last_version;
+    arguments.outputs.push_back(output->storage.get());
+  }
+  arguments.new_weights = std::exchange(program.prepared_for, std::nullopt) != weights;
+
+  const runtime::Stopwatch watch;
+  Report& report = outcome.report = program.runnable->run(arguments, progress);
+  report.simulate_seconds = watch.seconds();
+  program.prepared_for = std::move(weights);
+  report.target = device.target;
+  report.chip = device.chip_json;
+  report.timing_only = device.timing_only;
+  report.workload = program.workload;
+  report.launches = 1;
+  report.compile_seconds = std::exchange(program.compile_seconds, 0);
+  add_notes(report);
+  return outcome;
+}
+
+// The first outcome stands: a launch may be cancelled while another thread is running it.
+void settle(LaunchState& launch, LaunchState::Outcome outcome) {
+  const std::lock_guard lock(launch.device->launches);
+  if (launch.done) return;
+  launch.outcome = std::move(outcome);
+  launch.request = {};
+  launch.done = true;
+}
+
+}  // namespace
+
+Turn::Turn(DeviceState& device, const Progress& progress) : device_(device) {
+  if (device.worker == std::this_thread::get_id()) {
+    throw Error("a progress callback cannot use the device whose work it is watching");
+  }
+  while (!device.work.try_lock_for(std::chrono::milliseconds(20))) {
+    if (progress && !progress("wait", 0, 0)) throw Cancelled();
+  }
+  device.worker = std::this_thread::get_id();
+}
+
+Turn::~Turn() {
+  device_.worker = std::thread::id();
+  device_.work.unlock();
+}
+
+bool Turn::run_next_launch(const Progress& progress) {
+  std::shared_ptr<LaunchState> launch;
+  LaunchState::Request request;
+  {
+    const std::lock_guard lock(device_.launches);
+    for (;; device_.queue.pop_front()) {
+      if (device_.queue.empty()) return false;
+      launch = device_.queue.front().lock();
+      if (launch && !launch->done) break;
+    }
+    request = launch->request;
+  }
+  bool interrupted = false;
+  const Progress watched = [&](std::string_view phase, int64_t done, int64_t total) {
+    interrupted = true;  // stays so if the callback throws
+    interrupted = progress && !progress(phase, done, total);
+    return !interrupted;
+  };
+  try {
+    settle(*launch, run(request, watched));
+  } catch (...) {
+    if (interrupted) throw;
+    settle(*launch, {.failure = std::current_exception()});
+  }
+  return true;
+}
+
+}  // namespace detail
+
+Launch::Launch(std::shared_ptr<detail::LaunchState> state) : state_(std::move(state)) {}
+
+Launch::Result Launch::wait(const Progress& progress) const {
+  try {
+    while (!state_->done) {
+      detail::Turn turn(*state_->device, progress);
+      if (!state_->done) turn.run_next_launch(progress);
+    }
+  } catch (...) {
+    detail::settle(*state_, {.failure = std::make_exception_ptr(Cancelled())});
+    throw;
+  }
+  if (state_->outcome.failure) std::rethrow_exception(state_->outcome.failure);
+  Result result;
+  for (const auto& output : state_->outcome.outputs) result.outputs.push_back(Buffer(output));
+  return result;
+}
+
+Report Launch::report() const {
+  wait();
+  return state_->outcome.report;
+}
+
+}  // namespace tilery

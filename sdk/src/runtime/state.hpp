@@ -1,0 +1,94 @@
+// What the public handles point to.
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "runtime/backend.hpp"
+
+namespace tilery::detail {
+
+struct DeviceState {
+  DeviceState(Chip description, Target kind, const DeviceOptions& options);
+
+  const Chip chip;
+  const Target target;
+  const bool timing_only;
+  const std::unique_ptr<runtime::Backend> backend;
+  const std::string chip_json;  ///< for reports; empty on `cpu`
+
+  /// Held, through `Turn`, for all work on storage and programs. Guards their changing members.
+  std::timed_mutex work;
+  std::atomic<std::thread::id> worker;
+  uint64_t last_version = 0;
+
+  /// Held briefly. Guards `queue` and each launch's state until it is done.
+  std::mutex launches;
+  std::deque<std::weak_ptr<LaunchState>> queue;
+};
+
+struct BufferState {
+  std::shared_ptr<DeviceState> device;
+  TensorType type;
+  std::unique_ptr<runtime::Storage> storage;
+  /// Differs for every write to every buffer of the device; 0 while the contents are unspecified.
+  uint64_t version = 0;
+
+  static std::shared_ptr<BufferState> allocate(const std::shared_ptr<DeviceState>& device,
+                                               const TensorType& type);
+};
+
+struct ProgramState {
+  std::shared_ptr<DeviceState> device;
+  std::unique_ptr<runtime::Runnable> runnable;
+  std::vector<Executable::Tensor> inputs;
+  std::vector<Executable::Tensor> outputs;
+  std::string workload;
+  /// Until a report has counted it.
+  double compile_seconds = 0;
+  /// The versions of the weights at the last launch, if that succeeded.
+  std::optional<std::vector<uint64_t>> prepared_for;
+};
+
+using Buffers = std::vector<std::shared_ptr<BufferState>>;
+
+struct LaunchState {
+  struct Request {
+    std::shared_ptr<ProgramState> program;
+    Buffers arguments;
+  };
+  struct Outcome {
+    std::exception_ptr failure;
+    Buffers outputs;
+    Report report;
+  };
+
+  std::shared_ptr<DeviceState> device;
+  Request request;  ///< emptied once done
+  Outcome outcome;
+  /// Once true, nothing here changes again.
+  std::atomic<bool> done = false;
+};
+
+/// One thread's turn at a device. Waiting for it can be cancelled.
+class Turn {
+ public:
+  Turn(DeviceState& device, const Progress& progress);
+  ~Turn();
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+
+  /// Runs the oldest queued launch, whose failure is kept for whoever waits for it; false if there
+  /// is none. If `progress` refuses or throws, this throws and the launch stays queued.
+  bool run_next_launch(const Progress& progress);
+
+ private:
+  DeviceState& device_;
+};
+
+}  // namespace tilery::detail

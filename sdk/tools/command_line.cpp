@@ -1,0 +1,81 @@
+#include "command_line.hpp"
+
+#include <fmt/core.h>
+
+#include <boost/program_options/parsers.hpp>
+#include <boost/program_options/positional_options.hpp>
+#include <iostream>
+#include <vector>
+
+#include "tilery/tilery.hpp"
+
+namespace tilery::tools {
+
+int run_tool(std::string_view name, const std::function<int()>& body) {
+  try {
+    const int status = body();
+    if (!std::cout.flush()) throw Error("cannot write to standard output");
+    return status;
+  } catch (const std::bad_alloc&) {
+    std::cerr << name << ": error: out of host memory\n";
+  } catch (const std::exception& error) {
+    std::cerr << name << ": error: " << error.what() << '\n';
+  }
+  return kBadInput;
+}
+
+void print_version() { std::cout << "tilery " << version() << '\n'; }
+
+std::optional<options::variables_map> parse(Command command, std::span<char* const> arguments) {
+  command.flags.add_options()("help,h", "print this help")("version", "print Tilery's version");
+  options::options_description all;
+  all.add(command.flags).add_options()(command.operand.c_str(), options::value<std::string>());
+  namespace style = options::command_line_style;
+  options::variables_map given;
+  try {
+    options::store(
+        options::command_line_parser(std::vector<std::string>(arguments.begin(), arguments.end()))
+            .options(all)
+            .positional(options::positional_options_description().add(command.operand.c_str(), 1))
+            .style(style::unix_style & ~style::allow_guessing)
+            .run(),
+        given);
+    if (given.contains("help")) {
+      std::cout << command.help << "\n\n" << command.flags;
+      return std::nullopt;
+    }
+    if (given.contains("version")) {
+      print_version();
+      return std::nullopt;
+    }
+    if (!given.contains(command.operand)) throw options::error(command.operand + " is missing");
+    options::notify(given);
+  } catch (const options::error& error) {
+    throw Error(fmt::format("{}; see '{} --help'", error.what(), command.name));
+  }
+  return given;
+}
+
+void add_chip_flags(Command& command) {
+  auto add = command.flags.add_options();
+  add("chip", options::value<std::string>()->value_name("NAME|FILE")->default_value("edge"),
+      "a preset or a chip file");
+  add("set", options::value<std::vector<std::string>>()->value_name("KEY=VALUE"),
+      "change a key of the chip; may be repeated");
+}
+
+Chip chosen_chip(const options::variables_map& given) {
+  Chip chip = Chip::load(given["chip"].as<std::string>());
+  if (!given.contains("set")) return chip;
+  Chip::Settings settings;
+  for (const std::string& setting : given["set"].as<std::vector<std::string>>()) {
+    const size_t equals = setting.find('=');
+    if (equals == 0 || equals == std::string::npos) {
+      throw Error(fmt::format("--set takes KEY=VALUE, such as core.count=2, not '{}'", setting));
+    }
+    settings[setting.substr(0, equals)] = setting.substr(equals + 1);
+  }
+  return chip.replace(settings);
+}
+
+}  // namespace tilery::tools

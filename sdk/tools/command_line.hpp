@@ -1,0 +1,41 @@
+// What the native tools share: flags, errors and exit status.
+#pragma once
+
+#include <boost/program_options/options_description.hpp>
+#include <boost/program_options/variables_map.hpp>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "tilery/arch/chip.hpp"
+
+namespace tilery::tools {
+
+namespace options = boost::program_options;
+
+inline constexpr int kDone = 0;
+inline constexpr int kCheckFailed = 1;
+inline constexpr int kBadInput = 2;
+
+/// Runs `body`, and turns whatever it throws into a message and an exit status.
+int run_tool(std::string_view name, const std::function<int()>& body);
+
+struct Command {
+  std::string name;     ///< as typed, such as "tilery-sim run"
+  std::string operand;  ///< what its one positional argument is, such as "EXE"
+  std::string help;     ///< printed above the options
+  options::options_description flags{"Options", 100};
+};
+
+/// The operand is stored under its own name. Returns nothing once it has answered `--help` or
+/// `--version`. Throws `Error`.
+std::optional<options::variables_map> parse(Command command, std::span<char* const> arguments);
+void print_version();
+
+/// `--chip` and `--set`.
+void add_chip_flags(Command& command);
+Chip chosen_chip(const options::variables_map& given);
+
+}  // namespace tilery::tools

@@ -1,0 +1,183 @@
+#include "sim_run.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <iostream>
+
+#include "command_line.hpp"
+#include "compare.hpp"
+#include "progress_bar.hpp"
+#include "report/workload.hpp"
+#include "safetensors.hpp"
+#include "tilery/tilery.hpp"
+
+namespace tilery::tools {
+namespace {
+
+using safetensors::Tensors;
+
+struct Request {
+  std::string executable;
+  std::vector<std::string> tensors;
+  std::optional<std::string> output;
+  std::optional<std::string> expect;
+  std::optional<double> tolerance;
+  bool timing_only = false;
+};
+
+Command describe_command() {
+  Command command{"tilery-sim run", "EXE",
+                  "Usage: tilery-sim run EXE --tensors FILE... [options]\n"
+                  "       tilery-sim run EXE --timing-only [options]\n\n"
+                  "Runs an executable and prints the report. Tensors are safetensors files, matched\n"
+                  "to its inputs and outputs by name. Exit status: 0 done, 1 the outputs differ from\n"
+                  "--expect, 2 bad input."};
+  add_chip_flags(command);
+  const auto text = [](const char* name) { return options::value<std::string>()->value_name(name); };
+  auto add = command.flags.add_options();
+  add("target", text("NAME")->default_value("sim"), "what runs the executable");
+  add("tensors", options::value<std::vector<std::string>>()->value_name("FILE...")->multitoken(),
+      "the inputs and the weights");
+  add("output,o", text("FILE"), "write the outputs");
+  add("expect", text("FILE"), "compare the outputs with these");
+  add("tolerance", options::value<double>()->value_name("X"),
+      "the largest error over the largest value that passes (3e-4, or 0.05 if a tensor is bf16 or "
+      "fp16)");
+  add("timing-only", "count cycles without computing values");
+  add("json", "print the report as JSON");
+  return command;
+}
+
+Request read_request(const options::variables_map& given) {
+  Request request{.executable = given["EXE"].as<std::string>(),
+                  .timing_only = given.contains("timing-only")};
+  if (given.contains("tensors")) request.tensors = given["tensors"].as<std::vector<std::string>>();
+  if (given.contains("output")) request.output = given["output"].as<std::string>();
+  if (given.contains("expect")) request.expect = given["expect"].as<std::string>();
+  if (given.contains("tolerance")) request.tolerance = given["tolerance"].as<double>();
+  if (request.timing_only && (request.output || request.expect)) {
+    throw Error("--timing-only computes no values, so it cannot go with --output or --expect");
+  }
+  if (request.tolerance && !request.expect) throw Error("--tolerance needs --expect");
+  if (request.tolerance && !(std::isfinite(*request.tolerance) && *request.tolerance >= 0)) {
+    throw Error(fmt::format("--tolerance must be 0 or more, and finite, not {}", *request.tolerance));
+  }
+  return request;
+}
+
+Tensors load_inputs(const std::vector<std::string>& paths, const Program& program) {
+  Tensors all;
+  for (const std::string& path : paths) {
+    Tensors more = safetensors::load(path);
+    all.merge(more);
+    if (more.empty()) continue;
+    throw Error(fmt::format("tensor '{}' is in both '{}' and an earlier file", more.begin()->first, path));
+  }
+  for (const Executable::Tensor& input : program.inputs()) {
+    const auto found = all.find(input.name);
+    if (found == all.end()) {
+      throw Error(fmt::format("no file given with --tensors holds the {} '{}', {}",
+                              input.is_weight ? "weight" : "input", input.name,
+                              to_string(input.type)));
+    }
+    if (found->second.type != input.type) {
+      throw Error(fmt::format("tensor '{}' is {}, but the executable takes {}", input.name,
+                              to_string(found->second.type), to_string(input.type)));
+    }
+  }
+  return all;
+}
+
+Tensors load_expected(const std::string& path, const Program& program) {
+  Tensors expected = safetensors::load(path);
+  for (const Executable::Tensor& output : program.outputs()) {
+    const auto found = expected.find(output.name);
+    if (found == expected.end()) {
+      throw Error(fmt::format("'{}' does not hold the output '{}'", path, output.name));
+    }
+    if (found->second.type.shape != output.type.shape) {
+      throw Error(fmt::format("the output '{}' is {}, but '{}' holds {}", output.name,
+                              to_string(output.type), path, to_string(found->second.type)));
+    }
+  }
+  return expected;
+}
+
+std::vector<Buffer> place_arguments(const Request& request, const Device& device,
+                                    const Program& program, ProgressBar& bar) {
+  std::vector<Buffer> arguments;
+  const Tensors tensors = request.timing_only ? Tensors() : load_inputs(request.tensors, program);
+  const Progress by_tensor = [&](std::string_view phase, int64_t /*done*/, int64_t /*total*/) {
+    bar.show(phase, std::ssize(arguments), std::ssize(program.inputs()));
+    return true;
+  };
+  for (const auto& [name, type, is_weight] : program.inputs()) {
+    try {
+      arguments.push_back(request.timing_only ? device.allocate(type)
+                                              : device.upload(type, tensors.at(name).data, by_tensor));
+    } catch (const Error& error) {
+      throw Error(fmt::format("tensor '{}': {}", name, error.what()));
+    }
+  }
+  return arguments;
+}
+
+Tensors download(const Program& program, const std::vector<Buffer>& buffers, ProgressBar& bar) {
+  Tensors outputs;
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    const auto bytes = std::make_shared<std::vector<std::byte>>(buffers[i].type().bytes());
+    buffers[i].download(*bytes, bar.callback());
+    outputs[program.outputs()[i].name] = {buffers[i].type(), *bytes, bytes};
+  }
+  return outputs;
+}
+
+double default_tolerance(const Program& program) {
+  const auto is_short = [](const Executable::Tensor& tensor) {
+    return tensor.type.dtype == DType::bf16 || tensor.type.dtype == DType::fp16;
+  };
+  const bool any_short = std::ranges::any_of(program.inputs(), is_short) ||
+                         std::ranges::any_of(program.outputs(), is_short);
+  return any_short ? 0.05 : 3e-4;
+}
+
+Report run(const Request& request, const Device& device) {
+  ProgressBar bar;
+  const Program program = device.load(Executable::load(request.executable));
+  const Tensors expected = request.expect ? load_expected(*request.expect, program) : Tensors();
+  const Launch launch = device.launch(program, place_arguments(request, device, program, bar));
+  const std::vector<Buffer> results = launch.wait(bar.callback()).outputs;
+  Report report = launch.report();
+  report.workload =
+      report::with_model(report.workload, std::filesystem::path(request.executable).filename());
+  if (!request.output && !request.expect) return report;
+
+  const Tensors outputs = download(program, results, bar);
+  if (request.output) safetensors::save(*request.output, outputs);
+  if (request.expect) {
+    double error = 0;
+    for (const auto& [name, tensor] : outputs) {
+      error = std::max(error, relative_error(tensor, expected.at(name)));
+    }
+    report.check = {*request.expect, error, request.tolerance.value_or(default_tolerance(program))};
+  }
+  return report;
+}
+
+}  // namespace
+
+int run_executable(std::span<char* const> arguments) {
+  const auto given = parse(describe_command(), arguments);
+  if (!given) return kDone;
+  const Request request = read_request(*given);
+  const Target target = parse_target((*given)["target"].as<std::string>());
+  const Report report =
+      run(request, Device::open(chosen_chip(*given), target, {.timing_only = request.timing_only}));
+  std::cout << (given->contains("json") ? report.to_json() + "\n" : report.to_text());
+  return report.check && !report.check->passed() ? kCheckFailed : kDone;
+}
+
+}  // namespace tilery::tools
