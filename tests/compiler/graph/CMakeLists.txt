@@ -1,0 +1,1 @@
+tilery_test(graph_tests SOURCES *.cpp LIBRARIES Tilery::compiler)

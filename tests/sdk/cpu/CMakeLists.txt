@@ -1,0 +1,1 @@
+tilery_test(cpu_tests SOURCES *.cpp LIBRARIES Tilery::sdk)
