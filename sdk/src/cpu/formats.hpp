@@ -13,11 +13,11 @@
 
 namespace tilery::cpu {
 
-template <typename T>
+template <typename Stored, typename Number = int64_t>
 struct PlainFormat {
-  using Bits = T;
-  static T decode(Bits bits) { return bits; }
-  static Bits encode(T value) { return value; }
+  using Bits = Stored;
+  static Number decode(Bits bits) { return bits; }
+  static Bits encode(Number value) { return static_cast<Bits>(value); }
 };
 
 struct BoolFormat {
@@ -77,7 +77,7 @@ auto element_at(const std::byte* base, int64_t position) {
 template <typename Number, typename Work>
 void with_format(DType dtype, const Work& work) {
   if constexpr (std::is_floating_point_v<Number>) {
-    if (dtype == DType::fp32) work(PlainFormat<float>{});
+    if (dtype == DType::fp32) work(PlainFormat<float, float>{});
     if (dtype == DType::bf16) work(Bf16Format{});
     if (dtype == DType::fp16) work(Fp16Format{});
   } else {
