@@ -56,9 +56,9 @@ int64_t Allocator::free_bytes() const {
 }
 
 void Allocator::refuse(int64_t bytes) const {
-  std::string message =
-      fmt::format("out of device memory: {} bytes are needed, and {} of the DRAM's {} are available",
-                  bytes, free_bytes_, capacity_);
+  std::string message = fmt::format(
+      "out of device memory: {} bytes are needed, and {} of the DRAM's {} are available", bytes,
+      free_bytes_, capacity_);
   if (bytes <= free_bytes_) {
     int64_t largest = 0;
     for (const auto& [offset, size] : holes_) largest = std::max(largest, size);

@@ -42,8 +42,8 @@ Device::Device(std::unique_ptr<arch::Bus> bus) : Device(std::move(bus), Options{
 
 Device::Device(std::unique_ptr<arch::Bus> bus, const Options& options)
     : queue_(std::make_shared<Queue>(std::move(bus), options.ring_entries)),
-      allocator_(std::make_shared<Allocator>(queue_->read_register(arch::Register::dram_capacity))) {
-}
+      allocator_(
+          std::make_shared<Allocator>(queue_->read_register(arch::Register::dram_capacity))) {}
 
 int64_t Device::core_count() const {
   return static_cast<int64_t>(queue_->read_register(arch::Register::core_count));
@@ -94,7 +94,8 @@ Memory Device::load_code(std::span<const std::vector<uint64_t>> cores) {
   constexpr size_t kRangeWords = sizeof(arch::CodeRange) / kWordBytes;
   const auto count = static_cast<size_t>(core_count());
   if (cores.size() > count) {
-    throw Error(fmt::format("there is code for {} cores, but the chip has {}", cores.size(), count));
+    throw Error(
+        fmt::format("there is code for {} cores, but the chip has {}", cores.size(), count));
   }
   std::vector<uint64_t> image(count * kRangeWords);
   for (const auto& words : cores) image.insert(image.end(), words.begin(), words.end());

@@ -134,9 +134,9 @@ void Queue::serve_interrupt() {
 
   const Fault fault = read_fault(*bus_);
   if (!pending_.empty()) retire(std::make_exception_ptr(fault));
-  stopped_ = std::make_exception_ptr(
-      Fault(fmt::format("not run, as the device needs a reset: in an earlier command {}", fault.what()),
-            fault.code(), fault.sites(), fault.value()));
+  stopped_ = std::make_exception_ptr(Fault(
+      fmt::format("not run, as the device needs a reset: in an earlier command {}", fault.what()),
+      fault.code(), fault.sites(), fault.value()));
   fail_all(stopped_);
 }
 

@@ -67,14 +67,16 @@ Tensor read_tensor(const Json& entry, std::span<const std::byte> data) {
                             to_string(type)));
   }
   if (range[1] > std::ssize(data)) {
-    throw Error(fmt::format("it ends at byte {} of {}: the file is truncated", range[1], data.size()));
+    throw Error(
+        fmt::format("it ends at byte {} of {}: the file is truncated", range[1], data.size()));
   }
   return {type, data.subspan(range[0], type.bytes())};
 }
 
 void check_coverage(const Tensors& tensors, std::span<const std::byte> data) {
   std::vector<std::pair<const std::byte*, size_t>> ranges;
-  for (const auto& [name, tensor] : tensors) ranges.emplace_back(tensor.data.data(), tensor.data.size());
+  for (const auto& [name, tensor] : tensors)
+    ranges.emplace_back(tensor.data.data(), tensor.data.size());
   ranges.emplace_back(data.data() + data.size(), 0);
   std::ranges::sort(ranges);
   const std::byte* next = data.data();

@@ -31,9 +31,10 @@ int run(std::span<char* const> arguments) {
   const Executable executable = compile_file((*given)["GRAPH"].as<std::string>(), chip);
   const auto& path = (*given)["output"].as<std::string>();
   executable.save(path);
-  std::cerr << fmt::format("{}: {} for '{}', needing {} of DRAM\n", path,
-                           report::counted(std::ssize(executable.main.kernels), "kernel", "kernels"),
-                           chip.name(), report::si(static_cast<double>(executable.dram_bytes()), "B"));
+  std::cerr << fmt::format(
+      "{}: {} for '{}', needing {} of DRAM\n", path,
+      report::counted(std::ssize(executable.main.kernels), "kernel", "kernels"), chip.name(),
+      report::si(static_cast<double>(executable.dram_bytes()), "B"));
   return kDone;
 }
 

@@ -44,7 +44,8 @@ void ProgressBar::show(std::string_view phase, int64_t done, int64_t total) {
     line += fmt::format(" {} {:3.0f}%", report::bar(share, 30), 100 * share);
   }
   is_drawn = 1;
-  std::cerr << fmt::format("{} {:.1f} s", line, std::chrono::duration<double>(now - start_).count());
+  std::cerr << fmt::format("{} {:.1f} s", line,
+                           std::chrono::duration<double>(now - start_).count());
 }
 
 Progress ProgressBar::callback() {

@@ -29,14 +29,17 @@ struct Request {
 };
 
 Command describe_command() {
-  Command command{"tilery-sim run", "EXE",
-                  "Usage: tilery-sim run EXE --tensors FILE... [options]\n"
-                  "       tilery-sim run EXE --timing-only [options]\n\n"
-                  "Runs an executable and prints the report. Tensors are safetensors files, matched\n"
-                  "to its inputs and outputs by name. Exit status: 0 done, 1 the outputs differ from\n"
-                  "--expect, 2 bad input."};
+  Command command{
+      "tilery-sim run", "EXE",
+      "Usage: tilery-sim run EXE --tensors FILE... [options]\n"
+      "       tilery-sim run EXE --timing-only [options]\n\n"
+      "Runs an executable and prints the report. Tensors are safetensors files, matched\n"
+      "to its inputs and outputs by name. Exit status: 0 done, 1 the outputs differ from\n"
+      "--expect, 2 bad input."};
   add_chip_flags(command);
-  const auto text = [](const char* name) { return options::value<std::string>()->value_name(name); };
+  const auto text = [](const char* name) {
+    return options::value<std::string>()->value_name(name);
+  };
   auto add = command.flags.add_options();
   add("target", text("NAME")->default_value("sim"), "what runs the executable");
   add("tensors", options::value<std::vector<std::string>>()->value_name("FILE...")->multitoken(),
@@ -63,7 +66,8 @@ Request read_request(const options::variables_map& given) {
   }
   if (request.tolerance && !request.expect) throw Error("--tolerance needs --expect");
   if (request.tolerance && !(std::isfinite(*request.tolerance) && *request.tolerance >= 0)) {
-    throw Error(fmt::format("--tolerance must be 0 or more, and finite, not {}", *request.tolerance));
+    throw Error(
+        fmt::format("--tolerance must be 0 or more, and finite, not {}", *request.tolerance));
   }
   return request;
 }
@@ -74,7 +78,8 @@ Tensors load_inputs(const std::vector<std::string>& paths, const Program& progra
     Tensors more = safetensors::load(path);
     all.merge(more);
     if (more.empty()) continue;
-    throw Error(fmt::format("tensor '{}' is in both '{}' and an earlier file", more.begin()->first, path));
+    throw Error(
+        fmt::format("tensor '{}' is in both '{}' and an earlier file", more.begin()->first, path));
   }
   for (const Executable::Tensor& input : program.inputs()) {
     const auto found = all.find(input.name);
@@ -116,8 +121,9 @@ std::vector<Buffer> place_arguments(const Request& request, const Device& device
   };
   for (const auto& [name, type, is_weight] : program.inputs()) {
     try {
-      arguments.push_back(request.timing_only ? device.allocate(type)
-                                              : device.upload(type, tensors.at(name).data, by_tensor));
+      arguments.push_back(request.timing_only
+                              ? device.allocate(type)
+                              : device.upload(type, tensors.at(name).data, by_tensor));
     } catch (const Error& error) {
       throw Error(fmt::format("tensor '{}': {}", name, error.what()));
     }

@@ -219,7 +219,8 @@ ChipFacts ChipFacts::read(const std::string& json) {
 
 bool same_chip(const std::string& a, const std::string& b) {
   // The plain JSON type ignores the order of keys.
-  return a == b || nlohmann::json::parse(a, nullptr, false) == nlohmann::json::parse(b, nullptr, false);
+  return a == b ||
+         nlohmann::json::parse(a, nullptr, false) == nlohmann::json::parse(b, nullptr, false);
 }
 
 std::string describe_inputs(const std::vector<Executable::Tensor>& inputs) {

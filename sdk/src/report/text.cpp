@@ -66,8 +66,9 @@ class Printer {
   [[nodiscard]] std::string accuracy() const {
     if (!report_.check) return "";
     const auto& [name, error, tolerance] = *report_.check;
-    return wrapped("", fmt::format("Error against {}: {:.2g}, {} the tolerance of {:g}.", name, error,
-                                   report_.check->passed() ? "within" : "FAILING", tolerance));
+    return wrapped("",
+                   fmt::format("Error against {}: {:.2g}, {} the tolerance of {:g}.", name, error,
+                               report_.check->passed() ? "within" : "FAILING", tolerance));
   }
 
   [[nodiscard]] std::string particulars() const {
@@ -96,8 +97,9 @@ class Printer {
     const auto row = [&](std::string_view label, int64_t cycles, const std::string& remark) {
       return fmt::format("  {:<14}{:>8}   {}\n", label, duration(cycles), remark);
     };
-    std::string text = row("on the chip", report_.cycles(),
-                           fmt::format("{} cycles at {}", grouped(report_.cycles()), si(chip_.clock, "Hz")));
+    std::string text =
+        row("on the chip", report_.cycles(),
+            fmt::format("{} cycles at {}", grouped(report_.cycles()), si(chip_.clock, "Hz")));
     text += row("end to end", report_.cycles() + report_.transfer_cycles,
                 fmt::format("with {} of inputs and outputs over the host link",
                             amount(report_.transfer_bytes, "B")));
@@ -117,8 +119,9 @@ class Printer {
   [[nodiscard]] std::string work_of(std::string_view name) const {
     const arch::Counters& counters = report_.counters;
     const auto waiting = [&](Counter stall) {
-      return fmt::format("{:.0f}% waiting for other engines",
-                         100 * ratio(counters[stall], report_.cycles()) / static_cast<double>(chip_.cores));
+      return fmt::format(
+          "{:.0f}% waiting for other engines",
+          100 * ratio(counters[stall], report_.cycles()) / static_cast<double>(chip_.cores));
     };
     if (name == "matrix") return rate(report_.flops(), "FLOP");
     if (name == "vector") return rate(counters[Counter::vector_lane_ops], "op");
@@ -131,7 +134,8 @@ class Printer {
     }
     if (name == "network") return rate(counters[Counter::network_bytes], "B");
     if (name == "shared_sram") return rate(counters[Counter::shared_sram_bytes], "B");
-    return fmt::format("{} of {}", rate(report_.dram_bytes(), "B"), si(chip_.dram_bandwidth, "B/s"));
+    return fmt::format("{} of {}", rate(report_.dram_bytes(), "B"),
+                       si(chip_.dram_bandwidth, "B/s"));
   }
 
   [[nodiscard]] std::string utilisation() const {
@@ -168,7 +172,8 @@ class Printer {
       return fmt::format("{:.1f}%", 100 * ratio(cycles, report_.cycles()));
     };
 
-    std::string text = "\nCostliest kernels\n" + row("share", "time", "bound by", "module", "kernel");
+    std::string text =
+        "\nCostliest kernels\n" + row("share", "time", "bound by", "module", "kernel");
     int64_t rest = report_.cycles();
     for (const Report::Kernel& kernel : ranked) {
       const std::string times = kernel.launches > 1 ? fmt::format(" x{}", kernel.launches) : "";

@@ -87,8 +87,8 @@ void Buffer::download(std::span<std::byte> data, const Progress& progress) const
 size_t Buffer::elements_as(DType dtype) const {
   check_has_values(*state_->device);
   if (dtype != type().dtype) {
-    throw Error(fmt::format("cannot download a tensor of {} as {}", to_string(type()),
-                            to_string(dtype)));
+    throw Error(
+        fmt::format("cannot download a tensor of {} as {}", to_string(type()), to_string(dtype)));
   }
   return type().elements();
 }

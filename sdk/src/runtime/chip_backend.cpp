@@ -32,7 +32,8 @@ class ChipProgram : public Runnable {
     Report report;
     report.kernels = kernels_;
     if (arguments.new_weights && !executable_.setup.cores.empty()) {
-      report.setup_cycles = execute(executable_.setup, setup_, command, "set up", progress).cycles();
+      report.setup_cycles =
+          execute(executable_.setup, setup_, command, "set up", progress).cycles();
     }
     // Transfers without data cost what real ones do, whatever the user uploads or downloads.
     for (size_t i = 0; i < arguments.inputs.size(); ++i) {

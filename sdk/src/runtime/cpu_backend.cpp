@@ -11,7 +11,7 @@ namespace {
 
 class CpuStorage : public Storage {
  public:
-  explicit CpuStorage(int64_t bytes) : bytes_(bytes), data_(new (std::nothrow) std::byte[bytes]) {
+  explicit CpuStorage(int64_t bytes) : bytes_(bytes), data_(new(std::nothrow) std::byte[bytes]) {
     if (!data_) throw Error(fmt::format("out of host memory: {} bytes are needed", bytes));
   }
 

@@ -35,7 +35,8 @@ LaunchState::Outcome run(const LaunchState::Request& request, const Progress& pr
     if (program.inputs[i].is_weight) weights.push_back(argument.version);
   }
   for (const Executable::Tensor& tensor : program.outputs) {
-    const auto& output = outcome.outputs.emplace_back(BufferState::allocate(program.device, tensor.type));
+    const auto& output =
+        outcome.outputs.emplace_back(BufferState::allocate(program.device, tensor.type));
     output->version = ++device.last_version;
     arguments.outputs.push_back(output->storage.get());
   }

@@ -15,9 +15,9 @@ namespace tilery {
 /// Encoded programs, and what a runtime must know to launch them.
 ///
 /// Both programs start with the same registers. `r1` is the address of a table of 64-bit addresses:
-/// those of the inputs, then of the outputs. `r2` is the address of `workspace_bytes` that the launch
-/// may overwrite. `r3` is the address of `prepared_bytes` that `setup` writes and `main` reads. All
-/// are aligned to 256 bytes. A launch has all the shared SRAM to itself.
+/// those of the inputs, then of the outputs. `r2` is the address of `workspace_bytes` that the
+/// launch may overwrite. `r3` is the address of `prepared_bytes` that `setup` writes and `main`
+/// reads. All are aligned to 256 bytes. A launch has all the shared SRAM to itself.
 struct Executable {
   static constexpr int kFormatVersion = 1;
   static constexpr int kTableRegister = 1;

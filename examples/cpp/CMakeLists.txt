@@ -1,0 +1,9 @@
+# Each example checks its own result, and so is a test too.
+
+add_executable(linear_layer linear_layer.cpp)
+target_link_libraries(linear_layer PRIVATE Tilery::sdk)
+add_test(NAME Examples.LinearLayer COMMAND linear_layer)
+
+add_executable(bare_driver bare_driver.cpp)
+target_link_libraries(bare_driver PRIVATE Tilery::driver Tilery::simulator Tilery::compiler)
+add_test(NAME Examples.BareDriver COMMAND bare_driver)

@@ -1,0 +1,1 @@
+tilery_test(executable_tests SOURCES *.cpp LIBRARIES Tilery::compiler)

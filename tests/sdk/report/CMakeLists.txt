@@ -1,0 +1,1 @@
+tilery_test(report_tests SOURCES *.cpp LIBRARIES Tilery::sdk)

@@ -1,0 +1,158 @@
+// tilery-cc and tilery-sim, run as a user runs them.
+#include <fmt/core.h>
+#include <pty.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "fails_with.hpp"
+#include "safetensors.hpp"
+#include "scratch_folder.hpp"
+#include "sdk/hand_written.hpp"
+#include "tilery/arch/files.hpp"
+#include "tilery/tilery.hpp"
+
+namespace tilery {
+namespace {
+
+using testing::HasSubstr;
+
+class Tools : public testing::Test {
+ protected:
+  Tools() {
+    test::add_doubled(Chip::load("edge")).save(folder / "add.exe");
+    save_row("x", "x", {1, 2, 3, 4});
+    save_row("w", "w", {10, 20, 30, 40});
+    save_row("y", "y", {21, 42, 63, 84});
+  }
+
+  void save_row(const std::string& file, const std::string& name,
+                const std::vector<float>& values) {
+    safetensors::save(
+        folder / file,
+        {{name, {{DType::fp32, {std::ssize(values)}}, std::as_bytes(std::span(values))}}});
+  }
+
+  /// The exit status.
+  int run(const std::string& command) {
+    const int status = std::system(
+        fmt::format("cd '{}' && '{}'/{} >out 2>err", folder / "", TILERY_TOOLS, command).c_str());
+    out = arch::read_file(folder / "out", "output");
+    err = arch::read_file(folder / "err", "output");
+    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+  }
+
+  void expect_refused(const std::string& command, const std::string& cause) {
+    EXPECT_EQ(run(command), 2) << command;
+    EXPECT_THAT(err, HasSubstr(cause)) << command;
+    EXPECT_EQ(out, "") << command;
+  }
+
+  test::ScratchFolder folder;
+  std::string out;
+  std::string err;
+};
+
+TEST_F(Tools, AnswerHelpAndVersion) {
+  for (const std::string tool :
+       {"tilery-cc", "tilery-sim", "tilery-sim run", "tilery-sim disassemble"}) {
+    EXPECT_EQ(run(tool + " --help"), 0);
+    EXPECT_THAT(out, HasSubstr("Usage: " + tool));
+    EXPECT_EQ(run(tool + " --version"), 0);
+    EXPECT_THAT(out, HasSubstr(std::string(version())));
+  }
+}
+
+TEST_F(Tools, CompileAndRunAGraph) {
+  Graph graph;
+  const Value x = graph.input("x", {DType::fp32, {4}});
+  const Value w = graph.weight("w", {DType::fp32, {4}});
+  graph.output("y", graph.map(MapOp::add, {x, graph.map(MapOp::add, {w, w})}));
+  graph.save(folder / "model.graph");
+  const std::string chip = " --chip tiny --set core.count=2 --set 'clock=1 GHz'";
+  ASSERT_EQ(run("tilery-cc model.graph -o model.exe" + chip), 0) << err;
+  EXPECT_EQ(run("tilery-sim run model.exe --tensors x w --expect y --tolerance 0" + chip), 0)
+      << err;
+  expect_refused("tilery-cc model.graph -o absent/model.exe", "cannot write");
+}
+
+TEST_F(Tools, WriteOutputsAndJsonAlone) {
+  ASSERT_EQ(run("tilery-sim run add.exe --tensors x --tensors w -o result --json"), 0) << err;
+  EXPECT_EQ(err, "");
+  EXPECT_EQ(arch::read_file(folder / "result", "result"), arch::read_file(folder / "y", "y"));
+  const Report valued = Report::from_json(out);
+  ASSERT_EQ(run("tilery-sim run add.exe --timing-only --json"), 0) << err;
+  EXPECT_EQ(Report::from_json(out).end_to_end_seconds(), valued.end_to_end_seconds());
+}
+
+TEST_F(Tools, ExitWithOneWhenTheCheckFails) {
+  save_row("near", "y", {21, 42, 63, 80});
+  EXPECT_EQ(run("tilery-sim run add.exe --tensors x w --expect near"), 1);
+  EXPECT_THAT(out, HasSubstr("Error against near: 0.05, FAILING"));
+  EXPECT_EQ(run("tilery-sim run add.exe --tensors x w --expect near --tolerance 0.06"), 0);
+}
+
+TEST_F(Tools, Disassemble) {
+  EXPECT_EQ(run("tilery-sim disassemble add.exe"), 0);
+  EXPECT_EQ(out, Executable::load(folder / "add.exe").disassemble());
+}
+
+TEST_F(Tools, RefuseBadFlags) {
+  expect_refused("tilery-sim", "give a command");
+  expect_refused("tilery-sim walk add.exe", "'walk'");
+  expect_refused("tilery-sim run", "EXE is missing");
+  expect_refused("tilery-sim run add.exe add.exe", "too many");
+  expect_refused("tilery-sim run add.exe --timing", "--timing");
+  expect_refused("tilery-sim run add.exe --target gpu", "'gpu'");
+  expect_refused("tilery-sim run add.exe --target cpu", "graphs, not executables");
+  expect_refused("tilery-sim run add.exe --timing-only -o result", "no values");
+  expect_refused("tilery-sim run add.exe --tolerance 1", "needs --expect");
+  expect_refused("tilery-sim run add.exe --expect y --tolerance nan", "finite");
+  expect_refused("tilery-cc model.graph", "--output");
+  expect_refused("tilery-cc model.graph -o a --set core.count", "KEY=VALUE");
+  expect_refused("tilery-cc model.graph -o a --set core.cuont=2", "core.count");
+  expect_refused("tilery-cc model.graph -o a --chip egde", "egde");
+}
+
+TEST_F(Tools, RefuseBadFiles) {
+  arch::write_file(folder / "cut.exe", arch::read_file(folder / "add.exe", "").substr(0, 99), "");
+  save_row("short", "x", {1, 2});
+  save_row("short_y", "y", {1, 2});
+  expect_refused("tilery-cc absent.graph -o a", "absent.graph");
+  expect_refused("tilery-cc add.exe -o a", "add.exe");
+  expect_refused("tilery-sim disassemble x", "not a Tilery executable");
+  expect_refused("tilery-sim run cut.exe --timing-only", "truncated");
+  expect_refused("tilery-sim run add.exe --timing-only --chip tiny",
+                 "core.count: 4 in the executable");
+  expect_refused("tilery-sim run add.exe --tensors x", "the weight 'w'");
+  expect_refused("tilery-sim run add.exe --tensors x w x", "'x' is in both");
+  expect_refused("tilery-sim run add.exe --tensors short w", "takes fp32[4]");
+  expect_refused("tilery-sim run add.exe --tensors add.exe", "not a safetensors file");
+  expect_refused("tilery-sim run add.exe --tensors x w --expect x", "the output 'y'");
+  expect_refused("tilery-sim run add.exe --tensors x w --expect short_y", "holds fp32[2]");
+}
+
+TEST_F(Tools, ShowProgressOnATerminalAndStopAtCtrlC) {
+  const std::string endless = folder / "endless.exe";
+  test::add_doubled(Chip::load("edge"), test::spin).save(endless);
+  int terminal = -1;
+  const pid_t child = forkpty(&terminal, nullptr, nullptr, nullptr);
+  ASSERT_GE(child, 0);
+  if (child == 0) {
+    std::signal(SIGINT, SIG_DFL);
+    execl(TILERY_TOOLS "/tilery-sim", "tilery-sim", "run", endless.c_str(), "--timing-only",
+          nullptr);
+    _exit(127);
+  }
+  for (char letter = 0; !out.ends_with("%") && read(terminal, &letter, 1) == 1;) out += letter;
+  EXPECT_THAT(out, HasSubstr("simulate"));
+  EXPECT_EQ(write(terminal, "\x03", 1), 1);
+  int status = 0;
+  waitpid(child, &status, 0);
+  close(terminal);
+  EXPECT_TRUE(WIFSIGNALED(status) && WTERMSIG(status) == SIGINT);
+}
+
+}  // namespace
+}  // namespace tilery
