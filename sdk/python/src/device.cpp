@@ -1,0 +1,96 @@
+#include "tilery/device.hpp"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <cstring>
+
+#include "bindings.hpp"
+#include "interruptible.hpp"
+
+namespace tilery::python {
+namespace {
+
+template <class Byte>
+using ByteArray = nb::ndarray<Byte, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using Bytes = ByteArray<const uint8_t>;
+
+std::span<const std::byte> span_of(const Bytes& bytes) {
+  return std::as_bytes(std::span(bytes.data(), bytes.size()));
+}
+
+bool equal_bytes(const Bytes& a, const Bytes& b) {
+  const nb::gil_scoped_release release;
+  return a.size() == b.size() && (a.size() == 0 || std::memcmp(a.data(), b.data(), a.size()) == 0);
+}
+
+Device open(const Chip& chip, std::string_view target, bool timing_only) {
+  return Device::open(chip, parse_target(target), {.timing_only = timing_only});
+}
+
+Report empty_report(const Device& device) {
+  Report report;
+  report.target = device.target();
+  report.timing_only = device.timing_only();
+  if (device.target() != Target::cpu) report.chip = device.chip().to_json();
+  return report;
+}
+
+Buffer allocate(const Device& device, std::string_view dtype, const Shape& shape,
+                nb::handle observer) {
+  return interruptible(observer, [&](const Progress& progress) {
+    return device.allocate({parse_dtype(dtype), shape}, progress);
+  });
+}
+
+Buffer upload(const Device& device, std::string_view dtype, const Shape& shape, const Bytes& data,
+              nb::handle observer) {
+  return interruptible(observer, [&](const Progress& progress) {
+    return device.upload({parse_dtype(dtype), shape}, span_of(data), progress);
+  });
+}
+
+void download(const Buffer& buffer, const ByteArray<uint8_t>& data, nb::handle observer) {
+  interruptible(observer, [&](const Progress& progress) {
+    buffer.download(std::as_writable_bytes(std::span(data.data(), data.size())), progress);
+  });
+}
+
+Program compile_graph(const Device& device, const Graph& graph, nb::handle observer) {
+  return interruptible(observer,
+                       [&](const Progress& progress) { return device.compile(graph, progress); });
+}
+
+std::pair<std::vector<Buffer>, Report> run(const Device& device, const Program& program,
+                                           const std::vector<Buffer>& arguments,
+                                           nb::handle observer) {
+  return interruptible(observer, [&](const Progress& progress) {
+    const Launch launch = device.launch(program, arguments);
+    std::vector<Buffer> outputs = launch.wait(progress).outputs;
+    return std::pair(std::move(outputs), launch.report());
+  });
+}
+
+}  // namespace
+
+void bind_device(nb::module_& module) {
+  using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+  module.def("equal_bytes", &equal_bytes);
+  const nb::class_<Executable> executable(module, "Executable");
+  nb::class_<Program>(module, "Program")
+      .def("executable", &Program::executable, nb::rv_policy::copy);
+  nb::class_<Buffer>(module, "Buffer").def("download", &download);
+  nb::class_<Device>(module, "Device")
+      .def_static("open", &open, WithoutGil())
+      .def("empty_report", &empty_report)
+      .def("allocate", &allocate)
+      .def("upload", &upload)
+      .def("compile", &compile_graph)
+      .def("load", &Device::load, WithoutGil())
+      .def("run", &run);
+}
+
+}  // namespace tilery::python

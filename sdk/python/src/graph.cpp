@@ -1,0 +1,102 @@
+// Values cross as their ids, and types and operations by name.
+#include "tilery/compiler/graph.hpp"
+
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings.hpp"
+#include "tilery/arch/error.hpp"
+
+template <>
+struct nanobind::detail::type_caster<tilery::Value> {
+  NB_TYPE_CASTER(tilery::Value, const_name("int"))
+
+  bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    return try_cast(source, value.id);
+  }
+  static handle from_cpp(tilery::Value source, rv_policy /*policy*/,
+                         cleanup_list* /*cleanup*/) noexcept {
+    return PyLong_FromLong(source.id);
+  }
+};
+
+namespace tilery::python {
+namespace {
+
+using Axes = std::vector<int64_t>;
+using Name = std::string_view;
+
+MapOp map_op(Name wanted) {
+#define X(name, ...) \
+  if (wanted == #name) return MapOp::name;
+  TILERY_MAP_OPS(X)
+#undef X
+  throw Error("no elementwise operation is called " + std::string(wanted));
+}
+
+ReduceOp reduce_op(Name wanted) {
+  for (const ReduceOp op : {ReduceOp::sum, ReduceOp::max, ReduceOp::min}) {
+    if (to_string(op) == wanted) return op;
+  }
+  throw Error("no reduction is called " + std::string(wanted));
+}
+
+Value view(Graph& graph, Value source, const Shape& shape,
+           const std::vector<std::pair<int64_t, Axes>>& index, double fill) {
+  std::vector<AffineIndex> affine;
+  affine.reserve(index.size());
+  for (const auto& [offset, steps] : index) affine.push_back({offset, steps});
+  return graph.view(source, shape, affine, fill);
+}
+
+}  // namespace
+
+void bind_graph(nb::module_& module) {
+  nb::class_<Graph>(module, "Graph")
+      .def(nb::init<>())
+      .def("input",
+           [](Graph& graph, const std::string& name, Name dtype, const Shape& shape) {
+             return graph.input(name, {parse_dtype(dtype), shape});
+           })
+      .def("weight",
+           [](Graph& graph, const std::string& name, Name dtype, const Shape& shape) {
+             return graph.weight(name, {parse_dtype(dtype), shape});
+           })
+      .def("output", &Graph::output)
+      .def("set_source", &Graph::set_source)
+      .def("view", &view)
+      .def("reshape", &Graph::reshape)
+      .def("permute", &Graph::permute)
+      .def("broadcast", &Graph::broadcast)
+      .def("constant",
+           [](Graph& graph, double value, Name dtype, const Shape& shape) {
+             return graph.constant(value, {parse_dtype(dtype), shape});
+           })
+      .def("iota", [](Graph& graph, int64_t axis, Name dtype,
+                      const Shape& shape) { return graph.iota(axis, {parse_dtype(dtype), shape}); })
+      .def("map",
+           [](Graph& graph, Name op, const std::vector<Value>& operands) {
+             return graph.map(map_op(op), operands);
+           })
+      .def("cast", [](Graph& graph, Value x, Name to) { return graph.cast(x, parse_dtype(to)); })
+      .def("bitcast",
+           [](Graph& graph, Value x, Name to) { return graph.bitcast(x, parse_dtype(to)); })
+      .def("reduce", [](Graph& graph, Name op, Value x,
+                        const Axes& axes) { return graph.reduce(reduce_op(op), x, axes); })
+      .def("contract", &Graph::contract)
+      .def("gather", &Graph::gather)
+      .def("scan", [](Graph& graph, Name op, Value x,
+                      int64_t axis) { return graph.scan(reduce_op(op), x, axis); })
+      .def("concatenate", &Graph::concatenate)
+      .def("type",
+           [](const Graph& graph, Value x) {
+             const TensorType& type = graph.type(x);
+             return std::pair(to_string(type.dtype), type.shape);
+           })
+      .def("to_text", &Graph::to_text)
+      .def("save", &Graph::save);
+}
+
+}  // namespace tilery::python

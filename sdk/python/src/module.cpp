@@ -1,0 +1,38 @@
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings.hpp"
+#include "tilery/tilery.hpp"
+
+namespace tilery::python {
+
+void bind_chip(nb::module_& module) {
+  nb::class_<Chip>(module, "Chip")
+      .def_static("load", &Chip::load)
+      .def_static("presets", &Chip::presets)
+      .def("replace", &Chip::replace)
+      .def_prop_ro("name", &Chip::name)
+      .def("to_toml", &Chip::to_toml)
+      .def("to_json", &Chip::to_json);
+}
+
+}  // namespace tilery::python
+
+NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
+  using namespace tilery;
+  using namespace tilery::python;
+
+  // Dynamo's caches hold compiled programs until after the interpreter has shut down.
+  nb::set_leak_warnings(false);
+  const nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
+  error.attr("__module__") = "tilery";
+  error.attr("__doc__") = "Every failure Tilery reports. The message names the cause.";
+  const nb::exception<OutOfMemory> out_of_memory(module, "OutOfMemory", error);
+
+  module.attr("version") = std::string(version());
+  bind_chip(module);
+  bind_graph(module);
+  bind_report(module);
+  bind_device(module);
+}

@@ -1,0 +1,5 @@
+import sys
+
+from tilery._cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,69 @@
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from tilery import _native
+from tilery._native import Error
+
+ChipLike: TypeAlias = "Chip | str | os.PathLike[str]"
+
+DEFAULT_CHIP = "edge"
+
+
+class Chip:
+    """An immutable, validated chip description. Get one from `Chip.load`."""
+
+    def __init__(self, native: _native.Chip) -> None:
+        if not isinstance(native, _native.Chip):
+            raise TypeError("use Chip.load(name_or_path) to make a chip")
+        self._native = native
+
+    @staticmethod
+    def load(chip: ChipLike) -> Chip:
+        """The chip of a preset's name or a chip file's path. A `Chip` is returned as it is."""
+        if isinstance(chip, Chip):
+            return chip
+        if not isinstance(chip, str | os.PathLike):
+            raise Error(f"a chip is a preset's name, a path or a tilery.Chip, not {chip!r}")
+        return Chip(_native.Chip.load(os.fspath(chip)))
+
+    @staticmethod
+    def presets() -> list[str]:
+        """The names that `load` knows."""
+        return _native.Chip.presets()
+
+    def replace(self, settings: Mapping[str, object]) -> Chip:
+        """A copy with some dotted keys changed: `{"core.count": 1, "clock": "1.2 GHz"}`."""
+        texts = {
+            str(key): value if isinstance(value, str) else json.dumps(value, default=str).strip('"')
+            for key, value in settings.items()
+        }
+        return Chip(self._native.replace(texts))
+
+    @property
+    def name(self) -> str:
+        return self._native.name
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every key, nested, in SI units, plus `peak_flops` by type and `dram_bandwidth`."""
+        description: dict[str, Any] = json.loads(self._native.to_json())
+        return description
+
+    def to_toml(self) -> str:
+        """A chip file with every key, which loads to an equal chip."""
+        return self._native.to_toml()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Chip) and self.to_toml() == other.to_toml()
+
+    def __hash__(self) -> int:
+        return hash(self.to_toml())
+
+    def __deepcopy__(self, memo: object) -> Chip:
+        return self
+
+    def __repr__(self) -> str:
+        return f"<tilery.Chip {self.name}>"

@@ -1,0 +1,50 @@
+"""`tilery chips`."""
+
+import argparse
+import json
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+from tilery._chip import Chip
+from tilery._cli.flags import chosen_chip
+
+
+def _size(count: int) -> str:
+    for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if count >= scale:
+            return f"{count / scale:.4g} {unit}"
+    return f"{count} B" if count else "none"
+
+
+def _summary(chip: dict[str, Any]) -> dict[str, str]:
+    core, dram = chip["core"], chip["dram"]
+    return {
+        "cores": str(core["count"]),
+        "arrays per core": "{count} of {rows}x{columns}".format(**core["matrix"]),
+        "vector lanes per core": str(core["vector"]["lanes"]),
+        "clock": f"{chip['clock'] / 1e9:.4g} GHz",
+        "peak bf16": f"{chip['peak_flops'].get('bf16', 0) / 1e12:.4g} TFLOP/s",
+        "scratchpad per core": _size(core["scratchpad"]["size"]),
+        "shared SRAM": _size(chip["shared_sram"]["size"]),
+        "DRAM": f"{_size(dram['capacity'])} {dram['kind']}",
+        "DRAM bandwidth": f"{chip['dram_bandwidth'] / 1e9:.4g} GB/s",
+    }
+
+
+def describe_chips(arguments: argparse.Namespace) -> str:
+    if arguments.chip is not None:
+        chip = chosen_chip(arguments)
+        return json.dumps(chip.to_dict(), indent=2) if arguments.json else chip.to_toml().rstrip()
+    chips = {name: chosen_chip(arguments, name).to_dict() for name in Chip.presets()}
+    if arguments.json:
+        return json.dumps(chips, indent=2)
+    summaries = [_summary(chip) for chip in chips.values()]
+    table = Table("", *chips, box=None, pad_edge=False)
+    for fact in summaries[0]:
+        table.add_row(fact, *(summary[fact] for summary in summaries))
+    console = Console(width=100, color_system=None)
+    with console.capture() as printed:
+        console.print(table)
+    return "\n".join(line.rstrip() for line in printed.get().splitlines())

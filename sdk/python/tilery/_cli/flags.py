@@ -1,0 +1,144 @@
+"""The command line's grammar. It needs no PyTorch, so help and mistakes come at once."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn
+
+from tilery import __version__
+from tilery._chip import DEFAULT_CHIP, Chip
+from tilery._native import Error
+
+# The spellings of each type, and PyTorch's.
+_FLOATS = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
+_FLOATS |= {name: name for name in _FLOATS.values()}
+_DTYPES = _FLOATS | {name: name for name in ("int64", "int32", "int16", "int8", "uint8", "bool")}
+
+_MODEL_HELP = (
+    "mlp, resnet18, resnet50, bert-base, gpt2, llama3-8b, llama3-70b, timm:NAME, "
+    "hf:NAME_OR_FOLDER, FILE.pt2, or FILE.py:FUNCTION returning (model, args or kwargs)"
+)
+
+
+@dataclass(frozen=True)
+class InputFlag:
+    name: str
+    shape: list[int]
+    dtype: str | None
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        raise Error(f"{message} (see `{self.prog} --help`)")
+
+
+def _positive(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", text) or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 to 999999999")
+    return int(text)
+
+
+def _one_chip(text: str) -> int:
+    if _positive(text) != 1:
+        raise argparse.ArgumentTypeError("this version simulates one chip")
+    return 1
+
+
+def _dtype(text: str, names: dict[str, str] = _FLOATS) -> str:
+    if text not in names:
+        raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(names)}")
+    return names[text]
+
+
+def _setting(text: str) -> tuple[str, str]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not (key and equals and value):
+        raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE, such as core.count=2")
+    if key.startswith(("cost.", "compiler.")):
+        raise argparse.ArgumentTypeError(f"{key} is reserved; this version has only chip keys")
+    return key, value
+
+
+def _input(text: str) -> InputFlag:
+    match = re.fullmatch(r"(\w+)=([0-9]+(?:x[0-9]+)*)(?::(\w+))?", text)
+    if match is None:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not NAME=SHAPE[:TYPE], such as x=1x512:int64"
+        )
+    name, shape, dtype = match.groups()
+    return InputFlag(
+        name, [_positive(n) for n in shape.split("x")], dtype and _dtype(dtype, _DTYPES)
+    )
+
+
+def _add_model(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help=_MODEL_HELP)
+    add("--dtype", type=_dtype, metavar="fp32|bf16|fp16", help="of weights and activations")
+    add("--batch", type=_positive, metavar="N", help="the length of every input's first axis")
+    add(
+        "--input",
+        type=_input,
+        action="append",
+        default=[],
+        metavar="NAME=1x512:int64",
+        help="give an input this shape and, optionally, type; may be repeated",
+    )
+
+
+def _add_settings(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--set",
+        type=_setting,
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="change a key of the chip; may be repeated",
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON and nothing else")
+
+
+def _add_chip(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--chip", default=DEFAULT_CHIP, metavar="NAME|FILE", help="default: %(default)s")
+    add("--num-chips", type=_one_chip, default=1, metavar="1", help="only 1 in this version")
+    _add_settings(parser)
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="tilery", description="Run PyTorch models on a simulated ML chip.")
+    parser.add_argument("--version", action="version", version=f"tilery {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary)
+
+    run = command("run", "run a model, check its outputs against eager PyTorch, and report")
+    _add_model(run)
+    _add_chip(run)
+    run.add_argument("--target", default="sim", choices=["sim", "cpu"], help="default: sim")
+    run.add_argument("--strict", action="store_true", help="refuse to leave work to the host")
+
+    estimate = command("estimate", "time a model without its weights")
+    _add_model(estimate)
+    _add_chip(estimate)
+
+    export = command("export", "write a model's graph, weights, sample inputs and their outputs")
+    _add_model(export)
+    export.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
+
+    chips = command("chips", "list the presets, or print every key of one chip")
+    chips.add_argument("chip", nargs="?", metavar="NAME|FILE")
+    _add_settings(chips)
+    return parser
+
+
+def chosen_chip(arguments: argparse.Namespace, name: str | None = None) -> Chip:
+    chip = Chip.load(name or arguments.chip)
+    return chip.replace(dict(arguments.set)) if arguments.set else chip

@@ -1,0 +1,54 @@
+"""Exit status: 0 done, 1 a check failed, 2 bad input, 130 interrupted."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from tilery import _progress
+from tilery._cli.chips import describe_chips
+from tilery._cli.flags import chosen_chip, make_parser
+from tilery._native import Error
+
+
+def _say(kind: str, message: object) -> None:
+    print(f"tilery: {kind}: {' '.join(str(message).split())}", file=sys.stderr)
+
+
+def _perform(arguments: argparse.Namespace) -> tuple[str, int]:
+    """What to print, and the exit status."""
+    if arguments.command == "chips":
+        return describe_chips(arguments), 0
+    chip = None if arguments.command == "export" else chosen_chip(arguments)
+    _progress.observe("load")
+    from tilery._cli import models  # takes seconds, for PyTorch
+
+    with models.plain_errors():
+        if chip is None:
+            return models.export(arguments), 0
+        return (models.run if arguments.command == "run" else models.estimate)(arguments, chip)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        arguments = make_parser().parse_args(argv)
+        # Whatever a model prints must not spoil the JSON.
+        with contextlib.redirect_stdout(sys.stderr), warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+            with _progress.shown(after_seconds=0):
+                text, status = _perform(arguments)
+        print(text, flush=True)
+    except Error as error:
+        _say("error", error)
+        return 2
+    except KeyboardInterrupt:
+        print("tilery: interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # the reader has seen enough; keep Python from flushing again
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return status

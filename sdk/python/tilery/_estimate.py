@@ -1,0 +1,25 @@
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tilery._chip import DEFAULT_CHIP, Chip, ChipLike
+from tilery._report import Report
+
+
+def estimate(
+    model: Callable[..., Any],
+    args: Any = (),
+    kwargs: Mapping[str, Any] | None = None,
+    chip: ChipLike = DEFAULT_CHIP,
+) -> Report:
+    """Times one inference, `model(*args, **kwargs)`, on `chip` without computing any values.
+
+    The model and its inputs may be on PyTorch's meta device. `args` may be a single tensor. If an
+    operator would run on the host or PyTorch cannot capture the whole call, the report says so and
+    its `complete` is false.
+    """
+    from tilery._torch.whole_model import estimate_call
+
+    positional = tuple(args) if isinstance(args, tuple | list) else (args,)
+    return estimate_call(model, positional, dict(kwargs or {}), Chip.load(chip))

@@ -1,0 +1,1 @@
+"""What MODEL can name on the command line."""

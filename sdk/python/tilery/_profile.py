@@ -1,0 +1,71 @@
+"""Adding up launches."""
+
+from __future__ import annotations
+
+import threading
+import warnings
+from types import TracebackType
+
+from tilery import _native
+from tilery._native import Error
+from tilery._report import Report
+
+_lock = threading.Lock()
+_open: dict[Profile, int] = {}  # and the thread that opened each
+
+
+class Profile:
+    """The launches of a `with tilery.profile()` block."""
+
+    def __init__(self) -> None:
+        self._sum: _native.Report | None = None
+        self._conflict: Error | None = None
+
+    @property
+    def report(self) -> Report:
+        """The sum so far. Raises `Error` if the launches were on different chips or targets."""
+        if self._conflict is not None:
+            raise Error(f"{self._conflict}; use a profile for each")
+        return Report(self._sum or _native.Report())
+
+    def __enter__(self) -> Profile:
+        with _lock:
+            _open[self] = threading.get_ident()
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        with _lock:
+            _open.pop(self, None)
+        if kind is None and self._sum is None:
+            warnings.warn(
+                'nothing ran through Tilery in this profile: was the model compiled with backend="tilery", '
+                "and did PyTorch capture it? With fullgraph=True it says why it did not.",
+                stacklevel=2,
+            )
+
+    def _add(self, report: _native.Report) -> None:
+        try:
+            self._sum = (self._sum or _native.Report()) + report
+        except Error as error:  # the model's own call should not fail for this
+            self._conflict = error
+
+
+def profile() -> Profile:
+    """A context manager that adds up every launch made inside its block.
+
+    Profiles nest. A thread with a profile of its own counts only there; the launches of any other
+    thread, such as a worker, count in every open profile.
+    """
+    return Profile()
+
+
+def record(report: _native.Report) -> None:
+    with _lock:
+        own = [run for run, thread in _open.items() if thread == threading.get_ident()]
+        for run in own or _open:
+            run._add(report)

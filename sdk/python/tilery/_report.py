@@ -1,0 +1,32 @@
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from tilery import _native
+
+
+class Report:
+    """What ran and what it took. Print it, or read `to_dict`; docs/report.md explains each number."""
+
+    def __init__(self, native: _native.Report) -> None:
+        self._native = native
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report as plain data, in SI units."""
+        report: dict[str, Any] = json.loads(self._native.to_json())
+        return report
+
+    def __str__(self) -> str:
+        return self._native.to_text().rstrip("\n")
+
+    __repr__ = __str__
+
+
+def describe_workload(report: _native.Report, **facts: object) -> None:
+    report.workload = json.dumps(json.loads(report.workload) | facts)
+
+
+def mark_incomplete(report: _native.Report, reason: str) -> None:
+    report.unseen_work = True
+    report.notes = [*report.notes, reason]

@@ -1,0 +1,1 @@
+"""The PyTorch front end: Dynamo graphs in, launches out."""

@@ -1,0 +1,111 @@
+"""From Dynamo's graph to functional ATen graphs, through AOTAutograd."""
+
+from __future__ import annotations
+
+import enum
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import fx
+from torch._decomp import core_aten_decompositions
+from torch._dynamo.backends.common import aot_autograd
+
+from tilery._torch.lowerings.attention import keep_attention_whole
+from tilery._torch.nodes import aten, plain_path
+
+
+class Role(enum.Enum):
+    INPUT = enum.auto()
+    WEIGHT = enum.auto()
+    FLOAT = enum.auto()  # a Python float, which Dynamo passes as a float64 tensor with no axes
+
+
+@dataclass(frozen=True)
+class Argument:
+    name: str
+    role: Role = Role.INPUT
+
+
+@dataclass(frozen=True)
+class AtenGraph:
+    """A graph that changes none of its arguments."""
+
+    module: fx.GraphModule
+    arguments: dict[fx.Node, Argument]
+    # The first results are new values for these arguments, which AOTAutograd copies into them.
+    mutated: Sequence[int] = ()
+
+    @property
+    def results(self) -> Sequence[Any]:
+        results: Sequence[Any] = self.module.graph.output_node().args[0]  # type: ignore[assignment]
+        return results
+
+
+Runner = Callable[[Sequence[Any]], Sequence[Any]]
+
+
+@functools.cache
+def _decompositions() -> dict[Any, Callable[..., Any]]:
+    table = dict(core_aten_decompositions())
+    for kept in (
+        aten._scaled_dot_product_flash_attention_for_cpu.default,  # has a lowering
+        aten.bernoulli.default,  # its decomposition draws other numbers than eager
+        aten.take.default,  # its decomposition raises on valid input
+    ):
+        table.pop(kept, None)
+    return table
+
+
+def _describe(node: fx.Node) -> Argument:
+    """Names a weight as in the model's `state_dict`, and anything else as the caller did."""
+    passed = node.meta.get("grapharg")
+    if passed is None or passed.source is None:
+        return Argument(node.name)
+    source = passed.source.name
+    path = plain_path(source() if callable(source) else source)
+    if passed.pass_arg_as_tensor:
+        return Argument(path, Role.FLOAT)
+    if node.meta.get("tensor_dict", {}).get("_dynamo_static_input_type"):
+        return Argument(path.partition(".")[2] or path, Role.WEIGHT)
+    return Argument(path.removeprefix("kwargs."))
+
+
+def compile_aten(
+    module: fx.GraphModule, example_inputs: Sequence[Any], build: Callable[[AtenGraph], Runner]
+) -> Callable[..., Any]:
+    """A Dynamo back end that leaves each ATen graph, forward or backward, to `build`."""
+    described = [_describe(node) for node in module.graph.find_nodes(op="placeholder")]
+
+    def forward(aten_module: fx.GraphModule, _: object) -> Runner:
+        placeholders = aten_module.graph.find_nodes(op="placeholder")
+        metadata = torch._guards.TracingContext.get().fw_metadata
+        assert metadata is not None
+        mutated = metadata.mutated_inp_runtime_indices
+        arguments = {}
+        for position, node in enumerate(placeholders):
+            origin = getattr(node.meta.get("desc"), "idx", None)
+            argument = Argument(node.name) if origin is None else described[origin]
+            # What changes at every call is no weight: work on it must be counted every time.
+            arguments[node] = Argument(argument.name) if position in mutated else argument
+        return _boxed(build(AtenGraph(aten_module, arguments, mutated)))
+
+    def backward(aten_module: fx.GraphModule, _: object) -> Runner:
+        placeholders = aten_module.graph.find_nodes(op="placeholder")
+        return _boxed(build(AtenGraph(aten_module, {n: Argument(n.name) for n in placeholders})))
+
+    keep_attention_whole(module)
+    backend = aot_autograd(
+        fw_compiler=forward, bw_compiler=backward, decompositions=_decompositions()
+    )
+    return backend(module, example_inputs)
+
+
+def _boxed(runner: Runner) -> Runner:
+    def call(arguments: Sequence[Any]) -> Sequence[Any]:
+        return runner(arguments)
+
+    call._boxed_call = True  # type: ignore[attr-defined]
+    return call

@@ -1,0 +1,125 @@
+"""Running an ATen graph: a plan for each shape it meets, and a report for each call."""
+
+from __future__ import annotations
+
+import threading
+import warnings
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import fx
+from torch.utils._pytree import tree_map_only
+
+from tilery import _native, _progress
+from tilery._native import Error
+from tilery._profile import record
+from tilery._report import describe_workload
+from tilery._torch.capture import AtenGraph, Role
+from tilery._torch.nodes import is_item, is_scalar, is_view, operator_name
+from tilery._torch.plan import Plan
+from tilery._torch.runtime import Runtime
+from tilery._torch.segment import Context
+from tilery._torch.stages import Stage, Values, constants, evaluate, split_into_stages
+from tilery._torch.tensors import DTYPES, Layout
+
+# Of a stage's plans, most recent first: how many keep their executables, and their device memory.
+_CACHED_PLANS = 256
+_LOADED_PLANS = 4
+
+
+class NeedsValuesError(Error):
+    """A run without values reached work whose shape depends on them."""
+
+
+def explain(host_ops: Mapping[str, str]) -> str:
+    return ", ".join(f"{name} ({reason})" for name, reason in host_ops.items())
+
+
+def cut_reason(stage: Stage) -> dict[str, str]:
+    return {operator_name(stage.cut): "it needs values on the host"} if stage.cut else {}
+
+
+class Executor:
+    def __init__(self, graph: AtenGraph, runtime: Runtime, strict: bool = False) -> None:
+        self._graph, self._runtime, self._strict = graph, runtime, strict
+        self._constants = constants(graph)
+        self._stages: list[tuple[Stage, dict[Hashable, Plan]]] = [
+            (stage, {}) for stage in split_into_stages(graph)
+        ]
+        self._warned: set[str] = set()
+        self._lock = threading.Lock()
+
+    def __call__(self, arguments: Sequence[Any]) -> Sequence[Any]:
+        values = self._constants | dict(zip(self._graph.arguments, arguments, strict=True))
+        reports = [self._heading(values)]
+        try:
+            with _progress.shown(), torch.no_grad():
+                for stage, plans in self._stages:
+                    self._run(stage, self._plan(stage, plans, values), values, reports)
+        finally:
+            record(sum(reports[1:], reports[0]))
+        results = list(fx.map_arg(self._graph.results, values.__getitem__))
+        if self._runtime.timing_only:  # the caller's tensors keep their values
+            results[: len(self._graph.mutated)] = [arguments[i] for i in self._graph.mutated]
+        return results
+
+    def _heading(self, values: Values) -> _native.Report:
+        """A report of no launches that says what was asked for."""
+        runtime = self._runtime
+        inputs = [
+            {"name": a.name, "dtype": DTYPES.get(x.dtype, str(x.dtype)), "shape": list(x.shape)}
+            for node, a in self._graph.arguments.items()
+            if a.role is Role.INPUT and isinstance(x := values[node], torch.Tensor)
+        ]
+        shapes: list[Any] = [entry["shape"] for entry in inputs if entry["shape"]]
+        options = {"chip": runtime.chip.name, "target": runtime.target, "strict": self._strict}
+        report = runtime.device.empty_report()
+        describe_workload(
+            report, inputs=inputs, batch=shapes[0][0] if shapes else 1, options=options
+        )
+        return report
+
+    def _plan(self, stage: Stage, plans: dict[Hashable, Plan], values: Values) -> Plan:
+        signature = stage.signature(values)
+        with self._lock:
+            plan = plans.pop(signature, None)
+            if plan is None:
+                context = Context(stage.examples(values), self._graph.arguments, stage.varying)
+                plan = Plan(stage.nodes, context)
+            plans[signature] = plan
+            if len(plans) > _LOADED_PLANS:
+                for stale in list(plans.values())[-_LOADED_PLANS - 1].rounds:
+                    self._runtime.unload(stale.segment)
+            if len(plans) > _CACHED_PLANS:
+                del plans[next(iter(plans))]
+        return plan
+
+    def _run(self, stage: Stage, plan: Plan, values: Values, reports: list[_native.Report]) -> None:
+        host_ops = plan.host_ops | cut_reason(stage)
+        self._admit(host_ops)
+        reports[0].host_ops = list(dict.fromkeys([*reports[0].host_ops, *host_ops]))
+        values |= plan.constants
+        for current in plan.rounds:
+            for node in current.host_steps:
+                values[node] = self._on_host(node, plan, values)
+            if current.segment.outputs:
+                reports.append(self._runtime.launch(current.segment, values))
+        if stage.cut is not None:
+            if self._runtime.timing_only:
+                raise NeedsValuesError(f"what follows {operator_name(stage.cut)} depends on values")
+            values[stage.cut] = evaluate(stage.cut, values)
+
+    def _on_host(self, node: fx.Node, plan: Plan, values: Values) -> Any:
+        if self._runtime.timing_only and not (is_view(node) or is_item(node) or is_scalar(node)):
+            example = plan.context.examples[node]
+            return tree_map_only(torch.Tensor, lambda x: Layout.of(x).empty().zero_(), example)
+        return evaluate(node, values)
+
+    def _admit(self, host_ops: Mapping[str, str]) -> None:
+        if host_ops and self._strict:
+            raise Error(f"strict is set, and the chip cannot run {explain(host_ops)}")
+        new = {name: reason for name, reason in host_ops.items() if name not in self._warned}
+        if new:
+            self._warned.update(new)
+            warnings.warn(f"Tilery leaves to the host, untimed: {explain(new)}", stacklevel=1)

@@ -1,0 +1,18 @@
+"""ATen operators as compositions of the graph's primitives, a file for each family."""
+
+from tilery._torch.lowerings import (  # noqa: F401 (importing a family registers it)
+    activations,
+    attention,
+    convolution,
+    creation,
+    indexing,
+    matmul,
+    norms,
+    pointwise,
+    pooling,
+    reductions,
+    views,
+)
+from tilery._torch.lowerings.registry import Call, lower
+
+__all__ = ["Call", "lower"]

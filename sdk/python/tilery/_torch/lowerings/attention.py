@@ -1,0 +1,116 @@
+"""Scaled dot-product attention, kept whole: two contractions around a softmax."""
+
+import math
+import string
+from typing import Any
+
+import torch
+from torch import fx
+from torch.nn.functional import scaled_dot_product_attention
+
+from tilery._array import Array, iota, require
+from tilery._torch.lowerings.registry import Call, aten, lowers
+
+
+def _eager_attention(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attn_mask: torch.Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> torch.Tensor:
+    return scaled_dot_product_attention(
+        query, key, value, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
+    )
+
+
+torch.library.custom_op("tilery::attention", _eager_attention, mutates_args=()).register_fake(
+    _eager_attention
+)
+
+
+def keep_attention_whole(module: fx.GraphModule) -> None:
+    """Hides attention in Dynamo's graph from AOTAutograd, which would take it apart.
+
+    Calls that need gradients, autocasting or random numbers are left to PyTorch.
+    """
+    for node in module.graph.find_nodes(op="call_function", target=scaled_dot_product_attention):
+        result = node.meta["example_value"]
+        dropout = node.args[4] if len(node.args) > 4 else node.kwargs.get("dropout_p", 0)
+        inputs: list[Any] = [n.meta.get("example_value") for n in node.all_input_nodes]
+        plain = all(
+            isinstance(x, torch.Tensor) and x.dtype in (result.dtype, torch.bool) for x in inputs
+        )
+        if plain and dropout == 0 and not result.requires_grad:
+            node.target = torch.ops.tilery.attention.default
+    module.recompile()
+
+
+def _for_each_head(x: Array, batch: tuple[int, ...]) -> Array:
+    """Broadcasts keys or values, repeating each head for the group of queries that shares it."""
+    if x.rank > 2 and 1 < x.shape[-3] < batch[-1]:
+        *outer, heads, length, depth = x.shape
+        grouped = [*outer, heads, batch[-1] // heads, length, depth]
+        x = x.unreduce(grouped, [x.rank - 2]).reshape([*outer, batch[-1], length, depth])
+    return x.broadcast([*batch, *x.shape[-2:]])
+
+
+def _attend(
+    call: Call,
+    operands: tuple[Array, Array, Array],
+    mask: Array | None,
+    is_causal: bool,
+    scale: float | None,
+) -> tuple[Array, Array]:
+    """The result, and the logarithm of each row's sum of exponentials."""
+    query, key, value = (_for_each_head(x, call.shape[:-2]) for x in operands)
+    require(query.shape[-1], "heads of no depth")
+    b, keys = string.ascii_lowercase[: query.rank - 2], [query.rank - 1]
+    scores = query.contract(f"{b}qx,{b}kx->{b}qk", key)
+    scores *= query.shape[-1] ** -0.5 if scale is None else scale
+    if is_causal:
+        rows, columns = (iota(call.graph, scores.shape, query.rank - back) for back in (2, 1))
+        scores = (columns <= rows).where(scores, -math.inf)
+    if mask is not None:
+        scores = scores + mask.cast("fp32") if mask.is_float else mask.where(scores, -math.inf)
+    # A row with every key masked gives zeros, as in eager PyTorch.
+    largest = scores.reduce("max", keys)
+    largest = largest.eq(-math.inf).where(0, largest)
+    weights = (scores - largest.unreduce(scores.shape, keys)).map("exp")
+    total = weights.reduce("sum", keys)
+    total = total.eq(0).where(1, total)
+    result = weights.cast(value.dtype).contract(f"{b}qk,{b}kx->{b}qx", value)
+    return result * (1 / total).unreduce(result.shape, keys), largest + total.map("log")
+
+
+@lowers(torch.ops.tilery.attention)
+def attention(
+    call: Call,
+    query: Array,
+    key: Array,
+    value: Array,
+    mask: Array | None = None,
+    dropout: float = 0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    grouped: bool = False,
+) -> Array:
+    return _attend(call, (query, key, value), mask, is_causal, scale)[0]
+
+
+@lowers(aten._scaled_dot_product_flash_attention_for_cpu)
+def attention_for_training(
+    call: Call,
+    query: Array,
+    key: Array,
+    value: Array,
+    dropout: float = 0,
+    is_causal: bool = False,
+    attn_mask: Array | None = None,
+    scale: float | None = None,
+) -> tuple[Array, Array]:
+    require(dropout == 0, "the chip has no random numbers")
+    return _attend(call, (query, key, value), attn_mask, is_causal, scale)

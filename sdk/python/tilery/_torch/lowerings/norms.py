@@ -1,0 +1,103 @@
+"""Normalisation and softmax. Arithmetic on a row's or channel's values precedes their broadcast."""
+
+from collections.abc import Sequence
+
+from tilery._array import Array
+from tilery._torch.lowerings.reductions import moments, reduced_axes
+from tilery._torch.lowerings.registry import Call, aten, lowers
+
+
+def _affine(x: Array, weight: Array | None, bias: Array | None, axes: Sequence[int]) -> Array:
+    if weight is not None:
+        x *= weight.cast("fp32").spread(x.shape, axes)
+    return x if bias is None else x + bias.cast("fp32").spread(x.shape, axes)
+
+
+def _standardise(x: Array, axes: Sequence[int], epsilon: float) -> tuple[Array, Array, Array]:
+    """The result, the mean and the reciprocal of the deviation."""
+    mean, centred, variance = moments(x.cast("fp32"), axes)
+    scale = (variance + epsilon).map("rsqrt")
+    return centred * scale.unreduce(x.shape, axes), mean, scale
+
+
+@lowers(aten._native_batch_norm_legit_no_training)
+def batch_norm(
+    call: Call,
+    x: Array,
+    weight: Array | None,
+    bias: Array | None,
+    mean: Array,
+    variance: Array,
+    momentum: float,
+    epsilon: float,
+) -> tuple[Array, Array, Array]:
+    # Scale and shift depend on the weights alone, so the set-up program computes them once.
+    mean, inverse_deviation = mean.cast("fp32"), (variance.cast("fp32") + epsilon).map("rsqrt")
+    scale = _affine(inverse_deviation, weight, None, [0])
+    shift = _affine(-mean * scale, None, bias, [0])
+    return _affine(x.cast("fp32"), scale, shift, [1]), mean, inverse_deviation
+
+
+@lowers(aten._native_batch_norm_legit.no_stats)
+def batch_norm_by_batch(
+    call: Call,
+    x: Array,
+    weight: Array | None,
+    bias: Array | None,
+    training: bool,
+    momentum: float,
+    epsilon: float,
+) -> tuple[Array, Array, Array]:
+    y, mean, scale = _standardise(x, [0, *range(2, x.rank)], epsilon)
+    return _affine(y, weight, bias, [1]), mean, scale
+
+
+@lowers(aten.native_layer_norm)
+def layer_norm(
+    call: Call,
+    x: Array,
+    shape: Sequence[int],
+    weight: Array | None,
+    bias: Array | None,
+    epsilon: float,
+) -> tuple[Array, Array, Array]:
+    axes = range(x.rank - len(shape), x.rank)
+    y, mean, scale = _standardise(x, axes, epsilon)
+    kept = [*mean.shape, *[1] * len(shape)]
+    return _affine(y, weight, bias, axes), mean.reshape(kept), scale.reshape(kept)
+
+
+@lowers(aten.native_group_norm)
+def group_norm(
+    call: Call,
+    x: Array,
+    weight: Array | None,
+    bias: Array | None,
+    batch: int,
+    channels: int,
+    positions: int,
+    groups: int,
+    epsilon: float,
+) -> tuple[Array, Array, Array]:
+    grouped = x.reshape([batch, groups, channels // groups, *x.shape[2:]])
+    y, mean, scale = _standardise(grouped, range(2, grouped.rank), epsilon)
+    return _affine(y.reshape(x.shape), weight, bias, [1]), mean, scale
+
+
+def _less_largest(x: Array, axes: Sequence[int]) -> Array:
+    x = x.cast("fp32")
+    return x - x.reduce("max", axes).unreduce(x.shape, axes)
+
+
+@lowers(aten._softmax)
+def softmax(call: Call, x: Array, axis: int, half_to_float: bool) -> Array:
+    axes = reduced_axes(x, axis)
+    weights = _less_largest(x, axes).map("exp")
+    return weights * (1 / weights.reduce("sum", axes)).unreduce(x.shape, axes)
+
+
+@lowers(aten._log_softmax)
+def log_softmax(call: Call, x: Array, axis: int, half_to_float: bool) -> Array:
+    axes = reduced_axes(x, axis)
+    x = _less_largest(x, axes)
+    return x - x.map("exp").reduce("sum", axes).map("log").unreduce(x.shape, axes)

@@ -1,0 +1,115 @@
+"""The table of lowerings, and what every one of them can rely on.
+
+A lowering takes a `Call` and then the operator's own arguments, tensors being `Array`s. It returns
+an array, or a sequence of them, of the right shape; rounding to the result's type is done for it.
+It raises `UnsupportedError` for a variant it does not handle, which then runs on the host. So does
+a call with an argument that the lowering does not declare.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+from torch import fx
+from torch.utils._pytree import tree_leaves
+
+from tilery._array import FLOATS, Array, Operand, UnsupportedError, constant, require
+from tilery._native import Error, Graph
+from tilery._torch.tensors import chip_dtype, require_plain
+
+aten = torch.ops.aten
+prims = torch.ops.prims
+
+Lowering = TypeVar("Lowering", bound=Callable[..., Any])
+
+_LOWERINGS: dict[object, tuple[Callable[..., Any], inspect.Signature]] = {}
+# These say where and how a result is stored, which the result's example already shows.
+_PLACEMENT = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking"}
+
+
+@dataclass(frozen=True)
+class Call:
+    """One use of an operator. Examples are tensors without data, but with eager's strides."""
+
+    graph: Graph
+    node: fx.Node
+    examples: Mapping[fx.Node, Any]
+
+    def example(self, argument: int) -> Any:
+        return fx.map_arg(self.node.args, self.examples.__getitem__)[argument]
+
+    @property
+    def result(self) -> torch.Tensor:
+        """The example of the first result."""
+        result = self.examples[self.node]
+        return result if isinstance(result, torch.Tensor) else result[0]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.result.shape)
+
+    @property
+    def dtype(self) -> str:
+        return chip_dtype(self.result.dtype)
+
+    def convert(self, operand: Operand, dtype: str) -> Array:
+        if isinstance(operand, Array):
+            return operand.cast(dtype)
+        return constant(self.graph, operand, dtype)
+
+    def promote(self, operand: Operand) -> Array:
+        """In the type that PyTorch computes the result in: its own, or fp32 for any float."""
+        return self.convert(operand, "fp32" if self.dtype in FLOATS else self.dtype)
+
+
+def lowers(*operators: object) -> Callable[[Lowering], Lowering]:
+    """Registers a lowering for single overloads, or for all the overloads of an operator."""
+
+    def register(lowering: Lowering) -> Lowering:
+        for operator in operators:
+            _LOWERINGS[operator] = lowering, inspect.signature(lowering)
+        return lowering
+
+    return register
+
+
+def lower(call: Call, operand: Callable[[fx.Node], Any]) -> Array | Sequence[Array]:
+    """Adds the call to its graph. `operand` gives what stands for each of its arguments."""
+    node = call.node
+    packet = getattr(node.target, "overloadpacket", None)
+    entry = _LOWERINGS.get(node.target) or _LOWERINGS.get(packet)
+    if entry is None:
+        raise UnsupportedError("the chip has no such operator")
+    lowering, signature = entry
+    for example in tree_leaves([call.examples[n] for n in (node, *node.all_input_nodes)]):
+        if isinstance(example, torch.Tensor):
+            require_plain(example)
+    args = fx.map_arg(node.args, operand)
+    kwargs = {k: v for k, v in fx.map_arg(node.kwargs, operand).items() if k not in _PLACEMENT}
+    try:
+        signature.bind(call, *args, **kwargs)
+    except TypeError:
+        raise UnsupportedError("the chip has no such variant of it") from None
+    expected = call.examples[node]
+    try:
+        if not isinstance(expected, torch.Tensor):
+            results = lowering(call, *args, **kwargs)
+            return [_conform(call, *pair) for pair in zip(results, expected, strict=True)]
+        result = lowering(call, *args, **kwargs) if expected.numel() else None
+        return _conform(call, result, expected)
+    except Error as error:  # the graph refused a node: too many axes, say
+        raise UnsupportedError(str(error)) from error
+
+
+def _conform(call: Call, result: Array | None, expected: torch.Tensor) -> Array:
+    dtype = chip_dtype(expected.dtype)
+    if expected.numel() == 0:
+        return constant(call.graph, 0, dtype, expected.shape)
+    if result is None:
+        raise UnsupportedError("one of its results is not computed on the chip")
+    require(result.shape == expected.shape, f"a result of shape {list(expected.shape)}")
+    return result.cast(dtype)

@@ -1,0 +1,91 @@
+"""What can be told about a node of an ATen graph without knowing its shapes."""
+
+import operator
+import re
+
+import torch
+from torch import fx
+from torch.utils._pytree import tree_leaves
+
+aten = torch.ops.aten
+
+_SCALAR_TYPES = (bool, int, float, torch.SymBool, torch.SymInt, torch.SymFloat)
+_CHECKS = (aten._assert_scalar, aten.sym_constrain_range, aten.sym_constrain_range_for_size)
+# These take a number as they would a tensor with no axes.
+_TAKE_VALUES = {
+    *(aten.add, aten.sub, aten.mul, aten.div, aten.clamp),
+    *(aten.eq, aten.ne, aten.lt, aten.le, aten.gt, aten.ge),
+    *(aten.scalar_tensor, aten.full, aten.full_like),
+}
+
+
+def packet(node: fx.Node) -> object:
+    """The operator, whichever its overload."""
+    return getattr(node.target, "overloadpacket", node.target)
+
+
+def is_item(node: fx.Node) -> bool:
+    """Whether it picks one of an operator's several results."""
+    return node.target is operator.getitem
+
+
+def is_view(node: fx.Node) -> bool:
+    if is_item(node):
+        return is_view(node.all_input_nodes[0])
+    return isinstance(node.target, torch._ops.OpOverload) and node.target.is_view
+
+
+def storage_root(node: fx.Node) -> fx.Node:
+    """The node whose memory this one's result lies in."""
+    while is_view(node):
+        node = node.all_input_nodes[0]
+    return node
+
+
+def is_scalar(node: fx.Node) -> bool:
+    """Whether it is arithmetic on Python numbers, such as sizes, or a check of them."""
+    return isinstance(node.meta.get("val"), _SCALAR_TYPES) or packet(node) in _CHECKS
+
+
+def takes_as_value(user: fx.Node, scalar: fx.Node) -> bool:
+    """Whether `scalar` could change without changing any shape or the work that `user` does."""
+    operands = user.args[:2] if packet(user) is not aten.clamp else user.args
+    others = tree_leaves([[a for a in user.args if a is not scalar], dict(user.kwargs)])
+    return packet(user) in _TAKE_VALUES and scalar in operands and scalar not in others
+
+
+def depends_on_data(node: fx.Node) -> bool:
+    """Whether only running it can tell its result's shape, or the Python number it returns."""
+    if node.target is aten.index.Tensor:
+        return any(
+            n.meta["val"].dtype in (torch.bool, torch.uint8) for n in node.all_input_nodes[1:]
+        )
+    tags = getattr(node.target, "tags", ())
+    return (
+        torch.Tag.data_dependent_output in tags
+        or torch.Tag.dynamic_output_shape in tags
+        or isinstance(node.target, torch._ops.HigherOrderOperator)
+        or bool(node.meta.get("unbacked_bindings"))
+    )
+
+
+def operator_name(node: fx.Node) -> str:
+    """Such as `aten.sort.default`."""
+    return str(node.target) if hasattr(node.target, "namespace") else node.name
+
+
+def plain_path(source: str) -> str:
+    """Dynamo's `L['self']._modules['fc']._parameters['bias']` as `self.fc.bias`."""
+    source = re.sub(
+        r"^[LG]\[|\._(modules|parameters|buffers)\b|\bgetattr\(|slice\(.*?\)", " ", source
+    )
+    return ".".join(re.findall(r"\w+", source))
+
+
+def source_module(node: fx.Node) -> str:
+    """The path, within the model, of the innermost module that made the node."""
+    stack = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack")
+    if not stack:
+        return ""
+    path, _ = next(reversed(stack.values()))
+    return plain_path(path).partition(".")[2]

@@ -1,0 +1,136 @@
+"""A run of operators that is one graph, and so one launch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import fx
+
+from tilery._array import Array
+from tilery._native import Graph
+from tilery._torch.capture import Argument, Role
+from tilery._torch.lowerings import Call, lower
+from tilery._torch.nodes import is_item, is_scalar, source_module
+from tilery._torch.stages import Values
+from tilery._torch.tensors import Layout, chip_dtype
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output of a graph, and the node whose value passes through it."""
+
+    name: str
+    node: fx.Node
+    layout: Layout
+    is_weight: bool = False
+
+    def packed(self, values: Values) -> torch.Tensor:
+        value = values[self.node]
+        if not isinstance(value, torch.Tensor):
+            value = torch.tensor(value, dtype=self.layout.dtype, device="cpu")
+        return self.layout.pack(value)
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the segments of one specialised stage share."""
+
+    examples: Values
+    arguments: Mapping[fx.Node, Argument]
+    varying: Collection[fx.Node]
+    # Whether tensors cross row-major, rather than in the order of eager's strides.
+    row_major: bool = False
+
+    def is_constant(self, node: fx.Node) -> bool:
+        return is_scalar(node) and node not in self.varying
+
+
+class Segment:
+    """Builds a graph. An operand becomes an input unless it was added or `is_free` to repeat."""
+
+    def __init__(self, context: Context, is_free: Callable[[fx.Node], bool]) -> None:
+        self.graph = Graph()
+        self.inputs: list[Port] = []
+        self.outputs: list[Port] = []
+        self._context = context
+        self._is_free = is_free
+        self._arrays: Values = {}
+        self._numbers: dict[tuple[fx.Node, torch.dtype], Array] = {}
+        self._names: set[str] = set()
+
+    def add(self, node: fx.Node) -> None:
+        """Lowers a node, or raises `UnsupportedError`."""
+        if is_item(node):
+            self._arrays[node] = self._operand(node.all_input_nodes[0], node)[node.args[1]]
+            return
+
+        def operand(argument: fx.Node) -> Any:
+            array = self._operand(argument, node)
+            self.graph.set_source(source)
+            return array
+
+        source = source_module(node)
+        self.graph.set_source(source)
+        self._arrays[node] = lower(Call(self.graph, node, self._context.examples), operand)
+
+    def give(self, node: fx.Node, name: str) -> None:
+        """Makes a node's value an output."""
+        port = Port(self._unique(name), node, self._layout(node))
+        array = self._operand(node, node)
+        self.graph.set_source(source_module(node))
+        self.graph.output(port.name, array.permute(port.layout.order).value)
+        self.outputs.append(port)
+
+    def _operand(self, node: fx.Node, user: fx.Node) -> Any:
+        example = self._context.examples[node]
+        if example is None or self._context.is_constant(node):
+            return example
+        if is_scalar(node):
+            return self._number(node, user)
+        if node not in self._arrays:
+            if self._is_free(node):
+                self.add(node)
+            else:
+                self._arrays[node] = self._take(node, self._layout(node))
+        return self._arrays[node]
+
+    def _number(self, node: fx.Node, user: fx.Node) -> Array:
+        """A launch argument. An integer that meets floats is sent as one, and so may be large."""
+        met = [self._context.examples[n] for n in (user, *user.all_input_nodes)]
+        meets_floats = any(
+            x.is_floating_point() if isinstance(x, torch.Tensor) else isinstance(x, float)
+            for x in met
+        )
+        dtype = torch.float32 if meets_floats else torch.int64
+        if (node, dtype) not in self._numbers:
+            layout = Layout(dtype, (), (), torch.device("cpu"))
+            self._numbers[node, dtype] = self._take(node, layout)
+        return self._numbers[node, dtype]
+
+    def _take(self, node: fx.Node, layout: Layout) -> Array:
+        role = Role.WEIGHT if node.op == "get_attr" else Role.INPUT
+        argument = self._context.arguments.get(node, Argument(node.name.lstrip("_"), role))
+        port = Port(self._unique(argument.name), node, layout, argument.role is Role.WEIGHT)
+        declare = self.graph.weight if port.is_weight else self.graph.input
+        self.graph.set_source("")
+        packed = Array(
+            self.graph, declare(port.name, chip_dtype(layout.dtype), layout.packed_shape)
+        )
+        self.inputs.append(port)
+        order = layout.order
+        return packed.permute([order.index(axis) for axis in range(packed.rank)])
+
+    def _layout(self, node: fx.Node) -> Layout:
+        layout = Layout.of(self._context.examples[node])
+        return layout.contiguous() if self._context.row_major else layout
+
+    def _unique(self, wanted: str) -> str:
+        name, count = wanted, 1
+        while name in self._names:
+            count += 1
+            name = f"{wanted}_{count}"
+        self._names.add(name)
+        return name

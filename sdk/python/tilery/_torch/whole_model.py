@@ -1,0 +1,119 @@
+"""Compiling one whole call of a model, and knowing whether PyTorch left any of it eager."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import fx
+from torch._dynamo import exc
+from torch.utils._pytree import tree_map_only
+
+from tilery import _progress
+from tilery._chip import Chip
+from tilery._native import Error
+from tilery._profile import profile
+from tilery._report import Report, mark_incomplete
+from tilery._torch.capture import AtenGraph, Runner, compile_aten
+from tilery._torch.executor import Executor, NeedsValuesError
+from tilery._torch.runtime import Runtime
+
+Model = Callable[..., Any]
+
+
+class CaptureError(Error):
+    """The call is not one graph."""
+
+
+def _call(model: Model, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    return model(*args, **kwargs)
+
+
+def first_line(error: BaseException) -> str:
+    """The cause of an error in one line, without Dynamo's wrapping."""
+    while isinstance(error, exc.BackendCompilerFailed):
+        error = error.inner_exception
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+    if isinstance(
+        error, exc.TorchDynamoException
+    ):  # the model's own exception, where it quotes one
+        quoted = [line.partition(": got ")[2] for line in lines if ": got " in line]
+        lines = quoted or lines
+    return lines[0] if lines else type(error).__name__
+
+
+def call_compiled(
+    model: Model,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    build: Callable[[AtenGraph], Runner],
+    whole: bool = True,
+) -> Any:
+    """Runs an inference through `build`. If it must be `whole` and is not, nothing runs."""
+
+    def backend(module: fx.GraphModule, example_inputs: Sequence[Any]) -> Model:
+        return compile_aten(module, example_inputs, build)
+
+    # Dynamo caches by code object, and stops compiling one after eight versions. This one is new.
+    entry = types.FunctionType(_call.__code__.replace(), {"__name__": __name__})
+    compiled = torch.compile(entry, backend=backend, fullgraph=whole, dynamic=False)
+    try:
+        with _progress.shown(), torch.no_grad():
+            _progress.observe("capture")
+            return compiled(model, args, kwargs)
+    except (exc.Unsupported, exc.UserError) as error:
+        raise CaptureError(f"PyTorch cannot capture the whole call: {first_line(error)}") from error
+    except exc.TorchDynamoException as error:
+        raise Error(f"PyTorch cannot trace the model: {first_line(error)}") from error
+
+
+def run_call(
+    model: Model,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    runtime: Runtime,
+    strict: bool = False,
+) -> tuple[Any, Report]:
+    """The result, and a report that is marked incomplete if any work may have gone unseen."""
+    build = functools.partial(Executor, runtime=runtime, strict=strict)
+    result, gaps = None, []
+    with profile() as run:
+        run._add(runtime.device.empty_report())
+        try:
+            try:
+                result = call_compiled(model, args, kwargs, build)
+            except CaptureError as error:
+                if strict:
+                    raise
+                gaps.append(f"{error}. What it left eager is not counted.")
+                result = call_compiled(model, args, kwargs, build, whole=False)
+        except NeedsValuesError as error:
+            gaps.append(f"The estimate stops early: {error}.")
+        except RuntimeError as error:
+            if not (runtime.timing_only and "meta tensor" in str(error)):
+                raise
+            gaps.append(f"The estimate stops early: {first_line(error)}.")
+    report = run.report
+    for gap in gaps:
+        mark_incomplete(report._native, gap)
+    return result, report
+
+
+def estimate_call(
+    model: Model, args: Sequence[Any], kwargs: Mapping[str, Any], chip: Chip
+) -> Report:
+    model = getattr(model, "_orig_mod", model)  # what torch.compile has wrapped
+    if not callable(model):
+        raise Error(f"a model is a module or a function, not {type(model).__name__}")
+    weight = next(model.parameters(), None) if isinstance(model, torch.nn.Module) else None
+    if weight is not None:
+        args, kwargs = tree_map_only(torch.Tensor, lambda x: _beside(weight, x), (args, kwargs))
+    return run_call(model, args, kwargs, Runtime(chip, "sim", timing_only=True))[1]
+
+
+def _beside(weight: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
+    """PyTorch refuses to mix meta tensors with others, though no value of either is read."""
+    return x if x.device == weight.device else torch.zeros_like(x, device=weight.device)
