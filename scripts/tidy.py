@@ -59,9 +59,10 @@ def make_batches(files: list[Path], flags: dict[Path, tuple[str, ...]]) -> Itera
             yield Batch(tuple(members[start : start + BATCH_SIZE]), shared, settings)
 
 
-def run_tidy(*arguments: str | Path) -> str | None:
+def run_tidy(batch: Batch, *arguments: str | Path) -> str | None:
     """Its complaints, or None if it has none."""
-    done = subprocess.run([*TIDY, *arguments], capture_output=True, text=True, errors="replace")
+    command = [*TIDY, f"--config-file={batch.settings}", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     return done.stdout + done.stderr if done.returncode else None
 
 
@@ -78,8 +79,8 @@ def suspects(batch: Batch) -> set[Path] | None:
     with tempfile.TemporaryDirectory() as folder:
         joined = Path(folder, "joined.cpp")
         joined.write_bytes(b"".join(texts))
-        arguments = [f"--config-file={batch.settings}", str(joined), "--", *batch.flags, *folders]
-        complaints = run_tidy(PARSE_ONLY, *arguments) or run_tidy(*arguments)
+        arguments = [str(joined), "--", *batch.flags, *folders]
+        complaints = run_tidy(batch, PARSE_ONLY, *arguments) or run_tidy(batch, *arguments)
     if complaints is None:
         return None
     lines = re.findall(r"joined\.cpp:(\d+):\d+: error", complaints)
@@ -89,7 +90,7 @@ def suspects(batch: Batch) -> set[Path] | None:
 def check(batch: Batch, build: Path) -> dict[Path, str]:
     """The complaints about each file that has any."""
     if len(batch.files) == 1:
-        complaints = run_tidy("-p", build, batch.files[0])
+        complaints = run_tidy(batch, "-p", build, batch.files[0])
         return {} if complaints is None else {batch.files[0]: complaints}
     blamed = suspects(batch)
     if blamed is None:

@@ -1,7 +1,7 @@
 #include <cmath>
 #include <limits>
 
-#include "compiler/graph/expect_error.hpp"
+#include "fails_with.hpp"
 #include "tilery/compiler/graph.hpp"
 
 namespace tilery {
@@ -25,7 +25,7 @@ TEST(TensorTypeTest, NamesRoundTrip) {
     EXPECT_EQ(parse_dtype(to_string(dtype)), dtype);
   }
   EXPECT_EQ(to_string(TensorType{boolean, {2, 3}}), "bool[2, 3]");
-  EXPECT_REJECTED(parse_dtype("fp64"), "\"fp64\"; the types are fp32, bf16");
+  EXPECT_FAILS(parse_dtype("fp64"), "\"fp64\"; the types are fp32, bf16");
 }
 
 class BuilderTest : public testing::Test {
@@ -72,111 +72,111 @@ TEST_F(BuilderTest, KeepsArgumentsInOrderAndSources) {
 TEST_F(BuilderTest, AFailureChangesNothing) {
   graph.output("y", x);
   const std::string before = graph.to_text();
-  EXPECT_REJECTED(graph.weight("x", {}), "weight: another input or weight is already named \"x\"");
-  EXPECT_REJECTED(graph.input("", {}), "the name is empty");
-  EXPECT_REJECTED(graph.input("z", {fp32, {-1}}), "fp32[-1] has a negative size");
-  EXPECT_REJECTED(graph.output("y", x), "already named \"y\"");
-  EXPECT_REJECTED(graph.output("z", {7}), "%7 is not a value of this graph");
-  EXPECT_REJECTED(graph.map(MapOp::neg, {Value{}}), "neg: the operand %-1 is not a value");
+  EXPECT_FAILS(graph.weight("x", {}), "weight: another input or weight is already named \"x\"");
+  EXPECT_FAILS(graph.input("", {}), "the name is empty");
+  EXPECT_FAILS(graph.input("z", {fp32, {-1}}), "fp32[-1] has a negative size");
+  EXPECT_FAILS(graph.output("y", x), "already named \"y\"");
+  EXPECT_FAILS(graph.output("z", {7}), "%7 is not a value of this graph");
+  EXPECT_FAILS(graph.map(MapOp::neg, {Value{}}), "neg: the operand %-1 is not a value");
   EXPECT_EQ(graph.to_text(), before);
   graph.output("z", graph.input("z", {}));
 }
 
 TEST_F(BuilderTest, BoundsSizes) {
   EXPECT_EQ(graph.type(any(int64, {1 << 24, 1 << 24})).bytes(), int64_t{1} << 51);
-  EXPECT_REJECTED(any(int8, {1 << 24, (1 << 24) + 1}), "too large");
-  EXPECT_REJECTED(any(int8, {0, kHuge, kHuge}), "too large");
-  EXPECT_REJECTED(any(int8, Shape(13, 1)), "at most 12 axes, but got 13");
-  EXPECT_REJECTED(graph.reshape(x, {kHuge, kHuge, 6}), "too large");
+  EXPECT_FAILS(any(int8, {1 << 24, (1 << 24) + 1}), "too large");
+  EXPECT_FAILS(any(int8, {0, kHuge, kHuge}), "too large");
+  EXPECT_FAILS(any(int8, Shape(13, 1)), "at most 12 axes, but got 13");
+  EXPECT_FAILS(graph.reshape(x, {kHuge, kHuge, 6}), "too large");
   const Value most = any(int8, {TensorType::kMaxElements});
-  EXPECT_REJECTED(graph.concatenate(std::vector(40000, most), 0), "too large");
-  EXPECT_REJECTED(graph.contract("a,b->ab", most, most), "2^56 multiply-adds");
+  EXPECT_FAILS(graph.concatenate(std::vector(40000, most), 0), "too large");
+  EXPECT_FAILS(graph.contract("a,b->ab", most, most), "2^56 multiply-adds");
   const Value deep = any(int32, Shape(12, 1));
-  EXPECT_REJECTED(graph.gather(deep, deep), "at most 12 axes, but got 23");
+  EXPECT_FAILS(graph.gather(deep, deep), "at most 12 axes, but got 23");
 }
 
 TEST_F(BuilderTest, RejectsUnknownCodes) {
-  EXPECT_REJECTED(graph.cast(x, static_cast<DType>(99)), "99 is not the code of a DType");
-  EXPECT_REJECTED(graph.map(static_cast<MapOp>(99), {x}), "99 is not the code of a MapOp");
-  EXPECT_REJECTED(graph.scan(static_cast<ReduceOp>(9), x, 0), "9 is not the code of a ReduceOp");
+  EXPECT_FAILS(graph.cast(x, static_cast<DType>(99)), "99 is not the code of a DType");
+  EXPECT_FAILS(graph.map(static_cast<MapOp>(99), {x}), "99 is not the code of a MapOp");
+  EXPECT_FAILS(graph.scan(static_cast<ReduceOp>(9), x, 0), "9 is not the code of a ReduceOp");
 }
 
 TEST_F(BuilderTest, ChecksViews) {
-  EXPECT_REJECTED(graph.view(x, {2}, {{0, {1}}}), "each of the 2 axes of fp32[2, 3], but got 1");
-  EXPECT_REJECTED(graph.view(x, {2}, {{0, {1}}, {0, {}}}), "index 1 needs a step for each");
-  EXPECT_REJECTED(graph.view(x, {1}, {{0, {kHuge}}, {0, {0}}}), "reaches more than 2^56");
-  EXPECT_REJECTED(graph.view(x, {}, {{0, {}}, {-kHuge - 1, {}}}), "(-9223372036854775808) reaches");
-  EXPECT_REJECTED(graph.view(x, {}, {{int64_t{1} << 55, {}}, {0, {}}}), "reaches");
-  EXPECT_REJECTED(graph.view(any(int8, {}), {}, {}, -INFINITY), "the fill -inf does not fit int8");
-  EXPECT_REJECTED(graph.permute(x, {0, 0}), "each axis of fp32[2, 3] once, but got [0, 0]");
-  EXPECT_REJECTED(graph.permute(x, {0}), "but got [0]");
-  EXPECT_REJECTED(graph.broadcast(x, {3}), "cannot repeat fp32[2, 3] to [3]");
-  EXPECT_REJECTED(graph.broadcast(x, {4, 3}), "cannot repeat");
-  EXPECT_REJECTED(graph.reshape(x, {5}), "has 6 elements, but the shape [5] has 5");
+  EXPECT_FAILS(graph.view(x, {2}, {{0, {1}}}), "each of the 2 axes of fp32[2, 3], but got 1");
+  EXPECT_FAILS(graph.view(x, {2}, {{0, {1}}, {0, {}}}), "index 1 needs a step for each");
+  EXPECT_FAILS(graph.view(x, {1}, {{0, {kHuge}}, {0, {0}}}), "reaches more than 2^56");
+  EXPECT_FAILS(graph.view(x, {}, {{0, {}}, {-kHuge - 1, {}}}), "(-9223372036854775808) reaches");
+  EXPECT_FAILS(graph.view(x, {}, {{int64_t{1} << 55, {}}, {0, {}}}), "reaches");
+  EXPECT_FAILS(graph.view(any(int8, {}), {}, {}, -INFINITY), "the fill -inf does not fit int8");
+  EXPECT_FAILS(graph.permute(x, {0, 0}), "each axis of fp32[2, 3] once, but got [0, 0]");
+  EXPECT_FAILS(graph.permute(x, {0}), "but got [0]");
+  EXPECT_FAILS(graph.broadcast(x, {3}), "cannot repeat fp32[2, 3] to [3]");
+  EXPECT_FAILS(graph.broadcast(x, {4, 3}), "cannot repeat");
+  EXPECT_FAILS(graph.reshape(x, {5}), "has 6 elements, but the shape [5] has 5");
 }
 
 TEST_F(BuilderTest, IntegerConstantsMustBeExact) {
   EXPECT_EQ(type(graph.constant(-128, {int8, {}})), "int8[]");
   EXPECT_EQ(type(graph.constant(-0x1p63, {int64, {}})), "int64[]");
   EXPECT_EQ(type(graph.constant(1e300, {fp16, {}})), "fp16[]");
-  EXPECT_REJECTED(graph.constant(128, {int8, {}}), "whole numbers from -128 to 127");
-  EXPECT_REJECTED(graph.constant(-1, {uint8, {}}), "from 0 to 255");
-  EXPECT_REJECTED(graph.constant(2, {boolean, {}}), "from 0 to 1");
-  EXPECT_REJECTED(graph.constant(0.5, {int32, {}}), "0.5 does not fit int32");
-  EXPECT_REJECTED(graph.constant(NAN, {int32, {}}), "nan does not fit");
-  EXPECT_REJECTED(graph.constant(0x1p63, {int64, {}}), "to 9223372036854775807");
-  EXPECT_REJECTED(graph.iota(0, {fp32, {2}}), "int32 or int64, not fp32");
-  EXPECT_REJECTED(graph.iota(0, {int32, {}}), "int32[] has no axes");
-  EXPECT_REJECTED(graph.iota(0, {int32, {(int64_t{1} << 31) + 1}}), "2147483648 does not fit");
+  EXPECT_FAILS(graph.constant(128, {int8, {}}), "whole numbers from -128 to 127");
+  EXPECT_FAILS(graph.constant(-1, {uint8, {}}), "from 0 to 255");
+  EXPECT_FAILS(graph.constant(2, {boolean, {}}), "from 0 to 1");
+  EXPECT_FAILS(graph.constant(0.5, {int32, {}}), "0.5 does not fit int32");
+  EXPECT_FAILS(graph.constant(NAN, {int32, {}}), "nan does not fit");
+  EXPECT_FAILS(graph.constant(0x1p63, {int64, {}}), "to 9223372036854775807");
+  EXPECT_FAILS(graph.iota(0, {fp32, {2}}), "int32 or int64, not fp32");
+  EXPECT_FAILS(graph.iota(0, {int32, {}}), "int32[] has no axes");
+  EXPECT_FAILS(graph.iota(0, {int32, {(int64_t{1} << 31) + 1}}), "2147483648 does not fit");
 }
 
 TEST_F(BuilderTest, ChecksMaps) {
   const Value flags = any(boolean, {2, 3});
-  EXPECT_REJECTED(graph.map(MapOp::add, {x}), "add: takes 2 operands, but got 1");
-  EXPECT_REJECTED(graph.map(MapOp::add, {x, any(fp32, {3})}), "fp32[2, 3] and fp32[3]; broadcast");
-  EXPECT_REJECTED(graph.map(MapOp::add, {x, any(bf16, {2, 3})}), "one element type");
-  EXPECT_REJECTED(graph.map(MapOp::add, {flags, flags}), "takes floats or integers, but got bool");
-  EXPECT_REJECTED(graph.map(MapOp::exp, {any(int32, {})}), "exp: takes floats");
-  EXPECT_REJECTED(graph.map(MapOp::rem, {x, x}), "takes integers");
-  EXPECT_REJECTED(graph.map(MapOp::bit_not, {x}), "takes integers or bool");
-  EXPECT_REJECTED(graph.map(MapOp::select, {x, x, x}), "the condition must be bool");
-  EXPECT_REJECTED(graph.map(MapOp::select, {flags, flags, x}), "one element type");
-  EXPECT_REJECTED(graph.map(MapOp::cast, {x}), "call Graph::cast");
-  EXPECT_REJECTED(graph.bitcast(x, int8), "not from fp32 to int8");
+  EXPECT_FAILS(graph.map(MapOp::add, {x}), "add: takes 2 operands, but got 1");
+  EXPECT_FAILS(graph.map(MapOp::add, {x, any(fp32, {3})}), "fp32[2, 3] and fp32[3]; broadcast");
+  EXPECT_FAILS(graph.map(MapOp::add, {x, any(bf16, {2, 3})}), "one element type");
+  EXPECT_FAILS(graph.map(MapOp::add, {flags, flags}), "takes floats or integers, but got bool");
+  EXPECT_FAILS(graph.map(MapOp::exp, {any(int32, {})}), "exp: takes floats");
+  EXPECT_FAILS(graph.map(MapOp::rem, {x, x}), "takes integers");
+  EXPECT_FAILS(graph.map(MapOp::bit_not, {x}), "takes integers or bool");
+  EXPECT_FAILS(graph.map(MapOp::select, {x, x, x}), "the condition must be bool");
+  EXPECT_FAILS(graph.map(MapOp::select, {flags, flags, x}), "one element type");
+  EXPECT_FAILS(graph.map(MapOp::cast, {x}), "call Graph::cast");
+  EXPECT_FAILS(graph.bitcast(x, int8), "not from fp32 to int8");
 }
 
 TEST_F(BuilderTest, ChecksAxes) {
-  EXPECT_REJECTED(graph.reduce(ReduceOp::sum, x, {-1}), "the axes of fp32[2, 3] are 0 to 1");
-  EXPECT_REJECTED(graph.reduce(ReduceOp::sum, x, {1, 1}), "without repeats, but got [1, 1]");
-  EXPECT_REJECTED(graph.reduce(ReduceOp::min, any(fp32, {2, 0}), {1}), "at least one element");
-  EXPECT_REJECTED(graph.reduce(ReduceOp::sum, any(boolean, {2}), {0}), "but got bool[2]");
-  EXPECT_REJECTED(graph.scan(ReduceOp::sum, any(boolean, {2}), 0), "scan: sum takes");
-  EXPECT_REJECTED(graph.scan(ReduceOp::sum, x, 2), "got axis 2");
-  EXPECT_REJECTED(graph.concatenate({}, 0), "at least one part");
-  EXPECT_REJECTED(graph.concatenate({x}, 2), "got axis 2");
-  EXPECT_REJECTED(graph.concatenate({x, any(fp32, {2, 4})}, 0), "only along axis 0");
-  EXPECT_REJECTED(graph.concatenate({x, any(fp32, {2})}, 1), "only along axis 1");
-  EXPECT_REJECTED(graph.concatenate({x, any(int8, {2, 3})}, 1), "one element type");
-  EXPECT_REJECTED(graph.gather(x, x), "int32 or int64, but got fp32[2, 3]");
-  EXPECT_REJECTED(graph.gather(any(fp32, {}), any(int32, {})), "needs an axis");
+  EXPECT_FAILS(graph.reduce(ReduceOp::sum, x, {-1}), "the axes of fp32[2, 3] are 0 to 1");
+  EXPECT_FAILS(graph.reduce(ReduceOp::sum, x, {1, 1}), "without repeats, but got [1, 1]");
+  EXPECT_FAILS(graph.reduce(ReduceOp::min, any(fp32, {2, 0}), {1}), "at least one element");
+  EXPECT_FAILS(graph.reduce(ReduceOp::sum, any(boolean, {2}), {0}), "but got bool[2]");
+  EXPECT_FAILS(graph.scan(ReduceOp::sum, any(boolean, {2}), 0), "scan: sum takes");
+  EXPECT_FAILS(graph.scan(ReduceOp::sum, x, 2), "got axis 2");
+  EXPECT_FAILS(graph.concatenate({}, 0), "at least one part");
+  EXPECT_FAILS(graph.concatenate({x}, 2), "got axis 2");
+  EXPECT_FAILS(graph.concatenate({x, any(fp32, {2, 4})}, 0), "only along axis 0");
+  EXPECT_FAILS(graph.concatenate({x, any(fp32, {2})}, 1), "only along axis 1");
+  EXPECT_FAILS(graph.concatenate({x, any(int8, {2, 3})}, 1), "one element type");
+  EXPECT_FAILS(graph.gather(x, x), "int32 or int64, but got fp32[2, 3]");
+  EXPECT_FAILS(graph.gather(any(fp32, {}), any(int32, {})), "needs an axis");
 }
 
 TEST_F(BuilderTest, ChecksContractions) {
-  EXPECT_REJECTED(graph.contract("mk,kn", x, x), "must have the form");
-  EXPECT_REJECTED(graph.contract("mk->mk", x, x), "must have the form");
-  EXPECT_REJECTED(graph.contract("mk, nk->mn", x, x), "has \" \"");
-  EXPECT_REJECTED(graph.contract("mm,mm->m", x, x), "'m' appears twice");
-  EXPECT_REJECTED(graph.contract("mk,nk->m", x, x), "'n' appears in only one part");
-  EXPECT_REJECTED(graph.contract("k,nk->n", x, x), "a letter for each of the 2 axes");
-  EXPECT_REJECTED(graph.contract("mk,kn->mn", x, x), "is 3 on the left and 2 on the right");
-  EXPECT_REJECTED(graph.contract("mk,nk->mn", x, any(fp16, {2, 3})), "one element type");
-  EXPECT_REJECTED(graph.contract(",->", any(boolean, {}), any(boolean, {})), "but got bool[]");
+  EXPECT_FAILS(graph.contract("mk,kn", x, x), "must have the form");
+  EXPECT_FAILS(graph.contract("mk->mk", x, x), "must have the form");
+  EXPECT_FAILS(graph.contract("mk, nk->mn", x, x), "has \" \"");
+  EXPECT_FAILS(graph.contract("mm,mm->m", x, x), "'m' appears twice");
+  EXPECT_FAILS(graph.contract("mk,nk->m", x, x), "'n' appears in only one part");
+  EXPECT_FAILS(graph.contract("k,nk->n", x, x), "a letter for each of the 2 axes");
+  EXPECT_FAILS(graph.contract("mk,kn->mn", x, x), "is 3 on the left and 2 on the right");
+  EXPECT_FAILS(graph.contract("mk,nk->mn", x, any(fp16, {2, 3})), "one element type");
+  EXPECT_FAILS(graph.contract(",->", any(boolean, {}), any(boolean, {})), "but got bool[]");
 }
 
 TEST_F(BuilderTest, AppendChecksTheDeclaredType) {
   EXPECT_EQ(graph.append({ir::Map{MapOp::neg}, {x}, {fp32, {2, 3}}}).id, 1);
-  EXPECT_REJECTED(graph.append({ir::Map{MapOp::eq}, {x, x}, {fp32, {2, 3}}}),
-                  "eq: the result is bool[2, 3], but was declared fp32[2, 3]");
+  EXPECT_FAILS(graph.append({ir::Map{MapOp::eq}, {x, x}, {fp32, {2, 3}}}),
+               "eq: the result is bool[2, 3], but was declared fp32[2, 3]");
 }
 
 }  // namespace

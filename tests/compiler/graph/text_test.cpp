@@ -1,10 +1,10 @@
 #include <bit>
 #include <cmath>
-#include <filesystem>
 #include <random>
 #include <set>
 
-#include "compiler/graph/expect_error.hpp"
+#include "fails_with.hpp"
+#include "scratch_folder.hpp"
 #include "tilery/arch/files.hpp"
 #include "tilery/compiler/graph.hpp"
 
@@ -128,18 +128,17 @@ TEST(TextTest, NamesTheLineAndTheCause) {
       {"return %x", "expected '%', 'source', 'output' or 'end'"},
   };
   for (const auto& entry : cases) {
-    EXPECT_REJECTED(Graph::parse(with_header(entry.first)), "line 3: " + entry.second);
+    EXPECT_FAILS(Graph::parse(with_header(entry.first)), "line 3: " + entry.second);
   }
-  EXPECT_REJECTED(Graph::parse(""), "line 1: the text is empty");
-  EXPECT_REJECTED(Graph::parse("\x89PNG"), "found \"\\x89PNG\"");
-  EXPECT_REJECTED(Graph::parse("tilery graph 2\nend"),
-                  "version 2, but this Tilery reads version 1");
-  EXPECT_REJECTED(Graph::parse(with_header("end")), "line 4: expected nothing after 'end'");
+  EXPECT_FAILS(Graph::parse(""), "line 1: the text is empty");
+  EXPECT_FAILS(Graph::parse("\x89PNG"), "found \"\\x89PNG\"");
+  EXPECT_FAILS(Graph::parse("tilery graph 2\nend"), "version 2, but this Tilery reads version 1");
+  EXPECT_FAILS(Graph::parse(with_header("end")), "line 4: expected nothing after 'end'");
 }
 
 TEST(TextTest, RejectsEveryTruncation) {
   for (size_t length = 0; length + 1 < kText.size(); ++length) {
-    EXPECT_REJECTED(Graph::parse(kText.substr(0, length)), "line ");
+    EXPECT_FAILS(Graph::parse(kText.substr(0, length)), "line ");
   }
 }
 
@@ -167,13 +166,13 @@ TEST(TextTest, DamageGivesAnErrorOrAValidGraph) {
 }
 
 TEST(TextTest, SavesAndLoads) {
-  const std::string path = testing::TempDir() + std::to_string(std::random_device()()) + ".graph";
+  const test::ScratchFolder folder;
+  const std::string path = folder / "model.graph";
   Graph::parse(kText).save(path);
   EXPECT_EQ(Graph::load(path).to_text(), kText);
   arch::write_file(path, "tilery graph 1\n", "graph file");
-  EXPECT_REJECTED(Graph::load(path), path + "', line 1: the graph is cut short");
-  std::filesystem::remove(path);
-  EXPECT_REJECTED(Graph::load(path), "cannot read the graph file");
+  EXPECT_FAILS(Graph::load(path), path + "', line 1: the graph is cut short");
+  EXPECT_FAILS(Graph::load(folder / "absent"), "cannot read the graph file");
 }
 
 }  // namespace

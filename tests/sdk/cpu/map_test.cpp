@@ -2,7 +2,7 @@
 #include <limits>
 #include <numbers>
 
-#include "compiler/graph/expect_error.hpp"
+#include "fails_with.hpp"
 #include "sdk/cpu/harness.hpp"
 
 namespace tilery::cpu {
@@ -84,9 +84,9 @@ TEST_F(MapTest, IntegersWrap) {
 TEST_F(MapTest, DivisionByZeroIsAnErrorOnlyWhereItIsUsed) {
   graph.set_source("router");
   const std::vector operands = {ints({1, 1}), ints({1, 0})};
-  EXPECT_REJECTED(run<int32_t>(graph.map(MapOp::div, operands)),
-                  "integer division by zero, while computing %2 (int32[2]) in router");
-  EXPECT_REJECTED(run<int32_t>(graph.map(rem, operands)), "division by zero");
+  EXPECT_FAILS(run<int32_t>(graph.map(MapOp::div, operands)),
+               "integer division by zero, while computing %2 (int32[2]) in router");
+  EXPECT_FAILS(run<int32_t>(graph.map(rem, operands)), "division by zero");
   EXPECT_EQ(run<int32_t>(graph.map(add, operands)), (Ints{2, 1}));
 }
 

@@ -1,6 +1,6 @@
 #include <random>
 
-#include "compiler/graph/expect_error.hpp"
+#include "fails_with.hpp"
 #include "sdk/cpu/harness.hpp"
 
 namespace tilery::cpu {
@@ -91,9 +91,9 @@ TEST_F(MovementTest, Gathers) {
   EXPECT_EQ(run(graph.gather(table, longs({2, 0, 2}))), (Floats{3, 6, 1, 4, 3, 6}));
   EXPECT_EQ(run(graph.gather(counting({3}), given(DType::int32, {}, Ints{1}))), Floats{2});
   EXPECT_EQ(run(graph.gather(counting({0, 2}), ints({}))), Floats{});
-  EXPECT_REJECTED(run(graph.gather(table, ints({3}))), "the index 3 is out of range for 3 rows");
-  EXPECT_REJECTED(run(graph.gather(table, ints({-1}))), "the index -1");
-  EXPECT_REJECTED(run(graph.gather(table, longs({int64_t{1} << 32}))), "the index 4294967296");
+  EXPECT_FAILS(run(graph.gather(table, ints({3}))), "the index 3 is out of range for 3 rows");
+  EXPECT_FAILS(run(graph.gather(table, ints({-1}))), "the index -1");
+  EXPECT_FAILS(run(graph.gather(table, longs({int64_t{1} << 32}))), "the index 4294967296");
 }
 
 TEST_F(MovementTest, Concatenates) {

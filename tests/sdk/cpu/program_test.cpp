@@ -1,6 +1,6 @@
 #include <thread>
 
-#include "compiler/graph/expect_error.hpp"
+#include "fails_with.hpp"
 #include "sdk/cpu/harness.hpp"
 
 namespace tilery::cpu {
@@ -30,7 +30,7 @@ TEST_F(ProgramTest, WritesEveryOutputAtAnyAlignmentFromManyThreads) {
 
 TEST_F(ProgramTest, ChecksTheNumberOfArguments) {
   graph.output("y", counting({2}));
-  EXPECT_REJECTED(CpuProgram(graph).run({}, {}), "1 inputs and 1 outputs, but got 0 and 0");
+  EXPECT_FAILS(CpuProgram(graph).run({}, {}), "1 inputs and 1 outputs, but got 0 and 0");
 }
 
 TEST_F(ProgramTest, CancelsInsideANode) {
@@ -62,7 +62,7 @@ TEST_F(ProgramTest, CountsOnlyTheNodesThatOutputsNeed) {
 TEST_F(ProgramTest, NamesATensorThatTheHostCannotHold) {
   const Value ones = graph.constant(1, {DType::fp32, {int64_t{1} << 48}});
   const Value total = graph.reduce(ReduceOp::sum, graph.scan(ReduceOp::sum, ones, 0), {0});
-  EXPECT_REJECTED(run(total), "no memory for 1125899906842624 more bytes");
+  EXPECT_FAILS(run(total), "no memory for 1125899906842624 more bytes");
 }
 #endif
 

@@ -7,50 +7,51 @@
 namespace tilery::cpu {
 namespace {
 
-using enum ReduceOp;
 using testing::ElementsAre;
 using testing::IsNan;
 using ReduceTest = CpuTest;
 
 TEST_F(ReduceTest, RemovesAnyAxes) {
   const Value x = counting({2, 5, 2});
-  EXPECT_EQ(run(graph.reduce(sum, x, {1})), (Floats{25, 30, 75, 80}));
-  EXPECT_EQ(run(graph.reduce(sum, x, {0, 2})), (Floats{26, 34, 42, 50, 58}));
-  EXPECT_EQ(run(graph.reduce(max, x, {1, 2})), (Floats{10, 20}));
-  EXPECT_EQ(run(graph.reduce(min, x, {0, 1, 2})), Floats{1});
-  EXPECT_EQ(run(graph.reduce(sum, counting({}), {})), Floats{1});
-  EXPECT_EQ(run(graph.reduce(sum, counting({2, 0}), {1})), (Floats{0, 0}));
-  EXPECT_EQ(run(graph.reduce(max, counting({0, 2}), {1})), Floats{});
+  EXPECT_EQ(run(graph.reduce(ReduceOp::sum, x, {1})), (Floats{25, 30, 75, 80}));
+  EXPECT_EQ(run(graph.reduce(ReduceOp::sum, x, {0, 2})), (Floats{26, 34, 42, 50, 58}));
+  EXPECT_EQ(run(graph.reduce(ReduceOp::max, x, {1, 2})), (Floats{10, 20}));
+  EXPECT_EQ(run(graph.reduce(ReduceOp::min, x, {0, 1, 2})), Floats{1});
+  EXPECT_EQ(run(graph.reduce(ReduceOp::sum, counting({}), {})), Floats{1});
+  EXPECT_EQ(run(graph.reduce(ReduceOp::sum, counting({2, 0}), {1})), (Floats{0, 0}));
+  EXPECT_EQ(run(graph.reduce(ReduceOp::max, counting({0, 2}), {1})), Floats{});
 }
 
 TEST_F(ReduceTest, HandlesEachType) {
-  EXPECT_THAT(run(graph.reduce(max, floats({1, NAN, 2}), {0})), ElementsAre(IsNan()));
-  EXPECT_EQ(run(graph.reduce(max, floats({-INFINITY}), {0})), Floats{-INFINITY});
-  EXPECT_EQ(run<int32_t>(graph.reduce(max, ints({-5, -3}), {0})), Ints{-3});
-  EXPECT_EQ(run<uint8_t>(graph.reduce(sum, given(DType::uint8, {2}, Bytes{200, 100}), {0})),
-            Bytes{44});
+  EXPECT_THAT(run(graph.reduce(ReduceOp::max, floats({1, NAN, 2}), {0})), ElementsAre(IsNan()));
+  EXPECT_EQ(run(graph.reduce(ReduceOp::max, floats({-INFINITY}), {0})), Floats{-INFINITY});
+  EXPECT_EQ(run<int32_t>(graph.reduce(ReduceOp::max, ints({-5, -3}), {0})), Ints{-3});
+  EXPECT_EQ(
+      run<uint8_t>(graph.reduce(ReduceOp::sum, given(DType::uint8, {2}, Bytes{200, 100}), {0})),
+      Bytes{44});
   const Value flags = given(DType::boolean, {3, 2}, Bytes{0, 0, 0, 1, 1, 1});
-  EXPECT_EQ(run<uint8_t>(graph.reduce(max, flags, {1})), (Bytes{0, 1, 1}));
-  EXPECT_EQ(run<uint8_t>(graph.reduce(min, flags, {1})), (Bytes{0, 0, 1}));
+  EXPECT_EQ(run<uint8_t>(graph.reduce(ReduceOp::max, flags, {1})), (Bytes{0, 1, 1}));
+  EXPECT_EQ(run<uint8_t>(graph.reduce(ReduceOp::min, flags, {1})), (Bytes{0, 0, 1}));
 }
 
 TEST_F(ReduceTest, LongSumsLoseNothing) {
   // Added one at a time in fp32, these would be 1% out; in bf16 the ones would stop at 256.
   const Value tenths = graph.constant(0.1, {DType::fp32, {1000000}});
-  EXPECT_EQ(run(graph.reduce(sum, tenths, {0})), Floats{100000});
-  EXPECT_EQ(run(graph.scan(sum, tenths, 0)).back(), 100000);
+  EXPECT_EQ(run(graph.reduce(ReduceOp::sum, tenths, {0})), Floats{100000});
+  EXPECT_EQ(run(graph.scan(ReduceOp::sum, tenths, 0)).back(), 100000);
   EXPECT_NEAR(run(graph.contract("k,k->", tenths, tenths))[0], 10000, 0.1);
   const Value ones = graph.constant(1, {DType::bf16, {4096}});
-  EXPECT_EQ(run(graph.cast(graph.reduce(sum, ones, {0}), DType::fp32)), Floats{4096});
+  EXPECT_EQ(run(graph.cast(graph.reduce(ReduceOp::sum, ones, {0}), DType::fp32)), Floats{4096});
 }
 
 TEST_F(ReduceTest, Scans) {
   const Value x = counting({2, 3});
-  EXPECT_EQ(run(graph.scan(sum, x, 0)), (Floats{1, 2, 3, 5, 7, 9}));
-  EXPECT_EQ(run(graph.scan(sum, x, 1)), (Floats{1, 3, 6, 4, 9, 15}));
-  EXPECT_EQ(run<int32_t>(graph.scan(max, ints({1, 3, 2, 5}), 0)), (Ints{1, 3, 3, 5}));
-  EXPECT_THAT(run(graph.scan(min, floats({2, 3, NAN, 1}), 0)), ElementsAre(2, 2, IsNan(), IsNan()));
-  EXPECT_EQ(run(graph.scan(max, counting({3, 0}), 1)), Floats{});
+  EXPECT_EQ(run(graph.scan(ReduceOp::sum, x, 0)), (Floats{1, 2, 3, 5, 7, 9}));
+  EXPECT_EQ(run(graph.scan(ReduceOp::sum, x, 1)), (Floats{1, 3, 6, 4, 9, 15}));
+  EXPECT_EQ(run<int32_t>(graph.scan(ReduceOp::max, ints({1, 3, 2, 5}), 0)), (Ints{1, 3, 3, 5}));
+  EXPECT_THAT(run(graph.scan(ReduceOp::min, floats({2, 3, NAN, 1}), 0)),
+              ElementsAre(2, 2, IsNan(), IsNan()));
+  EXPECT_EQ(run(graph.scan(ReduceOp::max, counting({3, 0}), 1)), Floats{});
 }
 
 class ContractTest : public CpuTest {
