@@ -90,7 +90,9 @@ class Array:
         return self._derive(self.graph.broadcast(self.value, shape))
 
     def spread(self, shape: Sequence[int], axes: Iterable[int]) -> Array:
-        """Repeats this array to fill `shape`, in which its own axes are `axes`."""
+        """Repeats this array to fill `shape`, in which its own axes are `axes`, in order."""
+        if tuple(shape) == self.shape:
+            return self
         return self.view(shape, [Index({axis: 1}) for axis in axes])
 
     def slice(self, axis: int, start: int, length: int, step: int = 1) -> Array:

@@ -43,8 +43,8 @@ class Profile:
             _open.pop(self, None)
         if kind is None and self._sum is None:
             warnings.warn(
-                'nothing ran through Tilery in this profile: was the model compiled with backend="tilery", '
-                "and did PyTorch capture it? With fullgraph=True it says why it did not.",
+                "nothing ran through Tilery in this profile: was the model compiled "
+                'with backend="tilery", and did PyTorch capture it? fullgraph=True says why not.',
                 stacklevel=2,
             )
 

@@ -7,7 +7,7 @@ from tilery import _native
 
 
 class Report:
-    """What ran and what it took. Print it, or read `to_dict`; docs/report.md explains each number."""
+    """What ran and what it took. Print it, or read `to_dict`; docs/report.md has the keys."""
 
     def __init__(self, native: _native.Report) -> None:
         self._native = native

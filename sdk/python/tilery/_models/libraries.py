@@ -62,8 +62,8 @@ def hub_transformer(name: str, request: Request) -> Workload:
     if not sys.stderr.isatty():
         transformers.logging.disable_progress_bar()
     config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-    model_class = getattr(transformers, (config.architectures or [""])[0], None)
-    if not (inspect.isclass(model_class) and issubclass(model_class, transformers.PreTrainedModel)):
+    model_class: Any = getattr(transformers, (config.architectures or [""])[0], None)
+    if transformers.PreTrainedModel not in getattr(model_class, "__mro__", ()):
         model_class = transformers.MODEL_MAPPING[type(config)]
     if request.pretrained:
         model = model_class.from_pretrained(name, dtype=request.dtype, trust_remote_code=False)

@@ -134,7 +134,7 @@ class Plan:
         self._on_host[node] = number + 1
 
     def _deliver(self, results: Sequence[fx.Node]) -> None:
-        """A view that shares its memory with nothing else is taken on the chip: less then leaves it."""
+        """A view that aliases no other result is taken on the chip, so that less leaves it."""
         sharing = collections.Counter(map(storage_root, results))
         for node in results:
             base, example = self._base(node), self.context.examples[node]

@@ -26,9 +26,10 @@ class _Weight:
     uploaded: torch.Tensor
 
 
-class Runtime:
-    _shared: weakref.WeakValueDictionary[Hashable, Runtime] = weakref.WeakValueDictionary()
+_shared: weakref.WeakValueDictionary[Hashable, Runtime] = weakref.WeakValueDictionary()
 
+
+class Runtime:
     def __init__(self, chip: Chip, target: str, timing_only: bool = False) -> None:
         self.chip, self.target, self.timing_only = chip, target, timing_only
         self.device = _native.Device.open(chip._native, target, timing_only)
@@ -46,9 +47,8 @@ class Runtime:
     @classmethod
     def shared(cls, chip: Chip, target: str) -> Runtime:
         """Models compiled for the same chip and target share one device."""
-        return cls._shared.get((chip, target)) or cls._shared.setdefault(
-            (chip, target), cls(chip, target)
-        )
+        key = chip, target
+        return _shared.get(key) or _shared.setdefault(key, cls(chip, target))
 
     def launch(self, segment: Segment, values: Values) -> _native.Report:
         """Runs a segment on `values`, and adds its outputs to them."""

@@ -47,7 +47,7 @@ def as_bytes(dense: torch.Tensor) -> npt.NDArray[np.uint8]:
 
 @dataclass(frozen=True)
 class Layout:
-    """A strided tensor. It travels with its axes in memory order, so the chip does any transposing."""
+    """A strided tensor. It travels with its axes in memory order: the chip does the transposing."""
 
     dtype: torch.dtype
     shape: tuple[int, ...]

@@ -58,7 +58,7 @@ def call_compiled(
         return compile_aten(module, example_inputs, build)
 
     # Dynamo caches by code object, and stops compiling one after eight versions. This one is new.
-    entry = types.FunctionType(_call.__code__.replace(), {"__name__": __name__})
+    entry = types.FunctionType(_call.__code__.replace(), dict(globals()))
     compiled = torch.compile(entry, backend=backend, fullgraph=whole, dynamic=False)
     try:
         with _progress.shown(), torch.no_grad():

@@ -1,0 +1,41 @@
+"""What the tests share."""
+
+from pathlib import Path
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+import tilery
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def compiled(function, fullgraph=True, **options):
+    return torch.compile(function, backend="tilery", options=options, fullgraph=fullgraph)
+
+
+def profiled(function, *args, **kwargs):
+    """The result of an inference, and its report."""
+    with torch.no_grad(), tilery.profile() as run:
+        result = function(*args, **kwargs)
+    return result, run.report.to_dict()
+
+
+def assert_matches_eager(function, *args, tolerance=2e-5, **options):
+    """Runs wholly on the chip, with eager's values, types and strides. Returns the report."""
+    with torch.no_grad():
+        expected = function(*args)
+    actual, report = profiled(compiled(function, strict=True, **options), *args)
+    torch.testing.assert_close(actual, expected, rtol=tolerance, atol=tolerance, equal_nan=True)
+    for got, wanted in zip(tree_leaves(actual), tree_leaves(expected), strict=True):
+        assert strides_that_matter(got) == strides_that_matter(wanted)
+    assert report["complete"]
+    return report
+
+
+def strides_that_matter(x):
+    return [stride for stride, n in zip(x.stride(), x.shape, strict=True) if n > 1 and x.numel()]
+
+
+def relative_error(actual, expected):
+    return ((actual.double() - expected.double()).abs().max() / expected.abs().max()).item()

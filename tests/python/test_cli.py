@@ -1,0 +1,235 @@
+"""The `tilery` command."""
+
+import json
+import os
+import pty
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+import torch
+import transformers
+from safetensors.torch import load_file
+
+from sample_models import convolution
+from support import ROOT, relative_error
+from tilery._cli.check import largest_error
+from tilery._cli.main import main
+from tilery._models.load import load
+
+SAMPLES = ROOT / "tests/python/sample_models.py"
+
+
+@pytest.fixture
+def cli(capsys):
+    def call(*arguments, status=0):
+        capsys.readouterr()
+        actual = main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        assert actual == status, printed
+        return printed
+
+    return call
+
+
+@pytest.fixture
+def report(cli):
+    return lambda *arguments, status=0: json.loads(cli(*arguments, "--json", status=status).out)
+
+
+def input_shapes(report):
+    return {entry["name"]: entry["shape"] for entry in report["workload"]["inputs"]}
+
+
+def test_chips(cli, report):
+    assert cli("chips").out.split()[:3] == ["tiny", "edge", "server"]
+    assert "ddr4" in cli("chips", "tiny").out
+    assert report("chips", "edge", "--set", "core.count=2")["core"]["count"] == 2
+    assert report("chips")["server"]["core"]["matrix"]["rows"] == 128
+
+
+def test_run_prints_a_verdict(cli, target):
+    verdict = cli("run", "mlp", "--target", target).out[:400]
+    assert "mlp" in verdict
+    assert "eager PyTorch" in verdict
+
+
+def test_run_and_estimate_agree(report):
+    flags = "mlp", "--batch", 3, "--chip", "tiny", "--set", "clock=1 GHz", "--num-chips", 1
+    run, estimate = report("run", *flags), report("estimate", *flags)
+    assert run["complete"]
+    assert run["flops"] == estimate["flops"] == 2 * 3 * (784 * 256 + 256 * 128 + 128 * 10)
+    assert run["cycles"] == estimate["cycles"] == round(run["seconds"] * 1e9)
+
+
+@pytest.mark.parametrize("dtype", ["bf16", "fp16"])
+def test_16_bits_are_faster(dtype, report):
+    assert report("run", "mlp", "--dtype", dtype)["cycles"] < report("run", "mlp")["cycles"]
+
+
+def test_a_function_in_a_file(report):
+    model = f"{SAMPLES}:convolution"
+    assert input_shapes(report("run", model, "--batch", 5)) == {"input": [5, 3, 9, 9]}
+    resized = report("estimate", model, "--input", "input=1x3x7x8", "--dtype", "bf16")
+    assert resized["flops"] == 2 * 8 * 5 * 6 * 27
+
+
+def test_the_eager_run_leaves_no_trace(report):
+    assert report("run", f"{SAMPLES}:stateful")["check"]["error"] == 0
+
+
+def test_an_exported_program(report, tmp_path):
+    model, args = convolution()
+    torch.export.save(torch.export.export(model.eval(), args), tmp_path / "model.pt2")
+    assert report("run", tmp_path / "model.pt2")["complete"]
+
+
+def test_a_transformers_folder(report, tmp_path):
+    config = transformers.GPT2Config(n_embd=32, n_layer=1, n_head=2, vocab_size=99)
+    transformers.GPT2LMHeadModel(config).save_pretrained(tmp_path)
+    flags = f"hf:{tmp_path}", "--input", "input_ids=2x5:int64"
+    run, estimate = report("run", *flags), report("estimate", *flags)
+    assert input_shapes(run) == {"input_ids": [2, 5]}
+    assert run["complete"]
+    assert estimate["flops"] == run["flops"]
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [
+        ("resnet18", 11_689_512),
+        ("resnet50", 25_557_032),
+        ("bert-base", 109_482_240),
+        ("gpt2", 124_439_808),
+        ("llama3-8b", 8_030_261_248),
+        ("llama3-70b", 70_553_706_496),
+    ],
+)
+def test_built_in_models_have_their_published_sizes(name, parameters):
+    workload = load(name, None, None, lambda _: None, with_values=False)
+    assert sum(x.numel() for x in workload.parameters()) == parameters
+
+
+def test_a_wrong_answer_fails_the_check(report):
+    assert report("run", f"{SAMPLES}:inconsistent", status=1)["check"]["error"] > 0.1
+
+
+def test_the_check_sees_nan_and_accepts_matching_infinities():
+    expected = [torch.tensor([-torch.inf, 4.0])]
+    assert largest_error([torch.tensor([-torch.inf, 3.0])], expected) == 0.25
+    assert largest_error([torch.tensor([-torch.inf, torch.nan])], expected) == torch.inf
+
+
+def test_work_on_the_host_is_listed(cli):
+    printed = cli("run", f"{SAMPLES}:sorting", "--json")
+    assert json.loads(printed.out)["host_ops"] == ["aten.sort.default"]
+    assert printed.err.count("tilery: warning:") == 1
+
+
+@pytest.mark.parametrize("command", ["run", "estimate"])
+def test_work_that_dynamo_leaves_eager_is_noticed(command, report):
+    assert not report(command, f"{SAMPLES}:recurrent")["complete"]
+
+
+BAD_INPUT = {
+    "": "required",
+    "run": "MODEL",
+    "run mlp --bat 2": "--bat",
+    "run resnet81": "did you mean resnet18",
+    "run mlp --chip huge": "huge",
+    "run mlp --set core.cuont=2": "core.count",
+    "run mlp --set clock=1GiB": "clock",
+    "run mlp --set core.count=0": "core.count",
+    "run mlp --set core.count": "KEY=VALUE",
+    "run mlp --set cost.margin=2": "reserved",
+    "run mlp --num-chips 2": "one chip",
+    "run mlp --target rtl": "rtl",
+    "run mlp --dtype int4": "int4",
+    "run mlp --batch 0": "--batch",
+    "run mlp --batch 999999999": "does not fit",
+    "run mlp --input input=1xa": "NAME=SHAPE",
+    "run mlp --input image=1x784": "no input 'image'",
+    "run mlp --input input=1x783": "1x783",
+    "estimate mlp --input input=1x783": "783",
+    "run llama3-70b --chip server --dtype bf16": "(131.42 GiB), and 51,539,607,552 (48.00 GiB)",
+    "estimate llama3-8b": "does not fit the DRAM of edge",
+    "run missing.pt2": "no file missing.pt2",
+    "run missing.py:build": "no file missing.py",
+    "run timm:no_such_model": "no_such_model",
+    "run SAMPLES": ":FUNCTION",
+    "run SAMPLES:absent": "no function 'absent'",
+    "run SAMPLES:raising": "ValueError: no model today",
+    "run SAMPLES:malformed": "must return",
+    "run SAMPLES:sorting --strict": "aten.sort",
+    "run SAMPLES:recurrent --strict": "cannot capture",
+    "export SAMPLES:sorting -o unused": "aten.sort",
+    "export mlp -o SAMPLES": "cannot export",
+}
+
+
+@pytest.mark.parametrize("line", BAD_INPUT)
+def test_bad_input_gets_one_line(line, cli):
+    printed = cli(*(word.replace("SAMPLES", str(SAMPLES)) for word in line.split()), status=2)
+    assert printed.out == ""
+    assert printed.err.count("\n") == 1
+    assert BAD_INPUT[line] in printed.err
+
+
+def test_a_truncated_program_file(cli, tmp_path):
+    (tmp_path / "model.pt2").write_bytes(b"PK\x03\x04")
+    assert "not a whole archive" in cli("run", tmp_path / "model.pt2", status=2).err
+
+
+def test_ctrl_c_stops_a_simulation_that_shows_its_progress():
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-m", "tilery", "run", f"{SAMPLES}:endless"]
+    with subprocess.Popen(command, stderr=theirs, env=os.environ | {"TERM": "xterm"}) as process:
+        os.close(theirs)
+        screen = b""
+        try:
+            while b"simulate" not in screen:
+                screen += os.read(ours, 4096)
+            process.send_signal(signal.SIGINT)
+            while b"interrupted" not in screen:
+                screen += os.read(ours, 4096)
+            assert process.wait() == 130
+        finally:
+            process.kill()
+            os.close(ours)
+    assert b"Traceback" not in screen
+
+
+def native_tool(name, *arguments):
+    folders = os.pathsep.join([str(ROOT / "build/release/bin"), os.environ["PATH"]])
+    path = shutil.which(name, path=folders)
+    assert path, f"build {name} first: cmake --build --preset release"
+    subprocess.run([path, *arguments], check=True)
+
+
+@pytest.mark.parametrize("name", ["mlp", pytest.param("resnet18", marks=pytest.mark.long)])
+def test_an_export_goes_through_the_native_tools(name, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cli("export", name, "-o", ".")
+    native_tool("tilery-cc", "model.graph", "-o", "model.exe")
+    tensors = "weights.safetensors", "inputs.safetensors"
+    native_tool("tilery-sim", "run", "model.exe", "--tensors", *tensors, "-o", "chip.safetensors")
+    workload = load(name, None, None, lambda _: None, with_values=True)
+    expected = workload.model(**workload.kwargs)
+    assert load_file(tensors[0]).keys() <= workload.model.state_dict().keys()
+    assert load_file(tensors[1]).keys() == workload.kwargs.keys()
+    assert relative_error(load_file("outputs.safetensors")["output_0"], expected) < 1e-6
+    assert relative_error(load_file("chip.safetensors")["output_0"], expected) < 3e-4
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("model", ["timm:resnet18.a1_in1k", "hf:distilbert/distilgpt2"])
+def test_pretrained_models(model, report):
+    on_cpu, on_sim = (report("run", model, "--target", target) for target in ("cpu", "sim"))
+    for run in (on_cpu, on_sim):
+        assert run["complete"]
+        assert run["check"]["error"] < 3e-4
+    in_bf16 = report("run", model, "--dtype", "bf16")
+    assert in_bf16["complete"]
+    assert in_bf16["cycles"] < on_sim["cycles"]
