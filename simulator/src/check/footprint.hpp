@@ -1,0 +1,50 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+namespace tilery::simulator {
+
+/// The bytes that a strided access touches: a run, repeated along each dimension.
+class Footprint {
+ public:
+  struct Dimension {
+    int64_t stride;  ///< bytes
+    int64_t count;
+  };
+
+  /// Touches nothing.
+  Footprint() = default;
+  Footprint(int64_t address, int64_t bytes) : begin_(address), end_(address + bytes), run_(bytes) {}
+
+  /// Repeats the footprint `count` times, `stride` bytes apart. A span too long for any memory is
+  /// clipped to a length that still is, so nothing overflows.
+  Footprint& repeat(int64_t count, int64_t stride);
+  Footprint& shift(int64_t bytes);
+
+  [[nodiscard]] bool empty() const { return run_ == 0; }
+  [[nodiscard]] int64_t begin() const { return begin_; }
+  [[nodiscard]] int64_t end() const { return end_; }
+
+  /// The address of a byte that both touch. Both must lie within a memory.
+  [[nodiscard]] std::optional<int64_t> overlap(const Footprint& other) const {
+    if (begin_ >= other.end_ || other.begin_ >= end_) return {};
+    return search_overlap(other);
+  }
+
+ private:
+  [[nodiscard]] std::optional<int64_t> search_overlap(const Footprint& other) const;
+
+  int64_t begin_ = 0;
+  int64_t end_ = 0;
+  int64_t run_ = 0;
+  size_t rank_ = 0;
+  std::array<Dimension, 7> dimensions_{};  ///< positive strides, in no order
+};
+
+/// Whether two of the runs of `bytes` that these dimensions place share a byte.
+bool overlaps_itself(int64_t bytes, std::span<const Footprint::Dimension> dimensions);
+
+}  // namespace tilery::simulator

@@ -1,0 +1,64 @@
+// Finds accesses that no chain of semaphores orders, whichever happened to come first.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "check/access_log.hpp"
+#include "check/footprint.hpp"
+
+namespace tilery::simulator {
+
+/// A vector clock: for each unit of the chip, how many of its instructions are known to be over.
+using History = std::vector<int64_t>;
+using SharedHistory = std::shared_ptr<const History>;
+
+/// The accesses made so far to a core's local memories, or to global memory.
+class AddressSpace {
+ public:
+  void clear() {
+    reads_.clear();
+    writes_.clear();
+  }
+
+ private:
+  friend class RaceChecker;
+  struct UnitLog {
+    size_t unit;
+    AccessLog log;
+  };
+  std::deque<UnitLog> reads_;
+  std::deque<UnitLog> writes_;
+};
+
+/// One engine's or sequencer's part in race detection. When disabled, every call does nothing.
+class RaceChecker {
+ public:
+  RaceChecker(bool enabled, int core, int unit);
+
+  /// Later accesses belong to the instruction at `site`.
+  void begin_instruction(uint64_t site);
+
+  /// Orders this unit's later accesses after all that `history` covers. It may be null.
+  void acquire(const SharedHistory& history);
+  /// What a signal from the current instruction carries.
+  [[nodiscard]] SharedHistory release() const;
+
+  /// These throw a `race` fault.
+  void read(AddressSpace& space, const Footprint& footprint);
+  void write(AddressSpace& space, const Footprint& footprint);
+
+ private:
+  using Logs = std::deque<AddressSpace::UnitLog>;
+  void check(Logs& logs, const Footprint& footprint) const;
+  void record(Logs& logs, const Footprint& footprint);
+
+  bool enabled_;
+  size_t unit_;
+  uint64_t site_ = 0;
+  History history_;  ///< entries past its end are 0
+};
+
+}  // namespace tilery::simulator

@@ -1,0 +1,185 @@
+#include "core/compute_engines.hpp"
+
+#include <algorithm>
+
+#include "check/validate.hpp"
+#include "tilery/arch/latency.hpp"
+#include "tilery/arch/numbers.hpp"
+
+namespace tilery::simulator {
+namespace {
+
+using arch::ceil_div;
+using arch::Counter;
+using arch::element_bytes;
+using arch::kDims;
+
+constexpr double kLongestPiece = 4e6;  // nanoseconds
+constexpr int64_t kHostLanes = 16;
+
+/// Halves `count`, at a multiple of `unit`, and leaves the remainder in `rest`.
+bool halve(int64_t& count, int64_t& rest, int64_t unit = 1) {
+  if (count <= unit) return false;
+  count = ceil_div(count, unit) / 2 * unit;
+  rest -= count;
+  return true;
+}
+
+}  // namespace
+
+template <class Op>
+void ComputeEngine<Op>::schedule(const Op& op, bool has_work, Cycle now, Cycle next, Cycle finish) {
+  next_ = next;
+  finish_ = finish;
+  if (!has_work || core_.options.timing_only) return;
+  pieces_.push_back(op);
+  cycles_per_cost_ = static_cast<double>(next - now) / host_cost(op);
+}
+
+template <class Op>
+void ComputeEngine<Op>::work(Cycle now) {
+  if (pieces_.empty()) return complete(next_, finish_);
+  Op piece = pieces_.back();
+  pieces_.pop_back();
+  while (host_cost(piece) > kLongestPiece) {
+    Op rest = piece;
+    if (!split(piece, rest)) break;
+    pieces_.push_back(rest);
+  }
+  execute(piece);
+  const double cost = host_cost(piece);
+  core_.pacer.spend(static_cast<int64_t>(cost));
+  if (pieces_.empty()) return complete(next_, finish_);
+  continue_at(std::min(next_, now + static_cast<Cycle>(cost * cycles_per_cost_)));
+}
+
+template class ComputeEngine<arch::Matmul>;
+template class ComputeEngine<arch::Vector>;
+
+void MatrixEngine::start(const Task& task, Cycle now) {
+  const auto& op = std::get<arch::Matmul>(task.op);
+  const MatmulShape shape = validate(core_.chip, op);
+  races_.read(core_.local_accesses, shape.a);
+  races_.read(core_.local_accesses, shape.b);
+  races_.write(core_.local_accesses, shape.out);
+
+  arch::MatmulTiming timing{.stream = 1, .last_pass = 1};
+  if (shape.macs > 0) {
+    timing = arch::matmul_timing(core_.chip, op);
+    count_traffic(op, shape.macs);
+  }
+  stream_end_ = std::max(now + timing.first_load, stream_end_) + timing.stream;
+  busy_.cover(now, stream_end_);
+  schedule(op, shape.macs > 0, now, stream_end_ - timing.last_pass, stream_end_ + timing.drain);
+}
+
+void MatrixEngine::count_traffic(const arch::Matmul& op, int64_t macs) {
+  const auto& matrix = core_.chip.core.matrix;
+  const int64_t rows = op.m[0] * op.m[1] * op.m[2];
+  const int64_t streamed = macs / op.n * ceil_div(op.n, matrix.count * matrix.columns);
+  const int64_t passes =
+      ceil_div(op.k[0], arch::pass_depth(core_.chip, op.type)) * op.k[1] * op.k[2];
+  const int64_t visits = 2 * passes - (op.accumulate == 0 ? 1 : 0);  // reads and writes of each sum
+  core_.counters[Counter::matrix_macs] += macs;
+  core_.counters[Counter::scratchpad_bytes] += (streamed + macs / rows) * element_bytes(op.type);
+  core_.counters[Counter::accumulator_bytes] += op.batch * rows * op.n * 4 * visits;
+}
+
+double MatrixEngine::host_cost(const arch::Matmul& op) const {
+  constexpr double kPerVector = 0.5;
+  constexpr int64_t kRowsWorthOfPacking = 4;
+  const int64_t rows = op.m[0] * op.m[1] * op.m[2] + kRowsWorthOfPacking;
+  const int64_t vectors = op.batch * op.k[0] * op.k[1] * op.k[2] * ceil_div(op.n, kHostLanes);
+  return kPerVector * static_cast<double>(rows * vectors);
+}
+
+// Depth is split from its outermost count inwards, which keeps the order of the passes.
+bool MatrixEngine::split(arch::Matmul& op, arch::Matmul& rest) const {
+  const int64_t bytes = element_bytes(op.type);
+  if (halve(op.batch, rest.batch)) {
+    rest.a += op.batch * op.a_batch_stride * bytes;
+    rest.b += op.batch * op.b_batch_stride * bytes;
+    rest.out += op.batch * op.out_batch_stride * 4;
+    return true;
+  }
+  for (int d = arch::kMatmulDims - 1; d >= 0; --d) {
+    if (!halve(op.k[d], rest.k[d], d == 0 ? arch::pass_depth(core_.chip, op.type) : 1)) continue;
+    rest.a += op.k[d] * op.a_k_stride[d] * bytes;
+    rest.b += op.k[d] * op.b_k_stride[d] * bytes;
+    rest.accumulate = 1;
+    return true;
+  }
+  for (int d = arch::kMatmulDims - 1; d >= 0; --d) {
+    if (!halve(op.m[d], rest.m[d])) continue;
+    rest.a += op.m[d] * op.a_m_stride[d] * bytes;
+    rest.out += op.m[d] * op.out_m_stride[d] * 4;
+    return true;
+  }
+  if (!halve(op.n, rest.n, kHostLanes)) return false;
+  rest.b += op.n * bytes;
+  rest.out += op.n * 4;
+  return true;
+}
+
+void MatrixEngine::execute(const arch::Matmul& op) { execute_matmul(core_.chip, op, core_.local); }
+
+void VectorEngine::start(const Task& task, Cycle now) {
+  const auto& op = std::get<arch::Vector>(task.op);
+  const VectorShape shape = validate(core_.chip, op);
+  for (const Footprint& input : shape.in) races_.read(core_.local_accesses, input);
+  races_.write(core_.local_accesses, shape.out);
+
+  program_ = task.program;
+  Cycle finish = now + 1;
+  if (shape.points > 0) {
+    finish = now + arch::vector_timing(core_.chip, op, program_).cycles;
+    count_traffic(op, shape.points, shape.results);
+  }
+  busy_.cover(now, finish);
+  schedule(op, shape.points > 0, now, finish, finish);
+}
+
+void VectorEngine::count_traffic(const arch::Vector& op, int64_t points, int64_t results) {
+  const bool reduces = op.reduce != arch::Reduction::none;
+  arch::Counters& counters = core_.counters;
+  counters[Counter::vector_lane_ops] += points * (std::ssize(program_) + (reduces ? 1 : 0));
+  counters[Counter::scratchpad_bytes] +=
+      results * element_bytes(op.out_type) * (reduces && op.accumulate != 0 ? 2 : 1);
+  for (int i = 0; i < op.inputs; ++i) {
+    // A value that is the same along a row is read once for the row.
+    const int64_t reads = op.in_stride[kDims * i] == 0 ? points / op.size[0] : points;
+    const bool in_accumulators = op.in[i] >= arch::kAccumulatorBase;
+    counters[in_accumulators ? Counter::accumulator_bytes : Counter::scratchpad_bytes] +=
+        reads * element_bytes(op.in_type[i]);
+  }
+}
+
+double VectorEngine::host_cost(const arch::Vector& op) const {
+  constexpr double kPerVectorStep = 4;
+  const int64_t vectors =
+      ceil_div(op.size[0], kHostLanes) * op.size[1] * op.size[2] * op.size[3] * op.size[4];
+  return kPerVectorStep * static_cast<double>(vectors * (std::ssize(program_) + op.inputs + 1));
+}
+
+// Results are independent of one another, so any dimension that is not reduced will do.
+bool VectorEngine::split(arch::Vector& op, arch::Vector& rest) const {
+  for (int d = kDims - 1; d >= 0; --d) {
+    if (is_reduced(op, d) || !halve(op.size[d], rest.size[d], d == 0 ? kHostLanes : 1)) continue;
+    rest.out += op.size[d] * op.out_stride[d] * element_bytes(op.out_type);
+    for (int i = 0; i < op.inputs; ++i) {
+      const int64_t step = op.size[d] * op.in_stride[kDims * i + d];
+      rest.in[i] = op.in_type[i] == arch::Type::index
+                       ? static_cast<int32_t>(op.in[i] + step)
+                       : op.in[i] + step * element_bytes(op.in_type[i]);
+    }
+    return true;
+  }
+  return false;
+}
+
+void VectorEngine::execute(const arch::Vector& op) {
+  const arch::FaultCode code = execute_vector(core_.chip, op, program_, core_.local);
+  if (code != arch::FaultCode::none) throw Fault{code};
+}
+
+}  // namespace tilery::simulator

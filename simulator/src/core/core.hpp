@@ -1,0 +1,67 @@
+// The seat of a core in the platform: all that passes between it and the rest of the chip.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "check/fault.hpp"
+#include "check/race_detector.hpp"
+#include "kernel/cycle.hpp"
+#include "tilery/arch/registers.hpp"
+
+namespace tilery::simulator {
+
+/// Adds `amount` to each of a core's semaphores in `mask`.
+struct Signal {
+  uint32_t mask = 0;
+  int64_t amount = 1;
+  uint64_t site = arch::Site::kNone;  ///< of the sender
+  SharedHistory history;              ///< for race detection; may be null
+};
+
+/// What a core reports. Each call takes effect in the current cycle.
+class CoreListener {
+ public:
+  static constexpr int kAllCores = -1;
+
+  /// The core's state is no longer `running`.
+  virtual void on_rest() = 0;
+  virtual void on_fault(const Fault& fault) = 0;
+  virtual void on_mark(int64_t slot) = 0;
+  /// Sends a signal across the network to one core or to `kAllCores`.
+  virtual void on_signal(int core, const Signal& signal) = 0;
+
+ protected:
+  ~CoreListener() = default;
+};
+
+/// Besides these calls, a core has one TLM socket, which is bound to its network port.
+class Core {
+ public:
+  enum class State {
+    halted,
+    running,
+    stuck,  ///< only a signal from another core can move it
+  };
+  struct Wait {
+    uint64_t site = arch::Site::kNone;
+    uint32_t lacking = 0;
+  };
+
+  virtual ~Core() = default;
+
+  /// Forgets all but the contents of its memories, leaving it halted with its counters at 0.
+  virtual void clear() = 0;
+  /// After `clear`: starts fetching in cycle `at`, a later one than this.
+  virtual void start(Cycle at, arch::CodeRange code, const std::array<uint64_t, 3>& arguments) = 0;
+  /// Halts at once. Its waits can still be read.
+  virtual void stop() = 0;
+  /// Signals arrive in the order they were sent, in a later cycle than this.
+  virtual void receive(Cycle at, const Signal& signal) = 0;
+
+  [[nodiscard]] virtual State state() const = 0;
+  [[nodiscard]] virtual Wait wait(int unit) const = 0;
+  virtual void add_counters(Cycle now, arch::Counters& counters) const = 0;
+};
+
+}  // namespace tilery::simulator

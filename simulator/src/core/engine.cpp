@@ -1,0 +1,105 @@
+#include "core/engine.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "check/validate.hpp"
+
+namespace tilery::simulator {
+namespace {
+
+/// The semaphore fields of any instruction, in the form that `sync` has them.
+struct SemaphoreFields {
+  arch::Sync operator()(const arch::Sync& op) const { return op; }
+  arch::Sync operator()(const arch::Mark& /*op*/) const { return {}; }
+  arch::Sync operator()(const auto& op) const { return {.wait = op.wait, .signal = op.signal}; }
+};
+
+bool is_control(const Task& task) {
+  return std::holds_alternative<arch::Sync>(task.op) || std::holds_alternative<arch::Mark>(task.op);
+}
+
+}  // namespace
+
+Engine::Engine(CoreParts& core, arch::Engine::Code which)
+    : Unit(core, which), queue_(core.chip.core.queue_depth) {}
+
+void Engine::push(Cycle now) {
+  if (++queued_ == 1) due_ = now;
+}
+
+void Engine::advance(Cycle now) {
+  Cycle next = kNever;
+  while (working_ || queued_ > 0) {
+    const Cycle at = working_ ? ready_ : earliest_start(queue_[head_]);
+    if (at > now) {
+      next = at;
+      break;
+    }
+    if (working_) {
+      work(now);
+      continue;
+    }
+    retire(now);
+    if (!try_start(queue_[head_], now)) break;
+    head_ = (head_ + 1) % queue_.size();
+    --queued_;
+  }
+  retire(now);
+  due_ = running_.empty() ? next : std::min(next, running_.front().finish);
+}
+
+Cycle Engine::earliest_start(const Task& task) const {
+  const auto* copy = std::get_if<arch::Copy>(&task.op);
+  const bool drains = is_control(task) || (copy != nullptr && copy->indexed != 0);
+  return drains ? std::max(ready_, last_finish_) : ready_;
+}
+
+bool Engine::try_start(const Task& task, Cycle now) {
+  move_to(task.word);
+  const arch::Sync sync = std::visit(SemaphoreFields{}, task.op);
+  validate(core_.chip, sync);
+  if (!try_take(sync.wait, sync.take)) {
+    stall_.cover(std::max(now, last_finish_), kNever);
+    return false;
+  }
+  stall_.close(now);
+  if (task.after != acquired_) races_.acquire(acquired_ = task.after);
+  races_.begin_instruction(site());
+  current_ = {.scope = sync.scope,
+              .receiver = sync.core,
+              .signal = {static_cast<uint32_t>(sync.signal), sync.give, site(),
+                         sync.signal != 0 ? races_.release() : nullptr}};
+
+  if (is_control(task)) {
+    if (const auto* mark = std::get_if<arch::Mark>(&task.op)) core_.listener.on_mark(mark->slot);
+    complete(now + 1, now + 1);
+  } else {
+    working_ = true;
+    start(task, now);
+  }
+  return true;
+}
+
+void Engine::complete(Cycle next, Cycle finish) {
+  working_ = false;
+  ready_ = next;
+  current_.finish = last_finish_ = std::max(finish, last_finish_);
+  running_.push_back(std::move(current_));
+}
+
+void Engine::retire(Cycle now) {
+  for (; !running_.empty() && running_.front().finish <= now; running_.pop_front()) {
+    const Running& done = running_.front();
+    if (done.signal.mask == 0) continue;
+    if (done.scope == arch::Scope::self) {
+      core_.semaphores.give(done.signal);
+    } else {
+      const bool to_all = done.scope == arch::Scope::all;
+      core_.listener.on_signal(to_all ? CoreListener::kAllCores : static_cast<int>(done.receiver),
+                               done.signal);
+    }
+  }
+}
+
+}  // namespace tilery::simulator

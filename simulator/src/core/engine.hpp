@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <variant>
+#include <vector>
+
+#include "core/unit.hpp"
+#include "tilery/arch/isa.hpp"
+
+namespace tilery::simulator {
+
+/// An instruction as an engine receives it, the registers added in.
+struct Task {
+  std::variant<arch::Sync, arch::Mark, arch::Copy, arch::Matmul, arch::Vector> op;
+  std::vector<arch::LaneStep> program;
+  int64_t word = 0;
+  SharedHistory after;  ///< what the sequencer's `read`s have waited for
+};
+
+/// An in-order queue with its semaphores. Instructions may overlap, but finish and signal in order.
+/// It runs `sync` and `mark` itself, and leaves the rest to the class derived from it.
+class Engine : public Unit {
+ public:
+  [[nodiscard]] bool is_full() const { return queued_ == queue_.size(); }
+  [[nodiscard]] bool is_idle() const { return queued_ == 0 && !working_ && running_.empty(); }
+  /// Where to write the next instruction, which `push` then adds to the queue.
+  Task& vacancy() { return queue_[(head_ + queued_) % queue_.size()]; }
+  void push(Cycle now);
+
+  void advance(Cycle now);
+  [[nodiscard]] Cycle busy_until(Cycle now) const { return busy_.until(now); }
+  [[nodiscard]] Cycle stall_until(Cycle now) const { return stall_.until(now); }
+
+ protected:
+  Engine(CoreParts& core, arch::Engine::Code which);
+  ~Engine() = default;
+
+  /// Validates the instruction and sets it up. `work` follows in the same cycle.
+  virtual void start(const Task& task, Cycle now) = 0;
+  /// Does part of the instruction, then calls `continue_at` or `complete`.
+  virtual void work(Cycle now) = 0;
+
+  void continue_at(Cycle cycle) { ready_ = cycle; }
+  /// The instruction needs no more work. The next may start at `next`; this one ends at `finish`.
+  void complete(Cycle next, Cycle finish);
+
+  Meter busy_;
+
+ private:
+  struct Running {
+    Cycle finish = 0;
+    int64_t scope = arch::Scope::self;
+    int64_t receiver = 0;
+    Signal signal;
+  };
+
+  [[nodiscard]] Cycle earliest_start(const Task& task) const;
+  bool try_start(const Task& task, Cycle now);
+  void retire(Cycle now);
+
+  std::vector<Task> queue_;
+  size_t head_ = 0;
+  size_t queued_ = 0;
+
+  bool working_ = false;
+  Running current_;
+  Cycle ready_ = 0;  ///< for more work, or else for the next instruction
+  Cycle last_finish_ = 0;
+  std::deque<Running> running_;
+  SharedHistory acquired_;
+  Meter stall_;
+};
+
+}  // namespace tilery::simulator

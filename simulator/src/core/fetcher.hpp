@@ -1,0 +1,59 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "kernel/cycle.hpp"
+#include "memory/global_memory.hpp"
+#include "tilery/arch/chip_spec.hpp"
+#include "tilery/arch/encoding.hpp"
+#include "tilery/arch/registers.hpp"
+
+namespace tilery::simulator {
+
+/// The instruction buffer: a ring that is filled in order from global memory, as far ahead as there
+/// is room. Words are named by their offset in the core's code.
+class Fetcher {
+ public:
+  Fetcher(const arch::ChipSpec& chip, GlobalMemory& memory, arch::CodeRange code, Cycle start);
+
+  [[nodiscard]] int64_t capacity() const { return std::ssize(ring_); }
+  [[nodiscard]] int64_t code_words() const { return code_words_; }
+
+  /// When `advance` has a request to make, which may be in the past; or `kNever`.
+  [[nodiscard]] Cycle due() const;
+  void advance(Cycle now);
+
+  /// Words before this one are no longer needed.
+  void release(int64_t word) { oldest_ = word; }
+  /// When all words before `end` will be here; `kNever` if they are yet to be requested.
+  Cycle demand(int64_t end);
+  [[nodiscard]] arch::Word operator[](int64_t word) const { return ring_[place(word)].word; }
+
+ private:
+  static constexpr size_t kRequestsInFlight = 4;
+  struct Entry {
+    arch::Word word;
+    Cycle arrival;
+  };
+
+  [[nodiscard]] size_t place(int64_t word) const { return word & (capacity() - 1); }
+  [[nodiscard]] int64_t next_request_words() const;
+
+  GlobalMemory& memory_;
+  int64_t address_;
+  int64_t code_words_;
+  std::vector<Entry> ring_;
+  std::vector<arch::Word> request_;
+
+  int64_t oldest_ = 0;
+  int64_t requested_ = 0;
+  int64_t demanded_ = 0;
+  Cycle next_issue_;
+  Cycle last_arrival_ = 0;
+  std::array<Cycle, kRequestsInFlight> in_flight_{};
+  size_t slot_ = 0;
+};
+
+}  // namespace tilery::simulator

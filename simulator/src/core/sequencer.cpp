@@ -1,0 +1,218 @@
+#include "core/sequencer.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "check/validate.hpp"
+
+namespace tilery::simulator {
+namespace {
+
+using arch::Counter;
+using arch::FaultCode;
+using arch::Opcode;
+using arch::ScalarOp;
+
+uint64_t apply(int64_t op, int64_t a, int64_t b) {
+  const auto left = static_cast<uint64_t>(a);
+  const auto right = static_cast<uint64_t>(b);
+  switch (static_cast<ScalarOp::Code>(op)) {
+    case ScalarOp::add: return left + right;
+    case ScalarOp::sub: return left - right;
+    case ScalarOp::mul: return left * right;
+    case ScalarOp::min: return a < b ? left : right;
+    case ScalarOp::max: return a < b ? right : left;
+    case ScalarOp::less: return a < b ? 1 : 0;
+    case ScalarOp::equal: return a == b ? 1 : 0;
+    case ScalarOp::bit_and: return left & right;
+    case ScalarOp::bit_or: return left | right;
+    case ScalarOp::shift_right: break;
+  }
+  return static_cast<uint64_t>(a >> (b & 63));
+}
+
+}  // namespace
+
+Sequencer::Sequencer(CoreParts& core, Fetcher& fetcher, const Engines& engines, Cycle start,
+                     const std::array<uint64_t, 3>& arguments)
+    : Unit(core, arch::Site::kSequencer), fetcher_(fetcher), engines_(engines), ready_(start) {
+  std::ranges::copy(arguments, registers_.begin() + 1);
+  registers_[arch::kCoreNumberRegister] = core.number;
+  due_ = start;
+}
+
+void Sequencer::advance(Cycle now) {
+  due_ = kNever;
+  while (!halted_) {
+    if (ready_ > now) {
+      due_ = ready_;
+      return;
+    }
+    if (current_ == nullptr) {
+      if (!decode(now)) return;
+    } else if (execute(now)) {
+      ++core_.counters[Counter::instructions];
+      current_ = nullptr;
+      word_ = next_word_;
+      fetcher_.release(loops_.empty() ? word_ : outer_loop_);
+    } else {
+      if (current_->opcode != Opcode::halt) stall_.cover(now, kNever);
+      return;
+    }
+  }
+}
+
+void Sequencer::add_counters(Cycle now, arch::Counters& counters) const {
+  counters[Counter::sequencer_busy] += busy_.until(now);
+  counters[Counter::sequencer_stall] += stall_.until(now);
+  counters[Counter::fetch_stall] += fetch_stall_.until(now);
+}
+
+bool Sequencer::await_words(int64_t end, Cycle now) {
+  if (end > fetcher_.code_words()) {
+    const arch::Word header = word_ < fetcher_.code_words() ? fetcher_[word_] : 0;
+    throw Fault{FaultCode::illegal_instruction, static_cast<int64_t>(header)};
+  }
+  const Cycle arrival = fetcher_.demand(end);
+  if (arrival <= now) return true;
+  fetch_stall_.cover(now, kNever);
+  due_ = arrival;
+  return false;
+}
+
+bool Sequencer::decode(Cycle now) {
+  move_to(word_);
+  if (!await_words(word_ + 1, now)) return false;
+  const int64_t words = arch::instruction_words(fetcher_[word_]);
+  next_word_ = word_ + words;
+  if (!loops_.empty() && next_word_ > loops_.back().end) fail_loop();
+  if (!await_words(next_word_, now)) return false;
+  fetch_stall_.close(now);
+
+  current_ = &decode_words(words);
+  const bool closes_loop = !loops_.empty() && next_word_ == loops_.back().end;
+  if (closes_loop != (current_->opcode == Opcode::end)) fail_loop();
+  ready_ = now + words;
+  busy_.cover(now, ready_);
+  return true;
+}
+
+const arch::Instruction& Sequencer::decode_words(int64_t words) {
+  if (loops_.empty()) {
+    decoded_.clear();
+  } else {
+    int32_t& index = decoded_at_[word_ - outer_loop_];
+    if (index >= 0) return decoded_[index];
+    index = static_cast<int32_t>(decoded_.size());
+  }
+  words_.resize(words);
+  for (int64_t i = 0; i < words; ++i) words_[i] = fetcher_[word_ + i];
+  std::optional<arch::Instruction> instruction = arch::decode(words_);
+  if (!instruction) throw Fault{FaultCode::illegal_instruction, static_cast<int64_t>(words_[0])};
+  return decoded_.emplace_back(std::move(*instruction));
+}
+
+template <template <class> class Fields>
+Fields<int64_t> Sequencer::operands() const {
+  Fields<int64_t> fields;
+  const int bad_slot = arch::resolve(*current_, registers_, fields);
+  if (bad_slot >= 0) throw Fault{FaultCode::bad_operand, bad_slot};
+  return fields;
+}
+
+template <template <class> class Fields>
+bool Sequencer::dispatch(int64_t engine, Cycle now) {
+  Engine& target = *engines_[engine];
+  if (target.is_full()) return false;
+  stall_.close(now);
+  Task& task = target.vacancy();
+  task.op = operands<Fields>();
+  task.program = current_->program;
+  task.word = word_;
+  task.after = waited_for_;
+  target.push(now);
+  return true;
+}
+
+bool Sequencer::execute(Cycle now) {
+  switch (current_->opcode) {
+    case Opcode::halt: return halt();
+    case Opcode::read: return read(now);
+    case Opcode::sync: return dispatch<arch::SyncFields>(operands<arch::SyncFields>().engine, now);
+    case Opcode::mark: return dispatch<arch::MarkFields>(arch::Engine::load, now);
+    case Opcode::load: return dispatch<arch::CopyFields>(arch::Engine::load, now);
+    case Opcode::store: return dispatch<arch::CopyFields>(arch::Engine::store, now);
+    case Opcode::matmul: return dispatch<arch::MatmulFields>(arch::Engine::matrix, now);
+    case Opcode::vector: return dispatch<arch::VectorFields>(arch::Engine::vector, now);
+    case Opcode::scalar: scalar(); break;
+    case Opcode::loop: begin_loop(); break;
+    case Opcode::end: end_loop(); break;
+  }
+  return true;
+}
+
+bool Sequencer::halt() {
+  halted_ = std::ranges::all_of(engines_, &Engine::is_idle);
+  return halted_;
+}
+
+void Sequencer::set_register(int64_t number, int64_t value) {
+  if (number != 0) registers_[number] = value;
+}
+
+void Sequencer::scalar() {
+  const arch::Scalar op = operands<arch::ScalarFields>();
+  validate(op);
+  set_register(op.dst, static_cast<int64_t>(apply(op.op, op.a, op.b) + static_cast<uint64_t>(op.c)));
+}
+
+bool Sequencer::read(Cycle now) {
+  const arch::Read op = operands<arch::ReadFields>();
+  if (!try_take(op.wait, 1)) return false;
+  races_.begin_instruction(site());
+  races_.read(core_.global_accesses, validate(core_.chip, op));
+  waited_for_ = races_.release();
+
+  int64_t value = 0;
+  ready_ = core_.global.read(now, op.address, reinterpret_cast<std::byte*>(&value), op.bytes);
+  set_register(op.dst, op.bytes == 4 ? static_cast<int32_t>(value) : value);
+  stall_.close(now);
+  stall_.cover(now, ready_);
+  return true;
+}
+
+void Sequencer::begin_loop() {
+  const arch::Loop op = operands<arch::LoopFields>();
+  const int64_t end = next_word_ + op.length;
+  const int64_t limit = loops_.empty()
+                            ? std::min(fetcher_.code_words(), word_ + fetcher_.capacity())
+                            : loops_.back().end - 1;
+  if (op.length == 0 || end > limit || loops_.size() == arch::kLoopDepth) {
+    throw Fault{FaultCode::bad_loop, op.length};
+  }
+  if (op.count <= 0) {
+    next_word_ = end;
+    return;
+  }
+  if (loops_.empty()) {
+    outer_loop_ = word_;
+    decoded_at_.assign(end - word_, -1);
+  }
+  loops_.push_back({next_word_, end, op.count});
+}
+
+void Sequencer::end_loop() {
+  const arch::End op = operands<arch::EndFields>();
+  for (const auto& [slot, operand] : current_->settings) set_register(operand.reg, op.step[slot]);
+  if (--loops_.back().remaining > 0) {
+    next_word_ = loops_.back().body;
+  } else {
+    loops_.pop_back();
+  }
+}
+
+void Sequencer::fail_loop() const {
+  throw Fault{FaultCode::bad_loop, loops_.empty() ? 0 : loops_.back().end - loops_.back().body};
+}
+
+}  // namespace tilery::simulator

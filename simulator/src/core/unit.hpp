@@ -1,0 +1,79 @@
+// What the sequencer and the engines of one core have in common.
+#pragma once
+
+#include <cstdint>
+
+#include "check/race_detector.hpp"
+#include "core/core.hpp"
+#include "core/semaphores.hpp"
+#include "datapath/datapath.hpp"
+#include "kernel/cycle.hpp"
+#include "kernel/pacer.hpp"
+#include "memory/calendar.hpp"
+#include "memory/global_memory.hpp"
+#include "tilery/arch/chip_spec.hpp"
+#include "tilery/simulator/simulator.hpp"
+
+namespace tilery::simulator {
+
+/// The parts of a core, and of the chip around it, that its units share.
+struct CoreParts {
+  const arch::ChipSpec& chip;
+  Options options;
+  int number;
+  CoreListener& listener;
+  GlobalMemory& global;
+  AddressSpace& global_accesses;
+  Pacer& pacer;
+
+  LocalMemory local;  ///< null in timing-only mode
+  AddressSpace local_accesses;
+  Semaphores semaphores;
+  Resource transfer_port;
+  arch::Counters counters;  ///< those that count events rather than time
+};
+
+/// A state machine that its core advances in the cycles it is due, and at any other time harmlessly.
+/// Units are made anew for each launch.
+class Unit {
+ public:
+  Unit(const Unit&) = delete;
+  Unit& operator=(const Unit&) = delete;
+
+  /// `kNever` while it waits for something else to happen.
+  [[nodiscard]] Cycle due() const { return due_; }
+  /// The instruction being started or run.
+  [[nodiscard]] uint64_t site() const { return site_; }
+  [[nodiscard]] Core::Wait wait() const {
+    return lacking_ == 0 ? Core::Wait{} : Core::Wait{site_, lacking_};
+  }
+  void on_raised(uint32_t semaphores, Cycle now) {
+    if ((semaphores & lacking_) != 0) due_ = now;
+  }
+
+ protected:
+  Unit(CoreParts& core, int unit)
+      : core_(core), races_(core.options.detect_races, core.number, unit), unit_(unit) {}
+  ~Unit() = default;
+
+  void move_to(int64_t word) { site_ = arch::Site{core_.number, unit_, word}.pack(); }
+
+  /// Takes `amount` from every semaphore in `mask`, or from none if one lacks it.
+  bool try_take(int64_t mask, int64_t amount) {
+    lacking_ = core_.semaphores.lacking(static_cast<uint32_t>(mask), amount);
+    if (lacking_ != 0) return false;
+    core_.semaphores.take(static_cast<uint32_t>(mask), amount, races_);
+    return true;
+  }
+
+  CoreParts& core_;
+  RaceChecker races_;
+  Cycle due_ = kNever;
+
+ private:
+  int unit_;
+  uint64_t site_ = arch::Site::kNone;
+  uint32_t lacking_ = 0;
+};
+
+}  // namespace tilery::simulator

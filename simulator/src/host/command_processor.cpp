@@ -1,0 +1,256 @@
+#include "host/command_processor.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "check/validate.hpp"
+#include "tilery/arch/encoding.hpp"
+
+namespace tilery::simulator {
+
+using arch::Command;
+using arch::FaultCode;
+using arch::Register;
+using arch::Site;
+
+CommandProcessor::CommandProcessor(const sc_core::sc_module_name& name, Kernel& kernel,
+                                   const arch::ChipSpec& chip, const HostMemory& host,
+                                   MemorySystem& memory, AddressSpace& global_accesses)
+    : Process(name, kernel, Kernel::kTicksPerCycle - 1),
+      chip_(chip),
+      host_(host),
+      memory_(memory),
+      global_accesses_(global_accesses),
+      master_(kernel),
+      link_(chip, master_) {}
+
+uint64_t CommandProcessor::read_register(uint32_t offset) const {
+  switch (static_cast<Register>(offset)) {
+    case Register::identity: return arch::kIdentityTag << 16 | arch::kIsaVersion;
+    case Register::core_count: return cores_.size();
+    case Register::dram_capacity: return chip_.dram.capacity;
+    case Register::ring_base: return registers_.ring_base;
+    case Register::ring_entries: return registers_.ring_entries;
+    case Register::doorbell: return registers_.doorbell;
+    case Register::completed: return registers_.completed;
+    case Register::interrupt_status: return registers_.interrupt_status;
+    case Register::interrupt_enable: return registers_.interrupt_enable;
+    case Register::watchdog: return watchdog_;
+    case Register::last_mark: return registers_.last_mark;
+    case Register::fault_code: return static_cast<uint64_t>(registers_.fault.code);
+    case Register::fault_site: return registers_.fault.site;
+    case Register::fault_value: return registers_.fault.value;
+    case Register::fault_other_site: return registers_.fault.other_site;
+    default: return offset % 8 == 0 ? read_window(offset) : 0;
+  }
+}
+
+uint64_t CommandProcessor::read_window(uint32_t offset) const {
+  if (offset >= arch::kWaitWindow) {
+    const uint32_t unit = (offset - arch::kWaitWindow) / 16;
+    if (unit / Site::kUnits >= cores_.size()) return 0;
+    const Core::Wait wait = cores_[unit / Site::kUnits]->wait(static_cast<int>(unit % Site::kUnits));
+    return offset % 16 == 0 ? wait.site : wait.lacking;
+  }
+  const uint32_t counter = (offset - arch::kCounterWindow) / 8;
+  return counter < arch::kCounterNames.size() ? counters().values[counter] : 0;
+}
+
+void CommandProcessor::write_register(uint32_t offset, uint64_t value) {
+  switch (static_cast<Register>(offset)) {
+    case Register::ring_base: registers_.ring_base = value; break;
+    case Register::ring_entries: registers_.ring_entries = value; break;
+    case Register::doorbell: registers_.doorbell = value; break;
+    case Register::interrupt_status: registers_.interrupt_status &= ~value; break;
+    case Register::interrupt_enable: registers_.interrupt_enable = value; break;
+    case Register::watchdog: watchdog_ = value; break;
+    default: break;
+  }
+}
+
+bool CommandProcessor::is_interrupting() const {
+  return (registers_.interrupt_status & registers_.interrupt_enable) != 0;
+}
+
+bool CommandProcessor::has_work() const {
+  return registers_.fault.code == FaultCode::none &&
+         (step_ != Step::turn || registers_.doorbell > registers_.completed);
+}
+
+void CommandProcessor::reset() {
+  end_command();
+  for (Core* core : cores_) core->clear();
+  registers_ = {};
+}
+
+void CommandProcessor::resume() {
+  if (step_ == Step::turn) wake_at(kernel_.now());
+}
+
+void CommandProcessor::go(Step step, Cycle at) {
+  step_ = step;
+  wake_at(at);
+}
+
+void CommandProcessor::act(Cycle now) {
+  try {
+    switch (step_) {
+      case Step::turn: return turn();
+      case Step::dispatch: return dispatch(now);
+      case Step::copy: return copy();
+      case Step::watch: throw Fault{FaultCode::watchdog, launch_limit_};
+      case Step::settle: return go(Step::complete, memory_.flush(now));
+      case Step::complete: return complete();
+    }
+  } catch (const Fault& fault) {
+    on_fault(fault);
+  }
+}
+
+void CommandProcessor::turn() {
+  if (!has_work()) return;
+  kernel_.restart_time();
+  memory_.restart();
+  link_.restart();
+  for (Core* core : cores_) core->clear();
+  global_accesses_.clear();
+
+  if (registers_.ring_entries == 0) throw Fault{FaultCode::bad_command};
+  const uint64_t address =
+      registers_.ring_base + registers_.completed % registers_.ring_entries * sizeof(Command);
+  const std::byte* const entry = host_.find(address, sizeof(Command));
+  if (entry == nullptr) throw Fault{FaultCode::bad_host_address, static_cast<int64_t>(address)};
+  std::memcpy(&command_, entry, sizeof(Command));
+  if (command_.counters != 0) {
+    host_.require(command_.counters, 2 * sizeof(arch::Counters));
+    write_counters(command_.counters);
+  }
+  go(Step::dispatch, link_.fetch_command(0));
+}
+
+void CommandProcessor::dispatch(Cycle now) {
+  const bool is_copy = command_.kind == Command::to_device || command_.kind == Command::to_host;
+  if ((!is_copy && command_.kind != Command::launch) ||
+      (command_.flags & ~Command::kInterrupt) != 0) {
+    throw Fault{FaultCode::bad_command, command_.kind};
+  }
+  if (!is_copy) return launch(now);
+  if (command_.bytes == 0) return complete();
+  check_device_range(command_.device, command_.bytes, 1);
+  link_.begin_copy(now, command_);
+  copy();
+}
+
+void CommandProcessor::copy() {
+  constexpr int64_t kChunkCost = 200'000;
+  // Looked up each time, as the host may have unmapped it since.
+  const Cycle next = link_.continue_copy(host_.find(command_.host, command_.bytes));
+  kernel_.pacer().spend(kChunkCost);
+  go(link_.is_copying() ? Step::copy : Step::settle, next);
+}
+
+void CommandProcessor::launch(Cycle now) {
+  constexpr int64_t kRangeWords = sizeof(arch::CodeRange) / arch::kWordBytes;
+  if (command_.bytes > 0) host_.require(command_.host, command_.bytes);
+  check_device_range(command_.device, cores_.size() * kRangeWords, arch::kWordBytes);
+  registers_.last_mark = 0;
+
+  // The launch latency covers reading the table of code ranges.
+  const Cycle start = now + std::max<Cycle>(whole(chip_.launch_latency * chip_.clock), 1);
+  auto address = static_cast<int64_t>(command_.device);
+  bool any_started = false;
+  for (Core* core : cores_) {
+    arch::CodeRange code;
+    for (uint64_t* word : {&code.address, &code.words}) {
+      master_.peek(address, reinterpret_cast<std::byte*>(word), arch::kWordBytes);
+      address += arch::kWordBytes;
+    }
+    if (code.words == 0) continue;
+    check_device_range(code.address, code.words, arch::kWordBytes);
+    core->start(start, code, command_.arguments);
+    any_started = true;
+  }
+  if (!any_started) return go(Step::complete, start);
+  const bool limited = watchdog_ != 0 && watchdog_ < kLongestLaunch;
+  launch_limit_ = limited ? static_cast<Cycle>(watchdog_) : kLongestLaunch;
+  go(Step::watch, start + launch_limit_);
+}
+
+void CommandProcessor::complete() {
+  if (command_.counters != 0) write_counters(command_.counters + sizeof(arch::Counters));
+  end_command();
+  ++registers_.completed;
+  if ((command_.flags & Command::kInterrupt) != 0) {
+    registers_.interrupt_status |= arch::kInterruptDone;
+  }
+  if (is_interrupting() || !has_work()) return kernel_.pause();
+  resume();
+}
+
+void CommandProcessor::end_command() {
+  earlier_ = counters();
+  step_ = Step::turn;
+  cancel_wake();
+  for (Core* core : cores_) core->stop();
+}
+
+void CommandProcessor::on_rest() {
+  const auto any = [&](Core::State state) {
+    return std::ranges::any_of(cores_, [&](const Core* core) { return core->state() == state; });
+  };
+  if (any(Core::State::running)) return;
+  if (!any(Core::State::stuck)) return go(Step::settle, kernel_.now());
+
+  Fault deadlock{FaultCode::deadlock};
+  for (const Core* core : cores_) {
+    for (int unit = 0; unit < Site::kUnits; ++unit) {
+      deadlock.site = std::min(deadlock.site, core->wait(unit).site);
+    }
+  }
+  on_fault(deadlock);
+}
+
+void CommandProcessor::on_fault(const Fault& fault) {
+  end_command();
+  registers_.fault = fault;
+  registers_.interrupt_status |= arch::kInterruptFault;
+  kernel_.pause();
+}
+
+void CommandProcessor::on_mark(int64_t slot) {
+  registers_.last_mark = slot + 1;
+  const uint64_t offset = slot * sizeof(arch::Counters);
+  if (offset + sizeof(arch::Counters) <= command_.bytes) write_counters(command_.host + offset);
+}
+
+void CommandProcessor::on_signal(int core, const Signal& signal) {
+  const Cycle arrival = kernel_.now() + chip_.network.latency;
+  if (core != kAllCores) return cores_[core]->receive(arrival, signal);
+  for (Core* receiver : cores_) receiver->receive(arrival, signal);
+}
+
+void CommandProcessor::check_device_range(uint64_t address, uint64_t count, int64_t size) const {
+  constexpr uint64_t kPastEveryMemory = uint64_t{1} << 56;
+  const auto begin = static_cast<int64_t>(address);
+  if (address >= kPastEveryMemory) throw Fault{FaultCode::global_bounds, begin};
+  check_aligned(begin, size);
+  check_global(chip_, {begin, static_cast<int64_t>(std::min(count, kPastEveryMemory)) * size});
+}
+
+arch::Counters CommandProcessor::counters() const {
+  arch::Counters total = earlier_;
+  total[arch::Counter::cycles] = kernel_.since_power_on();
+  if (step_ == Step::turn) return total;
+  for (const Core* core : cores_) core->add_counters(kernel_.now(), total);
+  memory_.add_counters(total);
+  link_.add_counters(total);
+  return total;
+}
+
+void CommandProcessor::write_counters(uint64_t address) const {
+  if (std::byte* const record = host_.find(address, sizeof(arch::Counters))) {
+    std::memcpy(record, counters().values.data(), sizeof(arch::Counters));
+  }
+}
+
+}  // namespace tilery::simulator

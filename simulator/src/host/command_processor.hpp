@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/core.hpp"
+#include "host/host_link.hpp"
+#include "host/host_memory.hpp"
+#include "kernel/kernel.hpp"
+#include "memory/memory_system.hpp"
+#include "tilery/arch/registers.hpp"
+
+namespace tilery::simulator {
+
+/// Holds the registers, and runs the ring's commands one at a time. Each command starts the rest of
+/// the chip afresh at time 0, so its cycles do not depend on what ran before.
+class CommandProcessor final : public Process, public CoreListener {
+ public:
+  CommandProcessor(const sc_core::sc_module_name& name, Kernel& kernel, const arch::ChipSpec& chip,
+                   const HostMemory& host, MemorySystem& memory, AddressSpace& global_accesses);
+
+  InitiatorSocket& socket() { return master_.socket; }
+  /// Cores are numbered in the order they are attached.
+  void attach(Core& core) { cores_.push_back(&core); }
+
+  // These are safe outside the kernel's scope. `Register::reset` is for the caller to handle.
+  [[nodiscard]] uint64_t read_register(uint32_t offset) const;
+  void write_register(uint32_t offset, uint64_t value);
+  [[nodiscard]] bool is_interrupting() const;
+  [[nodiscard]] bool has_work() const;
+
+  void reset();
+  /// If it is between commands, turns to the next once the kernel runs.
+  void resume();
+
+ private:
+  /// What to do on waking.
+  enum class Step { turn, dispatch, copy, watch, settle, complete };
+  struct Registers {
+    uint64_t ring_base = 0;
+    uint64_t ring_entries = 0;
+    uint64_t doorbell = 0;
+    uint64_t completed = 0;
+    uint64_t interrupt_status = 0;
+    uint64_t interrupt_enable = 0;
+    uint64_t last_mark = 0;
+    Fault fault;
+  };
+
+  void on_rest() override;
+  void on_fault(const Fault& fault) override;
+  void on_mark(int64_t slot) override;
+  void on_signal(int core, const Signal& signal) override;
+
+  void act(Cycle now) override;
+  void go(Step step, Cycle at);
+  void turn();
+  void dispatch(Cycle now);
+  void copy();
+  void launch(Cycle now);
+  void complete();
+  /// Stops the current command, if any, keeping what it has counted.
+  void end_command();
+
+  void check_device_range(uint64_t address, uint64_t count, int64_t size) const;
+  [[nodiscard]] arch::Counters counters() const;
+  void write_counters(uint64_t address) const;
+  [[nodiscard]] uint64_t read_window(uint32_t offset) const;
+
+  const arch::ChipSpec& chip_;
+  const HostMemory& host_;
+  MemorySystem& memory_;
+  AddressSpace& global_accesses_;
+  Master master_;
+  HostLink link_;
+  std::vector<Core*> cores_;
+
+  Registers registers_;
+  uint64_t watchdog_ = 0;
+  Step step_ = Step::turn;
+  arch::Command command_;
+  Cycle launch_limit_ = 0;
+  arch::Counters earlier_;  ///< of the commands before the current one
+};
+
+}  // namespace tilery::simulator

@@ -1,0 +1,88 @@
+// One chip's own instance of the SystemC kernel, and the base of the modules that act in it.
+#pragma once
+
+#include <exception>
+#include <memory>
+#include <systemc>
+
+#include "kernel/cycle.hpp"
+#include "kernel/pacer.hpp"
+
+namespace tilery::simulator {
+
+class Kernel {
+ public:
+  /// SystemC leaves the order of simultaneous events open. Each process therefore has a tick of its
+  /// own within the cycle: core `n` has tick `n`, and the command processor the last.
+  static constexpr uint64_t kTicksPerCycle = 2048;
+
+  /// Makes a kernel the current one and keeps all other threads out of SystemC. Needed to build,
+  /// run, notify or destroy modules.
+  class Scope {
+   public:
+    explicit Scope(Kernel& kernel);
+    ~Scope();
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+
+   private:
+    sc_core::sc_simcontext* outer_current_;
+    sc_core::sc_simcontext* outer_default_;
+  };
+
+  Kernel();
+  ~Kernel();
+  Kernel(const Kernel&) = delete;
+  Kernel& operator=(const Kernel&) = delete;
+
+  /// Runs until `pause`, or for a slice of host time. Rethrows what a process threw.
+  void run();
+  void pause();
+  Pacer& pacer() { return pacer_; }
+
+  [[nodiscard]] Cycle since_power_on() const {
+    return static_cast<Cycle>(stamp_->value() / kTicksPerCycle);
+  }
+  [[nodiscard]] Cycle now() const { return since_power_on() - origin_; }
+  /// Makes this cycle number 0.
+  void restart_time() { origin_ = since_power_on(); }
+
+  /// Conversions for the delay that TLM annotates a transaction with.
+  [[nodiscard]] Cycle after(const sc_core::sc_time& delay) const {
+    return now() + static_cast<Cycle>(delay.value() / kTicksPerCycle);
+  }
+  [[nodiscard]] sc_core::sc_time until(Cycle cycle) const {
+    return sc_core::sc_time::from_value(static_cast<uint64_t>(cycle - now()) * kTicksPerCycle);
+  }
+
+ private:
+  friend class Process;
+
+  sc_core::sc_simcontext* context_ = nullptr;
+  const sc_core::sc_time* stamp_ = nullptr;
+  Cycle origin_ = 0;
+  Pacer pacer_;
+  std::exception_ptr failure_;
+};
+
+/// A module with one `SC_METHOD`, which runs in the cycles it is woken for.
+class Process : public sc_core::sc_module {
+ protected:
+  Process(const sc_core::sc_module_name& name, Kernel& kernel, uint64_t tick);
+
+  virtual void act(Cycle now) = 0;
+  /// Only the earliest pending request counts. This process's tick of `cycle` must not have passed.
+  void wake_at(Cycle cycle);
+  void cancel_wake() { wake_.cancel(); }
+
+  Kernel& kernel_;
+
+ private:
+  using SC_CURRENT_USER_MODULE = Process;
+  void on_wake();
+
+  uint64_t tick_;
+  sc_core::sc_event wake_;
+};
+
+}  // namespace tilery::simulator

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+
+namespace tilery::simulator {
+
+/// Which time slots of one resource are taken. A request books its whole path when it is issued, so
+/// bookings arrive out of time order, and one must be able to use the gaps that others left.
+class Calendar {
+ public:
+  void clear() {
+    if (end_ > 0) *this = {};
+  }
+  /// One past the last slot taken.
+  [[nodiscard]] int64_t end() const { return end_; }
+
+  [[nodiscard]] int64_t first_free(int64_t from) const {
+    for (from = past_solid(from); from < end_; from = next_page(from)) {
+      const Page& page = pages_[index(from)];
+      if (page.number < from / kPageSlots) return from;
+      if (const uint64_t free = free_from(page, from)) return from + std::countr_zero(free);
+    }
+    return from;
+  }
+
+  /// Takes the first `count` free slots from `from` on, and returns one past the last.
+  int64_t book(int64_t from, int64_t count) {
+    int64_t slot = past_solid(from);
+    if (slot != solid_end_) solid_begin_ = from;
+    while (count > 0) {
+      Page& page = pages_[index(slot)];
+      if (page.number < slot / kPageSlots) page = {slot / kPageSlots, 0};
+      const uint64_t free = free_from(page, slot);
+      if (free == 0) {
+        slot = next_page(slot);
+        continue;
+      }
+      const int skipped = std::countr_zero(free);
+      const int64_t taken = std::min<int64_t>(std::countr_one(free >> skipped), count);
+      page.taken |= ~uint64_t{0} >> (kPageSlots - taken) << (offset(slot) + skipped);
+      slot += skipped + taken;
+      count -= taken;
+    }
+    solid_end_ = slot;
+    end_ = std::max(end_, slot);
+    return slot;
+  }
+
+ private:
+  static constexpr int64_t kPageSlots = 64;
+  static constexpr size_t kPages = 256;
+  struct Page {
+    int64_t number = 0;
+    uint64_t taken = 0;
+  };
+
+  static size_t index(int64_t slot) { return static_cast<size_t>(slot) / kPageSlots % kPages; }
+  static int64_t offset(int64_t slot) { return slot & (kPageSlots - 1); }
+  static int64_t next_page(int64_t slot) { return (slot | (kPageSlots - 1)) + 1; }
+  /// A page that a later one has replaced counts as full: only a long queue books that far ahead.
+  static uint64_t free_from(const Page& page, int64_t slot) {
+    return page.number > slot / kPageSlots ? 0 : ~page.taken >> offset(slot);
+  }
+  [[nodiscard]] int64_t past_solid(int64_t slot) const {
+    return slot >= solid_begin_ && slot < solid_end_ ? solid_end_ : slot;
+  }
+
+  // A stretch known to be full, so that joining a queue does not walk its length.
+  int64_t solid_begin_ = 0;
+  int64_t solid_end_ = 0;
+  int64_t end_ = 0;
+  std::array<Page, kPages> pages_{};
+};
+
+/// A port or a bank that does one thing a cycle, with its counters.
+class Resource {
+ public:
+  void clear() {
+    calendar_.clear();
+    busy_ = stall_ = 0;
+  }
+  /// Returns when `cycles` of work that arrives at `from` is done.
+  int64_t use(int64_t from, int64_t cycles) {
+    const int64_t done = calendar_.book(from, cycles);
+    busy_ += cycles;
+    stall_ += done - from - cycles;
+    return done;
+  }
+  [[nodiscard]] int64_t busy() const { return busy_; }
+  [[nodiscard]] int64_t stall() const { return stall_; }
+
+ private:
+  int64_t busy_ = 0;
+  int64_t stall_ = 0;
+  Calendar calendar_;
+};
+
+}  // namespace tilery::simulator
