@@ -96,7 +96,7 @@ TEST_F(OnChip, TimingOnlyTensorsTakeNoHostMemory) {
   const auto before = peak_kibibytes();
   const Device timer = Device::open(chip, Target::sim, {.timing_only = true});
   Executable large = program.executable();
-  large.inputs[1].type.shape = {int64_t{1} << 30};
+  large.inputs[1].type.shape = {int64_t{5} << 28};  // 5 GiB of the 8
   const Buffer weight = timer.allocate(large.inputs[1].type);
   EXPECT_GT(timer.launch(timer.load(large), {timer.allocate(x.type()), weight}).report().cycles(),
             0);
