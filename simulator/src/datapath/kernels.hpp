@@ -1,0 +1,88 @@
+// The innermost loops of the datapath, one set for each kind of host. All give the same bits.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "datapath/datapath.hpp"
+
+namespace tilery::simulator {
+
+/// The widest host vector, in 32-bit words. A kernel may read this far past the end of a source and
+/// write this far past the end of a target, except where it says otherwise.
+inline constexpr int64_t kOverrun = 16;
+static_assert(kOverrun * sizeof(uint32_t) <= LocalMemory::kSlack);
+
+/// An operand of a lane operation: a word for each point or, if `uniform`, one for all of them,
+/// written `kOverrun` times.
+struct Source {
+  const uint32_t* words = nullptr;
+  bool uniform = false;
+};
+using Sources = std::array<Source, 3>;
+
+/// `rows` runs of `columns` consecutive elements.
+struct Rectangle {
+  const std::byte* first = nullptr;
+  int64_t rows = 0;
+  int64_t row_bytes = 0;  ///< from one row to the next
+  int64_t columns = 0;
+};
+
+struct Pass {
+  int64_t a = 0;  ///< where it starts in a row of `a`, in elements
+  int64_t b = 0;  ///< where its first row of `b` is, in elements
+  int64_t depth = 0;
+};
+
+/// A few rows and columns of a matrix product, through several passes. Operands are fp32.
+struct ProductTile {
+  static constexpr int kMaxRows = 6;
+  static constexpr int kMaxVectors = 4;
+  /// With this few rows, `kMaxVectors` fit in any host's registers.
+  static constexpr int kFewRows = 2;
+
+  int rows = 0;
+  int vectors = 0;  ///< the columns, in units of `Kernels::width`
+  std::array<const uint32_t*, kMaxRows> a{};
+  std::array<uint32_t*, kMaxRows> out{};
+  const uint32_t* b = nullptr;  ///< the rows of every pass, end to end
+  std::span<const Pass> passes;
+  bool overwrite = false;  ///< the first pass replaces `out`
+  bool integer = false;    ///< each pass's sum is a whole number, and `out` is int32
+};
+
+/// They must run under a `ChipFloatMode`.
+struct Kernels {
+  std::string_view name;
+  int width;         ///< words in a host vector
+  int tile_vectors;  ///< how wide a tile of `kMaxRows` may be
+
+  /// Reads elements of `type` into consecutive words.
+  void (*widen)(int64_t type, const Rectangle& from, uint32_t* to);
+  /// Writes words as consecutive elements of a `type` narrower than they are.
+  void (*narrow)(int64_t type, const uint32_t* from, int64_t count, std::byte* to);
+  /// For each of `starts`, writes `columns` words that rise from it by `step`.
+  void (*ramp)(std::span<const uint32_t> starts, int64_t columns, uint32_t step, uint32_t* to);
+  /// `to` may be one of the sources. Only the first `count` points can fault.
+  arch::FaultCode (*lane_op)(arch::LaneOp op, const Sources& from, int64_t count, uint32_t* to);
+  /// Stays within the tile.
+  void (*multiply)(const ProductTile& tile);
+};
+
+const Kernels& portable_kernels();
+/// Every set that this host can run, fastest first.
+const std::vector<const Kernels*>& available_kernels();
+
+// The entry points of datapath.hpp, on a chosen set.
+void execute_matmul(const Kernels& kernels, const arch::ChipSpec& chip, const arch::Matmul& op,
+                    LocalMemory memory);
+arch::FaultCode execute_vector(const Kernels& kernels, const arch::ChipSpec& chip,
+                               const arch::Vector& op, std::span<const arch::LaneStep> program,
+                               LocalMemory memory);
+
+}  // namespace tilery::simulator

@@ -1,0 +1,211 @@
+// The matrix engine. Each output sees its passes in the chip's order; everything else is arranged
+// for the host's caches.
+#include <algorithm>
+#include <vector>
+
+#include "datapath/float_mode.hpp"
+#include "datapath/kernels.hpp"
+#include "datapath/words.hpp"
+#include "tilery/arch/latency.hpp"
+#include "tilery/arch/numbers.hpp"
+
+namespace tilery::simulator {
+namespace {
+
+/// Passes are run in groups of about this depth, so that a panel of `b` stays in the first cache.
+constexpr int64_t kGroupDepth = 256;
+
+/// Integer sums do not depend on their order, so int8 runs on the fp32 kernel in passes of this
+/// depth, where every sum is exact.
+constexpr int64_t kIntegerPassDepth = 256;
+static_assert(kIntegerPassDepth * 128 * 128 <= 1 << 24);
+
+struct Row {
+  int64_t a, out;  ///< in elements
+};
+
+struct Workspace {
+  std::vector<Row> rows;
+  std::vector<Pass> passes;
+  Words a, panel, edge;
+};
+
+class Product {
+ public:
+  Product(const Kernels& kernels, const arch::Matmul& op, int64_t pass_depth, Workspace& space)
+      : kernels_(kernels),
+        op_(op),
+        bytes_(arch::element_bytes(op.type)),
+        integer_(!arch::is_float(op.type)),
+        pass_depth_(integer_ ? kIntegerPassDepth : pass_depth),
+        space_(space) {
+    list_rows();
+  }
+
+  void run(const std::byte* a, const std::byte* b, uint32_t* out) {
+    a_ = op_.type == arch::Type::fp32 ? reinterpret_cast<const uint32_t*>(a) : widen_a(a);
+    b_ = b;
+    out_ = out;
+    overwrite_ = op_.accumulate == 0;
+    space_.passes.clear();
+    for_each_run([this](int64_t a_run, int64_t b_run) {
+      for (int64_t k = 0; k < op_.k[0]; k += pass_depth_) {
+        add_pass({a_run + k, b_run + k * op_.b_k_stride[0], std::min(pass_depth_, op_.k[0] - k)});
+      }
+    });
+    run_group();
+  }
+
+ private:
+  using Strides = std::array<int64_t, arch::kMatmulDims>;
+
+  static int64_t dot(const Strides& strides, int64_t i0, int64_t i1, int64_t i2) {
+    return strides[0] * i0 + strides[1] * i1 + strides[2] * i2;
+  }
+
+  /// Calls `visit` with where each run of `k0` starts in a row of `a`, and in `b`.
+  template <class Visit>
+  void for_each_run(const Visit& visit) const {
+    for (int64_t k2 = 0; k2 < op_.k[2]; ++k2) {
+      for (int64_t k1 = 0; k1 < op_.k[1]; ++k1) {
+        visit(dot(op_.a_k_stride, 0, k1, k2), dot(op_.b_k_stride, 0, k1, k2));
+      }
+    }
+  }
+
+  void list_rows() {
+    space_.rows.clear();
+    for (int64_t m2 = 0; m2 < op_.m[2]; ++m2) {
+      for (int64_t m1 = 0; m1 < op_.m[1]; ++m1) {
+        for (int64_t m0 = 0; m0 < op_.m[0]; ++m0) {
+          space_.rows.push_back(
+              {dot(op_.a_m_stride, m0, m1, m2), dot(op_.out_m_stride, m0, m1, m2)});
+        }
+      }
+    }
+  }
+
+  void to_fp32(const Rectangle& from, uint32_t* to) const {
+    kernels_.widen(op_.type, from, to);
+    if (integer_) {
+      kernels_.lane_op(arch::LaneOp::to_float, operands(to, to), from.rows * from.columns, to);
+    }
+  }
+
+  /// An fp32 image of `a`, with the same strides. Rows of a convolution overlap, so it is cheapest
+  /// to convert all that they span; runs that lie far apart are converted one by one.
+  const uint32_t* widen_a(const std::byte* a) {
+    const int64_t span =
+        space_.rows.back().a + dot(op_.a_k_stride, op_.k[0], op_.k[1] - 1, op_.k[2] - 1);
+    uint32_t* image = space_.a.reserve(span);
+    constexpr int64_t kCallCost = 64;  // in elements
+    if (span / (op_.k[0] + kCallCost) / std::ssize(space_.rows) <= op_.k[1] * op_.k[2]) {
+      to_fp32({a, 1, 0, span}, image);
+      return image;
+    }
+    for_each_run([&](int64_t run, int64_t /*b*/) {
+      for (const Row& row : space_.rows) {
+        to_fp32({a + (row.a + run) * bytes_, 1, 0, op_.k[0]}, image + row.a + run);
+      }
+    });
+    return image;
+  }
+
+  void add_pass(const Pass& pass) {
+    if (group_depth_ >= kGroupDepth) run_group();
+    space_.passes.push_back(pass);
+    group_depth_ += pass.depth;
+  }
+
+  void run_group() {
+    const bool few_rows = std::ssize(space_.rows) <= ProductTile::kFewRows;
+    const int64_t step = kernels_.width * (few_rows ? ProductTile::kMaxVectors : kernels_.tile_vectors);
+    for (int64_t n = 0; n < op_.n; n += step) run_panel(n, std::min(step, op_.n - n));
+    space_.passes.clear();
+    group_depth_ = 0;
+    overwrite_ = false;
+  }
+
+  const uint32_t* pack_panel(int64_t first_column, int64_t pitch) {
+    uint32_t* panel = space_.panel.reserve(group_depth_ * pitch);
+    uint32_t* next = panel;
+    for (const Pass& pass : space_.passes) {
+      to_fp32({b_ + (pass.b + first_column) * bytes_, pass.depth, op_.b_k_stride[0] * bytes_, pitch},
+              next);
+      next += pass.depth * pitch;
+    }
+    return panel;
+  }
+
+  void run_panel(int64_t first_column, int64_t columns) {
+    ProductTile tile;
+    tile.vectors = static_cast<int>(arch::ceil_div(columns, kernels_.width));
+    tile.b = pack_panel(first_column, tile.vectors * kernels_.width);
+    tile.passes = space_.passes;
+    tile.overwrite = overwrite_;
+    tile.integer = integer_;
+
+    // Tiles of nearly equal height, since a short one cannot keep the host's multipliers busy.
+    const int64_t rows = std::ssize(space_.rows);
+    const int64_t tiles = arch::ceil_div(rows, ProductTile::kMaxRows);
+    const int64_t height = rows / tiles;
+    const int64_t taller = rows % tiles;
+    const Row* row = space_.rows.data();
+    for (int64_t i = 0; i < tiles; ++i) {
+      tile.rows = static_cast<int>(height + (i < taller ? 1 : 0));
+      for (int m = 0; m < tile.rows; ++m, ++row) {
+        tile.a[m] = a_ + row->a;
+        tile.out[m] = out_ + row->out + first_column;
+      }
+      if (columns == tile.vectors * kernels_.width) {
+        kernels_.multiply(tile);
+      } else {
+        multiply_ragged(tile, columns);
+      }
+    }
+  }
+
+  /// Works on a copy of `out`, since the kernel writes whole vectors.
+  void multiply_ragged(const ProductTile& tile, int64_t columns) {
+    const int64_t pitch = tile.vectors * kernels_.width;
+    uint32_t* edge = space_.edge.reserve(tile.rows * pitch);
+    ProductTile padded = tile;
+    for (int m = 0; m < tile.rows; ++m) {
+      padded.out[m] = edge + m * pitch;
+      std::copy_n(tile.out[m], pitch, padded.out[m]);
+    }
+    kernels_.multiply(padded);
+    for (int m = 0; m < tile.rows; ++m) std::copy_n(padded.out[m], columns, tile.out[m]);
+  }
+
+  const Kernels& kernels_;
+  const arch::Matmul& op_;
+  const int64_t bytes_;
+  const bool integer_;
+  const int64_t pass_depth_;
+  Workspace& space_;
+
+  const uint32_t* a_ = nullptr;
+  const std::byte* b_ = nullptr;
+  uint32_t* out_ = nullptr;
+  bool overwrite_ = false;
+  int64_t group_depth_ = 0;
+};
+
+}  // namespace
+
+void execute_matmul(const Kernels& kernels, const arch::ChipSpec& chip, const arch::Matmul& op,
+                    LocalMemory memory) {
+  if (std::min({op.batch, op.n, std::ranges::min(op.m), std::ranges::min(op.k)}) == 0) return;
+  thread_local Workspace space;
+  const ChipFloatMode mode;
+  const int64_t bytes = arch::element_bytes(op.type);
+  Product product(kernels, op, arch::pass_depth(chip, op.type), space);
+  for (int64_t i = 0; i < op.batch; ++i) {
+    product.run(memory.at(op.a) + i * op.a_batch_stride * bytes,
+                memory.at(op.b) + i * op.b_batch_stride * bytes,
+                as_words(memory.at(op.out)) + i * op.out_batch_stride);
+  }
+}
+
+}  // namespace tilery::simulator

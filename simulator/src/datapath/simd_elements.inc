@@ -1,0 +1,102 @@
+// Part of kernels_simd.cpp: moving elements in and out of lanes.
+
+/// Rounds to bf16, and leaves it in the upper half.
+HWY_INLINE Bits round_bf16(Bits x) {
+  const Bits odd = hn::And(hn::ShiftRight<16>(x), splat(1));
+  const Bits rounded = hn::Add(x, hn::Add(odd, splat(0x7fff)));
+  return unless_nan(reals(x), hn::And(rounded, splat(0xffff0000)));
+}
+
+// The fp16 conversions of x86 ignore the flushing modes, so fp16 subnormals survive.
+HWY_INLINE auto to_fp16(Bits x) {
+  return hn::DemoteTo(Narrow<hwy::float16_t>(), reals(canonical(reals(x))));
+}
+HWY_INLINE Bits round_fp16(Bits x) { return bits(hn::PromoteTo(kReals, to_fp16(x))); }
+
+template <class Element>
+HWY_INLINE auto load_as(const std::byte* from) {
+  return hn::LoadU(Narrow<Element>(), reinterpret_cast<const Element*>(from));
+}
+
+template <arch::ElementType kType>
+HWY_INLINE Bits read_elements(const std::byte* from) {
+  if constexpr (kType == arch::Type::bf16) {
+    return hn::ShiftLeft<16>(hn::PromoteTo(kBits, load_as<uint16_t>(from)));
+  } else if constexpr (kType == arch::Type::fp16) {
+    const auto halves = hn::BitCast(Narrow<hwy::float16_t>(), load_as<uint16_t>(from));
+    return canonical(hn::PromoteTo(kReals, halves));
+  } else if constexpr (kType == arch::Type::int16) {
+    return bits(hn::PromoteTo(kInts, load_as<int16_t>(from)));
+  } else if constexpr (kType == arch::Type::int8) {
+    return bits(hn::PromoteTo(kInts, load_as<int8_t>(from)));
+  } else if constexpr (kType == arch::Type::uint8) {
+    return hn::PromoteTo(kBits, load_as<uint8_t>(from));
+  } else {
+    return load_as<uint32_t>(from);
+  }
+}
+
+template <arch::ElementType kType>
+void widen_as(Rectangle from, uint32_t* to) {
+  constexpr int64_t kBytes = arch::element_bytes(kType);
+  for (int64_t row = 0; row < from.rows; ++row, to += from.columns) {
+    const std::byte* first = from.first + row * from.row_bytes;
+    for (int64_t i = 0; i < from.columns; i += kWidth) {
+      hn::StoreU(read_elements<kType>(first + i * kBytes), kBits, to + i);
+    }
+  }
+}
+
+void widen(int64_t type, const Rectangle& from, uint32_t* to) {
+  switch (type) {
+    case arch::Type::bf16: return widen_as<arch::Type::bf16>(from, to);
+    case arch::Type::fp16: return widen_as<arch::Type::fp16>(from, to);
+    case arch::Type::int16: return widen_as<arch::Type::int16>(from, to);
+    case arch::Type::int8: return widen_as<arch::Type::int8>(from, to);
+    case arch::Type::uint8: return widen_as<arch::Type::uint8>(from, to);
+    default: return widen_as<arch::Type::int32>(from, to);
+  }
+}
+
+/// Demotion saturates, so the high bits are cleared first.
+template <class Element>
+HWY_INLINE auto low_bits(Bits x) {
+  return hn::DemoteTo(Narrow<Element>(), ints(hn::And(x, splat(static_cast<Element>(-1)))));
+}
+
+template <class Element, class Convert>
+HWY_INLINE void narrow_by(const uint32_t* from, int64_t count, std::byte* to, Convert convert) {
+  for (int64_t i = 0; i < count; i += kWidth) {
+    const auto elements = hn::BitCast(Narrow<Element>(), convert(hn::LoadU(kBits, from + i)));
+    hn::StoreU(elements, Narrow<Element>(), reinterpret_cast<Element*>(to) + i);
+  }
+}
+
+HWY_INLINE auto to_bf16(Bits x) { return low_bits<uint16_t>(hn::ShiftRight<16>(round_bf16(x))); }
+
+void narrow(int64_t type, const uint32_t* from, int64_t count, std::byte* to) {
+  switch (type) {
+    case arch::Type::bf16:
+      return narrow_by<uint16_t>(from, count, to, [](Bits x) HWY_ATTR { return to_bf16(x); });
+    case arch::Type::fp16:
+      return narrow_by<uint16_t>(from, count, to, [](Bits x) HWY_ATTR { return to_fp16(x); });
+    case arch::Type::int16:
+      return narrow_by<uint16_t>(from, count, to,
+                                 [](Bits x) HWY_ATTR { return low_bits<uint16_t>(x); });
+    default:
+      return narrow_by<uint8_t>(from, count, to,
+                                [](Bits x) HWY_ATTR { return low_bits<uint8_t>(x); });
+  }
+}
+
+void ramp(std::span<const uint32_t> starts, int64_t columns, uint32_t step, uint32_t* to) {
+  const Bits first = hn::Mul(hn::Iota(kBits, 0), splat(step));
+  for (const uint32_t start : starts) {
+    Bits values = hn::Add(first, splat(start));
+    for (int64_t i = 0; i < columns; i += kWidth) {
+      hn::StoreU(values, kBits, to + i);
+      values = hn::Add(values, splat(step * kWidth));
+    }
+    to += columns;
+  }
+}
