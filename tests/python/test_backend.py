@@ -54,7 +54,7 @@ def test_more_shapes_than_dynamo_recompiles_for(target):
 
 def test_python_scalars_are_launch_arguments():
     def function(x, scale, shift):
-        return x * (scale / 2) + (shift + 1)
+        return x * (scale / 2) + (shift + 1), x > scale
 
     run, x = compiled(function, strict=True), torch.randn(6)
     calls = [(0.5, 3), (1.5, 4), (2.5, 5), (-7.25, 2**40)]

@@ -9,13 +9,13 @@ from typing import Any
 import torch
 from torch import fx
 
-from tilery._array import Array
+from tilery._array import Array, require
 from tilery._native import Graph
 from tilery._torch.capture import Argument, Role
 from tilery._torch.lowerings import Call, lower
-from tilery._torch.nodes import is_item, is_scalar, source_module
+from tilery._torch.nodes import is_item, is_scalar, source_module, takes_as_value
 from tilery._torch.stages import Values
-from tilery._torch.tensors import Layout, chip_dtype
+from tilery._torch.tensors import Layout, chip_dtype, require_plain
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,12 @@ class Port:
     node: fx.Node
     layout: Layout
     is_weight: bool = False
+    is_number: bool = False  # a Python number, converted to the layout's type as it is sent
 
     def packed(self, values: Values) -> torch.Tensor:
         value = values[self.node]
-        if not isinstance(value, torch.Tensor):
-            value = torch.tensor(value, dtype=self.layout.dtype, device="cpu")
+        if self.is_number:
+            value = torch.as_tensor(value, dtype=self.layout.dtype, device="cpu")
         return self.layout.pack(value)
 
 
@@ -46,6 +47,9 @@ class Context:
 
     def is_constant(self, node: fx.Node) -> bool:
         return is_scalar(node) and node not in self.varying
+
+    def is_python_float(self, node: fx.Node) -> bool:
+        return node in self.varying and self.examples[node].dtype == torch.float64
 
 
 class Segment:
@@ -88,7 +92,7 @@ class Segment:
         example = self._context.examples[node]
         if example is None or self._context.is_constant(node):
             return example
-        if is_scalar(node):
+        if is_scalar(node) or (self._context.is_python_float(node) and takes_as_value(user, node)):
             return self._number(node, user)
         if node not in self._arrays:
             if self._is_free(node):
@@ -107,14 +111,15 @@ class Segment:
         dtype = torch.float32 if meets_floats else torch.int64
         if (node, dtype) not in self._numbers:
             layout = Layout(dtype, (), (), torch.device("cpu"))
-            self._numbers[node, dtype] = self._take(node, layout)
+            self._numbers[node, dtype] = self._take(node, layout, is_number=True)
         return self._numbers[node, dtype]
 
-    def _take(self, node: fx.Node, layout: Layout) -> Array:
+    def _take(self, node: fx.Node, layout: Layout, is_number: bool = False) -> Array:
         role = Role.WEIGHT if node.op == "get_attr" else Role.INPUT
         argument = self._context.arguments.get(node, Argument(node.name.lstrip("_"), role))
-        port = Port(self._unique(argument.name), node, layout, argument.role is Role.WEIGHT)
-        declare = self.graph.weight if port.is_weight else self.graph.input
+        is_weight = argument.role is Role.WEIGHT
+        port = Port(self._unique(argument.name), node, layout, is_weight, is_number)
+        declare = self.graph.weight if is_weight else self.graph.input
         self.graph.set_source("")
         packed = Array(
             self.graph, declare(port.name, chip_dtype(layout.dtype), layout.packed_shape)
@@ -124,7 +129,10 @@ class Segment:
         return packed.permute([order.index(axis) for axis in range(packed.rank)])
 
     def _layout(self, node: fx.Node) -> Layout:
-        layout = Layout.of(self._context.examples[node])
+        example = self._context.examples[node]
+        require(isinstance(example, torch.Tensor), "an operand that is no tensor")
+        require_plain(example)
+        layout = Layout.of(example)
         return layout.contiguous() if self._context.row_major else layout
 
     def _unique(self, wanted: str) -> str:

@@ -85,7 +85,7 @@ def lower(call: Call, operand: Callable[[fx.Node], Any]) -> Array | Sequence[Arr
     if entry is None:
         raise UnsupportedError("the chip has no such operator")
     lowering, signature = entry
-    for example in tree_leaves([call.examples[n] for n in (node, *node.all_input_nodes)]):
+    for example in tree_leaves(call.examples[node]):
         if isinstance(example, torch.Tensor):
             require_plain(example)
     args = fx.map_arg(node.args, operand)
