@@ -66,6 +66,8 @@ int resolve(const Instruction& instruction, std::span<const int64_t, kScalarRegi
   return bad_slot;
 }
 
+/// As assembly spells it: `type`, `size0`.
+std::string slot_name(const SlotInfo& slot);
 /// One line of assembly, such as `load type=bf16 global=r3+64 size0=32`.
 std::string disassemble(const Instruction& instruction);
 /// A line for each instruction, with its word offset. Stops at an illegal one, and says so.

@@ -5,6 +5,25 @@
 
 // clang-format off
 
+// The three kinds of word: name, lowest bit, bits, meaning. Bits that no part names must be 0.
+#define TILERY_HEADER_PARTS(X) \
+  X(opcode,    0,  8,  "Which instruction.") \
+  X(operands,  8,  8,  "How many operand words follow.") \
+  X(steps,     16, 8,  "How many lane steps follow those; `vector` only.")
+
+#define TILERY_OPERAND_PARTS(X) \
+  X(slot,      0,  8,  "Which field it sets. Slots must rise within an instruction.") \
+  X(reg,       8,  6,  "A scalar register.") \
+  X(constant,  14, 50, "Signed; added to the register.")
+
+#define TILERY_STEP_PARTS(X) \
+  X(op,        0,  8,  "A lane operation.") \
+  X(dst,       8,  4,  "The lane register written.") \
+  X(a,         12, 5,  "A lane register, or 16 for the immediate.") \
+  X(b,         17, 5,  "Likewise.") \
+  X(c,         22, 5,  "Likewise.") \
+  X(immediate, 32, 32, "A constant's bits.")
+
 // name, code, fields, effect
 #define TILERY_OPCODES(X) \
   X(halt,   0x01, None,   "Waits for this core's engines to finish, then stops the core.") \

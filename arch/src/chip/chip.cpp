@@ -1,0 +1,120 @@
+#include "tilery/arch/chip.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "chip/chip_file.hpp"
+#include "chip/keys.hpp"
+#include "chip/text.hpp"
+#include "tilery/arch/latency.hpp"
+
+namespace tilery {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string dump(const Json& value) {
+  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+Json json_value(const arch::Key& key, const arch::ChipSpec& chip) {
+  return std::visit(
+      []<class Member>(const Member* member) -> Json {
+        if constexpr (std::is_same_v<Member, std::vector<arch::ElementType>>) {
+          Json names = Json::array();
+          for (const auto type : *member) names.push_back(arch::element_type_name(type));
+          return names;
+        } else {
+          return *member;
+        }
+      },
+      key.in(chip));
+}
+
+}  // namespace
+
+bool arch::ChipSpec::has_matrix_type(int64_t type) const {
+  return std::ranges::find(core.matrix.types, type) != core.matrix.types.end();
+}
+
+double arch::ChipSpec::peak_flops(int64_t type) const {
+  if (!has_matrix_type(type)) return 0;
+  const int64_t macs =
+      core.count * core.matrix.count * core.matrix.columns * pass_depth(*this, type);
+  return 2 * static_cast<double>(macs) * clock / static_cast<double>(row_interval(type));
+}
+
+struct Chip::State {
+  explicit State(arch::Description unchecked) : description(std::move(unchecked)) {
+    description.validate();
+  }
+  arch::Description description;
+};
+
+Chip::Chip(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+Chip Chip::load(const std::string& name_or_path) {
+  return Chip(std::make_shared<State>(arch::read_chip(name_or_path)));
+}
+
+Chip Chip::parse(const std::string& toml) {
+  return Chip(std::make_shared<State>(arch::read_chip_text(toml)));
+}
+
+std::vector<std::string> Chip::presets() { return arch::preset_names(); }
+
+Chip Chip::replace(const Settings& settings) const {
+  std::vector<arch::Setting> layer;
+  for (const auto& [key, value] : settings) layer.push_back({key, value});
+  arch::Description description = state_->description;
+  description.apply(layer);
+  // A changed chip must not pass for the original in a report.
+  constexpr std::string_view kSuffix = " (modified)";
+  const bool changed = std::ranges::any_of(arch::chip_keys(), [&](const arch::Key& key) {
+    return key.get(description.spec()) != key.get(spec());
+  });
+  if (changed && description.spec().name == name() && !name().ends_with(kSuffix)) {
+    description.apply(std::vector<arch::Setting>{{"name", name() + std::string(kSuffix)}});
+  }
+  return Chip(std::make_shared<State>(std::move(description)));
+}
+
+const std::string& Chip::name() const { return spec().name; }
+
+const arch::ChipSpec& Chip::spec() const { return state_->description.spec(); }
+
+std::string Chip::to_toml() const {
+  std::string text = fmt::format("format_version = {}\n", arch::kChipFormatVersion);
+  for (const arch::Key& key : arch::chip_keys()) {
+    // JSON spells strings, whole numbers and lists as TOML does.
+    const Json value = key.unit == arch::Unit::count ? json_value(key, spec()) : Json(key.get(spec()));
+    text += fmt::format("{} = {}\n", key.name, dump(value));
+  }
+  return text;
+}
+
+std::string Chip::to_json() const {
+  Json chip;
+  for (const arch::Key& key : arch::chip_keys()) {
+    std::string pointer = fmt::format("/{}", key.name);
+    std::ranges::replace(pointer, '.', '/');
+    chip[Json::json_pointer(pointer)] = json_value(key, spec());
+  }
+  for (const std::string& type : arch::find_key("core.matrix.types").words) {
+    chip["peak_flops"][type] = spec().peak_flops(*arch::find_element_type(type));
+  }
+  chip["dram_bandwidth"] = spec().dram_bandwidth();
+  return dump(chip);
+}
+
+Chip::Settings Chip::stamp() const {
+  Settings stamp;
+  for (const arch::Key& key : arch::chip_keys()) {
+    if (key.in_stamp) stamp[std::string(key.name)] = key.get(spec());
+  }
+  return stamp;
+}
+
+}  // namespace tilery

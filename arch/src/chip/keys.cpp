@@ -1,0 +1,153 @@
+#include "chip/keys.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "chip/dram_kinds.hpp"
+#include "chip/text.hpp"
+#include "tilery/arch/error.hpp"
+
+namespace tilery::arch {
+namespace {
+
+constexpr double kKiB = 0x1p10;
+constexpr double kMiB = 0x1p20;
+constexpr double kGiB = 0x1p30;
+
+std::vector<Key> make_keys() {
+  using enum Unit;
+  constexpr bool kStamp = true;
+  constexpr bool kFree = false;
+#define KEY(path) #path, [](ChipSpec& chip) -> Key::Member { return &chip.path; }
+  // clang-format off
+  return {
+    {KEY(name), count, 0, 0, kFree, "Shown in reports. A file's own name by default."},
+    {KEY(clock), hertz, 1e6, 10e9, kFree, "Of the cores, the network and the shared SRAM."},
+    {KEY(launch_latency), seconds, 0, 1e-2, kFree, "From the command processor taking a launch to the cores fetching."},
+    {KEY(process.node), metres, 1e-9, 180e-9, kFree, "Recorded in reports; it changes no timing."},
+    {KEY(core.count), count, 1, 1024, kStamp, "Cores."},
+    {KEY(core.queue_depth), count, 1, 256, kFree, "Instructions that can wait at each engine."},
+    {KEY(core.instruction_buffer), bytes, 4 * kKiB, kMiB, kStamp, "Holds the running loop and the words fetched ahead. A power of two."},
+    {KEY(core.requests_in_flight), count, 1, 4096, kFree, "For the load engine, and as many for the store engine."},
+    {KEY(core.matrix.count), count, 1, 16, kStamp, "Arrays in a core. They share an input row and cover different columns."},
+    {KEY(core.matrix.rows), count, 1, 1024, kStamp, "Of each array: the depth of one pass."},
+    {KEY(core.matrix.columns), count, 1, 1024, kStamp, "Of each array."},
+    {KEY(core.matrix.types), count, 0, 0, kStamp, "What the arrays multiply. Products of other types run on the vector engine.", {"fp32", "bf16", "fp16", "int8"}},
+    {KEY(core.vector.lanes), count, 1, 8192, kStamp, "32-bit lanes. A power of two."},
+    {KEY(core.accumulators.size), bytes, 256, 64 * kMiB, kStamp, "At least two rows of the arrays' results."},
+    {KEY(core.scratchpad.size), bytes, 4 * kKiB, 128 * kMiB, kStamp, "At least the arrays' weights in fp32, and a multiple of `banks` x `bank_width`."},
+    {KEY(core.scratchpad.banks), count, 1, 1024, kFree, "A port reaches all of them in a cycle. A power of two."},
+    {KEY(core.scratchpad.bank_width), bytes_per_cycle, 4, 1024, kFree, "A power of two."},
+    {KEY(shared_sram.size), bytes, 0, 16 * kGiB, kStamp, "0 for none. A multiple of `network.request_size`."},
+    {KEY(shared_sram.banks), count, 1, 1024, kFree, "Each serves one request at a time."},
+    {KEY(shared_sram.bank_width), bytes_per_cycle, 4, 4096, kFree, "Of each bank."},
+    {KEY(shared_sram.latency), cycles, 1, 1000, kFree, "Of a bank."},
+    {KEY(network.port_width), bytes_per_cycle, 4, 4096, kFree, "Of each core, each way. A power of two."},
+    {KEY(network.latency), cycles, 1, 10000, kFree, "One way."},
+    {KEY(network.request_size), bytes, 64, 4096, kFree, "The largest request, and the interleave of DRAM channels and SRAM banks. A power of two from `dram.burst_size` to `dram.row_size`."},
+    {KEY(dram.kind), count, 0, 0, kFree, "Sets every key below `dram.capacity`.", dram_kind_names()},
+    {KEY(dram.channels), count, 1, 1024, kFree, "Independent channels; for HBM, pseudo-channels."},
+    {KEY(dram.capacity), bytes, kMiB, 1024 * kGiB, kFree, "Of all channels together."},
+    {KEY(dram.channel_bandwidth), bytes_per_second, 1e6, 1e12, kFree, "At one channel's pins."},
+    {KEY(dram.burst_size), bytes, 8, 256, kFree, "The least that crosses the pins. A power of two."},
+    {KEY(dram.banks), count, 1, 256, kFree, "In each channel. A power of two."},
+    {KEY(dram.row_size), bytes, 256, 64 * kKiB, kFree, "Of each bank. A power of two."},
+    {KEY(dram.read_latency), seconds, 0, 1e-5, kFree, "CL."},
+    {KEY(dram.activate_time), seconds, 0, 1e-5, kFree, "tRCD."},
+    {KEY(dram.precharge_time), seconds, 0, 1e-5, kFree, "tRP."},
+    {KEY(dram.row_active_time), seconds, 0, 1e-5, kFree, "tRAS."},
+    {KEY(dram.turnaround_time), seconds, 0, 1e-5, kFree, "Idle pins between a read and a write, either way."},
+    {KEY(dram.refresh), count, 0, 0, kFree, "Whether a refresh stops a whole channel or one bank.", {"all-bank", "per-bank", "none"}},
+    {KEY(dram.refresh_interval), seconds, 1e-7, 1e-3, kFree, "tREFI: every bank is refreshed once in this time."},
+    {KEY(dram.refresh_time), seconds, 0, 1e-5, kFree, "How long refreshed banks are unusable. At most half the interval."},
+    {KEY(host_link.bandwidth), bytes_per_second, 1e6, 1e13, kFree, "Each way."},
+    {KEY(host_link.latency), seconds, 0, 1e-2, kFree, "One way."},
+    {KEY(links.count), count, 0, 16, kFree, "Links to other chips. Recorded in reports; a single chip does not use them."},
+    {KEY(links.bandwidth), bytes_per_second, 1e6, 1e13, kFree, "Of each link, each way."},
+    {KEY(links.latency), seconds, 0, 1e-2, kFree, "One way."},
+  };
+  // clang-format on
+#undef KEY
+}
+
+std::string parse_word(const Key& key, std::string_view text) {
+  if (key.words.empty()) return std::string(text);
+  std::string word = lower_case(trim(text));
+  if (std::ranges::find(key.words, word) == key.words.end()) {
+    throw Error(fmt::format("'{}' is not one of {}", word, join(key.words)));
+  }
+  return word;
+}
+
+/// Takes "bf16, int8" as typed after --set, and the same list in TOML's or Python's spelling.
+std::vector<ElementType> parse_types(const Key& key, std::string_view text) {
+  constexpr std::string_view kSeparators = "[]()\"', \t";
+  std::vector<ElementType> types;
+  for (size_t at = text.find_first_not_of(kSeparators); at != std::string_view::npos;) {
+    const size_t end = text.find_first_of(kSeparators, at);
+    types.push_back(*find_element_type(parse_word(key, text.substr(at, end - at))));
+    at = text.find_first_not_of(kSeparators, end);
+  }
+  if (types.empty()) throw Error("expected at least one of " + join(key.words));
+  std::ranges::sort(types);
+  types.erase(std::unique(types.begin(), types.end()), types.end());
+  return types;
+}
+
+double parse_number(const Key& key, std::string_view text) {
+  const double value = parse_quantity(text, key.unit);
+  if (value < key.least || value > key.most) {
+    throw Error(fmt::format("it must be from {} to {}", format_quantity(key.least, key.unit),
+                            format_quantity(key.most, key.unit)));
+  }
+  return value;
+}
+
+}  // namespace
+
+void Key::set(ChipSpec& chip, std::string_view text) const {
+  const Member place = member(chip);
+  if (const auto* whole = std::get_if<int64_t*>(&place)) {
+    **whole = static_cast<int64_t>(parse_number(*this, text));
+  } else if (const auto* real = std::get_if<double*>(&place)) {
+    **real = parse_number(*this, text);
+  } else if (const auto* word = std::get_if<std::string*>(&place)) {
+    **word = parse_word(*this, text);
+  } else {
+    *std::get<std::vector<ElementType>*>(place) = parse_types(*this, text);
+  }
+}
+
+std::string Key::get(const ChipSpec& chip) const {
+  const Member place = in(chip);
+  if (const auto* whole = std::get_if<int64_t*>(&place)) {
+    return format_quantity(static_cast<double>(**whole), unit);
+  }
+  if (const auto* real = std::get_if<double*>(&place)) return format_quantity(**real, unit);
+  if (const auto* word = std::get_if<std::string*>(&place)) return **word;
+  std::vector<std::string> names;
+  for (const ElementType type : *std::get<std::vector<ElementType>*>(place)) {
+    names.emplace_back(element_type_name(type));
+  }
+  return join(names);
+}
+
+std::span<const Key> chip_keys() {
+  static const std::vector<Key> kKeys = make_keys();
+  return kKeys;
+}
+
+const Key& find_key(std::string_view name) {
+  const std::string lower = lower_case(trim(name));
+  std::vector<std::string> names = {"base"};
+  for (const Key& key : chip_keys()) {
+    if (key.name == lower) return key;
+    names.emplace_back(key.name);
+  }
+  if (lower == "base") throw Error("'base' can only be set in a chip file");
+  throw Error(
+      fmt::format("unknown chip key '{}'; the nearest is '{}'", name, nearest(name, names)));
+}
+
+}  // namespace tilery::arch
