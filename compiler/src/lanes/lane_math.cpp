@@ -35,8 +35,8 @@ Term ring_step(Op wrapping, Op checked, DType type, Term a, Term b) {
   return type == DType::int64 ? step(checked, a, b) : wrap(step(wrapping, a, b), type);
 }
 
-/// A division by multiplying, for a divisor other than -1, 0 and 1. The multiplier is the reciprocal
-/// rounded up to 32 bits, which is exact enough for magnitudes up to 2^31.
+/// A division by multiplying, for a divisor other than -1, 0 and 1. The multiplier is the
+/// reciprocal rounded up to 32 bits, which is exact enough for magnitudes up to 2^31.
 Term quotient_by_constant(Term a, int64_t divisor) {
   const auto size = static_cast<uint64_t>(std::abs(divisor));
   const int shift = static_cast<int>(std::bit_width(size - 1)) - 1;

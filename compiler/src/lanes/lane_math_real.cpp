@@ -68,7 +68,8 @@ Exponential exponential(Term x) {
 /// sin(x - turns * pi), negated where bit 0 of `flip` is set.
 Term reduced_sine(Term x, Term turns, Term flip, float sign) {
   // The parts of pi are all positive, which keeps the sign of a zero.
-  for (const float part : {0x1.921fb4p1F, 0x1.4442dp-23F, 0x1.846988p-47F}) x = fma(turns, -part, x);
+  for (const float part : {0x1.921fb4p1F, 0x1.4442dp-23F, 0x1.846988p-47F})
+    x = fma(turns, -part, x);
   // sin(x) / x in x^2, for |x| <= 1.7: `turns` is not always the nearest for a large argument.
   std::array series = {1.0F, -0.166666538F, 0.00833291188F, -0.000197982736F, 2.58110686e-06F};
   for (float& coefficient : series) coefficient *= sign;
@@ -153,9 +154,9 @@ Term divide(Term a, Term b) {
       divisor && std::abs(*divisor) > 0x1p-64F && std::abs(*divisor) < 0x1p64F) {
     return divide_by_constant(a, *divisor);
   }
-  // Scale both by a power of two near 1 / sqrt(|b|): the reciprocal is then normal, and the dividend
-  // lies between a and the quotient. Its sign makes the divisor negative, which lets a zero
-  // quotient keep its own through the correction.
+  // Scale both by a power of two near 1 / sqrt(|b|): the reciprocal is then normal, and the
+  // dividend lies between a and the quotient. Its sign makes the divisor negative, which lets a
+  // zero quotient keep its own through the correction.
   const Term scale = step(Op::isub, 0xdf000000, step(Op::bit_and, step(Op::sar, b, 1), 0xbf800000));
   a = mul(a, scale);
   b = mul(b, scale);
@@ -223,7 +224,8 @@ Term erf(Term x) {
   // erf(x) / x in x^2, for |x| <= 0.75.
   constexpr std::array kNear = {1.12837911F, -0.376119792F, 0.112740539F, -0.026367791F,
                                 0.00416477583F};
-  // log2(1 - erf(x)) from 0.75 to 4, weighted by the error it leaves in erf. It keeps falling after.
+  // log2(1 - erf(x)) from 0.75 to 4, weighted by the error it leaves in erf. It keeps falling
+  // after.
   constexpr std::array kFar = {-0.00147664268F, -1.62074482F,  -0.932002723F,
                                -0.136332065F,   0.0241735708F, -0.00203448092F};
   const Term size = magnitude(x);

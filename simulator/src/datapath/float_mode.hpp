@@ -8,8 +8,9 @@
 
 namespace tilery::simulator {
 
-/// While it lives, this thread rounds to nearest and does not trap, and on x86 it flushes subnormals
-/// as the chip does. The thread is the user's, so its mode and flags are put back afterwards.
+/// While it lives, this thread rounds to nearest and does not trap, and on x86 it flushes
+/// subnormals as the chip does. The thread is the user's, so its mode and flags are put back
+/// afterwards.
 class ChipFloatMode {
  public:
   ChipFloatMode(const ChipFloatMode&) = delete;

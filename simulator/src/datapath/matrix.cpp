@@ -119,7 +119,8 @@ class Product {
 
   void run_group() {
     const bool few_rows = std::ssize(space_.rows) <= ProductTile::kFewRows;
-    const int64_t step = kernels_.width * (few_rows ? ProductTile::kMaxVectors : kernels_.tile_vectors);
+    const int64_t step =
+        kernels_.width * (few_rows ? ProductTile::kMaxVectors : kernels_.tile_vectors);
     for (int64_t n = 0; n < op_.n; n += step) run_panel(n, std::min(step, op_.n - n));
     space_.passes.clear();
     group_depth_ = 0;
@@ -130,8 +131,9 @@ class Product {
     uint32_t* panel = space_.panel.reserve(group_depth_ * pitch);
     uint32_t* next = panel;
     for (const Pass& pass : space_.passes) {
-      to_fp32({b_ + (pass.b + first_column) * bytes_, pass.depth, op_.b_k_stride[0] * bytes_, pitch},
-              next);
+      to_fp32(
+          {b_ + (pass.b + first_column) * bytes_, pass.depth, op_.b_k_stride[0] * bytes_, pitch},
+          next);
       next += pass.depth * pitch;
     }
     return panel;

@@ -69,7 +69,8 @@ HWY_INLINE Bits table_log2(Bits x) {
 
 HWY_INLINE Bits table_recip(Bits x) {
   const Bits m = significand(x);
-  const Reals y = look_up(binary32::kRecipTable.data(), nearest_entry(m, binary32::kRecipIndexBits));
+  const Reals y =
+      look_up(binary32::kRecipTable.data(), nearest_entry(m, binary32::kRecipIndexBits));
   const Reals e = shortfall(m, y);
   const Bits size = scale(hn::MulAdd(y, hn::MulAdd(e, e, e), y), hn::Neg(exponent(x)));
   const Bits result = choose(is_zero(x), splat(binary32::kInfinity), size);
@@ -80,7 +81,8 @@ HWY_INLINE Bits table_rsqrt(Bits x) {
   const Ints power = exponent(x);
   const Bits odd = hn::ShiftLeft<binary32::kFractionBits>(hn::And(bits(power), splat(1)));
   const Bits m = hn::Add(significand(x), odd);
-  const Reals y = look_up(binary32::kRsqrtTable.data(), nearest_entry(m, binary32::kRsqrtIndexBits));
+  const Reals y =
+      look_up(binary32::kRsqrtTable.data(), nearest_entry(m, binary32::kRsqrtIndexBits));
   const Reals refined = refine(y, shortfall(m, hn::Mul(y, y)), binary32::kRsqrtSeries);
   return of_positive(x, scale(refined, hn::Neg(hn::ShiftRight<1>(power))),
                      hn::Or(sign_of(x), splat(binary32::kInfinity)), 0);

@@ -72,8 +72,8 @@ HWY_NOINLINE void multiply_as(const ProductTile& tile) {
 
 #undef TILERY_UNROLLED
 
-template <int kRows, int kVectors = kRows <= ProductTile::kFewRows ? ProductTile::kMaxVectors
-                                                                   : kTileVectors>
+template <int kRows,
+          int kVectors = kRows <= ProductTile::kFewRows ? ProductTile::kMaxVectors : kTileVectors>
 void multiply_rows(const ProductTile& tile) {
   if constexpr (kVectors > 1) {
     if (tile.vectors < kVectors) return multiply_rows<kRows, kVectors - 1>(tile);

@@ -12,7 +12,8 @@
 namespace tilery::arch {
 
 /// Operations on the bits of fp32 values. Arithmetic rounds to nearest even, reads a subnormal as a
-/// zero of its sign, flushes a result that is subnormal after rounding, and gives no NaN but `kNan`.
+/// zero of its sign, flushes a result that is subnormal after rounding, and gives no NaN but
+/// `kNan`.
 namespace binary32 {
 
 inline constexpr int kFractionBits = 23;

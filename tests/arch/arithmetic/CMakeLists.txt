@@ -1,0 +1,1 @@
+tilery_test(arithmetic_tests SOURCES *.cpp LIBRARIES Tilery::arch)

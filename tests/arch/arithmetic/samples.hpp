@@ -1,0 +1,115 @@
+// Operands and a measure of error, for every test of arithmetic.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <cstdlib>
+#include <limits>
+#include <random>
+#include <vector>
+
+namespace tilery::testing {
+
+inline uint32_t bits_of(float x) { return std::bit_cast<uint32_t>(x); }
+inline float real_of(uint32_t x) { return std::bit_cast<float>(x); }
+inline float flushed(float x) { return std::fpclassify(x) == FP_SUBNORMAL ? x * 0 : x; }
+
+/// Edges of fp32, bf16, fp16 and int32, with either sign bit.
+inline const std::vector<uint32_t>& corners() {
+  static const std::vector<uint32_t> kCorners = [] {
+    std::vector<uint32_t> all;
+    for (const uint32_t x :
+         {0x00000000, 0x00000001, 0x00000002, 0x0000001f, 0x00000020, 0x0000b505, 0x00010000,
+          0x007fffff, 0x00800000, 0x00800001, 0x00c00000, 0x33000000, 0x33000001, 0x33800000,
+          0x387fe000, 0x3f000000, 0x3f7fffff, 0x3f800000, 0x3f800001, 0x3f808000, 0x3f818000,
+          0x3fc00000, 0x40000000, 0x40200000, 0x40400000, 0x42fc0000, 0x43000000, 0x477fefff,
+          0x477ff000, 0x4affffff, 0x4effffff, 0x4f000000, 0x7e800000, 0x7e800001, 0x7f7fffff,
+          0x7f800000, 0x7f800001, 0x7fc00000, 0x7fffffff}) {
+      all.insert(all.end(), {x, x | 0x80000000});
+    }
+    return all;
+  }();
+  return kCorners;
+}
+
+class Samples {
+ public:
+  explicit Samples(uint64_t seed) : engine_(seed) {}
+
+  /// From `least` to `greatest`, inclusive.
+  int64_t between(int64_t least, int64_t greatest) {
+    return least + static_cast<int64_t>(engine_() % (greatest - least + 1));
+  }
+  bool one_in(int64_t count) { return between(1, count) == 1; }
+  uint32_t any_bits() { return static_cast<uint32_t>(engine_()); }
+
+  /// An fp32 of either sign whose exponent is in the range.
+  uint32_t real(int least, int greatest) {
+    const auto field = static_cast<uint32_t>(between(least, greatest) + 127);
+    return (any_bits() & 0x807fffff) | (field << 23);
+  }
+
+  /// Likely to meet ties, cancellation, underflow and special values.
+  uint32_t awkward() {
+    switch (between(0, 6)) {
+      case 0: return corners()[engine_() % corners().size()];
+      case 1: return real(-3, 7);
+      case 2: return real(-26, 26) & 0xfffff000;
+      case 3: return real(-65, -62);
+      case 4: return real(-127, -124);
+      case 5: return static_cast<uint32_t>(static_cast<int32_t>(any_bits()) >> between(8, 31));
+      default: return any_bits();
+    }
+  }
+
+ private:
+  std::mt19937_64 engine_;
+};
+
+/// The step between the bit patterns that a sweep visits. TILERY_SWEEP_STEP=1 visits them all.
+inline uint64_t sweep_step() {
+  const char* text = std::getenv("TILERY_SWEEP_STEP");
+  return text == nullptr ? 40009 : std::max<uint64_t>(std::strtoull(text, nullptr, 10), 1);
+}
+
+/// The error of `actual` in fp32 units in the last place. It is infinite for a wrong special value
+/// or sign of zero. Infinity counts as 2^128, and 0 as any value that would be flushed.
+inline double ulp_error(float actual, double exact) {
+  constexpr double kWrong = std::numeric_limits<double>::infinity();
+  if (std::isnan(actual) || std::isnan(exact)) {
+    return std::isnan(actual) && std::isnan(exact) ? 0 : kWrong;
+  }
+  if (std::signbit(actual) != std::signbit(exact)) return kWrong;
+  if (exact == 0 || std::isinf(exact)) return actual == exact ? 0 : kWrong;
+  const double size = std::min(std::abs(exact), 0x1p128);
+  const double found = actual == 0 ? std::min(size, 0x1p-126) : std::abs(actual);
+  const int exponent = std::clamp(std::ilogb(size), -126, 127);
+  return std::ldexp(std::abs(std::min(found, 0x1p128) - size), 23 - exponent);
+}
+
+struct WorstError {
+  double ulps = 0;
+  float argument = 0;
+};
+
+/// Over the corners, the neighbours of 1 and a sweep of all bit patterns, up to `limit` in
+/// magnitude.
+template <class Actual, class Exact>
+WorstError worst_error(Actual actual, Exact exact, float limit = INFINITY) {
+  WorstError worst;
+  const auto check = [&](uint32_t bits) {
+    const float x = flushed(real_of(bits));
+    if (std::isfinite(x) && std::abs(x) > limit) return;
+    const double ulps = ulp_error(actual(x), exact(x));
+    if (ulps > worst.ulps) worst = {ulps, x};
+  };
+  for (const uint32_t bits : corners()) check(bits);
+  for (uint32_t bits = bits_of(0.99F); bits < bits_of(1.01F); bits += 97) check(bits);
+  const uint64_t step = sweep_step();
+  for (uint64_t bits = 0; bits <= UINT32_MAX; bits += step) check(static_cast<uint32_t>(bits));
+  return worst;
+}
+
+}  // namespace tilery::testing

@@ -1,0 +1,166 @@
+// Whole matmul instructions against plain loops in the chip's order.
+#include <gtest/gtest.h>
+
+#include "simulator/datapath/memories.hpp"
+#include "tilery/arch/latency.hpp"
+
+namespace tilery::testing {
+namespace {
+
+using arch::Type;
+using Triple = std::array<int64_t, 3>;
+
+/// The offset of the `flat`th point of a nest.
+int64_t offset(const Triple& sizes, const Triple& strides, int64_t flat) {
+  return flat % sizes[0] * strides[0] + flat / sizes[0] % sizes[1] * strides[1] +
+         flat / sizes[0] / sizes[1] * strides[2];
+}
+int64_t count(const Triple& sizes) { return sizes[0] * sizes[1] * sizes[2]; }
+
+uint32_t reference_output(const arch::Matmul& op, int64_t depth, const std::byte* a,
+                          const std::byte* b, uint32_t total) {
+  const int64_t bytes = arch::element_bytes(op.type);
+  bool add = op.accumulate != 0;
+  for (int64_t run = 0; run < count(op.k); run += op.k[0]) {
+    const std::byte* a_run = a + offset(op.k, op.a_k_stride, run) * bytes;
+    const std::byte* b_run = b + offset(op.k, op.b_k_stride, run) * bytes;
+    const int64_t length = op.k[0];
+    const int64_t b_step = op.b_k_stride[0] * bytes;
+    for (int64_t pass = 0; pass < length; pass += depth, add = true) {
+      uint32_t sum = 0;
+      for (int64_t k = pass; k < pass + depth && k < length; ++k) {
+        sum = arch::multiply_add(op.type, arch::read_element(op.type, a_run + k * bytes),
+                                 arch::read_element(op.type, b_run + k * b_step), sum);
+      }
+      total = add ? arch::lane_op(arch::addition_of(op.type), total, sum).value : sum;
+    }
+  }
+  return total;
+}
+
+void reference(const arch::ChipSpec& chip, const arch::Matmul& op, simulator::LocalMemory memory) {
+  const int64_t bytes = arch::element_bytes(op.type);
+  for (int64_t i = 0; i < op.batch; ++i) {
+    for (int64_t m = 0; m < count(op.m); ++m) {
+      for (int64_t n = 0; n < op.n; ++n) {
+        const int64_t a = i * op.a_batch_stride + offset(op.m, op.a_m_stride, m);
+        const int64_t b = i * op.b_batch_stride + n;
+        const int64_t at = i * op.out_batch_stride + offset(op.m, op.out_m_stride, m) + n;
+        std::byte* out = memory.at(op.out + 4 * at);
+        const uint32_t total =
+            reference_output(op, arch::pass_depth(chip, op.type), memory.at(op.a + a * bytes),
+                             memory.at(op.b + b * bytes), arch::read_element(Type::int32, out));
+        arch::write_element(Type::int32, out, total);
+      }
+    }
+  }
+}
+
+void expect_matches(const arch::ChipSpec& chip, const arch::Matmul& op, const Memories& before) {
+  Memories expected = before;
+  reference(chip, op, expected.local());
+  for (const simulator::Kernels* kernels : simulator::available_kernels()) {
+    Memories actual = before;
+    execute_matmul(*kernels, chip, op, actual.local());
+    ASSERT_TRUE(actual.same_as(expected)) << kernels->name;
+  }
+}
+
+constexpr int64_t kElements = 1 << 16;
+
+arch::Matmul random_matmul(Samples& samples, int64_t type) {
+  const auto some = [&](int64_t most) { return samples.one_in(2) ? 1 : samples.between(1, most); };
+  const auto stride = [&] { return samples.between(0, samples.one_in(4) ? 2000 : 50); };
+  const int64_t bytes = arch::element_bytes(type);
+  const bool deep = samples.one_in(6);
+  arch::Matmul op{.type = type,
+                  .a = bytes * samples.between(0, 9),
+                  .b = bytes * samples.between(0, 9000),
+                  .out = arch::kAccumulatorBase + 4 * samples.between(0, 9),
+                  .accumulate = samples.between(0, 1),
+                  .n = samples.between(1, deep ? 20 : 80),
+                  .m = {samples.between(1, 7), some(3), some(2)},
+                  .k = {samples.between(1, deep ? 600 : 40), some(3), some(2)},
+                  .a_m_stride = {stride(), stride(), stride()},
+                  .a_k_stride = {1, stride(), stride()},
+                  .b_k_stride = {samples.between(0, 80), stride(), stride()},
+                  .batch = some(2),
+                  .a_batch_stride = stride(),
+                  .b_batch_stride = stride()};
+  int64_t extent = op.n;
+  for (int d = 0; d < 3; ++d) {
+    op.out_m_stride[d] = extent + samples.between(0, 2);
+    extent = op.out_m_stride[d] * op.m[d];
+  }
+  op.out_batch_stride = extent;
+  return op;
+}
+
+TEST(Matrix, RandomProductsMatchTheReference) {
+  Samples samples(5);
+  for (const int64_t type : {Type::fp32, Type::bf16, Type::fp16, Type::int8}) {
+    for (const int64_t awkward : {0, 40, 1}) {
+      Memories memories(4 * kElements);
+      memories.fill(samples, type, 0, kElements, awkward);
+      memories.fill(samples, Type::fp32, arch::kAccumulatorBase, kElements / 4, awkward);
+      for (int i = 0; i < 30; ++i) {
+        SCOPED_TRACE(::testing::Message() << "type " << type << ", " << awkward << ", case " << i);
+        const arch::ChipSpec chip = chip_with(samples.one_in(2) ? 32 : samples.between(1, 300), 8);
+        expect_matches(chip, random_matmul(samples, type), memories);
+      }
+    }
+  }
+}
+
+TEST(Matrix, ASizeOfZeroDoesNothing) {
+  Samples samples(6);
+  Memories before(1024);
+  before.fill(samples, Type::fp32, arch::kAccumulatorBase, 256);
+  for (int which = 0; which < 8; ++which) {
+    arch::Matmul op{.out = arch::kAccumulatorBase};
+    *std::array{
+        &op.n, &op.batch, &op.m[0], &op.m[1], &op.m[2], &op.k[0], &op.k[1], &op.k[2]}[which] = 0;
+    Memories after = before;
+    simulator::execute_matmul(chip_with(8, 8), op, after.local());
+    EXPECT_TRUE(after.same_as(before)) << which;
+  }
+}
+
+/// The bits of the dot product of `a` and `b` on an array of `rows`.
+uint32_t dot(const std::vector<float>& a, const std::vector<float>& b, int64_t rows) {
+  Memories memories(256);
+  std::memcpy(memories.local().at(0), a.data(), 4 * a.size());
+  std::memcpy(memories.local().at(128), b.data(), 4 * b.size());
+  const arch::Matmul op{
+      .b = 128, .out = arch::kAccumulatorBase, .k = {std::ssize(a)}, .b_k_stride = {1}};
+  expect_matches(chip_with(rows, 8), op, memories);
+  simulator::execute_matmul(chip_with(rows, 8), op, memories.local());
+  return arch::read_element(Type::fp32, memories.accumulators.data());
+}
+
+TEST(Matrix, EachPassSumsFromZero) {
+  // 2^24 absorbs a 1, but not the 2 that a pass of its own makes of two.
+  EXPECT_EQ(dot({0x1p24F, 0, 1, 1}, {1, 1, 1, 1}, 4), bits_of(0x1p24F));
+  EXPECT_EQ(dot({0x1p24F, 0, 1, 1}, {1, 1, 1, 1}, 2), bits_of(0x1p24F + 2));
+}
+
+TEST(Matrix, ARaggedPassKeepsANegativeZero) {
+  EXPECT_EQ(dot({-0x1p-100F}, {0x1p-100F}, 4), bits_of(-0.0F));
+}
+
+TEST(Matrix, RoundsOnceWhereDoubleWouldMeetATie) {
+  // 2^24 + 2 + (1 - 2^-46) is just under a tie, and rounding it to double lands on the tie.
+  EXPECT_EQ(dot({0x1p24F + 2, 1 + 0x1p-23F}, {1, 1 - 0x1p-23F}, 4), bits_of(0x1p24F + 2));
+}
+
+TEST(Matrix, Int8Wraps) {
+  Memories memories(1024);
+  std::fill_n(memories.scratchpad.begin(), 1024, std::byte{0x80});
+  const arch::Matmul op{
+      .type = Type::int8, .out = arch::kAccumulatorBase, .k = {1024, 129}, .a_k_stride = {1, 0}};
+  simulator::execute_matmul(chip_with(1024, 8), op, memories.local());
+  EXPECT_EQ(arch::read_element(Type::int32, memories.accumulators.data()), 129U << 24);
+}
+
+}  // namespace
+}  // namespace tilery::testing
