@@ -1,6 +1,7 @@
 // Whether strided accesses meet is a bounded integer equation: is there a position along each
 // dimension such that the two addresses come within a run of each other? It is solved from the
-// longest stride down. Tiles of one tensor share strides, which leaves a choice or two at each step.
+// longest stride down. Tiles of one tensor share strides, which leaves a choice or two at each
+// step.
 #include "check/footprint.hpp"
 
 #include <algorithm>
@@ -127,7 +128,8 @@ std::optional<int64_t> Footprint::search_overlap(const Footprint& other) const {
 }
 
 bool overlaps_itself(int64_t bytes, std::span<const Footprint::Dimension> dimensions) {
-  // Two different runs differ first along some dimension, where the difference is taken as positive.
+  // Two different runs differ first along some dimension, where the difference is taken as
+  // positive.
   for (size_t first = 0; first < dimensions.size(); ++first) {
     const auto [stride, count] = dimensions[first];
     if (count <= 1) continue;

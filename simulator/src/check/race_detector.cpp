@@ -50,7 +50,8 @@ void RaceChecker::check(Logs& logs, const Footprint& footprint) const {
 
 void RaceChecker::record(Logs& logs, const Footprint& footprint) {
   const auto own = std::ranges::find(logs, unit_, &AddressSpace::UnitLog::unit);
-  AccessLog& log = own != logs.end() ? own->log : logs.emplace_back(AddressSpace::UnitLog{unit_}).log;
+  AccessLog& log =
+      own != logs.end() ? own->log : logs.emplace_back(AddressSpace::UnitLog{unit_}).log;
   log.append(footprint, history_[unit_], site_);
 }
 

@@ -31,8 +31,9 @@ Cycle Fetcher::due() const {
 
 void Fetcher::advance(Cycle now) {
   const int64_t words = next_request_words();
-  const Cycle back = memory_.read(now, address_ + requested_ * kWordBytes,
-                                  reinterpret_cast<std::byte*>(request_.data()), words * kWordBytes);
+  const Cycle back =
+      memory_.read(now, address_ + requested_ * kWordBytes,
+                   reinterpret_cast<std::byte*>(request_.data()), words * kWordBytes);
   last_arrival_ = std::max(last_arrival_, back);
   for (int64_t i = 0; i < words; ++i) ring_[place(requested_++)] = {request_[i], last_arrival_};
   in_flight_[slot_] = last_arrival_;

@@ -163,7 +163,8 @@ void Sequencer::set_register(int64_t number, int64_t value) {
 void Sequencer::scalar() {
   const arch::Scalar op = operands<arch::ScalarFields>();
   validate(op);
-  set_register(op.dst, static_cast<int64_t>(apply(op.op, op.a, op.b) + static_cast<uint64_t>(op.c)));
+  set_register(op.dst,
+               static_cast<int64_t>(apply(op.op, op.a, op.b) + static_cast<uint64_t>(op.c)));
 }
 
 bool Sequencer::read(Cycle now) {

@@ -33,8 +33,8 @@ struct CoreParts {
   arch::Counters counters;  ///< those that count events rather than time
 };
 
-/// A state machine that its core advances in the cycles it is due, and at any other time harmlessly.
-/// Units are made anew for each launch.
+/// A state machine that its core advances in the cycles it is due, and at any other time
+/// harmlessly. Units are made anew for each launch.
 class Unit {
  public:
   Unit(const Unit&) = delete;

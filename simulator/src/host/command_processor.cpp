@@ -49,7 +49,8 @@ uint64_t CommandProcessor::read_window(uint32_t offset) const {
   if (offset >= arch::kWaitWindow) {
     const uint32_t unit = (offset - arch::kWaitWindow) / 16;
     if (unit / Site::kUnits >= cores_.size()) return 0;
-    const Core::Wait wait = cores_[unit / Site::kUnits]->wait(static_cast<int>(unit % Site::kUnits));
+    const Core::Wait wait =
+        cores_[unit / Site::kUnits]->wait(static_cast<int>(unit % Site::kUnits));
     return offset % 16 == 0 ? wait.site : wait.lacking;
   }
   const uint32_t counter = (offset - arch::kCounterWindow) / 8;

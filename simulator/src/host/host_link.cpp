@@ -43,8 +43,7 @@ Cycle HostLink::carry(Cycle ready, int64_t bytes) {
 Cycle HostLink::continue_copy(std::byte* host) {
   for (int i = 0; i < kRequestsPerEvent && is_copying(); ++i) {
     const int64_t address = address_ + done_;
-    const int64_t bytes =
-        std::min(request_size_ - (address & (request_size_ - 1)), bytes_ - done_);
+    const int64_t bytes = std::min(request_size_ - (address & (request_size_ - 1)), bytes_ - done_);
     std::byte* const data = host == nullptr ? nullptr : host + done_;
     // Slots free in order, so their times never fall.
     const Cycle vacant = in_flight_[slot_];

@@ -23,8 +23,8 @@ class HostLink {
 
   /// The device's range must be within a memory.
   void begin_copy(Cycle now, const arch::Command& command);
-  /// Makes the copy's next few thousand requests. `host` is its host range, or null to move nothing.
-  /// Returns when to continue or, once `is_copying` is false, when the copy is over.
+  /// Makes the copy's next few thousand requests. `host` is its host range, or null to move
+  /// nothing. Returns when to continue or, once `is_copying` is false, when the copy is over.
   Cycle continue_copy(std::byte* host);
   [[nodiscard]] bool is_copying() const { return done_ < bytes_; }
 
@@ -47,8 +47,8 @@ class HostLink {
   int64_t address_ = 0;
   int64_t bytes_ = 0;
   int64_t done_ = 0;
-  Cycle begin_ = 0;     ///< when the link could first carry data
-  Cycle stall_ = 0;     ///< how long it has waited for memory since
+  Cycle begin_ = 0;  ///< when the link could first carry data
+  Cycle stall_ = 0;  ///< how long it has waited for memory since
   Cycle finish_ = 0;
   std::vector<Cycle> in_flight_;
   size_t slot_ = 0;

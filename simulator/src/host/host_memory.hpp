@@ -13,8 +13,8 @@ class HostMemory {
   uint64_t map(std::byte* data, uint64_t bytes);
   void unmap(uint64_t address) { ranges_.erase(address); }
 
-  /// Null for a range mapped without data. Throws a `bad_host_address` fault unless all of the bytes
-  /// lie in one range.
+  /// Null for a range mapped without data. Throws a `bad_host_address` fault unless all of the
+  /// bytes lie in one range.
   [[nodiscard]] std::byte* find(uint64_t address, uint64_t bytes) const;
   void require(uint64_t address, uint64_t bytes) const { static_cast<void>(find(address, bytes)); }
 

@@ -32,7 +32,8 @@ class Divider {
 class Interleave {
  public:
   explicit Interleave(int64_t ways)
-      : ways_(ways), digit_bits_(ways == 1 ? kLineBits : log2_floor(ways - 1) + 1),
+      : ways_(ways),
+        digit_bits_(ways == 1 ? kLineBits : log2_floor(ways - 1) + 1),
         digit_mask_(ways == 1 ? 0 : (int64_t{1} << digit_bits_) - 1) {}
 
   struct Place {

@@ -1,0 +1,141 @@
+#include "simulator/rig.hpp"
+
+namespace tilery::testing {
+namespace {
+
+using arch::ScalarOp;
+
+/// Stores the low 32 bits of `value` at `address`, by way of a load's fill.
+void report(ProgramBuilder& code, arch::Operand value, arch::Operand address) {
+  code.scalar({.op = ScalarOp::bit_and, .dst = 63, .a = value, .b = 0xffffffff});
+  code.load({.signal = 1 << 30, .type = Type::int32, .end = {0}, .fill = reg(63)});
+  code.store(run_of(1, address, 0, 1 << 30, 1 << 29));
+  code.sync({.wait = 1 << 29, .engine = Engine::load});
+}
+
+Ints results(Rig& rig, ProgramBuilder& code, size_t count) {
+  EXPECT_EQ(rig.run(code).fault, FaultCode::none);
+  return rig.download(0, count);
+}
+
+TEST(Sequencer, RunsEveryScalarOperation) {
+  Rig rig;
+  ProgramBuilder code;
+  for (int op = ScalarOp::add; op <= ScalarOp::shift_right; ++op) {
+    code.scalar({.op = op, .dst = 5, .a = -21, .b = 2, .c = 100});
+    report(code, reg(5), 4 * op);
+  }
+  EXPECT_EQ(results(rig, code, 10), (Ints{81, 77, 58, 79, 102, 101, 100, 102, 79, 94}));
+}
+
+TEST(Sequencer, WrapsIn64BitsAndKeepsRegisterZero) {
+  Rig rig;
+  ProgramBuilder code;
+  code.scalar({.op = ScalarOp::mul, .dst = 5, .a = int64_t{3} << 40, .b = int64_t{1} << 22});
+  code.scalar({.op = ScalarOp::shift_right, .dst = 5, .a = reg(5), .b = 64 + 60});
+  code.set(0, 7);
+  report(code, reg(5), 0);
+  report(code, reg(0), 4);
+  EXPECT_EQ(results(rig, code, 2), (Ints{-4, 0}));
+}
+
+TEST(Sequencer, StartsWithTheArgumentsAndItsNumber) {
+  Rig rig("tiny", {{"core.count", "2"}});
+  const Code code = program([](ProgramBuilder& code) {
+    code.scalar({.op = ScalarOp::mul, .dst = 9, .a = reg(4), .b = 20});
+    for (int i = 0; i < 5; ++i) report(code, reg(i + 1), reg(9) + 4 * i);
+    code.set(5, 99);
+  });
+  arch::Command launch = rig.prepare({code, code});
+  launch.arguments = {11, 12, 13};
+  for (int repeat = 0; repeat < 2; ++repeat) {
+    ASSERT_EQ(rig.execute(launch).fault, FaultCode::none);
+    EXPECT_EQ(rig.download(0, 10), (Ints{11, 12, 13, 0, 0, 11, 12, 13, 1, 0}));
+  }
+}
+
+TEST(Sequencer, ReadsFourOrEightBytes) {
+  Rig rig;
+  rig.upload(64, {-5, 6});
+  ProgramBuilder code;
+  for (const int bytes : {4, 8}) {
+    code.read({.dst = 5, .address = 64, .bytes = bytes});
+    code.scalar({.op = ScalarOp::shift_right, .dst = 5, .a = reg(5), .b = 32});
+    report(code, reg(5), bytes - 4);
+  }
+  EXPECT_EQ(results(rig, code, 2), (Ints{-1, 6}));
+}
+
+TEST(Sequencer, ReadWaitsForAStore) {
+  Rig rig;
+  ProgramBuilder code;
+  report(code, 42, 64);
+  code.sync({.signal = 1, .engine = Engine::store});
+  code.read({.wait = 1, .dst = 5, .address = 64, .bytes = 4});
+  report(code, reg(5), 0);
+  EXPECT_EQ(results(rig, code, 1), Ints{42});
+}
+
+TEST(Sequencer, NestsLoopsAndStepsAfterEveryIteration) {
+  Rig rig;
+  ProgramBuilder code;
+  code.loop(2, {reg(5) + 100}, [&] {
+    code.loop(3, {reg(5) + 1, reg(6) + 4}, [&] { report(code, reg(5), reg(6)); });
+    code.loop(-1, {reg(5) + 1000}, [&] { report(code, 0, 0); });
+  });
+  report(code, reg(5), reg(6));
+  EXPECT_EQ(results(rig, code, 7), (Ints{0, 1, 2, 103, 104, 105, 206}));
+}
+
+TEST(Sequencer, RunsCodeLongerThanItsBufferAndLoopsThatFillIt) {
+  constexpr int64_t kBufferWords = 1024;
+  Rig rig;
+  ProgramBuilder code;
+  for (int i = 0; i < 1001; ++i) code.set(5, reg(5) + 1);
+  for (const int count : {3, 0, 2}) {
+    const int64_t start = code.words();
+    code.loop(count, {}, [&] {
+      for (int i = 0; i < 340; ++i) code.set(5, reg(5) + 1);
+    });
+    ASSERT_EQ(code.words() - start, kBufferWords);
+  }
+  report(code, reg(5), 0);
+  EXPECT_EQ(results(rig, code, 1), Ints{1001 + 5 * 340});
+}
+
+TEST(Sync, OrdersCoresThroughOneSignalOrABarrier) {
+  Rig rig("tiny", {{"core.count", "2"}});
+  for (const int scope : {Scope::one, Scope::all}) {
+    const Code producer = program([&](ProgramBuilder& code) {
+      code.loop(500, {}, [] {});
+      report(code, 70 + scope, 64);
+      code.sync({.signal = 1, .engine = Engine::store, .give = 2, .scope = scope, .core = 1});
+    });
+    const Code consumer = program([](ProgramBuilder& code) {
+      code.sync({.signal = 1, .engine = Engine::vector});
+      code.sync({.wait = 1, .engine = Engine::load, .take = 3});
+      code.load(run_of(1, 64, 0, 0, 2));
+      code.store(run_of(1, 0, 0, 2));
+    });
+    ASSERT_EQ(rig.run({producer, consumer}).fault, FaultCode::none);
+    EXPECT_EQ(rig.download(0, 1), Ints{70 + scope});
+  }
+}
+
+TEST(Mark, RecordsCountersAfterEarlierLoadsAndDropsSlotsPastTheProfile) {
+  Rig rig;
+  ProgramBuilder code;
+  code.mark(0);
+  code.load(run_of(256, 0));
+  code.mark(1);
+  code.mark(Rig::kMarks);
+  const Outcome outcome = rig.run(code);
+  ASSERT_EQ(outcome.fault, FaultCode::none);
+  EXPECT_EQ(outcome.marked(Counter::scratchpad_bytes), 1024);
+  EXPECT_EQ(outcome.marked(Counter::dram_read_bytes), 1024);
+  EXPECT_EQ(outcome.marks[2], arch::Counters{});
+  EXPECT_EQ(rig.get(Register::last_mark), Rig::kMarks + 1);
+}
+
+}  // namespace
+}  // namespace tilery::testing

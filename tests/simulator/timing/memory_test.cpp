@@ -1,0 +1,209 @@
+#include <gmock/gmock.h>
+
+#include "simulator/timing/stopwatch.hpp"
+
+namespace tilery::testing {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::Ge;
+using ::testing::Le;
+
+/// One channel that moves a 32-byte burst a cycle. Rows are 2 KiB. Rows 0 and 31 share a bank.
+Chip::Settings plain_dram(Chip::Settings settings = {}) {
+  settings.insert({{"dram.channels", "1"},
+                   {"dram.channel_bandwidth", "32 GB/s"},
+                   {"dram.read_latency", "10 ns"},
+                   {"dram.activate_time", "20 ns"},
+                   {"dram.precharge_time", "30 ns"},
+                   {"dram.row_active_time", "40 ns"},
+                   {"dram.turnaround_time", "8 ns"},
+                   {"dram.refresh", "none"}});
+  return settings;
+}
+
+/// Reads 256 bytes from each of these rows, waiting for each or not.
+Timed read_rows(const std::vector<int64_t>& rows, bool one_at_a_time) {
+  return measure(
+      [&](ProgramBuilder& code) {
+        for (const int64_t row : rows) code.load(rows_of(1, 256, 0, 2048 * row));
+      },
+      plain_dram({{"core.requests_in_flight", one_at_a_time ? "1" : "64"}}));
+}
+
+// Network 10, CL 10, 8 bursts, network 10, network port 4 and transfer port 4.
+constexpr int64_t kHit = 46;
+constexpr int64_t kClosed = kHit + 20;       // and tRCD
+constexpr int64_t kConflict = kClosed + 30;  // and tRP
+
+TEST(DramTiming, ARowIsClosedOpenOrInTheWay) {
+  EXPECT_EQ(read_rows({0}, true).elapsed(), kClosed);
+  const Timed timed = read_rows({0, 0, 31}, true);
+  EXPECT_EQ(timed.elapsed(), kClosed + kHit + kConflict);
+  EXPECT_EQ(timed.marked(Counter::dram_row_hits), 1);
+  EXPECT_EQ(timed.marked(Counter::dram_row_misses), 2);
+  EXPECT_EQ(timed.marked(Counter::dram_busy), 3 * 8);
+  EXPECT_EQ(timed.marked(Counter::dram_stall), 20 + 50);
+}
+
+TEST(DramTiming, BanksWorkInParallelButARowStaysOpenForItsActiveTime) {
+  EXPECT_EQ(read_rows({0, 1}, false).elapsed(), kClosed + 8);
+  EXPECT_EQ(read_rows({0, 31}, false).elapsed(), 40 + kConflict);
+  // The third passes the second, which is waiting for its bank.
+  EXPECT_EQ(read_rows({0, 31, 1}, false).elapsed(), 40 + kConflict);
+}
+
+TEST(DramTiming, MovesWholeBursts) {
+  const Timed timed = measure(
+      [](ProgramBuilder& code) {
+        code.load(rows_of(1, 2, 0, 31));
+        code.store(rows_of(1, 1, 0, 4096, 64));
+      },
+      plain_dram());
+  EXPECT_EQ(timed.marked(Counter::dram_read_bytes), 64);
+  EXPECT_EQ(timed.marked(Counter::dram_write_bytes), 32);
+}
+
+TEST(DramTiming, RefreshStopsAllBanksOrOne) {
+  const auto elapsed = [](const std::string& refresh) {
+    return measure([](ProgramBuilder& code) { code.load(rows_of(4096, 256, 256, 0)); },
+                   plain_dram({{"dram.refresh", refresh},
+                               {"dram.refresh_interval", "1 us"},
+                               {"dram.refresh_time", "180 ns"}}))
+        .elapsed();
+  };
+  constexpr int64_t kBursts = 4096 * 8;
+  EXPECT_EQ(elapsed("none"), kClosed - 8 + kBursts);
+  // Of every 1,000 cycles, 180 go to the refresh and 20 to opening a row again. A request that has
+  // started may run on for up to 8.
+  EXPECT_THAT(elapsed("all-bank"), AllOf(Ge(kBursts * 1000 / 808), Le(kBursts * 1000 / 800 + 300)));
+  EXPECT_THAT(elapsed("per-bank"), AllOf(Ge(kBursts), Le(kBursts + 300)));
+}
+
+TEST(DramTiming, TurnsRoundBeforeAndAfterABatchOfWrites) {
+  const Body body = [](ProgramBuilder& code) {
+    code.load(rows_of(200, 256, 0, 0));
+    code.store(rows_of(16, 256, 0, 2048, 256));
+  };
+  // The reads outlast the writes, which make one batch. Each stream stays in one row.
+  EXPECT_EQ(measure(body, plain_dram()).elapsed(), kClosed - 8 + (200 + 16) * 8 + 2 * 8);
+}
+
+/// The share of the pins' bandwidth that every core reaches by running `body`. `r5` is the start of
+/// 16 MiB of its own.
+double efficiency(const std::string& preset, int64_t bytes_each, const Body& body,
+                  const Chip::Settings& settings = {}) {
+  const arch::ChipSpec chip = Chip::load(preset).replace(settings).spec();
+  Rig rig(preset, settings, {.timing_only = true});
+  ProgramBuilder code;
+  code.scalar({.op = arch::ScalarOp::mul, .dst = 5, .a = reg(4), .b = 1 << 24});
+  code.mark(0);
+  body(code);
+  const Outcome outcome = rig.run(std::vector(chip.core.count, code.finish()));
+  EXPECT_EQ(outcome.fault, FaultCode::none);
+  const int64_t now = static_cast<int64_t>(rig.bus().read_register(arch::kCounterWindow));
+  const double seconds = static_cast<double>(now - outcome.marks[0][Counter::cycles]) / chip.clock;
+  return static_cast<double>(bytes_each * chip.core.count) / seconds / chip.dram_bandwidth();
+}
+
+constexpr int64_t kStream = 8 << 20;
+void read_stream(ProgramBuilder& code) { code.load(rows_of(kStream / 4096, 4096, 4096, reg(5))); }
+void write_stream(ProgramBuilder& code) {
+  code.store(rows_of(kStream / 4096, 4096, 4096, reg(5) + kStream, 4096));
+}
+
+TEST(DramBandwidth, ConcurrentStreamsComeCloseToThePins) {
+  for (const char* preset : {"edge", "server"}) {
+    EXPECT_THAT(efficiency(preset, kStream, read_stream), AllOf(Ge(0.88), Le(1))) << preset;
+    EXPECT_THAT(efficiency(preset, kStream, write_stream), AllOf(Ge(0.85), Le(1))) << preset;
+    const Body both = [](ProgramBuilder& code) {
+      read_stream(code);
+      write_stream(code);
+    };
+    EXPECT_THAT(efficiency(preset, 2 * kStream, both), AllOf(Ge(0.8), Le(1))) << preset;
+  }
+}
+
+TEST(DramBandwidth, HoldsForAnyNumberOfChannelsAndPowerOfTwoStrides) {
+  for (const char* channels : {"2", "3"}) {
+    EXPECT_GE(efficiency("edge", kStream, read_stream, {{"dram.channels", channels}}), 0.88);
+  }
+  for (const int64_t pitch : {1024, 8192, 65536}) {
+    const Body body = [&](ProgramBuilder& code) { code.load(rows_of(4096, 256, pitch, reg(5))); };
+    EXPECT_GE(efficiency("edge", 4096 * 256, body), 0.75) << pitch;
+  }
+}
+
+TEST(DramBandwidth, AScatteredReadIsSlowerThanASequentialOne) {
+  const auto gather = [](int64_t bytes) {
+    return efficiency("edge", 8192 * bytes, [&](ProgramBuilder& code) {
+      code.load({.type = Type::uint8,
+                 .size = {bytes, 1, 1, 1, 8192},
+                 .global_stride = {1, 0, 0, 0, bytes},
+                 .local_stride = {1},
+                 .indexed = 1,
+                 .indices = 4096,
+                 .index_limit = 1 << 22});
+    });
+  };
+  // A bank opens a row every tRAS + tRP = 61 ns at best, so 16 of them give at most 0.65 of the
+  // pins' burst every 2.5 ns. With 4 bytes used of each burst of 32, an eighth of that is left.
+  EXPECT_THAT(gather(32), AllOf(Ge(0.3), Le(0.654)));
+  EXPECT_LE(gather(4), 0.654 / 8);
+}
+
+TEST(SharedSramTiming, CoresContendForBanks) {
+  const Body body = [](ProgramBuilder& code) { code.load(rows_of(1024, 256, 256, kSram)); };
+  const Chip::Settings one_bank{{"shared_sram.banks", "1"}};
+  // A request holds a bank for 4 cycles, as it does its own core's port.
+  const auto launch = [&](const Chip::Settings& settings, size_t cores) {
+    return measure(body, settings, cores).cycles();
+  };
+  EXPECT_NEAR(launch(one_bank, 4) - launch(one_bank, 1), 3 * 4096, 100);
+  EXPECT_NEAR(launch({}, 4) - launch({}, 1), 0, 150);
+  EXPECT_EQ(measure(body, one_bank, 4)[Counter::shared_sram_busy], 4 * 4096);
+}
+
+TEST(SharedSramTiming, APowerOfTwoStrideUsesEveryBank) {
+  const Body body = [](ProgramBuilder& code) { code.load(rows_of(256, 256, 16 * 256, kSram)); };
+  // One bank alone would take 16 cycles a request; the port takes 4.
+  EXPECT_LE(measure(body, {{"shared_sram.bank_width", "16 B/cycle"}}).elapsed(), 256 * 4 + 70);
+}
+
+// A command's 64 bytes take a round trip of 2 x 500 cycles, and 4 at 16 bytes a cycle.
+constexpr int64_t kCommand = 1004;
+
+TEST(HostLinkTiming, CopiesRunAtItsBandwidth) {
+  Rig rig("edge");
+  constexpr int64_t kBytes = 1 << 20;
+  // The last request takes 10 + (4 + 6) + 10 cycles after it arrives, or the first before it
+  // leaves.
+  const Outcome up = rig.copy(arch::Command::to_device, kSram, nullptr, kBytes);
+  EXPECT_EQ(up.cycles(), kCommand + 1000 + kBytes / 16 + 30);
+  EXPECT_EQ(up[Counter::host_link_busy], 4 + kBytes / 16);
+  EXPECT_EQ(up[Counter::host_link_bytes], kBytes);
+  const Outcome down = rig.copy(arch::Command::to_host, kSram, nullptr, kBytes);
+  EXPECT_EQ(down.cycles(), kCommand + 30 + kBytes / 16 + 500);
+  EXPECT_EQ(down[Counter::host_link_stall], 30);
+}
+
+TEST(HostLinkTiming, WaitsForASlowerDram) {
+  Rig rig("edge", plain_dram({{"dram.channel_bandwidth", "8 GB/s"}}));
+  constexpr int64_t kBytes = 1 << 20;
+  const Outcome up = rig.copy(arch::Command::to_device, 0, nullptr, kBytes);
+  // The first batch of 16 writes takes 256 cycles to arrive.
+  EXPECT_NEAR(up.cycles(), kCommand + 1000 + 256 + kBytes / 8, 100);
+  EXPECT_GT(up[Counter::host_link_stall], kBytes / 20);
+}
+
+TEST(LaunchTiming, IsTheCommandTheLatencyAFetchAndTheHalt) {
+  Rig rig("edge", plain_dram());
+  ProgramBuilder code;
+  const Outcome outcome = rig.run(code);
+  constexpr int64_t kFetch = 10 + 20 + 10 + 1 + 10 + 1;  // one burst from a closed row
+  EXPECT_EQ(outcome.cycles(), kCommand + 1000 + kFetch + 1);
+  EXPECT_EQ(outcome[Counter::fetch_stall], kFetch);
+}
+
+}  // namespace
+}  // namespace tilery::testing
