@@ -1,0 +1,178 @@
+#include "codegen/emit.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "codegen/bindings.hpp"
+
+namespace tilery::compiler {
+namespace {
+
+using arch::Engine;
+using arch::Operand;
+
+constexpr int64_t kBarrier = semaphores({0});
+// The vector engine can start without waiting for a load, so it is told when the kernel begins.
+constexpr int64_t kBegun = semaphores({1});
+constexpr int kFirstTileSemaphore = 2;
+
+struct Handshake {
+  int64_t wait = 0;
+  int64_t signal = 0;
+};
+
+/// Where a kernel's semaphores are taken and given, which is the same on every core.
+///
+/// A tile that passes between engines has two: `free` counts the copies that its writer may fill,
+/// and `full` those that its readers may use. Each side takes one before its first step and gives
+/// the other after its last. When that step is in a deeper loop than the tile, a `sync` does it.
+struct Protocol {
+  Protocol(const TilePlan& plan, const Mapping& mapping)
+      : steps(plan.steps.size()), around(mapping.loops.size()) {
+    int next = kFirstTileSemaphore;
+    for (int tile = 0; tile < static_cast<int>(plan.tiles.size()); ++tile) {
+      if (!plan.tiles[tile].is_handed_over) continue;
+      const int64_t free = semaphores({next++});
+      const int64_t full = semaphores({next++});
+      free_with_copies[plan.tiles[tile].copies(mapping) - 1] |= free;
+      const size_t depth = mapping.depth_of(plan.tiles[tile].axes);
+      add_side(plan, mapping, depth, {free, full},
+               [tile](const Step& step) { return step.writes == tile; });
+      add_side(plan, mapping, depth, {full, free},
+               [tile](const Step& step) { return std::ranges::count(step.reads, tile) > 0; });
+    }
+  }
+
+  template <class Uses>
+  void add_side(const TilePlan& plan, const Mapping& mapping, size_t depth, Handshake side,
+                Uses uses) {
+    const auto at = [&](const Step& step) -> Handshake& {
+      return mapping.depth_of(step.axes) == depth ? steps[&step - plan.steps.data()]
+                                                  : around[depth][step.engine];
+    };
+    at(*std::ranges::find_if(plan.steps, uses)).wait |= side.wait;
+    at(*std::find_if(plan.steps.rbegin(), plan.steps.rend(), uses)).signal |= side.signal;
+  }
+
+  std::vector<Handshake> steps;
+  std::vector<std::array<Handshake, arch::kEngines>> around;  ///< each loop, on each engine
+  std::array<int64_t, 2> free_with_copies{};                  ///< one copy, and two
+};
+
+/// One core's share of one kernel.
+class KernelWriter {
+ public:
+  KernelWriter(const MappedKernel& kernel, const Protocol& protocol,
+               const std::vector<Buffer>& buffers, int64_t core, ProgramBuilder& code)
+      : plan_(kernel.plan),
+        mapping_(kernel.mapping),
+        protocol_(protocol),
+        code_(code),
+        bindings_(kernel, buffers, core, code) {}
+
+  /// Leaves the store engine with nothing before it that is unfinished, on any engine.
+  void write() {
+    const auto [single, twofold] = protocol_.free_with_copies;
+    if (twofold != 0) code_.sync({.signal = twofold, .engine = Engine::load, .give = 2});
+    code_.sync({.signal = single | kBegun, .engine = Engine::load});
+    code_.sync({.wait = kBegun, .engine = Engine::vector});
+    write_body(0);
+    if (twofold != 0) code_.sync({.wait = twofold, .engine = Engine::store, .take = 2});
+    if (single != 0) code_.sync({.wait = single, .engine = Engine::store});
+  }
+
+ private:
+  /// Loads, then the next loop, then the other steps: an order that would also work with no
+  /// overlap at all, so that queues of any depth cannot deadlock.
+  void write_body(size_t depth) {
+    write_steps(depth, true);
+    if (depth < mapping_.loops.size()) write_loop(depth);
+    write_steps(depth, false);
+    for (int tile = 0; tile < static_cast<int>(plan_.tiles.size()); ++tile) {
+      if (mapping_.depth_of(plan_.tiles[tile].axes) == depth) bindings_.swap_copies(tile);
+    }
+  }
+
+  void write_loop(size_t loop) {
+    const auto& around = protocol_.around[loop];
+    for (int engine = 0; engine < arch::kEngines; ++engine) {
+      if (around[engine].wait != 0) code_.sync({.wait = around[engine].wait, .engine = engine});
+    }
+    bindings_.before_loop(loop);
+    code_.loop(bindings_.count(loop), bindings_.steps(loop), [&] {
+      bindings_.begin_iteration(loop);
+      write_body(loop + 1);
+    });
+    for (int engine = 0; engine < arch::kEngines; ++engine) {
+      if (around[engine].signal != 0)
+        code_.sync({.signal = around[engine].signal, .engine = engine});
+    }
+  }
+
+  void write_steps(size_t depth, bool loads) {
+    for (size_t i = 0; i < plan_.steps.size(); ++i) {
+      const Step& step = plan_.steps[i];
+      if (mapping_.depth_of(step.axes) != depth || (step.engine == Engine::load) != loads) continue;
+      std::visit(
+          [&](const auto& fields) {
+            auto bound = bindings_.bind(fields);
+            bound.wait = protocol_.steps[i].wait;
+            bound.signal = protocol_.steps[i].signal;
+            write_step(step, bound);
+          },
+          step.fields);
+    }
+  }
+
+  void write_step(const Step& step, const arch::CopyFields<Operand>& copy) {
+    step.engine == Engine::load ? code_.load(copy) : code_.store(copy);
+  }
+  void write_step(const Step& /*step*/, const arch::MatmulFields<Operand>& matmul) {
+    code_.matmul(matmul);
+  }
+  void write_step(const Step& step, const arch::VectorFields<Operand>& vector) {
+    code_.vector(vector, *step.program);
+  }
+
+  const TilePlan& plan_;
+  const Mapping& mapping_;
+  const Protocol& protocol_;
+  ProgramBuilder& code_;
+  Bindings bindings_;
+};
+
+}  // namespace
+
+void CodeWriter::add(const MappedKernel& kernel) {
+  const Kernel& source = kernel.problem.kernel;
+  const int64_t number = std::ssize(kernels_);
+  const int64_t cores = std::ssize(cores_);
+  kernels_.push_back(
+      {.name = fmt::format("{}_{}", kernel.problem.packs_output ? "pack" : source.kind(), number),
+       .source = source.source,
+       .mapping = describe(source, kernel.mapping),
+       .flops = source.flops});
+  const Protocol protocol(kernel.plan, kernel.mapping);
+  for (int64_t core = 0; core < cores; ++core) {
+    ProgramBuilder& code = cores_[core];
+    kernels_.back().first_word.push_back(code.words());
+    const bool works = core < kernel.mapping.cores();
+    if (works) KernelWriter(kernel, protocol, buffers_, core, code).write();
+    // An idle core reports from the engine that waited at the last barrier, so it cannot run ahead.
+    code.sync({.signal = kBarrier,
+               .engine = works ? Engine::store : Engine::load,
+               .scope = cores > 1 ? arch::Scope::all : arch::Scope::self});
+    code.sync({.wait = kBarrier, .engine = Engine::load, .take = cores});
+    if (core == 0) code.mark(number);
+  }
+}
+
+Executable::Code CodeWriter::finish() {
+  Executable::Code code{.kernels = std::move(kernels_)};
+  if (code.kernels.empty()) return code;
+  for (ProgramBuilder& core : cores_) code.cores.push_back(core.finish());
+  return code;
+}
+
+}  // namespace tilery::compiler

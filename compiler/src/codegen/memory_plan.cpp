@@ -1,0 +1,108 @@
+#include "codegen/memory_plan.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+
+#include "tilery/arch/numbers.hpp"
+#include "tilery/compiler/executable.hpp"
+
+namespace tilery::compiler {
+namespace {
+
+using Home = Buffer::Home;
+
+int64_t padded_bytes(const Buffer& buffer) {
+  return arch::round_up(std::max<int64_t>(buffer.bytes, 1), Executable::kAlignment);
+}
+
+/// First fit.
+class Arena {
+ public:
+  explicit Arena(int64_t capacity) : capacity_(capacity) {}
+
+  std::optional<int64_t> take(int64_t bytes) {
+    int64_t start = 0;
+    for (const auto& [begin, end] : taken_) {
+      if (begin - start >= bytes) break;
+      start = end;
+    }
+    if (bytes > capacity_ - start) return std::nullopt;
+    taken_[start] = start + bytes;
+    peak_ = std::max(peak_, start + bytes);
+    return start;
+  }
+  void release(int64_t start) { taken_.erase(start); }
+  [[nodiscard]] int64_t peak() const { return peak_; }
+
+ private:
+  int64_t capacity_;
+  int64_t peak_ = 0;
+  std::map<int64_t, int64_t> taken_;
+};
+
+std::vector<int> buffers_of(const Kernel& kernel) {
+  std::vector<int> buffers = {kernel.output.buffer};
+  for (const Term& term : kernel.expression.terms()) {
+    if (term.reads_memory()) buffers.push_back(term.access.buffer);
+  }
+  std::ranges::sort(buffers);
+  buffers.erase(std::unique(buffers.begin(), buffers.end()), buffers.end());
+  return buffers;
+}
+
+int64_t place_program(Schedule& schedule, bool is_setup, int64_t shared_sram) {
+  std::vector<std::vector<int>> touched;
+  std::vector<int> uses_left(schedule.buffers.size());
+  for (const Kernel& kernel : schedule.kernels) {
+    if (kernel.is_setup != is_setup) continue;
+    std::vector<int>& buffers = touched.emplace_back(buffers_of(kernel));
+    std::erase_if(buffers, [&](int id) { return schedule.buffers[id].home != Home::workspace; });
+    for (const int id : buffers) ++uses_left[id];
+  }
+  Arena sram(shared_sram);
+  Arena dram(std::numeric_limits<int64_t>::max());
+  std::vector<bool> is_placed(schedule.buffers.size());
+  for (const std::vector<int>& buffers : touched) {
+    for (const int id : buffers) {
+      if (is_placed[id]) continue;
+      is_placed[id] = true;
+      Buffer& buffer = schedule.buffers[id];
+      const std::optional<int64_t> place = sram.take(padded_bytes(buffer));
+      buffer.home = place ? Home::shared_sram : Home::workspace;
+      buffer.place = place ? *place : dram.take(padded_bytes(buffer)).value();
+    }
+    for (const int id : buffers) {
+      const Buffer& buffer = schedule.buffers[id];
+      if (--uses_left[id] == 0)
+        (buffer.home == Home::shared_sram ? sram : dram).release(buffer.place);
+    }
+  }
+  return dram.peak();
+}
+
+}  // namespace
+
+int64_t place_intermediates(Schedule& schedule, const arch::ChipSpec& chip) {
+  for (const Kernel& kernel : schedule.kernels) {
+    if (kernel.is_setup) continue;
+    for (const int id : buffers_of(kernel)) {
+      Buffer& buffer = schedule.buffers[id];
+      if (buffer.is_static && buffer.home == Home::workspace) buffer.home = Home::prepared;
+    }
+  }
+  return std::max(place_program(schedule, true, chip.shared_sram.size),
+                  place_program(schedule, false, chip.shared_sram.size));
+}
+
+int64_t place_prepared(std::vector<Buffer>& buffers) {
+  int64_t bytes = 0;
+  for (Buffer& buffer : buffers) {
+    if (buffer.home != Home::prepared) continue;
+    buffer.place = bytes;
+    bytes += padded_bytes(buffer);
+  }
+  return bytes;
+}
+
+}  // namespace tilery::compiler

@@ -1,0 +1,128 @@
+#include "tilery/compiler/compile.hpp"
+
+#include <fmt/core.h>
+
+#include <deque>
+
+#include "codegen/emit.hpp"
+#include "codegen/memory_plan.hpp"
+#include "fusion/fuse.hpp"
+#include "fusion/scans.hpp"
+#include "mapping/search.hpp"
+#include "tilery/arch/error.hpp"
+
+namespace tilery {
+namespace compiler {
+namespace {
+
+/// An executable with the graph's tensors and no code.
+Executable interface_of(const Graph& graph, const Chip& chip) {
+  Executable executable{.stamp = chip.stamp()};
+  for (const Value value : graph.inputs()) {
+    const auto& input = std::get<ir::Input>(graph.nodes()[value.id].primitive);
+    executable.inputs.push_back({input.name, graph.type(value), input.is_weight});
+  }
+  for (const auto& [name, value] : graph.outputs()) {
+    executable.outputs.push_back({name, graph.type(value)});
+  }
+  return executable;
+}
+
+bool fits(const Executable& executable, const Chip& chip) {
+  return executable.dram_bytes() <= chip.spec().dram.capacity;
+}
+
+void require_fit(const Executable& executable, const Chip& chip) {
+  if (fits(executable, chip)) return;
+  const int64_t needed = executable.dram_bytes();
+  const int64_t available = chip.spec().dram.capacity;
+  throw Error(fmt::format(
+      "the model does not fit the DRAM of '{}': it needs {} bytes ({:.2f} GiB) and {} bytes "
+      "({:.2f} GiB) are available; raise dram.capacity or use a smaller type or batch",
+      chip.name(), needed, static_cast<double>(needed) / 0x1p30, available,
+      static_cast<double>(available) / 0x1p30));
+}
+
+class Compiler {
+ public:
+  Compiler(const Graph& graph, const Chip& chip, const Progress& progress)
+      : graph_(expand_scans(graph)), chip_(chip), progress_(progress), mapper_(chip.spec()) {}
+
+  Executable run(bool pack_weights) {
+    Executable executable = interface_of(graph_, chip_);
+    Schedule schedule;
+    std::deque<MappedKernel> kernels;
+    do {
+      schedule = fuse(graph_, chip_.spec(), forced_);
+      executable.workspace_bytes = place_intermediates(schedule, chip_.spec());
+    } while (!map_all(schedule, pack_weights, kernels));
+
+    Packer packer(schedule.buffers);
+    for (size_t i = 0, mapped = kernels.size(); i < mapped; ++i) {
+      for (auto& [problem, mapping] : packer.pack(kernels[i])) {
+        kernels.emplace_back(std::move(problem), std::move(mapping), chip_.spec());
+      }
+    }
+    executable.prepared_bytes = place_prepared(schedule.buffers);
+    // Addresses past the end of DRAM may not even encode.
+    if (!fits(executable, chip_)) return executable;
+
+    CodeWriter setup(schedule.buffers, chip_.spec());
+    CodeWriter main(schedule.buffers, chip_.spec());
+    for (size_t i = 0; i < kernels.size(); ++i) {
+      report("encode", i, kernels.size());
+      (kernels[i].problem.kernel.is_setup ? setup : main).add(kernels[i]);
+    }
+    executable.setup = setup.finish();
+    executable.main = main.finish();
+    return executable;
+  }
+
+ private:
+  void report(std::string_view phase, size_t done, size_t total) const {
+    if (progress_ && !progress_(phase, static_cast<int64_t>(done), static_cast<int64_t>(total))) {
+      throw Cancelled();
+    }
+  }
+
+  /// False if a fused kernel was too much for a core. Its nodes are then kept apart from now on.
+  bool map_all(const Schedule& schedule, bool pack_weights, std::deque<MappedKernel>& kernels) {
+    kernels.clear();
+    std::set<int> apart = forced_;
+    for (size_t i = 0; i < schedule.kernels.size(); ++i) {
+      report("compile", i, schedule.kernels.size());
+      const Kernel& kernel = schedule.kernels[i];
+      Problem problem(kernel, schedule.buffers, pack_weights);
+      if (const std::optional<Mapping>& mapping = mapper_.map(problem)) {
+        kernels.emplace_back(std::move(problem), *mapping, chip_.spec());
+      } else if (std::ranges::includes(forced_, kernel.nodes)) {
+        throw Error(fmt::format("no tile of the {} in '{}' fits a core of '{}'", kernel.kind(),
+                                kernel.source, chip_.name()));
+      } else {
+        apart.insert(kernel.nodes.begin(), kernel.nodes.end());
+      }
+    }
+    return std::exchange(forced_, apart).size() == apart.size();
+  }
+
+  Graph graph_;
+  const Chip& chip_;
+  const Progress& progress_;
+  Mapper mapper_;
+  std::set<int> forced_;
+};
+
+}  // namespace
+}  // namespace compiler
+
+Executable compile(const Graph& graph, const Chip& chip, const CompileOptions& options) {
+  compiler::require_fit(compiler::interface_of(graph, chip), chip);
+  compiler::Compiler compiler(graph, chip, options.progress);
+  Executable executable = compiler.run(true);
+  // Packed weights are a second copy, which is worth having only while there is room.
+  if (!compiler::fits(executable, chip)) executable = compiler.run(false);
+  compiler::require_fit(executable, chip);
+  return executable;
+}
+
+}  // namespace tilery

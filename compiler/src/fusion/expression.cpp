@@ -1,0 +1,88 @@
+#include "fusion/expression.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace tilery::compiler {
+
+Term Term::constant(double value, DType dtype) {
+  return {.kind = Kind::constant, .dtype = dtype, .access = {.fill = value}};
+}
+
+Term Term::load(Access access, DType dtype) {
+  return {.kind = Kind::load, .dtype = dtype, .access = std::move(access)};
+}
+
+Term Term::map(MapOp op, DType dtype, std::vector<int> arguments) {
+  return {.kind = Kind::map, .dtype = dtype, .arguments = std::move(arguments), .map_op = op};
+}
+
+bool Term::operator==(const Term& other) const {
+  if (kind != other.kind || dtype != other.dtype) return false;
+  if (kind == Kind::constant) {
+    return std::bit_cast<uint64_t>(access.fill) == std::bit_cast<uint64_t>(other.access.fill);
+  }
+  return map_op == other.map_op && reduce_op == other.reduce_op && arguments == other.arguments &&
+         index_stride == other.index_stride && index_limit == other.index_limit &&
+         access == other.access;
+}
+
+int Expression::add(Term term) {
+  root_ = static_cast<int>(std::ranges::find(terms_, term) - terms_.begin());
+  if (root_ == size()) terms_.push_back(std::move(term));
+  return root_;
+}
+
+int Expression::add(const Expression& other) {
+  std::vector<int> placed;
+  for (Term term : other.terms_) {
+    for (int& argument : term.arguments) argument = placed[argument];
+    placed.push_back(add(std::move(term)));
+  }
+  return root_ = placed[other.root_];
+}
+
+int Expression::count(Term::Kind kind) const {
+  return static_cast<int>(std::ranges::count(terms_, kind, &Term::kind));
+}
+
+std::vector<AxisSet> Expression::axes(AxisSet reduced) const {
+  std::vector<AxisSet> sets;
+  for (const Term& term : terms_) {
+    AxisSet set = term.access.axes() | (term.kind == Term::Kind::gather ? only(0) : 0);
+    for (const int argument : term.arguments) set |= sets[argument];
+    sets.push_back(term.reduces() ? set & ~reduced : set);
+  }
+  return sets;
+}
+
+Expression Expression::substitute(const Substitution& change) const {
+  Expression changed;
+  changed.terms_ = terms_;
+  changed.root_ = root_;
+  for (Term& term : changed.terms_) {
+    if (!term.reads_memory() && term.kind != Term::Kind::index) continue;
+    const std::optional<Access> access = compiler::substitute(term.access, change);
+    if (access) {
+      term.access = *access;
+    } else {
+      term = Term::constant(term.access.fill, term.dtype);
+    }
+  }
+  // Terms that differed only in their axes may now be equal.
+  Expression result;
+  result.add(changed);
+  return result;
+}
+
+bool Expression::can_merge(size_t outer, size_t inner, int64_t extent) const {
+  const auto follows = [&](const std::vector<int64_t>& steps) {
+    return steps.empty() || steps[outer] == steps[inner] * extent;
+  };
+  return std::ranges::all_of(terms_, [&](const Term& term) {
+    return follows(term.access.address.steps) &&
+           std::ranges::all_of(term.access.guards, follows, &Guard::steps);
+  });
+}
+
+}  // namespace tilery::compiler

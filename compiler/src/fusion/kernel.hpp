@@ -1,0 +1,56 @@
+// The compiler's second form: kernels, each one loop nest, that pass buffers to each other.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "fusion/fragment.hpp"
+
+namespace tilery::compiler {
+
+struct Buffer {
+  enum class Home {
+    argument,   ///< an input or an output; `place` is its entry in the launch's table
+    workspace,  ///< in the rest, `place` is a byte offset
+    prepared,
+    shared_sram,
+  };
+
+  int64_t bytes = 0;
+  bool is_static = false;  ///< it depends on weights alone
+  Home home = Home::workspace;
+  int64_t place = 0;
+};
+
+/// Axes run from outermost to innermost, and each is longer than 1 but for a gather's axis 0.
+struct Kernel {
+  Shape extents;
+  AxisSet reduced = 0;
+  Expression expression;
+  Access output;
+  bool is_setup = false;
+  std::vector<int> nodes;  ///< of the graph, that it computes
+  std::string source;
+  int64_t flops = 0;
+
+  [[nodiscard]] const Term& root() const { return expression[expression.root()]; }
+  /// Whether a reduction's result is used along the reduced axes, so that they cannot be tiled.
+  [[nodiscard]] bool needs_whole_rows() const;
+  /// "contract", "reduce", "gather", "copy" or "map".
+  [[nodiscard]] std::string kind() const;
+};
+
+struct Schedule {
+  std::vector<Buffer> buffers;  ///< the inputs, the outputs, then the rest
+  std::vector<Kernel> kernels;  ///< in the order they run, within the set-up and the main program
+};
+
+/// All of a fragment's axes, from outermost to innermost, as its kernel would best walk them. The
+/// visible ones, in this order, are the layout in which it is cheapest to store.
+std::vector<size_t> natural_order(const Fragment& fragment);
+
+/// The kernel that stores `fragment` at `output`, an address over its visible axes. An axis with
+/// the step 0 there is one that the fragment does not depend on.
+Kernel make_kernel(const Fragment& fragment, Access output);
+
+}  // namespace tilery::compiler

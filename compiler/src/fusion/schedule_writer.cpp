@@ -1,0 +1,141 @@
+#include "fusion/schedule_writer.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace tilery::compiler {
+namespace {
+
+struct Layout {
+  AffineIndex address;
+  int64_t elements = 1;
+};
+
+/// Dense over the axes in `order`, outermost first. Those left out get the step 0.
+Layout dense(const Shape& shape, const std::vector<size_t>& order) {
+  Layout layout{{0, std::vector<int64_t>(shape.size())}};
+  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
+    if (*axis >= shape.size() || shape[*axis] == 1) continue;
+    layout.address.steps[*axis] = layout.elements;
+    layout.elements *= shape[*axis];
+  }
+  return layout;
+}
+
+Access row_major(size_t buffer, const Shape& shape) {
+  std::vector<size_t> order(shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  return {static_cast<int>(buffer), dense(shape, order).address};
+}
+
+int64_t bytes_of(const Layout& layout, DType dtype) {
+  return layout.elements * arch::element_bytes(chip_type(dtype));
+}
+
+int64_t flops_of(const Graph& graph, const ir::Node& node) {
+  const auto* equation = std::get_if<ir::Contract>(&node.primitive);
+  if (equation == nullptr) return 0;
+  int64_t flops = 2 * node.type.elements();
+  const Shape& lhs = graph.type(node.operands[0]).shape;
+  for (size_t axis = 0; axis < lhs.size(); ++axis) {
+    if (equation->result.find(equation->lhs[axis]) == std::string::npos) flops *= lhs[axis];
+  }
+  return flops;
+}
+
+/// A kernel is named after its heaviest node, and among equals the last.
+int weight_in_name(const ir::Node& node) {
+  if (node.source.empty()) return 0;
+  if (std::holds_alternative<ir::Contract>(node.primitive)) return 4;
+  if (std::holds_alternative<ir::Reduce>(node.primitive)) return 3;
+  return std::holds_alternative<ir::Map>(node.primitive) ? 2 : 1;
+}
+
+}  // namespace
+
+ScheduleWriter::ScheduleWriter(const Graph& graph) : graph_(graph) {
+  const auto add_argument = [&](Value value, bool is_weight) {
+    schedule_.buffers.push_back({chip_bytes(graph.type(value)), is_weight, Buffer::Home::argument,
+                                 static_cast<int64_t>(schedule_.buffers.size())});
+  };
+  for (const Value input : graph.inputs()) {
+    add_argument(input, std::get<ir::Input>(graph.nodes()[input.id].primitive).is_weight);
+  }
+  for (const Graph::Output& output : graph.outputs()) add_argument(output.value, false);
+}
+
+Fragment ScheduleWriter::input(size_t position) const {
+  const TensorType& type = graph_.type(graph_.inputs()[position]);
+  return Fragment::load(row_major(position, type.shape), type);
+}
+
+Fragment ScheduleWriter::output(const Fragment& fragment, size_t position, int node) {
+  const Access target = row_major(graph_.inputs().size() + position, fragment.shape);
+  add_kernel(fragment, target, node);
+  return Fragment::load(target, fragment.type());
+}
+
+Fragment ScheduleWriter::store(const Fragment& fragment, int node,
+                               const std::vector<ReshapeGroup>& groups) {
+  // An axis that the value does not depend on stays a broadcast, unless its group needs it.
+  const AxisSet used = fragment.expression.axes(fragment.hidden_axes())[fragment.expression.root()];
+  std::vector<size_t> order;
+  for (const size_t axis : natural_order(fragment)) {
+    if (!contains(used, axis)) continue;
+    const auto group = std::ranges::find_if(
+        groups, [&](const ReshapeGroup& each) { return std::ranges::count(each.from, axis) > 0; });
+    for (const size_t member : group == groups.end() ? std::vector{axis} : group->from) {
+      std::erase(order, member);
+      order.push_back(member);
+    }
+  }
+  const Layout layout = dense(fragment.shape, order);
+  const Access target{add_buffer(bytes_of(layout, fragment.root().dtype), is_static(fragment)),
+                      layout.address};
+  add_kernel(fragment, target, node);
+  return Fragment::load(target, fragment.type());
+}
+
+Fragment ScheduleWriter::concatenate(std::span<const Fragment* const> parts, int64_t axis,
+                                     const TensorType& type, int node) {
+  const Fragment* largest =
+      std::ranges::max(parts, {}, [&](const Fragment* part) { return part->shape[axis]; });
+  const Layout layout = dense(type.shape, natural_order(*largest));
+  const bool all_static =
+      std::ranges::all_of(parts, [&](const Fragment* part) { return is_static(*part); });
+  const Access whole{add_buffer(bytes_of(layout, type.dtype), all_static), layout.address};
+  Access slice = whole;
+  for (const Fragment* part : parts) {
+    slice.address.steps[axis] = part->shape[axis] > 1 ? whole.address.steps[axis] : 0;
+    add_kernel(*part, slice, node);
+    slice.address.offset += part->shape[axis] * whole.address.steps[axis];
+  }
+  return Fragment::load(whole, type);
+}
+
+bool ScheduleWriter::is_static(const Fragment& fragment) const {
+  return std::ranges::all_of(fragment.expression.terms(), [&](const Term& term) {
+    return !term.reads_memory() || schedule_.buffers[term.access.buffer].is_static;
+  });
+}
+
+int ScheduleWriter::add_buffer(int64_t bytes, bool is_static) {
+  schedule_.buffers.push_back({bytes, is_static});
+  return static_cast<int>(schedule_.buffers.size()) - 1;
+}
+
+void ScheduleWriter::add_kernel(const Fragment& fragment, const Access& target, int node) {
+  if (fragment.type().elements() == 0) return;
+  Kernel kernel = make_kernel(fragment, target);
+  kernel.is_setup = schedule_.buffers[target.buffer].is_static;
+  const ir::Node* named = &graph_.nodes()[node];
+  for (const int id : kernel.nodes) {
+    const ir::Node& each = graph_.nodes()[id];
+    kernel.flops += flops_of(graph_, each);
+    if (weight_in_name(each) >= weight_in_name(*named)) named = &each;
+  }
+  kernel.source = named->source;
+  schedule_.kernels.push_back(std::move(kernel));
+}
+
+}  // namespace tilery::compiler

@@ -1,0 +1,23 @@
+// Which of a graph's values have to be stored, judged by how they are used.
+#pragma once
+
+#include <set>
+#include <vector>
+
+#include "tilery/compiler/graph.hpp"
+
+namespace tilery::compiler {
+
+struct Use {
+  bool is_live = false;    ///< an output depends on it
+  bool is_static = false;  ///< it depends on weights alone
+  /// It is worth a buffer: it goes to more than one kernel, to a primitive that reads from memory,
+  /// or from the set-up program to the main one.
+  bool is_kept = false;
+  std::vector<int> users;  ///< live nodes, once for each operand
+};
+
+/// One for each node. The `forced` nodes are kept whatever their uses.
+std::vector<Use> find_uses(const Graph& graph, const std::set<int>& forced);
+
+}  // namespace tilery::compiler

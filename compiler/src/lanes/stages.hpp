@@ -1,0 +1,26 @@
+// Cuts a kernel's expression into vector instructions.
+#pragma once
+
+#include <vector>
+
+#include "fusion/kernel.hpp"
+#include "tilery/arch/isa.hpp"
+
+namespace tilery::compiler {
+
+/// One vector instruction for each tile.
+struct Stage {
+  int term = -1;            ///< whose value it leaves in the scratchpad
+  std::vector<int> inputs;  ///< loads, indices, the contraction, or the terms of earlier stages
+  std::vector<arch::LaneStep> program;
+  arch::Reduction::Code reduction = arch::Reduction::none;
+  AxisSet axes = 0;  ///< that it runs over
+  /// It is a reduction or feeds one, and so runs for every tile of the reduced axes.
+  bool is_inner = false;
+};
+
+/// In the order they run. The last writes the kernel's result, and is never a reduction. A kernel
+/// that only moves elements has none.
+std::vector<Stage> make_stages(const Kernel& kernel);
+
+}  // namespace tilery::compiler

@@ -1,0 +1,64 @@
+#include "mapping/mapping.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace tilery::compiler {
+
+Problem::Problem(Kernel unmapped, const std::vector<Buffer>& all_buffers, bool may_pack)
+    : kernel(std::move(unmapped)),
+      stages(make_stages(kernel)),
+      axes(kernel.expression.axes(kernel.reduced)),
+      sides(axes.size()),
+      in_dram(axes.size()),
+      output_in_dram(all_buffers[kernel.output.buffer].home != Buffer::Home::shared_sram) {
+  const Expression& expression = kernel.expression;
+  for (int term = 0; term < expression.size(); ++term) {
+    if (expression[term].kind == Term::Kind::contract) contraction = term;
+    if (!expression[term].reads_memory()) continue;
+    const Access& access = expression[term].access;
+    sides[term] = *box_sides(access, kernel.extents);
+    in_dram[term] = all_buffers[access.buffer].home != Buffer::Home::shared_sram;
+  }
+  if (contraction < 0 || !may_pack || kernel.is_setup) return;
+  for (const int operand : expression[contraction].arguments) {
+    const Access& access = expression[operand].access;
+    if (all_buffers[access.buffer].is_static && access.guards.empty() &&
+        std::ranges::none_of(sides[operand], &Side::is_window)) {
+      packed.push_back(operand);
+    }
+  }
+}
+
+int64_t Mapping::cores() const {
+  int64_t cores = 1;
+  for (const int64_t parts : split) cores *= parts;
+  return cores;
+}
+
+size_t Mapping::depth_of(AxisSet axes) const {
+  size_t depth = loops.size();
+  while (depth > 0 && !contains(axes, loops[depth - 1])) --depth;
+  return depth;
+}
+
+std::string describe(const Kernel& kernel, const Mapping& mapping) {
+  const auto product = [&](const Shape& sizes) {
+    std::string text;
+    for (size_t axis = 0; axis < sizes.size(); ++axis) {
+      if (axis > 0) text += 'x';
+      text += contains(kernel.reduced, axis) ? fmt::format("({})", sizes[axis])
+                                             : std::to_string(sizes[axis]);
+    }
+    return text.empty() ? "1" : text;
+  };
+  std::string text = fmt::format("tile {} of {}, cores {}", product(mapping.tiling.sizes),
+                                 product(kernel.extents), product(mapping.split));
+  for (size_t i = 0; i < mapping.loops.size(); ++i) {
+    text += fmt::format("{} i{}", i == 0 ? ", loops" : "", mapping.loops[i]);
+  }
+  return text;
+}
+
+}  // namespace tilery::compiler

@@ -1,0 +1,55 @@
+// The choices that fit one kernel onto one chip.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "fusion/kernel.hpp"
+#include "lanes/stages.hpp"
+
+namespace tilery::compiler {
+
+/// A kernel with all that does not depend on its mapping worked out.
+struct Problem {
+  Problem(Kernel unmapped, const std::vector<Buffer>& all_buffers, bool may_pack);
+
+  Kernel kernel;
+  std::vector<Stage> stages;
+  std::vector<AxisSet> axes;             ///< of each term
+  std::vector<std::vector<Side>> sides;  ///< of each term that reads memory
+  std::vector<bool> in_dram;             ///< likewise; otherwise it is in the shared SRAM
+  bool output_in_dram = true;
+  int contraction = -1;  ///< its term, if there is one
+
+  /// Loads of weights that the set-up program rewrites as a row of finished tiles, so that each
+  /// tile is one sequential read.
+  std::vector<int> packed;
+  /// This kernel is one of those that write such a row.
+  bool packs_output = false;
+
+  [[nodiscard]] size_t rank() const { return kernel.extents.size(); }
+  [[nodiscard]] bool is_reduced(size_t axis) const { return contains(kernel.reduced, axis); }
+};
+
+struct Tiling {
+  Shape sizes;
+  size_t lane_axis = 0;  ///< innermost in the scratchpad, where it lies along the vector lanes
+  auto operator<=>(const Tiling&) const = default;
+};
+
+struct Mapping {
+  Tiling tiling;
+  /// Cores that share out each axis's tiles; 1 for a reduced axis.
+  std::vector<int64_t> split;
+  /// The axes on which a core has several tiles, outermost first. The reduced ones come last.
+  std::vector<size_t> loops;
+
+  [[nodiscard]] int64_t cores() const;
+  /// How many loops enclose the work that depends on just these axes.
+  [[nodiscard]] size_t depth_of(AxisSet axes) const;
+};
+
+/// Such as "tile 14x28x64x(3x3x64) of 56x56x64x(3x3x64), cores 4x1x1, loops i1".
+std::string describe(const Kernel& kernel, const Mapping& mapping);
+
+}  // namespace tilery::compiler

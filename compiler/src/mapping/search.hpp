@@ -1,0 +1,30 @@
+// The one mapper: it knows loop nests and latency formulas, and no operators.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "mapping/mapping.hpp"
+#include "tilery/arch/chip_spec.hpp"
+
+namespace tilery::compiler {
+
+class Mapper {
+ public:
+  explicit Mapper(const arch::ChipSpec& chip) : chip_(chip) {}
+
+  /// The fastest mapping found, or nothing if even the smallest tile does not fit a core. Kernels
+  /// that differ only in their buffers are searched once.
+  const std::optional<Mapping>& map(const Problem& problem);
+
+ private:
+  const arch::ChipSpec& chip_;
+  std::map<std::vector<int64_t>, std::optional<Mapping>> known_;
+};
+
+/// The mapping with this split whose loops run over the `outer` axes first.
+Mapping make_mapping(const Problem& problem, Tiling tiling, std::vector<int64_t> split,
+                     AxisSet outer = 0);
+
+}  // namespace tilery::compiler

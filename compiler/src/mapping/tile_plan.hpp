@@ -1,0 +1,92 @@
+// The instructions that compute one tile of a kernel. The search prices this plan and the code
+// generator emits it, so the two cannot drift apart.
+#pragma once
+
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "mapping/mapping.hpp"
+#include "tilery/arch/chip_spec.hpp"
+#include "tilery/arch/isa.hpp"
+
+namespace tilery::compiler {
+
+/// A number that changes from tile to tile. A plan's operands name variable `i` as register `i +
+/// 1`.
+struct Variable {
+  enum class Kind {
+    position,  ///< `sum(steps * tile number)`, plus the address of `owner` if that is a buffer
+    size,      ///< `sum(steps * this tile's size)`
+    tile,      ///< the address of the copy of tile `owner` that is in use
+  };
+
+  Kind kind = Kind::position;
+  std::vector<int64_t> steps;
+  int owner = -1;
+  bool operator==(const Variable&) const = default;
+};
+
+/// Room for one tile of a term in a core's memory.
+struct Tile {
+  int term = -1;  ///< -1 for the kernel's result
+  AxisSet axes = 0;
+  std::vector<int64_t> strides;  ///< of each axis, in elements
+  std::vector<Side> sides;       ///< innermost first
+  arch::ElementType type = arch::Type::fp32;
+  int64_t elements = 1;
+  bool in_accumulators = false;
+  /// It passes from one engine to another, under semaphores, and has two copies if it is refilled.
+  bool is_handed_over = true;
+
+  /// Of each copy, padded to a whole word.
+  [[nodiscard]] int64_t bytes() const { return (elements * arch::element_bytes(type) + 3) / 4 * 4; }
+  [[nodiscard]] int64_t copies(const Mapping& mapping) const {
+    return is_handed_over && mapping.depth_of(axes) > 0 ? 2 : 1;
+  }
+};
+
+struct Step {
+  arch::Engine::Code engine = arch::Engine::load;
+  std::variant<arch::CopyFields<arch::Operand>, arch::MatmulFields<arch::Operand>,
+               arch::VectorFields<arch::Operand>>
+      fields;
+  const std::vector<arch::LaneStep>* program = nullptr;  ///< the problem's
+  AxisSet axes = 0;        ///< it runs again whenever the tile moves along one of these
+  std::vector<int> reads;  ///< tiles
+  int writes = -1;
+  bool in_dram = false;  ///< of a copy's far end
+};
+
+struct TilePlan {
+  /// Stands for a packed tile's buffer until the mapping is chosen. It is its own inverse.
+  static constexpr int packed_buffer(int tile) { return -2 - tile; }
+
+  Shape sizes;
+  size_t lane_axis = 0;
+  std::vector<Variable> variables;
+  std::vector<Tile> tiles;
+  std::vector<Step> steps;  ///< loads, the matmul, vector instructions, the store
+
+  /// An instruction as it is for the first tile.
+  template <template <class> class Fields>
+  [[nodiscard]] Fields<int64_t> first(const Fields<arch::Operand>& fields) const {
+    const auto operands = std::bit_cast<arch::Slots<Fields, arch::Operand>>(fields);
+    arch::Slots<Fields, int64_t> values;
+    for (size_t slot = 0; slot < values.size(); ++slot) {
+      const auto [constant, number] = operands[slot];
+      values[slot] = number == 0 ? constant : constant + first_value(variables[number - 1]);
+    }
+    return std::bit_cast<Fields<int64_t>>(values);
+  }
+  [[nodiscard]] int64_t first_value(const Variable& variable) const;
+};
+
+/// Nothing if some instruction would need more dimensions than it has.
+std::optional<TilePlan> plan_tile(const Problem& problem, const Tiling& tiling,
+                                  const arch::ChipSpec& chip);
+
+/// The words that a step's instruction takes.
+int64_t words_of(const Step& step);
+
+}  // namespace tilery::compiler
