@@ -1,8 +1,8 @@
 // One chip's own instance of the SystemC kernel, and the base of the modules that act in it.
 #pragma once
 
+#include <cstring>
 #include <exception>
-#include <memory>
 #include <systemc>
 
 #include "kernel/cycle.hpp"
@@ -52,7 +52,12 @@ class Kernel {
     return now() + static_cast<Cycle>(delay.value() / kTicksPerCycle);
   }
   [[nodiscard]] sc_core::sc_time until(Cycle cycle) const {
-    return sc_core::sc_time::from_value(static_cast<uint64_t>(cycle - now()) * kTicksPerCycle);
+    // The same as `sc_time::from_value`, which is a library call, four times for each request.
+    const uint64_t ticks = static_cast<uint64_t>(cycle - now()) * kTicksPerCycle;
+    sc_core::sc_time delay;
+    static_assert(sizeof delay == sizeof ticks);
+    std::memcpy(static_cast<void*>(&delay), &ticks, sizeof ticks);
+    return delay;
   }
 
  private:

@@ -20,29 +20,21 @@ class Calendar {
   [[nodiscard]] int64_t first_free(int64_t from) const {
     for (from = past_solid(from); from < end_; from = next_page(from)) {
       const Page& page = pages_[index(from)];
-      if (page.number < from / kPageSlots) return from;
+      if (page.number < number(from)) return from;
       if (const uint64_t free = free_from(page, from)) return from + std::countr_zero(free);
     }
     return from;
   }
 
-  /// Takes the first `count` free slots from `from` on, and returns one past the last.
+  /// Takes the first `count` free slots from `from` on, and returns one past the last. `count` > 0.
   int64_t book(int64_t from, int64_t count) {
     int64_t slot = past_solid(from);
     if (slot != solid_end_) solid_begin_ = from;
-    while (count > 0) {
-      Page& page = pages_[index(slot)];
-      if (page.number < slot / kPageSlots) page = {slot / kPageSlots, 0};
-      const uint64_t free = free_from(page, slot);
-      if (free == 0) {
-        slot = next_page(slot);
-        continue;
-      }
-      const int skipped = std::countr_zero(free);
-      const int64_t taken = std::min<int64_t>(std::countr_one(free >> skipped), count);
-      page.taken |= ~uint64_t{0} >> (kPageSlots - taken) << (offset(slot) + skipped);
-      slot += skipped + taken;
-      count -= taken;
+    if (slot >= end_ && offset(slot) + count <= kPageSlots) {
+      page_for(slot).taken |= bits(offset(slot), count);
+      slot += count;
+    } else {
+      slot = fill_gaps(slot, count);
     }
     solid_end_ = slot;
     end_ = std::max(end_, slot);
@@ -50,22 +42,48 @@ class Calendar {
   }
 
  private:
-  static constexpr int64_t kPageSlots = 64;
+  static constexpr int kPageBits = 6;
+  static constexpr int64_t kPageSlots = 1 << kPageBits;
   static constexpr size_t kPages = 256;
   struct Page {
     int64_t number = 0;
     uint64_t taken = 0;
   };
 
-  static size_t index(int64_t slot) { return static_cast<size_t>(slot) / kPageSlots % kPages; }
+  static int64_t number(int64_t slot) { return slot >> kPageBits; }
+  static size_t index(int64_t slot) { return static_cast<size_t>(number(slot)) % kPages; }
+  static uint64_t bits(int64_t first, int64_t count) {
+    return ~uint64_t{0} >> (kPageSlots - count) << first;
+  }
   static int64_t offset(int64_t slot) { return slot & (kPageSlots - 1); }
   static int64_t next_page(int64_t slot) { return (slot | (kPageSlots - 1)) + 1; }
   /// A page that a later one has replaced counts as full: only a long queue books that far ahead.
   static uint64_t free_from(const Page& page, int64_t slot) {
-    return page.number > slot / kPageSlots ? 0 : ~page.taken >> offset(slot);
+    return page.number > number(slot) ? 0 : ~page.taken >> offset(slot);
   }
   [[nodiscard]] int64_t past_solid(int64_t slot) const {
     return slot >= solid_begin_ && slot < solid_end_ ? solid_end_ : slot;
+  }
+  Page& page_for(int64_t slot) {
+    Page& page = pages_[index(slot)];
+    if (page.number < number(slot)) page = {number(slot), 0};
+    return page;
+  }
+  int64_t fill_gaps(int64_t slot, int64_t count) {
+    while (count > 0) {
+      Page& page = page_for(slot);
+      const uint64_t free = free_from(page, slot);
+      if (free == 0) {
+        slot = next_page(slot);
+        continue;
+      }
+      const int skipped = std::countr_zero(free);
+      const int64_t taken = std::min<int64_t>(std::countr_one(free >> skipped), count);
+      page.taken |= bits(offset(slot) + skipped, taken);
+      slot += skipped + taken;
+      count -= taken;
+    }
+    return slot;
   }
 
   // A stretch known to be full, so that joining a queue does not walk its length.

@@ -4,14 +4,15 @@
 #include <cmath>
 
 #include "kernel/cycle.hpp"
-#include "tilery/arch/numbers.hpp"
 
 namespace tilery::simulator {
 namespace {
 
 using Tick = DramChannel::Tick;
 
-int64_t slot_from(Tick tick) { return arch::ceil_div(tick, DramChannel::kBurstTicks); }
+int64_t slot_from(Tick tick) {
+  return (tick + DramChannel::kBurstTicks - 1) >> log2_floor(DramChannel::kBurstTicks);
+}
 Tick start_of(int64_t slot) { return slot * DramChannel::kBurstTicks; }
 
 Tick to_ticks(const arch::ChipSpec::Dram& dram, double seconds) {
@@ -32,10 +33,11 @@ DramChannel::DramChannel(const arch::ChipSpec::Dram& dram)
       turnaround_slots_(slot_from(to_ticks(dram, dram.turnaround_time))),
       refresh_interval_(std::max<Tick>(to_ticks(dram, dram.refresh_interval), 1)),
       refresh_time_(to_ticks(dram, dram.refresh_time)),
+      refreshes_all_banks_(dram.refresh == "all-bank"),
       bank_interleave_(dram.banks) {
   for (int64_t bank = 0; bank < dram.banks; ++bank) {
     Tick first = kNever;
-    if (dram.refresh == "all-bank") first = refresh_interval_;
+    if (refreshes_all_banks_) first = refresh_interval_;
     if (dram.refresh == "per-bank") first = refresh_interval_ * (bank + 1) / dram.banks;
     fresh_banks_.push_back({.next_refresh = first});
   }
@@ -46,7 +48,7 @@ void DramChannel::restart() {
   banks_ = fresh_banks_;
   queue_.clear();
   queued_requests_ = 0;
-  last_queued_ = 0;
+  last_queued_ = last_command_ = refresh_due_ = refresh_begin_ = 0;
   batch_ends_ = {};
   totals_ = {};
   pins_.clear();
@@ -63,19 +65,26 @@ inline DramChannel::Plan DramChannel::open_row(Bank bank, int64_t row, Tick arri
 }
 
 // A refresh that falls due while the request queues for the pins comes first.
-inline DramChannel::Plan DramChannel::refresh_first(const Bank& bank, const Plan& plan,
-                                                    Tick arrival, int64_t slot) const {
+void DramChannel::refresh_first(const Bank& bank, Plan& plan, Tick arrival, int64_t slot) {
   const Tick command = start_of(slot) - read_latency_;
-  if (command < bank.next_refresh) return plan;
-  const Tick refresh = command - (command - bank.next_refresh) % refresh_interval_;
-  const Bank refreshed{.released = std::max(refresh + refresh_time_, bank.released),
-                       .next_refresh = refresh + refresh_interval_};
-  return open_row(refreshed, plan.bank.row, arrival);
+  if (command < bank.next_refresh) return;
+  const Tick due = command - (command - bank.next_refresh) % refresh_interval_;
+  if (refreshes_all_banks_ && due > refresh_due_) {
+    refresh_due_ = due;
+    refresh_begin_ = std::max(due, last_command_);
+  }
+  const Tick begin = std::max(due == refresh_due_ ? refresh_begin_ : due, bank.released);
+  const Bank refreshed{.released = begin + refresh_time_, .next_refresh = due + refresh_interval_};
+  plan = open_row(refreshed, plan.bank.row, arrival);
 }
 
-inline void DramChannel::commit(Bank& bank, const Plan& plan, Tick released, int64_t requests) {
+// A row may close `recovery` after its last burst is asked for.
+inline void DramChannel::commit(Bank& bank, const Plan& plan, int64_t end_slot, Tick recovery,
+                                int64_t requests) {
+  const Tick command = start_of(end_slot) - read_latency_;
+  last_command_ = std::max(last_command_, command);
   bank = plan.bank;
-  bank.released = std::max(bank.released, released);
+  bank.released = std::max(bank.released, command + recovery);
   totals_.row_misses += plan.hit ? 0 : 1;
   totals_.row_hits += plan.hit ? requests : requests - 1;
 }
@@ -84,12 +93,14 @@ Tick DramChannel::read(Tick arrival, int64_t row, int64_t bursts) {
   drain_if_idle(arrival);
   Bank& bank = bank_of(row);
   Plan access = open_row(bank, row, arrival);
-  access = refresh_first(bank, access, arrival, pins_.first_free(access.slot));
-  const Tick done = start_of(pins_.book(access.slot, bursts));
-  commit(bank, access, done - read_latency_, 1);
+  if (start_of(std::max(access.slot, pins_.end())) >= bank.next_refresh) {
+    refresh_first(bank, access, arrival, pins_.first_free(access.slot));
+  }
+  const int64_t end = pins_.book(access.slot, bursts);
+  commit(bank, access, end, 0, 1);
   totals_.read_bursts += bursts;
-  totals_.stall += done - start_of(slot_from(arrival + read_latency_) + bursts);
-  return done;
+  totals_.stall += start_of(end - bursts - slot_from(arrival + read_latency_));
+  return start_of(end);
 }
 
 Tick DramChannel::write(Tick arrival, int64_t row, int64_t bursts) {
@@ -138,12 +149,12 @@ void DramChannel::drain(Tick now) {
   const auto try_row = [&](const QueuedRow& queued, bool must) {
     Bank& bank = bank_of(queued.row);
     Plan access = open_row(bank, queued.row, now);
-    access = refresh_first(bank, access, now, std::max(access.slot, next));
+    refresh_first(bank, access, now, std::max(access.slot, next));
     access.slot = std::max(access.slot, next);
     if (!must && access.slot > std::max(next, patience)) return false;
     first = std::min(first, access.slot);
     next = access.slot + queued.bursts;
-    commit(bank, access, start_of(next), queued.requests);
+    commit(bank, access, next, read_latency_, queued.requests);
     queued_requests_ -= queued.requests;
     return true;
   };

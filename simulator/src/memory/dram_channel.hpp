@@ -65,9 +65,8 @@ class DramChannel {
 
   Bank& bank_of(int64_t row) { return banks_[bank_interleave_.place(row).way]; }
   [[nodiscard]] Plan open_row(Bank bank, int64_t row, Tick arrival) const;
-  [[nodiscard]] Plan refresh_first(const Bank& bank, const Plan& plan, Tick arrival,
-                                   int64_t slot) const;
-  void commit(Bank& bank, const Plan& plan, Tick released, int64_t requests);
+  void refresh_first(const Bank& bank, Plan& plan, Tick arrival, int64_t slot);
+  void commit(Bank& bank, const Plan& plan, int64_t end_slot, Tick recovery, int64_t requests);
   void drain_if_idle(Tick now);
   void drain(Tick now);
 
@@ -78,6 +77,7 @@ class DramChannel {
   int64_t turnaround_slots_;
   Tick refresh_interval_;
   Tick refresh_time_;
+  bool refreshes_all_banks_;
   Interleave bank_interleave_;
   std::vector<Bank> fresh_banks_;
 
@@ -86,6 +86,9 @@ class DramChannel {
   int64_t queued_requests_ = 0;
   Tick last_queued_ = 0;
   std::array<int64_t, 2> batch_ends_{};  ///< slots; of the latest batch, and of the one before
+  Tick last_command_ = 0;   ///< when the bursts booked so far will all have been asked for
+  Tick refresh_due_ = 0;    ///< of the latest refresh of all banks
+  Tick refresh_begin_ = 0;  ///< later than that, if a request was under way
   Totals totals_;
   Calendar pins_;
 };

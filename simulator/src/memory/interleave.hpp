@@ -46,7 +46,7 @@ class Interleave {
     int64_t folded = line;
     for (int shift = digit_bits_; shift < kLineBits; shift *= 2) folded ^= folded >> shift;
     const int64_t way = block - line * ways + (folded & digit_mask_);
-    return {way - ways_.floor(way) * ways, line};
+    return {ways == digit_mask_ + 1 ? way & digit_mask_ : way - ways_.floor(way) * ways, line};
   }
 
  private:

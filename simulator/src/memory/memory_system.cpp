@@ -1,6 +1,7 @@
 #include "memory/memory_system.hpp"
 
 #include <string>
+#include <utility>
 
 #include "tilery/arch/address.hpp"
 
@@ -112,9 +113,10 @@ void Dram::add_counters(arch::Counters& counters) const {
 }
 
 NetworkPort::NetworkPort(const sc_module_name& name, const Kernel& kernel,
-                         const arch::ChipSpec& chip, Owner owner)
+                         const arch::ChipSpec& chip, Owner owner, const Dram& behind)
     : Target(name, kernel),
       owner_(owner),
+      dram_contents_(behind.contents()),
       width_(chip.network.port_width),
       latency_(chip.network.latency) {}
 
@@ -136,7 +138,17 @@ inline Cycle NetworkPort::carry(Resource& link, Cycle at, int64_t bytes) {
   return link.use(at, width_.ceil(bytes));
 }
 
+// For the host's speed alone: its own prefetcher cannot follow the strides of many cores at once.
+inline void NetworkPort::warm_host_cache(const tlm_generic_payload& payload) {
+  constexpr uint64_t kRequestsAhead = 3;
+  const uint64_t address = payload.get_address();
+  const uint64_t stride =
+      address - std::exchange(last_address_[payload.is_write() ? 1 : 0], address);
+  dram_contents_.prefetch(address + kRequestsAhead * stride, payload.get_data_length());
+}
+
 void NetworkPort::b_transport(tlm_generic_payload& payload, sc_time& delay) {
+  if (payload.get_data_ptr() != nullptr) warm_host_cache(payload);
   const int64_t bytes = payload.get_data_length();
   Cycle at = kernel_.after(delay);
   if (payload.is_write()) at = carry(outward_, at, bytes);
@@ -164,7 +176,7 @@ MemorySystem::MemorySystem(const sc_module_name& name, const Kernel& kernel,
   for (int64_t i = 0; i <= chip.core.count; ++i) {
     const auto owner = i < chip.core.count ? NetworkPort::Owner::core : NetworkPort::Owner::host;
     const std::string port_name = "port" + std::to_string(i);
-    ports_.push_back(std::make_unique<NetworkPort>(port_name.c_str(), kernel, chip, owner));
+    ports_.push_back(std::make_unique<NetworkPort>(port_name.c_str(), kernel, chip, owner, dram_));
     ports_.back()->dram.bind(dram_.socket);
     ports_.back()->shared_sram.bind(shared_sram_.socket);
   }

@@ -1,6 +1,7 @@
 // Everything between a core's socket and the bytes: network ports, shared SRAM and DRAM.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <vector>
 
@@ -16,6 +17,9 @@ namespace tilery::simulator {
 
 /// A target that holds bytes. Addresses are offsets within it.
 class Memory : public Target {
+ public:
+  [[nodiscard]] const SparseMemory& contents() const { return contents_; }
+
  protected:
   using Target::Target;
   unsigned transport_dbg(tlm::tlm_generic_payload& payload) final;
@@ -70,7 +74,7 @@ class NetworkPort final : public Target {
   /// The host's port is as wide as the host link needs, so only a core's limits the data.
   enum class Owner { core, host };
   NetworkPort(const sc_core::sc_module_name& name, const Kernel& kernel, const arch::ChipSpec& chip,
-              Owner owner);
+              Owner owner, const Dram& behind);
   void restart();
   void add_counters(arch::Counters& counters) const;
 
@@ -83,7 +87,11 @@ class NetworkPort final : public Target {
   InitiatorSocket& route(tlm::tlm_generic_payload& payload);
   Cycle carry(Resource& link, Cycle at, int64_t bytes);
 
+  void warm_host_cache(const tlm::tlm_generic_payload& payload);
+
   Owner owner_;
+  const SparseMemory& dram_contents_;
+  std::array<uint64_t, 2> last_address_{};  ///< of a read, and of a write
   Divider width_;
   Cycle latency_;
   int64_t bytes_ = 0;
