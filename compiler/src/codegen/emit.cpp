@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "codegen/bindings.hpp"
+#include "mapping/cost.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -13,9 +14,11 @@ using arch::Engine;
 using arch::Operand;
 
 constexpr int64_t kBarrier = semaphores({0});
-// The vector engine can start without waiting for a load, so it is told when the kernel begins.
-constexpr int64_t kBegun = semaphores({1});
-constexpr int kFirstTileSemaphore = 2;
+// The other semaphores change meaning from kernel to kernel, so an engine that ran ahead would take
+// another's. These hold it back until its kernel begins. The store engine ends the one before.
+constexpr int64_t kVectorMayBegin = semaphores({1});
+constexpr int64_t kMatrixMayBegin = semaphores({2});
+constexpr int kFirstTileSemaphore = arch::kSemaphores - kKernelSemaphores;
 
 struct Handshake {
   int64_t wait = 0;
@@ -75,8 +78,14 @@ class KernelWriter {
   void write() {
     const auto [single, twofold] = protocol_.free_with_copies;
     if (twofold != 0) code_.sync({.signal = twofold, .engine = Engine::load, .give = 2});
-    code_.sync({.signal = single | kBegun, .engine = Engine::load});
-    code_.sync({.wait = kBegun, .engine = Engine::vector});
+    const auto if_used = [&](Engine::Code engine, int64_t semaphore) {
+      return std::ranges::count(plan_.steps, engine, &Step::engine) > 0 ? semaphore : 0;
+    };
+    const int64_t vector = if_used(Engine::vector, kVectorMayBegin);
+    const int64_t matrix = if_used(Engine::matrix, kMatrixMayBegin);
+    code_.sync({.signal = single | vector | matrix, .engine = Engine::load});
+    if (vector != 0) code_.sync({.wait = vector, .engine = Engine::vector});
+    if (matrix != 0) code_.sync({.wait = matrix, .engine = Engine::matrix});
     write_body(0);
     if (twofold != 0) code_.sync({.wait = twofold, .engine = Engine::store, .take = 2});
     if (single != 0) code_.sync({.wait = single, .engine = Engine::store});

@@ -21,6 +21,13 @@ Problem::Problem(Kernel unmapped, const std::vector<Buffer>& all_buffers, bool m
     sides[term] = *box_sides(access, kernel.extents);
     in_dram[term] = all_buffers[access.buffer].home != Buffer::Home::shared_sram;
   }
+  if (const Term& root = kernel.root(); root.kind == Term::Kind::gather) {
+    // The engine wants an index for each row, even if they are all one broadcast element.
+    const int indices = root.arguments[0];
+    axes[indices] = only(0);
+    sides[indices] = {{Shape(rank()), expression[indices].access.address.steps[0]}};
+    sides[indices][0].steps[0] = 1;
+  }
   if (contraction < 0 || !may_pack || kernel.is_setup) return;
   for (const int operand : expression[contraction].arguments) {
     const Access& access = expression[operand].access;

@@ -54,7 +54,7 @@ bool Planner::add_matmul(int streamed, int stationary, int out) {
   }
   plan_.steps.push_back({.engine = arch::Engine::matrix,
                          .fields = matmul,
-                         .axes = c.axes | kernel_.reduced,
+                         .axes = first_axes(problem_.rank()),
                          .reads = {streamed, stationary},
                          .writes = out});
   return true;

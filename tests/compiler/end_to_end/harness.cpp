@@ -1,0 +1,111 @@
+#include "harness.hpp"
+
+#include <cmath>
+#include <cstring>
+#include <random>
+
+#include "tilery/arch/arithmetic.hpp"
+
+namespace tilery::testing {
+namespace {
+
+std::vector<std::byte> seeded_bytes(const TensorType& type, std::mt19937& random) {
+  const int64_t size = dtype_bytes(type.dtype);
+  std::vector<std::byte> bytes(type.bytes());
+  for (int64_t i = 0; i < type.elements(); ++i) {
+    int64_t value = static_cast<int64_t>(random() % (2 * kInputBound + 1)) - kInputBound;
+    if (type.dtype == DType::boolean) value &= 1;
+    if (is_float(type.dtype)) {
+      arch::write_element(compiler::chip_type(type.dtype), &bytes[i * size],
+                          std::bit_cast<uint32_t>(static_cast<float>(value)));
+    } else {
+      std::memcpy(&bytes[i * size], &value, size);
+    }
+  }
+  return bytes;
+}
+
+template <class T>
+std::vector<double> widened(const Buffer& buffer) {
+  const std::vector<T> values = buffer.download<T>();
+  return {values.begin(), values.end()};
+}
+
+}  // namespace
+
+Outcome run(const Graph& graph, const Chip& chip, Target target) {
+  const Device device = Device::open(chip, target);
+  std::mt19937 random(1);
+  std::vector<Buffer> arguments;
+  for (const Value input : graph.inputs()) {
+    arguments.push_back(device.upload(graph.type(input), seeded_bytes(graph.type(input), random)));
+  }
+  const Launch launch = device.launch(device.compile(graph), arguments);
+  Outcome outcome{.report = launch.report()};
+  for (const Buffer& output : launch.wait().outputs) {
+    outcome.outputs.push_back(output.type().dtype == DType::fp32 ? widened<float>(output)
+                                                                 : widened<int32_t>(output));
+  }
+  return outcome;
+}
+
+Report estimate(const Graph& graph, const Chip& chip) {
+  const Device device = Device::open(chip, Target::sim, {.timing_only = true});
+  std::vector<Buffer> arguments;
+  for (const Value input : graph.inputs()) arguments.push_back(device.allocate(graph.type(input)));
+  return device.launch(device.compile(graph), arguments).report();
+}
+
+::testing::AssertionResult agrees(const Graph& graph, const Chip& chip, double tolerance) {
+  const auto expected = run(graph, chip, Target::cpu).outputs;
+  std::vector<std::vector<double>> actual;
+  try {
+    actual = run(graph, chip).outputs;
+  } catch (const std::exception& error) {
+    return ::testing::AssertionFailure() << error.what() << "\n" << graph.to_text();
+  }
+  for (size_t output = 0; output < expected.size(); ++output) {
+    double largest = 0;
+    for (const double value : expected[output]) largest = std::max(largest, std::abs(value));
+    for (size_t i = 0; i < expected[output].size(); ++i) {
+      const double got = actual[output][i];
+      const double wanted = expected[output][i];
+      if (got == wanted || std::abs(got - wanted) <= tolerance * largest) continue;
+      return ::testing::AssertionFailure() << "element " << i << " of output " << output << " is "
+                                           << got << ", not " << wanted << "\n"
+                                           << graph.to_text();
+    }
+  }
+  return ::testing::AssertionSuccess();
+}
+
+Graph matmul_graph(int64_t m, int64_t k, int64_t n, DType dtype) {
+  Graph graph;
+  const Value x = graph.input("x", {dtype, {m, k}});
+  graph.output("y", graph.contract("mk,nk->mn", x, graph.weight("w", {dtype, {n, k}})));
+  return graph;
+}
+
+Value windows(Graph& graph, Value image, int64_t size, int64_t stride, int64_t padding,
+              double fill) {
+  const Shape shape = graph.type(image).shape;
+  const auto out = [&](int64_t in) { return (in + 2 * padding - size) / stride + 1; };
+  return graph.view(image, {shape[0], shape[1], out(shape[2]), out(shape[3]), size, size},
+                    {{0, {1, 0, 0, 0, 0, 0}},
+                     {0, {0, 1, 0, 0, 0, 0}},
+                     {-padding, {0, 0, stride, 0, 1, 0}},
+                     {-padding, {0, 0, 0, stride, 0, 1}}},
+                    fill);
+}
+
+Value softmax(Graph& graph, Value rows) {
+  const Shape shape = graph.type(rows).shape;
+  const auto along_rows = [&](ReduceOp op, Value value) {
+    return graph.broadcast(graph.reshape(graph.reduce(op, value, {1}), {shape[0], 1}), shape);
+  };
+  const Value shifted = graph.map(MapOp::sub, {rows, along_rows(ReduceOp::max, rows)});
+  const Value powers = graph.map(MapOp::exp, {shifted});
+  return graph.map(MapOp::div, {powers, along_rows(ReduceOp::sum, powers)});
+}
+
+}  // namespace tilery::testing

@@ -1,0 +1,33 @@
+// Runs a graph on seeded inputs, on the chip and on the CPU target.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <vector>
+
+#include "tilery/tilery.hpp"
+
+namespace tilery::testing {
+
+/// Inputs are whole numbers from -3 to 3 (bool: 0 or 1), so that sums are exact in any order.
+inline constexpr int kInputBound = 3;
+
+struct Outcome {
+  std::vector<std::vector<double>> outputs;
+  Report report;
+};
+
+/// Outputs must be fp32 or int32.
+Outcome run(const Graph& graph, const Chip& chip, Target target = Target::sim);
+Report estimate(const Graph& graph, const Chip& chip);
+
+/// Whether every output is the CPU target's, to within `tolerance` of its largest value.
+::testing::AssertionResult agrees(const Graph& graph, const Chip& chip, double tolerance = 0);
+
+Graph matmul_graph(int64_t m, int64_t k, int64_t n, DType dtype = DType::fp32);
+/// A convolution's windows over `[n, c, h, w]`, as `[n, c, oh, ow, kh, kw]`.
+Value windows(Graph& graph, Value image, int64_t size, int64_t stride, int64_t padding,
+              double fill = 0);
+Value softmax(Graph& graph, Value rows);
+
+}  // namespace tilery::testing

@@ -1,0 +1,277 @@
+#include "random_graph.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <random>
+
+#include "harness.hpp"
+
+namespace tilery::testing {
+namespace {
+
+constexpr int64_t kMostElements = 12000;
+
+class Dice {
+ public:
+  explicit Dice(uint32_t seed) : engine_(seed) {}
+  int64_t between(int64_t least, int64_t most) {
+    return least + static_cast<int64_t>(engine_() % (most - least + 1));
+  }
+  bool one_in(int64_t chances) { return between(1, chances) == 1; }
+  template <class T>
+  T among(std::initializer_list<T> choices) {
+    return choices.begin()[between(0, std::ssize(choices) - 1)];
+  }
+  template <class Sequence>
+  void shuffle(Sequence& items) {
+    for (int64_t i = std::ssize(items) - 1; i > 0; --i) std::swap(items[i], items[between(0, i)]);
+  }
+
+ private:
+  std::mt19937 engine_;
+};
+
+int64_t elements(const Shape& shape) { return TensorType{DType::fp32, shape}.elements(); }
+
+/// Every value is fp32, whole, and at most 60 in magnitude.
+class Generator {
+ public:
+  explicit Generator(uint32_t seed) : dice_(seed) {}
+
+  Graph finish() {
+    pool_.push_back(fresh(any_shape()));
+    for (int64_t steps = dice_.between(1, 12); steps > 0; --steps) {
+      const Value next = step(dice_.one_in(4) ? earlier() : pool_.back());
+      if (graph_.type(next).elements() <= kMostElements) pool_.push_back(next);
+    }
+    graph_.output("last", pool_.back());
+    if (dice_.one_in(3)) graph_.output("other", earlier());
+    return graph_;
+  }
+
+ private:
+  Shape shape(Value value) { return graph_.type(value).shape; }
+  Value earlier() { return pool_[dice_.between(0, std::ssize(pool_) - 1)]; }
+  int64_t any_extent() {
+    if (dice_.one_in(150)) return 0;
+    return dice_.between(1, dice_.among({2, 5, 5, 12, 40, 130}));
+  }
+  Shape any_shape() {
+    Shape shape(dice_.between(0, 4));
+    do {
+      for (int64_t& extent : shape) extent = any_extent();
+    } while (elements(shape) > kMostElements);
+    return shape;
+  }
+
+  Value fresh(const Shape& shape) {
+    const std::string name = "in" + std::to_string(graph_.inputs().size());
+    const TensorType type{dice_.among({DType::fp32, DType::fp32, DType::fp32, DType::bf16,
+                                       DType::int64, DType::int8, DType::boolean}),
+                          shape};
+    const Value value = dice_.one_in(3) ? graph_.weight(name, type) : graph_.input(name, type);
+    return type.dtype == DType::fp32 ? value : graph_.cast(value, DType::fp32);
+  }
+
+  Value remainder(Value value, int64_t divisor) {
+    const TensorType type{DType::int32, shape(value)};
+    return graph_.map(MapOp::rem, {graph_.cast(value, DType::int32),
+                                   graph_.constant(static_cast<double>(divisor), type)});
+  }
+  Value tamed(Value value) { return graph_.cast(remainder(value, 61), DType::fp32); }
+
+  /// A value of this shape: an earlier one, positions, a constant or a broadcast input.
+  Value partner(const Shape& wanted) {
+    for (int attempt = 0; attempt < 3; ++attempt) {
+      if (const Value value = earlier(); shape(value) == wanted && dice_.one_in(2)) return value;
+    }
+    if (dice_.one_in(8)) return graph_.constant(2, {DType::fp32, wanted});
+    if (!wanted.empty() && dice_.one_in(6)) {
+      return tamed(graph_.iota(dice_.between(0, std::ssize(wanted) - 1), {DType::int64, wanted}));
+    }
+    Shape narrow = wanted;
+    for (int64_t& extent : narrow) extent = dice_.one_in(4) ? 1 : extent;
+    return graph_.broadcast(fresh(narrow), wanted);
+  }
+
+  Value step(Value value) {
+    if (shape(value).empty()) return graph_.broadcast(elementwise(value), any_shape());
+    const int64_t axis = dice_.between(0, std::ssize(shape(value)) - 1);
+    switch (dice_.between(0, 14)) {
+      case 0: return permuted(value);
+      case 1:
+      case 2: return reshaped(value);
+      case 3:
+      case 4: return viewed(value);
+      case 5: return reduced(value, false);
+      case 6: return reduced(value, true);
+      case 7:
+      case 8: return contracted(value);
+      case 9: return contracted(viewed(value));
+      case 10: return gathered(value);
+      case 11: return dice_.one_in(3) ? tamed(graph_.scan(any_reduction(), value, axis))
+                                      : concatenated(value, axis);
+      default: return elementwise(value);
+    }
+  }
+
+  ReduceOp any_reduction() { return dice_.among({ReduceOp::sum, ReduceOp::max, ReduceOp::min}); }
+
+  Value elementwise(Value value) {
+    const Value other = partner(shape(value));
+    if (dice_.one_in(4)) {
+      const Value less = graph_.map(MapOp::lt, {value, other});
+      return graph_.map(MapOp::select, {less, partner(shape(value)), value});
+    }
+    if (dice_.one_in(2)) return graph_.map(dice_.among({MapOp::min, MapOp::max}), {value, other});
+    return tamed(graph_.map(dice_.among({MapOp::add, MapOp::sub, MapOp::mul}), {value, other}));
+  }
+
+  Value permuted(Value value) {
+    std::vector<int64_t> order(shape(value).size());
+    std::iota(order.begin(), order.end(), 0);
+    dice_.shuffle(order);
+    return graph_.permute(value, order);
+  }
+
+  Value reshaped(Value value) {
+    Shape result;
+    for (const int64_t extent : shape(value)) {
+      const int64_t factor = std::gcd(extent, dice_.between(1, 12));
+      if (!result.empty() && dice_.one_in(2)) {
+        result.back() *= factor;
+      } else if (result.size() < 3) {
+        result.push_back(factor);
+      } else {
+        result.back() *= factor;
+      }
+      if (dice_.one_in(2)) result.push_back(1);
+      result.back() *= extent / factor;
+    }
+    return graph_.reshape(value, result);
+  }
+
+  /// Slices, flips, pads, windows, broadcasts and diagonals.
+  Value viewed(Value value) {
+    Shape result;
+    std::vector<AffineIndex> index;
+    const auto add_axis = [&](int64_t extent, int64_t step) {
+      result.push_back(extent);
+      index.back().steps.resize(result.size());
+      index.back().steps.back() = step;
+    };
+    for (const int64_t extent : shape(value)) {
+      index.emplace_back();
+      const int64_t stride = dice_.among({1, 1, 1, 1, 2, 3, -1});
+      index.back().offset = (stride < 0 ? extent - 1 : 0) + dice_.among({0, 0, 0, -1, -2, 1});
+      add_axis(std::max<int64_t>(extent / std::abs(stride) + dice_.among({0, 0, 0, -2, 2}), 1), stride);
+      if (result.size() < 6 && dice_.one_in(3)) {
+        add_axis(dice_.between(2, 3), dice_.among({1, 1, 1, 2, 0, -1}));
+      }
+      if (dice_.one_in(15)) index.back().steps[0] += 1;
+    }
+    for (AffineIndex& each : index) each.steps.resize(result.size());
+    return graph_.view(value, result, index, dice_.among({0, 0, 5}));
+  }
+
+  Value reduced(Value value, bool broadcast_back) {
+    const Shape whole = shape(value);
+    Shape kept = whole;
+    std::vector<int64_t> axes;
+    for (int64_t axis = 0; axis < std::ssize(whole); ++axis) {
+      if (whole[axis] == 0 || !dice_.one_in(2)) continue;
+      axes.push_back(axis);
+      kept[axis] = 1;
+    }
+    for (int64_t rounds = broadcast_back ? dice_.between(1, 2) : 0; rounds > 0; --rounds) {
+      const Value total = graph_.reshape(graph_.reduce(any_reduction(), value, axes), kept);
+      value = tamed(graph_.map(MapOp::sub, {value, graph_.broadcast(total, whole)}));
+    }
+    if (broadcast_back && !dice_.one_in(4)) return value;
+    return tamed(graph_.reduce(any_reduction(), value, axes));
+  }
+
+  Value contracted(Value lhs) {
+    std::string left;
+    std::string right;
+    std::string result;
+    std::array<int64_t, 128> extents{};
+    int64_t depth = 1;
+    for (const int64_t extent : shape(lhs)) {
+      const char letter = static_cast<char>('a' + left.size());
+      extents[letter] = extent;
+      left += letter;
+      const bool sums = dice_.one_in(2) && depth * extent <= 4000;
+      if (sums) depth *= extent;
+      if (sums || dice_.one_in(5)) right += letter;
+      if (!sums) result += letter;
+    }
+    for (const char letter : std::string("yz").substr(dice_.among({0, 1, 1, 1, 1, 2}))) {
+      extents[letter] = any_extent();
+      right += letter;
+      result += letter;
+    }
+    dice_.shuffle(right);
+    dice_.shuffle(result);
+    Shape other;
+    for (const char letter : right) other.push_back(extents[letter]);
+    int64_t outputs = 1;
+    for (const char letter : result) outputs *= extents[letter];
+    if (elements(other) > 4 * kMostElements || outputs > kMostElements) return lhs;
+
+    const DType type = dice_.among(
+        {DType::fp32, DType::fp32, DType::fp32, DType::bf16, DType::fp16, DType::int8, DType::int32});
+    const auto typed = [&](Value value) {
+      return graph_.type(value).dtype == type ? value : graph_.cast(value, type);
+    };
+    const Value rhs = typed(dice_.one_in(2) ? fresh(other) : partner(other));
+    lhs = typed(lhs);
+    return tamed(dice_.one_in(4) ? graph_.contract(right + "," + left + "->" + result, rhs, lhs)
+                                 : graph_.contract(left + "," + right + "->" + result, lhs, rhs));
+  }
+
+  Value gathered(Value value) {
+    if (shape(value)[0] == 0) return value;
+    Shape positions(dice_.between(0, 2));
+    for (int64_t& extent : positions) extent = dice_.between(1, 9);
+    const Value indices = remainder(graph_.map(MapOp::abs, {partner(positions)}), shape(value)[0]);
+    return shape(value).size() > 5 ? value : graph_.gather(value, indices);
+  }
+
+  Value concatenated(Value value, int64_t axis) {
+    Shape other = shape(value);
+    other[axis] = dice_.between(0, 5);
+    std::vector<Value> parts = {value, partner(other)};
+    if (dice_.one_in(3)) parts.push_back(value);
+    dice_.shuffle(parts);
+    return graph_.concatenate(parts, axis);
+  }
+
+  Dice dice_;
+  Graph graph_;
+  std::vector<Value> pool_;
+};
+
+}  // namespace
+
+Graph random_graph(uint32_t seed) { return Generator(seed).finish(); }
+
+Chip random_chip(uint32_t seed) {
+  Dice dice(~seed);
+  if (dice.one_in(5)) return Chip::load(dice.among({"tiny", "edge", "server"}));
+  return Chip::load("tiny").replace(
+      {{"core.count", dice.among({"1", "2", "3", "4", "7"})},
+       {"core.queue_depth", dice.among({"1", "2", "8"})},
+       {"core.instruction_buffer", dice.among({"4 KiB", "16 KiB"})},
+       {"core.requests_in_flight", dice.among({"1", "16"})},
+       {"core.matrix.count", dice.among({"1", "1", "2"})},
+       {"core.matrix.rows", dice.among({"1", "4", "5", "16"})},
+       {"core.matrix.columns", dice.among({"1", "3", "8", "16"})},
+       {"core.matrix.types", dice.among({"fp32, bf16, fp16, int8", "fp32, int8", "bf16"})},
+       {"core.vector.lanes", dice.among({"1", "4", "16", "64"})},
+       {"core.accumulators.size", dice.among({"256 B", "1 KiB", "8 KiB"})},
+       {"core.scratchpad.size", dice.among({"4 KiB", "4 KiB", "16 KiB", "64 KiB"})},
+       {"shared_sram.size", dice.among({"0", "8 KiB", "1 MiB"})}});
+}
+
+}  // namespace tilery::testing

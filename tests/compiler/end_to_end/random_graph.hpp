@@ -1,0 +1,15 @@
+// Seeded graphs and chips for property tests.
+#pragma once
+
+#include <cstdint>
+
+#include "tilery/tilery.hpp"
+
+namespace tilery::testing {
+
+/// Uses every primitive, on whole numbers small enough that any order of arithmetic is exact.
+Graph random_graph(uint32_t seed);
+/// A valid chip, mostly small and lopsided, so that small graphs need many ragged tiles.
+Chip random_chip(uint32_t seed);
+
+}  // namespace tilery::testing
