@@ -36,20 +36,19 @@ def test_profiles_nest():
     assert "edge" in str(outer.report)
 
 
-def test_a_worker_counts_in_its_own_profile_or_else_in_all():
+def test_the_main_thread_sees_every_launch_and_a_worker_its_own():
     model = compiled(layer())
     model(X)
 
     def with_own_profile():
         with tilery.profile() as own:
             model(X)
+            pool.submit(model, X).result()
         return flops(own)
 
     with tilery.profile() as outer, ThreadPoolExecutor(2) as pool:
-        owned, plain = pool.submit(with_own_profile), pool.submit(model, X)
-        assert owned.result() == FLOPS
-        plain.result()
-    assert flops(outer) == FLOPS
+        assert pool.submit(with_own_profile).result() == FLOPS
+    assert flops(outer) == 2 * FLOPS
 
 
 def test_an_empty_profile_warns():

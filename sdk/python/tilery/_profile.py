@@ -58,14 +58,15 @@ class Profile:
 def profile() -> Profile:
     """A context manager that adds up every launch made inside its block.
 
-    Profiles nest. A thread with a profile of its own counts only there; the launches of any other
-    thread, such as a worker, count in every open profile.
+    Profiles nest. One opened on the main thread counts the launches of every thread; one opened on
+    another thread counts only that thread's.
     """
     return Profile()
 
 
 def record(report: _native.Report) -> None:
+    watching = threading.get_ident(), threading.main_thread().ident
     with _lock:
-        own = [run for run, thread in _open.items() if thread == threading.get_ident()]
-        for run in own or _open:
-            run._add(report)
+        for run, thread in _open.items():
+            if thread in watching:
+                run._add(report)

@@ -122,7 +122,7 @@ def split_into_stages(graph: AtenGraph) -> list[Stage]:
             used = [operand in varying for operand in node.all_input_nodes]
             if is_scalar(node) and any(used):
                 varying.add(node)
-            elif used and all(used) and _is_python_float_arithmetic(node):
+            elif all(used) and _is_python_float_arithmetic(node):
                 floats.add(node)
                 varying.add(node)
         stages.append(Stage(nodes, inputs, frozenset(varying), is_static, cut))
@@ -131,9 +131,10 @@ def split_into_stages(graph: AtenGraph) -> list[Stage]:
 
 def _is_python_float_arithmetic(node: fx.Node) -> bool:
     """Whether it is work in float64 on single numbers, or the conversion that ends such work."""
-    result, operand = node.meta.get("val"), node.all_input_nodes[0].meta["val"]
-    return (
-        isinstance(result, torch.Tensor)
-        and result.ndim == 0
-        and torch.float64 in (result.dtype, getattr(operand, "dtype", None))
-    )
+    result = node.meta.get("val")
+    if not (isinstance(result, torch.Tensor) and result.ndim == 0):
+        return False
+    if not node.all_input_nodes and node.target is not aten.scalar_tensor.default:
+        return False
+    types = [getattr(n.meta["val"], "dtype", None) for n in (node, *node.all_input_nodes)]
+    return torch.float64 in types
