@@ -1,6 +1,7 @@
 #include "check/access_log.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 namespace tilery::simulator {
@@ -24,10 +25,10 @@ void AccessLog::append(const Footprint& footprint, int64_t epoch, uint64_t site)
 }
 
 std::optional<AccessLog::Conflict> AccessLog::search(int64_t epoch, const Footprint& footprint) {
-  for (auto block = blocks_.rbegin(); block != blocks_.rend(); ++block) {
-    if (block->entries.back().epoch <= epoch) break;
-    if (block->begin >= footprint.end() || footprint.begin() >= block->end) continue;
-    if (const auto conflict = block->search(epoch, footprint)) return conflict;
+  for (Block& block : std::views::reverse(blocks_)) {
+    if (block.entries.back().epoch <= epoch) break;
+    if (block.begin >= footprint.end() || footprint.begin() >= block.end) continue;
+    if (const auto conflict = block.search(epoch, footprint)) return conflict;
   }
   return {};
 }
@@ -55,7 +56,8 @@ std::optional<AccessLog::Conflict> AccessLog::Block::search(int64_t epoch,
   }
   if (by_address.empty()) sort();
   auto next = std::ranges::lower_bound(by_address, footprint.end(), {}, &Sorted::begin);
-  while (next != by_address.begin() && (--next)->reach > footprint.begin()) {
+  while (next != by_address.begin()) {
+    if ((--next)->reach <= footprint.begin()) break;
     if (const auto address = next->entry->footprint.overlap(footprint)) {
       return Conflict{*address, next->entry->site};
     }

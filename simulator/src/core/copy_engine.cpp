@@ -62,6 +62,8 @@ void CopyEngine::start(const Task& task, Cycle now) {
 }
 
 void CopyEngine::touch_global(const Footprint& footprint) {
+  constexpr int64_t kSearchCost = 5000;
+  core_.pacer.spend(kSearchCost);
   if (is_store_) {
     races_.write(core_.global_accesses, footprint);
   } else {

@@ -40,6 +40,9 @@ FairLock& systemc_lock() {
   return *kLock;
 }
 
+/// SystemC frees a cancelled notification only on meeting it while looking for the next event.
+void free_cancelled_events() { sc_core::sc_pending_activity_at_future_time(); }
+
 }  // namespace
 
 Kernel::Scope::Scope(Kernel& kernel) {
@@ -62,12 +65,14 @@ Kernel::Kernel() {
 
 Kernel::~Kernel() {
   const Scope scope(*this);
+  free_cancelled_events();
   delete context_;
 }
 
 void Kernel::run() {
   pacer_.begin_slice();
   sc_core::sc_start();
+  free_cancelled_events();
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 

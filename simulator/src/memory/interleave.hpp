@@ -33,8 +33,8 @@ class Interleave {
  public:
   explicit Interleave(int64_t ways)
       : ways_(ways),
-        digit_bits_(ways == 1 ? kLineBits : log2_floor(ways - 1) + 1),
-        digit_mask_(ways == 1 ? 0 : (int64_t{1} << digit_bits_) - 1) {}
+        digit_bits_(log2_floor(2 * ways - 1)),
+        digit_mask_((int64_t{1} << digit_bits_) - 1) {}
 
   struct Place {
     int64_t way;
@@ -42,11 +42,15 @@ class Interleave {
   };
   [[nodiscard]] Place place(int64_t block) const {
     const int64_t ways = ways_.divisor();
-    const int64_t line = ways_.floor(block);
+    const bool is_power_of_two = ways == digit_mask_ + 1;
+    const int64_t line = is_power_of_two ? block >> digit_bits_ : ways_.floor(block);
     int64_t folded = line;
-    for (int shift = digit_bits_; shift < kLineBits; shift *= 2) folded ^= folded >> shift;
+    for (int shift = digit_bits_; shift > 0 && shift < kLineBits; shift *= 2) {
+      folded ^= folded >> shift;
+    }
+    if (is_power_of_two) return {(block + folded) & digit_mask_, line};
     const int64_t way = block - line * ways + (folded & digit_mask_);
-    return {ways == digit_mask_ + 1 ? way & digit_mask_ : way - ways_.floor(way) * ways, line};
+    return {way - ways_.floor(way) * ways, line};
   }
 
  private:

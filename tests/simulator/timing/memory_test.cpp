@@ -192,7 +192,7 @@ TEST(HostLinkTiming, WaitsForASlowerDram) {
   constexpr int64_t kBytes = 1 << 20;
   const Outcome up = rig.copy(arch::Command::to_device, 0, nullptr, kBytes);
   // The first batch of 16 writes takes 256 cycles to arrive.
-  EXPECT_NEAR(up.cycles(), kCommand + 1000 + 256 + kBytes / 8, 100);
+  EXPECT_NEAR(up.cycles(), kCommand + 1000 + 256 + kBytes / 8.0, 100);
   EXPECT_GT(up[Counter::host_link_stall], kBytes / 20);
 }
 
