@@ -47,7 +47,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         _say("error", error)
         return 2
     except KeyboardInterrupt:
-        print("tilery: interrupted", file=sys.stderr)
+        print("tilery: interrupted", file=sys.stderr, flush=True)
+        if argv is None:  # run as a command: tearing PyTorch down would take another second
+            os._exit(130)
         return 130
     except BrokenPipeError:  # the reader has seen enough; keep Python from flushing again
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
