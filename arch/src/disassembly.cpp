@@ -50,8 +50,8 @@ std::string disassemble(const Instruction& instruction) {
   const OpcodeInfo& info = *find_opcode(static_cast<int>(instruction.opcode));
   std::string text(info.name);
   for (const auto& [slot, operand] : instruction.settings) {
-    text += fmt::format(" {}={}", slot_name(info.slots[slot]),
-                        operand_text(info.slots[slot], operand));
+    text +=
+        fmt::format(" {}={}", slot_name(info.slots[slot]), operand_text(info.slots[slot], operand));
   }
   for (size_t i = 0; i < instruction.program.size(); ++i) {
     text += (i == 0 ? " { " : "; ") + step_text(instruction.program[i]);
@@ -64,7 +64,8 @@ std::string disassemble(std::span<const Word> code) {
   int depth = 0;
   for (size_t at = 0; at < code.size(); at += instruction_words(code[at])) {
     const std::optional<Instruction> instruction = decode(code.subspan(at));
-    if (!instruction) return text + fmt::format("{:6}  illegal instruction {:#018x}\n", at, code[at]);
+    if (!instruction)
+      return text + fmt::format("{:6}  illegal instruction {:#018x}\n", at, code[at]);
     if (instruction->opcode == Opcode::end) depth = std::max(depth - 1, 0);
     text += fmt::format("{:6}  {:{}}{}\n", at, "", 2 * depth, disassemble(*instruction));
     if (instruction->opcode == Opcode::loop) depth = std::min(depth + 1, kLoopDepth);

@@ -35,8 +35,10 @@ void write_file(const std::string& path, std::string_view bytes, std::string_vie
   std::error_code error;
   // Renaming over a device, a pipe or a link would replace it, so those are written through.
   const auto status = std::filesystem::symlink_status(path, error);
-  const bool in_place = std::filesystem::exists(status) && !std::filesystem::is_regular_file(status);
-  const std::string draft = in_place ? path : fmt::format("{}.{}-{}.part", path, getpid(), serial++);
+  const bool in_place =
+      std::filesystem::exists(status) && !std::filesystem::is_regular_file(status);
+  const std::string draft =
+      in_place ? path : fmt::format("{}.{}-{}.part", path, getpid(), serial++);
   std::ofstream file(draft, std::ios::binary);
   file.write(bytes.data(), static_cast<std::streamsize>(bytes.size()));
   file.close();

@@ -89,7 +89,8 @@ std::string Chip::to_toml() const {
   std::string text = fmt::format("format_version = {}\n", arch::kChipFormatVersion);
   for (const arch::Key& key : arch::chip_keys()) {
     // JSON spells strings, whole numbers and lists as TOML does.
-    const Json value = key.unit == arch::Unit::count ? json_value(key, spec()) : Json(key.get(spec()));
+    const Json value =
+        key.unit == arch::Unit::count ? json_value(key, spec()) : Json(key.get(spec()));
     text += fmt::format("{} = {}\n", key.name, dump(value));
   }
   return text;

@@ -37,8 +37,8 @@ struct Source {
 
 void check_size(size_t bytes, const std::string& label) {
   if (bytes > kLargestFile) {
-    throw Error(fmt::format("{} is {} bytes; a chip file may have at most {}", label, bytes,
-                            kLargestFile));
+    throw Error(
+        fmt::format("{} is {} bytes; a chip file may have at most {}", label, bytes, kLargestFile));
   }
 }
 
@@ -104,8 +104,8 @@ void flatten(const toml::table& table, const std::string& prefix, const std::str
 }
 
 std::optional<Setting> take(std::vector<Setting>& settings, std::string_view key) {
-  const auto found = std::ranges::find(settings, key,
-                                       [](const Setting& each) { return lower_case(each.key); });
+  const auto found =
+      std::ranges::find(settings, key, [](const Setting& each) { return lower_case(each.key); });
   if (found == settings.end()) return std::nullopt;
   Setting setting = *found;
   settings.erase(found);

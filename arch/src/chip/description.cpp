@@ -69,25 +69,26 @@ std::string Description::quote(const std::string& key) const {
 void Description::validate() const {
   for (const Key& key : chip_keys()) {
     if (!origins_.contains(std::string(key.name))) {
-      throw Error(fmt::format(
-          "the chip '{}' does not set {}; set every key, or start from a preset with base = \"edge\"",
-          spec_.name, key.name));
+      throw Error(
+          fmt::format("the chip '{}' does not set {}; set every key, or start from a preset with "
+                      "base = \"edge\"",
+                      spec_.name, key.name));
     }
   }
   const auto require = [&](bool holds, const std::string& key, const std::string& rule) {
     if (!holds) throw Error(fmt::format("impossible chip: {} must {}", quote(key), rule));
   };
-  for (const char* key : {"core.instruction_buffer", "core.vector.lanes", "core.scratchpad.banks",
-                          "core.scratchpad.bank_width", "network.port_width",
-                          "network.request_size", "dram.burst_size", "dram.banks", "dram.row_size"}) {
+  for (const char* key :
+       {"core.instruction_buffer", "core.vector.lanes", "core.scratchpad.banks",
+        "core.scratchpad.bank_width", "network.port_width", "network.request_size",
+        "dram.burst_size", "dram.banks", "dram.row_size"}) {
     const auto value = static_cast<uint64_t>(*std::get<int64_t*>(find_key(key).in(spec_)));
     require(std::has_single_bit(value), key, "be a power of two");
   }
   const auto& core = spec_.core;
   const int64_t result_row = 4 * core.matrix.count * core.matrix.columns;
-  const std::string arrays =
-      fmt::format("{} {}x{} array{}", core.matrix.count, core.matrix.rows, core.matrix.columns,
-                  core.matrix.count == 1 ? "" : "s");
+  const std::string arrays = fmt::format("{} {}x{} array{}", core.matrix.count, core.matrix.rows,
+                                         core.matrix.columns, core.matrix.count == 1 ? "" : "s");
   require(core.accumulators.size >= 2 * result_row, "core.accumulators.size",
           fmt::format("hold two rows of results from {}: {}", arrays, size_text(2 * result_row)));
   require(core.accumulators.size % 4 == 0, "core.accumulators.size", "be a multiple of 4 B");

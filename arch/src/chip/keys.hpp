@@ -29,7 +29,9 @@ struct Key {
   /// Text that `set` accepts.
   [[nodiscard]] std::string get(const ChipSpec& chip) const;
   /// For reading only.
-  [[nodiscard]] Member in(const ChipSpec& chip) const { return member(const_cast<ChipSpec&>(chip)); }
+  [[nodiscard]] Member in(const ChipSpec& chip) const {
+    return member(const_cast<ChipSpec&>(chip));
+  }
 };
 
 std::span<const Key> chip_keys();

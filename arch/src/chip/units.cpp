@@ -38,7 +38,7 @@ std::vector<Scale> scales(Unit unit) {
     case Unit::bytes_per_second: return byte_scales("/s", false);
     case Unit::hertz: return {{"GHz", 1e9}, {"MHz", 1e6}, {"kHz", 1e3}, {"Hz"}};
     case Unit::seconds:
-      return {{"s"},          {"ms", 1, 1e3},      {"us", 1, 1e6},     {"ns", 1, 1e9},
+      return {{"s"},           {"ms", 1, 1e3},      {"us", 1, 1e6},     {"ns", 1, 1e9},
               {"ps", 1, 1e12}, {"\u00b5s", 1, 1e6}, {"\u03bcs", 1, 1e6}};
     case Unit::cycles: return {{"cycles"}, {"cycle"}};
     case Unit::metres: return {{"nm", 1, 1e9}, {"m"}};

@@ -101,7 +101,8 @@ std::optional<TilePlan> Planner::finish() {
     tile_of_[term] = add_tile(term, problem_.axes[term], lane_type(expression[term].dtype));
     plan_.tiles.back().in_accumulators = true;
     if (!add_matmul(streamed, stationary, tile_of_[term])) return std::nullopt;
-    // The sum is made afresh for each tile of the result, even along an axis that it is the same on.
+    // The sum is made afresh for each tile of the result, even along an axis that it is the same
+    // on.
     plan_.tiles.back().axes = kernel_.output.axes();
   }
 

@@ -29,8 +29,8 @@ struct Variable {
 
 /// Room for one tile of a term in a core's memory.
 struct Tile {
-  int term = -1;  ///< -1 for the kernel's result
-  AxisSet axes = 0;  ///< it is filled again whenever the tile moves along one of these
+  int term = -1;                 ///< -1 for the kernel's result
+  AxisSet axes = 0;              ///< it is filled again whenever the tile moves along one of these
   std::vector<int64_t> strides;  ///< of each axis, in elements
   std::vector<Side> sides;       ///< innermost first
   arch::ElementType type = arch::Type::fp32;

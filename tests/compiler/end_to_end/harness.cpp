@@ -6,7 +6,7 @@
 
 #include "tilery/arch/arithmetic.hpp"
 
-namespace tilery::testing {
+namespace tilery::test {
 namespace {
 
 std::vector<std::byte> seeded_bytes(const TensorType& type, std::mt19937& random) {
@@ -56,13 +56,13 @@ Report estimate(const Graph& graph, const Chip& chip) {
   return device.launch(device.compile(graph), arguments).report();
 }
 
-::testing::AssertionResult agrees(const Graph& graph, const Chip& chip, double tolerance) {
+testing::AssertionResult agrees(const Graph& graph, const Chip& chip, double tolerance) {
   const auto expected = run(graph, chip, Target::cpu).outputs;
   std::vector<std::vector<double>> actual;
   try {
     actual = run(graph, chip).outputs;
   } catch (const std::exception& error) {
-    return ::testing::AssertionFailure() << error.what() << "\n" << graph.to_text();
+    return testing::AssertionFailure() << error.what() << "\n" << graph.to_text();
   }
   for (size_t output = 0; output < expected.size(); ++output) {
     double largest = 0;
@@ -71,12 +71,12 @@ Report estimate(const Graph& graph, const Chip& chip) {
       const double got = actual[output][i];
       const double wanted = expected[output][i];
       if (got == wanted || std::abs(got - wanted) <= tolerance * largest) continue;
-      return ::testing::AssertionFailure() << "element " << i << " of output " << output << " is "
-                                           << got << ", not " << wanted << "\n"
-                                           << graph.to_text();
+      return testing::AssertionFailure() << "element " << i << " of output " << output << " is "
+                                         << got << ", not " << wanted << "\n"
+                                         << graph.to_text();
     }
   }
-  return ::testing::AssertionSuccess();
+  return testing::AssertionSuccess();
 }
 
 Graph matmul_graph(int64_t m, int64_t k, int64_t n, DType dtype) {
@@ -108,4 +108,4 @@ Value softmax(Graph& graph, Value rows) {
   return graph.map(MapOp::div, {powers, along_rows(ReduceOp::sum, powers)});
 }
 
-}  // namespace tilery::testing
+}  // namespace tilery::test

@@ -7,7 +7,7 @@
 
 #include "tilery/tilery.hpp"
 
-namespace tilery::testing {
+namespace tilery::test {
 
 /// Inputs are whole numbers from -3 to 3 (bool: 0 or 1), so that sums are exact in any order.
 inline constexpr int kInputBound = 3;
@@ -22,7 +22,7 @@ Outcome run(const Graph& graph, const Chip& chip, Target target = Target::sim);
 Report estimate(const Graph& graph, const Chip& chip);
 
 /// Whether every output is the CPU target's, to within `tolerance` of its largest value.
-::testing::AssertionResult agrees(const Graph& graph, const Chip& chip, double tolerance = 0);
+testing::AssertionResult agrees(const Graph& graph, const Chip& chip, double tolerance = 0);
 
 Graph matmul_graph(int64_t m, int64_t k, int64_t n, DType dtype = DType::fp32);
 /// A convolution's windows over `[n, c, h, w]`, as `[n, c, oh, ow, kh, kw]`.
@@ -30,4 +30,4 @@ Value windows(Graph& graph, Value image, int64_t size, int64_t stride, int64_t p
               double fill = 0);
 Value softmax(Graph& graph, Value rows);
 
-}  // namespace tilery::testing
+}  // namespace tilery::test

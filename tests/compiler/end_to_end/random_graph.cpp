@@ -6,7 +6,7 @@
 
 #include "harness.hpp"
 
-namespace tilery::testing {
+namespace tilery::test {
 namespace {
 
 constexpr int64_t kMostElements = 12000;
@@ -109,8 +109,9 @@ class Generator {
       case 8: return contracted(value);
       case 9: return contracted(viewed(value));
       case 10: return gathered(value);
-      case 11: return dice_.one_in(3) ? tamed(graph_.scan(any_reduction(), value, axis))
-                                      : concatenated(value, axis);
+      case 11:
+        return dice_.one_in(3) ? tamed(graph_.scan(any_reduction(), value, axis))
+                               : concatenated(value, axis);
       default: return elementwise(value);
     }
   }
@@ -164,7 +165,8 @@ class Generator {
       index.emplace_back();
       const int64_t stride = dice_.among({1, 1, 1, 1, 2, 3, -1});
       index.back().offset = (stride < 0 ? extent - 1 : 0) + dice_.among({0, 0, 0, -1, -2, 1});
-      add_axis(std::max<int64_t>(extent / std::abs(stride) + dice_.among({0, 0, 0, -2, 2}), 1), stride);
+      add_axis(std::max<int64_t>(extent / std::abs(stride) + dice_.among({0, 0, 0, -2, 2}), 1),
+               stride);
       if (result.size() < 6 && dice_.one_in(3)) {
         add_axis(dice_.between(2, 3), dice_.among({1, 1, 1, 2, 0, -1}));
       }
@@ -219,8 +221,8 @@ class Generator {
     for (const char letter : result) outputs *= extents[letter];
     if (elements(other) > 4 * kMostElements || outputs > kMostElements) return lhs;
 
-    const DType type = dice_.among(
-        {DType::fp32, DType::fp32, DType::fp32, DType::bf16, DType::fp16, DType::int8, DType::int32});
+    const DType type = dice_.among({DType::fp32, DType::fp32, DType::fp32, DType::bf16, DType::fp16,
+                                    DType::int8, DType::int32});
     const auto typed = [&](Value value) {
       return graph_.type(value).dtype == type ? value : graph_.cast(value, type);
     };
@@ -274,4 +276,4 @@ Chip random_chip(uint32_t seed) {
        {"shared_sram.size", dice.among({"0", "8 KiB", "1 MiB"})}});
 }
 
-}  // namespace tilery::testing
+}  // namespace tilery::test

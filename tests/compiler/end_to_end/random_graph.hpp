@@ -5,11 +5,11 @@
 
 #include "tilery/tilery.hpp"
 
-namespace tilery::testing {
+namespace tilery::test {
 
 /// Uses every primitive, on whole numbers small enough that any order of arithmetic is exact.
 Graph random_graph(uint32_t seed);
 /// A valid chip, mostly small and lopsided, so that small graphs need many ragged tiles.
 Chip random_chip(uint32_t seed);
 
-}  // namespace tilery::testing
+}  // namespace tilery::test

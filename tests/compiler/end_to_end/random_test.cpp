@@ -3,7 +3,7 @@
 #include "harness.hpp"
 #include "random_graph.hpp"
 
-namespace tilery::testing {
+namespace tilery::test {
 namespace {
 
 /// TILERY_SEEDS=FIRST:COUNT runs other seeds, or more.
@@ -23,4 +23,4 @@ TEST(RandomGraphs, AgreeWithTheCpuOnRandomChips) {
 }
 
 }  // namespace
-}  // namespace tilery::testing
+}  // namespace tilery::test

@@ -65,12 +65,12 @@ struct ChipSpec {
     int64_t burst_size = 0;  ///< the least that crosses the pins
     int64_t banks = 0;       ///< in each channel
     int64_t row_size = 0;
-    double read_latency = 0;    ///< CL
-    double activate_time = 0;   ///< tRCD
-    double precharge_time = 0;  ///< tRP
-    double row_active_time = 0;  ///< tRAS
-    double turnaround_time = 0;  ///< idle pins between a read and a write, either way
-    std::string refresh;         ///< "all-bank", "per-bank" or "none"
+    double read_latency = 0;      ///< CL
+    double activate_time = 0;     ///< tRCD
+    double precharge_time = 0;    ///< tRP
+    double row_active_time = 0;   ///< tRAS
+    double turnaround_time = 0;   ///< idle pins between a read and a write, either way
+    std::string refresh;          ///< "all-bank", "per-bank" or "none"
     double refresh_interval = 0;  ///< tREFI: every bank is refreshed once in this time
     double refresh_time = 0;      ///< how long the refreshed banks are unusable
   } dram;

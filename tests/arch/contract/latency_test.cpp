@@ -1,0 +1,64 @@
+// Each figure is derived by hand for `edge`: a 32x32 array, 64 lanes, a scratchpad 256 bytes wide
+// and a transfer port of 64.
+#include "tilery/arch/latency.hpp"
+
+#include <gtest/gtest.h>
+
+#include "tilery/arch/chip.hpp"
+
+namespace tilery::arch {
+namespace {
+
+ChipSpec edge() { return Chip::load("edge").spec(); }
+
+TEST(Latency, AMatmulStreamsARowACycleInEachPass) {
+  // 2 blocks of columns x 3 of depth = 6 passes of 100 rows.
+  Matmul op{.type = Type::bf16, .n = 64, .m = {100}, .k = {70}};
+  EXPECT_EQ(matmul_timing(edge(), op).stream, 600);
+  EXPECT_EQ(matmul_timing(edge(), op).first_load, 32);
+  op.type = Type::fp32;
+  EXPECT_EQ(matmul_timing(edge(), op).stream, 2400);
+  op.type = Type::int8;  // passes are 64 deep: 2 x 2 of them
+  EXPECT_EQ(matmul_timing(edge(), op).stream, 400);
+}
+
+TEST(Latency, AShortPassWaitsForTheNextWeights) {
+  // 4 passes of one row: three wait 32 cycles for weights, and the last takes 1.
+  EXPECT_EQ(matmul_timing(edge(), {.type = Type::bf16, .n = 32, .k = {128}}).stream, 97);
+}
+
+TEST(Latency, FoldingFillsTheLanesWithShortRows) {
+  Vector op{.size = {16, 40}, .out_stride = {1, 16}, .inputs = 1, .in_stride = {1, 16}};
+  const std::vector<LaneStep> program = {{LaneOp::fadd}, {LaneOp::exp2}};  // 3 cycles a beat
+  EXPECT_EQ(vector_timing(edge(), op, program).cycles, 40 * 3 + 8);
+  op.fold = 2;
+  EXPECT_EQ(vector_timing(edge(), op, program).cycles, 10 * 3 + 8);
+  op.in_stride[1] = 17;  // rows no longer lie as the lanes do: one read each
+  EXPECT_EQ(vector_timing(edge(), op, program).cycles, 40 + 8);
+  op.in_stride[0] = 2;  // one read for each element
+  EXPECT_EQ(vector_timing(edge(), op, program).cycles, 640 + 8);
+}
+
+TEST(Latency, AReductionAcrossLanesPaysForItsTree) {
+  // Each of 10 rows: 4 beats, then 6 levels.
+  const Vector op{.size = {256, 10},
+                  .reduce = Reduction::fadd,
+                  .across = 1,
+                  .out_stride = {0, 1},
+                  .inputs = 1,
+                  .in_stride = {1, 256}};
+  EXPECT_EQ(vector_timing(edge(), op, {}).cycles, 10 * (4 + 6) + 8);
+}
+
+TEST(Latency, CopiesHoldThePortByTheirStrides) {
+  // 32 rows of 40 fp32: 160 bytes is 3 cycles.
+  Copy op{.size = {40, 32}, .global_stride = {1, 100}, .local_stride = {1, 40}};
+  EXPECT_EQ(copy_port_cycles(edge(), op), 96);
+  op.local_stride = {32, 1};  // 2 x 3 blocks of side 16
+  EXPECT_EQ(copy_port_cycles(edge(), op), 96);
+  op.global_stride[0] = 2;
+  EXPECT_EQ(copy_port_cycles(edge(), op), 1280);
+}
+
+}  // namespace
+}  // namespace tilery::arch
