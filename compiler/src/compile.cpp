@@ -2,13 +2,14 @@
 
 #include <fmt/core.h>
 
-#include <deque>
+#include <algorithm>
+#include <utility>
 
 #include "codegen/emit.hpp"
 #include "codegen/memory_plan.hpp"
 #include "fusion/fuse.hpp"
 #include "fusion/scans.hpp"
-#include "mapping/search.hpp"
+#include "mapping/staging.hpp"
 #include "tilery/arch/error.hpp"
 
 namespace tilery {
@@ -51,18 +52,21 @@ class Compiler {
   Executable run(bool pack_weights) {
     Executable executable = interface_of(graph_, chip_);
     Schedule schedule;
-    std::deque<MappedKernel> kernels;
+    std::vector<Phases> kernels;
     do {
       schedule = fuse(graph_, chip_.spec(), forced_);
       executable.workspace_bytes = place_intermediates(schedule, chip_.spec());
     } while (!map_all(schedule, pack_weights, kernels));
 
-    Packer packer(schedule.buffers);
-    for (size_t i = 0, mapped = kernels.size(); i < mapped; ++i) {
-      for (auto& [problem, mapping] : packer.pack(kernels[i])) {
-        kernels.emplace_back(std::move(problem), std::move(mapping), chip_.spec());
+    WeightPacker packer(schedule.buffers, chip_.spec());
+    std::vector<MappedKernel> packing;
+    for (Phases& phases : kernels) {
+      for (MappedKernel& kernel : phases.kernels) {
+        std::ranges::move(packer.pack(kernel), std::back_inserter(packing));
       }
     }
+    for (MappedKernel& kernel : packing)
+      kernels.emplace_back().kernels.push_back(std::move(kernel));
     executable.prepared_bytes = place_prepared(schedule.buffers);
     // Addresses past the end of DRAM may not even encode.
     if (!fits(executable, chip_)) return executable;
@@ -71,7 +75,7 @@ class Compiler {
     CodeWriter main(schedule.buffers, chip_.spec());
     for (size_t i = 0; i < kernels.size(); ++i) {
       report("encode", i, kernels.size());
-      (kernels[i].problem.kernel.is_setup ? setup : main).add(kernels[i]);
+      (kernels[i].kernels.back().problem.kernel.is_setup ? setup : main).add(kernels[i]);
     }
     executable.setup = setup.finish();
     executable.main = main.finish();
@@ -86,21 +90,19 @@ class Compiler {
   }
 
   /// False if a fused kernel was too much for a core. Its nodes are then kept apart from now on.
-  bool map_all(const Schedule& schedule, bool pack_weights, std::deque<MappedKernel>& kernels) {
+  bool map_all(Schedule& schedule, bool pack_weights, std::vector<Phases>& kernels) {
     kernels.clear();
+    Stager stager(schedule.buffers, mapper_, chip_.spec(), pack_weights);
     std::set<int> apart = forced_;
     for (size_t i = 0; i < schedule.kernels.size(); ++i) {
       report("compile", i, schedule.kernels.size());
       const Kernel& kernel = schedule.kernels[i];
-      Problem problem(kernel, schedule.buffers, pack_weights);
-      if (const std::optional<Mapping>& mapping = mapper_.map(problem)) {
-        kernels.emplace_back(std::move(problem), *mapping, chip_.spec());
-      } else if (std::ranges::includes(forced_, kernel.nodes)) {
+      if (!kernels.emplace_back(stager.map(kernel)).kernels.empty()) continue;
+      if (std::ranges::includes(forced_, kernel.nodes)) {
         throw Error(fmt::format("no tile of the {} in '{}' fits a core of '{}'", kernel.kind(),
                                 kernel.source, chip_.name()));
-      } else {
-        apart.insert(kernel.nodes.begin(), kernel.nodes.end());
       }
+      apart.insert(kernel.nodes.begin(), kernel.nodes.end());
     }
     return std::exchange(forced_, apart).size() == apart.size();
   }

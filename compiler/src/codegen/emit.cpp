@@ -153,19 +153,30 @@ class KernelWriter {
 
 }  // namespace
 
-void CodeWriter::add(const MappedKernel& kernel) {
-  const Kernel& source = kernel.problem.kernel;
+void CodeWriter::add(const Phases& phases) {
+  const MappedKernel& named = phases.kernels[phases.kernels.size() > 1 ? 1 : 0];
+  const Kernel& source = named.problem.kernel;
   const int64_t number = std::ssize(kernels_);
+  Executable::Kernel kernel{
+      .name = fmt::format("{}_{}", named.problem.packs_output ? "pack" : source.kind(), number),
+      .source = source.source,
+      .mapping = describe(source, named.mapping),
+      .flops = source.flops};
+  if (phases.kernels.size() > 1) {
+    kernel.mapping +=
+        fmt::format(", in {} panel(s) through shared SRAM", phases.kernels.size() / 2);
+  }
+  for (const ProgramBuilder& core : cores_) kernel.first_word.push_back(core.words());
+  kernels_.push_back(std::move(kernel));
+  for (const MappedKernel& phase : phases.kernels) add_phase(phase);
+  cores_[0].mark(number);
+}
+
+void CodeWriter::add_phase(const MappedKernel& kernel) {
   const int64_t cores = std::ssize(cores_);
-  kernels_.push_back(
-      {.name = fmt::format("{}_{}", kernel.problem.packs_output ? "pack" : source.kind(), number),
-       .source = source.source,
-       .mapping = describe(source, kernel.mapping),
-       .flops = source.flops});
   const Protocol protocol(kernel.plan, kernel.mapping);
   for (int64_t core = 0; core < cores; ++core) {
     ProgramBuilder& code = cores_[core];
-    kernels_.back().first_word.push_back(code.words());
     const bool works = core < kernel.mapping.cores();
     if (works) KernelWriter(kernel, protocol, buffers_, core, code).write();
     // An idle core reports from the engine that waited at the last barrier, so it cannot run ahead.
@@ -173,7 +184,6 @@ void CodeWriter::add(const MappedKernel& kernel) {
                .engine = works ? Engine::store : Engine::load,
                .scope = cores > 1 ? arch::Scope::all : arch::Scope::self});
     code.sync({.wait = kBarrier, .engine = Engine::load, .take = cores});
-    if (core == 0) code.mark(number);
   }
 }
 

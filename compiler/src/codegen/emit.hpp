@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "mapping/packing.hpp"
+#include "mapping/staging.hpp"
 #include "tilery/compiler/executable.hpp"
 #include "tilery/compiler/program_builder.hpp"
 
@@ -16,10 +16,12 @@ class CodeWriter {
   CodeWriter(const std::vector<Buffer>& buffers, const arch::ChipSpec& chip)
       : buffers_(buffers), cores_(chip.core.count) {}
 
-  void add(const MappedKernel& kernel);
+  void add(const Phases& phases);
   Executable::Code finish();
 
  private:
+  void add_phase(const MappedKernel& kernel);
+
   const std::vector<Buffer>& buffers_;
   std::vector<ProgramBuilder> cores_;
   std::vector<Executable::Kernel> kernels_;

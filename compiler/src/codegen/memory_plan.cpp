@@ -32,6 +32,20 @@ class Arena {
     peak_ = std::max(peak_, start + bytes);
     return start;
   }
+  /// The start and the size of the largest gap.
+  [[nodiscard]] std::pair<int64_t, int64_t> largest_gap() const {
+    std::pair<int64_t, int64_t> largest;
+    int64_t start = 0;
+    const auto consider = [&](int64_t end) {
+      if (end - start > largest.second) largest = {start, end - start};
+    };
+    for (const auto& [begin, end] : taken_) {
+      consider(begin);
+      start = end;
+    }
+    consider(capacity_);
+    return largest;
+  }
   void release(int64_t start) { taken_.erase(start); }
   [[nodiscard]] int64_t peak() const { return peak_; }
 
@@ -52,18 +66,18 @@ std::vector<int> buffers_of(const Kernel& kernel) {
 }
 
 int64_t place_program(Schedule& schedule, bool is_setup, int64_t shared_sram) {
-  std::vector<std::vector<int>> touched;
+  std::vector<std::pair<Kernel*, std::vector<int>>> touched;
   std::vector<int> uses_left(schedule.buffers.size());
-  for (const Kernel& kernel : schedule.kernels) {
+  for (Kernel& kernel : schedule.kernels) {
     if (kernel.is_setup != is_setup) continue;
-    std::vector<int>& buffers = touched.emplace_back(buffers_of(kernel));
+    std::vector<int>& buffers = touched.emplace_back(&kernel, buffers_of(kernel)).second;
     std::erase_if(buffers, [&](int id) { return schedule.buffers[id].home != Home::workspace; });
     for (const int id : buffers) ++uses_left[id];
   }
   Arena sram(shared_sram);
   Arena dram(std::numeric_limits<int64_t>::max());
   std::vector<bool> is_placed(schedule.buffers.size());
-  for (const std::vector<int>& buffers : touched) {
+  for (const auto& [kernel, buffers] : touched) {
     for (const int id : buffers) {
       if (is_placed[id]) continue;
       is_placed[id] = true;
@@ -71,6 +85,9 @@ int64_t place_program(Schedule& schedule, bool is_setup, int64_t shared_sram) {
       const std::optional<int64_t> place = sram.take(padded_bytes(buffer));
       buffer.home = place ? Home::shared_sram : Home::workspace;
       buffer.place = place ? *place : dram.take(padded_bytes(buffer)).value();
+    }
+    if (const auto [place, bytes] = sram.largest_gap(); !is_setup) {
+      kernel->spare_sram = {bytes, false, Home::shared_sram, place};
     }
     for (const int id : buffers) {
       const Buffer& buffer = schedule.buffers[id];

@@ -32,6 +32,7 @@ struct Kernel {
   std::vector<int> nodes;  ///< of the graph, that it computes
   std::string source;
   int64_t flops = 0;
+  Buffer spare_sram;  ///< the largest stretch of the shared SRAM that is free while it runs
 
   [[nodiscard]] const Term& root() const { return expression[expression.root()]; }
   /// Whether a reduction's result is used along the reduced axes, so that they cannot be tiled.

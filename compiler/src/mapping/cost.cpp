@@ -192,7 +192,8 @@ double CostModel::cycles(const Mapping& mapping) const {
     exposed += (repeats[depth] - 1) * std::max(loading[depth] - 2 * slack, 0.0);
   }
   exposed = std::max(std::max(busy[Engine::matrix], busy[Engine::vector]) + exposed - peak, 0.0);
-  return peak + ends + exposed + kOverlapLoss * (total - peak);
+  // A load, a store and the barrier each cross the network and return.
+  return peak + ends + 3 * latency + exposed + kOverlapLoss * (total - peak);
 }
 
 }  // namespace tilery::compiler

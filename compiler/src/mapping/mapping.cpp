@@ -30,12 +30,15 @@ Problem::Problem(Kernel unmapped, const std::vector<Buffer>& all_buffers, bool m
   }
   if (contraction < 0 || !may_pack || kernel.is_setup) return;
   for (const int operand : expression[contraction].arguments) {
-    const Access& access = expression[operand].access;
-    if (all_buffers[access.buffer].is_static && access.guards.empty() &&
-        std::ranges::none_of(sides[operand], &Side::is_window)) {
+    if (all_buffers[expression[operand].access.buffer].is_static && can_pack(operand)) {
       packed.push_back(operand);
     }
   }
+}
+
+bool Problem::can_pack(int term) const {
+  return kernel.expression[term].access.guards.empty() &&
+         std::ranges::none_of(sides[term], &Side::is_window);
 }
 
 int64_t Mapping::cores() const {

@@ -1,6 +1,7 @@
 // The choices that fit one kernel onto one chip.
 #pragma once
 
+#include <limits>
 #include <string>
 #include <vector>
 
@@ -21,12 +22,14 @@ struct Problem {
   bool output_in_dram = true;
   int contraction = -1;  ///< its term, if there is one
 
-  /// Loads of weights that the set-up program rewrites as a row of finished tiles, so that each
-  /// tile is one sequential read.
+  /// Operands of the contraction that are read as a row of finished tiles; see packing.hpp.
   std::vector<int> packed;
-  /// This kernel is one of those that write such a row.
+  /// The one among them whose row is in the shared SRAM, if any.
+  int staged = -1;
+  /// This kernel writes such a row.
   bool packs_output = false;
 
+  [[nodiscard]] bool can_pack(int term) const;
   [[nodiscard]] size_t rank() const { return kernel.extents.size(); }
   [[nodiscard]] bool is_reduced(size_t axis) const { return contains(kernel.reduced, axis); }
 };
@@ -34,7 +37,6 @@ struct Problem {
 struct Tiling {
   Shape sizes;
   size_t lane_axis = 0;  ///< innermost in the scratchpad, where it lies along the vector lanes
-  auto operator<=>(const Tiling&) const = default;
 };
 
 struct Mapping {
@@ -43,13 +45,14 @@ struct Mapping {
   std::vector<int64_t> split;
   /// The axes on which a core has several tiles, outermost first. The reduced ones come last.
   std::vector<size_t> loops;
+  double estimate = std::numeric_limits<double>::infinity();  ///< of its cycles
 
   [[nodiscard]] int64_t cores() const;
   /// How many loops enclose the work that depends on just these axes.
   [[nodiscard]] size_t depth_of(AxisSet axes) const;
 };
 
-/// Such as "tile 14x28x64x(3x3x64) of 56x56x64x(3x3x64), cores 4x1x1, loops i1".
+/// Such as "tile 14x64x(64) of 56x64x(576), cores 4x1x1, loops i2"; reduced axes are bracketed.
 std::string describe(const Kernel& kernel, const Mapping& mapping);
 
 }  // namespace tilery::compiler

@@ -1,56 +1,83 @@
 #include "mapping/packing.hpp"
 
-#include "mapping/search.hpp"
+#include <algorithm>
+
 #include "tilery/arch/numbers.hpp"
 
 namespace tilery::compiler {
+namespace {
+
+/// The entries of `values` for a tile's axes, outermost first.
+Shape along(const Tile& tile, const Shape& values) {
+  Shape picked;
+  for (auto side = tile.sides.rbegin(); side != tile.sides.rend(); ++side) {
+    picked.push_back(values[std::countr_zero(axes_of(side->steps))]);
+  }
+  return picked;
+}
+
+}  // namespace
 
 MappedKernel::MappedKernel(Problem unmapped, Mapping chosen, const arch::ChipSpec& chip)
     : problem(std::move(unmapped)),
       mapping(std::move(chosen)),
       plan(plan_tile(problem, mapping.tiling, chip).value()) {}
 
-std::vector<std::pair<Problem, Mapping>> Packer::pack(MappedKernel& kernel) {
+void MappedKernel::set_packed_buffer(int tile, int buffer) {
+  std::ranges::find(plan.variables, TilePlan::packed_buffer(tile), &Variable::owner)->owner =
+      buffer;
+}
+
+int64_t MappedKernel::packed_bytes(int tile) const {
+  int64_t bytes = plan.tiles[tile].bytes();
+  for (size_t axis = 0; axis < problem.rank(); ++axis) {
+    if (!contains(plan.tiles[tile].axes, axis)) continue;
+    bytes *= arch::ceil_div(problem.kernel.extents[axis], plan.sizes[axis]);
+  }
+  return bytes;
+}
+
+MappedKernel packing_kernel(const MappedKernel& user, int tile, int buffer, bool is_packed_twice,
+                            const std::vector<Buffer>& buffers, const arch::ChipSpec& chip) {
+  // A copy over the tile's own axes, in its order, has the same layout in the scratchpad.
+  const Tile& layout = user.plan.tiles[tile];
+  const Kernel& kernel = user.problem.kernel;
+  const Shape extents = along(layout, kernel.extents);
+  Term load = kernel.expression[layout.term];
+  load.access.address.steps = along(layout, load.access.address.steps);
+  Problem problem({.extents = extents,
+                   .expression = Expression(load),
+                   .output = {buffer, {0, Shape(extents.size(), 1)}},
+                   .is_setup = buffers[buffer].is_static,
+                   .source = kernel.source},
+                  buffers, false);
+  problem.packs_output = true;
+  if (is_packed_twice) problem.packed = {0};
+
+  // If no better split fits, the user's does: it needs no more copies of the tile here than there.
+  const Tiling tiling{along(layout, user.plan.sizes), std::max<size_t>(extents.size(), 1) - 1};
+  Mapping mapping = best_with_tiling(problem, tiling, chip)
+                        .value_or(make_mapping(problem, tiling, along(layout, user.mapping.split)));
+  return {std::move(problem), std::move(mapping), chip};
+}
+
+std::vector<MappedKernel> WeightPacker::pack(MappedKernel& kernel) {
   const Kernel& user = kernel.problem.kernel;
-  std::vector<std::pair<Problem, Mapping>> packers;
-  for (Variable& variable : kernel.plan.variables) {
-    if (variable.kind != Variable::Kind::position || variable.owner >= -1) continue;
-    const Tile& tile = kernel.plan.tiles[TilePlan::packed_buffer(variable.owner)];
-
-    // A copy over the tile's own axes, in its order, has the same layout in the scratchpad. With
-    // the same split it also needs no more copies of the tile.
-    std::vector<size_t> axes;
-    Shape extents;
-    Shape sizes;
-    Shape split;
-    int64_t bytes = tile.bytes();
-    for (auto side = tile.sides.rbegin(); side != tile.sides.rend(); ++side) {
-      const size_t axis = axes.emplace_back(std::countr_zero(axes_of(side->steps)));
-      extents.push_back(user.extents[axis]);
-      sizes.push_back(kernel.plan.sizes[axis]);
-      split.push_back(kernel.mapping.split[axis]);
-      bytes *= arch::ceil_div(extents.back(), sizes.back());
-    }
-    Substitution change(user.extents.size(), extents);
-    for (size_t i = 0; i < axes.size(); ++i) change.rename(axes[i], i);
-    const Expression load = Expression(user.expression[tile.term]).substitute(change);
-
-    const Access& source = load[0].access;
-    const auto [entry, is_new] = known_.try_emplace(
-        {{source.buffer, source.address.offset}, source.address.steps, extents, sizes},
-        static_cast<int>(buffers_.size()));
-    variable.owner = entry->second;
+  std::vector<MappedKernel> packers;
+  for (int tile = 0; tile < static_cast<int>(kernel.plan.tiles.size()); ++tile) {
+    const int placeholder = TilePlan::packed_buffer(tile);
+    if (std::ranges::count(kernel.plan.variables, placeholder, &Variable::owner) == 0) continue;
+    const Tile& layout = kernel.plan.tiles[tile];
+    const Access& source = user.expression[layout.term].access;
+    const auto [entry, is_new] = known_.try_emplace({{source.buffer, source.address.offset},
+                                                     along(layout, source.address.steps),
+                                                     along(layout, user.extents),
+                                                     along(layout, kernel.plan.sizes)},
+                                                    static_cast<int>(buffers_.size()));
+    kernel.set_packed_buffer(tile, entry->second);
     if (!is_new) continue;
-    buffers_.push_back({bytes, true, Buffer::Home::prepared});
-    Problem problem({.extents = extents,
-                     .expression = load,
-                     .output = {entry->second, {0, Shape(axes.size(), 1)}},
-                     .is_setup = true,
-                     .source = user.source},
-                    buffers_, false);
-    problem.packs_output = true;
-    Mapping mapping = make_mapping(problem, {sizes, axes.empty() ? 0 : axes.size() - 1}, split);
-    packers.emplace_back(std::move(problem), std::move(mapping));
+    buffers_.push_back({kernel.packed_bytes(tile), true, Buffer::Home::prepared});
+    packers.push_back(packing_kernel(kernel, tile, entry->second, false, buffers_, chip_));
   }
   return packers;
 }

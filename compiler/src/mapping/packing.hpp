@@ -1,34 +1,48 @@
-// Weights are rewritten once, by the set-up program, as the very tiles that their kernel loads.
+// An operand can be rewritten as a row of the very tiles that its kernel loads, so that each tile
+// is one sequential read. The set-up program does that to weights.
 #pragma once
 
 #include <map>
 #include <vector>
 
+#include "mapping/search.hpp"
 #include "mapping/tile_plan.hpp"
 
 namespace tilery::compiler {
 
-/// A kernel ready for the code generator. Its plan points into its problem, so it does not move.
+/// A kernel ready for the code generator. Its plan points into its problem, so it is not copied.
 struct MappedKernel {
   MappedKernel(Problem unmapped, Mapping chosen, const arch::ChipSpec& chip);
-  MappedKernel(const MappedKernel&) = delete;
-  MappedKernel& operator=(const MappedKernel&) = delete;
+  MappedKernel(MappedKernel&&) = default;
+  MappedKernel& operator=(MappedKernel&&) = default;
+
+  /// Says where a packed tile comes from.
+  void set_packed_buffer(int tile, int buffer);
+  /// The bytes of all of that operand's tiles.
+  [[nodiscard]] int64_t packed_bytes(int tile) const;
 
   Problem problem;
   Mapping mapping;
   TilePlan plan;
 };
 
-class Packer {
- public:
-  explicit Packer(std::vector<Buffer>& buffers) : buffers_(buffers) {}
+/// The kernel that writes all of `user`'s tiles number `tile` to `buffer`. With `is_packed_twice`,
+/// it reads them from a packed copy too.
+MappedKernel packing_kernel(const MappedKernel& user, int tile, int buffer, bool is_packed_twice,
+                            const std::vector<Buffer>& buffers, const arch::ChipSpec& chip);
 
-  /// Gives each packed tile of `kernel` a buffer, and returns the set-up kernels that fill the new
-  /// ones. A weight that is tiled alike by several kernels is packed once.
-  std::vector<std::pair<Problem, Mapping>> pack(MappedKernel& kernel);
+class WeightPacker {
+ public:
+  WeightPacker(std::vector<Buffer>& buffers, const arch::ChipSpec& chip)
+      : buffers_(buffers), chip_(chip) {}
+
+  /// Gives a buffer to each packed tile that has none, and returns the set-up kernels that fill the
+  /// new ones. A weight that several kernels tile alike is packed once.
+  std::vector<MappedKernel> pack(MappedKernel& kernel);
 
  private:
   std::vector<Buffer>& buffers_;
+  const arch::ChipSpec& chip_;
   std::map<std::vector<Shape>, int> known_;
 };
 

@@ -56,6 +56,7 @@ bool Planner::add_load(int tile_index) {
     if (!fill_box(copy, tile, term.access, std::move(sides))) return false;
     if (tile_index < 2 && std::ranges::count(problem_.packed, tile.term) > 0) {
       plan_.variables.resize(variables);
+      step.in_dram = tile.term != problem_.staged;
       fill_packed(copy, tile, TilePlan::packed_buffer(tile_index));
     }
   }

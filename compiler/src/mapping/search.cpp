@@ -14,11 +14,6 @@ using arch::ceil_div;
 
 constexpr double kNever = std::numeric_limits<double>::infinity();
 
-struct Candidate {
-  double cycles = kNever;
-  Mapping mapping;
-};
-
 void order_loops(const Problem& problem, Mapping& mapping, AxisSet outer) {
   mapping.loops.clear();
   const AxisSet reduced = problem.kernel.reduced;
@@ -29,6 +24,20 @@ void order_loops(const Problem& problem, Mapping& mapping, AxisSet outer) {
         mapping.loops.push_back(axis);
       }
     }
+  }
+}
+
+/// Every way to share `cores` among the axes from `axis` on.
+template <class Visit>
+void for_splits(const Problem& problem, Mapping& mapping, size_t axis, int64_t cores,
+                const Visit& visit) {
+  if (axis == problem.rank() || cores == 1) return visit();
+  const int64_t tiles = ceil_div(problem.kernel.extents[axis], mapping.tiling.sizes[axis]);
+  const int64_t most = problem.is_reduced(axis) ? 1 : std::min(tiles, cores);
+  for (int64_t parts = most; parts >= 1; --parts) {
+    if (parts != most && cores % parts != 0) continue;
+    mapping.split[axis] = parts;
+    for_splits(problem, mapping, axis + 1, cores / parts, visit);
   }
 }
 
@@ -65,7 +74,7 @@ class Search {
     }
   }
 
-  Candidate run() {
+  Mapping run() {
     Shape smallest;
     Shape granular;
     Shape deep;
@@ -75,26 +84,26 @@ class Search {
       granular.push_back(std::clamp(granules_[axis], sizes.front(), sizes.back()));
       deep.push_back(problem_.is_reduced(axis) ? sizes.back() : granular.back());
     }
-    Candidate best = climb(price(granular).cycles < kNever ? granular : smallest);
+    Mapping best = climb(price(granular).estimate < kNever ? granular : smallest);
     // Keeping a whole reduction in one tile lets an operand stay, a valley of its own.
-    if (price(deep).cycles < kNever) {
-      if (Candidate other = climb(deep); other.cycles < best.cycles) best = std::move(other);
+    if (price(deep).estimate < kNever) {
+      if (Mapping other = climb(deep); other.estimate < best.estimate) best = std::move(other);
     }
     return best;
   }
 
  private:
-  Candidate climb(const Shape& start) {
-    const Candidate* best = &price(start);
-    if (best->cycles == kNever) return *best;
-    for (const Candidate* from = nullptr; from != best;) {
+  Mapping climb(const Shape& start) {
+    const Mapping* best = &price(start);
+    if (best->estimate == kNever) return *best;
+    for (const Mapping* from = nullptr; from != best;) {
       from = best;
       const auto attempt = [&](const Shape& sizes) {
-        if (const Candidate& next = price(sizes); next.cycles < best->cycles) best = &next;
+        if (const Mapping& next = price(sizes); next.estimate < best->estimate) best = &next;
       };
       // Small moves first, so that no axis takes all the memory before the others have grown.
-      for_small_moves(from->mapping.tiling.sizes, attempt);
-      if (best == from) for_large_moves(from->mapping.tiling.sizes, attempt);
+      for_small_moves(from->tiling.sizes, attempt);
+      if (best == from) for_large_moves(from->tiling.sizes, attempt);
     }
     return *best;
   }
@@ -139,43 +148,12 @@ class Search {
     }
   }
 
-  const Candidate& price(const Shape& sizes) {
+  const Mapping& price(const Shape& sizes) {
     const auto [entry, is_new] = priced_.try_emplace(sizes);
-    Candidate& best = entry->second;
-    if (!is_new) return best;
-    Mapping mapping{{sizes, lane_axis_}, Shape(sizes.size(), 1)};
-    const std::optional<TilePlan> plan = plan_tile(problem_, mapping.tiling, chip_);
-    if (!plan) return best;
-    const CostModel model(problem_, *plan, chip_);
-    if (!model.can_fit()) return best;
-
-    // Loop order matters only for which of the two main operands stays.
-    std::vector<AxisSet> outers = {0};
-    for (size_t i = 0; i < std::min<size_t>(plan->tiles.size(), 2); ++i) {
-      const AxisSet kept = first_axes(sizes.size()) & ~problem_.kernel.reduced;
-      if ((kept & ~plan->tiles[i].axes) != 0) outers.push_back(plan->tiles[i].axes);
+    if (is_new) {
+      entry->second = best_with_tiling(problem_, {sizes, lane_axis_}, chip_).value_or(Mapping{});
     }
-    for_splits(mapping, 0, chip_.core.count, [&] {
-      for (const AxisSet outer : outers) {
-        order_loops(problem_, mapping, outer);
-        if (const double cycles = model.cycles(mapping); cycles < best.cycles)
-          best = {cycles, mapping};
-      }
-    });
-    return best;
-  }
-
-  /// Every way to share `cores` among the axes from `axis` on.
-  template <class Visit>
-  void for_splits(Mapping& mapping, size_t axis, int64_t cores, const Visit& visit) const {
-    if (axis == problem_.rank() || cores == 1) return visit();
-    const int64_t tiles = ceil_div(problem_.kernel.extents[axis], mapping.tiling.sizes[axis]);
-    const int64_t most = problem_.is_reduced(axis) ? 1 : std::min(tiles, cores);
-    for (int64_t parts = most; parts >= 1; --parts) {
-      if (parts != most && cores % parts != 0) continue;
-      mapping.split[axis] = parts;
-      for_splits(mapping, axis + 1, cores / parts, visit);
-    }
+    return entry->second;
   }
 
   const Problem& problem_;
@@ -183,7 +161,7 @@ class Search {
   size_t lane_axis_;
   Shape granules_;
   std::vector<std::vector<int64_t>> choices_;  // for each axis, rising
-  std::map<Shape, Candidate> priced_;
+  std::map<Shape, Mapping> priced_;
 };
 
 /// The axes worth laying along the lanes: the innermost, and when that is short, the others.
@@ -216,7 +194,7 @@ std::vector<int64_t> signature(const Problem& problem) {
   add(kernel.output.address.steps);
   add(problem.in_dram);
   add(problem.packed);
-  add(Shape{static_cast<int64_t>(kernel.reduced), problem.output_in_dram});
+  add(Shape{static_cast<int64_t>(kernel.reduced), problem.output_in_dram, problem.staged});
   for (const Term& term : kernel.expression.terms()) {
     // Sharing a buffer, or an offset of 0, saves a register or a word.
     const auto first = std::ranges::find(kernel.expression.terms(), term.access.buffer,
@@ -238,23 +216,46 @@ std::vector<int64_t> signature(const Problem& problem) {
 
 }  // namespace
 
-Mapping make_mapping(const Problem& problem, Tiling tiling, std::vector<int64_t> split,
-                     AxisSet outer) {
+Mapping make_mapping(const Problem& problem, Tiling tiling, std::vector<int64_t> split) {
   Mapping mapping{std::move(tiling), std::move(split)};
-  order_loops(problem, mapping, outer);
+  order_loops(problem, mapping, 0);
   return mapping;
+}
+
+std::optional<Mapping> best_with_tiling(const Problem& problem, const Tiling& tiling,
+                                        const arch::ChipSpec& chip) {
+  const std::optional<TilePlan> plan = plan_tile(problem, tiling, chip);
+  if (!plan) return std::nullopt;
+  const CostModel model(problem, *plan, chip);
+  if (!model.can_fit()) return std::nullopt;
+
+  // Loop order matters only for which of the two main operands stays.
+  const AxisSet kept = first_axes(problem.rank()) & ~problem.kernel.reduced;
+  std::vector<AxisSet> outers = {0};
+  for (size_t i = 0; i < std::min<size_t>(plan->tiles.size(), 2); ++i) {
+    if ((kept & ~plan->tiles[i].axes) != 0) outers.push_back(plan->tiles[i].axes);
+  }
+  std::optional<Mapping> best;
+  Mapping mapping{tiling, Shape(problem.rank(), 1)};
+  for_splits(problem, mapping, 0, chip.core.count, [&] {
+    for (const AxisSet outer : outers) {
+      order_loops(problem, mapping, outer);
+      mapping.estimate = model.cycles(mapping);
+      if (mapping.estimate < (best ? best->estimate : kNever)) best = mapping;
+    }
+  });
+  return best;
 }
 
 const std::optional<Mapping>& Mapper::map(const Problem& problem) {
   const auto [entry, is_new] = known_.try_emplace(signature(problem));
-  if (!is_new) return entry->second;
-  double fastest = kNever;
+  std::optional<Mapping>& best = entry->second;
+  if (!is_new) return best;
   for (const size_t lane_axis : lane_axes(problem, chip_)) {
-    Candidate found = Search(problem, lane_axis, chip_).run();
-    if (found.cycles < fastest) entry->second = std::move(found.mapping);
-    fastest = std::min(fastest, found.cycles);
+    Mapping found = Search(problem, lane_axis, chip_).run();
+    if (found.estimate < (best ? best->estimate : kNever)) best = std::move(found);
   }
-  return entry->second;
+  return best;
 }
 
 }  // namespace tilery::compiler

@@ -23,8 +23,11 @@ class Mapper {
   std::map<std::vector<int64_t>, std::optional<Mapping>> known_;
 };
 
-/// The mapping with this split whose loops run over the `outer` axes first.
-Mapping make_mapping(const Problem& problem, Tiling tiling, std::vector<int64_t> split,
-                     AxisSet outer = 0);
+/// The best split and loop order for these tiles, or nothing if none fits a core.
+std::optional<Mapping> best_with_tiling(const Problem& problem, const Tiling& tiling,
+                                        const arch::ChipSpec& chip);
+
+/// The mapping with this split and the kernel's own loop order. It has no estimate.
+Mapping make_mapping(const Problem& problem, Tiling tiling, std::vector<int64_t> split);
 
 }  // namespace tilery::compiler

@@ -59,7 +59,7 @@ struct Step {
 };
 
 struct TilePlan {
-  /// Stands for a packed tile's buffer until the mapping is chosen. It is its own inverse.
+  /// Stands for a packed tile's buffer until the mapping is chosen.
   static constexpr int packed_buffer(int tile) { return -2 - tile; }
 
   Shape sizes;

@@ -273,7 +273,8 @@ Chip random_chip(uint32_t seed) {
        {"core.vector.lanes", dice.among({"1", "4", "16", "64"})},
        {"core.accumulators.size", dice.among({"256 B", "1 KiB", "8 KiB"})},
        {"core.scratchpad.size", dice.among({"4 KiB", "4 KiB", "16 KiB", "64 KiB"})},
-       {"shared_sram.size", dice.among({"0", "8 KiB", "1 MiB"})}});
+       {"dram.channel_bandwidth", dice.among({"25.6 GB/s", "200 MB/s"})},
+       {"shared_sram.size", dice.among({"0", "1 KiB", "8 KiB", "1 MiB"})}});
 }
 
 }  // namespace tilery::test
