@@ -39,7 +39,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Whatever a model prints must not spoil the JSON.
         with contextlib.redirect_stdout(sys.stderr), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
-            warnings.filterwarnings("ignore", module="torchvision")  # only timm's imports use it
             with _progress.shown(after_seconds=0):
                 text, status = _perform(arguments)
         print(text, flush=True)

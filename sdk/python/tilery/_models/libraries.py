@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from tilery._models import timm_alone
 from tilery._models.workload import Request, Workload
 from tilery._native import Error
 
@@ -45,6 +46,7 @@ def _library(name: str) -> Any:
 
 
 def timm_model(name: str, request: Request) -> Workload:
+    timm_alone.install()
     model = _library("timm").create_model(name, pretrained=request.pretrained)
     image = torch.randn(request.batch, *model.pretrained_cfg.get("input_size", (3, 224, 224)))
     return Workload(model.to(request.dtype).eval(), [image.to(request.dtype)])
