@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <numeric>
 
+#include "tilery/arch/error.hpp"
 #include "tilery/arch/isa.hpp"
 
 namespace tilery::compiler {
@@ -11,6 +13,17 @@ namespace {
 
 int64_t signed_ceil_div(int64_t value, int64_t step) {
   return value / step + (value % step > 0 ? 1 : 0);
+}
+
+/// `value + step * distance`, to be taken up to `times` times. Only padding can reach far enough to
+/// fail, since no tensor is that large.
+int64_t moved(int64_t value, int64_t step, int64_t distance, int64_t times) {
+  const double exact =
+      static_cast<double>(value) + static_cast<double>(step) * static_cast<double>(distance);
+  if (std::abs(exact) * static_cast<double>(times) > 0x1p52) {
+    throw Error("a view reaches more than 2^52 elements outside its source");
+  }
+  return value + step * distance;
 }
 
 /// The side that a guard bounds, if the address moves along it and nowhere else.
@@ -54,9 +67,11 @@ AffineIndex Substitution::apply(const AffineIndex& index) const {
   for (size_t old_axis = 0; old_axis < index.steps.size(); ++old_axis) {
     const int64_t step = index.steps[old_axis];
     if (step == 0) continue;
-    result.offset += step * old_axes[old_axis].offset;
+    result.offset = moved(result.offset, step, old_axes[old_axis].offset, 1);
     for (size_t axis = 0; axis < extents.size(); ++axis) {
-      if (extents[axis] > 1) result.steps[axis] += step * old_axes[old_axis].steps[axis];
+      if (extents[axis] <= 1) continue;
+      result.steps[axis] =
+          moved(result.steps[axis], step, old_axes[old_axis].steps[axis], extents[axis]);
     }
   }
   return result;

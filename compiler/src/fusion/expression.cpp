@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace tilery::compiler {
 
@@ -40,6 +41,32 @@ int Expression::add(const Expression& other) {
     placed.push_back(add(std::move(term)));
   }
   return root_ = placed[other.root_];
+}
+
+bool Expression::fuse_product(size_t position) {
+  Term sum = terms_[root_];
+  if (sum.kind != Term::Kind::map || sum.map_op != MapOp::add || !is_float(sum.dtype)) return false;
+  const Term& product = terms_[sum.arguments[position]];
+  if (product.kind != Term::Kind::map || product.map_op != MapOp::mul) return false;
+  sum.arguments = {product.arguments[0], product.arguments[1], sum.arguments[1 - position]};
+  add(sum);
+  drop_unused();
+  return true;
+}
+
+void Expression::drop_unused() {
+  std::vector<bool> is_used(terms_.size());
+  is_used[root_] = true;
+  for (int term = root_; term >= 0; --term) {
+    if (!is_used[term]) continue;
+    for (const int argument : terms_[term].arguments) is_used[argument] = true;
+  }
+  std::vector<int> placed;
+  for (Term& term : std::exchange(terms_, {})) {
+    const bool stays = is_used[placed.size()];
+    for (int& argument : term.arguments) argument = placed[argument];
+    placed.push_back(stays ? add(std::move(term)) : -1);
+  }
 }
 
 int Expression::count(Term::Kind kind) const {

@@ -13,7 +13,7 @@ struct Term {
     index,     ///< the number `access.address`
     load,      ///< the element at `access`
     gather,    ///< as `load`, moved by `index_stride` times argument 0, a load along axis 0
-    map,       ///< `map_op` of the arguments
+    map,       ///< `map_op` of the arguments; `add` of three is `a * b + c`, rounded once
     reduce,    ///< `reduce_op` of the argument over all the nest's reduced axes
     contract,  ///< the sum over them of two loads' product: the streamed one, then the stationary
   };
@@ -45,6 +45,8 @@ class Expression {
   /// Each returns the new root.
   int add(Term term);
   int add(const Expression& other);
+  /// If the root adds floats and its argument `position` is a product, makes the two one step.
+  bool fuse_product(size_t position);
 
   [[nodiscard]] const std::vector<Term>& terms() const { return terms_; }
   [[nodiscard]] const Term& operator[](int term) const { return terms_[term]; }
@@ -60,6 +62,8 @@ class Expression {
   [[nodiscard]] bool can_merge(size_t outer, size_t inner, int64_t extent) const;
 
  private:
+  void drop_unused();
+
   std::vector<Term> terms_;
   int root_ = -1;
 };

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "tilery/arch/error.hpp"
+
 namespace tilery::compiler {
 namespace {
 
@@ -60,6 +62,10 @@ Fragment Fragment::constant(double value, const TensorType& type) {
 }
 
 Fragment Fragment::iota(int64_t axis, const TensorType& type) {
+  if (type.shape[axis] > int64_t{1} << 31) {
+    throw Error("an iota of " + std::to_string(type.shape[axis]) +
+                " elements does not fit the 32 bits in which the chip holds integers");
+  }
   Term term{.kind = Kind::index, .dtype = type.dtype};
   term.access.address.steps.resize(type.shape.size());
   term.access.address.steps[axis] = type.shape[axis] > 1 ? 1 : 0;

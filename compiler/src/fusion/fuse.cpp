@@ -12,6 +12,17 @@ namespace {
 
 using Kind = Term::Kind;
 
+/// A shared value may reach one user in a register and another through memory. Both must see the
+/// same bits, or a maximum would not equal the element that it came from.
+void round_to_type(Fragment& value) {
+  const Term& root = value.root();
+  const bool is_unrounded =
+      root.kind == Kind::reduce || (root.kind == Kind::map && root.map_op != MapOp::cast);
+  if (is_unrounded && is_float(root.dtype) && root.dtype != DType::fp32) {
+    value.expression.add(Term::map(MapOp::cast, root.dtype, {value.expression.root()}));
+  }
+}
+
 /// Walks the graph once, holding each value as a fragment until something makes it store it.
 class Fuser {
  public:
@@ -35,9 +46,10 @@ class Fuser {
       if (!uses_[id_].is_live) continue;
       Fragment& value = values_[id_] = lower();
       if (!value.is_load()) value.nodes.push_back(id_);
+      if (uses_[id_].users.size() > 1) round_to_type(value);
       for (auto [output, end] = outputs.equal_range(id_); output != end; ++output) {
         Fragment stored = writer_.output(value, output->second, id_);
-        if (!value.is_trivial() || !value.nodes.empty()) value = std::move(stored);
+        if (!value.is_load()) value = std::move(stored);
       }
       const bool is_contraction = std::holds_alternative<ir::Contract>(node().primitive);
       const bool repeatable = value.is_trivial() && !forced_.contains(id_) && !is_contraction;
@@ -125,7 +137,13 @@ class Fuser {
     std::vector<const Fragment*> operands;
     for (const Value each : node().operands) operands.push_back(&values_[each.id]);
     while (true) {
-      if (auto result = composer_.map(map.op, node().type.dtype, operands)) return *result;
+      if (auto result = composer_.map(map.op, node().type.dtype, operands)) {
+        for (size_t i = 0; i < operands.size(); ++i) {
+          const bool is_private = uses_[node().operands[i].id].users.size() == 1;
+          if (is_private && result->expression.fuse_product(i)) break;
+        }
+        return *result;
+      }
       // A contraction gains most from keeping its epilogue, so the others give way first.
       in_memory(std::ranges::max(node().operands, {}, [&](Value each) {
         const Fragment& fragment = values_[each.id];

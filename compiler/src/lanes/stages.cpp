@@ -124,26 +124,16 @@ class Cutter {
     return draft.lanes[term] = draft.program.input(static_cast<int>(draft.inputs.size()) - 1);
   }
 
-  [[nodiscard]] bool is_private_product(int term) const {
-    return terms_[term].kind == Kind::map && terms_[term].map_op == MapOp::mul && !is_cut_[term] &&
-           users_[term].size() == 1;
-  }
-
   Lane compute(Draft& draft, int term) const {
     const Term& map = terms_[term];
-    std::vector<int> arguments = map.arguments;
-    bool fused = false;
-    if (map.map_op == MapOp::add && is_float(map.dtype)) {
-      if (!is_private_product(arguments[0])) std::swap(arguments[0], arguments[1]);
-      fused = is_private_product(arguments[0]);
-      const std::vector<int>& factors = terms_[arguments[0]].arguments;
-      if (fused) arguments = {factors[0], factors[1], arguments[1]};
-    }
     std::vector<Lane> lanes;
-    lanes.reserve(arguments.size());
-    for (const int argument : arguments) lanes.push_back(value(draft, argument));
-    if (fused) return draft.program.apply(arch::LaneOp::fma, lanes[0], lanes[1], lanes[2]);
-    return write_map(draft.program, map.map_op, terms_[arguments.back()].dtype, map.dtype, lanes);
+    lanes.reserve(map.arguments.size());
+    for (const int argument : map.arguments) lanes.push_back(value(draft, argument));
+    if (map.map_op == MapOp::add && lanes.size() == 3) {
+      return draft.program.apply(arch::LaneOp::fma, lanes[0], lanes[1], lanes[2]);
+    }
+    const DType from = terms_[map.arguments.back()].dtype;
+    return write_map(draft.program, map.map_op, from, map.dtype, lanes);
   }
 
   const Kernel& kernel_;

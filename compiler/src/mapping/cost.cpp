@@ -1,7 +1,6 @@
 #include "mapping/cost.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 
 #include "tilery/arch/encoding.hpp"
@@ -15,9 +14,11 @@ using arch::ceil_div;
 using arch::Engine;
 using arch::Operand;
 
-// Resources overlap, though never perfectly: this share of the others' time is added to the
-// busiest one's. It also settles ties in favour of less traffic.
-constexpr double kOverlapLoss = 0.04;
+// Resources overlap, though never perfectly, and worst when two are nearly as busy as each other.
+// These shares of each one's time are added to the busiest one's: the first always, which settles
+// ties in favour of less traffic, and the second in full only as it draws level.
+constexpr double kOverlapLoss = 0.02;
+constexpr double kRivalryLoss = 0.15;
 // The most words that the code generator spends on one of each.
 constexpr int64_t kWordsForAScalar = 6;
 constexpr int64_t kWordsForAHandOver = 24;
@@ -36,50 +37,41 @@ int64_t scalar_words(const TilePlan& plan) {
 
 }  // namespace
 
-Shape granules(const Problem& problem, size_t lane_axis, const arch::ChipSpec& chip) {
-  Shape sizes(problem.rank(), 1);
-  if (sizes.empty()) return sizes;
-  if (problem.contraction < 0) {
-    sizes[lane_axis] = chip.core.vector.lanes;
-    return sizes;
-  }
-  const Expression& expression = problem.kernel.expression;
-  const DType dtype = expression[expression[problem.contraction].arguments[0]].dtype;
-  sizes[lane_axis] = chip.core.matrix.count * chip.core.matrix.columns;
-  sizes.back() = arch::pass_depth(chip, chip_type(dtype));
-  return sizes;
-}
-
 CostModel::CostModel(const Problem& problem, const TilePlan& plan, const arch::ChipSpec& chip)
     : problem_(problem), plan_(plan), chip_(chip) {
   can_fit_ = fits({});
   if (!can_fit_) return;
-  for (const Step& step : plan.steps) {
-    Price price;
-    if (const auto* copy = std::get_if<arch::CopyFields<Operand>>(&step.fields)) {
-      price = price_copy(plan.first(*copy), step.in_dram);
-    } else if (const auto* matmul = std::get_if<arch::MatmulFields<Operand>>(&step.fields)) {
-      const arch::MatmulTiming timing = arch::matmul_timing(chip, plan.first(*matmul));
-      price.engine =
-          real(timing.stream + std::max<int64_t>(timing.first_load - timing.last_pass, 0));
-      price.latency = real(timing.first_load + timing.drain);
-    } else {
-      const arch::Vector vector = plan.first(std::get<arch::VectorFields<Operand>>(step.fields));
-      price.engine = real(arch::vector_timing(chip, vector, *step.program).cycles);
-    }
-    price.words = real(words_of(step));
-    prices_.push_back(price);
-  }
-
-  const Shape granule = granules(problem, plan.lane_axis, chip);
+  const Shape& extents = problem.kernel.extents;
   for (size_t axis = 0; axis < problem.rank(); ++axis) {
-    const int64_t extent = problem.kernel.extents[axis];
-    const int64_t size = plan.sizes[axis];
-    counts_.push_back(ceil_div(extent, size));
-    const int64_t full = ceil_div(size, granule[axis]);
-    const int64_t last = ceil_div(extent - (counts_[axis] - 1) * size, granule[axis]);
-    fullness_.push_back(real((counts_[axis] - 1) * full + last) / real(counts_[axis] * full));
+    counts_.push_back(ceil_div(extents[axis], plan.sizes[axis]));
   }
+  Shape sizes = plan.sizes;
+  for (const Step& step : plan.steps) {
+    StepPrice priced{price(step, sizes), real(words_of(step))};
+    for (size_t axis = 0; axis < problem.rank(); ++axis) {
+      if (!contains(step.axes, axis) || extents[axis] % plan.sizes[axis] == 0) continue;
+      sizes[axis] = extents[axis] % plan.sizes[axis];
+      const double saved = 1 - price(step, sizes).engine / priced.full.engine;
+      priced.shares.emplace_back(axis, 1 - saved / real(counts_[axis]));
+      sizes[axis] = plan.sizes[axis];
+    }
+    prices_.push_back(std::move(priced));
+  }
+}
+
+CostModel::Price CostModel::price(const Step& step, const Shape& sizes) const {
+  if (const auto* copy = std::get_if<arch::CopyFields<Operand>>(&step.fields)) {
+    return price_copy(plan_.first(*copy, sizes), step.in_dram);
+  }
+  if (const auto* matmul = std::get_if<arch::MatmulFields<Operand>>(&step.fields)) {
+    const arch::MatmulTiming timing = arch::matmul_timing(chip_, plan_.first(*matmul, sizes));
+    return {
+        .engine = real(timing.stream + std::max<int64_t>(timing.first_load - timing.last_pass, 0)),
+        .latency = real(timing.first_load + timing.drain)};
+  }
+  const auto& vector = std::get<arch::VectorFields<Operand>>(step.fields);
+  return {.engine =
+              real(arch::vector_timing(chip_, plan_.first(vector, sizes), *step.program).cycles)};
 }
 
 CostModel::Price CostModel::price_copy(const arch::Copy& copy, bool in_dram) const {
@@ -105,7 +97,9 @@ CostModel::Price CostModel::price_copy(const arch::Copy& copy, bool in_dram) con
         (dram.row_active_time + dram.precharge_time) / real(ceil_div(dram.banks, 2));
     const double pins =
         runs * pieces(dram.burst_size) * real(dram.burst_size) / dram.channel_bandwidth;
-    price.dram = std::max(pins, rows * opening) * chip_.clock / real(dram.channels);
+    const double awake =
+        dram.refresh == "all-bank" ? 1 - dram.refresh_time / dram.refresh_interval : 1;
+    price.dram = std::max(pins, rows * opening) / awake * chip_.clock / real(dram.channels);
     price.latency += (dram.precharge_time + dram.activate_time + dram.read_latency) * chip_.clock;
   } else {
     const auto& sram = chip_.shared_sram;
@@ -138,7 +132,7 @@ bool CostModel::fits(const Mapping& mapping) const {
   int64_t words = scalar_words(plan_) + semaphores / 2 * kWordsForAHandOver +
                   loops * (kWordsForALoop + variables +
                            2 * std::max<int64_t>(variables + 1 - arch::kLoopSteps, 0));
-  for (const Price& price : prices_) words += static_cast<int64_t>(price.words);
+  for (const StepPrice& price : prices_) words += static_cast<int64_t>(price.words);
   return words * arch::kWordBytes <= chip_.core.instruction_buffer;
 }
 
@@ -160,26 +154,29 @@ double CostModel::cycles(const Mapping& mapping) const {
   double latency = 0;
   for (size_t i = 0; i < prices_.size(); ++i) {
     const Step& step = plan_.steps[i];
-    const Price& price = prices_[i];
+    const Price& price = prices_[i].full;
     const size_t depth = mapping.depth_of(step.axes);
     double work = repeats[depth];
-    for (size_t axis = 0; axis < counts_.size(); ++axis) {
-      if (contains(step.axes, axis) && mapping.split[axis] == 1) work *= fullness_[axis];
+    for (const auto& [axis, share] : prices_[i].shares) {
+      if (mapping.split[axis] == 1) work *= share;
     }
     busy[step.engine] += work * price.engine;
     busy[kPort] += work * price.port;
     busy[kDram] += work * price.dram * cores;
     busy[kSharedSram] += work * price.shared_sram * cores;
-    busy[kSequencer] += repeats[depth] * (price.words + kWordsForAScalar);
+    busy[kSequencer] += repeats[depth] * (prices_[i].words + kWordsForAScalar);
     const double alone = std::max({price.engine, price.dram * cores, price.shared_sram * cores});
     once[step.engine] += alone;
     latency = std::max(latency, price.latency);
     if (step.engine == Engine::load) loading[depth] += alone;
   }
-  double total = 0;
-  for (const double each : busy) total += each;
   // With two copies of a tile, one round trip to memory has to pass within two iterations.
   const double peak = std::max(std::ranges::max(busy), repeats[innermost] * latency / 2);
+  double loss = -(kOverlapLoss + kRivalryLoss) * std::ranges::max(busy);
+  for (const double each : busy) {
+    const double level = each / peak;
+    loss += each * (kOverlapLoss + kRivalryLoss * level * level * level);
+  }
   // The first tile's load and the last one's way out overlap with nothing.
   double ends = 0;
   for (int engine = 0; engine < arch::kEngines; ++engine) ends += once[engine];
@@ -193,7 +190,7 @@ double CostModel::cycles(const Mapping& mapping) const {
   }
   exposed = std::max(std::max(busy[Engine::matrix], busy[Engine::vector]) + exposed - peak, 0.0);
   // A load, a store and the barrier each cross the network and return.
-  return peak + ends + 3 * latency + exposed + kOverlapLoss * (total - peak);
+  return peak + ends + 3 * latency + exposed + std::max(loss, 0.0);
 }
 
 }  // namespace tilery::compiler

@@ -30,22 +30,25 @@ class CostModel {
     double port = 0;
     double dram = 0;  ///< with all of the chip's channels
     double shared_sram = 0;
-    double words = 0;
   };
 
+  struct StepPrice {
+    Price full;
+    double words = 0;
+    /// For each axis with a ragged edge, the mean tile's share of a full one's engine time.
+    std::vector<std::pair<size_t, double>> shares;
+  };
+
+  [[nodiscard]] Price price(const Step& step, const Shape& sizes) const;
   [[nodiscard]] Price price_copy(const arch::Copy& copy, bool in_dram) const;
   [[nodiscard]] bool fits(const Mapping& mapping) const;
 
   const Problem& problem_;
   const TilePlan& plan_;
   const arch::ChipSpec& chip_;
-  std::vector<Price> prices_;
-  std::vector<int64_t> counts_;   // tiles along each axis
-  std::vector<double> fullness_;  // the mean tile's share of a full one's work, along each axis
+  std::vector<StepPrice> prices_;
+  std::vector<int64_t> counts_;  // tiles along each axis
   bool can_fit_ = false;
 };
-
-/// The size along each axis whose multiples keep the engines full.
-Shape granules(const Problem& problem, size_t lane_axis, const arch::ChipSpec& chip);
 
 }  // namespace tilery::compiler

@@ -115,7 +115,7 @@ bool Planner::add_vector(const Stage& stage, int out) {
 }
 
 void Planner::choose_fold(arch::VectorFields<Operand>& vector, const Stage& stage) const {
-  arch::Vector trial = plan_.first(vector);
+  arch::Vector trial = plan_.first(vector, plan_.sizes);
   double points = 1;
   for (const int64_t size : trial.size) points *= static_cast<double>(size);
   if (points > 0x1p40) return;

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "mapping/cost.hpp"
+#include "tilery/arch/latency.hpp"
 #include "tilery/arch/numbers.hpp"
 
 namespace tilery::compiler {
@@ -215,6 +216,20 @@ std::vector<int64_t> signature(const Problem& problem) {
 }
 
 }  // namespace
+
+Shape granules(const Problem& problem, size_t lane_axis, const arch::ChipSpec& chip) {
+  Shape sizes(problem.rank(), 1);
+  if (sizes.empty()) return sizes;
+  if (problem.contraction < 0) {
+    sizes[lane_axis] = chip.core.vector.lanes;
+    return sizes;
+  }
+  const Expression& expression = problem.kernel.expression;
+  const DType dtype = expression[expression[problem.contraction].arguments[0]].dtype;
+  sizes[lane_axis] = chip.core.matrix.count * chip.core.matrix.columns;
+  sizes.back() = arch::pass_depth(chip, chip_type(dtype));
+  return sizes;
+}
 
 Mapping make_mapping(const Problem& problem, Tiling tiling, std::vector<int64_t> split) {
   Mapping mapping{std::move(tiling), std::move(split)};

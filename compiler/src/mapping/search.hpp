@@ -23,6 +23,9 @@ class Mapper {
   std::map<std::vector<int64_t>, std::optional<Mapping>> known_;
 };
 
+/// The size along each axis whose multiples keep the engines full.
+Shape granules(const Problem& problem, size_t lane_axis, const arch::ChipSpec& chip);
+
 /// The best split and loop order for these tiles, or nothing if none fits a core.
 std::optional<Mapping> best_with_tiling(const Problem& problem, const Tiling& tiling,
                                         const arch::ChipSpec& chip);

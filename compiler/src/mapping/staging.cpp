@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "mapping/cost.hpp"
 #include "tilery/arch/numbers.hpp"
 
 namespace tilery::compiler {

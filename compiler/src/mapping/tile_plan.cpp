@@ -40,13 +40,13 @@ arch::ElementType lane_type(DType dtype) {
 
 }  // namespace
 
-int64_t TilePlan::first_value(const Variable& variable) const {
+int64_t TilePlan::first_value(const Variable& variable, const Shape& tile) const {
   if (variable.kind == Variable::Kind::tile) {
     return tiles[variable.owner].in_accumulators ? arch::kAccumulatorBase : 0;
   }
   int64_t value = 0;
   if (variable.kind == Variable::Kind::size) {
-    for (size_t axis = 0; axis < sizes.size(); ++axis) value += variable.steps[axis] * sizes[axis];
+    for (size_t axis = 0; axis < sizes.size(); ++axis) value += variable.steps[axis] * tile[axis];
   }
   return value;
 }
@@ -69,7 +69,7 @@ Planner::Planner(const Problem& problem, const Tiling& tiling, const arch::ChipS
       kernel_(problem.kernel),
       chip_(chip),
       tile_of_(problem.axes.size(), -1),
-      plan_{.sizes = tiling.sizes, .lane_axis = tiling.lane_axis} {
+      plan_{.sizes = tiling.sizes} {
   for (size_t axis = problem.rank(); axis-- > 0;) lane_order_.push_back(axis);
   lane_order_ = with_first(lane_order_, only(tiling.lane_axis));
 }

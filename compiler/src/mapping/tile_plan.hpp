@@ -63,23 +63,23 @@ struct TilePlan {
   static constexpr int packed_buffer(int tile) { return -2 - tile; }
 
   Shape sizes;
-  size_t lane_axis = 0;
   std::vector<Variable> variables;
   std::vector<Tile> tiles;
   std::vector<Step> steps;  ///< loads, the matmul, vector instructions, the store
 
-  /// An instruction as it is for the first tile.
+  /// An instruction as it is for a first tile of these sizes.
   template <template <class> class Fields>
-  [[nodiscard]] Fields<int64_t> first(const Fields<arch::Operand>& fields) const {
+  [[nodiscard]] Fields<int64_t> first(const Fields<arch::Operand>& fields,
+                                      const Shape& tile) const {
     const auto operands = std::bit_cast<arch::Slots<Fields, arch::Operand>>(fields);
     arch::Slots<Fields, int64_t> values;
     for (size_t slot = 0; slot < values.size(); ++slot) {
       const auto [constant, number] = operands[slot];
-      values[slot] = number == 0 ? constant : constant + first_value(variables[number - 1]);
+      values[slot] = number == 0 ? constant : constant + first_value(variables[number - 1], tile);
     }
     return std::bit_cast<Fields<int64_t>>(values);
   }
-  [[nodiscard]] int64_t first_value(const Variable& variable) const;
+  [[nodiscard]] int64_t first_value(const Variable& variable, const Shape& tile) const;
 };
 
 /// Nothing if some instruction would need more dimensions than it has.

@@ -110,6 +110,17 @@ TEST_F(Fusion, ALongExpressionOfManyInputsIsCutUp) {
                      1e-4));
 }
 
+TEST_F(Fusion, ASharedValueIsTheSameInEveryKernel) {
+  // The row is too long to fuse, so its maximum is stored as bf16 and the thirds are made twice.
+  const TensorType type{DType::bf16, {1, 50000}};
+  const Value ones = graph.map(MapOp::min, {graph.input("x", type), graph.constant(1, type)});
+  const Value thirds = graph.map(MapOp::div, {ones, graph.constant(3, type)});
+  const Value most = graph.broadcast(graph.reduce(ReduceOp::max, thirds, {1}), type.shape);
+  const Value is_most = graph.cast(graph.map(MapOp::eq, {thirds, most}), DType::int32);
+  finish(graph.reduce(ReduceOp::max, is_most, {1}));
+  EXPECT_THAT(run(graph, Chip::load("edge")).outputs[0], ElementsAre(1));
+}
+
 TEST_F(Fusion, ABroadcastIndexGathersTheSameRow) {
   const Value index =
       graph.broadcast(graph.cast(graph.input("i", {DType::boolean, {}}), DType::int32), {7});

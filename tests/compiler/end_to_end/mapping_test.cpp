@@ -29,10 +29,10 @@ TEST(Mapping, RaggedMatmulsLargerThanTheChipAreRight) {
 }
 
 TEST(Mapping, ALargeMatmulKeepsEveryArrayBusyByOverlappingItsLoads) {
-  // 2048^3 multiply-adds over 4 x 32 x 32 a cycle.
-  const Report report = estimate(matmul_graph(2048, 2048, 2048, DType::bf16), Chip::load("edge"));
-  EXPECT_GE(report.cycles(), 2097152);
-  EXPECT_LE(report.cycles(), 2097152 * 1.05);
+  // 2048^3 fp32 multiply-adds at 4 x 32 x 32 / 4 a cycle.
+  const Report report = estimate(matmul_graph(2048, 2048, 2048), Chip::load("edge"));
+  EXPECT_GE(report.cycles(), 8388608);
+  EXPECT_LE(report.cycles(), 8388608 * 1.05);
   EXPECT_EQ(report.kernels[0].cores, 4);
   EXPECT_EQ(report.bound(report.kernels[0]), "matrix");
 }
@@ -45,8 +45,26 @@ TEST(Mapping, HalvingDramChannelsSlowsAMatrixVectorProductButNotAMatmul) {
   EXPECT_GE(cycles(vector, full), 655360);
   EXPECT_LE(cycles(vector, full), 655360 * 1.15);
   EXPECT_NEAR(cycles(vector, half) / cycles(vector, full), 2.0, 0.1);
-  const Graph square = matmul_graph(2048, 2048, 2048, DType::bf16);
+  const Graph square = matmul_graph(4096, 4096, 4096);
   EXPECT_NEAR(cycles(square, half) / cycles(square, full), 1.0, 0.05);
+}
+
+TEST(Mapping, AnOperandThatEveryCoreNeedsGoesThroughSharedSram) {
+  // In bf16 the arrays take 2048^3 / 4096 cycles. The 8 MiB of weights are copied first, which
+  // takes at least 163,840 more. From DRAM alone, tiles that fit the accumulators would take twice
+  // as long.
+  const Report report = estimate(matmul_graph(2048, 2048, 2048, DType::bf16), Chip::load("edge"));
+  EXPECT_THAT(report.kernels[0].mapping, testing::HasSubstr("shared SRAM"));
+  EXPECT_LE(report.cycles(), (2097152 + 163840) * 1.1);
+}
+
+TEST(Mapping, RaggedPanelsAreRight) {
+  const Chip chip = Chip::load("tiny").replace({{"core.count", "3"},
+                                                {"shared_sram.size", "32 KiB"},
+                                                {"dram.channel_bandwidth", "500 MB/s"}});
+  const Graph graph = matmul_graph(403, 131, 211);
+  EXPECT_THAT(compile(graph, chip).main.kernels[0].mapping, testing::ContainsRegex("[2-9] panel"));
+  EXPECT_TRUE(agrees(graph, chip));
 }
 
 TEST(Mapping, AScatteredReadIsSlowerThanASequentialOne) {
@@ -116,6 +134,18 @@ TEST(Compile, RefusesAnInt64ConstantThatTheChipCannotHold) {
   Graph graph;
   graph.output("y", graph.constant(0x1p40, {DType::int64, {2}}));
   EXPECT_FAILS(compile(graph, Chip::load("tiny")), "1099511627776", "32 bits");
+}
+
+TEST(Compile, RefusesPositionsThatWouldWrap) {
+  Graph counting;
+  const Value positions = counting.iota(0, {DType::int64, {int64_t{1} << 32}});
+  counting.output("y", counting.reduce(ReduceOp::max, positions, {0}));
+  EXPECT_FAILS(compile(counting, Chip::load("tiny")), "4294967296", "32 bits");
+
+  Graph padding;
+  const Value x = padding.input("x", {DType::fp32, {2, 1 << 20}});
+  padding.output("y", padding.view(x, {2}, {{0, {int64_t{1} << 34}}, {0, {0}}}));
+  EXPECT_FAILS(compile(padding, Chip::load("tiny")), "outside its source");
 }
 
 TEST(Compile, StopsWhenAsked) {
