@@ -83,7 +83,9 @@ class KernelWriter {
     };
     const int64_t vector = if_used(Engine::vector, kVectorMayBegin);
     const int64_t matrix = if_used(Engine::matrix, kMatrixMayBegin);
-    code_.sync({.signal = single | vector | matrix, .engine = Engine::load});
+    if (const int64_t once = single | vector | matrix; once != 0) {
+      code_.sync({.signal = once, .engine = Engine::load});
+    }
     if (vector != 0) code_.sync({.wait = vector, .engine = Engine::vector});
     if (matrix != 0) code_.sync({.wait = matrix, .engine = Engine::matrix});
     write_body(0);

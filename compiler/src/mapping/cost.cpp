@@ -1,6 +1,7 @@
 #include "mapping/cost.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "tilery/arch/encoding.hpp"
@@ -19,6 +20,8 @@ using arch::Operand;
 // ties in favour of less traffic, and the second in full only as it draws level.
 constexpr double kOverlapLoss = 0.02;
 constexpr double kRivalryLoss = 0.15;
+// Likewise between opening DRAM rows and moving their data.
+constexpr double kBankConflicts = 0.3;
 // The most words that the code generator spends on one of each.
 constexpr int64_t kWordsForAScalar = 6;
 constexpr int64_t kWordsForAHandOver = 24;
@@ -57,6 +60,15 @@ CostModel::CostModel(const Problem& problem, const TilePlan& plan, const arch::C
     }
     prices_.push_back(std::move(priced));
   }
+  if (!plan.staging) return;
+  const Price copy = price_copy(plan.staging->first, true);
+  double tiles = 1;
+  for (size_t axis = 0; axis < problem.rank(); ++axis) {
+    if (contains(plan.staging->second, axis)) tiles *= real(counts_[axis]);
+  }
+  // Each tile passes through a core's transfer port twice, and the last has nothing to overlap.
+  const double through_cores = std::ceil(tiles / real(chip.core.count)) * (copy.engine + copy.port);
+  staging_ = std::max(tiles * copy.dram + copy.port, through_cores) + 3 * copy.latency;
 }
 
 CostModel::Price CostModel::price(const Step& step, const Shape& sizes) const {
@@ -99,7 +111,9 @@ CostModel::Price CostModel::price_copy(const arch::Copy& copy, bool in_dram) con
         runs * pieces(dram.burst_size) * real(dram.burst_size) / dram.channel_bandwidth;
     const double awake =
         dram.refresh == "all-bank" ? 1 - dram.refresh_time / dram.refresh_interval : 1;
-    price.dram = std::max(pins, rows * opening) / awake * chip_.clock / real(dram.channels);
+    price.dram =
+        (std::max(pins, rows * opening) + kBankConflicts * std::min(pins, rows * opening)) / awake *
+        chip_.clock / real(dram.channels);
     price.latency += (dram.precharge_time + dram.activate_time + dram.read_latency) * chip_.clock;
   } else {
     const auto& sram = chip_.shared_sram;
@@ -190,7 +204,7 @@ double CostModel::cycles(const Mapping& mapping) const {
   }
   exposed = std::max(std::max(busy[Engine::matrix], busy[Engine::vector]) + exposed - peak, 0.0);
   // A load, a store and the barrier each cross the network and return.
-  return peak + ends + 3 * latency + exposed + std::max(loss, 0.0);
+  return staging_ + peak + ends + 3 * latency + exposed + std::max(loss, 0.0);
 }
 
 }  // namespace tilery::compiler

@@ -48,6 +48,7 @@ class CostModel {
   const arch::ChipSpec& chip_;
   std::vector<StepPrice> prices_;
   std::vector<int64_t> counts_;  // tiles along each axis
+  double staging_ = 0;           // cycles of the copy to shared SRAM that comes first
   bool can_fit_ = false;
 };
 

@@ -26,6 +26,7 @@ struct Problem {
   std::vector<int> packed;
   /// The one among them whose row is in the shared SRAM, if any.
   int staged = -1;
+  bool stages_packed = false;  ///< it is copied there from a row that the set-up program made
   /// This kernel writes such a row.
   bool packs_output = false;
 

@@ -37,7 +37,7 @@ int64_t MappedKernel::packed_bytes(int tile) const {
   return bytes;
 }
 
-MappedKernel packing_kernel(const MappedKernel& user, int tile, int buffer, bool is_packed_twice,
+MappedKernel packing_kernel(const MappedKernel& user, int tile, int buffer,
                             const std::vector<Buffer>& buffers, const arch::ChipSpec& chip) {
   // A copy over the tile's own axes, in its order, has the same layout in the scratchpad.
   const Tile& layout = user.plan.tiles[tile];
@@ -52,7 +52,7 @@ MappedKernel packing_kernel(const MappedKernel& user, int tile, int buffer, bool
                    .source = kernel.source},
                   buffers, false);
   problem.packs_output = true;
-  if (is_packed_twice) problem.packed = {0};
+  if (layout.term == user.problem.staged && user.problem.stages_packed) problem.packed = {0};
 
   // If no better split fits, the user's does: it needs no more copies of the tile here than there.
   const Tiling tiling{along(layout, user.plan.sizes), std::max<size_t>(extents.size(), 1) - 1};
@@ -77,7 +77,7 @@ std::vector<MappedKernel> WeightPacker::pack(MappedKernel& kernel) {
     kernel.set_packed_buffer(tile, entry->second);
     if (!is_new) continue;
     buffers_.push_back({kernel.packed_bytes(tile), true, Buffer::Home::prepared});
-    packers.push_back(packing_kernel(kernel, tile, entry->second, false, buffers_, chip_));
+    packers.push_back(packing_kernel(kernel, tile, entry->second, buffers_, chip_));
   }
   return packers;
 }

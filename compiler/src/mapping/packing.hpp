@@ -26,9 +26,8 @@ struct MappedKernel {
   TilePlan plan;
 };
 
-/// The kernel that writes all of `user`'s tiles number `tile` to `buffer`. With `is_packed_twice`,
-/// it reads them from a packed copy too.
-MappedKernel packing_kernel(const MappedKernel& user, int tile, int buffer, bool is_packed_twice,
+/// The kernel that writes all of `user`'s tiles number `tile` to `buffer`.
+MappedKernel packing_kernel(const MappedKernel& user, int tile, int buffer,
                             const std::vector<Buffer>& buffers, const arch::ChipSpec& chip);
 
 class WeightPacker {

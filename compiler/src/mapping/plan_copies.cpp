@@ -55,9 +55,13 @@ bool Planner::add_load(int tile_index) {
     const size_t variables = plan_.variables.size();
     if (!fill_box(copy, tile, term.access, std::move(sides))) return false;
     if (tile_index < 2 && std::ranges::count(problem_.packed, tile.term) > 0) {
+      const arch::Copy box = plan_.first(copy, plan_.sizes);
       plan_.variables.resize(variables);
-      step.in_dram = tile.term != problem_.staged;
       fill_packed(copy, tile, TilePlan::packed_buffer(tile_index));
+      step.in_dram = tile.term != problem_.staged;
+      if (!step.in_dram) {
+        plan_.staging = {problem_.stages_packed ? plan_.first(copy, plan_.sizes) : box, tile.axes};
+      }
     }
   }
   copy.local = address_of(tile_index);

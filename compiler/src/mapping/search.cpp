@@ -195,7 +195,8 @@ std::vector<int64_t> signature(const Problem& problem) {
   add(kernel.output.address.steps);
   add(problem.in_dram);
   add(problem.packed);
-  add(Shape{static_cast<int64_t>(kernel.reduced), problem.output_in_dram, problem.staged});
+  add(Shape{static_cast<int64_t>(kernel.reduced), problem.output_in_dram, problem.staged,
+            problem.stages_packed});
   for (const Term& term : kernel.expression.terms()) {
     // Sharing a buffer, or an offset of 0, saves a register or a word.
     const auto first = std::ranges::find(kernel.expression.terms(), term.access.buffer,

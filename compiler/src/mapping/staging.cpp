@@ -57,7 +57,10 @@ double staged_floor(const Problem& problem, int term, const arch::ChipSpec& chip
 
 double Phases::estimate() const {
   double cycles = 0;
-  for (const MappedKernel& kernel : kernels) cycles += kernel.mapping.estimate;
+  for (const MappedKernel& kernel : kernels) {
+    // A staged kernel's estimate covers its copy, since its tiles decide how fast that is.
+    if (!kernel.problem.packs_output) cycles += kernel.mapping.estimate;
+  }
   return cycles;
 }
 
@@ -100,15 +103,15 @@ Phases Stager::in_panels(const Kernel& kernel, int tile, size_t axis, int64_t wi
     Problem panel(slice(kernel, axis, first, std::min(width, extent - first)), buffers_,
                   pack_weights_);
     const int term = panel.kernel.expression[panel.contraction].arguments[tile];
-    const bool is_packed_weight = std::ranges::count(panel.packed, term) > 0;
-    if (!is_packed_weight) panel.packed.push_back(term);
+    panel.stages_packed = std::ranges::count(panel.packed, term) > 0;
+    if (!panel.stages_packed) panel.packed.push_back(term);
     panel.staged = term;
     const std::optional<Mapping>& mapping = mapper_.map(panel);
     if (!mapping) return {};
     MappedKernel user(std::move(panel), *mapping, chip_);
     if (user.packed_bytes(tile) > kernel.spare_sram.bytes) return {};
     user.set_packed_buffer(tile, buffer);
-    phases.kernels.push_back(packing_kernel(user, tile, buffer, is_packed_weight, buffers_, chip_));
+    phases.kernels.push_back(packing_kernel(user, tile, buffer, buffers_, chip_));
     phases.kernels.push_back(std::move(user));
   }
   return phases;

@@ -66,6 +66,8 @@ struct TilePlan {
   std::vector<Variable> variables;
   std::vector<Tile> tiles;
   std::vector<Step> steps;  ///< loads, the matmul, vector instructions, the store
+  /// How a staged operand's tile is first read from DRAM, and along which axes there are more.
+  std::optional<std::pair<arch::Copy, AxisSet>> staging;
 
   /// An instruction as it is for a first tile of these sizes.
   template <template <class> class Fields>
