@@ -60,8 +60,8 @@ std::vector<size_t> stride_order(const Expression& expression, const Shape& exte
   std::vector<size_t> order;
   for (size_t axis = 0; axis < extents.size(); ++axis) {
     size_t place = order.size();
-    for (size_t i = order.size(); i-- > 0 && compare(axis, order[i]) >= 0;) {
-      if (compare(axis, order[i]) > 0) place = i;
+    for (size_t i = order.size(); i > 0 && compare(axis, order[i - 1]) >= 0; --i) {
+      if (compare(axis, order[i - 1]) > 0) place = i - 1;
     }
     order.insert(order.begin() + static_cast<std::ptrdiff_t>(place), axis);
   }

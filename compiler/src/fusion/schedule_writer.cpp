@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 namespace tilery::compiler {
 namespace {
@@ -14,10 +15,10 @@ struct Layout {
 /// Dense over the axes in `order`, outermost first. Those left out get the step 0.
 Layout dense(const Shape& shape, const std::vector<size_t>& order) {
   Layout layout{{0, std::vector<int64_t>(shape.size())}};
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    if (*axis >= shape.size() || shape[*axis] == 1) continue;
-    layout.address.steps[*axis] = layout.elements;
-    layout.elements *= shape[*axis];
+  for (const size_t axis : std::views::reverse(order)) {
+    if (axis >= shape.size() || shape[axis] == 1) continue;
+    layout.address.steps[axis] = layout.elements;
+    layout.elements *= shape[axis];
   }
   return layout;
 }

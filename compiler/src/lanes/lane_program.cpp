@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <limits>
+#include <ranges>
 
 #include "tilery/arch/arithmetic.hpp"
 #include "tilery/arch/error.hpp"
@@ -40,12 +41,12 @@ Lane LaneProgram::apply(LaneOp op, Lane a, Lane b, Lane c) {
   }
   // A step has room for one constant; any other goes through a register.
   Lane immediate;
-  for (auto source = sources.rbegin(); source != sources.rend(); ++source) {
-    if (!constant_bits(*source) || *source == immediate) continue;
+  for (Lane& source : std::views::reverse(sources)) {
+    if (!constant_bits(source) || source == immediate) continue;
     if (immediate.id < 0) {
-      immediate = *source;
+      immediate = source;
     } else {
-      *source = add({Node::Kind::operation, 0, LaneOp::mov, {source->id, -1, -1}});
+      source = add({Node::Kind::operation, 0, LaneOp::mov, {source.id, -1, -1}});
     }
   }
   return add({Node::Kind::operation, 0, op, {sources[0].id, sources[1].id, sources[2].id}});

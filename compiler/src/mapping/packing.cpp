@@ -1,6 +1,7 @@
 #include "mapping/packing.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "tilery/arch/numbers.hpp"
 
@@ -10,8 +11,8 @@ namespace {
 /// The entries of `values` for a tile's axes, outermost first.
 Shape along(const Tile& tile, const Shape& values) {
   Shape picked;
-  for (auto side = tile.sides.rbegin(); side != tile.sides.rend(); ++side) {
-    picked.push_back(values[std::countr_zero(axes_of(side->steps))]);
+  for (const Side& side : std::views::reverse(tile.sides)) {
+    picked.push_back(values[std::countr_zero(axes_of(side.steps))]);
   }
   return picked;
 }

@@ -139,13 +139,8 @@ class Generator {
     Shape result;
     for (const int64_t extent : shape(value)) {
       const int64_t factor = std::gcd(extent, dice_.between(1, 12));
-      if (!result.empty() && dice_.one_in(2)) {
-        result.back() *= factor;
-      } else if (result.size() < 3) {
-        result.push_back(factor);
-      } else {
-        result.back() *= factor;
-      }
+      if (result.empty() || (dice_.one_in(2) && result.size() < 3)) result.push_back(1);
+      result.back() *= factor;
       if (dice_.one_in(2)) result.push_back(1);
       result.back() *= extent / factor;
     }
