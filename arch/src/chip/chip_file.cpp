@@ -4,6 +4,7 @@
 #include <toml++/toml.h>
 
 #include <algorithm>
+#include <cctype>
 #include <filesystem>
 
 #include "chip/text.hpp"
@@ -59,6 +60,19 @@ Source find_source(const std::string& name, const fs::path& folder) {
           fs::weakly_canonical(path, error)};
 }
 
+/// Whether this line, counted from 1, has something like `= 1 GHz`.
+bool has_bare_quantity(std::string_view text, size_t line) {
+  for (; line > 1; --line) text.remove_prefix(text.find('\n') + 1);
+  text = text.substr(0, text.find_first_of("\r\n#"));
+  for (size_t at = text.find('='); at != std::string_view::npos; at = text.find('=', at + 1)) {
+    const std::string_view value = trim(text.substr(at + 1));
+    const size_t digits = value.find_first_not_of("0123456789. ");
+    if (digits == 0 || digits == std::string_view::npos) continue;
+    if (std::isalpha(static_cast<unsigned char>(value[digits])) != 0) return true;
+  }
+  return false;
+}
+
 toml::table parse_toml(const Source& source) {
   check_size(source.text.size(), source.label);
   if (source.text.starts_with("\xff\xfe") || source.text.starts_with("\xfe\xff")) {
@@ -72,8 +86,11 @@ toml::table parse_toml(const Source& source) {
   try {
     return toml::parse(source.text);
   } catch (const toml::parse_error& error) {
-    throw Error(fmt::format("{}:{}: not valid TOML (a value with a unit needs quotes): {}",
-                            source.label, error.source().begin.line, error.description()));
+    const size_t line = error.source().begin.line;
+    const bool lacks_quotes = has_bare_quantity(source.text, line);
+    throw Error(
+        fmt::format("{}:{}: not valid TOML: {}", source.label, line,
+                    lacks_quotes ? "a value with a unit needs quotes" : error.description()));
   }
 }
 

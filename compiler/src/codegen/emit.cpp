@@ -13,7 +13,9 @@ namespace {
 using arch::Engine;
 using arch::Operand;
 
-constexpr int64_t kBarrier = semaphores({0});
+// The barrier: each working core tells core 0 that it has finished, and core 0 tells them all.
+constexpr int64_t kFinished = semaphores({3});
+constexpr int64_t kAllFinished = semaphores({0});
 // The other semaphores change meaning from kernel to kernel, so an engine that ran ahead would take
 // another's. These hold it back until its kernel begins. The store engine ends the one before.
 constexpr int64_t kVectorMayBegin = semaphores({1});
@@ -176,16 +178,24 @@ void CodeWriter::add(const Phases& phases) {
 
 void CodeWriter::add_phase(const MappedKernel& kernel) {
   const int64_t cores = std::ssize(cores_);
+  const int64_t working = kernel.mapping.cores();
   const Protocol protocol(kernel.plan, kernel.mapping);
   for (int64_t core = 0; core < cores; ++core) {
     ProgramBuilder& code = cores_[core];
-    const bool works = core < kernel.mapping.cores();
-    if (works) KernelWriter(kernel, protocol, buffers_, core, code).write();
-    // An idle core reports from the engine that waited at the last barrier, so it cannot run ahead.
-    code.sync({.signal = kBarrier,
-               .engine = works ? Engine::store : Engine::load,
-               .scope = cores > 1 ? arch::Scope::all : arch::Scope::self});
-    code.sync({.wait = kBarrier, .engine = Engine::load, .take = cores});
+    if (core < working) {
+      KernelWriter(kernel, protocol, buffers_, core, code).write();
+      code.sync({.signal = kFinished,
+                 .engine = Engine::store,
+                 .scope = core == 0 ? arch::Scope::self : arch::Scope::one});
+    }
+    if (core == 0) {
+      code.sync({.wait = kFinished,
+                 .signal = kAllFinished,
+                 .engine = Engine::store,
+                 .take = working,
+                 .scope = cores > 1 ? arch::Scope::all : arch::Scope::self});
+    }
+    code.sync({.wait = kAllFinished, .engine = Engine::load});
   }
 }
 

@@ -139,8 +139,7 @@ class Fuser {
     while (true) {
       if (auto result = composer_.map(map.op, node().type.dtype, operands)) {
         for (size_t i = 0; i < operands.size(); ++i) {
-          const bool is_private = uses_[node().operands[i].id].users.size() == 1;
-          if (is_private && result->expression.fuse_product(i)) break;
+          if (is_private_product(node().operands[i]) && result->expression.fuse_product(i)) break;
         }
         return *result;
       }
@@ -152,6 +151,14 @@ class Fuser {
                           !fragment.hidden.empty(), fragment.expression.size());
       }));
     }
+  }
+
+  /// Whether `value` is a product, or a view of one, that nothing else sees rounded.
+  [[nodiscard]] bool is_private_product(Value value) const {
+    if (uses_[value.id].users.size() != 1) return false;
+    const ir::Node& made = graph_.nodes()[value.id];
+    if (const auto* map = std::get_if<ir::Map>(&made.primitive)) return map->op == MapOp::mul;
+    return made.operands.size() == 1 && is_private_product(made.operands[0]);
   }
 
   /// Whether no other operand of this node holds a reduction or a contraction.

@@ -29,6 +29,18 @@ constexpr int64_t kWordsForALoop = 10;
 
 double real(int64_t value) { return static_cast<double>(value); }
 
+/// A tile of something broadcast takes no memory, but it must still fit the instructions' fields,
+/// and its sums stay accurate only while they are no longer than those of a real tile.
+bool has_sensible_size(const Problem& problem, const Shape& sizes, const arch::ChipSpec& chip) {
+  double points = 1;
+  double summed = 1;
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    points *= real(sizes[axis]);
+    if (problem.is_reduced(axis)) summed *= real(sizes[axis]);
+  }
+  return points <= 0x1p36 && summed <= std::min(real(chip.core.scratchpad.size / 4), 0x1p20);
+}
+
 int64_t scalar_words(const TilePlan& plan) {
   int64_t words = 0;
   for (const Variable& variable : plan.variables) {
@@ -42,7 +54,7 @@ int64_t scalar_words(const TilePlan& plan) {
 
 CostModel::CostModel(const Problem& problem, const TilePlan& plan, const arch::ChipSpec& chip)
     : problem_(problem), plan_(plan), chip_(chip) {
-  can_fit_ = fits({});
+  can_fit_ = has_sensible_size(problem, plan.sizes, chip) && fits({});
   if (!can_fit_) return;
   const Shape& extents = problem.kernel.extents;
   for (size_t axis = 0; axis < problem.rank(); ++axis) {

@@ -10,7 +10,7 @@ namespace tilery::compiler {
 
 /// Scalar registers and semaphores that a kernel's code may use.
 inline constexpr int kKernelRegisters = arch::kScalarRegisters - 5;
-inline constexpr int kKernelSemaphores = arch::kSemaphores - 3;
+inline constexpr int kKernelSemaphores = arch::kSemaphores - 4;
 
 /// Prices every way of sharing out and ordering the tiles of one plan.
 class CostModel {

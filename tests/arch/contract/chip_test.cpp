@@ -123,7 +123,8 @@ TEST(Chip, RefusesBadFiles) {
   EXPECT_FAILS(Chip::load("egde"), "egde", "tiny, edge, server");
   EXPECT_FAILS(Chip::load(folder / ""), "not a regular file");
   EXPECT_FAILS(Chip::parse("clock = '1 GHz'"), "does not set", "base");
-  EXPECT_FAILS(Chip::parse("base = 'edge'\nclock = 1 GHz"), ":2:", "quotes");
+  EXPECT_FAILS(Chip::parse("base = 'edge'\nclock = 1 GHz"), ":2:", "needs quotes");
+  EXPECT_FAILS(Chip::parse("[core\ncount = 2"), ":1:", "table header");
   EXPECT_FAILS(Chip::parse("format_version = 2\nbase = 'edge'"), "reads version 1");
   EXPECT_FAILS(Chip::parse(std::string(100000, '#')), "at most");
 }

@@ -121,6 +121,24 @@ TEST_F(Fusion, ASharedValueIsTheSameInEveryKernel) {
   EXPECT_THAT(run(graph, Chip::load("edge")).outputs[0], ElementsAre(1));
 }
 
+TEST_F(Fusion, ASharedProductIsNotFusedIntoOneOfItsSums) {
+  // p - p is 0 only if both sides round p = 3 * 0.1 alike.
+  const Value x = input("x", {4, 6});
+  const Value product = graph.map(MapOp::mul, {x, graph.constant(0.1, graph.type(x))});
+  const Value negated = graph.reshape(graph.map(MapOp::neg, {product}), {24});
+  finish(graph.map(MapOp::add, {graph.reshape(product, {24}), negated}));
+  EXPECT_THAT(run(graph, Chip::load("edge")).outputs[0], testing::Each(0));
+}
+
+TEST_F(Fusion, ALongSumOfABroadcastIsTiledLikeAnyOther) {
+  const Value tenths = graph.constant(0.1, {DType::fp32, {1 << 22}});
+  graph.output("y", graph.reduce(ReduceOp::sum, tenths, {0}));
+  EXPECT_NEAR(run(graph, Chip::load("tiny")).outputs[0][0], 419430.4, 42);
+  // Past the width of an instruction's sizes.
+  graph.output("z", graph.reduce(ReduceOp::sum, graph.constant(1, {DType::fp32, {1 << 28}}), {0}));
+  EXPECT_GT(estimate(graph, Chip::load("server")).cycles(), (1 << 28) / 1024);
+}
+
 TEST_F(Fusion, ABroadcastIndexGathersTheSameRow) {
   const Value index =
       graph.broadcast(graph.cast(graph.input("i", {DType::boolean, {}}), DType::int32), {7});

@@ -78,6 +78,12 @@ TEST(Mapping, AScatteredReadIsSlowerThanASequentialOne) {
   EXPECT_GT(read(4104), 1.5 * read(8));
 }
 
+TEST(Mapping, SpreadsOverHundredsOfCores) {
+  const Chip chip = Chip::load("tiny").replace({{"core.count", "512"}, {"dram.channels", "64"}});
+  EXPECT_TRUE(agrees(chain_of_layers(2, 2000), chip));
+  EXPECT_GT(estimate(matmul_graph(2048, 64, 512), chip).kernels[0].cores, 256);
+}
+
 TEST(Mapping, CodeDoesNotGrowWithTheTensors) {
   const auto words = [](int64_t side) {
     return compile(matmul_graph(side, side, side), Chip::load("tiny")).main.cores[0].size();
@@ -109,8 +115,8 @@ TEST(Mapping, TimingOnlyGivesTheSameCycles) {
   int compared = 0;
   for (uint32_t seed = 0; seed < 100; ++seed) {
     const Graph graph = random_graph(seed);
+    if (graph.to_text().find("gather") != std::string::npos) continue;
     const Report timed = estimate(graph, random_chip(seed));
-    if (timed.counters[Counter::drawn_indices] > 0 || timed.setup_cycles > 0) continue;
     ++compared;
     EXPECT_EQ(timed.counters, run(graph, random_chip(seed)).report.counters) << "seed " << seed;
   }
