@@ -1,5 +1,13 @@
 """Models for the command line's tests, in the form FILE.py:FUNCTION."""
 
+import dataclasses
+import hashlib
+import os
+import signal
+import sys
+import threading
+import weakref
+
 import torch
 from torch import nn
 
@@ -15,11 +23,46 @@ def stateful():
         def __init__(self):
             super().__init__()
             self.calls = nn.Buffer(torch.zeros(()))
+            self.gain = nn.Parameter(torch.ones(4))
+            self.plain = torch.ones(4)
 
         def forward(self, x):
-            return x.mul_(2) + self.calls.add_(1)
+            return x.mul_(2) * self.gain.mul_(2) + self.calls.add_(1) + self.plain.add_(1)
 
     return Counter(), {"x": torch.ones(4)}
+
+
+@dataclasses.dataclass
+class Outputs:
+    right: torch.Tensor
+    more: list
+
+
+def in_a_dataclass():
+    return lambda x: Outputs(x + 1, [Outputs(x * 2, [])]), (torch.randn(9),)
+
+
+def wrong_in_a_dataclass():
+    wrong, args = inconsistent()
+    return lambda x: Outputs(x + 1, [Outputs(wrong(x), [])]), args
+
+
+def not_a_number():
+    return lambda x: (x + 1, (x - 5).log()), (torch.rand(9),)
+
+
+def exiting():
+    sys.exit(0)
+
+
+def interrupted_in_a_callback():
+    weakref.finalize(set(), signal.raise_signal, signal.SIGINT)
+    return convolution()
+
+
+def interrupted_in_native_code():
+    threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+    hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)  # many minutes in one call
 
 
 def sorting():

@@ -80,6 +80,16 @@ def test_the_eager_run_leaves_no_trace(report):
     assert report("run", f"{SAMPLES}:stateful")["check"]["error"] == 0
 
 
+def test_outputs_in_a_dataclass_are_checked(report):
+    assert report("run", f"{SAMPLES}:in_a_dataclass")["check"]["error"] == 0
+    assert report("run", f"{SAMPLES}:wrong_in_a_dataclass", status=1)["check"]["error"] > 0.1
+
+
+def test_an_output_with_no_finite_value_gets_a_note(report):
+    (note,) = report("run", f"{SAMPLES}:not_a_number")["notes"]
+    assert "output 1 is all NaN" in note
+
+
 def test_an_exported_program(report, tmp_path):
     model, args = convolution()
     torch.export.save(torch.export.export(model.eval(), args), tmp_path / "model.pt2")
@@ -89,7 +99,7 @@ def test_an_exported_program(report, tmp_path):
 def test_a_transformers_folder(report, tmp_path):
     config = transformers.GPT2Config(n_embd=32, n_layer=1, n_head=2, vocab_size=99)
     transformers.GPT2LMHeadModel(config).save_pretrained(tmp_path)
-    flags = f"hf:{tmp_path}", "--input", "input_ids=2x5:int64"
+    flags = f"hf:{tmp_path}", "--input", "input_ids=2x5:int64", "--batch", 2
     run, estimate = report("run", *flags), report("estimate", *flags)
     assert input_shapes(run) == {"input_ids": [2, 5]}
     assert run["complete"]
@@ -145,6 +155,8 @@ BAD_INPUT = {
     "run mlp --set core.count": "KEY=VALUE",
     "run mlp --set cost.margin=2": "reserved",
     "run mlp --num-chips 2": "one chip",
+    "run mlp --weight-dtype int8": "one type for weights and activations",
+    "run mlp --input input=4x784 --batch 2": "--batch 2 disagrees",
     "run mlp --target rtl": "rtl",
     "run mlp --dtype int4": "int4",
     "run mlp --batch 0": "--batch",
@@ -161,6 +173,7 @@ BAD_INPUT = {
     "run SAMPLES": ":FUNCTION",
     "run SAMPLES:absent": "no function 'absent'",
     "run SAMPLES:raising": "ValueError: no model today",
+    "run SAMPLES:exiting": "sys.exit(0)",
     "run SAMPLES:malformed": "must return",
     "run SAMPLES:sorting --strict": "aten.sort",
     "run SAMPLES:recurrent --strict": "cannot capture",
@@ -199,6 +212,39 @@ def test_ctrl_c_stops_a_simulation_that_shows_its_progress():
             process.kill()
             os.close(ours)
     assert b"Traceback" not in screen
+    hide_cursor, show_cursor = b"\x1b[?25l", b"\x1b[?25h"
+    assert screen.rindex(show_cursor) > screen.rindex(hide_cursor)
+
+
+def assert_interrupted(*arguments):
+    ended = subprocess.run(
+        [sys.executable, *arguments], capture_output=True, check=False, timeout=300
+    )
+    assert (ended.returncode, ended.stdout, ended.stderr) == (130, b"", b"tilery: interrupted\n")
+
+
+@pytest.mark.parametrize("where", ["a_callback", "native_code"])
+def test_ctrl_c_is_never_lost(where):
+    assert_interrupted("-m", "tilery", "run", f"{SAMPLES}:interrupted_in_{where}")
+
+
+def test_ctrl_c_leaves_no_half_written_export(tmp_path):
+    script = """
+import pathlib, signal, sys
+from tilery._cli import drafts, interrupt
+interrupt.exit_at_ctrl_c()
+with drafts.drafted(pathlib.Path(sys.argv[1])) as draft:
+    (draft / "model.graph").write_text("half")
+    signal.raise_signal(signal.SIGINT)
+"""
+    (tmp_path / "model.graph").write_text("earlier")
+    assert_interrupted("-c", script, tmp_path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_a_failed_export_leaves_nothing(cli, tmp_path):
+    cli("export", f"{SAMPLES}:sorting", "-o", tmp_path / "new/folder", status=2)
+    assert not list(tmp_path.iterdir())
 
 
 def native_tool(name, *arguments):

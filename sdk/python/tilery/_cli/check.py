@@ -1,5 +1,6 @@
 """Holding a model's outputs to eager PyTorch's."""
 
+import dataclasses
 import math
 from collections.abc import Iterable, Sequence
 
@@ -18,7 +19,22 @@ def tolerance(tensors: Iterable[torch.Tensor]) -> float:
 
 
 def tensors_in(result: object) -> list[torch.Tensor]:
-    return [leaf for leaf in tree_leaves(result) if isinstance(leaf, torch.Tensor)]
+    tensors = []
+    for leaf in tree_leaves(result):
+        if isinstance(leaf, torch.Tensor):
+            tensors.append(leaf)
+        elif dataclasses.is_dataclass(leaf) and not isinstance(leaf, type):
+            tensors += tensors_in([getattr(leaf, f.name, None) for f in dataclasses.fields(leaf)])
+    return tensors
+
+
+def caveats(expected: Sequence[torch.Tensor]) -> list[str]:
+    """Notes for the report, on outputs whose error says little."""
+    return [
+        f"Eager PyTorch's output {number} is all NaN or infinite, so matching it shows little."
+        for number, output in enumerate(expected)
+        if output.numel() and not output.isfinite().any()
+    ]
 
 
 def _relative_error(actual: torch.Tensor, expected: torch.Tensor) -> float:

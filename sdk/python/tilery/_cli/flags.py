@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -50,6 +51,12 @@ def _one_chip(text: str) -> int:
     return 1
 
 
+def _no_weight_dtype(_: str) -> NoReturn:
+    raise argparse.ArgumentTypeError(
+        "this version has one type for weights and activations, --dtype"
+    )
+
+
 def _dtype(text: str, names: dict[str, str] = _FLOATS) -> str:
     if text not in names:
         raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(names)}")
@@ -81,6 +88,7 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help=_MODEL_HELP)
     add("--dtype", type=_dtype, metavar="fp32|bf16|fp16", help="of weights and activations")
+    add("--weight-dtype", type=_no_weight_dtype, help=argparse.SUPPRESS)
     add("--batch", type=_positive, metavar="N", help="the length of every input's first axis")
     add(
         "--input",
@@ -111,7 +119,7 @@ def _add_chip(parser: argparse.ArgumentParser) -> None:
     _add_settings(parser)
 
 
-def make_parser() -> argparse.ArgumentParser:
+def _make_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="tilery", description="Run PyTorch models on a simulated ML chip.")
     parser.add_argument("--version", action="version", version=f"tilery {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -137,6 +145,17 @@ def make_parser() -> argparse.ArgumentParser:
     chips.add_argument("chip", nargs="?", metavar="NAME|FILE")
     _add_settings(chips)
     return parser
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    arguments = _make_parser().parse_args(argv)
+    for flag in getattr(arguments, "input", []):
+        if arguments.batch not in (None, flag.shape[0]):
+            raise Error(
+                f"--batch {arguments.batch} disagrees with --input {flag.name}, whose first axis "
+                f"is {flag.shape[0]}; give every input's shape, or the same length in both"
+            )
+    return arguments
 
 
 def chosen_chip(arguments: argparse.Namespace, name: str | None = None) -> Chip:

@@ -10,8 +10,9 @@ import warnings
 from collections.abc import Sequence
 
 from tilery import _progress
+from tilery._cli import interrupt
 from tilery._cli.chips import describe_chips
-from tilery._cli.flags import chosen_chip, make_parser
+from tilery._cli.flags import chosen_chip, parse
 from tilery._native import Error
 
 
@@ -34,8 +35,10 @@ def _perform(arguments: argparse.Namespace) -> tuple[str, int]:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # run as a command, so the process is ours to end
+        interrupt.exit_at_ctrl_c()
     try:
-        arguments = make_parser().parse_args(argv)
+        arguments = parse(argv)
         # Whatever a model prints must not spoil the JSON.
         with contextlib.redirect_stdout(sys.stderr), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
@@ -46,10 +49,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         _say("error", error)
         return 2
     except KeyboardInterrupt:
-        print("tilery: interrupted", file=sys.stderr, flush=True)
-        if argv is None:  # run as a command: tearing PyTorch down would take another second
-            os._exit(130)
-        return 130
+        sys.stderr.write(interrupt.MESSAGE)
+        return interrupt.STATUS
     except BrokenPipeError:  # the reader has seen enough; keep Python from flushing again
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141

@@ -14,6 +14,7 @@ import torch
 from tilery import _progress
 from tilery._chip import Chip
 from tilery._cli import check
+from tilery._cli.drafts import drafted
 from tilery._models.load import load
 from tilery._models.workload import Workload
 from tilery._native import Error
@@ -41,6 +42,8 @@ def _failing_as(what: str) -> Iterator[None]:
         yield
     except Error:
         raise
+    except SystemExit as error:
+        raise Error(f"{what}: its code called sys.exit({error.code!r})") from error
     except Exception as error:
         raise Error(f"{what}: {type(error).__name__}: {first_line(error)}") from error
 
@@ -82,8 +85,8 @@ def _workload(arguments: argparse.Namespace, chip: Chip | None, with_values: boo
 
 
 def _eager_outputs(workload: Workload) -> list[torch.Tensor]:
-    """Leaves the inputs, the buffers and the random seed as the compiled run should find them."""
-    state = [(x, x.clone()) for x in [*workload.inputs(), *workload.buffers()]]
+    """Leaves the inputs, the model's tensors and the seed as the compiled run should find them."""
+    state = [(x, x.clone()) for x in [*workload.inputs(), *workload.state()]]
     _progress.observe("run eager PyTorch")
     with torch.no_grad(), torch.random.fork_rng():
         with _failing_as("the model fails in eager PyTorch"):
@@ -112,6 +115,7 @@ def run(arguments: argparse.Namespace, chip: Chip) -> tuple[str, int]:
     error = check.largest_error(check.tensors_in(result), expected)
     tolerance = check.tolerance([*workload.parameters(), *workload.inputs(), *expected])
     report._native.set_check("eager PyTorch", error, tolerance)
+    report._native.notes = [*report._native.notes, *check.caveats(expected)]
     return _printed(report, arguments), 0 if error <= tolerance else 1
 
 
@@ -124,6 +128,6 @@ def estimate(arguments: argparse.Namespace, chip: Chip) -> tuple[str, int]:
 def export(arguments: argparse.Namespace) -> str:
     workload = _workload(arguments, None, with_values=True)
     _eager_outputs(workload)  # for a plain message, should the inputs not suit the model
-    with _failing_as(f"cannot export to {arguments.output}"):
-        export_call(workload.model, workload.args, workload.kwargs, arguments.output)
+    with _failing_as(f"cannot export to {arguments.output}"), drafted(arguments.output) as draft:
+        export_call(workload.model, workload.args, workload.kwargs, draft)
     return f"Wrote model.graph and weights, inputs and outputs.safetensors to {arguments.output}"
