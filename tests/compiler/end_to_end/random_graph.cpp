@@ -42,7 +42,8 @@ class Generator {
     pool_.push_back(fresh(any_shape()));
     for (int64_t steps = dice_.between(1, 12); steps > 0; --steps) {
       const Value next = step(dice_.one_in(4) ? earlier() : pool_.back());
-      if (graph_.type(next).elements() <= kMostElements) pool_.push_back(next);
+      const TensorType& type = graph_.type(next);
+      if (type.elements() <= kMostElements && type.rank() <= 6) pool_.push_back(next);
     }
     graph_.output("last", pool_.back());
     if (dice_.one_in(3)) graph_.output("other", earlier());
