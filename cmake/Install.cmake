@@ -15,7 +15,8 @@ endforeach()
 
 include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Tilery)
-write_basic_package_version_file(TileryConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+# A program written for one release works with every later one.
+write_basic_package_version_file(TileryConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(EXPORT TileryTargets NAMESPACE Tilery:: DESTINATION ${package_folder})
 install(FILES cmake/TileryConfig.cmake ${PROJECT_BINARY_DIR}/TileryConfigVersion.cmake
         DESTINATION ${package_folder})

@@ -57,4 +57,12 @@ double relative_error(const Tensor& actual, const Tensor& expected) {
   return largest_value > 0 ? largest_error / largest_value : largest_error;
 }
 
+bool has_no_finite_value(const Tensor& tensor) {
+  const int64_t count = tensor.type.elements();
+  for (int64_t i = 0; i < count; ++i) {
+    if (std::isfinite(value_at(tensor, i))) return false;
+  }
+  return count > 0;
+}
+
 }  // namespace tilery

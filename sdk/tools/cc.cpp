@@ -27,6 +27,7 @@ int run(std::span<char* const> arguments) {
   const auto given = parse(command, arguments);
   if (!given) return kDone;
 
+  check_output_is_no_input(*given, {"GRAPH", "chip"});
   const Chip chip = chosen_chip(*given);
   const Executable executable = compile_file((*given)["GRAPH"].as<std::string>(), chip);
   const auto& path = (*given)["output"].as<std::string>();

@@ -2,14 +2,40 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <boost/program_options/parsers.hpp>
 #include <boost/program_options/positional_options.hpp>
+#include <filesystem>
 #include <iostream>
 #include <vector>
 
 #include "tilery/tilery.hpp"
 
 namespace tilery::tools {
+namespace {
+
+// A flag that takes many words also takes an operand that follows them.
+std::string explain_missing(const std::string& operand, const options::parsed_options& parsed) {
+  for (const options::option& flag : parsed.options) {
+    if (flag.value.size() < 2) continue;
+    return fmt::format("{0} is missing: --{1} took every word up to '{2}', so put {0} before it",
+                       operand, flag.string_key, flag.value.back());
+  }
+  return operand + " is missing";
+}
+
+std::vector<std::string> words_of(const options::variable_value& value) {
+  if (value.empty()) return {};
+  if (const auto* word = boost::any_cast<std::string>(&value.value())) return {*word};
+  return value.as<std::vector<std::string>>();
+}
+
+bool is_preset(const std::string& name) {
+  const std::vector<std::string> presets = Chip::presets();
+  return std::ranges::find(presets, name) != presets.end();
+}
+
+}  // namespace
 
 int run_tool(std::string_view name, const std::function<int()>& body) {
   try {
@@ -33,13 +59,13 @@ std::optional<options::variables_map> parse(Command command, std::span<char* con
   namespace style = options::command_line_style;
   options::variables_map given;
   try {
-    options::store(
+    const options::parsed_options parsed =
         options::command_line_parser(std::vector<std::string>(arguments.begin(), arguments.end()))
             .options(all)
             .positional(options::positional_options_description().add(command.operand.c_str(), 1))
             .style(style::unix_style & ~style::allow_guessing)
-            .run(),
-        given);
+            .run();
+    options::store(parsed, given);
     if (given.contains("help")) {
       std::cout << command.help << "\n\n" << command.flags;
       return std::nullopt;
@@ -48,12 +74,28 @@ std::optional<options::variables_map> parse(Command command, std::span<char* con
       print_version();
       return std::nullopt;
     }
-    if (!given.contains(command.operand)) throw options::error(command.operand + " is missing");
+    if (!given.contains(command.operand)) {
+      throw options::error(explain_missing(command.operand, parsed));
+    }
     options::notify(given);
   } catch (const options::error& error) {
     throw Error(fmt::format("{}; see '{} --help'", error.what(), command.name));
   }
   return given;
+}
+
+void check_output_is_no_input(const options::variables_map& given,
+                              std::initializer_list<std::string> inputs) {
+  if (!given.contains("output")) return;
+  const auto& output = given["output"].as<std::string>();
+  for (const std::string& input : inputs) {
+    for (const std::string& path : words_of(given[input])) {
+      if (input == "chip" && is_preset(path)) continue;
+      std::error_code absent;
+      if (!std::filesystem::equivalent(path, output, absent)) continue;
+      throw Error(fmt::format("--output '{}' would overwrite the input '{}'", output, path));
+    }
+  }
 }
 
 void add_chip_flags(Command& command) {

@@ -4,6 +4,7 @@
 #include <boost/program_options/options_description.hpp>
 #include <boost/program_options/variables_map.hpp>
 #include <functional>
+#include <initializer_list>
 #include <optional>
 #include <span>
 #include <string>
@@ -33,6 +34,10 @@ struct Command {
 /// `--version`. Throws `Error`.
 std::optional<options::variables_map> parse(Command command, std::span<char* const> arguments);
 void print_version();
+
+/// Throws `Error` if `--output` is a file that one of these flags or operands names, by any path.
+void check_output_is_no_input(const options::variables_map& given,
+                              std::initializer_list<std::string> inputs);
 
 /// `--chip` and `--set`.
 void add_chip_flags(Command& command);

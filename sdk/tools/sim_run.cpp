@@ -47,8 +47,8 @@ Command describe_command() {
   add("output,o", text("FILE"), "write the outputs");
   add("expect", text("FILE"), "compare the outputs with these");
   add("tolerance", options::value<double>()->value_name("X"),
-      "the largest error over the largest value that passes (3e-4, or 0.05 if a tensor is bf16 or "
-      "fp16)");
+      "the largest error over the largest value that passes (3e-4; 2^-7 if a tensor is fp16, "
+      "2^-4 if one is bf16)");
   add("timing-only", "count cycles without computing values");
   add("json", "print the report as JSON");
   return command;
@@ -141,13 +141,17 @@ Tensors download(const Program& program, const std::vector<Buffer>& buffers, Pro
   return outputs;
 }
 
+// The same as `tilery run` allows; docs/cli.md gives the reasons.
 double default_tolerance(const Program& program) {
-  const auto is_short = [](const Executable::Tensor& tensor) {
-    return tensor.type.dtype == DType::bf16 || tensor.type.dtype == DType::fp16;
+  const auto uses = [&](DType dtype) {
+    const auto is_of_type = [&](const Executable::Tensor& tensor) {
+      return tensor.type.dtype == dtype;
+    };
+    return std::ranges::any_of(program.inputs(), is_of_type) ||
+           std::ranges::any_of(program.outputs(), is_of_type);
   };
-  const bool any_short = std::ranges::any_of(program.inputs(), is_short) ||
-                         std::ranges::any_of(program.outputs(), is_short);
-  return any_short ? 0.05 : 3e-4;
+  if (uses(DType::bf16)) return 0x1p-4;
+  return uses(DType::fp16) ? 0x1p-7 : 3e-4;
 }
 
 Report run(const Request& request, const Device& device) {
@@ -167,6 +171,10 @@ Report run(const Request& request, const Device& device) {
     double error = 0;
     for (const auto& [name, tensor] : outputs) {
       error = std::max(error, relative_error(tensor, expected.at(name)));
+      if (has_no_finite_value(expected.at(name))) {
+        report.notes.push_back(fmt::format(
+            "The expected '{}' is all NaN or infinite, so matching it shows little.", name));
+      }
     }
     report.check = {*request.expect, error, request.tolerance.value_or(default_tolerance(program))};
   }
@@ -179,6 +187,7 @@ int run_executable(std::span<char* const> arguments) {
   const auto given = parse(describe_command(), arguments);
   if (!given) return kDone;
   const Request request = read_request(*given);
+  check_output_is_no_input(*given, {"EXE", "chip", "tensors", "expect"});
   const Target target = parse_target((*given)["target"].as<std::string>());
   const Report report =
       run(request, Device::open(chosen_chip(*given), target, {.timing_only = request.timing_only}));

@@ -15,6 +15,9 @@ namespace tilery {
 /// What one launch took, or the sum of many. docs/report.md derives each number. Members are what
 /// was measured or said; all that follows from them is a function. `Report{}` is the sum of no
 /// launches. On `cpu` there is no chip, and so no cycles, counters or kernels.
+///
+/// What is marked Internal may change in any release; `to_json` has the same facts in a form that
+/// is kept. Later releases add members, so rely on their names and not on their order.
 struct Report {
   static constexpr int kFormatVersion = 1;
 
@@ -32,7 +35,7 @@ struct Report {
     bool operator==(const Kernel&) const = default;
   };
 
-  /// The outputs, compared with another implementation's.
+  /// Internal. The outputs, compared with another implementation's.
   struct Check {
     std::string name;  ///< of the reference, such as "eager PyTorch"
     double error = 0;  ///< the largest error over the largest value
@@ -50,23 +53,26 @@ struct Report {
   };
 
   std::optional<Target> target;
-  /// `Chip::to_json()`, or empty for none.
+  /// Internal. `Chip::to_json()`, or empty for none.
   std::string chip;
-  /// The text of a JSON object. A launch sets "inputs", a list of {"name", "dtype", "shape"}
-  /// without the weights. Front ends add what they know; "model" names the run when printed.
+  /// Internal. The text of a JSON object. A launch sets "inputs", a list of {"name", "dtype",
+  /// "shape"} without the weights. Front ends add what they know; "model" names the run in print.
   std::string workload = "{}";
-  /// Operators that a front end ran on the host, each once.
+  /// Internal. Operators that a front end ran on the host, each once.
   std::vector<std::string> host_ops;
-  /// Set by a front end when work went by unseen, as at a graph break.
+  /// Internal. Set by a front end when work went by unseen, as at a graph break.
   bool unseen_work = false;
   bool timing_only = false;
-  /// Printed under the verdict.
+  /// Internal. Printed under the verdict.
   std::vector<std::string> notes;
+  /// Internal. Set by a front end that compared the outputs.
   std::optional<Check> check;
 
   int64_t launches = 0;
   /// Of the main programs, from doorbell to completion.
   arch::Counters counters;
+  /// The launches that ran the set-up program first, and its cycles over all of them.
+  int64_t setup_runs = 0;
   int64_t setup_cycles = 0;
   /// Moving the inputs that are not weights, and the outputs, over the host link.
   int64_t transfer_cycles = 0;
@@ -96,7 +102,7 @@ struct Report {
   [[nodiscard]] std::string to_json() const;
   /// Throws `Error` for anything but a report of this format version or an earlier one.
   static Report from_json(std::string_view text);
-  /// The printed form, at most 100 columns wide.
+  /// The printed form, at most 100 columns wide. It is for people, and its wording may change.
   [[nodiscard]] std::string to_text() const;
 };
 

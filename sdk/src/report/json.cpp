@@ -120,6 +120,7 @@ void write_measurements(const Report& report, Json& json) {
   json["cycles"] = report.cycles();
   json["seconds"] = report.seconds();
   json["end_to_end_seconds"] = report.end_to_end_seconds();
+  json["setup_runs"] = report.setup_runs;
   json["setup_cycles"] = report.setup_cycles;
   json["transfer_cycles"] = report.transfer_cycles;
   json["transfer_bytes"] = report.transfer_bytes;
@@ -138,6 +139,7 @@ void write_measurements(const Report& report, Json& json) {
 void read_measurements(const Json& json, Report& report) {
   if (!json.at("chip").is_null()) report.chip = dump(json.at("chip"));
   report::ChipFacts::read(report.chip);
+  report.setup_runs = read_count(json, "setup_runs");
   report.setup_cycles = read_count(json, "setup_cycles");
   report.transfer_cycles = read_count(json, "transfer_cycles");
   report.transfer_bytes = read_count(json, "transfer_bytes");

@@ -139,6 +139,7 @@ Report& Report::operator+=(const Report& other) {
   if (other.check && (!check || is_worse(*other.check, *check))) check = other.check;
   launches += other.launches;
   counters += other.counters;
+  setup_runs += other.setup_runs;
   setup_cycles += other.setup_cycles;
   transfer_cycles += other.transfer_cycles;
   transfer_bytes += other.transfer_bytes;

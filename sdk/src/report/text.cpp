@@ -33,6 +33,14 @@ std::string listed(const std::vector<std::string>& items, size_t limit = kListed
   return items.size() > limit ? fmt::format("{} and {} more", text, items.size() - limit) : text;
 }
 
+// The children of a list of modules are named by number, which alone would not read as a name.
+std::string module_label(const std::string& source) {
+  if (source.empty()) return "-";
+  const size_t end = std::min(source.find_first_not_of("0123456789"), source.size());
+  if (end == 0 || (end < source.size() && source[end] != '.')) return source;
+  return fmt::format("model[{}]{}", source.substr(0, end), source.substr(end));
+}
+
 class Printer {
  public:
   explicit Printer(const Report& report)
@@ -103,8 +111,10 @@ class Printer {
     text += row("end to end", report_.cycles() + report_.transfer_cycles,
                 fmt::format("with {} of inputs and outputs over the host link",
                             amount(report_.transfer_bytes, "B")));
-    if (report_.setup_cycles > 0) {
-      text += row("set-up", report_.setup_cycles, "preparing weights, once; not counted above");
+    if (report_.setup_runs > 0) {
+      text += row("set-up", report_.setup_cycles,
+                  fmt::format("preparing weights, in {}; not counted above",
+                              counted(report_.setup_runs, "launch", "launches")));
     }
     return text;
   }
@@ -124,7 +134,11 @@ class Printer {
           100 * ratio(counters[stall], report_.cycles()) / static_cast<double>(chip_.cores));
     };
     if (name == "matrix") return rate(report_.flops(), "FLOP");
-    if (name == "vector") return rate(counters[Counter::vector_lane_ops], "op");
+    if (name == "vector") {
+      const int64_t ops = counters[Counter::vector_lane_ops];
+      return ops == 0 && counters[Counter::vector_busy] > 0 ? "moving data, with no arithmetic"
+                                                            : rate(ops, "op");
+    }
     if (name == "load") return waiting(Counter::load_stall);
     if (name == "store") return waiting(Counter::store_stall);
     if (name == "sequencer") return grouped(counters[Counter::instructions]) + " instructions";
@@ -158,7 +172,7 @@ class Printer {
     size_t source_width = std::string_view("module").size();
     size_t name_width = 0;
     for (const Report::Kernel& kernel : ranked) {
-      source_width = std::max(source_width, kernel.source.size());
+      source_width = std::max(source_width, module_label(kernel.source).size());
       name_width = std::max(name_width, kernel.name.size());
     }
     source_width = std::min(source_width, kRoom - std::min(name_width, kRoom / 3));
@@ -178,7 +192,7 @@ class Printer {
     for (const Report::Kernel& kernel : ranked) {
       const std::string times = kernel.launches > 1 ? fmt::format(" x{}", kernel.launches) : "";
       text += row(share(kernel.cycles()), duration(kernel.cycles()), report_.bound(kernel),
-                  kernel.source.empty() ? "-" : kernel.source, kernel.name + times);
+                  module_label(kernel.source), kernel.name + times);
       rest -= kernel.cycles();
     }
     const auto others = std::ssize(report_.kernels) - std::ssize(ranked);

@@ -32,6 +32,7 @@ class ChipProgram : public Runnable {
     Report report;
     report.kernels = kernels_;
     if (arguments.new_weights && !executable_.setup.cores.empty()) {
+      report.setup_runs = 1;
       report.setup_cycles =
           execute(executable_.setup, setup_, command, "set up", progress).cycles();
     }

@@ -51,7 +51,9 @@ TEST_F(OnChip, ReportsKernelsThatAddUp) {
 
 TEST_F(OnChip, SetsUpOnlyWhenAWeightChanges) {
   const auto sets_up = [&](const Buffer& input, const Buffer& weight) {
-    return device.launch(program, {input, weight}).report().setup_cycles > 0;
+    const Report report = device.launch(program, {input, weight}).report();
+    EXPECT_EQ(report.setup_runs, report.setup_cycles > 0 ? 1 : 0);
+    return report.setup_runs > 0;
   };
   const Floats ones(4, 1);
   EXPECT_TRUE(sets_up(x, w));

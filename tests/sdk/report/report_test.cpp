@@ -28,6 +28,7 @@ Report sample() {
       .chip = Chip::load("edge").to_json(),
       .workload = R"({"model":"net","inputs":[{"name":"x","dtype":"bf16","shape":[2,3]}]})",
       .launches = 1,
+      .setup_runs = 1,
       .setup_cycles = 70,
       .transfer_cycles = 500,
       .transfer_bytes = 12,
@@ -78,6 +79,7 @@ TEST(Report, AddsUpAndMergesRepeatedKernels) {
   const Report sum = Report() + first + other + other;
   EXPECT_EQ(sum.launches, 3);
   EXPECT_EQ(sum.cycles(), 6000);
+  EXPECT_EQ(sum.setup_runs, 3);
   EXPECT_EQ(sum.setup_cycles, 210);
   EXPECT_EQ(sum.flops(), 3000);
   EXPECT_DOUBLE_EQ(sum.end_to_end_seconds(), 7.5e-6);
@@ -166,6 +168,29 @@ TEST(ReportText, OpensWithTheVerdict) {
   report.host_ops = {"aten.sort"};
   report.check->error = 1;
   EXPECT_THAT(report.to_text(), testing::ContainsRegex("PARTLY.*FAILING.*aten.sort"));
+}
+
+TEST(ReportText, CountsTheLaunchesThatRanSetUp) {
+  const Report sum = sample() + sample() + Report{.launches = 1};
+  EXPECT_THAT(sample().to_text(), HasSubstr("preparing weights, in 1 launch;"));
+  EXPECT_THAT(sum.to_text(), HasSubstr("preparing weights, in 2 launches;"));
+  EXPECT_THAT(sum.to_json(), HasSubstr(R"("setup_runs": 2)"));
+}
+
+TEST(ReportText, ExplainsBusyLanesThatComputeNothing) {
+  Report report = sample();
+  report.counters[Counter::vector_busy] = 80;
+  EXPECT_THAT(report.to_text(), HasSubstr("moving data, with no arithmetic"));
+  report.counters[Counter::vector_lane_ops] = 2;
+  EXPECT_THAT(report.to_text(), HasSubstr("2 op at 1 Mop/s"));
+}
+
+TEST(ReportText, ShowsNumberedModulesAsIndices) {
+  Report report = sample();
+  report.kernels[0].source = "0";
+  report.kernels[1].source = "12.fc";
+  EXPECT_THAT(report.to_text(), HasSubstr("model[0]      conv"));
+  EXPECT_THAT(report.to_text(), HasSubstr("model[12].fc  fc"));
 }
 
 TEST(ReportText, StaysWithin100Columns) {

@@ -4,6 +4,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
+#include <cmath>
 #include <csignal>
 
 #include "fails_with.hpp"
@@ -77,6 +79,22 @@ TEST_F(Tools, CompileAndRunAGraph) {
   expect_refused("tilery-cc model.graph -o absent/model.exe", "cannot write");
 }
 
+TEST_F(Tools, AllowEachTypeItsOwnTolerance) {
+  const std::array<std::byte, 8> zeros{};
+  for (const auto& [dtype, tolerance] :
+       {std::pair(DType::bf16, 1.0 / 16), std::pair(DType::fp16, 1.0 / 128)}) {
+    const TensorType type{dtype, {4}};
+    Graph graph;
+    const Value x = graph.input("x", type);
+    graph.output("y", graph.map(MapOp::add, {x, x}));
+    graph.save(folder / "model.graph");
+    safetensors::save(folder / "zeros", {{"x", {type, zeros}}, {"y", {type, zeros}}});
+    ASSERT_EQ(run("tilery-cc model.graph -o model.exe"), 0) << err;
+    ASSERT_EQ(run("tilery-sim run model.exe --tensors zeros --expect zeros --json"), 0) << err;
+    EXPECT_EQ(Report::from_json(out).check, (Report::Check{"zeros", 0, tolerance}));
+  }
+}
+
 TEST_F(Tools, WriteOutputsAndJsonAlone) {
   ASSERT_EQ(run("tilery-sim run add.exe --tensors x --tensors w -o result --json"), 0) << err;
   EXPECT_EQ(err, "");
@@ -93,6 +111,24 @@ TEST_F(Tools, ExitWithOneWhenTheCheckFails) {
   EXPECT_EQ(run("tilery-sim run add.exe --tensors x w --expect near --tolerance 0.06"), 0);
 }
 
+TEST_F(Tools, NoteAnExpectedOutputWithNoFiniteValue) {
+  save_row("nan_x", "x", std::vector(4, NAN));
+  save_row("nan_y", "y", std::vector(4, NAN));
+  EXPECT_EQ(run("tilery-sim run add.exe --tensors nan_x w --expect nan_y"), 0);
+  EXPECT_THAT(out, HasSubstr("'y' is all NaN"));
+  EXPECT_EQ(run("tilery-sim run add.exe --tensors x w --expect y"), 0);
+  EXPECT_THAT(out, testing::Not(HasSubstr("NaN")));
+}
+
+TEST_F(Tools, NeverOverwriteAnInput) {
+  const std::string before = arch::read_file(folder / "add.exe", "");
+  expect_refused("tilery-cc add.exe -o ./add.exe", "would overwrite the input 'add.exe'");
+  for (const std::string input : {"add.exe", "w", "y"}) {
+    expect_refused("tilery-sim run add.exe --tensors x w --expect y -o " + input, "overwrite");
+  }
+  EXPECT_EQ(arch::read_file(folder / "add.exe", ""), before);
+}
+
 TEST_F(Tools, Disassemble) {
   EXPECT_EQ(run("tilery-sim disassemble add.exe"), 0);
   EXPECT_EQ(out, Executable::load(folder / "add.exe").disassemble());
@@ -102,6 +138,8 @@ TEST_F(Tools, RefuseBadFlags) {
   expect_refused("tilery-sim", "give a command");
   expect_refused("tilery-sim walk add.exe", "'walk'");
   expect_refused("tilery-sim run", "EXE is missing");
+  expect_refused("tilery-sim run --tensors x w add.exe",
+                 "--tensors took every word up to 'add.exe'");
   expect_refused("tilery-sim run add.exe add.exe", "too many");
   expect_refused("tilery-sim run add.exe --timing", "--timing");
   expect_refused("tilery-sim run add.exe --target gpu", "'gpu'");
