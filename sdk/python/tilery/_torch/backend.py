@@ -2,44 +2,71 @@
 
 from __future__ import annotations
 
+import collections
+import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn
+from types import CodeType
+from typing import Any
 
 from torch import fx
 
-from tilery._chip import DEFAULT_CHIP, Chip
 from tilery._native import Error
-from tilery._torch.capture import compile_aten
+from tilery._profile import record
+from tilery._report import mark_incomplete
+from tilery._torch.capture import AtenGraph, compile_aten
 from tilery._torch.executor import Executor
+from tilery._torch.graph_breaks import Origin
+from tilery._torch.options import forget_chip_files, resolve
 from tilery._torch.runtime import Runtime
 
-_DEFAULTS: Mapping[str, Any] = {"chip": DEFAULT_CHIP, "target": "sim", "strict": False}
+# The host operators that each function has warned of, however often Dynamo has compiled it.
+_warned: weakref.WeakKeyDictionary[CodeType, set[str]] = weakref.WeakKeyDictionary()
 
 
-def _parse(options: Mapping[str, Any]) -> tuple[Runtime, bool]:
-    for name in options:
-        if name not in _DEFAULTS:
-            raise Error(f"unknown option {name!r}; the options are {', '.join(_DEFAULTS)}")
-    chosen = {**_DEFAULTS, **options}
-    if not isinstance(chosen["strict"], bool):
-        raise Error(f"strict is True or False, not {chosen['strict']!r}")
-    return Runtime.shared(Chip.load(chosen["chip"]), str(chosen["target"])), chosen["strict"]
+class _Compiled:
+    """Reads the options at each call. Dynamo reuses a graph for any `torch.compile` whose options
+    compare equal, though the dictionary or the chip file has changed since."""
+
+    def __init__(self, graph: AtenGraph, options: Mapping[str, Any], origin: Origin) -> None:
+        self._graph, self._options, self._origin = graph, options, origin
+        self._latest: tuple[tuple[Runtime, bool], Executor] | None = None
+
+    def __call__(self, arguments: Sequence[Any]) -> Sequence[Any]:
+        runtime, strict = resolve(self._options)
+        graph_break = self._origin.graph_break()
+        if graph_break and strict:
+            raise Error(f"strict is set, and {graph_break}")
+        if graph_break:
+            report = runtime.device.empty_report()
+            mark_incomplete(report, f"{graph_break}. What it left eager is not counted.")
+            record(report)
+        return self._executor(runtime, strict)(arguments)
+
+    def _executor(self, runtime: Runtime, strict: bool) -> Executor:
+        latest = self._latest
+        if latest is None or latest[0] != (runtime, strict):
+            warned = _warned.setdefault(self._origin.code, set())
+            self._latest = latest = (
+                (runtime, strict),
+                Executor(self._graph, runtime, strict, warned),
+            )
+        return latest[1]
 
 
 def backend(
     module: fx.GraphModule,
     example_inputs: Sequence[Any],
-    options: Mapping[str, Any] | None = None,
+    options: dict[str, Any] | None = None,
     **others: Any,
 ) -> Callable[..., Any]:
-    try:
-        runtime, strict = _parse({**others, **(options or {})})
-    except Error as error:
-        message = str(error)
+    live = collections.ChainMap({} if options is None else options, others)
+    origin = Origin.of(module)
+    return compile_aten(module, example_inputs, lambda graph: _Compiled(graph, live, origin))
 
-        def refuse(*arguments: object) -> NoReturn:
-            """Raised from the call, an error reaches the user without Dynamo's wrapping."""
-            raise Error(message)
 
-        return refuse
-    return compile_aten(module, example_inputs, lambda graph: Executor(graph, runtime, strict))
+def _reset() -> None:
+    _warned.clear()
+    forget_chip_files()
+
+
+backend.reset = _reset  # type: ignore[attr-defined]  # torch.compiler.reset() calls it

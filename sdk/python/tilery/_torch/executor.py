@@ -41,13 +41,20 @@ def cut_reason(stage: Stage) -> dict[str, str]:
 
 
 class Executor:
-    def __init__(self, graph: AtenGraph, runtime: Runtime, strict: bool = False) -> None:
+    def __init__(
+        self,
+        graph: AtenGraph,
+        runtime: Runtime,
+        strict: bool = False,
+        warned: set[str] | None = None,
+    ) -> None:
+        """Executors that share `warned` warn of a host operator once between them."""
         self._graph, self._runtime, self._strict = graph, runtime, strict
         self._constants = constants(graph)
         self._stages: list[tuple[Stage, dict[Hashable, Plan]]] = [
             (stage, {}) for stage in split_into_stages(graph)
         ]
-        self._warned: set[str] = set()
+        self._warned = set() if warned is None else warned
         self._lock = threading.Lock()
 
     def __call__(self, arguments: Sequence[Any]) -> Sequence[Any]:

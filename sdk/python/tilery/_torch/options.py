@@ -1,0 +1,45 @@
+"""What the `options` of `torch.compile` ask for at this moment."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from tilery._chip import DEFAULT_CHIP, Chip
+from tilery._native import Error
+from tilery._torch.runtime import Runtime
+
+_DEFAULTS: Mapping[str, Any] = {"chip": DEFAULT_CHIP, "target": "sim", "strict": False}
+_PRESETS = {name: Chip.load(name) for name in Chip.presets()}
+
+_last_read: dict[str, Chip] = {}  # by a chip file's path, as it was given
+
+
+def resolve(options: Mapping[str, Any]) -> tuple[Runtime, bool]:
+    """The runtime, and whether to be strict."""
+    for name in options:
+        if name not in _DEFAULTS:
+            raise Error(f"unknown option {name!r}; the options are {', '.join(_DEFAULTS)}")
+    chosen = {**_DEFAULTS, **options}
+    if not isinstance(chosen["strict"], bool):
+        raise Error(f"strict is True or False, not {chosen['strict']!r}")
+    return Runtime.shared(_chip(chosen["chip"]), str(chosen["target"])), chosen["strict"]
+
+
+def forget_chip_files() -> None:
+    _last_read.clear()
+
+
+def _chip(chip: Any) -> Chip:
+    if not isinstance(chip, str | os.PathLike):
+        return Chip.load(chip)
+    path = os.fspath(chip)
+    if path in _PRESETS:
+        return _PRESETS[path]
+    if path in _last_read and not os.path.exists(path):
+        warnings.warn(f"the chip file {path} is gone; Tilery keeps what it last held", stacklevel=1)
+    else:
+        _last_read[path] = Chip.load(path)
+    return _last_read[path]

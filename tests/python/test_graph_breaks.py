@@ -1,0 +1,77 @@
+"""What Dynamo leaves eager shows in the report of `torch.compile`."""
+
+import pytest
+import torch
+from torch import nn
+
+import tilery
+from support import compiled, profiled
+
+LINEAR, LSTM, X = nn.Linear(4, 4), nn.LSTM(4, 4), torch.ones(3, 2, 4)
+
+
+@torch.compiler.disable
+def hidden(x):
+    return x * 2
+
+
+def between(x):
+    return LINEAR(hidden(LINEAR(x)))
+
+
+def first(x):
+    return LINEAR(hidden(x))
+
+
+def last(x):
+    return hidden(LINEAR(x))
+
+
+def whole(x):
+    return LINEAR(x)
+
+
+def recurrent(x):
+    return whole(LSTM(whole(x))[0])
+
+
+def in_a_loop(x):
+    for _ in range(2):
+        x = whole(hidden(x))
+    return x
+
+
+@pytest.mark.parametrize(
+    ("function", "reason"),
+    [
+        (between, "disable"),
+        (first, "disable"),
+        (last, "disable"),
+        (recurrent, "recurrent"),
+        (in_a_loop, "in_a_loop"),
+    ],
+)
+def test_a_graph_break_is_unseen_work(function, reason):
+    y, report = profiled(compiled(function, fullgraph=False), X)
+    torch.testing.assert_close(y, function(X))
+    assert (report["complete"], report["unseen_work"]) == (False, True)
+    assert report["workload"]["batch"] == 3
+    assert [reason in note for note in report["notes"]] == [True]
+    with pytest.raises(tilery.Error, match=f"strict.*{reason}"):
+        profiled(compiled(function, fullgraph=False, strict=True), X)
+
+
+def test_a_graph_is_whole_in_one_call_and_a_part_in_another():
+    reports = [profiled(compiled(f, fullgraph=False), X)[1] for f in (whole, in_a_loop, whole)]
+    assert [report["complete"] for report in reports] == [True, False, True]
+
+
+class Decorated(nn.Module):
+    @torch.no_grad()
+    def forward(self, x):
+        return LINEAR(x)
+
+
+@pytest.mark.parametrize("model", [Decorated(), nn.Sequential(Decorated()), torch.no_grad()(whole)])
+def test_wrappers_are_no_graph_break(model):
+    assert profiled(compiled(model, fullgraph=False, strict=True), X)[1]["complete"]
