@@ -12,7 +12,10 @@ import torch
 from torch import fx
 from torch._decomp import core_aten_decompositions
 from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.source import DictGetItemSource, GetItemSource, LocalSource
+from torch._guards import Source
 
+from tilery._torch.fused_layers import open_fused_layers
 from tilery._torch.lowerings.attention import keep_attention_whole
 from tilery._torch.nodes import aten, plain_path
 
@@ -59,6 +62,13 @@ def _decompositions() -> dict[Any, Callable[..., Any]]:
     return table
 
 
+def _is_call_argument(source: Source) -> bool:
+    """Whether the caller passed the tensor, by itself or in lists, tuples and dictionaries."""
+    while isinstance(source, GetItemSource | DictGetItemSource):
+        source = source.base
+    return isinstance(source, LocalSource) and source.is_input
+
+
 def _describe(node: fx.Node) -> Argument:
     """Names a weight as in the model's `state_dict`, and anything else as the caller did."""
     passed = node.meta.get("grapharg")
@@ -68,7 +78,8 @@ def _describe(node: fx.Node) -> Argument:
     path = plain_path(source() if callable(source) else source)
     if passed.pass_arg_as_tensor:
         return Argument(path, Role.FLOAT)
-    if node.meta.get("tensor_dict", {}).get("_dynamo_static_input_type"):
+    is_static = node.meta.get("tensor_dict", {}).get("_dynamo_static_input_type")
+    if is_static and not _is_call_argument(passed.source):
         return Argument(path.partition(".")[2] or path, Role.WEIGHT)
     return Argument(path.removeprefix("kwargs."))
 
@@ -96,6 +107,7 @@ def compile_aten(
         placeholders = aten_module.graph.find_nodes(op="placeholder")
         return _boxed(build(AtenGraph(aten_module, {n: Argument(n.name) for n in placeholders})))
 
+    open_fused_layers(module)
     keep_attention_whole(module)
     backend = aot_autograd(
         fw_compiler=forward, bw_compiler=backward, decompositions=_decompositions()
