@@ -1,6 +1,7 @@
 """`profile`, `estimate` and `Chip`."""
 
 import copy
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -89,6 +90,35 @@ def test_estimates_outlast_the_recompile_limit():
         assert (report["complete"], report["flops"]) == (True, rows * FLOPS // 4)
 
 
+@pytest.mark.parametrize("kind", [nn.Parameter, nn.Buffer])
+def test_an_argument_is_an_input_whatever_its_type(kind):
+    model, x = layer(), kind(X.clone())
+    expected = tilery.estimate(model, X).cycles
+    assert tilery.estimate(model, x).cycles == expected
+    assert tilery.estimate(model, kwargs={"input": x}).cycles == expected
+    assert tilery.estimate(lambda batch: model(batch["x"][0]), {"x": [x]}).cycles == expected
+    assert profiled(compiled(model), x)[1]["flops"] == FLOPS
+    assert profiled(compiled(lambda x: model(x)), x)[1]["flops"] == FLOPS
+
+
+def test_a_parameter_in_a_closure_is_a_weight():
+    weight = nn.Parameter(torch.ones(32, 16))
+    inputs = profiled(compiled(lambda x: x @ weight), X)[1]["workload"]["inputs"]
+    assert [entry["name"] for entry in inputs] == ["x"]
+
+
+@pytest.mark.filterwarnings("ignore:Tilery leaves")
+def test_a_report_pickles_and_has_its_main_figures(target):
+    with tilery.profile() as run:
+        compiled(lambda x: (x * 2).sort(), target=target)(X)
+    whole, empty = tilery.estimate(layer(), X), tilery.profile().report
+    for report in (whole, run.report, empty):
+        keys, copied = report.to_dict(), pickle.loads(pickle.dumps(report))
+        assert (copied.to_dict(), str(copied)) == (keys, str(report))
+        assert (report.cycles, report.seconds) == (keys.get("cycles", 0), keys.get("seconds", 0))
+        assert report.complete == (report is whole)
+
+
 def test_an_estimate_changes_no_tensor():
     x = torch.ones(3)
     tilery.estimate(lambda x: x.add_(1) * 2, x)
@@ -128,6 +158,31 @@ def test_a_chip_is_replaced_not_changed():
     assert changed.to_dict()["peak_flops"]["bf16"] == 2 * 32 * 32 * 2e9
     assert edge == tilery.Chip.load("edge") == copy.deepcopy(edge) != changed
     assert tilery.Chip.presets() == ["tiny", "edge", "server"]
+
+
+def _dotted(tree, prefix=""):
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            yield from _dotted(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+@pytest.mark.parametrize("name", tilery.Chip.presets())
+def test_replace_takes_the_numbers_of_to_dict(name):
+    chip, edge = tilery.Chip.load(name), tilery.Chip.load("edge")
+    keys = chip.to_dict()
+    del keys["peak_flops"], keys["dram_bandwidth"]
+    assert edge.replace(dict(_dotted(keys))) == chip
+    assert edge.replace({"clock": edge.to_dict()["clock"] * 2}) == edge.replace({"clock": "2 GHz"})
+
+
+def test_a_chip_pickles():
+    chip = tilery.Chip.load("edge").replace({"core.count": 2})
+    copied = pickle.loads(pickle.dumps(chip))
+    assert copied == chip
+    for change in ({"dram.kind": "hbm3"}, {"core.vector.lanes": 32}, {"clock": "2 GHz"}):
+        assert copied.replace(change) == chip.replace(change)
 
 
 def test_a_chip_file_round_trips(tmp_path):

@@ -10,6 +10,7 @@ namespace tilery::python {
 void bind_chip(nb::module_& module) {
   nb::class_<Chip>(module, "Chip")
       .def_static("load", &Chip::load)
+      .def_static("parse", &Chip::parse)
       .def_static("presets", &Chip::presets)
       .def("replace", &Chip::replace)
       .def_prop_ro("name", &Chip::name)

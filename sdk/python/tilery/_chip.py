@@ -1,7 +1,10 @@
 from __future__ import annotations
 
+import functools
 import json
+import numbers
 import os
+import re
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -11,6 +14,9 @@ from tilery._native import Error
 ChipLike: TypeAlias = "Chip | str | os.PathLike[str]"
 
 DEFAULT_CHIP = "edge"
+
+# The units of `to_dict`. A chip file's unit is a multiple of the first of these that ends it.
+_BASE_UNITS = ("B/cycle", "B/s", "B", "Hz", "cycles", "s", "m")
 
 
 class Chip:
@@ -36,12 +42,21 @@ class Chip:
         return _native.Chip.presets()
 
     def replace(self, settings: Mapping[str, object]) -> Chip:
-        """A copy with some dotted keys changed: `{"core.count": 1, "clock": "1.2 GHz"}`."""
-        texts = {
-            str(key): value if isinstance(value, str) else json.dumps(value, default=str).strip('"')
-            for key, value in settings.items()
-        }
+        """A copy with some dotted keys changed: `{"core.count": 1, "clock": "1.2 GHz"}`.
+
+        A number is in the unit that `to_dict` gives the key.
+        """
+        texts = {str(key): self._as_text(str(key), value) for key, value in settings.items()}
         return Chip(self._native.replace(texts))
+
+    def _as_text(self, key: str, value: object) -> str:
+        if isinstance(value, str):
+            return value
+        text = json.dumps(value, default=str).strip('"')
+        quantity = re.search(rf'^{re.escape(key)} = "\S+ (\S+)"$', self._toml, re.MULTILINE)
+        if isinstance(value, numbers.Real) and quantity and key != "name":
+            return f"{text} {next(filter(quantity[1].endswith, _BASE_UNITS), '')}"
+        return text
 
     @property
     def name(self) -> str:
@@ -54,7 +69,17 @@ class Chip:
 
     def to_toml(self) -> str:
         """A chip file with every key, which loads to an equal chip."""
+        return self._toml
+
+    @functools.cached_property
+    def _toml(self) -> str:
         return self._native.to_toml()
+
+    def __getstate__(self) -> str:
+        return self._toml
+
+    def __setstate__(self, state: str) -> None:
+        self._native = _native.Chip.parse(state)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Chip) and self.to_toml() == other.to_toml()

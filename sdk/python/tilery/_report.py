@@ -12,10 +12,31 @@ class Report:
     def __init__(self, native: _native.Report) -> None:
         self._native = native
 
+    @property
+    def cycles(self) -> int:
+        """Of the main programs, without transfers or set-up. Zero on the target `cpu`."""
+        return self._native.cycles()
+
+    @property
+    def seconds(self) -> float:
+        """`cycles` over the chip's clock."""
+        return self._native.seconds()
+
+    @property
+    def complete(self) -> bool:
+        """Whether something ran, and nothing ran on the host or unseen."""
+        return self._native.complete()
+
     def to_dict(self) -> dict[str, Any]:
         """The report as plain data, in SI units."""
         report: dict[str, Any] = json.loads(self._native.to_json())
         return report
+
+    def __getstate__(self) -> str:
+        return self._native.to_json()
+
+    def __setstate__(self, state: str) -> None:
+        self._native = _native.Report.from_json(state)
 
     def __str__(self) -> str:
         return self._native.to_text().rstrip("\n")
