@@ -193,7 +193,7 @@ def test_host_operators_warn_once_and_split_the_graph(target):
     run = compiled(function, target=target)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        for rows in (3, 3):
+        for rows in (3, 3, 4, 1):
             x = torch.randn(rows, 5)
             y, report = profiled(run, x)
             assert_close(y, function(x))
@@ -231,8 +231,27 @@ def test_random_numbers_come_in_eager_order():
 
 
 def test_an_int64_too_large_for_the_chip_is_an_error():
-    with pytest.raises(tilery.Error, match="32"):
+    with pytest.raises(tilery.Error, match=r"the input 'x'.*32"):
         compiled(lambda x: x + 1)(torch.tensor([2**40]))
+
+
+@pytest.mark.filterwarnings("ignore:Tilery leaves")
+def test_an_int64_too_large_from_the_host_names_its_operator():
+    with pytest.raises(tilery.Error, match=r"aten\.prod.*32"):
+        compiled(lambda x: x.prod() + 1)(torch.tensor([2**20, 2**20]))
+
+
+@pytest.mark.filterwarnings("ignore:Tilery leaves")
+def test_work_on_a_constant_too_large_for_the_chip_stays_on_the_host():
+    def function(x):
+        filled = x.masked_fill(x < 2, torch.iinfo(torch.int64).max)
+        return filled.T, filled.min(1).values + 1, ((x << 4) * 2**40).float().sqrt()
+
+    x = torch.tensor([[1, 2, 3], [5, 0, 4]])
+    y, report = profiled(compiled(function), x)
+    assert_close(y, function(x))
+    assert "aten.where.self" in report["host_ops"]
+    assert "aten.sqrt.default" not in report["host_ops"]
 
 
 def test_calls_from_several_threads(target):

@@ -25,6 +25,10 @@ class UnsupportedError(Exception):
     """The chip cannot run this variant of an operator. The message says why."""
 
 
+class TooWideError(UnsupportedError):
+    """A number needs more bits than the chip gives an int64."""
+
+
 def require(condition: object, otherwise: str) -> None:
     if not condition:
         raise UnsupportedError(otherwise)
@@ -227,6 +231,8 @@ def _require_fits(value: Number, dtype: str) -> None:
     require(isinstance(value, Number), f"a scalar of type {type(value).__name__}")
     if dtype in _INTEGER_RANGES:
         fits = math.isfinite(value) and int(value) in _INTEGER_RANGES[dtype]
+        if not fits and dtype == "int64":
+            raise TooWideError(f"{value} does not fit the chip's 32 bits")
         require(fits, f"{value} does not fit the chip's {dtype}")
 
 

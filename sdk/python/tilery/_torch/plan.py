@@ -11,9 +11,11 @@ import collections
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import torch
 from torch import fx
+from torch.utils._pytree import tree_leaves
 
-from tilery._array import UnsupportedError
+from tilery._array import TooWideError, UnsupportedError
 from tilery._torch.nodes import is_item, is_view, operator_name, storage_root
 from tilery._torch.segment import Context, Segment
 from tilery._torch.stages import Values
@@ -36,6 +38,7 @@ class Plan:
         self.host_ops: dict[str, str] = {}  # and why each is there
         self._inside = set(nodes)
         self._refused: dict[fx.Node, str] = {}
+        self._wide: dict[fx.Node, str] = {}  # int64 results that may not fit the chip, and why
         self._on_chip: dict[fx.Node, int] = {}  # the round that computes it
         self._on_host: dict[fx.Node, int] = {}  # the first round whose host steps can read it
         self._last_host_round = 0
@@ -67,14 +70,28 @@ class Plan:
                 self._send(operand, number)
 
     def _runs_on_chip(self, node: fx.Node) -> bool:
+        wide = [self._wide[operand] for operand in node.all_input_nodes if operand in self._wide]
+        if wide:
+            self._refuse_as_wide(node, wide[0])
+            return False
         if is_item(node):
             whole = node.all_input_nodes[0]
             return whole in self._on_chip or self._is_chip_view(whole)
         try:  # in a graph of its own, so that a refusal leaves no unused input behind
             Segment(self.context, lambda _: False).add(node)
+        except TooWideError as reason:
+            self._refuse_as_wide(node, str(reason))
         except UnsupportedError as reason:
             self._refused[node] = str(reason)
         return node not in self._refused
+
+    def _refuse_as_wide(self, node: fx.Node, reason: str) -> None:
+        """Work on such a number stays on the host until its result is of another type."""
+        if not is_item(node):
+            self._refused[node] = reason
+        results = tree_leaves(self.context.examples[node])
+        if any(isinstance(x, torch.Tensor) and x.dtype == torch.int64 for x in results):
+            self._wide[node] = reason
 
     def _place_on_host(self, node: fx.Node) -> None:
         if is_item(node) or is_view(node):

@@ -105,10 +105,10 @@ class Runtime:
             weight = views.pop(key, None)
             copy = packed.clone()
             if weight is None:
-                weight = _Weight(self._upload(copy), copy)
+                weight = _Weight(self._upload(port, copy), copy)
             else:  # the same object, so that the programs it owns stay loaded
                 del weight.buffer
-                weight.buffer, weight.uploaded = self._upload(copy), copy
+                weight.buffer, weight.uploaded = self._upload(port, copy), copy
             views[key] = weight
         return weight
 
@@ -116,10 +116,14 @@ class Runtime:
         if self.timing_only:
             layout = port.layout
             return self.device.allocate(chip_dtype(layout.dtype), layout.packed_shape, observe)
-        return self._upload(port.packed(values))
+        return self._upload(port, port.packed(values))
 
-    def _upload(self, packed: torch.Tensor) -> _native.Buffer:
-        return self.device.upload(chip_dtype(packed.dtype), packed.shape, as_bytes(packed), observe)
+    def _upload(self, port: Port, packed: torch.Tensor) -> _native.Buffer:
+        dtype = chip_dtype(packed.dtype)
+        try:
+            return self.device.upload(dtype, packed.shape, as_bytes(packed), observe)
+        except _native.Error as error:
+            raise type(error)(f"cannot send {port.describe()} to the chip: {error}") from None
 
     def _download(self, port: Port, buffer: _native.Buffer) -> torch.Tensor:
         tensor = port.layout.empty()

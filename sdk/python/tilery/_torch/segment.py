@@ -13,7 +13,7 @@ from tilery._array import Array, require
 from tilery._native import Graph
 from tilery._torch.capture import Argument, Role
 from tilery._torch.lowerings import Call, lower
-from tilery._torch.nodes import is_item, is_scalar, source_module, takes_as_value
+from tilery._torch.nodes import is_item, is_scalar, operator_name, source_module, takes_as_value
 from tilery._torch.stages import Values
 from tilery._torch.tensors import Layout, chip_dtype, require_plain
 
@@ -27,6 +27,13 @@ class Port:
     layout: Layout
     is_weight: bool = False
     is_number: bool = False  # a Python number, converted to the layout's type as it is sent
+
+    def describe(self) -> str:
+        """What the user knows it as."""
+        if self.node.op != "call_function":
+            return f"the {'weight' if self.is_weight else 'input'} {self.name!r}"
+        maker = self.node.all_input_nodes[0] if is_item(self.node) else self.node
+        return f"the result of {operator_name(maker)}"
 
     def packed(self, values: Values) -> torch.Tensor:
         value = values[self.node]
