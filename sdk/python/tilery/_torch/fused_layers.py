@@ -99,7 +99,7 @@ _WRITTEN_OUT: dict[Any, Callable[..., Any]] = {
 
 
 def open_fused_layers(module: fx.GraphModule) -> None:
-    """Replaces them in Dynamo's graph, except for nested or empty tensors and under autocast."""
+    """Replaces them in Dynamo's graph, unless a tensor is nested, empty or changes type."""
     for fused, written_out in _WRITTEN_OUT.items():
         for node in module.graph.find_nodes(op="call_function", target=fused):
             x = node.all_input_nodes[0].meta["example_value"]

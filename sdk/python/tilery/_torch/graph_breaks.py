@@ -46,7 +46,7 @@ class Origin:
         """What left part of the present call eager, if anything did. Only while the graph runs."""
         if self.broken:
             return self.broken
-        # For an LSTM or a break in a loop, Dynamo runs a function eagerly and compiles those it calls.
+        # At an LSTM or a break in a loop, Dynamo leaves a function eager but compiles its callees.
         stack = (frame.f_code for frame, _ in traceback.walk_stack(inspect.currentframe()))
         callers = itertools.dropwhile(lambda code: _place(code) != _place(self.code), stack)
         eager = _first_eager(itertools.islice(callers, 1, None))
