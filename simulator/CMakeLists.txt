@@ -10,3 +10,5 @@ target_compile_definitions(tilery_simulator PRIVATE SC_CPLUSPLUS=201703L)
 target_link_libraries(tilery_simulator
   PUBLIC Tilery::arch
   PRIVATE ${TILERY_SYSTEMC_LIBRARY} hwy::hwy Threads::Threads)
+# SystemC needs our `sc_main` even in a program that never opens a chip.
+target_link_options(tilery_simulator INTERFACE LINKER:--undefined=sc_main)
