@@ -21,6 +21,13 @@ endif()
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off
                     -fno-semantic-interposition)
 
+# With its bit-test instructions, GCC 12.2 miscompiles a comparison of two bits of one word. At -O1
+# that made the compiler merge a reduced axis with a kept one.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13
+   AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  add_compile_options(-mtune-ctrl=^use_bt)
+endif()
+
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 

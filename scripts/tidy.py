@@ -21,6 +21,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+GCC_ONLY = "-mtune-ctrl"
 TIDY = ["clang-tidy-19", "--quiet", "--extra-arg=-ferror-limit=0"]
 # Reports what does not compile, and costs little beyond that.
 PARSE_ONLY = "--checks=-*,misc-redundant-expression"
@@ -37,7 +38,7 @@ class Batch:
 def read_flags(build: Path) -> dict[Path, tuple[str, ...]]:
     flags = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        words = shlex.split(entry["command"])
+        words = [word for word in shlex.split(entry["command"]) if not word.startswith(GCC_ONLY)]
         flags[Path(entry["file"]).resolve()] = tuple(words[1 : words.index("-o")])
     return flags
 
