@@ -21,7 +21,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-GCC_ONLY = "-mtune-ctrl"
+GCC_ONLY = r" \S*-mtune-ctrl=\S+"
 TIDY = ["clang-tidy-19", "--quiet", "--extra-arg=-ferror-limit=0"]
 # Reports what does not compile, and costs little beyond that.
 PARSE_ONLY = "--checks=-*,misc-redundant-expression"
@@ -35,10 +35,19 @@ class Batch:
     settings: Path
 
 
+def clang_commands(build: Path) -> Path:
+    """A folder with the build's compile commands, less the flags that only GCC knows."""
+    commands = (build / "compile_commands.json").read_text()
+    folder = build / "tidy"
+    folder.mkdir(exist_ok=True)
+    (folder / "compile_commands.json").write_text(re.sub(GCC_ONLY, "", commands))
+    return folder
+
+
 def read_flags(build: Path) -> dict[Path, tuple[str, ...]]:
     flags = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        words = [word for word in shlex.split(entry["command"]) if not word.startswith(GCC_ONLY)]
+        words = shlex.split(entry["command"])
         flags[Path(entry["file"]).resolve()] = tuple(words[1 : words.index("-o")])
     return flags
 
@@ -113,7 +122,8 @@ def main() -> int:
     parser.add_argument("files", type=Path, nargs="+", help="sources, and the headers they include")
     options = parser.parse_args()
     files = sorted(file.resolve() for file in options.files)
-    flags = read_flags(options.build)
+    commands = clang_commands(options.build)
+    flags = read_flags(commands)
 
     headers = digest(*(file.read_bytes() for file in files if file.suffix != ".cpp"))
     keys = {
@@ -132,7 +142,7 @@ def main() -> int:
     batches = sorted(make_batches(stale, flags), key=lambda batch: -len(batch.files))
     complaints: dict[Path, str] = {}
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        for found in pool.map(lambda batch: check(batch, options.build), batches):
+        for found in pool.map(lambda batch: check(batch, commands), batches):
             print(*found.values(), sep="", end="", flush=True)
             complaints |= found
     record.write_text("\n".join(key for file, key in keys.items() if file not in complaints))
