@@ -1,4 +1,4 @@
-// Other forms of the definitions in arch/.
+// The definitions in arch/, for the manual.
 #pragma once
 
 #include <map>
@@ -11,8 +11,5 @@ std::map<std::string, std::string> markdown_tables();
 
 /// `document` with the text between each `<!-- table: NAME -->` and `<!-- end -->` written afresh.
 std::string refresh_tables(const std::string& document);
-
-/// The package `tilery_pkg`.
-std::string systemverilog_package();
 
 }  // namespace tilery::arch

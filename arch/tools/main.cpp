@@ -1,4 +1,4 @@
-// Developers' tool: writes the definitions in arch/ into the manual, or as SystemVerilog.
+// Developers' tool: writes the definitions in arch/ into the manual.
 #include <iostream>
 #include <string>
 #include <vector>
@@ -10,12 +10,8 @@ int main(int argc, char** argv) try {
   using namespace tilery::arch;
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   const std::string command = arguments.empty() ? "" : arguments[0];
-  if (command == "systemverilog" && arguments.size() == 1) {
-    std::cout << systemverilog_package();
-    return 0;
-  }
   if ((command != "update" && command != "check") || arguments.size() < 2) {
-    std::cerr << "usage: tilery-definitions systemverilog | update PAGE.md... | check PAGE.md...\n";
+    std::cerr << "usage: tilery-definitions update PAGE.md... | check PAGE.md...\n";
     return 2;
   }
   for (size_t i = 1; i < arguments.size(); ++i) {

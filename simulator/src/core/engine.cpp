@@ -15,6 +15,18 @@ struct SemaphoreFields {
   arch::Sync operator()(const auto& op) const { return {.wait = op.wait, .signal = op.signal}; }
 };
 
+/// Whether an instruction waits for its engine's earlier ones to finish. All without work do.
+struct Drains {
+  static bool has_zero(std::span<const int64_t> sizes) { return std::ranges::count(sizes, 0) > 0; }
+
+  bool operator()(const arch::Copy& op) const { return op.indexed != 0 || has_zero(op.size); }
+  bool operator()(const arch::Vector& op) const { return has_zero(op.size); }
+  bool operator()(const arch::Matmul& op) const {
+    return op.n == 0 || op.batch == 0 || has_zero(op.m) || has_zero(op.k);
+  }
+  bool operator()(const auto& /*op*/) const { return true; }
+};
+
 bool is_control(const Task& task) {
   return std::holds_alternative<arch::Sync>(task.op) || std::holds_alternative<arch::Mark>(task.op);
 }
@@ -25,7 +37,8 @@ Engine::Engine(CoreParts& core, arch::Engine::Code which)
     : Unit(core, which), queue_(core.chip.core.queue_depth) {}
 
 void Engine::push(Cycle now) {
-  if (++queued_ == 1) due_ = now;
+  vacancy().queued = now;
+  if (++queued_ == 1) due_ = std::min(due_, now + 1);
 }
 
 void Engine::advance(Cycle now) {
@@ -50,9 +63,8 @@ void Engine::advance(Cycle now) {
 }
 
 Cycle Engine::earliest_start(const Task& task) const {
-  const auto* copy = std::get_if<arch::Copy>(&task.op);
-  const bool drains = is_control(task) || (copy != nullptr && copy->indexed != 0);
-  return drains ? std::max(ready_, last_finish_) : ready_;
+  const Cycle ready = std::max(ready_, task.queued + 1);
+  return ready < last_finish_ && std::visit(Drains{}, task.op) ? last_finish_ : ready;
 }
 
 bool Engine::try_start(const Task& task, Cycle now) {

@@ -15,6 +15,7 @@ struct Task {
   std::variant<arch::Sync, arch::Mark, arch::Copy, arch::Matmul, arch::Vector> op;
   std::vector<arch::LaneStep> program;
   int64_t word = 0;
+  Cycle queued = 0;     ///< it can start from the next cycle on
   SharedHistory after;  ///< what the sequencer's `read`s have waited for
 };
 

@@ -203,8 +203,10 @@ void Sequencer::begin_loop() {
 }
 
 void Sequencer::end_loop() {
-  const arch::End op = operands<arch::EndFields>();
-  for (const auto& [slot, operand] : current_->settings) set_register(operand.reg, op.step[slot]);
+  for (const auto& [slot, operand] : current_->settings) {
+    const uint64_t sum = apply(ScalarOp::add, registers_[operand.reg], operand.constant);
+    set_register(operand.reg, static_cast<int64_t>(sum));
+  }
   if (--loops_.back().remaining > 0) {
     next_word_ = loops_.back().body;
   } else {

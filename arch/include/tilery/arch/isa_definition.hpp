@@ -65,7 +65,7 @@
   ONE(length, 24, U, 0, "Words in the body, its `end` included.")
 
 #define TILERY_END_FIELDS(ONE, MANY) \
-  MANY(step, 16, 64, S, 0, "The operand's value is written back to the operand's register: `r5+64` steps `r5` by 64.")
+  MANY(step, 16, 64, S, 0, "In order, each operand's value is written back to its register: `r5+64` steps `r5` by 64.")
 
 #define TILERY_SYNC_FIELDS(ONE, MANY) \
   TILERY_SEMAPHORE_FIELDS(ONE) \

@@ -1,0 +1,93 @@
+// What passes between the sequencer, the engines' queues and the semaphores.
+package tilery_control_pkg;
+  import tilery_isa_pkg::*;
+  import tilery_chip_pkg::*;
+  import tilery_core_pkg::*;
+
+  // A word's place in this core's code.
+  typedef logic [39:0] offset_t;
+  typedef logic [Semaphores-1:0] semaphore_mask_t;
+
+  // An operand word as it passes the decoder, its register added in.
+  typedef struct packed {
+    logic valid;
+    logic [7:0] slot;
+    logic [63:0] value;
+  } operand_t;
+
+  // The lane programs of the queued instructions, the running one and the one being decoded.
+  localparam int ProgramWords = (QueueDepth + 2) * LaneProgramLength;
+  typedef logic [index_bits(ProgramWords)-1:0] program_addr_t;
+
+  // How far an operand reaches on either side of its first element, in elements.
+  typedef struct packed {
+    far_addr_t below;
+    far_addr_t above;
+  } extent_t;
+
+  // Whose extent each entry is, by the kind of instruction. A vector's inputs come first.
+  localparam int Extents = VectorInputs + 1;
+  localparam int VectorOut = VectorInputs;
+  localparam int MatmulA = 0, MatmulB = 1, MatmulOut = 2;
+  // `CopySlabs` is the global side of dimension 4, apart because the copy may prove to be indexed.
+  localparam int CopyGlobal = 0, CopySlabs = 1, CopyInside = 2, CopyTile = 3;
+
+  // What a queue needs to know of an instruction, whatever its engine.
+  typedef struct packed {
+    logic has_work;  // else it only waits and signals
+    logic drains;  // starts only after the earlier instructions have finished
+    logic is_sync;
+    logic is_mark;
+    semaphore_mask_t wait_mask;
+    semaphore_mask_t signal_mask;
+    logic [15:0] take;
+    logic [15:0] give;
+    logic [1:0] scope;
+    logic [23:0] target;  // a signal's core, or a mark's slot
+    offset_t offset;
+    fault_t verdict;  // raised in place of starting
+  } ticket_t;
+
+  typedef struct packed {
+    logic valid;
+    logic sends;  // also needs the way out to the network
+    logic [15:0] amount;
+    semaphore_mask_t mask;
+  } claim_t;
+
+  typedef struct packed {
+    logic [15:0] amount;
+    semaphore_mask_t mask;
+  } gift_t;
+
+  // A queue, as the rest of the core sees it in this cycle.
+  typedef struct packed {
+    logic idle;
+    logic stuck;  // idle, or nothing is under way and the next instruction lacks a semaphore
+    logic started;
+    logic retired;
+    logic marks;
+    logic sends;
+    logic to_all;
+    logic [23:0] target;
+    offset_t next_offset;
+    offset_t giver_offset;
+    offset_t fault_offset;
+    fault_t fault;
+  } queue_status_t;
+
+  function automatic logic is_reduced(logic [2:0] reduce, logic [1:0] depth, logic across, int d);
+    return reduce != ReductionNone && (d == 0 ? across : d >= 2 && d < 2 + int'(depth));
+  endfunction
+
+  // A bound of a copy, clipped to the tile.
+  function automatic logic [27:0] clip(logic [39:0] bound, logic [27:0] size);
+    if (bound[39]) return '0;
+    return bound > 40'(size) ? size : bound[27:0];
+  endfunction
+
+  function automatic fault_t bad_operand(int slot);
+    return {FaultBadOperand, 64'(slot)};
+  endfunction
+
+endpackage

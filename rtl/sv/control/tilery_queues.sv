@@ -1,0 +1,106 @@
+// The four engines' queues with the semaphores that order them, and what they tell the chip.
+module tilery_queues
+  import tilery_isa_pkg::*;
+  import tilery_chip_pkg::*;
+  import tilery_core_pkg::*;
+  import tilery_control_pkg::*;
+(
+    input  logic                          clk_i,
+    input  logic                          rst_ni,
+    // The sequencer.
+    input  logic            [Engines-1:0] push_i,
+    input  ticket_t                       ticket_i,
+    input  copy_task_t                    copy_task_i,
+    input  matmul_t                       matmul_task_i,
+    input  vector_task_t                  vector_task_i,
+    output logic            [Engines-1:0] room_o,
+    input  claim_t                        read_claim_i,
+    output logic                          read_granted_o,
+    // The engines.
+    input  logic            [Engines-1:0] ready_i,
+    output logic            [Engines-1:0] start_o,
+    output copy_task_t                    load_task_o,
+    output copy_task_t                    store_task_o,
+    output matmul_t                       matmul_task_o,
+    output vector_task_t                  vector_task_o,
+    input  logic            [Engines-1:0] done_i,
+    input  fault_t                        faults_i       [  Engines],
+    // The rest of the chip.
+    input  gift_t                         received_i,
+    output gift_t                         gifts_o        [  Engines],
+    output queue_status_t                 statuses_o     [  Engines],
+    output semaphore_mask_t               lacking_o      [Engines+1],
+    output fault_t                        overflow_o,
+    output logic            [        2:0] overflow_giver_o
+);
+
+  claim_t claims[Engines+1];
+  gift_t local_gifts[Engines+1];
+  logic [Engines:0] granted;
+
+  assign claims[Engines] = read_claim_i;
+  assign local_gifts[Engines] = received_i;
+  assign read_granted_o = granted[Engines];
+
+  for (genvar engine = 0; engine < Engines; engine++) begin : g_engine
+    localparam bit IsMatrix = engine == int'(EngineMatrix);
+    localparam bit IsVector = engine == int'(EngineVector);
+    localparam int TaskBits =
+        IsMatrix ? $bits(matmul_t) : IsVector ? $bits(vector_task_t) : $bits(copy_task_t);
+    // A copy holds a request's slot, and a matmul the array for as long as its weights load.
+    localparam int Overlap =
+        IsMatrix ? MatrixColumns / MatrixRows + 12 : IsVector ? 2 : RequestsInFlight + 4;
+
+    logic [TaskBits-1:0] pushed, started;
+
+    if (IsMatrix) begin : g_matrix
+      assign pushed = matmul_task_i;
+      assign matmul_task_o = started;
+    end else if (IsVector) begin : g_vector
+      assign pushed = vector_task_i;
+      assign vector_task_o = started;
+    end else if (engine == int'(EngineLoad)) begin : g_load
+      assign pushed = copy_task_i;
+      assign load_task_o = started;
+    end else begin : g_store
+      assign pushed = copy_task_i;
+      assign store_task_o = started;
+    end
+
+    assign local_gifts[engine] = statuses_o[engine].sends ? '0 : gifts_o[engine];
+
+    tilery_engine_queue #(
+        .TaskBits(TaskBits),
+        .Overlap (Overlap)
+    ) u_queue (
+        .clk_i,
+        .rst_ni,
+        .push_i(push_i[engine]),
+        .ticket_i,
+        .task_i(pushed),
+        .room_o(room_o[engine]),
+        .claim_o(claims[engine]),
+        .lacks_i(lacking_o[engine] != '0),
+        .granted_i(granted[engine]),
+        .gift_o(gifts_o[engine]),
+        .status_o(statuses_o[engine]),
+        .ready_i(ready_i[engine]),
+        .start_o(start_o[engine]),
+        .task_o(started),
+        .done_i(done_i[engine]),
+        .fault_i(faults_i[engine])
+    );
+  end
+
+  tilery_semaphores u_semaphores (
+      .clk_i,
+      .rst_ni,
+      .claims_i(claims),
+      .lacking_o,
+      .granted_o(granted),
+      .gifts_i(local_gifts),
+      .fault_o(overflow_o),
+      .giver_o(overflow_giver_o)
+  );
+
+endmodule

@@ -1,0 +1,35 @@
+// Shares the AXI read address channel. The lowest number goes first, but a request that has been
+// shown stays until it is taken.
+module tilery_read_arbiter
+  import tilery_core_pkg::*;
+#(
+    parameter int Readers = 2
+) (
+    input  logic                        clk_i,
+    input  logic                        rst_ni,
+    input  logic          [Readers-1:0] valid_i,
+    output logic          [Readers-1:0] ready_o,
+    input  read_request_t               requests_i[Readers],
+    output logic                        valid_o,
+    input  logic                        ready_i,
+    output read_request_t               request_o
+);
+
+  logic [Readers-1:0] chosen, shown_q;
+
+  assign chosen  = shown_q != '0 ? shown_q : valid_i & -valid_i;
+  assign valid_o = chosen != '0;
+  assign ready_o = ready_i ? chosen : '0;
+
+  always_comb begin
+    request_o = '0;
+    for (int i = 0; i < Readers; i++) begin
+      if (chosen[i]) request_o = requests_i[i];
+    end
+  end
+
+  always_ff @(posedge clk_i) begin
+    shown_q <= rst_ni && !ready_i ? chosen : '0;
+  end
+
+endmodule

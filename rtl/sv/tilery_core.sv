@@ -1,0 +1,430 @@
+// One core: a sequencer, four engines and their memories, behind an AXI4 master.
+//
+// It starts fetching in the first cycle out of reset, which is synchronous and leaves the
+// scratchpad and the accumulators as they were. No output depends combinationally on an input that
+// changes during a launch. A unit is an engine's code, or `SequencerUnit`.
+module tilery_core
+  import tilery_isa_pkg::*;
+  import tilery_chip_pkg::*;
+  import tilery_core_pkg::*;
+  import tilery_control_pkg::*;
+(
+    input logic clk_i,
+    input logic rst_ni,
+
+    // Held from reset to the end of the launch.
+    input logic [ 9:0] core_number_i,
+    input logic [10:0] core_count_i,
+    input logic [40:0] dram_size_i,
+    input logic [40:0] shared_sram_size_i,
+    input logic [48:0] code_addr_i,
+    input logic [39:0] code_words_i,
+    input logic [63:0] argument1_i,
+    input logic [63:0] argument2_i,
+    input logic [63:0] argument3_i,
+
+    output logic halted_o,
+    output logic stuck_o,  // only a signal from another core can move it
+
+    // The first fault, held until reset. Its unit is 7 if an arriving signal caused it.
+    output logic [ 7:0] fault_code_o,
+    output logic [63:0] fault_value_o,
+    output logic [ 2:0] fault_unit_o,
+    output logic [39:0] fault_word_o,
+
+    // For each unit, the semaphores that it lacks, and the instruction that waits for them.
+    output logic [Engines:0][31:0] lacking_o,
+    output logic [Engines:0][63:0] waiting_word_o,
+
+    // Entry `i` is counter `i + 1`, up to the last that a core keeps.
+    output logic [CounterAccumulatorBytes-1:0][63:0] counters_o,
+    output logic                                     mark_o,
+    output logic [                       23:0]       mark_slot_o,
+
+    // Signals to and from the network, one a cycle each way. One sent in this cycle belongs to an
+    // instruction that finishes in the next, and one received can be taken in the next.
+    output logic        send_o,
+    output logic        send_to_all_o,
+    output logic [ 9:0] send_core_o,
+    output logic [31:0] send_mask_o,
+    output logic [15:0] send_amount_o,
+    output logic [ 2:0] send_unit_o,
+    output logic [39:0] send_word_o,
+    input  logic        receive_i,
+    input  logic [31:0] receive_mask_i,
+    input  logic [15:0] receive_amount_i,
+
+    output logic                   axi_arvalid_o,
+    input  logic                   axi_arready_i,
+    output logic [           15:0] axi_arid_o,
+    output logic [           48:0] axi_araddr_o,
+    output logic [            7:0] axi_arlen_o,
+    output logic [            2:0] axi_arsize_o,
+    output logic [            1:0] axi_arburst_o,
+    output logic [           12:0] axi_aruser_o,
+    input  logic                   axi_rvalid_i,
+    output logic                   axi_rready_o,
+    input  logic [           15:0] axi_rid_i,
+    input  logic [8*PortWidth-1:0] axi_rdata_i,
+    input  logic                   axi_rlast_i,
+    output logic                   axi_awvalid_o,
+    input  logic                   axi_awready_i,
+    output logic [           48:0] axi_awaddr_o,
+    output logic [            7:0] axi_awlen_o,
+    output logic [            2:0] axi_awsize_o,
+    output logic [            1:0] axi_awburst_o,
+    output logic [           12:0] axi_awuser_o,
+    output logic                   axi_wvalid_o,
+    input  logic                   axi_wready_i,
+    output logic [8*PortWidth-1:0] axi_wdata_o,
+    output logic [  PortWidth-1:0] axi_wstrb_o,
+    output logic                   axi_wlast_o,
+    input  logic                   axi_bvalid_i,
+    output logic                   axi_bready_o,
+
+    // The trace. Nothing in the core depends on it.
+    output logic               trace_decode_o,   // a word of code passes the decoder
+    output logic [       39:0] trace_offset_o,   // its place in the code
+    output logic [       63:0] trace_word_o,
+    output logic [       63:0] trace_value_o,    // an operand word's register plus its constant
+    output logic               trace_execute_o,  // the last whole instruction leaves the sequencer
+    output logic [  Engines:0] trace_start_o,    // a unit's next instruction takes its semaphores
+    output logic [Engines-1:0] trace_done_o,     // the engine's `done_o`
+    output logic [Engines-1:0] trace_retire_o    // an engine's oldest instruction gives its signal
+);
+
+  surroundings_t surroundings;
+  assign surroundings = '{
+          core_count: core_count_i,
+          dram_size: dram_size_i,
+          shared_sram_size: shared_sram_size_i
+      };
+
+  // The AXI master
+
+  localparam int BySequencer = 0, ByFetcher = 1, ByCopies = 2;
+
+  logic [2:0] ar_valid, ar_ready;
+  read_request_t ar_requests[3];
+  read_request_t ar, copy_request;
+  burst_t fetch_burst, read_burst, aw;
+  read_beat_t r;
+  write_beat_t w;
+
+  function automatic logic [7:0] beats_after_first(logic [12:0] start, logic [12:0] bytes);
+    return 8'((start % 13'(PortWidth) + bytes - 1'b1) / 13'(PortWidth));
+  endfunction
+
+  assign ar_requests[BySequencer] = {ReaderSequencer, SlotBits'(0), read_burst};
+  assign ar_requests[ByFetcher] = {ReaderFetch, SlotBits'(0), fetch_burst};
+  assign ar_requests[ByCopies] = copy_request;
+
+  tilery_read_arbiter #(
+      .Readers(3)
+  ) u_read_arbiter (
+      .clk_i,
+      .rst_ni,
+      .valid_i(ar_valid),
+      .ready_o(ar_ready),
+      .requests_i(ar_requests),
+      .valid_o(axi_arvalid_o),
+      .ready_i(axi_arready_i),
+      .request_o(ar)
+  );
+
+  assign axi_arid_o = 16'(ar.id);
+  assign {axi_araddr_o, axi_aruser_o} = ar.burst;
+  assign axi_arlen_o = beats_after_first(axi_araddr_o[12:0], axi_aruser_o);
+  assign {axi_awaddr_o, axi_awuser_o} = aw;
+  assign axi_awlen_o = beats_after_first(axi_awaddr_o[12:0], axi_awuser_o);
+  assign {axi_arsize_o, axi_awsize_o} = {2{3'($clog2(PortWidth))}};
+  assign {axi_arburst_o, axi_awburst_o} = {2{2'b01}};
+  assign {axi_wlast_o, axi_wstrb_o, axi_wdata_o} = w;
+  assign {axi_rready_o, axi_bready_o} = '1;
+  assign r = {axi_rvalid_i, axi_rlast_i, axi_rid_i[$bits(read_id_t)-1:0], axi_rdata_i};
+
+  logic unused_id;
+  assign unused_id = ^axi_rid_i[15:$bits(read_id_t)];
+
+  // Instructions, from memory to the engines
+
+  offset_t next_word, oldest_word, demanded_word, arrived_word, sequencer_offset;
+  logic [Engines-1:0] room, push, idle, stuck, waiting, ready, start;
+  ticket_t ticket;
+  copy_task_t decoded_copy, load_task, store_task;
+  matmul_t decoded_matmul, matmul_task;
+  vector_task_t decoded_vector, vector_task;
+  claim_t read_claim;
+  logic decodes_step, starved, stalled, blocked;
+  fault_t sequencer_fault, overflow, fault;
+  fault_t engine_faults[Engines];
+  logic [2:0] overflow_giver;
+  gift_t gifts[Engines];
+  queue_status_t statuses[Engines];
+  semaphore_mask_t lacking[Engines+1];
+  logic [StepBits-1:0] step_number;
+  step_word_t step;
+
+  tilery_fetcher u_fetcher (
+      .clk_i,
+      .rst_ni,
+      .code_addr_i,
+      .code_words_i,
+      .oldest_i(oldest_word),
+      .demand_i(demanded_word),
+      .arrived_o(arrived_word),
+      .next_i(next_word),
+      .word_o(trace_word_o),
+      .ar_valid_o(ar_valid[ByFetcher]),
+      .ar_ready_i(ar_ready[ByFetcher]),
+      .ar_o(fetch_burst),
+      .r_valid_i(r.valid && r.id.reader == ReaderFetch),
+      .r_last_i(r.last),
+      .r_data_i(r.data)
+  );
+
+  tilery_sequencer u_sequencer (
+      .clk_i,
+      .rst_ni,
+      .surroundings_i(surroundings),
+      .core_number_i,
+      .arguments_i({argument3_i, argument2_i, argument1_i}),
+      .code_words_i,
+      .word_i(trace_word_o),
+      .arrived_i(arrived_word),
+      .next_o(next_word),
+      .oldest_o(oldest_word),
+      .demand_o(demanded_word),
+      .room_i(room),
+      .engines_idle_i(&idle),
+      .push_o(push),
+      .ticket_o(ticket),
+      .copy_task_o(decoded_copy),
+      .matmul_task_o(decoded_matmul),
+      .vector_task_o(decoded_vector),
+      .step_o(decodes_step),
+      .claim_o(read_claim),
+      .granted_i(trace_start_o[SequencerUnit]),
+      .ar_valid_o(ar_valid[BySequencer]),
+      .ar_ready_i(ar_ready[BySequencer]),
+      .ar_o(read_burst),
+      .r_valid_i(r.valid && r.id.reader == ReaderSequencer),
+      .r_last_i(r.last),
+      .r_data_i(r.data),
+      .decodes_o(trace_decode_o),
+      .offset_o(trace_offset_o),
+      .value_o(trace_value_o),
+      .starved_o(starved),
+      .start_o(sequencer_offset),
+      .executes_o(trace_execute_o),
+      .stalled_o(stalled),
+      .blocked_o(blocked),
+      .halted_o,
+      .fault_o(sequencer_fault)
+  );
+
+  tilery_queues u_queues (
+      .clk_i,
+      .rst_ni,
+      .push_i(push),
+      .ticket_i(ticket),
+      .copy_task_i(decoded_copy),
+      .matmul_task_i(decoded_matmul),
+      .vector_task_i(decoded_vector),
+      .room_o(room),
+      .read_claim_i(read_claim),
+      .read_granted_o(trace_start_o[SequencerUnit]),
+      .ready_i(ready),
+      .start_o(start),
+      .load_task_o(load_task),
+      .store_task_o(store_task),
+      .matmul_task_o(matmul_task),
+      .vector_task_o(vector_task),
+      .done_i(trace_done_o),
+      .faults_i(engine_faults),
+      .received_i({receive_amount_i, receive_i ? receive_mask_i : '0}),
+      .gifts_o(gifts),
+      .statuses_o(statuses),
+      .lacking_o(lacking),
+      .overflow_o(overflow),
+      .overflow_giver_o(overflow_giver)
+  );
+
+  tilery_lane_programs u_lane_programs (
+      .clk_i,
+      .rst_ni,
+      .write_i(decodes_step),
+      .write_number_i(decoded_vector.steps),
+      .write_step_i(trace_word_o),
+      .push_i(push[EngineVector]),
+      .pop_i(trace_start_o[int'(EngineVector)]),
+      .read_number_i(step_number),
+      .read_step_o(step)
+  );
+
+  // The engines and their memories
+
+  activity_t activities[Engines];
+  logic transfer_busy, transfer_stall;
+  local_read_t rows_read, weights_read, vector_read, transfer_read, sums_read, results_read;
+  scratchpad_data_t rows_data, weights_data, vector_data, transfer_data;
+  scratchpad_write_t vector_write, transfer_write;
+  accumulator_data_t sums_data, results_data;
+  accumulator_write_t sums_write;
+
+  tilery_copy u_copy (
+      .clk_i,
+      .rst_ni,
+      .surroundings_i(surroundings),
+      .load_ready_o(ready[EngineLoad]),
+      .load_start_i(start[EngineLoad]),
+      .load_task_i(load_task),
+      .load_done_o(trace_done_o[EngineLoad]),
+      .load_fault_o(engine_faults[EngineLoad]),
+      .load_activity_o(activities[EngineLoad]),
+      .store_ready_o(ready[EngineStore]),
+      .store_start_i(start[EngineStore]),
+      .store_task_i(store_task),
+      .store_done_o(trace_done_o[EngineStore]),
+      .store_fault_o(engine_faults[EngineStore]),
+      .store_activity_o(activities[EngineStore]),
+      .transfer_read_o(transfer_read),
+      .transfer_data_i(transfer_data),
+      .transfer_write_o(transfer_write),
+      .transfer_busy_o(transfer_busy),
+      .transfer_stall_o(transfer_stall),
+      .ar_valid_o(ar_valid[ByCopies]),
+      .ar_ready_i(ar_ready[ByCopies]),
+      .ar_o(copy_request),
+      .r_i(r),
+      .aw_valid_o(axi_awvalid_o),
+      .aw_ready_i(axi_awready_i),
+      .aw_o(aw),
+      .w_valid_o(axi_wvalid_o),
+      .w_ready_i(axi_wready_i),
+      .w_o(w),
+      .b_valid_i(axi_bvalid_i)
+  );
+
+  assign engine_faults[EngineMatrix] = '0;
+
+  tilery_matrix u_matrix (
+      .clk_i,
+      .rst_ni,
+      .ready_o(ready[EngineMatrix]),
+      .start_i(start[EngineMatrix]),
+      .task_i(matmul_task),
+      .done_o(trace_done_o[EngineMatrix]),
+      .activity_o(activities[EngineMatrix]),
+      .rows_read_o(rows_read),
+      .rows_data_i(rows_data),
+      .weights_read_o(weights_read),
+      .weights_data_i(weights_data),
+      .accumulator_read_o(sums_read),
+      .accumulator_data_i(sums_data),
+      .accumulator_write_o(sums_write)
+  );
+
+  tilery_vector u_vector (
+      .clk_i,
+      .rst_ni,
+      .ready_o(ready[EngineVector]),
+      .start_i(start[EngineVector]),
+      .task_i(vector_task),
+      .done_o(trace_done_o[EngineVector]),
+      .fault_o(engine_faults[EngineVector]),
+      .activity_o(activities[EngineVector]),
+      .step_number_o(step_number),
+      .step_i(step),
+      .scratchpad_read_o(vector_read),
+      .scratchpad_data_i(vector_data),
+      .scratchpad_write_o(vector_write),
+      .accumulator_read_o(results_read),
+      .accumulator_data_i(results_data)
+  );
+
+  tilery_scratchpad u_scratchpad (
+      .clk_i,
+      .rows_read_i(rows_read),
+      .rows_data_o(rows_data),
+      .weights_read_i(weights_read),
+      .weights_data_o(weights_data),
+      .vector_read_i(vector_read),
+      .vector_data_o(vector_data),
+      .vector_write_i(vector_write),
+      .transfer_read_i(transfer_read),
+      .transfer_data_o(transfer_data),
+      .transfer_write_i(transfer_write)
+  );
+
+  tilery_accumulators u_accumulators (
+      .clk_i,
+      .matrix_read_i(sums_read),
+      .matrix_data_o(sums_data),
+      .matrix_write_i(sums_write),
+      .vector_read_i(results_read),
+      .vector_data_o(results_data)
+  );
+
+  // What the rest of the chip sees
+
+  for (genvar engine = 0; engine < Engines; engine++) begin : g_status
+    assign idle[engine] = statuses[engine].idle;
+    assign stuck[engine] = statuses[engine].stuck;
+    assign waiting[engine] = stuck[engine] && !idle[engine];
+    assign lacking_o[engine] = lacking[engine];
+    assign waiting_word_o[engine] = 64'(statuses[engine].next_offset);
+    assign trace_start_o[engine] = statuses[engine].started;
+    assign trace_retire_o[engine] = statuses[engine].retired;
+  end
+
+  assign lacking_o[SequencerUnit] = lacking[SequencerUnit];
+  assign waiting_word_o[SequencerUnit] = 64'(sequencer_offset);
+  assign stuck_o = blocked && &stuck;
+  assign mark_o = statuses[EngineLoad].marks;
+  assign mark_slot_o = statuses[EngineLoad].target;
+  assign {fault_code_o, fault_value_o} = fault;
+
+  // The semaphores let one queue send in a cycle.
+  always_comb begin
+    {send_o, send_to_all_o, send_core_o, send_amount_o, send_mask_o, send_unit_o, send_word_o} = '0;
+    for (int engine = 0; engine < Engines; engine++) begin
+      if (statuses[engine].sends) begin
+        send_o = 1'b1;
+        send_to_all_o = statuses[engine].to_all;
+        send_core_o = statuses[engine].target[9:0];
+        {send_amount_o, send_mask_o} = gifts[engine];
+        send_unit_o = 3'(engine);
+        send_word_o = statuses[engine].next_offset;
+      end
+    end
+  end
+
+  tilery_fault_register u_fault_register (
+      .clk_i,
+      .rst_ni,
+      .statuses_i(statuses),
+      .sequencer_fault_i(sequencer_fault),
+      .sequencer_offset_i(sequencer_offset),
+      .overflow_i(overflow),
+      .overflow_giver_i(overflow_giver),
+      .fault_o(fault),
+      .unit_o(fault_unit_o),
+      .offset_o(fault_word_o)
+  );
+
+  tilery_counters u_counters (
+      .clk_i,
+      .rst_ni,
+      .executes_i(trace_execute_o),
+      .decodes_i(trace_decode_o),
+      .stalled_i(stalled),
+      .starved_i(starved),
+      .activities_i(activities),
+      .waiting_i(waiting),
+      .transfer_busy_i(transfer_busy),
+      .transfer_stall_i(transfer_stall),
+      .counters_o
+  );
+
+endmodule

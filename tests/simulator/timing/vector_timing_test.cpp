@@ -1,0 +1,20 @@
+// On `edge`: a 32x32 array, 64 lanes, ports of 64 bytes a cycle and requests of 256 bytes. The
+// network takes 10 cycles each way, and a bank of shared SRAM 6.
+#include "simulator/timing/stopwatch.hpp"
+
+namespace tilery::testing {
+namespace {
+
+TEST(VectorTiming, TakesACycleForEachStepOfEachBeatAndWaitsForItsSemaphore) {
+  const Timed timed = measure([](ProgramBuilder& code) {
+    for (int i = 0; i < 5; ++i) code.sync({.signal = i == 4 ? 1 : 0, .engine = Engine::matrix});
+    code.vector({.wait = 1, .size = {640}, .out_stride = {1}}, {{}, {}, {}});
+  });
+  // Five syncs; then 10 beats of 3 steps, and a pipeline of 8.
+  EXPECT_EQ(timed.elapsed(), 5 + 38);
+  EXPECT_EQ(timed.marked(Counter::vector_busy), 38);
+  EXPECT_EQ(timed.marked(Counter::vector_stall), 5);
+}
+
+}  // namespace
+}  // namespace tilery::testing
