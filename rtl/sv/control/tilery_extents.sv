@@ -39,8 +39,12 @@ module tilery_extents
     return slot >= first && slot < first + count;
   endfunction
 
-  function automatic term_t reach(int extent, logic [27:0] size);
-    return {3'b100, value[39], 3'(extent), size - 1'b1, value};
+  function automatic term_t reach(logic [2:0] extent, logic [27:0] size);
+    return {3'b100, value[39], extent, size - 1'b1, value};
+  endfunction
+
+  function automatic logic [2:0] global_extent(int d);
+    return d == Dims - 1 ? 3'(CopySlabs) : 3'(CopyGlobal);
   endfunction
 
   // Of the dimension that a `begin` or an `end` is for.
@@ -49,27 +53,27 @@ module tilery_extents
     int d = slot - (is_begin ? CopyBeginSlot : CopyEndSlot);
     logic [27:0] bound = clip(value, copy_i.size[d]);
     logic [39:0] stride = is_local ? 40'(copy_i.local_stride[d]) : copy_i.global_stride[d];
-    int extent = is_local ? CopyInside : d == Dims - 1 ? CopySlabs : CopyGlobal;
+    logic [2:0] extent = is_local ? 3'(CopyInside) : global_extent(d);
     return {
-      2'b11, is_begin, stride[39], 3'(extent), is_begin ? bound : copy_i.size[d] - bound, stride
+      2'b11, is_begin, stride[39], extent, is_begin ? bound : copy_i.size[d] - bound, stride
     };
   endfunction
 
   function automatic term_t matmul_term();
     term_t term = '0;
     for (int d = 0; d < MatmulDims; d++) begin
-      if (slot == MatmulAMStrideSlot + d) term = reach(MatmulA, matmul_i.m[d]);
-      if (slot == MatmulBKStrideSlot + d) term = reach(MatmulB, matmul_i.k[d]);
-      if (slot == MatmulOutMStrideSlot + d) term = reach(MatmulOut, matmul_i.m[d]);
+      if (slot == MatmulAMStrideSlot + d) term = reach(3'(MatmulA), matmul_i.m[d]);
+      if (slot == MatmulBKStrideSlot + d) term = reach(3'(MatmulB), matmul_i.k[d]);
+      if (slot == MatmulOutMStrideSlot + d) term = reach(3'(MatmulOut), matmul_i.m[d]);
       // This stride is 1 unless it is given, and the checker counts that much.
       if (slot == MatmulAKStrideSlot + d) begin
-        term = reach(MatmulA, matmul_i.k[d]);
+        term = reach(3'(MatmulA), matmul_i.k[d]);
         term.stride = value - 1'b1;
       end
     end
-    if (slot == MatmulABatchStrideSlot) term = reach(MatmulA, matmul_i.batch);
-    if (slot == MatmulBBatchStrideSlot) term = reach(MatmulB, matmul_i.batch);
-    if (slot == MatmulOutBatchStrideSlot) term = reach(MatmulOut, matmul_i.batch);
+    if (slot == MatmulABatchStrideSlot) term = reach(3'(MatmulA), matmul_i.batch);
+    if (slot == MatmulBBatchStrideSlot) term = reach(3'(MatmulB), matmul_i.batch);
+    if (slot == MatmulOutBatchStrideSlot) term = reach(3'(MatmulOut), matmul_i.batch);
     return term;
   endfunction
 
@@ -77,11 +81,11 @@ module tilery_extents
     logic [4:0] entry = 5'(slot - VectorInStrideSlot);
     int d = slot - VectorOutStrideSlot;
     if (is_in(VectorInStrideSlot, Dims * VectorInputs)) begin
-      return reach(int'(5'(entry / 5'(Dims))), vector_i.size[entry%5'(Dims)]);
+      return reach(3'(5'(entry / 5'(Dims))), vector_i.size[entry%5'(Dims)]);
     end
     if (!is_in(VectorOutStrideSlot, Dims)) return '0;
     if (is_reduced(vector_i.reduce, vector_i.depth, vector_i.across, d)) return '0;
-    return reach(VectorOut, vector_i.size[d]);
+    return reach(3'(VectorOut), vector_i.size[d]);
   endfunction
 
   // Only a copy's local side needs the second multiplier.
@@ -98,10 +102,10 @@ module tilery_extents
       if (opcode_i == OpcodeVector) term = vector_term();
       if (opcode_i == OpcodeLoad || opcode_i == OpcodeStore) begin
         if (is_in(CopyGlobalStrideSlot, Dims)) begin
-          term = reach(slot == CopyGlobalStrideSlot + Dims - 1 ? CopySlabs : CopyGlobal,
+          term = reach(global_extent(slot - CopyGlobalStrideSlot),
                        copy_i.size[slot-CopyGlobalStrideSlot]);
         end else if (is_in(CopyLocalStrideSlot, Dims)) begin
-          local_term = reach(CopyInside, copy_i.size[slot-CopyLocalStrideSlot]);
+          local_term = reach(3'(CopyInside), copy_i.size[slot-CopyLocalStrideSlot]);
         end else if (is_in(CopyBeginSlot, Dims) || is_in(CopyEndSlot, Dims)) begin
           term = trim(1'b0);
           local_term = trim(1'b1);
