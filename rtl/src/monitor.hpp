@@ -1,20 +1,20 @@
 // Watches a core's trace pins. It raises the faults that hardware cannot find (races, overlapping
 // operands, oversized instructions) and tells an observer what each instruction wrote. It never
-// changes a value or a cycle.
+// changes a value or a cycle, and leaves to the hardware every fault that is the hardware's to
+// find.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <span>
 
+#include "core/completion.hpp"
 #include "core/core.hpp"
 #include "tilery/arch/chip_spec.hpp"
 #include "tilery/simulator/simulator.hpp"
 
 namespace tilery::rtl {
 
-/// The `trace_*` pins of `tilery_core` in one cycle. The last three have a bit for each unit.
+/// The `trace_*` pins of `tilery_core` in one cycle. The last two have a bit for each unit.
 struct Trace {
   bool decode = false;
   int64_t offset = 0;
@@ -22,22 +22,13 @@ struct Trace {
   int64_t value = 0;
   bool execute = false;
   uint32_t start = 0;
-  uint32_t done = 0;
   uint32_t retire = 0;
 };
 
-/// Reads memory without taking time or being counted.
-class Probe {
- public:
-  /// `address` is in the scratchpad or the accumulators, as an instruction would give it.
-  virtual void read_local(int64_t address, std::span<std::byte> bytes) const = 0;
-  virtual void read_global(int64_t address, std::span<std::byte> bytes) const = 0;
+using simulator::Probe;
 
- protected:
-  ~Probe() = default;
-};
-
-/// Made anew for each launch.
+/// Made anew for each launch. All that it is given must outlive it. If the trace makes no sense,
+/// the core is broken, and the monitor falls silent.
 class Monitor {
  public:
   Monitor(const arch::ChipSpec& chip, const simulator::Options& options, int core,
@@ -46,7 +37,12 @@ class Monitor {
 
   /// Call after the clock edge that ends the traced cycle, unless the core has faulted by then.
   /// Throws a `simulator::Fault` that has its site.
-  void observe(const Trace& trace);
+  void observe(const Trace& trace) {
+    if (trace.decode || trace.execute || (trace.start | trace.retire) != 0) follow(trace);
+  }
+  /// Call as soon as each of the core's write bursts is in memory, and before the next one is. A
+  /// store is answered too late for its bytes to be looked at then.
+  void count_stored(int64_t bytes);
   /// What the signal that `unit` sent in the cycle last observed carries for race detection.
   [[nodiscard]] simulator::SharedHistory sent_history(int unit) const;
   /// Call in the cycle that the core takes in a signal, after `observe`.
@@ -54,6 +50,9 @@ class Monitor {
 
  private:
   class State;
+
+  void follow(const Trace& trace);
+
   std::unique_ptr<State> state_;
 };
 

@@ -34,7 +34,20 @@ class Footprint {
     return search_overlap(other);
   }
 
+  /// Calls `visit(address, bytes)` for each run. Runs may overlap. It must lie within a memory.
+  template <class Visit>
+  void for_each_run(Visit visit) const {
+    if (!empty()) visit_runs(rank_, begin_, visit);
+  }
+
  private:
+  template <class Visit>
+  void visit_runs(size_t rank, int64_t address, Visit& visit) const {
+    if (rank == 0) return visit(address, run_);
+    const auto [stride, count] = dimensions_[rank - 1];
+    for (int64_t i = 0; i < count; ++i) visit_runs(rank - 1, address + i * stride, visit);
+  }
+
   [[nodiscard]] std::optional<int64_t> search_overlap(const Footprint& other) const;
 
   int64_t begin_ = 0;

@@ -35,7 +35,7 @@ CoreModel::CoreModel(const sc_core::sc_module_name& name, Kernel& kernel,
                      CoreListener& listener, AddressSpace& global_accesses)
     : Process(name, kernel, number),
       master_(kernel),
-      parts_{chip, options, number, listener, master_, global_accesses, kernel.pacer()} {
+      parts_{chip, options, number, listener, master_, global_accesses, kernel.pacer(), *this} {
   if (options.timing_only) return;
   scratchpad_ = allocate_zeroed(chip.core.scratchpad.size + LocalMemory::kSlack);
   accumulators_ = allocate_zeroed(chip.core.accumulators.size + LocalMemory::kSlack);
@@ -117,6 +117,14 @@ Cycle CoreModel::advance_units(Cycle now) {
     for (const Engine* engine : units_->engines) next = std::min(next, engine->due());
     if (next > now && !parts_.semaphores.any_raised()) return next;
   }
+}
+
+void CoreModel::read_local(int64_t address, std::span<std::byte> bytes) const {
+  std::copy_n(parts_.local.at(address), bytes.size(), bytes.begin());
+}
+
+void CoreModel::read_global(int64_t address, std::span<std::byte> bytes) const {
+  master_.peek(address, bytes.data(), std::ssize(bytes));
 }
 
 Core::Wait CoreModel::wait(int unit) const {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <utility>
 
+#include "core/completion.hpp"
 #include "core/core.hpp"
 #include "core/unit.hpp"
 #include "kernel/kernel.hpp"
@@ -13,7 +14,7 @@
 namespace tilery::simulator {
 
 /// The model of a core: one process that advances whichever of its units are due.
-class CoreModel final : public Process, public Core {
+class CoreModel final : public Process, public Core, private Probe {
  public:
   CoreModel(const sc_core::sc_module_name& name, Kernel& kernel, const arch::ChipSpec& chip,
             const Options& options, int number, CoreListener& listener,
@@ -36,8 +37,10 @@ class CoreModel final : public Process, public Core {
   void act(Cycle now) override;
   /// Returns when the next unit is due.
   Cycle advance_units(Cycle now);
+  void read_local(int64_t address, std::span<std::byte> bytes) const override;
+  void read_global(int64_t address, std::span<std::byte> bytes) const override;
 
-  Master master_;
+  mutable Master master_;
   ZeroedBytes scratchpad_;
   ZeroedBytes accumulators_;
   CoreParts parts_;

@@ -4,11 +4,11 @@
 #include <utility>
 
 #include "check/validate.hpp"
+#include "core/completion.hpp"
 
 namespace tilery::simulator {
 namespace {
 
-/// The semaphore fields of any instruction, in the form that `sync` has them.
 struct SemaphoreFields {
   arch::Sync operator()(const arch::Sync& op) const { return op; }
   arch::Sync operator()(const arch::Mark& /*op*/) const { return {}; }
@@ -32,6 +32,8 @@ bool is_control(const Task& task) {
 }
 
 }  // namespace
+
+arch::Sync semaphore_fields(const Task& task) { return std::visit(SemaphoreFields{}, task.op); }
 
 Engine::Engine(CoreParts& core, arch::Engine::Code which)
     : Unit(core, which), queue_(core.chip.core.queue_depth) {}
@@ -69,7 +71,7 @@ Cycle Engine::earliest_start(const Task& task) const {
 
 bool Engine::try_start(const Task& task, Cycle now) {
   move_to(task.word);
-  const arch::Sync sync = std::visit(SemaphoreFields{}, task.op);
+  const arch::Sync sync = semaphore_fields(task);
   validate(core_.chip, sync);
   if (!try_take(sync.wait, sync.take)) {
     stall_.cover(std::max(now, last_finish_), kNever);
@@ -88,12 +90,18 @@ bool Engine::try_start(const Task& task, Cycle now) {
     complete(now + 1, now + 1);
   } else {
     working_ = true;
+    if (core_.options.observer && !core_.options.timing_only) observed_ = task;
     start(task, now);
   }
   return true;
 }
 
 void Engine::complete(Cycle next, Cycle finish) {
+  if (observed_) {
+    core_.options.observer(
+        TaskCompletion(core_.chip, arch::Site::unpack(site()), *observed_, core_.probe));
+    observed_.reset();
+  }
   working_ = false;
   ready_ = next;
   current_.finish = last_finish_ = std::max(finish, last_finish_);

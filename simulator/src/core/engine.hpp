@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -18,6 +19,9 @@ struct Task {
   Cycle queued = 0;     ///< it can start from the next cycle on
   SharedHistory after;  ///< what the sequencer's `read`s have waited for
 };
+
+/// The semaphore fields of any instruction, in the form that `sync` has them.
+arch::Sync semaphore_fields(const Task& task);
 
 /// An in-order queue with its semaphores. Instructions may overlap, but finish and signal in order.
 /// It runs `sync` and `mark` itself, and leaves the rest to the class derived from it.
@@ -44,6 +48,7 @@ class Engine : public Unit {
 
   void continue_at(Cycle cycle) { ready_ = cycle; }
   /// The instruction needs no more work. The next may start at `next`; this one ends at `finish`.
+  /// Memory must hold all that it writes.
   void complete(Cycle next, Cycle finish);
 
   Meter busy_;
@@ -66,6 +71,7 @@ class Engine : public Unit {
 
   bool working_ = false;
   Running current_;
+  std::optional<Task> observed_;  ///< the current instruction, if an observer will want it
   Cycle ready_ = 0;  ///< for more work, or else for the next instruction
   Cycle last_finish_ = 0;
   std::deque<Running> running_;

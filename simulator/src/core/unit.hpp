@@ -16,6 +16,8 @@
 
 namespace tilery::simulator {
 
+class Probe;
+
 /// The parts of a core, and of the chip around it, that its units share.
 struct CoreParts {
   const arch::ChipSpec& chip;
@@ -25,6 +27,7 @@ struct CoreParts {
   GlobalMemory& global;
   AddressSpace& global_accesses;
   Pacer& pacer;
+  const Probe& probe;
 
   LocalMemory local;  ///< null in timing-only mode
   AddressSpace local_accesses;

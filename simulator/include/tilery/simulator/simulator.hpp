@@ -4,6 +4,7 @@
 
 #include "tilery/arch/bus.hpp"
 #include "tilery/arch/chip.hpp"
+#include "tilery/simulator/completion.hpp"
 
 namespace tilery::simulator {
 
@@ -13,6 +14,8 @@ struct Options {
   bool timing_only = false;
   /// Faults on accesses that no semaphore orders. It changes no cycle count.
   bool detect_races = true;
+  /// Learns what each instruction wrote, except in timing-only mode. It changes no cycle count.
+  Observer observer{};
 };
 
 /// Powers on a simulated chip, with its memories reading as zero. Any number may exist at once and

@@ -1,0 +1,256 @@
+#include "monitor.hpp"
+
+#include <algorithm>
+#include <array>
+#include <deque>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "check/accesses.hpp"
+#include "check/validate.hpp"
+#include "core/semaphores.hpp"
+#include "monitor_decoder.hpp"
+
+namespace tilery::rtl {
+namespace {
+
+using arch::Engine;
+using arch::Opcode;
+using arch::Site;
+using simulator::Fault;
+using simulator::Footprint;
+using simulator::RaceChecker;
+using simulator::Task;
+
+/// What a check that is the hardware's returns, or nothing if the hardware has missed a fault.
+template <class Check>
+auto if_passes(Check check) -> std::optional<decltype(check())> {
+  try {
+    return check();
+  } catch (const Fault&) {
+    return {};
+  }
+}
+
+bool has_bit(uint32_t bits, int unit) { return (bits >> unit & 1) != 0; }
+
+}  // namespace
+
+class Monitor::State {
+ public:
+  State(const arch::ChipSpec& chip, const simulator::Options& options, int core,
+        simulator::AddressSpace& global_accesses, const Probe& probe)
+      : chip_(chip),
+        observer_(options.observer),
+        core_(core),
+        global_(global_accesses),
+        probe_(probe) {
+    for (int unit = 0; unit < Site::kUnits; ++unit) {
+      races_.emplace_back(options.detect_races, core, unit);
+    }
+  }
+
+  // What is given in a cycle can be taken only in the next, so starts come before retirements.
+  void follow(const Trace& trace) {
+    if (trace.execute && !lost_) execute();
+    for (int engine = 0; engine < arch::kEngines && !lost_; ++engine) {
+      if (has_bit(trace.start, engine)) start(engine);
+    }
+    if (has_bit(trace.start, Site::kSequencer) && !lost_) start_read();
+    for (int engine = 0; engine < arch::kEngines && !lost_; ++engine) {
+      if (has_bit(trace.retire, engine)) retire(engine);
+    }
+    if (trace.decode) decoder_.add(trace.offset, trace.word, trace.value);
+  }
+
+  void count_stored(int64_t bytes) {
+    if (!observer_ || lost_) return;
+    stored_ += bytes;
+    for (Running& store : queues_[Engine::store].running) {
+      if (store.stored_through > stored_) break;
+      report(Engine::store, store);
+    }
+  }
+
+  [[nodiscard]] simulator::SharedHistory sent_history(int unit) const {
+    return unit >= 0 && unit < arch::kEngines && !lost_ ? queues_[unit].sent : nullptr;
+  }
+
+  void give(const simulator::Signal& signal) {
+    try {
+      if (!lost_) semaphores_.give(signal);
+    } catch (const Fault&) {
+      lost_ = true;
+    }
+  }
+
+ private:
+  struct Running {
+    Task task;
+    bool is_remote = false;
+    simulator::Signal signal;
+    bool owes_report = false;
+    int64_t stored_through = 0;  ///< a store's last byte is this one of the launch's
+  };
+  struct Queue {
+    std::deque<Task> waiting;
+    std::deque<Running> running;
+    simulator::SharedHistory sent;
+  };
+
+  void execute() {
+    auto instruction = decoder_.instruction();
+    lost_ = !instruction;
+    if (lost_) return;
+    const auto push = [&](int64_t engine, const auto& op) {
+      queues_[engine].waiting.push_back({.op = op,
+                                         .program = std::move(instruction->program),
+                                         .word = instruction->word,
+                                         .after = waited_for_});
+    };
+    switch (instruction->opcode) {
+      case Opcode::sync: {
+        const arch::Sync op = instruction->operands<arch::SyncFields>();
+        return push(op.engine, op);
+      }
+      case Opcode::mark: return push(Engine::load, instruction->operands<arch::MarkFields>());
+      case Opcode::load: return push(Engine::load, instruction->operands<arch::CopyFields>());
+      case Opcode::store: return push(Engine::store, instruction->operands<arch::CopyFields>());
+      case Opcode::matmul: return push(Engine::matrix, instruction->operands<arch::MatmulFields>());
+      case Opcode::vector: return push(Engine::vector, instruction->operands<arch::VectorFields>());
+      default: return;
+    }
+  }
+
+  /// A core that starts without a semaphore is not ordered by it, which may then show as a race.
+  void take(int64_t wait, int64_t amount, RaceChecker& taker) {
+    const auto mask = static_cast<uint32_t>(wait);
+    semaphores_.take(mask & ~semaphores_.lacking(mask, amount), amount, taker);
+  }
+
+  void start_read() {
+    const auto instruction = decoder_.instruction();
+    lost_ = !instruction || instruction->opcode != Opcode::read;
+    if (lost_) return;
+    const arch::Read op = instruction->operands<arch::ReadFields>();
+    RaceChecker& races = races_[Site::kSequencer];
+    take(op.wait, 1, races);
+    races.begin_instruction(Site{core_, Site::kSequencer, instruction->word}.pack());
+    if (const auto bytes = if_passes([&] { return simulator::validate(chip_, op); })) {
+      races.read(global_, *bytes);
+    }
+    waited_for_ = races.release();
+  }
+
+  void start(int engine) {
+    Queue& queue = queues_[engine];
+    lost_ = queue.waiting.empty();
+    if (lost_) return;
+    Running& running = queue.running.emplace_back(Running{std::move(queue.waiting.front())});
+    queue.waiting.pop_front();
+
+    const arch::Sync sync = simulator::semaphore_fields(running.task);
+    const uint64_t site = Site{core_, engine, running.task.word}.pack();
+    RaceChecker& races = races_[engine];
+    take(sync.wait, sync.take, races);
+    races.acquire(running.task.after);
+    races.begin_instruction(site);
+    running.is_remote = sync.scope != arch::Scope::self;
+    running.signal = {static_cast<uint32_t>(sync.signal), sync.give, site,
+                      sync.signal != 0 ? races.release() : nullptr};
+    try {
+      running.owes_report =
+          std::visit([&](const auto& op) { return check(engine, op); }, running.task.op);
+    } catch (Fault& fault) {
+      fault.site = site;
+      throw;
+    }
+    running.stored_through = to_store_;
+  }
+
+  // Each applies the rules and looks for races. True if there will be a completion to report.
+
+  static bool check(int /*engine*/, const arch::Sync& /*op*/) { return false; }
+  static bool check(int /*engine*/, const arch::Mark& /*op*/) { return false; }
+
+  bool check(int engine, const arch::Copy& op) {
+    const bool is_store = engine == Engine::store;
+    auto shape = if_passes([&] { return simulator::locate(chip_, op, is_store); });
+    if (!shape) return false;
+    check_rules(op, *shape, is_store);
+    RaceChecker& races = races_[engine];
+    touch_local(races, local_, *shape, is_store);
+    for_each_slab(chip_, op, *shape, probe_, [&](const Footprint& slab) {
+      is_store ? races.write(global_, slab) : races.read(global_, slab);
+    });
+    if (is_store) {
+      int64_t bytes = arch::element_bytes(op.type);
+      for (int d = 0; d < arch::kDims; ++d) bytes *= shape->last[d] - shape->first[d];
+      to_store_ += bytes;
+    }
+    return true;
+  }
+
+  template <class Op>
+  bool check(int engine, const Op& op) {
+    auto shape = if_passes([&] { return simulator::locate(chip_, op); });
+    if (!shape) return false;
+    check_rules(op, *shape);
+    touch_local(races_[engine], local_, *shape);
+    return true;
+  }
+
+  void retire(int engine) {
+    Queue& queue = queues_[engine];
+    lost_ = queue.running.empty();
+    if (lost_) return;
+    Running& oldest = queue.running.front();
+    report(engine, oldest);
+    if (engine == Engine::store) stored_ = std::max(stored_, oldest.stored_through);
+    if (oldest.is_remote) {
+      queue.sent = oldest.signal.history;
+    } else {
+      give(oldest.signal);
+    }
+    queue.running.pop_front();
+  }
+
+  void report(int engine, Running& running) {
+    if (!std::exchange(running.owes_report, false) || !observer_) return;
+    const Task& task = running.task;
+    observer_(simulator::TaskCompletion(chip_, {core_, engine, task.word}, task, probe_));
+  }
+
+  const arch::ChipSpec& chip_;
+  simulator::Observer observer_;
+  int core_;
+  simulator::AddressSpace& global_;
+  const Probe& probe_;
+
+  bool lost_ = false;
+  TraceDecoder decoder_;
+  std::array<Queue, arch::kEngines> queues_;
+  simulator::Semaphores semaphores_;
+  simulator::AddressSpace local_;
+  std::vector<RaceChecker> races_;
+  simulator::SharedHistory waited_for_;  ///< by the sequencer's `read`s
+  int64_t to_store_ = 0;                 ///< bytes, by the stores that have started
+  int64_t stored_ = 0;
+};
+
+Monitor::Monitor(const arch::ChipSpec& chip, const simulator::Options& options, int core,
+                 simulator::AddressSpace& global_accesses, const Probe& probe)
+    : state_(std::make_unique<State>(chip, options, core, global_accesses, probe)) {}
+
+Monitor::~Monitor() = default;
+
+void Monitor::follow(const Trace& trace) { state_->follow(trace); }
+void Monitor::count_stored(int64_t bytes) { state_->count_stored(bytes); }
+void Monitor::receive(const simulator::Signal& signal) { state_->give(signal); }
+
+simulator::SharedHistory Monitor::sent_history(int unit) const {
+  return state_->sent_history(unit);
+}
+
+}  // namespace tilery::rtl
