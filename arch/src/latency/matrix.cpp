@@ -2,6 +2,12 @@
 #include "tilery/arch/numbers.hpp"
 
 namespace tilery::arch {
+namespace {
+
+/// A row is read, then widened; after the array its sums are added to the accumulators.
+constexpr int64_t kStagesAroundArray = 3;
+
+}  // namespace
 
 int64_t pass_depth(const ChipSpec& chip, int64_t type) {
   return chip.core.matrix.rows * (type == Type::int8 ? 2 : 1);
@@ -20,15 +26,19 @@ MatmulTiming matmul_timing(const ChipSpec& chip, const Matmul& op) {
 
   const int64_t bytes = element_bytes(op.type);
   const int64_t port = chip.scratchpad_width();
-  // Every row of the array is loaded, with zeros past a ragged depth.
-  const int64_t weight_row = std::min(op.n, columns) * bytes * (depth / matrix.rows);
-  const int64_t load = matrix.rows * ceil_div(weight_row, port);
-  const int64_t pass =
-      rows * std::max(row_interval(op.type), ceil_div(std::min(op.k[0], depth) * bytes, port));
+  // Each term's weights are a row of `b`, so int8 reads two for a row of the array. Past a ragged
+  // depth zeros are loaded at the same pace.
+  const int64_t load = depth * ceil_div(std::min(op.n, columns) * bytes, port);
+  const int64_t steps = row_interval(op.type);
+  const int64_t interval = std::max(steps, ceil_div(std::min(op.k[0], depth) * bytes, port));
+  const int64_t pass = rows * interval;
+  // The last row enters the array with its first read, however many follow.
+  const int64_t head_start = interval - steps;
+  const int64_t diagonals = matrix.rows + matrix.columns - 1;
   return {.first_load = load,
           .stream = (passes - 1) * std::max(pass, load) + pass,
           .last_pass = pass,
-          .drain = matrix.rows + matrix.columns};
+          .drain = kStagesAroundArray + diagonals - head_start};
 }
 
 }  // namespace tilery::arch

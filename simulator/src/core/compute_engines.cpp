@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "check/accesses.hpp"
 #include "check/validate.hpp"
 #include "tilery/arch/latency.hpp"
 #include "tilery/arch/numbers.hpp"
@@ -59,18 +60,15 @@ template class ComputeEngine<arch::Vector>;
 void MatrixEngine::start(const Task& task, Cycle now) {
   const auto& op = std::get<arch::Matmul>(task.op);
   const MatmulShape shape = validate(core_.chip, op);
-  races_.read(core_.local_accesses, shape.a);
-  races_.read(core_.local_accesses, shape.b);
-  races_.write(core_.local_accesses, shape.out);
+  touch_local(races_, core_.local_accesses, shape);
 
-  arch::MatmulTiming timing{.stream = 1, .last_pass = 1};
-  if (shape.macs > 0) {
-    timing = arch::matmul_timing(core_.chip, op);
-    count_traffic(op, shape.macs);
-  }
+  if (shape.macs == 0) return schedule(op, false, now, now + 1, now + 1);
+
+  count_traffic(op, shape.macs);
+  const arch::MatmulTiming timing = arch::matmul_timing(core_.chip, op);
   stream_end_ = std::max(now + timing.first_load, stream_end_) + timing.stream;
   busy_.cover(now, stream_end_);
-  schedule(op, shape.macs > 0, now, stream_end_ - timing.last_pass, stream_end_ + timing.drain);
+  schedule(op, true, now, stream_end_ - timing.last_pass, stream_end_ + timing.drain);
 }
 
 void MatrixEngine::count_traffic(const arch::Matmul& op, int64_t macs) {
@@ -126,13 +124,12 @@ void MatrixEngine::execute(const arch::Matmul& op) { execute_matmul(core_.chip, 
 void VectorEngine::start(const Task& task, Cycle now) {
   const auto& op = std::get<arch::Vector>(task.op);
   const VectorShape shape = validate(core_.chip, op);
-  for (const Footprint& input : shape.in) races_.read(core_.local_accesses, input);
-  races_.write(core_.local_accesses, shape.out);
+  touch_local(races_, core_.local_accesses, shape);
 
   program_ = task.program;
   Cycle finish = now + 1;
   if (shape.points > 0) {
-    finish = now + arch::vector_timing(core_.chip, op, program_).cycles;
+    finish = now + arch::vector_cycles(core_.chip, op, program_);
     count_traffic(op, shape.points, shape.results);
   }
   busy_.cover(now, finish);
@@ -145,9 +142,13 @@ void VectorEngine::count_traffic(const arch::Vector& op, int64_t points, int64_t
   counters[Counter::vector_lane_ops] += points * (std::ssize(program_) + (reduces ? 1 : 0));
   counters[Counter::scratchpad_bytes] +=
       results * element_bytes(op.out_type) * (reduces && op.accumulate != 0 ? 2 : 1);
+  const int64_t planes = op.size[2] * op.size[3] * op.size[4];
+  const int64_t chunks = ceil_div(op.size[0], core_.chip.core.vector.lanes >> op.fold);
+  const int64_t row_groups = ceil_div(op.size[1], int64_t{1} << op.fold);
   for (int i = 0; i < op.inputs; ++i) {
-    // A value that is the same along a row is read once for the row.
-    const int64_t reads = op.in_stride[kDims * i] == 0 ? points / op.size[0] : points;
+    // A value that several lanes share is read once for each beat.
+    const int64_t reads = planes * (op.in_stride[kDims * i] == 0 ? chunks : op.size[0]) *
+                          (op.in_stride[kDims * i + 1] == 0 ? row_groups : op.size[1]);
     const bool in_accumulators = op.in[i] >= arch::kAccumulatorBase;
     counters[in_accumulators ? Counter::accumulator_bytes : Counter::scratchpad_bytes] +=
         reads * element_bytes(op.in_type[i]);

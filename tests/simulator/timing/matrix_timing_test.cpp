@@ -5,6 +5,9 @@
 namespace tilery::testing {
 namespace {
 
+/// The last row is read and widened, crosses the array's diagonals, and is added.
+constexpr int64_t kDrain = 2 + (32 + 32 - 1) + 1;
+
 arch::MatmulFields<arch::Operand> product(int64_t type, int64_t m, int64_t k) {
   return {.type = type, .out = kAccumulators, .n = 32, .m = {m}, .k = {k}, .out_m_stride = {32}};
 }
@@ -13,19 +16,19 @@ TEST(MatrixTiming, LoadsStreamsAndDrains) {
   const auto elapsed = [](int64_t type, int64_t m, int64_t k) {
     return measure([&](ProgramBuilder& code) { code.matmul(product(type, m, k)); }).elapsed();
   };
-  // 32 cycles to load weights, the passes, then 32 + 32 to drain.
-  EXPECT_EQ(elapsed(Type::bf16, 100, 64), 32 + 2 * 100 + 64);
-  EXPECT_EQ(elapsed(Type::fp32, 100, 64), 32 + 2 * 400 + 64);
-  EXPECT_EQ(elapsed(Type::int8, 100, 64), 32 + 100 + 64);
+  // A cycle for each term's weights, the passes, then the drain.
+  EXPECT_EQ(elapsed(Type::bf16, 100, 64), 32 + 2 * 100 + kDrain);
+  EXPECT_EQ(elapsed(Type::fp32, 100, 64), 32 + 2 * 400 + kDrain);
+  EXPECT_EQ(elapsed(Type::int8, 100, 64), 64 + 100 + kDrain);
   // With one row, each pass but the last waits for the next weights.
-  EXPECT_EQ(elapsed(Type::bf16, 1, 128), 32 + 3 * 32 + 1 + 64);
+  EXPECT_EQ(elapsed(Type::bf16, 1, 128), 32 + 3 * 32 + 1 + kDrain);
 }
 
 TEST(MatrixTiming, DoesNotDrainBetweenInstructions) {
   const Timed timed = measure([](ProgramBuilder& code) {
     for (int i = 0; i < 3; ++i) code.matmul(product(Type::bf16, 100, 64));
   });
-  EXPECT_EQ(timed.elapsed(), 32 + 3 * 200 + 64);
+  EXPECT_EQ(timed.elapsed(), 32 + 3 * 200 + kDrain);
   EXPECT_EQ(timed.marked(Counter::matrix_busy), 32 + 3 * 200);
 }
 
