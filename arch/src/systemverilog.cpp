@@ -6,6 +6,7 @@
 #include <map>
 #include <vector>
 
+#include "tilery/arch/arithmetic.hpp"
 #include "tilery/arch/arithmetic_tables.hpp"
 #include "tilery/arch/isa.hpp"
 #include "tilery/arch/registers.hpp"
@@ -209,16 +210,29 @@ std::string instructions() {
   return text + decoding();
 }
 
+/// A function, since Verilator lets one that it does not inline look into no array.
+std::string rom(std::string_view name, std::span<const uint32_t> values) {
+  const auto width = std::bit_width(values.size() - 1);
+  std::string entries;
+  for (size_t i = 0; i < values.size(); ++i) {
+    entries += fmt::format("      {}'d{}: return 32'h{:08x};\n", width, i, values[i]);
+  }
+  return function(fmt::format("logic [31:0] {}(logic [{}:0] entry)", name, width - 1), "entry",
+                  entries);
+}
+
 std::string function_tables() {
   namespace b = binary32;
+  auto squares = b::kRsqrtTable;
+  for (uint32_t& entry : squares) entry = b::mul(entry, entry);
   return "\n" + number("exp2_index_bits", b::kExp2IndexBits) +
-         bits("exp2_rounder", 32, b::kExp2Rounder) + bits("exp2_least", 32, b::kExp2Least) +
-         bits("exp2_greatest", 32, b::kExp2Greatest) + table("exp2_series", b::kExp2Series) +
-         table("exp2_table", b::kExp2Table) + number("recip_index_bits", b::kRecipIndexBits) +
-         table("recip_table", b::kRecipTable) + number("log2_split", b::kLog2Split) +
-         table("log2_series", b::kLog2Series) + table("log2_table", b::kLog2Table) +
+         bits("exp2_least", 32, b::kExp2Least) + bits("exp2_greatest", 32, b::kExp2Greatest) +
+         table("exp2_series", b::kExp2Series) + number("recip_index_bits", b::kRecipIndexBits) +
+         number("log2_split", b::kLog2Split) + table("log2_series", b::kLog2Series) +
          number("rsqrt_index_bits", b::kRsqrtIndexBits) + table("rsqrt_series", b::kRsqrtSeries) +
-         table("rsqrt_table", b::kRsqrtTable);
+         rom("exp2_table", b::kExp2Table) + rom("recip_table", b::kRecipTable) +
+         rom("log2_table", b::kLog2Table) + rom("rsqrt_table", b::kRsqrtTable) +
+         rom("rsqrt_square_table", squares);
 }
 
 /// Generated packages list every definition, whether or not the core needs it.

@@ -1,83 +1,157 @@
-#include "latency/blocks.hpp"
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <limits>
+
 #include "tilery/arch/latency.hpp"
 #include "tilery/arch/numbers.hpp"
 
 namespace tilery::arch {
 namespace {
 
-/// One operand of a vector instruction, as its port sees it.
+enum Stage { kRead, kCompute, kWrite, kStages };
+
+/// What some consecutive beats do to the pipeline. After them, stage `i` is free no sooner than
+/// `[i][j]` cycles after stage `j` was free before them.
+using Delays = std::array<std::array<int64_t, kStages>, kStages>;
+constexpr int64_t kUnrelated = std::numeric_limits<int64_t>::min() / 2;
+
+/// A beat that only adds to the lanes' totals.
+Delays partial_beat(int64_t read, int64_t compute) {
+  return {
+      {{read, 0, kUnrelated}, {read + compute, compute, kUnrelated}, {kUnrelated, kUnrelated, 0}}};
+}
+
+/// A beat with a result, whose last cycle in the lanes waits for the previous result to be written.
+Delays final_beat(int64_t read, int64_t compute, int64_t write) {
+  return {{{read, 0, kUnrelated},
+           {read + compute, compute, 0},
+           {read + compute + write, compute + write, write}}};
+}
+
+Delays then(const Delays& first, const Delays& second) {
+  Delays both;
+  for (int i = 0; i < kStages; ++i) {
+    for (int j = 0; j < kStages; ++j) {
+      both[i][j] = kUnrelated;
+      for (int k = 0; k < kStages; ++k) {
+        both[i][j] = std::max(both[i][j], second[i][k] + first[k][j]);
+      }
+    }
+  }
+  return both;
+}
+
+/// `body` `count` times and then `last`, by repeated squaring.
+Delays repeat_before(Delays body, int64_t count, Delays last) {
+  for (; count > 0; count /= 2) {
+    if (count % 2 != 0) last = then(body, last);
+    if (count > 1) body = then(body, body);
+  }
+  return last;
+}
+
+/// One operand of an instruction, as its port sees it.
 struct Stream {
-  int64_t bytes;
+  int64_t run;  ///< consecutive elements that the port reaches in a cycle
   int64_t column_stride;
   int64_t row_stride;
-  int64_t port;
 
-  /// A port reaches one run of consecutive bytes in a cycle. Rows share a run only when they repeat
-  /// or lie exactly as the lanes do, which takes no crossbar.
-  [[nodiscard]] int64_t beat_cycles(int64_t rows, int64_t columns, int64_t width) const {
+  /// Rows share a run only when they repeat or lie exactly as the lanes do, which takes no
+  /// crossbar.
+  [[nodiscard]] int64_t cycles(int64_t rows, int64_t columns, int64_t width) const {
     if (row_stride == 0) rows = 1;
-    if (column_stride == 0 || columns == 1) {
-      return row_stride == 1 ? ceil_div(rows * bytes, port) : rows;
-    }
+    if (column_stride == 0) columns = 1;
+    if (columns == 1 && row_stride == 1) return ceil_div(rows, run);
     if (column_stride != 1) return rows * columns;
-    if (row_stride == width) return ceil_div(((rows - 1) * width + columns) * bytes, port);
-    return rows * ceil_div(columns * bytes, port);
+    if (row_stride == width && run > width) return ceil_div(rows * width, run);
+    return rows * ceil_div(columns, run);
   }
+};
+
+class Pipeline {
+ public:
+  Pipeline(const ChipSpec& chip, const Vector& op, std::span<const LaneStep> program)
+      : chip_(chip),
+        op_(op),
+        width_(chip.core.vector.lanes >> op.fold),
+        reduces_(op.reduce != Reduction::none),
+        across_(reduces_ && op.across != 0),
+        compute_(reduces_ || program.empty() ? 1 : 0) {
+    for (const LaneStep& step : program) {
+      compute_ += lane_ops()[static_cast<size_t>(step.op)].cycles;
+    }
+    for (int d = 2; d < kDims; ++d) (reduces_ && d < 2 + op.depth ? terms_ : planes_) *= op.size[d];
+  }
+
+  [[nodiscard]] Delays instruction() const {
+    const int64_t height = int64_t{1} << op_.fold;
+    const int64_t before = (op_.size[1] - 1) / height;
+    Delays plane = row_group(op_.size[1] - before * height);
+    if (before > 0) {
+      plane = repeat_before(op_.size[1] % height == 0 ? plane : row_group(height), before, plane);
+    }
+    return repeat_before(plane, planes_ - 1, plane);
+  }
+
+ private:
+  [[nodiscard]] Delays row_group(int64_t rows) const {
+    const int64_t before = (op_.size[0] - 1) / width_;
+    const Delays last = chunk(rows, op_.size[0] - before * width_, true);
+    return before == 0 ? last : repeat_before(chunk(rows, width_, !across_), before, last);
+  }
+
+  [[nodiscard]] Delays chunk(int64_t rows, int64_t columns, bool has_result) const {
+    // The accumulators have a port of their own, as wide as the lanes. An index takes a turn of it.
+    int64_t scratchpad = 0;
+    int64_t accumulators = 0;
+    for (int64_t i = 0; i < op_.inputs; ++i) {
+      const auto cycles = [&](int64_t run) {
+        const Stream in{run, op_.in_stride[kDims * i], op_.in_stride[kDims * i + 1]};
+        return in.cycles(rows, columns, width_);
+      };
+      if (op_.in_type[i] == Type::index) {
+        ++accumulators;
+      } else if (op_.in[i] >= kAccumulatorBase) {
+        accumulators += cycles(chip_.core.vector.lanes);
+      } else {
+        scratchpad += cycles(scratchpad_run(op_.in_type[i]));
+      }
+    }
+    const int64_t read = std::max({scratchpad, accumulators, int64_t{1}});
+    const Delays partial = partial_beat(read, compute_);
+    if (!has_result) return repeat_before(partial, terms_ - 1, partial);
+
+    const Stream out{scratchpad_run(op_.out_type), across_ ? 0 : op_.out_stride[0],
+                     op_.out_stride[1]};
+    const int64_t write = out.cycles(rows, columns, width_);
+    const int64_t tree = across_ ? std::countr_zero(static_cast<uint64_t>(width_)) : 0;
+    const Delays last =
+        reduces_ && op_.accumulate != 0
+            ? final_beat(std::max(scratchpad + write, accumulators), compute_ + tree + 1, write)
+            : final_beat(read, compute_ + tree, write);
+    return repeat_before(partial, terms_ - 1, last);
+  }
+
+  [[nodiscard]] int64_t scratchpad_run(int64_t type) const {
+    return chip_.scratchpad_width() / element_bytes(type);
+  }
+
+  const ChipSpec& chip_;
+  const Vector& op_;
+  const int64_t width_;
+  const bool reduces_;
+  const bool across_;
+  int64_t compute_;     ///< cycles of each beat
+  int64_t terms_ = 1;   ///< planes that are reduced into one
+  int64_t planes_ = 1;  ///< of results
 };
 
 }  // namespace
 
-VectorTiming vector_timing(const ChipSpec& chip, const Vector& op,
-                           std::span<const LaneStep> program) {
-  const int64_t height = int64_t{1} << op.fold;
-  const int64_t width = chip.core.vector.lanes >> op.fold;
-  const bool reduces = op.reduce != Reduction::none;
-  int64_t planes = 1;
-  int64_t result_planes = 1;
-  for (int d = 2; d < kDims; ++d) {
-    planes *= op.size[d];
-    if (!reduces || d >= 2 + op.depth) result_planes *= op.size[d];
-  }
-  if (planes == 0 || op.size[0] == 0 || op.size[1] == 0) return {.cycles = 1};
-
-  const auto port_cycles = [&](const Stream& stream, int64_t columns) {
-    return over_blocks(op.size[1], columns, height, width, [&](int64_t rows, int64_t wide) {
-      return stream.beat_cycles(rows, wide, width);
-    });
-  };
-  // The accumulators have a port of their own, as wide as the lanes.
-  int64_t scratchpad_reads = 0;
-  int64_t accumulator_reads = 0;
-  for (int64_t i = 0; i < op.inputs; ++i) {
-    if (op.in_type[i] == Type::index) continue;
-    const bool in_accumulators = op.in[i] >= kAccumulatorBase;
-    const Stream stream{element_bytes(op.in_type[i]), op.in_stride[kDims * i],
-                        op.in_stride[kDims * i + 1],
-                        in_accumulators ? 4 * chip.core.vector.lanes : chip.scratchpad_width()};
-    (in_accumulators ? accumulator_reads : scratchpad_reads) +=
-        planes * port_cycles(stream, op.size[0]);
-  }
-
-  const bool across = reduces && op.across != 0;
-  const int64_t result_columns = across ? 1 : op.size[0];
-  const int64_t row_groups = ceil_div(op.size[1], height);
-  const int64_t result_beats = result_planes * row_groups * ceil_div(result_columns, width);
-  int64_t beat = reduces ? 1 : 0;
-  for (const LaneStep& step : program) beat += lane_ops()[static_cast<size_t>(step.op)].cycles;
-
-  VectorTiming timing;
-  timing.compute = planes * row_groups * ceil_div(op.size[0], width) * std::max<int64_t>(beat, 1);
-  if (across) timing.compute += result_beats * std::countr_zero(static_cast<uint64_t>(width));
-  const Stream out{element_bytes(op.out_type), op.out_stride[0], op.out_stride[1],
-                   chip.scratchpad_width()};
-  timing.write = result_planes * port_cycles(out, result_columns);
-  if (reduces && op.accumulate != 0) {
-    scratchpad_reads += timing.write;
-    timing.compute += result_beats;
-  }
-  timing.read = std::max(scratchpad_reads, accumulator_reads);
-  timing.cycles = std::max({timing.read, timing.compute, timing.write}) + kVectorPipelineDepth;
-  return timing;
+int64_t vector_cycles(const ChipSpec& chip, const Vector& op, std::span<const LaneStep> program) {
+  if (std::ranges::min(op.size) == 0) return 1;
+  return Pipeline(chip, op, program).instruction()[kWrite][kRead] + kVectorOverhead;
 }
 
 }  // namespace tilery::arch

@@ -94,8 +94,7 @@ CostModel::Price CostModel::price(const Step& step, const Shape& sizes) const {
         .latency = real(timing.first_load + timing.drain)};
   }
   const auto& vector = std::get<arch::VectorFields<Operand>>(step.fields);
-  return {.engine =
-              real(arch::vector_timing(chip_, plan_.first(vector, sizes), *step.program).cycles)};
+  return {.engine = real(arch::vector_cycles(chip_, plan_.first(vector, sizes), *step.program))};
 }
 
 CostModel::Price CostModel::price_copy(const arch::Copy& copy, bool in_dram) const {

@@ -121,7 +121,7 @@ void Planner::choose_fold(arch::VectorFields<Operand>& vector, const Stage& stag
   if (points > 0x1p40) return;
   int64_t fastest = std::numeric_limits<int64_t>::max();
   for (; (chip_.core.vector.lanes >> trial.fold) > 0; ++trial.fold) {
-    const int64_t cycles = arch::vector_timing(chip_, trial, stage.program).cycles;
+    const int64_t cycles = arch::vector_cycles(chip_, trial, stage.program);
     if (cycles < fastest) vector.fold = trial.fold;
     fastest = std::min(fastest, cycles);
     if ((int64_t{1} << trial.fold) >= trial.size[1]) break;

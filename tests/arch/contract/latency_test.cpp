@@ -29,14 +29,15 @@ TEST(Latency, AShortPassWaitsForTheNextWeights) {
 
 TEST(Latency, FoldingFillsTheLanesWithShortRows) {
   Vector op{.size = {16, 40}, .out_stride = {1, 16}, .inputs = 1, .in_stride = {1, 16}};
-  const std::vector<LaneStep> program = {{LaneOp::fadd}, {LaneOp::exp2}};  // 3 cycles a beat
-  EXPECT_EQ(vector_timing(edge(), op, program).cycles, 40 * 3 + 8);
+  const std::vector<LaneStep> program = {{LaneOp::fadd}, {LaneOp::exp2}};  // 4 cycles a beat
+  // The first beat's read and the last one's write overlap nothing.
+  EXPECT_EQ(vector_cycles(edge(), op, program), 1 + 40 * 4 + 1 + 2);
   op.fold = 2;
-  EXPECT_EQ(vector_timing(edge(), op, program).cycles, 10 * 3 + 8);
+  EXPECT_EQ(vector_cycles(edge(), op, program), 1 + 10 * 4 + 1 + 2);
   op.in_stride[1] = 17;  // rows no longer lie as the lanes do: one read each
-  EXPECT_EQ(vector_timing(edge(), op, program).cycles, 40 + 8);
+  EXPECT_EQ(vector_cycles(edge(), op, program), 40 + 4 + 1 + 2);
   op.in_stride[0] = 2;  // one read for each element
-  EXPECT_EQ(vector_timing(edge(), op, program).cycles, 640 + 8);
+  EXPECT_EQ(vector_cycles(edge(), op, program), 640 + 4 + 1 + 2);
 }
 
 TEST(Latency, AReductionAcrossLanesPaysForItsTree) {
@@ -47,7 +48,22 @@ TEST(Latency, AReductionAcrossLanesPaysForItsTree) {
                   .out_stride = {0, 1},
                   .inputs = 1,
                   .in_stride = {1, 256}};
-  EXPECT_EQ(vector_timing(edge(), op, {}).cycles, 10 * (4 + 6) + 8);
+  EXPECT_EQ(vector_cycles(edge(), op, {}), 1 + 10 * (4 + 6) + 1 + 2);
+}
+
+TEST(Latency, AQuickBeatDoesNotMakeUpForASlowOne) {
+  // Each row is a beat of 64 strided reads and a beat of one, which waits for the lanes' 3 cycles.
+  const Vector op{.size = {65, 10}, .out_stride = {1, 65}, .inputs = 1, .in_stride = {2, 130}};
+  const std::vector<LaneStep> program = {{LaneOp::recip}};
+  EXPECT_EQ(vector_cycles(edge(), op, program), 10 * (64 + 3) + 3 + 1 + 2);
+}
+
+TEST(Latency, AResultIsWrittenWhileTheNextIsReduced) {
+  // Each of 10 results takes 100 beats, and 64 strided writes.
+  Vector op{.size = {64, 10, 100}, .reduce = Reduction::fadd, .depth = 1, .out_stride = {2, 128}};
+  EXPECT_EQ(vector_cycles(edge(), op, {}), 1 + 10 * 100 + 64 + 2);
+  op.size[2] = 20;
+  EXPECT_EQ(vector_cycles(edge(), op, {}), 1 + 20 + 10 * 64 + 2);
 }
 
 TEST(Latency, CopiesHoldThePortByTheirStrides) {

@@ -10,9 +10,9 @@ TEST(VectorTiming, TakesACycleForEachStepOfEachBeatAndWaitsForItsSemaphore) {
     for (int i = 0; i < 5; ++i) code.sync({.signal = i == 4 ? 1 : 0, .engine = Engine::matrix});
     code.vector({.wait = 1, .size = {640}, .out_stride = {1}}, {{}, {}, {}});
   });
-  // Five syncs; then 10 beats of 3 steps, and a pipeline of 8.
-  EXPECT_EQ(timed.elapsed(), 5 + 38);
-  EXPECT_EQ(timed.marked(Counter::vector_busy), 38);
+  // Five syncs; then 2 cycles of overhead, one to read, 10 beats of 3 steps, and one to write.
+  EXPECT_EQ(timed.elapsed(), 5 + 34);
+  EXPECT_EQ(timed.marked(Counter::vector_busy), 34);
   EXPECT_EQ(timed.marked(Counter::vector_stall), 5);
 }
 

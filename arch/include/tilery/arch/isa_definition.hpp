@@ -179,10 +179,10 @@
   X(fle,          10, 2, 1, "1 if a <= b, else 0") \
   X(floor,        11, 1, 1, "rounds down to a whole number") \
   X(round,        12, 1, 1, "rounds to the nearest whole number, ties to even") \
-  X(exp2,         13, 1, 2, "2 to the power a, from a table") \
-  X(log2,         14, 1, 2, "logarithm to base 2, from a table") \
-  X(recip,        15, 1, 2, "1 / a, from a table") \
-  X(rsqrt,        16, 1, 2, "1 / sqrt(a), from a table") \
+  X(exp2,         13, 1, 3, "2 to the power a, from a table") \
+  X(log2,         14, 1, 5, "logarithm to base 2, from a table") \
+  X(recip,        15, 1, 3, "1 / a, from a table") \
+  X(rsqrt,        16, 1, 4, "1 / sqrt(a), from a table") \
   X(to_float,     17, 1, 1, "int32 to fp32, ties to even") \
   X(to_int,       18, 1, 1, "fp32 to int32, towards zero; saturates; NaN gives 0") \
   X(round_bf16,   19, 1, 1, "the nearest bf16, as fp32") \

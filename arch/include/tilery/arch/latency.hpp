@@ -33,17 +33,16 @@ struct MatmulTiming {
 };
 MatmulTiming matmul_timing(const ChipSpec& chip, const Matmul& op);
 
-/// Reading, computing and writing overlap, so the slowest sets the pace. The pipeline empties
-/// between instructions: the next starts `cycles` after this one.
-struct VectorTiming {
-  int64_t read = 0;
-  int64_t compute = 0;
-  int64_t write = 0;
-  int64_t cycles = 0;
-};
-inline constexpr int64_t kVectorPipelineDepth = 8;
-VectorTiming vector_timing(const ChipSpec& chip, const Vector& op,
-                           std::span<const LaneStep> program);
+/// Cycles from an instruction's start to the next one's, for the pipeline empties between them.
+///
+/// Beats pass through three stages, which read, compute and write at once. A stage holds one beat,
+/// and keeps it until the next stage is free. So `n` beats that are all alike take
+///
+///     (n - 1) * max(read, compute, write) + read + compute + write + kVectorOverhead
+///
+/// The overhead is a cycle to take the instruction and a cycle for memory to answer.
+inline constexpr int64_t kVectorOverhead = 2;
+int64_t vector_cycles(const ChipSpec& chip, const Vector& op, std::span<const LaneStep> program);
 
 /// How a copy meets the scratchpad.
 enum class CopyMode {
