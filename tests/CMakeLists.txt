@@ -1,9 +1,9 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-# tilery_test(NAME SOURCES glob... LIBRARIES target...) makes one test program. Tests may include
-# the internal headers of the libraries they link.
-function(tilery_test name)
+# tilery_test_program(NAME SOURCES glob... LIBRARIES target...) makes one test program. Tests may
+# include the internal headers of the libraries they link.
+function(tilery_test_program name)
   cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES" ${ARGN})
   file(GLOB sources CONFIGURE_DEPENDS ${ARG_SOURCES})
   add_executable(${name} ${sources})
@@ -16,6 +16,11 @@ function(tilery_test name)
   endforeach()
   # Test bodies are many and run once: optimising them costs more than it saves.
   target_compile_options(${name} PRIVATE -O0)
+endfunction()
+
+# The same, and each of its tests becomes one of CTest's.
+function(tilery_test name)
+  tilery_test_program(${name} ${ARGN})
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 endfunction()
 

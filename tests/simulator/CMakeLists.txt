@@ -1,4 +1,6 @@
-# conformance/ holds for any target behind the bus. timing/ and model/ are about the simulator.
-tilery_test(simulator_tests
-  SOURCES rig.cpp conformance/*.cpp timing/*.cpp model/*.cpp
-  LIBRARIES Tilery::simulator Tilery::compiler)
+add_library(test_rig STATIC rig.cpp)
+target_link_libraries(test_rig PUBLIC Tilery::simulator Tilery::compiler GTest::gtest)
+target_include_directories(test_rig PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_compile_options(test_rig PRIVATE -O0)
+
+tilery_test(simulator_tests SOURCES timing/*.cpp model/*.cpp LIBRARIES test_rig Tilery::simulator)

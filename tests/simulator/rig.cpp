@@ -17,7 +17,10 @@ namespace tilery::testing {
 
 Rig::Rig(const std::string& preset, const Chip::Settings& settings,
          const simulator::Options& options)
-    : bus_(simulator::open(Chip::load(preset).replace(settings), options)),
+    : Rig(simulator::open(Chip::load(preset).replace(settings), options)) {}
+
+Rig::Rig(std::unique_ptr<arch::Bus> bus)
+    : bus_(std::move(bus)),
       ring_address_(map(ring_)),
       snapshots_address_(map(snapshots_)),
       marks_address_(map(marks_)) {

@@ -61,7 +61,8 @@ class Rig {
 
   explicit Rig(const std::string& preset = "tiny", const Chip::Settings& settings = {},
                const simulator::Options& options = {});
-  ~Rig() { set(Register::reset, 1); }
+  explicit Rig(std::unique_ptr<arch::Bus> bus);
+  virtual ~Rig() { set(Register::reset, 1); }
 
   arch::Bus& bus() { return *bus_; }
   uint64_t get(Register which) { return bus_->read_register(static_cast<uint32_t>(which)); }
@@ -73,7 +74,7 @@ class Rig {
   /// Rings the doorbell and does not wait.
   void submit(arch::Command command);
   /// Waits for the last command submitted.
-  Outcome wait();
+  virtual Outcome wait();
   Outcome execute(const arch::Command& command);
 
   Outcome copy(arch::Command::Kind kind, int64_t address, void* data, size_t bytes);
@@ -91,7 +92,7 @@ class Rig {
   }
 
   /// Uploads code for the first cores, and returns the command that launches it.
-  arch::Command prepare(const std::vector<Code>& cores);
+  virtual arch::Command prepare(const std::vector<Code>& cores);
   /// Resets first, if the last command faulted.
   Outcome run(const std::vector<Code>& cores) { return execute(prepare(cores)); }
   Outcome run(ProgramBuilder& code) { return run({code.finish()}); }

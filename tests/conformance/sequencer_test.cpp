@@ -1,4 +1,4 @@
-#include "simulator/rig.hpp"
+#include "conformance/target_rig.hpp"
 
 namespace tilery::testing {
 namespace {
@@ -19,7 +19,7 @@ Ints results(Rig& rig, ProgramBuilder& code, size_t count) {
 }
 
 TEST(Sequencer, RunsEveryScalarOperation) {
-  Rig rig;
+  TargetRig rig;
   ProgramBuilder code;
   for (int op = ScalarOp::add; op <= ScalarOp::shift_right; ++op) {
     code.scalar({.op = op, .dst = 5, .a = -21, .b = 2, .c = 100});
@@ -29,7 +29,7 @@ TEST(Sequencer, RunsEveryScalarOperation) {
 }
 
 TEST(Sequencer, WrapsIn64BitsAndKeepsRegisterZero) {
-  Rig rig;
+  TargetRig rig;
   ProgramBuilder code;
   code.scalar({.op = ScalarOp::mul, .dst = 5, .a = int64_t{3} << 40, .b = int64_t{1} << 22});
   code.scalar({.op = ScalarOp::shift_right, .dst = 5, .a = reg(5), .b = 64 + 60});
@@ -40,7 +40,7 @@ TEST(Sequencer, WrapsIn64BitsAndKeepsRegisterZero) {
 }
 
 TEST(Sequencer, StartsWithTheArgumentsAndItsNumber) {
-  Rig rig("tiny", {{"core.count", "2"}});
+  TargetRig rig(Chip::Settings{{"core.count", "2"}});
   const Code code = program([](ProgramBuilder& code) {
     code.scalar({.op = ScalarOp::mul, .dst = 9, .a = reg(4), .b = 20});
     for (int i = 0; i < 5; ++i) report(code, reg(i + 1), reg(9) + 4 * i);
@@ -55,7 +55,7 @@ TEST(Sequencer, StartsWithTheArgumentsAndItsNumber) {
 }
 
 TEST(Sequencer, ReadsFourOrEightBytes) {
-  Rig rig;
+  TargetRig rig;
   rig.upload(64, {-5, 6});
   ProgramBuilder code;
   for (const int bytes : {4, 8}) {
@@ -67,7 +67,7 @@ TEST(Sequencer, ReadsFourOrEightBytes) {
 }
 
 TEST(Sequencer, ReadWaitsForAStore) {
-  Rig rig;
+  TargetRig rig;
   ProgramBuilder code;
   report(code, 42, 64);
   code.sync({.signal = 1, .engine = Engine::store});
@@ -77,7 +77,7 @@ TEST(Sequencer, ReadWaitsForAStore) {
 }
 
 TEST(Sequencer, NestsLoopsAndStepsAfterEveryIteration) {
-  Rig rig;
+  TargetRig rig;
   ProgramBuilder code;
   code.loop(2, {reg(5) + 100}, [&] {
     code.loop(3, {reg(5) + 1, reg(6) + 4}, [&] { report(code, reg(5), reg(6)); });
@@ -87,9 +87,21 @@ TEST(Sequencer, NestsLoopsAndStepsAfterEveryIteration) {
   EXPECT_EQ(results(rig, code, 7), (Ints{0, 1, 2, 103, 104, 105, 206}));
 }
 
+TEST(Sequencer, AppliesStepsInOrder) {
+  TargetRig rig;
+  ProgramBuilder code;
+  std::vector<arch::Operand> steps = {reg(5) + 1, reg(5) + 2, reg(0) + 4};
+  steps.resize(arch::kLoopSteps, reg(6) - 1);
+  code.loop(2, steps, [] {});
+  report(code, reg(5), 0);
+  report(code, reg(0), 4);
+  report(code, reg(6), 8);
+  EXPECT_EQ(results(rig, code, 3), (Ints{6, 0, -26}));
+}
+
 TEST(Sequencer, RunsCodeLongerThanItsBufferAndLoopsThatFillIt) {
   constexpr int64_t kBufferWords = 1024;
-  Rig rig;
+  TargetRig rig;
   ProgramBuilder code;
   for (int i = 0; i < 1001; ++i) code.set(5, reg(5) + 1);
   for (const int count : {3, 0, 2}) {
@@ -104,7 +116,7 @@ TEST(Sequencer, RunsCodeLongerThanItsBufferAndLoopsThatFillIt) {
 }
 
 TEST(Sync, OrdersCoresThroughOneSignalOrABarrier) {
-  Rig rig("tiny", {{"core.count", "2"}});
+  TargetRig rig(Chip::Settings{{"core.count", "2"}});
   for (const int scope : {Scope::one, Scope::all}) {
     const Code producer = program([&](ProgramBuilder& code) {
       code.loop(500, {}, [] {});
@@ -122,8 +134,27 @@ TEST(Sync, OrdersCoresThroughOneSignalOrABarrier) {
   }
 }
 
+TEST(Sync, AnInstructionWithoutWorkWaitsForItsEnginesEarlierOnes) {
+  constexpr int64_t kWords = 1024;
+  TargetRig rig;
+  rig.upload(0, counting(kWords));
+  // The load with no work takes the one count only once the load before it is over. By then the
+  // store engine has had it, and gives it back.
+  ProgramBuilder code;
+  code.sync({.signal = 1, .engine = Engine::vector});
+  code.load(run_of(kWords, 0));
+  code.load(run_of(0, 0, 0, 1));
+  code.loop(100, {}, [] {});
+  code.sync({.wait = 1, .signal = 1, .engine = Engine::store});
+  code.load(run_of(kWords, 0));
+  code.load(run_of(0, -1, 1 << 29, 0, 2));
+  code.store(run_of(kWords, 4 * kWords, 0, 2));
+  ASSERT_EQ(rig.run(code).fault, FaultCode::none);
+  EXPECT_EQ(rig.download(4 * kWords, kWords), counting(kWords));
+}
+
 TEST(Mark, RecordsCountersAfterEarlierLoadsAndDropsSlotsPastTheProfile) {
-  Rig rig;
+  TargetRig rig;
   ProgramBuilder code;
   code.mark(0);
   code.load(run_of(256, 0));

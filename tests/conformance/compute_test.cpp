@@ -1,6 +1,5 @@
-// That operands reach the matrix and vector engines and results come back. The arithmetic has tests
-// of its own.
-#include "simulator/rig.hpp"
+// The matrix and vector engines, on cases that can be worked by hand.
+#include "conformance/target_rig.hpp"
 
 namespace tilery::testing {
 namespace {
@@ -19,7 +18,7 @@ TEST(Matmul, MultipliesRaggedTilesAndAccumulates) {
     }
   }
 
-  Rig rig;
+  TargetRig rig;
   rig.upload(0, data);
   ProgramBuilder code;
   code.load(run_of(std::ssize(data), 0, 0, 0, 1));
@@ -52,7 +51,7 @@ TEST(Matmul, MultipliesRaggedTilesAndAccumulates) {
 }
 
 TEST(Vector, RunsInPlaceWithIndicesAndReduces) {
-  Rig rig;
+  TargetRig rig;
   rig.upload(0, counting(6));
   ProgramBuilder code;
   code.load(run_of(6, 0, 0, 0, 1));
@@ -83,7 +82,7 @@ TEST(Vector, RunsInPlaceWithIndicesAndReduces) {
 }
 
 TEST(Vector, FaultsOnOverflowAndOnDivisionByZero) {
-  Rig rig;
+  TargetRig rig;
   const auto apply = [&](LaneOp op, uint32_t immediate) {
     ProgramBuilder code;
     code.vector({.out_type = Type::int32, .inputs = 1, .in = {1 << 30}, .in_type = {Type::index}},

@@ -1,4 +1,4 @@
-#include "simulator/rig.hpp"
+#include "conformance/target_rig.hpp"
 
 namespace tilery::testing {
 namespace {
@@ -40,7 +40,7 @@ class Faults : public ::testing::Test {
   Verdict read(const arch::ReadFields<arch::Operand>& fields) { return run(Opcode::read, fields); }
   Verdict sync(const arch::SyncFields<arch::Operand>& fields) { return run(Opcode::sync, fields); }
 
-  Rig rig_{"tiny", {{"core.matrix.types", "fp32, int8"}}};
+  TargetRig rig_;
 };
 
 TEST_F(Faults, IllegalInstruction) {
@@ -76,7 +76,7 @@ TEST_F(Faults, CopyOperands) {
 
 TEST_F(Faults, MatmulOperands) {
   constexpr int64_t kOut = kAccumulators;
-  EXPECT_EQ(matmul({.type = Type::bf16, .out = kOut}), bad(Opcode::matmul, "type"));
+  EXPECT_EQ(matmul({.type = Type::int16, .out = kOut}), bad(Opcode::matmul, "type"));
   EXPECT_EQ(matmul({.out = kOut, .a_k_stride = {2}}), bad(Opcode::matmul, "a_k_stride0"));
   EXPECT_EQ(matmul({.out = kOut, .n = 4, .m = {2}, .out_m_stride = {3}}),
             bad(Opcode::matmul, "out_m_stride0"));
@@ -112,6 +112,16 @@ TEST_F(Faults, VectorOutputMayOverlapAnInputOnlyPointForPoint) {
   EXPECT_EQ(reading(8, 2), bad(Opcode::vector, "in0"));
   EXPECT_EQ(reading(0, 0), bad(Opcode::vector, "in0"));
   EXPECT_EQ(reading(0, 2, Type::bf16), bad(Opcode::vector, "in0"));
+}
+
+TEST_F(Faults, OverlapAndSizeRulesComeLast) {
+  constexpr Verdict kAtTwo{FaultCode::misaligned, 2};
+  EXPECT_EQ(vector({.size = {2}, .inputs = 1, .in = {2}}), kAtTwo);
+  EXPECT_EQ(vector({.size = {2}, .out_stride = {1}, .inputs = 2, .in = {4, 2}}), kAtTwo);
+  EXPECT_EQ(load({.global = 2, .indexed = 1, .index_limit = 1}), kAtTwo);
+  EXPECT_EQ(load({.local = 2, .size = {kLargestSize, kLargestSize}}), kAtTwo);
+  EXPECT_EQ(matmul({.a = kScratchpad, .out = kAccumulators, .m = {2}}),
+            Verdict(FaultCode::local_bounds, kScratchpad));
 }
 
 TEST_F(Faults, BadLoops) {
@@ -206,8 +216,19 @@ TEST_F(Faults, SemaphoreOverflow) {
   }
 }
 
+TEST(OtherShapes, RefuseAMatrixTypeThatTheChipLacks) {
+  TargetRig rig(Chip::Settings{{"core.matrix.types", "bf16, int8"}});
+  for (const int type : {Type::fp32, Type::bf16, Type::fp16, Type::int8}) {
+    ProgramBuilder code;
+    code.matmul({.type = type, .out = kAccumulators});
+    const Outcome outcome = rig.run(code);
+    EXPECT_EQ(Verdict(outcome.fault, outcome.value),
+              type == Type::bf16 || type == Type::int8 ? kRuns : bad(Opcode::matmul, "type"));
+  }
+}
+
 TEST(Deadlock, NamesEveryWaitingInstructionAndWhatItLacks) {
-  Rig rig("tiny", {{"core.count", "2"}});
+  TargetRig rig(Chip::Settings{{"core.count", "2"}});
   const Code waiter = program([](ProgramBuilder& code) {
     code.sync({.signal = 1});
     code.vector({.wait = semaphores({0, 1, 31})});
