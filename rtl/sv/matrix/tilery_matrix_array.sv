@@ -56,13 +56,14 @@ module tilery_matrix_array
   end
 
   // One loop rather than a module for each element, so that a large array's model compiles quickly.
+  // It runs backwards, as Verilator 5.006 can let a loop read what an earlier turn gave to `<=`.
   always_ff @(posedge clk_i) begin
     if (enable_i) begin
-      for (int unsigned i = 0; i < Elements; i++) begin
+      for (int i = Elements - 1; i >= 0; i--) begin
         int unsigned row, column;
         wave_t wave;
-        row = i / MatrixColumns;
-        column = i % MatrixColumns;
+        row = unsigned'(i) / MatrixColumns;
+        column = unsigned'(i) % MatrixColumns;
         wave = waves_i[row+column];
 
         if (wave.step != StepIdle) begin
