@@ -1,5 +1,5 @@
 # The RTL against the simulator. TILERY_SEEDS=FIRST:COUNT and TILERY_CHIP=FILE choose the cases.
-tilery_test_program(rtl_tests SOURCES *.cpp LIBRARIES conformance_support)
+tilery_test_program(rtl_tests SOURCES *.cpp LIBRARIES conformance_support end_to_end_support)
 
 add_test(NAME rtl.generators COMMAND rtl_tests --gtest_filter=Generators.*)
 add_test(NAME rtl.tiny COMMAND rtl_tests --gtest_filter=Rtl.*)

@@ -22,7 +22,7 @@ Outcome run(const Graph& graph, const Chip& chip, Target target = Target::sim);
 Report estimate(const Graph& graph, const Chip& chip);
 
 /// Whether every output is the CPU target's, to within `tolerance` of its largest value.
-testing::AssertionResult agrees(const Graph& graph, const Chip& chip, double tolerance = 0);
+::testing::AssertionResult agrees(const Graph& graph, const Chip& chip, double tolerance = 0);
 
 Graph matmul_graph(int64_t m, int64_t k, int64_t n, DType dtype = DType::fp32);
 /// A convolution's windows over `[n, c, h, w]`, as `[n, c, oh, ow, kh, kw]`.

@@ -1,4 +1,4 @@
-tilery_test(datapath_tests SOURCES *_test.cpp LIBRARIES Tilery::simulator)
+tilery_test(datapath_tests SOURCES *_test.cpp LIBRARIES Tilery::simulator conformance_support)
 
 # Prints the datapath's speed on this host. Built only when asked for.
 add_executable(datapath_speed EXCLUDE_FROM_ALL speed.cpp)

@@ -2,63 +2,15 @@
 #include <gtest/gtest.h>
 
 #include "simulator/datapath/memories.hpp"
-#include "tilery/arch/latency.hpp"
 
 namespace tilery::testing {
 namespace {
 
 using arch::Type;
-using Triple = std::array<int64_t, 3>;
-
-/// The offset of the `flat`th point of a nest.
-int64_t offset(const Triple& sizes, const Triple& strides, int64_t flat) {
-  return flat % sizes[0] * strides[0] + flat / sizes[0] % sizes[1] * strides[1] +
-         flat / sizes[0] / sizes[1] * strides[2];
-}
-int64_t count(const Triple& sizes) { return sizes[0] * sizes[1] * sizes[2]; }
-
-uint32_t reference_output(const arch::Matmul& op, int64_t depth, const std::byte* a,
-                          const std::byte* b, uint32_t total) {
-  const int64_t bytes = arch::element_bytes(op.type);
-  bool add = op.accumulate != 0;
-  for (int64_t run = 0; run < count(op.k); run += op.k[0]) {
-    const std::byte* a_run = a + offset(op.k, op.a_k_stride, run) * bytes;
-    const std::byte* b_run = b + offset(op.k, op.b_k_stride, run) * bytes;
-    const int64_t length = op.k[0];
-    const int64_t b_step = op.b_k_stride[0] * bytes;
-    for (int64_t pass = 0; pass < length; pass += depth, add = true) {
-      uint32_t sum = 0;
-      for (int64_t k = pass; k < pass + depth && k < length; ++k) {
-        sum = arch::multiply_add(op.type, arch::read_element(op.type, a_run + k * bytes),
-                                 arch::read_element(op.type, b_run + k * b_step), sum);
-      }
-      total = add ? arch::lane_op(arch::addition_of(op.type), total, sum).value : sum;
-    }
-  }
-  return total;
-}
-
-void reference(const arch::ChipSpec& chip, const arch::Matmul& op, simulator::LocalMemory memory) {
-  const int64_t bytes = arch::element_bytes(op.type);
-  for (int64_t i = 0; i < op.batch; ++i) {
-    for (int64_t m = 0; m < count(op.m); ++m) {
-      for (int64_t n = 0; n < op.n; ++n) {
-        const int64_t a = i * op.a_batch_stride + offset(op.m, op.a_m_stride, m);
-        const int64_t b = i * op.b_batch_stride + n;
-        const int64_t at = i * op.out_batch_stride + offset(op.m, op.out_m_stride, m) + n;
-        std::byte* out = memory.at(op.out + 4 * at);
-        const uint32_t total =
-            reference_output(op, arch::pass_depth(chip, op.type), memory.at(op.a + a * bytes),
-                             memory.at(op.b + b * bytes), arch::read_element(Type::int32, out));
-        arch::write_element(Type::int32, out, total);
-      }
-    }
-  }
-}
 
 void expect_matches(const arch::ChipSpec& chip, const arch::Matmul& op, const Memories& before) {
   Memories expected = before;
-  reference(chip, op, expected.local());
+  matmul_plainly(chip, op, expected.views());
   for (const simulator::Kernels* kernels : simulator::available_kernels()) {
     Memories actual = before;
     execute_matmul(*kernels, chip, op, actual.local());

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "arch/arithmetic/samples.hpp"
+#include "conformance/support/definitions.hpp"
 #include "datapath/kernels.hpp"
 #include "tilery/arch/arithmetic.hpp"
 
@@ -17,6 +18,7 @@ struct Memories {
   explicit Memories(size_t bytes) : Memories(bytes, bytes) {}
 
   simulator::LocalMemory local() { return {scratchpad.data(), accumulators.data()}; }
+  MemoryViews views() { return {scratchpad.data(), accumulators.data()}; }
 
   /// Ordinary values, or with `awkward` one in that many a corner case.
   void fill(Samples& samples, int64_t type, int64_t address, int64_t count, int64_t awkward = 0) {

@@ -13,86 +13,11 @@ using arch::Type;
 using Point = std::array<int64_t, arch::kDims>;
 using Program = std::vector<arch::LaneStep>;
 
-/// Steps through the dimensions that `moves` picks, the lowest fastest. False after the last.
-template <class Moves>
-bool advance(Point& point, const Point& size, Moves moves) {
-  for (int d = 0; d < arch::kDims; ++d) {
-    if (!moves(d)) continue;
-    if (++point[d] < size[d]) return true;
-    point[d] = 0;
-  }
-  return false;
-}
-
-bool in_depth(const arch::Vector& op, int d) { return d >= 2 && d < 2 + op.depth; }
-bool is_kept(const arch::Vector& op, int d) { return d == 0 ? op.across == 0 : !in_depth(op, d); }
-
-struct Reference {
-  const arch::Vector& op;
-  const Program& program;
-  int64_t width;
-  simulator::LocalMemory memory;
-  FaultCode fault = FaultCode::none;
-
-  uint32_t apply(LaneOp lane_op, uint32_t a, uint32_t b, uint32_t c = 0) {
-    const arch::LaneResult result = arch::lane_op(lane_op, a, b, c);
-    if (result.fault != FaultCode::none && fault != FaultCode::divide_by_zero) fault = result.fault;
-    return result.value;
-  }
-
-  uint32_t evaluate(const Point& point) {
-    std::array<uint32_t, arch::kLaneRegisters + 1> v{};
-    for (int i = 0; i < op.inputs; ++i) {
-      int64_t offset = 0;
-      for (int d = 0; d < arch::kDims; ++d) offset += point[d] * op.in_stride[arch::kDims * i + d];
-      const int64_t type = op.in_type[i];
-      v[i] =
-          type == Type::index
-              ? static_cast<uint32_t>(op.in[i] + offset)
-              : arch::read_element(type, memory.at(op.in[i] + offset * arch::element_bytes(type)));
-    }
-    for (const arch::LaneStep& step : program) {
-      v.back() = step.immediate;
-      v[step.dst] = apply(step.op, v[step.source[0]], v[step.source[1]], v[step.source[2]]);
-    }
-    return v[program.empty() ? 0 : program.back().dst];
-  }
-
-  uint32_t reduce(Point point, const std::byte* out) {
-    const auto [combine, identity] = arch::reduction_rule(op.reduce);
-    std::vector<uint32_t> lanes(op.across != 0 ? width : 1, identity);
-    const int64_t end = op.across != 0 ? op.size[0] : point[0] + 1;
-    for (; point[0] < end; ++point[0]) {
-      uint32_t& lane = lanes[point[0] % lanes.size()];
-      do {
-        lane = apply(combine, lane, evaluate(point));
-      } while (advance(point, op.size, [&](int d) { return in_depth(op, d); }));
-    }
-    for (size_t half = lanes.size() / 2; half > 0; half /= 2) {
-      for (size_t i = 0; i < half; ++i) lanes[i] = apply(combine, lanes[i], lanes[i + half]);
-    }
-    return op.accumulate == 0 ? lanes[0]
-                              : apply(combine, lanes[0], arch::read_element(op.out_type, out));
-  }
-
-  FaultCode run() {
-    Point point{};
-    do {
-      int64_t offset = 0;
-      for (int d = 0; d < arch::kDims; ++d) offset += point[d] * op.out_stride[d];
-      std::byte* out = memory.at(op.out + offset * arch::element_bytes(op.out_type));
-      arch::write_element(op.out_type, out,
-                          op.reduce == Reduction::none ? evaluate(point) : reduce(point, out));
-    } while (advance(point, op.size, [&](int d) { return is_kept(op, d); }));
-    return fault;
-  }
-};
-
 /// Runs it on every set of kernels, and leaves the agreed result in `memories`.
 FaultCode run_checked(int64_t lanes, const arch::Vector& op, const Program& program,
                       Memories& memories) {
   const Memories before = memories;
-  const FaultCode fault = Reference{op, program, lanes >> op.fold, memories.local()}.run();
+  const FaultCode fault = vector_plainly(chip_with(8, lanes), op, program, memories.views());
   for (const simulator::Kernels* kernels : simulator::available_kernels()) {
     Memories actual = before;
     EXPECT_EQ(execute_vector(*kernels, chip_with(8, lanes), op, program, actual.local()), fault)
