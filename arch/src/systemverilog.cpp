@@ -41,12 +41,14 @@ std::string bits(std::string_view name, int width, uint64_t value) {
                      width, value);
 }
 
+/// Packed, so from the last entry down: a function that Verilator does not inline can read no
+/// other.
 std::string table(std::string_view name, std::span<const uint32_t> values) {
   std::string text =
-      fmt::format("  localparam logic [31:0] {}[{}] = '{{", camel_case(name), values.size());
+      fmt::format("  localparam logic [{}:0][31:0] {} = {{", values.size() - 1, camel_case(name));
   for (size_t i = 0; i < values.size(); ++i) {
-    text +=
-        fmt::format("{}{}32'h{:08x}", i == 0 ? "" : ",", i % 6 == 0 ? "\n    " : " ", values[i]);
+    text += fmt::format("{}{}32'h{:08x}", i == 0 ? "" : ",", i % 6 == 0 ? "\n    " : " ",
+                        values[values.size() - 1 - i]);
   }
   return text + "\n  };\n";
 }
@@ -210,17 +212,6 @@ std::string instructions() {
   return text + decoding();
 }
 
-/// A function, since Verilator lets one that it does not inline look into no array.
-std::string rom(std::string_view name, std::span<const uint32_t> values) {
-  const auto width = std::bit_width(values.size() - 1);
-  std::string entries;
-  for (size_t i = 0; i < values.size(); ++i) {
-    entries += fmt::format("      {}'d{}: return 32'h{:08x};\n", width, i, values[i]);
-  }
-  return function(fmt::format("logic [31:0] {}(logic [{}:0] entry)", name, width - 1), "entry",
-                  entries);
-}
-
 std::string function_tables() {
   namespace b = binary32;
   auto squares = b::kRsqrtTable;
@@ -230,9 +221,9 @@ std::string function_tables() {
          table("exp2_series", b::kExp2Series) + number("recip_index_bits", b::kRecipIndexBits) +
          number("log2_split", b::kLog2Split) + table("log2_series", b::kLog2Series) +
          number("rsqrt_index_bits", b::kRsqrtIndexBits) + table("rsqrt_series", b::kRsqrtSeries) +
-         rom("exp2_table", b::kExp2Table) + rom("recip_table", b::kRecipTable) +
-         rom("log2_table", b::kLog2Table) + rom("rsqrt_table", b::kRsqrtTable) +
-         rom("rsqrt_square_table", squares);
+         table("exp2_table", b::kExp2Table) + table("recip_table", b::kRecipTable) +
+         table("log2_table", b::kLog2Table) + table("rsqrt_table", b::kRsqrtTable) +
+         table("rsqrt_square_table", squares);
 }
 
 /// Generated packages list every definition, whether or not the core needs it.

@@ -1,0 +1,91 @@
+// Conversions and roundings of one lane's value, by the rules of docs/arithmetic.md.
+package tilery_lane_convert_pkg;
+  import tilery_isa_pkg::*;
+  import tilery_float_pkg::*;
+
+  localparam logic [31:0] FpOne = 32'h3f80_0000;
+  localparam logic [30:0] FpHalf = 31'h3f00_0000;
+  localparam logic [31:0] FpSign = 32'h8000_0000;
+
+  function automatic logic fp_is_nan(logic [30:0] magnitude);
+    return magnitude > FpInfinity;
+  endfunction
+
+  function automatic logic [31:0] fp_flush(logic [31:0] a);
+    return a[30:23] == '0 ? a & FpSign : a;
+  endfunction
+
+  // `a / 2 ** point`, for a signed `a`.
+  function automatic logic [31:0] fp_from_fixed(logic [31:0] a, logic [7:0] point);
+    logic [31:0] bits = a[31] ? -a : a;
+    logic [4:0] zeros = '0;
+    logic [30:0] truncated;
+    for (int i = 4; i >= 0; i--) begin
+      zeros = {zeros[3:0], bits >> (32 - (1 << i)) == '0};
+      bits  = bits << (5'(zeros[0]) << i);
+    end
+    truncated = {8'd158 - point - 8'(zeros), bits[30:8]};
+    return bits[31] ? {a[31], truncated + {30'b0, bits[7] & (|{bits[8], bits[6:0]})}} : '0;
+  endfunction
+
+  function automatic logic [31:0] fp_to_int(logic [31:0] a);
+    logic [31:0] magnitude = {1'b1, a[22:0], 8'b0} >> 5'(8'd158 - a[30:23]);
+    if (fp_is_nan(a[30:0]) || a[30:0] < FpOne[30:0]) return '0;
+    if (a[30:23] >= 8'd158) return {a[31], {31{~a[31]}}};
+    return a[31] ? -magnitude : magnitude;
+  endfunction
+
+  // To a whole number: the nearest, or else the one below.
+  function automatic logic [31:0] fp_to_whole(logic [31:0] a, logic nearest);
+    logic [30:0] fraction = 31'h7f_ffff >> (a[30:23] - 8'd127);
+    // From 1 to 2 the units bit is the exponent's lowest, which is set, as 1 is odd.
+    logic is_odd = fraction[0] && (a[30:0] & (fraction + 1'b1)) != '0;
+    logic [30:0] nudge = nearest ? (fraction >> 1) + 31'(is_odd) : a[31] ? fraction : '0;
+    logic reaches_one = nearest ? a[30:0] > FpHalf : a[31] && a[30:23] != '0;
+    if (fp_is_nan(a[30:0])) return FpNan;
+    if (a[30:0] < FpOne[30:0]) return {a[31], reaches_one ? FpOne[30:0] : 31'b0};
+    return {a[31], (a[30:0] + nudge) & ~fraction};
+  endfunction
+
+  function automatic logic [15:0] fp_to_bf16(logic [31:0] a);
+    if (fp_is_nan(a[30:0])) return FpNan[31:16];
+    return a[31:16] + {15'b0, a[15] & (|{a[16], a[14:0]})};
+  endfunction
+
+  function automatic logic [15:0] fp_to_fp16(logic [31:0] a);
+    logic is_subnormal = a[30:23] < 8'd113;
+    logic [3:0] shift = is_subnormal ? 4'(8'd113 - a[30:23]) : '0;
+    logic [4:0] binade = is_subnormal ? '0 : 5'(a[30:23] - 8'd113);
+    logic [34:0] bits = {1'b1, a[22:0], 11'b0} >> shift;
+    logic rounds_up = bits[23] & (|{bits[24], bits[22:0]});
+    if (fp_is_nan(a[30:0])) return 16'h7e00;
+    if (a[30:23] > 8'd142) return {a[31], 15'h7c00};
+    if (a[30:23] < 8'd102) return {a[31], 15'b0};
+    // The leading bit adds 1 to the exponent field, or 2 if rounding carries.
+    return {a[31], {binade, 10'b0} + 15'(bits[34:24]) + 15'(rounds_up)};
+  endfunction
+
+  // A lane's value, from an element in the low bits of `element`.
+  function automatic logic [31:0] widen(logic [3:0] element_type, logic [31:0] element);
+    /*verilator no_inline_task*/
+    case (element_type)
+      TypeBf16: return {element[15:0], 16'b0};
+      TypeFp16: return fp_from_fp16(element[15:0]);
+      TypeInt16: return 32'(signed'(element[15:0]));
+      TypeInt8: return 32'(signed'(element[7:0]));
+      TypeUint8: return 32'(element[7:0]);
+      default: return element;
+    endcase
+  endfunction
+
+  // A lane's value as an element of two bytes.
+  function automatic logic [15:0] narrow(logic [3:0] element_type, logic [31:0] value);
+    /*verilator no_inline_task*/
+    case (element_type)
+      TypeBf16: return fp_to_bf16(value);
+      TypeFp16: return fp_to_fp16(value);
+      default:  return value[15:0];
+    endcase
+  endfunction
+
+endpackage
