@@ -1,7 +1,9 @@
+// The load and store engines, which share the scratchpad's transfer port and the read channel.
 module tilery_copy
   import tilery_isa_pkg::*;
   import tilery_chip_pkg::*;
   import tilery_core_pkg::*;
+  import tilery_copy_pkg::*;
 (
     input  logic              clk_i,
     input  logic              rst_ni,
@@ -38,5 +40,201 @@ module tilery_copy
     output write_beat_t       w_o,
     input  logic              b_valid_i
 );
-  assign {load_ready_o, load_done_o, load_fault_o, load_activity_o, store_ready_o, store_done_o, store_fault_o, store_activity_o, transfer_read_o, transfer_write_o, transfer_busy_o, transfer_stall_o, ar_valid_o, ar_o, aw_valid_o, aw_o, w_valid_o, w_o} = '0;
+
+  localparam int Load = 0, Store = 1;
+
+  stamp_t now_q;
+  word_data_t read_data;
+  logic [1:0] start, ready, walking, has_piece, takes_piece, takes_index, index_granted;
+  piece_t load_piece, store_piece;
+  global_addr_t load_addr, store_addr;
+  local_read_t load_index_read, store_index_read;
+
+  assign read_data = word_data_t'(transfer_data_i);
+  assign start = {store_start_i, load_start_i};
+  assign {store_ready_o, load_ready_o} = ready;
+
+  for (genvar side = Load; side <= Store; side++) begin : g_side
+    logic slab_valid;
+    global_addr_t slab_addr, addr;
+    piece_t piece;
+    local_read_t index_read;
+    fault_t fault;
+
+    tilery_copy_indices u_indices (
+        .clk_i,
+        .rst_ni,
+        .surroundings_i,
+        .start_i(start[side]),
+        .task_i(side == Store ? store_task_i : load_task_i),
+        .read_o(index_read),
+        .granted_i(index_granted[side]),
+        .data_i(read_data),
+        .valid_o(slab_valid),
+        .addr_o(slab_addr),
+        .take_i(takes_index[side]),
+        .fault_o(fault)
+    );
+
+    tilery_copy_walker #(
+        .IsStore(side == Store)
+    ) u_walker (
+        .clk_i,
+        .rst_ni,
+        .now_i(now_q),
+        .ready_o(ready[side]),
+        .start_i(start[side]),
+        .task_i(side == Store ? store_task_i : load_task_i),
+        .busy_o(walking[side]),
+        .slab_valid_i(slab_valid),
+        .slab_addr_i(slab_addr),
+        .slab_take_o(takes_index[side]),
+        .valid_o(has_piece[side]),
+        .piece_o(piece),
+        .addr_o(addr),
+        .take_i(takes_piece[side])
+    );
+
+    if (side == Load) begin : g_load
+      assign load_piece = piece;
+      assign load_addr = addr;
+      assign load_index_read = index_read;
+      assign load_fault_o = fault;
+    end else begin : g_store
+      assign store_piece = piece;
+      assign store_addr = addr;
+      assign store_index_read = index_read;
+      assign store_fault_o = fault;
+    end
+  end
+
+  logic [31:0] fill_q;  // repeated if an element is narrower
+  logic adds_q, is_float_q;
+
+  always_ff @(posedge clk_i) begin
+    now_q <= rst_ni ? now_q + 1'b1 : '0;
+    if (load_start_i) begin
+      case (element_shift(load_task_i.op.type_))
+        2'd0: fill_q <= {4{load_task_i.op.fill[7:0]}};
+        2'd1: fill_q <= {2{load_task_i.op.fill[15:0]}};
+        default: fill_q <= load_task_i.op.fill;
+      endcase
+    end
+    if (store_start_i) begin
+      adds_q <= store_task_i.op.add;
+      is_float_q <= store_task_i.op.type_ == TypeFp32;
+    end
+  end
+
+  logic [1:0] working, ar_valid, ar_ready;
+  logic load_granted, store_granted;
+  read_request_t ar_requests[2];
+  bid_t load_bid, store_bid;
+  word_bytes_t load_bytes, store_bytes;
+  word_data_t write_data;
+
+  tilery_load_engine u_load (
+      .clk_i,
+      .rst_ni,
+      .valid_i(has_piece[Load]),
+      .piece_i(load_piece),
+      .addr_i(load_addr),
+      .fill_i(fill_q),
+      .take_o(takes_piece[Load]),
+      .busy_o(working[Load]),
+      .done_o(load_done_o),
+      .ar_valid_o(ar_valid[Load]),
+      .ar_ready_i(ar_ready[Load]),
+      .ar_o(ar_requests[Load]),
+      .r_i,
+      .bid_o(load_bid),
+      .bytes_o(load_bytes),
+      .data_o(write_data),
+      .granted_i(load_granted)
+  );
+
+  tilery_store_engine u_store (
+      .clk_i,
+      .rst_ni,
+      .valid_i(has_piece[Store]),
+      .piece_i(store_piece),
+      .addr_i(store_addr),
+      .adds_i(adds_q),
+      .is_float_i(is_float_q),
+      .take_o(takes_piece[Store]),
+      .busy_o(working[Store]),
+      .done_o(store_done_o),
+      .bid_o(store_bid),
+      .bytes_o(store_bytes),
+      .granted_i(store_granted),
+      .data_i(read_data),
+      .ar_valid_o(ar_valid[Store]),
+      .ar_ready_i(ar_ready[Store]),
+      .ar_o(ar_requests[Store]),
+      .r_i,
+      .aw_valid_o,
+      .aw_ready_i,
+      .aw_o,
+      .w_valid_o,
+      .w_ready_i,
+      .w_o,
+      .b_valid_i
+  );
+
+  tilery_read_arbiter #(
+      .Readers(2)
+  ) u_read_arbiter (
+      .clk_i,
+      .rst_ni,
+      .valid_i(ar_valid),
+      .ready_o(ar_ready),
+      .requests_i(ar_requests),
+      .valid_o(ar_valid_o),
+      .ready_i(ar_ready_i),
+      .request_o(ar_o)
+  );
+
+  // The transfer port goes to indices first, which would otherwise wait behind a whole round trip
+  // of data, and then to the older piece.
+
+  logic reads_index, load_is_older;
+
+  assign index_granted = {store_index_read.valid && !load_index_read.valid, load_index_read.valid};
+  assign reads_index = index_granted != '0;
+  assign load_is_older = $signed(stamp_t'(store_bid.stamp - load_bid.stamp)) >= 0;
+  assign load_granted = load_bid.valid && !reads_index && (!store_bid.valid || load_is_older);
+  assign store_granted = store_bid.valid && !reads_index && !load_granted;
+  assign transfer_busy_o = reads_index || load_bid.valid || store_bid.valid;
+  assign transfer_stall_o = (load_bid.valid && !load_granted) || (store_bid.valid && !store_granted);
+
+  always_comb begin
+    transfer_read_o = {store_granted, local_addr_t'(store_bid.place)};
+    if (store_index_read.valid) transfer_read_o = store_index_read;
+    if (load_index_read.valid) transfer_read_o = load_index_read;
+
+    transfer_write_o = '0;
+    if (load_granted) begin
+      transfer_write_o.valid = 1'b1;
+      transfer_write_o.addr  = local_addr_t'(load_bid.place);
+      transfer_write_o.mask  = ScratchpadWidth'(first_bytes(load_bytes));
+      transfer_write_o.data  = scratchpad_data_t'(write_data);
+    end
+  end
+
+  function automatic activity_t activity(logic side, word_bytes_t bytes);
+    return '{
+        busy: start[side] || walking[side] || working[side],
+        scratchpad_bytes: 32'(bytes) + (takes_index[side] ? 32'd4 : '0),
+        default: '0
+    };
+  endfunction
+
+  always_comb begin
+    load_activity_o  = activity(1'(Load), load_granted ? load_bytes : '0);
+    store_activity_o = activity(1'(Store), store_granted ? store_bytes : '0);
+  end
+
+  logic unused;
+  assign unused = ^transfer_data_i;
+
 endmodule

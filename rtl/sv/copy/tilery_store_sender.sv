@@ -1,0 +1,98 @@
+// Sends each slot as one burst once all of it is there, so that its beats leave without a gap. An
+// add joins what was gathered with what memory held on the way out.
+module tilery_store_sender
+  import tilery_chip_pkg::*;
+  import tilery_core_pkg::*;
+  import tilery_float_pkg::*;
+  import tilery_copy_pkg::*;
+(
+    input  logic        clk_i,
+    input  logic        rst_ni,
+    input  logic        push_i,
+    input  burst_t      burst_i,
+    input  logic        adds_i,
+    input  logic        is_float_i,
+    input  logic        gathered_i,
+    // Both of a slot's memories are read together.
+    output slot_t       slot_o,
+    input  logic        arrived_i,
+    output logic        read_o,
+    output beat_t       beat_o,
+    output logic        free_o,
+    input  port_data_t  data_i,
+    input  port_data_t  old_data_i,
+    output logic        aw_valid_o,
+    input  logic        aw_ready_i,
+    output burst_t      aw_o,
+    output logic        w_valid_o,
+    input  logic        w_ready_i,
+    output write_beat_t w_o
+);
+
+  burst_t burst;
+  logic adds, is_float, adds_q, is_float_q, last_q, is_first, is_last, unused_full, unused_empty;
+  logic [SlotBits:0] gathered_q;
+  logic [12:0] last_byte;  // counted from the start of the first beat
+  logic [PortWidth-1:0] strobes_q;
+
+  tilery_fifo #(
+      .Bits ($bits(burst_t) + 2),
+      .Depth(RequestsInFlight)
+  ) u_bursts (
+      .clk_i,
+      .rst_ni,
+      .push_i,
+      .data_i ({adds_i, is_float_i, burst_i}),
+      .full_o (unused_full),
+      .pop_i  (free_o),
+      .data_o ({adds, is_float, burst}),
+      .empty_o(unused_empty)
+  );
+
+  assign last_byte = 13'(burst.addr[PortBits-1:0]) + burst.bytes - 1'b1;
+  assign is_first = beat_o == '0;
+  assign is_last = 13'(beat_o) == last_byte >> PortBits;
+  assign read_o = gathered_q != '0 && (arrived_i || !adds) && (!w_valid_o || w_ready_i) &&
+      (!is_first || !aw_valid_o || aw_ready_i);
+  assign free_o = read_o && is_last;
+
+  always_ff @(posedge clk_i) begin
+    gathered_q <= gathered_q + (SlotBits + 1)'(gathered_i) - (SlotBits + 1)'(free_o);
+    if (aw_ready_i) aw_valid_o <= 1'b0;
+    if (w_ready_i) w_valid_o <= 1'b0;
+    if (read_o) begin
+      if (is_first) begin
+        aw_valid_o <= 1'b1;
+        aw_o <= burst;
+      end
+      w_valid_o <= 1'b1;
+      {adds_q, is_float_q, last_q} <= {adds, is_float, is_last};
+      strobes_q <= ({PortWidth{1'b1}} << (is_first ? burst.addr[PortBits-1:0] : '0)) &
+          ({PortWidth{1'b1}} >> (is_last ? ~last_byte[PortBits-1:0] : '0));
+      beat_o <= is_last ? '0 : beat_o + 1'b1;
+      if (is_last) slot_o <= slot_after(slot_o);
+    end
+    if (!rst_ni) begin
+      gathered_q <= '0;
+      aw_valid_o <= 1'b0;
+      w_valid_o <= 1'b0;
+      beat_o <= '0;
+      slot_o <= '0;
+    end
+  end
+
+  port_data_t sums;
+
+  always_comb begin
+    sums = data_i;
+    if (w_valid_o && adds_q) begin
+      for (int i = 0; i < PortWidth / 4; i++) begin
+        if (is_float_q) sums[32*i+:32] = fp_add(old_data_i[32*i+:32], data_i[32*i+:32]);
+        else sums[32*i+:32] = old_data_i[32*i+:32] + data_i[32*i+:32];
+      end
+    end
+  end
+
+  assign w_o = '{last: last_q, strobes: strobes_q, data: sums};
+
+endmodule
