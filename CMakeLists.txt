@@ -11,6 +11,7 @@ add_subdirectory(arch)
 add_subdirectory(compiler)
 add_subdirectory(driver)
 add_subdirectory(simulator)
+add_subdirectory(rtl)
 add_subdirectory(sdk)
 
 include(cmake/Install.cmake)

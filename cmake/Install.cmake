@@ -1,14 +1,16 @@
 # What `cmake --install` and a wheel receive.
 
+set(tools tilery-cc tilery-sim tilery-rtl)
+
 # A wheel carries the tools, which pip puts on the PATH, but no headers or libraries.
 if(SKBUILD)
-  add_dependencies(tilery_python tilery-cc tilery-sim)
-  install(TARGETS tilery-cc tilery-sim RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+  add_dependencies(tilery_python ${tools})
+  install(TARGETS ${tools} RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
   return()
 endif()
 
-install(TARGETS tilery-cc tilery-sim)
-foreach(layer arch compiler driver simulator sdk)
+install(TARGETS ${tools})
+foreach(layer arch compiler driver simulator rtl sdk)
   install(TARGETS tilery_${layer} EXPORT TileryTargets)
   install(DIRECTORY ${layer}/include/ TYPE INCLUDE)
 endforeach()

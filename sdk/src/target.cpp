@@ -9,7 +9,7 @@
 namespace tilery {
 namespace {
 
-constexpr std::array<std::string_view, 2> kNames = {"cpu", "sim"};
+constexpr std::array<std::string_view, 3> kNames = {"cpu", "sim", "rtl"};
 
 }  // namespace
 

@@ -6,7 +6,10 @@ target_link_libraries(tilery_tool_support PUBLIC Tilery::sdk Boost::program_opti
 
 add_executable(tilery-cc cc.cpp)
 add_executable(tilery-sim sim.cpp sim_run.cpp)
-foreach(tool tilery-cc tilery-sim)
+add_executable(tilery-rtl rtl.cpp)
+target_include_directories(tilery-rtl PRIVATE ${PROJECT_SOURCE_DIR}/rtl/src)
+target_link_libraries(tilery-rtl PRIVATE Tilery::rtl)
+foreach(tool tilery-cc tilery-sim tilery-rtl)
   target_link_libraries(${tool} PRIVATE tilery_tool_support)
   set_target_properties(${tool} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 endforeach()

@@ -55,14 +55,19 @@ void print_version() { std::cout << "tilery " << version() << '\n'; }
 std::optional<options::variables_map> parse(Command command, std::span<char* const> arguments) {
   command.flags.add_options()("help,h", "print this help")("version", "print Tilery's version");
   options::options_description all;
-  all.add(command.flags).add_options()(command.operand.c_str(), options::value<std::string>());
+  all.add(command.flags);
+  options::positional_options_description positional;
+  if (!command.operand.empty()) {
+    all.add_options()(command.operand.c_str(), options::value<std::string>());
+    positional.add(command.operand.c_str(), 1);
+  }
   namespace style = options::command_line_style;
   options::variables_map given;
   try {
     const options::parsed_options parsed =
         options::command_line_parser(std::vector<std::string>(arguments.begin(), arguments.end()))
             .options(all)
-            .positional(options::positional_options_description().add(command.operand.c_str(), 1))
+            .positional(positional)
             .style(style::unix_style & ~style::allow_guessing)
             .run();
     options::store(parsed, given);
@@ -74,7 +79,7 @@ std::optional<options::variables_map> parse(Command command, std::span<char* con
       print_version();
       return std::nullopt;
     }
-    if (!given.contains(command.operand)) {
+    if (!command.operand.empty() && !given.contains(command.operand)) {
       throw options::error(explain_missing(command.operand, parsed));
     }
     options::notify(given);
@@ -85,15 +90,15 @@ std::optional<options::variables_map> parse(Command command, std::span<char* con
 }
 
 void check_output_is_no_input(const options::variables_map& given,
-                              std::initializer_list<std::string> inputs) {
-  if (!given.contains("output")) return;
-  const auto& output = given["output"].as<std::string>();
+                              std::initializer_list<std::string> inputs, const std::string& flag) {
+  if (!given.contains(flag)) return;
+  const auto& output = given[flag].as<std::string>();
   for (const std::string& input : inputs) {
     for (const std::string& path : words_of(given[input])) {
       if (input == "chip" && is_preset(path)) continue;
       std::error_code absent;
       if (!std::filesystem::equivalent(path, output, absent)) continue;
-      throw Error(fmt::format("--output '{}' would overwrite the input '{}'", output, path));
+      throw Error(fmt::format("--{} '{}' would overwrite the input '{}'", flag, output, path));
     }
   }
 }

@@ -25,7 +25,7 @@ int run_tool(std::string_view name, const std::function<int()>& body);
 
 struct Command {
   std::string name;     ///< as typed, such as "tilery-sim run"
-  std::string operand;  ///< what its one positional argument is, such as "EXE"
+  std::string operand;  ///< what its one positional argument is, such as "EXE"; empty for none
   std::string help;     ///< printed above the options
   options::options_description flags{"Options", 100};
 };
@@ -35,9 +35,10 @@ struct Command {
 std::optional<options::variables_map> parse(Command command, std::span<char* const> arguments);
 void print_version();
 
-/// Throws `Error` if `--output` is a file that one of these flags or operands names, by any path.
+/// Throws `Error` if `flag` is a file that one of these flags or operands names, by any path.
 void check_output_is_no_input(const options::variables_map& given,
-                              std::initializer_list<std::string> inputs);
+                              std::initializer_list<std::string> inputs,
+                              const std::string& flag = "output");
 
 /// `--chip` and `--set`.
 void add_chip_flags(Command& command);

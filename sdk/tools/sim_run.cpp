@@ -6,6 +6,7 @@
 #include <cmath>
 #include <filesystem>
 #include <iostream>
+#include <utility>
 
 #include "command_line.hpp"
 #include "compare.hpp"
@@ -41,7 +42,8 @@ Command describe_command() {
     return options::value<std::string>()->value_name(name);
   };
   auto add = command.flags.add_options();
-  add("target", text("NAME")->default_value("sim"), "what runs the executable");
+  add("target", text("NAME")->default_value("sim"), "what runs the executable: sim or rtl");
+  add("waves", text("FILE"), "with --target rtl, write the waves as FST");
   add("tensors", options::value<std::vector<std::string>>()->value_name("FILE...")->multitoken(),
       "the inputs and the weights");
   add("output,o", text("FILE"), "write the outputs");
@@ -154,9 +156,20 @@ double default_tolerance(const Program& program) {
   return uses(DType::fp16) ? 0x1p-7 : 3e-4;
 }
 
-Report run(const Request& request, const Device& device) {
+Device open_device(const options::variables_map& given, const Request& request,
+                   const Executable& executable) {
+  const Target target = parse_target(given["target"].as<std::string>());
+  const Chip chip = chosen_chip(given);
+  if (target == Target::rtl) executable.check_runs_on(chip);  // before a long build, not after
+  DeviceOptions chosen{.timing_only = request.timing_only};
+  if (given.contains("waves")) chosen.waves = given["waves"].as<std::string>();
   ProgressBar bar;
-  const Program program = device.load(Executable::load(request.executable));
+  return Device::open(chip, target, chosen, bar.callback());
+}
+
+Report run(const Request& request, const Device& device, Executable executable) {
+  ProgressBar bar;
+  const Program program = device.load(std::move(executable));
   const Tensors expected = request.expect ? load_expected(*request.expect, program) : Tensors();
   const Launch launch = device.launch(program, place_arguments(request, device, program, bar));
   const std::vector<Buffer> results = launch.wait(bar.callback()).outputs;
@@ -188,9 +201,10 @@ int run_executable(std::span<char* const> arguments) {
   if (!given) return kDone;
   const Request request = read_request(*given);
   check_output_is_no_input(*given, {"EXE", "chip", "tensors", "expect"});
-  const Target target = parse_target((*given)["target"].as<std::string>());
-  const Report report =
-      run(request, Device::open(chosen_chip(*given), target, {.timing_only = request.timing_only}));
+  check_output_is_no_input(*given, {"EXE", "chip", "tensors", "expect"}, "waves");
+  Executable executable = Executable::load(request.executable);
+  const Device device = open_device(*given, request, executable);
+  const Report report = run(request, device, std::move(executable));
   std::cout << (given->contains("json") ? report.to_json() + "\n" : report.to_text());
   return report.check && !report.check->passed() ? kCheckFailed : kDone;
 }

@@ -6,6 +6,7 @@
 
 #include "core/core_model.hpp"
 #include "host/command_processor.hpp"
+#include "platform.hpp"
 #include "tilery/arch/error.hpp"
 
 namespace tilery::simulator {
@@ -15,17 +16,16 @@ namespace {
 class Platform : public sc_core::sc_module {
  public:
   Platform(const sc_core::sc_module_name& name, Kernel& kernel, const arch::ChipSpec& chip,
-           const Options& options, const HostMemory& host)
+           const Options& options, const HostMemory& host, const CoreFactory& make_core)
       : sc_module(name),
         memory_("memory", kernel, chip),
         processor_("command_processor", kernel, chip, host, memory_, global_accesses_) {
     processor_.socket().bind(memory_.host_port().socket);
     for (int number = 0; number < chip.core.count; ++number) {
       const std::string core_name = "core" + std::to_string(number);
-      auto core = std::make_unique<CoreModel>(core_name.c_str(), kernel, chip, options, number,
-                                              processor_, global_accesses_);
-      core->socket().bind(memory_.core_port(number).socket);
-      processor_.attach(*cores_.emplace_back(std::move(core)));
+      const Seat seat{
+          kernel, chip, options, number, processor_, global_accesses_, memory_.core_port(number)};
+      processor_.attach(*cores_.emplace_back(make_core(core_name.c_str(), seat)));
     }
   }
 
@@ -40,9 +40,10 @@ class Platform : public sc_core::sc_module {
 
 class SimulatedBus final : public arch::Bus {
  public:
-  SimulatedBus(const Chip& chip, const Options& options) : chip_(chip.spec()) {
+  SimulatedBus(const Chip& chip, const Options& options, const CoreFactory& make_core)
+      : chip_(chip.spec()), options_(options) {
     const Kernel::Scope scope(kernel_);
-    platform_ = std::make_unique<Platform>("chip", kernel_, chip_, options, host_);
+    platform_ = std::make_unique<Platform>("chip", kernel_, chip_, options_, host_, make_core);
   }
   ~SimulatedBus() override {
     const Kernel::Scope scope(kernel_);
@@ -81,6 +82,9 @@ class SimulatedBus final : public arch::Bus {
     } catch (const std::bad_alloc&) {
       processor.reset();
       throw Error("the host has too little memory for what the simulated chip holds");
+    } catch (const sc_core::sc_report& report) {
+      processor.reset();
+      throw Error(std::string("the chip has stopped for good: ") + report.get_msg());
     } catch (...) {
       processor.reset();
       throw;
@@ -88,15 +92,28 @@ class SimulatedBus final : public arch::Bus {
   }
 
   arch::ChipSpec chip_;
+  Options options_;
   HostMemory host_;
   Kernel kernel_;
   std::unique_ptr<Platform> platform_;
 };
 
+std::unique_ptr<Core> make_core_model(const char* name, const Seat& seat) {
+  auto core = std::make_unique<CoreModel>(name, seat.kernel, seat.chip, seat.options, seat.number,
+                                          seat.listener, seat.global_accesses);
+  core->socket().bind(seat.port.socket);
+  return core;
+}
+
 }  // namespace
 
+std::unique_ptr<arch::Bus> open_platform(const Chip& chip, const Options& options,
+                                         const CoreFactory& make_core) {
+  return std::make_unique<SimulatedBus>(chip, options, make_core);
+}
+
 std::unique_ptr<arch::Bus> open(const Chip& chip, const Options& options) {
-  return std::make_unique<SimulatedBus>(chip, options);
+  return open_platform(chip, options, make_core_model);
 }
 
 }  // namespace tilery::simulator

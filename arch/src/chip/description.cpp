@@ -17,6 +17,9 @@ namespace {
 /// The simulator holds every core's memories in the host's.
 constexpr int64_t kMostCoreMemory = int64_t{8} << 30;
 
+/// A request is one AXI4 burst.
+constexpr int64_t kMostBeats = 256;
+
 std::string size_text(int64_t bytes) {
   return format_quantity(static_cast<double>(bytes), Unit::bytes);
 }
@@ -105,6 +108,8 @@ void Description::validate() const {
   require(request >= spec_.dram.burst_size && request <= spec_.dram.row_size,
           "network.request_size",
           fmt::format("lie between {} and {}", quote("dram.burst_size"), quote("dram.row_size")));
+  require(request <= kMostBeats * spec_.network.port_width, "network.request_size",
+          fmt::format("be at most {} times {}", kMostBeats, quote("network.port_width")));
   require(spec_.shared_sram.size % request == 0, "shared_sram.size",
           "be a multiple of " + quote("network.request_size"));
   require(2 * spec_.dram.refresh_time <= spec_.dram.refresh_interval, "dram.refresh_time",

@@ -106,21 +106,25 @@ class Launch {
 
 struct DeviceOptions {
   /// Cycles without values: buffers have a type and take room on the chip, but hold no data and
-  /// take none of the host's memory. Not for `cpu`.
+  /// take none of the host's memory. For `sim` only.
   bool timing_only = false;
   /// Faults on accesses that no semaphore orders. It changes no cycle count.
   bool detect_races = true;
   /// A program that runs for more cycles than this faults; 0 for no limit.
   int64_t watchdog_cycles = 0;
+  /// For `rtl` only: an FST file for the waves, complete once the device and all that was made from
+  /// it are gone. With several cores, `a.fst` becomes `a.core0.fst`, `a.core1.fst` and so on.
+  std::string waves{};
 };
 
 /// The phases that `Progress` hears are the compiler's own, "upload", "download", "set up" and
 /// "simulate" (counting kernels), and "wait" while another thread has the device.
 class Device {
  public:
-  /// Every call makes a new device, with its own memory. `cpu` ignores the chip.
+  /// Every call makes a new device, with its own memory. `cpu` ignores the chip. The first use of
+  /// a chip on `rtl` builds its core, in the phase "build RTL" (counting files).
   static Device open(const Chip& chip, Target target = Target::sim,
-                     const DeviceOptions& options = {});
+                     const DeviceOptions& options = {}, const Progress& progress = {});
 
   [[nodiscard]] const Chip& chip() const;
   [[nodiscard]] Target target() const;

@@ -8,6 +8,7 @@ namespace tilery {
 enum class Target : uint8_t {
   cpu,  ///< the graph, run directly on the host: a reference for values, with no cycles
   sim,  ///< the encoded program, run on the simulated chip
+  rtl,  ///< the same, with each core as its SystemVerilog under Verilator
 };
 
 std::string_view to_string(Target target);

@@ -26,8 +26,10 @@ bool equal_bytes(const Bytes& a, const Bytes& b) {
   return a.size() == b.size() && (a.size() == 0 || std::memcmp(a.data(), b.data(), a.size()) == 0);
 }
 
-Device open(const Chip& chip, std::string_view target, bool timing_only) {
-  return Device::open(chip, parse_target(target), {.timing_only = timing_only});
+Device open(const Chip& chip, std::string_view target, bool timing_only, nb::handle observer) {
+  return interruptible(observer, [&](const Progress& progress) {
+    return Device::open(chip, parse_target(target), {.timing_only = timing_only}, progress);
+  });
 }
 
 Report empty_report(const Device& device) {
@@ -84,7 +86,7 @@ void bind_device(nb::module_& module) {
       .def("executable", &Program::executable, nb::rv_policy::copy);
   nb::class_<Buffer>(module, "Buffer").def("download", &download);
   nb::class_<Device>(module, "Device")
-      .def_static("open", &open, WithoutGil())
+      .def_static("open", &open)
       .def("empty_report", &empty_report)
       .def("allocate", &allocate)
       .def("upload", &upload)

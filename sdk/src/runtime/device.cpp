@@ -5,21 +5,28 @@
 #include "report/workload.hpp"
 #include "runtime/state.hpp"
 #include "runtime/stopwatch.hpp"
+#include "tilery/rtl/rtl.hpp"
 #include "tilery/simulator/simulator.hpp"
 
 namespace tilery {
 namespace {
 
 std::unique_ptr<runtime::Backend> open_backend(const Chip& chip, Target target,
-                                               const DeviceOptions& options) {
+                                               const DeviceOptions& options,
+                                               const Progress& progress) {
+  if (!options.waves.empty() && target != Target::rtl)
+    throw Error("only the target 'rtl' has waves");
+  const simulator::Options platform{.timing_only = options.timing_only,
+                                    .detect_races = options.detect_races};
   switch (target) {
     case Target::cpu:
       if (options.timing_only) throw Error("the target 'cpu' has no cycles to time; use 'sim'");
       return runtime::open_cpu();
-    case Target::sim:
-      return runtime::open_chip(simulator::open(chip, {.timing_only = options.timing_only,
-                                                       .detect_races = options.detect_races}),
-                                chip, options);
+    case Target::sim: return runtime::open_chip(simulator::open(chip, platform), chip, options);
+    case Target::rtl:
+      return runtime::open_chip(
+          rtl::open(chip, {.platform = platform, .waves = options.waves, .progress = progress}),
+          chip, options);
   }
   throw Error(fmt::format("{} is not the code of a Target", static_cast<int>(target)));
 }
@@ -53,11 +60,12 @@ void check_arguments(const detail::ProgramState& program, const detail::Buffers&
 
 }  // namespace
 
-detail::DeviceState::DeviceState(Chip description, Target kind, const DeviceOptions& options)
+detail::DeviceState::DeviceState(Chip description, Target kind, const DeviceOptions& options,
+                                 const Progress& progress)
     : chip(std::move(description)),
       target(kind),
       timing_only(options.timing_only),
-      backend(open_backend(chip, target, options)),
+      backend(open_backend(chip, target, options, progress)),
       chip_json(target == Target::cpu ? "" : chip.to_json()) {}
 
 Program::Program(std::shared_ptr<detail::ProgramState> state) : state_(std::move(state)) {}
@@ -73,8 +81,9 @@ const Executable& Program::executable() const {
 
 Device::Device(std::shared_ptr<detail::DeviceState> state) : state_(std::move(state)) {}
 
-Device Device::open(const Chip& chip, Target target, const DeviceOptions& options) {
-  return Device(std::make_shared<detail::DeviceState>(chip, target, options));
+Device Device::open(const Chip& chip, Target target, const DeviceOptions& options,
+                    const Progress& progress) {
+  return Device(std::make_shared<detail::DeviceState>(chip, target, options, progress));
 }
 
 const Chip& Device::chip() const { return state_->chip; }

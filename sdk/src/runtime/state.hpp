@@ -14,7 +14,8 @@
 namespace tilery::detail {
 
 struct DeviceState {
-  DeviceState(Chip description, Target kind, const DeviceOptions& options);
+  DeviceState(Chip description, Target kind, const DeviceOptions& options,
+              const Progress& progress);
 
   const Chip chip;
   const Target target;

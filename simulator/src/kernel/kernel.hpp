@@ -78,6 +78,8 @@ class Process : public sc_core::sc_module {
   virtual void act(Cycle now) = 0;
   /// Only the earliest pending request counts. This process's tick of `cycle` must not have passed.
   void wake_at(Cycle cycle);
+  /// From `act`: acts next on `event`, which must come within this tick and cannot be cancelled.
+  void wake_on(const sc_core::sc_event& event) { next_trigger(event); }
   void cancel_wake() { wake_.cancel(); }
 
   Kernel& kernel_;

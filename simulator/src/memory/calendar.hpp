@@ -107,6 +107,11 @@ class Resource {
     stall_ += done - from - cycles;
     return done;
   }
+  /// A cycle of work that goes first. What it displaces takes the next free cycle.
+  void preempt(int64_t at) {
+    ++busy_;
+    if (calendar_.book(at, 1) > at + 1) ++stall_;
+  }
   [[nodiscard]] int64_t busy() const { return busy_; }
   [[nodiscard]] int64_t stall() const { return stall_; }
 

@@ -118,6 +118,7 @@ NetworkPort::NetworkPort(const sc_module_name& name, const Kernel& kernel,
       owner_(owner),
       dram_contents_(behind.contents()),
       width_(chip.network.port_width),
+      lane_mask_(chip.network.port_width - 1),
       latency_(chip.network.latency) {}
 
 void NetworkPort::restart() {
@@ -132,10 +133,13 @@ InitiatorSocket& NetworkPort::route(tlm_generic_payload& payload) {
   return shared_sram;
 }
 
-inline Cycle NetworkPort::carry(Resource& link, Cycle at, int64_t bytes) {
+// A byte keeps its lane of the port, so an unaligned request can take one beat more.
+inline Cycle NetworkPort::carry(Resource& link, Cycle at, const tlm_generic_payload& payload) {
   if (owner_ == Owner::host) return at;
+  const int64_t bytes = payload.get_data_length();
+  const auto first_lane = static_cast<int64_t>(payload.get_address() & lane_mask_);
   bytes_ += bytes;
-  return link.use(at, width_.ceil(bytes));
+  return link.use(at, width_.ceil(first_lane + bytes));
 }
 
 // For the host's speed alone: its own prefetcher cannot follow the strides of many cores at once.
@@ -149,13 +153,12 @@ inline void NetworkPort::warm_host_cache(const tlm_generic_payload& payload) {
 
 void NetworkPort::b_transport(tlm_generic_payload& payload, sc_time& delay) {
   if (payload.get_data_ptr() != nullptr) warm_host_cache(payload);
-  const int64_t bytes = payload.get_data_length();
   Cycle at = kernel_.after(delay);
-  if (payload.is_write()) at = carry(outward_, at, bytes);
+  if (payload.is_write()) at = carry(outward_, at, payload);
   delay = kernel_.until(at + latency_);
   route(payload)->b_transport(payload, delay);
   at = kernel_.after(delay) + latency_;
-  if (payload.is_read()) at = carry(inward_, at, bytes);
+  if (payload.is_read()) at = carry(inward_, at, payload);
   delay = kernel_.until(at);
 }
 

@@ -85,7 +85,7 @@ class NetworkPort final : public Target {
   void b_transport(tlm::tlm_generic_payload& payload, sc_core::sc_time& delay) override;
   unsigned transport_dbg(tlm::tlm_generic_payload& payload) override;
   InitiatorSocket& route(tlm::tlm_generic_payload& payload);
-  Cycle carry(Resource& link, Cycle at, int64_t bytes);
+  Cycle carry(Resource& link, Cycle at, const tlm::tlm_generic_payload& payload);
 
   void warm_host_cache(const tlm::tlm_generic_payload& payload);
 
@@ -93,6 +93,7 @@ class NetworkPort final : public Target {
   const SparseMemory& dram_contents_;
   std::array<uint64_t, 2> last_address_{};  ///< of a read, and of a write
   Divider width_;
+  uint64_t lane_mask_;
   Cycle latency_;
   int64_t bytes_ = 0;
   Resource inward_;

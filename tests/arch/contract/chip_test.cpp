@@ -114,6 +114,8 @@ TEST(Chip, RefusesImpossibleSizes) {
   EXPECT_FAILS(edge_with({{"core.matrix.rows", "1024"}, {"core.matrix.columns", "1024"}}),
                "core.scratchpad.size", "1024x1024", "4 MiB");
   EXPECT_FAILS(edge_with({{"network.request_size", "4 KiB"}}), "dram.row_size");
+  EXPECT_FAILS(edge_with({{"network.request_size", "2 KiB"}, {"network.port_width", "4 B/cycle"}}),
+               "network.request_size", "at most 256 times network.port_width");
 }
 
 TEST(Chip, RefusesBadFiles) {

@@ -17,7 +17,8 @@ struct Options {
   simulator::Options platform;
   /// If not 0, the bus stalls, delays and reorders at random, within the rules of AXI4.
   uint64_t stall_seed = 0;
-  /// An FST file for the waves of every core, complete once the bus is destroyed.
+  /// An FST file for the waves, complete once the bus is destroyed. With several cores, `a.fst`
+  /// becomes `a.core0.fst`, `a.core1.fst` and so on.
   std::string waves;
   /// A folder of SystemVerilog to use in place of the built-in, laid out as `rtl/sv` is. If empty,
   /// `$TILERY_RTL_SOURCES` may name one.

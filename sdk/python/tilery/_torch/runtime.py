@@ -12,7 +12,7 @@ import torch
 
 from tilery import _native
 from tilery._chip import Chip
-from tilery._progress import observe
+from tilery._progress import observe, shown
 from tilery._torch.segment import Port, Segment
 from tilery._torch.stages import Values
 from tilery._torch.tensors import as_bytes, chip_dtype
@@ -32,7 +32,8 @@ _shared: weakref.WeakValueDictionary[Hashable, Runtime] = weakref.WeakValueDicti
 class Runtime:
     def __init__(self, chip: Chip, target: str, timing_only: bool = False) -> None:
         self.chip, self.target, self.timing_only = chip, target, timing_only
-        self.device = _native.Device.open(chip._native, target, timing_only)
+        with shown():
+            self.device = _native.Device.open(chip._native, target, timing_only, observe)
         self._lock = threading.RLock()
         # Weak keys throughout: a weight goes with its tensor's memory, and a loaded program, which
         # holds rearranged copies of weights, goes with its segment or its largest weight.

@@ -1,0 +1,50 @@
+// The rules of AXI4 and of the chip's network that a core must keep. Breaking one throws `Error`.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "tilery/arch/chip_spec.hpp"
+
+namespace tilery::rtl {
+
+/// The pins of an address channel.
+struct Burst {
+  uint32_t id = 0;
+  uint64_t address = 0;
+  uint32_t length = 0;  ///< beats after the first
+  uint32_t size = 0;
+  uint32_t kind = 0;
+  uint32_t bytes = 0;  ///< the user signal
+
+  bool operator==(const Burst&) const = default;
+};
+
+[[noreturn]] void violate(std::string_view channel, std::string_view rule);
+
+void check_burst(const arch::ChipSpec& chip, std::string_view channel, const Burst& burst);
+
+/// One channel from the core: what it offers must stand until it is taken.
+template <class Payload>
+class Handshake {
+ public:
+  explicit Handshake(std::string_view channel) : channel_(channel) {}
+
+  /// Call in each cycle that `valid` is high. Returns `ready`.
+  bool offer(const Payload& payload, bool ready) {
+    if (waiting_ && *waiting_ != payload) violate(channel_, "it changed before it was taken");
+    waiting_ = ready ? std::nullopt : std::optional(payload);
+    return ready;
+  }
+  /// Call in every other cycle.
+  void rest() const {
+    if (waiting_) violate(channel_, "valid fell before it was taken");
+  }
+
+ private:
+  std::string_view channel_;
+  std::optional<Payload> waiting_;
+};
+
+}  // namespace tilery::rtl

@@ -1,0 +1,84 @@
+#include "axi/write_channels.hpp"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+namespace tilery::rtl {
+
+using simulator::Cycle;
+
+WriteChannels::WriteChannels(const arch::ChipSpec& chip, simulator::Master& memory, Noise noise,
+                             std::function<void(int64_t)> on_stored)
+    : chip_(chip), memory_(memory), noise_(noise), on_stored_(std::move(on_stored)) {}
+
+void WriteChannels::serve(Cycle now, const Outputs& core, Inputs& inputs) {
+  inputs.axi_awready = noise_.ready();
+  inputs.axi_wready = noise_.ready();
+  if (core.axi_awvalid) {
+    const Burst burst{
+        0, core.axi_awaddr, core.axi_awlen, core.axi_awsize, core.axi_awburst, core.axi_awuser};
+    if (addresses_.offer(burst, inputs.axi_awready)) {
+      check_burst(chip_, "AW", burst);
+      filling_.push_back({burst});
+    }
+  } else {
+    addresses_.rest();
+  }
+  if (core.axi_wvalid) {
+    const Beat beat{core.axi_wdata, core.axi_wstrb, core.axi_wlast};
+    if (data_.offer(beat, inputs.axi_wready)) early_beats_.push_back(beat);
+  } else {
+    data_.rest();
+  }
+
+  inputs.axi_bvalid = !unanswered_.empty() && unanswered_.front().answer <= now;
+  if (inputs.axi_bvalid) {
+    if (!core.axi_bready) violate("B", "a core must take every response at once");
+    // As late as AXI4 allows, so that reads pass it.
+    if (noise_.stalls()) store(unanswered_.front());
+    unanswered_.pop_front();
+  }
+
+  for (; !early_beats_.empty() && !filling_.empty(); early_beats_.pop_front()) {
+    gather(now, early_beats_.front());
+  }
+}
+
+void WriteChannels::gather(Cycle now, const Beat& beat) {
+  Write& write = filling_.front();
+  const Burst& burst = write.burst;
+  const auto address = static_cast<int64_t>(burst.address);
+  const auto fail = [&](const char* rule) {
+    violate("W", fmt::format("beat {} of the burst of {} bytes at {:#x} has {}", write.beats,
+                             burst.bytes, address, rule));
+  };
+  if (beat.last != (write.beats == burst.length)) fail("the wrong wlast");
+
+  const int64_t width = chip_.network.port_width;
+  const int64_t lane_zero = write.beats * width - address % width;
+  for (int64_t lane = 0; lane < width; ++lane) {
+    const bool strobed = (beat.strobes[lane / 8] >> lane % 8 & std::byte{1}) != std::byte{0};
+    if (strobed != (lane_zero + lane >= 0 && lane_zero + lane < burst.bytes)) {
+      fail("strobes that are not those of its bytes");
+    }
+    if (strobed) write.bytes.push_back(beat.data[lane]);
+  }
+
+  if (write.beats++ == 0) {
+    const Cycle back = memory_.write(now, address, nullptr, burst.bytes);
+    write.answer = back - 1 - (now + burst.length) + noise_.delay();
+  }
+  if (!beat.last) return;
+  write.answer += now;
+  if (!noise_.stalls()) store(write);
+  unanswered_.push_back(std::move(write));
+  filling_.pop_front();
+}
+
+void WriteChannels::store(Write& write) {
+  memory_.poke(static_cast<int64_t>(write.burst.address), write.bytes.data(), write.burst.bytes);
+  on_stored_(write.burst.bytes);
+}
+
+}  // namespace tilery::rtl

@@ -1,0 +1,116 @@
+#include "builder/cache.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/file.h>
+
+#include <cerrno>
+#include <chrono>
+#include <cstdlib>
+#include <cstring>
+#include <thread>
+
+#include "builder/descriptor.hpp"
+#include "tilery/arch/error.hpp"
+#include "tilery/arch/files.hpp"
+
+namespace tilery::rtl {
+namespace {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] void fail(const fs::path& folder, const std::string& reason) {
+  throw Error(fmt::format(
+      "cannot use the cache '{}': {}; set TILERY_CACHE_DIR to a folder that can be written",
+      folder.string(), reason));
+}
+
+/// Each file ends in this, which the loader ignores. Loading a damaged one could crash the process.
+std::string seal(const std::string& key, std::string_view object) {
+  return Digest().add(key).add(object).hex();
+}
+
+bool is_whole(const fs::path& path, const std::string& key) {
+  constexpr size_t kSealBytes = 32;
+  try {
+    const std::string bytes = arch::read_file(path.string(), "model");
+    return bytes.size() > kSealBytes &&
+           bytes.ends_with(seal(key, std::string_view(bytes).substr(0, bytes.size() - kSealBytes)));
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+/// A folder of its own inside `parent`, which it removes whole. The tools of a build whose owner
+/// was killed may still be writing beside it.
+class Scratch {
+ public:
+  explicit Scratch(const fs::path& parent) : parent_(parent), path_(parent / "XXXXXX") {
+    std::error_code ignored;
+    fs::create_directory(parent, ignored);
+    if (mkdtemp(path_.data()) == nullptr) fail(parent.parent_path(), std::strerror(errno));
+  }
+  ~Scratch() {
+    std::error_code ignored;
+    fs::remove_all(parent_, ignored);
+  }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+
+  [[nodiscard]] fs::path path() const { return path_; }
+
+ private:
+  fs::path parent_;
+  std::string path_;
+};
+
+}  // namespace
+
+Digest& Digest::add(std::string_view part) {
+  constexpr __uint128_t kPrime = __uint128_t{1} << 88 | 0x13b;
+  state_ = (state_ ^ part.size()) * kPrime;
+  for (const char byte : part) state_ = (state_ ^ static_cast<unsigned char>(byte)) * kPrime;
+  return *this;
+}
+
+std::string Digest::hex() const {
+  return fmt::format("{:016x}{:016x}", static_cast<uint64_t>(state_ >> 64),
+                     static_cast<uint64_t>(state_));
+}
+
+fs::path cache_folder() {
+  for (const auto& [name, below] : {std::pair{"TILERY_CACHE_DIR", "rtl"},
+                                    {"XDG_CACHE_HOME", "tilery/rtl"},
+                                    {"HOME", ".cache/tilery/rtl"}}) {
+    const char* value = std::getenv(name);
+    if (value != nullptr && *value != '\0') return fs::absolute(value) / below;
+  }
+  throw Error("the target 'rtl' has nowhere to keep its builds; set TILERY_CACHE_DIR or HOME");
+}
+
+fs::path find_or_build(const std::string& key, const Build& build,
+                       const std::function<void()>& pulse) {
+  const fs::path folder = cache_folder();
+  fs::path path = folder / (key + ".so");
+  if (is_whole(path, key)) return path;
+
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) fail(folder, error.message());
+  const Descriptor lock(
+      ::open((folder / (key + ".lock")).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  if (lock.get() < 0) fail(folder, std::strerror(errno));
+  while (flock(lock.get(), LOCK_EX | LOCK_NB) != 0) {
+    if (errno != EWOULDBLOCK && errno != EINTR) fail(folder, std::strerror(errno));
+    pulse();
+    std::this_thread::sleep_for(std::chrono::milliseconds(40));
+  }
+  if (is_whole(path, key)) return path;
+
+  const Scratch scratch(folder / (key + ".build"));
+  const std::string object = arch::read_file(build(scratch.path()).string(), "built model");
+  arch::write_file(path.string(), object + seal(key, object), "built model");
+  return path;
+}
+
+}  // namespace tilery::rtl

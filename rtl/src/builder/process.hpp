@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace tilery::rtl {
+
+struct Outcome {
+  bool succeeded = false;
+  std::string output;  ///< standard output and error together
+};
+
+/// Runs `command`, whose first word is a program's path, in `folder`, with no input and with none
+/// of the variables that steer make. Calls `pulse` many times a second; if that throws or this
+/// process dies, the program and all that it started are killed. Throws `Error` if it cannot start.
+Outcome run(const std::vector<std::string>& command, const std::filesystem::path& folder = "/",
+            const std::function<void()>& pulse = {});
+
+}  // namespace tilery::rtl

@@ -1,0 +1,223 @@
+#include "rtl_core.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+#include <deque>
+#include <utility>
+
+#include "axi/read_channels.hpp"
+#include "axi/write_channels.hpp"
+#include "tilery/arch/address.hpp"
+#include "tilery/arch/error.hpp"
+
+namespace tilery::rtl {
+namespace {
+
+using arch::Site;
+using simulator::Fault;
+using simulator::Signal;
+
+/// The unit of a fault that an arriving signal caused.
+constexpr uint32_t kNetworkUnit = 7;
+
+/// A core keeps the counters after `cycles`, up to this one.
+constexpr size_t kCoreCounters = static_cast<size_t>(arch::Counter::accumulator_bytes);
+static_assert(sizeof(Outputs::counters) == kCoreCounters * sizeof(int64_t));
+static_assert(sizeof(Outputs::lacking) == Site::kUnits * sizeof(uint32_t));
+
+template <class Entry, size_t kBytes>
+Entry entry(const Wide<kBytes>& pin, size_t index) {
+  Entry value = 0;
+  std::memcpy(&value, &pin[index * sizeof value], sizeof value);
+  return value;
+}
+
+}  // namespace
+
+struct RtlCore::Launch {
+  explicit Launch(RtlCore& core)
+      : monitor(core.seat_.chip, core.seat_.options, core.seat_.number, core.seat_.global_accesses,
+                core),
+        reads(core.seat_.chip, core.master_, {core.stall_seed_, 2 * core.seat_.number}),
+        writes(core.seat_.chip, core.master_, {core.stall_seed_, 2 * core.seat_.number + 1},
+               [this](int64_t bytes) { monitor.count_stored(bytes); }) {}
+
+  Monitor monitor;
+  ReadChannels reads;
+  WriteChannels writes;
+  std::deque<std::pair<Cycle, Signal>> inbox;
+
+  /// Before the first request: a cycle in reset, and one in which the fetcher makes that request.
+  /// The launch latency covers both.
+  Cycle lead_in = 2;
+  bool is_mid_cycle = false;
+  Cycle clocked = -1;
+  Inputs inputs;
+  Outputs outputs;  ///< in cycle `clocked`
+  Outputs next;     ///< in the cycle after
+};
+
+RtlCore::RtlCore(const sc_core::sc_module_name& name, const simulator::Seat& seat,
+                 MakeModel& make_model, uint64_t stall_seed, const std::string& waves)
+    : Process(name, seat.kernel, seat.number),
+      seat_(seat),
+      stall_seed_(stall_seed),
+      master_(seat.kernel),
+      model_(make_model(waves.empty() ? nullptr : waves.c_str())),
+      scratchpad_(*model_, "u_scratchpad.u_memory"),
+      accumulators_(*model_, "u_accumulators.u_memory") {
+  master_.socket.bind(seat.port.socket);
+}
+
+RtlCore::~RtlCore() = default;
+
+void RtlCore::clear() {
+  stop();
+  launch_.reset();
+}
+
+void RtlCore::start(Cycle at, arch::CodeRange code, const std::array<uint64_t, 3>& arguments) {
+  launch_ = std::make_unique<Launch>(*this);
+  model_->hold({.core_number = static_cast<uint32_t>(seat_.number),
+                .core_count = static_cast<uint32_t>(seat_.chip.core.count),
+                .dram_size = static_cast<uint64_t>(seat_.chip.dram.capacity),
+                .shared_sram_size = static_cast<uint64_t>(seat_.chip.shared_sram.size),
+                .code_addr = code.address,
+                .code_words = code.words,
+                .argument1 = arguments[0],
+                .argument2 = arguments[1],
+                .argument3 = arguments[2]});
+  state_ = State::running;
+  wake_at(at);
+}
+
+void RtlCore::stop() {
+  state_ = State::halted;
+  cancel_wake();
+}
+
+void RtlCore::receive(Cycle at, const Signal& signal) {
+  if (state_ == State::halted) return;
+  launch_->inbox.emplace_back(at, signal);
+  state_ = State::running;
+}
+
+void RtlCore::act(Cycle now) {
+  if (state_ == State::halted) return;
+  Launch& launch = *launch_;
+  try {
+    if (std::exchange(launch.is_mid_cycle, false)) {
+      if (const char* reason = model_->sample(launch.next)) throw Error(reason);
+      if (launch.clocked == now) return end_cycle();
+    }
+    if (launch.lead_in == 0) return begin_cycle(now);
+    launch.inputs.reset = launch.lead_in == 2;
+    clock(launch.lead_in--);
+  } catch (const Fault& fault) {
+    seat_.listener.on_fault(fault);
+  } catch (const Error& error) {
+    throw Error(fmt::format("the RTL of core {} failed in cycle {} of a launch: {}", seat_.number,
+                            now, error.what()));
+  }
+}
+
+void RtlCore::clock(Cycle early) {
+  constexpr int64_t kCycleCost = 10'000;
+  const auto period = static_cast<uint64_t>(1e12 / seat_.chip.clock);
+  const auto cycle = static_cast<uint64_t>(std::max<Cycle>(kernel_.since_power_on() - early, 0));
+  wake_on(model_->clock(launch_->inputs, cycle * period, period));
+  launch_->is_mid_cycle = true;
+  kernel_.pacer().spend(kCycleCost);
+}
+
+void RtlCore::begin_cycle(Cycle now) {
+  Launch& launch = *launch_;
+  launch.clocked = now;
+  launch.outputs = launch.next;
+  if (launch.outputs.mark) seat_.listener.on_mark(launch.outputs.mark_slot);
+  launch.reads.serve(now, launch.outputs, launch.inputs);
+  launch.writes.serve(now, launch.outputs, launch.inputs);
+
+  launch.inputs.receive = !launch.inbox.empty() && launch.inbox.front().first <= now;
+  if (launch.inputs.receive) {
+    const Signal& signal = launch.inbox.front().second;
+    launch.inputs.receive_mask = signal.mask;
+    launch.inputs.receive_amount = static_cast<uint32_t>(signal.amount);
+  }
+  clock(0);
+}
+
+void RtlCore::end_cycle() {
+  Launch& launch = *launch_;
+  report_events();
+  if (launch.outputs.halted) {
+    launch.outputs = launch.next;
+    stop();
+    return seat_.listener.on_rest();
+  }
+  wake_at(launch.clocked + 1);
+  const bool is_stuck = launch.outputs.stuck && !launch.inputs.receive && launch.inbox.empty();
+  const State before = std::exchange(state_, is_stuck ? State::stuck : State::running);
+  if (is_stuck && before != State::stuck) seat_.listener.on_rest();
+}
+
+void RtlCore::report_events() {
+  Launch& launch = *launch_;
+  if (const Outputs& next = launch.next; next.fault_code != 0) {
+    const bool by_sender = next.fault_unit == kNetworkUnit && launch.inputs.receive;
+    throw Fault{
+        static_cast<arch::FaultCode>(next.fault_code), static_cast<int64_t>(next.fault_value),
+        by_sender ? launch.inbox.front().second.site : site(next.fault_unit, next.fault_word)};
+  }
+
+  const Outputs& pins = launch.outputs;
+  launch.monitor.observe({pins.trace_decode, static_cast<int64_t>(pins.trace_offset),
+                          pins.trace_word, static_cast<int64_t>(pins.trace_value),
+                          pins.trace_execute, pins.trace_start, pins.trace_retire});
+  if (launch.inputs.receive) {
+    launch.monitor.receive(launch.inbox.front().second);
+    launch.inbox.pop_front();
+  }
+  if (!pins.send) return;
+  if (pins.send_unit >= arch::kEngines ||
+      (!pins.send_to_all && pins.send_core >= seat_.chip.core.count)) {
+    throw Error(fmt::format("unit {} signalled core {}, and one of them does not exist",
+                            pins.send_unit, pins.send_core));
+  }
+  seat_.listener.on_signal(
+      pins.send_to_all ? simulator::CoreListener::kAllCores : static_cast<int>(pins.send_core),
+      {pins.send_mask, pins.send_amount, site(pins.send_unit, pins.send_word),
+       launch.monitor.sent_history(static_cast<int>(pins.send_unit))});
+}
+
+uint64_t RtlCore::site(uint32_t unit, uint64_t word) const {
+  return Site{seat_.number, static_cast<int>(unit), static_cast<int64_t>(word)}.pack();
+}
+
+simulator::Core::Wait RtlCore::wait(int unit) const {
+  if (!launch_) return {};
+  const auto lacking = entry<uint32_t>(launch_->outputs.lacking, unit);
+  if (lacking == 0) return {};
+  return {site(unit, entry<uint64_t>(launch_->outputs.waiting_word, unit)), lacking};
+}
+
+void RtlCore::add_counters(Cycle now, arch::Counters& counters) const {
+  if (!launch_ || launch_->clocked < 0) return;
+  const Outputs& pins = now > launch_->clocked ? launch_->next : launch_->outputs;
+  for (size_t i = 0; i < kCoreCounters; ++i) {
+    counters.values[i + 1] += entry<int64_t>(pins.counters, i);
+  }
+}
+
+void RtlCore::read_local(int64_t address, std::span<std::byte> bytes) const {
+  if (address < arch::kAccumulatorBase) return scratchpad_.read(address, bytes);
+  accumulators_.read(address - arch::kAccumulatorBase, bytes);
+}
+
+void RtlCore::read_global(int64_t address, std::span<std::byte> bytes) const {
+  master_.peek(address, bytes.data(), std::ssize(bytes));
+}
+
+}  // namespace tilery::rtl

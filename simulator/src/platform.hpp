@@ -1,0 +1,30 @@
+// The simulator's platform, for another model of a core to sit in.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "core/core.hpp"
+#include "memory/sockets.hpp"
+#include "tilery/simulator/simulator.hpp"
+
+namespace tilery::simulator {
+
+/// What surrounds one core. All that it refers to outlives the core.
+struct Seat {
+  Kernel& kernel;
+  const arch::ChipSpec& chip;
+  const Options& options;
+  int number;
+  CoreListener& listener;
+  AddressSpace& global_accesses;
+  Target& port;  ///< for the core to bind its socket to
+};
+
+/// Called within the kernel's scope, once for each core, while the platform is being built.
+using CoreFactory = std::function<std::unique_ptr<Core>(const char* name, const Seat& seat)>;
+
+std::unique_ptr<arch::Bus> open_platform(const Chip& chip, const Options& options,
+                                         const CoreFactory& make_core);
+
+}  // namespace tilery::simulator
