@@ -1,8 +1,11 @@
 #include "core/copy_engine.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
+#include <utility>
 
+#include "check/accesses.hpp"
 #include "memory/interleave.hpp"
 #include "tilery/arch/latency.hpp"
 
@@ -20,9 +23,8 @@ uint64_t random_bits(uint64_t n) {
   return bits ^ (bits >> 31);
 }
 
-bool is_inside(const CopyShape& shape, int dimension, int64_t position) {
-  return position >= shape.first[dimension] && position < shape.last[dimension];
-}
+/// Whether each row has bytes of global memory that the next has too.
+bool rows_overlap(const arch::Copy& op) { return std::abs(op.global_stride[1]) < op.size[0]; }
 
 }  // namespace
 
@@ -31,7 +33,9 @@ CopyEngine::CopyEngine(CoreParts& core, arch::Engine::Code which)
       is_store_(which == arch::Engine::store),
       moves_bytes_(!core.options.timing_only),
       request_size_(core.chip.network.request_size),
-      in_flight_(core.chip.core.requests_in_flight),
+      word_bits_(log2_floor(std::min(core.chip.network.port_width, core.chip.scratchpad_width()))),
+      pipeline_(core.transfer_port, int64_t{1} << word_bits_),
+      slots_(core.chip.core.requests_in_flight),
       draws_(static_cast<uint64_t>(core.number * arch::kEngines + which) << 48) {}
 
 void CopyEngine::start(const Task& task, Cycle now) {
@@ -41,24 +45,44 @@ void CopyEngine::start(const Task& task, Cycle now) {
     busy_.cover(now, now + 1);
     return complete(now + 1, now + 1);
   }
-  races_.read(core_.local_accesses, shape_.indices);
-  if (is_store_) {
-    races_.read(core_.local_accesses, shape_.local);
-  } else {
-    races_.write(core_.local_accesses, shape_.local);
-  }
+  touch_local(races_, core_.local_accesses, shape_, is_store_);
   if (op_.indexed == 0) touch_global(shape_.global);
+  if (is_store_ && shape_.last[0] == 0) {
+    // With nothing to write it has no slot, so it waits to finish in its turn.
+    finish_ = std::max(now + 1, finish_) + 1;
+    busy_.cover(now, finish_);
+    return complete(finish_ - 1, finish_);
+  }
 
   element_bits_ = log2_floor(arch::element_bytes(op_.type));
-  by_element_ = op_.global_stride[0] != 1;
+  first_ = shape_.first;
+  last_ = shape_.last;
+  if (is_store_) narrow_to_inside();
   core_.counters[Counter::scratchpad_bytes] += shape_.elements << element_bits_;
-  port_cycles_per_element_ = static_cast<double>(arch::copy_port_cycles(core_.chip, op_)) /
-                             static_cast<double>(shape_.elements);
-  port_cycles_charged_ = elements_before_row_ = 0;
-  next_issue_ = now;
+
+  arch::CopyMode mode = arch::copy_mode(op_);
+  // Strips would change the order in which overlapping rows are written.
+  if (mode == arch::CopyMode::transposed && is_store_ && rows_overlap(op_)) {
+    mode = arch::CopyMode::elements;
+  }
+  transposed_ = mode == arch::CopyMode::transposed;
+  grain_bits_ = mode == arch::CopyMode::elements ? element_bits_ : word_bits_;
+  by_element_ = op_.global_stride[0] != 1;
+  next_issue_ = now + 1;
+  pipeline_.begin_indices(now);
   position_ = {};
-  if (moves_bytes_) tile_.begin(core_.local.scratchpad, op_, shape_, is_store_);
-  begin_plane();
+  if (moves_bytes_) tile_.begin(core_.local.scratchpad, op_, is_store_, transposed_);
+  begin_slab();
+}
+
+void CopyEngine::narrow_to_inside() {
+  op_.indices += 4 * first_[4];
+  shape_.elements = 1;
+  for (int d = 0; d < kDims; ++d) {
+    op_.local += first_[d] * op_.local_stride[d] << element_bits_;
+    op_.size[d] = last_[d] -= std::exchange(first_[d], 0);
+    shape_.elements *= op_.size[d];
+  }
 }
 
 void CopyEngine::touch_global(const Footprint& footprint) {
@@ -71,39 +95,32 @@ void CopyEngine::touch_global(const Footprint& footprint) {
   }
 }
 
-// Addresses count from the first element that is inside. That one is known to be in a memory, so
-// the arithmetic cannot overflow.
-void CopyEngine::begin_plane() {
-  plane_inside_ = true;
-  row_local_ = op_.local;
-  for (int d = 2; d < kDims; ++d) {
-    plane_inside_ = plane_inside_ && is_inside(shape_, d, position_[d]);
-    row_local_ += position_[d] * op_.local_stride[d] << element_bits_;
-  }
-  if (plane_inside_) {
-    if (position_[2] == shape_.first[2] && position_[3] == shape_.first[3]) begin_slab();
-    plane_global_ = slab_global_;
-    for (int d = 2; d < kDims - 1; ++d) {
-      plane_global_ += (position_[d] - shape_.first[d]) * op_.global_stride[d] << element_bits_;
-    }
-  }
-  begin_row();
+inline bool CopyEngine::is_inside(int dimension) const {
+  return position_[dimension] >= first_[dimension] && position_[dimension] < last_[dimension];
 }
 
+// Addresses count from the first element that is inside. That one is known to be in a memory, so
+// the arithmetic cannot overflow.
 void CopyEngine::begin_slab() {
-  int64_t index = position_[4];
-  if (op_.indexed != 0) {
-    index = next_index();
-    const Footprint selected = validate_index(core_.chip, op_, shape_, index);
-    if (moves_bytes_) touch_global(selected);
+  if (is_inside(4)) {
+    int64_t index = shape_.first[4] + position_[4] - first_[4];
+    if (op_.indexed != 0) {
+      index = next_index();
+      const Footprint selected = validate_index(core_.chip, op_, shape_, index);
+      if (moves_bytes_) touch_global(selected);
+    }
+    __int128_t offset = __int128_t{index} * op_.global_stride[4];
+    for (int d = 0; d < kDims - 1; ++d) {
+      offset += __int128_t{shape_.first[d]} * op_.global_stride[d];
+    }
+    slab_global_ = op_.global + (static_cast<int64_t>(offset) << element_bits_);
   }
-  __int128_t offset = __int128_t{index} * op_.global_stride[4];
-  for (int d = 0; d < kDims - 1; ++d) offset += __int128_t{shape_.first[d]} * op_.global_stride[d];
-  slab_global_ = op_.global + (static_cast<int64_t>(offset) << element_bits_);
+  begin_plane();
 }
 
 int64_t CopyEngine::next_index() {
   int32_t index = 0;
+  next_issue_ = pipeline_.next_index(next_issue_);
   core_.counters[Counter::scratchpad_bytes] += sizeof index;
   if (moves_bytes_) {
     std::memcpy(&index, core_.local.at(op_.indices + 4 * position_[4]), sizeof index);
@@ -113,127 +130,180 @@ int64_t CopyEngine::next_index() {
   return static_cast<int64_t>(random_bits(draws_++) >> 32) * op_.index_limit >> 32;
 }
 
+void CopyEngine::begin_plane() {
+  plane_inside_ = true;
+  plane_local_ = op_.local;
+  for (int d = 2; d < kDims; ++d) {
+    plane_inside_ = plane_inside_ && is_inside(d);
+    plane_local_ += position_[d] * op_.local_stride[d] << element_bits_;
+  }
+  if (plane_inside_) {
+    plane_global_ = slab_global_;
+    for (int d = 2; d < kDims - 1; ++d) {
+      plane_global_ += (position_[d] - first_[d]) * op_.global_stride[d] << element_bits_;
+    }
+  }
+  band_begin_ = strip_begin_ = 0;
+  begin_strip();
+}
+
+inline void CopyEngine::begin_strip() {
+  strip_end_ = op_.size[0];
+  band_end_ = op_.size[1];
+  row_local_ = plane_local_;
+  if (transposed_) {
+    const int64_t word = int64_t{1} << word_bits_;
+    const int64_t strip = std::max(request_size_, word);
+    strip_end_ = std::min(strip_end_, strip_begin_ + (strip >> element_bits_));
+    band_end_ = std::min(band_end_, band_begin_ + (word >> element_bits_));
+    row_local_ += (strip_begin_ * op_.local_stride[0] + band_begin_) << element_bits_;
+    if (moves_bytes_) {
+      tile_.begin_strip(row_local_, band_end_ - band_begin_, strip_end_ - strip_begin_);
+    }
+  }
+  data_end_ = std::min(strip_end_, last_[0]);
+  if (data_end_ <= std::max(strip_begin_, first_[0])) data_end_ = 0;
+  position_[1] = band_begin_;
+  begin_row();
+}
+
 inline void CopyEngine::begin_row() {
-  row_inside_ = plane_inside_ && is_inside(shape_, 1, position_[1]);
-  position_[0] = shape_.first[0];
+  row_inside_ = plane_inside_ && data_end_ > 0 && is_inside(1);
+  position_[0] = strip_begin_;
   if (row_inside_) {
     row_global_ =
-        plane_global_ + ((position_[1] - shape_.first[1]) * op_.global_stride[1] << element_bits_);
+        plane_global_ + ((position_[1] - first_[1]) * op_.global_stride[1] << element_bits_);
   }
-  if (moves_bytes_ && (row_inside_ || !is_store_)) tile_.begin_row(row_local_, position_[1]);
+  if (moves_bytes_) tile_.begin_row(row_local_, position_[1] - band_begin_, strip_begin_);
 }
 
 inline bool CopyEngine::next_row() {
-  if (moves_bytes_) tile_.end_row(position_[1]);
-  elements_before_row_ += op_.size[0];
-  if (++position_[1] < op_.size[1]) {
-    row_local_ += op_.local_stride[1] << element_bits_;
-    begin_row();
-    return true;
-  }
-  for (int d = 2; d < kDims; ++d) {
-    position_[d - 1] = 0;
-    if (++position_[d] < op_.size[d]) {
-      begin_plane();
+  if (++position_[1] == band_end_) return next_strip();
+  row_local_ += op_.local_stride[1] << element_bits_;
+  begin_row();
+  return true;
+}
+
+bool CopyEngine::next_strip() {
+  if (transposed_) {
+    if (is_store_) {
+      pipeline_.free_half();
+    } else {
+      if (moves_bytes_) tile_.write_strip();
+      pipeline_.write_strip(strip_end_ - strip_begin_);
+      finish_ = pipeline_.turned();
+    }
+    strip_begin_ = strip_end_ < op_.size[0] ? strip_end_ : 0;
+    if (strip_begin_ == 0) band_begin_ = band_end_;
+    if (band_begin_ < op_.size[1]) {
+      begin_strip();
       return true;
     }
+  }
+  for (int d = 2; d < kDims; ++d) {
+    if (++position_[d] < op_.size[d]) {
+      d == kDims - 1 ? begin_slab() : begin_plane();
+      return true;
+    }
+    position_[d] = 0;
   }
   return false;
 }
 
-inline int64_t CopyEngine::port_cycles_through(int64_t column) {
-  const auto elements = static_cast<double>(elements_before_row_ + column);
-  const int64_t owed = whole(elements * port_cycles_per_element_) - port_cycles_charged_;
-  port_cycles_charged_ += owed;
-  return owed;
-}
-
-inline Cycle CopyEngine::use_port(Cycle at, int64_t cycles) {
-  return cycles == 0 ? at : core_.transfer_port.use(at, cycles);
-}
-
-void CopyEngine::skip_row(Cycle at) {
-  if (moves_bytes_ && !is_store_) tile_.fill(0, op_.size[0]);
-  next_issue_ = std::max(at + 1, use_port(at, port_cycles_through(op_.size[0])));
-  finish_ = std::max(finish_, next_issue_);
-}
-
-inline Cycle CopyEngine::load(Cycle at, int64_t address, int64_t count, int64_t port_cycles) {
-  const int64_t bytes = count << element_bits_;
-  if (!moves_bytes_) return use_port(core_.global.read(at, address, nullptr, bytes), port_cycles);
-
+// Fill goes with the request beside it. A word ends where the global address, carried on through
+// the fill, is a multiple of its width.
+inline CopyEngine::Piece CopyEngine::cut() const {
   const int64_t column = position_[0];
-  if (column == shape_.first[0] && column > 0) tile_.fill(0, column);
-  const Cycle back = core_.global.read(at, address, tile_.target(column, count), bytes);
-  tile_.loaded(column, count);
-  const int64_t end = column + count;
-  if (end == shape_.last[0] && end < op_.size[0]) tile_.fill(end, op_.size[0] - end);
-  return use_port(back, port_cycles);
-}
-
-inline Cycle CopyEngine::store(Cycle at, int64_t address, int64_t count, int64_t port_cycles) {
-  std::byte* const data = moves_bytes_ ? tile_.source(position_[0], count) : nullptr;
-  const Cycle leaves = use_port(at, port_cycles);
-  if (op_.add != 0) return add(leaves, address, data, count);
-  return core_.global.write(leaves, address, data, count << element_bits_);
-}
-
-// The engine reads, adds and writes back. The read waits for earlier adds to the same bytes.
-Cycle CopyEngine::add(Cycle at, int64_t address, std::byte* data, int64_t count) {
-  const int64_t bytes = count << element_bits_;
-  if (adds_.size() == in_flight_.size()) adds_.pop_front();
-  for (const AddInFlight& earlier : adds_) {
-    if (earlier.begin < address + bytes && address < earlier.end) at = std::max(at, earlier.done);
+  Piece piece{.first = column, .end = strip_end_};
+  if (row_inside_) {
+    piece.first = std::max(column, first_[0]);
+    piece.address =
+        row_global_ + ((piece.first - first_[0]) * op_.global_stride[0] << element_bits_);
+    const int64_t room = (request_size_ - (piece.address & (request_size_ - 1))) >> element_bits_;
+    piece.count = by_element_ ? 1 : std::min(room, data_end_ - piece.first);
+    if (piece.first + piece.count < data_end_) piece.end = piece.first + piece.count;
   }
-  sums_.resize(request_size_);
-  std::byte* const sums = moves_bytes_ ? sums_.data() : nullptr;
-  const Cycle back = core_.global.read(at, address, sums, bytes);
-  if (moves_bytes_) add_elements(op_.type, sums, data, count);
-  const Cycle done = core_.global.write(back + 1, address, sums, bytes);
-  adds_.push_back({address, address + bytes, done});
-  return done;
+  const int64_t mask = (int64_t{1} << grain_bits_) - 1;
+  const int64_t offset = (piece.address - ((piece.first - column) << element_bits_)) & mask;
+  piece.words = (offset + ((piece.end - column) << element_bits_) + mask) >> grain_bits_;
+  return piece;
 }
 
-inline void CopyEngine::issue(Cycle at) {
-  const int64_t column = position_[0];
-  const int64_t address =
-      row_global_ + ((column - shape_.first[0]) * op_.global_stride[0] << element_bits_);
-  const int64_t room = (request_size_ - (address & (request_size_ - 1))) >> element_bits_;
-  const int64_t count = by_element_ ? 1 : std::min(room, shape_.last[0] - column);
-  const int64_t end = column + count;
-  const int64_t port_cycles = port_cycles_through(end == shape_.last[0] ? op_.size[0] : end);
-
-  const Cycle done =
-      is_store_ ? store(at, address, count, port_cycles) : load(at, address, count, port_cycles);
-  in_flight_[slot_] = done;
-  if (++slot_ == in_flight_.size()) slot_ = 0;
-  finish_ = std::max(finish_, done);
+inline void CopyEngine::load(Cycle at, const Piece& piece) {
+  const int64_t bytes = piece.count << element_bits_;
+  Cycle ready = at + 1;
+  if (!moves_bytes_) {
+    if (bytes > 0) ready = core_.global.read(at, piece.address, nullptr, bytes);
+  } else {
+    if (piece.first > position_[0]) tile_.fill(position_[0], piece.first - position_[0]);
+    if (bytes > 0) {
+      ready = core_.global.read(at, piece.address, tile_.target(piece.first, piece.count), bytes);
+      tile_.loaded(piece.first, piece.count);
+    }
+    const int64_t rest = piece.first + piece.count;
+    if (rest < piece.end) tile_.fill(rest, piece.end - rest);
+  }
+  slots_[slot_].free = pipeline_.drain(ready, piece.words, transposed_);
+  finish_ = std::max(finish_, pipeline_.moved());
   next_issue_ = at + 1;
-  position_[0] = end;
+}
+
+// An add reads memory while its terms are gathered. Writes leave, and are answered, in order.
+inline void CopyEngine::store(Cycle at, const Piece& piece) {
+  const int64_t bytes = piece.count << element_bits_;
+  const bool starts_strip =
+      transposed_ && position_[1] == band_begin_ && position_[0] == strip_begin_;
+  if (op_.add != 0) at = after_writes_to(piece.address, piece.address + bytes, at);
+  if (starts_strip) {
+    at = std::max(at, pipeline_.half_free());
+    pipeline_.read_strip(at, strip_end_ - strip_begin_);
+  }
+  pipeline_.gather(at, piece.words, transposed_);
+
+  std::byte* data = moves_bytes_ ? tile_.source(piece.first, piece.count) : nullptr;
+  sent_ = std::max(sent_, pipeline_.moved() + 1);
+  if (op_.add != 0) {
+    sums_.resize(request_size_);
+    const std::byte* const terms = std::exchange(data, moves_bytes_ ? sums_.data() : nullptr);
+    sent_ = std::max(sent_, core_.global.read(at, piece.address, data, bytes) + 1);
+    if (moves_bytes_) add_elements(op_.type, data, terms, piece.count);
+  }
+  finish_ = std::max(finish_ + 1, core_.global.write(sent_, piece.address, data, bytes));
+  slots_[slot_] = {finish_, piece.address, piece.address + bytes};
+  next_issue_ = at + 1;
+}
+
+Cycle CopyEngine::after_writes_to(int64_t begin, int64_t end, Cycle at) const {
+  for (size_t i = slot_;;) {
+    i = (i == 0 ? slots_.size() : i) - 1;
+    const Slot& earlier = slots_[i];
+    if (earlier.free <= at) return at;
+    if (earlier.begin < end && begin < earlier.end) return earlier.free;
+  }
 }
 
 void CopyEngine::work(Cycle now) {
-  constexpr int64_t kCostPerPortCycle = 10;
-  const int64_t charged = port_cycles_charged_;
+  constexpr int64_t kCostPerWord = 10;
+  int64_t words = 0;
   for (;;) {
-    const Cycle at = row_inside_ ? std::max(next_issue_, in_flight_[slot_]) : next_issue_;
+    const Cycle at = std::max(next_issue_, slots_[slot_].free);
     if (at >= now + kQuantum) {
+      busy_.cover(now, at);
       continue_at(at);
       break;
     }
-    if (row_inside_) {
-      issue(at);
-      if (position_[0] < shape_.last[0]) continue;
-    } else {
-      skip_row(at);
-    }
-    if (!next_row()) {
-      complete(next_issue_, finish_);
+    const Piece piece = cut();
+    is_store_ ? store(at, piece) : load(at, piece);
+    if (++slot_ == slots_.size()) slot_ = 0;
+    words += piece.words;
+    position_[0] = piece.end;
+    if (piece.end == strip_end_ && !next_row()) {
+      complete(next_issue_ - 1, finish_);
       break;
     }
   }
   busy_.cover(now, finish_);
-  core_.pacer.spend((port_cycles_charged_ - charged) * kCostPerPortCycle);
+  core_.pacer.spend(words * kCostPerWord);
 }
 
 }  // namespace tilery::simulator

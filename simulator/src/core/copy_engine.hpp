@@ -2,16 +2,18 @@
 
 #include <array>
 #include <cstddef>
-#include <deque>
 #include <vector>
 
 #include "check/validate.hpp"
+#include "core/copy_pipeline.hpp"
 #include "core/engine.hpp"
 #include "core/local_tile.hpp"
 
 namespace tilery::simulator {
 
-/// The load engine or the store engine. It walks a tile row by row and cuts each row into requests.
+/// The load engine or the store engine. It cuts a tile into pieces, each a part of a row with at
+/// most one request. A transposed plane is cut into bands of rows, and each band into strips; any
+/// other plane is one strip.
 class CopyEngine final : public Engine {
  public:
   /// One event issues the requests of this many cycles, each stamped with its own cycle.
@@ -20,59 +22,77 @@ class CopyEngine final : public Engine {
   CopyEngine(CoreParts& core, arch::Engine::Code which);
 
  private:
-  struct AddInFlight {
-    int64_t begin;
+  struct Slot {
+    Cycle free = 0;
+    int64_t begin = 0;  ///< the bytes that a store writes
+    int64_t end = 0;
+  };
+  /// The columns from the current one up to `end`, of which `count` from `first` on are requested.
+  struct Piece {
+    int64_t first;
+    int64_t count;
     int64_t end;
-    Cycle done;
+    int64_t address;
+    int64_t words;
   };
 
   void start(const Task& task, Cycle now) override;
   void work(Cycle now) override;
 
+  void narrow_to_inside();
+  [[nodiscard]] bool is_inside(int dimension) const;
   void begin_slab();
-  void begin_plane();
   int64_t next_index();
+  void begin_plane();
+  void begin_strip();
   void begin_row();
   /// False after the last row.
   bool next_row();
+  bool next_strip();
 
-  void skip_row(Cycle at);
-  void issue(Cycle at);
-  Cycle load(Cycle at, int64_t address, int64_t count, int64_t port_cycles);
-  Cycle store(Cycle at, int64_t address, int64_t count, int64_t port_cycles);
-  Cycle add(Cycle at, int64_t address, std::byte* data, int64_t count);
-  int64_t port_cycles_through(int64_t column);
-  Cycle use_port(Cycle at, int64_t cycles);
+  [[nodiscard]] Piece cut() const;
+  void load(Cycle at, const Piece& piece);
+  void store(Cycle at, const Piece& piece);
+  /// `at`, or when the writes to these bytes have been answered. The current slot is free by `at`.
+  [[nodiscard]] Cycle after_writes_to(int64_t begin, int64_t end, Cycle at) const;
   void touch_global(const Footprint& footprint);
 
   const bool is_store_;
   const bool moves_bytes_;
   const int64_t request_size_;
+  const int word_bits_;
 
-  std::vector<Cycle> in_flight_;  ///< when each of the latest requests is over; slots free in order
+  CopyPipeline pipeline_;
+  std::vector<Slot> slots_;  ///< used in turn
   size_t slot_ = 0;
   Cycle next_issue_ = 0;
+  Cycle sent_ = 0;  ///< when the latest write could leave
   Cycle finish_ = 0;
-  std::deque<AddInFlight> adds_;
   std::vector<std::byte> sums_;
   uint64_t draws_ = 0;
 
-  arch::Copy op_;
+  arch::Copy op_;  ///< of a store, `local`, `size` and `indices` are those of the part inside
   CopyShape shape_;
+  std::array<int64_t, arch::kDims> first_{};
+  std::array<int64_t, arch::kDims> last_{};
   LocalTile tile_;
   int element_bits_ = 0;
+  int grain_bits_ = 0;  ///< of the most bytes that move in a cycle
   bool by_element_ = false;
-
-  // The transfer port's cycles are charged in step with the elements passed.
-  double port_cycles_per_element_ = 0;
-  int64_t port_cycles_charged_ = 0;
-  int64_t elements_before_row_ = 0;
+  bool transposed_ = false;
 
   std::array<int64_t, arch::kDims> position_{};
+  int64_t band_begin_ = 0;
+  int64_t band_end_ = 0;
+  int64_t strip_begin_ = 0;
+  int64_t strip_end_ = 0;
+  int64_t data_end_ = 0;  ///< one past the strip's last column that is inside
   bool plane_inside_ = false;
   bool row_inside_ = false;
-  int64_t row_global_ = 0;  ///< of the row's first element that is inside
   int64_t row_local_ = 0;
+  int64_t plane_local_ = 0;
+  // Of the first element that is inside.
+  int64_t row_global_ = 0;
   int64_t plane_global_ = 0;
   int64_t slab_global_ = 0;  ///< a slab is all that shares a position along dimension 4
 };

@@ -1,10 +1,7 @@
 #include "core/local_tile.hpp"
 
-#include <algorithm>
 #include <cstring>
 #include <utility>
-
-#include "tilery/arch/latency.hpp"
 
 namespace tilery::simulator {
 namespace {
@@ -79,48 +76,29 @@ void transpose(std::byte* to, int64_t to_pitch, const std::byte* from, int64_t f
 
 }  // namespace
 
-void LocalTile::begin(std::byte* scratchpad, const arch::Copy& op, const CopyShape& shape,
-                      bool is_store) {
+void LocalTile::begin(std::byte* scratchpad, const arch::Copy& op, bool is_store, bool transposed) {
   scratchpad_ = base_ = scratchpad;
   op_ = &op;
   is_store_ = is_store;
+  transposed_ = transposed;
   bytes_ = arch::element_bytes(op.type);
-  step_ = op.local_stride[0] * bytes_;
-  // Columns that overlap would show the order of writing, which the buffer changes.
-  transposing_ = arch::copy_mode(op) == arch::CopyMode::transposed && op.size[0] > 1 &&
-                 op.size[1] > 1 && op.local_stride[0] >= op.size[1];
-  if (!transposing_) return;
+  step_ = transposed ? bytes_ : op.local_stride[0] * bytes_;
+}
 
-  first_column_ = is_store ? shape.first[0] : 0;
-  columns_ = (is_store ? shape.last[0] : op.size[0]) - first_column_;
-  first_row_ = is_store ? shape.first[1] : 0;
-  last_row_ = is_store ? shape.last[1] : op.size[1];
-  pitch_ = columns_ * bytes_ + kCacheLine;  // padded, or rows would share cache sets
-  const int64_t rows = std::min(kCacheLine / bytes_, last_row_ - first_row_);
+void LocalTile::begin_strip(int64_t address, int64_t rows, int64_t columns) {
+  strip_ = scratchpad_ + address;
+  rows_ = rows;
+  columns_ = columns;
+  pitch_ = columns * bytes_ + kCacheLine;  // padded, or rows would share cache sets
   if (std::ssize(buffer_) < rows * pitch_) buffer_.resize(rows * pitch_);
   base_ = buffer_.data();
-  step_ = bytes_;
-}
-
-void LocalTile::begin_transposed_row(int64_t address, int64_t row) {
-  if (row == first_row_ || row == block_end_) {
-    block_address_ = address + first_column_ * op_->local_stride[0] * bytes_;
-    block_begin_ = row;
-    block_end_ = std::min(row + kCacheLine / bytes_, last_row_);
-    if (is_store_) transpose_block();
-  }
-  row_ = (row - block_begin_) * pitch_ - first_column_ * bytes_;
-}
-
-void LocalTile::transpose_block() {
-  std::byte* const block = scratchpad_ + block_address_;
-  const int64_t local_pitch = op_->local_stride[0] * bytes_;
-  const int64_t rows = block_end_ - block_begin_;
   if (is_store_) {
-    transpose(base_, pitch_, block, local_pitch, columns_, rows, bytes_);
-  } else {
-    transpose(block, local_pitch, base_, pitch_, rows, columns_, bytes_);
+    transpose(base_, pitch_, strip_, op_->local_stride[0] * bytes_, columns, rows, bytes_);
   }
+}
+
+void LocalTile::write_strip() {
+  transpose(strip_, op_->local_stride[0] * bytes_, base_, pitch_, rows_, columns_, bytes_);
 }
 
 std::byte* LocalTile::run_buffer(int64_t count) {

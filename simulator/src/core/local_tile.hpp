@@ -4,27 +4,27 @@
 #include <cstdint>
 #include <vector>
 
-#include "check/validate.hpp"
 #include "tilery/arch/isa.hpp"
 
 namespace tilery::simulator {
 
 /// The scratchpad's side of a copy: lets requests see each row as consecutive bytes, whatever its
-/// stride. A transposed tile passes through a buffer several rows at a time, as in the hardware's
+/// stride. A transposed tile passes through a buffer a strip at a time, as in the hardware's
 /// transposer, which is also what the host's caches need.
 class LocalTile {
  public:
-  /// `op` and `shape` must last until the copy is over.
-  void begin(std::byte* scratchpad, const arch::Copy& op, const CopyShape& shape, bool is_store);
+  /// `op` must last until the copy is over.
+  void begin(std::byte* scratchpad, const arch::Copy& op, bool is_store, bool transposed);
 
-  /// `address` is that of the row's first element, and `row` its position along dimension 1. A
-  /// load visits every row; a store only those with elements inside.
-  void begin_row(int64_t address, int64_t row) {
-    if (transposing_) return begin_transposed_row(address, row);
-    row_ = address;
-  }
-  void end_row(int64_t row) {
-    if (transposing_ && !is_store_ && row + 1 == block_end_) transpose_block();
+  /// Of a transposed tile. `address` is that of the strip's first element.
+  void begin_strip(int64_t address, int64_t rows, int64_t columns);
+  /// Follows the last row of a load's strip.
+  void write_strip();
+
+  /// The row's first element is at `address`. If it is transposed, it is the strip's `row`, and
+  /// begins at the tile's `column`.
+  void begin_row(int64_t address, int64_t row, int64_t column) {
+    row_ = transposed_ ? row * pitch_ - column * bytes_ : address;
   }
 
   /// Where a load puts `count` elements, after which it calls `loaded`.
@@ -46,8 +46,6 @@ class LocalTile {
   std::byte* run_buffer(int64_t count);
   void scatter(int64_t column, int64_t count);
   std::byte* gather(int64_t column, int64_t count);
-  void begin_transposed_row(int64_t address, int64_t row);
-  void transpose_block();
 
   std::byte* scratchpad_ = nullptr;
   const arch::Copy* op_ = nullptr;
@@ -59,15 +57,11 @@ class LocalTile {
   int64_t row_ = 0;
   int64_t step_ = 0;
 
-  bool transposing_ = false;
-  int64_t first_column_ = 0;
+  bool transposed_ = false;
+  std::byte* strip_ = nullptr;
+  int64_t rows_ = 0;
   int64_t columns_ = 0;
-  int64_t first_row_ = 0;
-  int64_t last_row_ = 0;  ///< one past
   int64_t pitch_ = 0;
-  int64_t block_address_ = 0;
-  int64_t block_begin_ = 0;
-  int64_t block_end_ = 0;
   std::vector<std::byte> buffer_;
 };
 

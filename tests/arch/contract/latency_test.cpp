@@ -70,8 +70,10 @@ TEST(Latency, CopiesHoldThePortByTheirStrides) {
   // 32 rows of 40 fp32: 160 bytes is 3 cycles.
   Copy op{.size = {40, 32}, .global_stride = {1, 100}, .local_stride = {1, 40}};
   EXPECT_EQ(copy_port_cycles(edge(), op), 96);
-  op.local_stride = {32, 1};  // 2 x 3 blocks of side 16
-  EXPECT_EQ(copy_port_cycles(edge(), op), 96);
+  op.local_stride = {31, 1};  // columns that overlap
+  EXPECT_EQ(copy_port_cycles(edge(), op), 1280);
+  op.local_stride = {32, 1};  // 40 columns of 128 bytes
+  EXPECT_EQ(copy_port_cycles(edge(), op), 80);
   op.global_stride[0] = 2;
   EXPECT_EQ(copy_port_cycles(edge(), op), 1280);
 }

@@ -35,11 +35,13 @@ Timed read_rows(const std::vector<int64_t>& rows, bool one_at_a_time) {
 constexpr int64_t kHit = 46;
 constexpr int64_t kClosed = kHit + 20;       // and tRCD
 constexpr int64_t kConflict = kClosed + 30;  // and tRP
+// The load engine's own stages, which it overlaps from one request to the next.
+constexpr int64_t kStages = 2;
 
 TEST(DramTiming, ARowIsClosedOpenOrInTheWay) {
-  EXPECT_EQ(read_rows({0}, true).elapsed(), kClosed);
+  EXPECT_EQ(read_rows({0}, true).elapsed(), kStages + kClosed);
   const Timed timed = read_rows({0, 0, 31}, true);
-  EXPECT_EQ(timed.elapsed(), kClosed + kHit + kConflict);
+  EXPECT_EQ(timed.elapsed(), kStages + kClosed + kHit + kConflict);
   EXPECT_EQ(timed.marked(Counter::dram_row_hits), 1);
   EXPECT_EQ(timed.marked(Counter::dram_row_misses), 2);
   EXPECT_EQ(timed.marked(Counter::dram_busy), 3 * 8);
@@ -47,10 +49,10 @@ TEST(DramTiming, ARowIsClosedOpenOrInTheWay) {
 }
 
 TEST(DramTiming, BanksWorkInParallelButARowStaysOpenForItsActiveTime) {
-  EXPECT_EQ(read_rows({0, 1}, false).elapsed(), kClosed + 8);
-  EXPECT_EQ(read_rows({0, 31}, false).elapsed(), 40 + kConflict);
-  // The third passes the second, which is waiting for its bank.
-  EXPECT_EQ(read_rows({0, 31, 1}, false).elapsed(), 40 + kConflict);
+  EXPECT_EQ(read_rows({0, 1}, false).elapsed(), kStages + kClosed + 8);
+  EXPECT_EQ(read_rows({0, 31}, false).elapsed(), kStages + 40 + kConflict);
+  // The third passes the second, which is waiting for its bank, and follows it through the port.
+  EXPECT_EQ(read_rows({0, 31, 1}, false).elapsed(), kStages + 40 + kConflict + 4);
 }
 
 TEST(DramTiming, MovesWholeBursts) {
@@ -73,11 +75,14 @@ TEST(DramTiming, RefreshStopsAllBanksOrOne) {
         .elapsed();
   };
   constexpr int64_t kBursts = 4096 * 8;
-  EXPECT_EQ(elapsed("none"), kClosed - 8 + kBursts);
+  EXPECT_EQ(elapsed("none"), kStages + kClosed - 8 + kBursts);
   // Of every 1,000 cycles, 180 go to the refresh and 20 to opening a row again. A request that has
   // started may run on for up to 8.
   EXPECT_THAT(elapsed("all-bank"), AllOf(Ge(kBursts * 1000 / 808), Le(kBursts * 1000 / 800 + 300)));
-  EXPECT_THAT(elapsed("per-bank"), AllOf(Ge(kBursts), Le(kBursts + 300)));
+  // Other banks hide a refresh, but for the last. The requests that pass it, one in 8 cycles, then
+  // take 4 each in the transfer port.
+  EXPECT_THAT(elapsed("per-bank"),
+              AllOf(Ge(kBursts), Le(kBursts + kStages + kClosed + 200 + 200 / 8 * 4)));
 }
 
 TEST(DramTiming, TurnsRoundBeforeAndAfterABatchOfWrites) {
@@ -86,7 +91,7 @@ TEST(DramTiming, TurnsRoundBeforeAndAfterABatchOfWrites) {
     code.store(rows_of(16, 256, 0, 2048, 256));
   };
   // The reads outlast the writes, which make one batch. Each stream stays in one row.
-  EXPECT_EQ(measure(body, plain_dram()).elapsed(), kClosed - 8 + (200 + 16) * 8 + 2 * 8);
+  EXPECT_EQ(measure(body, plain_dram()).elapsed(), kStages + kClosed - 8 + (200 + 16) * 8 + 2 * 8);
 }
 
 /// The share of the pins' bandwidth that every core reaches by running `body`. `r5` is the start of
