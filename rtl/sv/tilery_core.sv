@@ -417,6 +417,7 @@ module tilery_core
       .clk_i,
       .rst_ni,
       .executes_i(trace_execute_o),
+      .halted_i(halted_o),
       .decodes_i(trace_decode_o),
       .stalled_i(stalled),
       .starved_i(starved),

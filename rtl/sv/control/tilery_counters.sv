@@ -6,6 +6,7 @@ module tilery_counters
     input  logic                                          clk_i,
     input  logic                                          rst_ni,
     input  logic                                          executes_i,
+    input  logic                                          halted_i,
     input  logic                                          decodes_i,
     input  logic                                          stalled_i,
     input  logic                                          starved_i,
@@ -18,11 +19,19 @@ module tilery_counters
 
   logic [31:0] rises[1:CounterAccumulatorBytes];
 
+  // A `halt` counts once. Fetching stalls only from the cycle that it can show a request in.
+  logic halted_q, fetching_q;
+
+  always_ff @(posedge clk_i) begin
+    halted_q   <= rst_ni && halted_i;
+    fetching_q <= rst_ni;
+  end
+
   always_comb begin
-    rises[CounterInstructions] = 32'(executes_i);
+    rises[CounterInstructions] = 32'(executes_i || (halted_i && !halted_q));
     rises[CounterSequencerBusy] = 32'(decodes_i);
     rises[CounterSequencerStall] = 32'(stalled_i);
-    rises[CounterFetchStall] = 32'(starved_i);
+    rises[CounterFetchStall] = 32'(starved_i && fetching_q);
     rises[CounterLoadBusy] = 32'(activities_i[EngineLoad].busy);
     rises[CounterLoadStall] = 32'(waiting_i[EngineLoad]);
     rises[CounterStoreBusy] = 32'(activities_i[EngineStore].busy);
