@@ -14,7 +14,11 @@ namespace tilery::driver {
 struct Memory::Block {
   Block(std::shared_ptr<Allocator> from, int64_t size)
       : allocator(std::move(from)), bytes(size), offset(allocator->allocate(size)) {}
-  ~Block() { allocator->release(offset, bytes); }
+  Block(std::shared_ptr<Allocator> owner, int64_t size, int64_t place)
+      : allocator(std::move(owner)), bytes(size), offset(place) {}
+  ~Block() {
+    if (offset < arch::kSharedSramBase) allocator->release(offset, bytes);
+  }
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
 
@@ -55,6 +59,13 @@ Memory Device::allocate(int64_t bytes) {
   if (bytes < 0) throw Error(fmt::format("cannot allocate {} bytes", bytes));
   Memory memory;
   if (bytes > 0) memory.block_ = std::make_shared<const Memory::Block>(allocator_, bytes);
+  return memory;
+}
+
+Memory Device::shared_sram(int64_t bytes) const {
+  if (bytes < 0) throw Error(fmt::format("shared SRAM cannot have {} bytes", bytes));
+  Memory memory;
+  memory.block_ = std::make_shared<const Memory::Block>(allocator_, bytes, arch::kSharedSramBase);
   return memory;
 }
 

@@ -6,6 +6,7 @@
 #include "tilery/arch/chip.hpp"
 #include "tilery/arch/error.hpp"
 #include "tilery/arch/progress.hpp"
+#include "tilery/comparison.hpp"
 #include "tilery/compiler/compile.hpp"
 #include "tilery/compiler/executable.hpp"
 #include "tilery/compiler/graph.hpp"

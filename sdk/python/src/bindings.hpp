@@ -11,5 +11,6 @@ void bind_chip(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_report(nb::module_& module);
 void bind_device(nb::module_& module);
+void bind_comparison(nb::module_& module);
 
 }  // namespace tilery::python

@@ -36,4 +36,5 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_graph(module);
   bind_report(module);
   bind_device(module);
+  bind_comparison(module);
 }

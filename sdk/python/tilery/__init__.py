@@ -14,5 +14,16 @@ from tilery._native import Error
 from tilery._native import version as __version__
 from tilery._profile import Profile, profile
 from tilery._report import Report
+from tilery._verify import Comparison, verify
 
-__all__ = ["Chip", "Error", "Profile", "Report", "__version__", "estimate", "profile"]
+__all__ = [
+    "Chip",
+    "Comparison",
+    "Error",
+    "Profile",
+    "Report",
+    "__version__",
+    "estimate",
+    "profile",
+    "verify",
+]

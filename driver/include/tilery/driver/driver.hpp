@@ -121,6 +121,9 @@ class Device {
 
   /// Throws `OutOfMemory`. Zero bytes take no room.
   [[nodiscard]] Memory allocate(int64_t bytes);
+  /// The first bytes of shared SRAM, for transfers. Nothing is allocated; a transfer faults if the
+  /// chip has fewer.
+  [[nodiscard]] Memory shared_sram(int64_t bytes) const;
 
   /// Both throw `Error` unless `offset` and the host's bytes lie within `memory`.
   Fence copy_to_device(const Memory& memory, HostData source, int64_t offset = 0);

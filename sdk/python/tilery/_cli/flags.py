@@ -130,12 +130,18 @@ def _make_parser() -> argparse.ArgumentParser:
     run = command("run", "run a model, check its outputs against eager PyTorch, and report")
     _add_model(run)
     _add_chip(run)
-    run.add_argument("--target", default="sim", choices=["sim", "cpu"], help="default: sim")
+    run.add_argument("--target", default="sim", choices=["sim", "rtl", "cpu"], help="default: sim")
     run.add_argument("--strict", action="store_true", help="refuse to leave work to the host")
 
     estimate = command("estimate", "time a model without its weights")
     _add_model(estimate)
     _add_chip(estimate)
+
+    verify = command("verify", "run a model on sim and on rtl, and compare bytes and cycles")
+    _add_model(verify)
+    _add_chip(verify)
+    verify.add_argument("--kernel", metavar="NAME", help="replay only this, from the state of sim")
+    verify.add_argument("--waves", type=Path, metavar="FILE", help="write the RTL's waves as FST")
 
     export = command("export", "write a model's graph, weights, sample inputs and their outputs")
     _add_model(export)

@@ -14,6 +14,7 @@ from tilery._cli import interrupt
 from tilery._cli.chips import describe_chips
 from tilery._cli.flags import chosen_chip, parse
 from tilery._native import Error
+from tilery._verify import check_comparable
 
 
 def _say(kind: str, message: object) -> None:
@@ -25,13 +26,16 @@ def _perform(arguments: argparse.Namespace) -> tuple[str, int]:
     if arguments.command == "chips":
         return describe_chips(arguments), 0
     chip = None if arguments.command == "export" else chosen_chip(arguments)
+    if chip is not None and arguments.command == "verify":
+        check_comparable(chip, arguments.waves)
     _progress.observe("load")
     from tilery._cli import models  # takes seconds, for PyTorch
 
     with models.plain_errors():
         if chip is None:
             return models.export(arguments), 0
-        return (models.run if arguments.command == "run" else models.estimate)(arguments, chip)
+        commands = {"run": models.run, "estimate": models.estimate, "verify": models.verify}
+        return commands[arguments.command](arguments, chip)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

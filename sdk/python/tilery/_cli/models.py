@@ -1,4 +1,4 @@
-"""The commands that take a MODEL: run, estimate and export."""
+"""The commands that take a MODEL: run, estimate, verify and export."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from tilery._models.load import load
 from tilery._models.workload import Workload
 from tilery._native import Error
 from tilery._report import Report, describe_workload
+from tilery._torch.comparing import verify_call
 from tilery._torch.export import export_call
 from tilery._torch.runtime import Runtime
 from tilery._torch.whole_model import estimate_call, first_line, run_call
@@ -123,6 +124,16 @@ def estimate(arguments: argparse.Namespace, chip: Chip) -> tuple[str, int]:
     workload = _workload(arguments, chip, with_values=False)
     report = estimate_call(workload.model, workload.args, workload.kwargs, chip)
     return _printed(report, arguments), 0
+
+
+def verify(arguments: argparse.Namespace, chip: Chip) -> tuple[str, int]:
+    workload = _workload(arguments, chip, with_values=True)
+    comparison = verify_call(
+        workload.model, workload.args, workload.kwargs, chip, arguments.kernel, arguments.waves
+    )
+    describe_workload(comparison._report, model=arguments.model)
+    text = json.dumps(comparison.to_dict(), indent=2) if arguments.json else str(comparison)
+    return text, 0 if comparison.identical else 1
 
 
 def export(arguments: argparse.Namespace) -> str:

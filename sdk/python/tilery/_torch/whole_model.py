@@ -102,12 +102,18 @@ def run_call(
     return result, report
 
 
+def unwrapped(model: Model) -> Model:
+    """`model`, or what torch.compile has wrapped in it."""
+    model = getattr(model, "_orig_mod", model)
+    if not callable(model):
+        raise Error(f"a model is a module or a function, not {type(model).__name__}")
+    return model
+
+
 def estimate_call(
     model: Model, args: Sequence[Any], kwargs: Mapping[str, Any], chip: Chip
 ) -> Report:
-    model = getattr(model, "_orig_mod", model)  # what torch.compile has wrapped
-    if not callable(model):
-        raise Error(f"a model is a module or a function, not {type(model).__name__}")
+    model = unwrapped(model)
     weight = next(model.parameters(), None) if isinstance(model, torch.nn.Module) else None
     if weight is not None:
         args, kwargs = tree_map_only(torch.Tensor, lambda x: _beside(weight, x), (args, kwargs))

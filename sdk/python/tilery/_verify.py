@@ -1,0 +1,66 @@
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from tilery import _native
+from tilery._chip import DEFAULT_CHIP, Chip, ChipLike
+
+
+class Comparison:
+    """What `verify` found. Print it, or read `to_dict`; docs/formats.md has the keys."""
+
+    def __init__(
+        self, native: _native.Comparison, report: _native.Report, notes: Sequence[str]
+    ) -> None:
+        self._native, self._report, self._notes = native, report, list(notes)
+
+    @property
+    def identical(self) -> bool:
+        """Whether every instruction wrote the same bytes on both targets. Cycles may differ."""
+        return self._native.identical()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The comparison as plain data."""
+        comparison: dict[str, Any] = json.loads(self._native.to_json())
+        return comparison | {
+            "workload": json.loads(self._report.workload),
+            "host_ops": self._report.host_ops,
+            "complete": not self._report.host_ops and not self._report.unseen_work,
+            "notes": self._notes,
+        }
+
+    def __str__(self) -> str:
+        notes = "".join(f"\nNote: {note}" for note in self._notes)
+        return (self._native.to_text() + notes).rstrip("\n")
+
+    __repr__ = __str__
+
+
+def check_comparable(chip: Chip, waves: str | os.PathLike[str] | None) -> None:
+    """Raises `Error` for what would stop `verify` whatever the model."""
+    _native.check_comparable(chip._native, os.fspath(waves or ""))
+
+
+def verify(
+    model: Callable[..., Any],
+    args: Any = (),
+    kwargs: Mapping[str, Any] | None = None,
+    chip: ChipLike = DEFAULT_CHIP,
+    kernel: str | None = None,
+    waves: str | os.PathLike[str] | None = None,
+) -> Comparison:
+    """Runs one inference, `model(*args, **kwargs)`, on the simulator and on the RTL of `chip`.
+
+    Compares the bytes that every instruction writes, and the cycles of every kernel. With `kernel`,
+    only that one runs on both, from the state that the simulator reaches there. `waves` names an
+    FST file to write. `args` may be a single tensor.
+    """
+    chip = Chip.load(chip)
+    check_comparable(chip, waves)
+    from tilery._torch.comparing import verify_call
+
+    positional = tuple(args) if isinstance(args, tuple | list) else (args,)
+    return verify_call(model, positional, dict(kwargs or {}), chip, kernel, waves)

@@ -1,0 +1,113 @@
+#include "verify/bench.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "runtime/stopwatch.hpp"
+#include "tilery/rtl/rtl.hpp"
+
+namespace tilery::verify {
+namespace {
+
+using driver::HostData;
+using runtime::finish;
+
+constexpr int64_t kPieceBytes = 1 << 20;
+
+bool is_zero(std::span<const std::byte> bytes) {
+  return std::ranges::all_of(bytes, [](std::byte byte) { return byte == std::byte{}; });
+}
+
+}  // namespace
+
+Bench::Bench(const Chip& chip, Target target, const Executable& executable,
+             const CompareOptions& options)
+    : options_(options), device_(open(chip, target)) {
+  for (const auto* tensors : {&executable.inputs, &executable.outputs}) {
+    const char* kind = tensors == &executable.inputs ? "input" : "output";
+    for (const Executable::Tensor& tensor : *tensors) {
+      tensors_.push_back(std::make_unique<runtime::ChipStorage>(device_, tensor.type, true));
+      blocks_.push_back({fmt::format("{} '{}'", kind, tensor.name), tensors_.back()->memory()});
+    }
+  }
+  const auto provide = [&](int number, const char* name, int64_t bytes) {
+    blocks_.push_back({name, device_.allocate(bytes)});
+    command_.arguments[number - 1] = blocks_.back().memory.address();
+  };
+  provide(Executable::kTableRegister, "the table of tensors",
+          std::ssize(tensors_) * arch::kWordBytes);
+  table_ = blocks_.back().memory;
+  provide(Executable::kWorkspaceRegister, "the workspace", executable.workspace_bytes);
+  provide(Executable::kPreparedRegister, "the prepared weights", executable.prepared_bytes);
+  blocks_.push_back({"shared SRAM", device_.shared_sram(chip.spec().shared_sram.size)});
+}
+
+std::unique_ptr<arch::Bus> Bench::open(const Chip& chip, Target target) {
+  const simulator::Options platform{.observer = [this](const simulator::Completion& completion) {
+    if (observer_) observer_(completion);
+  }};
+  if (target == Target::sim) return simulator::open(chip, platform);
+  return rtl::open(chip,
+                   {.platform = platform, .waves = options_.waves, .progress = options_.progress});
+}
+
+void Bench::upload(const std::vector<std::span<const std::byte>>& inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i) tensors_[i]->write(inputs[i], options_.progress);
+  std::vector<int64_t> addresses;
+  addresses.reserve(tensors_.size());
+  for (const auto& tensor : tensors_) addresses.push_back(tensor->memory().address());
+  finish(device_, device_.copy_to_device(table_, HostData::own(std::move(addresses))), "upload",
+         options_.progress);
+}
+
+std::span<std::byte> Bench::read(size_t block, int64_t offset) {
+  const driver::Memory& memory = blocks_[block].memory;
+  if (options_.progress && !options_.progress("download", 0, 0)) throw Cancelled();
+  piece_.resize(std::min(kPieceBytes, memory.bytes() - offset));
+  device_.copy_to_host(memory, {piece_.data(), std::ssize(piece_)}, offset).wait();
+  return piece_;
+}
+
+void Bench::copy_from(Bench& other) {
+  for (size_t block = 0; block < blocks_.size(); ++block) {
+    const driver::Memory& memory = blocks_[block].memory;
+    for (int64_t offset = 0; offset < memory.bytes(); offset += kPieceBytes) {
+      const std::span<std::byte> piece = other.read(block, offset);
+      if (is_zero(piece)) continue;  // as ours is, which then takes none of the host's memory
+      device_.copy_to_device(memory, {piece.data(), std::ssize(piece)}, offset).wait();
+    }
+  }
+}
+
+void Bench::read_beside(Bench& other, size_t block, const PairVisitor& visit) {
+  const driver::Memory& memory = blocks_[block].memory;
+  for (int64_t offset = 0; offset < memory.bytes(); offset += kPieceBytes) {
+    visit(memory.address() + offset, read(block, offset), other.read(block, offset));
+  }
+}
+
+Run Bench::run(const Part& part, const simulator::Observer& observer, int64_t watchdog,
+               const Progress& progress) {
+  driver::LaunchCommand command = command_;
+  command.code = device_.load_code(part.code.cores);
+  command.marks = std::ssize(part.code.kernels);
+  device_.synchronize();
+  device_.set_watchdog(watchdog);
+  observer_ = observer;
+
+  Run run;
+  const arch::Counters before = device_.counters();
+  const runtime::Stopwatch watch;
+  try {
+    run.completion = finish(device_, device_.launch(std::move(command)), "simulate",
+                            progress ? progress : options_.progress);
+  } catch (const Fault& fault) {
+    run.fault = part.explain(fault);
+  }
+  run.seconds = watch.seconds();
+  run.cycles = (device_.counters() - before)[arch::Counter::cycles];
+  return run;
+}
+
+}  // namespace tilery::verify

@@ -1,0 +1,51 @@
+// One kernel, run alone. DRAM and shared SRAM are carried to it; scalar registers, semaphores and
+// local memory start as at any launch. That is all that the compiler's kernels need.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "verify/bench.hpp"
+
+namespace tilery::verify {
+
+/// What a kernel does: the operands of its instructions, and the bytes that it stores.
+class Effect {
+ public:
+  void add(const simulator::Completion& completion);
+  bool operator==(const Effect&) const = default;
+
+ private:
+  std::map<std::pair<int, int>, uint64_t> digests_;  ///< by core and unit
+};
+
+/// Takes `sim` to the start of one kernel, and makes sure that it does the same alone.
+class Replay {
+ public:
+  /// Returns a bench on `sim` with the inputs uploaded.
+  using Opener = std::function<std::unique_ptr<Bench>()>;
+
+  /// `parts` must outlive it.
+  Replay(const std::vector<Part>& parts, std::string_view name, Opener open);
+
+  [[nodiscard]] const Part& kernel() const { return kernel_; }
+  /// A bench that has run all that comes before the kernel. Throws a `Fault` from there.
+  [[nodiscard]] std::unique_ptr<Bench> run_up_to_kernel() const;
+  /// Throws `Error` unless the kernel did alone what it does in its place.
+  void require_same(const Run& alone, const Effect& effect) const;
+
+ private:
+  [[nodiscard]] std::unique_ptr<Bench> run_earlier_parts() const;
+  [[noreturn]] void refuse() const;
+
+  const std::vector<Part>& parts_;
+  KernelPlace place_;
+  Part kernel_;
+  Opener open_;
+  Effect effect_in_place_;
+  std::optional<Fault> fault_in_place_;
+};
+
+}  // namespace tilery::verify
