@@ -1,4 +1,4 @@
-// The vector engine. Each beat passes through three stages: the readers, the stepper and the writer.
+// The vector engine. A beat passes through three stages: the readers, the stepper and the writer.
 // A stage holds one beat, and hands it on in its own last cycle if the next stage is free by then.
 //
 // The stages only decide. The data follows one cycle behind them all, which is the time that memory

@@ -5,17 +5,17 @@ module tilery_vector_lanes
   import tilery_lane_logic_pkg::*;
   import tilery_vector_pkg::*;
 (
-    input  logic                 clk_i,
-    input  log_t                 width_bits_i,
-    input  logic                 opens_i,            // the totals go back to `identity_i`
-    input  logic          [31:0] identity_i,
-    input  logic                 valid_i,
-    input  lane_command_t        command_i,
-    input  words_t               sources_i     [3],
-    output words_t               values_o,
-    output words_t               result_o,           // from the next cycle on
-    output logic                 overflows_o,
-    output logic                 divides_by_zero_o
+    input  logic          clk_i,
+    input  log_t          width_bits_i,
+    input  logic          opens_i,   // the totals go back to `identity_i`
+    input  logic [31:0]   identity_i,
+    input  logic          valid_i,
+    input  lane_command_t command_i,
+    input  words_t        sources_i[3],
+    output words_t        values_o,
+    output words_t        result_o,  // from the next cycle on
+    output logic          overflows_o,
+    output logic          divides_by_zero_o
 );
 
   lane_state_t [Lanes-1:0] state_q, state_d;
@@ -36,11 +36,11 @@ module tilery_vector_lanes
     is_fma = uses_fma(op);
     is_division = uses_divider(op);
     {overflows, overflows_o, divides_by_zero_o} = '0;
-    a = '0;
-    b = '0;
+    a = words_t'(0);
+    b = words_t'(0);
     active = '0;
-    state_d = '0;
-    values_o = '0;
+    state_d = $bits(state_d)'(0);
+    values_o = words_t'(0);
 
     if (valid_i) begin
       a = command_i.combines ? totals_q : sources_i[0];
@@ -52,7 +52,8 @@ module tilery_vector_lanes
         active[l] = has_point(lane_t'(l), command_i.shape, width_bits_i);
         if (active[l]) begin
           if (is_fma) begin
-            state_d[l] = fma_phase(op, phase[2:0], is_last, a[l], b[l], sources_i[2][l], state_q[l]);
+            state_d[l] =
+                fma_phase(op, phase[2:0], is_last, a[l], b[l], sources_i[2][l], state_q[l]);
           end else if (is_division) begin
             state_d[l] = divide_phase(op, phase == '0, is_last, a[l], b[l], state_q[l]);
             divides_by_zero_o |= b[l] == '0;

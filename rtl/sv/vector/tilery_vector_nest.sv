@@ -3,18 +3,18 @@ module tilery_vector_nest
   import tilery_isa_pkg::*;
   import tilery_vector_pkg::*;
 (
-    input  logic                          clk_i,
-    input  logic                          rst_ni,
-    input  logic                          start_i,
-    input  logic     [Dims-1:0][    27:0] size_i,
-    input  logic     [Dims-1:0]           in_depth_i,
-    input  logic                          across_i,
-    input  log_t                          width_bits_i,
-    input  operand_t                      operands_i  [Operands],
-    output logic                          valid_o,
-    output beat_t                         beat_o,
-    output offset_t  [Operands-1:0]       offsets_o,               // of lane 0's elements
-    input  logic                          next_i
+    input  logic                   clk_i,
+    input  logic                   rst_ni,
+    input  logic                   start_i,
+    input  logic [Dims-1:0][27:0]  size_i,
+    input  logic [Dims-1:0]        in_depth_i,
+    input  logic                   across_i,
+    input  log_t                   width_bits_i,
+    input  operand_t               operands_i[Operands],
+    output logic                   valid_o,
+    output beat_t                  beat_o,
+    output offset_t [Operands-1:0] offsets_o,  // of lane 0's elements
+    input  logic                   next_i
 );
 
   logic [Dims-1:0][27:0] position_q;
@@ -24,6 +24,7 @@ module tilery_vector_nest
   log_t [Dims-1:0] extent_bits;  // a beat's, along each dimension
   logic [Dims-1:0] at_start, at_end, reduced;
   count_t [Dims-1:0] covered;
+  logic unused_covered;
 
   always_comb begin
     extent_bits = '0;
@@ -48,8 +49,6 @@ module tilery_vector_nest
           is_final: &at_end,
           out_offset: offsets_o[Out]
       };
-
-  logic unused_covered;
   assign unused_covered = ^covered[Dims-1:2];
 
   always_ff @(posedge clk_i) begin

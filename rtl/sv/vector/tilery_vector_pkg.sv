@@ -11,6 +11,7 @@ package tilery_vector_pkg;
   typedef logic [index_bits(Lanes)-1:0] lane_t;
   typedef logic [LaneBits:0] count_t;  // from 0 to `Lanes`
   typedef logic [3:0] log_t;  // the base 2 logarithm of such a count
+  // Cleared with a cast, since Verilator warns of a `'0` wider than 8,192 bits.
   typedef logic [Lanes-1:0][31:0] words_t;
 
   // The operands are the inputs and then the output, which `accumulate` also reads.

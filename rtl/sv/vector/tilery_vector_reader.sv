@@ -10,24 +10,24 @@ module tilery_vector_reader
     parameter logic [31:0] Base = '0,  // the memory's first address
     parameter bit MakesIndices = 1'b0  // each in the place of one read
 ) (
-    input  logic                           clk_i,
-    input  logic                           rst_ni,
-    input  logic         [Operands-1:0][3:0] types_i,
-    input  operand_t                       operands_i  [Operands],
-    input  log_t                           width_bits_i,
+    input  logic                     clk_i,
+    input  logic                     rst_ni,
+    input  logic [Operands-1:0][3:0] types_i,
+    input  operand_t                 operands_i[Operands],
+    input  log_t                     width_bits_i,
     // The beat, which holds until `next_i`.
-    input  operand_set_t                   wanted_i,
-    input  shape_t                         shape_i,
-    input  offset_t      [   Operands-1:0] offsets_i,
-    output logic                           done_o,                  // no read is left after this one
-    input  logic                           next_i,
-    output logic         [           31:0] bytes_o,
-    output local_read_t                    read_o,
-    input  logic         [8*PortBytes-1:0] data_i,
+    input  operand_set_t             wanted_i,
+    input  shape_t                   shape_i,
+    input  offset_t [Operands-1:0]   offsets_i,
+    output logic                     done_o,  // no read is left after this one
+    input  logic                     next_i,
+    output logic [31:0]              bytes_o,
+    output local_read_t              read_o,
+    input  logic [8*PortBytes-1:0]   data_i,
     // A cycle after each read: the operand it was for, and the lanes that take a value.
-    output operand_set_t                   arrives_o,
-    output logic         [      Lanes-1:0] lanes_o,
-    output words_t                         values_o
+    output operand_set_t             arrives_o,
+    output logic [Lanes-1:0]         lanes_o,
+    output words_t                   values_o
 );
 
   operand_set_t finished_q, pending, current;
@@ -97,9 +97,9 @@ module tilery_vector_reader
     offset_t step;
     lane_t element;
     {step, element} = '0;
-    elements = '0;
+    elements = words_t'(0);
     lanes_o = '0;
-    values_o = '0;
+    values_o = words_t'(0);
     if (arrives_o != '0 && MakesIndices && type_q == TypeIndex) begin
       // Each bit of a lane's number adds a step, so that a tree of adders makes every index.
       lanes_o = '1;

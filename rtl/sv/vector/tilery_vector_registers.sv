@@ -5,19 +5,19 @@ module tilery_vector_registers
   import tilery_chip_pkg::*;
   import tilery_vector_pkg::*;
 (
-    input  logic                     clk_i,
+    input  logic             clk_i,
     // From the two readers.
-    input  operand_set_t             arrives_i  [2],
-    input  logic         [Lanes-1:0] lanes_i    [2],
-    input  words_t                   values_i   [2],
-    input  operand_set_t             load_i,          // includes what arrives in this cycle
-    input  logic                     read_i,
-    input  source_t      [      2:0] sources_i,
-    input  logic         [     31:0] immediate_i,
-    output words_t                   data_o     [3],
-    input  logic                     write_i,         // gives way to `load_i`
-    input  logic         [      3:0] dst_i,
-    input  words_t                   data_i
+    input  operand_set_t     arrives_i[2],
+    input  logic [Lanes-1:0] lanes_i[2],
+    input  words_t           values_i[2],
+    input  operand_set_t     load_i,   // includes what arrives in this cycle
+    input  logic             read_i,
+    input  source_t [2:0]    sources_i,
+    input  logic [31:0]      immediate_i,
+    output words_t           data_o[3],
+    input  logic             write_i,  // gives way to `load_i`
+    input  logic [3:0]       dst_i,
+    input  words_t           data_i
 );
 
   words_t gathered_q[Operands], registers_q[LaneRegisters], out_q;
@@ -43,7 +43,7 @@ module tilery_vector_registers
 
   for (genvar port = 0; port < 3; port++) begin : g_read
     always_comb begin
-      data_o[port] = '0;
+      data_o[port] = words_t'(0);
       if (read_i) begin
         case (sources_i[port])
           SourceImmediate: for (int l = 0; l < Lanes; l++) data_o[port][l] = immediate_i;

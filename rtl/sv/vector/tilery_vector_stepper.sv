@@ -4,27 +4,27 @@ module tilery_vector_stepper
   import tilery_core_pkg::*;
   import tilery_vector_pkg::*;
 (
-    input  logic                         clk_i,
-    input  logic                         rst_ni,
-    input  logic          [StepBits-1:0] steps_i,
-    input  logic      [VectorInputs-1:0] inputs_i,
-    input  logic          [         2:0] reduction_i,
-    input  logic                         across_i,
-    input  logic                         accumulates_i,
-    input  log_t                         width_bits_i,
-    output logic          [StepBits-1:0] step_number_o,
-    input  step_word_t                   step_i,
-    output logic                         free_o,          // it can take a beat in this cycle
-    input  logic                         take_i,
-    input  beat_t                        beat_i,
-    input  logic                         writer_free_i,
-    output logic                         gives_o,         // `beat_o` moves on to the writer
-    output beat_t                        beat_o,
-    output logic          [        31:0] operations_o,
+    input  logic                    clk_i,
+    input  logic                    rst_ni,
+    input  logic [StepBits-1:0]     steps_i,
+    input  logic [VectorInputs-1:0] inputs_i,
+    input  logic [2:0]              reduction_i,
+    input  logic                    across_i,
+    input  logic                    accumulates_i,
+    input  log_t                    width_bits_i,
+    output logic [StepBits-1:0]     step_number_o,
+    input  step_word_t              step_i,
+    output logic                    free_o,   // it can take a beat in this cycle
+    input  logic                    take_i,
+    input  beat_t                   beat_i,
+    input  logic                    writer_free_i,
+    output logic                    gives_o,  // `beat_o` moves on to the writer
+    output beat_t                   beat_o,
+    output logic [31:0]             operations_o,
     // These run a cycle behind, as the operands do.
-    output logic                         loads_o,         // the lanes take `beat_o`'s operands
-    output logic                         commands_o,
-    output lane_command_t                command_o
+    output logic                    loads_o,  // the lanes take `beat_o`'s operands
+    output logic                    commands_o,
+    output lane_command_t           command_o
 );
 
   typedef enum logic [2:0] {

@@ -1,21 +1,21 @@
-// Cuts one operand of a beat into runs of consecutive elements, one a cycle. A run serves a block of
-// lanes. Rows share one only when they repeat or lie exactly as the lanes do.
+// Cuts one operand of a beat into runs of consecutive elements, one a cycle. A run serves a block
+// of lanes. Rows share one only when they repeat or lie exactly as the lanes do.
 module tilery_vector_walker
   import tilery_core_pkg::*;
   import tilery_vector_pkg::*;
 #(
     parameter int PortBytes = 4
 ) (
-    input  logic               clk_i,
-    input  logic               rst_ni,
-    input  logic               valid_i,       // the inputs hold until `last_o`
-    input  stream_t            stream_i,
-    input  shape_t             shape_i,
-    input  log_t               width_bits_i,
-    output local_addr_t        addr_o,
-    output access_t            access_o,
-    output logic               last_o,
-    output logic        [31:0] bytes_o        // of all the runs, with the last
+    input  logic        clk_i,
+    input  logic        rst_ni,
+    input  logic        valid_i,  // the inputs hold until `last_o`
+    input  stream_t     stream_i,
+    input  shape_t      shape_i,
+    input  log_t        width_bits_i,
+    output local_addr_t addr_o,
+    output access_t     access_o,
+    output logic        last_o,
+    output logic [31:0] bytes_o   // of all the runs, with the last
 );
 
   count_t row_q, column_q, next_row, next_column;
@@ -63,8 +63,8 @@ module tilery_vector_walker
       ends_row = next_column >= shape_i.columns;
       last_o = ends_row && next_row >= shape_i.rows;
       if (last_o) begin
-        bytes_o = (repeats_rows ? 1 : 32'(shape_i.rows)) * (is_one_column ? 1 : 32'(shape_i.columns))
-            << stream_i.shift;
+        bytes_o = (repeats_rows ? 1 : 32'(shape_i.rows)) << stream_i.shift;
+        if (!is_one_column) bytes_o *= 32'(shape_i.columns);
       end
     end
   end

@@ -1,24 +1,30 @@
 // Writes the lanes' result to the scratchpad, a run a cycle.
 module tilery_vector_writer
+  import tilery_isa_pkg::*;
   import tilery_chip_pkg::*;
   import tilery_core_pkg::*;
   import tilery_lane_convert_pkg::*;
   import tilery_vector_pkg::*;
 (
-    input  logic                     clk_i,
-    input  logic                     rst_ni,
-    input  logic              [ 3:0] type_i,
-    input  operand_t                 out_i,
-    input  log_t                     width_bits_i,
-    output logic                     free_o,        // it can take a beat in this cycle
-    input  logic                     take_i,
-    input  beat_t                    beat_i,
-    output logic              [31:0] bytes_o,
+    input  logic              clk_i,
+    input  logic              rst_ni,
+    input  logic [3:0]        type_i,
+    input  operand_t          out_i,
+    input  log_t              width_bits_i,
+    output logic              free_o,     // it can take a beat in this cycle
+    input  logic              take_i,
+    input  beat_t             beat_i,
+    output logic [31:0]       bytes_o,
     // These run a cycle behind, as the lanes do.
-    input  words_t                   result_i,
-    output scratchpad_write_t        write_o,
-    output logic                     finishes_o     // this is the instruction's last write
+    input  words_t            result_i,
+    output scratchpad_write_t write_o,
+    output logic              finishes_o  // this is the instruction's last write
 );
+
+  // The most elements of each size in a run.
+  localparam int Bytes = lesser(Lanes, ScratchpadWidth);
+  localparam int Halves = lesser(Lanes, ScratchpadWidth / 2);
+  localparam int Words = lesser(Lanes, ScratchpadWidth / 4);
 
   logic valid_q, last, writes_q, unused_fields;
   beat_t beat_q;
@@ -35,9 +41,7 @@ module tilery_vector_writer
           origin: out_i.origin,
           offset: beat_q.out_offset
       };
-  assign unused_fields = ^{
-    beat_q.opens, beat_q.closes, access_q.block, out_i.strides[tilery_isa_pkg::Dims-1:2]
-  };
+  assign unused_fields = ^{beat_q.opens, beat_q.closes, access_q.block, out_i.strides[Dims-1:2]};
 
   tilery_vector_walker #(
       .PortBytes(ScratchpadWidth)
@@ -64,11 +68,6 @@ module tilery_vector_writer
     addr_q   <= addr;
   end
 
-  // The most elements of a run.
-  localparam int Bytes = lesser(Lanes, ScratchpadWidth);
-  localparam int Halves = lesser(Lanes, ScratchpadWidth / 2);
-  localparam int Words = lesser(Lanes, ScratchpadWidth / 4);
-
   always_comb begin
     words_t lanes;
     logic [Bytes-1:0][31:0] values;
@@ -76,10 +75,10 @@ module tilery_vector_writer
     log_t spacing;
     lane_t lane;
     {spacing, lane} = '0;
-    lanes = '0;
-    values = '0;
+    lanes = words_t'(0);
+    values = $bits(values)'(0);
     kept = '0;
-    write_o = '0;
+    write_o = $bits(write_o)'(0);
 
     if (writes_q) begin
       write_o.valid = 1'b1;
