@@ -205,7 +205,7 @@ module tilery_copy
   assign load_granted = load_bid.valid && !reads_index && (!store_bid.valid || load_is_older);
   assign store_granted = store_bid.valid && !reads_index && !load_granted;
   assign transfer_busy_o = reads_index || load_bid.valid || store_bid.valid;
-  assign transfer_stall_o = (load_bid.valid && !load_granted) || (store_bid.valid && !store_granted);
+  assign transfer_stall_o = load_bid.valid != load_granted || store_bid.valid != store_granted;
 
   always_comb begin
     transfer_read_o = {store_granted, local_addr_t'(store_bid.place)};

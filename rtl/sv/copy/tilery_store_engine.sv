@@ -44,7 +44,7 @@ module tilery_store_engine
   logic [RequestsInFlight-1:0] unanswered_q, ends_copy_q;
   slot_t tail_q, head_q, sending;
   burst_t burst;
-  logic is_empty, must_wait, has_room, can_ask, pushes;
+  logic is_empty, must_wait, has_room, can_ask, pushes, done_q;
 
   assign burst = {addr_i, piece_i.bytes};
   assign reach = '{
@@ -68,11 +68,12 @@ module tilery_store_engine
   assign is_empty = piece_i.bytes == '0;
   assign pushes = valid_i && !is_empty && !unanswered_q[tail_q] && has_room && can_ask &&
       !must_wait;
-  assign busy_o = unanswered_q[head_q];
+  assign busy_o = unanswered_q[head_q] || done_q;
   assign take_o = pushes || (valid_i && is_empty && !busy_o);
-  assign done_o = b_valid_i ? ends_copy_q[head_q] : take_o && is_empty;
+  assign done_o = done_q || (take_o && is_empty);
 
   always_ff @(posedge clk_i) begin
+    done_q <= b_valid_i && ends_copy_q[head_q];
     if (b_valid_i) begin
       unanswered_q[head_q] <= 1'b0;
       head_q <= slot_after(head_q);
@@ -85,6 +86,7 @@ module tilery_store_engine
     end
     if (!rst_ni) begin
       unanswered_q <= '0;
+      done_q <= 1'b0;
       head_q <= '0;
       tail_q <= '0;
     end

@@ -268,8 +268,9 @@ inline void CopyEngine::store(Cycle at, const Piece& piece) {
     sent_ = std::max(sent_, core_.global.read(at, piece.address, data, bytes) + 1);
     if (moves_bytes_) add_elements(op_.type, data, terms, piece.count);
   }
-  finish_ = std::max(finish_ + 1, core_.global.write(sent_, piece.address, data, bytes));
-  slots_[slot_] = {finish_, piece.address, piece.address + bytes};
+  answered_ = std::max(answered_ + 1, core_.global.write(sent_, piece.address, data, bytes));
+  slots_[slot_] = {answered_, piece.address, piece.address + bytes};
+  finish_ = answered_ + 1;
   next_issue_ = at + 1;
 }
 

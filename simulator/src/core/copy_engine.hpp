@@ -67,6 +67,7 @@ class CopyEngine final : public Engine {
   size_t slot_ = 0;
   Cycle next_issue_ = 0;
   Cycle sent_ = 0;  ///< when the latest write could leave
+  Cycle answered_ = 0;
   Cycle finish_ = 0;
   std::vector<std::byte> sums_;
   uint64_t draws_ = 0;

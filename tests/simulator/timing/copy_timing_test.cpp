@@ -10,8 +10,8 @@ namespace {
 constexpr int64_t kRoundTrip = 38;
 // The request is cut in the cycle after the start, and its slot is read a cycle before it is used.
 constexpr int64_t kLoad = kRoundTrip + 2;
-// A store's piece also takes a cycle to reach the transfer port.
-constexpr int64_t kStore = kRoundTrip + 3;
+// A store's piece also takes a cycle to reach the transfer port, and the last answer one to count.
+constexpr int64_t kStore = kRoundTrip + 4;
 // An index is read, arrives, is multiplied and is checked.
 constexpr int64_t kIndex = 4;
 
@@ -134,9 +134,9 @@ TEST(CopyTiming, AnAddReadsFirstAndWaitsForAWriteToTheSameBytes) {
            })
         .elapsed();
   };
-  // The read leaves in cycle 1 and takes 34, the sum 1 and the write 34.
-  EXPECT_EQ(elapsed(64), 1 + 69 + 4);
-  EXPECT_EQ(elapsed(0), 1 + 69 + 69);
+  // The read leaves in cycle 1 and takes 34, the sum 1 and the write 34. The end is 1 later.
+  EXPECT_EQ(elapsed(64), 1 + 69 + 4 + 1);
+  EXPECT_EQ(elapsed(0), 1 + 69 + 69 + 1);
 
   const Timed after_plain = measure([](ProgramBuilder& code) {
     code.store(rows_of(1, 256, 0, kSram));
