@@ -28,12 +28,11 @@ module tilery_matrix
   load_t load;
   wave_t wave;
   wave_t [Diagonals-1:0] waves;
-  format_t format;
   depth_t depth;
   target_t target, oldest_target;
   operand_t weights[ResultColumns], operands[MatrixRows];
   logic [31:0] sums[ResultColumns];
-  logic [31:0] weight_bytes, sum_bytes;
+  logic [31:0] weight_bytes, row_bytes, sum_bytes;
   logic has_pass, loaded, streamer_ready, pass_begins, streaming;
   logic row_enters, row_leaves, drained, active, unused_full;
 
@@ -79,7 +78,6 @@ module tilery_matrix
       .valid_o (streaming),
       .read_o  (rows_read_o),
       .wave_o  (wave),
-      .format_o(format),
       .depth_o (depth),
       .target_o(target)
   );
@@ -89,7 +87,7 @@ module tilery_matrix
       .rst_ni,
       .enable_i  (active),
       .wave_i    (wave),
-      .format_i  (format),
+      .format_i  (target.format),
       .depth_i   (depth),
       .data_i    (rows_data_i),
       .waves_o   (waves),
@@ -144,10 +142,11 @@ module tilery_matrix
       .done_o
   );
 
+  assign row_bytes = row_enters ? 32'(depth) << format_shift(target.format) : '0;
   assign activity_o = '{
           busy: has_pass || streaming,
           operations: row_enters ? 32'(depth) * 32'(target.columns) : '0,
-          scratchpad_bytes: weight_bytes + (row_enters ? 32'(depth) << format_shift(format) : '0),
+          scratchpad_bytes: weight_bytes + row_bytes,
           accumulator_bytes: sum_bytes
       };
 

@@ -34,14 +34,18 @@ module tilery_matrix_adder
   end
 
   always_comb begin
-    mask   = '0;
-    totals = '0;
+    logic [31:0] total;
+    total  = '0;
+    totals = accumulator_data_t'(0);
+    mask   = AccumulatorWidth'(0);
     if (valid_q) begin
       for (int column = 0; column < ResultColumns; column++) begin
+        total = data_i[32*column+:32];
+        if (target_q.overwrites) total = sums_i[column];
+        else if (is_int8(target_q.format)) total += sums_i[column];
+        else total = fp_add(total, sums_i[column]);
+        totals[32*column+:32] = total;
         mask[4*column+:4] = {4{target_q.columns > columns_t'(column)}};
-        if (target_q.overwrites) totals[32*column+:32] = sums_i[column];
-        else if (target_q.is_integer) totals[32*column+:32] = data_i[32*column+:32] + sums_i[column];
-        else if (HasFloats) totals[32*column+:32] = fp_add(data_i[32*column+:32], sums_i[column]);
       end
     end
   end

@@ -1,5 +1,5 @@
-// Reads a pass's weights, a row of `b` at a time, and lines them up for the arrays. In int8 two rows
-// of `b` make one of the arrays. Weights past the pass's depth or its columns are +0.
+// Reads a pass's weights, a row of `b` at a time, and lines them up for the arrays. In int8 two
+// rows of `b` make one of the arrays. Weights past the pass's depth or its columns are +0.
 module tilery_matrix_loader
   import tilery_chip_pkg::*;
   import tilery_core_pkg::*;
@@ -10,12 +10,12 @@ module tilery_matrix_loader
     input  logic             valid_i,
     input  shape_t           shape_i,
     input  pass_t            pass_i,
-    output logic             loaded_o,                  // this cycle makes the last read, or follows
-    input  logic             advance_i,                 // only while `loaded_o`
+    output logic             loaded_o,   // this cycle makes the last read, or follows
+    input  logic             advance_i,  // only while `loaded_o`
     output local_read_t      read_o,
     input  scratchpad_data_t data_i,
-    output logic [31:0]      bytes_o,
-    output load_t            load_o,                    // two cycles after its row's last read
+    output logic      [31:0] bytes_o,
+    output load_t            load_o,     // two cycles after its row's last read
     output operand_t         weights_o[ResultColumns]
 );
 
@@ -33,7 +33,7 @@ module tilery_matrix_loader
   beat_t beat_q;
   addr_t offset_q;
   arrival_t arrival_q;
-  logic waits_q, loading, ends_term, in_depth;
+  logic waits_q, loading, ends_term, last_term, in_depth;
   logic unused_inputs;
 
   // The rest describes the rows, and a port may be wider than a row of weights.
@@ -42,7 +42,8 @@ module tilery_matrix_loader
   assign loading = valid_i && !waits_q;
   assign ends_term = beat_q == shape_i.last_weight_beat;
   assign in_depth = term_q < pass_i.depth;
-  assign loaded_o = waits_q || (loading && ends_term && term_q == full_depth(shape_i.format) - 1'b1);
+  assign last_term = term_q == full_depth(shape_i.format) - 1'b1;
+  assign loaded_o = waits_q || (loading && ends_term && last_term);
 
   assign read_o.valid =
       loading && in_depth && beat_q <= last_beat(shape_i.format, count_t'(pass_i.columns));

@@ -87,7 +87,7 @@ package tilery_matrix_pkg;
   typedef struct packed {
     addr_t out;
     columns_t columns;
-    logic is_integer;
+    format_t format;
     logic overwrites;
     logic last;  // of its instruction
   } target_t;

@@ -70,7 +70,8 @@ module tilery_matrix_skew
         .data_o(delayed)
     );
 
-    // Past the depth the weight is +0, and -0 makes the one product that changes no sum.
+    // Past the depth the weight is +0, and -0 makes the one product that changes no sum. In int8
+    // the weight alone is enough.
     always_ff @(posedge clk_i) begin
       if (begins_row(waves_q[row].step)) begin
         operand_q <= depths_q[row] > depth_t'(row) ? delayed : to_operand(32'h8000_0000);

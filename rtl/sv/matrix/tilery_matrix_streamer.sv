@@ -14,7 +14,6 @@ module tilery_matrix_streamer
     output logic        valid_o,
     output local_read_t read_o,
     output wave_t       wave_o,
-    output format_t     format_o,
     output depth_t      depth_o,
     output target_t     target_o
 );
@@ -74,18 +73,17 @@ module tilery_matrix_streamer
   always_comb begin
     wave_o = '{swap: first_q, step: StepIdle};
     if (valid_o && is_fp32(shape_q.format)) begin
-      if (beat_q >> 2 == '0) wave_o.step = StepLowLow + 3'(beat_q);
+      if (32'(beat_q) < 4) wave_o.step = StepLowLow + 3'(beat_q);
     end else if (valid_o && beat_q == '0) begin
       wave_o.step = is_int8(shape_q.format) ? StepInteger : StepShort;
     end
   end
 
-  assign format_o = shape_q.format;
   assign depth_o = pass_q.depth;
   assign target_o = '{
           out: pass_q.out + offsets[Out],
           columns: pass_q.columns,
-          is_integer: is_int8(shape_q.format),
+          format: shape_q.format,
           overwrites: pass_q.overwrites,
           last: pass_q.last && last_row
       };

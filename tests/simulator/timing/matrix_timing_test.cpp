@@ -24,6 +24,22 @@ TEST(MatrixTiming, LoadsStreamsAndDrains) {
   EXPECT_EQ(elapsed(Type::bf16, 1, 128), 32 + 3 * 32 + 1 + kDrain);
 }
 
+TEST(MatrixTiming, ANarrowPortTakesSeveralReadsForARow) {
+  const Timed timed =
+      measure([](ProgramBuilder& code) { code.matmul(product(Type::bf16, 100, 32)); },
+              {{"core.scratchpad.banks", "1"}});
+  // Rows of 64 bytes come 16 at a time. The last enters the array 3 cycles before its last read.
+  EXPECT_EQ(timed.elapsed(), 32 * 4 + 100 * 4 - 3 + kDrain);
+}
+
+TEST(MatrixTiming, AnEmptyProductTakesACycleAndLeavesTheArrayIdle) {
+  const Timed timed = measure([](ProgramBuilder& code) {
+    for (int i = 0; i < 3; ++i) code.matmul(product(Type::bf16, 0, 64));
+  });
+  EXPECT_EQ(timed.elapsed(), 3);
+  EXPECT_EQ(timed.marked(Counter::matrix_busy), 0);
+}
+
 TEST(MatrixTiming, DoesNotDrainBetweenInstructions) {
   const Timed timed = measure([](ProgramBuilder& code) {
     for (int i = 0; i < 3; ++i) code.matmul(product(Type::bf16, 100, 64));
