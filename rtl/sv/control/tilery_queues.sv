@@ -49,7 +49,7 @@ module tilery_queues
         IsMatrix ? $bits(matmul_t) : IsVector ? $bits(vector_task_t) : $bits(copy_task_t);
     // A copy holds a request's slot, and a matmul the array for as long as its weights load.
     localparam int Overlap =
-        IsMatrix ? MatrixColumns / MatrixRows + 12 : IsVector ? 2 : RequestsInFlight + 4;
+        IsMatrix ? MatrixColumns / MatrixRows + 12 : IsVector ? 2 : RequestsInFlight + 6;
 
     logic [TaskBits-1:0] pushed, started;
 
