@@ -13,25 +13,27 @@ COMPILE = $(OBJCACHE) $(CXX) $(CPPFLAGS) -Isystemc -std=gnu++17 -DSC_CPLUSPLUS=$
           -DVL_USER_FINISH -DVL_USER_STOP -DVL_USER_FATAL -fPIC -fvisibility=hidden -pipe -w \
           $(NO_BIT_TESTS) -c -o $@
 
-FAST := $(addsuffix .part.o,$(VM_CLASSES_FAST) $(VM_SUPPORT_FAST))
-RUNTIME := $(addsuffix .cpp,$(VM_GLOBAL_FAST) $(VM_GLOBAL_SLOW))
-SLOW := $(addsuffix .cpp,$(VM_CLASSES_SLOW) $(VM_SUPPORT_SLOW))
-OBJECTS := $(FAST) slow.part.o runtime.part.o shim.part.o
+FAST := $(addsuffix .cpp,$(VM_CLASSES_FAST) $(VM_SUPPORT_FAST))
+LARGE := $(shell find $(FAST) -size +300k) shim.cpp
+small_FILES := $(filter-out $(LARGE),$(FAST))
+slow_FILES := $(addsuffix .cpp,$(VM_CLASSES_SLOW) $(VM_SUPPORT_SLOW))
+runtime_FILES := $(addsuffix .cpp,$(VM_GLOBAL_FAST) $(VM_GLOBAL_SLOW))
+JOINED := slow.part.o small.part.o runtime.part.o
+OBJECTS := $(LARGE:.cpp=.part.o) $(JOINED)
+
+OPTIMISE := -O1
+slow.part.o: OPTIMISE := -O0
 
 model.so: $(OBJECTS)
 	$(CXX) -shared -s -o $@ $^ libsystemc.so $(LDLIBS)
 
-$(FAST) shim.part.o: %.part.o: %.cpp
-	$(COMPILE) -O1 $<
+$(LARGE:.cpp=.part.o): %.part.o: %.cpp
+	$(COMPILE) $(OPTIMISE) $<
 
-# Reading SystemC's headers costs more than compiling most of these files, so they are joined.
-slow.part.o:
-	printf '#include "%s"\n' $(SLOW) > slow.cpp
-	$(COMPILE) -O0 slow.cpp
-
-runtime.part.o:
-	printf '#include "%s"\n' $(RUNTIME) > runtime.cpp
-	$(COMPILE) -O1 runtime.cpp
+# Reading SystemC's headers costs more than compiling most files, so all but the large are joined.
+$(JOINED): %.part.o:
+	printf '#include "%s"\n' $($*_FILES) > $*.cpp
+	$(COMPILE) $(OPTIMISE) $*.cpp
 
 .PHONY: count
 count:

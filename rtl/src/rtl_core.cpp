@@ -42,7 +42,10 @@ struct RtlCore::Launch {
                 core),
         reads(core.seat_.chip, core.master_, {core.stall_seed_, 2 * core.seat_.number}),
         writes(core.seat_.chip, core.master_, {core.stall_seed_, 2 * core.seat_.number + 1},
-               [this](int64_t bytes) { monitor.count_stored(bytes); }) {}
+               [this, &core](int64_t address, std::span<std::byte> bytes) {
+                 core.master_.poke(address, bytes.data(), std::ssize(bytes));
+                 monitor.count_stored(std::ssize(bytes));
+               }) {}
 
   Monitor monitor;
   ReadChannels reads;

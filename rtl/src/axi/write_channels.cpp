@@ -8,9 +8,9 @@ namespace tilery::rtl {
 
 using simulator::Cycle;
 
-WriteChannels::WriteChannels(const arch::ChipSpec& chip, simulator::Master& memory, Noise noise,
-                             std::function<void(int64_t)> on_stored)
-    : chip_(chip), memory_(memory), noise_(noise), on_stored_(std::move(on_stored)) {}
+WriteChannels::WriteChannels(const arch::ChipSpec& chip, simulator::GlobalMemory& memory,
+                             Noise noise, Store store)
+    : chip_(chip), memory_(memory), noise_(noise), store_(std::move(store)) {}
 
 void WriteChannels::serve(Cycle now, const Outputs& core, Inputs& inputs) {
   inputs.axi_awready = noise_.ready();
@@ -77,8 +77,7 @@ void WriteChannels::gather(Cycle now, const Beat& beat) {
 }
 
 void WriteChannels::store(Write& write) {
-  memory_.poke(static_cast<int64_t>(write.burst.address), write.bytes.data(), write.burst.bytes);
-  on_stored_(write.burst.bytes);
+  store_(static_cast<int64_t>(write.burst.address), write.bytes);
 }
 
 }  // namespace tilery::rtl

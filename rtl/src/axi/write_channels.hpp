@@ -3,11 +3,12 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <span>
 #include <vector>
 
 #include "axi/noise.hpp"
 #include "axi/rules.hpp"
-#include "memory/sockets.hpp"
+#include "memory/global_memory.hpp"
 #include "model.hpp"
 
 namespace tilery::rtl {
@@ -17,9 +18,11 @@ namespace tilery::rtl {
 /// the cycle before the response is back, later by any gaps between the beats.
 class WriteChannels {
  public:
-  /// `on_stored` hears the bytes of each burst once they are in memory.
-  WriteChannels(const arch::ChipSpec& chip, simulator::Master& memory, Noise noise,
-                std::function<void(int64_t)> on_stored);
+  /// Puts a whole burst in memory, taking no time: `memory` is asked before the bytes have come.
+  using Store = std::function<void(int64_t address, std::span<std::byte> bytes)>;
+
+  WriteChannels(const arch::ChipSpec& chip, simulator::GlobalMemory& memory, Noise noise,
+                Store store);
 
   /// Call once in every cycle. Sets the inputs of these channels.
   void serve(simulator::Cycle now, const Outputs& core, Inputs& inputs);
@@ -43,9 +46,9 @@ class WriteChannels {
   void store(Write& write);
 
   const arch::ChipSpec& chip_;
-  simulator::Master& memory_;
+  simulator::GlobalMemory& memory_;
   Noise noise_;
-  std::function<void(int64_t)> on_stored_;
+  Store store_;
   Handshake<Burst> addresses_{"AW"};
   Handshake<Beat> data_{"W"};
   std::deque<Beat> early_beats_;  ///< ahead of their address

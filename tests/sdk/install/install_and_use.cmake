@@ -11,6 +11,7 @@ run(${CMAKE_COMMAND} --install ${BUILD} --prefix ${scratch}/first)
 file(RENAME ${scratch}/first ${scratch}/prefix)
 run(${scratch}/prefix/bin/tilery-cc --version)
 run(${scratch}/prefix/bin/tilery-sim --version)
+run(${scratch}/prefix/bin/tilery-rtl --chip tiny -o ${scratch}/core)
 
 run(${CMAKE_COMMAND} -S ${SOURCE}/tests/sdk/consumer -B ${scratch}/consumer -G ${GENERATOR}
     -DCMAKE_PREFIX_PATH=${scratch}/prefix -DCMAKE_CXX_COMPILER=${COMPILER} -DCMAKE_CXX_FLAGS=${FLAGS})

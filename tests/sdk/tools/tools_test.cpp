@@ -1,4 +1,4 @@
-// tilery-cc and tilery-sim, run as a user runs them.
+// The native tools, run as a user runs them.
 #include <fmt/core.h>
 #include <pty.h>
 #include <sys/wait.h>
@@ -7,6 +7,7 @@
 #include <array>
 #include <cmath>
 #include <csignal>
+#include <sstream>
 
 #include "fails_with.hpp"
 #include "safetensors.hpp"
@@ -58,12 +59,33 @@ class Tools : public testing::Test {
 
 TEST_F(Tools, AnswerHelpAndVersion) {
   for (const std::string tool :
-       {"tilery-cc", "tilery-sim", "tilery-sim run", "tilery-sim disassemble"}) {
+       {"tilery-cc", "tilery-sim", "tilery-sim run", "tilery-sim disassemble", "tilery-rtl"}) {
     EXPECT_EQ(run(tool + " --help"), 0);
     EXPECT_THAT(out, HasSubstr("Usage: " + tool));
     EXPECT_EQ(run(tool + " --version"), 0);
     EXPECT_THAT(out, HasSubstr(std::string(version())));
   }
+}
+
+TEST_F(Tools, WriteAChipsSystemVerilog) {
+  ASSERT_EQ(run("tilery-rtl --chip tiny --set core.matrix.rows=5 -o 'new/my core'"), 0) << err;
+  std::istringstream list(arch::read_file(folder / "new/my core/files.f", "list"));
+  std::string text;
+  for (std::string name; std::getline(list, name);) {
+    text += arch::read_file(folder / ("new/my core/" + name), "source");
+  }
+  EXPECT_THAT(text, HasSubstr("MatrixRows = 5;"));
+  EXPECT_THAT(text, HasSubstr("module tilery_core"));
+  expect_refused("tilery-rtl", "--output");
+  expect_refused("tilery-rtl -o add.exe", "add.exe");
+}
+
+TEST_F(Tools, RefuseWhatTheRtlCannotDoBeforeBuildingIt) {
+  expect_refused("tilery-sim run add.exe --target rtl --timing-only", "timing-only");
+  expect_refused("tilery-sim run add.exe --target rtl --set core.matrix.rows=5",
+                 "core.matrix.rows");
+  expect_refused("tilery-sim run add.exe --target rtl --waves add.exe", "overwrite");
+  expect_refused("tilery-sim run add.exe --waves a.fst", "only the target 'rtl' has waves");
 }
 
 TEST_F(Tools, CompileAndRunAGraph) {
