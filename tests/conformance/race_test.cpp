@@ -81,7 +81,9 @@ TEST_P(Races, NeedABarrierBetweenCores) {
       code.loop(3, {reg(5) + 128, reg(6) + 128}, [&] {
         code.store(run_of(16, reg(5)));
         code.sync({.signal = 1, .engine = engine, .scope = Scope::all});
-        code.sync({.wait = 1, .engine = Engine::load, .take = 2});
+        code.sync({.wait = 1, .signal = 2, .engine = Engine::load, .take = 2});
+        // Or a fast core could give both counts.
+        code.sync({.wait = 2, .engine = Engine::store});
         code.load(run_of(32, reg(6), 1024));
       });
     });
