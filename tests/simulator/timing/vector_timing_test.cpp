@@ -16,5 +16,19 @@ TEST(VectorTiming, TakesACycleForEachStepOfEachBeatAndWaitsForItsSemaphore) {
   EXPECT_EQ(timed.marked(Counter::vector_stall), 5);
 }
 
+TEST(VectorTiming, ReadsASharedValueOnceForEachBeat) {
+  // 6 rows of 32 in beats of 4 by 16. One input has a value for each row, one for each column.
+  const Timed timed = measure([](ProgramBuilder& code) {
+    code.vector({.size = {32, 6},
+                 .fold = 2,
+                 .out = 1024,
+                 .out_stride = {1, 32},
+                 .inputs = 2,
+                 .in_stride = {0, 1, 0, 0, 0, 1, 0}},
+                {});
+  });
+  EXPECT_EQ(timed.marked(Counter::scratchpad_bytes), 4 * (2 * 6 + 2 * 32 + 6 * 32));
+}
+
 }  // namespace
 }  // namespace tilery::testing
