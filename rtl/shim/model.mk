@@ -9,7 +9,7 @@ include Vtilery_core.mk
 NO_BIT_TESTS := $(shell $(CXX) -mtune-ctrl=^use_bt -E -x c++ /dev/null >/dev/null 2>&1 \
                         && echo -mtune-ctrl=^use_bt)
 
-COMPILE = $(OBJCACHE) $(CXX) $(CPPFLAGS) -Isystemc -std=gnu++17 -DSC_CPLUSPLUS=$(SC_CPLUSPLUS) \
+COMPILE = $(OBJCACHE) $(CXX) $(CPPFLAGS) -std=gnu++17 -DSC_CPLUSPLUS=$(SC_CPLUSPLUS) \
           -DVL_USER_FINISH -DVL_USER_STOP -DVL_USER_FATAL -fPIC -fvisibility=hidden -pipe -w \
           $(NO_BIT_TESTS) -c -o $@
 

@@ -165,6 +165,7 @@ class Shim final : public sc_core::sc_module, public Model {
   // The core evaluates in the same delta cycle as this, so only the next one sees the result.
   void on_clock() {
     if (clock_.read()) {
+      check_outputs_stood();
       edge_settled_.notify(sc_core::SC_ZERO_TIME);
     } else if (VM_TRACE != 0) {
       inputs_settled_.notify(sc_core::SC_ZERO_TIME);
@@ -174,8 +175,18 @@ class Shim final : public sc_core::sc_module, public Model {
   }
 
   void on_inputs_settled() {
+    check_outputs_stood();
     dump(begin_ + period_ / 2);
     clock_.write(true);
+  }
+
+  // A cycle's inputs are chosen after its outputs are read, so such a change would go unseen.
+  void check_outputs_stood() {
+    if (!out_of_reset_.read()) return;
+#define CHECK(Type, name) \
+  if (name##_.event()) stop_reason = #name "_o depends combinationally on an input";
+    TILERY_OUTPUT_PINS(CHECK)
+#undef CHECK
   }
 
   void dump([[maybe_unused]] uint64_t time) {

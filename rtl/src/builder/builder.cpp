@@ -123,7 +123,6 @@ class Builder {
             "CURDIR=.",
             "CXX=" + name(tools_.compiler),
             "OBJCACHE=" + name(tools_.ccache),
-            "SYSTEMC_INCLUDE=systemc",
             fmt::format("SC_CPLUSPLUS={}L", SC_CPLUSPLUS),
             goal};
   }
@@ -137,7 +136,8 @@ class Builder {
   }
 
   std::string step(const Words& command) {
-    Outcome outcome = run(command, scratch_, [&] { pulse(); });
+    Outcome outcome =
+        run(command, scratch_, {"SYSTEMC_INCLUDE=systemc", "SYSTEMC_LIBDIR=."}, [&] { pulse(); });
     log_ += "$";
     for (const std::string& word : command) log_ += " " + word;
     log_ += "\n" + outcome.output;

@@ -23,16 +23,22 @@ namespace {
   throw Error(fmt::format("cannot run '{}': {}", program, std::strerror(error)));
 }
 
-/// The cache's key does not cover these, so they must not reach a build.
-std::vector<char*> clean_environment() {
+std::vector<char*> environment_with(const std::vector<std::string>& settings) {
+  // The cache's key does not cover these, so they must not reach a build.
   constexpr std::array<std::string_view, 10> kDropped = {
       "MAKEFLAGS", "GNUMAKEFLAGS", "MFLAGS",  "MAKELEVEL", "MAKEFILES",
       "CPPFLAGS",  "CXXFLAGS",     "LDFLAGS", "LDLIBS",    "OPT"};
   std::vector<char*> kept;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view name(*entry, std::strcspn(*entry, "="));
-    if (std::ranges::count(kDropped, name) == 0) kept.push_back(*entry);
+    const auto sets_it = [&](std::string_view setting) {
+      return setting.substr(0, setting.find('=')) == name;
+    };
+    if (std::ranges::count(kDropped, name) == 0 && std::ranges::none_of(settings, sets_it)) {
+      kept.push_back(*entry);
+    }
   }
+  for (const std::string& setting : settings) kept.push_back(const_cast<char*>(setting.c_str()));
   kept.push_back(nullptr);
   return kept;
 }
@@ -49,12 +55,12 @@ Pipe make_pipe(const std::string& program) {
 }
 
 /// A negative `input` or `output` is /dev/null. A `group` of 0 starts a new one.
-pid_t spawn(const std::vector<std::string>& command, const std::filesystem::path& folder, int input,
-            int output, pid_t group) {
+pid_t spawn(const std::vector<std::string>& command, const std::filesystem::path& folder,
+            const std::vector<std::string>& settings, int input, int output, pid_t group) {
   std::vector<char*> arguments(command.size() + 1);
   std::ranges::transform(command, arguments.begin(),
                          [](const std::string& word) { return const_cast<char*>(word.c_str()); });
-  const std::vector<char*> environment = clean_environment();
+  const std::vector<char*> environment = environment_with(settings);
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -113,8 +119,8 @@ class Group {
  public:
   Group()
       : lifeline_(make_pipe(kShell)),
-        leader_(spawn({kShell, "-c", "read -r line; kill -s KILL 0"}, "/", lifeline_.reader.get(),
-                      -1, 0)) {}
+        leader_(spawn({kShell, "-c", "read -r line; kill -s KILL 0"}, "/", {},
+                      lifeline_.reader.get(), -1, 0)) {}
   ~Group() {
     end();
     exits_cleanly(leader_);
@@ -135,10 +141,10 @@ class Group {
 }  // namespace
 
 Outcome run(const std::vector<std::string>& command, const std::filesystem::path& folder,
-            const std::function<void()>& pulse) {
+            const std::vector<std::string>& settings, const std::function<void()>& pulse) {
   const Group group;
   Pipe output = make_pipe(command[0]);
-  const pid_t child = spawn(command, folder, -1, output.writer.get(), group.id());
+  const pid_t child = spawn(command, folder, settings, -1, output.writer.get(), group.id());
   output.writer.close();
 
   Outcome outcome;
