@@ -69,6 +69,10 @@ def sorting():
     return lambda x: x.sort().values + 1, (torch.randn(9),)
 
 
+def flipping():
+    return lambda x: x ^ 1, (torch.arange(1200, 1264, dtype=torch.int32),)
+
+
 def recurrent():
     return nn.LSTM(4, 4), (torch.randn(3, 1, 4),)
 

@@ -79,6 +79,7 @@ struct Comparison {
   std::optional<Mismatch> mismatch;
   int64_t rtl_cycles_run = 0;  ///< in both programs, which took the host `rtl_seconds`
   double rtl_seconds = 0;
+  std::vector<std::string> notes;
 
   [[nodiscard]] bool identical() const { return !mismatch; }
   /// Appends the launches of a later comparison.

@@ -31,6 +31,7 @@ void bind_comparison(nb::module_& module) {
   nb::class_<Comparison>(module, "Comparison")
       .def(nb::init<>())
       .def_rw("launches", &Comparison::launches)
+      .def_rw("notes", &Comparison::notes)
       .def("identical", &Comparison::identical)
       .def("append", [](Comparison& self, const Comparison& later) { self += later; })
       .def("to_json", &Comparison::to_json)

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from tilery import _native
@@ -12,10 +12,8 @@ from tilery._chip import DEFAULT_CHIP, Chip, ChipLike
 class Comparison:
     """What `verify` found. Print it, or read `to_dict`; docs/formats.md has the keys."""
 
-    def __init__(
-        self, native: _native.Comparison, report: _native.Report, notes: Sequence[str]
-    ) -> None:
-        self._native, self._report, self._notes = native, report, list(notes)
+    def __init__(self, native: _native.Comparison, report: _native.Report) -> None:
+        self._native, self._report = native, report
 
     @property
     def identical(self) -> bool:
@@ -29,12 +27,10 @@ class Comparison:
             "workload": json.loads(self._report.workload),
             "host_ops": self._report.host_ops,
             "complete": not self._report.host_ops and not self._report.unseen_work,
-            "notes": self._notes,
         }
 
     def __str__(self) -> str:
-        notes = "".join(f"\nNote: {note}" for note in self._notes)
-        return (self._native.to_text() + notes).rstrip("\n")
+        return self._native.to_text().rstrip("\n")
 
     __repr__ = __str__
 

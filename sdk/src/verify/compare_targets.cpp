@@ -126,7 +126,9 @@ class Comparer {
       trace.record(completion);
       if (replay_) effect.add(completion);
     });
-    if (replay_) replay_->require_same(run, effect);
+    if (const auto note = replay_ ? replay_->check(run, effect) : std::nullopt) {
+      result_.notes.push_back(*note);
+    }
     if (run.fault) trace.allow_more();
     return run;
   }

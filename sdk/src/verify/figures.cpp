@@ -54,6 +54,7 @@ Comparison& Comparison::operator+=(const Comparison& later) {
     mismatch = later.mismatch;
     mismatch->launch += launches;
   }
+  notes.insert(notes.end(), later.notes.begin(), later.notes.end());
   if (chip.empty()) chip = later.chip;
   launches += later.launches;
   instructions += later.instructions;

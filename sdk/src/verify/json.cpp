@@ -81,6 +81,7 @@ std::string Comparison::to_json() const {
                {"chip", chip},
                {"identical", identical()},
                {"mismatch", mismatch ? verify::write_mismatch(*mismatch) : Json()},
+               {"notes", notes},
                {"launches", launches},
                {"instructions", instructions},
                {"outputs", Json::array()}};

@@ -2,17 +2,18 @@
 
 #include <fmt/core.h>
 
-#include <bit>
-
 #include "verify/trace.hpp"
 
 namespace tilery::verify {
 
-// Local bytes are left out: a tile's padding may hold whatever an earlier kernel left there.
 void Effect::add(const simulator::Completion& completion) {
   const arch::Site site = completion.site();
-  uint64_t& state = digests_[{site.core, site.unit}];
-  state = std::rotl(state, 1) * 3 + digest(completion, site.unit == arch::Engine::store);
+  const auto append = [&](auto& digests, bool with_bytes) {
+    uint64_t& state = digests[{site.core, site.unit}];
+    state = mix(state, digest(completion, with_bytes));
+  };
+  append(operands, false);
+  if (site.unit == arch::Engine::store) append(stores, true);
 }
 
 Replay::Replay(const std::vector<Part>& parts, std::string_view name, Opener open)
@@ -45,17 +46,21 @@ std::unique_ptr<Bench> Replay::run_up_to_kernel() const {
   refuse();
 }
 
-void Replay::require_same(const Run& alone, const Effect& effect) const {
-  const bool is_same = alone.fault && fault_in_place_
-                           ? alone.fault->code() == fault_in_place_->code()
-                           : !alone.fault && !fault_in_place_ && effect == effect_in_place_;
-  if (!is_same) refuse();
+std::optional<std::string> Replay::check(const Run& alone, const Effect& effect) const {
+  if (alone.fault && fault_in_place_ && alone.fault->code() == fault_in_place_->code()) return {};
+  if (alone.fault || fault_in_place_ || effect.operands != effect_in_place_.operands) refuse();
+  if (effect.stores == effect_in_place_.stores) return {};
+  return fmt::format(
+      "In its place, {} stores some bytes that earlier kernels left in local memory, such as a "
+      "tile's padding. Alone, it found zeros there on both targets.",
+      kernel_.code.kernels.front().name);
 }
 
 void Replay::refuse() const {
   throw Error(fmt::format(
-      "kernel '{}' cannot run alone: it depends on scalar registers, semaphores, loops or local "
-      "memory that it shares with other kernels, and only DRAM and shared SRAM are carried over",
+      "kernel '{}' cannot run alone: its instructions depend on scalar registers, semaphores, "
+      "loops "
+      "or local memory shared with other kernels, and only DRAM and shared SRAM are carried over",
       kernel_.code.kernels.front().name));
 }
 

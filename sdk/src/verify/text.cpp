@@ -39,6 +39,7 @@ class Printer {
         fmt::format("\nRTL ran {} cycles in {}: {} cycles a second.\n",
                     grouped(comparison_.rtl_cycles_run), report::si(comparison_.rtl_seconds, "s"),
                     grouped(std::llround(rtl_cycles_per_second(comparison_))));
+    for (const std::string& note : comparison_.notes) text += wrapped("Note: ", note);
     return comparison_.mismatch ? text + mismatch(*comparison_.mismatch) : text;
   }
 

@@ -11,11 +11,6 @@ namespace {
 
 using simulator::Completion;
 
-uint64_t mix(uint64_t state, uint64_t value) {
-  state = (state ^ value) * 0x9e3779b97f4a7c15;
-  return state ^ state >> 29;
-}
-
 uint64_t hash(std::span<const std::byte> bytes) {
   return std::hash<std::string_view>{}({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
 }

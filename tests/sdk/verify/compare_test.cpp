@@ -120,6 +120,7 @@ TEST(Replay, RunsOneKernelFromSharedSram) {
     ASSERT_EQ(result.kernels.size(), 1);
     EXPECT_EQ(result.kernels[0].name, name);
     EXPECT_EQ(result.instructions, 3);
+    EXPECT_THAT(result.notes, ::testing::IsEmpty());
     EXPECT_EQ(result.rtl_cycles_run, result.kernels[0].rtl.value()[Counter::cycles]);
   }
 }
@@ -135,26 +136,31 @@ TEST(Replay, RunsEveryKernelOfTheCompilerAlone) {
   EXPECT_EQ(instructions, compare_floats(executable, two_cores()).instructions);
 }
 
-TEST(Replay, RefusesStateThatItCannotCarry) {
+/// The first kernel leaves addresses in registers, the input in the scratchpad and a count in `s0`.
+Executable after_leftovers(const std::function<void(ProgramBuilder&)>& second) {
   const auto first = [](ProgramBuilder& code) {
     look_up(code);
-    code.load(row(reg(kInput), kRow, 0, kS0));
+    code.load(row(reg(kInput), kRow, 0, semaphores({0, 1})));
+    code.sync({.wait = kS1, .engine = Engine::store});
   };
-  const std::vector<std::function<void(ProgramBuilder&)>> needing = {
-      [](ProgramBuilder& code) { code.load(row(reg(kOutput))); },
-      [](ProgramBuilder& code) { code.sync({.wait = kS0}); },
-      [](ProgramBuilder& code) { code.store(row(reg(2), kRow, 0)); }};
-  for (const auto& second : needing) {
-    const auto ordered = [&](ProgramBuilder& code) {
-      code.sync({.signal = kS1, .engine = Engine::load});
-      code.sync({.wait = kS1, .engine = Engine::store});
-      second(code);
-    };
-    const Executable executable = with_kernels({first, ordered});
+  return with_kernels({first, second});
+}
+
+TEST(Replay, RefusesRegistersAndSemaphoresOfOtherKernels) {
+  for (const Executable& executable :
+       {after_leftovers([](ProgramBuilder& code) { code.load(row(reg(kOutput))); }),
+        after_leftovers([](ProgramBuilder& code) { code.sync({.wait = kS0}); })}) {
     EXPECT_TRUE(compare(executable).identical());
     EXPECT_THAT([&] { compare(executable, {.kernel = "k1"}); },
                 ThrowsMessage<Error>(HasSubstr("kernel 'k1' cannot run alone")));
   }
+}
+
+TEST(Replay, SaysWhenLocalMemoryWouldHaveShown) {
+  const auto store = [](ProgramBuilder& code) { code.store(row(reg(2))); };
+  const Comparison result = compare(after_leftovers(store), {.kernel = "k1"});
+  EXPECT_TRUE(result.identical());
+  EXPECT_THAT(result.notes, ::testing::ElementsAre(HasSubstr("left in local memory")));
 }
 
 TEST(Replay, NamesTheNearestKernels) {

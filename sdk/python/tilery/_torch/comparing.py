@@ -120,4 +120,5 @@ def verify_call(
     if kernel is not None and not runtime.compared:
         raise _no_such_kernel(kernel, runtime.names)
     describe_workload(report, options={"chip": chip.name, "kernel": kernel})
-    return Comparison(runtime.comparison, report, _notes(runtime, report, kernel))
+    runtime.comparison.notes = [*_notes(runtime, report, kernel), *runtime.comparison.notes]
+    return Comparison(runtime.comparison, report)
