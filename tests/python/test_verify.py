@@ -98,6 +98,7 @@ def test_several_launches_around_a_host_operator():
     assert [kernel["launch"] for kernel in second.to_dict()["kernels"]] == [2]
 
 
+@pytest.mark.filterwarnings("error:nothing ran")
 def test_nothing_to_compare():
     with pytest.raises(tilery.Error, match="nothing to compare"):
         tilery.verify(lambda x: x, torch.randn(9), chip="tiny")

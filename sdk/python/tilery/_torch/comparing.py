@@ -112,6 +112,7 @@ def verify_call(
     runtime = _ComparingRuntime(chip, kernel, Path(waves) if waves else None)
     try:
         with profile() as run:
+            run._add(runtime.device.empty_report())
             report = run_call(unwrapped(model), args, kwargs, runtime)[1]._native
     except _Answered:
         report = run.report._native
