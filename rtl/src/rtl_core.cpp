@@ -9,8 +9,8 @@
 
 #include "axi/read_channels.hpp"
 #include "axi/write_channels.hpp"
+#include "design_error.hpp"
 #include "tilery/arch/address.hpp"
-#include "tilery/arch/error.hpp"
 
 namespace tilery::rtl {
 namespace {
@@ -112,7 +112,7 @@ void RtlCore::act(Cycle now) {
   Launch& launch = *launch_;
   try {
     if (std::exchange(launch.is_mid_cycle, false)) {
-      if (const char* reason = model_->sample(launch.next)) throw Error(reason);
+      if (const char* reason = model_->sample(launch.next)) throw DesignError(reason);
       if (launch.clocked == now) return end_cycle();
     }
     if (launch.lead_in == 0) return begin_cycle(now);
@@ -120,7 +120,7 @@ void RtlCore::act(Cycle now) {
     clock(launch.lead_in--);
   } catch (const Fault& fault) {
     seat_.listener.on_fault(fault);
-  } catch (const Error& error) {
+  } catch (const DesignError& error) {
     throw Error(fmt::format("the RTL of core {} failed in cycle {} of a launch: {}", seat_.number,
                             now, error.what()));
   }
@@ -186,8 +186,8 @@ void RtlCore::report_events() {
   if (!pins.send) return;
   if (pins.send_unit >= arch::kEngines ||
       (!pins.send_to_all && pins.send_core >= seat_.chip.core.count)) {
-    throw Error(fmt::format("unit {} signalled core {}, and one of them does not exist",
-                            pins.send_unit, pins.send_core));
+    throw DesignError(fmt::format("unit {} signalled core {}, and one of them does not exist",
+                                  pins.send_unit, pins.send_core));
   }
   seat_.listener.on_signal(
       pins.send_to_all ? simulator::CoreListener::kAllCores : static_cast<int>(pins.send_core),

@@ -2,13 +2,13 @@
 
 #include <fmt/core.h>
 
+#include "design_error.hpp"
 #include "tilery/arch/address.hpp"
-#include "tilery/arch/error.hpp"
 
 namespace tilery::rtl {
 
 void violate(std::string_view channel, std::string_view rule) {
-  throw Error(fmt::format("bad AXI4 traffic on {}: {}", channel, rule));
+  throw DesignError(fmt::format("bad AXI4 traffic on {}: {}", channel, rule));
 }
 
 void check_burst(const arch::ChipSpec& chip, std::string_view channel, const Burst& burst) {

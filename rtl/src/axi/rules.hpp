@@ -1,4 +1,5 @@
-// The rules of AXI4 and of the chip's network that a core must keep. Breaking one throws `Error`.
+// The rules of AXI4 and of the chip's network that a core must keep. Breaking one throws
+// `DesignError`.
 #pragma once
 
 #include <cstdint>

@@ -45,6 +45,22 @@ TEST(Seat, SignalsAndStuckCoresTakeTheSimulatorsCyclesAndCounts) {
   }
 }
 
+TEST(Seat, ARequestTakesEveryAlignedBeatThatItTouches) {
+  const Code copies = program([](ProgramBuilder& code) {
+    code.load(run_of(4, 0));
+    code.load(run_of(4, 4, 16));
+    code.store(run_of(8, 1036, 64));
+  });
+  const auto check = [&](std::unique_ptr<arch::Bus> bus) {
+    const Outcome outcome = Rig(std::move(bus)).run({copies});
+    const int64_t code_beats = (std::ssize(copies) + 1) / 2;
+    EXPECT_EQ(outcome[Counter::network_in_busy], code_beats + 1 + 2);
+    EXPECT_EQ(outcome[Counter::network_out_busy], 3);
+  };
+  check(simulator::open(tiny()));
+  check(rtl::open(tiny()));
+}
+
 TEST(Seat, ChipsOnSeveralThreadsKeepTheirOwnMemories) {
   std::vector<std::future<Ints>> results;
   results.reserve(3);
