@@ -1,0 +1,1 @@
+"""Mathematics composed from the primitives, for every front end."""
