@@ -7,6 +7,7 @@
 
 #include "check/accesses.hpp"
 #include "memory/interleave.hpp"
+#include "tilery/arch/address.hpp"
 #include "tilery/arch/latency.hpp"
 
 namespace tilery::simulator {
@@ -14,6 +15,8 @@ namespace {
 
 using arch::Counter;
 using arch::kDims;
+
+constexpr Cycle kQuantum = 32;
 
 /// The `n`th number of the SplitMix64 sequence.
 uint64_t random_bits(uint64_t n) {
@@ -68,6 +71,7 @@ void CopyEngine::start(const Task& task, Cycle now) {
   transposed_ = mode == arch::CopyMode::transposed;
   grain_bits_ = mode == arch::CopyMode::elements ? element_bits_ : word_bits_;
   by_element_ = op_.global_stride[0] != 1;
+  quantum_ = kQuantum;
   next_issue_ = now + 1;
   pipeline_.begin_indices(now);
   position_ = {};
@@ -114,6 +118,11 @@ void CopyEngine::begin_slab() {
       offset += __int128_t{shape_.first[d]} * op_.global_stride[d];
     }
     slab_global_ = op_.global + (static_cast<int64_t>(offset) << element_bits_);
+
+    // A DRAM bank serves requests as they are booked. When each is a burst or less, the rows opened
+    // between them set the pace, so they must reach it in their true order among other engines'.
+    const int64_t run = (by_element_ ? 1 : last_[0] - first_[0]) << element_bits_;
+    if (slab_global_ < arch::kSharedSramBase && run <= core_.chip.dram.burst_size) quantum_ = 1;
   }
   begin_plane();
 }
@@ -288,7 +297,7 @@ void CopyEngine::work(Cycle now) {
   int64_t words = 0;
   for (;;) {
     const Cycle at = std::max(next_issue_, slots_[slot_].free);
-    if (at >= now + kQuantum) {
+    if (at >= now + quantum_) {
       busy_.cover(now, at);
       continue_at(at);
       break;

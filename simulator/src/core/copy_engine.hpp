@@ -16,9 +16,6 @@ namespace tilery::simulator {
 /// other plane is one strip.
 class CopyEngine final : public Engine {
  public:
-  /// One event issues the requests of this many cycles, each stamped with its own cycle.
-  static constexpr Cycle kQuantum = 128;
-
   CopyEngine(CoreParts& core, arch::Engine::Code which);
 
  private:
@@ -65,6 +62,7 @@ class CopyEngine final : public Engine {
   CopyPipeline pipeline_;
   std::vector<Slot> slots_;  ///< used in turn
   size_t slot_ = 0;
+  Cycle quantum_ = 0;  ///< one event cuts the pieces of this many cycles, each at its own time
   Cycle next_issue_ = 0;
   Cycle sent_ = 0;  ///< when the latest write could leave
   Cycle answered_ = 0;

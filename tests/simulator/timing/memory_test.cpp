@@ -55,6 +55,18 @@ TEST(DramTiming, BanksWorkInParallelButARowStaysOpenForItsActiveTime) {
   EXPECT_EQ(read_rows({0, 31, 1}, false).elapsed(), kStages + 40 + kConflict + 4);
 }
 
+TEST(DramTiming, SmallRequestsOfTwoCoresReachABankInTurn) {
+  // Each core reads its own row of one bank. They start within a few cycles of each other, so most
+  // of the 128 requests find the other's row open.
+  const Timed timed = measure(
+      [&](ProgramBuilder& code) {
+        code.scalar({.op = arch::ScalarOp::mul, .dst = 5, .a = reg(4), .b = 31 * 2048});
+        code.load({.global = reg(5), .size = {64}, .global_stride = {2}, .local_stride = {1}});
+      },
+      plain_dram(), 2);
+  EXPECT_GE(timed[Counter::dram_row_misses], 64);
+}
+
 TEST(DramTiming, MovesWholeBursts) {
   const Timed timed = measure(
       [](ProgramBuilder& code) {
