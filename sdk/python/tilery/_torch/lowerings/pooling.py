@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tilery._array import Array, constant, iota, require
 from tilery._torch.lowerings.registry import Call, aten, lowers
-from tilery._torch.lowerings.windows import PerAxis, Windows
+from tilery._layers.windows import PerAxis, Windows
 
 _THREE_DIMENSIONAL = (aten.max_pool3d_with_indices.default, aten.avg_pool3d.default)
 

@@ -1,0 +1,1 @@
+"""Layers as compositions of the graph's primitives, for every front end."""
