@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import gc
-import threading
 import weakref
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -12,7 +10,8 @@ import torch
 
 from tilery import _native
 from tilery._chip import Chip
-from tilery._progress import observe, shown
+from tilery._progress import observe
+from tilery._runtime import BaseRuntime
 from tilery._torch.segment import Port, Segment
 from tilery._torch.stages import Values
 from tilery._torch.tensors import as_bytes, chip_dtype
@@ -26,46 +25,16 @@ class _Weight:
     uploaded: torch.Tensor
 
 
-_shared: weakref.WeakValueDictionary[Hashable, Runtime] = weakref.WeakValueDictionary()
-
-
-class Runtime:
+class Runtime(BaseRuntime):
     def __init__(self, chip: Chip, target: str, timing_only: bool = False) -> None:
-        self.chip, self.target, self.timing_only = chip, target, timing_only
-        with shown():
-            self.device = _native.Device.open(chip._native, target, timing_only, observe)
-        self._lock = threading.RLock()
-        # Weak keys throughout: a weight goes with its tensor's memory, and a loaded program, which
-        # holds rearranged copies of weights, goes with its segment or its largest weight.
+        super().__init__(chip, target, timing_only)
+        # A weight goes with its tensor's memory, and a program with its largest weight.
         self._weights: weakref.WeakKeyDictionary[torch.UntypedStorage, dict[Hashable, _Weight]]
         self._weights = weakref.WeakKeyDictionary()
-        self._executables: weakref.WeakKeyDictionary[Segment, _native.Executable]
-        self._executables = weakref.WeakKeyDictionary()
-        self._programs: weakref.WeakKeyDictionary[
-            Segment, weakref.WeakKeyDictionary[object, _native.Program]
-        ] = weakref.WeakKeyDictionary()
-
-    @classmethod
-    def shared(cls, chip: Chip, target: str) -> Runtime:
-        """Models compiled for the same chip and target share one device."""
-        key = chip, target
-        return _shared.get(key) or _shared.setdefault(key, cls(chip, target))
 
     def launch(self, segment: Segment, values: Values) -> _native.Report:
         """Runs a segment on `values`, and adds its outputs to them."""
-        try:
-            return self._launch(segment, values)
-        except _native.OutOfMemory:
-            pass  # retried outside the handler, whose traceback holds the first try's buffers
-        with self._lock:
-            self._programs.clear()
-        gc.collect()
-        return self._launch(segment, values)
-
-    def unload(self, segment: Segment) -> None:
-        """Frees the device memory of a segment's program. It is loaded again when next needed."""
-        with self._lock:
-            self._programs.pop(segment, None)
+        return self._making_room(lambda: self._launch(segment, values))
 
     def _launch(self, segment: Segment, values: Values) -> _native.Report:
         with self._lock:
@@ -83,19 +52,6 @@ class Runtime:
         for port, buffer in zip(segment.outputs, outputs, strict=True):
             values[port.node] = self._download(port, buffer)
         return report
-
-    def _compile(self, segment: Segment) -> _native.Program | None:
-        """A new program, unless the segment's executable is known or the target has none."""
-        if self.target == "cpu" or segment in self._executables:
-            return None
-        program = self.device.compile(segment.graph, observe)
-        self._executables[segment] = program.executable()
-        return program
-
-    def _load(self, segment: Segment) -> _native.Program:
-        if segment in self._executables:
-            return self.device.load(self._executables[segment])
-        return self.device.compile(segment.graph, observe)
 
     def _weight(self, port: Port, values: Values) -> _Weight:
         tensor, packed = values[port.node], port.packed(values)

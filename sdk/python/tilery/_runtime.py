@@ -1,0 +1,72 @@
+"""A device, with the programs that stay on it between calls. Each front end adds its weights."""
+
+from __future__ import annotations
+
+import gc
+import threading
+import weakref
+from collections.abc import Callable, Hashable
+from typing import Any, Protocol, Self, TypeVar
+
+from tilery import _native
+from tilery._chip import Chip
+from tilery._progress import observe, shown
+
+_Result = TypeVar("_Result")
+
+
+class Launchable(Protocol):
+    graph: _native.Graph
+
+
+_shared: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary()
+
+
+class BaseRuntime:
+    def __init__(self, chip: Chip, target: str, timing_only: bool = False) -> None:
+        self.chip, self.target, self.timing_only = chip, target, timing_only
+        with shown():
+            self.device = _native.Device.open(chip._native, target, timing_only, observe)
+        self._lock = threading.RLock()
+        # Weak keys throughout: a loaded program, which holds rearranged copies of weights, goes
+        # with its segment or with an owner that the front end chooses.
+        self._executables: weakref.WeakKeyDictionary[Launchable, _native.Executable]
+        self._executables = weakref.WeakKeyDictionary()
+        self._programs: weakref.WeakKeyDictionary[
+            Launchable, weakref.WeakKeyDictionary[object, _native.Program]
+        ] = weakref.WeakKeyDictionary()
+
+    @classmethod
+    def shared(cls, chip: Chip, target: str) -> Self:
+        """A front end's functions for the same chip and target share one device."""
+        key = cls, chip, target
+        return _shared.get(key) or _shared.setdefault(key, cls(chip, target))
+
+    def unload(self, segment: Launchable) -> None:
+        """Frees the device memory of a segment's program. It is loaded again when next needed."""
+        with self._lock:
+            self._programs.pop(segment, None)
+
+    def _making_room(self, launch: Callable[[], _Result]) -> _Result:
+        """If the device's memory runs out, unloads every program and tries once more."""
+        try:
+            return launch()
+        except _native.OutOfMemory:
+            pass  # retried outside the handler, whose traceback holds the first try's buffers
+        with self._lock:
+            self._programs.clear()
+        gc.collect()
+        return launch()
+
+    def _compile(self, segment: Launchable) -> _native.Program | None:
+        """A new program, unless the segment's executable is known or the target has none."""
+        if self.target == "cpu" or segment in self._executables:
+            return None
+        program = self.device.compile(segment.graph, observe)
+        self._executables[segment] = program.executable()
+        return program
+
+    def _load(self, segment: Launchable) -> _native.Program:
+        if segment in self._executables:
+            return self.device.load(self._executables[segment])
+        return self.device.compile(segment.graph, observe)
