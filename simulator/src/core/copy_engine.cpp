@@ -257,16 +257,14 @@ inline void CopyEngine::load(Cycle at, const Piece& piece) {
   next_issue_ = at + 1;
 }
 
+inline bool CopyEngine::starts_strip() const {
+  return transposed_ && position_[1] == band_begin_ && position_[0] == strip_begin_;
+}
+
 // An add reads memory while its terms are gathered. Writes leave, and are answered, in order.
 inline void CopyEngine::store(Cycle at, const Piece& piece) {
   const int64_t bytes = piece.count << element_bits_;
-  const bool starts_strip =
-      transposed_ && position_[1] == band_begin_ && position_[0] == strip_begin_;
-  if (op_.add != 0) at = after_writes_to(piece.address, piece.address + bytes, at);
-  if (starts_strip) {
-    at = std::max(at, pipeline_.half_free());
-    pipeline_.read_strip(at, strip_end_ - strip_begin_);
-  }
+  if (starts_strip()) pipeline_.read_strip(at, strip_end_ - strip_begin_);
   pipeline_.gather(at, piece.words, transposed_);
 
   std::byte* data = moves_bytes_ ? tile_.source(piece.first, piece.count) : nullptr;
@@ -283,12 +281,20 @@ inline void CopyEngine::store(Cycle at, const Piece& piece) {
   next_issue_ = at + 1;
 }
 
-Cycle CopyEngine::after_writes_to(int64_t begin, int64_t end, Cycle at) const {
+inline Cycle CopyEngine::next_cut() const {
+  Cycle at = std::max(next_issue_, slots_[slot_].free);
+  if (!is_store_) return at;
+  if (starts_strip()) at = std::max(at, pipeline_.half_free());
+  return op_.add != 0 ? after_writes_to(cut(), at) : at;
+}
+
+Cycle CopyEngine::after_writes_to(const Piece& piece, Cycle at) const {
+  const int64_t end = piece.address + (piece.count << element_bits_);
   for (size_t i = slot_;;) {
     i = (i == 0 ? slots_.size() : i) - 1;
     const Slot& earlier = slots_[i];
     if (earlier.free <= at) return at;
-    if (earlier.begin < end && begin < earlier.end) return earlier.free;
+    if (earlier.begin < end && piece.address < earlier.end) return earlier.free;
   }
 }
 
@@ -296,7 +302,7 @@ void CopyEngine::work(Cycle now) {
   constexpr int64_t kCostPerWord = 10;
   int64_t words = 0;
   for (;;) {
-    const Cycle at = std::max(next_issue_, slots_[slot_].free);
+    const Cycle at = next_cut();
     if (at >= now + quantum_) {
       busy_.cover(now, at);
       continue_at(at);

@@ -47,11 +47,14 @@ class CopyEngine final : public Engine {
   bool next_row();
   bool next_strip();
 
+  [[nodiscard]] bool starts_strip() const;
+  /// When the next piece can be cut.
+  [[nodiscard]] Cycle next_cut() const;
   [[nodiscard]] Piece cut() const;
   void load(Cycle at, const Piece& piece);
   void store(Cycle at, const Piece& piece);
-  /// `at`, or when the writes to these bytes have been answered. The current slot is free by `at`.
-  [[nodiscard]] Cycle after_writes_to(int64_t begin, int64_t end, Cycle at) const;
+  /// `at`, or when the writes to its bytes have been answered. The current slot is free by `at`.
+  [[nodiscard]] Cycle after_writes_to(const Piece& piece, Cycle at) const;
   void touch_global(const Footprint& footprint);
 
   const bool is_store_;
