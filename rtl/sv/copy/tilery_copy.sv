@@ -212,7 +212,7 @@ module tilery_copy
     if (store_index_read.valid) transfer_read_o = store_index_read;
     if (load_index_read.valid) transfer_read_o = load_index_read;
 
-    transfer_write_o = '0;
+    transfer_write_o = scratchpad_write_t'(0);
     if (load_granted) begin
       transfer_write_o.valid = 1'b1;
       transfer_write_o.addr  = local_addr_t'(load_bid.place);
