@@ -1,14 +1,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tilery._chip import DEFAULT_CHIP, Chip, ChipLike
 from tilery._report import Report
 
+if TYPE_CHECKING:
+    from torch.export import ExportedProgram
+
 
 def estimate(
-    model: Callable[..., Any],
+    model: Callable[..., Any] | ExportedProgram,
     args: Any = (),
     kwargs: Mapping[str, Any] | None = None,
     chip: ChipLike = DEFAULT_CHIP,
@@ -17,7 +20,7 @@ def estimate(
 
     The model and its inputs may be on PyTorch's meta device. `args` may be a single tensor. If an
     operator would run on the host or PyTorch cannot capture the whole call, the report says so and
-    its `complete` is false.
+    its `complete` is false. A program from `torch.export` defaults to its example inputs.
     """
     from tilery._torch.whole_model import estimate_call
 

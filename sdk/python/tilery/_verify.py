@@ -3,10 +3,13 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tilery import _native
 from tilery._chip import DEFAULT_CHIP, Chip, ChipLike
+
+if TYPE_CHECKING:
+    from torch.export import ExportedProgram
 
 
 class Comparison:
@@ -41,7 +44,7 @@ def check_comparable(chip: Chip, waves: str | os.PathLike[str] | None) -> None:
 
 
 def verify(
-    model: Callable[..., Any],
+    model: Callable[..., Any] | ExportedProgram,
     args: Any = (),
     kwargs: Mapping[str, Any] | None = None,
     chip: ChipLike = DEFAULT_CHIP,

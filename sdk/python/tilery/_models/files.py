@@ -10,6 +10,7 @@ import torch
 
 from tilery._models.workload import Workload
 from tilery._native import Error
+from tilery._torch.exported import exported_call
 
 
 def _existing(name: str) -> Path:
@@ -21,11 +22,8 @@ def _existing(name: str) -> Path:
 def exported_program(name: str) -> Workload:
     if not zipfile.is_zipfile(_existing(name)):
         raise Error(f"{name} is not a whole archive from torch.export.save")
-    program = torch.export.load(name)
-    if program.example_inputs is None:
-        raise Error(f"{name} holds no example inputs")
-    args, kwargs = program.example_inputs
-    return Workload(program.module(), list(args), dict(kwargs))
+    model, args, kwargs = exported_call(torch.export.load(name), (), {})
+    return Workload(model, list(args), dict(kwargs))
 
 
 def python_function(name: str, function_name: str) -> Workload:

@@ -15,9 +15,12 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.source import DictGetItemSource, GetItemSource, LocalSource
 from torch._guards import Source
 
+from tilery._torch.exported import restore_attention
+from tilery._torch.foreach import foreach_decompositions
 from tilery._torch.fused_layers import open_fused_layers
 from tilery._torch.lowerings.attention import keep_attention_whole
 from tilery._torch.nodes import aten, plain_path
+from tilery._torch.recurrent import unrolling_lstm
 
 
 class Role(enum.Enum):
@@ -52,7 +55,7 @@ Runner = Callable[[Sequence[Any]], Sequence[Any]]
 
 @functools.cache
 def _decompositions() -> dict[Any, Callable[..., Any]]:
-    table = dict(core_aten_decompositions())
+    table = dict(core_aten_decompositions()) | foreach_decompositions()
     for kept in (
         aten._scaled_dot_product_flash_attention_for_cpu.default,  # has a lowering
         aten.bernoulli.default,  # its decomposition draws other numbers than eager
@@ -84,6 +87,16 @@ def _describe(node: fx.Node) -> Argument:
     return Argument(path.removeprefix("kwargs."))
 
 
+def _drop_type_checks(module: fx.GraphModule) -> None:
+    """Tracing has passed them, and they would bring each tensor they name to the host."""
+    graph = module.graph
+    checks = graph.find_nodes(op="call_function", target=aten._assert_tensor_metadata.default)
+    for node in checks:
+        graph.erase_node(node)
+    if checks:
+        graph.eliminate_dead_code()
+
+
 def compile_aten(
     module: fx.GraphModule, example_inputs: Sequence[Any], build: Callable[[AtenGraph], Runner]
 ) -> Callable[..., Any]:
@@ -91,6 +104,7 @@ def compile_aten(
     described = [_describe(node) for node in module.graph.find_nodes(op="placeholder")]
 
     def forward(aten_module: fx.GraphModule, _: object) -> Runner:
+        _drop_type_checks(aten_module)
         placeholders = aten_module.graph.find_nodes(op="placeholder")
         metadata = torch._guards.TracingContext.get().fw_metadata
         assert metadata is not None
@@ -104,15 +118,18 @@ def compile_aten(
         return _boxed(build(AtenGraph(aten_module, arguments, mutated)))
 
     def backward(aten_module: fx.GraphModule, _: object) -> Runner:
+        _drop_type_checks(aten_module)
         placeholders = aten_module.graph.find_nodes(op="placeholder")
         return _boxed(build(AtenGraph(aten_module, {n: Argument(n.name) for n in placeholders})))
 
     open_fused_layers(module)
+    restore_attention(module)
     keep_attention_whole(module)
     backend = aot_autograd(
         fw_compiler=forward, bw_compiler=backward, decompositions=_decompositions()
     )
-    return backend(module, example_inputs)
+    with unrolling_lstm(module):
+        return backend(module, example_inputs)
 
 
 def _boxed(runner: Runner) -> Runner:

@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from torch.export import ExportedProgram
+
 from tilery import _native
 from tilery._chip import Chip
 from tilery._native import Error
@@ -18,7 +20,7 @@ from tilery._torch.runtime import Runtime
 from tilery._torch.segment import Segment
 from tilery._torch.stages import Values
 from tilery._torch.tensors import as_bytes
-from tilery._torch.whole_model import Model, run_call, unwrapped
+from tilery._torch.whole_model import Model, plain_call, run_call
 from tilery._verify import Comparison
 
 _LISTED_NAMES = 5
@@ -102,7 +104,7 @@ def _notes(runtime: _ComparingRuntime, report: _native.Report, kernel: str | Non
 
 
 def verify_call(
-    model: Model,
+    model: Model | ExportedProgram,
     args: Sequence[Any],
     kwargs: Mapping[str, Any],
     chip: Chip,
@@ -113,7 +115,7 @@ def verify_call(
     try:
         with profile() as run:
             run._add(runtime.device.empty_report())
-            report = run_call(unwrapped(model), args, kwargs, runtime)[1]._native
+            report = run_call(*plain_call(model, args, kwargs), runtime)[1]._native
     except _Answered:
         report = run.report._native
     if not any(runtime.names):

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import threading
-import warnings
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import torch
@@ -12,12 +11,14 @@ from torch import fx
 from torch.utils._pytree import tree_map_only
 
 from tilery import _native, _progress
+from tilery._host_ops import admit
 from tilery._native import Error
 from tilery._profile import record
 from tilery._report import describe_workload
 from tilery._torch.capture import AtenGraph, Role
 from tilery._torch.nodes import is_item, is_scalar, is_view, operator_name
 from tilery._torch.plan import Plan
+from tilery._torch.precision import matmul_may_use_bf16
 from tilery._torch.runtime import Runtime
 from tilery._torch.segment import Context
 from tilery._torch.stages import Stage, Values, constants, evaluate, split_into_stages
@@ -30,10 +31,6 @@ _LOADED_PLANS = 4
 
 class NeedsValuesError(Error):
     """A run without values reached work whose shape depends on them."""
-
-
-def explain(host_ops: Mapping[str, str]) -> str:
-    return ", ".join(f"{name} ({reason})" for name, reason in host_ops.items())
 
 
 def cut_reason(stage: Stage) -> dict[str, str]:
@@ -88,11 +85,13 @@ class Executor:
         return report
 
     def _plan(self, stage: Stage, plans: dict[Hashable, Plan], values: Values) -> Plan:
-        signature = stage.signature(values)
+        narrow = matmul_may_use_bf16()
+        signature = stage.signature(values), narrow
         with self._lock:
             plan = plans.pop(signature, None)
             if plan is None:
-                context = Context(stage.examples(values), self._graph.arguments, stage.varying)
+                examples, arguments = stage.examples(values), self._graph.arguments
+                context = Context(examples, arguments, stage.varying, bf16_matmul=narrow)
                 plan = Plan(stage.nodes, context)
             plans[signature] = plan
             if len(plans) > _LOADED_PLANS:
@@ -104,7 +103,7 @@ class Executor:
 
     def _run(self, stage: Stage, plan: Plan, values: Values, reports: list[_native.Report]) -> None:
         host_ops = plan.host_ops | cut_reason(stage)
-        self._admit(host_ops)
+        admit(host_ops, self._strict, self._warned)
         reports[0].host_ops = list(dict.fromkeys([*reports[0].host_ops, *host_ops]))
         values |= plan.constants
         for current in plan.rounds:
@@ -122,11 +121,3 @@ class Executor:
             example = plan.context.examples[node]
             return tree_map_only(torch.Tensor, lambda x: Layout.of(x).empty().zero_(), example)
         return evaluate(node, values)
-
-    def _admit(self, host_ops: Mapping[str, str]) -> None:
-        if host_ops and self._strict:
-            raise Error(f"strict is set, and the chip cannot run {explain(host_ops)}")
-        new = {name: reason for name, reason in host_ops.items() if name not in self._warned}
-        if new:
-            self._warned.update(new)
-            warnings.warn(f"Tilery leaves to the host, untimed: {explain(new)}", stacklevel=1)

@@ -8,11 +8,13 @@ from typing import Any
 
 from safetensors.torch import save_file
 
+from tilery._host_ops import explain
 from tilery._native import Error
 from tilery._torch.capture import AtenGraph, Runner
-from tilery._torch.executor import cut_reason, explain
+from tilery._torch.executor import cut_reason
 from tilery._torch.nodes import is_view
 from tilery._torch.plan import Plan
+from tilery._torch.precision import matmul_may_use_bf16
 from tilery._torch.segment import Context, Port, Segment
 from tilery._torch.stages import Values, constants, evaluate, split_into_stages
 from tilery._torch.whole_model import Model, call_compiled
@@ -21,7 +23,8 @@ from tilery._torch.whole_model import Model, call_compiled
 def _one_segment(graph: AtenGraph, values: Values) -> Segment:
     """The whole graph, with row-major tensors and its results in order."""
     stage, *_ = split_into_stages(graph)
-    context = Context(stage.examples(values), graph.arguments, stage.varying, row_major=True)
+    examples, narrow = stage.examples(values), matmul_may_use_bf16()
+    context = Context(examples, graph.arguments, stage.varying, row_major=True, bf16_matmul=narrow)
     plan = Plan(stage.nodes, context)
     host_ops = plan.host_ops | plan.host_views | cut_reason(stage)
     if host_ops:

@@ -20,7 +20,15 @@ _BROKEN = "PyTorch cannot capture the whole call"
 # These files pass a call on, and compute nothing themselves.
 _PLUMBING = tuple(
     os.path.join(os.path.dirname(torch.__file__), path)
-    for path in ("_dynamo/", "nn/modules/module.py", "utils/_contextlib.py", "amp/autocast_mode.py")
+    for path in (
+        "_dynamo/",
+        "amp/autocast_mode.py",
+        "fx/graph_module.py",
+        "nn/modules/module.py",
+        "optim/lr_scheduler.py",
+        "optim/optimizer.py",
+        "utils/_contextlib.py",
+    )
 )
 
 

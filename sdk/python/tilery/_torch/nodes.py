@@ -88,4 +88,5 @@ def source_module(node: fx.Node) -> str:
     if not stack:
         return ""
     path, _ = next(reversed(stack.values()))
-    return plain_path(path).partition(".")[2]
+    # Dynamo's paths start at a variable, and those of torch.export inside the model.
+    return plain_path(path).partition(".")[2] if re.search(r"\b[LG]\[", path) else path

@@ -14,6 +14,7 @@ from tilery._native import Graph
 from tilery._torch.capture import Argument, Role
 from tilery._torch.lowerings import Call, lower
 from tilery._torch.nodes import is_item, is_scalar, operator_name, source_module, takes_as_value
+from tilery._torch.precision import float32_factors
 from tilery._torch.stages import Values
 from tilery._torch.tensors import Layout, chip_dtype, require_plain
 
@@ -51,6 +52,8 @@ class Context:
     varying: Collection[fx.Node]
     # Whether tensors cross row-major, rather than in the order of eager's strides.
     row_major: bool = False
+    # Whether float32 matrix products round their factors to bfloat16.
+    bf16_matmul: bool = False
 
     def is_constant(self, node: fx.Node) -> bool:
         return is_scalar(node) and node not in self.varying
@@ -81,8 +84,9 @@ class Segment:
         def operand(argument: fx.Node) -> Any:
             array = self._operand(argument, node)
             self.graph.set_source(source)
-            return array
+            return array.cast("bf16") if argument in rounded else array
 
+        rounded = float32_factors(node) if self._context.bf16_matmul else ()
         source = source_module(node)
         self.graph.set_source(source)
         self._arrays[node] = lower(Call(self.graph, node, self._context.examples), operand)

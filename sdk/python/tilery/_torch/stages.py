@@ -94,7 +94,7 @@ def _structural(nodes: Sequence[fx.Node]) -> set[fx.Node]:
 def _runs(graph: AtenGraph) -> Iterator[tuple[list[fx.Node], fx.Node | None]]:
     run: list[fx.Node] = []
     for node in graph.module.graph.nodes:
-        if node.op != "call_function" or node.target is aten._assert_tensor_metadata.default:
+        if node.op != "call_function":
             continue
         if depends_on_data(node):
             yield run, node

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import fx
 from torch._dynamo import exc
+from torch.export import ExportedProgram
 from torch.utils._pytree import tree_map_only
 
 from tilery import _progress
@@ -19,9 +20,13 @@ from tilery._profile import profile
 from tilery._report import Report, mark_incomplete
 from tilery._torch.capture import AtenGraph, Runner, compile_aten
 from tilery._torch.executor import Executor, NeedsValuesError
+from tilery._torch.exported import exported_call
 from tilery._torch.runtime import Runtime
 
 Model = Callable[..., Any]
+
+# By default Dynamo leaves recurrent layers eager, and any function that it has compiled 8 times.
+_CAPTURE_ALL = {"allow_rnn": True, "recompile_limit": 4096, "accumulated_recompile_limit": 4096}
 
 
 class CaptureError(Error):
@@ -61,13 +66,17 @@ def call_compiled(
     entry = types.FunctionType(_call.__code__.replace(), dict(globals()))
     compiled = torch.compile(entry, backend=backend, fullgraph=whole, dynamic=False)
     try:
-        with _progress.shown(), torch.no_grad():
+        with _progress.shown(), torch.no_grad(), torch._dynamo.config.patch(_CAPTURE_ALL):
             _progress.observe("capture")
             return compiled(model, args, kwargs)
     except (exc.Unsupported, exc.UserError) as error:
         raise CaptureError(f"PyTorch cannot capture the whole call: {first_line(error)}") from error
     except exc.TorchDynamoException as error:
         raise Error(f"PyTorch cannot trace the model: {first_line(error)}") from error
+    except AssertionError as error:
+        if not str(error).startswith("Guard failed"):
+            raise
+        raise Error(f"the program was exported for other inputs: {first_line(error)}") from error
 
 
 def run_call(
@@ -102,18 +111,23 @@ def run_call(
     return result, report
 
 
-def unwrapped(model: Model) -> Model:
-    """`model`, or what torch.compile has wrapped in it."""
+def plain_call(
+    model: Model | ExportedProgram, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> tuple[Model, Sequence[Any], Mapping[str, Any]]:
+    """The call of `model`, or of what torch.compile or torch.export has wrapped in it."""
+    if isinstance(model, ExportedProgram):
+        return exported_call(model, args, kwargs)
     model = getattr(model, "_orig_mod", model)
     if not callable(model):
-        raise Error(f"a model is a module or a function, not {type(model).__name__}")
-    return model
+        kind = type(model).__name__
+        raise Error(f"a model is a module, a function or an exported program, not {kind}")
+    return model, args, kwargs
 
 
 def estimate_call(
-    model: Model, args: Sequence[Any], kwargs: Mapping[str, Any], chip: Chip
+    model: Model | ExportedProgram, args: Sequence[Any], kwargs: Mapping[str, Any], chip: Chip
 ) -> Report:
-    model = unwrapped(model)
+    model, args, kwargs = plain_call(model, args, kwargs)
     weight = next(model.parameters(), None) if isinstance(model, torch.nn.Module) else None
     if weight is not None:
         args, kwargs = tree_map_only(torch.Tensor, lambda x: _beside(weight, x), (args, kwargs))
