@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tilery._array import FLOATS, Array, Number, Operand, constant, iota, require
+from tilery._array import FLOATS, Array, Number, Operand, concatenate, constant, iota, require
 from tilery._torch.lowerings.registry import Call, aten, lowers, prims
 
 
@@ -16,7 +16,7 @@ def fill(call: Call, value: Operand) -> Array:
 lowers(aten.full, aten.full_like)(lambda call, shape, value: fill(call, value))
 lowers(aten.copy)(lambda call, destination, source, non_blocking=False: fill(call, source))
 lowers(prims.convert_element_type)(lambda call, x, dtype: x)
-lowers(aten._to_copy, aten.clone, aten.lift_fresh_copy)(lambda call, x: x)
+lowers(aten._to_copy, aten.clone, aten.conj_physical, aten.lift_fresh_copy)(lambda call, x: x)
 
 
 @lowers(aten.empty.memory_format, aten.empty_strided, aten.empty_permuted)
@@ -40,3 +40,26 @@ def arange(call: Call, start: Number, end: Number, step: Number = 1) -> Array:
 @lowers(prims.iota)
 def steps(call: Call, length: int, *, start: int, step: int, requires_grad: bool) -> Array:
     return _progression(call, start, step)
+
+
+def triangle_positions(
+    call: Call, rows: int, columns: int, offset: int, is_upper: bool
+) -> tuple[Array, Array]:
+    """The row and the column of each element of a triangle. The result has as many columns."""
+    count = call.shape[-1]
+    edge = iota(call.graph, [rows], 0) + max(-rows, min(offset + (not is_upper), columns))
+    edge = edge.map("max", 0).map("min", columns)
+    lengths = columns - edge if is_upper else edge
+    ends = lengths.scan("sum", 0)
+    ones = constant(call.graph, 1, "int32", [rows])
+    ending = constant(call.graph, 0, "int32", [count + 1]).scatter(ends, ones, "add")
+    row = ending.slice(0, 0, count).scan("sum", 0)
+    origins = ends - (columns if is_upper else lengths)
+    return row, iota(call.graph, [count], 0) - origins.gather(row)
+
+
+@lowers(aten.tril_indices, aten.triu_indices)
+def triangle_indices(call: Call, rows: int, columns: int, offset: int = 0) -> Array:
+    is_upper = call.node.target is aten.triu_indices.default
+    positions = triangle_positions(call, rows, columns, offset, is_upper)
+    return concatenate([each.reshape([1, each.size]) for each in positions], 0)

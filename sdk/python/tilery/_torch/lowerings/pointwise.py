@@ -1,13 +1,15 @@
 """Arithmetic, comparisons and elementary functions, with PyTorch's type promotion."""
 
-import functools
 import math
 from collections.abc import Callable
 
 import torch
 
 from tilery._array import Array, Number, Operand, require
+from tilery._math import division, floats
+from tilery._math.elementary import integer_power
 from tilery._torch.lowerings.registry import Call, aten, lowers, prims
+from tilery._torch.nodes import packet
 from tilery._torch.tensors import chip_dtype
 
 
@@ -15,7 +17,7 @@ def unary(operator: object, formula: Callable[[Array], Array]) -> None:
     lowers(operator)(lambda call, x: formula(call.promote(x)))
 
 
-def _binary(operator: object, formula: Callable[[Array, Array], Array]) -> None:
+def binary(operator: object, formula: Callable[[Array, Array], Array]) -> None:
     lowers(operator)(lambda call, a, b: formula(call.promote(a), call.promote(b)))
 
 
@@ -28,22 +30,11 @@ def _floor(x: Array) -> Array:
 
 
 def _ceil(x: Array) -> Array:
-    return -_floor(-x) if x.is_float else x
+    return floats.ceil(x) if x.is_float else x
 
 
 def _trunc(x: Array) -> Array:
-    return (x < 0).where(_ceil(x), _floor(x)) if x.is_float else x
-
-
-def _half_exp(x: Array) -> Array:
-    """exp(x) / 2, which is finite a little further than exp(x) is."""
-    root = (x * 0.5).map("exp")
-    return root * 0.5 * root
-
-
-def _sinh(x: Array) -> Array:
-    near_zero = (x.map("expm1") - (-x).map("expm1")) * 0.5
-    return (abs(x) < 1).where(near_zero, _half_exp(x) - _half_exp(-x))
+    return floats.trunc(x) if x.is_float else x
 
 
 for _name in ("neg", "abs", "sqrt", "rsqrt", "exp", "expm1", "log", "log1p"):
@@ -53,30 +44,28 @@ for _name in ("sin", "cos", "tanh", "erf"):
 unary(aten.floor, _floor)
 unary(aten.ceil, _ceil)
 unary(aten.trunc, _trunc)
-unary(aten.round, lambda x: x.map("round") if x.is_float else x)
 unary(aten.sign, lambda x: (x > 0).cast(x.dtype) - (x < 0).cast(x.dtype))
 unary(aten.reciprocal, lambda x: 1 / x)
 unary(aten.log2, lambda x: x.map("log") / math.log(2))
 unary(aten.log10, lambda x: x.map("log") / math.log(10))
-unary(aten.tan, lambda x: x.map("sin") / x.map("cos"))
-unary(aten.sinh, _sinh)
-unary(aten.cosh, lambda x: _half_exp(x) + _half_exp(-x))
-unary(aten.atanh, lambda x: (x.map("log1p") - (-x).map("log1p")) * 0.5)
+unary(aten.angle, lambda x: x.is_nan().where(x, (x < 0).cast("fp32") * math.pi))
 unary(aten.bitwise_not, lambda x: ~x)
 unary(aten.logical_not, lambda x: ~x)
 
-_binary(aten.mul, lambda a, b: a & b if a.dtype == "bool" else a * b)
-_binary(aten.maximum, _primitive("max"))
-_binary(aten.minimum, _primitive("min"))
-_binary(aten.fmax, lambda a, b: ((a < b) | a.is_nan()).where(b, a))
-_binary(aten.fmin, lambda a, b: ((a > b) | a.is_nan()).where(b, a))
-_binary(aten.bitwise_left_shift, _primitive("shift_left"))
-_binary(aten.bitwise_right_shift, _primitive("shift_right"))
-_binary(aten.__lshift__, _primitive("shift_left"))
-_binary(aten.__rshift__, _primitive("shift_right"))
+binary(aten.copysign, floats.copysign)
+binary(aten.gcd, division.gcd)
+binary(aten.lcm, lambda a, b: abs(a / division.gcd(a, b).map("max", 1) * b))
+binary(aten.maximum, _primitive("max"))
+binary(aten.minimum, _primitive("min"))
+binary(aten.fmax, lambda a, b: ((a < b) | a.is_nan()).where(b, a))
+binary(aten.fmin, lambda a, b: ((a > b) | a.is_nan()).where(b, a))
+binary(aten.bitwise_left_shift, _primitive("shift_left"))
+binary(aten.bitwise_right_shift, _primitive("shift_right"))
+binary(aten.__lshift__, _primitive("shift_left"))
+binary(aten.__rshift__, _primitive("shift_right"))
 for _name in ("and", "or", "xor"):
-    _binary(getattr(aten, f"bitwise_{_name}"), _primitive(f"bit_{_name}"))
-    _binary(getattr(aten, f"logical_{_name}"), _primitive(f"bit_{_name}"))
+    binary(getattr(aten, f"bitwise_{_name}"), _primitive(f"bit_{_name}"))
+    binary(getattr(aten, f"logical_{_name}"), _primitive(f"bit_{_name}"))
 
 
 def _scaled(x: Array, alpha: Number) -> Array:
@@ -94,33 +83,73 @@ def sub(call: Call, a: Operand, b: Operand, alpha: Number = 1) -> Array:
     return call.promote(a) - _scaled(call.promote(b), alpha)
 
 
+@lowers(aten.mul)
+def mul(call: Call, a: Operand, b: Operand) -> Array:
+    left = call.promote(a)
+    if not isinstance(b, Array) and b == 1:  # PyTorch writes 1 / x as reciprocal(x) * 1
+        return left
+    return left & call.promote(b) if call.dtype == "bool" else left * call.promote(b)
+
+
 @lowers(prims.fma)
 def fma(call: Call, a: Operand, b: Operand, c: Operand) -> Array:
     return call.promote(a) * call.promote(b) + call.promote(c)
 
 
-def _truncated_remainder(a: Array, b: Array) -> Array:
-    require(not a.is_float, "the chip has no exact remainder of floats")
-    return a.map("rem", b)
+def _exact(operator: object, formula: Callable[[Array, Array], Array]) -> None:
+    """For a result that shows every bit of its operands, once they are rounded to its type."""
+
+    @lowers(operator)
+    def lowering(call: Call, a: Operand, b: Operand) -> Array:
+        return formula(*(call.promote(call.convert(x, call.dtype)) for x in (a, b)))
 
 
-def _rounds_up(a: Array, b: Array) -> Array:
-    """Where rounding a / b towards zero gives one more than rounding it down."""
-    rest = _truncated_remainder(a, b)
-    return rest.ne(0) & (rest < 0).ne(b < 0)
+_exact(aten.fmod, division.truncated_remainder)
+_exact(aten.remainder, division.remainder)
 
 
-_binary(aten.fmod, _truncated_remainder)
-_binary(aten.remainder, lambda a, b: _truncated_remainder(a, b) + _rounds_up(a, b).where(b, 0))
+@lowers(aten.nextafter)
+def nextafter(call: Call, x: Array, towards: Array) -> Array:
+    x, towards = (each.cast(call.dtype).cast("fp32") for each in (x, towards))
+    return floats.nextafter(x, towards, call.dtype)
+
+
+@lowers(aten.frexp)
+def frexp(call: Call, x: Array) -> tuple[Array, Array]:
+    return floats.frexp(call.promote(x))
+
+
+@lowers(aten.ldexp)
+def ldexp(call: Call, x: Array, exponent: Array) -> Array:
+    if exponent.is_float:
+        return call.promote(x) * power(call, 2, exponent)
+    return floats.ldexp(call.promote(x), exponent.cast("int32"))
+
+
+@lowers(aten.round)
+def round_(call: Call, x: Array, decimals: int = 0) -> Array:
+    x = call.promote(x)
+    if decimals == 0:
+        return x.map("round") if x.is_float else x
+    require(x.is_float and abs(decimals) <= 38, "decimals that the type does not have")
+    unit = 10.0 ** abs(decimals)
+    return (x * unit).map("round") / unit if decimals > 0 else (x / unit).map("round") * unit
+
+
+def _hides_last_bit(call: Call) -> bool:
+    """Whether all that uses the result is a function too flat to magnify its rounding."""
+    return all(packet(user) in (aten.erf, aten.tanh) for user in call.node.users)
 
 
 @lowers(aten.div)
 def div(call: Call, a: Operand, b: Operand, rounding_mode: str | None = None) -> Array:
     left, right = call.promote(a), call.promote(b)
     if rounding_mode == "floor":
-        return left / right - _rounds_up(left, right).cast(left.dtype)
+        return division.floor_divide(left, right)
     if rounding_mode == "trunc":
-        return _trunc((left / right).cast(call.dtype))
+        return _trunc(call.promote((left / right).cast(call.dtype)))
+    if not isinstance(b, Array) and 2**-64 < abs(b) < 2**64 and _hides_last_bit(call):
+        return left * (1 / b)  # a step shorter
     return left / right
 
 
@@ -128,14 +157,14 @@ def div(call: Call, a: Operand, b: Operand, rounding_mode: str | None = None) ->
 def power(call: Call, base: Operand, exponent: Operand) -> Array:
     x = call.promote(base)
     if not isinstance(exponent, Array):
-        if exponent in (1, 2, 3, 4):
-            return functools.reduce(Array.__mul__, [x] * int(exponent))
+        if exponent in (1, 2, 3, 4) or (exponent > 0 and not x.is_float):
+            return integer_power(x, int(exponent))
         if exponent in (-1, -2) and x.is_float:
             return 1 / power(call, x, -exponent)
         if exponent in (0.5, -0.5):
             return x.map("sqrt" if exponent > 0 else "rsqrt")
-    require(x.is_float, "the chip has no general power of integers")
-    return x.map("pow", call.promote(exponent))
+    y = call.promote(exponent)
+    return x.map("pow", y) if x.is_float else integer_power(x, y)
 
 
 lowers(aten.exp2)(lambda call, x: power(call, 2, x))
@@ -172,4 +201,4 @@ _comparison(aten.ge, Array.__ge__)
 
 lowers(aten.isnan)(lambda call, x: x.is_nan())
 lowers(aten.isinf)(lambda call, x: abs(x.cast("fp32")).eq(math.inf))
-lowers(aten.signbit)(lambda call, x: x.cast("fp32").bitcast("int32") < 0)
+lowers(aten.signbit)(lambda call, x: floats.signbit(x.cast("fp32")))

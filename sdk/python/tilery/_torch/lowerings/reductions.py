@@ -1,9 +1,10 @@
-"""Sums, extremes and their positions, statistics and running sums."""
+"""Sums, products, norms, extremes and their positions, and the running forms of them."""
 
 import math
 from collections.abc import Sequence
 
 from tilery._array import Array, iota, require
+from tilery._math import folds
 from tilery._torch.lowerings.registry import Call, aten, lowers
 
 Axes = int | Sequence[int] | None
@@ -68,22 +69,29 @@ def any_(call: Call, x: Array, axes: Axes = None, keep: bool = False) -> Array:
     return x.cast("bool").reduce("max", over).reshape(call.shape)
 
 
+@lowers(aten.prod)
+def prod(call: Call, x: Array, axis: int | None = None, keep: bool = False) -> Array:
+    return folds.product(_summand(call, x), reduced_axes(x, axis)).reshape(call.shape)
+
+
+def norm(x: Array, order: float, axes: Sequence[int]) -> Array:
+    x = abs(x)
+    if math.isinf(order):
+        return x.reduce("max" if order > 0 else "min", axes)
+    if order == 0:
+        return x.ne(0).cast("fp32").reduce("sum", axes)
+    if order == 1:
+        return x.reduce("sum", axes)
+    if order == 2:
+        return (x * x).reduce("sum", axes).map("sqrt")
+    return x.map("pow", order).reduce("sum", axes).map("pow", 1 / order)
+
+
 @lowers(aten.linalg_vector_norm)
 def vector_norm(
     call: Call, x: Array, order: float = 2, axes: Axes = None, keep: bool = False
 ) -> Array:
-    x, over = abs(call.promote(x)), reduced_axes(x, axes)
-    if math.isinf(order):
-        norm = x.reduce("max" if order > 0 else "min", over)
-    elif order == 0:
-        norm = x.ne(0).cast("fp32").reduce("sum", over)
-    elif order == 1:
-        norm = x.reduce("sum", over)
-    elif order == 2:
-        norm = (x * x).reduce("sum", over).map("sqrt")
-    else:
-        norm = x.map("pow", order).reduce("sum", over).map("pow", 1 / order)
-    return norm.reshape(call.shape)
+    return norm(call.promote(x), order, reduced_axes(x, axes)).reshape(call.shape)
 
 
 def _extremes(operation: str) -> None:
@@ -110,6 +118,14 @@ def _extremes(operation: str) -> None:
     def position(call: Call, x: Array, axis: int | None = None, keep: bool = False) -> Array:
         return both(call, x, axis)[1]
 
+    @lowers(getattr(aten, f"cum{operation}"))
+    def running(call: Call, x: Array, axis: int) -> tuple[Array, Array]:
+        x = x.reshape(x.shape or [1])
+        axis = x.axis(axis)
+        best = x.scan(operation, axis)
+        latest = (x.eq(best) | x.is_nan()).where(iota(call.graph, x.shape, axis), 0)
+        return best.reshape(call.shape), latest.scan("max", axis).reshape(call.shape)
+
 
 _extremes("max")
 _extremes("min")
@@ -120,3 +136,14 @@ def cumsum(call: Call, x: Array, axis: int) -> Array:
     require(call.dtype != "bool", "a running sum in bool")
     x = _summand(call, x)
     return x.scan("sum", x.axis(axis)) if x.rank else x
+
+
+@lowers(aten.cumprod)
+def cumprod(call: Call, x: Array, axis: int) -> Array:
+    x = _summand(call, x)
+    return folds.cumprod(x, x.axis(axis)) if x.rank else x
+
+
+@lowers(aten.logcumsumexp)
+def logcumsumexp(call: Call, x: Array, axis: int) -> Array:
+    return folds.logcumsumexp(call.promote(x), x.axis(axis)) if x.rank else x

@@ -38,6 +38,8 @@ class Call:
     graph: Graph
     node: fx.Node
     examples: Mapping[fx.Node, Any]
+    # Gives the launch's seed, two int32, and a number that no other draw from it has.
+    next_draw: Callable[[], tuple[Array, int]]
 
     def example(self, argument: int) -> Any:
         return fx.map_arg(self.node.args, self.examples.__getitem__)[argument]
@@ -67,7 +69,10 @@ class Call:
 
 
 def lowers(*operators: object) -> Callable[[Lowering], Lowering]:
-    """Registers a lowering for single overloads, or for all the overloads of an operator."""
+    """Registers a lowering for single overloads, or for all the overloads of an operator.
+
+    Another library's operator, which may not exist yet, goes by its name: "library.operator".
+    """
 
     def register(lowering: Lowering) -> Lowering:
         for operator in operators:
@@ -81,7 +86,7 @@ def lower(call: Call, operand: Callable[[fx.Node], Any]) -> Array | Sequence[Arr
     """Adds the call to its graph. `operand` gives what stands for each of its arguments."""
     node = call.node
     packet = getattr(node.target, "overloadpacket", None)
-    entry = _LOWERINGS.get(node.target) or _LOWERINGS.get(packet)
+    entry = _LOWERINGS.get(node.target) or _LOWERINGS.get(packet) or _LOWERINGS.get(str(packet))
     if entry is None:
         raise UnsupportedError("the chip has no such operator")
     lowering, signature = entry

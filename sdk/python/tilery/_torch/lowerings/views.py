@@ -5,23 +5,25 @@ from collections.abc import Sequence
 
 import torch
 
-from tilery._array import Array, Index, Number, concatenate, require
+from tilery._array import Array, Index, Number, concatenate, iota, require
 from tilery._torch.lowerings.registry import Call, aten, lowers, prims
 from tilery._torch.nodes import storage_root
 from tilery._torch.tensors import Layout
 
 
-@lowers(aten.view.default, aten.squeeze, aten.unsqueeze, aten.alias, aten.detach)
+@lowers(
+    aten.view.default, aten.view_copy.default, aten.squeeze, aten.unsqueeze, aten.alias, aten.detach
+)
 def reshape(call: Call, x: Array, shape_or_axes: object = None) -> Array:
     return x.reshape(call.shape)
 
 
-@lowers(aten.view.dtype)
+@lowers(aten.view.dtype, aten.view_copy.dtype)
 def bitcast(call: Call, x: Array, dtype: torch.dtype) -> Array:
     return x if x.dtype == call.dtype else x.bitcast(call.dtype)
 
 
-@lowers(aten.permute)
+@lowers(aten.permute, aten.permute_copy)
 def permute(call: Call, x: Array, order: Sequence[int]) -> Array:
     return x.permute([x.axis(axis) for axis in order])
 
@@ -54,6 +56,16 @@ def select(call: Call, x: Array, axis: int, position: int) -> Array:
     index = [Index({a: 1}) for a in range(x.rank - 1)]
     index.insert(x.axis(axis), Index({}, position % x.shape[axis]))
     return x.view(call.shape, index)
+
+
+@lowers(aten.narrow_copy)
+def narrow(call: Call, x: Array, axis: int, start: int, length: int) -> Array:
+    return x.slice(x.axis(axis), start % x.shape[axis], length)
+
+
+@lowers(aten.unbind_copy)
+def unbind(call: Call, x: Array, axis: int = 0) -> list[Array]:
+    return [select(call, x, axis, position) for position in range(x.shape[axis])]
 
 
 @lowers(aten.split_with_sizes)
@@ -97,22 +109,50 @@ def repeat(call: Call, x: Array, counts: Sequence[int]) -> Array:
     return x.spread(shape, range(1, len(shape), 2)).reshape(call.shape)
 
 
-@lowers(aten.as_strided)
-def as_strided(
-    call: Call, x: Array, shape: Sequence[int], strides: Sequence[int], offset: int | None = None
-) -> Array:
-    """The one view that addresses eager's memory rather than the logical tensor."""
+def _in_memory(
+    call: Call, shape: Sequence[int], strides: Sequence[int], offset: int | None
+) -> tuple[list[int], Index]:
+    """The order of the first argument's axes in eager's memory, and a view's place in that."""
     source = call.example(0)
     order = Layout.of(source).order
     require(source.permute(order).is_contiguous(), "a strided view of a tensor with gaps")
     if offset is not None:  # nothing guards where an argument starts in its storage
-        require(storage_root(call.node).op != "placeholder", "a fixed offset into an argument")
+        root = storage_root(call.node.all_input_nodes[0])
+        require(root.op != "placeholder", "a fixed offset into an argument")
     start = 0 if offset is None else offset - source.storage_offset()
     last = start + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
-    require(start >= 0 and last < x.size, "a view past the tensor's own elements")
-    if tuple(shape) == x.shape and call.result.permute(order).is_contiguous():
+    require(start >= 0 and last < source.numel(), "a view past the tensor's own elements")
+    return order, Index(dict(enumerate(strides)), start)
+
+
+@lowers(aten.as_strided, aten.as_strided_copy)
+def as_strided(
+    call: Call, x: Array, shape: Sequence[int], strides: Sequence[int], offset: int | None = None
+) -> Array:
+    """The one view that addresses eager's memory rather than the logical tensor."""
+    order, index = _in_memory(call, shape, strides, offset)
+    own = call.example(0).stride()
+    if tuple(shape) == x.shape and all(n == 1 or strides[a] == own[a] for a, n in enumerate(shape)):
         return x
-    return x.permute(order).reshape([x.size]).view(shape, [Index(dict(enumerate(strides)), start)])
+    return x.permute(order).reshape([x.size]).view(shape, [index])
+
+
+@lowers(aten.as_strided_scatter)
+def as_strided_scatter(
+    call: Call,
+    x: Array,
+    update: Array,
+    shape: Sequence[int],
+    strides: Sequence[int],
+    offset: int | None = None,
+) -> Array:
+    if update.size == 0:
+        return x
+    order, index = _in_memory(call, shape, strides, offset)
+    positions = iota(call.graph, [x.size], 0).view(shape, [index])
+    stored = x.permute(order)
+    stored = stored.reshape([x.size]).scatter(positions, update.cast(x.dtype)).reshape(stored.shape)
+    return stored.permute([order.index(axis) for axis in range(x.rank)])
 
 
 @lowers(aten.constant_pad_nd)
@@ -137,9 +177,28 @@ def slice_scatter(
     end: int | None = None,
     step: int = 1,
 ) -> Array:
-    require(step == 1, "the chip has no scatter")
     axis = x.axis(axis)
-    start = range(x.shape[axis])[start:end].start
-    end = start + update.shape[axis]
-    before, after = x.slice(axis, 0, start), x.slice(axis, end, x.shape[axis] - end)
-    return cat(call, [before, update, after], axis)
+    start, count = range(x.shape[axis])[start:end].start, update.shape[axis]
+    if step == 1 or count <= 1:
+        before = x.slice(axis, 0, start)
+        after = x.slice(axis, start + count, x.shape[axis] - start - count)
+        return cat(call, [before, update, after], axis)
+    position = iota(call.graph, x.shape, axis) - start
+    chosen = (position >= 0) & (position < count * step) & position.map("rem", step).eq(0)
+    outer, inner = x.shape[:axis], x.shape[axis + 1 :]
+    repeated = update.unreduce([*outer, count, step, *inner], [axis + 1])
+    placed = repeated.reshape([*outer, count * step, *inner]).slice(axis, -start, x.shape[axis])
+    return chosen.where(placed.cast(x.dtype), x)
+
+
+@lowers(aten.diagonal_scatter)
+def diagonal_scatter(
+    call: Call, x: Array, update: Array, offset: int = 0, rows: int = 0, columns: int = 1
+) -> Array:
+    if update.size == 0:
+        return x
+    rows, columns = x.axis(rows), x.axis(columns)
+    index = [Index({a: 1}) for a in range(x.rank) if a not in (rows, columns)]
+    placed = update.view(x.shape, [*index, Index({rows: 1}, min(offset, 0))])
+    chosen = (iota(call.graph, x.shape, columns) - iota(call.graph, x.shape, rows)).eq(offset)
+    return chosen.where(placed.cast(x.dtype), x)
