@@ -47,8 +47,7 @@ class Call:
     @property
     def result(self) -> torch.Tensor:
         """The example of the first result."""
-        result = self.examples[self.node]
-        return result if isinstance(result, torch.Tensor) else result[0]
+        return _tensors(self.examples[self.node])[0]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -68,6 +67,10 @@ class Call:
         return self.convert(operand, "fp32" if self.dtype in FLOATS else self.dtype)
 
 
+def _tensors(example: Any) -> list[torch.Tensor]:
+    return [leaf for leaf in tree_leaves(example) if isinstance(leaf, torch.Tensor)]
+
+
 def lowers(*operators: object) -> Callable[[Lowering], Lowering]:
     """Registers a lowering for single overloads, or for all the overloads of an operator.
 
@@ -82,7 +85,7 @@ def lowers(*operators: object) -> Callable[[Lowering], Lowering]:
     return register
 
 
-def lower(call: Call, operand: Callable[[fx.Node], Any]) -> Array | Sequence[Array]:
+def lower(call: Call, operand: Callable[[fx.Node], Any]) -> Array | Sequence[Array | None]:
     """Adds the call to its graph. `operand` gives what stands for each of its arguments."""
     node = call.node
     packet = getattr(node.target, "overloadpacket", None)
@@ -90,22 +93,24 @@ def lower(call: Call, operand: Callable[[fx.Node], Any]) -> Array | Sequence[Arr
     if entry is None:
         raise UnsupportedError("the chip has no such operator")
     lowering, signature = entry
-    for example in tree_leaves(call.examples[node]):
-        if isinstance(example, torch.Tensor):
-            require_plain(example)
+    expected = call.examples[node]
+    for example in _tensors(expected):
+        require_plain(example)
     args = fx.map_arg(node.args, operand)
     kwargs = {k: v for k, v in fx.map_arg(node.kwargs, operand).items() if k not in _PLACEMENT}
     try:
         signature.bind(call, *args, **kwargs)
     except TypeError:
         raise UnsupportedError("the chip has no such variant of it") from None
-    expected = call.examples[node]
+    has_work = any(example.numel() for example in _tensors(expected))
     try:
-        if not isinstance(expected, torch.Tensor):
-            results = lowering(call, *args, **kwargs)
-            return [_conform(call, *pair) for pair in zip(results, expected, strict=True)]
-        result = lowering(call, *args, **kwargs) if expected.numel() else None
-        return _conform(call, result, expected)
+        if isinstance(expected, torch.Tensor):
+            return _conform(call, lowering(call, *args, **kwargs) if has_work else None, expected)
+        results = lowering(call, *args, **kwargs) if has_work else [None] * len(expected)
+        return [
+            None if example is None else _conform(call, result, example)  # a gradient not asked for
+            for result, example in zip(results, expected, strict=True)
+        ]
     except Error as error:  # the graph refused a node: too many axes, say
         raise UnsupportedError(str(error)) from error
 
