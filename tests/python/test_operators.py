@@ -125,14 +125,10 @@ CASES = {
 HALF = ["arithmetic", "gelu", "sums", "softmax", "linear", "conv2d", "layer_norm", "attention"]
 
 ON_THE_HOST = {
-    "aten.sort.default": (lambda x: x.sort().values * 2, X),
-    "aten.scatter.value": (lambda x, i: x.scatter(1, i, 2.0), X, n(0, 7, 5, 1)),
-    "aten.convolution.default": (F.conv_transpose2d, IMAGE, r(6, 2, 3, 3)),
-    "aten.round.decimals": (lambda x: x.round(decimals=1), X),
-    "aten.div.Tensor_mode": (lambda x: x // 0.1, torch.ones(3)),  # 9, where floor(1 / 0.1) is 10
+    "aten.linalg_matrix_exp.default": (lambda x: x.matrix_exp() * 2, X[:, :5]),
+    "aten.polygamma.default": (lambda x: x.polygamma(21), POSITIVE + 9),  # a variant
     "aten.sin.default": (torch.sin, X.double()),
     "aten.add.Tensor": (lambda i: i + 2**40, INTS),
-    "aten._adaptive_avg_pool2d.default": (lambda x: F.adaptive_avg_pool2d(x, 4), IMAGE),
 }
 
 OUT_OF_RANGE = {

@@ -3,7 +3,7 @@
 import math
 
 from tilery._array import Array
-from tilery._torch.lowerings.pointwise import unary
+from tilery._torch.lowerings.pointwise import scaled, unary
 from tilery._torch.lowerings.registry import Call, aten, lowers
 
 unary(aten.relu, lambda x: x.map("max", 0))
@@ -29,4 +29,10 @@ def leaky_relu(call: Call, x: Array, slope: float = 0.01) -> Array:
 @lowers(aten.elu)
 def elu(call: Call, x: Array, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Array:
     x = call.promote(x)
-    return (x > 0).where(x * scale, (x * input_scale).map("expm1") * (alpha * scale))
+    negative = scaled(scaled(x, input_scale).map("expm1"), alpha * scale)
+    return (x > 0).where(scaled(x, scale), negative)
+
+
+@lowers(aten.hardshrink_backward, aten.softshrink_backward)
+def shrink_backward(call: Call, gradient: Array, x: Array, threshold: float) -> Array:
+    return (abs(x) <= threshold).where(0, gradient)

@@ -1,5 +1,6 @@
 """Tensors made from nothing, copies and conversions."""
 
+import math
 from collections.abc import Sequence
 
 from tilery._array import FLOATS, Array, Number, Operand, concatenate, constant, iota, require
@@ -16,12 +17,17 @@ def fill(call: Call, value: Operand) -> Array:
 lowers(aten.full, aten.full_like)(lambda call, shape, value: fill(call, value))
 lowers(aten.copy)(lambda call, destination, source, non_blocking=False: fill(call, source))
 lowers(prims.convert_element_type)(lambda call, x, dtype: x)
-lowers(aten._to_copy, aten.clone, aten.conj_physical, aten.lift_fresh_copy)(lambda call, x: x)
+lowers(aten._to_copy, aten.clone, aten.conj_physical, aten.detach_copy, aten.lift_fresh_copy)(
+    lambda call, x: x
+)
 
 
 @lowers(aten.empty.memory_format, aten.empty_strided, aten.empty_permuted)
 def empty(call: Call, shape: Sequence[int], layout: Sequence[int] = ()) -> Array:
     return fill(call, 0)
+
+
+lowers(aten.new_empty_strided)(lambda call, like, shape, strides: fill(call, 0))
 
 
 def _progression(call: Call, start: Number, step: Number) -> Array:
@@ -40,6 +46,33 @@ def arange(call: Call, start: Number, end: Number, step: Number = 1) -> Array:
 @lowers(prims.iota)
 def steps(call: Call, length: int, *, start: int, step: int, requires_grad: bool) -> Array:
     return _progression(call, start, step)
+
+
+def _phase(call: Call, length: int, periodic: bool) -> Array:
+    """How far along a window each point is. A lone point is at its peak."""
+    if length == 1:
+        return constant(call.graph, 0.5, "fp32", [1])
+    return call.promote(iota(call.graph, [length], 0)) / (length if periodic else length - 1)
+
+
+@lowers(aten.bartlett_window)
+def bartlett_window(call: Call, length: int, periodic: bool = True) -> Array:
+    return 1 - abs(_phase(call, length, periodic) * 2 - 1)
+
+
+@lowers(aten.blackman_window)
+def blackman_window(call: Call, length: int, periodic: bool = True) -> Array:
+    angle = _phase(call, length, periodic) * math.tau
+    return (angle * 2).map("cos") * 0.08 - angle.map("cos") * 0.5 + 0.42
+
+
+@lowers(aten.hamming_window)
+def hamming_window(
+    call: Call, length: int, periodic: bool = True, alpha: float = 0.54, beta: float = 0.46
+) -> Array:
+    if length == 1:
+        return fill(call, 1)
+    return alpha - (_phase(call, length, periodic) * math.tau).map("cos") * beta
 
 
 def triangle_positions(

@@ -68,19 +68,19 @@ for _name in ("and", "or", "xor"):
     binary(getattr(aten, f"logical_{_name}"), _primitive(f"bit_{_name}"))
 
 
-def _scaled(x: Array, alpha: Number) -> Array:
+def scaled(x: Array, alpha: Number) -> Array:
     return x if alpha == 1 else x * alpha
 
 
 @lowers(aten.add)
 def add(call: Call, a: Operand, b: Operand, alpha: Number = 1) -> Array:
-    left, right = call.promote(a), _scaled(call.promote(b), alpha)
+    left, right = call.promote(a), scaled(call.promote(b), alpha)
     return left | right if call.dtype == "bool" else left + right
 
 
 @lowers(aten.sub)
 def sub(call: Call, a: Operand, b: Operand, alpha: Number = 1) -> Array:
-    return call.promote(a) - _scaled(call.promote(b), alpha)
+    return call.promote(a) - scaled(call.promote(b), alpha)
 
 
 @lowers(aten.mul)

@@ -9,9 +9,10 @@ a call with an argument that the lowering does not declare.
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import fx
@@ -26,7 +27,14 @@ prims = torch.ops.prims
 
 Lowering = TypeVar("Lowering", bound=Callable[..., Any])
 
-_LOWERINGS: dict[object, tuple[Callable[..., Any], inspect.Signature]] = {}
+
+class _Entry(NamedTuple):
+    lowering: Callable[..., Any]
+    signature: inspect.Signature
+    module: str  # that registered it, for the list of operators
+
+
+_LOWERINGS: dict[object, _Entry] = {}
 # These say where and how a result is stored, which the result's example already shows.
 _PLACEMENT = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking"}
 
@@ -71,6 +79,14 @@ def _tensors(example: Any) -> list[torch.Tensor]:
     return [leaf for leaf in tree_leaves(example) if isinstance(leaf, torch.Tensor)]
 
 
+def _family() -> str:
+    """The module being imported, which may register through a helper of another."""
+    frame = sys._getframe()
+    while frame.f_code.co_name != "<module>" and frame.f_back:
+        frame = frame.f_back
+    return str(frame.f_globals.get("__name__"))
+
+
 def lowers(*operators: object) -> Callable[[Lowering], Lowering]:
     """Registers a lowering for single overloads, or for all the overloads of an operator.
 
@@ -79,7 +95,7 @@ def lowers(*operators: object) -> Callable[[Lowering], Lowering]:
 
     def register(lowering: Lowering) -> Lowering:
         for operator in operators:
-            _LOWERINGS[operator] = lowering, inspect.signature(lowering)
+            _LOWERINGS[operator] = _Entry(lowering, inspect.signature(lowering), _family())
         return lowering
 
     return register
@@ -92,7 +108,7 @@ def lower(call: Call, operand: Callable[[fx.Node], Any]) -> Array | Sequence[Arr
     entry = _LOWERINGS.get(node.target) or _LOWERINGS.get(packet) or _LOWERINGS.get(str(packet))
     if entry is None:
         raise UnsupportedError("the chip has no such operator")
-    lowering, signature = entry
+    lowering, signature, _ = entry
     expected = call.examples[node]
     for example in _tensors(expected):
         require_plain(example)

@@ -38,7 +38,7 @@ def broadcast_in_dim(call: Call, x: Array, shape: Sequence[int], axes: Sequence[
     return x.view(shape, [Index({a: int(n > 1)}) for a, n in zip(axes, x.shape, strict=True)])
 
 
-@lowers(aten.slice.Tensor)
+@lowers(aten.slice.Tensor, aten.slice_copy.Tensor)
 def slice_(
     call: Call,
     x: Array,
@@ -51,7 +51,7 @@ def slice_(
     return x.slice(x.axis(axis), kept.start, len(kept), step if len(kept) > 1 else 1)
 
 
-@lowers(aten.select.int)
+@lowers(aten.select.int, aten.select_copy.int)
 def select(call: Call, x: Array, axis: int, position: int) -> Array:
     index = [Index({a: 1}) for a in range(x.rank - 1)]
     index.insert(x.axis(axis), Index({}, position % x.shape[axis]))
@@ -72,6 +72,11 @@ def unbind(call: Call, x: Array, axis: int = 0) -> list[Array]:
 def split(call: Call, x: Array, lengths: Sequence[int], axis: int = 0) -> list[Array]:
     starts = itertools.accumulate(lengths, initial=0)
     return [x.slice(x.axis(axis), *part) for part in zip(starts, lengths, strict=False)]
+
+
+@lowers(aten.split_copy)
+def split_evenly(call: Call, x: Array, length: int, axis: int = 0) -> list[Array]:
+    return split(call, x, [part.shape[axis] for part in call.examples[call.node]], axis)
 
 
 @lowers(aten.flip)
