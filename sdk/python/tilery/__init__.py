@@ -5,9 +5,10 @@
         y = model(x)
     print(run.report)
 
-Importing this package does not import PyTorch.
+Importing this package imports neither PyTorch nor JAX.
 """
 
+from tilery import jax
 from tilery._chip import Chip
 from tilery._estimate import estimate
 from tilery._native import Error
@@ -24,6 +25,7 @@ __all__ = [
     "Report",
     "__version__",
     "estimate",
+    "jax",
     "profile",
     "verify",
 ]

@@ -1,0 +1,1 @@
+"""The JAX front end. Importing any module of it imports JAX."""
