@@ -7,8 +7,8 @@
 
 #include "codegen/emit.hpp"
 #include "codegen/memory_plan.hpp"
+#include "expand/expand.hpp"
 #include "fusion/fuse.hpp"
-#include "fusion/scans.hpp"
 #include "mapping/staging.hpp"
 #include "tilery/arch/error.hpp"
 
@@ -18,14 +18,8 @@ namespace {
 
 /// An executable with the graph's tensors and no code.
 Executable interface_of(const Graph& graph, const Chip& chip) {
-  Executable executable{.stamp = chip.stamp()};
-  for (const Value value : graph.inputs()) {
-    const auto& input = std::get<ir::Input>(graph.nodes()[value.id].primitive);
-    executable.inputs.push_back({input.name, graph.type(value), input.is_weight});
-  }
-  for (const auto& [name, value] : graph.outputs()) {
-    executable.outputs.push_back({name, graph.type(value)});
-  }
+  Executable executable = Executable::interface_of(graph);
+  executable.stamp = chip.stamp();
   return executable;
 }
 
@@ -46,11 +40,12 @@ void require_fit(const Executable& executable, const Chip& chip) {
 
 class Compiler {
  public:
-  Compiler(const Graph& graph, const Chip& chip, const Progress& progress)
-      : graph_(expand_scans(graph)), chip_(chip), progress_(progress), mapper_(chip.spec()) {}
+  Compiler(Expansion expansion, const Chip& chip, const Progress& progress)
+      : graph_(std::move(expansion.graph)), chip_(chip), progress_(progress), mapper_(chip.spec()),
+        forced_(std::move(expansion.stored)) {}
 
-  Executable run(bool pack_weights) {
-    Executable executable = interface_of(graph_, chip_);
+  /// Completes an executable that has only its tensors.
+  Executable run(Executable executable, bool pack_weights) {
     Schedule schedule;
     std::vector<Phases> kernels;
     do {
@@ -118,11 +113,12 @@ class Compiler {
 }  // namespace compiler
 
 Executable compile(const Graph& graph, const Chip& chip, const CompileOptions& options) {
-  compiler::require_fit(compiler::interface_of(graph, chip), chip);
-  compiler::Compiler compiler(graph, chip, options.progress);
-  Executable executable = compiler.run(true);
+  const Executable interface = compiler::interface_of(graph, chip);
+  compiler::require_fit(interface, chip);
+  compiler::Compiler compiler(compiler::expand(graph), chip, options.progress);
+  Executable executable = compiler.run(interface, true);
   // Packed weights are a second copy, which is worth having only while there is room.
-  if (!compiler::fits(executable, chip)) executable = compiler.run(false);
+  if (!compiler::fits(executable, chip)) executable = compiler.run(interface, false);
   compiler::require_fit(executable, chip);
   return executable;
 }

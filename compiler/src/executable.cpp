@@ -7,6 +7,7 @@
 
 #include "tilery/arch/error.hpp"
 #include "tilery/arch/numbers.hpp"
+#include "tilery/compiler/graph.hpp"
 
 namespace tilery {
 namespace {
@@ -68,9 +69,29 @@ const Executable::Kernel* Executable::Code::kernel_at(size_t core, int64_t word)
 
 Executable Executable::for_chip(const Chip& chip) { return {.stamp = chip.stamp()}; }
 
+Executable Executable::interface_of(const Graph& graph) {
+  Executable executable;
+  for (const Value value : graph.inputs()) {
+    const auto& input = std::get<ir::Input>(graph.nodes()[value.id].primitive);
+    executable.inputs.push_back({input.name, graph.type(value), input.is_weight});
+  }
+  for (const Graph::Update& update : graph.updates()) {
+    executable.inputs[update.input].is_updated = true;
+  }
+  for (const auto& [name, value] : graph.outputs()) {
+    executable.outputs.push_back({name, graph.type(value)});
+  }
+  return executable;
+}
+
 void Executable::verify() const {
   verify_tensors(inputs, "inputs");
   verify_tensors(outputs, "outputs");
+  for (const Tensor& input : inputs) {
+    if (input.is_updated && std::ranges::count(outputs, input.name, &Tensor::name) > 0) {
+      throw Error(fmt::format("'{}' names both an output and an updated input", input.name));
+    }
+  }
   for (const int64_t bytes : {workspace_bytes, prepared_bytes}) {
     if (bytes < 0 || bytes > kMaxBytes) {
       throw Error(fmt::format("the executable asks for a block of {} bytes", bytes));

@@ -39,7 +39,7 @@ void members(Archive& archive, T& it) {
   using Plain = std::remove_const_t<T>;
   const auto each = [&](auto&... member) { (archive.visit(member), ...); };
   if constexpr (std::same_as<Plain, Executable::Tensor>) {
-    each(it.name, it.type.dtype, it.type.shape, it.is_weight);
+    each(it.name, it.type.dtype, it.type.shape, it.is_weight, it.is_updated);
   } else if constexpr (std::same_as<Plain, Executable::Kernel>) {
     each(it.name, it.source, it.mapping, it.flops, it.first_word);
   } else if constexpr (std::same_as<Plain, Executable::Code>) {

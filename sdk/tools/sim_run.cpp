@@ -46,7 +46,7 @@ Command describe_command() {
   add("waves", text("FILE"), "with --target rtl, write the waves as FST");
   add("tensors", options::value<std::vector<std::string>>()->value_name("FILE...")->multitoken(),
       "the inputs and the weights");
-  add("output,o", text("FILE"), "write the outputs");
+  add("output,o", text("FILE"), "write the outputs and the updated inputs");
   add("expect", text("FILE"), "compare the outputs with these");
   add("tolerance", options::value<double>()->value_name("X"),
       "the largest error over the largest value that passes (3e-4; 2^-7 if a tensor is fp16, "
@@ -98,9 +98,17 @@ Tensors load_inputs(const std::vector<std::string>& paths, const Program& progra
   return all;
 }
 
+// The outputs, then the updated inputs.
+std::vector<Executable::Tensor> results_of(const Program& program) {
+  std::vector<Executable::Tensor> results = program.outputs();
+  std::ranges::copy_if(program.inputs(), std::back_inserter(results),
+                       &Executable::Tensor::is_updated);
+  return results;
+}
+
 Tensors load_expected(const std::string& path, const Program& program) {
   Tensors expected = safetensors::load(path);
-  for (const Executable::Tensor& output : program.outputs()) {
+  for (const Executable::Tensor& output : results_of(program)) {
     const auto found = expected.find(output.name);
     if (found == expected.end()) {
       throw Error(fmt::format("'{}' does not hold the output '{}'", path, output.name));
@@ -121,7 +129,7 @@ std::vector<Buffer> place_arguments(const Request& request, const Device& device
     bar.show(phase, std::ssize(arguments), std::ssize(program.inputs()));
     return true;
   };
-  for (const auto& [name, type, is_weight] : program.inputs()) {
+  for (const auto& [name, type, is_weight, is_updated] : program.inputs()) {
     try {
       arguments.push_back(request.timing_only
                               ? device.allocate(type)
@@ -134,11 +142,12 @@ std::vector<Buffer> place_arguments(const Request& request, const Device& device
 }
 
 Tensors download(const Program& program, const std::vector<Buffer>& buffers, ProgressBar& bar) {
+  const std::vector<Executable::Tensor> results = results_of(program);
   Tensors outputs;
   for (size_t i = 0; i < buffers.size(); ++i) {
     const auto bytes = std::make_shared<std::vector<std::byte>>(buffers[i].type().bytes());
     buffers[i].download(*bytes, bar.callback());
-    outputs[program.outputs()[i].name] = {buffers[i].type(), *bytes, bytes};
+    outputs[results[i].name] = {buffers[i].type(), *bytes, bytes};
   }
   return outputs;
 }
@@ -171,8 +180,12 @@ Report run(const Request& request, const Device& device, Executable executable) 
   ProgressBar bar;
   const Program program = device.load(std::move(executable));
   const Tensors expected = request.expect ? load_expected(*request.expect, program) : Tensors();
-  const Launch launch = device.launch(program, place_arguments(request, device, program, bar));
-  const std::vector<Buffer> results = launch.wait(bar.callback()).outputs;
+  const std::vector<Buffer> arguments = place_arguments(request, device, program, bar);
+  const Launch launch = device.launch(program, arguments);
+  std::vector<Buffer> results = launch.wait(bar.callback()).outputs;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (program.inputs()[i].is_updated) results.push_back(arguments[i]);
+  }
   Report report = launch.report();
   report.workload =
       report::with_model(report.workload, std::filesystem::path(request.executable).filename());

@@ -25,7 +25,7 @@ bool Term::operator==(const Term& other) const {
   }
   return map_op == other.map_op && reduce_op == other.reduce_op && arguments == other.arguments &&
          index_stride == other.index_stride && index_limit == other.index_limit &&
-         access == other.access;
+         adds == other.adds && access == other.access;
 }
 
 int Expression::add(Term term) {
@@ -54,6 +54,12 @@ bool Expression::fuse_product(size_t position) {
   return true;
 }
 
+void Expression::rename_buffer(int from, int to) {
+  for (Term& term : terms_) {
+    if (term.access.buffer == from) term.access.buffer = to;
+  }
+}
+
 void Expression::drop_unused() {
   std::vector<bool> is_used(terms_.size());
   is_used[root_] = true;
@@ -76,7 +82,7 @@ int Expression::count(Term::Kind kind) const {
 std::vector<AxisSet> Expression::axes(AxisSet reduced) const {
   std::vector<AxisSet> sets;
   for (const Term& term : terms_) {
-    AxisSet set = term.access.axes() | (term.kind == Term::Kind::gather ? only(0) : 0);
+    AxisSet set = term.access.axes() | (term.is_indexed() ? only(0) : 0);
     for (const int argument : term.arguments) set |= sets[argument];
     sets.push_back(term.reduces() ? set & ~reduced : set);
   }

@@ -13,6 +13,7 @@ struct Term {
     index,     ///< the number `access.address`
     load,      ///< the element at `access`
     gather,    ///< as `load`, moved by `index_stride` times argument 0, a load along axis 0
+    scatter,   ///< a root: stores load 1 at the output, moved as a gather is by load 0
     map,       ///< `map_op` of the arguments; `add` of three is `a * b + c`, rounded once
     reduce,    ///< `reduce_op` of the argument over all the nest's reduced axes
     contract,  ///< the sum over them of two loads' product: the streamed one, then the stationary
@@ -24,14 +25,16 @@ struct Term {
   Access access;
   MapOp map_op = MapOp::add;
   ReduceOp reduce_op = ReduceOp::sum;
-  int64_t index_stride = 0;  ///< of a gather
+  int64_t index_stride = 0;  ///< of a gather or a scatter
   int64_t index_limit = 0;
+  bool adds = false;  ///< of a scatter
 
   static Term constant(double value, DType dtype);
   static Term load(Access access, DType dtype);
   static Term map(MapOp op, DType dtype, std::vector<int> arguments);
 
   [[nodiscard]] bool reads_memory() const { return kind == Kind::load || kind == Kind::gather; }
+  [[nodiscard]] bool is_indexed() const { return kind == Kind::gather || kind == Kind::scatter; }
   [[nodiscard]] bool reduces() const { return kind == Kind::reduce || kind == Kind::contract; }
   bool operator==(const Term& other) const;
 };
@@ -47,6 +50,7 @@ class Expression {
   int add(const Expression& other);
   /// If the root adds floats and its argument `position` is a product, makes the two one step.
   bool fuse_product(size_t position);
+  void rename_buffer(int from, int to);
 
   [[nodiscard]] const std::vector<Term>& terms() const { return terms_; }
   [[nodiscard]] const Term& operator[](int term) const { return terms_[term]; }

@@ -39,6 +39,8 @@ class Fuser {
     for (size_t i = 0; i < graph_.outputs().size(); ++i) {
       outputs.emplace(graph_.outputs()[i].value.id, i);
     }
+    std::multimap<int, size_t> updates;
+    for (const auto& [input, value] : graph_.updates()) updates.emplace(value.id, input);
     for (size_t i = 0; i < graph_.inputs().size(); ++i) {
       values_[graph_.inputs()[i].id] = writer_.input(i);
     }
@@ -47,6 +49,10 @@ class Fuser {
       Fragment& value = values_[id_] = lower();
       if (!value.is_load()) value.nodes.push_back(id_);
       if (uses_[id_].users.size() > 1) round_to_type(value);
+      for (auto [update, end] = updates.equal_range(id_); update != end; ++update) {
+        Fragment stored = writer_.update(value, update->second, id_);
+        if (!value.is_load()) value = std::move(stored);
+      }
       for (auto [output, end] = outputs.equal_range(id_); output != end; ++output) {
         Fragment stored = writer_.output(value, output->second, id_);
         if (!value.is_load()) value = std::move(stored);
@@ -97,6 +103,9 @@ class Fuser {
   Fragment lower(const ir::Iota& iota) { return Fragment::iota(iota.axis, node().type); }
   static Fragment lower(const ir::Scan& /*scan*/) {
     throw std::logic_error("scans must be expanded before fusion");
+  }
+  static Fragment lower(const ir::Sort& /*sort*/) {
+    throw std::logic_error("sorts must be expanded before fusion");
   }
 
   Fragment lower(ir::View view) {
@@ -198,6 +207,15 @@ class Fuser {
     gather.arguments = {rows.expression.add(index)};
     rows.expression.add(gather);
     return *composer_.reshape(writer_.store(rows, id_), node().type.shape);
+  }
+
+  Fragment lower(const ir::Scatter& scatter) {
+    if (is_empty(1)) return operand(0);
+    Shape shape = node().type.shape;
+    shape[0] = operand(1).type().elements();
+    const Fragment indices = unpadded(reshaped(operand(1), {shape[0]}));
+    const Fragment rows = unpadded(reshaped(operand(2), shape));
+    return writer_.scatter(scatter.op, operand(0), indices, rows, id_);
   }
 
   Fragment lower(const ir::Concatenate& concatenate) {

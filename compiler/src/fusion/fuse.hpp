@@ -7,7 +7,7 @@
 
 namespace tilery::compiler {
 
-/// Groups a graph without scans into kernels and lays out the buffers between them. Each `forced`
+/// Groups an expanded graph into kernels and lays out the buffers between them. Each `forced`
 /// node is stored, not fused into its users. No contraction is computed twice.
 Schedule fuse(const Graph& graph, const arch::ChipSpec& chip, std::set<int> forced);
 

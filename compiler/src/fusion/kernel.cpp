@@ -72,7 +72,7 @@ std::vector<size_t> walk_order(const Expression& expression, const Shape& extent
                                AxisSet reduced) {
   if (expression.has(Kind::contract)) return contraction_order(expression, extents, reduced);
   std::vector<size_t> order = stride_order(expression, extents);
-  if (expression.has(Kind::gather)) {
+  if (expression[expression.root()].is_indexed()) {
     std::ranges::stable_partition(order, [](size_t axis) { return axis == 0; });
   }
   return order;
@@ -98,7 +98,7 @@ void unite_rows(Kernel& kernel, const Fragment& fragment) {
 
 /// Puts the axes in walking order, drops the idle ones and merges neighbours that move as one.
 void simplify_axes(Kernel& kernel) {
-  const bool gathers = kernel.expression.has(Kind::gather);
+  const bool is_indexed = kernel.root().is_indexed();
   const std::vector<int64_t>& out = kernel.output.address.steps;
   std::vector<size_t> innermost;  // of each run of merged axes
   Shape extents;
@@ -106,8 +106,8 @@ void simplify_axes(Kernel& kernel) {
   for (const size_t axis : walk_order(kernel.expression, kernel.extents, kernel.reduced)) {
     const int64_t extent = kernel.extents[axis];
     const bool is_reduced = contains(kernel.reduced, axis);
-    if (out[axis] == 0 && !is_reduced && !(gathers && axis == 0)) continue;
-    const bool merges = innermost.size() > (gathers ? 1 : 0) &&
+    if (out[axis] == 0 && !is_reduced && !(is_indexed && axis == 0)) continue;
+    const bool merges = innermost.size() > (is_indexed ? 1 : 0) &&
                         contains(kernel.reduced, innermost.back()) == is_reduced &&
                         out[innermost.back()] == out[axis] * extent &&
                         kernel.expression.can_merge(innermost.back(), axis, extent);
@@ -141,6 +141,7 @@ std::string Kernel::kind() const {
   if (expression.has(Kind::contract)) return "contract";
   if (expression.has(Kind::reduce)) return "reduce";
   if (expression.has(Kind::gather)) return "gather";
+  if (expression.has(Kind::scatter)) return "scatter";
   return root().kind == Kind::load ? "copy" : "map";
 }
 

@@ -22,7 +22,8 @@ struct Buffer {
   int64_t place = 0;
 };
 
-/// Axes run from outermost to innermost, and each is longer than 1 but for a gather's axis 0.
+/// Axes run from outermost to innermost, and each is longer than 1 but for axis 0 of a gather or
+/// a scatter, which runs over the indices.
 struct Kernel {
   Shape extents;
   AxisSet reduced = 0;
@@ -37,7 +38,7 @@ struct Kernel {
   [[nodiscard]] const Term& root() const { return expression[expression.root()]; }
   /// Whether a reduction's result is used along the reduced axes, so that they cannot be tiled.
   [[nodiscard]] bool needs_whole_rows() const;
-  /// "contract", "reduce", "gather", "copy" or "map".
+  /// "contract", "reduce", "gather", "scatter", "copy" or "map".
   [[nodiscard]] std::string kind() const;
 };
 

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <numeric>
 #include <ranges>
+#include <utility>
+
+#include "fusion/in_place.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -76,6 +79,14 @@ Fragment ScheduleWriter::output(const Fragment& fragment, size_t position, int n
   return Fragment::load(target, fragment.type());
 }
 
+Fragment ScheduleWriter::update(const Fragment& fragment, size_t position, int node) {
+  const Access target = row_major(add_buffer(chip_bytes(fragment.type()), false), fragment.shape);
+  versions_.insert(target.buffer);
+  add_kernel(fragment, target, node);
+  updates_.push_back({Fragment::load(target, fragment.type()), position, node});
+  return updates_.back().value;
+}
+
 Fragment ScheduleWriter::store(const Fragment& fragment, int node,
                                const std::vector<ReshapeGroup>& groups) {
   // An axis that the value does not depend on stays a broadcast, unless its group needs it.
@@ -112,6 +123,37 @@ Fragment ScheduleWriter::concatenate(std::span<const Fragment* const> parts, int
     slice.address.offset += part->shape[axis] * whole.address.steps[axis];
   }
   return Fragment::load(whole, type);
+}
+
+Fragment ScheduleWriter::scatter(ScatterOp op, const Fragment& target, const Fragment& indices,
+                                 const Fragment& rows, int node) {
+  const TensorType type = target.type();
+  const Layout layout = dense(type.shape, natural_order(target));
+  const bool all_static = is_static(target) && is_static(indices) && is_static(rows);
+  const Access whole{add_buffer(bytes_of(layout, type.dtype), all_static), layout.address};
+  versions_.insert(whole.buffer);
+  add_kernel(target, whole, node);
+
+  Fragment moves{.shape = rows.shape};
+  Term index = indices.root();
+  index.access.address.steps.resize(rows.shape.size());
+  Access first_row = whole;
+  moves.expression.add({.kind = Term::Kind::scatter,
+                        .dtype = type.dtype,
+                        .arguments = {moves.expression.add(index), moves.expression.add(rows.root())},
+                        .index_stride = std::exchange(first_row.address.steps[0], 0),
+                        .index_limit = type.shape[0],
+                        .adds = op == ScatterOp::add});
+  add_kernel(moves, first_row, node);
+  return Fragment::load(whole, type);
+}
+
+Schedule ScheduleWriter::finish() {
+  for (const auto& [value, position, node] : updates_) {
+    add_kernel(value, row_major(position, value.shape), node);
+  }
+  work_in_place(schedule_, std::move(versions_));
+  return std::move(schedule_);
 }
 
 bool ScheduleWriter::is_static(const Fragment& fragment) const {

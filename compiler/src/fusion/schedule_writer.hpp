@@ -1,6 +1,7 @@
 // Stores fragments: chooses a layout, makes the buffer and writes the kernel.
 #pragma once
 
+#include <set>
 #include <span>
 
 #include "fusion/kernel.hpp"
@@ -17,20 +18,33 @@ class ScheduleWriter {
   [[nodiscard]] Fragment input(size_t position) const;
   /// Into the graph's output at this position.
   Fragment output(const Fragment& fragment, size_t position, int node);
+  /// As the new value of the graph's input at this position, which it replaces at the end.
+  Fragment update(const Fragment& fragment, size_t position, int node);
   /// In its natural layout, except that the axes of each of `groups` can then be merged.
   Fragment store(const Fragment& fragment, int node, const std::vector<ReshapeGroup>& groups = {});
   Fragment concatenate(std::span<const Fragment* const> parts, int64_t axis, const TensorType& type,
                        int node);
+  /// `indices` has one axis, which is the first of `rows`, and both are loads without padding.
+  Fragment scatter(ScatterOp op, const Fragment& target, const Fragment& indices,
+                   const Fragment& rows, int node);
 
   [[nodiscard]] bool is_static(const Fragment& fragment) const;
-  Schedule finish() { return std::move(schedule_); }
+  Schedule finish();
 
  private:
+  struct Update {
+    Fragment value;
+    size_t position;
+    int node;
+  };
+
   int add_buffer(int64_t bytes, bool is_static);
   void add_kernel(const Fragment& fragment, const Access& target, int node);
 
   const Graph& graph_;
   Schedule schedule_;
+  std::vector<Update> updates_;
+  std::set<int> versions_;  // buffers that hold a changed version of another
 };
 
 }  // namespace tilery::compiler

@@ -18,6 +18,9 @@ std::vector<Use> find_uses(const Graph& graph, const std::set<int>& forced) {
   for (const Graph::Output& output : graph.outputs()) {
     uses[output.value.id].is_live = uses[output.value.id].is_kept = true;
   }
+  for (const Graph::Update& update : graph.updates()) {
+    uses[update.value.id].is_live = uses[update.value.id].is_kept = true;
+  }
 
   // The node whose kernel computes each node. Users come later, so theirs is known by then.
   std::vector<int> kernel(nodes.size());
@@ -29,10 +32,12 @@ std::vector<Use> find_uses(const Graph& graph, const std::set<int>& forced) {
       const ir::Primitive& primitive = nodes[user].primitive;
       use.is_kept |= std::holds_alternative<ir::Contract>(primitive) ||
                      std::holds_alternative<ir::Gather>(primitive) ||
+                     (std::holds_alternative<ir::Scatter>(primitive) && use.users.size() > 1) ||
                      kernel[user] != kernel[use.users[0]] || use.is_static != uses[user].is_static;
     }
     const bool ends_kernel =
-        use.is_kept || std::holds_alternative<ir::Concatenate>(nodes[id].primitive);
+        use.is_kept || std::holds_alternative<ir::Concatenate>(nodes[id].primitive) ||
+ std::holds_alternative<ir::Scatter>(nodes[id].primitive);
     kernel[id] = ends_kernel ? id : kernel[use.users[0]];
     for (const Value operand : nodes[id].operands) {
       uses[operand.id].is_live = true;

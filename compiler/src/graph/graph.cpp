@@ -32,10 +32,34 @@ Value Graph::weight(const std::string& name, const TensorType& type) {
 void Graph::output(const std::string& name, Value value) {
   static_cast<void>(type(value));
   if (name.empty()) throw Error("output: the name is empty");
+  if (updated_names_.contains(name)) {
+    throw Error(fmt::format("output: an updated input is already named {}", ir::quote(name)));
+  }
   if (!output_names_.insert(name).second) {
     throw Error(fmt::format("output: another output is already named {}", ir::quote(name)));
   }
   outputs_.push_back({name, value});
+}
+
+void Graph::update(Value input, Value value) {
+  const TensorType& old_type = type(input);
+  const auto* named = std::get_if<ir::Input>(&nodes_[input.id].primitive);
+  if (named == nullptr) {
+    throw Error(fmt::format("update: %{} is not an input or a weight", input.id));
+  }
+  const std::string name = ir::quote(named->name);
+  if (type(value) != old_type) {
+    throw Error(fmt::format("update: {} is {}, but its new value is {}", name, to_string(old_type),
+                            to_string(type(value))));
+  }
+  if (output_names_.contains(named->name)) {
+    throw Error(fmt::format("update: an output is also named {}", name));
+  }
+  if (!updated_names_.insert(named->name).second) {
+    throw Error(fmt::format("update: {} already has a new value", name));
+  }
+  const auto position = std::ranges::find(inputs_, input) - inputs_.begin();
+  updates_.push_back({static_cast<size_t>(position), value});
 }
 
 void Graph::set_source(const std::string& module) { source_ = module; }
@@ -116,8 +140,16 @@ Value Graph::gather(Value source, Value indices) {
   return add(ir::Gather{}, {source, indices}, {});
 }
 
+Value Graph::scatter(ScatterOp op, Value target, Value indices, Value updates) {
+  return add(ir::Scatter{op}, {target, indices, updates}, {});
+}
+
 Value Graph::scan(ReduceOp op, Value source, int64_t axis) {
   return add(ir::Scan{op, axis}, {source}, {});
+}
+
+Value Graph::sort(Value keys, int64_t axis, bool descending) {
+  return add(ir::Sort{axis, descending}, {keys}, {});
 }
 
 Value Graph::concatenate(const std::vector<Value>& parts, int64_t axis) {

@@ -42,6 +42,12 @@ ReduceOp read_reduce_op(LineReader& line) {
   throw Error(fmt::format("expected sum, max or min, but found {}", ir::quote(name)));
 }
 
+ScatterOp read_scatter_op(LineReader& line) {
+  const std::string_view name = line.word("set or add");
+  if (const auto op = ir::find_scatter_op(name)) return *op;
+  throw Error(fmt::format("expected set or add, but found {}", ir::quote(name)));
+}
+
 // The step in `index` of the variable that comes next, such as i2.
 int64_t& read_variable(LineReader& line, AffineIndex& index) {
   for (size_t j = 0; j < Graph::kMaxRank; ++j) {
@@ -119,10 +125,13 @@ class Parser {
     } else if (line.accept("output")) {
       const std::string name = line.quoted();
       graph_.output(name, read_value(line));
+    } else if (line.accept("update")) {
+      const Value input = read_value(line);
+      graph_.update(input, read_value(line));
     } else if (line.accept("end")) {
       ended_ = true;
     } else {
-      line.fail_expecting("'%', 'source', 'output' or 'end'");
+      line.fail_expecting("'%', 'source', 'output', 'update' or 'end'");
     }
   }
 
@@ -161,6 +170,15 @@ class Parser {
       ir::View view{read_list(line, read_index)};
       if (line.accept("fill")) view.fill = line.number();
       return view;
+    }
+    if (name == "scatter") {
+      const ScatterOp op = read_scatter_op(line);
+      operands = read_operands(line);
+      return ir::Scatter{op};
+    }
+    if (name == "sort") {
+      operands = read_operands(line);
+      return ir::Sort{read_axis(line), line.accept("descending")};
     }
     if (name == "concatenate") {
       operands = read_operands(line);

@@ -15,6 +15,7 @@ constexpr std::array kMapNames = {
 #undef X
 };
 constexpr std::array kReduceNames = {"sum", "max", "min"};
+constexpr std::array kScatterNames = {"set", "add"};
 
 template <typename Op, typename Names>
 std::string_view name_of(Op op, const Names& names, std::string_view kind) {
@@ -35,12 +36,16 @@ std::optional<Op> find_named(std::string_view name, const Names& names) {
 
 std::string_view to_string(MapOp op) { return name_of(op, kMapNames, "MapOp"); }
 std::string_view to_string(ReduceOp op) { return name_of(op, kReduceNames, "ReduceOp"); }
+std::string_view to_string(ScatterOp op) { return name_of(op, kScatterNames, "ScatterOp"); }
 
 std::optional<MapOp> ir::find_map_op(std::string_view name) {
   return find_named<MapOp>(name, kMapNames);
 }
 std::optional<ReduceOp> ir::find_reduce_op(std::string_view name) {
   return find_named<ReduceOp>(name, kReduceNames);
+}
+std::optional<ScatterOp> ir::find_scatter_op(std::string_view name) {
+  return find_named<ScatterOp>(name, kScatterNames);
 }
 
 }  // namespace tilery

@@ -38,6 +38,12 @@ struct Arguments {
     return fmt::format("{} {}", ir::quote(ir::spell_equation(contract)), operands);
   }
   std::string operator()(const ir::Gather&) const { return operands; }
+  std::string operator()(const ir::Scatter& scatter) const {
+    return fmt::format("{} {}", to_string(scatter.op), operands);
+  }
+  std::string operator()(const ir::Sort& sort) const {
+    return fmt::format("{} axis {}{}", operands, sort.axis, sort.descending ? " descending" : "");
+  }
   std::string operator()(const ir::Scan& scan) const {
     return fmt::format("{} {} axis {}", to_string(scan.op), operands, scan.axis);
   }
@@ -70,6 +76,9 @@ std::string Graph::to_text() const {
   text += '\n';
   for (const auto& [name, value] : outputs_) {
     text += fmt::format("output {} %{}\n", ir::quote(name), value.id);
+  }
+  for (const auto& [input, value] : updates_) {
+    text += fmt::format("update %{} %{}\n", inputs_[input].id, value.id);
   }
   return text + "end\n";
 }

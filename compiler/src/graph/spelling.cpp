@@ -33,7 +33,9 @@ struct OperationName {
   std::string_view operator()(const Reduce&) { return "reduce"; }
   std::string_view operator()(const Contract&) { return "contract"; }
   std::string_view operator()(const Gather&) { return "gather"; }
+  std::string_view operator()(const Scatter&) { return "scatter"; }
   std::string_view operator()(const Scan&) { return "scan"; }
+  std::string_view operator()(const Sort&) { return "sort"; }
   std::string_view operator()(const Concatenate&) { return "concatenate"; }
 };
 

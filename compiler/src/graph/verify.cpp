@@ -272,17 +272,42 @@ TensorType result(const Contract& contract, const Operands& operands, const Tens
   return type;
 }
 
-TensorType result(const Gather&, const Operands& operands, const TensorType&) {
-  check_count(operands, 2);
-  const TensorType& source = operands[0];
-  const TensorType& indices = operands[1];
-  if (source.rank() == 0) reject("the source needs an axis to index, but is {}", to_string(source));
+/// The type of the rows of `source` that `indices` name.
+TensorType indexed_rows(std::string_view role, const TensorType& source, const TensorType& indices) {
+  if (source.rank() == 0) reject("the {} needs an axis to index, but is {}", role, to_string(source));
   if (!is_index_type(indices.dtype)) {
     reject("the indices must be int32 or int64, but got {}", to_string(indices));
   }
   TensorType type{source.dtype, indices.shape};
   type.shape.insert(type.shape.end(), source.shape.begin() + 1, source.shape.end());
   return type;
+}
+
+TensorType result(const Gather&, const Operands& operands, const TensorType&) {
+  check_count(operands, 2);
+  return indexed_rows("source", operands[0], operands[1]);
+}
+
+TensorType result(const Scatter& scatter, const Operands& operands, const TensorType&) {
+  check_count(operands, 3);
+  const TensorType& target = operands[0];
+  const std::string_view name = to_string(scatter.op);
+  if (scatter.op == ScatterOp::add && target.dtype == DType::boolean) {
+    reject("{} takes floats or integers, but got {}; cast it first", name, to_string(target));
+  }
+  if (const TensorType rows = indexed_rows("target", target, operands[1]); operands[2] != rows) {
+    reject("the updates of {} at {} must be {}, but got {}", to_string(target),
+           to_string(operands[1]), to_string(rows), to_string(operands[2]));
+  }
+  return target;
+}
+
+TensorType result(const Sort& sort, const Operands& operands, const TensorType&) {
+  const TensorType& keys = only(operands);
+  check_axis(sort.axis, keys);
+  check_representable("last position", static_cast<double>(keys.shape[sort.axis] - 1),
+                      DType::int32);
+  return {DType::int32, keys.shape};
 }
 
 TensorType result(const Scan& scan, const Operands& operands, const TensorType&) {

@@ -147,7 +147,7 @@ class Cutter {
 
 std::vector<Stage> make_stages(const Kernel& kernel) {
   const Term& root = kernel.root();
-  const bool only_moves = root.kind == Kind::gather ||
+  const bool only_moves = root.is_indexed() ||
                           (root.kind == Kind::load && root.access.axes() == kernel.output.axes());
   return only_moves ? std::vector<Stage>{} : Cutter(kernel).stages();
 }

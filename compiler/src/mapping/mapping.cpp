@@ -21,12 +21,10 @@ Problem::Problem(Kernel unmapped, const std::vector<Buffer>& all_buffers, bool m
     sides[term] = *box_sides(access, kernel.extents);
     in_dram[term] = all_buffers[access.buffer].home != Buffer::Home::shared_sram;
   }
-  if (const Term& root = kernel.root(); root.kind == Term::Kind::gather) {
-    // The engine wants an index for each row, even if they are all one broadcast element.
-    const int indices = root.arguments[0];
-    axes[indices] = only(0);
-    sides[indices] = {{Shape(rank()), expression[indices].access.address.steps[0]}};
-    sides[indices][0].steps[0] = 1;
+  if (const Term& root = kernel.root(); root.is_indexed()) {
+    // The engine wants an index and a row for each row, even if they are broadcast or overlap.
+    spell_out(root.arguments[0], 1);
+    if (root.kind == Term::Kind::scatter) spell_out(root.arguments[1], rank());
   }
   if (contraction < 0 || !may_pack || kernel.is_setup) return;
   for (const int operand : expression[contraction].arguments) {
@@ -34,6 +32,19 @@ Problem::Problem(Kernel unmapped, const std::vector<Buffer>& all_buffers, bool m
       packed.push_back(operand);
     }
   }
+}
+
+void Problem::spell_out(int term, size_t count) {
+  axes[term] = first_axes(count);
+  sides[term].clear();
+  for (size_t axis = 0; axis < count; ++axis) {
+    sides[term].push_back({Shape(rank()), kernel.expression[term].access.address.steps[axis]});
+    sides[term].back().steps[axis] = 1;
+  }
+}
+
+bool Problem::can_split(size_t axis) const {
+  return !is_reduced(axis) && !(axis == 0 && kernel.root().kind == Term::Kind::scatter);
 }
 
 bool Problem::can_pack(int term) const {

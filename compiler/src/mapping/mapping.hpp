@@ -33,6 +33,12 @@ struct Problem {
   [[nodiscard]] bool can_pack(int term) const;
   [[nodiscard]] size_t rank() const { return kernel.extents.size(); }
   [[nodiscard]] bool is_reduced(size_t axis) const { return contains(kernel.reduced, axis); }
+  /// Whether cores can share the axis. Only one core's stores keep a scatter's indices in order.
+  [[nodiscard]] bool can_split(size_t axis) const;
+
+ private:
+  /// Gives a load's tile an element for each point of the first `count` axes.
+  void spell_out(int term, size_t count);
 };
 
 struct Tiling {

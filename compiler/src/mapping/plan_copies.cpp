@@ -37,19 +37,11 @@ bool Planner::add_load(int tile_index) {
 
   CopyFields copy{.type = tile.type};
   if (term.kind == Term::Kind::gather) {
-    constexpr int kLast = arch::kDims - 1;
-    const auto [rows, row_stride] = sides.back();
     sides.pop_back();
-    if (!fill_box(copy, tile, term.access, std::move(sides)) || copy.size[kLast] != Operand(1)) {
+    if (!fill_box(copy, tile, term.access, std::move(sides)) || !fill_indices(copy, tile, term)) {
       return false;
     }
     step.reads = {tile_of_[term.arguments[0]]};
-    copy.size[kLast] = length(rows.steps, 1);
-    copy.global_stride[kLast] = rows.stride;
-    copy.local_stride[kLast] = row_stride;
-    copy.indexed = 1;
-    copy.indices = address_of(step.reads[0]);
-    copy.index_limit = std::min<int64_t>(term.index_limit, std::numeric_limits<int32_t>::max());
   } else {
     // A packed tile's box is copied by the set-up program, so it has to be possible all the same.
     const size_t variables = plan_.variables.size();
@@ -85,11 +77,17 @@ bool Planner::add_store(int tile_index) {
     }
     if (!fill_box(copy, tile, kernel_.output, std::move(sides))) return false;
   }
+  std::vector<int> reads = {tile_index};
+  if (const Term& root = kernel_.root(); root.kind == Term::Kind::scatter) {
+    if (!fill_indices(copy, tile, root)) return false;
+    copy.add = root.adds ? 1 : 0;
+    reads.push_back(tile_of_[root.arguments[0]]);
+  }
   copy.local = address_of(tile_index);
   plan_.steps.push_back({.engine = arch::Engine::store,
                          .fields = copy,
                          .axes = tile.axes,
-                         .reads = {tile_index},
+                         .reads = std::move(reads),
                          .in_dram = problem_.output_in_dram});
   return true;
 }
@@ -136,6 +134,18 @@ bool Planner::fill_box(CopyFields& copy, const Tile& tile, const Access& access,
     copy.end[d] = origin + side->bounds->second * scale;
     copy.fill = element_bits(access.fill, kernel_.expression[tile.term].dtype);
   }
+  return true;
+}
+
+bool Planner::fill_indices(CopyFields& copy, const Tile& tile, const Term& term) {
+  constexpr int kLast = arch::kDims - 1;
+  if (copy.size[kLast] != Operand(1)) return false;
+  copy.size[kLast] = length(tile.sides.back().steps, 1);
+  copy.global_stride[kLast] = term.index_stride;
+  copy.local_stride[kLast] = tile.strides[0];
+  copy.indexed = 1;
+  copy.indices = address_of(tile_of_[term.arguments[0]]);
+  copy.index_limit = std::min<int64_t>(term.index_limit, std::numeric_limits<int32_t>::max());
   return true;
 }
 

@@ -42,6 +42,8 @@ class Planner {
   bool add_store(int tile);
   bool fill_box(arch::CopyFields<Operand>& copy, const Tile& tile, const Access& access,
                 std::vector<std::pair<Side, int64_t>> sides);
+  /// Makes the last dimension that of `term`'s indices; false if the box has taken it.
+  bool fill_indices(arch::CopyFields<Operand>& copy, const Tile& tile, const Term& term);
   void fill_packed(arch::CopyFields<Operand>& copy, const Tile& tile, int buffer);
 
   // plan_arithmetic.cpp

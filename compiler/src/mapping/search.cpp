@@ -34,7 +34,7 @@ void for_splits(const Problem& problem, Mapping& mapping, size_t axis, int64_t c
                 const Visit& visit) {
   if (axis == problem.rank() || cores == 1) return visit();
   const int64_t tiles = ceil_div(problem.kernel.extents[axis], mapping.tiling.sizes[axis]);
-  const int64_t most = problem.is_reduced(axis) ? 1 : std::min(tiles, cores);
+  const int64_t most = problem.can_split(axis) ? std::min(tiles, cores) : 1;
   for (int64_t parts = most; parts >= 1; --parts) {
     if (parts != most && cores % parts != 0) continue;
     mapping.split[axis] = parts;

@@ -106,7 +106,8 @@ std::optional<TilePlan> Planner::finish() {
     plan_.tiles.back().axes = kernel_.output.axes();
   }
 
-  int result = tile_of_[expression.root()];
+  const Term& root = kernel_.root();
+  int result = tile_of_[root.kind == Kind::scatter ? root.arguments[1] : expression.root()];
   for (const Stage& stage : problem_.stages) {
     if (stage.term < 0) {
       result = add_tile(-1, stage.axes, chip_type(kernel_.root().dtype));

@@ -51,7 +51,8 @@ class Buffer {
   /// cannot be read or launched with until it is written again.
   void write(std::span<const std::byte> data, const Progress& progress = {}) const;
 
-  /// Both throw on a timing-only device, which has no values.
+  /// Both see the updates of launches made earlier. They throw on a timing-only device, which has
+  /// no values.
   void download(std::span<std::byte> data, const Progress& progress = {}) const;
   /// `T` must be the tensor's type. bf16, fp16 and bool have none: download those as bytes.
   template <class T>
@@ -148,6 +149,10 @@ class Device {
   /// run in order, at the latest when one is waited for; one whose every handle is gone may be
   /// skipped. The set-up program runs first if a weight is another buffer than at the program's
   /// last launch, or has been written since.
+  ///
+  /// An argument that the program updates may be given only once. Such a launch is never skipped:
+  /// its last handle waits for it. If it fails or is cancelled once begun, the updated buffers have
+  /// no values until they are written again.
   [[nodiscard]] Launch launch(const Program& program, const std::vector<Buffer>& arguments) const;
 
  private:

@@ -43,6 +43,11 @@ ReduceOp reduce_op(Name wanted) {
   throw Error("no reduction is called " + std::string(wanted));
 }
 
+ScatterOp scatter_op(Name wanted) {
+  if (const auto op = ir::find_scatter_op(wanted)) return *op;
+  throw Error("a scatter can set or add, not " + std::string(wanted));
+}
+
 Value view(Graph& graph, Value source, const Shape& shape,
            const std::vector<std::pair<int64_t, Axes>>& index, double fill) {
   std::vector<AffineIndex> affine;
@@ -65,6 +70,7 @@ void bind_graph(nb::module_& module) {
              return graph.weight(name, {parse_dtype(dtype), shape});
            })
       .def("output", &Graph::output)
+      .def("update", &Graph::update)
       .def("set_source", &Graph::set_source)
       .def("view", &view)
       .def("reshape", &Graph::reshape)
@@ -87,6 +93,10 @@ void bind_graph(nb::module_& module) {
                         const Axes& axes) { return graph.reduce(reduce_op(op), x, axes); })
       .def("contract", &Graph::contract)
       .def("gather", &Graph::gather)
+      .def("scatter", [](Graph& graph, Name op, Value target, Value indices, Value updates) {
+             return graph.scatter(scatter_op(op), target, indices, updates);
+           })
+      .def("sort", &Graph::sort)
       .def("scan", [](Graph& graph, Name op, Value x,
                       int64_t axis) { return graph.scan(reduce_op(op), x, axis); })
       .def("concatenate", &Graph::concatenate)

@@ -196,6 +196,22 @@ class Array:
     def gather(self, indices: Array) -> Array:
         return self._derive(self.graph.gather(self.value, indices.value))
 
+    def scatter(
+        self, indices: Array, updates: Array, operation: str = "set", axis: int = 0
+    ) -> Array:
+        """Sets, or adds to, `result[a..., indices[i...], j...]` from `updates[a..., i..., j...]`."""
+        if axis != 0:
+            end = axis + indices.rank
+            rows = updates.permute([*range(axis, end), *range(axis), *range(end, updates.rank)])
+            rest = range(axis + 1, self.rank)
+            result = self.permute([axis, *range(axis), *rest]).scatter(indices, rows, operation)
+            return result.permute([*range(1, axis + 1), 0, *rest])
+        return self._derive(self.graph.scatter(operation, self.value, indices.value, updates.value))
+
+    def sort(self, axis: int, descending: bool = False) -> Array:
+        """The int32 positions that sort stably. NaN is the greatest, and -0 equals +0."""
+        return self._derive(self.graph.sort(self.value, axis, descending))
+
     def scan(self, operation: str, axis: int) -> Array:
         return self._derive(self.graph.scan(operation, self.value, axis))
 

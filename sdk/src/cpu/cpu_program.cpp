@@ -27,6 +27,10 @@ struct Evaluator {
   Tensor operator()(const ir::Gather&) const {
     return gather(operands[0], operands[1], type, pulse);
   }
+  Tensor operator()(const ir::Scatter& node) const {
+    return scatter(node.op, operands[0], operands[1], operands[2], pulse);
+  }
+  Tensor operator()(const ir::Sort& node) const { return sort(node, operands[0], pulse); }
   Tensor operator()(const ir::Scan& node) const { return scan(node, operands[0], type, pulse); }
   Tensor operator()(const ir::Concatenate& node) const {
     return concatenate(operands, node.axis, type, pulse);
@@ -39,10 +43,11 @@ struct Step {
   std::vector<Value> last_uses;
 };
 
-// The nodes that the outputs depend on, in order.
+// The nodes that the outputs and the updates depend on, in order.
 std::vector<Step> plan(const Graph& graph) {
   std::vector<bool> needed(graph.nodes().size());
   for (const Graph::Output& output : graph.outputs()) needed[output.value.id] = true;
+  for (const Graph::Update& update : graph.updates()) needed[update.value.id] = true;
   std::vector<Step> steps;
   for (auto id = static_cast<int32_t>(needed.size()); id-- > 0;) {
     const ir::Node& node = graph.nodes()[id];
@@ -91,9 +96,10 @@ CpuProgram::~CpuProgram() = default;
 void CpuProgram::run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
                      const Progress& progress) const {
   const Graph& graph = state_->graph;
-  if (inputs.size() != graph.inputs().size() || outputs.size() != graph.outputs().size()) {
+  const size_t results = graph.outputs().size() + graph.updates().size();
+  if (inputs.size() != graph.inputs().size() || outputs.size() != results) {
     throw Error(fmt::format("the graph has {} inputs and {} outputs, but got {} and {}",
-                            graph.inputs().size(), graph.outputs().size(), inputs.size(),
+                            graph.inputs().size(), results, inputs.size(),
                             outputs.size()));
   }
   std::vector<Tensor> values(graph.nodes().size());
@@ -108,9 +114,16 @@ void CpuProgram::run(std::span<const std::byte* const> inputs, std::span<std::by
     for (const Value done : step.last_uses) values[done.id] = {};
     pulse.finish_node();
   }
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const Tensor& result = values[graph.outputs()[i].value.id];
-    copy(result, outputs[i], Layout::dense(result.layout.shape), pulse);
+  std::vector<Tensor> finished;
+  finished.reserve(results);
+  for (const Graph::Output& output : graph.outputs()) finished.push_back(values[output.value.id]);
+  for (const Graph::Update& update : graph.updates()) {
+    // A view of an input would change as the updates are written.
+    const Tensor& value = values[update.value.id];
+    finished.push_back(value.owner ? value : dense_copy(value, pulse).tensor);
+  }
+  for (size_t i = 0; i < results; ++i) {
+    copy(finished[i], outputs[i], Layout::dense(finished[i].layout.shape), pulse);
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstring>
 #include <optional>
+#include <utility>
 
 #include "cpu/numbers.hpp"
 #include "cpu/operations.hpp"
@@ -37,9 +38,52 @@ void copy_elements(const Tensor& source, std::byte* to, const Layout& layout, Pu
 
 Tensor made_dense(const Tensor& source, Pulse& pulse) {
   if (source.layout.merged().strides == std::vector<int64_t>{1}) return source;
-  const NewTensor result({source.dtype, source.layout.shape});
-  copy(source, result.bytes, result.tensor.layout, pulse);
-  return result.tensor;
+  return dense_copy(source, pulse).tensor;
+}
+
+// Calls `visit` with each of `indices` in turn, once it is known to be one of `count` rows.
+template <typename Visit>
+void for_each_row(const Tensor& indices, int64_t count, Pulse& pulse, const Visit& visit) {
+  Reader reader(indices);
+  Block<int64_t> rows;
+  pulse.in_blocks(indices.layout.elements(), [&](int64_t size) {
+    reader.read(size, rows.data());
+    for (const int64_t row : std::span(rows).first(size)) {
+      if (row < 0 || row >= count) {
+        throw DataError(fmt::format("the index {} is out of range for {} rows", row, count));
+      }
+      visit(row);
+    }
+  });
+}
+
+TensorType row_type(const Tensor& tensor) {
+  return {tensor.dtype, {tensor.layout.shape.begin() + 1, tensor.layout.shape.end()}};
+}
+
+template <typename Number>
+Tensor add_rows(const Tensor& target, const Tensor& indices, const Tensor& updates, Pulse& pulse) {
+  std::vector<Number> totals(target.layout.elements());
+  Number* next = totals.data();
+  Reader start(target);
+  pulse.in_blocks(std::ssize(totals), [&](int64_t count) {
+    start.read(count, std::exchange(next, next + count));
+  });
+  const int64_t width = row_type(target).elements();
+  Reader reader(updates);
+  Block<Number> values;
+  for_each_row(indices, target.layout.shape[0], pulse, [&](int64_t row) {
+    Number* total = totals.data() + row * width;
+    pulse.in_blocks(width, [&](int64_t count) {
+      reader.read(count, values.data());
+      for (int64_t i = 0; i < count; ++i, ++total) *total = plus(*total, values[i]);
+    });
+  });
+  Writer out({target.dtype, target.layout.shape});
+  next = totals.data();
+  pulse.in_blocks(std::ssize(totals),
+                  [&](int64_t count) { out.write(count, std::exchange(next, next + count)); });
+  return out.tensor();
 }
 
 // Strides that give `shape` to the elements of a layout, if each new axis lies within one of its.
@@ -77,6 +121,12 @@ void copy(const Tensor& source, std::byte* to, const Layout& layout, Pulse& puls
   }
 }
 
+NewTensor dense_copy(const Tensor& source, Pulse& pulse) {
+  NewTensor result({source.dtype, source.layout.shape});
+  copy(source, result.bytes, result.tensor.layout, pulse);
+  return result;
+}
+
 Tensor constant(double value, const TensorType& type) {
   Writer writer({type.dtype, {}});
   with_number(type.dtype, [&]<typename Number>(Number) {
@@ -108,22 +158,31 @@ Tensor reshape(const Tensor& source, const TensorType& type, Pulse& pulse) {
 }
 
 Tensor gather(const Tensor& source, const Tensor& indices, const TensorType& type, Pulse& pulse) {
-  const Shape& shape = source.layout.shape;
   const Tensor table = made_dense(source, pulse);
-  const int64_t row_bytes = TensorType{type.dtype, {shape.begin() + 1, shape.end()}}.bytes();
+  const int64_t row_bytes = row_type(source).bytes();
   const NewTensor result(type);
   std::byte* to = result.bytes;
-  Reader reader(indices);
-  Block<int64_t> rows;
-  pulse.in_blocks(indices.layout.elements(), [&](int64_t count) {
-    reader.read(count, rows.data());
-    for (const int64_t row : std::span(rows).first(count)) {
-      if (row < 0 || row >= shape[0]) {
-        throw DataError(fmt::format("the index {} is out of range for {} rows", row, shape[0]));
-      }
-      to = std::copy_n(table.data + row * row_bytes, row_bytes, to);
-      pulse.beat(row_bytes / 4);
-    }
+  for_each_row(indices, source.layout.shape[0], pulse, [&](int64_t row) {
+    to = std::copy_n(table.data + row * row_bytes, row_bytes, to);
+    pulse.beat(row_bytes / 4);
+  });
+  return result.tensor;
+}
+
+Tensor scatter(ScatterOp op, const Tensor& target, const Tensor& indices, const Tensor& updates,
+               Pulse& pulse) {
+  if (op == ScatterOp::add) {
+    return with_number(target.dtype, [&]<typename Number>(Number) {
+      return add_rows<Number>(target, indices, updates, pulse);
+    });
+  }
+  const NewTensor result = dense_copy(target, pulse);
+  const Tensor rows = made_dense(updates, pulse);
+  const int64_t row_bytes = row_type(target).bytes();
+  const std::byte* from = rows.data;
+  for_each_row(indices, target.layout.shape[0], pulse, [&](int64_t row) {
+    std::copy_n(std::exchange(from, from + row_bytes), row_bytes, result.bytes + row * row_bytes);
+    pulse.beat(row_bytes / 4);
   });
   return result.tensor;
 }

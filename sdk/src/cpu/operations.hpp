@@ -20,6 +20,9 @@ class DataError : public Error {
 /// Copies the bits of `source` to where `layout`, which has its shape, puts them.
 void copy(const Tensor& source, std::byte* to, const Layout& layout, Pulse& pulse);
 
+/// The same elements in new memory, in row-major order.
+NewTensor dense_copy(const Tensor& source, Pulse& pulse);
+
 Tensor constant(double value, const TensorType& type);
 Tensor iota(int64_t axis, const TensorType& type, Pulse& pulse);
 Tensor reshape(const Tensor& source, const TensorType& type, Pulse& pulse);
@@ -28,6 +31,10 @@ Tensor concatenate(std::span<const Tensor> parts, int64_t axis, const TensorType
                    Pulse& pulse);
 
 Tensor view(const ir::View& view, const Tensor& source, const TensorType& type, Pulse& pulse);
+
+Tensor scatter(ScatterOp op, const Tensor& target, const Tensor& indices, const Tensor& updates,
+               Pulse& pulse);
+Tensor sort(const ir::Sort& sort, const Tensor& keys, Pulse& pulse);
 
 Tensor map(MapOp op, std::span<const Tensor> operands, const TensorType& type, Pulse& pulse);
 

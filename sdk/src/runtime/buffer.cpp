@@ -29,6 +29,11 @@ void check_has_values(const detail::DeviceState& device) {
   if (device.timing_only) throw Error("a timing-only device has no values to download");
 }
 
+bool is_state(const detail::BufferState& buffer) {
+  const std::lock_guard lock(buffer.device->launches);
+  return buffer.is_state;
+}
+
 // The caller has a turn at the device.
 void store(detail::BufferState& buffer, std::span<const std::byte> data, const Progress& progress) {
   // A target checks the values before it first reports progress, and writes none until it has.
@@ -79,8 +84,14 @@ void Buffer::write(std::span<const std::byte> data, const Progress& progress) co
 void Buffer::download(std::span<std::byte> data, const Progress& progress) const {
   check_has_values(*state_->device);
   check_length(type(), data.size());
-  const detail::Turn turn(*state_->device, progress);
-  if (state_->version == 0) throw Error("the buffer has no values: a write to it was cancelled");
+  detail::Turn turn(*state_->device, progress);
+  while (is_state(*state_) && turn.run_next_launch(progress)) {
+    // Launches made before this read may update the buffer.
+  }
+  if (state_->version == 0) {
+    throw Error(
+        "the buffer has no values: a write to it was cancelled, or a launch that updates it failed");
+  }
   state_->storage->read(data, progress);
 }
 

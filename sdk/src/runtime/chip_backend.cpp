@@ -38,7 +38,7 @@ class ChipProgram : public Runnable {
     }
     // Transfers without data cost what real ones do, whatever the user uploads or downloads.
     for (size_t i = 0; i < arguments.inputs.size(); ++i) {
-      if (executable_.inputs[i].is_weight) continue;
+      if (executable_.inputs[i].is_weight || executable_.inputs[i].is_updated) continue;
       charge(&driver::Device::copy_to_device, arguments.inputs[i], "upload", progress, report);
     }
     if (!executable_.main.cores.empty()) {

@@ -39,16 +39,19 @@ std::vector<std::byte*> pointers(const std::vector<Storage*>& tensors) {
 
 class CpuRunnable : public Runnable {
  public:
-  explicit CpuRunnable(const Graph& graph) : program_(graph) {}
+  explicit CpuRunnable(const Graph& graph) : program_(graph), updates_(graph.updates()) {}
 
   [[nodiscard]] const Executable* executable() const override { return nullptr; }
   Report run(const Arguments& arguments, const Progress& progress) override {
-    program_.run(pointers(arguments.inputs), pointers(arguments.outputs), progress);
+    std::vector<Storage*> results = arguments.outputs;
+    for (const Graph::Update& update : updates_) results.push_back(arguments.inputs[update.input]);
+    program_.run(pointers(arguments.inputs), pointers(results), progress);
     return {};
   }
 
  private:
   cpu::CpuProgram program_;
+  std::vector<Graph::Update> updates_;
 };
 
 class CpuBackend : public Backend {

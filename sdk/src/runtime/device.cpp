@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "report/workload.hpp"
@@ -31,16 +32,6 @@ std::unique_ptr<runtime::Backend> open_backend(const Chip& chip, Target target,
   throw Error(fmt::format("{} is not the code of a Target", static_cast<int>(target)));
 }
 
-void copy_signature(const Graph& graph, detail::ProgramState& program) {
-  for (const Value value : graph.inputs()) {
-    const auto& input = std::get<ir::Input>(graph.nodes()[value.id].primitive);
-    program.inputs.push_back({input.name, graph.type(value), input.is_weight});
-  }
-  for (const auto& [name, value] : graph.outputs()) {
-    program.outputs.push_back({name, graph.type(value)});
-  }
-}
-
 void check_arguments(const detail::ProgramState& program, const detail::Buffers& arguments) {
   if (arguments.size() != program.inputs.size()) {
     throw Error(fmt::format("the program takes {} arguments, weights included, but was given {}",
@@ -54,6 +45,9 @@ void check_arguments(const detail::ProgramState& program, const detail::Buffers&
     if (arguments[i]->type != input.type) {
       throw Error(fmt::format("argument {} ('{}') must be {}, but is {}", i, input.name,
                               to_string(input.type), to_string(arguments[i]->type)));
+    }
+    if (input.is_updated && std::ranges::count(arguments, arguments[i]) > 1) {
+      throw Error(fmt::format("argument {} ('{}') is updated, so its buffer cannot be another argument too", i, input.name));
     }
   }
 }
@@ -96,7 +90,9 @@ Program Device::compile(const Graph& graph, const Progress& progress) const {
   program->device = state_;
   program->runnable = state_->backend->compile(graph, progress);
   program->compile_seconds = watch.seconds();
-  copy_signature(graph, *program);
+  Executable interface = Executable::interface_of(graph);
+  program->inputs = std::move(interface.inputs);
+  program->outputs = std::move(interface.outputs);
   program->workload = report::describe_inputs(program->inputs);
   return Program(std::move(program));
 }
@@ -122,7 +118,18 @@ Launch Device::launch(const Program& program, const std::vector<Buffer>& argumen
   const std::lock_guard lock(state_->launches);
   while (!state_->queue.empty() && state_->queue.back().expired()) state_->queue.pop_back();
   state_->queue.push_back(launch);
-  return Launch(std::move(launch));
+  bool updates = false;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (program.inputs()[i].is_updated) updates = arguments[i].state_->is_state = true;
+  }
+  if (!updates) return Launch(std::move(launch));
+  const auto finish = [handle = Launch(launch)](detail::LaunchState* /*state*/) {
+    try {
+      handle.wait();
+    } catch (...) {  // NOLINT(bugprone-empty-catch): the updated buffers report the failure
+    }
+  };
+  return Launch({launch.get(), finish});
 }
 
 }  // namespace tilery

@@ -25,15 +25,21 @@ LaunchState::Outcome run(const LaunchState::Request& request, const Progress& pr
   LaunchState::Outcome outcome;
   runtime::Runnable::Arguments arguments;
   std::vector<uint64_t> weights;
+  std::vector<BufferState*> updated;
   for (size_t i = 0; i < request.arguments.size(); ++i) {
-    const BufferState& argument = *request.arguments[i];
+    BufferState& argument = *request.arguments[i];
     if (argument.version == 0) {
-      throw Error(fmt::format("argument {} ('{}') has no values: a write to it was cancelled", i,
+      throw Error(fmt::format("argument {} ('{}') has no values: a write to it was cancelled, or a launch that updates it failed", i,
                               program.inputs[i].name));
     }
     arguments.inputs.push_back(argument.storage.get());
-    if (program.inputs[i].is_weight) weights.push_back(argument.version);
+    if (program.inputs[i].is_updated) {
+      updated.push_back(&argument);
+    } else if (program.inputs[i].is_weight) {
+      weights.push_back(argument.version);
+    }
   }
+  for (BufferState* buffer : updated) buffer->version = 0;
   for (const Executable::Tensor& tensor : program.outputs) {
     const auto& output =
         outcome.outputs.emplace_back(BufferState::allocate(program.device, tensor.type));
@@ -46,6 +52,7 @@ LaunchState::Outcome run(const LaunchState::Request& request, const Progress& pr
   Report& report = outcome.report = program.runnable->run(arguments, progress);
   report.simulate_seconds = watch.seconds();
   program.prepared_for = std::move(weights);
+  for (BufferState* buffer : updated) buffer->version = ++device.last_version;
   report.target = device.target;
   report.chip = device.chip_json;
   report.timing_only = device.timing_only;

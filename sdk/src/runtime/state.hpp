@@ -39,6 +39,8 @@ struct BufferState {
   std::unique_ptr<runtime::Storage> storage;
   /// Differs for every write to every buffer of the device; 0 while the contents are unspecified.
   uint64_t version = 0;
+  /// Some launch has been made that updates it. Guarded by the device's `launches`.
+  bool is_state = false;
 
   static std::shared_ptr<BufferState> allocate(const std::shared_ptr<DeviceState>& device,
                                                const TensorType& type);

@@ -158,6 +158,15 @@ class Comparer {
     }
   }
 
+  /// The output or updated input that a block holds, if any.
+  [[nodiscard]] const Executable::Tensor* result_in(size_t block) const {
+    if (block < inputs_.size()) {
+      return executable_.inputs[block].is_updated ? &executable_.inputs[block] : nullptr;
+    }
+    const size_t output = block - inputs_.size();
+    return output < executable_.outputs.size() ? &executable_.outputs[output] : nullptr;
+  }
+
   // Not only the outputs: a write outside an instruction's own tile shows nowhere else.
   void compare_memory() {
     for (size_t block = 0; block < sim_->blocks().size(); ++block) {
@@ -165,10 +174,8 @@ class Comparer {
       sim_->read_beside(*rtl_, block, [&](int64_t address, auto sim, auto rtl) {
         add_difference(bytes, true, address, sim, rtl);
       });
-      const size_t output = block - inputs_.size();
-      if (!replay_ && block >= inputs_.size() && output < executable_.outputs.size()) {
-        result_.outputs.push_back(
-            {executable_.outputs[output].name, 1, bytes.compared, bytes.differing});
+      if (const Executable::Tensor* tensor = result_in(block); tensor != nullptr && !replay_) {
+        result_.outputs.push_back({tensor->name, 1, bytes.compared, bytes.differing});
       }
       if (bytes.differing > 0 && !result_.mismatch) {
         result_.mismatch = {.kind = Mismatch::Kind::memory, .bytes = std::move(bytes)};

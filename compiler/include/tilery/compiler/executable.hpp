@@ -12,6 +12,8 @@
 
 namespace tilery {
 
+class Graph;
+
 /// Encoded programs, and what a runtime must know to launch them.
 ///
 /// Both programs start with the same registers. `r1` is the address of a table of 64-bit addresses:
@@ -29,6 +31,7 @@ struct Executable {
     std::string name;
     TensorType type;
     bool is_weight = false;
+    bool is_updated = false;  ///< an input that `main` overwrites and `setup` does not read
     bool operator==(const Tensor&) const = default;
   };
 
@@ -62,6 +65,9 @@ struct Executable {
 
   /// One with no tensors and no code, stamped for `chip`: where a hand-written program starts.
   static Executable for_chip(const Chip& chip);
+
+  /// One with the tensors of `graph`, and no stamp or code.
+  static Executable interface_of(const Graph& graph);
 
   /// Throws `Error` if the members contradict one another. The chip checks the instructions.
   void verify() const;

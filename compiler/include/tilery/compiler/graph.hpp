@@ -24,12 +24,21 @@ class Graph {
     Value value;
   };
 
+  struct Update {
+    size_t input;  ///< its position among `inputs()`
+    Value value;
+  };
+
   /// A launch's arguments are the inputs and weights, in the order they were added. Names are
   /// unique.
   Value input(const std::string& name, const TensorType& type);
   /// An input that seldom changes. Work on weights alone runs once, in the set-up program.
   Value weight(const std::string& name, const TensorType& type);
   void output(const std::string& name, Value value);
+  /// A launch leaves `value` in the buffer of `input`, an input or a weight of the same type that
+  /// shares its name with no output. Every node sees the old value. The buffer is state: it stays
+  /// on the device between launches, as a weight does, but never feeds the set-up program.
+  void update(Value input, Value value);
 
   /// Names the module that the following nodes come from, for the report.
   void set_source(const std::string& module);
@@ -65,14 +74,21 @@ class Graph {
   /// `result[i..., j...] = source[indices[i...], j...]`, with int32 or int64 indices. One that is
   /// negative or too large is an error when the graph runs.
   Value gather(Value source, Value indices);
+  /// `target`, but with `result[indices[i...], j...]` set to, or increased by, `updates[i..., j...]`
+  /// in the row-major order of `i`. The indices are as for `gather`.
+  Value scatter(ScatterOp op, Value target, Value indices, Value updates);
   /// The running reduction along `axis`, each element included.
   Value scan(ReduceOp op, Value source, int64_t axis);
+  /// The int32 positions along `axis` that put `keys` in order. Equal keys keep their order, in
+  /// either direction. NaN is the greatest, and -0 equals +0.
+  Value sort(Value keys, int64_t axis, bool descending = false);
   Value concatenate(const std::vector<Value>& parts, int64_t axis);
 
   /// The reference lasts until the graph next changes.
   [[nodiscard]] const TensorType& type(Value value) const;
   [[nodiscard]] const std::vector<Value>& inputs() const { return inputs_; }
   [[nodiscard]] const std::vector<Output>& outputs() const { return outputs_; }
+  [[nodiscard]] const std::vector<Update>& updates() const { return updates_; }
 
   /// The text form of docs/graph.md. `parse` verifies, and names the line at fault.
   [[nodiscard]] std::string to_text() const;
@@ -92,7 +108,8 @@ class Graph {
   std::vector<ir::Node> nodes_;
   std::vector<Value> inputs_;
   std::vector<Output> outputs_;
-  std::set<std::string> input_names_, output_names_;
+  std::vector<Update> updates_;
+  std::set<std::string> input_names_, output_names_, updated_names_;
   std::string source_;
 };
 

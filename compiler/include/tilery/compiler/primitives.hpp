@@ -61,8 +61,12 @@ enum class MapOp : uint8_t {
 /// On bool, `max` is "any" and `min` is "all"; `sum` does not take bool.
 enum class ReduceOp : uint8_t { sum, max, min };
 
+/// What a scatter does with each row of its updates. `add` does not take bool.
+enum class ScatterOp : uint8_t { set, add };
+
 std::string_view to_string(MapOp op);
 std::string_view to_string(ReduceOp op);
+std::string_view to_string(ScatterOp op);
 
 /// A position along one axis of a view's source: `offset + sum(steps[j] * i[j])` over the view's
 /// own axes `j`.
@@ -84,6 +88,7 @@ namespace ir {
 /// The inverses of `to_string`.
 std::optional<MapOp> find_map_op(std::string_view name);
 std::optional<ReduceOp> find_reduce_op(std::string_view name);
+std::optional<ScatterOp> find_scatter_op(std::string_view name);
 
 struct Input {
   std::string name;
@@ -111,16 +116,23 @@ struct Contract {
   std::string lhs, rhs, result;  ///< a letter for each axis
 };
 struct Gather {};
+struct Scatter {
+  ScatterOp op = ScatterOp::set;
+};
 struct Scan {
   ReduceOp op = ReduceOp::sum;
   int64_t axis = 0;
+};
+struct Sort {
+  int64_t axis = 0;
+  bool descending = false;
 };
 struct Concatenate {
   int64_t axis = 0;
 };
 
 using Primitive = std::variant<Input, View, Reshape, Constant, Iota, Map, Reduce, Contract, Gather,
-                               Scan, Concatenate>;
+                               Scatter, Scan, Sort, Concatenate>;
 
 struct Node {
   Primitive primitive;

@@ -1,0 +1,58 @@
+#include "expand/expand.hpp"
+
+#include "expand/rewrites.hpp"
+
+namespace tilery::compiler {
+namespace {
+
+Value add_node(Expansion& expansion, const ir::Node& node) {
+  Graph& graph = expansion.graph;
+  const std::vector<Value>& operands = node.operands;
+  if (const auto* scan = std::get_if<ir::Scan>(&node.primitive)) {
+    return add_scan(graph, *scan, operands[0]);
+  }
+  if (const auto* sort = std::get_if<ir::Sort>(&node.primitive)) {
+    return add_sort(expansion, *sort, operands[0]);
+  }
+  const auto* scatter = std::get_if<ir::Scatter>(&node.primitive);
+  if (scatter != nullptr && scatter->op == ScatterOp::add) {
+    return add_adding_scatter(graph, operands[0], operands[1], operands[2]);
+  }
+  return graph.append(node);
+}
+
+}  // namespace
+
+Value map_with(Graph& graph, MapOp op, Value value, int64_t constant) {
+  const TensorType type = graph.type(value);
+  return graph.map(op, {value, graph.constant(static_cast<double>(constant), type)});
+}
+
+std::vector<AffineIndex> identity_index(size_t rank) {
+  std::vector<AffineIndex> index(rank, {0, std::vector<int64_t>(rank)});
+  for (size_t axis = 0; axis < rank; ++axis) index[axis].steps[axis] = 1;
+  return index;
+}
+
+void copy_results(const Graph& from, const std::vector<Value>& placed, Graph& to) {
+  for (const auto& [name, value] : from.outputs()) to.output(name, placed[value.id]);
+  for (const auto& [input, value] : from.updates()) to.update(to.inputs()[input], placed[value.id]);
+}
+
+Expansion expand(const Graph& graph) {
+  std::vector<ir::Node> nodes = graph.nodes();
+  for (const Graph::Update& update : graph.updates()) {
+    std::get<ir::Input>(nodes[graph.inputs()[update.input].id].primitive).is_weight = false;
+  }
+  Expansion expansion;
+  std::vector<Value> placed;
+  for (ir::Node& node : nodes) {
+    for (Value& operand : node.operands) operand = placed[operand.id];
+    expansion.graph.set_source(node.source);
+    placed.push_back(add_node(expansion, node));
+  }
+  copy_results(graph, placed, expansion.graph);
+  return expansion;
+}
+
+}  // namespace tilery::compiler

@@ -1,0 +1,19 @@
+// Rewrites a graph as one that fusion and the chip's engines can take.
+#pragma once
+
+#include <set>
+
+#include "tilery/compiler/graph.hpp"
+
+namespace tilery::compiler {
+
+struct Expansion {
+  Graph graph;
+  std::set<int> stored;  ///< nodes whose users would repeat their work if they were fused
+};
+
+/// The same computation with no scan or sort, no scatter that adds in a type other than fp32 or
+/// int32, and no updated weight: those become inputs.
+Expansion expand(const Graph& graph);
+
+}  // namespace tilery::compiler

@@ -1,0 +1,22 @@
+// The parts of `expand`. Each `add_` function appends one primitive, written in terms of others.
+#pragma once
+
+#include <vector>
+
+#include "expand/expand.hpp"
+
+namespace tilery::compiler {
+
+/// In log2(length) steps, in each of which every element takes in the one twice as far back.
+Value add_scan(Graph& graph, const ir::Scan& scan, Value value);
+Value add_sort(Expansion& expansion, const ir::Sort& sort, Value keys);
+Value add_adding_scatter(Graph& graph, Value target, Value indices, Value updates);
+
+/// `op` of `value` and a constant.
+Value map_with(Graph& graph, MapOp op, Value value, int64_t constant);
+/// The index of a view that leaves each of `rank` axes as it is.
+std::vector<AffineIndex> identity_index(size_t rank);
+/// Gives `to` the outputs and updates of `from`, whose nodes became `placed`.
+void copy_results(const Graph& from, const std::vector<Value>& placed, Graph& to);
+
+}  // namespace tilery::compiler
