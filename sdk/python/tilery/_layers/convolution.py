@@ -173,7 +173,11 @@ def _convolve_by_phases(
         return parts[0] if len(parts) == 1 else concatenate(parts, 2 + count + axis)
 
     order = itertools.chain.from_iterable((2 + a, 2 + count + a) for a in axes)
-    y = joined([]).permute([0, 1, *order]).reshape([*outer, *(periods[a] * period[a] for a in axes)])
+    y = (
+        joined([])
+        .permute([0, 1, *order])
+        .reshape([*outer, *(periods[a] * period[a] for a in axes)])
+    )
     for a in axes:
         y = y.slice(2 + a, 0, windows.positions[a])
     return y

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tilery._array import Array, Index, Number
+from tilery._array import Array, Index, Number, constant, iota
 
 PerAxis = int | Sequence[int]
 
@@ -48,3 +48,57 @@ class Windows:
 
     def reduce(self, operation: str, viewed: Array) -> Array:
         return viewed.reduce(operation, range(viewed.rank - len(self.kernel), viewed.rank))
+
+
+class Coverage:
+    """The reverse of windows: for each element of `plane`, the windows that may hold it.
+
+    Its arrays end in axes `[*periods, *phases, *steps]`. Along each axis, padded element
+    `period * stride + phase` is paired with window `period - step`.
+    """
+
+    def __init__(self, windows: Windows, plane: Sequence[int]) -> None:
+        self._windows, self._plane, self._axes = windows, plane, range(len(plane))
+        stride, kernel, dilation = windows.stride, windows.kernel, windows.dilation
+        self._periods = [-(-(plane[a] + windows.padding[a]) // stride[a]) for a in self._axes]
+        steps = [(kernel[a] - 1) * dilation[a] // stride[a] + 1 for a in self._axes]
+        self._shape = [*self._periods, *stride, *steps]
+
+    def view(self, per_window: Array) -> Array:
+        """Zero where there is no such window."""
+        count = len(self._plane)
+        first = per_window.rank - count
+        index = [Index({a: 1}) for a in range(first)]
+        index += [Index({first + a: 1, first + 2 * count + a: -1}) for a in self._axes]
+        return per_window.view([*per_window.shape[:first], *self._shape], index)
+
+    def places(self, like: Array) -> Array:
+        """Each element's row-major position in the plane."""
+        place = constant(like.graph, 0, "int32")
+        for a in self._axes:
+            place = place * self._plane[a] + self._along(like, a, 0) - self._windows.padding[a]
+        return place
+
+    def is_within_reach(self, like: Array) -> Array:
+        """Whether the window, if it is not dilated, holds the element."""
+        within = constant(like.graph, True, "bool")
+        for a in self._axes:
+            within &= self._along(like, a, 2) < self._windows.kernel[a]
+        return within
+
+    def sum(self, x: Array) -> Array:
+        """Over each element's windows, which leaves the plane's axes."""
+        count, stride = len(self._plane), self._windows.stride
+        first = x.rank - 3 * count
+        x = x.reduce("sum", range(x.rank - count, x.rank))
+        x = x.permute([*range(first), *(first + a + b for a in self._axes for b in (0, count))])
+        x = x.reshape([*x.shape[:first], *(self._periods[a] * stride[a] for a in self._axes)])
+        for a in self._axes:
+            x = x.slice(first + a, self._windows.padding[a], self._plane[a])
+        return x
+
+    def _along(self, like: Array, axis: int, part: int) -> Array:
+        """The phase, plus the stride times the period (part 0) or the step (part 2)."""
+        count = len(self._plane)
+        coarse, phase = (iota(like.graph, self._shape, n * count + axis) for n in (part, 1))
+        return coarse * self._windows.stride[axis] + phase

@@ -5,14 +5,15 @@ from __future__ import annotations
 import enum
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import fx
 from torch._decomp import core_aten_decompositions
 from torch._dynamo.backends.common import aot_autograd
-from torch._dynamo.source import DictGetItemSource, GetItemSource, LocalSource
+from torch._dynamo.source import DictGetItemSource, GetItemSource, GradSource, LocalSource
+from torch._functorch._aot_autograd.descriptors import BufferAOTInput, ParamAOTInput, PlainAOTInput
 from torch._guards import Source
 
 from tilery._torch.exported import restore_attention
@@ -26,6 +27,7 @@ from tilery._torch.recurrent import unrolling_lstm
 class Role(enum.Enum):
     INPUT = enum.auto()
     WEIGHT = enum.auto()
+    STATE = enum.auto()  # updated by each call and kept for the next, such as a KV cache
     FLOAT = enum.auto()  # a Python float, which Dynamo passes as a float64 tensor with no axes
 
 
@@ -33,6 +35,7 @@ class Role(enum.Enum):
 class Argument:
     name: str
     role: Role = Role.INPUT
+    is_kept: bool = False  # whether the same tensor is expected at the next call
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,13 @@ class AtenGraph:
     arguments: dict[fx.Node, Argument]
     # The first results are new values for these arguments, which AOTAutograd copies into them.
     mutated: Sequence[int] = ()
+
+    @property
+    def updates(self) -> dict[fx.Node, fx.Node]:
+        """For each result that is the new value of some state, that argument."""
+        nodes = list(self.arguments)
+        pairs = zip(self.results, (nodes[position] for position in self.mutated), strict=False)
+        return {new: old for new, old in pairs if self.arguments[old].role is Role.STATE}
 
     @property
     def results(self) -> Sequence[Any]:
@@ -58,7 +68,11 @@ def _decompositions() -> dict[Any, Callable[..., Any]]:
     table = dict(core_aten_decompositions()) | foreach_decompositions()
     for kept in (
         aten._scaled_dot_product_flash_attention_for_cpu.default,  # has a lowering
-        aten.bernoulli.default,  # its decomposition draws other numbers than eager
+        aten.bernoulli.default,  # its decomposition takes any number for a probability
+        # These decompositions take an index out of range for another.
+        *(aten.index_add.default, aten.index_copy.default),
+        *(aten.index_fill.int_Scalar, aten.index_fill.int_Tensor),
+        *(aten.max_unpool2d.default, aten.max_unpool3d.default),
         aten.take.default,  # its decomposition raises on valid input
     ):
         table.pop(kept, None)
@@ -83,8 +97,20 @@ def _describe(node: fx.Node) -> Argument:
         return Argument(path, Role.FLOAT)
     is_static = node.meta.get("tensor_dict", {}).get("_dynamo_static_input_type")
     if is_static and not _is_call_argument(passed.source):
-        return Argument(path.partition(".")[2] or path, Role.WEIGHT)
-    return Argument(path.removeprefix("kwargs."))
+        return Argument(path.partition(".")[2] or path, Role.WEIGHT, is_kept=True)
+    is_fresh = _is_call_argument(passed.source) or isinstance(passed.source, GradSource)
+    return Argument(path.removeprefix("kwargs."), is_kept=bool(is_static) or not is_fresh)
+
+
+def _describe_aten(node: fx.Node, described: Sequence[Argument], is_mutated: bool) -> Argument:
+    origin = node.meta.get("desc")
+    if isinstance(origin, PlainAOTInput):
+        argument = described[origin.idx]
+    else:  # an optimiser's tensors are held by Dynamo's graph itself
+        argument = Argument(node.name, is_kept=isinstance(origin, ParamAOTInput | BufferAOTInput))
+    if is_mutated:  # what changes at every call is no weight: work on it must be counted every time
+        return replace(argument, role=Role.STATE if argument.is_kept else Role.INPUT)
+    return argument
 
 
 def _drop_type_checks(module: fx.GraphModule) -> None:
@@ -109,12 +135,10 @@ def compile_aten(
         metadata = torch._guards.TracingContext.get().fw_metadata
         assert metadata is not None
         mutated = metadata.mutated_inp_runtime_indices
-        arguments = {}
-        for position, node in enumerate(placeholders):
-            origin = getattr(node.meta.get("desc"), "idx", None)
-            argument = Argument(node.name) if origin is None else described[origin]
-            # What changes at every call is no weight: work on it must be counted every time.
-            arguments[node] = Argument(argument.name) if position in mutated else argument
+        arguments = {
+            node: _describe_aten(node, described, position in mutated)
+            for position, node in enumerate(placeholders)
+        }
         return _boxed(build(AtenGraph(aten_module, arguments, mutated)))
 
     def backward(aten_module: fx.GraphModule, _: object) -> Runner:

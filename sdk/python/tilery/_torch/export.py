@@ -38,6 +38,8 @@ def _one_segment(graph: AtenGraph, values: Values) -> Segment:
             segment.add(node)
     for number, node in enumerate(results):
         segment.give(node, f"output_{number}")
+    if segment.draws:
+        raise Error("the model draws random numbers, so eager PyTorch's outputs cannot check it")
     return segment
 
 

@@ -17,6 +17,7 @@ from torch.utils._pytree import tree_leaves
 
 from tilery._array import TooWideError, UnsupportedError
 from tilery._torch.nodes import is_item, is_view, operator_name, storage_root
+from tilery._torch.seed import SEED, SEED_LAYOUT
 from tilery._torch.segment import Context, Segment
 from tilery._torch.stages import Values
 from tilery._torch.tensors import Layout
@@ -46,6 +47,9 @@ class Plan:
             self._place(node)
         self._deliver([n for n in nodes if any(user not in self._inside for user in n.users)])
         for current in self.rounds:
+            if current.segment.draws:
+                context.examples[SEED] = SEED_LAYOUT.empty()
+                current.host_steps.append(SEED)
             for port in current.segment.inputs:
                 self._note_if_refused(port.node)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -15,6 +15,7 @@ from tilery._torch.capture import Argument, Role
 from tilery._torch.lowerings import Call, lower
 from tilery._torch.nodes import is_item, is_scalar, operator_name, source_module, takes_as_value
 from tilery._torch.precision import float32_factors
+from tilery._torch.seed import SEED, SEED_LAYOUT
 from tilery._torch.stages import Values
 from tilery._torch.tensors import Layout, chip_dtype, require_plain
 
@@ -50,6 +51,8 @@ class Context:
     examples: Values
     arguments: Mapping[fx.Node, Argument]
     varying: Collection[fx.Node]
+    # Results that replace an argument on the device, and that argument.
+    updates: Mapping[fx.Node, fx.Node] = field(default_factory=dict)
     # Whether tensors cross row-major, rather than in the order of eager's strides.
     row_major: bool = False
     # Whether float32 matrix products round their factors to bfloat16.
@@ -69,11 +72,14 @@ class Segment:
         self.graph = Graph()
         self.inputs: list[Port] = []
         self.outputs: list[Port] = []
+        self.updates: dict[Port, Port] = {}  # an input, and the result that is left in its buffer
         self._context = context
+        self._declared: dict[fx.Node, tuple[Port, Array]] = {}
         self._is_free = is_free
         self._arrays: Values = {}
         self._numbers: dict[tuple[fx.Node, torch.dtype], Array] = {}
         self._names: set[str] = set()
+        self.draws = 0  # of random numbers
 
     def add(self, node: fx.Node) -> None:
         """Lowers a node, or raises `UnsupportedError`."""
@@ -89,15 +95,34 @@ class Segment:
         rounded = float32_factors(node) if self._context.bf16_matmul else ()
         source = source_module(node)
         self.graph.set_source(source)
-        self._arrays[node] = lower(Call(self.graph, node, self._context.examples), operand)
+        self._arrays[node] = lower(
+            Call(self.graph, node, self._context.examples, self._next_draw), operand
+        )
 
     def give(self, node: fx.Node, name: str) -> None:
-        """Makes a node's value an output."""
+        """Makes a node's value an output, or the update of the argument that it replaces."""
         port = Port(self._unique(name), node, self._layout(node))
         array = self._operand(node, node)
+        state = self._replaced_by(node)
         self.graph.set_source(source_module(node))
-        self.graph.output(port.name, array.permute(port.layout.order).value)
-        self.outputs.append(port)
+        if state is None:
+            self.graph.output(port.name, array.permute(port.layout.order).value)
+            self.outputs.append(port)
+        else:
+            old_port, old = self._declared[state]
+            self.graph.update(old.value, array.permute(old_port.layout.order).value)
+            self.updates[old_port] = port
+
+    def _replaced_by(self, node: fx.Node) -> fx.Node | None:
+        """The argument, now an input, whose buffer can take the node's value."""
+        state = self._context.updates.get(node)
+        if state is None:
+            return None
+        old, new = self._context.examples[state], self._context.examples[node]
+        if (old.dtype, old.shape) != (new.dtype, new.shape) or not new.numel():
+            return None
+        self._operand(state, node)
+        return state
 
     def _operand(self, node: fx.Node, user: fx.Node) -> Any:
         example = self._context.examples[node]
@@ -111,6 +136,12 @@ class Segment:
             else:
                 self._arrays[node] = self._take(node, self._layout(node))
         return self._arrays[node]
+
+    def _next_draw(self) -> tuple[Array, int]:
+        if not self.draws:
+            self._arrays[SEED] = self._take(SEED, SEED_LAYOUT)
+        self.draws += 1
+        return self._arrays[SEED], self.draws
 
     def _number(self, node: fx.Node, user: fx.Node) -> Array:
         """A launch argument. An integer that meets floats is sent as one, and so may be large."""
@@ -136,6 +167,7 @@ class Segment:
             self.graph, declare(port.name, chip_dtype(layout.dtype), layout.packed_shape)
         )
         self.inputs.append(port)
+        self._declared[node] = port, packed
         order = layout.order
         return packed.permute([order.index(axis) for axis in range(packed.rank)])
 

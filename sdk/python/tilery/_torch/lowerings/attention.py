@@ -58,6 +58,29 @@ def _for_each_head(x: Array, batch: tuple[int, ...]) -> Array:
     return x.broadcast([*batch, *x.shape[-2:]])
 
 
+def _summed_over_heads(gradient: Array, x: Array) -> Array:
+    """The gradient of `_for_each_head`, for four axes."""
+    batch, heads, *matrix = gradient.shape
+    gradient = gradient.reshape([batch, x.shape[1], heads // x.shape[1], *matrix])
+    return gradient.reduce("sum", [2] if batch == x.shape[0] else [0, 2]).reshape(x.shape)
+
+
+def _scale(query: Array, scale: float | None) -> float:
+    require(query.shape[-1], "heads of no depth")
+    return query.shape[-1] ** -0.5 if scale is None else scale
+
+
+def _scores(query: Array, key: Array, mask: Array | None, is_causal: bool, scale: float) -> Array:
+    b = string.ascii_lowercase[: query.rank - 2]
+    scores = query.contract(f"{b}qx,{b}kx->{b}qk", key) * scale
+    if is_causal:
+        rows, columns = (iota(query.graph, scores.shape, query.rank - back) for back in (2, 1))
+        scores = (columns <= rows).where(scores, -math.inf)
+    if mask is None:
+        return scores
+    return scores + mask.cast("fp32") if mask.is_float else mask.where(scores, -math.inf)
+
+
 def _attend(
     call: Call,
     operands: tuple[Array, Array, Array],
@@ -67,15 +90,8 @@ def _attend(
 ) -> tuple[Array, Array]:
     """The result, and the logarithm of each row's sum of exponentials."""
     query, key, value = (_for_each_head(x, call.shape[:-2]) for x in operands)
-    require(query.shape[-1], "heads of no depth")
     b, keys = string.ascii_lowercase[: query.rank - 2], [query.rank - 1]
-    scores = query.contract(f"{b}qx,{b}kx->{b}qk", key)
-    scores *= query.shape[-1] ** -0.5 if scale is None else scale
-    if is_causal:
-        rows, columns = (iota(call.graph, scores.shape, query.rank - back) for back in (2, 1))
-        scores = (columns <= rows).where(scores, -math.inf)
-    if mask is not None:
-        scores = scores + mask.cast("fp32") if mask.is_float else mask.where(scores, -math.inf)
+    scores = _scores(query, key, mask, is_causal, _scale(query, scale))
     # A row with every key masked gives zeros, as in eager PyTorch.
     largest = scores.reduce("max", keys)
     largest = largest.eq(-math.inf).where(0, largest)
@@ -112,5 +128,36 @@ def attention_for_training(
     attn_mask: Array | None = None,
     scale: float | None = None,
 ) -> tuple[Array, Array]:
-    require(dropout == 0, "the chip has no random numbers")
+    require(dropout == 0, "dropout within fused attention")
     return _attend(call, (query, key, value), attn_mask, is_causal, scale)
+
+
+@lowers(aten._scaled_dot_product_flash_attention_for_cpu_backward)
+def attention_backward(
+    call: Call,
+    gradient: Array,
+    query: Array,
+    key: Array,
+    value: Array,
+    result: Array,
+    log_total: Array,
+    dropout: float,
+    is_causal: bool,
+    attn_mask: Array | None = None,
+    scale: float | None = None,
+) -> tuple[Array, Array, Array]:
+    """Computes the weights again, from the logarithm of each row's sum."""
+    require(dropout == 0, "dropout within fused attention")
+    require(gradient.size and key.size, "attention over nothing")
+    q, k, v = (_for_each_head(x, gradient.shape[:2]) for x in (query, key, value))
+    scale = _scale(q, scale)
+    scores = _scores(q, k, attn_mask, is_causal, scale)
+    weights = (scores - log_total.cast("fp32").unreduce(scores.shape, [3])).map("exp")
+    mean = (gradient.cast("fp32") * result.cast("fp32")).reduce("sum", [3])
+    of_weights = gradient.contract("bhqx,bhkx->bhqk", v)
+    of_scores = (weights * (of_weights - mean.unreduce(scores.shape, [3])) * scale).cast(q.dtype)
+    return (
+        _summed_over_heads(of_scores.contract("bhqk,bhkx->bhqx", k), query),
+        _summed_over_heads(of_scores.contract("bhqk,bhqx->bhkx", q), key),
+        _summed_over_heads(weights.cast(v.dtype).contract("bhqk,bhqx->bhkx", gradient), value),
+    )

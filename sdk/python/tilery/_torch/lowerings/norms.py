@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tilery._array import Array
+from tilery._array import Array, require
 from tilery._torch.lowerings.reductions import moments, reduced_axes
 from tilery._torch.lowerings.registry import Call, aten, lowers
 
@@ -50,6 +50,53 @@ def batch_norm_by_batch(
 ) -> tuple[Array, Array, Array]:
     y, mean, scale = _standardise(x, [0, *range(2, x.rank)], epsilon)
     return _affine(y, weight, bias, [1]), mean, scale
+
+
+@lowers(aten._native_batch_norm_legit_functional)
+def batch_norm_with_running_statistics(
+    call: Call,
+    x: Array,
+    weight: Array | None,
+    bias: Array | None,
+    running_mean: Array,
+    running_variance: Array,
+    training: bool,
+    momentum: float,
+    epsilon: float,
+) -> tuple[Array, ...]:
+    """The last two results are the new running statistics."""
+    running = running_mean, running_variance
+    if not training:
+        return *batch_norm(call, x, weight, bias, *running, momentum, epsilon), *running
+    axes, count = [0, *range(2, x.rank)], x.size // max(x.shape[1], 1)
+    require(count > 1, "statistics of fewer than two values")
+    mean, centred, variance = moments(x.cast("fp32"), axes)
+    scale = (variance + epsilon).map("rsqrt")
+    y = _affine(centred, _affine(scale, weight, None, [0]), bias, [1])
+    updated = (
+        old.cast("fp32") * (1 - momentum) + new * momentum
+        for old, new in zip(running, (mean, variance * (count / (count - 1))), strict=True)
+    )
+    return y, mean, scale, *updated
+
+
+@lowers(aten._batch_norm_with_update_functional, aten._batch_norm_no_update)
+def batch_norm_with_reserve(
+    call: Call,
+    x: Array,
+    weight: Array | None,
+    bias: Array | None,
+    mean: Array,
+    variance: Array,
+    momentum: float,
+    epsilon: float,
+) -> tuple[Array | None, ...]:
+    """As above, with an empty fourth result that only cuDNN fills."""
+    training = call.node.target is aten._batch_norm_with_update_functional.default
+    results = batch_norm_with_running_statistics(
+        call, x, weight, bias, mean, variance, training, momentum, epsilon
+    )
+    return *results[:3], None, *(results[3:] if training else ())
 
 
 @lowers(aten.native_layer_norm)
