@@ -65,16 +65,37 @@ def interrupted_in_native_code():
     hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)  # many minutes in one call
 
 
-def sorting():
-    return lambda x: x.sort().values + 1, (torch.randn(9),)
+def solving():
+    return lambda x: torch.linalg.eigvalsh(x) + 1, (torch.randn(3, 3),)
 
 
 def flipping():
     return lambda x: x ^ 1, (torch.arange(1200, 1264, dtype=torch.int32),)
 
 
-def recurrent():
-    return nn.LSTM(4, 4), (torch.randn(3, 1, 4),)
+def lstm():
+    return nn.LSTM(4, 4, bidirectional=True), (torch.randn(3, 1, 4),)
+
+
+def gru():
+    return nn.GRU(4, 4), (torch.randn(3, 1, 4),)
+
+
+def branching():
+    return lambda x: x * 2 if x.sum() > 0 else x * 3, (torch.randn(9),)
+
+
+def many_shapes():
+    """After a graph break, one function meets more ranks than Dynamo would compile it for."""
+
+    def product(x):
+        torch._dynamo.graph_break()
+        return x @ x.mT
+
+    def model(x):
+        return [product(x.reshape([1] * ones + [2, 4])) for ones in range(10)]
+
+    return model, (torch.randn(8),)
 
 
 def inconsistent():

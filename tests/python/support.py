@@ -10,6 +10,15 @@ import tilery
 ROOT = Path(__file__).resolve().parents[2]
 
 
+@torch.library.custom_op("tests::on_host", mutates_args=())
+def on_host(x: torch.Tensor) -> torch.Tensor:
+    """Squares. As a custom operator, it is one that the chip will never have."""
+    return x * x
+
+
+on_host.register_fake(torch.empty_like)
+
+
 def compiled(function, fullgraph=True, **options):
     return torch.compile(function, backend="tilery", options=options, fullgraph=fullgraph)
 

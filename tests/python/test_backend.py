@@ -13,7 +13,7 @@ from torch import nn
 from torch.testing import assert_close
 
 import tilery
-from support import assert_matches_eager, compiled, profiled
+from support import assert_matches_eager, compiled, on_host, profiled
 
 
 def small_model():
@@ -129,8 +129,7 @@ def test_gradients_match_eager(target):
 
     layer, x = nn.Linear(5, 4), torch.randn(6, 5)
     expected = torch.autograd.grad(loss(layer, x), layer.weight)
-    with pytest.warns(UserWarning, match="attention_for_cpu_backward"):
-        actual = torch.autograd.grad(compiled(loss, target=target)(layer, x), layer.weight)
+    actual = torch.autograd.grad(compiled(loss, target=target, strict=True)(layer, x), layer.weight)
     assert_close(actual, expected)
 
 
@@ -188,7 +187,7 @@ def test_weights_are_released_with_their_model():
 def test_host_operators_warn_once_and_split_the_graph(target):
     def function(x):
         y = x.exp()
-        return (y.sort().values + y).sum(1), y.T
+        return (on_host(y) + y).sum(1), y.T
 
     run = compiled(function, target=target)
     with warnings.catch_warnings(record=True) as caught:
@@ -197,13 +196,13 @@ def test_host_operators_warn_once_and_split_the_graph(target):
             x = torch.randn(rows, 5)
             y, report = profiled(run, x)
             assert_close(y, function(x))
-            assert (report["host_ops"], report["complete"]) == (["aten.sort.default"], False)
-    assert sum("aten.sort" in str(warning.message) for warning in caught) == 1
+            assert (report["host_ops"], report["complete"]) == (["tests.on_host.default"], False)
+    assert sum("tests.on_host" in str(warning.message) for warning in caught) == 1
 
 
 def test_strict_names_the_operator():
-    with pytest.raises(tilery.Error, match=r"strict.*aten\.sort"):
-        compiled(lambda x: x.sort(), strict=True)(torch.randn(5))
+    with pytest.raises(tilery.Error, match=r"strict.*tests\.on_host"):
+        compiled(lambda x: on_host(x), strict=True)(torch.randn(5))
 
 
 @pytest.mark.filterwarnings("ignore:Tilery leaves")
@@ -219,9 +218,9 @@ def test_shapes_that_depend_on_data(target):
 
 
 @pytest.mark.filterwarnings("ignore:Tilery leaves")
-def test_random_numbers_come_in_eager_order():
+def test_random_numbers_on_the_host_come_in_eager_order():
     def function(x):
-        return torch.rand_like(x.sort().values + 1) + 2 * torch.rand(4)
+        return torch.rand_like(on_host(x + 1).double()) + 2 * torch.rand(4, dtype=torch.float64)
 
     results = []
     for run in (function, compiled(function, target="cpu")):
@@ -237,8 +236,8 @@ def test_an_int64_too_large_for_the_chip_is_an_error():
 
 @pytest.mark.filterwarnings("ignore:Tilery leaves")
 def test_an_int64_too_large_from_the_host_names_its_operator():
-    with pytest.raises(tilery.Error, match=r"aten\.prod.*32"):
-        compiled(lambda x: x.prod() + 1)(torch.tensor([2**20, 2**20]))
+    with pytest.raises(tilery.Error, match=r"tests\.on_host.*32"):
+        compiled(lambda x: on_host(x) + 1)(torch.tensor([2**20, 2**20]))
 
 
 @pytest.mark.filterwarnings("ignore:Tilery leaves")
@@ -260,3 +259,43 @@ def test_calls_from_several_threads(target):
     run(inputs[0])
     with ThreadPoolExecutor(4) as pool:
         assert_close(list(pool.map(run, inputs)), [model(x) for x in inputs])
+
+
+def test_a_mutated_view_of_an_input_is_returned(target):
+    def function(a, factor):
+        b = a.t()
+        b.mul_(factor)
+        return b
+
+    for factor in (1.0, 2.0):
+        a = torch.randn(3, 5)
+        expected = a.t() * factor
+        b = compiled(function, target=target, strict=True)(a, factor)
+        assert_close((b, a.t()), (expected, expected), rtol=0, atol=0)
+        assert (b.stride(), a.stride(), b.data_ptr()) == ((1, 5), (5, 1), a.data_ptr())
+
+
+def test_batches_come_and_go(target):
+    layer = nn.Linear(16, 8)
+    run = compiled(layer, fullgraph=False, target=target, strict=True)
+    for batch in (1, 4, 7, 4):
+        x = torch.randn(batch, 16)
+        with tilery.profile() as call:
+            assert_close(run(x), layer(x))
+        assert call.report.complete
+
+
+def test_a_depthwise_convolution_counts_only_its_own_products():
+    layer = nn.Conv2d(32, 32, 3, stride=2, padding=1, groups=32)
+    assert assert_matches_eager(layer, torch.randn(1, 32, 15, 15))["flops"] == 36_864
+
+
+@pytest.mark.filterwarnings("ignore:Tilery leaves")
+def test_inputs_that_overlap_and_are_mutated(target):
+    def function(a, b):
+        a.add_(1)
+        return a * b
+
+    x, reference = torch.arange(6.0), torch.arange(6.0)
+    y = compiled(function, target=target)(x[:4], x[2:])
+    assert_close((y, x), (function(reference[:4], reference[2:]), reference))

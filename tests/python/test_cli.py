@@ -90,10 +90,17 @@ def test_an_output_with_no_finite_value_gets_a_note(report):
     assert "output 1 is all NaN" in note
 
 
-def test_an_exported_program(report, tmp_path):
+def test_an_exported_program(cli, report, tmp_path):
     model, args = convolution()
     torch.export.save(torch.export.export(model.eval(), args), tmp_path / "model.pt2")
-    assert report("run", tmp_path / "model.pt2")["complete"]
+    run, estimate = (report(command, tmp_path / "model.pt2") for command in ("run", "estimate"))
+    assert run["complete"]
+    assert estimate["flops"] == run["flops"]
+    cli("export", tmp_path / "model.pt2", "-o", tmp_path)
+    assert load_file(tmp_path / "weights.safetensors").keys() <= model.state_dict().keys()
+    assert (
+        relative_error(load_file(tmp_path / "outputs.safetensors")["output_0"], model(*args)) < 1e-6
+    )
 
 
 def test_a_transformers_folder(report, tmp_path):
@@ -133,14 +140,25 @@ def test_the_check_sees_nan_and_accepts_matching_infinities():
 
 
 def test_work_on_the_host_is_listed(cli):
-    printed = cli("run", f"{SAMPLES}:sorting", "--json")
-    assert json.loads(printed.out)["host_ops"] == ["aten.sort.default"]
+    printed = cli("run", f"{SAMPLES}:solving", "--json")
+    assert json.loads(printed.out)["host_ops"] == ["aten._linalg_eigh.default"]
     assert printed.err.count("tilery: warning:") == 1
 
 
 @pytest.mark.parametrize("command", ["run", "estimate"])
 def test_work_that_dynamo_leaves_eager_is_noticed(command, report):
-    assert not report(command, f"{SAMPLES}:recurrent")["complete"]
+    assert not report(command, f"{SAMPLES}:branching")["complete"]
+
+
+@pytest.mark.parametrize("layer", ["lstm", "gru"])
+def test_recurrent_layers_are_captured(layer, report):
+    run, estimate = (report(command, f"{SAMPLES}:{layer}") for command in ("run", "estimate"))
+    assert run["complete"]
+    assert run["flops"] == estimate["flops"] > 0
+
+
+def test_the_recompile_limit_hides_no_work(report):
+    assert report("estimate", f"{SAMPLES}:many_shapes")["flops"] == 10 * (2 * 2 * 2 * 4)
 
 
 BAD_INPUT = {
@@ -175,9 +193,9 @@ BAD_INPUT = {
     "run SAMPLES:raising": "ValueError: no model today",
     "run SAMPLES:exiting": "sys.exit(0)",
     "run SAMPLES:malformed": "must return",
-    "run SAMPLES:sorting --strict": "aten.sort",
-    "run SAMPLES:recurrent --strict": "cannot capture",
-    "export SAMPLES:sorting -o unused": "aten.sort",
+    "run SAMPLES:solving --strict": "aten._linalg_eigh",
+    "run SAMPLES:branching --strict": "cannot capture",
+    "export SAMPLES:solving -o unused": "aten._linalg_eigh",
     "export mlp -o SAMPLES": "cannot export",
 }
 
@@ -243,7 +261,7 @@ with drafts.drafted(pathlib.Path(sys.argv[1])) as draft:
 
 
 def test_a_failed_export_leaves_nothing(cli, tmp_path):
-    cli("export", f"{SAMPLES}:sorting", "-o", tmp_path / "new/folder", status=2)
+    cli("export", f"{SAMPLES}:solving", "-o", tmp_path / "new/folder", status=2)
     assert not list(tmp_path.iterdir())
 
 
@@ -279,3 +297,18 @@ def test_pretrained_models(model, report):
     in_bf16 = report("run", model, "--dtype", "bf16")
     assert in_bf16["complete"]
     assert in_bf16["cycles"] < on_sim["cycles"]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "name",
+    [
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "google/vit-base-patch16-224",
+        "openai/whisper-tiny",
+    ],
+)
+def test_pretrained_transformers_run_wholly_on_the_chip(name, report):
+    run = report("run", f"hf:{name}", "--strict")
+    assert run["complete"]
+    assert run["check"]["error"] < 3e-4

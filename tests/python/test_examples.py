@@ -8,7 +8,9 @@ from support import ROOT
 EXPECTED = {
     "compile_and_profile.py": "cycles",
     "compare_chips.py": "server",
-    "host_operators.py": "aten.sort",
+    "host_operators.py": "aten._linalg_eigh",
+    "generation.py": "cycles a token",
+    "training.py": "step 4",
 }
 
 

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 import tilery
-from support import compiled, profiled
+from support import compiled, on_host, profiled
 
 FLOPS = 2 * 4 * 32 * 16  # of `layer` on `X`
 X = torch.ones(4, 32)
@@ -110,7 +110,7 @@ def test_a_parameter_in_a_closure_is_a_weight():
 @pytest.mark.filterwarnings("ignore:Tilery leaves")
 def test_a_report_pickles_and_has_its_main_figures(target):
     with tilery.profile() as run:
-        compiled(lambda x: (x * 2).sort(), target=target)(X)
+        compiled(lambda x: on_host(x * 2), target=target)(X)
     whole, empty = tilery.estimate(layer(), X), tilery.profile().report
     for report in (whole, run.report, empty):
         keys, copied = report.to_dict(), pickle.loads(pickle.dumps(report))
@@ -134,7 +134,12 @@ def _breaks(x):
 @pytest.mark.filterwarnings("ignore:Tilery leaves")
 @pytest.mark.parametrize(
     "function",
-    [_breaks, torch.sort, lambda x: (x * 2).nonzero() + 1, lambda x: x if x.sum() > 0 else -x],
+    [
+        _breaks,
+        lambda x: on_host(x),
+        lambda x: (x * 2).nonzero() + 1,
+        lambda x: x if x.sum() > 0 else -x,
+    ],
     ids=["graph_break", "host_operator", "shape_from_data", "branch_on_data"],
 )
 def test_unseen_work_makes_an_estimate_incomplete(function):

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import tilery
-from support import ROOT
+from support import ROOT, on_host
 from tilery._cli.main import main
 
 SAMPLES = ROOT / "tests/python/sample_models.py"
@@ -83,18 +83,18 @@ def test_one_kernel(verify):
 
 def test_several_launches_around_a_host_operator():
     def model(x):
-        return (x * 2).sort().values + 1
+        return on_host(x * 2) + 1
 
-    with pytest.warns(UserWarning, match="sort"):
+    with pytest.warns(UserWarning, match="on_host"):
         whole = tilery.verify(model, torch.randn(9), chip="tiny")
-    with pytest.warns(UserWarning, match="sort"):
+    with pytest.warns(UserWarning, match="on_host"):
         second = tilery.verify(model, torch.randn(9), chip="tiny", kernel="2:map_0")
     result = whole.to_dict()
     assert whole.identical
     assert not result["complete"]
     assert [kernel["launch"] for kernel in result["kernels"]] == [1, 2]
     assert "2:map_0" in str(whole)
-    assert any("not compared: aten.sort" in note for note in result["notes"])
+    assert any("not compared: tests.on_host" in note for note in result["notes"])
     assert [kernel["launch"] for kernel in second.to_dict()["kernels"]] == [2]
 
 

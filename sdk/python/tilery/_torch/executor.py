@@ -91,7 +91,9 @@ class Executor:
             plan = plans.pop(signature, None)
             if plan is None:
                 examples, arguments = stage.examples(values), self._graph.arguments
-                context = Context(examples, arguments, stage.varying, bf16_matmul=narrow)
+                context = Context(
+                    examples, arguments, stage.varying, self._graph.updates, bf16_matmul=narrow
+                )
                 plan = Plan(stage.nodes, context)
             plans[signature] = plan
             if len(plans) > _LOADED_PLANS:
@@ -109,7 +111,7 @@ class Executor:
         for current in plan.rounds:
             for node in current.host_steps:
                 values[node] = self._on_host(node, plan, values)
-            if current.segment.outputs:
+            if current.segment.outputs or current.segment.updates:
                 reports.append(self._runtime.launch(current.segment, values))
         if stage.cut is not None:
             if self._runtime.timing_only:

@@ -1,10 +1,10 @@
-"""A device, with the weights and programs that stay on it between calls."""
+"""A device, with the weights, state and programs that stay on it between calls."""
 
 from __future__ import annotations
 
+import contextlib
+import math
 import weakref
-from collections.abc import Hashable
-from dataclasses import dataclass
 
 import torch
 
@@ -12,62 +12,72 @@ from tilery import _native
 from tilery._chip import Chip
 from tilery._progress import observe
 from tilery._runtime import BaseRuntime
+from tilery._torch.residents import Resident, Residents
 from tilery._torch.segment import Port, Segment
 from tilery._torch.stages import Values
 from tilery._torch.tensors import as_bytes, chip_dtype
 
 
-@dataclass(eq=False)
-class _Weight:
-    """Only its bytes show every write to a tensor: version counters miss `.data` and NumPy."""
-
-    buffer: _native.Buffer
-    uploaded: torch.Tensor
-
-
 class Runtime(BaseRuntime):
     def __init__(self, chip: Chip, target: str, timing_only: bool = False) -> None:
         super().__init__(chip, target, timing_only)
-        # A weight goes with its tensor's memory, and a program with its largest weight.
-        self._weights: weakref.WeakKeyDictionary[torch.UntypedStorage, dict[Hashable, _Weight]]
-        self._weights = weakref.WeakKeyDictionary()
+        self._residents = Residents()
 
     def launch(self, segment: Segment, values: Values) -> _native.Report:
-        """Runs a segment on `values`, and adds its outputs to them."""
-        return self._making_room(lambda: self._launch(segment, values))
+        """Runs a segment on `values`, and adds its outputs and updates to them."""
+
+        def attempt() -> _native.Report:
+            try:
+                # No other thread may find a buffer between its update and its host copy's.
+                with self._lock if segment.updates else contextlib.nullcontext():
+                    return self._launch(segment, values)
+            except _native.OutOfMemory:
+                with self._lock:
+                    self._residents.evict_all_but_weights()
+                raise
+
+        return self._making_room(attempt)
 
     def _launch(self, segment: Segment, values: Values) -> _native.Report:
         with self._lock:
             program = self._compile(segment)  # first: it knows best what does not fit
-            resident = [] if self.timing_only else [p for p in segment.inputs if p.is_weight]
-            weights = {port.name: self._weight(port, values) for port in resident}
-            owner = max(weights.values(), key=lambda w: w.uploaded.nbytes, default=segment)
+            kept = {
+                port: self._resident(port, values)
+                for port in segment.inputs
+                if not self.timing_only and (port.is_weight or port in segment.updates)
+            }
+            # A program goes with its largest weight.
+            weights = [port for port in kept if port.is_weight]
+            largest = max(weights, key=lambda port: math.prod(port.layout.shape), default=None)
+            owner = segment if largest is None else kept[largest]
             programs = self._programs.setdefault(segment, weakref.WeakKeyDictionary())
             program = programs[owner] = program or programs.get(owner) or self._load(segment)
-            arguments = [
-                weights[port.name].buffer if port.name in weights else self._input(port, values)
+            arguments = {
+                port: (port in kept and kept[port].buffer) or self._input(port, values)
                 for port in segment.inputs
-            ]
-        outputs, report = self.device.run(program, arguments, observe)
+            }
+        for port in kept.keys() & segment.updates.keys():
+            kept[port].contents = None  # and so they stay, if the launch fails
+        outputs, report = self.device.run(program, list(arguments.values()), observe)
         for port, buffer in zip(segment.outputs, outputs, strict=True):
             values[port.node] = self._download(port, buffer)
+        for old, new in segment.updates.items():
+            updated = self._download(old, arguments[old])
+            values[new.node] = new.layout.empty().copy_(updated)
+            if old in kept:
+                kept[old].contents = old.layout.pack(updated)
         return report
 
-    def _weight(self, port: Port, values: Values) -> _Weight:
-        tensor, packed = values[port.node], port.packed(values)
-        views = self._weights.setdefault(tensor.untyped_storage(), {})
-        key = port.layout, tensor.storage_offset()
-        weight = views.get(key)
-        if weight is None or not _native.equal_bytes(as_bytes(weight.uploaded), as_bytes(packed)):
-            weight = views.pop(key, None)
+    def _resident(self, port: Port, values: Values) -> Resident:
+        """The tensor on the device, sent now unless it is there and unchanged."""
+        packed = port.packed(values)
+        resident = self._residents.of(values[port.node], port.layout)
+        resident.is_weight |= port.is_weight
+        if not resident.holds(packed):
+            resident.evict()  # first, to make room
             copy = packed.clone()
-            if weight is None:
-                weight = _Weight(self._upload(port, copy), copy)
-            else:  # the same object, so that the programs it owns stay loaded
-                del weight.buffer
-                weight.buffer, weight.uploaded = self._upload(port, copy), copy
-            views[key] = weight
-        return weight
+            resident.buffer, resident.contents = self._upload(port, copy), copy
+        return resident
 
     def _input(self, port: Port, values: Values) -> _native.Buffer:
         if self.timing_only:

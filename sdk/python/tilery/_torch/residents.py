@@ -1,0 +1,47 @@
+"""Tensors that stay on a device between launches: weights, and inputs that a graph updates."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import torch
+
+from tilery import _native
+from tilery._torch.tensors import Layout, as_bytes
+
+
+@dataclass(eq=False)
+class Resident:
+    """A tensor's place on the device. It outlives its buffers, and so can own programs."""
+
+    buffer: _native.Buffer | None = None
+    contents: torch.Tensor | None = None  # a host copy of the buffer, while that is known
+    is_weight: bool = False
+
+    def holds(self, packed: torch.Tensor) -> bool:
+        """Only its bytes show every write to a tensor: version counters miss `.data` and NumPy."""
+        known = self.contents
+        return known is not None and _native.equal_bytes(as_bytes(known), as_bytes(packed))
+
+    def evict(self) -> None:
+        self.buffer = self.contents = None
+
+
+class Residents:
+    """Each goes when its tensor's memory is freed."""
+
+    def __init__(self) -> None:
+        self._storages: weakref.WeakKeyDictionary[torch.UntypedStorage, dict[Hashable, Resident]]
+        self._storages = weakref.WeakKeyDictionary()
+
+    def of(self, tensor: torch.Tensor, layout: Layout) -> Resident:
+        views = self._storages.setdefault(tensor.untyped_storage(), {})
+        return views.setdefault((layout, tensor.storage_offset()), Resident())
+
+    def evict_all_but_weights(self) -> None:
+        for views in list(self._storages.values()):
+            for resident in views.values():
+                if not resident.is_weight:
+                    resident.evict()

@@ -1,0 +1,96 @@
+"""transformers' `generate()`, with a static cache that stays on the device."""
+
+import pytest
+import torch
+import transformers
+from torch.testing import assert_close
+
+import tilery
+from support import compiled, profiled
+
+SIZES = {
+    "hidden_size": 32,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 4,
+    "vocab_size": 99,
+    "initializer_range": 0.3,  # large enough for the context to matter
+    "bos_token_id": 1,
+    "eos_token_id": None,
+    "pad_token_id": 0,
+}
+
+
+def gpt2():
+    return transformers.GPT2LMHeadModel(transformers.GPT2Config(**SIZES)).eval()
+
+
+def llama():
+    config = transformers.LlamaConfig(**SIZES, intermediate_size=40, num_key_value_heads=2)
+    return transformers.LlamaForCausalLM(config).eval()
+
+
+def compile_forward(model):
+    """Returns the list to which each call adds its report."""
+    forward, reports = compiled(model.forward, strict=True), []
+
+    def call(*args, **kwargs):
+        result, report = profiled(forward, *args, **kwargs)
+        reports.append(report)
+        return result
+
+    call.__wrapped__ = model.forward  # generate() reads the signature
+    model.forward = call
+    return reports
+
+
+def generate(model, prompt, **settings):
+    return model.generate(**prompt, do_sample=False, return_dict_in_generate=True, **settings)
+
+
+def cached(result):
+    return [(layer.keys, layer.values) for layer in result.past_key_values.layers]
+
+
+def test_greedy_tokens_and_the_cache_match_eager():
+    model, prompt = gpt2(), {"input_ids": torch.randint(2, 99, (1, 5))}
+    settings = {"max_new_tokens": 12, "cache_implementation": "static", "max_cache_len": 256}
+    expected = generate(model, prompt, **settings)
+    reports = compile_forward(model)
+    actual = generate(model, prompt, **settings)
+    assert actual.sequences.tolist() == expected.sequences.tolist()
+    assert_close(cached(actual), cached(expected), rtol=1e-4, atol=1e-4)
+    assert [report["compile_seconds"] > 0 for report in reports] == [True] * 2 + [False] * 10
+    assert all(report["complete"] for report in reports)
+    keys, _ = cached(actual)[0]
+    assert all(report["transfer_bytes"] < keys.nbytes / 8 for report in reports[2:])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("build", [gpt2, llama])
+@pytest.mark.parametrize(
+    "settings",
+    [{"cache_implementation": "static"}, {"cache_implementation": "static", "num_beams": 2}, {}],
+    ids=["static", "beams", "growing"],
+)
+def test_a_padded_batch(build, settings):
+    model, mask = build(), torch.tensor([[1, 1, 1, 1], [0, 0, 1, 1]])
+    prompt = {"input_ids": torch.randint(2, 99, (2, 4)) * mask, "attention_mask": mask}
+    expected = generate(model, prompt, max_new_tokens=12, **settings).sequences
+    compile_forward(model)
+    for _ in range(2):
+        actual = generate(model, prompt, max_new_tokens=12, **settings).sequences
+        assert actual.tolist() == expected.tolist()
+
+
+@pytest.mark.long
+def test_pretrained_gpt2():
+    name = "openai-community/gpt2"
+    model = transformers.AutoModelForCausalLM.from_pretrained(name)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    prompt = tokenizer("The capital of France is", return_tensors="pt")
+    expected = generate(model, prompt, max_new_tokens=20).sequences
+    model.forward = compiled(model.forward, strict=True)
+    with tilery.profile() as run:
+        actual = generate(model, prompt, max_new_tokens=20, cache_implementation="static").sequences
+    assert actual.tolist() == expected.tolist()
+    assert (run.report.complete, run.report.to_dict()["launches"]) == (True, 20)

@@ -1,0 +1,130 @@
+"""Tensors that a model updates stay on the device, and the host's stay right."""
+
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+import tilery
+from support import compiled, on_host, profiled
+
+
+class Cache(nn.Module):
+    def __init__(self, length=4096):
+        super().__init__()
+        self.rows = nn.Buffer(torch.zeros(2, length, 16))
+
+    def forward(self, position, row):
+        self.rows.index_copy_(1, position, row)
+        return self.rows[:, :4].sum(1)
+
+
+def arguments(position):
+    return torch.tensor([position]), torch.randn(2, 1, 16)
+
+
+def test_an_update_moves_only_what_it_changes():
+    model, reference = Cache(), Cache()
+    run = compiled(model, strict=True)
+    for position in (2, 4000, 0):
+        inputs = arguments(position)
+        y, report = profiled(run, *inputs)
+        assert_close((y, model.rows), (reference(*inputs), reference.rows))
+        assert report["transfer_bytes"] == 4 + 2 * y.nbytes
+        assert report["dram_bytes"] < model.rows.nbytes / 50
+    estimate = tilery.estimate(model, inputs).to_dict()
+    assert estimate["transfer_bytes"] == report["transfer_bytes"]
+    assert estimate["dram_bytes"] < model.rows.nbytes / 50
+    assert_close(model.rows, reference.rows)
+
+
+def test_unchanged_state_is_sent_once(monkeypatch):
+    sent, upload = [], tilery._native.Device.upload
+
+    def record(device, dtype, shape, *rest):
+        sent.append(list(shape))
+        return upload(device, dtype, shape, *rest)
+
+    monkeypatch.setattr(tilery._native.Device, "upload", record)
+    run = compiled(Cache(8))
+    for position in range(3):
+        run(*arguments(position))
+    assert sent.count([2, 8, 16]) == 1
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda rows: rows.zero_(), lambda rows: rows.numpy().__setitem__((1, 3, 5), 9)],
+    ids=["as_before_the_call", "numpy"],
+)
+def test_a_change_by_the_host_is_seen(change, target):
+    model, reference = Cache(8), Cache(8)
+    run = compiled(model, target=target)
+    for position in range(3):
+        inputs = arguments(position)
+        assert_close(run(*inputs), reference(*inputs))
+        change(model.rows)
+        change(reference.rows)
+
+
+def test_a_failed_call_leaves_the_state_as_it_was(target):
+    model, reference = Cache(8), Cache(8)
+    run = compiled(model, target=target)
+    for position in (1, 2):
+        inputs = arguments(position)
+        assert_close((run(*inputs), model.rows), (reference(*inputs), reference.rows))
+        with pytest.raises(tilery.Error, match="range"):
+            run(*arguments(8))
+
+
+def test_an_argument_is_charged_unless_it_is_marked_static():
+    def bytes_moved(x):
+        torch.compiler.reset()
+        report = profiled(compiled(lambda x: x.add_(1).sum()), x)[1]
+        assert x.tolist() == [1] * 64
+        return report["transfer_bytes"]
+
+    marked = torch.zeros(64)
+    torch._dynamo.mark_static_address(marked)
+    assert (bytes_moved(torch.zeros(64)), bytes_moved(marked)) == (2 * 256 + 4, 4)
+
+
+@pytest.mark.filterwarnings("ignore:Tilery leaves")
+def test_old_and_new_values_around_a_host_operator(target):
+    def step(state):
+        first, second = state.first, state.second
+        before = first.clone()
+        first.copy_(second + 1)
+        second.copy_(before.T)
+        return on_host(first * 2) + before + second
+
+    def fresh():
+        state = nn.Module()
+        state.first, state.second = torch.arange(9.0).view(3, 3), torch.ones(3, 6)[:, ::2].T
+        return state
+
+    state, reference = fresh(), fresh()
+    run = compiled(step, target=target)
+    for _ in range(3):
+        assert_close(run(state), step(reference))
+        assert_close((state.first, state.second), (reference.first, reference.second))
+
+
+def test_a_weight_that_another_graph_updates(target):
+    layer, x = nn.Linear(8, 8).requires_grad_(False), torch.randn(2, 8)
+    run, double = (
+        compiled(layer, target=target),
+        compiled(lambda: layer.weight.mul_(2), target=target),
+    )
+    for _ in range(3):
+        assert_close(run(x), layer(x))
+        double()
+
+
+def test_idle_state_makes_room():
+    chip = tilery.Chip.load("edge").replace({"dram.capacity": "32 MiB"})
+    run = compiled(lambda model, *inputs: model(*inputs), chip=chip)
+    models = [Cache(2**15) for _ in range(10)]  # 4 MiB each
+    for total in (1, 2):
+        for model in models:
+            assert (run(model, torch.tensor([total]), torch.ones(2, 1, 16)) == total).all()

@@ -1,0 +1,46 @@
+"""Element types that the chip lacks, or that a setting of PyTorch's changes."""
+
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+import tilery
+from support import compiled, profiled
+
+
+@pytest.mark.parametrize(
+    ("dtype", "name"), [(torch.float64, "float64"), (torch.cfloat, "complex64")]
+)
+def test_wide_types_run_on_the_host_and_are_listed(dtype, name, target):
+    def function(wide, x):
+        return wide * wide + 1e-12, x + 1
+
+    inputs = torch.randn(5, dtype=dtype), torch.randn(5)
+    with pytest.warns(UserWarning, match=f"has no {name}"):
+        y, report = profiled(compiled(function, target=target), *inputs)
+    assert_close(y, function(*inputs), rtol=0, atol=0)
+    assert report["host_ops"] == ["aten.mul.Tensor", "aten.add.Tensor"]
+
+
+def test_an_int64_result_that_outgrows_the_chip_is_an_error():
+    with pytest.raises(tilery.Error, match="overflow|32"):
+        compiled(lambda x: x * x)(torch.tensor([2**20]))
+
+
+def test_float32_matmul_precision():
+    layer, x = nn.Linear(256, 256).requires_grad_(False), torch.randn(256, 256)
+    exact = layer(x)
+    rounded = nn.functional.linear(
+        x.bfloat16().float(), layer.weight.bfloat16().float(), layer.bias
+    )
+    run, cycles = compiled(layer, strict=True), {}
+    try:
+        for precision, expected in {"high": exact, "medium": rounded, "highest": exact}.items():
+            torch.set_float32_matmul_precision(precision)
+            y, report = profiled(run, x)
+            assert_close(y, expected)
+            cycles[precision] = report["cycles"]
+    finally:
+        torch.set_float32_matmul_precision("highest")
+    assert cycles["medium"] < 0.9 * min(cycles["high"], cycles["highest"])
