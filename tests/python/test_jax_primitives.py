@@ -208,6 +208,7 @@ CASES = {
         X,
         ODD,
     ),
+    "top_k of zeros and NaN": (lambda x: lax.top_k(x, len(x)), np.append(-ODD, ODD)),
     "gradient of sort": (gradient(lambda x: jnp.sort(x, 0)), X),
     "searchsorted": (lambda x: jnp.searchsorted(jnp.sort(x[0]), x[1]), X),
     "random": (draws, KEY),

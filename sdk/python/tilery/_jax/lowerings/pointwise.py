@@ -84,15 +84,7 @@ def compare(call: Call, a: Array, b: Array) -> Array:
 
 @lowers("lt_to", "le_to", "eq_to")
 def compare_in_total_order(call: Call, a: Array, b: Array) -> Array:
-    """-0 is below +0, and a NaN is beyond the infinity of its sign."""
-
-    def rank(x: Array) -> Array:
-        if not x.is_float:
-            return call.ordered(x)
-        bits = widened(x).bitcast("int32")
-        return (bits < 0).where(bits.map("bit_xor", 2**31 - 1), bits)
-
-    return rank(a).map(call.node.name.removesuffix("_to"), rank(b))
+    return call.ranked(a).map(call.node.name.removesuffix("_to"), call.ranked(b))
 
 
 @lowers("select_n", moves=True)

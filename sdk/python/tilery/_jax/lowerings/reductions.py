@@ -86,5 +86,5 @@ def sort(call: Call, *operands: Array, dimension: int, num_keys: int) -> list[Ar
 
 @lowers("top_k")
 def top_k(call: Call, x: Array, *, k: int, axis: int) -> list[Array]:
-    order = call.ordered(x).sort(axis, descending=True).slice(axis, 0, k)
+    order = call.ranked(x).sort(axis, descending=True).slice(axis, 0, k)
     return [take_along(x, axis, order), order]

@@ -64,6 +64,13 @@ class Call:
         flips = is_held_signed(self.operand_dtype(operand))
         return x.map("bit_xor", extreme(x, "min")) if flips else x
 
+    def ranked(self, x: Array) -> Array:
+        """Integers in XLA's total order: -0 below +0, and NaN beyond the infinity of its sign."""
+        if not x.is_float:
+            return self.ordered(x)
+        bits = widened(x).bitcast("int32")
+        return (bits < 0).where(bits.map("bit_xor", 2**31 - 1), bits)
+
 
 def widened(x: Array) -> Array:
     return x.cast("fp32") if x.is_float else x
