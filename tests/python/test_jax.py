@@ -248,3 +248,13 @@ def test_bad_options_are_named(options, message):
 def test_example(capsys):
     runpy.run_path(str(Path(__file__).parents[2] / "examples/jax/train.py"), run_name="__main__")
     assert "cycles" in capsys.readouterr().out
+
+
+@pytest.mark.filterwarnings("ignore:Tilery leaves")
+def test_the_older_layout_of_random_bits_is_left_to_the_host():
+    function, key = tilery.jax.jit(lambda key: jax.random.bits(key, (4,))), jax.random.key(0)
+    for partitionable in (True, False):
+        with jax.threefry_partitionable(partitionable):
+            actual, report = profiled(function, key)
+            assert_same(actual, jax.random.bits(key, (4,)))
+        assert report["complete"] == partitionable

@@ -198,6 +198,11 @@ CASES = {
     ),
     "gradient of gather": (gradient(lambda x: x[:, WILD % 4, 1:4]), CUBE),
     "scatter that drops": (functools.partial(scatters, mode="drop"), X, WILD),
+    "scatter of nothing": (
+        lambda x, i: [x.at[j].set(-x) for j in (i + 99, i.at[0].add(9))],
+        X,
+        WILD[:4],
+    ),
     "scatter that clips": (functools.partial(scatters, mode="clip"), X, WILD),
     "sort": (
         lambda x, odd: (

@@ -39,7 +39,7 @@ class BaseRuntime:
     @classmethod
     def shared(cls, chip: Chip, target: str) -> Self:
         """A front end's functions for the same chip and target share one device."""
-        key = cls, chip, target
+        key = cls.__module__, chip, target
         return _shared.get(key) or _shared.setdefault(key, cls(chip, target))
 
     def unload(self, segment: Launchable) -> None:

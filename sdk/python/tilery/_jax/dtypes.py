@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
 
@@ -44,7 +45,7 @@ def dtype_name(dtype: Any) -> str:
 
 
 def is_key(dtype: Any) -> bool:
-    return bool(jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key))
+    return bool(jnp.issubdtype(dtype, jax.dtypes.prng_key))
 
 
 def is_held_signed(dtype: Any) -> bool:
@@ -73,5 +74,5 @@ def empty_bytes(aval: Any) -> npt.NDArray[np.uint8]:
 def from_bytes(data: npt.NDArray[np.uint8], aval: Any) -> Any:
     if is_key(aval.dtype):
         words = data.view(np.uint32).reshape(chip_shape(aval))
-        return jax.random.wrap_key_data(words, impl="threefry2x32")
+        return jax.random.wrap_key_data(jnp.asarray(words), impl="threefry2x32")
     return data.view(aval.dtype).reshape(aval.shape)

@@ -28,7 +28,7 @@ class Function:
         self, function: Callable[..., Any], runtime: Runtime, strict: bool, **statics: Any
     ) -> None:
         # JAX traces, so its rules for static arguments, and for when to trace again, hold.
-        self._jitted = jax.jit(function, **statics)
+        self._jitted: Any = jax.jit(function, **statics)
         self._runtime, self._strict = runtime, strict
         self._plans: weakref.WeakKeyDictionary[Any, Plan] = weakref.WeakKeyDictionary()
         self._warned: set[str] = set()

@@ -159,18 +159,24 @@ def scatter(
     starts = _starts(call, indices, numbers.scatter_dims_to_operand_dims)
     blocks = _Blocks(x, sizes, indices.shape[:-1], starts, dict(pairs))
     table, rows, updates = blocks.table, blocks.rows, blocks.as_rows(updates)
-    count = table.shape[0]
-    if mode != _Mode.CLIP and operation == "set":  # what is dropped goes to a spare row
-        table = placed(table, [0] * table.rank, [count + 1, *table.shape[1:]], 0)
-        rows = blocks.per_block(blocks.inside, rows.shape).where(rows, count)
+    if mode != _Mode.CLIP and operation == "set":
+        rows, updates = _only(blocks.per_block(blocks.inside, rows.shape), table, rows, updates)
     elif mode != _Mode.CLIP:
         neutral = {"add": -0.0 if x.is_float else 0, "mul": 1}.get(operation)
         nothing = identity(x, operation) if neutral is None else neutral
         updates = blocks.per_block(blocks.inside, updates.shape).where(updates, nothing)
-    if operation == "set":
-        return blocks.restore(table.scatter(rows, updates, "set").slice(0, 0, count))
     result = blocks.restore(scatter_combining(table, rows, updates, operation).cast(x.dtype))
     return call.ordered(result) if operation in ("min", "max") else result
+
+
+def _only(kept: Array, table: Array, rows: Array, updates: Array) -> tuple[Array, Array]:
+    """Each write that is not `kept` repeats the last that is or, if none is, changes nothing."""
+    count = rows.size
+    kept, own = kept.reshape([count]), iota(rows.graph, [count], 0)
+    chosen = kept.where(own, kept.where(own, 0).reduce("max", [0]))
+    rows = rows.reshape([count]).gather(chosen)
+    updates = updates.reshape([count, *table.shape[1:]]).gather(chosen)
+    return rows, kept.reduce("max", [0]).where(updates, table.gather(rows))
 
 
 def _known_starts(call: Call, x: Array, sizes: Ints) -> list[int | None]:

@@ -13,7 +13,7 @@ from tilery._math.random import threefry2x32
 
 def _hash_positions(key: Key, shape: Sequence[int]) -> tuple[Array, Array]:
     """For each key, the hash of every position in `shape`."""
-    require(jax.config.jax_threefry_partitionable, "jax_threefry_partitionable is off")
+    require(jax.threefry_partitionable.value, "jax_threefry_partitionable is off")
     graph, outer, count = key.first.graph, key.first.shape, math.prod(shape)
     require(count < 2**31, "more random numbers than the chip can count")
     flat = [*outer, count]

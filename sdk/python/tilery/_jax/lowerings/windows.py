@@ -31,10 +31,10 @@ def _windows(params: Mapping[str, Any], x: Array, positions: Ints, fill: Number)
 
 
 @lowers("reduce_window_sum", "reduce_window_max", "reduce_window_min")
-def reduce_window(call: Call, x: Array) -> Array:
+def reduce_window(call: Call, x: Array, *, padding: Sequence[Ints], base_dilation: Ints) -> Array:
     operation = call.node.name.removeprefix("reduce_window_")
     x = x if operation == "sum" else call.ordered(x)
-    if operation != "sum" and any(map(any, call.node.params["padding"])):
+    if operation != "sum" and (any(map(any, padding)) or math.prod(base_dilation) > 1):
         require(x.dtype != "int64", "its padding does not fit the chip's 32 bits")
     viewed = widened(_windows(call.node.params, x, call.shape, identity(x, operation)))
     result = viewed.reduce(operation, range(x.rank, viewed.rank))
