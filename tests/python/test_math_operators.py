@@ -63,6 +63,7 @@ CASES = {
     "strided_scatter": (lambda x, y: (x * 2).as_strided_scatter(y, (2, 3), (1, 9), 4), X, r(2, 3)),
     "copies": (copies, X),
     "windows": (windows, r()),
+    "converted_fills": (lambda i: (torch.full_like(i, -4.7), (i > 0).sign()), INTS),
     "addbmm": (torch.addbmm, r(4), r(3, 5, 6), r(3, 6, 4)),
     "bilinear": (F.bilinear, X, r(5, 3), r(4, 7, 3), r(4)),
 }
@@ -140,3 +141,13 @@ def test_gradients_stay_on_the_chip():
     x = r(4, 6).requires_grad_()
     actual, expected = (torch.autograd.grad(f(x), x) for f in (compiled(loss, strict=True), loss))
     torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_one_hot_runs_on_the_chip_and_checks_its_classes():
+    def encode(classes):
+        return F.one_hot(classes, 4)
+
+    assert assert_matches_eager(encode, n(0, 4, 9))["launches"] == 1
+    assert tilery.estimate(encode, (n(0, 4, 9),)).complete
+    with pytest.raises(RuntimeError, match="one_hot"):
+        compiled(encode)(torch.tensor([1, 4]))

@@ -29,6 +29,11 @@ def is_item(node: fx.Node) -> bool:
     return node.target is operator.getitem
 
 
+def is_assertion(node: fx.Node) -> bool:
+    """Whether it only raises if a tensor of one element is false, as in `one_hot`."""
+    return packet(node) is aten._assert_async
+
+
 def is_view(node: fx.Node) -> bool:
     if is_item(node):
         return is_view(node.all_input_nodes[0])

@@ -16,7 +16,7 @@ from torch import fx
 from torch.utils._pytree import tree_leaves
 
 from tilery._array import TooWideError, UnsupportedError
-from tilery._torch.nodes import is_item, is_view, operator_name, storage_root
+from tilery._torch.nodes import is_assertion, is_item, is_view, operator_name, storage_root
 from tilery._torch.seed import SEED, SEED_LAYOUT
 from tilery._torch.segment import Context, Segment
 from tilery._torch.stages import Values
@@ -55,8 +55,9 @@ class Plan:
 
     @property
     def host_views(self) -> dict[str, str]:
-        """The views that only the host can take. They cost nothing unless the chip reads them."""
-        return {operator_name(n): why for n, why in self._refused.items() if is_view(n)}
+        """The views and assertions that only the host can take, at no cost by themselves."""
+        free = [node for node in self._refused if is_view(node) or is_assertion(node)]
+        return {operator_name(node): self._refused[node] for node in free}
 
     def _place(self, node: fx.Node) -> None:
         if self.context.is_constant(node):
@@ -106,7 +107,7 @@ class Plan:
         self._note_if_refused(node)
 
     def _note_if_refused(self, node: fx.Node) -> None:
-        if node in self._refused:
+        if node in self._refused and not is_assertion(node):  # reading a verdict is no work
             self.host_ops.setdefault(operator_name(node), self._refused[node])
 
     def _is_chip_view(self, node: fx.Node) -> bool:

@@ -11,6 +11,8 @@ from tilery._torch.lowerings.registry import Call, aten, lowers, prims
 def fill(call: Call, value: Operand) -> Array:
     if isinstance(value, Array):
         return value.cast(call.dtype).broadcast(call.shape)
+    if isinstance(value, float) and math.isfinite(value) and call.dtype not in FLOATS:
+        value = bool(value) if call.dtype == "bool" else int(value)
     return constant(call.graph, value, call.dtype, call.shape)
 
 

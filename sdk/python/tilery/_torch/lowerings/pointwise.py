@@ -37,6 +37,10 @@ def _trunc(x: Array) -> Array:
     return floats.trunc(x) if x.is_float else x
 
 
+def _sign(x: Array) -> Array:
+    return x if x.dtype == "bool" else (x > 0).cast(x.dtype) - (x < 0).cast(x.dtype)
+
+
 for _name in ("neg", "abs", "sqrt", "rsqrt", "exp", "expm1", "log", "log1p"):
     unary(getattr(aten, _name), _primitive(_name))
 for _name in ("sin", "cos", "tanh", "erf"):
@@ -44,7 +48,7 @@ for _name in ("sin", "cos", "tanh", "erf"):
 unary(aten.floor, _floor)
 unary(aten.ceil, _ceil)
 unary(aten.trunc, _trunc)
-unary(aten.sign, lambda x: (x > 0).cast(x.dtype) - (x < 0).cast(x.dtype))
+unary(aten.sign, _sign)
 unary(aten.reciprocal, lambda x: 1 / x)
 unary(aten.log2, lambda x: x.map("log") / math.log(2))
 unary(aten.log10, lambda x: x.map("log") / math.log(10))
