@@ -18,6 +18,16 @@ def convolution():
     return model, (torch.randn(2, 3, 9, 9),)
 
 
+class Cache(nn.Module):
+    def __init__(self, length=4096):
+        super().__init__()
+        self.rows = nn.Buffer(torch.zeros(2, length, 16))
+
+    def forward(self, position, row):
+        self.rows.index_copy_(1, position, row)
+        return self.rows[:, :4].sum(1)
+
+
 def stateful():
     class Counter(nn.Module):
         def __init__(self):

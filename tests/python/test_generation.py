@@ -3,10 +3,12 @@
 import pytest
 import torch
 import transformers
+from torch.nn.functional import scaled_dot_product_attention as attention
 from torch.testing import assert_close
+from transformers.integrations.sdpa_attention import repeat_kv
 
 import tilery
-from support import compiled, profiled
+from support import assert_matches_eager, compiled, profiled
 
 SIZES = {
     "hidden_size": 32,
@@ -63,6 +65,30 @@ def test_greedy_tokens_and_the_cache_match_eager():
     assert all(report["complete"] for report in reports)
     keys, _ = cached(actual)[0]
     assert all(report["transfer_bytes"] < keys.nbytes / 8 for report in reports[2:])
+
+
+@pytest.mark.parametrize(("heads", "mask_heads"), [(2, 1), (2, 6), (1, 6)])
+def test_repeated_heads_are_read_once(heads, mask_heads):
+    def repeating(q, k, v, mask):
+        return attention(q, repeat_kv(k, 6 // heads), repeat_kv(v, 6 // heads), mask, scale=0.3)
+
+    def grouping(q, k, v, mask):
+        rows = mask.view(2, min(heads, mask_heads), -1, 4096)
+        return attention(q.view(2, heads, -1, 32), k, v, rows, scale=0.3)
+
+    q, (k, v) = torch.randn(2, 6, 1, 32), torch.randn(2, 2, heads, 4096, 32)
+    inputs = q, k, v, torch.rand(2, mask_heads, 1, 4096) < 0.5
+    report = assert_matches_eager(repeating, *inputs)
+    assert report["dram_bytes"] < 1.1 * (k.nbytes + v.nbytes)
+    assert report["cycles"] == pytest.approx(tilery.estimate(grouping, inputs).cycles, rel=0.05)
+
+
+def test_heads_repeated_in_another_order_stay_as_written():
+    def tiling(q, k):
+        k = k[:, None].expand(1, 2, 2, 5, 4).reshape(1, 4, 5, 4)
+        return attention(q, k, k)
+
+    assert_matches_eager(tiling, torch.randn(1, 4, 1, 4), torch.randn(1, 2, 5, 4), target="cpu")
 
 
 @pytest.mark.long

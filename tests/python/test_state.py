@@ -1,22 +1,15 @@
 """Tensors that a model updates stay on the device, and the host's stay right."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 from torch import nn
 from torch.testing import assert_close
 
 import tilery
+from sample_models import Cache
 from support import compiled, on_host, profiled
-
-
-class Cache(nn.Module):
-    def __init__(self, length=4096):
-        super().__init__()
-        self.rows = nn.Buffer(torch.zeros(2, length, 16))
-
-    def forward(self, position, row):
-        self.rows.index_copy_(1, position, row)
-        return self.rows[:, :4].sum(1)
 
 
 def arguments(position):
@@ -119,6 +112,18 @@ def test_a_weight_that_another_graph_updates(target):
     for _ in range(3):
         assert_close(run(x), layer(x))
         double()
+
+
+def test_threads_keep_their_own_state(target):
+    run = compiled(lambda model, *inputs: model(*inputs), target=target)
+
+    def fill(value):
+        model, row = Cache(8), torch.full((2, 1, 16), float(value))
+        return [run(model, torch.tensor([at]), row).mean().item() for at in range(4)]
+
+    fill(0)
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(fill, range(8))) == [[n, 2 * n, 3 * n, 4 * n] for n in range(8)]
 
 
 def test_idle_state_makes_room():

@@ -24,7 +24,7 @@ def test_wide_types_run_on_the_host_and_are_listed(dtype, name, target):
 
 
 def test_an_int64_result_that_outgrows_the_chip_is_an_error():
-    with pytest.raises(tilery.Error, match="overflow|32"):
+    with pytest.raises(tilery.Error, match=r"overflow|32"):
         compiled(lambda x: x * x)(torch.tensor([2**20]))
 
 

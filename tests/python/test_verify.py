@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import tilery
+from sample_models import Cache
 from support import ROOT, on_host
 from tilery._cli.main import main
 
@@ -96,6 +97,15 @@ def test_several_launches_around_a_host_operator():
     assert "2:map_0" in str(whole)
     assert any("not compared: tests.on_host" in note for note in result["notes"])
     assert [kernel["launch"] for kernel in second.to_dict()["kernels"]] == [2]
+
+
+def test_an_exported_program_that_updates_its_state(verify, tmp_path):
+    program = torch.export.export(Cache(8), (torch.tensor([2]), torch.randn(2, 1, 16)))
+    result = tilery.verify(program, chip="tiny").to_dict()
+    assert (result["identical"], result["complete"]) == (True, True)
+    assert "rows" in [output["name"] for output in result["outputs"]]
+    torch.export.save(program, tmp_path / "cache.pt2")
+    assert verify(tmp_path / "cache.pt2", "--json")["identical"]
 
 
 @pytest.mark.filterwarnings("error:nothing ran")

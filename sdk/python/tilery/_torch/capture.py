@@ -22,6 +22,7 @@ from tilery._torch.fused_layers import open_fused_layers
 from tilery._torch.lowerings.attention import keep_attention_whole
 from tilery._torch.nodes import aten, plain_path
 from tilery._torch.recurrent import unrolling_lstm
+from tilery._torch.shared_heads import share_heads
 
 
 class Role(enum.Enum):
@@ -131,6 +132,7 @@ def compile_aten(
 
     def forward(aten_module: fx.GraphModule, _: object) -> Runner:
         _drop_type_checks(aten_module)
+        share_heads(aten_module)
         placeholders = aten_module.graph.find_nodes(op="placeholder")
         metadata = torch._guards.TracingContext.get().fw_metadata
         assert metadata is not None

@@ -82,14 +82,14 @@ def _scores(query: Array, key: Array, mask: Array | None, is_causal: bool, scale
 
 
 def _attend(
-    call: Call,
+    batch: tuple[int, ...],
     operands: tuple[Array, Array, Array],
     mask: Array | None,
     is_causal: bool,
     scale: float | None,
 ) -> tuple[Array, Array]:
     """The result, and the logarithm of each row's sum of exponentials."""
-    query, key, value = (_for_each_head(x, call.shape[:-2]) for x in operands)
+    query, key, value = (_for_each_head(x, batch) for x in operands)
     b, keys = string.ascii_lowercase[: query.rank - 2], [query.rank - 1]
     scores = _scores(query, key, mask, is_causal, _scale(query, scale))
     # A row with every key masked gives zeros, as in eager PyTorch.
@@ -114,7 +114,15 @@ def attention(
     scale: float | None = None,
     grouped: bool = False,
 ) -> Array:
-    return _attend(call, (query, key, value), mask, is_causal, scale)[0]
+    *outer, length, _ = call.shape
+    shared = key.shape[-3] if grouped and key.shape[-3] == value.shape[-3] else 0
+    if shared and length == 1 and not is_causal and query.shape[:-2] == tuple(outer):
+        # When decoding, a group's queries become the rows of one product, which reads its keys once.
+        outer[-1], group = shared, outer[-1] // shared
+        query = query.reshape([*outer, group, query.shape[-1]])
+        if mask is not None and mask.rank > 2 and mask.shape[-3] > 1:
+            mask = mask.reshape([*mask.shape[:-3], shared, group, mask.shape[-1]])
+    return _attend(tuple(outer), (query, key, value), mask, is_causal, scale)[0].reshape(call.shape)
 
 
 @lowers(aten._scaled_dot_product_flash_attention_for_cpu)
@@ -129,7 +137,7 @@ def attention_for_training(
     scale: float | None = None,
 ) -> tuple[Array, Array]:
     require(dropout == 0, "dropout within fused attention")
-    return _attend(call, (query, key, value), attn_mask, is_causal, scale)
+    return _attend(call.shape[:-2], (query, key, value), attn_mask, is_causal, scale)
 
 
 @lowers(aten._scaled_dot_product_flash_attention_for_cpu_backward)
