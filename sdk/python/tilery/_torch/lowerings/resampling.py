@@ -3,7 +3,6 @@
 PyTorch's decompositions serve for nearest, linear and bicubic resizing, and for padding itself.
 """
 
-import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 
@@ -13,6 +12,7 @@ from tilery._layers.taps import Taps
 from tilery._torch.lowerings.registry import Call, aten, lowers
 
 _LINEAR, _NEAREST, _CUBIC = range(3)
+_TAPS = {_LINEAR: 2, _NEAREST: 1, _CUBIC: 4}
 _ZEROS, _BORDER, _REFLECTION = range(3)
 
 
@@ -102,20 +102,20 @@ def _brought_inside(place: Array, length: int, padding: int, align_corners: bool
 
 def _neighbours(
     coordinate: Array, length: int, mode: int, padding: int, align_corners: bool
-) -> list[tuple[Array, Array]]:
-    """Along one axis, the positions that a sample reads, as floats, and their weights."""
+) -> tuple[Array, Array]:
+    """The positions that each sample reads along one axis, as floats, and their weights.
+
+    Both take the place of the coordinates' last axis, which has one element.
+    """
     place = (coordinate + 1) * ((length - align_corners) / 2) - (0 if align_corners else 0.5)
     if mode == _CUBIC:
-        around = [place.map("floor") + step for step in range(-1, 3)]
-        return [
-            (_brought_inside(at, length, padding, align_corners), _cubic(abs(place - at), -0.75))
-            for at in around
-        ]
+        at = place.map("floor") + (iota(place.graph, [4], 0) - 1).cast("fp32")
+        return _brought_inside(at, length, padding, align_corners), _cubic(abs(place - at), -0.75)
     place = _brought_inside(place, length, padding, align_corners)
     if mode == _NEAREST:
-        return [(place.map("round"), constant(place.graph, 1, "fp32", place.shape))]
-    below = place.map("floor")
-    return [(below, 1 - (place - below)), (below + 1, place - below)]
+        return place.map("round"), constant(place.graph, 1, "fp32", place.shape)
+    at = place.map("floor") + iota(place.graph, [2], 0).cast("fp32")
+    return at, 1 - abs(place - at)
 
 
 @lowers(aten.grid_sampler_2d, aten.grid_sampler_3d)
@@ -123,23 +123,23 @@ def grid_sample(
     call: Call, x: Array, grid: Array, mode: int, padding: int, align_corners: bool
 ) -> Array:
     batch, channels, *lengths = x.shape
-    points, last = grid.shape[:-1], grid.rank - 1
+    count = len(lengths)
     table = x.permute([0, *range(2, x.rank), 1]).reshape([batch * math.prod(lengths), channels])
-    along_axes = []
+    grid = grid.reshape([batch, math.prod(grid.shape[1:-1]), count]).cast("fp32")
+    shape = [*grid.shape[:2], *[_TAPS[mode]] * count]
+    row = iota(call.graph, shape, 0)
+    weight, inside = constant(call.graph, 1, "fp32"), constant(call.graph, True, "bool")
     for axis, length in enumerate(lengths):
-        coordinate = grid.slice(last, len(lengths) - 1 - axis, 1).reshape(points).cast("fp32")
-        along_axes.append(_neighbours(coordinate, length, mode, padding, align_corners))
-    total = constant(call.graph, 0, "fp32")
-    for corner in itertools.product(*along_axes):
-        row = iota(call.graph, points, 0)
-        weight, inside = constant(call.graph, 1, "fp32"), constant(call.graph, True, "bool")
-        for (place, share), length in zip(corner, lengths, strict=True):
-            inside &= (place >= 0) & (place < length)
-            row = row * length + inside.where(place, 0).cast("int32")
-            weight *= share
-        read = inside.reshape([*points, 1]).where(table.gather(row).cast("fp32"), 0)
-        total += read * weight.reshape([*points, 1])
-    return total.permute([0, last, *range(1, last)])
+        found = _neighbours(
+            grid.slice(2, count - 1 - axis, 1), length, mode, padding, align_corners
+        )
+        place, share = (part.spread(shape, [0, 1, 2 + axis]) for part in found)
+        inside &= (place >= 0) & (place < length)
+        row = row * length + inside.where(place, 0).cast("int32")
+        weight *= share
+    read = inside.reshape([*shape, 1]).where(table.gather(row).cast("fp32"), 0)
+    total = (read * weight.reshape([*shape, 1])).reduce("sum", range(2, len(shape)))
+    return total.permute([0, 2, 1]).reshape(call.shape)
 
 
 @lowers(

@@ -156,6 +156,17 @@ def put_flat(
     return flat.reshape(x.shape)
 
 
+@lowers(aten.embedding_renorm)
+def embedding_renorm(call: Call, table: Array, rows: Array, limit: float, order: float) -> Array:
+    """Scales down those of the rows whose norm is over the limit."""
+    rows = from_end(rows.reshape([rows.size]), table.shape[0])
+    values = table.gather(rows).cast("fp32")
+    require(0 < order < math.inf, "a norm whose order is not positive and finite")
+    norm = abs(values).map("pow", order).reduce("sum", [1]).map("pow", 1 / order)
+    scale = (norm > limit).where(limit / (norm + 1e-7), 1).unreduce(values.shape, [1])
+    return scatter_combining(table, rows, (values * scale).cast(table.dtype), "set")
+
+
 @lowers(aten.masked_scatter)
 def masked_scatter(call: Call, x: Array, mask: Array, source: Array) -> Array:
     require(source.size, "no values to put")
