@@ -136,14 +136,15 @@ Trial mutated_program(const arch::ChipSpec& chip, uint32_t seed) {
   if (kind == 7) {
     const int64_t body = std::ssize(words) + 1;
     const arch::LoopFields<Operand> loop{samples.between(1, 2), samples.one_in(2)
-                                                                    ? body + samples.between(-1, 1)
+                                                                    ? body + samples.between(0, 1)
                                                                     : samples.between(0, 2000)};
     Code looped;
     arch::encode(arch::make_instruction(Opcode::loop, loop), looped);
     looped.insert(looped.end(), words.begin(), words.end());
     arch::encode({.opcode = Opcode::end}, looped);
-    // A loop that ends just after the subject would fault while the subject runs.
-    if (loop.length.constant != instruction.words() + 1) words = looped;
+    // A loop that ends among the waits would fault while the subject runs.
+    const int64_t length = loop.length.constant;
+    if (length <= instruction.words() || length >= body) words = looped;
   } else if (kind > 7) {
     // The header's counts of words stay, or the subject's tail would be a second instruction.
     const int64_t word = samples.between(0, instruction.words() - 1);
