@@ -41,7 +41,10 @@ void require_fit(const Executable& executable, const Chip& chip) {
 class Compiler {
  public:
   Compiler(Expansion expansion, const Chip& chip, const Progress& progress)
-      : graph_(std::move(expansion.graph)), chip_(chip), progress_(progress), mapper_(chip.spec()),
+      : graph_(std::move(expansion.graph)),
+        chip_(chip),
+        progress_(progress),
+        mapper_(chip.spec()),
         forced_(std::move(expansion.stored)) {}
 
   /// Completes an executable that has only its tensors.

@@ -47,7 +47,7 @@ std::string Executable::disassemble() const {
   for (const auto& [key, value] : stamp) text += fmt::format("# chip {} = {}\n", key, value);
   for (const Tensor& tensor : inputs) {
     text += fmt::format("# {} {}: {}{}\n", tensor.is_weight ? "weight" : "input", tensor.name,
- to_string(tensor.type), tensor.is_updated ? ", updated" : "");
+                        to_string(tensor.type), tensor.is_updated ? ", updated" : "");
   }
   for (const Tensor& tensor : outputs) {
     text += fmt::format("# output {}: {}\n", tensor.name, to_string(tensor.type));

@@ -96,8 +96,8 @@ class KernelWriter {
   }
 
  private:
-  /// Loads, then the next loop, then the other steps: an order that would also work with no
-  /// overlap at all, so that queues of any depth cannot deadlock.
+  /// The early steps, then the next loop, then the other steps: an order that would also work with
+  /// no overlap at all, so that queues of any depth cannot deadlock.
   void write_body(size_t depth) {
     write_steps(depth, true);
     if (depth < mapping_.loops.size()) write_loop(depth);
@@ -123,10 +123,10 @@ class KernelWriter {
     }
   }
 
-  void write_steps(size_t depth, bool loads) {
+  void write_steps(size_t depth, bool early) {
     for (size_t i = 0; i < plan_.steps.size(); ++i) {
       const Step& step = plan_.steps[i];
-      if (mapping_.depth_of(step.axes) != depth || (step.engine == Engine::load) != loads) continue;
+      if (mapping_.depth_of(step.axes) != depth || step.is_early != early) continue;
       std::visit(
           [&](const auto& fields) {
             auto bound = bindings_.bind(fields);

@@ -39,7 +39,8 @@ void copy_results(const Graph& from, const std::vector<Value>& placed, Graph& to
   for (const auto& [input, value] : from.updates()) to.update(to.inputs()[input], placed[value.id]);
 }
 
-Expansion expand(const Graph& graph) {
+Expansion expand(const Graph& original) {
+  const Graph graph = mask_discarded(original);
   std::vector<ir::Node> nodes = graph.nodes();
   for (const Graph::Update& update : graph.updates()) {
     std::get<ir::Input>(nodes[graph.inputs()[update.input].id].primitive).is_weight = false;

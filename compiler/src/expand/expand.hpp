@@ -13,7 +13,7 @@ struct Expansion {
 };
 
 /// The same computation with no scan or sort, no scatter that adds in a type other than fp32 or
-/// int32, and no updated weight: those become inputs.
+/// int32, and no updated weight: those become inputs. An int64 that is discarded cannot overflow.
 Expansion expand(const Graph& graph);
 
 }  // namespace tilery::compiler

@@ -12,6 +12,10 @@ Value add_scan(Graph& graph, const ir::Scan& scan, Value value);
 Value add_sort(Expansion& expansion, const ir::Sort& sort, Value keys);
 Value add_adding_scatter(Graph& graph, Value target, Value indices, Value updates);
 
+/// Gives zeros to each int64 map that could overflow, at the elements that reach the graph's
+/// results only through maps and then a `select` that discards them.
+Graph mask_discarded(const Graph& graph);
+
 /// `op` of `value` and a constant.
 Value map_with(Graph& graph, MapOp op, Value value, int64_t constant);
 /// The index of a view that leaves each of `rank` axes as it is.

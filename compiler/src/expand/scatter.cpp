@@ -44,7 +44,8 @@ Value add_adding_scatter(Graph& graph, Value target, Value indices, Value update
   const DType wide = is_float(dtype) ? DType::fp32 : DType::int32;
   if (dtype == wide) return graph.scatter(ScatterOp::add, target, indices, updates);
   const Value start = graph.cast(target, wide);
-  return graph.cast(graph.scatter(ScatterOp::add, start, indices, graph.cast(updates, wide)), dtype);
+  return graph.cast(graph.scatter(ScatterOp::add, start, indices, graph.cast(updates, wide)),
+                    dtype);
 }
 
 }  // namespace tilery::compiler

@@ -43,12 +43,13 @@ class Sorter {
     const Value before = goes_before(along(keys, 1), other_place, own, own_place);
     const Value ranks = store(graph_.reduce(ReduceOp::sum, graph_.cast(before, DType::int32), {1}));
     const Value is_here = graph_.map(MapOp::eq, {along(ranks, 1), own_place});
-    const Value found = graph_.map(MapOp::select, {is_here, other_place, graph_.constant(0, pairs)});
+    const Value found =
+        graph_.map(MapOp::select, {is_here, other_place, graph_.constant(0, pairs)});
     return graph_.reduce(ReduceOp::sum, found, {1});
   }
 
-  /// A bitonic network. Most of its steps pair near neighbours, so wire `i` is kept in the row whose
-  /// number is `i` with its bits reversed: then most steps move long runs.
+  /// A bitonic network. Most of its steps pair near neighbours, so wire `i` is kept in the row
+  /// whose number is `i` with its bits reversed: then most steps move long runs.
   Value by_network(Value keys) {
     const int bits = static_cast<int>(std::bit_width(static_cast<uint64_t>(length_ - 1)));
     const Shape padded = {int64_t{1} << bits, columns_};
@@ -105,7 +106,8 @@ class Sorter {
     for (int bit = 0; bit < bits; ++bit) {
       const Value moved = map_with(graph_, MapOp::shift_right, position, bit);
       const Value digit = map_with(graph_, MapOp::bit_and, moved, 1);
-      reversed = graph_.map(MapOp::bit_or, {map_with(graph_, MapOp::shift_left, reversed, 1), digit});
+      reversed =
+          graph_.map(MapOp::bit_or, {map_with(graph_, MapOp::shift_left, reversed, 1), digit});
     }
     return reversed;
   }
@@ -137,7 +139,8 @@ Value add_sort(Expansion& expansion, const ir::Sort& sort, Value keys) {
   const int64_t columns = type.elements() / length;
   keys = graph.reshape(keys, {length, columns});
   Sorter sorter(expansion, length, columns);
-  const Value places = length <= kLongestCounted ? sorter.by_counting(keys) : sorter.by_network(keys);
+  const Value places =
+      length <= kLongestCounted ? sorter.by_counting(keys) : sorter.by_network(keys);
   return graph.permute(graph.reshape(places, turned), back);
 }
 

@@ -16,7 +16,8 @@ struct Term {
     scatter,   ///< a root: stores load 1 at the output, moved as a gather is by load 0
     map,       ///< `map_op` of the arguments; `add` of three is `a * b + c`, rounded once
     reduce,    ///< `reduce_op` of the argument over all the nest's reduced axes
-    contract,  ///< the sum over them of two loads' product: the streamed one, then the stationary
+    contract,  ///< the sum over them of two loads' product: the streamed one, then the stationary.
+    ///< A third argument, if any, is a map of the second that takes its place in the product
   };
 
   Kind kind = Kind::constant;

@@ -15,6 +15,9 @@ constexpr int kMostLoads = 8;
 constexpr int kMostTerms = 80;
 // Up to this many terms, an expression of positions (a causal mask) beats reading it back.
 constexpr int kTrivialTerms = 8;
+// What a contraction takes in to widen an operand: the integers, a scale and a zero point.
+constexpr int kWideningLoads = 3;
+constexpr int kWideningTerms = 12;
 // A fused row needs its input and output twice over, and room for partial results.
 constexpr int64_t kRowBytesPerElement = 6 * 4;
 
@@ -84,6 +87,24 @@ bool Fragment::is_trivial() const {
   const bool widens = expression.size() == 2 && root().map_op == MapOp::cast &&
                       dtype_bytes(root().dtype) >= dtype_bytes(expression[0].dtype);
   return is_load() || widens;
+}
+
+std::optional<int> Fragment::narrow_source() const {
+  if (!hidden.empty() || !is_float(root().dtype) || expression.size() > kWideningTerms ||
+      expression.count(Kind::load) > kWideningLoads) {
+    return std::nullopt;
+  }
+  const std::vector<AxisSet> axes = expression.axes(0);
+  std::optional<int> found;
+  for (int term = 0; term < expression.size(); ++term) {
+    const Term& load = expression[term];
+    if (load.kind != Kind::load) continue;
+    if (!load.access.guards.empty()) return std::nullopt;
+    if (axes[term] != axes[expression.root()]) continue;
+    if (found || (load.dtype != DType::int8 && load.dtype != DType::uint8)) return std::nullopt;
+    found = term;
+  }
+  return found;
 }
 
 std::vector<size_t> Fragment::row_axes() const {
@@ -254,8 +275,9 @@ std::optional<Fragment> Composer::reduce(const Fragment& source, const ir::Reduc
   return result;
 }
 
-Fragment Composer::contract(const ir::Contract& equation, const Fragment& lhs, const Fragment& rhs,
-                            const TensorType& type, bool keep_lhs) const {
+std::optional<Fragment> Composer::contract(const ir::Contract& equation, const Fragment& lhs,
+                                           const Fragment& rhs, const TensorType& type,
+                                           bool keep_lhs) const {
   Fragment result{.shape = type.shape};
   std::string letters = equation.result;
   for (size_t axis = 0; axis < lhs.shape.size(); ++axis) {
@@ -275,18 +297,33 @@ Fragment Composer::contract(const ir::Contract& equation, const Fragment& lhs, c
   int streamed = add_operand(lhs, equation.lhs);
   int stationary = add_operand(rhs, equation.rhs);
   if (keep_lhs) std::swap(streamed, stationary);
+  const Fragment& kept = keep_lhs ? lhs : rhs;
+  result.nodes = kept.nodes;
+  const int widened = stationary;
+  if (!kept.is_load()) {
+    const Fragment source{kept.shape, {}, Expression(kept.expression[*kept.narrow_source()])};
+    stationary = add_operand(source, keep_lhs ? equation.lhs : equation.rhs);
+  }
 
   // The stationary operand fills the array's columns, so it needs an axis of its own, and dense.
   const auto can_stay = [&](int term, int other) {
     const AxisSet own = expression[term].access.axes() & ~expression[other].access.axes();
     return (own & ~result.hidden_axes()) != 0 && !slides(expression[term].access, extents);
   };
+  const bool widens = widened != stationary;
+  if (widens && (!can_stay(stationary, streamed) ||
+                 (expression[stationary].access.axes() & result.hidden_axes()) == 0)) {
+    return std::nullopt;
+  }
   if (!can_stay(stationary, streamed)) std::swap(streamed, stationary);
   if (!result.hidden.empty() && can_stay(stationary, streamed) &&
       chip_.has_matrix_type(chip_type(lhs.root().dtype))) {
-    expression.add({Kind::contract, type.dtype, {streamed, stationary}});
+    Term sum{Kind::contract, type.dtype, {streamed, stationary}};
+    if (widens) sum.arguments.push_back(widened);
+    expression.add(sum);
     return result;
   }
+  if (widens) stationary = widened;
   const int product = expression.add(Term::map(
       MapOp::mul, type.dtype,
       {add_cast(expression, streamed, type.dtype), add_cast(expression, stationary, type.dtype)}));

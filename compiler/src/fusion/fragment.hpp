@@ -30,6 +30,9 @@ struct Fragment {
   [[nodiscard]] bool is_load() const { return root().kind == Term::Kind::load; }
   /// Cheaper to compute again in each kernel than to store.
   [[nodiscard]] bool is_trivial() const;
+  /// If this is a short expression that turns 8-bit integers into floats, with no other load as
+  /// large (quantised weights and their scales), the term that loads them.
+  [[nodiscard]] std::optional<int> narrow_source() const;
   /// The axes along which a reduction's result is repeated, as in softmax.
   [[nodiscard]] std::vector<size_t> row_axes() const;
   /// Whether there are row axes, and each can be the same axis as a hidden one, in order.
@@ -55,10 +58,12 @@ class Composer {
                                             std::span<const Fragment* const> operands) const;
   [[nodiscard]] std::optional<Fragment> reduce(const Fragment& source,
                                                const ir::Reduce& reduce) const;
-  /// Both operands are loads. The matrix engine is used when it suits the type and the shape, and
-  /// then the operand that `keep_lhs` names is stationary if it can be.
-  [[nodiscard]] Fragment contract(const ir::Contract& equation, const Fragment& lhs,
-                                  const Fragment& rhs, const TensorType& type, bool keep_lhs) const;
+  /// The matrix engine is used when it suits the type and the shape, and then the operand that
+  /// `keep_lhs` names is stationary if it can be. That one may have a narrow source, and is
+  /// declined if it cannot stay; otherwise the operands are loads.
+  [[nodiscard]] std::optional<Fragment> contract(const ir::Contract& equation, const Fragment& lhs,
+                                                 const Fragment& rhs, const TensorType& type,
+                                                 bool keep_lhs) const;
 
  private:
   /// `fragment` if one kernel can compute it without repeating a reduction.

@@ -58,7 +58,8 @@ class Fuser {
         if (!value.is_load()) value = std::move(stored);
       }
       const bool is_contraction = std::holds_alternative<ir::Contract>(node().primitive);
-      const bool repeatable = value.is_trivial() && !forced_.contains(id_) && !is_contraction;
+      const bool is_cheap = value.is_trivial() || (uses_[id_].is_static && value.narrow_source());
+      const bool repeatable = is_cheap && !forced_.contains(id_) && !is_contraction;
       if (uses_[id_].is_kept && !repeatable) in_memory({id_});
     }
     return writer_.finish();
@@ -185,10 +186,18 @@ class Fuser {
 
   Fragment lower(const ir::Contract& equation) {
     if (is_empty(0)) return Fragment::constant(0, node().type);
-    const Fragment& lhs = in_memory(node().operands[0]);
-    const Fragment& rhs = in_memory(node().operands[1]);
-    const bool keep_lhs = writer_.is_static(lhs) && !writer_.is_static(rhs);
-    return composer_.contract(equation, lhs, rhs, node().type, keep_lhs);
+    const bool keep_lhs = writer_.is_static(operand(0)) && !writer_.is_static(operand(1));
+    const auto contract = [&] {
+      return composer_.contract(equation, operand(0), operand(1), node().type, keep_lhs);
+    };
+    const Value kept = node().operands[keep_lhs ? 0 : 1];
+    in_memory(node().operands[keep_lhs ? 1 : 0]);
+    // 8-bit integers are widened a tile at a time, so that they cross the memories as they are.
+    if (values_[kept.id].narrow_source()) {
+      if (auto result = contract()) return *result;
+    }
+    in_memory(kept);
+    return *contract();
   }
 
   Fragment lower(const ir::Gather& /*gather*/) {

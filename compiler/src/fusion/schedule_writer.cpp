@@ -138,12 +138,13 @@ Fragment ScheduleWriter::scatter(ScatterOp op, const Fragment& target, const Fra
   Term index = indices.root();
   index.access.address.steps.resize(rows.shape.size());
   Access first_row = whole;
-  moves.expression.add({.kind = Term::Kind::scatter,
-                        .dtype = type.dtype,
-                        .arguments = {moves.expression.add(index), moves.expression.add(rows.root())},
-                        .index_stride = std::exchange(first_row.address.steps[0], 0),
-                        .index_limit = type.shape[0],
-                        .adds = op == ScatterOp::add});
+  moves.expression.add(
+      {.kind = Term::Kind::scatter,
+       .dtype = type.dtype,
+       .arguments = {moves.expression.add(index), moves.expression.add(rows.root())},
+       .index_stride = std::exchange(first_row.address.steps[0], 0),
+       .index_limit = type.shape[0],
+       .adds = op == ScatterOp::add});
   add_kernel(moves, first_row, node);
   return Fragment::load(whole, type);
 }

@@ -35,9 +35,9 @@ std::vector<Use> find_uses(const Graph& graph, const std::set<int>& forced) {
                      (std::holds_alternative<ir::Scatter>(primitive) && use.users.size() > 1) ||
                      kernel[user] != kernel[use.users[0]] || use.is_static != uses[user].is_static;
     }
-    const bool ends_kernel =
-        use.is_kept || std::holds_alternative<ir::Concatenate>(nodes[id].primitive) ||
- std::holds_alternative<ir::Scatter>(nodes[id].primitive);
+    const bool ends_kernel = use.is_kept ||
+                             std::holds_alternative<ir::Concatenate>(nodes[id].primitive) ||
+                             std::holds_alternative<ir::Scatter>(nodes[id].primitive);
     kernel[id] = ends_kernel ? id : kernel[use.users[0]];
     for (const Value operand : nodes[id].operands) {
       uses[operand.id].is_live = true;

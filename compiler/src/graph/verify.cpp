@@ -273,8 +273,10 @@ TensorType result(const Contract& contract, const Operands& operands, const Tens
 }
 
 /// The type of the rows of `source` that `indices` name.
-TensorType indexed_rows(std::string_view role, const TensorType& source, const TensorType& indices) {
-  if (source.rank() == 0) reject("the {} needs an axis to index, but is {}", role, to_string(source));
+TensorType indexed_rows(std::string_view role, const TensorType& source,
+                        const TensorType& indices) {
+  if (source.rank() == 0)
+    reject("the {} needs an axis to index, but is {}", role, to_string(source));
   if (!is_index_type(indices.dtype)) {
     reject("the indices must be int32 or int64, but got {}", to_string(indices));
   }

@@ -33,6 +33,9 @@ class Cutter {
       is_cut_[term] = terms_[term].kind != Kind::map && terms_[term].kind != Kind::constant;
       for (const int argument : terms_[term].arguments) users_[argument].push_back(term);
     }
+    for (const Term& term : terms_) {
+      if (term.kind == Kind::contract) is_cut_[term.arguments.back()] = true;
+    }
     cut_narrow_and_shared();
     for (int term = 0; term < size(); ++term) {
       if (terms_[term].kind == Kind::map) cut_until_it_fits(term);
@@ -41,9 +44,13 @@ class Cutter {
 
   [[nodiscard]] std::vector<Stage> stages() const {
     std::vector<bool> is_inner(terms_.size());
+    std::vector<bool> is_early(terms_.size());
     for (int term = size() - 1; term >= 0; --term) {
       is_inner[term] = terms_[term].kind == Kind::reduce ||
                        std::ranges::any_of(users_[term], [&](int user) { return is_inner[user]; });
+      is_early[term] = std::ranges::any_of(users_[term], [&](int user) {
+        return is_early[user] || terms_[user].kind == Kind::contract;
+      });
     }
     std::vector<Stage> stages;
     for (int term = 0; term < size(); ++term) {
@@ -54,6 +61,7 @@ class Cutter {
       stage.axes = axes_[term] | (reduces ? kernel_.reduced : 0);
       stage.reduction = reduces ? reduction_of(terms_[term]) : Reduction::none;
       stage.is_inner = is_inner[term];
+      stage.is_early = is_early[term];
       stages.push_back(std::move(stage));
     }
     std::ranges::stable_partition(stages, &Stage::is_inner);
@@ -147,8 +155,8 @@ class Cutter {
 
 std::vector<Stage> make_stages(const Kernel& kernel) {
   const Term& root = kernel.root();
-  const bool only_moves = root.is_indexed() ||
-                          (root.kind == Kind::load && root.access.axes() == kernel.output.axes());
+  const bool only_moves =
+      root.is_indexed() || (root.kind == Kind::load && root.access.axes() == kernel.output.axes());
   return only_moves ? std::vector<Stage>{} : Cutter(kernel).stages();
 }
 

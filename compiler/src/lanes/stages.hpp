@@ -17,6 +17,8 @@ struct Stage {
   AxisSet axes = 0;  ///< that it runs over
   /// It is a reduction or feeds one, and so runs for every tile of the reduced axes.
   bool is_inner = false;
+  /// It widens the contraction's stationary operand, or feeds that, and so runs before it.
+  bool is_early = false;
 };
 
 /// In the order they run. The last writes the kernel's result, and is never a reduction. A kernel

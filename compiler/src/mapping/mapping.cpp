@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <span>
 
 namespace tilery::compiler {
 
@@ -27,7 +28,7 @@ Problem::Problem(Kernel unmapped, const std::vector<Buffer>& all_buffers, bool m
     if (root.kind == Term::Kind::scatter) spell_out(root.arguments[1], rank());
   }
   if (contraction < 0 || !may_pack || kernel.is_setup) return;
-  for (const int operand : expression[contraction].arguments) {
+  for (const int operand : std::span(expression[contraction].arguments).first(2)) {
     if (all_buffers[expression[operand].access.buffer].is_static && can_pack(operand)) {
       packed.push_back(operand);
     }

@@ -65,6 +65,10 @@ bool Planner::add_vector(const Stage& stage, int out) {
   // Results that stay on this engine have one copy, so whatever makes them keeps in step with the
   // innermost loop that could need them.
   step.axes = first_axes(problem_.rank()) & (stage.is_inner ? ~AxisSet{0} : ~kernel_.reduced);
+  if (stage.is_early) {
+    step.axes = problem_.axes[kernel_.expression[problem_.contraction].arguments[1]];
+    step.is_early = true;
+  }
   arch::VectorFields<Operand> vector{.reduce = stage.reduction,
                                      .out = address_of(out),
                                      .out_type = plan_.tiles[out].type,

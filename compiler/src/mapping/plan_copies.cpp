@@ -27,7 +27,8 @@ bool Planner::add_load(int tile_index) {
   Step step{.engine = arch::Engine::load,
             .axes = tile.axes,
             .writes = tile_index,
-            .in_dram = problem_.in_dram[tile.term]};
+            .in_dram = problem_.in_dram[tile.term],
+            .is_early = true};
   std::vector<std::pair<Side, int64_t>> sides;
   int64_t local_stride = 1;
   for (const Side& side : tile.sides) {

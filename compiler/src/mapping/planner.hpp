@@ -23,6 +23,8 @@ class Planner {
   // tile_plan.cpp
   int add_tile(int term, AxisSet axes, arch::ElementType type);
   int add_loaded_tile(int term, const std::vector<size_t>& inner_first);
+  /// Gives `stage` a tile for its result, which is also returned, and its instruction.
+  std::optional<int> add_stage(const Stage& stage);
   Operand variable(Variable::Kind kind, std::vector<int64_t> steps, int owner = -1);
   Operand address_of(int tile) { return variable(Variable::Kind::tile, {}, tile); }
   /// `scale * sum(steps * i)` at the tile's first point, plus the address of `buffer` if any.

@@ -47,7 +47,9 @@ int64_t operand_bytes(const Problem& problem, int term) {
 /// No staged mapping takes fewer cycles: the copy comes first, then the arithmetic or the reads.
 double staged_floor(const Problem& problem, int term, const arch::ChipSpec& chip) {
   const auto bytes = static_cast<double>(operand_bytes(problem, term));
-  const double peak = chip.peak_flops(chip_type(problem.kernel.expression[term].dtype));
+  const Expression& expression = problem.kernel.expression;
+  const DType multiplied = expression[expression[problem.contraction].arguments[0]].dtype;
+  const double peak = chip.peak_flops(chip_type(multiplied));
   return bytes / chip.dram_bandwidth() * chip.clock +
          std::max(static_cast<double>(problem.kernel.flops) / peak * chip.clock,
                   bytes / static_cast<double>(chip.core.count * chip.network.port_width));

@@ -85,17 +85,25 @@ std::optional<TilePlan> Planner::finish() {
     const std::vector<size_t> depth_first = with_first(lane_order_, kernel_.reduced);
     streamed = add_loaded_tile(operands[0], depth_first);
     stationary = add_loaded_tile(operands[1], with_first(depth_first, columns & ~kernel_.reduced));
+    if (operands.size() > 2) tile_of_[operands[1]] = stationary;
   }
   for (int term = 0; term < expression.size(); ++term) {
     const bool is_input = std::ranges::any_of(problem_.stages, [term](const Stage& stage) {
       return std::ranges::count(stage.inputs, term) > 0;
     });
-    if (expression[term].reads_memory() && (is_input || problem_.stages.empty())) {
+    if (expression[term].reads_memory() && tile_of_[term] < 0 &&
+        (is_input || problem_.stages.empty())) {
       tile_of_[term] = add_loaded_tile(term, lane_order_);
     }
   }
   for (int tile = 0; tile < static_cast<int>(plan_.tiles.size()); ++tile) {
     if (!add_load(tile)) return std::nullopt;
+  }
+  for (const Stage& stage : problem_.stages) {
+    if (!stage.is_early) continue;
+    const std::optional<int> widened = add_stage(stage);  // the last of them is the operand
+    if (!widened) return std::nullopt;
+    stationary = *widened;
   }
   if (const int term = problem_.contraction; term >= 0) {
     tile_of_[term] = add_tile(term, problem_.axes[term], lane_type(expression[term].dtype));
@@ -107,19 +115,33 @@ std::optional<TilePlan> Planner::finish() {
   }
 
   const Term& root = kernel_.root();
-  int result = tile_of_[root.kind == Kind::scatter ? root.arguments[1] : expression.root()];
+  std::optional<int> result =
+      tile_of_[root.kind == Kind::scatter ? root.arguments[1] : expression.root()];
   for (const Stage& stage : problem_.stages) {
-    if (stage.term < 0) {
-      result = add_tile(-1, stage.axes, chip_type(kernel_.root().dtype));
-    } else {
-      result = tile_of_[stage.term] =
-          add_tile(stage.term, problem_.axes[stage.term], lane_type(expression[stage.term].dtype));
-      plan_.tiles.back().is_handed_over = false;
-    }
-    if (!add_vector(stage, result)) return std::nullopt;
+    if (stage.is_early) continue;
+    result = add_stage(stage);
+    if (!result) return std::nullopt;
   }
-  if (!add_store(result)) return std::nullopt;
+  if (!add_store(*result)) return std::nullopt;
   return std::move(plan_);
+}
+
+std::optional<int> Planner::add_stage(const Stage& stage) {
+  const Expression& expression = kernel_.expression;
+  if (stage.term < 0) {
+    add_tile(-1, stage.axes, chip_type(kernel_.root().dtype));
+  } else if (stage.is_early && stage.term == expression[problem_.contraction].arguments[2]) {
+    Tile widened = plan_.tiles[tile_of_[expression[problem_.contraction].arguments[1]]];
+    widened.term = stage.term;
+    widened.type = chip_type(expression[stage.term].dtype);
+    plan_.tiles.push_back(std::move(widened));
+  } else {
+    add_tile(stage.term, problem_.axes[stage.term], lane_type(expression[stage.term].dtype));
+    plan_.tiles.back().is_handed_over = false;
+  }
+  const int tile = static_cast<int>(plan_.tiles.size()) - 1;
+  if (stage.term >= 0) tile_of_[stage.term] = tile;
+  return add_vector(stage, tile) ? std::optional(tile) : std::nullopt;
 }
 
 int Planner::add_tile(int term, AxisSet axes, arch::ElementType type) {

@@ -55,7 +55,8 @@ struct Step {
   AxisSet axes = 0;        ///< it runs again whenever the tile moves along one of these
   std::vector<int> reads;  ///< tiles
   int writes = -1;
-  bool in_dram = false;  ///< of a copy's far end
+  bool in_dram = false;   ///< of a copy's far end
+  bool is_early = false;  ///< it comes before the loops inside its own, as every load does
 };
 
 struct TilePlan {
@@ -65,7 +66,7 @@ struct TilePlan {
   Shape sizes;
   std::vector<Variable> variables;
   std::vector<Tile> tiles;
-  std::vector<Step> steps;  ///< loads, the matmul, vector instructions, the store
+  std::vector<Step> steps;  ///< loads, any widening, the matmul, vector instructions, the store
   /// How a staged operand's tile is first read from DRAM, and along which axes there are more.
   std::optional<std::pair<arch::Copy, AxisSet>> staging;
 

@@ -93,7 +93,8 @@ void bind_graph(nb::module_& module) {
                         const Axes& axes) { return graph.reduce(reduce_op(op), x, axes); })
       .def("contract", &Graph::contract)
       .def("gather", &Graph::gather)
-      .def("scatter", [](Graph& graph, Name op, Value target, Value indices, Value updates) {
+      .def("scatter",
+           [](Graph& graph, Name op, Value target, Value indices, Value updates) {
              return graph.scatter(scatter_op(op), target, indices, updates);
            })
       .def("sort", &Graph::sort)

@@ -99,8 +99,7 @@ void CpuProgram::run(std::span<const std::byte* const> inputs, std::span<std::by
   const size_t results = graph.outputs().size() + graph.updates().size();
   if (inputs.size() != graph.inputs().size() || outputs.size() != results) {
     throw Error(fmt::format("the graph has {} inputs and {} outputs, but got {} and {}",
-                            graph.inputs().size(), results, inputs.size(),
-                            outputs.size()));
+                            graph.inputs().size(), results, inputs.size(), outputs.size()));
   }
   std::vector<Tensor> values(graph.nodes().size());
   for (size_t i = 0; i < inputs.size(); ++i) {

@@ -66,9 +66,8 @@ Tensor add_rows(const Tensor& target, const Tensor& indices, const Tensor& updat
   std::vector<Number> totals(target.layout.elements());
   Number* next = totals.data();
   Reader start(target);
-  pulse.in_blocks(std::ssize(totals), [&](int64_t count) {
-    start.read(count, std::exchange(next, next + count));
-  });
+  pulse.in_blocks(std::ssize(totals),
+                  [&](int64_t count) { start.read(count, std::exchange(next, next + count)); });
   const int64_t width = row_type(target).elements();
   Reader reader(updates);
   Block<Number> values;

@@ -90,7 +90,8 @@ void Buffer::download(std::span<std::byte> data, const Progress& progress) const
   }
   if (state_->version == 0) {
     throw Error(
-        "the buffer has no values: a write to it was cancelled, or a launch that updates it failed");
+        "the buffer has no values: a write to it was cancelled, or a launch that updates it "
+        "failed");
   }
   state_->storage->read(data, progress);
 }

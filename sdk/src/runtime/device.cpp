@@ -47,7 +47,9 @@ void check_arguments(const detail::ProgramState& program, const detail::Buffers&
                               to_string(input.type), to_string(arguments[i]->type)));
     }
     if (input.is_updated && std::ranges::count(arguments, arguments[i]) > 1) {
-      throw Error(fmt::format("argument {} ('{}') is updated, so its buffer cannot be another argument too", i, input.name));
+      throw Error(
+          fmt::format("argument {} ('{}') is updated, so its buffer cannot be another argument too",
+                      i, input.name));
     }
   }
 }

@@ -29,8 +29,10 @@ LaunchState::Outcome run(const LaunchState::Request& request, const Progress& pr
   for (size_t i = 0; i < request.arguments.size(); ++i) {
     BufferState& argument = *request.arguments[i];
     if (argument.version == 0) {
-      throw Error(fmt::format("argument {} ('{}') has no values: a write to it was cancelled, or a launch that updates it failed", i,
-                              program.inputs[i].name));
+      throw Error(
+          fmt::format("argument {} ('{}') has no values: a write to it was cancelled, or a launch "
+                      "that updates it failed",
+                      i, program.inputs[i].name));
     }
     arguments.inputs.push_back(argument.storage.get());
     if (program.inputs[i].is_updated) {

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "runtime/attribution.hpp"
@@ -20,9 +21,14 @@ using simulator::Completion;
 /// `rtl` has hung once it has taken far longer than `sim`.
 int64_t patience(int64_t sim_cycles) { return 3 * sim_cycles + 50'000; }
 
-// Which of several faulty instructions comes first is a matter of timing.
+// Which of several faulty instructions comes first is a matter of timing, but only between units.
 bool fault_alike(const Fault& sim, const Fault& rtl) {
-  return sim.code() == rtl.code() && (sim.sites() != rtl.sites() || sim.value() == rtl.value());
+  if (sim.code() != rtl.code()) return false;
+  if (sim.sites() == rtl.sites()) return sim.value() == rtl.value();
+  const auto same_unit = [](const arch::Site& a, const arch::Site& b) {
+    return a.core == b.core && a.unit == b.unit;
+  };
+  return !std::ranges::equal(sim.sites(), rtl.sites(), same_unit);
 }
 
 void check_inputs(const Executable& executable, const Inputs& inputs) {
@@ -103,7 +109,10 @@ class Comparer {
     if (!result_.mismatch) {
       result_.instructions += trace.agreed();
       if (!trace.has_diverged() && sim.fault && rtl.fault && fault_alike(*sim.fault, *rtl.fault)) {
-        throw Fault(*sim.fault);
+        if (sim.fault->sites() == rtl.fault->sites()) throw Fault(*sim.fault);
+        throw Fault(fmt::format("{}\nOn rtl another unit faulted first: {}", sim.fault->what(),
+                                rtl.fault->what()),
+                    sim.fault->code(), sim.fault->sites(), sim.fault->value());
       }
       if (faulted || trace.has_diverged() || trace.is_unfinished()) {
         result_.mismatch = {.kind = faulted ? Mismatch::Kind::fault : Mismatch::Kind::instruction};

@@ -42,7 +42,9 @@ Outcome run(const Graph& graph, const Chip& chip, Target target) {
   }
   const Launch launch = device.launch(device.compile(graph), arguments);
   Outcome outcome{.report = launch.report()};
-  for (const Buffer& output : launch.wait().outputs) {
+  std::vector<Buffer> results = launch.wait().outputs;
+  for (const Graph::Update& update : graph.updates()) results.push_back(arguments[update.input]);
+  for (const Buffer& output : results) {
     outcome.outputs.push_back(output.type().dtype == DType::fp32 ? widened<float>(output)
                                                                  : widened<int32_t>(output));
   }

@@ -17,7 +17,7 @@ struct Outcome {
   Report report;
 };
 
-/// Outputs must be fp32 or int32.
+/// The outputs, then the updated inputs, which must all be fp32 or int32.
 Outcome run(const Graph& graph, const Chip& chip, Target target = Target::sim);
 Report estimate(const Graph& graph, const Chip& chip);
 

@@ -115,8 +115,8 @@ TEST(Mapping, TimingOnlyGivesTheSameCycles) {
   int compared = 0;
   for (uint32_t seed = 0; seed < 100; ++seed) {
     const Graph graph = random_graph(seed);
-    if (graph.to_text().find("gather") != std::string::npos) continue;
     const Report timed = estimate(graph, random_chip(seed));
+    if (timed.counters[arch::Counter::drawn_indices] > 0) continue;
     ++compared;
     EXPECT_EQ(timed.counters, run(graph, random_chip(seed)).report.counters) << "seed " << seed;
   }

@@ -47,6 +47,10 @@ class Generator {
     }
     graph_.output("last", pool_.back());
     if (dice_.one_in(3)) graph_.output("other", earlier());
+    for (const Value input : std::vector(graph_.inputs())) {
+      const Value value = dice_.one_in(2) ? earlier() : pool_.back();
+      if (graph_.type(value) == graph_.type(input) && dice_.one_in(2)) graph_.update(input, value);
+    }
     return graph_;
   }
 
@@ -98,7 +102,7 @@ class Generator {
   Value step(Value value) {
     if (shape(value).empty()) return graph_.broadcast(elementwise(value), any_shape());
     const int64_t axis = dice_.between(0, std::ssize(shape(value)) - 1);
-    switch (dice_.between(0, 14)) {
+    switch (dice_.between(0, 16)) {
       case 0: return permuted(value);
       case 1:
       case 2: return reshaped(value);
@@ -113,6 +117,8 @@ class Generator {
       case 11:
         return dice_.one_in(3) ? tamed(graph_.scan(any_reduction(), value, axis))
                                : concatenated(value, axis);
+      case 12: return scattered(value);
+      case 13: return dice_.one_in(2) ? sorted(value, axis) : scattered(permuted(value));
       default: return elementwise(value);
     }
   }
@@ -189,6 +195,15 @@ class Generator {
     return tamed(graph_.reduce(any_reduction(), value, axes));
   }
 
+  /// Weights of 8 bits, times a scale.
+  Value quantised(const Shape& wanted) {
+    const std::string name = "in" + std::to_string(graph_.inputs().size());
+    const Value weights = graph_.cast(graph_.weight(name, {DType::int8, wanted}), DType::fp32);
+    Shape narrow = wanted;
+    for (int64_t& extent : narrow) extent = dice_.one_in(2) ? 1 : extent;
+    return graph_.map(MapOp::mul, {weights, graph_.broadcast(fresh(narrow), wanted)});
+  }
+
   Value contracted(Value lhs) {
     std::string left;
     std::string right;
@@ -222,7 +237,10 @@ class Generator {
     const auto typed = [&](Value value) {
       return graph_.type(value).dtype == type ? value : graph_.cast(value, type);
     };
-    const Value rhs = typed(dice_.one_in(2) ? fresh(other) : partner(other));
+    const bool scales = is_float(type) && dice_.one_in(4);
+    const Value rhs = typed(scales            ? quantised(other)
+                            : dice_.one_in(2) ? fresh(other)
+                                              : partner(other));
     lhs = typed(lhs);
     return tamed(dice_.one_in(4) ? graph_.contract(right + "," + left + "->" + result, rhs, lhs)
                                  : graph_.contract(left + "," + right + "->" + result, lhs, rhs));
@@ -234,6 +252,31 @@ class Generator {
     for (int64_t& extent : positions) extent = dice_.between(1, 9);
     const Value indices = remainder(graph_.map(MapOp::abs, {partner(positions)}), shape(value)[0]);
     return shape(value).size() > 5 ? value : graph_.gather(value, indices);
+  }
+
+  Value scattered(Value target) {
+    const Shape whole = shape(target);
+    Shape rows(dice_.between(0, 2));
+    for (int64_t& extent : rows) extent = any_extent();
+    if (whole[0] == 0 || elements(rows) * (elements(whole) / whole[0]) > kMostElements)
+      return target;
+    const Value indices = remainder(graph_.map(MapOp::abs, {partner(rows)}), whole[0]);
+    rows.insert(rows.end(), whole.begin() + 1, whole.end());
+    const Value updates = partner(rows);
+    const ScatterOp op = dice_.among({ScatterOp::set, ScatterOp::add});
+    if (op == ScatterOp::set && dice_.one_in(2))
+      return graph_.scatter(op, target, indices, updates);
+    const DType type = dice_.among({DType::fp32, DType::fp32, DType::bf16, DType::fp16,
+                                    DType::int64, DType::int32, DType::int8});
+    const Value typed = graph_.cast(target, type);
+    return tamed(graph_.scatter(op, typed, indices, graph_.cast(updates, type)));
+  }
+
+  Value sorted(Value keys, int64_t axis) {
+    // The work grows faster than the axis, and these graphs also run on RTL.
+    if (elements(shape(keys)) * std::min<int64_t>(shape(keys)[axis], 200) > 100'000) return keys;
+    const Value typed = graph_.cast(keys, dice_.among({DType::fp32, DType::bf16, DType::int64}));
+    return tamed(graph_.sort(typed, axis, dice_.one_in(2)));
   }
 
   Value concatenated(Value value, int64_t axis) {

@@ -65,6 +65,21 @@ TEST(TextTest, RoundTrips) {
   EXPECT_TRUE(Graph::parse(Graph().to_text()).nodes().empty());
 }
 
+TEST(TextTest, SpellsScattersSortsAndUpdates) {
+  const std::string text = R"(tilery graph 1
+%0 = input "x" : fp32[4]
+%1 = sort %0 axis 0 descending : int32[4]
+%2 = sort %0 axis 0 : int32[4]
+%3 = scatter set %0, %1, %0 : fp32[4]
+%4 = scatter add %3, %2, %0 : fp32[4]
+
+output "y" %3
+update %0 %4
+end
+)";
+  EXPECT_EQ(Graph::parse(text).to_text(), text);
+}
+
 TEST(TextTest, KeepsEveryBitOfANumber) {
   const double inf = INFINITY;
   for (const double value : {0.0, -0.0, inf, -inf, std::nan(""), -std::nan("5"), 5e-324, 1.0 / 3,
@@ -125,7 +140,7 @@ TEST(TextTest, NamesTheLineAndTheCause) {
       {"%y = constant one : fp32[]", "expected a number"},
       {"source \"open", "expected a closing quote"},
       {R"(source "\x4")", "expected a quote, a backslash, or x"},
-      {"return %x", "expected '%', 'source', 'output' or 'end'"},
+      {"return %x", "expected '%', 'source', 'output', 'update' or 'end'"},
   };
   for (const auto& entry : cases) {
     EXPECT_FAILS(Graph::parse(with_header(entry.first)), "line 3: " + entry.second);

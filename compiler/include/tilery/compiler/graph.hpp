@@ -74,8 +74,8 @@ class Graph {
   /// `result[i..., j...] = source[indices[i...], j...]`, with int32 or int64 indices. One that is
   /// negative or too large is an error when the graph runs.
   Value gather(Value source, Value indices);
-  /// `target`, but with `result[indices[i...], j...]` set to, or increased by, `updates[i..., j...]`
-  /// in the row-major order of `i`. The indices are as for `gather`.
+  /// `target`, but with `result[indices[i...], j...]` set to, or increased by,
+  /// `updates[i..., j...]`, in the row-major order of `i`. The indices are as for `gather`.
   Value scatter(ScatterOp op, Value target, Value indices, Value updates);
   /// The running reduction along `axis`, each element included.
   Value scan(ReduceOp op, Value source, int64_t axis);
