@@ -199,7 +199,7 @@ class Array:
     def scatter(
         self, indices: Array, updates: Array, operation: str = "set", axis: int = 0
     ) -> Array:
-        """Sets, or adds to, `result[a..., indices[i...], j...]` from `updates[a..., i..., j...]`."""
+        """Sets or adds to `result[a..., indices[i...], j...]` from `updates[a..., i..., j...]`."""
         if axis != 0:
             end = axis + indices.rank
             rows = updates.permute([*range(axis, end), *range(axis), *range(end, updates.rank)])
