@@ -101,6 +101,17 @@ TEST_F(Tools, CompileAndRunAGraph) {
   expect_refused("tilery-cc model.graph -o absent/model.exe", "cannot write");
 }
 
+TEST_F(Tools, WriteAndCheckAnUpdatedInput) {
+  Graph graph;
+  const Value x = graph.input("x", {DType::fp32, {4}});
+  graph.update(x, graph.map(MapOp::add, {x, x}));
+  graph.save(folder / "model.graph");
+  save_row("quadrupled", "x", {4, 8, 12, 16});
+  ASSERT_EQ(run("tilery-cc model.graph -o model.exe"), 0) << err;
+  EXPECT_EQ(run("tilery-sim run model.exe --tensors x -o doubled --expect quadrupled"), 1) << err;
+  EXPECT_EQ(run("tilery-sim run model.exe --tensors doubled --expect quadrupled"), 0) << err;
+}
+
 TEST_F(Tools, AllowEachTypeItsOwnTolerance) {
   const std::array<std::byte, 8> zeros{};
   for (const auto& [dtype, tolerance] :
