@@ -11,7 +11,7 @@ _PRODUCTS = (aten.mm, aten.bmm, aten.addmm)
 
 def matmul_may_use_bf16() -> bool:
     """Dynamo does not recompile when this changes, so it is asked at each call."""
-    return bool(torch.backends.mkldnn.matmul.fp32_precision == "bf16")
+    return torch._C._get_fp32_precision_getter("mkldnn", "matmul") == "bf16"
 
 
 def float32_factors(node: fx.Node) -> list[fx.Node]:

@@ -117,7 +117,7 @@ def attention(
     *outer, length, _ = call.shape
     shared = key.shape[-3] if grouped and key.shape[-3] == value.shape[-3] else 0
     if shared and length == 1 and not is_causal and query.shape[:-2] == tuple(outer):
-        # When decoding, a group's queries become the rows of one product, which reads its keys once.
+        # When decoding, a group's queries become rows of one product, which reads the keys once.
         outer[-1], group = shared, outer[-1] // shared
         query = query.reshape([*outer, group, query.shape[-1]])
         if mask is not None and mask.rank > 2 and mask.shape[-3] > 1:
