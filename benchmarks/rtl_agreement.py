@@ -1,4 +1,4 @@
-"""The simulator's cycles against the RTL's, kernel by kernel, on three sizes of chip.
+"""The simulator's cycles against the RTL's, kernel by kernel, on four chips.
 
 Exits with 1 if any bytes differ, or if a chip's mean difference is over 3% or its worst over 10%.
 """
@@ -39,6 +39,7 @@ class Size:
 
 SIZES = {
     "tiny": Size("tiny", {}, 1),
+    "4x8x8": Size("tiny", {"core.count": "4"}, 1),
     "2x16x16": Size(
         str(ROOT / "tests/rtl/chips/16x16.toml"),
         {"core.count": "2", "shared_sram.size": "1 MiB"},

@@ -16,6 +16,7 @@ namespace {
 using arch::Counter;
 using arch::kDims;
 
+/// One event issues this many cycles of requests to shared SRAM.
 constexpr Cycle kQuantum = 32;
 
 /// The `n`th number of the SplitMix64 sequence.
@@ -52,6 +53,7 @@ void CopyEngine::start(const Task& task, Cycle now) {
   if (op_.indexed == 0) touch_global(shape_.global);
   if (is_store_ && shape_.last[0] == 0) {
     // With nothing to write it has no slot, so it waits to finish in its turn.
+    send_writes(now, kNever);
     finish_ = std::max(now + 1, finish_) + 1;
     busy_.cover(now, finish_);
     return complete(finish_ - 1, finish_);
@@ -119,10 +121,8 @@ void CopyEngine::begin_slab() {
     }
     slab_global_ = op_.global + (static_cast<int64_t>(offset) << element_bits_);
 
-    // A DRAM bank serves requests as they are booked. When each is a burst or less, the rows opened
-    // between them set the pace, so they must reach it in their true order among other engines'.
-    const int64_t run = (by_element_ ? 1 : last_[0] - first_[0]) << element_bits_;
-    if (slab_global_ < arch::kSharedSramBase && run <= core_.chip.dram.burst_size) quantum_ = 1;
+    // A DRAM bank serves requests as they are booked, and their order decides which rows it opens.
+    if (slab_global_ < arch::kSharedSramBase) quantum_ = 1;
   }
   begin_plane();
 }
@@ -275,10 +275,34 @@ inline void CopyEngine::store(Cycle at, const Piece& piece) {
     sent_ = std::max(sent_, core_.global.read(at, piece.address, data, bytes) + 1);
     if (moves_bytes_) add_elements(op_.type, data, terms, piece.count);
   }
-  answered_ = std::max(answered_ + 1, core_.global.write(sent_, piece.address, data, bytes));
-  slots_[slot_] = {answered_, piece.address, piece.address + bytes};
-  finish_ = answered_ + 1;
+  if (moves_bytes_) core_.global.poke(piece.address, data, bytes);
+  slots_[slot_] = {kNever, piece.address, piece.address + bytes};
   next_issue_ = at + 1;
+
+  // Booked now, a write to DRAM would pass the reads that reach its bank first.
+  if (quantum_ > 1 && writes_.empty()) return send(sent_, slots_[slot_]);
+  writes_.push_back({sent_, slot_});
+  behind_ = writes_.front().leaves;
+}
+
+inline void CopyEngine::send(Cycle at, Slot& slot) {
+  const Cycle back = core_.global.write(at, slot.begin, nullptr, slot.end - slot.begin);
+  slot.free = answered_ = std::max(answered_ + 1, back);
+  finish_ = answered_ + 1;
+}
+
+void CopyEngine::send_writes(Cycle now, Cycle until) {
+  for (; !writes_.empty() && writes_.front().leaves <= until; writes_.pop_front()) {
+    send(writes_.front().leaves, slots_[writes_.front().slot]);
+    if (writes_.front().ends_instruction) settle(finish_);
+  }
+  busy_.cover(now, finish_);
+  behind_ = writes_.empty() ? kNever : writes_.front().leaves;
+}
+
+void CopyEngine::catch_up(Cycle now) {
+  send_writes(now, now);
+  if (std::exchange(awaits_slot_, false)) continue_at(now);
 }
 
 inline Cycle CopyEngine::next_cut() const {
@@ -304,7 +328,8 @@ void CopyEngine::work(Cycle now) {
   for (;;) {
     const Cycle at = next_cut();
     if (at >= now + quantum_) {
-      busy_.cover(now, at);
+      awaits_slot_ = at == kNever;
+      if (!awaits_slot_) busy_.cover(now, at);
       continue_at(at);
       break;
     }
@@ -314,11 +339,12 @@ void CopyEngine::work(Cycle now) {
     words += piece.words;
     position_[0] = piece.end;
     if (piece.end == strip_end_ && !next_row()) {
-      complete(next_issue_ - 1, finish_);
+      if (!writes_.empty()) writes_.back().ends_instruction = true;
+      complete(next_issue_ - 1, writes_.empty() ? finish_ : kNever);
       break;
     }
   }
-  busy_.cover(now, finish_);
+  busy_.cover(now, std::max(finish_, sent_));
   core_.pacer.spend(words * kCostPerWord);
 }
 

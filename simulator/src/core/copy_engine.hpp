@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstddef>
+#include <deque>
 #include <vector>
 
 #include "check/validate.hpp"
@@ -33,8 +34,19 @@ class CopyEngine final : public Engine {
     int64_t words;
   };
 
+  /// A write that has been gathered in its slot, and is yet to be booked.
+  struct Write {
+    Cycle leaves;
+    size_t slot;
+    bool ends_instruction = false;
+  };
+
   void start(const Task& task, Cycle now) override;
   void work(Cycle now) override;
+  void catch_up(Cycle now) override;
+  /// Books the writes that leave by `until`.
+  void send_writes(Cycle now, Cycle until);
+  void send(Cycle at, Slot& slot);
 
   void narrow_to_inside();
   [[nodiscard]] bool is_inside(int dimension) const;
@@ -68,6 +80,8 @@ class CopyEngine final : public Engine {
   Cycle quantum_ = 0;  ///< one event cuts the pieces of this many cycles, each at its own time
   Cycle next_issue_ = 0;
   Cycle sent_ = 0;  ///< when the latest write could leave
+  std::deque<Write> writes_;
+  bool awaits_slot_ = false;  ///< whose write is among `writes_`
   Cycle answered_ = 0;
   Cycle finish_ = 0;
   std::vector<std::byte> sums_;

@@ -44,6 +44,7 @@ void Engine::push(Cycle now) {
 }
 
 void Engine::advance(Cycle now) {
+  if (behind_ <= now) catch_up(now);
   Cycle next = kNever;
   while (working_ || queued_ > 0) {
     const Cycle at = working_ ? ready_ : earliest_start(queue_[head_]);
@@ -61,12 +62,13 @@ void Engine::advance(Cycle now) {
     --queued_;
   }
   retire(now);
-  due_ = running_.empty() ? next : std::min(next, running_.front().finish);
+  due_ = std::min({next, behind_, running_.empty() ? kNever : running_.front().finish});
 }
 
 Cycle Engine::earliest_start(const Task& task) const {
   const Cycle ready = std::max(ready_, task.queued + 1);
-  return ready < last_finish_ && std::visit(Drains{}, task.op) ? last_finish_ : ready;
+  const Cycle drained = unsettled_ > 0 ? kNever : last_finish_;
+  return ready < drained && std::visit(Drains{}, task.op) ? drained : ready;
 }
 
 bool Engine::try_start(const Task& task, Cycle now) {
@@ -74,7 +76,7 @@ bool Engine::try_start(const Task& task, Cycle now) {
   const arch::Sync sync = semaphore_fields(task);
   validate(core_.chip, sync);
   if (!try_take(sync.wait, sync.take)) {
-    stall_.cover(std::max(now, last_finish_), kNever);
+    if (unsettled_ == 0) stall_.cover(std::max(now, last_finish_), kNever);
     return false;
   }
   stall_.close(now);
@@ -104,8 +106,14 @@ void Engine::complete(Cycle next, Cycle finish) {
   }
   working_ = false;
   ready_ = next;
-  current_.finish = last_finish_ = std::max(finish, last_finish_);
+  current_.finish = kNever;
   running_.push_back(std::move(current_));
+  ++unsettled_;
+  if (finish != kNever) settle(finish);
+}
+
+void Engine::settle(Cycle finish) {
+  running_[running_.size() - unsettled_--].finish = last_finish_ = std::max(finish, last_finish_);
 }
 
 void Engine::retire(Cycle now) {

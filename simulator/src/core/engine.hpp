@@ -48,10 +48,15 @@ class Engine : public Unit {
 
   void continue_at(Cycle cycle) { ready_ = cycle; }
   /// The instruction needs no more work. The next may start at `next`; this one ends at `finish`.
-  /// Memory must hold all that it writes.
+  /// Memory must hold all that it writes. A `finish` of `kNever` is left for `settle` to give.
   void complete(Cycle next, Cycle finish);
+  /// Gives the oldest instruction that has no finish its own, which is later than now.
+  void settle(Cycle finish);
+  /// Called in the cycle `behind_`, for what completed instructions have left to do.
+  virtual void catch_up(Cycle /*now*/) {}
 
   Meter busy_;
+  Cycle behind_ = kNever;
 
  private:
   struct Running {
@@ -72,8 +77,9 @@ class Engine : public Unit {
   bool working_ = false;
   Running current_;
   std::optional<Task> observed_;  ///< the current instruction, if an observer will want it
-  Cycle ready_ = 0;  ///< for more work, or else for the next instruction
-  Cycle last_finish_ = 0;
+  Cycle ready_ = 0;               ///< for more work, or else for the next instruction
+  Cycle last_finish_ = 0;         ///< of those that have one
+  int64_t unsettled_ = 0;
   std::deque<Running> running_;
   SharedHistory acquired_;
   Meter stall_;

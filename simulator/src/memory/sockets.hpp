@@ -63,8 +63,7 @@ class Master final : public GlobalMemory {
   void peek(int64_t address, std::byte* data, int64_t bytes) {
     socket->transport_dbg(describe(tlm::TLM_READ_COMMAND, address, data, bytes));
   }
-  /// Likewise a write.
-  void poke(int64_t address, std::byte* data, int64_t bytes) {
+  void poke(int64_t address, std::byte* data, int64_t bytes) override {
     socket->transport_dbg(describe(tlm::TLM_WRITE_COMMAND, address, data, bytes));
   }
 

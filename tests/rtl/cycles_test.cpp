@@ -1,0 +1,58 @@
+#include <algorithm>
+#include <cmath>
+
+#include "rtl/chip_under_test.hpp"
+#include "rtl/trial.hpp"
+
+namespace tilery::testing {
+namespace {
+
+/// Copies tiles of short rows from one part of DRAM to another, with two tiles in the scratchpad.
+Code copy_tiles(int64_t base, int64_t columns) {
+  const int64_t bytes = 40 * 4 * columns;
+  constexpr int64_t kFull = 1;
+  constexpr int64_t kFree = 2;
+  return program([&](ProgramBuilder& code) {
+    code.sync({.signal = kFree, .give = 2});
+    for (int64_t tile = 0; tile < 6; ++tile) {
+      const auto rows = [&](int64_t wait, int64_t signal, int64_t global) {
+        return arch::CopyFields<arch::Operand>{.wait = wait,
+                                               .signal = signal,
+                                               .global = global + tile * bytes,
+                                               .local = tile % 2 * bytes,
+                                               .size = {columns, 40},
+                                               .global_stride = {1, columns},
+                                               .local_stride = {1, columns}};
+      };
+      code.load(rows(kFree, kFull, base));
+      code.store(rows(kFull, kFree, base + (1 << 20)));
+    }
+  });
+}
+
+double difference(const Chip& chip, int64_t columns) {
+  Trial trial;
+  for (int64_t core = 0; core < 4; ++core) trial.cores.push_back(copy_tiles(core << 16, columns));
+  const Outcome sim = run(Model::sim, chip, trial).outcome;
+  const Outcome rtl = run(Model::rtl, chip, trial).outcome;
+  EXPECT_EQ(sim.fault, FaultCode::none);
+  EXPECT_EQ(rtl.fault, FaultCode::none);
+  return std::abs(static_cast<double>(sim.cycles()) / static_cast<double>(rtl.cycles()) - 1);
+}
+
+// Their requests must reach the banks in the same order, or they meet other row conflicts.
+TEST(Rtl, TakesTheSimulatorsCyclesWhenCoresContendForDram) {
+  std::vector<double> each;
+  for (const char* kind : {"ddr4", "lpddr5"}) {
+    for (const int64_t columns : {12, 20, 32}) {
+      each.push_back(difference(chip_under_test(4).replace({{"dram.kind", kind}}), columns));
+    }
+  }
+  const std::string all = ::testing::PrintToString(each);
+  RecordProperty("differences", all);
+  EXPECT_LE(std::reduce(each.begin(), each.end()) / std::ssize(each), 0.03) << all;
+  EXPECT_LE(std::ranges::max(each), 0.10) << all;
+}
+
+}  // namespace
+}  // namespace tilery::testing
