@@ -1,8 +1,9 @@
 // One core: a sequencer, four engines and their memories, behind an AXI4 master.
 //
-// It starts fetching in the first cycle out of reset, which is synchronous and leaves the
-// scratchpad and the accumulators as they were. No output depends combinationally on an input that
-// changes during a launch. A unit is an engine's code, or `SequencerUnit`.
+// It starts fetching in the first cycle out of reset. Reset is synchronous, must also empty the bus,
+// and clears no memory; a write that was under way may still land. No output depends
+// combinationally on an input that changes during a launch. A unit is an engine's code, or
+// `SequencerUnit`.
 module tilery_core
   import tilery_isa_pkg::*;
   import tilery_chip_pkg::*;
@@ -26,7 +27,8 @@ module tilery_core
     output logic halted_o,
     output logic stuck_o,  // only a signal from another core can move it
 
-    // The first fault, held until reset. Its unit is 7 if an arriving signal caused it.
+    // The first fault, held until reset. No instruction starts after it, though those under way go
+    // on. Its unit is 7 if an arriving signal caused it.
     output logic [ 7:0] fault_code_o,
     output logic [63:0] fault_value_o,
     output logic [ 2:0] fault_unit_o,
@@ -226,6 +228,7 @@ module tilery_core
   tilery_queues u_queues (
       .clk_i,
       .rst_ni,
+      .faulted_i(fault.code != FaultNone),
       .push_i(push),
       .ticket_i(ticket),
       .copy_task_i(decoded_copy),

@@ -11,6 +11,7 @@ module tilery_engine_queue
 ) (
     input  logic                         clk_i,
     input  logic                         rst_ni,
+    input  logic                         faulted_i,
     input  logic                         push_i,
     input  ticket_t                      ticket_i,
     input  logic          [TaskBits-1:0] task_i,
@@ -80,7 +81,7 @@ module tilery_engine_queue
       .empty_o(drained)
   );
 
-  assign eligible = !empty && ready_i && (next.drains ? drained : !crowded);
+  assign eligible = !faulted_i && !empty && ready_i && (next.drains ? drained : !crowded);
   assign is_bad = next.verdict.code != FaultNone;
   assign starts = granted_i && !is_bad;
   assign start_o = starts && next.has_work;

@@ -7,6 +7,7 @@ module tilery_queues
 (
     input  logic                          clk_i,
     input  logic                          rst_ni,
+    input  logic                          faulted_i,
     // The sequencer.
     input  logic            [Engines-1:0] push_i,
     input  ticket_t                       ticket_i,
@@ -38,7 +39,7 @@ module tilery_queues
   gift_t local_gifts[Engines+1];
   logic [Engines:0] granted;
 
-  assign claims[Engines] = read_claim_i;
+  assign claims[Engines] = faulted_i ? '0 : read_claim_i;
   assign local_gifts[Engines] = received_i;
   assign read_granted_o = granted[Engines];
 
@@ -75,6 +76,7 @@ module tilery_queues
     ) u_queue (
         .clk_i,
         .rst_ni,
+        .faulted_i,
         .push_i(push_i[engine]),
         .ticket_i,
         .task_i(pushed),

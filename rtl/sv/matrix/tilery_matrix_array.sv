@@ -16,15 +16,13 @@ module tilery_matrix_array
     output logic  [31:0]          sums_o    [MatrixColumns]
 );
 
-  localparam int Elements = MatrixRows * MatrixColumns;
-
   load_t loads[MatrixColumns];
   operand_t new_weights[MatrixColumns];
 
-  // Each element's registers, row by row. `operands_q` is what it hands to the right.
-  operand_t [Elements-1:0] operands_q, weights_q, next_weights_q;
-  sum_t [Elements-1:0] sums_q;
+  // What each row takes from above. The last entry is what leaves the array.
+  logic [MatrixColumns-1:0][31:0] sums[MatrixRows+1];
 
+  assign sums[0] = $bits(sums[0])'(0);
   assign loads[0] = load_i;
 
   for (genvar column = 0; column < MatrixColumns; column++) begin : g_column
@@ -50,40 +48,23 @@ module tilery_matrix_array
     ) u_deskew (
         .clk_i,
         .enable_i,
-        .data_i(sums_q[Elements-MatrixColumns+column][31:0]),
+        .data_i(sums[MatrixRows][column]),
         .data_o(sums_o[column])
     );
   end
 
-  // One loop rather than a module for each element, so that a large array's model compiles quickly.
-  // It runs backwards, as Verilator 5.006 can let a loop read what an earlier turn gave to `<=`.
-  always_ff @(posedge clk_i) begin
-    if (enable_i) begin
-      for (int i = Elements - 1; i >= 0; i--) begin
-        int unsigned row, column;
-        wave_t wave;
-        row = unsigned'(i) / MatrixColumns;
-        column = unsigned'(i) % MatrixColumns;
-        wave = waves_i[row+column];
-
-        if (wave.step != StepIdle) begin
-          operand_t operand, weight;
-          logic [31:0] above;
-          if (column == 0) operand = operands_i[row];
-          else operand = operands_q[i-1];
-          if (row == 0) above = '0;
-          else above = sums_q[i-MatrixColumns][31:0];
-          weight = wave.swap ? next_weights_q[i] : weights_q[i];
-
-          operands_q[i] <= operand;
-          weights_q[i] <= weight;
-          sums_q[i] <= element_step(wave.step, operand, weight, above, sums_q[i]);
-        end
-        if (loads[column].valid && 32'(loads[column].row) == row) begin
-          next_weights_q[i] <= new_weights[column];
-        end
-      end
-    end
+  for (genvar row = 0; row < MatrixRows; row++) begin : g_row
+    tilery_matrix_row u_row (
+        .clk_i,
+        .enable_i,
+        .own_load_i({1'b1, $bits(load_i.row)'(row)}),
+        .loads_i(loads),
+        .weights_i(new_weights),
+        .waves_i(waves_i[row+:MatrixColumns]),
+        .operand_i(operands_i[row]),
+        .sums_i(sums[row]),
+        .sums_o(sums[row+1])
+    );
   end
 
 endmodule
