@@ -66,7 +66,8 @@ class Printer {
     for (const Comparison::Kernel& kernel : kernels) {
       text += row(label(kernel.launch, kernel.name), kernel.source, Cycles({&kernel, 1}));
     }
-    return kernels.size() > 1 ? text + row("total", "", Cycles(kernels)) : text;
+    if (kernels.size() > 1) text += row("total", "", Cycles(kernels));
+    return text + "  A launch's first kernel includes its start, which both targets share.\n";
   }
 
   [[nodiscard]] std::string outputs() const {
