@@ -175,7 +175,7 @@ BAD_INPUT = {
     "run mlp --num-chips 2": "one chip",
     "run mlp --weight-dtype int8": "one type for weights and activations",
     "run mlp --input input=4x784 --batch 2": "--batch 2 disagrees",
-    "run mlp --target rtl": "rtl",
+    "run mlp --target gpu": "gpu",
     "run mlp --dtype int4": "int4",
     "run mlp --batch 0": "--batch",
     "run mlp --batch 999999999": "does not fit",
