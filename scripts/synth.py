@@ -78,7 +78,7 @@ def own_areas(folder: Path, modules: dict[str, Module], liberty: Path) -> dict[s
         "read_rtlil core.il",
         *(f"blackbox {name}" for name in twins),
         *("opt -fast", "wreduce", "peepopt", "opt_clean", "opt -full", "alumacc", "opt -fast"),
-        *("techmap", "opt -fast", "dfflibmap -liberty cells.lib"),
+        *("memory", "techmap", "opt -fast", "dfflibmap -liberty cells.lib"),
         "abc -liberty cells.lib -script +strash;dc2;map,-a",
         "opt_clean",
         "tee -q -o cells.json stat -json",

@@ -8,10 +8,13 @@ from tilery._layers.indexing import from_end, put, put_along, scatter_combining,
 from tilery._torch.lowerings.indexing import advanced_index, is_mask, with_an_axis
 from tilery._torch.lowerings.registry import Call, aten, lowers
 
-_OPERATIONS = {
+_OPERATIONS: dict[str | None, str] = {
     None: "set",
-    **dict.fromkeys(("add", "sum", "mean"), "add"),
-    **dict.fromkeys(("multiply", "prod"), "mul"),
+    "add": "add",
+    "sum": "add",
+    "mean": "add",
+    "multiply": "mul",
+    "prod": "mul",
     "amax": "max",
     "amin": "min",
 }
