@@ -75,3 +75,14 @@ class Decorated(nn.Module):
 @pytest.mark.parametrize("model", [Decorated(), nn.Sequential(Decorated()), torch.no_grad()(whole)])
 def test_wrappers_are_no_graph_break(model):
     assert profiled(compiled(model, fullgraph=False, strict=True), X)[1]["complete"]
+
+
+def test_reaching_the_recompile_limit_makes_a_profile_incomplete():
+    run = torch.compile(lambda x, name: x * len(name), backend="tilery")
+    with torch._dynamo.config.patch(recompile_limit=1), tilery.profile() as whole:
+        with tilery.profile() as first:
+            run(torch.ones(4), "a")
+        run(torch.ones(4), "bb")
+    assert first.report.complete
+    assert not whole.report.complete
+    assert "recompile limit" in " ".join(whole.report.to_dict()["notes"])

@@ -258,3 +258,17 @@ def test_the_older_layout_of_random_bits_is_left_to_the_host():
             actual, report = profiled(function, key)
             assert_same(actual, jax.random.bits(key, (4,)))
         assert report["complete"] == partitionable
+
+
+def test_an_estimate_sets_up_a_long_scans_weights_once():
+    weight, x = jnp.eye(16), jnp.ones((4, 16))
+
+    def estimate(length):
+        def step(carry, _):
+            return jnp.tanh(carry @ weight), None
+
+        return tilery.jax.estimate(lambda x: jax.lax.scan(step, x, length=length)[0], (x,))
+
+    short, long = estimate(600).to_dict(), estimate(1200).to_dict()
+    assert long["cycles"] == 2 * short["cycles"]
+    assert long["setup_cycles"] == short["setup_cycles"] > 0

@@ -133,3 +133,31 @@ def test_idle_state_makes_room():
     for total in (1, 2):
         for model in models:
             assert (run(model, torch.tensor([total]), torch.ones(2, 1, 16)) == total).all()
+
+
+def test_writing_a_slice_moves_only_its_rows():
+    def write(cache, row):
+        cache[:, 5:7] = row
+
+    cache, row = torch.zeros(4, 4096, 32), torch.randn(4, 2, 32)
+    expected = cache.clone()
+    write(expected, row)
+    torch._dynamo.mark_static_address(cache)
+    _, report = profiled(compiled(write, strict=True), cache, row)
+    assert_close(cache, expected)
+    assert report["dram_bytes"] < cache.nbytes / 100
+
+
+@pytest.mark.parametrize("first", [(slice(4), slice(2, 6)), (slice(4), slice(4, 8))])
+def test_arguments_that_overlap_in_a_new_way_are_refused(first):
+    def bump(a, b):
+        a.add_(1)
+        return b * 2
+
+    run = compiled(bump)
+    for _ in range(2):
+        z, reference = torch.arange(8.0), torch.arange(8.0)
+        assert_close(run(*(z[part] for part in first)), bump(*(reference[part] for part in first)))
+    with pytest.raises(tilery.Error, match="'a' and 'b' share memory differently"):
+        run(z[2:6], z[:4])
+    assert_close(z, reference)

@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 import warnings
 from types import TracebackType
 
 from tilery import _native
 from tilery._native import Error
-from tilery._report import Report
+from tilery._report import Report, mark_incomplete
 
 _lock = threading.Lock()
 _open: dict[Profile, int] = {}  # and the thread that opened each
+
+
+def _recompile_limits_hit() -> int:
+    """How many functions Dynamo has stopped compiling, and now runs eagerly."""
+    dynamo = sys.modules.get("torch._dynamo.utils")
+    reasons = dynamo.counters["unimplemented"] if dynamo else {}
+    return sum(count for reason, count in reasons.items() if "recompile limit" in reason)
 
 
 class Profile:
@@ -20,6 +28,7 @@ class Profile:
     def __init__(self) -> None:
         self._sum: _native.Report | None = None
         self._conflict: Error | None = None
+        self._limits_hit = 0
 
     @property
     def report(self) -> Report:
@@ -29,6 +38,7 @@ class Profile:
         return Report(self._sum or _native.Report())
 
     def __enter__(self) -> Profile:
+        self._limits_hit = _recompile_limits_hit()
         with _lock:
             _open[self] = threading.get_ident()
         return self
@@ -41,6 +51,11 @@ class Profile:
     ) -> None:
         with _lock:
             _open.pop(self, None)
+        if self._sum is not None and _recompile_limits_hit() > self._limits_hit:
+            reason = (
+                "PyTorch reached its recompile limit. The calls it ran eagerly are not counted."
+            )
+            mark_incomplete(self._sum, reason)
         if kind is None and self._sum is None:
             warnings.warn(
                 "nothing ran through Tilery in this profile: was the model compiled "

@@ -48,6 +48,12 @@ def describe_workload(report: _native.Report, **facts: object) -> None:
     report.workload = json.dumps(json.loads(report.workload) | facts)
 
 
+def without_setup(report: _native.Report) -> _native.Report:
+    """The same launches once their weights are set up."""
+    repeated = json.loads(report.to_json()) | {"setup_runs": 0, "setup_cycles": 0}
+    return _native.Report.from_json(json.dumps(repeated))
+
+
 def mark_incomplete(report: _native.Report, reason: str) -> None:
     report.unseen_work = True
     report.notes = [*report.notes, reason]

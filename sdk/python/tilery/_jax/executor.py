@@ -13,7 +13,7 @@ from tilery._jax.flatten import split_scan_operands
 from tilery._jax.nodes import Node, Value
 from tilery._jax.plan import Plan
 from tilery._jax.runtime import Runtime
-from tilery._report import mark_incomplete
+from tilery._report import mark_incomplete, without_setup
 
 
 class Execution:
@@ -78,8 +78,10 @@ class Estimation(Execution):
             inner.run(plan, [None] * len(plan.body.inputs))
             reports.append(inner.report)
         if node.name == "scan":
-            steps, count = reports[0], node.params["length"]
-            while count:  # by doubling
+            steps, count = without_setup(reports[0]), node.params["length"] - 1
+            if count >= 0:
+                self.report += reports[0]
+            while count > 0:  # by doubling
                 if count % 2:
                     self.report += steps
                 steps, count = steps + steps, count // 2

@@ -21,6 +21,7 @@ from tilery._torch.foreach import foreach_decompositions
 from tilery._torch.fused_layers import open_fused_layers
 from tilery._torch.lowerings.attention import keep_attention_whole
 from tilery._torch.nodes import aten, plain_path
+from tilery._torch.overlaps import find_overlaps, guard_overlaps
 from tilery._torch.recurrent import unrolling_lstm
 from tilery._torch.shared_heads import share_heads
 
@@ -129,6 +130,8 @@ def compile_aten(
 ) -> Callable[..., Any]:
     """A Dynamo back end that leaves each ATen graph, forward or backward, to `build`."""
     described = [_describe(node) for node in module.graph.find_nodes(op="placeholder")]
+    overlaps = find_overlaps(example_inputs)
+    written: set[int] = set()
 
     def forward(aten_module: fx.GraphModule, _: object) -> Runner:
         _drop_type_checks(aten_module)
@@ -137,6 +140,12 @@ def compile_aten(
         metadata = torch._guards.TracingContext.get().fw_metadata
         assert metadata is not None
         mutated = metadata.mutated_inp_runtime_indices
+        for origin in (placeholders[position].meta.get("desc") for position in mutated):
+            # Arguments that overlap arrive as one, which is not plain.
+            if isinstance(origin, PlainAOTInput):
+                written.add(origin.idx)
+            else:
+                written.update(*overlaps)
         arguments = {
             node: _describe_aten(node, described, position in mutated)
             for position, node in enumerate(placeholders)
@@ -155,7 +164,8 @@ def compile_aten(
         fw_compiler=forward, bw_compiler=backward, decompositions=_decompositions()
     )
     with unrolling_lstm(module):
-        return backend(module, example_inputs)
+        call = backend(module, example_inputs)
+    return guard_overlaps(call, overlaps, written, [argument.name for argument in described])
 
 
 def _boxed(runner: Runner) -> Runner:

@@ -184,6 +184,11 @@ def slice_scatter(
 ) -> Array:
     axis = x.axis(axis)
     start, count = range(x.shape[axis])[start:end].start, update.shape[axis]
+    is_argument = call.node.all_input_nodes[0].op == "placeholder"
+    if is_argument and axis < x.rank - 1 and 0 < 2 * count < x.shape[axis]:
+        # A few rows of an argument, such as a cache: a scatter can write them in place.
+        rows = iota(call.graph, [count], 0) * step + start
+        return x.scatter(rows, update.cast(x.dtype), axis=axis)
     if step == 1 or count <= 1:
         before = x.slice(axis, 0, start)
         after = x.slice(axis, start + count, x.shape[axis] - start - count)
