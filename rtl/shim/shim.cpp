@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <memory>
+#include <new>
 #include <stdexcept>
 #include <string>
 #include <systemc>
@@ -91,7 +92,7 @@ class Context : public VerilatedContext {
     enter();
   }
   ~Context() {
-    static auto* const kSpare = new VerilatedContext;
+    static auto* const kSpare = new (std::nothrow) VerilatedContext;
     Verilated::threadContextp(kSpare);
   }
   void enter() { Verilated::threadContextp(this); }

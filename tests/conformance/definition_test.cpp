@@ -211,6 +211,7 @@ void check_vectors(const Chip::Settings& settings) {
     const int64_t style = samples.between(0, kStyles - 1);
     const int64_t last_type = samples.one_in(2) ? Type::fp16 : Type::uint8;
     std::vector<Region> regions;
+    regions.reserve(kSources + kPerProgram);
     for (int64_t i = 0; i < kSources + kPerProgram; ++i) {
       regions.push_back(filled(twin, samples, i, samples.between(0, last_type), style));
     }

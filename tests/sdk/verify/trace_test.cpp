@@ -140,8 +140,9 @@ TEST_F(Monitor, SurvivesNonsense) {
       for (int64_t at = 0; at < std::ssize(words); ++at) {
         const bool is_header = at == end;
         if (is_header) end += arch::instruction_words(words[at]);
-        monitor->observe({true, at, words[at] ^ (seldom() & seldom()), seldom(),
-                          is_header && at > 0, seldom(), seldom()});
+        const unsigned mask = seldom();
+        monitor->observe({true, at, words[at] ^ (mask & seldom()), seldom(), is_header && at > 0,
+                          seldom(), seldom()});
         monitor->count_stored(seldom());
         monitor->receive({.mask = seldom(), .amount = 65535});
       }
