@@ -2,7 +2,7 @@
 tilery_test_program(rtl_tests SOURCES *.cpp LIBRARIES conformance_support end_to_end_support)
 
 add_test(NAME rtl.generators COMMAND rtl_tests --gtest_filter=Generators.*)
-add_test(NAME rtl.tiny COMMAND rtl_tests --gtest_filter=Rtl.*)
+add_test(NAME rtl.tiny COMMAND rtl_tests --gtest_filter=Rtl.*:Cycles.*)
 set_tests_properties(rtl.tiny PROPERTIES FIXTURES_REQUIRED tiny_rtl TIMEOUT 600)
 
 # Each of these builds a core of its own.

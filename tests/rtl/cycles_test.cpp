@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "rtl/chip_under_test.hpp"
 #include "rtl/trial.hpp"
 
 namespace tilery::testing {
@@ -41,11 +40,12 @@ double difference(const Chip& chip, int64_t columns) {
 }
 
 // Their requests must reach the banks in the same order, or they meet other row conflicts.
-TEST(Rtl, TakesTheSimulatorsCyclesWhenCoresContendForDram) {
+TEST(Cycles, AgreeWhenCoresContendForDram) {
   std::vector<double> each;
   for (const char* kind : {"ddr4", "lpddr5"}) {
     for (const int64_t columns : {12, 20, 32}) {
-      each.push_back(difference(chip_under_test(4).replace({{"dram.kind", kind}}), columns));
+      each.push_back(difference(
+          Chip::load("tiny").replace({{"core.count", "4"}, {"dram.kind", kind}}), columns));
     }
   }
   const std::string all = ::testing::PrintToString(each);
