@@ -4,20 +4,18 @@ Exits with 1 if any bytes differ, or if a chip's mean difference is over 3% or i
 """
 
 import argparse
-import re
 import statistics
 import sys
 import time
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
-from agreement_kernels import Kernel, kernels
 
 import tilery
+from agreement_kernels import Kernel, kernels
+from pages import ROOT, rewrite, table
 
-ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs/validation.md"
 MEAN_LIMIT = 0.03
 WORST_LIMIT = 0.10
@@ -99,11 +97,6 @@ def errors(measurements: dict[str, Measurement]) -> tuple[float, float]:
     return statistics.mean(each), max(each)
 
 
-def table(header: list[str], rows: list[list[str]]) -> str:
-    lines = [header, ["---"] + ["--:"] * (len(header) - 1), *rows]
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
-
-
 def tables(results: Results, speeds: dict[str, float]) -> str:
     summary = []
     for size, measurements in results.items():
@@ -126,14 +119,6 @@ def passes(measurements: dict[str, Measurement]) -> bool:
     mean, worst = errors(measurements)
     identical = all(m.identical for m in measurements.values())
     return identical and mean <= MEAN_LIMIT and worst <= WORST_LIMIT
-
-
-def update_page(text: str) -> None:
-    pattern = r"(<!-- table: agreement -->\n).*?(<!-- end -->)"
-    page, count = re.subn(pattern, lambda m: m[1] + text + m[2], PAGE.read_text(), flags=re.DOTALL)
-    if count != 1:
-        sys.exit(f"{PAGE} has no place marked for the table")
-    PAGE.write_text(page)
 
 
 def main() -> int:
@@ -159,7 +144,7 @@ def main() -> int:
     text = tables(results, {size: rtl_speed(SIZES[size]) for size in results})
     print(text, end="")
     if arguments.update:
-        update_page(text)
+        rewrite(PAGE, "agreement", text)
     return 0 if all(map(passes, results.values())) else 1
 
 

@@ -1,0 +1,1 @@
+"""The measurements behind performance.py. docs/performance.md gives their method."""
