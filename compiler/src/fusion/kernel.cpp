@@ -138,6 +138,7 @@ bool Kernel::needs_whole_rows() const {
 }
 
 std::string Kernel::kind() const {
+  if (attention) return "attention";
   if (expression.has(Kind::contract)) return "contract";
   if (expression.has(Kind::reduce)) return "reduce";
   if (expression.has(Kind::gather)) return "gather";

@@ -1,12 +1,15 @@
 // The compiler's second form: kernels, each one loop nest, that pass buffers to each other.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "fusion/fragment.hpp"
 
 namespace tilery::compiler {
+
+struct Attention;
 
 struct Buffer {
   enum class Home {
@@ -34,11 +37,14 @@ struct Kernel {
   std::string source;
   int64_t flops = 0;
   Buffer spare_sram;  ///< the largest stretch of the shared SRAM that is free while it runs
+  /// If set, this is two contractions around a softmax, which only attention/ can map. Its loads
+  /// and its output are true accesses, but its axes and its terms must keep their numbers.
+  std::shared_ptr<const Attention> attention;
 
   [[nodiscard]] const Term& root() const { return expression[expression.root()]; }
   /// Whether a reduction's result is used along the reduced axes, so that they cannot be tiled.
   [[nodiscard]] bool needs_whole_rows() const;
-  /// "contract", "reduce", "gather", "scatter", "copy" or "map".
+  /// "attention", "contract", "reduce", "gather", "scatter", "copy" or "map".
   [[nodiscard]] std::string kind() const;
 };
 
