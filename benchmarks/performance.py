@@ -11,7 +11,7 @@ from functools import partial
 
 import tilery
 from pages import ROOT, read_rows, rewrite, table
-from speed import matmuls
+from speed import matmuls, native_tools, networks, peer, values
 from speed.figures import Figure, MeasurementError, Settings
 from speed.timing import cold_cache
 
@@ -24,6 +24,18 @@ TABLES: dict[str, dict[str, Callable[[Settings], list[Figure]]]] = {
         "matmul-4096": matmuls.cube,
         "matmuls-edge": partial(matmuls.random_shapes, "edge"),
         "matmuls-server": partial(matmuls.random_shapes, "server"),
+        "resnet50": networks.resnet50,
+        "prefill": networks.prefill,
+        "decode": networks.decode,
+    },
+    "host": {
+        "scale-sim": peer.against_scale_sim,
+        "sim-1": partial(values.against_eager, "sim", 1),
+        "sim-2": partial(values.against_eager, "sim", 2),
+        "cpu-1": partial(values.against_eager, "cpu", 1),
+        "cpu-2": partial(values.against_eager, "cpu", 2),
+        "growth": native_tools.growth,
+        "matmul-16384": native_tools.large_matmul,
     },
 }
 ROWS = {name: measure for rows in TABLES.values() for name, measure in rows.items()}

@@ -25,6 +25,9 @@ class Goal:
     is_floor: bool
     form: str  # how to write the limit, or a figure: "{:.1%} of peak"
 
+    def is_met_by(self, value: float) -> bool:
+        return value >= self.limit if self.is_floor else value <= self.limit
+
     def __str__(self) -> str:
         return f"{'≥' if self.is_floor else '≤'} {self.form.format(self.limit)}"
 
@@ -48,8 +51,7 @@ class Figure:
 
     @property
     def reached(self) -> bool:
-        limit = self.goal.limit
-        return self.value >= limit if self.goal.is_floor else self.value <= limit
+        return self.goal.is_met_by(self.value)
 
     def cells(self) -> list[str]:
         value = self.goal.form.format(self.value)

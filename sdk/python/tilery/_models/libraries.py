@@ -52,11 +52,15 @@ def timm_model(name: str, request: Request) -> Workload:
     return Workload(model.to(request.dtype).eval(), [image.to(request.dtype)])
 
 
-def seeded_transformer(name: str, request: Request) -> Workload:
+def transformer(name: str, dtype: torch.dtype, **changes: Any) -> Any:
+    """One of `TRANSFORMERS`, with `changes` to its configuration."""
     class_name, settings = TRANSFORMERS[name]
     model_class = getattr(_library("transformers"), class_name)
-    config = model_class.config_class(**settings)
-    return _with_inputs(model_class._from_config(config, dtype=request.dtype), request)
+    return model_class._from_config(model_class.config_class(**settings | changes), dtype=dtype)
+
+
+def seeded_transformer(name: str, request: Request) -> Workload:
+    return _with_inputs(transformer(name, request.dtype), request)
 
 
 def hub_transformer(name: str, request: Request) -> Workload:

@@ -1,0 +1,93 @@
+"""How the time and memory of tilery-cc and tilery-sim grow with the work."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from speed.capture import capture
+from speed.figures import Figure, MeasurementError, Settings, at_most
+from speed.matmuls import Matmul
+from speed.networks import transformer
+from speed.timing import Work, cold_cache
+from tilery._models.workload import Workload
+
+FEW, MANY = 10, 100
+TOKENS = 512
+REPEATS = 3
+
+# Linux counts in a process's peak the memory it was forked with, so a bare interpreter forks it.
+_LAUNCHER = """
+import os, sys
+if not (child := os.fork()):
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    os.execv(sys.argv[1], sys.argv[1:])
+_, status, usage = os.wait4(child, 0)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
+@dataclass(frozen=True, order=True)
+class Usage:
+    seconds: float  # of processor time
+    peak_bytes: int  # resident
+
+
+def run_tool(name: str, *arguments: str | Path) -> Usage:
+    """Runs the tool on the PATH, or else the one installed beside this Python."""
+    tool = shutil.which(name) or shutil.which(name, path=os.path.dirname(sys.executable))
+    if tool is None:
+        raise MeasurementError(f"{name} is not installed; run scripts/setup")
+    command = [sys.executable, "-I", "-S", "-c", _LAUNCHER, tool, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise MeasurementError(f"{name} failed: {done.stderr.strip()}")
+    seconds, peak = done.stdout.split()
+    return Usage(float(seconds), int(peak))
+
+
+def compile_and_simulate(work: Work) -> tuple[Usage, Usage]:
+    with tempfile.TemporaryDirectory() as folder, cold_cache():
+        graph, executable = Path(folder, "model.graph"), Path(folder, "model.exe")
+        work.graph.save(str(graph))
+        return (
+            run_tool("tilery-cc", graph, "-o", executable, "--chip", "server"),
+            run_tool("tilery-sim", "run", executable, "--timing-only", "--chip", "server"),
+        )
+
+
+def _bert(layers: int, settings: Settings) -> tuple[Usage, Usage]:
+    tokens = torch.zeros(1, TOKENS, dtype=torch.int64, device="meta")
+    work = capture(Workload(transformer("bert-base", layers), [tokens]))
+    runs = [compile_and_simulate(work) for _ in range(REPEATS)]
+    settings.say(f"{layers} layers, compiled and simulated: {runs}")
+    compiling, simulating = map(min, zip(*runs, strict=True))
+    return compiling, simulating
+
+
+def growth(settings: Settings) -> list[Figure]:
+    figures, goal = [], at_most(12, "{:.1f}x")
+    stages = zip(
+        ("compile", "simulation"), _bert(FEW, settings), _bert(MANY, settings), strict=True
+    )
+    for stage, few, many in stages:
+        work = f"ten times the layers: {stage}"
+        times = f"{few.seconds:.2f} s to {many.seconds:.2f} s"
+        sizes = f"{few.peak_bytes / 1e6:.0f} MB to {many.peak_bytes / 1e6:.0f} MB"
+        figures.append(Figure(f"{work} time", many.seconds / few.seconds, goal, times))
+        figures.append(Figure(f"{work} memory", many.peak_bytes / few.peak_bytes, goal, sizes))
+    return figures
+
+
+def large_matmul(settings: Settings) -> list[Figure]:
+    matmul = Matmul(16384, 16384, 16384)
+    _, usage = compile_and_simulate(matmul.work())
+    work = "timing-only matmul 16,384 cubed on `server`, memory"
+    detail = f"{matmul.tensor_bytes / 1e6:,.0f} MB of tensors, timed in {usage.seconds:.1f} s"
+    return [Figure(work, usage.peak_bytes / 1e6, at_most(300, "{:.0f} MB"), detail)]

@@ -1,0 +1,84 @@
+"""Host time to run a compiled model with values, over eager PyTorch's, in float32."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+import tilery
+from speed.figures import Figure, MeasurementError, Settings, at_most
+from tilery._cli.check import largest_error, tensors_in, tolerance
+from tilery._models.load import BUILT_IN
+from tilery._models.workload import Request, Workload
+
+MODELS = {"resnet50": "ResNet-50", "bert-base": "BERT-base"}
+GOALS = {"sim": {1: 2.5, 2: 4}, "cpu": {1: 1.5, 2: 1.5}}  # by the number of threads
+REPEATS = 7
+
+
+def _pin(processors: set[int]) -> None:
+    for thread in os.listdir("/proc/self/task"):
+        with contextlib.suppress(ProcessLookupError):  # it has just ended
+            os.sched_setaffinity(int(thread), processors)
+
+
+@contextlib.contextmanager
+def _confined(threads: int) -> Iterator[None]:
+    """Neither side can use more processors, however many threads it starts."""
+    processors, before = os.sched_getaffinity(0), torch.get_num_threads()
+    if len(processors) < threads:
+        raise MeasurementError(f"it needs {threads} processors, but has {len(processors)}")
+    torch.set_num_threads(threads)
+    _pin(set(sorted(processors)[:threads]))
+    try:
+        yield
+    finally:
+        _pin(processors)
+        torch.set_num_threads(before)
+
+
+@torch.no_grad()
+def _best_times(workload: Workload, target: str, threads: int) -> tuple[float, float]:
+    """Eager's and ours. Processor time on one thread, so that other programs cost little."""
+    clock = time.process_time if threads == 1 else time.perf_counter
+
+    def timed(model: Callable[..., Any]) -> tuple[float, list[torch.Tensor]]:
+        start = clock()
+        result = model(*workload.args, **workload.kwargs)
+        return clock() - start, tensors_in(result)
+
+    torch.compiler.reset()
+    options: dict[str, Any] = {"target": target, "strict": True}
+    compiled = torch.compile(workload.model, backend="tilery", fullgraph=True, options=options)
+    with tilery.profile() as run:
+        timed(compiled)
+    if not run.report.complete:
+        raise MeasurementError(f"the model does not run wholly on '{target}':\n{run.report}")
+
+    times = []
+    for _ in range(REPEATS):
+        (eager, expected), (ours, actual) = timed(workload.model), timed(compiled)
+        if (error := largest_error(actual, expected)) > tolerance(expected):
+            raise MeasurementError(f"the outputs on '{target}' differ from eager's by {error:.1e}")
+        times.append((eager, ours))
+    eager, ours = map(min, zip(*times, strict=True))
+    return eager, ours
+
+
+def against_eager(target: str, threads: int, settings: Settings) -> list[Figure]:
+    figures = []
+    for name, title in MODELS.items():
+        torch.manual_seed(0)
+        with _confined(threads):
+            eager, ours = _best_times(BUILT_IN[name](Request()), target, threads)
+        work = (
+            f"{title} on `{target}` over eager, {'one thread' if threads == 1 else 'two threads'}"
+        )
+        detail = f"{ours * 1e3:,.0f} ms against {eager * 1e3:,.0f} ms"
+        settings.say(f"{work}: {detail}")
+        goal = at_most(GOALS[target][threads], "{:.2f}x")
+        figures.append(Figure(work, ours / eager, goal, detail))
+    return figures
