@@ -5,6 +5,8 @@
 #include <memory>
 
 #include "core/core.hpp"
+#include "kernel/agenda.hpp"
+#include "memory/global_contents.hpp"
 #include "memory/sockets.hpp"
 #include "tilery/simulator/simulator.hpp"
 
@@ -18,7 +20,9 @@ struct Seat {
   int number;
   CoreListener& listener;
   AddressSpace& global_accesses;
-  Target& port;  ///< for the core to bind its socket to
+  GlobalContents& contents;
+  Agenda& agenda;  ///< for a core that is not a process of its own
+  Target& port;    ///< for the core to bind its socket to
 };
 
 /// Called within the kernel's scope, once for each core, while the platform is being built.

@@ -18,13 +18,21 @@ class Platform : public sc_core::sc_module {
   Platform(const sc_core::sc_module_name& name, Kernel& kernel, const arch::ChipSpec& chip,
            const Options& options, const HostMemory& host, const CoreFactory& make_core)
       : sc_module(name),
+        agenda_("agenda", kernel, chip.core.count),
         memory_("memory", kernel, chip),
         processor_("command_processor", kernel, chip, host, memory_, global_accesses_) {
     processor_.socket().bind(memory_.host_port().socket);
     for (int number = 0; number < chip.core.count; ++number) {
       const std::string core_name = "core" + std::to_string(number);
-      const Seat seat{
-          kernel, chip, options, number, processor_, global_accesses_, memory_.core_port(number)};
+      const Seat seat{kernel,
+                      chip,
+                      options,
+                      number,
+                      processor_,
+                      global_accesses_,
+                      memory_.contents(),
+                      agenda_,
+                      memory_.core_port(number)};
       processor_.attach(*cores_.emplace_back(make_core(core_name.c_str(), seat)));
     }
   }
@@ -33,6 +41,7 @@ class Platform : public sc_core::sc_module {
 
  private:
   AddressSpace global_accesses_;
+  Agenda agenda_;
   MemorySystem memory_;
   CommandProcessor processor_;
   std::vector<std::unique_ptr<Core>> cores_;
@@ -99,10 +108,7 @@ class SimulatedBus final : public arch::Bus {
 };
 
 std::unique_ptr<Core> make_core_model(const char* name, const Seat& seat) {
-  auto core = std::make_unique<CoreModel>(name, seat.kernel, seat.chip, seat.options, seat.number,
-                                          seat.listener, seat.global_accesses);
-  core->socket().bind(seat.port.socket);
-  return core;
+  return std::make_unique<CoreModel>(name, seat);
 }
 
 }  // namespace

@@ -18,6 +18,8 @@ using arch::kDims;
 
 /// One event issues this many cycles of requests to shared SRAM.
 constexpr Cycle kQuantum = 32;
+/// The most elements in a band of whole rows, whose bytes the host moves without a break.
+constexpr int64_t kBandElements = 1 << 18;
 
 /// The `n`th number of the SplitMix64 sequence.
 uint64_t random_bits(uint64_t n) {
@@ -39,8 +41,10 @@ CopyEngine::CopyEngine(CoreParts& core, arch::Engine::Code which)
       request_size_(core.chip.network.request_size),
       word_bits_(log2_floor(std::min(core.chip.network.port_width, core.chip.scratchpad_width()))),
       pipeline_(core.transfer_port, int64_t{1} << word_bits_),
-      slots_(core.chip.core.requests_in_flight),
-      draws_(static_cast<uint64_t>(core.number * arch::kEngines + which) << 48) {}
+      slot_count_(core.chip.core.requests_in_flight),
+      slots_(slot_count_),
+      draws_(static_cast<uint64_t>(core.number * arch::kEngines + which) << 48),
+      mover_(core.local.scratchpad, core.contents) {}
 
 void CopyEngine::start(const Task& task, Cycle now) {
   op_ = std::get<arch::Copy>(task.op);
@@ -72,12 +76,12 @@ void CopyEngine::start(const Task& task, Cycle now) {
   }
   transposed_ = mode == arch::CopyMode::transposed;
   grain_bits_ = mode == arch::CopyMode::elements ? element_bits_ : word_bits_;
-  by_element_ = op_.global_stride[0] != 1;
+  piece_size_ = op_.global_stride[0] == 1 ? request_size_ : int64_t{1} << element_bits_;
+  piece_gap_ = (op_.global_stride[0] - 1) << element_bits_;
   quantum_ = kQuantum;
   next_issue_ = now + 1;
   pipeline_.begin_indices(now);
   position_ = {};
-  if (moves_bytes_) tile_.begin(core_.local.scratchpad, op_, is_store_, transposed_);
   begin_slab();
 }
 
@@ -152,62 +156,78 @@ void CopyEngine::begin_plane() {
       plane_global_ += (position_[d] - first_[d]) * op_.global_stride[d] << element_bits_;
     }
   }
-  band_begin_ = strip_begin_ = 0;
+  position_[0] = position_[1] = 0;
   begin_strip();
 }
 
-inline void CopyEngine::begin_strip() {
-  strip_end_ = op_.size[0];
-  band_end_ = op_.size[1];
-  row_local_ = plane_local_;
+inline void CopyEngine::begin_row() {
+  if (strip_.inside_rows.holds(row_number_)) {
+    row_ = inside_row_;
+    row_.address += (row_number_ - strip_.inside_rows.first) * op_.global_stride[1]
+                    << element_bits_;
+  } else {
+    row_ = {.after = strip_.columns << element_bits_};
+  }
+}
+
+void CopyEngine::begin_strip() {
+  const int64_t column = position_[0];
+  const int64_t row = position_[1];
+  strip_.columns = op_.size[0] - column;
+  strip_.rows = op_.size[1] - row;
   if (transposed_) {
     const int64_t word = int64_t{1} << word_bits_;
-    const int64_t strip = std::max(request_size_, word);
-    strip_end_ = std::min(strip_end_, strip_begin_ + (strip >> element_bits_));
-    band_end_ = std::min(band_end_, band_begin_ + (word >> element_bits_));
-    row_local_ += (strip_begin_ * op_.local_stride[0] + band_begin_) << element_bits_;
-    if (moves_bytes_) {
-      tile_.begin_strip(row_local_, band_end_ - band_begin_, strip_end_ - strip_begin_);
-    }
+    strip_.columns = std::min(strip_.columns, std::max(request_size_, word) >> element_bits_);
+    strip_.rows = std::min(strip_.rows, word >> element_bits_);
+  } else if (strip_.rows * strip_.columns > kBandElements) {
+    strip_.rows = std::max<int64_t>(kBandElements / strip_.columns, 1);
   }
-  data_end_ = std::min(strip_end_, last_[0]);
-  if (data_end_ <= std::max(strip_begin_, first_[0])) data_end_ = 0;
-  position_[1] = band_begin_;
+  const auto inside = [&](int d, int64_t size) {
+    return Strip::Range{std::clamp<int64_t>(first_[d] - position_[d], 0, size),
+                        std::clamp<int64_t>(last_[d] - position_[d], 0, size)};
+  };
+  const Strip::Range columns = strip_.inside_columns = inside(0, strip_.columns);
+  strip_.inside_rows =
+      plane_inside_ && columns.size() > 0 ? inside(1, strip_.rows) : Strip::Range{};
+  if (strip_.inside_rows.size() > 0) {
+    const int64_t offset = (column + columns.first - first_[0]) * op_.global_stride[0] +
+                           (row + strip_.inside_rows.first - first_[1]) * op_.global_stride[1];
+    strip_.global = plane_global_ + (offset << element_bits_);
+    inside_row_ = {columns.first << element_bits_, columns.size() << element_bits_,
+                   (strip_.columns - columns.last) << element_bits_, strip_.global};
+  }
+  if (moves_bytes_) {
+    strip_.local = plane_local_ +
+                   ((column * op_.local_stride[0] + row * op_.local_stride[1]) << element_bits_);
+    is_store_ ? mover_.store(op_, strip_, transposed_) : mover_.load(op_, strip_, transposed_);
+    core_.pacer.spend(strip_.rows * strip_.columns);
+  }
+  starts_strip_ = transposed_ && is_store_;
+  row_number_ = 0;
   begin_row();
 }
 
-inline void CopyEngine::begin_row() {
-  row_inside_ = plane_inside_ && data_end_ > 0 && is_inside(1);
-  position_[0] = strip_begin_;
-  if (row_inside_) {
-    row_global_ =
-        plane_global_ + ((position_[1] - first_[1]) * op_.global_stride[1] << element_bits_);
-  }
-  if (moves_bytes_) tile_.begin_row(row_local_, position_[1] - band_begin_, strip_begin_);
-}
-
 inline bool CopyEngine::next_row() {
-  if (++position_[1] == band_end_) return next_strip();
-  row_local_ += op_.local_stride[1] << element_bits_;
+  if (++row_number_ == strip_.rows) return next_strip();
   begin_row();
   return true;
 }
 
 bool CopyEngine::next_strip() {
-  if (transposed_) {
-    if (is_store_) {
-      pipeline_.free_half();
-    } else {
-      if (moves_bytes_) tile_.write_strip();
-      pipeline_.write_strip(strip_end_ - strip_begin_);
-      finish_ = pipeline_.turned();
-    }
-    strip_begin_ = strip_end_ < op_.size[0] ? strip_end_ : 0;
-    if (strip_begin_ == 0) band_begin_ = band_end_;
-    if (band_begin_ < op_.size[1]) {
-      begin_strip();
-      return true;
-    }
+  if (transposed_ && is_store_) {
+    pipeline_.free_half();
+  } else if (transposed_) {
+    pipeline_.write_strip(strip_.columns);
+    finish_ = pipeline_.turned();
+  }
+  position_[0] += strip_.columns;
+  if (position_[0] == op_.size[0]) {
+    position_[0] = 0;
+    position_[1] += strip_.rows;
+  }
+  if (position_[1] < op_.size[1]) {
+    begin_strip();
+    return true;
   }
   for (int d = 2; d < kDims; ++d) {
     if (++position_[d] < op_.size[d]) {
@@ -219,85 +239,62 @@ bool CopyEngine::next_strip() {
   return false;
 }
 
+inline int64_t CopyEngine::next_bytes() const {
+  return std::min(piece_size_ - (row_.address & (piece_size_ - 1)), row_.data);
+}
+
 // Fill goes with the request beside it. A word ends where the global address, carried on through
 // the fill, is a multiple of its width.
-inline CopyEngine::Piece CopyEngine::cut() const {
-  const int64_t column = position_[0];
-  Piece piece{.first = column, .end = strip_end_};
-  if (row_inside_) {
-    piece.first = std::max(column, first_[0]);
-    piece.address =
-        row_global_ + ((piece.first - first_[0]) * op_.global_stride[0] << element_bits_);
-    const int64_t room = (request_size_ - (piece.address & (request_size_ - 1))) >> element_bits_;
-    piece.count = by_element_ ? 1 : std::min(room, data_end_ - piece.first);
-    if (piece.first + piece.count < data_end_) piece.end = piece.first + piece.count;
-  }
+inline CopyEngine::Piece CopyEngine::cut() {
+  const int64_t address = row_.address;
+  const int64_t bytes = next_bytes();
+  const int64_t before = std::exchange(row_.before, 0);
+  row_.data -= bytes;
+  row_.address += bytes + piece_gap_;
+  const int64_t span = before + bytes + (row_.data == 0 ? row_.after : 0);
   const int64_t mask = (int64_t{1} << grain_bits_) - 1;
-  const int64_t offset = (piece.address - ((piece.first - column) << element_bits_)) & mask;
-  piece.words = (offset + ((piece.end - column) << element_bits_) + mask) >> grain_bits_;
-  return piece;
+  return {address, bytes, (((address - before) & mask) + span + mask) >> grain_bits_};
 }
 
 inline void CopyEngine::load(Cycle at, const Piece& piece) {
-  const int64_t bytes = piece.count << element_bits_;
-  Cycle ready = at + 1;
-  if (!moves_bytes_) {
-    if (bytes > 0) ready = core_.global.read(at, piece.address, nullptr, bytes);
-  } else {
-    if (piece.first > position_[0]) tile_.fill(position_[0], piece.first - position_[0]);
-    if (bytes > 0) {
-      ready = core_.global.read(at, piece.address, tile_.target(piece.first, piece.count), bytes);
-      tile_.loaded(piece.first, piece.count);
-    }
-    const int64_t rest = piece.first + piece.count;
-    if (rest < piece.end) tile_.fill(rest, piece.end - rest);
-  }
+  const Cycle ready =
+      piece.bytes > 0 ? core_.global.read(at, piece.address, nullptr, piece.bytes) : at + 1;
   slots_[slot_].free = pipeline_.drain(ready, piece.words, transposed_);
   finish_ = std::max(finish_, pipeline_.moved());
-  next_issue_ = at + 1;
-}
-
-inline bool CopyEngine::starts_strip() const {
-  return transposed_ && position_[1] == band_begin_ && position_[0] == strip_begin_;
 }
 
 // An add reads memory while its terms are gathered. Writes leave, and are answered, in order.
 inline void CopyEngine::store(Cycle at, const Piece& piece) {
-  const int64_t bytes = piece.count << element_bits_;
-  if (starts_strip()) pipeline_.read_strip(at, strip_end_ - strip_begin_);
+  if (std::exchange(starts_strip_, false)) pipeline_.read_strip(at, strip_.columns);
   pipeline_.gather(at, piece.words, transposed_);
-
-  std::byte* data = moves_bytes_ ? tile_.source(piece.first, piece.count) : nullptr;
   sent_ = std::max(sent_, pipeline_.moved() + 1);
   if (op_.add != 0) {
-    sums_.resize(request_size_);
-    const std::byte* const terms = std::exchange(data, moves_bytes_ ? sums_.data() : nullptr);
-    sent_ = std::max(sent_, core_.global.read(at, piece.address, data, bytes) + 1);
-    if (moves_bytes_) add_elements(op_.type, data, terms, piece.count);
+    sent_ = std::max(sent_, core_.global.read(at, piece.address, nullptr, piece.bytes) + 1);
   }
-  if (moves_bytes_) core_.global.poke(piece.address, data, bytes);
-  slots_[slot_] = {kNever, piece.address, piece.address + bytes};
-  next_issue_ = at + 1;
+  slots_[slot_] = {kNever, piece.address, piece.address + piece.bytes, sent_};
 
   // Booked now, a write to DRAM would pass the reads that reach its bank first.
-  if (quantum_ > 1 && writes_.empty()) return send(sent_, slots_[slot_]);
-  writes_.push_back({sent_, slot_});
-  behind_ = writes_.front().leaves;
+  if (quantum_ > 1 && unsent_ == 0) return send(slots_[slot_]);
+  if (unsent_++ > 0) return;
+  first_unsent_ = slot_;
+  behind_ = sent_;
 }
 
-inline void CopyEngine::send(Cycle at, Slot& slot) {
-  const Cycle back = core_.global.write(at, slot.begin, nullptr, slot.end - slot.begin);
+inline void CopyEngine::send(Slot& slot) {
+  const Cycle back = core_.global.write(slot.leaves, slot.begin, nullptr, slot.end - slot.begin);
   slot.free = answered_ = std::max(answered_ + 1, back);
   finish_ = answered_ + 1;
 }
 
-void CopyEngine::send_writes(Cycle now, Cycle until) {
-  for (; !writes_.empty() && writes_.front().leaves <= until; writes_.pop_front()) {
-    send(writes_.front().leaves, slots_[writes_.front().slot]);
-    if (writes_.front().ends_instruction) settle(finish_);
+inline void CopyEngine::send_writes(Cycle now, Cycle until) {
+  while (unsent_ > 0 && behind_ <= until) {
+    Slot& slot = slots_[first_unsent_];
+    send(slot);
+    if (slot.ends_instruction) settle(finish_);
+    first_unsent_ = after(first_unsent_);
+    behind_ = --unsent_ == 0 ? kNever : slots_[first_unsent_].leaves;
   }
   busy_.cover(now, finish_);
-  behind_ = writes_.empty() ? kNever : writes_.front().leaves;
 }
 
 void CopyEngine::catch_up(Cycle now) {
@@ -305,47 +302,53 @@ void CopyEngine::catch_up(Cycle now) {
   if (std::exchange(awaits_slot_, false)) continue_at(now);
 }
 
-inline Cycle CopyEngine::next_cut() const {
-  Cycle at = std::max(next_issue_, slots_[slot_].free);
-  if (!is_store_) return at;
-  if (starts_strip()) at = std::max(at, pipeline_.half_free());
-  return op_.add != 0 ? after_writes_to(cut(), at) : at;
+inline Cycle CopyEngine::next_gather(Cycle at) const {
+  if (starts_strip_) at = std::max(at, pipeline_.half_free());
+  return op_.add != 0 ? after_earlier_writes(at) : at;
 }
 
-Cycle CopyEngine::after_writes_to(const Piece& piece, Cycle at) const {
-  const int64_t end = piece.address + (piece.count << element_bits_);
+Cycle CopyEngine::after_earlier_writes(Cycle at) const {
+  const int64_t end = row_.address + next_bytes();
   for (size_t i = slot_;;) {
-    i = (i == 0 ? slots_.size() : i) - 1;
+    i = (i == 0 ? slot_count_ : i) - 1;
     const Slot& earlier = slots_[i];
     if (earlier.free <= at) return at;
-    if (earlier.begin < end && piece.address < earlier.end) return earlier.free;
+    if (earlier.begin < end && row_.address < earlier.end) return earlier.free;
   }
 }
 
-void CopyEngine::work(Cycle now) {
-  constexpr int64_t kCostPerWord = 10;
-  int64_t words = 0;
+template <bool IsStore>
+inline void CopyEngine::cut_pieces(Cycle now) {
   for (;;) {
-    const Cycle at = next_cut();
+    Cycle at = std::max(next_issue_, slots_[slot_].free);
+    if (IsStore) at = next_gather(at);
     if (at >= now + quantum_) {
       awaits_slot_ = at == kNever;
-      if (!awaits_slot_) busy_.cover(now, at);
-      continue_at(at);
-      break;
+      busy_.cover(now, std::max({awaits_slot_ ? now : at, finish_, sent_}));
+      return continue_at(at);
     }
-    const Piece piece = cut();
-    is_store_ ? store(at, piece) : load(at, piece);
-    if (++slot_ == slots_.size()) slot_ = 0;
-    words += piece.words;
-    position_[0] = piece.end;
-    if (piece.end == strip_end_ && !next_row()) {
-      if (!writes_.empty()) writes_.back().ends_instruction = true;
-      complete(next_issue_ - 1, writes_.empty() ? finish_ : kNever);
-      break;
+    IsStore ? store(at, cut()) : load(at, cut());
+    next_issue_ = at + 1;
+    Slot& used = slots_[std::exchange(slot_, after(slot_))];
+    if (row_.data == 0 && !next_row()) {
+      used.ends_instruction = true;
+      busy_.cover(now, std::max(finish_, sent_));
+      return complete(next_issue_ - 1, unsent_ == 0 ? finish_ : kNever);
     }
   }
-  busy_.cover(now, std::max(finish_, sent_));
-  core_.pacer.spend(words * kCostPerWord);
+}
+
+void CopyEngine::work(Cycle now) { is_store_ ? cut_pieces<true>(now) : cut_pieces<false>(now); }
+
+bool CopyEngine::stream(Cycle now) {
+  if (now < steady_until()) {
+    if (behind_ <= now) catch_up(now);
+    if (work_due() <= now) work(now);
+    due_ = std::min({work_due(), behind_, steady_until()});
+    if (now < due_ && due_ != kNever) return true;
+  }
+  advance(now);
+  return false;
 }
 
 }  // namespace tilery::simulator

@@ -30,15 +30,17 @@ struct CoreModel::Units {
   Sequencer sequencer;
 };
 
-CoreModel::CoreModel(const sc_core::sc_module_name& name, Kernel& kernel,
-                     const arch::ChipSpec& chip, const Options& options, int number,
-                     CoreListener& listener, AddressSpace& global_accesses)
-    : Process(name, kernel, number),
-      master_(kernel),
-      parts_{chip, options, number, listener, master_, global_accesses, kernel.pacer(), *this} {
-  if (options.timing_only) return;
-  scratchpad_ = allocate_zeroed(chip.core.scratchpad.size + LocalMemory::kSlack);
-  accumulators_ = allocate_zeroed(chip.core.accumulators.size + LocalMemory::kSlack);
+CoreModel::CoreModel(const sc_core::sc_module_name& name, const Seat& seat)
+    : sc_module(name),
+      agenda_(seat.agenda),
+      master_(seat.kernel),
+      parts_{seat.chip,     seat.options,         seat.number,         seat.listener, master_,
+             seat.contents, seat.global_accesses, seat.kernel.pacer(), *this} {
+  agenda_.enrol(seat.number, *this);
+  master_.socket.bind(seat.port.socket);
+  if (seat.options.timing_only) return;
+  scratchpad_ = allocate_zeroed(seat.chip.core.scratchpad.size + LocalMemory::kSlack);
+  accumulators_ = allocate_zeroed(seat.chip.core.accumulators.size + LocalMemory::kSlack);
   parts_.local = {scratchpad_.get(), accumulators_.get()};
 }
 
@@ -57,66 +59,94 @@ void CoreModel::clear() {
 void CoreModel::start(Cycle at, arch::CodeRange code, const std::array<uint64_t, 3>& arguments) {
   units_ = std::make_unique<Units>(parts_, master_, at, code, arguments);
   state_ = State::running;
-  wake_at(at);
+  others_due_ = at;
+  agenda_.start(parts_.number, at);
 }
 
 void CoreModel::stop() {
   state_ = State::halted;
-  cancel_wake();
+  agenda_.cancel(parts_.number);
 }
 
 void CoreModel::receive(Cycle at, const Signal& signal) {
   if (state_ == State::halted) return;
   inbox_.emplace_back(at, signal);
   state_ = State::running;
-  wake_at(at);
+  others_due_ = std::min(others_due_, at);
+  agenda_.hasten(parts_.number, at);
 }
 
-void CoreModel::act(Cycle now) {
-  Cycle next = kNever;
+inline bool CoreModel::stream(Cycle now) {
+  CopyEngine& load = units_->load;
+  CopyEngine& store = units_->store;
+  bool quiet = true;
+  if (load.due() <= now) {
+    advancing_ = &load;
+    quiet = load.stream(now);
+  }
+  if (store.due() <= now) {
+    advancing_ = &store;
+    if (quiet) return store.stream(now);
+    store.advance(now);
+  }
+  return quiet;
+}
+
+Cycle CoreModel::act(Cycle now) {
   try {
-    for (; !inbox_.empty() && inbox_.front().first <= now; inbox_.pop_front()) {
-      parts_.semaphores.give(inbox_.front().second);
+    if (now < others_due_) {
+      if (stream(now)) return std::min({units_->load.due(), units_->store.due(), others_due_});
+      advance_sequencer(now);
     }
-    next = advance_units(now);
+    return rest_until(advance_units(now));
   } catch (Fault& fault) {
     if (fault.site == arch::Site::kNone) fault.site = advancing_->site();
-    return parts_.listener.on_fault(fault);
+    parts_.listener.on_fault(fault);
+    return kNever;
   }
-  if (!inbox_.empty()) next = std::min(next, inbox_.front().first);
+}
 
-  if (units_->sequencer.has_halted()) {
-    stop();
-  } else if (next == kNever) {
-    state_ = State::stuck;
-  } else {
-    return wake_at(std::min(next, 2 * kLongestLaunch));
-  }
+Cycle CoreModel::rest_until(Cycle next) {
+  const bool halted = units_->sequencer.has_halted();
+  if (!halted && next != kNever) return next;
+  state_ = halted ? State::halted : State::stuck;
   parts_.listener.on_rest();
+  return kNever;
+}
+
+void CoreModel::advance_sequencer(Cycle now) {
+  Sequencer& sequencer = units_->sequencer;
+  if (sequencer.due() > now && sequencer.due() != kNever) return;
+  advancing_ = &sequencer;
+  sequencer.advance(now);
 }
 
 Cycle CoreModel::advance_units(Cycle now) {
-  Sequencer& sequencer = units_->sequencer;
-  Fetcher& fetcher = units_->fetcher;
+  for (; !inbox_.empty() && inbox_.front().first <= now; inbox_.pop_front()) {
+    parts_.semaphores.give(inbox_.front().second);
+  }
+  Units& units = *units_;
   for (;;) {
     if (const uint32_t raised = parts_.semaphores.collect_raised()) {
-      for (Engine* engine : units_->engines) engine->on_raised(raised, now);
+      for (Engine* engine : units.engines) engine->on_raised(raised, now);
     }
-    for (Engine* engine : units_->engines) {
+    for (Engine* engine : units.engines) {
       if (engine->due() > now) continue;
       advancing_ = engine;
       engine->advance(now);
     }
-    if (fetcher.due() <= now) fetcher.advance(now);
-    if (sequencer.due() <= now || sequencer.due() == kNever) {
-      advancing_ = &sequencer;
-      sequencer.advance(now);
-    }
+    if (units.fetcher.due() <= now) units.fetcher.advance(now);
+    advance_sequencer(now);
 
-    Cycle next = std::min(fetcher.due(), sequencer.due());
-    for (const Engine* engine : units_->engines) next = std::min(next, engine->due());
-    if (next > now && !parts_.semaphores.any_raised()) return next;
+    others_due_ = std::min(
+        {units.fetcher.due(), units.sequencer.due(), units.matrix.due(), units.vector.due()});
+    if (std::min({others_due_, units.load.due(), units.store.due()}) > now &&
+        !parts_.semaphores.any_raised()) {
+      break;
+    }
   }
+  if (!inbox_.empty()) others_due_ = std::min(others_due_, inbox_.front().first);
+  return std::min({others_due_, units.load.due(), units.store.due()});
 }
 
 void CoreModel::read_local(int64_t address, std::span<std::byte> bytes) const {
@@ -124,7 +154,7 @@ void CoreModel::read_local(int64_t address, std::span<std::byte> bytes) const {
 }
 
 void CoreModel::read_global(int64_t address, std::span<std::byte> bytes) const {
-  master_.peek(address, bytes.data(), std::ssize(bytes));
+  parts_.contents.read(address, bytes.data(), std::ssize(bytes));
 }
 
 Core::Wait CoreModel::wait(int unit) const {

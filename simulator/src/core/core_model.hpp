@@ -7,21 +7,21 @@
 #include "core/completion.hpp"
 #include "core/core.hpp"
 #include "core/unit.hpp"
-#include "kernel/kernel.hpp"
+#include "kernel/agenda.hpp"
 #include "memory/sockets.hpp"
 #include "memory/zeroed_bytes.hpp"
+#include "platform.hpp"
 
 namespace tilery::simulator {
 
-/// The model of a core: one process that advances whichever of its units are due.
-class CoreModel final : public Process, public Core, private Probe {
+/// The model of a core: on each of its turns it advances whichever of its units are due.
+class CoreModel final : public sc_core::sc_module,
+                        public Core,
+                        private Agenda::Member,
+                        private Probe {
  public:
-  CoreModel(const sc_core::sc_module_name& name, Kernel& kernel, const arch::ChipSpec& chip,
-            const Options& options, int number, CoreListener& listener,
-            AddressSpace& global_accesses);
+  CoreModel(const sc_core::sc_module_name& name, const Seat& seat);
   ~CoreModel() override;
-
-  InitiatorSocket& socket() { return master_.socket; }
 
   void clear() override;
   void start(Cycle at, arch::CodeRange code, const std::array<uint64_t, 3>& arguments) override;
@@ -34,19 +34,27 @@ class CoreModel final : public Process, public Core, private Probe {
  private:
   struct Units;
 
-  void act(Cycle now) override;
+  Cycle act(Cycle now) override;
+  /// For a cycle in which only the load and store engines are due. True if they did no more than
+  /// make requests, which no other unit can notice.
+  bool stream(Cycle now);
   /// Returns when the next unit is due.
   Cycle advance_units(Cycle now);
+  void advance_sequencer(Cycle now);
+  /// Tells the listener if the core has halted or is stuck. Returns what `act` should.
+  Cycle rest_until(Cycle next);
   void read_local(int64_t address, std::span<std::byte> bytes) const override;
   void read_global(int64_t address, std::span<std::byte> bytes) const override;
 
-  mutable Master master_;
+  Agenda& agenda_;
+  Master master_;
   ZeroedBytes scratchpad_;
   ZeroedBytes accumulators_;
   CoreParts parts_;
   std::unique_ptr<Units> units_;
   const Unit* advancing_ = nullptr;
   std::deque<std::pair<Cycle, Signal>> inbox_;
+  Cycle others_due_ = 0;  ///< when anything but the load and store engines next is
   State state_ = State::halted;
 };
 

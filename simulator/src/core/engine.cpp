@@ -40,7 +40,9 @@ Engine::Engine(CoreParts& core, arch::Engine::Code which)
 
 void Engine::push(Cycle now) {
   vacancy().queued = now;
-  if (++queued_ == 1) due_ = std::min(due_, now + 1);
+  if (++queued_ > 1) return;
+  due_ = std::min(due_, now + 1);
+  steady_until_ = std::min(steady_until_, now + 1);
 }
 
 void Engine::advance(Cycle now) {
@@ -58,11 +60,13 @@ void Engine::advance(Cycle now) {
     }
     retire(now);
     if (!try_start(queue_[head_], now)) break;
-    head_ = (head_ + 1) % queue_.size();
+    head_ = wrap(head_ + 1);
     --queued_;
   }
   retire(now);
-  due_ = std::min({next, behind_, running_.empty() ? kNever : running_.front().finish});
+  steady_until_ = running_.empty() ? kNever : running_.front().finish;
+  if (!working_) steady_until_ = std::min(steady_until_, next);
+  due_ = std::min({next, behind_, steady_until_});
 }
 
 Cycle Engine::earliest_start(const Task& task) const {
@@ -105,6 +109,7 @@ void Engine::complete(Cycle next, Cycle finish) {
     observed_.reset();
   }
   working_ = false;
+  steady_until_ = 0;
   ready_ = next;
   current_.finish = kNever;
   running_.push_back(std::move(current_));
@@ -113,6 +118,7 @@ void Engine::complete(Cycle next, Cycle finish) {
 }
 
 void Engine::settle(Cycle finish) {
+  steady_until_ = 0;
   running_[running_.size() - unsettled_--].finish = last_finish_ = std::max(finish, last_finish_);
 }
 

@@ -30,7 +30,7 @@ class Engine : public Unit {
   [[nodiscard]] bool is_full() const { return queued_ == queue_.size(); }
   [[nodiscard]] bool is_idle() const { return queued_ == 0 && !working_ && running_.empty(); }
   /// Where to write the next instruction, which `push` then adds to the queue.
-  Task& vacancy() { return queue_[(head_ + queued_) % queue_.size()]; }
+  Task& vacancy() { return queue_[wrap(head_ + queued_)]; }
   void push(Cycle now);
 
   void advance(Cycle now);
@@ -55,6 +55,10 @@ class Engine : public Unit {
   /// Called in the cycle `behind_`, for what completed instructions have left to do.
   virtual void catch_up(Cycle /*now*/) {}
 
+  /// Until this cycle no instruction can start or finish, so only `work` and `catch_up` can be due.
+  [[nodiscard]] Cycle steady_until() const { return steady_until_; }
+  [[nodiscard]] Cycle work_due() const { return working_ ? ready_ : kNever; }
+
   Meter busy_;
   Cycle behind_ = kNever;
 
@@ -66,6 +70,9 @@ class Engine : public Unit {
     Signal signal;
   };
 
+  [[nodiscard]] size_t wrap(size_t at) const {
+    return at < queue_.size() ? at : at - queue_.size();
+  }
   [[nodiscard]] Cycle earliest_start(const Task& task) const;
   bool try_start(const Task& task, Cycle now);
   void retire(Cycle now);
@@ -79,6 +86,7 @@ class Engine : public Unit {
   std::optional<Task> observed_;  ///< the current instruction, if an observer will want it
   Cycle ready_ = 0;               ///< for more work, or else for the next instruction
   Cycle last_finish_ = 0;         ///< of those that have one
+  Cycle steady_until_ = 0;
   int64_t unsettled_ = 0;
   std::deque<Running> running_;
   SharedHistory acquired_;

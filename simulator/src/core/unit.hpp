@@ -16,6 +16,7 @@
 
 namespace tilery::simulator {
 
+class GlobalContents;
 class Probe;
 
 /// The parts of a core, and of the chip around it, that its units share.
@@ -25,6 +26,7 @@ struct CoreParts {
   int number;
   CoreListener& listener;
   GlobalMemory& global;
+  GlobalContents& contents;
   AddressSpace& global_accesses;
   Pacer& pacer;
   const Probe& probe;

@@ -1,6 +1,7 @@
 // The only file that touches SystemC's internals: its two global context pointers.
 #include "kernel/kernel.hpp"
 
+#include <algorithm>
 #include <condition_variable>
 #include <mutex>
 #include <utility>
@@ -76,7 +77,14 @@ void Kernel::run() {
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
-void Kernel::pause() { sc_core::sc_pause(); }
+void Kernel::pause() {
+  horizon_ = -1;
+  sc_core::sc_pause();
+}
+
+void Kernel::look_ahead() {
+  horizon_ = cycle_of(stamp_->value() + sc_core::sc_time_to_pending_activity().value());
+}
 
 Process::Process(const sc_core::sc_module_name& name, Kernel& kernel, uint64_t tick)
     : sc_module(name), kernel_(kernel), tick_(tick) {
@@ -88,19 +96,20 @@ Process::Process(const sc_core::sc_module_name& name, Kernel& kernel, uint64_t t
 void Process::wake_at(Cycle cycle) {
   const uint64_t tick =
       static_cast<uint64_t>(kernel_.origin_ + cycle) * Kernel::kTicksPerCycle + tick_;
+  kernel_.horizon_ = std::min(kernel_.horizon_, cycle);
   wake_.notify(sc_core::sc_time::from_value(tick - kernel_.stamp_->value()));
 }
 
 void Process::on_wake() {
   constexpr int64_t kEventCost = 500;
+  kernel_.now_ = kernel_.cycle_of(kernel_.stamp_->value());
   try {
     act(kernel_.now());
   } catch (...) {  // one that escaped would stop this kernel for good
     kernel_.failure_ = std::current_exception();
     kernel_.pause();
   }
-  kernel_.pacer_.spend(kEventCost);
-  if (kernel_.pacer_.slice_is_over()) kernel_.pause();
+  kernel_.spend(kEventCost);
 }
 
 }  // namespace tilery::simulator

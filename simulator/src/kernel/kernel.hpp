@@ -4,6 +4,7 @@
 #include <cstring>
 #include <exception>
 #include <systemc>
+#include <utility>
 
 #include "kernel/cycle.hpp"
 #include "kernel/pacer.hpp"
@@ -13,7 +14,8 @@ namespace tilery::simulator {
 class Kernel {
  public:
   /// SystemC leaves the order of simultaneous events open. Each process therefore has a tick of its
-  /// own within the cycle: core `n` has tick `n`, and the command processor the last.
+  /// own within the cycle: core `n` has tick `n`, or the agenda of all cores has tick 0, and the
+  /// command processor has the last.
   static constexpr uint64_t kTicksPerCycle = 2048;
 
   /// Makes a kernel the current one and keeps all other threads out of SystemC. Needed to build,
@@ -40,19 +42,32 @@ class Kernel {
   void pause();
   Pacer& pacer() { return pacer_; }
 
-  [[nodiscard]] Cycle since_power_on() const {
-    return static_cast<Cycle>(stamp_->value() / kTicksPerCycle);
+  /// Counts host time, and pauses if the slice is over.
+  void spend(int64_t nanoseconds) {
+    pacer_.spend(nanoseconds);
+    if (pacer_.slice_is_over()) pause();
   }
-  [[nodiscard]] Cycle now() const { return since_power_on() - origin_; }
+
+  [[nodiscard]] Cycle since_power_on() const { return origin_ + now_; }
+  [[nodiscard]] Cycle now() const { return now_; }
   /// Makes this cycle number 0.
-  void restart_time() { origin_ = since_power_on(); }
+  void restart_time() { origin_ += std::exchange(now_, 0); }
+
+  /// Lets the process that has the first tick of each cycle call `run_ahead_to` until it returns.
+  void look_ahead();
+  /// Moves `now` on without SystemC. False if another process or the host must have a turn first.
+  [[nodiscard]] bool run_ahead_to(Cycle cycle) {
+    if (cycle > horizon_) return false;
+    now_ = cycle;
+    return true;
+  }
 
   /// Conversions for the delay that TLM annotates a transaction with.
   [[nodiscard]] Cycle after(const sc_core::sc_time& delay) const {
     return now() + static_cast<Cycle>(delay.value() / kTicksPerCycle);
   }
   [[nodiscard]] sc_core::sc_time until(Cycle cycle) const {
-    // The same as `sc_time::from_value`, which is a library call, four times for each request.
+    // The same as `sc_time::from_value`, which is a library call, twice for each request.
     const uint64_t ticks = static_cast<uint64_t>(cycle - now()) * kTicksPerCycle;
     sc_core::sc_time delay;
     static_assert(sizeof delay == sizeof ticks);
@@ -62,10 +77,15 @@ class Kernel {
 
  private:
   friend class Process;
+  [[nodiscard]] Cycle cycle_of(uint64_t tick) const {
+    return static_cast<Cycle>(tick / kTicksPerCycle) - origin_;
+  }
 
   sc_core::sc_simcontext* context_ = nullptr;
   const sc_core::sc_time* stamp_ = nullptr;
   Cycle origin_ = 0;
+  Cycle now_ = 0;
+  Cycle horizon_ = 0;  ///< the cycle of the next event that SystemC holds
   Pacer pacer_;
   std::exception_ptr failure_;
 };

@@ -27,12 +27,19 @@ class Calendar {
   }
 
   /// Takes the first `count` free slots from `from` on, and returns one past the last. `count` > 0.
-  int64_t book(int64_t from, int64_t count) {
+  [[gnu::always_inline]] int64_t book(int64_t from, int64_t count) {
     int64_t slot = past_solid(from);
-    if (slot != solid_end_) solid_begin_ = from;
-    if (slot >= end_ && offset(slot) + count <= kPageSlots) {
-      page_for(slot).taken |= bits(offset(slot), count);
-      slot += count;
+    solid_begin_ = slot == solid_end_ ? solid_begin_ : from;
+    // Most bookings fit the first gap in their page, and finding it takes no branch.
+    Page& page = pages_[index(slot)];
+    const uint64_t taken = page.number < number(slot) ? 0 : page.taken;
+    const uint64_t free = ~taken >> offset(slot);
+    const int skipped = std::countr_zero(free | uint64_t{1} << (kPageSlots - 1));
+    const uint64_t wanted = ((uint64_t{1} << offset(count)) - 1) << skipped;
+    if (count < kPageSlots - skipped && (wanted & ~free) == 0 && page.number <= number(slot))
+        [[likely]] {
+      page = {number(slot), taken | wanted << offset(slot)};
+      slot += skipped + count;
     } else {
       slot = fill_gaps(slot, count);
     }
@@ -62,14 +69,14 @@ class Calendar {
     return page.number > number(slot) ? 0 : ~page.taken >> offset(slot);
   }
   [[nodiscard]] int64_t past_solid(int64_t slot) const {
-    return slot >= solid_begin_ && slot < solid_end_ ? solid_end_ : slot;
+    return std::max(slot, slot >= solid_begin_ ? solid_end_ : 0);
   }
   Page& page_for(int64_t slot) {
     Page& page = pages_[index(slot)];
     if (page.number < number(slot)) page = {number(slot), 0};
     return page;
   }
-  int64_t fill_gaps(int64_t slot, int64_t count) {
+  [[gnu::noinline]] int64_t fill_gaps(int64_t slot, int64_t count) {
     while (count > 0) {
       Page& page = page_for(slot);
       const uint64_t free = free_from(page, slot);
@@ -101,7 +108,7 @@ class Resource {
     busy_ = stall_ = 0;
   }
   /// Returns when `cycles` of work that arrives at `from` is done.
-  int64_t use(int64_t from, int64_t cycles) {
+  [[gnu::always_inline]] int64_t use(int64_t from, int64_t cycles) {
     const int64_t done = calendar_.book(from, cycles);
     busy_ += cycles;
     stall_ += done - from - cycles;

@@ -34,7 +34,7 @@ DramChannel::DramChannel(const arch::ChipSpec::Dram& dram)
       refresh_interval_(std::max<Tick>(to_ticks(dram, dram.refresh_interval), 1)),
       refresh_time_(to_ticks(dram, dram.refresh_time)),
       refreshes_all_banks_(dram.refresh == "all-bank"),
-      bank_interleave_(dram.banks) {
+      bank_interleave_(dram.banks, dram.capacity / dram.channels / dram.row_size + 1) {
   for (int64_t bank = 0; bank < dram.banks; ++bank) {
     Tick first = kNever;
     if (refreshes_all_banks_) first = refresh_interval_;

@@ -14,8 +14,6 @@ class GlobalMemory {
  public:
   virtual Cycle read(Cycle at, int64_t address, std::byte* data, int64_t bytes) = 0;
   virtual Cycle write(Cycle at, int64_t address, std::byte* data, int64_t bytes) = 0;
-  /// Writes the bytes in no time, for a `write` without data to charge.
-  virtual void poke(int64_t address, std::byte* data, int64_t bytes) = 0;
 
  protected:
   ~GlobalMemory() = default;

@@ -1,6 +1,7 @@
 // Address arithmetic that runs for every request, and so avoids the host's division.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 
@@ -31,10 +32,12 @@ class Divider {
 /// exclusive-or of its number's digits, so that a power-of-two stride reaches all of them too.
 class Interleave {
  public:
-  explicit Interleave(int64_t ways)
+  /// Block numbers are below `blocks`.
+  Interleave(int64_t ways, int64_t blocks)
       : ways_(ways),
         digit_bits_(log2_floor(2 * ways - 1)),
-        digit_mask_((int64_t{1} << digit_bits_) - 1) {}
+        digit_mask_((int64_t{1} << digit_bits_) - 1),
+        line_bits_(ways == 1 ? 0 : std::min(log2_floor(blocks / ways + 1) + 1, kMostLineBits)) {}
 
   struct Place {
     int64_t way;
@@ -45,7 +48,7 @@ class Interleave {
     const bool is_power_of_two = ways == digit_mask_ + 1;
     const int64_t line = is_power_of_two ? block >> digit_bits_ : ways_.floor(block);
     int64_t folded = line;
-    for (int shift = digit_bits_; shift > 0 && shift < kLineBits; shift *= 2) {
+    for (int shift = digit_bits_; shift < line_bits_; shift *= 2) {
       folded ^= folded >> shift;
     }
     if (is_power_of_two) return {(block + folded) & digit_mask_, line};
@@ -54,11 +57,12 @@ class Interleave {
   }
 
  private:
-  static constexpr int kLineBits = 32;
+  static constexpr int kMostLineBits = 32;
 
   Divider ways_;
   int digit_bits_;
   int64_t digit_mask_;
+  int line_bits_;
 };
 
 }  // namespace tilery::simulator

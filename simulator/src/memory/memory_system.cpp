@@ -1,7 +1,6 @@
 #include "memory/memory_system.hpp"
 
 #include <string>
-#include <utility>
 
 #include "tilery/arch/address.hpp"
 
@@ -12,22 +11,9 @@ using sc_core::sc_module_name;
 using sc_core::sc_time;
 using tlm::tlm_generic_payload;
 
-unsigned Memory::transport_dbg(tlm_generic_payload& payload) {
-  if (auto* data = reinterpret_cast<std::byte*>(payload.get_data_ptr())) {
-    if (payload.is_read()) {
-      contents_.read(payload.get_address(), data, payload.get_data_length());
-    } else {
-      contents_.write(payload.get_address(), data, payload.get_data_length());
-    }
-  }
-  payload.set_response_status(tlm::TLM_OK_RESPONSE);
-  return payload.get_data_length();
-}
-
-SharedSram::SharedSram(const sc_module_name& name, const Kernel& kernel, const arch::ChipSpec& chip)
-    : Memory(name, kernel),
-      block_bits_(log2_floor(chip.network.request_size)),
-      interleave_(chip.shared_sram.banks),
+SharedSram::SharedSram(const arch::ChipSpec& chip)
+    : block_bits_(log2_floor(chip.network.request_size)),
+      interleave_(chip.shared_sram.banks, (chip.shared_sram.size >> block_bits_) + 1),
       width_(chip.shared_sram.bank_width),
       latency_(chip.shared_sram.latency),
       banks_(chip.shared_sram.banks) {}
@@ -37,12 +23,10 @@ void SharedSram::restart() {
   bytes_ = 0;
 }
 
-void SharedSram::b_transport(tlm_generic_payload& payload, sc_time& delay) {
-  const int64_t bytes = transport_dbg(payload);
-  const auto block = static_cast<int64_t>(payload.get_address() >> block_bits_);
-  Resource& bank = banks_[interleave_.place(block).way];
-  delay = kernel_.until(bank.use(kernel_.after(delay), width_.ceil(bytes)) + latency_);
+[[gnu::always_inline]] inline Cycle SharedSram::serve(Cycle at, int64_t address, int64_t bytes) {
   bytes_ += bytes;
+  Resource& bank = banks_[interleave_.place(address >> block_bits_).way];
+  return bank.use(at, width_.ceil(bytes)) + latency_;
 }
 
 void SharedSram::add_counters(arch::Counters& counters) const {
@@ -53,14 +37,13 @@ void SharedSram::add_counters(arch::Counters& counters) const {
   counters[Counter::shared_sram_bytes] += bytes_;
 }
 
-Dram::Dram(const sc_module_name& name, const Kernel& kernel, const arch::ChipSpec& chip)
-    : Memory(name, kernel),
-      block_bits_(log2_floor(chip.network.request_size)),
+Dram::Dram(const arch::ChipSpec& chip)
+    : block_bits_(log2_floor(chip.network.request_size)),
       burst_bits_(log2_floor(chip.dram.burst_size)),
       row_block_bits_(log2_floor(chip.dram.row_size) - block_bits_),
       ticks_per_cycle_(DramChannel::ticks_per_second(chip.dram) / chip.clock),
       cycles_per_tick_(1 / ticks_per_cycle_),
-      interleave_(chip.dram.channels),
+      interleave_(chip.dram.channels, (chip.dram.capacity >> block_bits_) + 1),
       channels_(chip.dram.channels, DramChannel(chip.dram)) {}
 
 DramChannel::Tick Dram::to_tick(Cycle cycle) const {
@@ -75,18 +58,16 @@ void Dram::restart() {
   for (DramChannel& channel : channels_) channel.restart();
 }
 
-void Dram::b_transport(tlm_generic_payload& payload, sc_time& delay) {
-  const auto first = static_cast<int64_t>(payload.get_address());
-  const int64_t last = first + transport_dbg(payload) - 1;
-  const int64_t bursts = (last >> burst_bits_) - (first >> burst_bits_) + 1;
-  const auto [way, line] = interleave_.place(first >> block_bits_);
+[[gnu::always_inline]] inline Cycle Dram::serve(Cycle at, int64_t address, int64_t bytes,
+                                                bool is_write) {
+  const int64_t bursts = ((address + bytes - 1) >> burst_bits_) - (address >> burst_bits_) + 1;
+  const auto [way, line] = interleave_.place(address >> block_bits_);
   const int64_t row = line >> row_block_bits_;
 
-  const Cycle at = kernel_.after(delay);
   const DramChannel::Tick arrival = to_tick(at);
-  const DramChannel::Tick done = payload.is_read() ? channels_[way].read(arrival, row, bursts)
-                                                   : channels_[way].write(arrival, row, bursts);
-  delay = kernel_.until(done == arrival ? at : std::max(at, to_cycle(done)));
+  const DramChannel::Tick done = is_write ? channels_[way].write(arrival, row, bursts)
+                                          : channels_[way].read(arrival, row, bursts);
+  return done == arrival ? at : std::max(at, to_cycle(done));
 }
 
 Cycle Dram::flush(Cycle now) {
@@ -113,10 +94,10 @@ void Dram::add_counters(arch::Counters& counters) const {
 }
 
 NetworkPort::NetworkPort(const sc_module_name& name, const Kernel& kernel,
-                         const arch::ChipSpec& chip, Owner owner, const Dram& behind)
+                         const arch::ChipSpec& chip, Owner owner, Memories& behind)
     : Target(name, kernel),
       owner_(owner),
-      dram_contents_(behind.contents()),
+      behind_(behind),
       width_(chip.network.port_width),
       lane_mask_(chip.network.port_width - 1),
       latency_(chip.network.latency) {}
@@ -127,43 +108,42 @@ void NetworkPort::restart() {
   bytes_ = 0;
 }
 
-InitiatorSocket& NetworkPort::route(tlm_generic_payload& payload) {
-  if (payload.get_address() < arch::kSharedSramBase) return dram;
-  payload.set_address(payload.get_address() - arch::kSharedSramBase);
-  return shared_sram;
-}
-
 // A byte keeps its lane of the port, so an unaligned request can take one beat more.
-inline Cycle NetworkPort::carry(Resource& link, Cycle at, const tlm_generic_payload& payload) {
+[[gnu::always_inline]] inline Cycle NetworkPort::carry(Resource& link, Cycle at, int64_t address,
+                                                       int64_t bytes) {
   if (owner_ == Owner::host) return at;
-  const int64_t bytes = payload.get_data_length();
-  const auto first_lane = static_cast<int64_t>(payload.get_address() & lane_mask_);
   bytes_ += bytes;
-  return link.use(at, width_.ceil(first_lane + bytes));
-}
-
-// For the host's speed alone: its own prefetcher cannot follow the strides of many cores at once.
-inline void NetworkPort::warm_host_cache(const tlm_generic_payload& payload) {
-  constexpr uint64_t kRequestsAhead = 3;
-  const uint64_t address = payload.get_address();
-  const uint64_t stride =
-      address - std::exchange(last_address_[payload.is_write() ? 1 : 0], address);
-  dram_contents_.prefetch(address + kRequestsAhead * stride, payload.get_data_length());
+  return link.use(at, width_.ceil((address & lane_mask_) + bytes));
 }
 
 void NetworkPort::b_transport(tlm_generic_payload& payload, sc_time& delay) {
-  if (payload.get_data_ptr() != nullptr) warm_host_cache(payload);
+  if (payload.get_data_ptr() != nullptr) transport_dbg(payload);
+  payload.set_response_status(tlm::TLM_OK_RESPONSE);
+  const auto address = static_cast<int64_t>(payload.get_address());
+  const int64_t bytes = payload.get_data_length();
+  const bool is_write = payload.is_write();
+
   Cycle at = kernel_.after(delay);
-  if (payload.is_write()) at = carry(outward_, at, payload);
-  delay = kernel_.until(at + latency_);
-  route(payload)->b_transport(payload, delay);
-  at = kernel_.after(delay) + latency_;
-  if (payload.is_read()) at = carry(inward_, at, payload);
+  if (is_write) at = carry(outward_, at, address, bytes);
+  at += latency_;
+  at = address < arch::kSharedSramBase
+           ? behind_.dram.serve(at, address, bytes, is_write)
+           : behind_.shared_sram.serve(at, address - arch::kSharedSramBase, bytes);
+  at += latency_;
+  if (!is_write) at = carry(inward_, at, address, bytes);
   delay = kernel_.until(at);
 }
 
 unsigned NetworkPort::transport_dbg(tlm_generic_payload& payload) {
-  return route(payload)->transport_dbg(payload);
+  const auto address = static_cast<int64_t>(payload.get_address());
+  auto* const data = reinterpret_cast<std::byte*>(payload.get_data_ptr());
+  if (payload.is_read()) {
+    behind_.contents.read(address, data, payload.get_data_length());
+  } else {
+    behind_.contents.write(address, data, payload.get_data_length());
+  }
+  payload.set_response_status(tlm::TLM_OK_RESPONSE);
+  return payload.get_data_length();
 }
 
 void NetworkPort::add_counters(arch::Counters& counters) const {
@@ -175,25 +155,24 @@ void NetworkPort::add_counters(arch::Counters& counters) const {
 
 MemorySystem::MemorySystem(const sc_module_name& name, const Kernel& kernel,
                            const arch::ChipSpec& chip)
-    : sc_module(name), dram_("dram", kernel, chip), shared_sram_("shared_sram", kernel, chip) {
+    : sc_module(name), memories_{Dram(chip), SharedSram(chip)} {
   for (int64_t i = 0; i <= chip.core.count; ++i) {
     const auto owner = i < chip.core.count ? NetworkPort::Owner::core : NetworkPort::Owner::host;
     const std::string port_name = "port" + std::to_string(i);
-    ports_.push_back(std::make_unique<NetworkPort>(port_name.c_str(), kernel, chip, owner, dram_));
-    ports_.back()->dram.bind(dram_.socket);
-    ports_.back()->shared_sram.bind(shared_sram_.socket);
+    ports_.push_back(
+        std::make_unique<NetworkPort>(port_name.c_str(), kernel, chip, owner, memories_));
   }
 }
 
 void MemorySystem::restart() {
-  dram_.restart();
-  shared_sram_.restart();
+  memories_.dram.restart();
+  memories_.shared_sram.restart();
   for (const auto& port : ports_) port->restart();
 }
 
 void MemorySystem::add_counters(arch::Counters& counters) const {
-  dram_.add_counters(counters);
-  shared_sram_.add_counters(counters);
+  memories_.dram.add_counters(counters);
+  memories_.shared_sram.add_counters(counters);
   for (const auto& port : ports_) port->add_counters(counters);
 }
 

@@ -1,42 +1,29 @@
 // Everything between a core's socket and the bytes: network ports, shared SRAM and DRAM.
 #pragma once
 
-#include <array>
 #include <memory>
 #include <vector>
 
 #include "memory/calendar.hpp"
 #include "memory/dram_channel.hpp"
+#include "memory/global_contents.hpp"
 #include "memory/interleave.hpp"
 #include "memory/sockets.hpp"
-#include "memory/sparse_memory.hpp"
 #include "tilery/arch/chip_spec.hpp"
 #include "tilery/arch/registers.hpp"
 
 namespace tilery::simulator {
 
-/// A target that holds bytes. Addresses are offsets within it.
-class Memory : public Target {
+/// The time that shared SRAM takes. Addresses are offsets within it.
+class SharedSram {
  public:
-  [[nodiscard]] const SparseMemory& contents() const { return contents_; }
-
- protected:
-  using Target::Target;
-  unsigned transport_dbg(tlm::tlm_generic_payload& payload) final;
-
- private:
-  SparseMemory contents_;
-};
-
-class SharedSram final : public Memory {
- public:
-  SharedSram(const sc_core::sc_module_name& name, const Kernel& kernel, const arch::ChipSpec& chip);
+  explicit SharedSram(const arch::ChipSpec& chip);
   void restart();
+  /// Returns when a request that arrives at `at` is answered.
+  Cycle serve(Cycle at, int64_t address, int64_t bytes);
   void add_counters(arch::Counters& counters) const;
 
  private:
-  void b_transport(tlm::tlm_generic_payload& payload, sc_core::sc_time& delay) override;
-
   int block_bits_;
   Interleave interleave_;
   Divider width_;
@@ -45,16 +32,18 @@ class SharedSram final : public Memory {
   int64_t bytes_ = 0;
 };
 
-class Dram final : public Memory {
+/// The time that DRAM takes.
+class Dram {
  public:
-  Dram(const sc_core::sc_module_name& name, const Kernel& kernel, const arch::ChipSpec& chip);
+  explicit Dram(const arch::ChipSpec& chip);
   void restart();
+  /// Returns when a request that arrives at `at` is answered.
+  Cycle serve(Cycle at, int64_t address, int64_t bytes, bool is_write);
   /// Drains the queued writes, and returns when the last is done.
   Cycle flush(Cycle now);
   void add_counters(arch::Counters& counters) const;
 
  private:
-  void b_transport(tlm::tlm_generic_payload& payload, sc_core::sc_time& delay) override;
   [[nodiscard]] DramChannel::Tick to_tick(Cycle cycle) const;
   [[nodiscard]] Cycle to_cycle(DramChannel::Tick tick) const;
 
@@ -67,6 +56,13 @@ class Dram final : public Memory {
   std::vector<DramChannel> channels_;
 };
 
+/// What the crossbar leads to.
+struct Memories {
+  Dram dram;
+  SharedSram shared_sram;
+  GlobalContents contents;
+};
+
 /// One way into the crossbar. A request's address travels apart from the data, as on AXI, so reads
 /// use only the inward link and writes only the outward one.
 class NetworkPort final : public Target {
@@ -74,26 +70,19 @@ class NetworkPort final : public Target {
   /// The host's port is as wide as the host link needs, so only a core's limits the data.
   enum class Owner { core, host };
   NetworkPort(const sc_core::sc_module_name& name, const Kernel& kernel, const arch::ChipSpec& chip,
-              Owner owner, const Dram& behind);
+              Owner owner, Memories& behind);
   void restart();
   void add_counters(arch::Counters& counters) const;
-
-  InitiatorSocket dram{"dram"};
-  InitiatorSocket shared_sram{"shared_sram"};
 
  private:
   void b_transport(tlm::tlm_generic_payload& payload, sc_core::sc_time& delay) override;
   unsigned transport_dbg(tlm::tlm_generic_payload& payload) override;
-  InitiatorSocket& route(tlm::tlm_generic_payload& payload);
-  Cycle carry(Resource& link, Cycle at, const tlm::tlm_generic_payload& payload);
-
-  void warm_host_cache(const tlm::tlm_generic_payload& payload);
+  Cycle carry(Resource& link, Cycle at, int64_t address, int64_t bytes);
 
   Owner owner_;
-  const SparseMemory& dram_contents_;
-  std::array<uint64_t, 2> last_address_{};  ///< of a read, and of a write
+  Memories& behind_;
   Divider width_;
-  uint64_t lane_mask_;
+  int64_t lane_mask_;
   Cycle latency_;
   int64_t bytes_ = 0;
   Resource inward_;
@@ -107,16 +96,16 @@ class MemorySystem : public sc_core::sc_module {
 
   NetworkPort& core_port(int core) { return *ports_[core]; }
   NetworkPort& host_port() { return *ports_.back(); }
+  GlobalContents& contents() { return memories_.contents; }
 
   /// Forgets all but the memories' contents. Time and the counters start again from 0.
   void restart();
   /// When every acknowledged write will have reached its memory.
-  Cycle flush(Cycle now) { return dram_.flush(now); }
+  Cycle flush(Cycle now) { return memories_.dram.flush(now); }
   void add_counters(arch::Counters& counters) const;
 
  private:
-  Dram dram_;
-  SharedSram shared_sram_;
+  Memories memories_;
   std::vector<std::unique_ptr<NetworkPort>> ports_;
 };
 

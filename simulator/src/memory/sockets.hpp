@@ -63,7 +63,8 @@ class Master final : public GlobalMemory {
   void peek(int64_t address, std::byte* data, int64_t bytes) {
     socket->transport_dbg(describe(tlm::TLM_READ_COMMAND, address, data, bytes));
   }
-  void poke(int64_t address, std::byte* data, int64_t bytes) override {
+  /// Writes the bytes in no time, for a `write` without data to charge.
+  void poke(int64_t address, std::byte* data, int64_t bytes) {
     socket->transport_dbg(describe(tlm::TLM_WRITE_COMMAND, address, data, bytes));
   }
 

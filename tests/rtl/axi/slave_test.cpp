@@ -41,9 +41,6 @@ struct Bench final : simulator::GlobalMemory {
   Cycle write(Cycle at, int64_t /*address*/, std::byte* /*data*/, int64_t /*bytes*/) override {
     return at + latency;
   }
-  void poke(int64_t /*address*/, std::byte* /*data*/, int64_t /*bytes*/) override {
-    ADD_FAILURE() << "the slave stores through its callback";
-  }
 
   void ask(uint32_t id, uint64_t address, uint32_t bytes) {
     core.axi_arvalid = true;
