@@ -126,6 +126,19 @@ def test_threads_keep_their_own_state(target):
         assert list(pool.map(fill, range(8))) == [[n, 2 * n, 3 * n, 4 * n] for n in range(8)]
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+def test_one_changed_element_of_a_large_weight_is_seen(threads, request):
+    before = torch.get_num_threads()
+    request.addfinalizer(lambda: torch.set_num_threads(before))
+    torch.set_num_threads(threads)
+    model, rows = nn.Embedding(3300, 1000).requires_grad_(False), torch.tensor([0, 1700, 3299])
+    run = compiled(model, target="cpu")
+    run(rows)
+    for row, column in ((0, 0), (1700, 5), (3299, 999)):
+        model.weight.numpy()[row, column] += 1
+        assert torch.equal(run(rows), model(rows))
+
+
 def test_idle_state_makes_room():
     chip = tilery.Chip.load("edge").replace({"dram.capacity": "32 MiB"})
     run = compiled(lambda model, *inputs: model(*inputs), chip=chip)

@@ -15,6 +15,7 @@
 #include "tilery/driver/errors.hpp"
 #include "tilery/report.hpp"
 #include "tilery/target.hpp"
+#include "tilery/threads.hpp"
 
 namespace tilery {
 

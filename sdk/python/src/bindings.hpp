@@ -10,6 +10,7 @@ namespace nb = nanobind;
 void bind_chip(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_report(nb::module_& module);
+void bind_host(nb::module_& module);
 void bind_device(nb::module_& module);
 void bind_comparison(nb::module_& module);
 

@@ -5,8 +5,6 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include <cstring>
-
 #include "bindings.hpp"
 #include "interruptible.hpp"
 
@@ -19,11 +17,6 @@ using Bytes = ByteArray<const uint8_t>;
 
 std::span<const std::byte> span_of(const Bytes& bytes) {
   return std::as_bytes(std::span(bytes.data(), bytes.size()));
-}
-
-bool equal_bytes(const Bytes& a, const Bytes& b) {
-  const nb::gil_scoped_release release;
-  return a.size() == b.size() && (a.size() == 0 || std::memcmp(a.data(), b.data(), a.size()) == 0);
 }
 
 Device open(const Chip& chip, std::string_view target, bool timing_only, nb::handle observer) {
@@ -80,7 +73,6 @@ std::pair<std::vector<Buffer>, Report> run(const Device& device, const Program& 
 void bind_device(nb::module_& module) {
   using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
-  module.def("equal_bytes", &equal_bytes);
   const nb::class_<Executable> executable(module, "Executable");
   nb::class_<Program>(module, "Program")
       .def("executable", &Program::executable, nb::rv_policy::copy);

@@ -35,6 +35,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_chip(module);
   bind_graph(module);
   bind_report(module);
+  bind_host(module);
   bind_device(module);
   bind_comparison(module);
 }

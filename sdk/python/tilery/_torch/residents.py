@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import torch
 
 from tilery import _native
-from tilery._torch.tensors import Layout, as_bytes
+from tilery._torch.tensors import Bytes, Layout, as_bytes
 
 
 @dataclass(eq=False)
@@ -17,16 +17,25 @@ class Resident:
     """A tensor's place on the device. It outlives its buffers, and so can own programs."""
 
     buffer: _native.Buffer | None = None
-    contents: torch.Tensor | None = None  # a host copy of the buffer, while that is known
+    contents: Bytes | None = None  # a host copy of the buffer, while that is known
     is_weight: bool = False
-
-    def holds(self, packed: torch.Tensor) -> bool:
-        """Only its bytes show every write to a tensor: version counters miss `.data` and NumPy."""
-        known = self.contents
-        return known is not None and _native.equal_bytes(as_bytes(known), as_bytes(packed))
 
     def evict(self) -> None:
         self.buffer = self.contents = None
+
+
+def evict_changed(residents: Sequence[Resident], packed: Sequence[torch.Tensor]) -> None:
+    """Only its bytes show every write to a tensor: version counters miss `.data` and NumPy."""
+    known, pairs = [], []
+    for resident, tensor in zip(residents, packed, strict=True):
+        if resident.contents is None:
+            resident.evict()
+        else:
+            known.append(resident)
+            pairs.append((resident.contents, as_bytes(tensor)))
+    for resident, equal in zip(known, _native.equal_bytes(pairs), strict=True):
+        if not equal:
+            resident.evict()
 
 
 class Residents:

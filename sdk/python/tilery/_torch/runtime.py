@@ -12,7 +12,7 @@ from tilery import _native
 from tilery._chip import Chip
 from tilery._progress import observe
 from tilery._runtime import BaseRuntime
-from tilery._torch.residents import Resident, Residents
+from tilery._torch.residents import Resident, Residents, evict_changed
 from tilery._torch.segment import Port, Segment
 from tilery._torch.stages import Values
 from tilery._torch.tensors import as_bytes, chip_dtype
@@ -25,6 +25,7 @@ class Runtime(BaseRuntime):
 
     def launch(self, segment: Segment, values: Values) -> _native.Report:
         """Runs a segment on `values`, and adds its outputs and updates to them."""
+        _native.set_host_threads(torch.get_num_threads())
 
         def attempt() -> _native.Report:
             try:
@@ -41,43 +42,61 @@ class Runtime(BaseRuntime):
     def _launch(self, segment: Segment, values: Values) -> _native.Report:
         with self._lock:
             program = self._compile(segment)  # first: it knows best what does not fit
-            kept = {
-                port: self._resident(port, values)
-                for port in segment.inputs
-                if not self.timing_only and (port.is_weight or port in segment.updates)
-            }
-            # A program goes with its largest weight.
-            weights = [port for port in kept if port.is_weight]
-            largest = max(weights, key=lambda port: math.prod(port.layout.shape), default=None)
-            owner = segment if largest is None else kept[largest]
+            kept = self._keep(segment, values)
+            owner = self._owner(segment, kept)
             programs = self._programs.setdefault(segment, weakref.WeakKeyDictionary())
             program = programs[owner] = program or programs.get(owner) or self._load(segment)
-            arguments = {
-                port: (port in kept and kept[port].buffer) or self._input(port, values)
-                for port in segment.inputs
-            }
-        for port in kept.keys() & segment.updates.keys():
-            kept[port].contents = None  # and so they stay, if the launch fails
-        outputs, report = self.device.run(program, list(arguments.values()), observe)
+            arguments = [
+                (resident and resident.buffer) or self._input(port, values)
+                for port, resident in zip(segment.inputs, kept, strict=True)
+            ]
+        updates = [
+            (old, segment.updates[old], resident, buffer)
+            for old, resident, buffer in zip(segment.inputs, kept, arguments, strict=True)
+            if segment.updates and old in segment.updates
+        ]
+        for _, _, resident, _ in updates:
+            if resident:
+                resident.contents = None  # and so they stay, if the launch fails
+        outputs, report = self.device.run(program, arguments, observe)
         for port, buffer in zip(segment.outputs, outputs, strict=True):
             values[port.node] = self._download(port, buffer)
-        for old, new in segment.updates.items():
-            updated = self._download(old, arguments[old])
+        for old, new, resident, buffer in updates:
+            updated = self._download(old, buffer)
             values[new.node] = new.layout.empty().copy_(updated)
-            if old in kept:
-                kept[old].contents = old.layout.pack(updated)
+            if resident:
+                resident.contents = as_bytes(old.layout.pack(updated))
         return report
 
-    def _resident(self, port: Port, values: Values) -> Resident:
-        """The tensor on the device, sent now unless it is there and unchanged."""
-        packed = port.packed(values)
-        resident = self._residents.of(values[port.node], port.layout)
-        resident.is_weight |= port.is_weight
-        if not resident.holds(packed):
-            resident.evict()  # first, to make room
-            copy = packed.clone()
-            resident.buffer, resident.contents = self._upload(port, copy), copy
-        return resident
+    def _keep(self, segment: Segment, values: Values) -> list[Resident | None]:
+        """For each input that stays on the device, its place. It is sent unless it is unchanged."""
+        kept: list[Resident | None] = []
+        ports, residents, packed = [], [], []
+        for port in segment.inputs:
+            resident = None
+            if not self.timing_only and (port.is_weight or port in segment.updates):
+                packed.append(port.packed(values))
+                resident = self._residents.of(values[port.node], port.layout)
+                resident.is_weight |= port.is_weight
+                ports.append(port)
+                residents.append(resident)
+            kept.append(resident)
+        evict_changed(residents, packed)  # first, to make room
+        for port, resident, tensor in zip(ports, residents, packed, strict=True):
+            if resident.buffer is None:
+                copy = tensor.clone()
+                resident.buffer, resident.contents = self._upload(port, copy), as_bytes(copy)
+        return kept
+
+    @staticmethod
+    def _owner(segment: Segment, kept: list[Resident | None]) -> object:
+        """A program goes with its largest weight."""
+        weights = [
+            (math.prod(port.layout.shape), resident)
+            for port, resident in zip(segment.inputs, kept, strict=True)
+            if resident and port.is_weight
+        ]
+        return max(weights, key=lambda weight: weight[0])[1] if weights else segment
 
     def _input(self, port: Port, values: Values) -> _native.Buffer:
         if self.timing_only:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import numpy.typing as npt
@@ -10,6 +11,8 @@ import torch
 
 from tilery._array import require
 from tilery._native import Error
+
+Bytes = npt.NDArray[np.uint8]
 
 DTYPES = {
     torch.float32: "fp32",
@@ -40,7 +43,7 @@ def describe(tensor: torch.Tensor) -> str:
     return f"{DTYPES.get(tensor.dtype, tensor.dtype)}{list(tensor.shape)}"
 
 
-def as_bytes(dense: torch.Tensor) -> npt.NDArray[np.uint8]:
+def as_bytes(dense: torch.Tensor) -> Bytes:
     """The memory of a contiguous tensor, not a copy."""
     return dense.detach().as_strided([dense.numel()], [1]).view(torch.uint8).numpy()
 
@@ -62,12 +65,16 @@ class Layout:
         strides = torch.empty(self.shape, device="meta").stride()
         return Layout(self.dtype, self.shape, strides, self.device)
 
-    @property
+    @cached_property
     def order(self) -> list[int]:
         """The axes from outermost to innermost. Those that address no memory stay in place."""
         moving = [a for a, length in enumerate(self.shape) if length > 1 and self.strides[a] > 0]
         placed = iter(sorted(moving, key=lambda axis: -self.strides[axis]))
         return [next(placed) if axis in moving else axis for axis in range(len(self.shape))]
+
+    @cached_property
+    def _is_in_order(self) -> bool:
+        return self.order == sorted(self.order)
 
     @property
     def packed_shape(self) -> list[int]:
@@ -90,7 +97,8 @@ class Layout:
             raise Error(f"PyTorch promised a tensor of {promised} but passed {describe(tensor)}")
         if tensor.is_meta:
             raise Error("a meta tensor has no values to run on; tilery.estimate times without them")
-        return tensor.detach().resolve_neg().permute(self.order).contiguous()
+        plain = tensor.detach().resolve_neg()
+        return (plain if self._is_in_order else plain.permute(self.order)).contiguous()
 
     def empty(self) -> torch.Tensor:
         strides = self.contiguous().strides if self.overlaps else self.strides
