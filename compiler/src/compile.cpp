@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "codegen/emit.hpp"
+#include "choice/chooser.hpp"
+#include "codegen/assemble.hpp"
 #include "codegen/memory_plan.hpp"
 #include "expand/expand.hpp"
 #include "fusion/fuse.hpp"
-#include "mapping/staging.hpp"
 #include "tilery/arch/error.hpp"
 
 namespace tilery {
@@ -44,7 +44,6 @@ class Compiler {
       : graph_(std::move(expansion.graph)),
         chip_(chip),
         progress_(progress),
-        mapper_(chip.spec()),
         forced_(std::move(expansion.stored)) {}
 
   /// Completes an executable that has only its tensors.
@@ -56,27 +55,8 @@ class Compiler {
       executable.workspace_bytes = place_intermediates(schedule, chip_.spec());
     } while (!map_all(schedule, pack_weights, kernels));
 
-    WeightPacker packer(schedule.buffers, chip_.spec());
-    std::vector<MappedKernel> packing;
-    for (Phases& phases : kernels) {
-      for (MappedKernel& kernel : phases.kernels) {
-        std::ranges::move(packer.pack(kernel), std::back_inserter(packing));
-      }
-    }
-    for (MappedKernel& kernel : packing)
-      kernels.emplace_back().kernels.push_back(std::move(kernel));
-    executable.prepared_bytes = place_prepared(schedule.buffers);
-    // Addresses past the end of DRAM may not even encode.
-    if (!fits(executable, chip_)) return executable;
-
-    CodeWriter setup(schedule.buffers, chip_.spec());
-    CodeWriter main(schedule.buffers, chip_.spec());
-    for (size_t i = 0; i < kernels.size(); ++i) {
-      report("encode", i, kernels.size());
-      (kernels[i].kernels.back().problem.kernel.is_setup ? setup : main).add(kernels[i]);
-    }
-    executable.setup = setup.finish();
-    executable.main = main.finish();
+    assemble(kernels, schedule.buffers, chip_.spec(), executable,
+             [this](size_t done, size_t total) { report("encode", done, total); });
     return executable;
   }
 
@@ -90,12 +70,12 @@ class Compiler {
   /// False if a fused kernel was too much for a core. Its nodes are then kept apart from now on.
   bool map_all(Schedule& schedule, bool pack_weights, std::vector<Phases>& kernels) {
     kernels.clear();
-    Stager stager(schedule.buffers, mapper_, chip_.spec(), pack_weights);
+    Chooser chooser(schedule.buffers, chip_.spec(), pack_weights);
     std::set<int> apart = forced_;
     for (size_t i = 0; i < schedule.kernels.size(); ++i) {
       report("compile", i, schedule.kernels.size());
       const Kernel& kernel = schedule.kernels[i];
-      if (!kernels.emplace_back(stager.map(kernel)).kernels.empty()) continue;
+      if (!kernels.emplace_back(chooser.choose(kernel)).empty()) continue;
       if (std::ranges::includes(forced_, kernel.nodes)) {
         throw Error(fmt::format("no tile of the {} in '{}' fits a core of '{}'", kernel.kind(),
                                 kernel.source, chip_.name()));
@@ -108,7 +88,6 @@ class Compiler {
   Graph graph_;
   const Chip& chip_;
   const Progress& progress_;
-  Mapper mapper_;
   std::set<int> forced_;
 };
 

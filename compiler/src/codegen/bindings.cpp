@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "mapping/cost.hpp"
 #include "tilery/arch/numbers.hpp"
 #include "tilery/compiler/executable.hpp"
 
@@ -11,50 +10,77 @@ namespace tilery::compiler {
 using arch::Operand;
 using arch::ScalarOp;
 
-Bindings::Bindings(const MappedKernel& kernel, const std::vector<Buffer>& buffers, int64_t core,
+Share::Share(const MappedKernel& kernel, int64_t core) {
+  for (size_t axis = 0; axis < kernel.problem.rank(); ++axis) {
+    const int64_t tiles = arch::ceil_div(kernel.kernel().extents[axis], kernel.plan.sizes[axis]);
+    const int64_t split = kernel.mapping.split[axis];
+    const int64_t part = parts.emplace_back(core % split);
+    core /= split;
+    first.push_back(tiles * part / split);
+    counts.push_back(tiles * (part + 1) / split - first[axis]);
+  }
+}
+
+LoopCounts Share::loop_counts(const Mapping& mapping) const {
+  LoopCounts result{};
+  for (size_t loop = 0; loop < mapping.loops.size(); ++loop)
+    result[loop] = counts[mapping.loops[loop]];
+  return result;
+}
+
+Bindings::Bindings(const MappedKernel& kernel, const std::vector<Buffer>& buffers,
+                   const Share& share, std::vector<size_t> loops, Registers& registers,
                    ProgramBuilder& code)
     : kernel_(kernel),
+      buffers_(buffers),
+      share_(share),
+      loops_(std::move(loops)),
+      registers_(registers),
       code_(code),
-      next_register_(arch::kScalarRegisters - kKernelRegisters),
-      swings_(kernel.plan.tiles.size()) {
-  share_out_tiles(core);
-  for (const Variable& variable : kernel.plan.variables) {
-    switch (variable.kind) {
-      case Variable::Kind::position: values_.push_back(bind_position(variable, buffers)); break;
-      case Variable::Kind::size: values_.push_back(bind_size(variable)); break;
-      case Variable::Kind::tile: values_.push_back(bind_tile(variable.owner)); break;
+      values_(kernel.plan.variables.size()),
+      is_declared_(values_.size()) {
+  for (size_t axis = 0; axis < kernel.problem.rank(); ++axis) {
+    const int64_t size = kernel.plan.sizes[axis];
+    const int64_t remaining = kernel.kernel().extents[axis] - share.first[axis] * size;
+    const bool changes = share.counts[axis] > 1 && share.counts[axis] * size > remaining &&
+                         std::ranges::count(loops_, axis) > 0;
+    sizes_.push_back(changes ? registers.take() : std::min(size, remaining));
+    remaining_.push_back(changes ? registers.take() : 0);
+  }
+}
+
+void Bindings::declare(const Step& step, const std::vector<Operand>& tiles) {
+  const auto declare_all = [&]<template <class> class Fields>(const Fields<Operand>& fields) {
+    for (const Operand operand : std::bit_cast<arch::Slots<Fields, Operand>>(fields)) {
+      if (operand.reg != 0) declare(operand.reg - 1, tiles);
     }
+  };
+  std::visit(declare_all, step.fields);
+}
+
+void Bindings::declare(size_t index, const std::vector<Operand>& tiles) {
+  if (is_declared_[index]) return;
+  is_declared_[index] = true;
+  const Variable& variable = kernel_.plan.variables[index];
+  switch (variable.kind) {
+    case Variable::Kind::position: values_[index] = bind_position(variable); break;
+    case Variable::Kind::size: values_[index] = bind_size(variable); break;
+    case Variable::Kind::tile: values_[index] = tiles[variable.owner]; break;
   }
 }
 
-void Bindings::share_out_tiles(int64_t core) {
-  for (size_t axis = 0; axis < kernel_.problem.rank(); ++axis) {
-    const int64_t extent = kernel_.problem.kernel.extents[axis];
-    const int64_t size = kernel_.plan.sizes[axis];
-    const int64_t tiles = arch::ceil_div(extent, size);
-    const int64_t parts = kernel_.mapping.split[axis];
-    const int64_t part = core % parts;
-    core /= parts;
-    first_.push_back(tiles * part / parts);
-    counts_.push_back(tiles * (part + 1) / parts - first_[axis]);
-    const bool changes = counts_[axis] > 1 && (first_[axis] + counts_[axis]) * size > extent;
-    sizes_.push_back(changes ? take_register() : std::min(size, extent - first_[axis] * size));
-    remaining_.push_back(changes ? take_register() : 0);
-  }
-}
-
-Operand Bindings::bind_position(const Variable& variable, const std::vector<Buffer>& buffers) {
+Operand Bindings::bind_position(const Variable& variable) {
   Operand value;
   bool is_stepped = false;
-  for (size_t axis = 0; axis < first_.size(); ++axis) {
-    value.constant += variable.steps[axis] * first_[axis];
-    is_stepped |= variable.steps[axis] != 0 && counts_[axis] > 1;
+  for (size_t axis = 0; axis < share_.first.size(); ++axis) {
+    value.constant += variable.steps[axis] * share_.first[axis];
+    is_stepped |= variable.steps[axis] != 0 && share_.counts[axis] > 1;
   }
   if (variable.owner >= 0) {
-    const Buffer& buffer = buffers[variable.owner];
+    const Buffer& buffer = buffers_[variable.owner];
     switch (buffer.home) {
       case Buffer::Home::argument:
-        value.reg = take_register().reg;
+        value.reg = registers_.take().reg;
         code_.read({.dst = value.reg,
                     .address = arch::reg(Executable::kTableRegister) + 8 * buffer.place});
         return value;
@@ -64,10 +90,7 @@ Operand Bindings::bind_position(const Variable& variable, const std::vector<Buff
     }
     value.constant += buffer.place;
   }
-  if (!is_stepped) return value;
-  const Operand own = take_register();
-  code_.set(static_cast<int>(own.reg), arch::reg(value.reg));
-  return own + value.constant;
+  return is_stepped ? registers_.take(arch::reg(value.reg)) + value.constant : value;
 }
 
 AxisSet Bindings::changing(const Variable& variable) const {
@@ -79,36 +102,22 @@ AxisSet Bindings::changing(const Variable& variable) const {
 }
 
 Operand Bindings::bind_size(const Variable& variable) {
-  Operand value = changing(variable) != 0 ? take_register() : 0;
+  Operand value = changing(variable) != 0 ? registers_.take() : 0;
   for (size_t axis = 0; axis < sizes_.size(); ++axis) {
     value.constant += variable.steps[axis] * sizes_[axis].constant;
   }
   return value;
 }
 
-Operand Bindings::bind_tile(int tile) {
-  const std::vector<Tile>& tiles = kernel_.plan.tiles;
-  int64_t address = tiles[tile].in_accumulators ? arch::kAccumulatorBase : arch::kScratchpadBase;
-  for (int earlier = 0; earlier < tile; ++earlier) {
-    if (tiles[earlier].in_accumulators != tiles[tile].in_accumulators) continue;
-    address += tiles[earlier].bytes() * tiles[earlier].copies(kernel_.mapping);
-  }
-  if (tiles[tile].copies(kernel_.mapping) > 1) {
-    swings_[tile] = take_register();
-    code_.set(static_cast<int>(swings_[tile].reg), 0);
-  }
-  return swings_[tile] + address;
-}
-
 void Bindings::before_loop(size_t loop) {
-  const size_t axis = kernel_.mapping.loops[loop];
+  const size_t axis = loops_[loop];
   if (remaining_[axis].reg == 0) return;
   code_.set(static_cast<int>(remaining_[axis].reg),
-            kernel_.problem.kernel.extents[axis] - first_[axis] * kernel_.plan.sizes[axis]);
+            kernel_.problem.kernel.extents[axis] - share_.first[axis] * kernel_.plan.sizes[axis]);
 }
 
 void Bindings::begin_iteration(size_t loop) {
-  const size_t loop_axis = kernel_.mapping.loops[loop];
+  const size_t loop_axis = loops_[loop];
   if (remaining_[loop_axis].reg == 0) return;
   code_.scalar({.op = ScalarOp::min,
                 .dst = sizes_[loop_axis].reg,
@@ -117,9 +126,10 @@ void Bindings::begin_iteration(size_t loop) {
   // A size is worked out in the innermost loop that changes it.
   for (size_t i = 0; i < values_.size(); ++i) {
     const Variable& variable = kernel_.plan.variables[i];
-    if (variable.kind != Variable::Kind::size) continue;
+    if (!is_declared_[i] || variable.kind != Variable::Kind::size) continue;
     const AxisSet axes = changing(variable);
-    if (kernel_.mapping.depth_of(axes) != loop + 1) continue;
+    const size_t depth = kernel_.mapping.depth_of(axes);
+    if (depth == 0 || kernel_.mapping.loops[depth - 1] != loop_axis) continue;
     Operand sum = 0;
     for (size_t axis = 0; axis < sizes_.size(); ++axis) {
       if (!contains(axes, axis)) continue;
@@ -130,26 +140,21 @@ void Bindings::begin_iteration(size_t loop) {
 }
 
 std::vector<Operand> Bindings::steps(size_t loop) const {
-  const std::vector<size_t>& loops = kernel_.mapping.loops;
-  const size_t axis = loops[loop];
+  const size_t axis = loops_[loop];
   std::vector<Operand> result;
   if (remaining_[axis].reg != 0) result.push_back(remaining_[axis] - kernel_.plan.sizes[axis]);
   for (size_t i = 0; i < values_.size(); ++i) {
     const Variable& variable = kernel_.plan.variables[i];
-    if (variable.kind != Variable::Kind::position) continue;
-    const auto moved = [&](size_t along) { return counts_[along] > 1 ? variable.steps[along] : 0; };
+    if (!is_declared_[i] || variable.kind != Variable::Kind::position) continue;
+    const auto moved = [&](size_t along) {
+      return share_.counts[along] > 1 ? variable.steps[along] : 0;
+    };
     // The loop inside this one has run to its end, and that is taken back here.
     int64_t step = moved(axis);
-    if (loop + 1 < loops.size()) step -= moved(loops[loop + 1]) * count(loop + 1);
+    if (loop + 1 < loops_.size()) step -= moved(loops_[loop + 1]) * count(loop + 1);
     if (step != 0) result.push_back(arch::reg(values_[i].reg) + step);
   }
   return result;
-}
-
-void Bindings::swap_copies(int tile) {
-  const Operand swing = swings_[tile];
-  if (swing.reg == 0) return;
-  code_.scalar({ScalarOp::sub, swing.reg, kernel_.plan.tiles[tile].bytes(), swing});
 }
 
 }  // namespace tilery::compiler

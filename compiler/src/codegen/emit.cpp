@@ -1,126 +1,175 @@
-#include "codegen/emit.hpp"
-
-#include <fmt/core.h>
-
+// Writes a mapped kernel as instructions.
 #include <algorithm>
+#include <map>
+#include <optional>
 
-#include "codegen/bindings.hpp"
-#include "mapping/cost.hpp"
+#include "codegen/protocol.hpp"
+#include "codegen/relay_writer.hpp"
 
 namespace tilery::compiler {
 namespace {
 
 using arch::Engine;
 using arch::Operand;
+using Keep = Supply::Keep;
 
-// The barrier: each working core tells core 0 that it has finished, and core 0 tells them all.
-constexpr int64_t kFinished = semaphores({3});
-constexpr int64_t kAllFinished = semaphores({0});
-// The other semaphores change meaning from kernel to kernel, so an engine that ran ahead would take
-// another's. These hold it back until its kernel begins. The store engine ends the one before.
-constexpr int64_t kVectorMayBegin = semaphores({1});
-constexpr int64_t kMatrixMayBegin = semaphores({2});
-constexpr int kFirstTileSemaphore = arch::kSemaphores - kKernelSemaphores;
-
-struct Handshake {
-  int64_t wait = 0;
-  int64_t signal = 0;
-};
-
-/// Where a kernel's semaphores are taken and given, which is the same on every core.
-///
-/// A tile that passes between engines has two: `free` counts the copies that its writer may fill,
-/// and `full` those that its readers may use. Each side takes one before its first step and gives
-/// the other after its last. When that step is in a deeper loop than the tile, a `sync` does it.
-struct Protocol {
-  Protocol(const TilePlan& plan, const Mapping& mapping)
-      : steps(plan.steps.size()), around(mapping.loops.size()) {
-    int next = kFirstTileSemaphore;
-    for (int tile = 0; tile < static_cast<int>(plan.tiles.size()); ++tile) {
-      if (!plan.tiles[tile].is_handed_over) continue;
-      const int64_t free = semaphores({next++});
-      const int64_t full = semaphores({next++});
-      free_with_copies[plan.tiles[tile].copies(mapping) - 1] |= free;
-      const size_t depth = mapping.depth_of(plan.tiles[tile].axes);
-      add_side(plan, mapping, depth, {free, full},
-               [tile](const Step& step) { return step.writes == tile; });
-      add_side(plan, mapping, depth, {full, free},
-               [tile](const Step& step) { return std::ranges::count(step.reads, tile) > 0; });
-    }
-  }
-
-  template <class Uses>
-  void add_side(const TilePlan& plan, const Mapping& mapping, size_t depth, Handshake side,
-                Uses uses) {
-    const auto at = [&](const Step& step) -> Handshake& {
-      return mapping.depth_of(step.axes) == depth ? steps[&step - plan.steps.data()]
-                                                  : around[depth][step.engine];
-    };
-    at(*std::ranges::find_if(plan.steps, uses)).wait |= side.wait;
-    at(*std::find_if(plan.steps.rbegin(), plan.steps.rend(), uses)).signal |= side.signal;
-  }
-
-  std::vector<Handshake> steps;
-  std::vector<std::array<Handshake, arch::kEngines>> around;  ///< each loop, on each engine
-  std::array<int64_t, 2> free_with_copies{};                  ///< one copy, and two
-};
+// No load runs further ahead of its readers than this, however many copies its tile has.
+constexpr int64_t kMostCredits = 64;
 
 /// One core's share of one kernel.
 class KernelWriter {
  public:
-  KernelWriter(const MappedKernel& kernel, const Protocol& protocol,
-               const std::vector<Buffer>& buffers, int64_t core, ProgramBuilder& code)
-      : plan_(kernel.plan),
+  KernelWriter(const MappedKernel& kernel, const std::vector<Buffer>& buffers, int64_t core,
+               ProgramBuilder& code)
+      : kernel_(kernel),
+        plan_(kernel.plan),
         mapping_(kernel.mapping),
-        protocol_(protocol),
+        buffers_(buffers),
         code_(code),
-        bindings_(kernel, buffers, core, code) {}
+        protocol_(plan_, mapping_),
+        share_(kernel, core),
+        registers_(code),
+        bindings_(kernel, buffers, share_, mapping_.loops, registers_, code) {}
 
-  /// Leaves the store engine with nothing before it that is unfinished, on any engine.
   void write() {
-    const auto [single, twofold] = protocol_.free_with_copies;
-    if (twofold != 0) code_.sync({.signal = twofold, .engine = Engine::load, .give = 2});
-    const auto if_used = [&](Engine::Code engine, int64_t semaphore) {
-      return std::ranges::count(plan_.steps, engine, &Step::engine) > 0 ? semaphore : 0;
-    };
-    const int64_t vector = if_used(Engine::vector, kVectorMayBegin);
-    const int64_t matrix = if_used(Engine::matrix, kMatrixMayBegin);
-    if (const int64_t once = single | vector | matrix; once != 0) {
-      code_.sync({.signal = once, .engine = Engine::load});
+    std::map<int64_t, int64_t> credits;  // the semaphores that start at each count
+    for (int tile = 0; tile < std::ssize(plan_.tiles); ++tile) {
+      if (protocol_.free[tile] == 0) continue;
+      credits[std::min(copies(tile), kMostCredits)] |= protocol_.free[tile];
     }
-    if (vector != 0) code_.sync({.wait = vector, .engine = Engine::vector});
-    if (matrix != 0) code_.sync({.wait = matrix, .engine = Engine::matrix});
+    for (const auto& [count, free] : credits) {
+      code_.sync({.signal = free, .engine = Engine::load, .give = count});
+    }
+    const int64_t tiles_end = place_tiles();
+    start_supplies(tiles_end);
+    std::vector<Operand> addresses;
+    addresses.reserve(rings_.size());
+    for (const Ring& ring : rings_) addresses.push_back(ring.current());
+    for (size_t step = 0; step < plan_.steps.size(); ++step) {
+      const bool is_relayed = step < plan_.operands.size() && operands_[step].relay;
+      if (!is_relayed) bindings_.declare(plan_.steps[step], addresses);
+    }
     write_body(0);
-    if (twofold != 0) code_.sync({.wait = twofold, .engine = Engine::store, .take = 2});
-    if (single != 0) code_.sync({.wait = single, .engine = Engine::store});
+    for (const auto& [count, free] : credits) {
+      code_.sync({.wait = free, .engine = Engine::store, .take = count});
+    }
   }
 
  private:
+  struct Source {
+    Keep keep = Keep::nowhere;
+    Reuse reuse;
+    std::optional<RelayWriter> relay;
+    Operand is_first_sweep = 1;
+    Operand arrivals = 0;  // the relay's semaphores in a first sweep, and none in the others
+  };
+
+  [[nodiscard]] bool is_kept(int tile) const {
+    return tile < std::ssize(plan_.operands) && mapping_.supplies[tile].keep == Keep::scratchpad;
+  }
+
+  /// A kept tile's ring comes round once in each of this core's sweeps.
+  [[nodiscard]] int64_t copies(int tile) const {
+    if (!is_kept(tile)) return kernel_.needs.copies(tile);
+    return reuse_of(mapping_, plan_.tiles[tile].axes, share_.loop_counts(mapping_)).tiles;
+  }
+
+  /// Returns where the free scratchpad begins.
+  int64_t place_tiles() {
+    int64_t scratchpad = arch::kScratchpadBase;
+    int64_t accumulators = arch::kAccumulatorBase;
+    for (int tile = 0; tile < std::ssize(plan_.tiles); ++tile) {
+      int64_t& address = plan_.tiles[tile].in_accumulators ? accumulators : scratchpad;
+      rings_.emplace_back(address, plan_.tiles[tile].bytes(), copies(tile), registers_);
+      address += plan_.tiles[tile].bytes() * copies(tile);
+    }
+    return scratchpad;
+  }
+
+  void start_supplies(int64_t scratchpad) {
+    RelayWriter::Place place{scratchpad, arch::kSharedSramBase + kernel_.kernel().spare_sram.place,
+                             protocol_.next_semaphore};
+    for (int operand = 0; operand < std::ssize(plan_.operands); ++operand) {
+      const auto [keep, sharers] = mapping_.supplies[operand];
+      Source& source = operands_[operand];
+      source.keep = keep;
+      source.reuse = kernel_.needs.reuse(operand);
+      if (keep != Keep::nowhere) source.is_first_sweep = registers_.take();
+      if (sharers == 0) continue;
+      source.relay.emplace(kernel_, operand, buffers_, share_, place, registers_, code_);
+      source.arrivals = keep == Keep::nowhere ? source.relay->arrivals() : registers_.take();
+      place.scratchpad += kernel_.needs.relay(operand).scratchpad_bytes();
+      place.shared_sram += kernel_.needs.relay(operand).sram_bytes();
+      place.semaphore += 1 + static_cast<int>(sharers);
+    }
+    if (!operands_[0].relay && !operands_[1].relay) return;
+    code_.loop(Relay::kLead, {}, [&] {
+      for (Source& source : operands_) {
+        if (source.relay) source.relay->fetch_next();
+      }
+    });
+  }
+
   /// The early steps, then the next loop, then the other steps: an order that would also work with
   /// no overlap at all, so that queues of any depth cannot deadlock.
   void write_body(size_t depth) {
+    for (size_t operand = 0; operand < plan_.operands.size(); ++operand) {
+      Source& source = operands_[operand];
+      if (!source.relay || mapping_.depth_of(plan_.tiles[operand].axes) != depth) continue;
+      code_.loop(source.is_first_sweep, {}, [&] { source.relay->fetch_next(); });
+    }
     write_steps(depth, true);
     if (depth < mapping_.loops.size()) write_loop(depth);
     write_steps(depth, false);
-    for (int tile = 0; tile < static_cast<int>(plan_.tiles.size()); ++tile) {
-      if (mapping_.depth_of(plan_.tiles[tile].axes) == depth) bindings_.swap_copies(tile);
+    for (size_t tile = 0; tile < plan_.tiles.size(); ++tile) {
+      if (mapping_.depth_of(plan_.tiles[tile].axes) == depth) rings_[tile].advance(code_);
     }
   }
 
   void write_loop(size_t loop) {
     const auto& around = protocol_.around[loop];
-    for (int engine = 0; engine < arch::kEngines; ++engine) {
-      if (around[engine].wait != 0) code_.sync({.wait = around[engine].wait, .engine = engine});
-    }
+    for (int engine = 0; engine < arch::kEngines; ++engine) shake(engine, around[engine].wait, 0);
+    for_kept([&](Source& source) {
+      if (source.reuse.begin == loop) set_first_sweep(source, true);
+    });
     bindings_.before_loop(loop);
     code_.loop(bindings_.count(loop), bindings_.steps(loop), [&] {
       bindings_.begin_iteration(loop);
+      for_kept([&](Source& source) {
+        if (source.reuse.end == loop + 1 && source.relay) source.relay->begin_sweep();
+      });
       write_body(loop + 1);
+      for_kept([&](Source& source) {
+        if (source.reuse.end == loop + 1) set_first_sweep(source, false);
+      });
     });
-    for (int engine = 0; engine < arch::kEngines; ++engine) {
-      if (around[engine].signal != 0)
-        code_.sync({.signal = around[engine].signal, .engine = engine});
+    for_kept([&](Source& source) {
+      if (source.reuse.begin == loop && source.relay) source.relay->end_sweeps();
+    });
+    for (int engine = 0; engine < arch::kEngines; ++engine) shake(engine, 0, around[engine].signal);
+  }
+
+  template <class Visit>
+  void for_kept(const Visit& visit) {
+    for (Source& source : operands_) {
+      if (source.keep != Keep::nowhere) visit(source);
     }
+  }
+
+  void set_first_sweep(const Source& source, bool is_first) {
+    registers_.set(source.is_first_sweep, is_first ? 1 : 0);
+    if (source.relay) registers_.set(source.arrivals, is_first ? source.relay->arrivals() : 0);
+  }
+
+  void shake(int engine, int64_t wait, int64_t signal) {
+    if (wait == 0 && signal == 0) return;
+    if (engine != Engine::matrix) return code_.sync({wait, signal, engine});
+    // Unlike a `sync`, an empty product does not wait for the array to drain.
+    code_.matmul({.wait = wait,
+                  .signal = signal,
+                  .type = plan_.tiles[0].type,
+                  .out = arch::kAccumulatorBase,
+                  .n = 0});
   }
 
   void write_steps(size_t depth, bool early) {
@@ -132,78 +181,52 @@ class KernelWriter {
             auto bound = bindings_.bind(fields);
             bound.wait = protocol_.steps[i].wait;
             bound.signal = protocol_.steps[i].signal;
-            write_step(step, bound);
+            write_step(i, bound);
           },
           step.fields);
     }
   }
 
-  void write_step(const Step& step, const arch::CopyFields<Operand>& copy) {
-    step.engine == Engine::load ? code_.load(copy) : code_.store(copy);
+  void write_step(size_t step, arch::CopyFields<Operand> copy) {
+    if (plan_.steps[step].engine == Engine::store) return code_.store(copy);
+    if (step >= plan_.operands.size()) return code_.load(copy);
+    Source& source = operands_[step];
+    if (source.relay) {
+      copy = source.relay->gather();
+      copy.wait = source.arrivals + protocol_.steps[step].wait;
+      copy.signal = protocol_.steps[step].signal;
+      copy.local = rings_[step].current();
+    }
+    // A kept tile's later loads are empty, and only pass its semaphores on.
+    if (source.keep == Keep::scratchpad) copy.size[arch::kDims - 1] = source.is_first_sweep;
+    code_.load(copy);
+    if (source.relay) source.relay->next_slot();
   }
-  void write_step(const Step& /*step*/, const arch::MatmulFields<Operand>& matmul) {
+  void write_step(size_t /*step*/, const arch::MatmulFields<Operand>& matmul) {
     code_.matmul(matmul);
   }
-  void write_step(const Step& step, const arch::VectorFields<Operand>& vector) {
-    code_.vector(vector, *step.program);
+  void write_step(size_t step, const arch::VectorFields<Operand>& vector) {
+    code_.vector(vector, *plan_.steps[step].program);
   }
 
+  const MappedKernel& kernel_;
   const TilePlan& plan_;
   const Mapping& mapping_;
-  const Protocol& protocol_;
+  const std::vector<Buffer>& buffers_;
   ProgramBuilder& code_;
+  Protocol protocol_;
+  Share share_;
+  Registers registers_;
   Bindings bindings_;
+  std::vector<Ring> rings_;  // of each tile
+  std::array<Source, 2> operands_;
 };
 
 }  // namespace
 
-void CodeWriter::add(const Phases& phases) {
-  const MappedKernel& named = phases.kernels[phases.kernels.size() > 1 ? 1 : 0];
-  const Kernel& source = named.problem.kernel;
-  const int64_t number = std::ssize(kernels_);
-  Executable::Kernel kernel{
-      .name = fmt::format("{}_{}", named.problem.packs_output ? "pack" : source.kind(), number),
-      .source = source.source,
-      .mapping = describe(source, named.mapping),
-      .flops = source.flops};
-  if (phases.kernels.size() > 1) {
-    kernel.mapping +=
-        fmt::format(", in {} panel(s) through shared SRAM", phases.kernels.size() / 2);
-  }
-  for (const ProgramBuilder& core : cores_) kernel.first_word.push_back(core.words());
-  kernels_.push_back(std::move(kernel));
-  for (const MappedKernel& phase : phases.kernels) add_phase(phase);
-  cores_[0].mark(number);
-}
-
-void CodeWriter::add_phase(const MappedKernel& kernel) {
-  const int64_t cores = std::ssize(cores_);
-  const int64_t working = kernel.mapping.cores();
-  const Protocol protocol(kernel.plan, kernel.mapping);
-  for (int64_t core = 0; core < cores; ++core) {
-    ProgramBuilder& code = cores_[core];
-    if (core < working) {
-      KernelWriter(kernel, protocol, buffers_, core, code).write();
-      code.sync({.signal = kFinished,
-                 .engine = Engine::store,
-                 .scope = core == 0 ? arch::Scope::self : arch::Scope::one});
-    }
-    if (core == 0) {
-      code.sync({.wait = kFinished,
-                 .signal = kAllFinished,
-                 .engine = Engine::store,
-                 .take = working,
-                 .scope = cores > 1 ? arch::Scope::all : arch::Scope::self});
-    }
-    code.sync({.wait = kAllFinished, .engine = Engine::load});
-  }
-}
-
-Executable::Code CodeWriter::finish() {
-  Executable::Code code{.kernels = std::move(kernels_)};
-  if (code.kernels.empty()) return code;
-  for (ProgramBuilder& core : cores_) code.cores.push_back(core.finish());
-  return code;
+void MappedKernel::write(int64_t core, const std::vector<Buffer>& buffers,
+                         ProgramBuilder& code) const {
+  KernelWriter(*this, buffers, core, code).write();
 }
 
 }  // namespace tilery::compiler

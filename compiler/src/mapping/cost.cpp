@@ -2,10 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
-#include "tilery/arch/encoding.hpp"
-#include "tilery/arch/latency.hpp"
 #include "tilery/arch/numbers.hpp"
 
 namespace tilery::compiler {
@@ -14,55 +11,263 @@ namespace {
 using arch::ceil_div;
 using arch::Engine;
 using arch::Operand;
+using Keep = Supply::Keep;
 
 // Resources overlap, though never perfectly, and worst when two are nearly as busy as each other.
 // These shares of each one's time are added to the busiest one's: the first always, which settles
 // ties in favour of less traffic, and the second in full only as it draws level.
-constexpr double kOverlapLoss = 0.02;
-constexpr double kRivalryLoss = 0.15;
-// Likewise between opening DRAM rows and moving their data.
-constexpr double kBankConflicts = 0.3;
-// The most words that the code generator spends on one of each.
-constexpr int64_t kWordsForAScalar = 6;
-constexpr int64_t kWordsForAHandOver = 24;
-constexpr int64_t kWordsForALoop = 10;
+constexpr double kOverlapLoss = 0.01;
+constexpr double kRivalryLoss = 0.08;
+// The sequencer's cycles for each step's ring and loop, and for a relay's bookkeeping.
+constexpr double kStepWords = 9;
+constexpr double kRelayWords = 50;
+constexpr double kSignalWords = 5;
+
+enum Resource { kPort = arch::kEngines, kDram, kSharedSram, kSequencer, kResources };
+using Load = std::array<double, kResources>;
 
 double real(int64_t value) { return static_cast<double>(value); }
 
-/// A tile of something broadcast takes no memory, but it must still fit the instructions' fields,
-/// and its sums stay accurate only while they are no longer than those of a real tile.
-bool has_sensible_size(const Problem& problem, const Shape& sizes, const arch::ChipSpec& chip) {
-  double points = 1;
-  double summed = 1;
-  for (size_t axis = 0; axis < sizes.size(); ++axis) {
-    points *= real(sizes[axis]);
-    if (problem.is_reduced(axis)) summed *= real(sizes[axis]);
+/// The cycles in which resources get through this much work each.
+double overlapped(const Load& load) {
+  const double peak = std::ranges::max(load);
+  if (peak <= 0) return 0;
+  double cycles = peak * (1 - kOverlapLoss - kRivalryLoss);
+  for (int resource = 0; resource < kResources; ++resource) {
+    // A copy engine is busy whenever the port or the memory is, so it is no rival to them.
+    const bool is_copy = resource == Engine::load || resource == Engine::store;
+    const double each = std::max(load[resource], 0.0);
+    const double level = each / peak;
+    if (!is_copy) cycles += each * (kOverlapLoss + kRivalryLoss * level * level * level);
   }
-  return points <= 0x1p36 && summed <= std::min(real(chip.core.scratchpad.size / 4), 0x1p20);
-}
-
-int64_t scalar_words(const TilePlan& plan) {
-  int64_t words = 0;
-  for (const Variable& variable : plan.variables) {
-    if (variable.kind != Variable::Kind::size) continue;
-    words += kWordsForAScalar * std::popcount(axes_of(variable.steps));
-  }
-  return words;
+  return std::max(cycles, peak);
 }
 
 }  // namespace
 
+/// A kernel is a pipeline: the first tiles' loads, then the busiest resource's work, then the last
+/// tile's way out. A kept operand is loaded only in its first sweep, so that and the later sweeps
+/// have bottlenecks of their own.
+class CostModel::Forecast {
+ public:
+  Forecast(const CostModel& model, const Mapping& mapping, const Needs& needs)
+      : model_(model),
+        plan_(model.plan_),
+        mapping_(mapping),
+        needs_(needs),
+        cores_(real(mapping.cores())),
+        innermost_(mapping.loops.size()) {
+    for (size_t loop = 0; loop < innermost_; ++loop) {
+      const size_t axis = mapping.loops[loop];
+      repeats_[loop + 1] = repeats_[loop] * real(needs.counts()[loop]);
+      mean_repeats_[loop + 1] =
+          mean_repeats_[loop] * real(model.counts_[axis]) / real(mapping.split[axis]);
+    }
+    for (int step = 0; step < std::ssize(plan_.steps); ++step) add_step(step);
+  }
+
+  [[nodiscard]] const Traffic& traffic() const { return traffic_; }
+
+  [[nodiscard]] double cycles() const {
+    double steady = 0;
+    for (int fetching = 0; fetching < 4; ++fetching) steady += overlapped(regime(fetching));
+    const double iteration = (steady + alone_[Engine::matrix]) / repeats_[innermost_];
+    const double arithmetic = std::max(always_[Engine::matrix] - tail_[Engine::matrix],
+                                       always_[Engine::vector] - tail_[Engine::vector]);
+    steady = std::max({steady, arithmetic + stalls(iteration), turnover()});
+    // The barrier crosses the network and returns.
+    double ends = std::ranges::max(head_) + 2 * real(model_.chip_.network.latency);
+    for (const Engine::Code engine : {Engine::matrix, Engine::vector, Engine::store}) {
+      ends += alone_[engine];
+    }
+    for (const double latency : latency_) ends += latency;
+    return steady + ends + relay_latency_;
+  }
+
+ private:
+  /// How often a step runs, in full tiles: on the busiest core, and on average.
+  struct Runs {
+    double most = 1;
+    double mean = 1;
+  };
+
+  void add(Load& load, Engine::Code engine, const Price& price, Runs runs) const {
+    load[engine] += runs.most * price.engine;
+    load[kPort] += runs.most * price.port;
+    load[kDram] += runs.mean * price.dram * cores_;
+    load[kSharedSram] += runs.mean * price.shared_sram * cores_;
+  }
+
+  void charge(Load& load, Engine::Code engine, const Price& price, Runs runs) {
+    add(load, engine, price, runs);
+    traffic_.dram += runs.mean * cores_ * price.bytes.dram;
+    traffic_.shared_sram += runs.mean * cores_ * price.bytes.shared_sram;
+    traffic_.scratchpad += runs.mean * cores_ * price.bytes.scratchpad;
+    traffic_.accumulators += runs.mean * cores_ * price.bytes.accumulators;
+  }
+
+  /// With every core doing the same, and nothing else under way.
+  [[nodiscard]] double alone(const Price& price) const {
+    return std::max({price.engine, price.dram * cores_, price.shared_sram * cores_});
+  }
+
+  void add_step(int index) {
+    const Step& step = plan_.steps[index];
+    const Price& price = model_.prices_[index].full;
+    const size_t depth = mapping_.depth_of(step.axes);
+    const Runs whole{repeats_[depth], mean_repeats_[depth]};
+    Runs runs = whole;
+    Runs last;
+    for (const auto& [axis, share] : model_.prices_[index].shares) {
+      if (mapping_.split[axis] == 1) runs.most *= share;
+      runs.mean *= share;
+      if (mapping_.split[axis] == 1) last.most *= 1 - (1 - share) * real(model_.counts_[axis]);
+    }
+    always_[kSequencer] += whole.most * (real(step.words) + kStepWords);
+    latency_[step.engine] = std::max(latency_[step.engine], price.latency);
+    if (step.engine != Engine::load) {
+      charge(always_, step.engine, price, runs);
+      add(tail_, step.engine, price, {last.most, last.most});
+      alone_[step.engine] += alone(price) * last.most;
+      return;
+    }
+
+    const bool is_operand = index < std::ssize(plan_.operands);
+    const auto [keep, sharers] = is_operand ? mapping_.supplies[index] : Supply{};
+    const double sweeps = keep == Keep::nowhere ? 1 : real(needs_.reuse(index).sweeps);
+    const auto fetched = [&](Runs all) {
+      double mean_sweeps = 1;
+      if (keep != Keep::nowhere) {
+        const Reuse& reuse = needs_.reuse(index);
+        mean_sweeps = mean_repeats_[reuse.end] / mean_repeats_[reuse.begin];
+      }
+      return Runs{all.most / sweeps, all.mean / mean_sweeps};
+    };
+    Load& load = keep == Keep::nowhere ? always_ : first_sweep_[index];
+    if (keep != Keep::nowhere) first_share_[index] = 1 / sweeps;
+    if (sharers == 0) {
+      charge(load, Engine::load, price, fetched(runs));
+      // What only the epilogue reads arrives while the first products are made.
+      if (is_operand || plan_.operands.empty()) add(head_, Engine::load, price, {});
+      loading_[depth] += alone(price) / sweeps;
+      return;
+    }
+    const RelayPrice& relay = model_.relay_price(index, sharers);
+    const Runs slices = fetched(whole);
+    charge(load, Engine::load, relay.fetch, fetched(runs));
+    charge(load, Engine::store, relay.publish, slices);
+    load[Engine::store] += slices.most * (relay.publish.latency + real(sharers));
+    load[kSequencer] +=
+        slices.most * (real(step.words) + kRelayWords + kSignalWords * real(sharers));
+    keep == Keep::shared_sram ? charge(always_, Engine::load, relay.gather, whole)
+                              : charge(load, Engine::load, relay.gather, slices);
+    const double ahead = std::min(real(Relay::kLead + 1), slices.most);
+    add(head_, Engine::load, relay.fetch, {ahead, ahead});
+    add(head_, Engine::load, relay.gather, {});
+    loading_[depth] += (alone(relay.fetch) + alone(relay.gather)) / sweeps;
+    const double passing = relay.publish.engine + relay.publish.latency + relay.gather.latency +
+                           real(model_.chip_.network.latency);
+    relay_latency_ = std::max(relay_latency_, passing - (ahead - 1) * alone(relay.fetch));
+    if (depth == innermost_) relay_delay_ = std::max(relay_delay_, passing + relay.gather.engine);
+  }
+
+  /// The work of the sweeps in which the operands with these bits, and no others, are fetched.
+  [[nodiscard]] Load regime(int fetching) const {
+    std::array<double, 2> shares{};
+    int last = 0;
+    for (int operand = 0; operand < 2; ++operand) {
+      const double first = first_share_[operand];
+      shares[operand] = (fetching >> operand & 1) != 0 ? first : 1 - first;
+      if (first == 1) last |= 1 << operand;
+    }
+    Load load{};
+    if (shares[0] * shares[1] == 0) return load;
+    for (int resource = 0; resource < kResources; ++resource) {
+      double& each = load[resource] = always_[resource] * shares[0] * shares[1];
+      if ((fetching & 1) != 0) each += first_sweep_[0][resource] * shares[1];
+      if ((fetching & 2) != 0) each += first_sweep_[1][resource] * shares[0];
+      if (fetching == 3) each -= head_[resource];
+      // The last store is a small part of each regime's share, and of none but the last in truth.
+      const bool is_spread = resource != Engine::matrix;
+      each -= tail_[resource] * (is_spread ? shares[0] * shares[1] : fetching == last ? 1 : 0);
+    }
+    return load;
+  }
+
+  /// Cycles that the arithmetic waits for copies that queue behind others.
+  [[nodiscard]] double stalls(double iteration) const {
+    double cycles = 0;
+    // A load outside the innermost loop hides only in what the loaded iterations leave spare.
+    const double slack = real(mapping_.copies - 1) * iteration - loading_[innermost_];
+    for (size_t depth = 1; depth < innermost_; ++depth) {
+      cycles += (repeats_[depth] - 1) * std::max(loading_[depth] - slack, 0.0);
+    }
+    if (plan_.operands.empty()) return cycles;
+    const size_t depth = mapping_.depth_of(plan_.steps.back().axes);
+    const double results = repeats_[depth] - 1;
+    // The array idles for one load of weights when a tile of sums is handed over from a loop.
+    if (depth < innermost_) cycles += results * real(model_.chip_.core.matrix.rows);
+    const double reading = latency_[Engine::matrix] + alone_[Engine::vector];
+    double wait = mapping_.sums == 1 ? reading : 0;
+    // A relay's slices wait for the result's store, and that for the vector engine.
+    if (relay_delay_ > 0) {
+      const double chain = reading + alone_[Engine::store] + latency_[Engine::store] + relay_delay_;
+      const double late = chain - real(Relay::kLead) * iteration;
+      const double share = std::max(mapping_.supplies[0].sharers > 0 ? first_share_[0] : 0,
+                                    mapping_.supplies[1].sharers > 0 ? first_share_[1] : 0);
+      wait = std::max(wait, late * share / (depth == innermost_ ? real(Relay::kLead + 1) : 1));
+    }
+    return cycles + results * wait;
+  }
+
+  /// A tile's copies go round from its writer to its readers and back no faster than this.
+  [[nodiscard]] double turnover() const {
+    const Engine::Code user = plan_.operands.empty() ? Engine::vector : Engine::matrix;
+    const double out = alone_[Engine::store] + latency_[Engine::store];
+    const double used =
+        always_[user] > 0 ? always_[user] / repeats_[innermost_] + latency_[user] : out;
+    const double in = loading_[innermost_] + latency_[Engine::load] + used;
+    const size_t depth = mapping_.depth_of(plan_.steps.back().axes);
+    const double copies = depth == innermost_ ? real(mapping_.copies) : 2;
+    const double summing = always_[Engine::matrix] / repeats_[depth] + latency_[Engine::matrix];
+    return std::max({(repeats_[innermost_] - 1) * in / real(mapping_.copies),
+                     (repeats_[depth] - 1) * (alone_[Engine::vector] + out) / copies,
+                     (repeats_[depth] - 1) * (summing + alone_[Engine::vector]) / 2});
+  }
+
+  const CostModel& model_;
+  const TilePlan& plan_;
+  const Mapping& mapping_;
+  const Needs& needs_;
+  double cores_;
+  size_t innermost_;
+  // Of the body at each depth.
+  std::array<double, arch::kLoopDepth + 1> repeats_{1};
+  std::array<double, arch::kLoopDepth + 1> mean_repeats_{1};
+  std::array<double, arch::kLoopDepth + 1> loading_{};
+
+  Load always_{};
+  std::array<Load, 2> first_sweep_{};
+  std::array<double, 2> first_share_{1, 1};  // of the sweeps that fetch each operand
+  Load head_{};                              // before the first arithmetic
+  Load tail_{};                              // after the last load
+  std::array<double, arch::kEngines> alone_{};
+  std::array<double, arch::kEngines> latency_{};
+  double relay_latency_ = 0;  // that the first tile cannot hide
+  double relay_delay_ = 0;    // from a slice's store to its tile's arrival
+  Traffic traffic_;
+};
+
 CostModel::CostModel(const Problem& problem, const TilePlan& plan, const arch::ChipSpec& chip)
     : problem_(problem), plan_(plan), chip_(chip) {
-  can_fit_ = has_sensible_size(problem, plan.sizes, chip) && fits({});
-  if (!can_fit_) return;
   const Shape& extents = problem.kernel.extents;
   for (size_t axis = 0; axis < problem.rank(); ++axis) {
     counts_.push_back(ceil_div(extents[axis], plan.sizes[axis]));
   }
   Shape sizes = plan.sizes;
+  prices_.reserve(plan.steps.size());
   for (const Step& step : plan.steps) {
-    StepPrice priced{price(step, sizes), real(words_of(step))};
+    StepPrice priced{price(step, sizes)};
     for (size_t axis = 0; axis < problem.rank(); ++axis) {
       if (!contains(step.axes, axis) || extents[axis] % plan.sizes[axis] == 0) continue;
       sizes[axis] = extents[axis] % plan.sizes[axis];
@@ -72,150 +277,62 @@ CostModel::CostModel(const Problem& problem, const TilePlan& plan, const arch::C
     }
     prices_.push_back(std::move(priced));
   }
-  if (!plan.staging) return;
-  const Price copy = price_copy(plan.staging->first, true);
-  double tiles = 1;
-  for (size_t axis = 0; axis < problem.rank(); ++axis) {
-    if (contains(plan.staging->second, axis)) tiles *= real(counts_[axis]);
-  }
-  // Each tile passes through a core's transfer port twice, and the last has nothing to overlap.
-  const double through_cores = std::ceil(tiles / real(chip.core.count)) * (copy.engine + copy.port);
-  staging_ = std::max(tiles * copy.dram + copy.port, through_cores) + 3 * copy.latency;
 }
 
-CostModel::Price CostModel::price(const Step& step, const Shape& sizes) const {
+Price CostModel::price(const Step& step, const Shape& sizes) const {
   if (const auto* copy = std::get_if<arch::CopyFields<Operand>>(&step.fields)) {
-    return price_copy(plan_.first(*copy, sizes), step.in_dram);
+    return price_of(plan_.first(*copy, sizes), step.in_dram, chip_);
   }
   if (const auto* matmul = std::get_if<arch::MatmulFields<Operand>>(&step.fields)) {
-    const arch::MatmulTiming timing = arch::matmul_timing(chip_, plan_.first(*matmul, sizes));
-    return {
-        .engine = real(timing.stream + std::max<int64_t>(timing.first_load - timing.last_pass, 0)),
-        .latency = real(timing.first_load + timing.drain)};
+    return price_of(plan_.first(*matmul, sizes), chip_);
   }
   const auto& vector = std::get<arch::VectorFields<Operand>>(step.fields);
-  return {.engine = real(arch::vector_cycles(chip_, plan_.first(vector, sizes), *step.program))};
+  return price_of(plan_.first(vector, sizes), *step.program, chip_);
 }
 
-CostModel::Price CostModel::price_copy(const arch::Copy& copy, bool in_dram) const {
-  const auto& dram = chip_.dram;
-  const int64_t request = chip_.network.request_size;
-  const int64_t run_elements = copy.global_stride[0] == 1 ? copy.size[0] : 1;
-  const int64_t run_bytes = run_elements * arch::element_bytes(copy.type);
-  double runs = 1 / real(run_elements);
-  for (const int64_t size : copy.size) runs *= real(size);
-  // A run that starts anywhere straddles one more boundary, on average, than its length implies.
-  const auto pieces = [&](int64_t piece) {
-    const int64_t alignment = std::min(piece, run_bytes & -run_bytes);
-    return real(run_bytes + piece - alignment) / real(piece);
+const CostModel::RelayPrice& CostModel::relay_price(int operand, int64_t sharers) const {
+  const auto [entry, is_new] = relays_.try_emplace({operand, sharers});
+  if (!is_new) return entry->second;
+  const Outermost& outermost = plan_.operands[operand];
+  const int64_t length = std::min(slice_length(plan_, operand, sharers, chip_), outermost.length);
+  arch::Copy slice =
+      plan_.first(std::get<arch::CopyFields<Operand>>(plan_.steps[operand].fields), plan_.sizes);
+  slice.size[outermost.dimension] = length;
+  const auto flat = [&](int64_t elements) {
+    return price_of(
+        {.type = slice.type, .size = {elements}, .global_stride = {1}, .local_stride = {1}}, false,
+        chip_);
   };
-  const double requests = runs * pieces(request);
-
-  Price price{.port = real(arch::copy_port_cycles(chip_, copy))};
-  price.latency = real(2 * chip_.network.latency);
-  if (in_dram) {
-    // A run opens a row in each channel that it reaches, and about half the banks work at once.
-    const double rows = runs * std::min(pieces(request), real(dram.channels));
-    const double opening =
-        (dram.row_active_time + dram.precharge_time) / real(ceil_div(dram.banks, 2));
-    const double pins =
-        runs * pieces(dram.burst_size) * real(dram.burst_size) / dram.channel_bandwidth;
-    const double awake =
-        dram.refresh == "all-bank" ? 1 - dram.refresh_time / dram.refresh_interval : 1;
-    price.dram =
-        (std::max(pins, rows * opening) + kBankConflicts * std::min(pins, rows * opening)) / awake *
-        chip_.clock / real(dram.channels);
-    price.latency += (dram.precharge_time + dram.activate_time + dram.read_latency) * chip_.clock;
-  } else {
-    const auto& sram = chip_.shared_sram;
-    price.shared_sram = runs * pieces(std::min(sram.bank_width, request)) / real(sram.banks);
-    price.latency += real(sram.latency);
-  }
-  const double flits = runs * pieces(std::min(chip_.network.port_width, request));
-  price.engine =
-      std::max({price.port, flits, requests * price.latency / real(chip_.core.requests_in_flight)});
-  return price;
+  Price fetch = price_of(slice, true, chip_);
+  // The last sharers' slices may be shorter, or empty.
+  const double filled = real(outermost.length) / real(length * sharers);
+  fetch.dram *= filled;
+  fetch.bytes.dram *= filled;
+  return entry->second = {fetch, flat(length * outermost.stride),
+                          flat(plan_.tiles[operand].elements)};
 }
 
-bool CostModel::fits(const Mapping& mapping) const {
-  int64_t scratchpad = 0;
-  int64_t accumulators = 0;
-  int64_t semaphores = 0;
-  for (const Tile& tile : plan_.tiles) {
-    (tile.in_accumulators ? accumulators : scratchpad) += tile.bytes() * tile.copies(mapping);
-    semaphores += tile.is_handed_over ? 2 : 0;
-  }
-  if (scratchpad > chip_.core.scratchpad.size || accumulators > chip_.core.accumulators.size ||
-      semaphores > kKernelSemaphores) {
-    return false;
-  }
-  const int64_t loops = std::ssize(mapping.loops);
-  const int64_t variables = std::ssize(plan_.variables);
-  // Each loop may need two registers for its ragged edge.
-  if (loops > arch::kLoopDepth || variables + 2 * loops > kKernelRegisters) return false;
-  if (loops == 0) return true;
-  int64_t words = scalar_words(plan_) + semaphores / 2 * kWordsForAHandOver +
-                  loops * (kWordsForALoop + variables +
-                           2 * std::max<int64_t>(variables + 1 - arch::kLoopSteps, 0));
-  for (const StepPrice& price : prices_) words += static_cast<int64_t>(price.words);
-  return words * arch::kWordBytes <= chip_.core.instruction_buffer;
-}
-
-double CostModel::cycles(const Mapping& mapping) const {
-  if (!fits(mapping)) return std::numeric_limits<double>::infinity();
-  // On the busiest core, how often the body of each loop runs.
-  std::array<double, arch::kLoopDepth + 1> repeats{1};
-  for (size_t i = 0; i < mapping.loops.size(); ++i) {
-    const size_t axis = mapping.loops[i];
-    repeats[i + 1] = repeats[i] * real(ceil_div(counts_[axis], mapping.split[axis]));
-  }
-  const size_t innermost = mapping.loops.size();
-  const double cores = real(mapping.cores());
-
-  enum { kPort = arch::kEngines, kDram, kSharedSram, kSequencer, kResources };
-  std::array<double, kResources> busy{};
-  std::array<double, arch::kEngines> once{};
-  std::array<double, arch::kLoopDepth + 1> loading{};
-  double latency = 0;
+double CostModel::floor(const std::vector<int64_t>& split) const {
+  std::array<double, arch::kEngines> busy{};
   for (size_t i = 0; i < prices_.size(); ++i) {
     const Step& step = plan_.steps[i];
-    const Price& price = prices_[i].full;
-    const size_t depth = mapping.depth_of(step.axes);
-    double work = repeats[depth];
-    for (const auto& [axis, share] : prices_[i].shares) {
-      if (mapping.split[axis] == 1) work *= share;
+    if (step.engine == Engine::load) continue;
+    double cycles = prices_[i].full.engine;
+    for (size_t axis = 0; axis < counts_.size(); ++axis) {
+      if (contains(step.axes, axis)) cycles *= real(ceil_div(counts_[axis], split[axis]));
     }
-    busy[step.engine] += work * price.engine;
-    busy[kPort] += work * price.port;
-    busy[kDram] += work * price.dram * cores;
-    busy[kSharedSram] += work * price.shared_sram * cores;
-    busy[kSequencer] += repeats[depth] * (prices_[i].words + kWordsForAScalar);
-    const double alone = std::max({price.engine, price.dram * cores, price.shared_sram * cores});
-    once[step.engine] += alone;
-    latency = std::max(latency, price.latency);
-    if (step.engine == Engine::load) loading[depth] += alone;
+    for (const auto& [axis, share] : prices_[i].shares) cycles *= split[axis] == 1 ? share : 1;
+    busy[step.engine] += cycles;
   }
-  // With two copies of a tile, one round trip to memory has to pass within two iterations.
-  const double peak = std::max(std::ranges::max(busy), repeats[innermost] * latency / 2);
-  double loss = -(kOverlapLoss + kRivalryLoss) * std::ranges::max(busy);
-  for (const double each : busy) {
-    const double level = each / peak;
-    loss += each * (kOverlapLoss + kRivalryLoss * level * level * level);
-  }
-  // The first tile's load and the last one's way out overlap with nothing.
-  double ends = 0;
-  for (int engine = 0; engine < arch::kEngines; ++engine) ends += once[engine];
-  ends = std::max(ends - peak / repeats[innermost], 0.0);
-  // A load outside the innermost loop queues behind that loop's loads, so it hides only in
-  // what two iterations leave spare.
-  double exposed = 0;
-  for (size_t depth = 1; depth < innermost; ++depth) {
-    const double slack = peak / repeats[innermost] - loading[innermost];
-    exposed += (repeats[depth] - 1) * std::max(loading[depth] - 2 * slack, 0.0);
-  }
-  exposed = std::max(std::max(busy[Engine::matrix], busy[Engine::vector]) + exposed - peak, 0.0);
-  // A load, a store and the barrier each cross the network and return.
-  return staging_ + peak + ends + 3 * latency + exposed + std::max(loss, 0.0);
+  return std::ranges::max(busy);
+}
+
+double CostModel::cycles(const Mapping& mapping, const Needs& needs) const {
+  return Forecast(*this, mapping, needs).cycles();
+}
+
+Traffic CostModel::traffic(const Mapping& mapping, const Needs& needs) const {
+  return Forecast(*this, mapping, needs).traffic();
 }
 
 }  // namespace tilery::compiler

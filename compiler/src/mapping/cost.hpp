@@ -1,55 +1,51 @@
-// Predicts a mapping's cycles from the engines' latency formulas. It only ranks candidates: every
-// figure that a user sees comes from the simulator.
+// Predicts a mapping's cycles from the prices of its instructions. It only ranks candidates: every
+// result that a user sees comes from the simulator.
 #pragma once
 
+#include <map>
 #include <vector>
 
-#include "mapping/tile_plan.hpp"
+#include "mapping/needs.hpp"
+#include "mapping/price.hpp"
 
 namespace tilery::compiler {
 
-/// Scalar registers and semaphores that a kernel's code may use.
-inline constexpr int kKernelRegisters = arch::kScalarRegisters - 5;
-inline constexpr int kKernelSemaphores = arch::kSemaphores - 4;
-
-/// Prices every way of sharing out and ordering the tiles of one plan.
+/// Prices every way of sharing out, ordering and supplying the tiles of one plan that can fit.
 class CostModel {
  public:
   CostModel(const Problem& problem, const TilePlan& plan, const arch::ChipSpec& chip);
 
-  /// Whether the tiles fit the core's memories with one copy each, without which nothing does.
-  [[nodiscard]] bool can_fit() const { return can_fit_; }
-  /// Infinite if the mapping needs more of something than a core has.
-  [[nodiscard]] double cycles(const Mapping& mapping) const;
+  /// No mapping with this split takes fewer cycles.
+  [[nodiscard]] double floor(const std::vector<int64_t>& split) const;
+  /// For a mapping with no obstacle.
+  [[nodiscard]] double cycles(const Mapping& mapping, const Needs& needs) const;
+  [[nodiscard]] Traffic traffic(const Mapping& mapping, const Needs& needs) const;
 
  private:
-  /// Cycles of each resource for one run of a step.
-  struct Price {
-    double engine = 0;
-    double latency = 0;  ///< after the engine is free, until the result is there
-    double port = 0;
-    double dram = 0;  ///< with all of the chip's channels
-    double shared_sram = 0;
-  };
-
   struct StepPrice {
     Price full;
-    double words = 0;
     /// For each axis with a ragged edge, the mean tile's share of a full one's engine time.
     std::vector<std::pair<size_t, double>> shares;
   };
 
+  /// The three copies that take the place of a load.
+  struct RelayPrice {
+    Price fetch;
+    Price publish;
+    Price gather;
+  };
+
+  class Forecast;
+
   [[nodiscard]] Price price(const Step& step, const Shape& sizes) const;
-  [[nodiscard]] Price price_copy(const arch::Copy& copy, bool in_dram) const;
-  [[nodiscard]] bool fits(const Mapping& mapping) const;
+  [[nodiscard]] const RelayPrice& relay_price(int operand, int64_t sharers) const;
 
   const Problem& problem_;
   const TilePlan& plan_;
   const arch::ChipSpec& chip_;
   std::vector<StepPrice> prices_;
   std::vector<int64_t> counts_;  // tiles along each axis
-  double staging_ = 0;           // cycles of the copy to shared SRAM that comes first
-  bool can_fit_ = false;
+  mutable std::map<std::pair<int, int64_t>, RelayPrice> relays_;
 };
 
 }  // namespace tilery::compiler

@@ -1,8 +1,7 @@
 #include "mapping/mapping.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <bit>
 #include <span>
 
 namespace tilery::compiler {
@@ -27,7 +26,11 @@ Problem::Problem(Kernel unmapped, const std::vector<Buffer>& all_buffers, bool m
     spell_out(root.arguments[0], 1);
     if (root.kind == Term::Kind::scatter) spell_out(root.arguments[1], rank());
   }
-  if (contraction < 0 || !may_pack || kernel.is_setup) return;
+  if (contraction < 0) return;
+  // Only its leading bits count, so that layers with nearly the same room are searched once.
+  const auto room = static_cast<uint64_t>(kernel.spare_sram.bytes);
+  sram_room = static_cast<int64_t>(room & -std::max<uint64_t>(std::bit_floor(room) / 4, 1));
+  if (!may_pack || kernel.is_setup) return;
   for (const int operand : std::span(expression[contraction].arguments).first(2)) {
     if (all_buffers[expression[operand].access.buffer].is_static && can_pack(operand)) {
       packed.push_back(operand);
@@ -42,6 +45,12 @@ void Problem::spell_out(int term, size_t count) {
     sides[term].push_back({Shape(rank()), kernel.expression[term].access.address.steps[axis]});
     sides[term].back().steps[axis] = 1;
   }
+}
+
+size_t Problem::innermost_lane_axis() const {
+  size_t axis = std::max<size_t>(rank(), 1) - 1;
+  while (contraction >= 0 && axis > 0 && is_reduced(axis)) --axis;
+  return axis;
 }
 
 bool Problem::can_split(size_t axis) const {
@@ -63,24 +72,6 @@ size_t Mapping::depth_of(AxisSet axes) const {
   size_t depth = loops.size();
   while (depth > 0 && !contains(axes, loops[depth - 1])) --depth;
   return depth;
-}
-
-std::string describe(const Kernel& kernel, const Mapping& mapping) {
-  const auto product = [&](const Shape& sizes) {
-    std::string text;
-    for (size_t axis = 0; axis < sizes.size(); ++axis) {
-      if (axis > 0) text += 'x';
-      text += contains(kernel.reduced, axis) ? fmt::format("({})", sizes[axis])
-                                             : std::to_string(sizes[axis]);
-    }
-    return text.empty() ? "1" : text;
-  };
-  std::string text = fmt::format("tile {} of {}, cores {}", product(mapping.tiling.sizes),
-                                 product(kernel.extents), product(mapping.split));
-  for (size_t i = 0; i < mapping.loops.size(); ++i) {
-    text += fmt::format("{} i{}", i == 0 ? ", loops" : "", mapping.loops[i]);
-  }
-  return text;
 }
 
 }  // namespace tilery::compiler

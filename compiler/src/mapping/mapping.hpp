@@ -1,6 +1,7 @@
 // The choices that fit one kernel onto one chip.
 #pragma once
 
+#include <array>
 #include <limits>
 #include <string>
 #include <vector>
@@ -20,19 +21,19 @@ struct Problem {
   std::vector<std::vector<Side>> sides;  ///< of each term that reads memory
   std::vector<bool> in_dram;             ///< likewise; otherwise it is in the shared SRAM
   bool output_in_dram = true;
-  int contraction = -1;  ///< its term, if there is one
+  int contraction = -1;   ///< its term, if there is one
+  int64_t sram_room = 0;  ///< bytes of the shared SRAM that its operands may pass through
 
   /// Operands of the contraction that are read as a row of finished tiles; see packing.hpp.
   std::vector<int> packed;
-  /// The one among them whose row is in the shared SRAM, if any.
-  int staged = -1;
-  bool stages_packed = false;  ///< it is copied there from a row that the set-up program made
   /// This kernel writes such a row.
   bool packs_output = false;
 
   [[nodiscard]] bool can_pack(int term) const;
   [[nodiscard]] size_t rank() const { return kernel.extents.size(); }
   [[nodiscard]] bool is_reduced(size_t axis) const { return contains(kernel.reduced, axis); }
+  /// The innermost axis; in a contraction, of those that are not summed over.
+  [[nodiscard]] size_t innermost_lane_axis() const;
   /// Whether cores can share the axis. Only one core's stores keep a scatter's indices in order.
   [[nodiscard]] bool can_split(size_t axis) const;
 
@@ -46,20 +47,32 @@ struct Tiling {
   size_t lane_axis = 0;  ///< innermost in the scratchpad, where it lies along the vector lanes
 };
 
+/// How the tiles of one of a contraction's operands reach a core.
+struct Supply {
+  enum class Keep { nowhere, scratchpad, shared_sram };
+
+  /// Where they stay while the loops that the operand does not depend on come round again.
+  Keep keep = Keep::nowhere;
+  /// So many cores each fetch a slice of a tile, and pass it to the others through the shared SRAM.
+  /// With 0, each core reads the whole tile where it lies.
+  int64_t sharers = 0;
+  bool operator==(const Supply&) const = default;
+};
+
 struct Mapping {
   Tiling tiling;
   /// Cores that share out each axis's tiles; 1 for a reduced axis.
   std::vector<int64_t> split;
   /// The axes on which a core has several tiles, outermost first. The reduced ones come last.
   std::vector<size_t> loops;
+  std::array<Supply, 2> supplies{};  ///< of the streamed operand, and of the stationary one
+  int64_t copies = 2;                ///< of a tile that the innermost loop refills
+  int64_t sums = 2;                  ///< copies of the accumulators' tile, if it is refilled
   double estimate = std::numeric_limits<double>::infinity();  ///< of its cycles
 
   [[nodiscard]] int64_t cores() const;
   /// How many loops enclose the work that depends on just these axes.
   [[nodiscard]] size_t depth_of(AxisSet axes) const;
 };
-
-/// Such as "tile 14x64x(64) of 56x64x(576), cores 4x1x1, loops i2"; reduced axes are bracketed.
-std::string describe(const Kernel& kernel, const Mapping& mapping);
 
 }  // namespace tilery::compiler

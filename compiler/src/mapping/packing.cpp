@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "tilery/arch/numbers.hpp"
+#include "mapping/search.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -17,29 +17,10 @@ Shape along(const Tile& tile, const Shape& values) {
   return picked;
 }
 
-}  // namespace
-
-MappedKernel::MappedKernel(Problem unmapped, Mapping chosen, const arch::ChipSpec& chip)
-    : problem(std::move(unmapped)),
-      mapping(std::move(chosen)),
-      plan(plan_tile(problem, mapping.tiling, chip).value()) {}
-
-void MappedKernel::set_packed_buffer(int tile, int buffer) {
-  std::ranges::find(plan.variables, TilePlan::packed_buffer(tile), &Variable::owner)->owner =
-      buffer;
-}
-
-int64_t MappedKernel::packed_bytes(int tile) const {
-  int64_t bytes = plan.tiles[tile].bytes();
-  for (size_t axis = 0; axis < problem.rank(); ++axis) {
-    if (!contains(plan.tiles[tile].axes, axis)) continue;
-    bytes *= arch::ceil_div(problem.kernel.extents[axis], plan.sizes[axis]);
-  }
-  return bytes;
-}
-
-MappedKernel packing_kernel(const MappedKernel& user, int tile, int buffer,
-                            const std::vector<Buffer>& buffers, const arch::ChipSpec& chip) {
+/// The kernel that writes all of `user`'s tiles number `tile` to `buffer`.
+std::unique_ptr<Phase> packing_kernel(const MappedKernel& user, int tile, int buffer,
+                                      const std::vector<Buffer>& buffers,
+                                      const arch::ChipSpec& chip) {
   // A copy over the tile's own axes, in its order, has the same layout in the scratchpad.
   const Tile& layout = user.plan.tiles[tile];
   const Kernel& kernel = user.problem.kernel;
@@ -53,18 +34,19 @@ MappedKernel packing_kernel(const MappedKernel& user, int tile, int buffer,
                    .source = kernel.source},
                   buffers, false);
   problem.packs_output = true;
-  if (layout.term == user.problem.staged && user.problem.stages_packed) problem.packed = {0};
 
   // If no better split fits, the user's does: it needs no more copies of the tile here than there.
   const Tiling tiling{along(layout, user.plan.sizes), std::max<size_t>(extents.size(), 1) - 1};
   Mapping mapping = best_with_tiling(problem, tiling, chip)
                         .value_or(make_mapping(problem, tiling, along(layout, user.mapping.split)));
-  return {std::move(problem), std::move(mapping), chip};
+  return std::make_unique<MappedKernel>(std::move(problem), std::move(mapping), chip);
 }
 
-std::vector<MappedKernel> WeightPacker::pack(MappedKernel& kernel) {
+}  // namespace
+
+std::vector<Phases> WeightPacker::pack(MappedKernel& kernel) {
   const Kernel& user = kernel.problem.kernel;
-  std::vector<MappedKernel> packers;
+  std::vector<Phases> packers;
   for (int tile = 0; tile < static_cast<int>(kernel.plan.tiles.size()); ++tile) {
     const int placeholder = TilePlan::packed_buffer(tile);
     if (std::ranges::count(kernel.plan.variables, placeholder, &Variable::owner) == 0) continue;
@@ -78,7 +60,7 @@ std::vector<MappedKernel> WeightPacker::pack(MappedKernel& kernel) {
     kernel.set_packed_buffer(tile, entry->second);
     if (!is_new) continue;
     buffers_.push_back({kernel.packed_bytes(tile), true, Buffer::Home::prepared});
-    packers.push_back(packing_kernel(kernel, tile, entry->second, buffers_, chip_));
+    packers.emplace_back().push_back(packing_kernel(kernel, tile, entry->second, buffers_, chip_));
   }
   return packers;
 }

@@ -19,6 +19,16 @@ struct Dimension {
   int64_t local_stride;
 };
 
+Outermost outermost(const arch::Copy& copy) {
+  Outermost found;
+  for (size_t d = 0; d < arch::kDims; ++d) {
+    if (copy.size[d] > 1 && copy.local_stride[d] >= found.stride) {
+      found = {d, copy.size[d], copy.local_stride[d]};
+    }
+  }
+  return found;
+}
+
 }  // namespace
 
 bool Planner::add_load(int tile_index) {
@@ -48,14 +58,13 @@ bool Planner::add_load(int tile_index) {
     const size_t variables = plan_.variables.size();
     if (!fill_box(copy, tile, term.access, std::move(sides))) return false;
     if (tile_index < 2 && std::ranges::count(problem_.packed, tile.term) > 0) {
-      const arch::Copy box = plan_.first(copy, plan_.sizes);
       plan_.variables.resize(variables);
       fill_packed(copy, tile, TilePlan::packed_buffer(tile_index));
-      step.in_dram = tile.term != problem_.staged;
-      if (!step.in_dram) {
-        plan_.staging = {problem_.stages_packed ? plan_.first(copy, plan_.sizes) : box, tile.axes};
-      }
+      step.in_dram = true;
     }
+  }
+  if (problem_.contraction >= 0 && tile_index < 2) {
+    plan_.operands.push_back(outermost(plan_.first(copy, plan_.sizes)));
   }
   copy.local = address_of(tile_index);
   step.fields = copy;

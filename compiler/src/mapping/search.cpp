@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <set>
 
-#include "mapping/cost.hpp"
 #include "tilery/arch/latency.hpp"
 #include "tilery/arch/numbers.hpp"
 
@@ -14,33 +14,7 @@ namespace {
 using arch::ceil_div;
 
 constexpr double kNever = std::numeric_limits<double>::infinity();
-
-void order_loops(const Problem& problem, Mapping& mapping, AxisSet outer) {
-  mapping.loops.clear();
-  const AxisSet reduced = problem.kernel.reduced;
-  for (const AxisSet group : {outer & ~reduced, ~outer & ~reduced, reduced}) {
-    for (size_t axis = 0; axis < problem.rank(); ++axis) {
-      if (contains(group, axis) &&
-          mapping.tiling.sizes[axis] * mapping.split[axis] < problem.kernel.extents[axis]) {
-        mapping.loops.push_back(axis);
-      }
-    }
-  }
-}
-
-/// Every way to share `cores` among the axes from `axis` on.
-template <class Visit>
-void for_splits(const Problem& problem, Mapping& mapping, size_t axis, int64_t cores,
-                const Visit& visit) {
-  if (axis == problem.rank() || cores == 1) return visit();
-  const int64_t tiles = ceil_div(problem.kernel.extents[axis], mapping.tiling.sizes[axis]);
-  const int64_t most = problem.can_split(axis) ? std::min(tiles, cores) : 1;
-  for (int64_t parts = most; parts >= 1; --parts) {
-    if (parts != most && cores % parts != 0) continue;
-    mapping.split[axis] = parts;
-    for_splits(problem, mapping, axis + 1, cores / parts, visit);
-  }
-}
+constexpr size_t kCandidates = 64;
 
 /// Sizes that cut `extent` into nearly equal tiles, in whole granules where they are large enough.
 std::vector<int64_t> tile_sizes(int64_t extent, int64_t granule, int64_t cores) {
@@ -75,7 +49,8 @@ class Search {
     }
   }
 
-  Mapping run() {
+  /// Adds the best mapping of each tiling that it tries.
+  void run(std::vector<Mapping>& found) {
     Shape smallest;
     Shape granular;
     Shape deep;
@@ -85,18 +60,30 @@ class Search {
       granular.push_back(std::clamp(granules_[axis], sizes.front(), sizes.back()));
       deep.push_back(problem_.is_reduced(axis) ? sizes.back() : granular.back());
     }
-    Mapping best = climb(price(granular).estimate < kNever ? granular : smallest);
+    climb(price(granular).estimate < kNever ? granular : smallest);
     // Keeping a whole reduction in one tile lets an operand stay, a valley of its own.
-    if (price(deep).estimate < kNever) {
-      if (Mapping other = climb(deep); other.estimate < best.estimate) best = std::move(other);
+    climb(deep);
+    for (auto& [sizes, mapping] : priced_) {
+      if (mapping.estimate < kNever) found.push_back(std::move(mapping));
     }
-    return best;
+  }
+
+  void enumerate(std::vector<Mapping>& found, size_t limit, Shape sizes = {}) const {
+if (found.size() > limit) return;
+    if (sizes.size() == problem_.rank()) {
+      return for_arrangements(problem_, {sizes, lane_axis_}, chip_, [&](const Mapping& mapping) { found.push_back(mapping); });
+    }
+    sizes.push_back(0);
+    for (const int64_t size : choices_[sizes.size() - 1]) {
+      sizes.back() = size;
+      enumerate(found, limit, sizes);
+    }
   }
 
  private:
-  Mapping climb(const Shape& start) {
+  void climb(const Shape& start) {
     const Mapping* best = &price(start);
-    if (best->estimate == kNever) return *best;
+    if (best->estimate == kNever) return;
     for (const Mapping* from = nullptr; from != best;) {
       from = best;
       const auto attempt = [&](const Shape& sizes) {
@@ -106,7 +93,6 @@ class Search {
       for_small_moves(from->tiling.sizes, attempt);
       if (best == from) for_large_moves(from->tiling.sizes, attempt);
     }
-    return *best;
   }
 
   /// The nearest choice that is at least `factor` times larger, or with a factor under 1 smaller.
@@ -167,13 +153,9 @@ class Search {
 
 /// The axes worth laying along the lanes: the innermost, and when that is short, the others.
 std::set<size_t> lane_axes(const Problem& problem, const arch::ChipSpec& chip) {
-  if (problem.rank() == 0) return {0};
   const Kernel& kernel = problem.kernel;
-  size_t innermost = problem.rank() - 1;
-  if (problem.contraction >= 0) {
-    while (innermost > 0 && problem.is_reduced(innermost)) --innermost;
-    return {innermost};
-  }
+  const size_t innermost = problem.innermost_lane_axis();
+  if (problem.rank() == 0 || problem.contraction >= 0) return {innermost};
   std::set<size_t> axes = {innermost};
   if (kernel.extents[innermost] >= chip.core.vector.lanes || problem.stages.empty()) return axes;
   axes.insert(std::ranges::max_element(kernel.extents) - kernel.extents.begin());
@@ -181,39 +163,6 @@ std::set<size_t> lane_axes(const Problem& problem, const arch::ChipSpec& chip) {
     if (kernel.output.address.steps[axis] == 1) axes.insert(axis);
   }
   return axes;
-}
-
-/// All that a search can see of a problem.
-std::vector<int64_t> signature(const Problem& problem) {
-  std::vector<int64_t> key;
-  const auto add = [&](const auto& numbers) {
-    key.push_back(std::ssize(numbers));
-    key.insert(key.end(), numbers.begin(), numbers.end());
-  };
-  const Kernel& kernel = problem.kernel;
-  add(kernel.extents);
-  add(kernel.output.address.steps);
-  add(problem.in_dram);
-  add(problem.packed);
-  add(Shape{static_cast<int64_t>(kernel.reduced), problem.output_in_dram, problem.staged,
-            problem.stages_packed});
-  for (const Term& term : kernel.expression.terms()) {
-    // Sharing a buffer, or an offset of 0, saves a register or a word.
-    const auto first = std::ranges::find(kernel.expression.terms(), term.access.buffer,
-                                         [](const Term& each) { return each.access.buffer; });
-    add(Shape{static_cast<int64_t>(term.kind), static_cast<int64_t>(term.dtype),
-              first - kernel.expression.terms().begin(), term.access.address.offset == 0,
-              std::bit_cast<int64_t>(term.access.fill), static_cast<int64_t>(term.map_op),
-              static_cast<int64_t>(term.reduce_op), term.index_stride,
-              std::ssize(term.access.guards)});
-    add(term.arguments);
-    add(term.access.address.steps);
-    for (const Guard& guard : term.access.guards) {
-      add(guard.steps);
-      add(Shape{guard.begin, guard.end});
-    }
-  }
-  return key;
 }
 
 }  // namespace
@@ -232,46 +181,22 @@ Shape granules(const Problem& problem, size_t lane_axis, const arch::ChipSpec& c
   return sizes;
 }
 
-Mapping make_mapping(const Problem& problem, Tiling tiling, std::vector<int64_t> split) {
-  Mapping mapping{std::move(tiling), std::move(split)};
-  order_loops(problem, mapping, 0);
-  return mapping;
+std::vector<Mapping> search(const Problem& problem, const arch::ChipSpec& chip) {
+  std::vector<Mapping> found;
+  for (const size_t lane_axis : lane_axes(problem, chip)) {
+    Search(problem, lane_axis, chip).run(found);
+  }
+  std::ranges::stable_sort(found, {}, &Mapping::estimate);
+  if (found.size() > kCandidates) found.resize(kCandidates);
+  return found;
 }
 
-std::optional<Mapping> best_with_tiling(const Problem& problem, const Tiling& tiling,
-                                        const arch::ChipSpec& chip) {
-  const std::optional<TilePlan> plan = plan_tile(problem, tiling, chip);
-  if (!plan) return std::nullopt;
-  const CostModel model(problem, *plan, chip);
-  if (!model.can_fit()) return std::nullopt;
-
-  // Loop order matters only for which of the two main operands stays.
-  const AxisSet kept = first_axes(problem.rank()) & ~problem.kernel.reduced;
-  std::vector<AxisSet> outers = {0};
-  for (size_t i = 0; i < std::min<size_t>(plan->tiles.size(), 2); ++i) {
-    if ((kept & ~plan->tiles[i].axes) != 0) outers.push_back(plan->tiles[i].axes);
+std::vector<Mapping> every_mapping(const Problem& problem, const arch::ChipSpec& chip, size_t limit) {
+  std::vector<Mapping> found;
+  for (const size_t lane_axis : lane_axes(problem, chip)) {
+    Search(problem, lane_axis, chip).enumerate(found, limit);
   }
-  std::optional<Mapping> best;
-  Mapping mapping{tiling, Shape(problem.rank(), 1)};
-  for_splits(problem, mapping, 0, chip.core.count, [&] {
-    for (const AxisSet outer : outers) {
-      order_loops(problem, mapping, outer);
-      mapping.estimate = model.cycles(mapping);
-      if (mapping.estimate < (best ? best->estimate : kNever)) best = mapping;
-    }
-  });
-  return best;
-}
-
-const std::optional<Mapping>& Mapper::map(const Problem& problem) {
-  const auto [entry, is_new] = known_.try_emplace(signature(problem));
-  std::optional<Mapping>& best = entry->second;
-  if (!is_new) return best;
-  for (const size_t lane_axis : lane_axes(problem, chip_)) {
-    Mapping found = Search(problem, lane_axis, chip_).run();
-    if (found.estimate < (best ? best->estimate : kNever)) best = std::move(found);
-  }
-  return best;
+  return found;
 }
 
 }  // namespace tilery::compiler

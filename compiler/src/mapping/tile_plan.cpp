@@ -38,19 +38,6 @@ arch::ElementType lane_type(DType dtype) {
   return is_float(dtype) ? arch::Type::fp32 : arch::Type::int32;
 }
 
-}  // namespace
-
-int64_t TilePlan::first_value(const Variable& variable, const Shape& tile) const {
-  if (variable.kind == Variable::Kind::tile) {
-    return tiles[variable.owner].in_accumulators ? arch::kAccumulatorBase : 0;
-  }
-  int64_t value = 0;
-  if (variable.kind == Variable::Kind::size) {
-    for (size_t axis = 0; axis < sizes.size(); ++axis) value += variable.steps[axis] * tile[axis];
-  }
-  return value;
-}
-
 int64_t words_of(const Step& step) {
   const auto operands = [&]<template <class> class Fields>(const Fields<Operand>& fields) {
     const auto set = std::bit_cast<arch::Slots<Fields, Operand>>(fields);
@@ -62,6 +49,19 @@ int64_t words_of(const Step& step) {
   const size_t steps = step.program != nullptr ? step.program->size() : 0;
   constexpr int64_t kHeaderAndSemaphores = 3;
   return kHeaderAndSemaphores + std::visit(operands, step.fields) + static_cast<int64_t>(steps);
+}
+
+}  // namespace
+
+int64_t TilePlan::first_value(const Variable& variable, const Shape& tile) const {
+  if (variable.kind == Variable::Kind::tile) {
+    return tiles[variable.owner].in_accumulators ? arch::kAccumulatorBase : 0;
+  }
+  int64_t value = 0;
+  if (variable.kind == Variable::Kind::size) {
+    for (size_t axis = 0; axis < sizes.size(); ++axis) value += variable.steps[axis] * tile[axis];
+  }
+  return value;
 }
 
 Planner::Planner(const Problem& problem, const Tiling& tiling, const arch::ChipSpec& chip)
@@ -123,6 +123,7 @@ std::optional<TilePlan> Planner::finish() {
     if (!result) return std::nullopt;
   }
   if (!add_store(*result)) return std::nullopt;
+  for (Step& step : plan_.steps) step.words = words_of(step);
   return std::move(plan_);
 }
 

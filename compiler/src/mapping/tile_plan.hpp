@@ -36,14 +36,11 @@ struct Tile {
   arch::ElementType type = arch::Type::fp32;
   int64_t elements = 1;
   bool in_accumulators = false;
-  /// It passes from one engine to another, under semaphores, and has two copies if it is refilled.
+  /// It passes from one engine to another, under semaphores, and has more copies if it is refilled.
   bool is_handed_over = true;
 
   /// Of each copy, padded to a whole word.
   [[nodiscard]] int64_t bytes() const { return (elements * arch::element_bytes(type) + 3) / 4 * 4; }
-  [[nodiscard]] int64_t copies(const Mapping& mapping) const {
-    return is_handed_over && mapping.depth_of(axes) > 0 ? 2 : 1;
-  }
 };
 
 struct Step {
@@ -57,6 +54,14 @@ struct Step {
   int writes = -1;
   bool in_dram = false;   ///< of a copy's far end
   bool is_early = false;  ///< it comes before the loops inside its own, as every load does
+  int64_t words = 0;      ///< of its instruction, at most
+};
+
+/// The dimension of a load that is outermost in the scratchpad, along which cores can share it.
+struct Outermost {
+  size_t dimension = 0;
+  int64_t length = 1;
+  int64_t stride = 1;  ///< in the scratchpad
 };
 
 struct TilePlan {
@@ -67,8 +72,9 @@ struct TilePlan {
   std::vector<Variable> variables;
   std::vector<Tile> tiles;
   std::vector<Step> steps;  ///< loads, any widening, the matmul, vector instructions, the store
-  /// How a staged operand's tile is first read from DRAM, and along which axes there are more.
-  std::optional<std::pair<arch::Copy, AxisSet>> staging;
+  /// One for each operand of a contraction. Those are the first tiles, and loaded by the first
+  /// steps.
+  std::vector<Outermost> operands;
 
   /// An instruction as it is for a first tile of these sizes.
   template <template <class> class Fields>
@@ -88,8 +94,5 @@ struct TilePlan {
 /// Nothing if some instruction would need more dimensions than it has.
 std::optional<TilePlan> plan_tile(const Problem& problem, const Tiling& tiling,
                                   const arch::ChipSpec& chip);
-
-/// The words that a step's instruction takes.
-int64_t words_of(const Step& step);
 
 }  // namespace tilery::compiler

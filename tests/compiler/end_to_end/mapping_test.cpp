@@ -50,20 +50,19 @@ TEST(Mapping, HalvingDramChannelsSlowsAMatrixVectorProductButNotAMatmul) {
 }
 
 TEST(Mapping, AnOperandThatEveryCoreNeedsGoesThroughSharedSram) {
-  // In bf16 the arrays take 2048^3 / 4096 cycles. The 8 MiB of weights are copied first, which
-  // takes at least 163,840 more. From DRAM alone, tiles that fit the accumulators would take twice
-  // as long.
+  // In bf16 the arrays take 2048^3 / 4096 cycles. From DRAM alone, tiles that fit the accumulators
+  // would take twice as long.
   const Report report = estimate(matmul_graph(2048, 2048, 2048, DType::bf16), Chip::load("edge"));
-  EXPECT_THAT(report.kernels[0].mapping, testing::HasSubstr("shared SRAM"));
-  EXPECT_LE(report.cycles(), (2097152 + 163840) * 1.1);
+  EXPECT_THAT(report.kernels[0].mapping, testing::HasSubstr("shared by"));
+  EXPECT_LE(report.cycles(), 2097152 * 1.05);
 }
 
-TEST(Mapping, RaggedPanelsAreRight) {
+TEST(Mapping, RaggedSharedTilesAreRight) {
   const Chip chip = Chip::load("tiny").replace({{"core.count", "3"},
                                                 {"shared_sram.size", "32 KiB"},
                                                 {"dram.channel_bandwidth", "500 MB/s"}});
   const Graph graph = matmul_graph(403, 131, 211);
-  EXPECT_THAT(compile(graph, chip).main.kernels[0].mapping, testing::ContainsRegex("[2-9] panel"));
+  EXPECT_THAT(compile(graph, chip).main.kernels[0].mapping, testing::HasSubstr("shared by 3"));
   EXPECT_TRUE(agrees(graph, chip));
 }
 

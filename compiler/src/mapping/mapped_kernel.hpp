@@ -1,0 +1,38 @@
+// A loop nest with its mapping, ready for the code generator.
+#pragma once
+
+#include "mapping/needs.hpp"
+#include "mapping/phase.hpp"
+
+namespace tilery::compiler {
+
+class MappedKernel final : public Phase {
+ public:
+  /// The mapping must fit the chip.
+  MappedKernel(Problem unmapped, Mapping chosen, const arch::ChipSpec& target);
+
+  [[nodiscard]] const Kernel& kernel() const override { return problem.kernel; }
+  [[nodiscard]] double estimate() const override { return mapping.estimate; }
+  [[nodiscard]] Traffic traffic() const override;
+  [[nodiscard]] int64_t cores() const override { return mapping.cores(); }
+  [[nodiscard]] std::string kind() const override;
+  [[nodiscard]] int64_t scratchpad_end() const override;
+  [[nodiscard]] bool uses(arch::Engine::Code engine) const override;
+  [[nodiscard]] std::string summary() const override;
+  [[nodiscard]] std::string choices() const override;
+  [[nodiscard]] std::string loop_nest() const override;
+  void write(int64_t core, const std::vector<Buffer>& buffers, ProgramBuilder& code) const override;
+
+  /// Says where a packed tile comes from.
+  void set_packed_buffer(int tile, int buffer);
+  /// The bytes of all of that operand's tiles.
+  [[nodiscard]] int64_t packed_bytes(int tile) const;
+
+  const arch::ChipSpec& chip;
+  Problem problem;
+  const Mapping mapping;
+  TilePlan plan;
+  const Needs needs;
+};
+
+}  // namespace tilery::compiler
