@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "tilery/arch/error.hpp"
+#include "tilery/simulator/simulator.hpp"
 
 namespace tilery {
 namespace {
@@ -19,6 +20,7 @@ std::atomic<int>& setting() {
 void set_host_threads(int count) {
   if (count < 1) throw Error(fmt::format("a launch needs at least 1 host thread, not {}", count));
   setting() = count;
+  simulator::set_threads(count);
 }
 
 int host_threads() { return setting(); }

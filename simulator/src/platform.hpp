@@ -6,11 +6,12 @@
 
 #include "core/core.hpp"
 #include "kernel/agenda.hpp"
-#include "memory/global_contents.hpp"
 #include "memory/sockets.hpp"
 #include "tilery/simulator/simulator.hpp"
 
 namespace tilery::simulator {
+
+class ValueQueue;
 
 /// What surrounds one core. All that it refers to outlives the core.
 struct Seat {
@@ -20,7 +21,7 @@ struct Seat {
   int number;
   CoreListener& listener;
   AddressSpace& global_accesses;
-  GlobalContents& contents;
+  ValueQueue& values;
   Agenda& agenda;  ///< for a core that is not a process of its own
   Target& port;    ///< for the core to bind its socket to
 };

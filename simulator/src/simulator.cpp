@@ -8,6 +8,7 @@
 #include "host/command_processor.hpp"
 #include "platform.hpp"
 #include "tilery/arch/error.hpp"
+#include "values/value_queue.hpp"
 
 namespace tilery::simulator {
 namespace {
@@ -16,23 +17,18 @@ namespace {
 class Platform : public sc_core::sc_module {
  public:
   Platform(const sc_core::sc_module_name& name, Kernel& kernel, const arch::ChipSpec& chip,
-           const Options& options, const HostMemory& host, const CoreFactory& make_core)
+           const Options& options, const HostMemory& host, ValueQueue& values,
+           const CoreFactory& make_core)
       : sc_module(name),
         agenda_("agenda", kernel, chip.core.count),
-        memory_("memory", kernel, chip),
+        memory_("memory", kernel, chip, values),
         processor_("command_processor", kernel, chip, host, memory_, global_accesses_) {
     processor_.socket().bind(memory_.host_port().socket);
     for (int number = 0; number < chip.core.count; ++number) {
       const std::string core_name = "core" + std::to_string(number);
-      const Seat seat{kernel,
-                      chip,
-                      options,
-                      number,
-                      processor_,
-                      global_accesses_,
-                      memory_.contents(),
-                      agenda_,
-                      memory_.core_port(number)};
+      const Seat seat{kernel, chip,       options,
+                      number, processor_, global_accesses_,
+                      values, agenda_,    memory_.core_port(number)};
       processor_.attach(*cores_.emplace_back(make_core(core_name.c_str(), seat)));
     }
   }
@@ -50,9 +46,10 @@ class Platform : public sc_core::sc_module {
 class SimulatedBus final : public arch::Bus {
  public:
   SimulatedBus(const Chip& chip, const Options& options, const CoreFactory& make_core)
-      : chip_(chip.spec()), options_(options) {
+      : chip_(chip.spec()), options_(options), values_(chip_) {
     const Kernel::Scope scope(kernel_);
-    platform_ = std::make_unique<Platform>("chip", kernel_, chip_, options_, host_, make_core);
+    platform_ =
+        std::make_unique<Platform>("chip", kernel_, chip_, options_, host_, values_, make_core);
   }
   ~SimulatedBus() override {
     const Kernel::Scope scope(kernel_);
@@ -87,7 +84,7 @@ class SimulatedBus final : public arch::Bus {
     const Kernel::Scope scope(kernel_);
     processor.resume();
     try {
-      kernel_.run();
+      values_.run([this] { kernel_.run(); });
     } catch (const std::bad_alloc&) {
       processor.reset();
       throw Error("the host has too little memory for what the simulated chip holds");
@@ -103,6 +100,7 @@ class SimulatedBus final : public arch::Bus {
   arch::ChipSpec chip_;
   Options options_;
   HostMemory host_;
+  ValueQueue values_;
   Kernel kernel_;
   std::unique_ptr<Platform> platform_;
 };

@@ -6,6 +6,7 @@
 #include "check/validate.hpp"
 #include "tilery/arch/latency.hpp"
 #include "tilery/arch/numbers.hpp"
+#include "values/value_queue.hpp"
 
 namespace tilery::simulator {
 namespace {
@@ -47,8 +48,8 @@ void ComputeEngine<Op>::work(Cycle now) {
     if (!split(piece, rest)) break;
     pieces_.push_back(rest);
   }
-  execute(piece);
   const double cost = host_cost(piece);
+  execute(piece, static_cast<int64_t>(cost));
   core_.pacer.spend(static_cast<int64_t>(cost));
   if (pieces_.empty()) return complete(next_, finish_);
   continue_at(std::min(next_, now + static_cast<Cycle>(cost * cycles_per_cost_)));
@@ -119,7 +120,9 @@ bool MatrixEngine::split(arch::Matmul& op, arch::Matmul& rest) const {
   return true;
 }
 
-void MatrixEngine::execute(const arch::Matmul& op) { execute_matmul(core_.chip, op, core_.local); }
+void MatrixEngine::execute(const arch::Matmul& op, int64_t cost) {
+  core_.values.add(op, core_.local, cost);
+}
 
 void VectorEngine::start(const Task& task, Cycle now) {
   const auto& op = std::get<arch::Vector>(task.op);
@@ -178,8 +181,8 @@ bool VectorEngine::split(arch::Vector& op, arch::Vector& rest) const {
   return false;
 }
 
-void VectorEngine::execute(const arch::Vector& op) {
-  const arch::FaultCode code = execute_vector(core_.chip, op, program_, core_.local);
+void VectorEngine::execute(const arch::Vector& op, int64_t cost) {
+  const arch::FaultCode code = core_.values.add(op, program_, core_.local, cost);
   if (code != arch::FaultCode::none) throw Fault{code};
 }
 

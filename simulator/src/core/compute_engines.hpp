@@ -22,7 +22,7 @@ class ComputeEngine : public Engine {
   [[nodiscard]] virtual double host_cost(const Op& op) const = 0;
   /// Shrinks `op` and makes `rest`, a copy of it, the remainder. False if it cannot be split.
   virtual bool split(Op& op, Op& rest) const = 0;
-  virtual void execute(const Op& op) = 0;
+  virtual void execute(const Op& op, int64_t cost) = 0;
 
  private:
   void work(Cycle now) final;
@@ -42,7 +42,7 @@ class MatrixEngine final : public ComputeEngine<arch::Matmul> {
   void count_traffic(const arch::Matmul& op, int64_t macs);
   [[nodiscard]] double host_cost(const arch::Matmul& op) const override;
   bool split(arch::Matmul& op, arch::Matmul& rest) const override;
-  void execute(const arch::Matmul& op) override;
+  void execute(const arch::Matmul& op, int64_t cost) override;
 
   Cycle stream_end_ = 0;
 };
@@ -56,7 +56,7 @@ class VectorEngine final : public ComputeEngine<arch::Vector> {
   void count_traffic(const arch::Vector& op, int64_t points, int64_t results);
   [[nodiscard]] double host_cost(const arch::Vector& op) const override;
   bool split(arch::Vector& op, arch::Vector& rest) const override;
-  void execute(const arch::Vector& op) override;
+  void execute(const arch::Vector& op, int64_t cost) override;
 
   std::vector<arch::LaneStep> program_;
 };

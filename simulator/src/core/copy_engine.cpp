@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <cstring>
 #include <utility>
 
 #include "check/accesses.hpp"
@@ -18,8 +17,6 @@ using arch::kDims;
 
 /// One event issues this many cycles of requests to shared SRAM.
 constexpr Cycle kQuantum = 32;
-/// The most elements in a band of whole rows, whose bytes the host moves without a break.
-constexpr int64_t kBandElements = 1 << 18;
 
 /// The `n`th number of the SplitMix64 sequence.
 uint64_t random_bits(uint64_t n) {
@@ -44,7 +41,7 @@ CopyEngine::CopyEngine(CoreParts& core, arch::Engine::Code which)
       slot_count_(core.chip.core.requests_in_flight),
       slots_(slot_count_),
       draws_(static_cast<uint64_t>(core.number * arch::kEngines + which) << 48),
-      mover_(core.local.scratchpad, core.contents) {}
+      mover_(core, is_store_) {}
 
 void CopyEngine::start(const Task& task, Cycle now) {
   op_ = std::get<arch::Copy>(task.op);
@@ -63,6 +60,7 @@ void CopyEngine::start(const Task& task, Cycle now) {
     return complete(finish_ - 1, finish_);
   }
 
+  if (moves_bytes_) mover_.start(op_, shape_, now);
   element_bits_ = log2_floor(arch::element_bytes(op_.type));
   first_ = shape_.first;
   last_ = shape_.last;
@@ -86,10 +84,8 @@ void CopyEngine::start(const Task& task, Cycle now) {
 }
 
 void CopyEngine::narrow_to_inside() {
-  op_.indices += 4 * first_[4];
   shape_.elements = 1;
   for (int d = 0; d < kDims; ++d) {
-    op_.local += first_[d] * op_.local_stride[d] << element_bits_;
     op_.size[d] = last_[d] -= std::exchange(first_[d], 0);
     shape_.elements *= op_.size[d];
   }
@@ -117,7 +113,10 @@ void CopyEngine::begin_slab() {
     if (op_.indexed != 0) {
       index = next_index();
       const Footprint selected = validate_index(core_.chip, op_, shape_, index);
-      if (moves_bytes_) touch_global(selected);
+      if (moves_bytes_) {
+        touch_global(selected);
+        mover_.select(index, selected);
+      }
     }
     __int128_t offset = __int128_t{index} * op_.global_stride[4];
     for (int d = 0; d < kDims - 1; ++d) {
@@ -132,24 +131,16 @@ void CopyEngine::begin_slab() {
 }
 
 int64_t CopyEngine::next_index() {
-  int32_t index = 0;
   next_issue_ = pipeline_.next_index(next_issue_);
-  core_.counters[Counter::scratchpad_bytes] += sizeof index;
-  if (moves_bytes_) {
-    std::memcpy(&index, core_.local.at(op_.indices + 4 * position_[4]), sizeof index);
-    return index;
-  }
+  core_.counters[Counter::scratchpad_bytes] += sizeof(int32_t);
+  if (moves_bytes_) return mover_.next_index();
   ++core_.counters[Counter::drawn_indices];
   return static_cast<int64_t>(random_bits(draws_++) >> 32) * op_.index_limit >> 32;
 }
 
 void CopyEngine::begin_plane() {
   plane_inside_ = true;
-  plane_local_ = op_.local;
-  for (int d = 2; d < kDims; ++d) {
-    plane_inside_ = plane_inside_ && is_inside(d);
-    plane_local_ += position_[d] * op_.local_stride[d] << element_bits_;
-  }
+  for (int d = 2; d < kDims; ++d) plane_inside_ = plane_inside_ && is_inside(d);
   if (plane_inside_) {
     plane_global_ = slab_global_;
     for (int d = 2; d < kDims - 1; ++d) {
@@ -179,28 +170,20 @@ void CopyEngine::begin_strip() {
     const int64_t word = int64_t{1} << word_bits_;
     strip_.columns = std::min(strip_.columns, std::max(request_size_, word) >> element_bits_);
     strip_.rows = std::min(strip_.rows, word >> element_bits_);
-  } else if (strip_.rows * strip_.columns > kBandElements) {
-    strip_.rows = std::max<int64_t>(kBandElements / strip_.columns, 1);
   }
   const auto inside = [&](int d, int64_t size) {
     return Strip::Range{std::clamp<int64_t>(first_[d] - position_[d], 0, size),
                         std::clamp<int64_t>(last_[d] - position_[d], 0, size)};
   };
-  const Strip::Range columns = strip_.inside_columns = inside(0, strip_.columns);
+  const Strip::Range columns = inside(0, strip_.columns);
   strip_.inside_rows =
       plane_inside_ && columns.size() > 0 ? inside(1, strip_.rows) : Strip::Range{};
   if (strip_.inside_rows.size() > 0) {
     const int64_t offset = (column + columns.first - first_[0]) * op_.global_stride[0] +
                            (row + strip_.inside_rows.first - first_[1]) * op_.global_stride[1];
-    strip_.global = plane_global_ + (offset << element_bits_);
     inside_row_ = {columns.first << element_bits_, columns.size() << element_bits_,
-                   (strip_.columns - columns.last) << element_bits_, strip_.global};
-  }
-  if (moves_bytes_) {
-    strip_.local = plane_local_ +
-                   ((column * op_.local_stride[0] + row * op_.local_stride[1]) << element_bits_);
-    is_store_ ? mover_.store(op_, strip_, transposed_) : mover_.load(op_, strip_, transposed_);
-    core_.pacer.spend(strip_.rows * strip_.columns);
+                   (strip_.columns - columns.last) << element_bits_,
+                   plane_global_ + (offset << element_bits_)};
   }
   starts_strip_ = transposed_ && is_store_;
   row_number_ = 0;
@@ -333,12 +316,16 @@ inline void CopyEngine::cut_pieces(Cycle now) {
     if (row_.data == 0 && !next_row()) {
       used.ends_instruction = true;
       busy_.cover(now, std::max(finish_, sent_));
+      mover_.finish();
       return complete(next_issue_ - 1, unsent_ == 0 ? finish_ : kNever);
     }
   }
 }
 
-void CopyEngine::work(Cycle now) { is_store_ ? cut_pieces<true>(now) : cut_pieces<false>(now); }
+void CopyEngine::work(Cycle now) {
+  mover_.keep_up(now);
+  is_store_ ? cut_pieces<true>(now) : cut_pieces<false>(now);
+}
 
 bool CopyEngine::stream(Cycle now) {
   if (now < steady_until()) {

@@ -5,15 +5,15 @@
 #include <vector>
 
 #include "check/validate.hpp"
+#include "core/copy_mover.hpp"
 #include "core/copy_pipeline.hpp"
 #include "core/engine.hpp"
-#include "core/tile_mover.hpp"
 
 namespace tilery::simulator {
 
 /// The load engine or the store engine. It cuts a tile into pieces, each a part of a row with at
 /// most one request. A transposed plane is cut into bands of rows, and each band into strips; any
-/// other plane has one strip to a band.
+/// other plane is one strip.
 class CopyEngine final : public Engine {
  public:
   CopyEngine(CoreParts& core, arch::Engine::Code which);
@@ -29,6 +29,19 @@ class CopyEngine final : public Engine {
     int64_t end = 0;
     Cycle leaves = 0;  ///< of a write that is yet to be booked
     bool ends_instruction = false;
+  };
+  /// A rectangle in one plane of the tile.
+  struct Strip {
+    struct Range {
+      int64_t first = 0;
+      int64_t last = 0;  ///< one past
+      [[nodiscard]] bool holds(int64_t at) const { return at >= first && at < last; }
+      [[nodiscard]] int64_t size() const { return last - first; }
+    };
+
+    int64_t rows = 0;
+    int64_t columns = 0;
+    Range inside_rows;  ///< counted from its corner; the rest is fill
   };
   /// What is left to cut of a row of a strip, in bytes: fill, then data, then fill.
   struct Row {
@@ -95,11 +108,11 @@ class CopyEngine final : public Engine {
   Cycle finish_ = 0;
   uint64_t draws_ = 0;
 
-  arch::Copy op_;  ///< of a store, `local`, `size` and `indices` are those of the part inside
+  arch::Copy op_;  ///< of a store, `size` is that of the part inside
   CopyShape shape_;
   std::array<int64_t, arch::kDims> first_{};
   std::array<int64_t, arch::kDims> last_{};
-  TileMover mover_;
+  CopyMover mover_;
   int element_bits_ = 0;
   int grain_bits_ = 0;      ///< of the most bytes that move in a cycle
   int64_t piece_size_ = 0;  ///< pieces end at its multiples
@@ -113,7 +126,6 @@ class CopyEngine final : public Engine {
   Row inside_row_;             ///< the strip's first row that is inside
   Row row_;
   bool plane_inside_ = false;
-  int64_t plane_local_ = 0;
   // Of the first element that is inside.
   int64_t plane_global_ = 0;
   int64_t slab_global_ = 0;  ///< a slab is all that shares a position along dimension 4

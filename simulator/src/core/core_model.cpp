@@ -6,6 +6,7 @@
 #include "core/copy_engine.hpp"
 #include "core/fetcher.hpp"
 #include "core/sequencer.hpp"
+#include "values/value_queue.hpp"
 
 namespace tilery::simulator {
 
@@ -34,8 +35,8 @@ CoreModel::CoreModel(const sc_core::sc_module_name& name, const Seat& seat)
     : sc_module(name),
       agenda_(seat.agenda),
       master_(seat.kernel),
-      parts_{seat.chip,     seat.options,         seat.number,         seat.listener, master_,
-             seat.contents, seat.global_accesses, seat.kernel.pacer(), *this} {
+      parts_{seat.chip,   seat.options,         seat.number,         seat.listener, master_,
+             seat.values, seat.global_accesses, seat.kernel.pacer(), *this} {
   agenda_.enrol(seat.number, *this);
   master_.socket.bind(seat.port.socket);
   if (seat.options.timing_only) return;
@@ -150,11 +151,12 @@ Cycle CoreModel::advance_units(Cycle now) {
 }
 
 void CoreModel::read_local(int64_t address, std::span<std::byte> bytes) const {
+  parts_.values.finish();
   std::copy_n(parts_.local.at(address), bytes.size(), bytes.begin());
 }
 
 void CoreModel::read_global(int64_t address, std::span<std::byte> bytes) const {
-  parts_.contents.read(address, bytes.data(), std::ssize(bytes));
+  parts_.values.read(address, bytes.data(), std::ssize(bytes));
 }
 
 Core::Wait CoreModel::wait(int unit) const {

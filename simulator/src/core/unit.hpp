@@ -16,8 +16,8 @@
 
 namespace tilery::simulator {
 
-class GlobalContents;
 class Probe;
+class ValueQueue;
 
 /// The parts of a core, and of the chip around it, that its units share.
 struct CoreParts {
@@ -26,7 +26,7 @@ struct CoreParts {
   int number;
   CoreListener& listener;
   GlobalMemory& global;
-  GlobalContents& contents;
+  ValueQueue& values;
   AddressSpace& global_accesses;
   Pacer& pacer;
   const Probe& probe;

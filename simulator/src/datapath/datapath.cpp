@@ -24,6 +24,15 @@ arch::FaultCode execute_vector(const arch::ChipSpec& chip, const arch::Vector& o
   return execute_vector(fastest_kernels(), chip, op, program, memory);
 }
 
+bool can_fault(const arch::Vector& op, std::span<const arch::LaneStep> program) {
+  const auto is_checked = [](const arch::LaneStep& step) {
+    using enum arch::LaneOp;
+    return step.op == iadd_checked || step.op == isub_checked || step.op == imul_checked ||
+           step.op == idiv || step.op == irem;
+  };
+  return op.reduce == arch::Reduction::iadd_checked || std::ranges::any_of(program, is_checked);
+}
+
 void add_elements(int64_t type, std::byte* target, const std::byte* source, int64_t count) {
   // Through copies, since global memory has no slack for a kernel to overrun.
   constexpr int64_t kBlock = 4 * kOverrun;

@@ -30,6 +30,9 @@ void execute_matmul(const arch::ChipSpec& chip, const arch::Matmul& op, LocalMem
 arch::FaultCode execute_vector(const arch::ChipSpec& chip, const arch::Vector& op,
                                std::span<const arch::LaneStep> program, LocalMemory memory);
 
+/// False if `execute_vector` returns `none` whatever the values.
+bool can_fault(const arch::Vector& op, std::span<const arch::LaneStep> program);
+
 /// What a store with `add` does to `count` consecutive fp32 or int32 elements.
 void add_elements(int64_t type, std::byte* target, const std::byte* source, int64_t count);
 

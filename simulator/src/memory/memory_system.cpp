@@ -3,6 +3,7 @@
 #include <string>
 
 #include "tilery/arch/address.hpp"
+#include "values/value_queue.hpp"
 
 namespace tilery::simulator {
 
@@ -138,9 +139,9 @@ unsigned NetworkPort::transport_dbg(tlm_generic_payload& payload) {
   const auto address = static_cast<int64_t>(payload.get_address());
   auto* const data = reinterpret_cast<std::byte*>(payload.get_data_ptr());
   if (payload.is_read()) {
-    behind_.contents.read(address, data, payload.get_data_length());
+    behind_.values.read(address, data, payload.get_data_length());
   } else {
-    behind_.contents.write(address, data, payload.get_data_length());
+    behind_.values.write(address, data, payload.get_data_length());
   }
   payload.set_response_status(tlm::TLM_OK_RESPONSE);
   return payload.get_data_length();
@@ -154,8 +155,8 @@ void NetworkPort::add_counters(arch::Counters& counters) const {
 }
 
 MemorySystem::MemorySystem(const sc_module_name& name, const Kernel& kernel,
-                           const arch::ChipSpec& chip)
-    : sc_module(name), memories_{Dram(chip), SharedSram(chip)} {
+                           const arch::ChipSpec& chip, ValueQueue& values)
+    : sc_module(name), memories_{Dram(chip), SharedSram(chip), values} {
   for (int64_t i = 0; i <= chip.core.count; ++i) {
     const auto owner = i < chip.core.count ? NetworkPort::Owner::core : NetworkPort::Owner::host;
     const std::string port_name = "port" + std::to_string(i);

@@ -6,13 +6,14 @@
 
 #include "memory/calendar.hpp"
 #include "memory/dram_channel.hpp"
-#include "memory/global_contents.hpp"
 #include "memory/interleave.hpp"
 #include "memory/sockets.hpp"
 #include "tilery/arch/chip_spec.hpp"
 #include "tilery/arch/registers.hpp"
 
 namespace tilery::simulator {
+
+class ValueQueue;
 
 /// The time that shared SRAM takes. Addresses are offsets within it.
 class SharedSram {
@@ -60,7 +61,7 @@ class Dram {
 struct Memories {
   Dram dram;
   SharedSram shared_sram;
-  GlobalContents contents;
+  ValueQueue& values;
 };
 
 /// One way into the crossbar. A request's address travels apart from the data, as on AXI, so reads
@@ -92,11 +93,10 @@ class NetworkPort final : public Target {
 class MemorySystem : public sc_core::sc_module {
  public:
   MemorySystem(const sc_core::sc_module_name& name, const Kernel& kernel,
-               const arch::ChipSpec& chip);
+               const arch::ChipSpec& chip, ValueQueue& values);
 
   NetworkPort& core_port(int core) { return *ports_[core]; }
   NetworkPort& host_port() { return *ports_.back(); }
-  GlobalContents& contents() { return memories_.contents; }
 
   /// Forgets all but the memories' contents. Time and the counters start again from 0.
   void restart();

@@ -1,52 +1,46 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
-#include <cstring>
 #include <vector>
 
 #include "memory/zeroed_bytes.hpp"
 
 namespace tilery::simulator {
 
-/// Bytes that read as zero and take host memory only where written. No access may cross a multiple
-/// of `kPageBytes`, which no request does.
+/// Bytes that read as zero and take host memory only where written. They are consecutive on the
+/// host between multiples of `kPageBytes`, which no request crosses.
 class SparseMemory {
  public:
   static constexpr size_t kPageBytes = kLargePageBytes;
 
-  void read(uint64_t offset, std::byte* data, size_t bytes) const {
+  /// Null if nothing on that page has been written.
+  [[nodiscard]] const std::byte* find(uint64_t offset) const {
     const size_t page = offset / kPageBytes;
-    if (page < pages_.size() && pages_[page]) {
-      std::memcpy(data, pages_[page].get() + offset % kPageBytes, bytes);
-    } else {
-      std::memset(data, 0, bytes);
-    }
+    return has_page(page) ? pages_[page].get() + offset % kPageBytes : nullptr;
   }
 
-  void write(uint64_t offset, const std::byte* data, size_t bytes) {
+  /// Where to write a byte. Throws `bad_alloc`.
+  std::byte* claim(uint64_t offset) {
     const size_t page = offset / kPageBytes;
-    if (page >= pages_.size()) pages_.resize(page + 1);
-    if (!pages_[page]) {
+    if (!has_page(page)) {
+      if (page >= pages_.size()) pages_.resize(page + 1);
       // A large page is committed whole, which pays only where memory is being filled densely.
       const bool dense = page > 0 && pages_[page - 1];
       pages_[page] = dense ? allocate_large_page() : allocate_zeroed(kPageBytes);
     }
-    std::memcpy(pages_[page].get() + offset % kPageBytes, data, bytes);
+    return pages_[page].get() + offset % kPageBytes;
   }
 
-  /// Brings bytes into the host's cache. Any offset will do.
-  void prefetch(uint64_t offset, size_t bytes) const {
-    const size_t page = offset / kPageBytes;
-    if (page >= pages_.size() || !pages_[page]) return;
-    const size_t end = std::min(offset % kPageBytes + bytes, kPageBytes);
-    for (size_t at = offset % kPageBytes; at < end; at += kCacheLine) {
-      __builtin_prefetch(pages_[page].get() + at);
+  /// If so, to claim these bytes changes nothing, and is safe beside another thread's `find`.
+  [[nodiscard]] bool is_claimed(uint64_t first, uint64_t last) const {
+    for (size_t page = first / kPageBytes; page <= last / kPageBytes; ++page) {
+      if (!has_page(page)) return false;
     }
+    return true;
   }
 
  private:
-  static constexpr size_t kCacheLine = 64;
+  [[nodiscard]] bool has_page(size_t page) const { return page < pages_.size() && pages_[page]; }
 
   std::vector<ZeroedBytes> pages_;
 };

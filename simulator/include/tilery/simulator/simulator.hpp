@@ -18,6 +18,10 @@ struct Options {
   Observer observer{};
 };
 
+/// With 2 or more, values are computed on a second thread, beside the timing model. It changes no
+/// value and no cycle count. One setting serves the whole process, and starts as 1.
+void set_threads(int count);
+
 /// Powers on a simulated chip, with its memories reading as zero. Any number may exist at once and
 /// on any threads, though only one runs at a time.
 std::unique_ptr<arch::Bus> open(const Chip& chip, const Options& options = {});
