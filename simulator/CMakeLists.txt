@@ -12,3 +12,7 @@ target_link_libraries(tilery_simulator
   PRIVATE ${TILERY_SYSTEMC_LIBRARY} hwy::hwy Threads::Threads)
 # SystemC needs our `sc_main` even in a program that never opens a chip.
 target_link_options(tilery_simulator INTERFACE LINKER:--undefined=sc_main)
+
+# Pairing the timing model's scalar updates in vector registers makes loads wait for stores.
+file(GLOB timing_sources src/core/*.cpp src/memory/*.cpp src/kernel/*.cpp)
+set_source_files_properties(${timing_sources} PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)

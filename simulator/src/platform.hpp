@@ -6,7 +6,7 @@
 
 #include "core/core.hpp"
 #include "kernel/agenda.hpp"
-#include "memory/sockets.hpp"
+#include "memory/memory_system.hpp"
 #include "tilery/simulator/simulator.hpp"
 
 namespace tilery::simulator {
@@ -22,8 +22,8 @@ struct Seat {
   CoreListener& listener;
   AddressSpace& global_accesses;
   ValueQueue& values;
-  Agenda& agenda;  ///< for a core that is not a process of its own
-  Target& port;    ///< for the core to bind its socket to
+  Agenda& agenda;     ///< for a core that is not a process of its own
+  NetworkPort& port;  ///< for the core to bind its socket to
 };
 
 /// Called within the kernel's scope, once for each core, while the platform is being built.

@@ -6,6 +6,7 @@
 
 #include "check/accesses.hpp"
 #include "memory/interleave.hpp"
+#include "memory/route.hpp"
 #include "tilery/arch/address.hpp"
 #include "tilery/arch/latency.hpp"
 
@@ -37,6 +38,7 @@ CopyEngine::CopyEngine(CoreParts& core, arch::Engine::Code which)
       moves_bytes_(!core.options.timing_only),
       request_size_(core.chip.network.request_size),
       word_bits_(log2_floor(std::min(core.chip.network.port_width, core.chip.scratchpad_width()))),
+      route_(core.route),
       pipeline_(core.transfer_port, int64_t{1} << word_bits_),
       slot_count_(core.chip.core.requests_in_flight),
       slots_(slot_count_),
@@ -228,7 +230,7 @@ inline int64_t CopyEngine::next_bytes() const {
 
 // Fill goes with the request beside it. A word ends where the global address, carried on through
 // the fill, is a multiple of its width.
-inline CopyEngine::Piece CopyEngine::cut() {
+[[gnu::always_inline]] inline CopyEngine::Piece CopyEngine::cut() {
   const int64_t address = row_.address;
   const int64_t bytes = next_bytes();
   const int64_t before = std::exchange(row_.before, 0);
@@ -239,20 +241,19 @@ inline CopyEngine::Piece CopyEngine::cut() {
   return {address, bytes, (((address - before) & mask) + span + mask) >> grain_bits_};
 }
 
-inline void CopyEngine::load(Cycle at, const Piece& piece) {
-  const Cycle ready =
-      piece.bytes > 0 ? core_.global.read(at, piece.address, nullptr, piece.bytes) : at + 1;
+[[gnu::always_inline]] inline void CopyEngine::load(Cycle at, const Piece& piece) {
+  const Cycle ready = piece.bytes > 0 ? route_.read(at, piece.address, piece.bytes) : at + 1;
   slots_[slot_].free = pipeline_.drain(ready, piece.words, transposed_);
   finish_ = std::max(finish_, pipeline_.moved());
 }
 
 // An add reads memory while its terms are gathered. Writes leave, and are answered, in order.
-inline void CopyEngine::store(Cycle at, const Piece& piece) {
+[[gnu::always_inline]] inline void CopyEngine::store(Cycle at, const Piece& piece) {
   if (std::exchange(starts_strip_, false)) pipeline_.read_strip(at, strip_.columns);
   pipeline_.gather(at, piece.words, transposed_);
   sent_ = std::max(sent_, pipeline_.moved() + 1);
   if (op_.add != 0) {
-    sent_ = std::max(sent_, core_.global.read(at, piece.address, nullptr, piece.bytes) + 1);
+    sent_ = std::max(sent_, route_.read(at, piece.address, piece.bytes) + 1);
   }
   slots_[slot_] = {kNever, piece.address, piece.address + piece.bytes, sent_};
 
@@ -264,7 +265,7 @@ inline void CopyEngine::store(Cycle at, const Piece& piece) {
 }
 
 inline void CopyEngine::send(Slot& slot) {
-  const Cycle back = core_.global.write(slot.leaves, slot.begin, nullptr, slot.end - slot.begin);
+  const Cycle back = route_.write(slot.leaves, slot.begin, slot.end - slot.begin);
   slot.free = answered_ = std::max(answered_ + 1, back);
   finish_ = answered_ + 1;
 }

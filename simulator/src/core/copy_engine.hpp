@@ -93,6 +93,7 @@ class CopyEngine final : public Engine {
   const int64_t request_size_;
   const int word_bits_;
 
+  Route& route_;
   CopyPipeline pipeline_;
   const size_t slot_count_;
   std::vector<Slot> slots_;  ///< used in turn

@@ -26,7 +26,7 @@ class CopyPipeline {
 
   /// Moves a load's piece, whose first word can be read from its slot at `ready`, and returns when
   /// the slot is free. A word is read a cycle before it is written, and waits in a register.
-  Cycle drain(Cycle ready, int64_t words, bool transposed) {
+  [[gnu::always_inline]] Cycle drain(Cycle ready, int64_t words, bool transposed) {
     const Cycle first = std::max(ready + 1, moved_);
     moved_ = transposed ? std::max(first, half_free()) + words
                         : port_.use(std::max(first, turned_), words);
@@ -43,7 +43,7 @@ class CopyPipeline {
     turned_ = port_.use(std::max(at + 1, turned_), columns);
   }
   /// Moves a store's piece, which is cut at `at`.
-  void gather(Cycle at, int64_t words, bool transposed) {
+  [[gnu::always_inline]] void gather(Cycle at, int64_t words, bool transposed) {
     const Cycle first = std::max(at + 1, moved_);
     moved_ = transposed ? std::max(first, turned_) + words : port_.use(first, words);
   }

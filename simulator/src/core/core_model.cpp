@@ -35,8 +35,8 @@ CoreModel::CoreModel(const sc_core::sc_module_name& name, const Seat& seat)
     : sc_module(name),
       agenda_(seat.agenda),
       master_(seat.kernel),
-      parts_{seat.chip,   seat.options,         seat.number,         seat.listener, master_,
-             seat.values, seat.global_accesses, seat.kernel.pacer(), *this} {
+      parts_{seat.chip,         seat.options, seat.number,          seat.listener,       master_,
+             seat.port.route(), seat.values,  seat.global_accesses, seat.kernel.pacer(), *this} {
   agenda_.enrol(seat.number, *this);
   master_.socket.bind(seat.port.socket);
   if (seat.options.timing_only) return;

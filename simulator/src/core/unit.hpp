@@ -17,6 +17,7 @@
 namespace tilery::simulator {
 
 class Probe;
+class Route;
 class ValueQueue;
 
 /// The parts of a core, and of the chip around it, that its units share.
@@ -26,6 +27,7 @@ struct CoreParts {
   int number;
   CoreListener& listener;
   GlobalMemory& global;
+  Route& route;  ///< that `global` takes
   ValueQueue& values;
   AddressSpace& global_accesses;
   Pacer& pacer;

@@ -17,7 +17,8 @@ class Calendar {
   /// One past the last slot taken.
   [[nodiscard]] int64_t end() const { return end_; }
 
-  [[nodiscard]] int64_t first_free(int64_t from) const {
+  [[nodiscard]] int64_t first_free(int64_t from) {
+    if (marked_ != end_) mark_queue();
     for (from = past_solid(from); from < end_; from = next_page(from)) {
       const Page& page = pages_[index(from)];
       if (page.number < number(from)) return from;
@@ -28,11 +29,19 @@ class Calendar {
 
   /// Takes the first `count` free slots from `from` on, and returns one past the last. `count` > 0.
   [[gnu::always_inline]] int64_t book(int64_t from, int64_t count) {
-    int64_t slot = past_solid(from);
-    solid_begin_ = slot == solid_end_ ? solid_begin_ : from;
-    // Most bookings fit the first gap in their page, and finding it takes no branch.
+    int64_t slot = from;
+    if (from < solid_begin_ || from > solid_end_) {
+      solid_begin_ = from;
+    } else if (solid_end_ == end_) {
+      return solid_end_ = end_ += count;
+    } else {
+      slot = solid_end_;
+    }
+    if (marked_ != end_) mark_queue();
+    // Most other bookings fit the first gap in their page, and finding it takes no branch. What an
+    // earlier page left in its place is masked off.
     Page& page = pages_[index(slot)];
-    const uint64_t taken = page.number < number(slot) ? 0 : page.taken;
+    const uint64_t taken = page.taken & ~static_cast<uint64_t>((page.number - number(slot)) >> 63);
     const uint64_t free = ~taken >> offset(slot);
     const int skipped = std::countr_zero(free | uint64_t{1} << (kPageSlots - 1));
     const uint64_t wanted = ((uint64_t{1} << offset(count)) - 1) << skipped;
@@ -44,7 +53,7 @@ class Calendar {
       slot = fill_gaps(slot, count);
     }
     solid_end_ = slot;
-    end_ = std::max(end_, slot);
+    marked_ = end_ = std::max(end_, slot);
     return slot;
   }
 
@@ -76,6 +85,12 @@ class Calendar {
     if (page.number < number(slot)) page = {number(slot), 0};
     return page;
   }
+  [[gnu::noinline]] void mark_queue() {
+    for (; marked_ < end_; marked_ = std::min(next_page(marked_), end_)) {
+      const int64_t count = std::min(next_page(marked_), end_) - marked_;
+      page_for(marked_).taken |= bits(offset(marked_), count);
+    }
+  }
   [[gnu::noinline]] int64_t fill_gaps(int64_t slot, int64_t count) {
     while (count > 0) {
       Page& page = page_for(slot);
@@ -97,6 +112,8 @@ class Calendar {
   int64_t solid_begin_ = 0;
   int64_t solid_end_ = 0;
   int64_t end_ = 0;
+  /// Slots from here to `end_` are taken by a queue, and are marked in the pages only when needed.
+  int64_t marked_ = 0;
   std::array<Page, kPages> pages_{};
 };
 
@@ -105,26 +122,26 @@ class Resource {
  public:
   void clear() {
     calendar_.clear();
-    busy_ = stall_ = 0;
+    busy_ = held_ = 0;
   }
   /// Returns when `cycles` of work that arrives at `from` is done.
   [[gnu::always_inline]] int64_t use(int64_t from, int64_t cycles) {
     const int64_t done = calendar_.book(from, cycles);
     busy_ += cycles;
-    stall_ += done - from - cycles;
+    held_ += done - from;
     return done;
   }
   /// A cycle of work that goes first. What it displaces takes the next free cycle.
   void preempt(int64_t at) {
     ++busy_;
-    if (calendar_.book(at, 1) > at + 1) ++stall_;
+    held_ += calendar_.book(at, 1) > at + 1 ? 2 : 1;
   }
   [[nodiscard]] int64_t busy() const { return busy_; }
-  [[nodiscard]] int64_t stall() const { return stall_; }
+  [[nodiscard]] int64_t stall() const { return held_ - busy_; }
 
  private:
   int64_t busy_ = 0;
-  int64_t stall_ = 0;
+  int64_t held_ = 0;  ///< cycles from arrival to done
   Calendar calendar_;
 };
 

@@ -10,11 +10,6 @@ namespace {
 
 using Tick = DramChannel::Tick;
 
-int64_t slot_from(Tick tick) {
-  return (tick + DramChannel::kBurstTicks - 1) >> log2_floor(DramChannel::kBurstTicks);
-}
-Tick start_of(int64_t slot) { return slot * DramChannel::kBurstTicks; }
-
 Tick to_ticks(const arch::ChipSpec::Dram& dram, double seconds) {
   return std::llround(seconds * DramChannel::ticks_per_second(dram));
 }
@@ -33,8 +28,7 @@ DramChannel::DramChannel(const arch::ChipSpec::Dram& dram)
       turnaround_slots_(slot_from(to_ticks(dram, dram.turnaround_time))),
       refresh_interval_(std::max<Tick>(to_ticks(dram, dram.refresh_interval), 1)),
       refresh_time_(to_ticks(dram, dram.refresh_time)),
-      refreshes_all_banks_(dram.refresh == "all-bank"),
-      bank_interleave_(dram.banks, dram.capacity / dram.channels / dram.row_size + 1) {
+      refreshes_all_banks_(dram.refresh == "all-bank") {
   for (int64_t bank = 0; bank < dram.banks; ++bank) {
     Tick first = kNever;
     if (refreshes_all_banks_) first = refresh_interval_;
@@ -54,68 +48,30 @@ void DramChannel::restart() {
   pins_.clear();
 }
 
-inline DramChannel::Plan DramChannel::open_row(Bank bank, int64_t row, Tick arrival) const {
-  const bool hit = bank.row == row;
-  if (!hit) {
-    bank.activated = std::max(arrival, bank.released) + (bank.row == kClosed ? 0 : precharge_time_);
-    bank.released = bank.activated + row_active_time_;
-    bank.row = row;
-  }
-  return {bank, hit, slot_from(std::max(arrival, bank.activated + activate_time_) + read_latency_)};
-}
-
-// A refresh that falls due while the request queues for the pins comes first.
-void DramChannel::refresh_first(const Bank& bank, Plan& plan, Tick arrival, int64_t slot) {
-  const Tick command = start_of(slot) - read_latency_;
-  if (command < bank.next_refresh) return;
+DramChannel::Bank DramChannel::refreshed(const Bank& bank, Tick command) {
   const Tick due = command - (command - bank.next_refresh) % refresh_interval_;
   if (refreshes_all_banks_ && due > refresh_due_) {
     refresh_due_ = due;
     refresh_begin_ = std::max(due, last_command_);
   }
   const Tick begin = std::max(due == refresh_due_ ? refresh_begin_ : due, bank.released);
-  const Bank refreshed{.released = begin + refresh_time_, .next_refresh = due + refresh_interval_};
-  plan = open_row(refreshed, plan.bank.row, arrival);
+  return {.released = begin + refresh_time_, .next_refresh = due + refresh_interval_};
 }
 
-// A row may close `recovery` after its last burst is asked for.
-inline void DramChannel::commit(Bank& bank, const Plan& plan, int64_t end_slot, Tick recovery,
-                                int64_t requests) {
-  const Tick command = start_of(end_slot) - read_latency_;
-  last_command_ = std::max(last_command_, command);
-  bank = plan.bank;
-  bank.released = std::max(bank.released, command + recovery);
-  totals_.row_misses += plan.hit ? 0 : 1;
-  totals_.row_hits += plan.hit ? requests : requests - 1;
-}
-
-Tick DramChannel::read(Tick arrival, int64_t row, int64_t bursts) {
-  drain_if_idle(arrival);
-  Bank& bank = bank_of(row);
-  Plan access = open_row(bank, row, arrival);
-  if (start_of(std::max(access.slot, pins_.end())) >= bank.next_refresh) {
-    refresh_first(bank, access, arrival, pins_.first_free(access.slot));
-  }
-  const int64_t end = pins_.book(access.slot, bursts);
-  commit(bank, access, end, 0, 1);
-  totals_.read_bursts += bursts;
-  totals_.stall += start_of(end - bursts - slot_from(arrival + read_latency_));
-  return start_of(end);
-}
-
-Tick DramChannel::write(Tick arrival, int64_t row, int64_t bursts) {
+Tick DramChannel::write(Tick arrival, Request request) {
   drain_if_idle(arrival);
   const Tick accepted = std::max(arrival, start_of(batch_ends_[1]));
   last_queued_ = std::max(last_queued_, accepted);
-  totals_.write_bursts += bursts;
+  totals_.write_bursts += request.bursts;
   totals_.stall += accepted - arrival;
 
-  const auto same_row = std::find_if(queue_.rbegin(), queue_.rend(),
-                                     [&](const QueuedRow& queued) { return queued.row == row; });
+  const auto same_row = std::find_if(queue_.rbegin(), queue_.rend(), [&](const QueuedRow& queued) {
+    return queued.merged.row == request.row;
+  });
   if (same_row == queue_.rend()) {
-    queue_.push_back({row, bursts, 1});
+    queue_.push_back({request, 1});
   } else {
-    same_row->bursts += bursts;
+    same_row->merged.bursts += request.bursts;
     ++same_row->requests;
   }
   if (++queued_requests_ >= kWriteBatch) drain(last_queued_);
@@ -128,7 +84,7 @@ Tick DramChannel::flush(Tick now) {
   return std::max(now, start_of(batch_ends_[0]));
 }
 
-inline void DramChannel::drain_if_idle(Tick now) {
+void DramChannel::drain_if_idle(Tick now) {
   while (!queue_.empty()) {
     const Tick idle = std::max(last_queued_, start_of(pins_.end())) + kIdleBeforeDrain;
     if (idle > now) return;
@@ -147,13 +103,13 @@ void DramChannel::drain(Tick now) {
   int64_t next = earliest;
 
   const auto try_row = [&](const QueuedRow& queued, bool must) {
-    Bank& bank = bank_of(queued.row);
-    Plan access = open_row(bank, queued.row, now);
-    refresh_first(bank, access, now, std::max(access.slot, next));
+    Bank& bank = banks_[queued.merged.bank];
+    Plan access = open_row(bank, queued.merged.row, now);
+    access = refresh_first(bank, access, now, std::max(access.slot, next));
     access.slot = std::max(access.slot, next);
     if (!must && access.slot > std::max(next, patience)) return false;
     first = std::min(first, access.slot);
-    next = access.slot + queued.bursts;
+    next = access.slot + queued.merged.bursts;
     commit(bank, access, next, read_latency_, queued.requests);
     queued_requests_ -= queued.requests;
     return true;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <vector>
@@ -22,19 +23,25 @@ class DramChannel {
   struct Totals {
     int64_t read_bursts = 0;
     int64_t write_bursts = 0;
-    int64_t row_hits = 0;
+    int64_t requests = 0;
     int64_t row_misses = 0;
     Tick stall = 0;
+  };
+
+  struct Request {
+    int64_t bank;
+    int64_t row;  ///< counts through the whole channel
+    int64_t bursts;
   };
 
   explicit DramChannel(const arch::ChipSpec::Dram& dram);
 
   /// Back to time 0, with every row closed and the refresh timer restarted.
   void restart();
-  /// `row` counts through the whole channel. Returns when the last burst has crossed the pins.
-  Tick read(Tick arrival, int64_t row, int64_t bursts);
+  /// Returns when the last burst has crossed the pins.
+  Tick read(Tick arrival, Request request);
   /// Returns when the write is acknowledged.
-  Tick write(Tick arrival, int64_t row, int64_t bursts);
+  Tick write(Tick arrival, Request request);
   /// Drains every queued write, and returns when the last is done.
   Tick flush(Tick now);
 
@@ -58,14 +65,19 @@ class DramChannel {
     int64_t slot;
   };
   struct QueuedRow {
-    int64_t row;
-    int64_t bursts;
+    Request merged;
     int64_t requests;
   };
 
-  Bank& bank_of(int64_t row) { return banks_[bank_interleave_.place(row).way]; }
+  static int64_t slot_from(Tick tick) {
+    return (tick + kBurstTicks - 1) >> log2_floor(kBurstTicks);
+  }
+  static Tick start_of(int64_t slot) { return slot * kBurstTicks; }
+
   [[nodiscard]] Plan open_row(Bank bank, int64_t row, Tick arrival) const;
-  void refresh_first(const Bank& bank, Plan& plan, Tick arrival, int64_t slot);
+  /// The bank as it is after the latest refresh that is due before `command`.
+  Bank refreshed(const Bank& bank, Tick command);
+  Plan refresh_first(const Bank& bank, const Plan& plan, Tick arrival, int64_t slot);
   void commit(Bank& bank, const Plan& plan, int64_t end_slot, Tick recovery, int64_t requests);
   void drain_if_idle(Tick now);
   void drain(Tick now);
@@ -78,7 +90,6 @@ class DramChannel {
   Tick refresh_interval_;
   Tick refresh_time_;
   bool refreshes_all_banks_;
-  Interleave bank_interleave_;
   std::vector<Bank> fresh_banks_;
 
   std::vector<Bank> banks_;
@@ -92,5 +103,52 @@ class DramChannel {
   Totals totals_;
   Calendar pins_;
 };
+
+[[gnu::always_inline]] inline DramChannel::Plan DramChannel::open_row(Bank bank, int64_t row,
+                                                                      Tick arrival) const {
+  const bool hit = bank.row == row;
+  if (!hit) {
+    bank.activated = std::max(arrival, bank.released) + (bank.row == kClosed ? 0 : precharge_time_);
+    bank.released = bank.activated + row_active_time_;
+    bank.row = row;
+  }
+  return {bank, hit, slot_from(std::max(arrival, bank.activated + activate_time_) + read_latency_)};
+}
+
+// A refresh that falls due while the request queues for the pins comes first.
+[[gnu::always_inline]] inline DramChannel::Plan DramChannel::refresh_first(const Bank& bank,
+                                                                           const Plan& plan,
+                                                                           Tick arrival,
+                                                                           int64_t slot) {
+  const Tick command = start_of(slot) - read_latency_;
+  if (command < bank.next_refresh) return plan;
+  return open_row(refreshed(bank, command), plan.bank.row, arrival);
+}
+
+// A row may close `recovery` after its last burst is asked for.
+[[gnu::always_inline]] inline void DramChannel::commit(Bank& bank, const Plan& plan,
+                                                       int64_t end_slot, Tick recovery,
+                                                       int64_t requests) {
+  const Tick command = start_of(end_slot) - read_latency_;
+  last_command_ = std::max(last_command_, command);
+  bank = plan.bank;
+  bank.released = std::max(plan.bank.released, command + recovery);
+  totals_.row_misses += plan.hit ? 0 : 1;
+  totals_.requests += requests;
+}
+
+[[gnu::always_inline]] inline DramChannel::Tick DramChannel::read(Tick arrival, Request request) {
+  if (!queue_.empty()) drain_if_idle(arrival);
+  Bank& bank = banks_[request.bank];
+  Plan access = open_row(bank, request.row, arrival);
+  if (start_of(std::max(access.slot, pins_.end())) >= bank.next_refresh) {
+    access = refresh_first(bank, access, arrival, pins_.first_free(access.slot));
+  }
+  const int64_t end = pins_.book(access.slot, request.bursts);
+  commit(bank, access, end, 0, 1);
+  totals_.read_bursts += request.bursts;
+  totals_.stall += start_of(end - request.bursts - slot_from(arrival + read_latency_));
+  return start_of(end);
+}
 
 }  // namespace tilery::simulator

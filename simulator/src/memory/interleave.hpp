@@ -1,9 +1,9 @@
 // Address arithmetic that runs for every request, and so avoids the host's division.
 #pragma once
 
-#include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <vector>
 
 namespace tilery::simulator {
 
@@ -11,7 +11,7 @@ constexpr int log2_floor(int64_t value) {
   return 63 - std::countl_zero(static_cast<uint64_t>(value));
 }
 
-/// Exact for values from 0 to 2^63 / divisor.
+/// Exact for values from 0 to 2^62 / divisor.
 class Divider {
  public:
   explicit Divider(int64_t divisor)
@@ -19,7 +19,7 @@ class Divider {
 
   [[nodiscard]] int64_t divisor() const { return divisor_; }
   [[nodiscard]] int64_t floor(int64_t value) const {
-    return static_cast<int64_t>(__uint128_t{static_cast<uint64_t>(value)} * reciprocal_ >> 63);
+    return static_cast<int64_t>(__uint128_t{2 * static_cast<uint64_t>(value)} * reciprocal_ >> 64);
   }
   [[nodiscard]] int64_t ceil(int64_t value) const { return floor(value + divisor_ - 1); }
 
@@ -32,37 +32,49 @@ class Divider {
 /// exclusive-or of its number's digits, so that a power-of-two stride reaches all of them too.
 class Interleave {
  public:
-  /// Block numbers are below `blocks`.
+  /// No block's number is more than `blocks`.
   Interleave(int64_t ways, int64_t blocks)
       : ways_(ways),
         digit_bits_(log2_floor(2 * ways - 1)),
         digit_mask_((int64_t{1} << digit_bits_) - 1),
-        line_bits_(ways == 1 ? 0 : std::min(log2_floor(blocks / ways + 1) + 1, kMostLineBits)) {}
+        is_power_of_two_(ways == digit_mask_ + 1) {
+    if (ways == 1) return;
+    while ((blocks / ways) >> (2 * half_bits_) != 0) half_bits_ += digit_bits_;
+    half_mask_ = (int64_t{1} << half_bits_) - 1;
+    rotations_.resize(half_mask_ + 1);
+    for (int64_t i = 1; i <= half_mask_; ++i) {
+      rotations_[i] = static_cast<uint16_t>(rotations_[i >> digit_bits_] ^ (i & digit_mask_));
+    }
+  }
 
   struct Place {
     int64_t way;
     int64_t line;
   };
   [[nodiscard]] Place place(int64_t block) const {
-    const int64_t ways = ways_.divisor();
-    const bool is_power_of_two = ways == digit_mask_ + 1;
-    const int64_t line = is_power_of_two ? block >> digit_bits_ : ways_.floor(block);
-    int64_t folded = line;
-    for (int shift = digit_bits_; shift < line_bits_; shift *= 2) {
-      folded ^= folded >> shift;
+    if (is_power_of_two_) [[likely]] {
+      const int64_t line = block >> digit_bits_;
+      return {(block + rotation(line)) & digit_mask_, line};
     }
-    if (is_power_of_two) return {(block + folded) & digit_mask_, line};
-    const int64_t way = block - line * ways + (folded & digit_mask_);
+    const int64_t ways = ways_.divisor();
+    const int64_t line = ways_.floor(block);
+    const int64_t way = block - line * ways + rotation(line);
     return {way - ways_.floor(way) * ways, line};
   }
 
  private:
-  static constexpr int kMostLineBits = 32;
+  /// Folds the two halves of the number, and looks up the rest.
+  [[nodiscard]] int64_t rotation(int64_t line) const {
+    return rotations_[(line ^ line >> half_bits_) & half_mask_];
+  }
 
   Divider ways_;
   int digit_bits_;
   int64_t digit_mask_;
-  int line_bits_;
+  bool is_power_of_two_;
+  int half_bits_ = 0;  ///< a whole number of digits
+  int64_t half_mask_ = 0;
+  std::vector<uint16_t> rotations_{0};
 };
 
 }  // namespace tilery::simulator

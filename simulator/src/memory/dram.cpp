@@ -1,0 +1,45 @@
+#include "memory/dram.hpp"
+
+namespace tilery::simulator {
+
+using arch::Counter;
+
+Dram::Dram(const arch::ChipSpec& chip)
+    : block_bits_(log2_floor(chip.network.request_size)),
+      burst_bits_(log2_floor(chip.dram.burst_size)),
+      row_block_bits_(log2_floor(chip.dram.row_size) - block_bits_),
+      ticks_per_cycle_(DramChannel::ticks_per_second(chip.dram) / chip.clock),
+      cycles_per_tick_(1 / ticks_per_cycle_),
+      channel_interleave_(chip.dram.channels, chip.dram.capacity >> block_bits_),
+      bank_interleave_(chip.dram.banks,
+                       chip.dram.capacity / chip.dram.channels / chip.dram.row_size),
+      channels_(chip.dram.channels, DramChannel(chip.dram)) {}
+
+void Dram::restart() {
+  for (DramChannel& channel : channels_) channel.restart();
+}
+
+Cycle Dram::flush(Cycle now) {
+  const DramChannel::Tick begin = to_tick(now);
+  DramChannel::Tick done = begin;
+  for (DramChannel& channel : channels_) done = std::max(done, channel.flush(begin));
+  return done == begin ? now : std::max(now, to_cycle(done));
+}
+
+void Dram::add_counters(arch::Counters& counters) const {
+  int64_t bursts = 0;
+  DramChannel::Tick stall = 0;
+  for (const DramChannel& channel : channels_) {
+    const DramChannel::Totals& totals = channel.totals();
+    counters[Counter::dram_read_bytes] += totals.read_bursts << burst_bits_;
+    counters[Counter::dram_write_bytes] += totals.write_bursts << burst_bits_;
+    counters[Counter::dram_row_hits] += totals.requests - totals.row_misses;
+    counters[Counter::dram_row_misses] += totals.row_misses;
+    bursts += totals.read_bursts + totals.write_bursts;
+    stall += totals.stall;
+  }
+  counters[Counter::dram_busy] += to_cycle(bursts * DramChannel::kBurstTicks);
+  counters[Counter::dram_stall] += to_cycle(stall);
+}
+
+}  // namespace tilery::simulator

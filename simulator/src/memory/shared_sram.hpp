@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "kernel/cycle.hpp"
+#include "memory/calendar.hpp"
+#include "memory/interleave.hpp"
+#include "tilery/arch/chip_spec.hpp"
+#include "tilery/arch/registers.hpp"
+
+namespace tilery::simulator {
+
+/// The time that shared SRAM takes. Addresses are offsets within it.
+class SharedSram {
+ public:
+  explicit SharedSram(const arch::ChipSpec& chip)
+      : block_bits_(log2_floor(chip.network.request_size)),
+        interleave_(chip.shared_sram.banks, chip.shared_sram.size >> block_bits_),
+        width_(chip.shared_sram.bank_width),
+        latency_(chip.shared_sram.latency),
+        banks_(chip.shared_sram.banks) {}
+
+  void restart() {
+    for (Resource& bank : banks_) bank.clear();
+    bytes_ = 0;
+  }
+
+  /// Returns when a request that arrives at `at` is answered.
+  [[gnu::always_inline]] Cycle serve(Cycle at, int64_t address, int64_t bytes) {
+    bytes_ += bytes;
+    Resource& bank = banks_[interleave_.place(address >> block_bits_).way];
+    return bank.use(at, width_.ceil(bytes)) + latency_;
+  }
+
+  void add_counters(arch::Counters& counters) const {
+    for (const Resource& bank : banks_) {
+      counters[arch::Counter::shared_sram_busy] += bank.busy();
+      counters[arch::Counter::shared_sram_stall] += bank.stall();
+    }
+    counters[arch::Counter::shared_sram_bytes] += bytes_;
+  }
+
+ private:
+  int block_bits_;
+  Interleave interleave_;
+  Divider width_;
+  Cycle latency_;
+  std::vector<Resource> banks_;
+  int64_t bytes_ = 0;
+};
+
+}  // namespace tilery::simulator
