@@ -1,13 +1,16 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+add_library(no_cache OBJECT no_cache.cpp)
+
 # tilery_test_program(NAME SOURCES glob... LIBRARIES target...) makes one test program. Tests may
 # include the internal headers of the libraries they link.
 function(tilery_test_program name)
   cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES" ${ARGN})
   file(GLOB sources CONFIGURE_DEPENDS ${ARG_SOURCES})
   add_executable(${name} ${sources})
-  target_link_libraries(${name} PRIVATE ${ARG_LIBRARIES} fmt::fmt GTest::gmock GTest::gtest_main)
+  target_link_libraries(${name} PRIVATE ${ARG_LIBRARIES} no_cache fmt::fmt GTest::gmock
+                                        GTest::gtest_main)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   foreach(library ${ARG_LIBRARIES})
     if(library MATCHES "^Tilery::(.*)")

@@ -5,7 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "choice/chooser.hpp"
+#include "choice/account.hpp"
+#include "choice/mappings_file.hpp"
 #include "codegen/assemble.hpp"
 #include "codegen/memory_plan.hpp"
 #include "expand/expand.hpp"
@@ -38,44 +39,73 @@ void require_fit(const Executable& executable, const Chip& chip) {
       static_cast<double>(available) / 0x1p30));
 }
 
+/// Compiles as it is constructed, and keeps what `account` needs.
 class Compiler {
  public:
-  Compiler(Expansion expansion, const Chip& chip, const Progress& progress)
-      : graph_(std::move(expansion.graph)),
-        chip_(chip),
-        progress_(progress),
-        forced_(std::move(expansion.stored)) {}
+  Compiler(const Graph& graph, const Chip& chip, const Tuning& tuning)
+      : chip_(chip), tuning_(tuning), interface_(interface_of(graph, chip)) {
+    require_fit(interface_, chip);
+    Expansion expansion = expand(graph);
+    graph_ = std::move(expansion.graph);
+    forced_ = std::move(expansion.stored);
+    run(true);
+    // Packed weights are a second copy, which is worth having only while there is room.
+    if (!fits(executable_, chip)) run(false);
+    require_fit(executable_, chip);
+  }
 
-  /// Completes an executable that has only its tensors.
-  Executable run(Executable executable, bool pack_weights) {
-    Schedule schedule;
-    std::vector<Phases> kernels;
-    do {
-      schedule = fuse(graph_, chip_.spec(), forced_);
-      executable.workspace_bytes = place_intermediates(schedule, chip_.spec());
-    } while (!map_all(schedule, pack_weights, kernels));
+  Executable take_executable() { return std::move(executable_); }
+  /// For each kernel of the main program.
+  [[nodiscard]] const std::vector<Candidate>& chosen() const { return chosen_; }
 
-    assemble(kernels, schedule.buffers, chip_.spec(), executable,
-             [this](size_t done, size_t total) { report("encode", done, total); });
-    return executable;
+  KernelAccount account(size_t number) {
+    const std::vector<Form>& forms = forms_[main_.at(number)];
+    Ranker ranker(*mapper_, schedule_.buffers, chip_.spec(), interface_, tuning_);
+    return give_account(realise(chosen_[number], forms, *mapper_), forms, ranker, schedule_.buffers,
+                        chip_.spec());
   }
 
  private:
+  void run(bool pack_weights) {
+    do {
+      schedule_ = fuse(graph_, chip_.spec(), forced_);
+      interface_.workspace_bytes = place_intermediates(schedule_, chip_.spec());
+    } while (!map_all(pack_weights));
+    // Only now are the kernels, and so their names, settled.
+    apply_pins();
+    if (tuning_.timer) tune();
+
+    chosen_.clear();
+    for (const size_t kernel : main_) chosen_.push_back(choices_[kernel].candidate);
+    std::vector<Phases> kernels;
+    kernels.reserve(choices_.size());
+    for (Choice& choice : choices_) kernels.push_back(std::move(choice.phases));
+    std::vector<Buffer> buffers = schedule_.buffers;
+    executable_ = interface_;
+    assemble(kernels, buffers, chip_.spec(), executable_,
+             [this](size_t done, size_t total) { report("encode", done, total); });
+  }
+
   void report(std::string_view phase, size_t done, size_t total) const {
-    if (progress_ && !progress_(phase, static_cast<int64_t>(done), static_cast<int64_t>(total))) {
+    const Progress& progress = tuning_.progress;
+    if (progress && !progress(phase, static_cast<int64_t>(done), static_cast<int64_t>(total))) {
       throw Cancelled();
     }
   }
 
   /// False if a fused kernel was too much for a core. Its nodes are then kept apart from now on.
-  bool map_all(Schedule& schedule, bool pack_weights, std::vector<Phases>& kernels) {
-    kernels.clear();
-    Chooser chooser(schedule.buffers, chip_.spec(), pack_weights);
+  bool map_all(bool pack_weights) {
+    choices_.clear();
+    forms_.clear();
+    main_.clear();
+    mapper_.emplace(schedule_.buffers, chip_.spec(), pack_weights);
     std::set<int> apart = forced_;
-    for (size_t i = 0; i < schedule.kernels.size(); ++i) {
-      report("compile", i, schedule.kernels.size());
-      const Kernel& kernel = schedule.kernels[i];
-      if (!kernels.emplace_back(chooser.choose(kernel)).empty()) continue;
+    for (size_t i = 0; i < schedule_.kernels.size(); ++i) {
+      report("compile", i, schedule_.kernels.size());
+      const Kernel& kernel = schedule_.kernels[i];
+      if (!kernel.is_setup) main_.push_back(i);
+      forms_.push_back(forms_of(kernel, schedule_.buffers, chip_.spec()));
+      if (!choices_.emplace_back(choose(forms_.back(), *mapper_)).phases.empty()) continue;
       if (std::ranges::includes(forced_, kernel.nodes)) {
         throw Error(fmt::format("no tile of the {} in '{}' fits a core of '{}'", kernel.kind(),
                                 kernel.source, chip_.name()));
@@ -85,24 +115,84 @@ class Compiler {
     return std::exchange(forced_, apart).size() == apart.size();
   }
 
-  Graph graph_;
+  [[nodiscard]] std::string name_of(size_t number) const {
+    const Phases& phases = choices_[main_[number]].phases;
+    return fmt::format("{}_{}", (*std::ranges::max_element(phases, {}, &Phase::estimate))->kind(),
+                       number);
+  }
+
+  /// A kernel is named after its costliest part, which may be another in another form.
+  [[nodiscard]] bool answers_to(size_t number, const std::string& name) const {
+    return name == name_of(number) ||
+           std::ranges::any_of(forms_[main_[number]], [&](const Form& form) {
+             return std::ranges::any_of(form.kernels, [&](const Kernel& part) {
+               return name == fmt::format("{}_{}", part.kind(), number);
+             });
+           });
+  }
+
+  void apply_pins() {
+    for (const auto& [number, entry] : tuning_.pins) {
+      const bool exists = number < main_.size();
+      if (!exists || !answers_to(number, entry.kernel.text)) {
+        throw Error(fmt::format("{}: there is no kernel {} on '{}'; {}", entry.kernel.place,
+                                entry.kernel.text, chip_.name(),
+                                exists ? "the one with that number is " + name_of(number)
+                                       : fmt::format("the graph has {}", main_.size())));
+      }
+      choices_[main_[number]] = pin(entry, forms_[main_[number]], *mapper_);
+    }
+  }
+
+  void tune() {
+    Ranker ranker(*mapper_, schedule_.buffers, chip_.spec(), interface_, tuning_);
+    for (size_t number = 0; tuning_.exhaustive && number < main_.size(); ++number) {
+      if (tuning_.pins.contains(number)) continue;
+      report("tune", 0, main_.size());
+      ranker.require_few_mappings(forms_[main_[number]], name_of(number));
+    }
+    for (size_t number = 0; number < main_.size(); ++number) {
+      if (tuning_.pins.contains(number)) continue;
+      report("tune", number, main_.size());
+      choices_[main_[number]] = ranker.best(forms_[main_[number]]);
+    }
+  }
+
   const Chip& chip_;
-  const Progress& progress_;
+  const Tuning& tuning_;
+  Executable interface_;
+  Graph graph_;
   std::set<int> forced_;
+
+  Schedule schedule_;
+  std::optional<Mapper> mapper_;
+  std::vector<std::vector<Form>> forms_;  ///< of each of the schedule's kernels
+  std::vector<Choice> choices_;           ///< likewise
+  std::vector<size_t> main_;              ///< which of them are the main program's
+  std::vector<Candidate> chosen_;
+  Executable executable_;
 };
 
 }  // namespace
+
+Compilation compile(const Graph& graph, const Chip& chip, const Tuning& tuning) {
+  Compiler compiler(graph, chip, tuning);
+  Executable executable = compiler.take_executable();
+  std::string mappings = write_mappings(graph, executable.main.kernels, compiler.chosen());
+  return {std::move(executable), std::move(mappings)};
+}
+
+KernelAccount account_for(const Graph& graph, const Chip& chip, const Tuning& tuning,
+                          size_t number) {
+  Compiler compiler(graph, chip, tuning);
+  return compiler.account(number);
+}
+
 }  // namespace compiler
 
 Executable compile(const Graph& graph, const Chip& chip, const CompileOptions& options) {
-  const Executable interface = compiler::interface_of(graph, chip);
-  compiler::require_fit(interface, chip);
-  compiler::Compiler compiler(compiler::expand(graph), chip, options.progress);
-  Executable executable = compiler.run(interface, true);
-  // Packed weights are a second copy, which is worth having only while there is room.
-  if (!compiler::fits(executable, chip)) executable = compiler.run(interface, false);
-  compiler::require_fit(executable, chip);
-  return executable;
+  const compiler::Tuning tuning{.progress = options.progress};
+  return compiler::Compiler(graph, chip, tuning).take_executable();
 }
 
 }  // namespace tilery

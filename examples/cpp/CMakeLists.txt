@@ -3,6 +3,7 @@
 add_executable(linear_layer linear_layer.cpp)
 target_link_libraries(linear_layer PRIVATE Tilery::sdk)
 add_test(NAME Examples.LinearLayer COMMAND linear_layer)
+set_tests_properties(Examples.LinearLayer PROPERTIES ENVIRONMENT TILERY_CACHE_MIB=0)
 
 add_executable(bare_driver bare_driver.cpp)
 target_link_libraries(bare_driver PRIVATE Tilery::driver Tilery::simulator Tilery::compiler)

@@ -7,6 +7,7 @@ find_package(Threads REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(tilery_python NB_STATIC NB_SUPPRESS_WARNINGS ${sources})
 set_target_properties(tilery_python PROPERTIES OUTPUT_NAME _native)
+target_include_directories(tilery_python PRIVATE ../src)
 target_link_libraries(tilery_python PRIVATE Tilery::sdk Threads::Threads)
 
 install(TARGETS tilery_python LIBRARY DESTINATION tilery COMPONENT python EXCLUDE_FROM_ALL)

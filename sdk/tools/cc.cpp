@@ -4,36 +4,80 @@
 #include <iostream>
 
 #include "command_line.hpp"
+#include "compiling/explanation.hpp"
 #include "progress_bar.hpp"
 #include "report/format.hpp"
-#include "tilery/compiler/compile.hpp"
+#include "tilery/arch/files.hpp"
 
 namespace tilery::tools {
 namespace {
 
-Executable compile_file(const std::string& path, const Chip& chip) {
-  ProgressBar bar;
-  return compile(Graph::load(path), chip, {.progress = bar.callback()});
-}
-
-int run(std::span<char* const> arguments) {
+Command describe_command() {
   Command command{"tilery-cc", "GRAPH",
                   "Usage: tilery-cc GRAPH -o EXE [options]\n\n"
                   "Compiles a graph file, such as 'tilery export' writes, for a chip."};
-  command.flags.add_options()("output,o",
-                              options::value<std::string>()->value_name("EXE")->required(),
-                              "the executable to write");
-  add_chip_flags(command);
-  const auto given = parse(command, arguments);
-  if (!given) return kDone;
+  const auto text = [](const char* name) {
+    return options::value<std::string>()->value_name(name);
+  };
+  command.flags.add_options()("output,o", text("EXE"), "the executable to write");
+  add_chip_flags(command,
+                 "change a key of the chip, or compiler.effort, compiler.mappings or "
+                 "compiler.cache; may be repeated");
+  auto add = command.flags.add_options();
+  add("save-mappings", text("FILE"), "write every kernel's mapping, for compiler.mappings");
+  add("explain", text("KERNEL"), "print its loop nest, traffic, roofline and runners-up");
+  add("json", "print the explanation as JSON");
+  return command;
+}
 
-  check_output_is_no_input(*given, {"GRAPH", "chip"});
-  const Chip chip = chosen_chip(*given);
-  const Executable executable = compile_file((*given)["GRAPH"].as<std::string>(), chip);
-  const auto& path = (*given)["output"].as<std::string>();
-  executable.save(path);
+void check_request(const options::variables_map& given) {
+  if (!given.contains("output") && !given.contains("explain") && !given.contains("save-mappings")) {
+    throw Error("the option '--output' is required but missing; see 'tilery-cc --help'");
+  }
+  if (given.contains("json") && !given.contains("explain")) throw Error("--json needs --explain");
+  check_output_is_no_input(given, {"GRAPH", "chip", "save-mappings"});
+  check_output_is_no_input(given, {"GRAPH", "chip"}, "save-mappings");
+}
+
+compiling::Explanation explain(const std::string& kernel, const Graph& graph, const Device& device,
+                               const Program& program) {
+  ProgressBar bar;
+  std::vector<Buffer> arguments;
+  for (const Executable::Tensor& input : program.inputs()) {
+    arguments.push_back(device.allocate(input.type));
+  }
+  const Launch launch = device.launch(program, arguments);
+  launch.wait(bar.callback());
+  return compiling::Explanation::of(kernel, {{&graph, program.mappings(), launch.report()}}, device,
+                                    bar.callback());
+}
+
+int run(std::span<char* const> arguments) {
+  const auto given = parse(describe_command(), arguments);
+  if (!given) return kDone;
+  check_request(*given);
+  const auto flag = [&](const char* name) { return (*given)[name].as<std::string>(); };
+
+  CompilerSettings settings;
+  const Chip chip = chosen_chip(*given, &settings);
+  const Device device =
+      Device::open(chip, Target::sim, {.timing_only = true, .compiler = settings});
+  const Graph graph = Graph::load(flag("GRAPH"));
+  const Program program = device.compile(graph, ProgressBar().callback());
+  device.check_mappings_used();
+
+  if (given->contains("explain")) {
+    const compiling::Explanation explanation = explain(flag("explain"), graph, device, program);
+    std::cout << (given->contains("json") ? explanation.to_json() + "\n" : explanation.to_text());
+  }
+  if (given->contains("save-mappings")) {
+    arch::write_file(flag("save-mappings"), program.mappings(), "mappings file");
+  }
+  if (!given->contains("output")) return kDone;
+  const Executable& executable = program.executable();
+  executable.save(flag("output"));
   std::cerr << fmt::format(
-      "{}: {} for '{}', needing {} of DRAM\n", path,
+      "{}: {} for '{}', needing {} of DRAM\n", flag("output"),
       report::counted(std::ssize(executable.main.kernels), "kernel", "kernels"), chip.name(),
       report::si(static_cast<double>(executable.dram_bytes()), "B"));
   return kDone;

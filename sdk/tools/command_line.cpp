@@ -103,24 +103,31 @@ void check_output_is_no_input(const options::variables_map& given,
   }
 }
 
-void add_chip_flags(Command& command) {
+void add_chip_flags(Command& command, const char* set_help) {
   auto add = command.flags.add_options();
   add("chip", options::value<std::string>()->value_name("NAME|FILE")->default_value("edge"),
       "a preset or a chip file");
-  add("set", options::value<std::vector<std::string>>()->value_name("KEY=VALUE"),
-      "change a key of the chip; may be repeated");
+  add("set", options::value<std::vector<std::string>>()->value_name("KEY=VALUE"), set_help);
 }
 
-Chip chosen_chip(const options::variables_map& given) {
+Chip chosen_chip(const options::variables_map& given, CompilerSettings* compiler) {
   Chip chip = Chip::load(given["chip"].as<std::string>());
   if (!given.contains("set")) return chip;
   Chip::Settings settings;
+  CompilerSettings::Text compiler_keys;
   for (const std::string& setting : given["set"].as<std::vector<std::string>>()) {
     const size_t equals = setting.find('=');
     if (equals == 0 || equals == std::string::npos) {
       throw Error(fmt::format("--set takes KEY=VALUE, such as core.count=2, not '{}'", setting));
     }
-    settings[setting.substr(0, equals)] = setting.substr(equals + 1);
+    const std::string key = setting.substr(0, equals);
+    (key.starts_with("compiler.") ? compiler_keys : settings)[key] = setting.substr(equals + 1);
+  }
+  if (compiler != nullptr) {
+    *compiler = CompilerSettings::parse(compiler_keys);
+  } else if (!compiler_keys.empty()) {
+    throw Error(fmt::format("this command compiles nothing; give {} to tilery-cc",
+                            compiler_keys.begin()->first));
   }
   return chip.replace(settings);
 }

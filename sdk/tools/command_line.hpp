@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "tilery/arch/chip.hpp"
+#include "tilery/compiler_settings.hpp"
 
 namespace tilery::tools {
 
@@ -41,7 +42,9 @@ void check_output_is_no_input(const options::variables_map& given,
                               const std::string& flag = "output");
 
 /// `--chip` and `--set`.
-void add_chip_flags(Command& command);
-Chip chosen_chip(const options::variables_map& given);
+void add_chip_flags(Command& command,
+                    const char* set_help = "change a key of the chip; may be repeated");
+/// The `compiler.*` keys go to `compiler`, and are refused if that is null.
+Chip chosen_chip(const options::variables_map& given, CompilerSettings* compiler = nullptr);
 
 }  // namespace tilery::tools

@@ -1,5 +1,10 @@
+import os
+
 import pytest
 import torch
+
+# No test, and no process that one starts, reads or fills the user's cache of executables.
+os.environ["TILERY_CACHE_MIB"] = "0"
 
 
 @pytest.fixture(autouse=True)

@@ -131,3 +131,14 @@ def raising():
 
 def malformed():
     return nn.ReLU()
+
+
+def two_graphs():
+    first, second = nn.Linear(32, 48), nn.Linear(48, 16)
+
+    def model(x):
+        x = first(x)
+        torch._dynamo.graph_break()
+        return second(x)
+
+    return model, (torch.randn(16, 32),)

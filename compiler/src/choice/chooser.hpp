@@ -1,22 +1,25 @@
 // Picks one way to run each kernel.
 #pragma once
 
+#include "choice/forms.hpp"
 #include "mapping/mapper.hpp"
+#include "tilery/compiler/tuning.hpp"
 
 namespace tilery::compiler {
 
-class Chooser {
- public:
-  Chooser(std::vector<Buffer>& buffers, const arch::ChipSpec& chip, bool pack_weights)
-      : buffers_(buffers), chip_(chip), mapper_(buffers, chip, pack_weights) {}
-
-  /// The phases of the fastest form; none if no form fits a core.
-  Phases choose(const Kernel& kernel);
-
- private:
-  std::vector<Buffer>& buffers_;
-  const arch::ChipSpec& chip_;
-  Mapper mapper_;
+/// A candidate, ready for `assemble`.
+struct Choice {
+  Candidate candidate;
+  Phases phases;  ///< none if the kernel fits no core
 };
+
+/// The form and the mappings with the fewest predicted cycles.
+Choice choose(const std::vector<Form>& forms, Mapper& mapper);
+
+/// Of a candidate that the mapper offered for these forms, or for others with their signatures.
+Choice realise(const Candidate& candidate, const std::vector<Form>& forms, const Mapper& mapper);
+
+/// What the file asks for. Throws `Error`, naming the line and the cause, if that cannot be.
+Choice pin(const Pin& entry, const std::vector<Form>& forms, const Mapper& mapper);
 
 }  // namespace tilery::compiler

@@ -14,6 +14,7 @@
 #include "builder/process.hpp"
 #include "builder/sources.hpp"
 #include "builder/tools.hpp"
+#include "tilery/arch/cache.hpp"
 #include "tilery/arch/error.hpp"
 #include "tilery/arch/files.hpp"
 
@@ -80,7 +81,7 @@ class Builder {
         flags_(verilator_flags(!options.waves.empty())),
         design_(design_sources(chip, options.sources)),
         shim_(shim_sources()) {
-    Digest digest;
+    arch::Digest digest;
     digest.add(tools_.versions);
     for (const std::string& flag : flags_) digest.add(flag);
     for (const auto* sources : {&design_, &shim_}) {

@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "builder/descriptor.hpp"
+#include "tilery/arch/cache.hpp"
 #include "tilery/arch/error.hpp"
 #include "tilery/arch/files.hpp"
 
@@ -25,20 +26,9 @@ namespace fs = std::filesystem;
       folder.string(), reason));
 }
 
-/// Each file ends in this, which the loader ignores. Loading a damaged one could crash the process.
-std::string seal(const std::string& key, std::string_view object) {
-  return Digest().add(key).add(object).hex();
-}
-
+/// The loader ignores the seal at a file's end. Loading a damaged one could crash the process.
 bool is_whole(const fs::path& path, const std::string& key) {
-  constexpr size_t kSealBytes = 32;
-  try {
-    const std::string bytes = arch::read_file(path.string(), "model");
-    return bytes.size() > kSealBytes &&
-           bytes.ends_with(seal(key, std::string_view(bytes).substr(0, bytes.size() - kSealBytes)));
-  } catch (const Error&) {
-    return false;
-  }
+  return arch::read_sealed(path, key).has_value();
 }
 
 /// A folder of its own inside `parent`, which it removes whole. The tools of a build whose owner
@@ -66,25 +56,8 @@ class Scratch {
 
 }  // namespace
 
-Digest& Digest::add(std::string_view part) {
-  constexpr __uint128_t kPrime = __uint128_t{1} << 88 | 0x13b;
-  state_ = (state_ ^ part.size()) * kPrime;
-  for (const char byte : part) state_ = (state_ ^ static_cast<unsigned char>(byte)) * kPrime;
-  return *this;
-}
-
-std::string Digest::hex() const {
-  return fmt::format("{:016x}{:016x}", static_cast<uint64_t>(state_ >> 64),
-                     static_cast<uint64_t>(state_));
-}
-
 fs::path cache_folder() {
-  for (const auto& [name, below] : {std::pair{"TILERY_CACHE_DIR", "rtl"},
-                                    {"XDG_CACHE_HOME", "tilery/rtl"},
-                                    {"HOME", ".cache/tilery/rtl"}}) {
-    const char* value = std::getenv(name);
-    if (value != nullptr && *value != '\0') return fs::absolute(value) / below;
-  }
+  if (const auto root = arch::cache_root()) return *root / "rtl";
   throw Error("the target 'rtl' has nowhere to keep its builds; set TILERY_CACHE_DIR or HOME");
 }
 
@@ -108,8 +81,8 @@ fs::path find_or_build(const std::string& key, const Build& build,
   if (is_whole(path, key)) return path;
 
   const Scratch scratch(folder / (key + ".build"));
-  const std::string object = arch::read_file(build(scratch.path()).string(), "built model");
-  arch::write_file(path.string(), object + seal(key, object), "built model");
+  arch::write_sealed(path, key, arch::read_file(build(scratch.path()).string(), "built model"),
+                     "built model");
   return path;
 }
 

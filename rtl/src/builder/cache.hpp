@@ -4,22 +4,10 @@
 #include <filesystem>
 #include <functional>
 #include <string>
-#include <string_view>
 
 namespace tilery::rtl {
 
-/// 128 bits of FNV-1a, against accidents rather than attacks.
-class Digest {
- public:
-  /// Where one part ends and the next begins counts too.
-  Digest& add(std::string_view part);
-  [[nodiscard]] std::string hex() const;
-
- private:
-  __uint128_t state_ = __uint128_t{0x6c62272e07bb0142} << 64 | 0x62b821756295c58d;
-};
-
-/// `rtl` under `$TILERY_CACHE_DIR`, else `$XDG_CACHE_HOME/tilery`, else `~/.cache/tilery`.
+/// `rtl` under `arch::cache_root`. Throws `Error` if there is none.
 std::filesystem::path cache_folder();
 
 /// Builds in an empty folder, which is removed afterwards, and returns the shared object it made.

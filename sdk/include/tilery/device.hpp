@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <type_traits>
 #include <vector>
 
@@ -15,6 +16,7 @@
 #include "tilery/arch/progress.hpp"
 #include "tilery/compiler/executable.hpp"
 #include "tilery/compiler/graph.hpp"
+#include "tilery/compiler_settings.hpp"
 #include "tilery/driver/errors.hpp"
 #include "tilery/report.hpp"
 #include "tilery/target.hpp"
@@ -78,6 +80,9 @@ class Program {
   [[nodiscard]] const std::vector<Executable::Tensor>& outputs() const;
   /// Throws on `cpu`, which has none.
   [[nodiscard]] const Executable& executable() const;
+  /// The text of a mappings file that pins every kernel as it is here. Throws unless the program
+  /// was compiled for a chip, rather than loaded.
+  [[nodiscard]] const std::string& mappings() const;
 
  private:
   friend class Device;
@@ -116,6 +121,8 @@ struct DeviceOptions {
   /// For `rtl` only: an FST file for the waves, complete once the device and all that was made from
   /// it are gone. With several cores, `a.fst` becomes `a.core0.fst`, `a.core1.fst` and so on.
   std::string waves{};
+  /// For `Device::compile`. The mappings file is read when the device opens. `cpu` ignores them.
+  CompilerSettings compiler{};
 };
 
 /// The phases that `Progress` hears are the compiler's own, "upload", "download", "set up" and
@@ -130,6 +137,7 @@ class Device {
   [[nodiscard]] const Chip& chip() const;
   [[nodiscard]] Target target() const;
   [[nodiscard]] bool timing_only() const;
+  [[nodiscard]] const CompilerSettings& compiler_settings() const;
 
   /// A tensor of zeros or, on a timing-only device, of no values. Throws `OutOfMemory`.
   [[nodiscard]] Buffer allocate(const TensorType& type, const Progress& progress = {}) const;
@@ -141,7 +149,11 @@ class Device {
     return upload({detail::DTypeOf<T>::value, shape}, std::as_bytes(std::span(values)));
   }
 
+  /// For a chip, the executable comes from the cache on disk if it is there.
   [[nodiscard]] Program compile(const Graph& graph, const Progress& progress = {}) const;
+  /// Throws if the mappings file has a graph that this device has not compiled. A file may cover
+  /// several, so only the caller knows when all should have come.
+  void check_mappings_used() const;
   /// Throws if it was built for a chip of other sizes, and on `cpu`, which runs only graphs.
   [[nodiscard]] Program load(Executable executable) const;
 

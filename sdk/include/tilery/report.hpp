@@ -56,7 +56,8 @@ struct Report {
   /// Internal. `Chip::to_json()`, or empty for none.
   std::string chip;
   /// Internal. The text of a JSON object. A launch sets "inputs", a list of {"name", "dtype",
-  /// "shape"} without the weights. Front ends add what they know; "model" names the run in print.
+  /// "shape"} without the weights, and the compiler's "options". Front ends add what they know;
+  /// "model" names the run in print.
   std::string workload = "{}";
   /// Internal. Operators that a front end ran on the host, each once.
   std::vector<std::string> host_ops;
@@ -82,6 +83,9 @@ struct Report {
   /// Host time. A program's compilation counts in its first launch only.
   double compile_seconds = 0;
   double simulate_seconds = 0;
+  /// Executables that came from the cache on disk, and that were compiled. Counted likewise.
+  int64_t cache_hits = 0;
+  int64_t cache_misses = 0;
 
   /// Whether something ran, and nothing ran on the host or unseen.
   [[nodiscard]] bool complete() const;

@@ -11,6 +11,7 @@
 #include "tilery/compiler/executable.hpp"
 #include "tilery/compiler/graph.hpp"
 #include "tilery/compiler/program_builder.hpp"
+#include "tilery/compiler_settings.hpp"
 #include "tilery/device.hpp"
 #include "tilery/driver/errors.hpp"
 #include "tilery/report.hpp"

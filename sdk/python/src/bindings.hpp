@@ -11,6 +11,7 @@ void bind_chip(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_report(nb::module_& module);
 void bind_host(nb::module_& module);
+void bind_compiling(nb::module_& module);
 void bind_device(nb::module_& module);
 void bind_comparison(nb::module_& module);
 

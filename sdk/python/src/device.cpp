@@ -2,6 +2,7 @@
 
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
@@ -19,9 +20,11 @@ std::span<const std::byte> span_of(const Bytes& bytes) {
   return std::as_bytes(std::span(bytes.data(), bytes.size()));
 }
 
-Device open(const Chip& chip, std::string_view target, bool timing_only, nb::handle observer) {
+Device open(const Chip& chip, std::string_view target, bool timing_only, nb::handle observer,
+            const CompilerSettings& settings) {
   return interruptible(observer, [&](const Progress& progress) {
-    return Device::open(chip, parse_target(target), {.timing_only = timing_only}, progress);
+    return Device::open(chip, parse_target(target),
+                        {.timing_only = timing_only, .compiler = settings}, progress);
   });
 }
 
@@ -75,14 +78,17 @@ void bind_device(nb::module_& module) {
 
   const nb::class_<Executable> executable(module, "Executable");
   nb::class_<Program>(module, "Program")
-      .def("executable", &Program::executable, nb::rv_policy::copy);
+      .def("executable", &Program::executable, nb::rv_policy::copy)
+      .def("mappings", &Program::mappings);
   nb::class_<Buffer>(module, "Buffer").def("download", &download);
   nb::class_<Device>(module, "Device")
-      .def_static("open", &open)
+      .def_static("open", &open, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+                  nb::arg() = CompilerSettings())
       .def("empty_report", &empty_report)
       .def("allocate", &allocate)
       .def("upload", &upload)
       .def("compile", &compile_graph)
+      .def("check_mappings_used", &Device::check_mappings_used)
       .def("load", &Device::load, WithoutGil())
       .def("run", &run);
 }

@@ -36,6 +36,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_graph(module);
   bind_report(module);
   bind_host(module);
+  bind_compiling(module);
   bind_device(module);
   bind_comparison(module);
 }

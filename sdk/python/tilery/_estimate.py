@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from tilery._chip import DEFAULT_CHIP, Chip, ChipLike
 from tilery._report import Report
+from tilery._settings import Settings
 
 if TYPE_CHECKING:
     from torch.export import ExportedProgram
@@ -15,14 +16,19 @@ def estimate(
     args: Any = (),
     kwargs: Mapping[str, Any] | None = None,
     chip: ChipLike = DEFAULT_CHIP,
+    *,
+    options: Mapping[str, object] | None = None,
 ) -> Report:
     """Times one inference, `model(*args, **kwargs)`, on `chip` without computing any values.
 
     The model and its inputs may be on PyTorch's meta device. `args` may be a single tensor. If an
     operator would run on the host or PyTorch cannot capture the whole call, the report says so and
     its `complete` is false. A program from `torch.export` defaults to its example inputs.
+    `options` holds the compiler's, such as `{"compiler.effort": "high"}`.
     """
+    from tilery._torch.runtime import Runtime
     from tilery._torch.whole_model import estimate_call
 
     positional = tuple(args) if isinstance(args, tuple | list) else (args,)
-    return estimate_call(model, positional, dict(kwargs or {}), Chip.load(chip))
+    runtime = Runtime(Chip.load(chip), "sim", timing_only=True, settings=Settings.parse(options))
+    return estimate_call(model, positional, dict(kwargs or {}), runtime)

@@ -11,6 +11,7 @@ from typing import Any, Protocol, Self, TypeVar
 from tilery import _native
 from tilery._chip import Chip
 from tilery._progress import observe, shown
+from tilery._settings import DEFAULT_SETTINGS, Settings
 
 _Result = TypeVar("_Result")
 
@@ -23,10 +24,19 @@ _shared: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionar
 
 
 class BaseRuntime:
-    def __init__(self, chip: Chip, target: str, timing_only: bool = False) -> None:
+    def __init__(
+        self,
+        chip: Chip,
+        target: str,
+        timing_only: bool = False,
+        settings: Settings = DEFAULT_SETTINGS,
+    ) -> None:
         self.chip, self.target, self.timing_only = chip, target, timing_only
+        self.settings = settings
         with shown():
-            self.device = _native.Device.open(chip._native, target, timing_only, observe)
+            self.device = _native.Device.open(
+                chip._native, target, timing_only, observe, settings.native()
+            )
         self._lock = threading.RLock()
         # Weak keys throughout: a loaded program, which holds rearranged copies of weights, goes
         # with its segment or with an owner that the front end chooses.
@@ -37,10 +47,15 @@ class BaseRuntime:
         ] = weakref.WeakKeyDictionary()
 
     @classmethod
-    def shared(cls, chip: Chip, target: str) -> Self:
-        """A front end's functions for the same chip and target share one device."""
-        key = cls.__module__, chip, target
-        return _shared.get(key) or _shared.setdefault(key, cls(chip, target))
+    def shared(cls, chip: Chip, target: str, settings: Settings = DEFAULT_SETTINGS) -> Self:
+        """A front end's functions for the same chip, target and settings share one device."""
+        key = cls.__module__, chip, target, settings
+        return _shared.get(key) or _shared.setdefault(key, cls(chip, target, settings=settings))
+
+    def options(self, strict: bool) -> dict[str, object]:
+        """For a report's workload."""
+        chosen = {"chip": self.chip.name, "target": self.target, "strict": strict}
+        return {**chosen, **self.settings.to_dict()}
 
     def unload(self, segment: Launchable) -> None:
         """Frees the device memory of a segment's program. It is loaded again when next needed."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from tilery import _native
 from tilery._chip import DEFAULT_CHIP, Chip, ChipLike
+from tilery._settings import Settings
 
 if TYPE_CHECKING:
     from torch.export import ExportedProgram
@@ -50,16 +51,19 @@ def verify(
     chip: ChipLike = DEFAULT_CHIP,
     kernel: str | None = None,
     waves: str | os.PathLike[str] | None = None,
+    *,
+    options: Mapping[str, object] | None = None,
 ) -> Comparison:
     """Runs one inference, `model(*args, **kwargs)`, on the simulator and on the RTL of `chip`.
 
     Compares the bytes that every instruction writes, and the cycles of every kernel. With `kernel`,
     only that one runs on both, from the state that the simulator reaches there. `waves` names an
     FST file to write. `args` may be a single tensor.
+    `options` holds the compiler's, such as `{"compiler.effort": "high"}`.
     """
-    chip = Chip.load(chip)
+    chip, settings = Chip.load(chip), Settings.parse(options)
     check_comparable(chip, waves)
     from tilery._torch.comparing import verify_call
 
     positional = tuple(args) if isinstance(args, tuple | list) else (args,)
-    return verify_call(model, positional, dict(kwargs or {}), chip, kernel, waves)
+    return verify_call(model, positional, dict(kwargs or {}), chip, kernel, waves, settings)

@@ -124,6 +124,8 @@ void write_measurements(const Report& report, Json& json) {
   json["setup_cycles"] = report.setup_cycles;
   json["transfer_cycles"] = report.transfer_cycles;
   json["transfer_bytes"] = report.transfer_bytes;
+  json["cache_hits"] = report.cache_hits;
+  json["cache_misses"] = report.cache_misses;
   json["flops"] = report.flops();
   json["dram_bytes"] = report.dram_bytes();
   json["utilisation"] = Json::object();
@@ -143,6 +145,8 @@ void read_measurements(const Json& json, Report& report) {
   report.setup_cycles = read_count(json, "setup_cycles");
   report.transfer_cycles = read_count(json, "transfer_cycles");
   report.transfer_bytes = read_count(json, "transfer_bytes");
+  if (json.contains("cache_hits")) report.cache_hits = read_count(json, "cache_hits");
+  if (json.contains("cache_misses")) report.cache_misses = read_count(json, "cache_misses");
   report.counters = read_counters(json.at("counters"));
   for (const Json& kernel : json.at("kernels")) report.kernels.push_back(read_kernel(kernel));
 }
@@ -203,6 +207,9 @@ namespace report {
 
 ChipFacts ChipFacts::read(const std::string& json) {
   if (json.empty()) return {};
+  // Every kernel of a report asks about the same chip.
+  thread_local std::pair<std::string, ChipFacts> last;
+  if (json == last.first) return last.second;
   try {
     const Json chip = parse_chip(json);
     const Json& sram = chip.at("shared_sram");
@@ -213,6 +220,7 @@ ChipFacts ChipFacts::read(const std::string& json) {
                     .dram_channels = read_count(chip.at("dram"), "channels"),
                     .shared_sram_banks = sram.at("size") == 0 ? 0 : read_count(sram, "banks")};
     if (facts.clock <= 0) throw Error("a report's chip has no clock");
+    last = {json, facts};
     return facts;
   } catch (const Json::exception& error) {
     throw Error(fmt::format("a report's chip is not a chip's description: {}", error.what()));
@@ -240,6 +248,12 @@ std::string with_model(const std::string& workload, const std::string& name) {
   return dump(json);
 }
 
+std::string with_options(const std::string& workload, const CompilerSettings& settings) {
+  Json json = parse_workload(workload);
+  json["options"] = settings.to_text();
+  return dump(json);
+}
+
 WorkloadText spell_workload(const std::string& workload) {
   WorkloadText text;
   const Json json = parse_workload(workload);
@@ -249,6 +263,11 @@ WorkloadText spell_workload(const std::string& workload) {
       text.model = plain_text(value);
     } else if (key == "inputs") {
       for (const Json& input : value) text.inputs.push_back(input_text(input));
+    } else if (key == "options") {
+      for (const auto& [name, usual] : CompilerSettings().to_text()) {
+        if (!value.contains(name) || value[name] == usual) continue;
+        text.details.push_back(fmt::format("{} {}", name, plain_text(value[name])));
+      }
     } else if (value.is_primitive()) {
       text.details.push_back(fmt::format("{} {}", key, plain_text(value)));
     }

@@ -146,6 +146,8 @@ Report& Report::operator+=(const Report& other) {
   merge_kernels(kernels, other.kernels);
   compile_seconds += other.compile_seconds;
   simulate_seconds += other.simulate_seconds;
+  cache_hits += other.cache_hits;
+  cache_misses += other.cache_misses;
   return *this;
 }
 

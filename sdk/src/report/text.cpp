@@ -120,10 +120,15 @@ class Printer {
   }
 
   [[nodiscard]] std::string host_time(std::string_view activity) const {
-    return fmt::format("  {:<14}{:>8}   {} compiling, {} {}\n", "host's own",
+    std::string compiling = "compiling";
+    if (report_.cache_hits > 0) {
+      compiling += fmt::format(" ({} of {} from the cache)", report_.cache_hits,
+                               report_.cache_hits + report_.cache_misses);
+    }
+    return fmt::format("  {:<14}{:>8}   {} {}, {} {}\n", "host's own",
                        si(report_.compile_seconds + report_.simulate_seconds, "s"),
-                       si(report_.compile_seconds, "s"), si(report_.simulate_seconds, "s"),
-                       activity);
+                       si(report_.compile_seconds, "s"), compiling,
+                       si(report_.simulate_seconds, "s"), activity);
   }
 
   [[nodiscard]] std::string work_of(std::string_view name) const {

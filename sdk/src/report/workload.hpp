@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "tilery/compiler/executable.hpp"
+#include "tilery/compiler_settings.hpp"
 
 namespace tilery::report {
 
@@ -12,6 +13,8 @@ namespace tilery::report {
 std::string describe_inputs(const std::vector<Executable::Tensor>& inputs);
 /// `workload`, with `name` as its "model".
 std::string with_model(const std::string& workload, const std::string& name);
+/// `workload`, with `settings` as its "options".
+std::string with_options(const std::string& workload, const CompilerSettings& settings);
 
 /// A workload in words.
 struct WorkloadText {

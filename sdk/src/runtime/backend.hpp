@@ -45,6 +45,7 @@ class Backend {
   virtual ~Backend() = default;
   /// With unspecified contents.
   virtual std::unique_ptr<Storage> allocate(const TensorType& type) = 0;
+  /// A target takes either graphs or executables, and throws for the other.
   virtual std::unique_ptr<Runnable> compile(const Graph& graph, const Progress& progress) = 0;
   virtual std::unique_ptr<Runnable> load(Executable executable) = 0;
 };

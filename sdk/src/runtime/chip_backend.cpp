@@ -5,7 +5,6 @@
 
 #include "runtime/attribution.hpp"
 #include "runtime/chip_storage.hpp"
-#include "tilery/compiler/compile.hpp"
 
 namespace tilery::runtime {
 namespace {
@@ -123,8 +122,8 @@ class ChipBackend : public Backend {
     return std::make_unique<ChipStorage>(device_, type, has_values_);
   }
 
-  std::unique_ptr<Runnable> compile(const Graph& graph, const Progress& progress) override {
-    return load(tilery::compile(graph, chip_, {.progress = progress}));
+  std::unique_ptr<Runnable> compile(const Graph& /*graph*/, const Progress& /*progress*/) override {
+    throw Error("a chip runs executables, not graphs");
   }
 
   std::unique_ptr<Runnable> load(Executable executable) override {

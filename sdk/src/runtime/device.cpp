@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiling/chip_compiler.hpp"
 #include "report/workload.hpp"
 #include "runtime/state.hpp"
 #include "runtime/stopwatch.hpp"
@@ -61,6 +62,9 @@ detail::DeviceState::DeviceState(Chip description, Target kind, const DeviceOpti
     : chip(std::move(description)),
       target(kind),
       timing_only(options.timing_only),
+      settings(options.compiler),
+      compiler(target == Target::cpu ? nullptr
+                                     : std::make_shared<compiling::ChipCompiler>(chip, settings)),
       backend(open_backend(chip, target, options, progress)),
       chip_json(target == Target::cpu ? "" : chip.to_json()) {}
 
@@ -75,6 +79,11 @@ const Executable& Program::executable() const {
       fmt::format("a program for '{}' has no executable", to_string(state_->device->target)));
 }
 
+const std::string& Program::mappings() const {
+  if (!state_->mappings.empty()) return state_->mappings;
+  throw Error("only a program that was compiled for a chip has mappings");
+}
+
 Device::Device(std::shared_ptr<detail::DeviceState> state) : state_(std::move(state)) {}
 
 Device Device::open(const Chip& chip, Target target, const DeviceOptions& options,
@@ -85,9 +94,21 @@ Device Device::open(const Chip& chip, Target target, const DeviceOptions& option
 const Chip& Device::chip() const { return state_->chip; }
 Target Device::target() const { return state_->target; }
 bool Device::timing_only() const { return state_->timing_only; }
+const CompilerSettings& Device::compiler_settings() const { return state_->settings; }
 
 Program Device::compile(const Graph& graph, const Progress& progress) const {
   const runtime::Stopwatch watch;
+  if (state_->compiler) {
+    auto [compilation, was_cached, note] = state_->compiler->compile(graph, progress);
+    Program loaded = load(std::move(compilation.executable));
+    detail::ProgramState& program = *loaded.state_;
+    program.workload = report::with_options(program.workload, state_->settings);
+    program.mappings = std::move(compilation.mappings);
+    program.note = std::move(note);
+    (was_cached ? program.cache_hits : program.cache_misses) = 1;
+    program.compile_seconds = watch.seconds();
+    return loaded;
+  }
   auto program = std::make_shared<detail::ProgramState>();
   program->device = state_;
   program->runnable = state_->backend->compile(graph, progress);
@@ -97,6 +118,10 @@ Program Device::compile(const Graph& graph, const Progress& progress) const {
   program->outputs = std::move(interface.outputs);
   program->workload = report::describe_inputs(program->inputs);
   return Program(std::move(program));
+}
+
+void Device::check_mappings_used() const {
+  if (state_->compiler) state_->compiler->check_mappings_used();
 }
 
 Program Device::load(Executable executable) const {

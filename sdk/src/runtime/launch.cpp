@@ -61,6 +61,9 @@ LaunchState::Outcome run(const LaunchState::Request& request, const Progress& pr
   report.workload = program.workload;
   report.launches = 1;
   report.compile_seconds = std::exchange(program.compile_seconds, 0);
+  report.cache_hits = std::exchange(program.cache_hits, 0);
+  report.cache_misses = std::exchange(program.cache_misses, 0);
+  if (!program.note.empty()) report.notes.push_back(program.note);
   add_notes(report);
   return outcome;
 }

@@ -11,6 +11,10 @@
 
 #include "runtime/backend.hpp"
 
+namespace tilery::compiling {
+class ChipCompiler;
+}
+
 namespace tilery::detail {
 
 struct DeviceState {
@@ -20,6 +24,8 @@ struct DeviceState {
   const Chip chip;
   const Target target;
   const bool timing_only;
+  const CompilerSettings settings;
+  const std::shared_ptr<compiling::ChipCompiler> compiler;  ///< null on `cpu`
   const std::unique_ptr<runtime::Backend> backend;
   const std::string chip_json;  ///< for reports; empty on `cpu`
 
@@ -52,8 +58,12 @@ struct ProgramState {
   std::vector<Executable::Tensor> inputs;
   std::vector<Executable::Tensor> outputs;
   std::string workload;
-  /// Until a report has counted it.
+  std::string mappings;  ///< empty unless it was compiled for a chip
+  std::string note;      ///< for each report, if any
+  /// Until a report has counted them.
   double compile_seconds = 0;
+  int64_t cache_hits = 0;
+  int64_t cache_misses = 0;
   /// The versions of the weights at the last launch, if that succeeded.
   std::optional<std::vector<uint64_t>> prepared_for;
 };

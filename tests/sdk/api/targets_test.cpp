@@ -39,7 +39,13 @@ TEST_P(Targets, RunAGraph) {
   EXPECT_EQ(report.target, GetParam());
   EXPECT_TRUE(report.complete());
   EXPECT_EQ(report.flops(), GetParam() == Target::cpu ? 0 : 12);
-  EXPECT_EQ(report.workload, R"({"inputs":[{"name":"x","dtype":"fp32","shape":[1,2]}]})");
+  const std::string options =
+      GetParam() == Target::cpu
+          ? ""
+          : R"(,"options":{"compiler.cache":"true","compiler.effort":"normal",)"
+            R"("compiler.mappings":""})";
+  EXPECT_EQ(report.workload,
+            R"({"inputs":[{"name":"x","dtype":"fp32","shape":[1,2]}])" + options + "}");
   EXPECT_GT(report.compile_seconds, 0);
   EXPECT_EQ(device.launch(program, {row(1, 10), weights}).report().compile_seconds, 0);
 }

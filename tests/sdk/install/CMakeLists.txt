@@ -3,6 +3,7 @@ add_test(NAME Install.ServesASeparateProject
           -DGENERATOR=${CMAKE_GENERATOR} -DCOMPILER=${CMAKE_CXX_COMPILER}
           "-DFLAGS=${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_RELEASE} -O0"
           -P ${CMAKE_CURRENT_SOURCE_DIR}/install_and_use.cmake)
+set_tests_properties(Install.ServesASeparateProject PROPERTIES ENVIRONMENT TILERY_CACHE_MIB=0)
 
 add_test(NAME Install.NamesMissingPackages
   COMMAND ${CMAKE_COMMAND} --fresh -S ${PROJECT_SOURCE_DIR} -B missing -G ${CMAKE_GENERATOR}

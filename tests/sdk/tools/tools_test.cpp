@@ -13,6 +13,7 @@
 #include "safetensors.hpp"
 #include "scratch_folder.hpp"
 #include "sdk/hand_written.hpp"
+#include "sdk/two_products.hpp"
 #include "tilery/arch/files.hpp"
 #include "tilery/tilery.hpp"
 
@@ -65,6 +66,40 @@ TEST_F(Tools, AnswerHelpAndVersion) {
     EXPECT_EQ(run(tool + " --version"), 0);
     EXPECT_THAT(out, HasSubstr(std::string(version())));
   }
+}
+
+TEST_F(Tools, SavePinAndExplainMappings) {
+  test::two_products().save(folder / "g");
+  ASSERT_EQ(run("tilery-cc g -o a --save-mappings m --set compiler.effort=high"), 0) << err;
+  ASSERT_EQ(run("tilery-cc g -o b --set compiler.mappings=m"), 0) << err;
+  EXPECT_EQ(Executable::load(folder / "a"), Executable::load(folder / "b"));
+  ASSERT_EQ(run("tilery-cc g --explain contract_1"), 0) << err;
+  for (const char* part : {"'second'", "Loop nest", "Traffic", "Roofline", "chosen", "map tile="}) {
+    EXPECT_THAT(out, HasSubstr(part));
+  }
+  test::two_products(24).save(folder / "other");
+  expect_refused("tilery-cc other -o a --set compiler.mappings=m", "m:3: no graph");
+  expect_refused("tilery-cc g --explain second", "2 kernels: contract_1 (second), contract_0");
+  expect_refused("tilery-cc g --save-mappings g", "would overwrite");
+  expect_refused("tilery-cc g -o a --set compiler.efort=high", "compiler.effort");
+  expect_refused("tilery-sim run a --timing-only --set compiler.effort=high", "tilery-cc");
+}
+
+TEST_F(Tools, ProcessesRaceOnTheCache) {
+  const Graph graph = test::two_products();
+  graph.save(folder / "g");
+  const std::string script = fmt::format(
+      "cd '{}' && export TILERY_CACHE_DIR=cache TILERY_CACHE_MIB=1 && for n in 0 1 2 3; do "
+      "(for again in 1 2 3; do '{}'/tilery-cc g -o $n 2>/dev/null || touch failed; done) & "
+      "done; wait",
+      folder / "", TILERY_TOOLS);
+  ASSERT_EQ(std::system(script.c_str()), 0);
+  EXPECT_FALSE(std::filesystem::exists(folder / "failed"));
+  const Executable expected = compile(graph, Chip::load("edge"));
+  for (const char* name : {"0", "1", "2", "3"})
+    EXPECT_EQ(Executable::load(folder / name), expected);
+  const std::filesystem::directory_iterator files(folder / "cache/executables");
+  EXPECT_EQ(std::distance(files, {}), 1);
 }
 
 TEST_F(Tools, WriteAChipsSystemVerilog) {

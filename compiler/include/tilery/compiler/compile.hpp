@@ -13,6 +13,7 @@ struct CompileOptions {
 
 /// Compiles `graph` for `chip`; the same two always give the same executable. Throws `Error` if it
 /// does not fit the chip's DRAM, giving the bytes needed and available.
+/// It uses the default settings and no cache; `Device::compile` has both.
 Executable compile(const Graph& graph, const Chip& chip, const CompileOptions& options = {});
 
 }  // namespace tilery

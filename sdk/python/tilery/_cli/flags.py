@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 from tilery import __version__
 from tilery._chip import DEFAULT_CHIP, Chip
 from tilery._native import Error
+from tilery._settings import PREFIX, Settings
 
 # The spellings of each type, and PyTorch's.
 _FLOATS = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
@@ -67,8 +68,10 @@ def _setting(text: str) -> tuple[str, str]:
     key, equals, value = (part.strip() for part in text.partition("="))
     if not (key and equals and value):
         raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE, such as core.count=2")
-    if key.startswith(("cost.", "compiler.")):
-        raise argparse.ArgumentTypeError(f"{key} is reserved; this version has only chip keys")
+    if key.startswith("cost."):
+        raise argparse.ArgumentTypeError(
+            f"{key} is reserved; this version has only chip and compiler keys"
+        )
     return key, value
 
 
@@ -100,14 +103,14 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _add_settings(parser: argparse.ArgumentParser) -> None:
+def _add_settings(parser: argparse.ArgumentParser, keys: str) -> None:
     parser.add_argument(
         "--set",
         type=_setting,
         action="append",
         default=[],
         metavar="KEY=VALUE",
-        help="change a key of the chip; may be repeated",
+        help=f"change {keys}; may be repeated",
     )
     parser.add_argument("--json", action="store_true", help="print JSON and nothing else")
 
@@ -116,7 +119,9 @@ def _add_chip(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--chip", default=DEFAULT_CHIP, metavar="NAME|FILE", help="default: %(default)s")
     add("--num-chips", type=_one_chip, default=1, metavar="1", help="only 1 in this version")
-    _add_settings(parser)
+    _add_settings(
+        parser, "a key of the chip, or compiler.effort, compiler.mappings or compiler.cache"
+    )
 
 
 def _make_parser() -> argparse.ArgumentParser:
@@ -136,6 +141,9 @@ def _make_parser() -> argparse.ArgumentParser:
     estimate = command("estimate", "time a model without its weights")
     _add_model(estimate)
     _add_chip(estimate)
+    add = estimate.add_argument
+    add("--explain", metavar="KERNEL", help="print its loop nest, traffic, roofline and runners-up")
+    add("--save-mappings", type=Path, metavar="FILE", help="write them, for compiler.mappings")
 
     verify = command("verify", "run a model on sim and on rtl, and compare bytes and cycles")
     _add_model(verify)
@@ -149,12 +157,22 @@ def _make_parser() -> argparse.ArgumentParser:
 
     chips = command("chips", "list the presets, or print every key of one chip")
     chips.add_argument("chip", nargs="?", metavar="NAME|FILE")
-    _add_settings(chips)
+    _add_settings(chips, "a key of the chip")
     return parser
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     arguments = _make_parser().parse_args(argv)
+    keys = getattr(arguments, "set", [])
+    arguments.set = [pair for pair in keys if not pair[0].startswith(PREFIX)]
+    for_compiler = dict(pair for pair in keys if pair[0].startswith(PREFIX))
+    if for_compiler and arguments.command == "chips":
+        raise Error(f"`tilery chips` compiles nothing, so it takes no {next(iter(for_compiler))}")
+    arguments.settings = Settings.parse(for_compiler)
+    if (saved := getattr(arguments, "save_mappings", None)) and saved.exists():
+        for source in (arguments.model, arguments.model.rpartition(":")[0], arguments.chip):
+            if Path(source).is_file() and saved.samefile(source):
+                raise Error(f"--save-mappings '{saved}' would overwrite the input '{source}'")
     for flag in getattr(arguments, "input", []):
         if arguments.batch not in (None, flag.shape[0]):
             raise Error(

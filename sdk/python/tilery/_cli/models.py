@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 import torch
 
-from tilery import _progress
+from tilery import _native, _progress
 from tilery._chip import Chip
 from tilery._cli import check
 from tilery._cli.drafts import drafted
@@ -21,6 +21,7 @@ from tilery._native import Error
 from tilery._report import Report, describe_workload
 from tilery._torch.comparing import verify_call
 from tilery._torch.export import export_call
+from tilery._torch.recording import RecordingRuntime
 from tilery._torch.runtime import Runtime
 from tilery._torch.whole_model import estimate_call, first_line, run_call
 
@@ -109,10 +110,11 @@ def _printed(report: Report, arguments: argparse.Namespace) -> str:
 def run(arguments: argparse.Namespace, chip: Chip) -> tuple[str, int]:
     workload = _workload(arguments, None if arguments.target == "cpu" else chip, with_values=True)
     expected = _eager_outputs(workload)
-    runtime = Runtime(chip, arguments.target)
+    runtime = Runtime(chip, arguments.target, settings=arguments.settings)
     result, report = run_call(
         workload.model, workload.args, workload.kwargs, runtime, arguments.strict
     )
+    runtime.device.check_mappings_used()
     error = check.largest_error(check.tensors_in(result), expected)
     tolerance = check.tolerance([*workload.parameters(), *workload.inputs(), *expected])
     report._native.set_check("eager PyTorch", error, tolerance)
@@ -121,15 +123,27 @@ def run(arguments: argparse.Namespace, chip: Chip) -> tuple[str, int]:
 
 
 def estimate(arguments: argparse.Namespace, chip: Chip) -> tuple[str, int]:
+    runtime = RecordingRuntime(chip, arguments.settings)
     workload = _workload(arguments, chip, with_values=False)
-    report = estimate_call(workload.model, workload.args, workload.kwargs, chip)
-    return _printed(report, arguments), 0
+    report = estimate_call(workload.model, workload.args, workload.kwargs, runtime)
+    if arguments.save_mappings is not None:
+        _native.write_file(str(arguments.save_mappings), runtime.mappings(), "mappings file")
+    if arguments.explain is None:
+        return _printed(report, arguments), 0
+    explanation = runtime.explain(arguments.explain)
+    return explanation.to_json() if arguments.json else explanation.to_text().rstrip("\n"), 0
 
 
 def verify(arguments: argparse.Namespace, chip: Chip) -> tuple[str, int]:
     workload = _workload(arguments, chip, with_values=True)
     comparison = verify_call(
-        workload.model, workload.args, workload.kwargs, chip, arguments.kernel, arguments.waves
+        workload.model,
+        workload.args,
+        workload.kwargs,
+        chip,
+        arguments.kernel,
+        arguments.waves,
+        arguments.settings,
     )
     describe_workload(comparison._report, model=arguments.model)
     text = json.dumps(comparison.to_dict(), indent=2) if arguments.json else str(comparison)

@@ -86,7 +86,7 @@ class Function:
             {"name": v.name, "dtype": dtype_name(v.aval.dtype), "shape": list(v.aval.shape)}
             for v in plan.body.inputs
         ]
-        options = {"chip": runtime.chip.name, "target": runtime.target, "strict": self._strict}
+        options = runtime.options(self._strict)
         describe_workload(report, inputs=inputs, options=options)
         return report
 

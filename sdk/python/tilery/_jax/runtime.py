@@ -16,6 +16,7 @@ from tilery._jax.nodes import Value
 from tilery._jax.segment import Segment
 from tilery._progress import observe
 from tilery._runtime import BaseRuntime
+from tilery._settings import DEFAULT_SETTINGS, Settings
 
 
 @dataclass(eq=False)
@@ -25,8 +26,14 @@ class _Weight:
 
 
 class Runtime(BaseRuntime):
-    def __init__(self, chip: Chip, target: str, timing_only: bool = False) -> None:
-        super().__init__(chip, target, timing_only)
+    def __init__(
+        self,
+        chip: Chip,
+        target: str,
+        timing_only: bool = False,
+        settings: Settings = DEFAULT_SETTINGS,
+    ) -> None:
+        super().__init__(chip, target, timing_only, settings)
         # A weight stays for as long as any plan uses it.
         self._weights: weakref.WeakKeyDictionary[Value, _Weight] = weakref.WeakKeyDictionary()
         self._by_origin: weakref.WeakValueDictionary[int, _Weight] = weakref.WeakValueDictionary()

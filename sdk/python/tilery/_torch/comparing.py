@@ -16,6 +16,7 @@ from tilery._native import Error
 from tilery._profile import profile
 from tilery._progress import observe
 from tilery._report import describe_workload
+from tilery._settings import DEFAULT_SETTINGS, Settings
 from tilery._torch.runtime import Runtime
 from tilery._torch.segment import Segment
 from tilery._torch.stages import Values
@@ -33,8 +34,10 @@ class _Answered(BaseException):
 class _ComparingRuntime(Runtime):
     """The model goes on from each launch with the values of `sim`."""
 
-    def __init__(self, chip: Chip, kernel: str | None, waves: Path | None) -> None:
-        super().__init__(chip, "sim")
+    def __init__(
+        self, chip: Chip, kernel: str | None, waves: Path | None, settings: Settings
+    ) -> None:
+        super().__init__(chip, "sim", settings=settings)
         self._kernel, self._waves = kernel, waves
         self.comparison = _native.Comparison()
         self.compared = False
@@ -110,18 +113,20 @@ def verify_call(
     chip: Chip,
     kernel: str | None,
     waves: str | os.PathLike[str] | None,
+    settings: Settings = DEFAULT_SETTINGS,
 ) -> Comparison:
-    runtime = _ComparingRuntime(chip, kernel, Path(waves) if waves else None)
+    runtime = _ComparingRuntime(chip, kernel, Path(waves) if waves else None, settings)
     try:
         with profile() as run:
             run._add(runtime.device.empty_report())
             report = run_call(*plain_call(model, args, kwargs), runtime)[1]._native
+        runtime.device.check_mappings_used()
     except _Answered:
         report = run.report._native
     if not any(runtime.names):
         raise Error("nothing of the model runs on the chip, so there is nothing to compare")
     if kernel is not None and not runtime.compared:
         raise _no_such_kernel(kernel, runtime.names)
-    describe_workload(report, options={"chip": chip.name, "kernel": kernel})
+    describe_workload(report, options={"chip": chip.name, "kernel": kernel, **settings.to_dict()})
     runtime.comparison.notes = [*_notes(runtime, report, kernel), *runtime.comparison.notes]
     return Comparison(runtime.comparison, report)

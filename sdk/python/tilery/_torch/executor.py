@@ -77,7 +77,7 @@ class Executor:
             if a.role is Role.INPUT and isinstance(x := values[node], torch.Tensor)
         ]
         shapes: list[Any] = [entry["shape"] for entry in inputs if entry["shape"]]
-        options = {"chip": runtime.chip.name, "target": runtime.target, "strict": self._strict}
+        options = runtime.options(self._strict)
         report = runtime.device.empty_report()
         describe_workload(
             report, inputs=inputs, batch=shapes[0][0] if shapes else 1, options=options

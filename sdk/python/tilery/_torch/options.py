@@ -9,6 +9,7 @@ from typing import Any
 
 from tilery._chip import DEFAULT_CHIP, Chip
 from tilery._native import Error
+from tilery._settings import DEFAULT_SETTINGS, PREFIX, Settings
 from tilery._torch.runtime import Runtime
 
 _DEFAULTS: Mapping[str, Any] = {"chip": DEFAULT_CHIP, "target": "sim", "strict": False}
@@ -19,13 +20,16 @@ _last_read: dict[str, Chip] = {}  # by a chip file's path, as it was given
 
 def resolve(options: Mapping[str, Any]) -> tuple[Runtime, bool]:
     """The runtime, and whether to be strict."""
+    for_compiler = {name: options[name] for name in options if str(name).startswith(PREFIX)}
     for name in options:
-        if name not in _DEFAULTS:
-            raise Error(f"unknown option {name!r}; the options are {', '.join(_DEFAULTS)}")
+        if name not in _DEFAULTS and name not in for_compiler:
+            known = ", ".join([*_DEFAULTS, *DEFAULT_SETTINGS.to_dict()])
+            raise Error(f"unknown option {name!r}; the options are {known}")
+    settings = Settings.parse(for_compiler) if for_compiler else DEFAULT_SETTINGS
     chosen = {**_DEFAULTS, **options}
     if not isinstance(chosen["strict"], bool):
         raise Error(f"strict is True or False, not {chosen['strict']!r}")
-    return Runtime.shared(_chip(chosen["chip"]), str(chosen["target"])), chosen["strict"]
+    return Runtime.shared(_chip(chosen["chip"]), str(chosen["target"]), settings), chosen["strict"]
 
 
 def forget_chip_files() -> None:

@@ -12,6 +12,7 @@ from tilery import _native
 from tilery._chip import Chip
 from tilery._progress import observe
 from tilery._runtime import BaseRuntime
+from tilery._settings import DEFAULT_SETTINGS, Settings
 from tilery._torch.residents import Resident, Residents, evict_changed
 from tilery._torch.segment import Port, Segment
 from tilery._torch.stages import Values
@@ -19,8 +20,14 @@ from tilery._torch.tensors import as_bytes, chip_dtype
 
 
 class Runtime(BaseRuntime):
-    def __init__(self, chip: Chip, target: str, timing_only: bool = False) -> None:
-        super().__init__(chip, target, timing_only)
+    def __init__(
+        self,
+        chip: Chip,
+        target: str,
+        timing_only: bool = False,
+        settings: Settings = DEFAULT_SETTINGS,
+    ) -> None:
+        super().__init__(chip, target, timing_only, settings)
         self._residents = Residents()
 
     def launch(self, segment: Segment, values: Values) -> _native.Report:

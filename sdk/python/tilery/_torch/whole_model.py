@@ -14,7 +14,6 @@ from torch.export import ExportedProgram
 from torch.utils._pytree import tree_map_only
 
 from tilery import _progress
-from tilery._chip import Chip
 from tilery._native import Error
 from tilery._profile import profile
 from tilery._report import Report, mark_incomplete
@@ -125,13 +124,16 @@ def plain_call(
 
 
 def estimate_call(
-    model: Model | ExportedProgram, args: Sequence[Any], kwargs: Mapping[str, Any], chip: Chip
+    model: Model | ExportedProgram, args: Sequence[Any], kwargs: Mapping[str, Any], runtime: Runtime
 ) -> Report:
+    """`runtime` is a new one, for timing only."""
     model, args, kwargs = plain_call(model, args, kwargs)
     weight = next(model.parameters(), None) if isinstance(model, torch.nn.Module) else None
     if weight is not None:
         args, kwargs = tree_map_only(torch.Tensor, lambda x: _beside(weight, x), (args, kwargs))
-    return run_call(model, args, kwargs, Runtime(chip, "sim", timing_only=True))[1]
+    report = run_call(model, args, kwargs, runtime)[1]
+    runtime.device.check_mappings_used()
+    return report
 
 
 def _beside(weight: torch.Tensor, x: torch.Tensor) -> torch.Tensor:

@@ -10,6 +10,7 @@ from typing import Any
 from tilery._chip import DEFAULT_CHIP, Chip, ChipLike
 from tilery._native import Error
 from tilery._report import Report
+from tilery._settings import Settings
 
 __all__ = ["estimate", "jit"]
 
@@ -20,23 +21,28 @@ def jit(
     target: str = "sim",
     *,
     strict: bool = False,
+    options: Mapping[str, object] | None = None,
     static_argnums: int | Sequence[int] | None = None,
     static_argnames: str | Iterable[str] | None = None,
 ) -> Callable[..., Any]:
     """Like `jax.jit`, but the function runs on `chip`. Without a function, gives a decorator.
 
     `strict` makes a primitive that the chip lacks an error, rather than work for the host.
+    `options` holds the compiler's, such as `{"compiler.effort": "high"}`.
     """
     statics: dict[str, Any] = {"static_argnums": static_argnums, "static_argnames": static_argnames}
     if function is None:
-        return functools.partial(jit, chip=chip, target=target, strict=strict, **statics)
+        return functools.partial(
+            jit, chip=chip, target=target, strict=strict, options=options, **statics
+        )
     if not isinstance(strict, bool):
         raise Error(f"strict is True or False, not {strict!r}")
     _check(function)
     from tilery._jax.function import Function
     from tilery._jax.runtime import Runtime
 
-    compiled = Function(function, Runtime.shared(Chip.load(chip), str(target)), strict, **statics)
+    runtime = Runtime.shared(Chip.load(chip), str(target), Settings.parse(options))
+    compiled = Function(function, runtime, strict, **statics)
 
     @functools.wraps(function, updated=())
     def call(*args: Any, **kwargs: Any) -> Any:  # a plain function, so that it can be a method
@@ -51,18 +57,22 @@ def estimate(
     chip: ChipLike = DEFAULT_CHIP,
     *,
     kwargs: Mapping[str, Any] | None = None,
+    options: Mapping[str, object] | None = None,
 ) -> Report:
     """Times `function(*args, **kwargs)` on `chip` without computing any values.
 
     A `jax.ShapeDtypeStruct` does for any array. `args` may be a single argument.
+    `options` holds the compiler's, such as `{"compiler.effort": "high"}`.
     """
     _check(function)
     from tilery._jax.function import Function
     from tilery._jax.runtime import Runtime
 
     positional = tuple(args) if isinstance(args, tuple | list) else (args,)
-    runtime = Runtime(Chip.load(chip), "sim", timing_only=True)
-    return Function(function, runtime, strict=False).estimate(positional, kwargs or {})
+    runtime = Runtime(Chip.load(chip), "sim", timing_only=True, settings=Settings.parse(options))
+    report = Function(function, runtime, strict=False).estimate(positional, kwargs or {})
+    runtime.device.check_mappings_used()
+    return report
 
 
 def _check(function: object) -> None:

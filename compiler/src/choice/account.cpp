@@ -1,0 +1,87 @@
+#include "choice/account.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace tilery::compiler {
+namespace {
+
+constexpr size_t kRunnersUp = 5;
+
+/// The elements of an access, with those that windows share counted once.
+int64_t elements_reached(const Access& access, const Shape& extents) {
+  int64_t elements = 1;
+  if (const auto sides = box_sides(access, extents)) {
+    for (const Side& side : *sides) {
+      const int64_t length = side.length(extents);
+      elements *= side.bounds ? std::min(length, side.bounds->second - side.bounds->first) : length;
+    }
+    return elements;
+  }
+  for (size_t axis = 0; axis < extents.size(); ++axis) {
+    if (access.address.steps[axis] != 0) elements *= extents[axis];
+  }
+  return elements;
+}
+
+void add_least_bytes(const Kernel& kernel, const std::vector<Buffer>& buffers,
+                     KernelAccount& account) {
+  const auto bytes_of = [&](const Access& access, DType dtype, bool is_indexed) {
+    const int64_t rows = is_indexed && !contains(access.axes(), 0) ? kernel.extents[0] : 1;
+    return chip_bytes({dtype, {rows * elements_reached(access, kernel.extents)}});
+  };
+  const auto add = [&](int id, int64_t bytes) {
+    const Buffer& buffer = buffers[id];
+    (buffer.home == Buffer::Home::shared_sram ? account.least_shared_sram_bytes
+                                              : account.least_dram_bytes) +=
+        std::min(bytes, buffer.bytes);
+  };
+  std::map<int, int64_t> read;
+  for (const Term& term : kernel.expression.terms()) {
+    if (!term.reads_memory()) continue;
+    read[term.access.buffer] += bytes_of(term.access, term.dtype, term.is_indexed());
+  }
+  for (const auto& [id, bytes] : read) add(id, bytes);
+  const Term& root = kernel.root();
+  add(kernel.output.buffer, bytes_of(kernel.output, root.dtype, root.kind == Term::Kind::scatter));
+}
+
+double peak_flops(const Kernel& kernel, const arch::ChipSpec& chip) {
+  const std::vector<Term>& terms = kernel.expression.terms();
+  const auto contract = std::ranges::find(terms, Term::Kind::contract, &Term::kind);
+  if (contract == terms.end()) return 0;
+  return chip.peak_flops(chip_type(terms[contract->arguments[0]].dtype));
+}
+
+}  // namespace
+
+KernelAccount give_account(const Choice& chosen, const std::vector<Form>& forms, Ranker& ranker,
+                           const std::vector<Buffer>& buffers, const arch::ChipSpec& chip) {
+  KernelAccount account{.chosen = chosen.candidate};
+  for (size_t i = 0; i < chosen.phases.size(); ++i) {
+    const Phase& phase = *chosen.phases[i];
+    if (chosen.phases.size() > 1) account.loop_nest += fmt::format("part {}:\n", i + 1);
+    account.loop_nest += phase.loop_nest();
+    if (!account.loop_nest.ends_with('\n')) account.loop_nest += '\n';
+    const Traffic traffic = phase.traffic();
+    account.dram_bytes += traffic.dram;
+    account.shared_sram_bytes += traffic.shared_sram;
+    account.scratchpad_bytes += traffic.scratchpad;
+    account.accumulator_bytes += traffic.accumulators;
+  }
+
+  const Kernel& itself = forms.front().kernels.front();
+  add_least_bytes(itself, buffers, account);
+  account.peak_flops = peak_flops(itself, chip);
+
+  ranker.time(account.chosen, forms);
+  account.runners_up = ranker.rank(forms, kRunnersUp + 1);
+  std::erase_if(account.runners_up, [&](const Candidate& other) {
+    return other.form == account.chosen.form && other.maps == account.chosen.maps;
+  });
+  account.runners_up.resize(std::min(account.runners_up.size(), kRunnersUp));
+  return account;
+}
+
+}  // namespace tilery::compiler

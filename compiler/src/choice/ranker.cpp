@@ -1,0 +1,128 @@
+#include "choice/ranker.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "codegen/assemble.hpp"
+#include "tilery/arch/error.hpp"
+
+namespace tilery::compiler {
+namespace {
+
+// Of each part of each form, how many of the mapper's best are candidates.
+constexpr size_t kShortlist = 8;
+// The model is not so wrong that one predicted to take this many times the best is worth timing.
+constexpr double kHopeless = 2;
+// For all the forms of one kernel, at the exhaustive effort.
+constexpr size_t kMostMappings = 20000;
+
+bool is_better(const Candidate& a, const Candidate& b) {
+  constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
+  return std::pair(a.simulated.value_or(kNever), a.predicted) <
+         std::pair(b.simulated.value_or(kNever), b.predicted);
+}
+
+}  // namespace
+
+Ranker::Ranker(Mapper& mapper, const std::vector<Buffer>& buffers, const arch::ChipSpec& chip,
+               const Executable& interface, const Tuning& tuning)
+    : mapper_(mapper),
+      buffers_(buffers),
+      chip_(chip),
+      tuning_(tuning),
+      trial_{.stamp = interface.stamp, .workspace_bytes = interface.workspace_bytes} {
+  // As weights they keep their places in the table, and a launch transfers none of them.
+  for (const auto* tensors : {&interface.inputs, &interface.outputs}) {
+    for (const Executable::Tensor& tensor : *tensors) {
+      trial_.inputs.push_back({std::to_string(trial_.inputs.size()), tensor.type, true});
+    }
+  }
+}
+
+std::vector<Candidate> Ranker::rank(const std::vector<Form>& forms, size_t count) {
+  const Candidate favourite = choose(forms, mapper_).candidate;
+  std::vector<Candidate> ranked;
+  const auto enter = [&](Candidate candidate) {
+    candidate = realise(candidate, forms, mapper_).candidate;
+    if (tuning_.exhaustive || candidate.predicted <= kHopeless * favourite.predicted) {
+      // A trial stops as soon as it can no longer be among the first `count`.
+      time(candidate, forms, ranked.size() < count ? 0 : ranked.back().simulated.value_or(0));
+    }
+    ranked.insert(std::ranges::upper_bound(ranked, candidate, is_better), candidate);
+    if (ranked.size() > count) ranked.pop_back();
+    return candidate;
+  };
+  const Candidate first = enter(favourite);
+
+  for (const Form& form : forms) {
+    std::vector<std::vector<std::string>> parts;
+    Candidate leader{form.name};
+    for (const Kernel& part : form.kernels) {
+      if (parts.emplace_back(alternatives(part)).empty()) break;
+      leader.maps.push_back(parts.back().front());
+    }
+    if (leader.maps.size() < form.kernels.size()) continue;
+    leader = form.name == first.form && leader.maps == first.maps ? first : enter(leader);
+    // The parts run one after another, so each is varied on its own.
+    for (size_t i = 0; i < parts.size(); ++i) {
+      for (size_t other = 1; other < parts[i].size(); ++other) {
+        Candidate candidate = leader;
+        candidate.maps[i] = parts[i][other];
+        candidate = enter(candidate);
+        if (is_better(candidate, leader)) leader = candidate;
+      }
+    }
+  }
+  return ranked;
+}
+
+Choice Ranker::best(const std::vector<Form>& forms) {
+  decltype(known_)::key_type key;
+  for (const Form& form : forms) {
+    for (const Kernel& part : form.kernels) key.emplace_back(form.name, mapper_.signature(part));
+  }
+  auto entry = known_.find(key);
+  if (entry == known_.end()) entry = known_.emplace(key, rank(forms, 1).front()).first;
+  return realise(entry->second, forms, mapper_);
+}
+
+void Ranker::time(Candidate& candidate, const std::vector<Form>& forms, int64_t limit) const {
+  if (!tuning_.timer) return;
+  std::vector<Phases> kernels;
+  kernels.push_back(realise(candidate, forms, mapper_).phases);
+  std::vector<Buffer> buffers = buffers_;
+  Executable trial = trial_;
+  assemble(kernels, buffers, chip_, trial, [](size_t /*done*/, size_t /*total*/) {});
+  trial.setup = {};
+  if (trial.dram_bytes() > chip_.dram.capacity) return;
+  candidate.simulated = tuning_.timer(std::move(trial), limit);
+}
+
+void Ranker::require_few_mappings(const std::vector<Form>& forms, const std::string& name) const {
+  size_t count = 0;
+  for (const Form& form : forms) {
+    for (const Kernel& part : form.kernels) {
+      count += mapper_.every_choice(part, kMostMappings).size();
+      if (count <= kMostMappings) continue;
+      throw Error(fmt::format(
+          "compiler.effort=exhaustive is for small kernels, and {}{} has more than {} mappings; "
+          "use compiler.effort=high, or pin that kernel",
+          name, part.source.empty() ? "" : fmt::format(" in '{}'", part.source), kMostMappings));
+    }
+  }
+}
+
+std::vector<std::string> Ranker::alternatives(const Kernel& part) {
+  std::vector<std::string> choices;
+  for (const auto& phase : mapper_.best(part, kShortlist)) choices.push_back(phase->choices());
+  if (!tuning_.exhaustive) return choices;
+  const std::vector<std::string> shortlist = choices;
+  for (std::string& choice : mapper_.every_choice(part, kMostMappings)) {
+    if (std::ranges::count(shortlist, choice) == 0) choices.push_back(std::move(choice));
+  }
+  return choices;
+}
+
+}  // namespace tilery::compiler

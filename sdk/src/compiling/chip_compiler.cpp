@@ -1,0 +1,116 @@
+#include "compiling/chip_compiler.hpp"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "compiling/cache.hpp"
+#include "compiling/source_hash.hpp"
+#include "tilery/arch/files.hpp"
+#include "tilery/device.hpp"
+
+namespace tilery::compiling {
+namespace {
+
+using compiler::MappingsFile;
+using Effort = CompilerSettings::Effort;
+
+// A new device each time, so that no trial finds DRAM as the one before left it.
+std::optional<int64_t> simulate(const Chip& chip, Executable executable, int64_t limit,
+                                const Progress& progress) {
+  const Device device = Device::open(
+      chip, Target::sim, {.timing_only = true, .detect_races = false, .watchdog_cycles = limit});
+  const Program program = device.load(std::move(executable));
+  std::vector<Buffer> arguments;
+  for (const Executable::Tensor& input : program.inputs()) {
+    arguments.push_back(device.allocate(input.type));
+  }
+  const Launch launch = device.launch(program, arguments);
+  try {
+    launch.wait(progress);
+  } catch (const Fault& fault) {
+    if (fault.code() != arch::FaultCode::watchdog) throw;
+    return std::nullopt;
+  }
+  return launch.report().cycles();
+}
+
+}  // namespace
+
+compiler::Tuning tuning_for(const Chip& chip, Effort effort, const Progress& progress) {
+  if (effort == Effort::normal) return {.progress = progress};
+  // While a trial runs, the listener goes on hearing which kernel the compiler is at.
+  const auto place = std::make_shared<std::pair<int64_t, int64_t>>();
+  const Progress of_compiler = [=](std::string_view phase, int64_t done, int64_t total) {
+    *place = {done, total};
+    return !progress || progress(phase, done, total);
+  };
+  const Progress of_trial = [=](std::string_view /*phase*/, int64_t /*done*/, int64_t /*total*/) {
+    return !progress || progress("tune", place->first, place->second);
+  };
+  const auto timer = [=](Executable executable, int64_t limit) {
+    return simulate(chip, std::move(executable), limit, of_trial);
+  };
+  return {.timer = timer, .exhaustive = effort == Effort::exhaustive, .progress = of_compiler};
+}
+
+ChipCompiler::ChipCompiler(Chip chip, CompilerSettings settings)
+    : chip_(std::move(chip)),
+      settings_(std::move(settings)),
+      mappings_text_(
+          settings_.mappings.empty() ? "" : arch::read_file(settings_.mappings, "mappings file")),
+      mappings_(settings_.mappings.empty()
+                    ? MappingsFile()
+                    : MappingsFile::parse(mappings_text_, settings_.mappings)) {}
+
+ChipCompiler::Result ChipCompiler::compile(const Graph& graph, const Progress& progress) {
+  Result result;
+  compiler::Tuning tuning = tuning_for(chip_, settings_.effort, progress);
+  if (!settings_.mappings.empty()) {
+    const std::string id = compiler::graph_id(graph);
+    if (const auto section = mappings_.graphs.find(id); section != mappings_.graphs.end()) {
+      tuning.pins = section->second.pins;
+    } else {
+      result.note =
+          fmt::format("'{}' does not have the graph {}, so none of its kernels is pinned.",
+                      settings_.mappings, id);
+    }
+    const std::lock_guard lock(mutex_);
+    compiled_.insert(id);
+  }
+
+  const std::optional<Cache> cache = settings_.cache ? Cache::open() : std::nullopt;
+  const std::string key = cache ? cache_key(graph) : "";
+  std::optional<compiler::Compilation> found = cache ? cache->find(key) : std::nullopt;
+  result.was_cached = found.has_value();
+  result.compilation = found ? std::move(*found) : compiler::compile(graph, chip_, tuning);
+  if (cache && !result.was_cached) cache->keep(key, result.compilation);
+  return result;
+}
+
+std::string ChipCompiler::cache_key(const Graph& graph) const {
+  CompilerSettings settings = settings_;
+  settings.mappings = mappings_text_;  // what the file says matters, not where it is
+  std::string key;
+  const auto add = [&](std::string_view part) {
+    key += fmt::format("{}\n{}\n", part.size(), part);
+  };
+  add(source_hash());
+  add(chip_.replace({{"name", "any"}}).to_json());
+  for (const auto& setting : settings.to_text()) add(setting.second);
+  add(graph.to_text());
+  return key;
+}
+
+void ChipCompiler::check_mappings_used() const {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [id, section] : mappings_.graphs) {
+    if (compiled_.contains(id)) continue;
+    throw Error(fmt::format(
+        "{}: no graph {} was compiled; these mappings were saved for another model, or for other "
+        "shapes or types",
+        section.place, id));
+  }
+}
+
+}  // namespace tilery::compiling

@@ -1,0 +1,80 @@
+// Finding the kernel that was asked for.
+#include "compiling/explanation.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "compiling/chip_compiler.hpp"
+#include "report/format.hpp"
+
+namespace tilery::compiling {
+namespace {
+
+constexpr size_t kSuggestions = 8;
+
+struct Entry {
+  size_t launch;
+  size_t number;
+  std::string name;  ///< with its launch's number, if there are several
+  const Report::Kernel* kernel;
+};
+
+std::vector<Entry> list_entries(const std::vector<Launched>& launches) {
+  std::vector<Entry> entries;
+  for (size_t launch = 0; launch < launches.size(); ++launch) {
+    const std::vector<Report::Kernel>& kernels = launches[launch].report.kernels;
+    const std::string prefix = launches.size() > 1 ? fmt::format("{}:", launch + 1) : "";
+    for (size_t i = 0; i < kernels.size(); ++i) {
+      entries.push_back({launch, i, prefix + kernels[i].name, &kernels[i]});
+    }
+  }
+  return entries;
+}
+
+/// Suggests first the kernels of a module of that name, or with that number, then the costliest.
+[[noreturn]] void fail_to_find(const std::string& wanted, std::vector<Entry> entries) {
+  if (entries.empty()) {
+    throw Error(fmt::format("there is no kernel '{}': nothing ran on the chip", wanted));
+  }
+  const std::string number = wanted.substr(wanted.rfind('_') + 1);
+  std::ranges::stable_sort(entries, std::greater(), [&](const Entry& entry) {
+    const bool is_near = entry.kernel->source.find(wanted) != std::string::npos ||
+                         std::to_string(entry.number) == number;
+    return std::pair(is_near, entry.kernel->cycles());
+  });
+  std::string names;
+  for (size_t i = 0; i < std::min(entries.size(), kSuggestions); ++i) {
+    const std::string& source = entries[i].kernel->source;
+    names += (i > 0 ? ", " : "") + entries[i].name + (source.empty() ? "" : " (" + source + ")");
+  }
+  throw Error(fmt::format("there is no kernel '{}'; the model has {}{} {}", wanted,
+                          report::counted(std::ssize(entries), "kernel", "kernels"),
+                          entries.size() > kSuggestions ? ", such as" : ":", names));
+}
+
+}  // namespace
+
+Explanation Explanation::of(const std::string& kernel, const std::vector<Launched>& launches,
+                            const Device& device, const Progress& progress) {
+  const std::vector<Entry> entries = list_entries(launches);
+  const auto found = std::ranges::find_if(entries, [&](const Entry& entry) {
+    return kernel == entry.kernel->name ||
+           kernel == fmt::format("{}:{}", entry.launch + 1, entry.kernel->name);
+  });
+  if (found == entries.end()) fail_to_find(kernel, entries);
+
+  const Launched& launch = launches[found->launch];
+  compiler::Tuning tuning = tuning_for(device.chip(), device.compiler_settings().effort, progress);
+  // With every kernel pinned as it ran, only this one's candidates are simulated.
+  tuning.pins = compiler::MappingsFile::parse(launch.mappings, "").graphs.begin()->second.pins;
+  return {.chip = device.chip(),
+          .settings = device.compiler_settings(),
+          .launch = found->launch + 1,
+          .launches = launches.size(),
+          .kernel = *found->kernel,
+          .bound = launch.report.bound(*found->kernel),
+          .account = compiler::account_for(*launch.graph, device.chip(), tuning, found->number)};
+}
+
+}  // namespace tilery::compiling

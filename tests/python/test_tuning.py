@@ -1,0 +1,99 @@
+"""The compiler's options, `--explain` and mappings files, from Python and the command."""
+
+import json
+import re
+
+import jax.numpy as jnp
+import pytest
+import torch
+
+import tilery
+from support import ROOT, compiled, profiled
+from tilery._cli.main import main
+
+TWO_GRAPHS = f"{ROOT}/tests/python/sample_models.py:two_graphs"
+X = torch.arange(64.0).reshape(8, 8)
+
+
+def square(x):
+    return x @ x
+
+
+@pytest.fixture
+def estimate(capsys):
+    def call(*flags, status=0):
+        assert (
+            main(["estimate", TWO_GRAPHS, "--chip", "tiny", "--json", *map(str, flags)]) == status
+        )
+        printed = capsys.readouterr()
+        return printed.err if status else json.loads(printed.out)
+
+    return call
+
+
+def test_every_front_end_takes_the_options_and_uses_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("TILERY_CACHE_DIR", str(tmp_path))
+    monkeypatch.delenv("TILERY_CACHE_MIB")
+    options = {"compiler.effort": "high"}
+    x = jnp.ones((8, 8))
+    reports = [
+        tilery.estimate(square, X, options=options).to_dict(),
+        profiled(compiled(square, **options), X)[1],
+        tilery.jax.estimate(square, x, options=options).to_dict(),
+        profiled(tilery.jax.jit(square, options=options), x)[1],
+    ]
+    assert [report["workload"]["options"]["compiler.effort"] for report in reports] == ["high"] * 4
+    assert [report["cache_hits"] for report in reports[2:]] == [0, 1]
+    assert tilery.estimate(square, X, options=options).to_dict()["cache_hits"] == 1
+    uncached = tilery.jax.estimate(square, x, options=options | {"compiler.cache": False})
+    assert (uncached.to_dict()["cache_misses"], uncached.cycles) == (1, reports[2]["cycles"])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"compiler.effort": 3}, "normal, high or exhaustive, not '3'"),
+        ({"compiler.efort": "high"}, "unknown option 'compiler.efort'"),
+        ({"compiler.mappings": "absent"}, "cannot read the mappings file 'absent'"),
+        ("high", "a dictionary"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(tilery.Error, match=message):
+        tilery.estimate(square, X, options=options)
+
+
+def test_a_model_of_two_graphs_is_saved_edited_and_explained(estimate, tmp_path):
+    path = tmp_path / "model.mappings"
+    pinned = f"--set=compiler.mappings={path}"
+    tuned = estimate("--set=compiler.effort=high", "--save-mappings", path)
+    saved = path.read_text()
+    assert len(re.findall("^graph ", saved, re.MULTILINE)) == 2
+    assert estimate(pinned)["cycles"] == tuned["cycles"]
+
+    head = saved[: saved.rindex("\nkernel ")]
+    path.write_text(f"{head}\nkernel contract_0\n  map tile=4x8x16\n")
+    explanation = estimate(pinned, "--explain", "2:contract_0")
+    assert explanation["chosen"]["maps"][0].startswith("tile=4x8x16 ")
+    assert explanation["flops"] == 2 * 16 * 48 * 16
+    # tiny multiplies 16 pairs of fp32 a cycle.
+    assert explanation["roofline"]["cycles"] == pytest.approx(16 * 48)
+    assert explanation["roofline"]["reached"] == pytest.approx(16 * 48 / explanation["cycles"])
+    assert explanation["traffic"]["dram"]["simulated"] >= 4 * (16 * 48 + 48 * 16 + 16 * 16)
+    assert (
+        explanation["runners_up"][0]["predicted_cycles"] < explanation["chosen"]["predicted_cycles"]
+    )
+
+    assert "2:contract_0" in estimate("--explain", "matmul", status=2)
+    assert "model.mappings:3: no graph" in estimate(pinned, "--batch", 5, status=2)
+
+
+def test_an_edited_mappings_file_is_read_again(tmp_path):
+    path = tmp_path / "square.mappings"
+    path.write_text("tilery mappings 1\n")
+    run = compiled(square, **{"compiler.mappings": path})
+    graph = re.search(r"graph \w+", profiled(run, X)[1]["notes"][0])[0]
+    path.write_text(f"tilery mappings 1\n{graph}\nkernel contract_0\nmap tile=3x4x5\n")
+    result, report = profiled(run, X)
+    assert report["kernels"][0]["mapping"].startswith("tile 3x4x(5)")
+    assert torch.equal(result, square(X))
