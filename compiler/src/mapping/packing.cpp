@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "mapping/search.hpp"
+#include "mapping/packing_phase.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -19,27 +19,18 @@ Shape along(const Tile& tile, const Shape& values) {
 
 /// The kernel that writes all of `user`'s tiles number `tile` to `buffer`.
 std::unique_ptr<Phase> packing_kernel(const MappedKernel& user, int tile, int buffer,
-                                      const std::vector<Buffer>& buffers,
                                       const arch::ChipSpec& chip) {
-  // A copy over the tile's own axes, in its order, has the same layout in the scratchpad.
   const Tile& layout = user.plan.tiles[tile];
   const Kernel& kernel = user.problem.kernel;
   const Shape extents = along(layout, kernel.extents);
   Term load = kernel.expression[layout.term];
   load.access.address.steps = along(layout, load.access.address.steps);
-  Problem problem({.extents = extents,
-                   .expression = Expression(load),
-                   .output = {buffer, {0, Shape(extents.size(), 1)}},
-                   .is_setup = buffers[buffer].is_static,
-                   .source = kernel.source},
-                  buffers, false);
-  problem.packs_output = true;
-
-  // If no better split fits, the user's does: it needs no more copies of the tile here than there.
-  const Tiling tiling{along(layout, user.plan.sizes), std::max<size_t>(extents.size(), 1) - 1};
-  Mapping mapping = best_with_tiling(problem, tiling, chip)
-                        .value_or(make_mapping(problem, tiling, along(layout, user.mapping.split)));
-  return std::make_unique<MappedKernel>(std::move(problem), std::move(mapping), chip);
+  return packing_phase({.extents = extents,
+                        .expression = Expression(load),
+                        .output = {buffer, {0, Shape(extents.size(), 1)}},
+                        .is_setup = true,
+                        .source = kernel.source},
+                       along(layout, user.plan.sizes), chip);
 }
 
 }  // namespace
@@ -60,7 +51,7 @@ std::vector<Phases> WeightPacker::pack(MappedKernel& kernel) {
     kernel.set_packed_buffer(tile, entry->second);
     if (!is_new) continue;
     buffers_.push_back({kernel.packed_bytes(tile), true, Buffer::Home::prepared});
-    packers.emplace_back().push_back(packing_kernel(kernel, tile, entry->second, buffers_, chip_));
+    packers.emplace_back().push_back(packing_kernel(kernel, tile, entry->second, chip_));
   }
   return packers;
 }
