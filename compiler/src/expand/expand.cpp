@@ -18,6 +18,9 @@ Value add_node(Expansion& expansion, const ir::Node& node) {
   if (scatter != nullptr && scatter->op == ScatterOp::add) {
     return add_adding_scatter(graph, operands[0], operands[1], operands[2]);
   }
+  if (std::holds_alternative<ir::Concatenate>(node.primitive)) {
+    if (const std::optional<Value> rotated = add_rotation(expansion, node)) return *rotated;
+  }
   return graph.append(node);
 }
 
@@ -47,7 +50,13 @@ Expansion expand(const Graph& original) {
   }
   Expansion expansion;
   std::vector<Value> placed;
+  const std::map<int, Value> unrounded = needless_roundings(graph);
   for (ir::Node& node : nodes) {
+    if (const auto same = unrounded.find(static_cast<int>(placed.size()));
+        same != unrounded.end()) {
+      placed.push_back(placed[same->second.id]);
+      continue;
+    }
     for (Value& operand : node.operands) operand = placed[operand.id];
     expansion.graph.set_source(node.source);
     placed.push_back(add_node(expansion, node));

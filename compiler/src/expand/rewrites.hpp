@@ -1,6 +1,8 @@
 // The parts of `expand`. Each `add_` function appends one primitive, written in terms of others.
 #pragma once
 
+#include <map>
+#include <optional>
 #include <vector>
 
 #include "expand/expand.hpp"
@@ -11,10 +13,17 @@ namespace tilery::compiler {
 Value add_scan(Graph& graph, const ir::Scan& scan, Value value);
 Value add_sort(Expansion& expansion, const ir::Sort& sort, Value keys);
 Value add_adding_scatter(Graph& graph, Value target, Value indices, Value updates);
+/// A concatenation of two slices of one tensor, as a choice between two shifted views of it. That
+/// fuses with its users, where a concatenation takes a kernel for each part. Nothing for any other.
+std::optional<Value> add_rotation(Expansion& expansion, const ir::Node& node);
 
 /// Gives zeros to each int64 map that could overflow, at the elements that reach the graph's
 /// results only through maps and then a `select` that discards them.
 Graph mask_discarded(const Graph& graph);
+
+/// Rounding keeps order, so one that reaches another only through `min` and `max` changes no bit.
+/// For each cast that widens such a rounding's result, this has the value before it was rounded.
+std::map<int, Value> needless_roundings(const Graph& graph);
 
 /// `op` of `value` and a constant.
 Value map_with(Graph& graph, MapOp op, Value value, int64_t constant);

@@ -65,7 +65,11 @@ class Cutter {
       stages.push_back(std::move(stage));
     }
     std::ranges::stable_partition(stages, &Stage::is_inner);
-    stages.push_back(*write(kernel_.expression.root(), false));
+    // A float is rounded to the result's type as it is written, which takes no step.
+    const Term& root = kernel_.root();
+    const bool only_rounds = root.kind == Kind::map && root.map_op == MapOp::cast &&
+                             is_float(root.dtype) && is_float(terms_[root.arguments[0]].dtype);
+    stages.push_back(*write(only_rounds ? root.arguments[0] : kernel_.expression.root(), false));
     stages.back().axes = kernel_.output.axes();
     return stages;
   }

@@ -44,13 +44,14 @@ class Index(NamedTuple):
 class Array:
     """Operators broadcast and take Python numbers, but never convert between element types."""
 
-    __slots__ = ("dtype", "graph", "shape", "value")
+    __slots__ = ("dtype", "graph", "shape", "uncast", "value")
 
     def __init__(self, graph: Graph, value: int) -> None:
         self.graph = graph
         self.value = value
         self.dtype, shape = graph.type(value)
         self.shape = tuple(shape)
+        self.uncast: Array | None = None  # what a cast made it from
 
     @property
     def rank(self) -> int:
@@ -108,7 +109,11 @@ class Array:
     # Elementwise work
 
     def cast(self, dtype: str) -> Array:
-        return self if dtype == self.dtype else self._derive(self.graph.cast(self.value, dtype))
+        if dtype == self.dtype:
+            return self
+        result = self._derive(self.graph.cast(self.value, dtype))
+        result.uncast = self
+        return result
 
     def bitcast(self, dtype: str) -> Array:
         return self._derive(self.graph.bitcast(self.value, dtype))

@@ -20,6 +20,13 @@ def _standardise(x: Array, axes: Sequence[int], epsilon: float) -> tuple[Array, 
     return centred * scale.unreduce(x.shape, axes), mean, scale
 
 
+def _unrounded(call: Call, x: Array) -> Array:
+    """A convolution's sums that nothing else sees are used as they are, which saves a lane step."""
+    source = call.node.all_input_nodes[0]
+    is_private = source.target is aten.convolution.default and len(source.users) == 1
+    return x.uncast if is_private and x.uncast is not None else x
+
+
 @lowers(aten._native_batch_norm_legit_no_training)
 def batch_norm(
     call: Call,
@@ -35,7 +42,7 @@ def batch_norm(
     mean, inverse_deviation = mean.cast("fp32"), (variance.cast("fp32") + epsilon).map("rsqrt")
     scale = _affine(inverse_deviation, weight, None, [0])
     shift = _affine(-mean * scale, None, bias, [0])
-    return _affine(x.cast("fp32"), scale, shift, [1]), mean, inverse_deviation
+    return _affine(_unrounded(call, x).cast("fp32"), scale, shift, [1]), mean, inverse_deviation
 
 
 @lowers(aten._native_batch_norm_legit.no_stats)
