@@ -99,6 +99,13 @@ void assemble(std::vector<Phases>& kernels, std::vector<Buffer>& buffers,
               const arch::ChipSpec& chip, Executable& executable,
               const std::function<void(size_t, size_t)>& before) {
   add_packing(kernels, buffers, chip);
+  // A form's own buffers were added after the workspace was measured.
+  for (const Phases& phases : kernels) {
+    for (const auto& phase : phases) {
+      executable.workspace_bytes = std::max(
+          executable.workspace_bytes, workspace_reach(buffers[phase->kernel().output.buffer]));
+    }
+  }
   executable.prepared_bytes = place_prepared(buffers);
   // Addresses past the end of DRAM may not even encode.
   if (executable.dram_bytes() > chip.dram.capacity) return;

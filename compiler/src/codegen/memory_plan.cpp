@@ -47,6 +47,7 @@ class Arena {
     return largest;
   }
   void release(int64_t start) { taken_.erase(start); }
+  [[nodiscard]] int64_t end() const { return taken_.empty() ? 0 : taken_.rbegin()->second; }
   [[nodiscard]] int64_t peak() const { return peak_; }
 
  private:
@@ -89,6 +90,7 @@ int64_t place_program(Schedule& schedule, bool is_setup, int64_t shared_sram) {
     if (const auto [place, bytes] = sram.largest_gap(); !is_setup) {
       kernel->spare_sram = {bytes, false, Home::shared_sram, place};
     }
+    kernel->workspace_end = dram.end();
     for (const int id : buffers) {
       const Buffer& buffer = schedule.buffers[id];
       if (--uses_left[id] == 0)
@@ -110,6 +112,24 @@ int64_t place_intermediates(Schedule& schedule, const arch::ChipSpec& chip) {
   }
   return std::max(place_program(schedule, true, chip.shared_sram.size),
                   place_program(schedule, false, chip.shared_sram.size));
+}
+
+int add_temporary(int64_t bytes, Kernel& kernel, std::vector<Buffer>& buffers) {
+  Buffer& buffer = buffers.emplace_back(Buffer{.bytes = bytes});
+  const int64_t room = padded_bytes(buffer);
+  if (room <= kernel.spare_sram.bytes) {
+    kernel.spare_sram.bytes -= room;
+    buffer.home = Home::shared_sram;
+    buffer.place = kernel.spare_sram.place + kernel.spare_sram.bytes;
+  } else {
+    buffer.place = kernel.workspace_end;
+    kernel.workspace_end += room;
+  }
+  return static_cast<int>(buffers.size()) - 1;
+}
+
+int64_t workspace_reach(const Buffer& buffer) {
+  return buffer.home == Home::workspace ? buffer.place + padded_bytes(buffer) : 0;
 }
 
 int64_t place_prepared(std::vector<Buffer>& buffers) {

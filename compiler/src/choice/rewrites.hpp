@@ -1,0 +1,49 @@
+// The rewrites from which `forms_of` makes a kernel's forms. None of them judges what is fast.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "fusion/kernel.hpp"
+
+namespace tilery::compiler {
+
+/// A kernel's contraction, seen as a batch of matrix products.
+struct Product {
+  explicit Product(const Kernel& kernel);
+
+  int term = -1;
+  const Term* streamed = nullptr;
+  const Term* stationary = nullptr;
+  AxisSet batch = 0;
+  AxisSet rows = 0;
+  AxisSet columns = 0;
+};
+
+/// The points of the nest along `axes`.
+int64_t points(const Kernel& kernel, AxisSet axes);
+
+/// The same kernel with the other operand stationary in the array, if that one can be.
+std::optional<Kernel> with_operands_swapped(const Kernel& kernel);
+
+/// Whether the kernel has one reduction or contraction, whose terms can be taken in parts.
+bool can_split_reduction(const Kernel& kernel);
+/// Kernels that reduce about `parts` stretches of a reduced axis, each of which a core can take,
+/// and then one that combines their results and does the rest. A stretch of an axis that `parts`
+/// does not divide is a multiple of `granule`. None if a load could then not be copied as a box.
+std::vector<Kernel> split_reduction(const Kernel& kernel, size_t axis, int64_t parts,
+                                    int64_t granule, std::vector<Buffer>& buffers);
+
+/// The reduced axes of a convolution's last two windows.
+struct Taps {
+  size_t outer = 0;
+  size_t inner = 0;
+  AxisSet channels = 0;  ///< the reduced axes that do not slide
+};
+std::optional<Taps> find_taps(const Kernel& kernel);
+/// A copy that sets the rows under the outer taps beside the channels, and then the contraction,
+/// whose passes can now cover both windows' taps. None if a load could not be copied as a box.
+std::vector<Kernel> with_rows_gathered(const Kernel& kernel, const Taps& taps,
+                                       std::vector<Buffer>& buffers);
+
+}  // namespace tilery::compiler
