@@ -2,6 +2,8 @@
 
 import json
 import re
+import shutil
+import subprocess
 
 import jax.numpy as jnp
 import pytest
@@ -86,6 +88,17 @@ def test_a_model_of_two_graphs_is_saved_edited_and_explained(estimate, tmp_path)
 
     assert "2:contract_0" in estimate("--explain", "matmul", status=2)
     assert "model.mappings:3: no graph" in estimate(pinned, "--batch", 5, status=2)
+
+
+def test_saved_mappings_serve_a_run_and_an_exported_graph(tmp_path, capsys):
+    path = tmp_path / "mlp.mappings"
+    pinned = f"--set=compiler.mappings={path}"
+    assert main(["estimate", "mlp", "--save-mappings", str(path)]) == 0
+    assert main(["run", "mlp", pinned]) == 0
+    assert main(["export", "mlp", "-o", str(tmp_path)]) == 0
+    assert "not have the graph" not in capsys.readouterr().out
+    compiler = shutil.which("tilery-cc")
+    subprocess.run([compiler, tmp_path / "model.graph", pinned, "-o", tmp_path / "a"], check=True)
 
 
 def test_an_edited_mappings_file_is_read_again(tmp_path):

@@ -43,10 +43,12 @@ Ranker::Ranker(Mapper& mapper, const std::vector<Buffer>& buffers, const arch::C
 
 std::vector<Candidate> Ranker::rank(const std::vector<Form>& forms, size_t count) {
   const Candidate favourite = choose(forms, mapper_).candidate;
+  // A large kernel that is pinned can still be explained.
+  const bool all = tuning_.exhaustive && has_few_mappings(forms);
   std::vector<Candidate> ranked;
   const auto enter = [&](Candidate candidate) {
     candidate = realise(candidate, forms, mapper_).candidate;
-    if (tuning_.exhaustive || candidate.predicted <= kHopeless * favourite.predicted) {
+    if (all || candidate.predicted <= kHopeless * favourite.predicted) {
       // A trial stops as soon as it can no longer be among the first `count`.
       time(candidate, forms, ranked.size() < count ? 0 : ranked.back().simulated.value_or(0));
     }
@@ -60,7 +62,7 @@ std::vector<Candidate> Ranker::rank(const std::vector<Form>& forms, size_t count
     std::vector<std::vector<std::string>> parts;
     Candidate leader{form.name};
     for (const Kernel& part : form.kernels) {
-      if (parts.emplace_back(alternatives(part)).empty()) break;
+      if (parts.emplace_back(alternatives(part, all)).empty()) break;
       leader.maps.push_back(parts.back().front());
     }
     if (leader.maps.size() < form.kernels.size()) continue;
@@ -100,24 +102,30 @@ void Ranker::time(Candidate& candidate, const std::vector<Form>& forms, int64_t 
   candidate.simulated = tuning_.timer(std::move(trial), limit);
 }
 
-void Ranker::require_few_mappings(const std::vector<Form>& forms, const std::string& name) const {
+bool Ranker::has_few_mappings(const std::vector<Form>& forms) const {
   size_t count = 0;
   for (const Form& form : forms) {
     for (const Kernel& part : form.kernels) {
-      count += mapper_.every_choice(part, kMostMappings).size();
-      if (count <= kMostMappings) continue;
-      throw Error(fmt::format(
-          "compiler.effort=exhaustive is for small kernels, and {}{} has more than {} mappings; "
-          "use compiler.effort=high, or pin that kernel",
-          name, part.source.empty() ? "" : fmt::format(" in '{}'", part.source), kMostMappings));
+      count += mapper_.every_choice(part, kMostMappings - count).size();
+      if (count > kMostMappings) return false;
     }
   }
+  return true;
 }
 
-std::vector<std::string> Ranker::alternatives(const Kernel& part) {
+void Ranker::require_few_mappings(const std::vector<Form>& forms, const std::string& name) const {
+  if (has_few_mappings(forms)) return;
+  const std::string& source = forms.front().kernels.front().source;
+  throw Error(fmt::format(
+      "compiler.effort=exhaustive is for small kernels, and {}{} has more than {} mappings; use "
+      "compiler.effort=high, or pin that kernel",
+      name, source.empty() ? "" : fmt::format(" in '{}'", source), kMostMappings));
+}
+
+std::vector<std::string> Ranker::alternatives(const Kernel& part, bool all) {
   std::vector<std::string> choices;
   for (const auto& phase : mapper_.best(part, kShortlist)) choices.push_back(phase->choices());
-  if (!tuning_.exhaustive) return choices;
+  if (!all) return choices;
   const std::vector<std::string> shortlist = choices;
   for (std::string& choice : mapper_.every_choice(part, kMostMappings)) {
     if (std::ranges::count(shortlist, choice) == 0) choices.push_back(std::move(choice));

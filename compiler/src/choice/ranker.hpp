@@ -25,7 +25,8 @@ class Ranker {
 
  private:
   /// The mapper's favourite first.
-  std::vector<std::string> alternatives(const Kernel& part);
+  std::vector<std::string> alternatives(const Kernel& part, bool all);
+  [[nodiscard]] bool has_few_mappings(const std::vector<Form>& forms) const;
 
   Mapper& mapper_;
   const std::vector<Buffer>& buffers_;
