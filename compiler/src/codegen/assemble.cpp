@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "codegen/memory_plan.hpp"
+#include "codegen/preload.hpp"
+#include "codegen/residents.hpp"
 #include "mapping/packing.hpp"
 
 namespace tilery::compiler {
@@ -31,19 +33,28 @@ class ProgramWriter {
     const int64_t number = std::ssize(kernels_);
     Executable::Kernel kernel{.name = fmt::format("{}_{}", named.kind(), number),
                               .source = named.kernel().source};
-    for (const ProgramBuilder& core : cores_) kernel.first_word.push_back(core.words());
     for (const auto& phase : phases) {
+      // A barrier is written late, behind the loads that need not wait for it.
+      for (int64_t core = 0; core < std::ssize(cores_); ++core) {
+        write_preload(*phase, core, buffers_, cores_[core]);
+      }
+      pass_barrier();
+      if (phase == phases.front()) {
+        if (number > 0) cores_[0].mark(number - 1);
+        for (const ProgramBuilder& core : cores_) kernel.first_word.push_back(core.words());
+      }
       kernel.mapping += (kernel.mapping.empty() ? "" : "; then ") + phase->summary();
       kernel.flops += phase->kernel().flops;
       add(*phase);
     }
     kernels_.push_back(std::move(kernel));
-    cores_[0].mark(number);
   }
 
   Executable::Code finish() {
+    if (kernels_.empty()) return {};
+    pass_barrier();
+    cores_[0].mark(std::ssize(kernels_) - 1);
     Executable::Code code{.kernels = std::move(kernels_)};
-    if (code.kernels.empty()) return code;
     for (ProgramBuilder& core : cores_) code.cores.push_back(core.finish());
     return code;
   }
@@ -71,14 +82,35 @@ class ProgramWriter {
                    .take = phase.cores(),
                    .scope = cores > 1 ? arch::Scope::all : arch::Scope::self});
       }
-      code.sync({.wait = kAllFinished, .engine = Engine::load});
     }
+    has_begun_ = true;
+  }
+
+  void pass_barrier() {
+    if (!has_begun_) return;
+    for (ProgramBuilder& code : cores_) code.sync({.wait = kAllFinished, .engine = Engine::load});
   }
 
   const std::vector<Buffer>& buffers_;
   std::vector<ProgramBuilder> cores_;
   std::vector<Executable::Kernel> kernels_;
+  bool has_begun_ = false;
 };
+
+/// Lets each of the main program's phases use what the ones around it leave of the scratchpads.
+void share_scratchpads(std::vector<Phases>& kernels, const std::vector<Buffer>& buffers,
+                       const arch::ChipSpec& chip) {
+  std::vector<std::unique_ptr<Phase>*> owners;
+  for (Phases& phases : kernels) {
+    if (phases.back()->kernel().is_setup) continue;
+    for (auto& phase : phases) owners.push_back(&phase);
+  }
+  const std::vector<int64_t> ceilings = keep_in_scratchpads(owners, buffers, chip);
+  std::vector<Phase*> phases;
+  phases.reserve(owners.size());
+  for (const auto* owner : owners) phases.push_back(owner->get());
+  plan_preloads(phases, ceilings);
+}
 
 void add_packing(std::vector<Phases>& kernels, std::vector<Buffer>& buffers,
                  const arch::ChipSpec& chip) {
@@ -98,6 +130,7 @@ void add_packing(std::vector<Phases>& kernels, std::vector<Buffer>& buffers,
 void assemble(std::vector<Phases>& kernels, std::vector<Buffer>& buffers,
               const arch::ChipSpec& chip, Executable& executable,
               const std::function<void(size_t, size_t)>& before) {
+  share_scratchpads(kernels, buffers, chip);
   add_packing(kernels, buffers, chip);
   // A form's own buffers were added after the workspace was measured.
   for (const Phases& phases : kernels) {

@@ -10,12 +10,12 @@ namespace tilery::compiler {
 using arch::Operand;
 using arch::ScalarOp;
 
-Share::Share(const MappedKernel& kernel, int64_t core) {
+Share::Share(const MappedKernel& kernel, int64_t number) : core(number) {
   for (size_t axis = 0; axis < kernel.problem.rank(); ++axis) {
     const int64_t tiles = arch::ceil_div(kernel.kernel().extents[axis], kernel.plan.sizes[axis]);
     const int64_t split = kernel.mapping.split[axis];
-    const int64_t part = parts.emplace_back(core % split);
-    core /= split;
+    const int64_t part = parts.emplace_back(number % split);
+    number /= split;
     first.push_back(tiles * part / split);
     counts.push_back(tiles * (part + 1) / split - first[axis]);
   }
@@ -76,7 +76,10 @@ Operand Bindings::bind_position(const Variable& variable) {
     value.constant += variable.steps[axis] * share_.first[axis];
     is_stepped |= variable.steps[axis] != 0 && share_.counts[axis] > 1;
   }
-  if (variable.owner >= 0) {
+  const auto& residents = kernel_.problem.residents;
+  if (const auto resident = residents.find(variable.owner); resident != residents.end()) {
+    value.constant += arch::kScratchpadBase + resident->second[share_.core];
+  } else if (variable.owner >= 0) {
     const Buffer& buffer = buffers_[variable.owner];
     switch (buffer.home) {
       case Buffer::Home::argument:

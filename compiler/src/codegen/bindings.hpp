@@ -10,11 +10,12 @@ namespace tilery::compiler {
 
 /// One core's tiles.
 struct Share {
-  Share(const MappedKernel& kernel, int64_t core);
+  Share(const MappedKernel& kernel, int64_t number);
 
   /// Of each of the mapping's loops.
   [[nodiscard]] LoopCounts loop_counts(const Mapping& mapping) const;
 
+  int64_t core;
   // Along each axis:
   Shape parts;  ///< which of the split's parts it has
   Shape first;

@@ -28,6 +28,7 @@ class KernelWriter {
         code_(code),
         protocol_(plan_, mapping_),
         share_(kernel, core),
+        layout_(kernel, share_),
         registers_(code),
         bindings_(kernel, buffers, share_, mapping_.loops, registers_, code) {}
 
@@ -35,13 +36,13 @@ class KernelWriter {
     std::map<int64_t, int64_t> credits;  // the semaphores that start at each count
     for (int tile = 0; tile < std::ssize(plan_.tiles); ++tile) {
       if (protocol_.free[tile] == 0) continue;
-      credits[std::min(copies(tile), kMostCredits)] |= protocol_.free[tile];
+      credits[std::min(layout_.tiles[tile].count, kMostCredits)] |= protocol_.free[tile];
     }
     for (const auto& [count, free] : credits) {
       code_.sync({.signal = free, .engine = Engine::load, .give = count});
     }
-    const int64_t tiles_end = place_tiles();
-    start_supplies(tiles_end);
+    for (const Slots& slots : layout_.tiles) rings_.push_back(slots.ring(registers_));
+    start_supplies();
     std::vector<Operand> addresses;
     addresses.reserve(rings_.size());
     for (const Ring& ring : rings_) addresses.push_back(ring.current());
@@ -60,50 +61,31 @@ class KernelWriter {
     Keep keep = Keep::nowhere;
     Reuse reuse;
     std::optional<RelayWriter> relay;
+    std::optional<PreloadSkipper> skipper;
     Operand is_first_sweep = 1;
     Operand arrivals = 0;  // the relay's semaphores in a first sweep, and none in the others
   };
 
-  [[nodiscard]] bool is_kept(int tile) const {
-    return tile < std::ssize(plan_.operands) && mapping_.supplies[tile].keep == Keep::scratchpad;
-  }
-
-  /// A kept tile's ring comes round once in each of this core's sweeps.
-  [[nodiscard]] int64_t copies(int tile) const {
-    if (!is_kept(tile)) return kernel_.needs.copies(tile);
-    return reuse_of(mapping_, plan_.tiles[tile].axes, share_.loop_counts(mapping_)).tiles;
-  }
-
-  /// Returns where the free scratchpad begins.
-  int64_t place_tiles() {
-    int64_t scratchpad = arch::kScratchpadBase;
-    int64_t accumulators = arch::kAccumulatorBase;
-    for (int tile = 0; tile < std::ssize(plan_.tiles); ++tile) {
-      int64_t& address = plan_.tiles[tile].in_accumulators ? accumulators : scratchpad;
-      rings_.emplace_back(address, plan_.tiles[tile].bytes(), copies(tile), registers_);
-      address += plan_.tiles[tile].bytes() * copies(tile);
-    }
-    return scratchpad;
-  }
-
-  void start_supplies(int64_t scratchpad) {
-    RelayWriter::Place place{scratchpad, arch::kSharedSramBase + kernel_.kernel().spare_sram.place,
-                             protocol_.next_semaphore};
+  void start_supplies() {
+    RelayWriter::Place place{
+        .shared_sram = arch::kSharedSramBase + kernel_.kernel().spare_sram.place,
+        .semaphore = protocol_.next_semaphore};
     for (int operand = 0; operand < std::ssize(plan_.operands); ++operand) {
       const auto [keep, sharers] = mapping_.supplies[operand];
       Source& source = operands_[operand];
       source.keep = keep;
       source.reuse = kernel_.needs.reuse(operand);
       if (keep != Keep::nowhere) source.is_first_sweep = registers_.take();
+      source.skipper.emplace(layout_.tiles[operand], registers_);
       if (sharers == 0) continue;
+      place.slices = layout_.slices[operand];
       source.relay.emplace(kernel_, operand, buffers_, share_, place, registers_, code_);
       source.arrivals = keep == Keep::nowhere ? source.relay->arrivals() : registers_.take();
-      place.scratchpad += kernel_.needs.relay(operand).scratchpad_bytes();
       place.shared_sram += kernel_.needs.relay(operand).sram_bytes();
       place.semaphore += 1 + static_cast<int>(sharers);
     }
     if (!operands_[0].relay && !operands_[1].relay) return;
-    code_.loop(Relay::kLead, {}, [&] {
+    code_.loop(mapping_.copies - 1, {}, [&] {
       for (Source& source : operands_) {
         if (source.relay) source.relay->fetch_next();
       }
@@ -173,7 +155,10 @@ class KernelWriter {
   }
 
   void write_steps(size_t depth, bool early) {
-    for (size_t i = 0; i < plan_.steps.size(); ++i) {
+    // A relayed tile holds up the load engine until all its slices are there, so it goes second.
+    const bool swaps = operands_[0].relay && !operands_[1].relay;
+    for (size_t turn = 0; turn < plan_.steps.size(); ++turn) {
+      const size_t i = swaps && turn < 2 ? 1 - turn : turn;
       const Step& step = plan_.steps[i];
       if (mapping_.depth_of(step.axes) != depth || step.is_early != early) continue;
       std::visit(
@@ -199,7 +184,7 @@ class KernelWriter {
     }
     // A kept tile's later loads are empty, and only pass its semaphores on.
     if (source.keep == Keep::scratchpad) copy.size[arch::kDims - 1] = source.is_first_sweep;
-    code_.load(copy);
+    source.skipper->load(copy, code_);
     if (source.relay) source.relay->next_slot();
   }
   void write_step(size_t /*step*/, const arch::MatmulFields<Operand>& matmul) {
@@ -216,6 +201,7 @@ class KernelWriter {
   ProgramBuilder& code_;
   Protocol protocol_;
   Share share_;
+  Layout layout_;
   Registers registers_;
   Bindings bindings_;
   std::vector<Ring> rings_;  // of each tile

@@ -3,12 +3,10 @@
 #include <algorithm>
 
 namespace tilery::compiler {
-namespace {
 
 using arch::Operand;
 using Keep = Supply::Keep;
 
-/// The loops that bring tiles to be fetched.
 std::vector<size_t> fetching_loops(const Mapping& mapping, int operand, AxisSet axes) {
   std::vector<size_t> loops = mapping.loops;
   loops.resize(mapping.depth_of(axes));
@@ -18,9 +16,7 @@ std::vector<size_t> fetching_loops(const Mapping& mapping, int operand, AxisSet 
   return loops;
 }
 
-}  // namespace
-
-RelayWriter::Group::Group(const Mapping& mapping, int operand, AxisSet axes, const Share& share) {
+Group::Group(const Mapping& mapping, int operand, AxisSet axes, const Share& share) {
   // Cores are numbered with the first axis's part running fastest.
   std::vector<int64_t> users = {0};
   int64_t rank = 0;
@@ -46,6 +42,14 @@ RelayWriter::Group::Group(const Mapping& mapping, int operand, AxisSet axes, con
   cores.assign(users.begin() + rank - member, users.begin() + rank - member + sharers);
 }
 
+std::pair<int64_t, int64_t> slice_of(const MappedKernel& kernel, int operand, const Share& share) {
+  const Group group(kernel.mapping, operand, kernel.plan.tiles[operand].axes, share);
+  const int64_t length = kernel.plan.operands[operand].length;
+  const int64_t each = kernel.needs.relay(operand).slice_length;
+  const int64_t start = std::min(group.member * each, length);
+  return {start, std::min(each, length - start)};
+}
+
 RelayWriter::RelayWriter(const MappedKernel& kernel, int operand,
                          const std::vector<Buffer>& buffers, const Share& share, Place place,
                          Registers& registers, ProgramBuilder& code)
@@ -59,7 +63,9 @@ RelayWriter::RelayWriter(const MappedKernel& kernel, int operand,
       bindings_(kernel, buffers, share,
                 fetching_loops(kernel.mapping, operand, kernel.plan.tiles[operand].axes), registers,
                 code),
-      slices_(place.scratchpad, relay_.slice_bytes, Relay::kLead + 1, registers),
+      slice_(slice_of(kernel, operand, share)),
+      slices_(place.slices.ring(registers)),
+      skipper_(place.slices, registers),
       writing_(slots()),
       reading_(slots()),
       has_more_(registers.take(1)) {
@@ -91,8 +97,7 @@ void RelayWriter::fetch_next() {
 
 void RelayWriter::move_slice() {
   const auto [d, length, stride] = kernel_.plan.operands[operand_];
-  const int64_t start = std::min(group_.member * relay_.slice_length, length);
-  const int64_t count = std::min(relay_.slice_length, length - start);
+  const auto [start, count] = slice_;
   const int64_t fetched = semaphores({place_.semaphore});
   const int64_t stored = semaphores({place_.semaphore + 1 + static_cast<int>(group_.member)});
 
@@ -109,8 +114,8 @@ void RelayWriter::move_slice() {
   load.size[d] = count;
   load.global = load.global + start * load.global_stride[d].constant * bytes;
   load.signal = fetched;
-  // The slice's room is free: the load engine has waited for its store of `kLead + 1` tiles ago.
-  code_.load(load);
+  // The slice's room is free: the load engine has waited for its store of `lead + 1` tiles ago.
+  skipper_.load(load, code_);
 
   const bool tells_all = std::ssize(group_.cores) == kernel_.chip.core.count;
   code_.store({.wait = fetched,

@@ -1,9 +1,23 @@
 // One core's part in passing an operand through the shared SRAM; see `Relay`.
 #pragma once
 
-#include "codegen/bindings.hpp"
+#include "codegen/layout.hpp"
 
 namespace tilery::compiler {
+
+/// A core's group of sharers, and its place among them.
+struct Group {
+  Group(const Mapping& mapping, int operand, AxisSet axes, const Share& share);
+
+  int64_t ring = 0;
+  int64_t member = 0;
+  std::vector<int64_t> cores;
+};
+
+/// The axes of the loops that bring an operand's tiles to be fetched, outermost first.
+std::vector<size_t> fetching_loops(const Mapping& mapping, int operand, AxisSet axes);
+/// Where one core's slice of a relayed tile starts along the outermost dimension, and its length.
+std::pair<int64_t, int64_t> slice_of(const MappedKernel& kernel, int operand, const Share& share);
 
 /// Fetching runs ahead of the kernel's loops, across their ends too, so it walks the operand's
 /// tiles with registers of its own.
@@ -12,7 +26,7 @@ class RelayWriter {
   using Operand = arch::Operand;
 
   struct Place {
-    int64_t scratchpad = 0;
+    Slots slices;
     int64_t shared_sram = 0;  ///< a global address
     int semaphore = 0;        ///< the first of one more than there are sharers
   };
@@ -34,15 +48,6 @@ class RelayWriter {
   void end_sweeps();
 
  private:
-  /// This core's group of sharers, and its place among them.
-  struct Group {
-    Group(const Mapping& mapping, int operand, AxisSet axes, const Share& share);
-
-    int64_t ring = 0;
-    int64_t member = 0;
-    std::vector<int64_t> cores;
-  };
-
   [[nodiscard]] Ring slots() const;
   void move_slice();
   void advance(size_t loop);
@@ -55,7 +60,9 @@ class RelayWriter {
   ProgramBuilder& code_;
   Group group_;
   Bindings bindings_;
+  std::pair<int64_t, int64_t> slice_;
   Ring slices_;
+  PreloadSkipper skipper_;
   Ring writing_;
   Ring reading_;
   Operand sweep_start_;

@@ -94,21 +94,24 @@ class Arranger {
     return found;
   }
 
-  /// More copies never slow a mapping, so it gets as many as fit.
+  /// More copies never slow a mapping, so it gets as many as fit. But a relay then starts later.
   void try_copies() {
-    for (mapping_.sums = 2; mapping_.sums > 0; --mapping_.sums) {
-      for (mapping_.copies = kMostCopies; mapping_.copies >= 2; --mapping_.copies) {
-        const Needs needs(problem_, plan_, mapping_, chip_);
-        const Obstacle obstacle = needs.obstacle();
-        if (obstacle == Obstacle::accumulators) break;
-        if (obstacle == Obstacle::scratchpad || obstacle == Obstacle::code) continue;
-        if (obstacle != Obstacle::none) return;
+    const bool is_relayed = mapping_.supplies[0].sharers + mapping_.supplies[1].sharers > 0;
+    mapping_.sums = 2;
+    for (mapping_.copies = kMostCopies; mapping_.copies >= 2;) {
+      const Needs needs(problem_, plan_, mapping_, chip_);
+      const Obstacle obstacle = needs.obstacle();
+      if (obstacle == Obstacle::accumulators && --mapping_.sums > 0) continue;
+      if (obstacle == Obstacle::none) {
         mapping_.estimate = model_.cycles(mapping_, needs);
-        if (only_gains_ && mapping_.estimate >= fastest_) return;
-        fastest_ = mapping_.estimate;
-        return visit_(mapping_);
+        if (!only_gains_ || mapping_.estimate < fastest_) visit_(mapping_);
+        fastest_ = std::min(fastest_, mapping_.estimate);
+        if (!is_relayed) return;
+      } else if (obstacle != Obstacle::scratchpad && obstacle != Obstacle::shared_sram &&
+                 obstacle != Obstacle::code) {
+        return;
       }
-      if (mapping_.copies < 2) return;
+      --mapping_.copies;
     }
   }
 

@@ -22,6 +22,8 @@ constexpr double kRivalryLoss = 0.08;
 constexpr double kStepWords = 9;
 constexpr double kRelayWords = 50;
 constexpr double kSignalWords = 5;
+// Other copies fill the rest of the time between a relay's last fetch and its last product.
+constexpr double kFetchesEndEarly = 0.7;
 
 enum Resource { kPort = arch::kEngines, kDram, kSharedSram, kSequencer, kResources };
 using Load = std::array<double, kResources>;
@@ -68,6 +70,13 @@ class CostModel::Forecast {
 
   [[nodiscard]] const Traffic& traffic() const { return traffic_; }
 
+  [[nodiscard]] double cycles_after_loading() const {
+    const double ahead = std::min(real(mapping_.copies), repeats_[innermost_]);
+    const double spare =
+        std::max(alone_[Engine::matrix], alone_[Engine::vector]) - loading_[innermost_];
+    return way_out() + (ahead - 1) * std::max(spare, 0.0);
+  }
+
   [[nodiscard]] double cycles() const {
     double steady = 0;
     for (int fetching = 0; fetching < 4; ++fetching) steady += overlapped(regime(fetching));
@@ -75,13 +84,7 @@ class CostModel::Forecast {
     const double arithmetic = std::max(always_[Engine::matrix] - tail_[Engine::matrix],
                                        always_[Engine::vector] - tail_[Engine::vector]);
     steady = std::max({steady, arithmetic + stalls(iteration), turnover()});
-    // The barrier crosses the network and returns.
-    double ends = std::ranges::max(head_) + 2 * real(model_.chip_.network.latency);
-    for (const Engine::Code engine : {Engine::matrix, Engine::vector, Engine::store}) {
-      ends += alone_[engine];
-    }
-    for (const double latency : latency_) ends += latency;
-    return steady + ends + relay_latency_;
+    return std::ranges::max(head_) + relay_latency_ + steady + way_out();
   }
 
  private:
@@ -119,9 +122,10 @@ class CostModel::Forecast {
     Runs runs = whole;
     Runs last;
     for (const auto& [axis, share] : model_.prices_[index].shares) {
-      if (mapping_.split[axis] == 1) runs.most *= share;
+      const double part = model_.busiest_share(axis, mapping_.split[axis], share);
+      runs.most *= part;
       runs.mean *= share;
-      if (mapping_.split[axis] == 1) last.most *= 1 - (1 - share) * real(model_.counts_[axis]);
+      if (part < 1) last.most *= 1 - (1 - share) * real(model_.counts_[axis]);
     }
     always_[kSequencer] += whole.most * (real(step.words) + kStepWords);
     latency_[step.engine] = std::max(latency_[step.engine], price.latency);
@@ -161,14 +165,25 @@ class CostModel::Forecast {
         slices.most * (real(step.words) + kRelayWords + kSignalWords * real(sharers));
     keep == Keep::shared_sram ? charge(always_, Engine::load, relay.gather, whole)
                               : charge(load, Engine::load, relay.gather, slices);
-    const double ahead = std::min(real(Relay::kLead + 1), slices.most);
+    const double ahead = std::min(real(mapping_.copies), slices.most);
     add(head_, Engine::load, relay.fetch, {ahead, ahead});
     add(head_, Engine::load, relay.gather, {});
+    // The fetches end that far ahead of the products.
+    const double products = model_.prices_[model_.matmul_].full.engine * repeats_[innermost_];
+    load[kDram] += (ahead - 1) * products / whole.most * kFetchesEndEarly;
     loading_[depth] += (alone(relay.fetch) + alone(relay.gather)) / sweeps;
     const double passing = relay.publish.engine + relay.publish.latency + relay.gather.latency +
                            real(model_.chip_.network.latency);
     relay_latency_ = std::max(relay_latency_, passing - (ahead - 1) * alone(relay.fetch));
     if (depth == innermost_) relay_delay_ = std::max(relay_delay_, passing + relay.gather.engine);
+  }
+
+  /// From the last load to the end of the barrier, which crosses the network and returns.
+  [[nodiscard]] double way_out() const {
+    double cycles = 2 * real(model_.chip_.network.latency);
+    for (int engine = 0; engine < arch::kEngines; ++engine)
+      cycles += alone_[engine] + latency_[engine];
+    return cycles;
   }
 
   /// The work of the sweeps in which the operands with these bits, and no others, are fetched.
@@ -212,10 +227,10 @@ class CostModel::Forecast {
     // A relay's slices wait for the result's store, and that for the vector engine.
     if (relay_delay_ > 0) {
       const double chain = reading + alone_[Engine::store] + latency_[Engine::store] + relay_delay_;
-      const double late = chain - real(Relay::kLead) * iteration;
+      const double late = chain - real(mapping_.copies - 1) * iteration;
       const double share = std::max(mapping_.supplies[0].sharers > 0 ? first_share_[0] : 0,
                                     mapping_.supplies[1].sharers > 0 ? first_share_[1] : 0);
-      wait = std::max(wait, late * share / (depth == innermost_ ? real(Relay::kLead + 1) : 1));
+      wait = std::max(wait, late * share / (depth == innermost_ ? real(mapping_.copies) : 1));
     }
     return cycles + results * wait;
   }
@@ -267,6 +282,7 @@ CostModel::CostModel(const Problem& problem, const TilePlan& plan, const arch::C
   Shape sizes = plan.sizes;
   prices_.reserve(plan.steps.size());
   for (const Step& step : plan.steps) {
+    if (step.engine == Engine::matrix) matmul_ = prices_.size();
     StepPrice priced{price(step, sizes)};
     for (size_t axis = 0; axis < problem.rank(); ++axis) {
       if (!contains(step.axes, axis) || extents[axis] % plan.sizes[axis] == 0) continue;
@@ -312,6 +328,12 @@ const CostModel::RelayPrice& CostModel::relay_price(int operand, int64_t sharers
                           flat(plan_.tiles[operand].elements)};
 }
 
+double CostModel::busiest_share(size_t axis, int64_t split, double share) const {
+  // The last core has the ragged tile, and is the first to get one more tile than the others.
+  if (split > 1 && counts_[axis] % split != 1) return 1;
+  return 1 - (1 - share) * real(counts_[axis]) / real(ceil_div(counts_[axis], split));
+}
+
 double CostModel::floor(const std::vector<int64_t>& split) const {
   std::array<double, arch::kEngines> busy{};
   for (size_t i = 0; i < prices_.size(); ++i) {
@@ -321,7 +343,8 @@ double CostModel::floor(const std::vector<int64_t>& split) const {
     for (size_t axis = 0; axis < counts_.size(); ++axis) {
       if (contains(step.axes, axis)) cycles *= real(ceil_div(counts_[axis], split[axis]));
     }
-    for (const auto& [axis, share] : prices_[i].shares) cycles *= split[axis] == 1 ? share : 1;
+    for (const auto& [axis, share] : prices_[i].shares)
+      cycles *= busiest_share(axis, split[axis], share);
     busy[step.engine] += cycles;
   }
   return std::ranges::max(busy);
@@ -329,6 +352,10 @@ double CostModel::floor(const std::vector<int64_t>& split) const {
 
 double CostModel::cycles(const Mapping& mapping, const Needs& needs) const {
   return Forecast(*this, mapping, needs).cycles();
+}
+
+double CostModel::cycles_after_loading(const Mapping& mapping, const Needs& needs) const {
+  return Forecast(*this, mapping, needs).cycles_after_loading();
 }
 
 Traffic CostModel::traffic(const Mapping& mapping, const Needs& needs) const {

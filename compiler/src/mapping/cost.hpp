@@ -19,6 +19,8 @@ class CostModel {
   [[nodiscard]] double floor(const std::vector<int64_t>& split) const;
   /// For a mapping with no obstacle.
   [[nodiscard]] double cycles(const Mapping& mapping, const Needs& needs) const;
+  /// The part of them that is left when the load engine has finished.
+  [[nodiscard]] double cycles_after_loading(const Mapping& mapping, const Needs& needs) const;
   [[nodiscard]] Traffic traffic(const Mapping& mapping, const Needs& needs) const;
 
  private:
@@ -38,12 +40,15 @@ class CostModel {
   class Forecast;
 
   [[nodiscard]] Price price(const Step& step, const Shape& sizes) const;
+  /// What a ragged edge with this `share` leaves of the busiest core's work.
+  [[nodiscard]] double busiest_share(size_t axis, int64_t split, double share) const;
   [[nodiscard]] const RelayPrice& relay_price(int operand, int64_t sharers) const;
 
   const Problem& problem_;
   const TilePlan& plan_;
   const arch::ChipSpec& chip_;
   std::vector<StepPrice> prices_;
+  size_t matmul_ = 0;            // its step, if there is one
   std::vector<int64_t> counts_;  // tiles along each axis
   mutable std::map<std::pair<int, int64_t>, RelayPrice> relays_;
 };

@@ -19,6 +19,10 @@ Traffic MappedKernel::traffic() const {
   return CostModel(problem, plan, chip).traffic(mapping, needs);
 }
 
+double MappedKernel::cycles_after_loading() const {
+  return CostModel(problem, plan, chip).cycles_after_loading(mapping, needs);
+}
+
 std::string MappedKernel::kind() const { return problem.packs_output ? "pack" : kernel().kind(); }
 
 int64_t MappedKernel::scratchpad_end() const { return needs.scratchpad_bytes(); }
@@ -27,7 +31,13 @@ bool MappedKernel::uses(arch::Engine::Code engine) const {
   return std::ranges::count(plan.steps, engine, &Step::engine) > 0;
 }
 
-std::string MappedKernel::summary() const { return describe(problem.kernel, mapping); }
+std::string MappedKernel::summary() const {
+  std::string text = describe(problem.kernel, mapping);
+  const bool leaves = problem.residents.contains(kernel().output.buffer);
+  if (problem.residents.size() > (leaves ? 1 : 0)) text += ", input in the scratchpad";
+  return leaves ? text + ", result left in the scratchpad" : text;
+}
+
 std::string MappedKernel::choices() const { return to_text(mapping); }
 std::string MappedKernel::loop_nest() const {
   return describe_loops(problem, plan, mapping, needs);

@@ -6,6 +6,13 @@
 
 namespace tilery::compiler {
 
+/// How a kernel shares the scratchpad with the one before it.
+struct Placement {
+  int64_t top = 0;        ///< if not 0, its tiles lie below this address rather than from 0 up
+  int operand = -1;       ///< whose first tiles are loaded before the kernel begins
+  int64_t preloaded = 0;  ///< at most so many
+};
+
 class MappedKernel final : public Phase {
  public:
   /// The mapping must fit the chip.
@@ -23,6 +30,8 @@ class MappedKernel final : public Phase {
   [[nodiscard]] std::string loop_nest() const override;
   void write(int64_t core, const std::vector<Buffer>& buffers, ProgramBuilder& code) const override;
 
+  /// Predicted: from the end of its last load to its own.
+  [[nodiscard]] double cycles_after_loading() const;
   /// Says where a packed tile comes from.
   void set_packed_buffer(int tile, int buffer);
   /// The bytes of all of that operand's tiles.
@@ -33,6 +42,7 @@ class MappedKernel final : public Phase {
   const Mapping mapping;
   TilePlan plan;
   const Needs needs;
+  Placement placement;
 };
 
 }  // namespace tilery::compiler

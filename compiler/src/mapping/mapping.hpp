@@ -3,6 +3,7 @@
 
 #include <array>
 #include <limits>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,9 @@ struct Problem {
   std::vector<int> packed;
   /// This kernel writes such a row.
   bool packs_output = false;
+
+  /// Buffers that lie in the scratchpads, with the address there of their element 0 on each core.
+  std::map<int, std::vector<int64_t>> residents;
 
   [[nodiscard]] bool can_pack(int term) const;
   [[nodiscard]] size_t rank() const { return kernel.extents.size(); }
@@ -66,8 +70,8 @@ struct Mapping {
   /// The axes on which a core has several tiles, outermost first. The reduced ones come last.
   std::vector<size_t> loops;
   std::array<Supply, 2> supplies{};  ///< of the streamed operand, and of the stationary one
-  int64_t copies = 2;                ///< of a tile that the innermost loop refills
-  int64_t sums = 2;                  ///< copies of the accumulators' tile, if it is refilled
+  int64_t copies = 2;  ///< of a tile that the innermost loop refills, or a relay's slice
+  int64_t sums = 2;    ///< copies of the accumulators' tile, if it is refilled
   double estimate = std::numeric_limits<double>::infinity();  ///< of its cycles
 
   [[nodiscard]] int64_t cores() const;

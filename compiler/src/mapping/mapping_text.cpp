@@ -72,6 +72,10 @@ class NestWriter {
 
   [[nodiscard]] std::string tile(int index) const {
     const Tile& room = plan_.tiles[index];
+    if (room.is_resident) {
+      return fmt::format("t{} [{}, in place]", index,
+                         product(plan_.sizes, problem_.kernel.reduced, room.axes));
+    }
     const int64_t copies = needs_.copies(index);
     return fmt::format("t{} [{}, {} B{}]", index,
                        product(plan_.sizes, problem_.kernel.reduced, room.axes), room.bytes(),
@@ -80,6 +84,11 @@ class NestWriter {
 
   [[nodiscard]] std::string work(size_t index) const {
     const Step& step = plan_.steps[index];
+    const int copied = step.engine == Engine::store ? step.reads[0] : step.writes;
+    if (plan_.tiles[copied].is_resident && step.engine != Engine::vector) {
+      return step.engine == Engine::store ? fmt::format("leave t{} in the scratchpad", copied)
+                                          : fmt::format("find {} in the scratchpad", tile(copied));
+    }
     const std::string_view memory = step.in_dram ? "DRAM" : "shared SRAM";
     std::string reads;
     for (const int each : step.reads)

@@ -164,13 +164,14 @@ Obstacle Needs::add_supply(int operand) {
   }
 
   Relay& relay = relays_[operand];
+  relay.lead = mapping_.copies - 1;
   relay.slice_length = slice_length(plan_, operand, sharers, chip_);
   relay.slice_bytes = arch::round_up(
       relay.slice_length * plan_.operands[operand].stride * arch::element_bytes(tile.type), 4);
   relay.slot_bytes = arch::round_up(tile.bytes(), chip_.network.request_size);
-  // A sharer stores a slice only after it has seen the others' slices of `kLead + 1` tiles before,
-  // and they had by then finished with whatever lies another `kLead` tiles back.
-  relay.slots = std::min((keep == Keep::shared_sram ? reuse.tiles : 1) + 2 * Relay::kLead + 1,
+  // A sharer stores a slice only after it has seen the others' slices of `lead + 1` tiles before,
+  // and they had by then finished with whatever lies another `lead` tiles back.
+  relay.slots = std::min((keep == Keep::shared_sram ? reuse.tiles : 1) + 2 * relay.lead + 1,
                          reuse.distinct * (keep == Keep::nowhere ? reuse.sweeps : 1));
   relay.rings = mapping_.cores() / sharers;
   if (real(relay.slot_bytes) * real(relay.slots * relay.rings) > real(problem_.sram_room)) {

@@ -28,19 +28,18 @@ struct Reuse {
 };
 Reuse reuse_of(const Mapping& mapping, AxisSet axes, const LoopCounts& counts);
 
-/// An operand's way through the shared SRAM. Each sharer loads a slice of a tile, `kLead` tiles
+/// An operand's way through the shared SRAM. Each sharer loads a slice of a tile, `lead` tiles
 /// before it is needed, stores it in the next slot of their ring, and signals the others. Each then
 /// loads the whole slot.
 struct Relay {
-  static constexpr int64_t kLead = 2;
-
+  int64_t lead = 0;
   int64_t slice_length = 0;  ///< along the load's outermost dimension
   int64_t slice_bytes = 0;
   int64_t slot_bytes = 0;
   int64_t slots = 0;
   int64_t rings = 0;
 
-  [[nodiscard]] int64_t scratchpad_bytes() const { return slice_bytes * (kLead + 1); }
+  [[nodiscard]] int64_t scratchpad_bytes() const { return slice_bytes * (lead + 1); }
   [[nodiscard]] int64_t sram_bytes() const { return slot_bytes * slots * rings; }
 };
 /// The `slice_length` of an operand's tile among so many sharers.

@@ -39,7 +39,7 @@ class Phase {
   [[nodiscard]] virtual int64_t cores() const = 0;
   /// The report calls it this, and a number.
   [[nodiscard]] virtual std::string kind() const { return kernel().kind(); }
-  /// It touches no scratchpad address from here up.
+  /// The bytes of scratchpad that it takes, which begin at 0 unless it is told otherwise.
   [[nodiscard]] virtual int64_t scratchpad_end() const = 0;
   [[nodiscard]] virtual bool uses(arch::Engine::Code engine) const = 0;
 

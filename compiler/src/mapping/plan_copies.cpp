@@ -47,7 +47,9 @@ bool Planner::add_load(int tile_index) {
   }
 
   CopyFields copy{.type = tile.type};
-  if (term.kind == Term::Kind::gather) {
+  if (tile.is_resident) {
+    copy.size[0] = 0;
+  } else if (term.kind == Term::Kind::gather) {
     sides.pop_back();
     if (!fill_box(copy, tile, term.access, std::move(sides)) || !fill_indices(copy, tile, term)) {
       return false;
@@ -61,12 +63,17 @@ bool Planner::add_load(int tile_index) {
       plan_.variables.resize(variables);
       fill_packed(copy, tile, TilePlan::packed_buffer(tile_index));
       step.in_dram = true;
+      // A ragged tile's last rows are not worth loading.
+      if (!tile.sides.empty()) {
+        const Side& rows = tile.sides.back();
+        copy.size[0] = length(rows.steps, tile.elements / rows.length(plan_.sizes));
+      }
     }
   }
   if (problem_.contraction >= 0 && tile_index < 2) {
     plan_.operands.push_back(outermost(plan_.first(copy, plan_.sizes)));
   }
-  copy.local = address_of(tile_index);
+  if (!tile.is_resident) copy.local = address_of(tile_index);
   step.fields = copy;
   plan_.steps.push_back(std::move(step));
   return true;
@@ -75,7 +82,9 @@ bool Planner::add_load(int tile_index) {
 bool Planner::add_store(int tile_index) {
   const Tile& tile = plan_.tiles[tile_index];
   CopyFields copy{.type = tile.type};
-  if (problem_.packs_output) {
+  if (tile.is_resident) {
+    copy.size[0] = 0;
+  } else if (problem_.packs_output) {
     fill_packed(copy, tile, kernel_.output.buffer);
   } else {
     std::vector<std::pair<Side, int64_t>> sides;
@@ -93,7 +102,7 @@ bool Planner::add_store(int tile_index) {
     copy.add = root.adds ? 1 : 0;
     reads.push_back(tile_of_[root.arguments[0]]);
   }
-  copy.local = address_of(tile_index);
+  if (!tile.is_resident) copy.local = address_of(tile_index);
   plan_.steps.push_back({.engine = arch::Engine::store,
                          .fields = copy,
                          .axes = tile.axes,

@@ -26,7 +26,10 @@ class Planner {
   /// Gives `stage` a tile for its result, which is also returned, and its instruction.
   std::optional<int> add_stage(const Stage& stage);
   Operand variable(Variable::Kind kind, std::vector<int64_t> steps, int owner = -1);
-  Operand address_of(int tile) { return variable(Variable::Kind::tile, {}, tile); }
+  Operand address_of(int tile);
+  /// What a loaded tile, or the result's, is a copy of.
+  [[nodiscard]] const Access& access_of(const Tile& tile) const;
+  void view_if_resident(Tile& tile) const;
   /// `scale * sum(steps * i)` at the tile's first point, plus the address of `buffer` if any.
   Operand position(std::vector<int64_t> steps, int64_t scale, int buffer = -1);
   /// `scale` times the length of a side with these steps.

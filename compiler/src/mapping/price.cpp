@@ -60,9 +60,18 @@ double dram_cycles(const Runs& runs, bool is_indexed, const arch::ChipSpec& chip
          real(dram.channels);
 }
 
+/// Banks that are refreshed in turn hardly lessen the bandwidth, but a copy ends with its slowest
+/// request, and the more it has the longer one of them waits.
+double refresh_delay(double requests, const arch::ChipSpec& chip) {
+  if (chip.dram.refresh != "per-bank") return 0;
+  const double delayed = requests * chip.dram.refresh_time / chip.dram.refresh_interval;
+  return chip.dram.refresh_time * chip.clock * delayed / (delayed + 2);
+}
+
 }  // namespace
 
 Price price_of(const arch::Copy& copy, bool in_dram, const arch::ChipSpec& chip) {
+  if (copy.size[0] == 0) return {.engine = 1};
   const Runs runs(copy);
   const int64_t request = chip.network.request_size;
   const double requests = runs.count * runs.blocks(request);
@@ -76,6 +85,7 @@ Price price_of(const arch::Copy& copy, bool in_dram, const arch::ChipSpec& chip)
     price.latency += (dram.precharge_time + dram.activate_time + dram.read_latency +
                       real(std::min(runs.bytes, request)) / dram.channel_bandwidth) *
                      chip.clock;
+    price.latency += refresh_delay(requests, chip);
     price.bytes.dram = runs.count * runs.blocks(dram.burst_size) * real(dram.burst_size);
   } else {
     const auto& sram = chip.shared_sram;

@@ -26,7 +26,8 @@ std::vector<int64_t> tile_sizes(int64_t extent, int64_t granule, int64_t cores) 
                      : static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(size))));
   };
   for (int64_t count = 1; count < 2 * extent; count *= 2) {
-    for (const int64_t factor : {int64_t{1}, int64_t{3}, int64_t{7}, cores}) add(count * factor);
+    for (const int64_t factor : {int64_t{1}, int64_t{3}, int64_t{5}, int64_t{7}, cores})
+      add(count * factor);
   }
   for (int64_t size = granule; size < extent; size *= 2) sizes.insert(size);
   return {sizes.begin(), sizes.end()};
@@ -69,9 +70,10 @@ class Search {
   }
 
   void enumerate(std::vector<Mapping>& found, size_t limit, Shape sizes = {}) const {
-if (found.size() > limit) return;
+    if (found.size() > limit) return;
     if (sizes.size() == problem_.rank()) {
-      return for_arrangements(problem_, {sizes, lane_axis_}, chip_, [&](const Mapping& mapping) { found.push_back(mapping); });
+      return for_arrangements(problem_, {sizes, lane_axis_}, chip_,
+                              [&](const Mapping& mapping) { found.push_back(mapping); });
     }
     sizes.push_back(0);
     for (const int64_t size : choices_[sizes.size() - 1]) {
@@ -191,7 +193,8 @@ std::vector<Mapping> search(const Problem& problem, const arch::ChipSpec& chip) 
   return found;
 }
 
-std::vector<Mapping> every_mapping(const Problem& problem, const arch::ChipSpec& chip, size_t limit) {
+std::vector<Mapping> every_mapping(const Problem& problem, const arch::ChipSpec& chip,
+                                   size_t limit) {
   std::vector<Mapping> found;
   for (const size_t lane_axis : lane_axes(problem, chip)) {
     Search(problem, lane_axis, chip).enumerate(found, limit);

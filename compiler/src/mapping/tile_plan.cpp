@@ -131,6 +131,7 @@ std::optional<int> Planner::add_stage(const Stage& stage) {
   const Expression& expression = kernel_.expression;
   if (stage.term < 0) {
     add_tile(-1, stage.axes, chip_type(kernel_.root().dtype));
+    view_if_resident(plan_.tiles.back());
   } else if (stage.is_early && stage.term == expression[problem_.contraction].arguments[2]) {
     Tile widened = plan_.tiles[tile_of_[expression[problem_.contraction].arguments[1]]];
     widened.term = stage.term;
@@ -169,8 +170,27 @@ int Planner::add_loaded_tile(int term, const std::vector<size_t>& inner_first) {
     plan_.tiles[tile_of_[load.arguments[0]]].is_handed_over = false;
   }
   lay_out(tile, plan_.sizes);
+  view_if_resident(tile);
   plan_.tiles.push_back(std::move(tile));
   return static_cast<int>(plan_.tiles.size()) - 1;
+}
+
+const Access& Planner::access_of(const Tile& tile) const {
+  return tile.term < 0 ? kernel_.output : kernel_.expression[tile.term].access;
+}
+
+void Planner::view_if_resident(Tile& tile) const {
+  if (!problem_.residents.contains(access_of(tile).buffer)) return;
+  tile.is_resident = true;
+  tile.strides = access_of(tile).address.steps;
+  tile.elements = 0;
+}
+
+Operand Planner::address_of(int tile) {
+  if (!plan_.tiles[tile].is_resident) return variable(Variable::Kind::tile, {}, tile);
+  const Access& access = access_of(plan_.tiles[tile]);
+  const int64_t bytes = arch::element_bytes(plan_.tiles[tile].type);
+  return position(access.address.steps, bytes, access.buffer) + access.address.offset * bytes;
 }
 
 Operand Planner::variable(Variable::Kind kind, std::vector<int64_t> steps, int owner) {

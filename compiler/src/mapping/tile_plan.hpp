@@ -38,6 +38,8 @@ struct Tile {
   bool in_accumulators = false;
   /// It passes from one engine to another, under semaphores, and has more copies if it is refilled.
   bool is_handed_over = true;
+  /// It is a window on a resident buffer, so it has no room of its own and its copy is empty.
+  bool is_resident = false;
 
   /// Of each copy, padded to a whole word.
   [[nodiscard]] int64_t bytes() const { return (elements * arch::element_bytes(type) + 3) / 4 * 4; }

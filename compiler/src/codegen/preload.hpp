@@ -1,0 +1,18 @@
+// A kernel's first weights are loaded while the kernel before it finishes.
+#pragma once
+
+#include <span>
+
+#include "mapping/mapped_kernel.hpp"
+
+namespace tilery::compiler {
+
+/// Sets the `placement` of one program's phases. Each may use the scratchpad below its entry in
+/// `ceilings`.
+void plan_preloads(std::span<Phase* const> phases, std::span<const int64_t> ceilings);
+
+/// The loads, if any, that go before the barrier ahead of `phase`.
+void write_preload(const Phase& phase, int64_t core, const std::vector<Buffer>& buffers,
+                   ProgramBuilder& code);
+
+}  // namespace tilery::compiler
