@@ -4,6 +4,7 @@
 #include <map>
 #include <stdexcept>
 
+#include "attention/lower.hpp"
 #include "fusion/schedule_writer.hpp"
 #include "fusion/uses.hpp"
 
@@ -28,8 +29,10 @@ class Fuser {
  public:
   Fuser(const Graph& graph, const arch::ChipSpec& chip, const std::set<int>& forced)
       : graph_(graph),
+        chip_(chip),
         forced_(forced),
-        uses_(find_uses(graph, forced)),
+        attention_(find_attention(graph, chip, forced)),
+        uses_(find_uses(graph, forced, operands_of(attention_))),
         composer_(chip),
         writer_(graph),
         values_(graph.nodes().size()) {}
@@ -90,11 +93,20 @@ class Fuser {
 
   Fragment lower() {
     if (node().type.elements() == 0) return Fragment::constant(0, node().type);
+    if (attention_.contains(id_)) return lower(attention_.at(id_));
     return std::visit([&](const auto& primitive) { return lower(primitive); }, node().primitive);
   }
 
   [[nodiscard]] bool is_empty(size_t position) const {
     return graph_.type(node().operands[position]).elements() == 0;
+  }
+
+  Fragment lower(const AttentionMatch& match) {
+    std::vector<Fragment> leaves;
+    leaves.reserve(match.trace.leaves.size());
+    for (const Element& leaf : match.trace.leaves)
+      leaves.push_back(unpadded(in_memory(leaf.value)));
+    return lower_attention(match, leaves, node().type, chip_, writer_);
   }
 
   Fragment lower(const ir::Input& /*input*/) { return values_[id_]; }
@@ -237,7 +249,9 @@ class Fuser {
   }
 
   const Graph& graph_;
+  const arch::ChipSpec& chip_;
   const std::set<int>& forced_;
+  std::map<int, AttentionMatch> attention_;
   std::vector<Use> uses_;
   Composer composer_;
   ScheduleWriter writer_;

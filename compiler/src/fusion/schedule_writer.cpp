@@ -108,6 +108,14 @@ Fragment ScheduleWriter::store(const Fragment& fragment, int node,
   return Fragment::load(target, fragment.type());
 }
 
+Fragment ScheduleWriter::store(Kernel kernel, const TensorType& type, int node) {
+  const int buffer = kernel.output.buffer = add_buffer(chip_bytes(type), false);
+  versions_.insert(buffer);  // so that an output needs no copy
+  kernel.source = graph_.nodes()[node].source;
+  schedule_.kernels.push_back(std::move(kernel));
+  return Fragment::load(row_major(buffer, type.shape), type);
+}
+
 Fragment ScheduleWriter::concatenate(std::span<const Fragment* const> parts, int64_t axis,
                                      const TensorType& type, int node) {
   const Fragment* largest =

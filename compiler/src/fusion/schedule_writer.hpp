@@ -22,12 +22,15 @@ class ScheduleWriter {
   Fragment update(const Fragment& fragment, size_t position, int node);
   /// In its natural layout, except that the axes of each of `groups` can then be merged.
   Fragment store(const Fragment& fragment, int node, const std::vector<ReshapeGroup>& groups = {});
+  /// Of a finished kernel, whose output is row-major in `type` and has no buffer yet.
+  Fragment store(Kernel kernel, const TensorType& type, int node);
   Fragment concatenate(std::span<const Fragment* const> parts, int64_t axis, const TensorType& type,
                        int node);
   /// `indices` has one axis, which is the first of `rows`, and both are loads without padding.
   Fragment scatter(ScatterOp op, const Fragment& target, const Fragment& indices,
                    const Fragment& rows, int node);
 
+  int add_buffer(int64_t bytes, bool is_static);
   [[nodiscard]] bool is_static(const Fragment& fragment) const;
   Schedule finish();
 
@@ -38,7 +41,6 @@ class ScheduleWriter {
     int node;
   };
 
-  int add_buffer(int64_t bytes, bool is_static);
   void add_kernel(const Fragment& fragment, const Access& target, int node);
 
   const Graph& graph_;

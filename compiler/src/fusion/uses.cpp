@@ -4,7 +4,8 @@
 
 namespace tilery::compiler {
 
-std::vector<Use> find_uses(const Graph& graph, const std::set<int>& forced) {
+std::vector<Use> find_uses(const Graph& graph, const std::set<int>& forced,
+                           const std::map<int, std::vector<Value>>& whole) {
   const std::vector<ir::Node>& nodes = graph.nodes();
   std::vector<Use> uses(nodes.size());
   for (size_t id = 0; id < nodes.size(); ++id) {
@@ -27,10 +28,10 @@ std::vector<Use> find_uses(const Graph& graph, const std::set<int>& forced) {
   for (auto id = static_cast<int>(nodes.size()) - 1; id >= 0; --id) {
     Use& use = uses[id];
     if (!use.is_live) continue;
-    use.is_kept |= forced.contains(id);
+    use.is_kept |= forced.contains(id) || whole.contains(id);
     for (const int user : use.users) {
       const ir::Primitive& primitive = nodes[user].primitive;
-      use.is_kept |= std::holds_alternative<ir::Contract>(primitive) ||
+      use.is_kept |= whole.contains(user) || std::holds_alternative<ir::Contract>(primitive) ||
                      std::holds_alternative<ir::Gather>(primitive) ||
                      (std::holds_alternative<ir::Scatter>(primitive) && use.users.size() > 1) ||
                      kernel[user] != kernel[use.users[0]] || use.is_static != uses[user].is_static;
@@ -39,7 +40,7 @@ std::vector<Use> find_uses(const Graph& graph, const std::set<int>& forced) {
                              std::holds_alternative<ir::Concatenate>(nodes[id].primitive) ||
                              std::holds_alternative<ir::Scatter>(nodes[id].primitive);
     kernel[id] = ends_kernel ? id : kernel[use.users[0]];
-    for (const Value operand : nodes[id].operands) {
+    for (const Value operand : whole.contains(id) ? whole.at(id) : nodes[id].operands) {
       uses[operand.id].is_live = true;
       uses[operand.id].users.push_back(id);
     }

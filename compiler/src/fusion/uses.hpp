@@ -1,6 +1,7 @@
 // Which of a graph's values have to be stored, judged by how they are used.
 #pragma once
 
+#include <map>
 #include <set>
 #include <vector>
 
@@ -17,7 +18,9 @@ struct Use {
   std::vector<int> users;  ///< live nodes, once for each operand
 };
 
-/// One for each node. The `forced` nodes are kept whatever their uses.
-std::vector<Use> find_uses(const Graph& graph, const std::set<int>& forced);
+/// One for each node. The `forced` nodes are kept whatever their uses. A node in `whole` is a
+/// kernel by itself, which reads the values listed there from memory instead of its operands.
+std::vector<Use> find_uses(const Graph& graph, const std::set<int>& forced,
+                           const std::map<int, std::vector<Value>>& whole = {});
 
 }  // namespace tilery::compiler

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "attention/search.hpp"
 #include "mapping/mapped_kernel.hpp"
 #include "mapping/mapping_text.hpp"
 #include "mapping/search.hpp"
@@ -9,18 +10,17 @@
 namespace tilery::compiler {
 namespace {
 
-std::vector<int64_t> signature_of(const Problem& problem) {
-  std::vector<int64_t> key;
+constexpr size_t kAttentionTilings = 8;  // that are kept from a search
+
+/// `key`, followed by the kernel's loop nest.
+std::vector<int64_t> with_nest(std::vector<int64_t> key, const Kernel& kernel) {
   const auto add = [&](const auto& numbers) {
     key.push_back(std::ssize(numbers));
     key.insert(key.end(), numbers.begin(), numbers.end());
   };
-  const Kernel& kernel = problem.kernel;
   add(kernel.extents);
   add(kernel.output.address.steps);
-  add(problem.in_dram);
-  add(problem.packed);
-  add(Shape{static_cast<int64_t>(kernel.reduced), problem.output_in_dram, problem.sram_room});
+  key.push_back(static_cast<int64_t>(kernel.reduced));
   for (const Term& term : kernel.expression.terms()) {
     // Sharing a buffer, or an offset of 0, saves a register or a word.
     const auto first = std::ranges::find(kernel.expression.terms(), term.access.buffer,
@@ -40,9 +40,26 @@ std::vector<int64_t> signature_of(const Problem& problem) {
   return key;
 }
 
+std::vector<int64_t> signature_of(const Problem& problem) {
+  std::vector<int64_t> key = {problem.output_in_dram, problem.sram_room,
+                              std::ssize(problem.packed)};
+  key.insert(key.end(), problem.packed.begin(), problem.packed.end());
+  key.insert(key.end(), problem.in_dram.begin(), problem.in_dram.end());
+  return with_nest(std::move(key), problem.kernel);
+}
+
 }  // namespace
 
 Phases Mapper::best(const Kernel& kernel, size_t count) {
+  if (kernel.attention) {
+    const auto [entry, is_new] = known_attention_.try_emplace(signature(kernel));
+    if (is_new) entry->second = search_attention(kernel, buffers_, chip_, kAttentionTilings);
+    Phases phases;
+    for (const AttentionTiling& tiling : entry->second) {
+      if (phases.size() < count) phases.push_back(attention_phase(kernel, tiling, buffers_, chip_));
+    }
+    return phases;
+  }
   const Problem problem(kernel, buffers_, pack_weights_);
   const auto [entry, is_new] = known_.try_emplace(signature_of(problem));
   if (is_new) entry->second = search(problem, chip_);
@@ -55,12 +72,21 @@ Phases Mapper::best(const Kernel& kernel, size_t count) {
 }
 
 std::unique_ptr<Phase> Mapper::pinned(const Kernel& kernel, std::string_view choices) const {
+  if (kernel.attention)
+    return attention_phase(kernel, parse_attention_tiling(choices), buffers_, chip_);
   const Problem problem(kernel, buffers_, pack_weights_);
   return std::make_unique<MappedKernel>(problem, parse_mapping(choices, problem, chip_), chip_);
 }
 
 std::vector<std::string> Mapper::every_choice(const Kernel& kernel, size_t limit) const {
   std::vector<std::string> choices;
+  if (kernel.attention) {
+    for (const AttentionTiling& tiling :
+         search_attention(kernel, buffers_, chip_, std::max(limit, limit + 1))) {
+      choices.push_back(to_text(tiling));
+    }
+    return choices;
+  }
   for (const Mapping& mapping : every_mapping({kernel, buffers_, pack_weights_}, chip_, limit)) {
     choices.push_back(to_text(mapping));
   }
@@ -68,6 +94,7 @@ std::vector<std::string> Mapper::every_choice(const Kernel& kernel, size_t limit
 }
 
 std::vector<int64_t> Mapper::signature(const Kernel& kernel) const {
+  if (kernel.attention) return with_nest(attention_signature(kernel, buffers_), kernel);
   return signature_of(Problem(kernel, buffers_, pack_weights_));
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <string_view>
 
+#include "attention/tiling.hpp"
 #include "mapping/mapping.hpp"
 #include "mapping/phase.hpp"
 #include "tilery/arch/chip_spec.hpp"
@@ -34,6 +35,7 @@ class Mapper {
   const arch::ChipSpec& chip_;
   bool pack_weights_;
   std::map<std::vector<int64_t>, std::vector<Mapping>> known_;
+  std::map<std::vector<int64_t>, std::vector<AttentionTiling>> known_attention_;
 };
 
 }  // namespace tilery::compiler

@@ -1,0 +1,408 @@
+#include "attention/plan.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <numbers>
+
+#include "lanes/lane_math_term.hpp"
+#include "lanes/lane_program.hpp"
+#include "tilery/arch/numbers.hpp"
+
+namespace tilery::compiler {
+namespace {
+
+using arch::LaneOp;
+using arch::Operand;
+using arch::Reduction;
+using arch::reg;
+using arch::Type;
+using lane_math::step;
+using Number = lane_math::Term;
+using Register = AttentionRegister;
+using Semaphore = AttentionSemaphore;
+using Axes = std::array<size_t, 3>;
+
+constexpr size_t kKeyAxis = Attention::kKeyAxis;
+
+/// `write` gets the inputs' values and returns the result.
+template <class Write>
+std::vector<arch::LaneStep> program_of(Write write) {
+  LaneProgram program;
+  std::vector<Number> inputs;
+  inputs.reserve(arch::kVectorInputs);
+  for (int i = 0; i < arch::kVectorInputs; ++i) inputs.emplace_back(program, program.input(i));
+  return program.assemble(write(inputs).lane(program)).value();
+}
+
+/// exp(a - b), for a <= b. Its error grows with the distance, but far less than its value falls.
+Number decay(Number a, Number b) {
+  const Number difference = step(LaneOp::fsub, a, b);
+  return step(LaneOp::exp2, step(LaneOp::fmul, difference, std::numbers::log2e_v<float>));
+}
+
+class Planner {
+ public:
+  Planner(const AttentionProblem& problem, const AttentionTiling& tiling,
+          const arch::ChipSpec& chip)
+      : problem_(problem),
+        attention_(problem.attention),
+        terms_(problem.kernel.expression),
+        chip_(chip),
+        rows_(tiling.rows()),
+        keys_(reg(Register::keys), tiling.keys),
+        is_one_step_(tiling.keys == problem.keys() && tiling.parts == 1),
+        plan_{.tiling = tiling} {
+    choose_granule();
+  }
+
+  AttentionPlan finish() {
+    cursor(terms_[attention_.values]);
+    cursor(Term::load(problem_.kernel.output, attention_.casts.back()));
+    place_doubled_tiles();
+    add_product();
+    add_scores();
+    add_softmax();
+    add_mixing();
+    add_finish();
+    return std::move(plan_);
+  }
+
+ private:
+  /// A reduction over few rows would leave most lanes idle, so it first sums granules of keys.
+  void choose_granule() {
+    const AttentionTiling& tiling = plan_.tiling;
+    const int64_t lanes = chip_.core.vector.lanes;
+    constexpr int64_t kInstructionCycles = 16;
+    int64_t fewest = tiling.keys * arch::ceil_div(rows_, lanes);
+    for (int64_t size = 2; tiling.keys % size == 0 && problem_.keys() % size == 0 &&
+                           size * tiling.parts <= problem_.keys();
+         size *= 2) {
+      const int64_t beats = tiling.keys / size * arch::ceil_div(size * rows_, lanes) +
+                            size * arch::ceil_div(rows_, lanes) + kInstructionCycles;
+      if (beats < fewest) plan_.granule = size;
+      fewest = std::min(fewest, beats);
+    }
+  }
+
+  int64_t take(int64_t elements, arch::ElementType type) {
+    const int64_t bytes = arch::round_up(elements * arch::element_bytes(type), 4);
+    return std::exchange(plan_.scratchpad_end, plan_.scratchpad_end + bytes);
+  }
+  /// `count` lines, each with an element for each row.
+  LocalTile lines(int64_t count, arch::ElementType type = Type::fp32) {
+    return lines_at(take(count * rows_, type), type);
+  }
+  [[nodiscard]] LocalTile lines_at(Operand address, arch::ElementType type = Type::fp32) const {
+    return {address, type, {1, plan_.tiling.queries, rows_}};
+  }
+  [[nodiscard]] Lengths each_row(Length count = 1) const {
+    return {plan_.tiling.queries, plan_.tiling.group, count};
+  }
+  static LocalTile repeated(LocalTile line) {
+    line.strides[2] = 0;
+    return line;
+  }
+  static LocalTile swung(LocalTile tile, Register::Number swing) {
+    tile.address.reg = swing;
+    return tile;
+  }
+  static LocalTile flag(Register::Number number) { return {reg(number), Type::index}; }
+
+  [[nodiscard]] Axes row_axes(size_t last) const {
+    return {attention_.query_axis, attention_.group_axis, last};
+  }
+  static Strides strides_of(const Access& access, const Axes& axes) {
+    const std::vector<int64_t>& steps = access.address.steps;
+    return {steps[axes[0]], steps[axes[1]], steps[axes[2]]};
+  }
+
+  /// Of a tile of a term of the score, which is 1 along an axis that the term is the same on.
+  [[nodiscard]] Lengths lengths_of(int term) const {
+    Lengths lengths = each_row(keys_);
+    for (size_t side = 0; side < lengths.size(); ++side) {
+      if (!contains(problem_.axes[term], row_axes(kKeyAxis)[side])) lengths[side] = 1;
+    }
+    return lengths;
+  }
+  LocalTile tile_for(int term, arch::ElementType type) {
+    LocalTile tile{.type = type};
+    int64_t elements = 1;
+    const Lengths lengths = lengths_of(term);
+    for (size_t side = 0; side < lengths.size(); elements *= lengths[side++].most) {
+      tile.strides[side] = lengths[side].most > 1 ? elements : 0;
+    }
+    tile.address = take(elements, type);
+    return tile;
+  }
+
+  Operand cursor(const Term& term) {
+    Cursor added{term.access.buffer, term.access.address};
+    const int64_t bytes = term.reads_memory() ? arch::element_bytes(chip_type(term.dtype)) : 1;
+    added.place.offset *= bytes;
+    for (int64_t& each : added.place.steps) each *= bytes;
+    plan_.cursors.push_back(std::move(added));
+    return reg(Register::first_cursor + std::ssize(plan_.cursors) - 1);
+  }
+  Transfer load(int term, const Axes& axes, const Lengths& lengths, const LocalTile& tile,
+                Operand global) const {
+    return {copy_operation(lengths, tile, global, strides_of(terms_[term].access, axes)),
+            problem_.in_dram[term]};
+  }
+  [[nodiscard]] arch::ElementType type_of(int term) const { return chip_type(terms_[term].dtype); }
+
+  template <class Write>
+  VectorOperation map(const Lengths& lengths, const LocalTile& out,
+                      const std::vector<LocalTile>& inputs, Write write) const {
+    return vector_operation(chip_, lengths, out, inputs, program_of(write));
+  }
+
+  /// These have two copies, `swing_bytes` apart.
+  void place_doubled_tiles() {
+    const int64_t keys = plan_.tiling.keys;
+    const arch::ElementType key_type = type_of(terms_[attention_.product].arguments[0]);
+    const arch::ElementType value_type = type_of(attention_.values);
+    key_tile_ = {take(keys * problem_.depth(), key_type), key_type, {1, problem_.depth(), 0}};
+    value_tile_ = {take(keys * problem_.width(), value_type), value_type, {1, keys, 0}};
+    weights_ = lines(keys, value_type);
+    step_total_ = lines(1);
+    rescale_ = lines(1);
+    for (const Stage& stage : problem_.stages) {
+      for (const int term : stage.inputs) {
+        if (terms_[term].kind != Term::Kind::load || tiles_.contains(term)) continue;
+        const LocalTile& tile = tiles_[term] =
+            swung(tile_for(term, type_of(term)), Register::swing);
+        plan_.masks.push_back(
+            load(term, row_axes(kKeyAxis), lengths_of(term), tile, cursor(terms_[term])));
+      }
+    }
+    plan_.swing_bytes = plan_.scratchpad_end;
+    plan_.scratchpad_end *= 2;
+  }
+
+  void add_product() {
+    const int key = terms_[attention_.product].arguments[0];
+    const int query = terms_[attention_.product].arguments[1];
+    const int64_t depth = problem_.depth();
+    const LocalTile queries = swung(lines(depth, type_of(query)), Register::query_swing);
+    plan_.query_swing_bytes = take(depth * rows_, queries.type) - queries.address.constant;
+    const LocalTile keys = swung(key_tile_, Register::swing);
+
+    // The queries are loaded only in an item's first step. Their other copy is free whenever the
+    // keys' is.
+    plan_.queries = load(query, row_axes(Attention::kDepthAxis), each_row(depth), queries,
+                         cursor(terms_[query]));
+    plan_.queries.fields.size.back() = reg(Register::is_first);
+    plan_.queries.fields.wait = Semaphore::keys_free;
+    plan_.keys = load(key, {Attention::kDepthAxis, kKeyAxis, Attention::kNoAxis}, {depth, keys_, 1},
+                      keys, cursor(terms_[key]));
+    plan_.keys.fields.signal = Semaphore::keys_full;
+    plan_.product = {.wait = Semaphore::keys_full | Semaphore::product_free,
+                     .signal = Semaphore::keys_free | Semaphore::product_full,
+                     .type = keys.type,
+                     .a = keys.address,
+                     .b = queries.address,
+                     .out = arch::kAccumulatorBase,
+                     .n = rows_,
+                     .m = {keys_.value},
+                     .k = {depth},
+                     .a_m_stride = {depth},
+                     .b_k_stride = {rows_},
+                     .out_m_stride = {rows_}};
+    tiles_[attention_.product] = lines_at(arch::kAccumulatorBase);
+  }
+
+  void add_scores() {
+    std::vector<size_t> product_readers;
+    for (const Stage& stage : problem_.stages) {
+      std::vector<LocalTile> inputs;
+      for (const int term : stage.inputs) {
+        if (!tiles_.contains(term)) {
+          tiles_[term] = {cursor(terms_[term]), Type::index,
+                          strides_of(terms_[term].access, row_axes(kKeyAxis))};
+        }
+        inputs.push_back(tiles_[term]);
+        if (term == attention_.product) product_readers.push_back(plan_.scores.size());
+      }
+      const bool is_last = stage.term < 0;
+      const bool is_real = !is_last && is_float(terms_[stage.term].dtype);
+      const LocalTile& out = tiles_[stage.term] =
+          is_last ? lines(keys_.most, type_of(attention_.score))
+                  : tile_for(stage.term, is_real ? Type::fp32 : Type::int32);
+      plan_.scores.push_back(vector_operation(
+          chip_, is_last ? each_row(keys_) : lengths_of(stage.term), out, inputs, stage.program));
+    }
+    // A score whose mask is a constant may not read the product at all.
+    if (product_readers.empty()) product_readers.push_back(0);
+    plan_.scores[product_readers.front()].fields.wait = Semaphore::product_full;
+    plan_.scores[product_readers.back()].fields.signal = Semaphore::product_free;
+    if (plan_.masks.empty()) return;
+    plan_.masks.front().fields.wait = Semaphore::mask_free;
+    plan_.masks.back().fields.signal = Semaphore::mask_full;
+    plan_.scores.front().fields.wait.constant |= Semaphore::mask_full;
+    plan_.scores.back().fields.signal.constant |= Semaphore::mask_free;
+  }
+
+  void reduce_keys(Reduction::Code reduction, const LocalTile& out, LocalTile in) {
+    Length count = keys_;
+    if (const int64_t granule = plan_.granule; granule > 1) {
+      const int64_t beat = granule * rows_;
+      const LocalTile folded = lines(granule);
+      plan_.softmax.push_back(
+          vector_operation(chip_, {beat, 1, {reg(Register::granules), keys_.most / granule}},
+                           {folded.address, Type::fp32, {1, 0, 0}},
+                           {{in.address, in.type, {1, 0, beat}}}, {}, reduction));
+      in = folded;
+      count = granule;
+    }
+    plan_.softmax.push_back(vector_operation(chip_, each_row(count), out, {in}, {}, reduction));
+  }
+
+  void add_softmax() {
+    // The state is a line for each column of the result, then the total, then the maximum.
+    const int64_t width = problem_.width();
+    plan_.state_elements = (is_one_step_ ? 1 : width + 2) * rows_;
+    plan_.state = take(plan_.state_elements * plan_.tiling.parts, Type::fp32);
+    largest_ = lines_at(plan_.state + 4 * (plan_.state_elements - rows_));
+    const LocalTile scores = tiles_[-1];
+    const LocalTile step_largest = lines(1);
+    reduce_keys(Reduction::fmax, step_largest, scores);
+
+    // The maximum starts from the least finite number, so that a row with no key has the weights 0.
+    const auto old_largest = [](const auto& in) {
+      return lane_math::select(in[2], std::numeric_limits<float>::lowest(), in[0]);
+    };
+    const std::vector<LocalTile> inputs = {largest_, step_largest, flag(Register::is_first)};
+    if (!is_one_step_) {
+      plan_.softmax.push_back(
+          map(each_row(), swung(rescale_, Register::swing), inputs, [&](const auto& in) {
+            const Number old = old_largest(in);
+            return decay(old, step(LaneOp::fmax, old, in[1]));
+          }));
+    }
+    plan_.softmax.push_back(map(each_row(), largest_, inputs, [&](const auto& in) {
+      return step(LaneOp::fmax, old_largest(in), in[1]);
+    }));
+    const LocalTile weights = swung(weights_, Register::swing);
+    plan_.softmax.push_back(map(each_row(keys_), weights, {scores, repeated(largest_)},
+                                [](const auto& in) { return decay(in[0], in[1]); }));
+    plan_.softmax.back().fields.signal = Semaphore::weights_full;
+    reduce_keys(Reduction::fadd, swung(step_total_, Register::swing), weights);
+  }
+
+  void add_mixing() {
+    const int64_t width = problem_.width();
+    const Length keys(reg(Register::keys_before), keys_.most);
+    const LocalTile values = swung(value_tile_, Register::swing_before);
+    plan_.values = load(attention_.values, {kKeyAxis, attention_.value_axis, Attention::kNoAxis},
+                        {keys, width, 1}, values, reg(Register::values_before));
+    plan_.values.fields.wait = Semaphore::values_free;
+    plan_.values.fields.signal = Semaphore::values_full;
+    sums_ = lines_at(arch::kAccumulatorBase + 4 * keys_.most * rows_);
+    total_ = swung(step_total_, Register::swing_before);
+    // The weights need no `free`: the vector engine has taken this product before it refills them.
+    plan_.mixing = {
+        .wait = Semaphore::values_full | Semaphore::weights_full | Semaphore::mixed_free,
+        .signal = Semaphore::values_free | Semaphore::mixed_full,
+        .type = values.type,
+        .a = values.address,
+        .b = swung(weights_, Register::swing_before).address,
+        .out = sums_.address,
+        .n = rows_,
+        .m = {width},
+        .k = {keys.value},
+        .a_m_stride = {keys_.most},
+        .b_k_stride = {rows_},
+        .out_m_stride = {rows_}};
+    if (is_one_step_) return;
+
+    const auto add_to = [&](const LocalTile& running, const LocalTile& added, int64_t count) {
+      plan_.update.push_back(map(each_row(count), running,
+                                 {running, repeated(swung(rescale_, Register::swing_before)), added,
+                                  flag(Register::is_first_before)},
+                                 [](const auto& in) {
+                                   return lane_math::select(in[3], in[2],
+                                                            step(LaneOp::fma, in[0], in[1], in[2]));
+                                 }));
+      return running;
+    };
+    total_ = add_to(lines_at(plan_.state + 4 * width * rows_), total_, 1);
+    sums_ = add_to(lines_at(plan_.state), sums_, width);
+    plan_.update.back().fields.wait = Semaphore::mixed_full;
+    plan_.update.back().fields.signal = Semaphore::mixed_free;
+  }
+
+  /// Each part's sums count for as much as its maximum does.
+  void add_merge() {
+    const int64_t parts = plan_.tiling.parts;
+    const int64_t width = problem_.width();
+    LocalTile maxima = largest_;
+    maxima.strides[2] = plan_.state_elements;
+    const LocalTile largest = lines(1);
+    const LocalTile shares = lines(parts);
+    const LocalTile states{plan_.state, Type::fp32, {1, rows_, plan_.state_elements}};
+    sums_ = lines(width + 1);
+    total_ = lines_at(sums_.address + 4 * width * rows_);
+    plan_.merge = {vector_operation(chip_, each_row(parts), largest, {maxima}, {}, Reduction::fmax),
+                   map(each_row(parts), shares, {maxima, repeated(largest)},
+                       [](const auto& in) { return decay(in[0], in[1]); }),
+                   vector_operation(
+                       chip_, {rows_, width + 1, parts}, {sums_.address, Type::fp32, {1, rows_}},
+                       {states, {shares.address, Type::fp32, {1, 0, rows_}}},
+                       program_of([](const auto& in) { return step(LaneOp::fmul, in[0], in[1]); }),
+                       Reduction::fadd)};
+    plan_.merge.front().fields.wait = Semaphore::parts_loaded;
+  }
+
+  void add_finish() {
+    if (plan_.tiling.parts > 1) add_merge();
+    const LocalTile inverse = lines(1);
+    const DType dtype = attention_.casts.back();
+    const LocalTile result = lines(problem_.width(), chip_type(dtype));
+    plan_.finish.push_back(map(each_row(), inverse, {total_}, [&](const auto& in) {
+      if (!attention_.empty_rows_are_zero) return step(LaneOp::recip, in[0]);
+      return step(LaneOp::recip, lane_math::select(in[0], in[0], 1.0F));
+    }));
+    plan_.finish.push_back(
+        map(each_row(problem_.width()), result, {sums_, repeated(inverse)}, [&](const auto& in) {
+          Number value = step(LaneOp::fmul, in[0], in[1]);
+          for (const DType cast : attention_.casts) {
+            if (cast == dtype || cast == DType::fp32) continue;
+            value = step(cast == DType::bf16 ? LaneOp::round_bf16 : LaneOp::round_fp16, value);
+          }
+          return value;
+        }));
+    plan_.finish.back().fields.wait =
+        Semaphore::output_free | (is_one_step_ ? Semaphore::mixed_full : 0);
+    plan_.finish.back().fields.signal =
+        Semaphore::output_full | (is_one_step_ ? Semaphore::mixed_free : 0);
+    plan_.output = {
+        copy_operation(each_row(problem_.width()), result, reg(Register::output_before),
+                       strides_of(problem_.kernel.output, row_axes(attention_.value_axis)),
+                       reg(Register::rows_before)),
+        problem_.output_in_dram};
+    plan_.output.fields.wait = Semaphore::output_full;
+    plan_.output.fields.signal = Semaphore::output_free;
+  }
+
+  const AttentionProblem& problem_;
+  const Attention& attention_;
+  const Expression& terms_;
+  const arch::ChipSpec& chip_;
+  const int64_t rows_;
+  const Length keys_;
+  const bool is_one_step_;  // for each item, which then needs no running sums
+  AttentionPlan plan_;
+  std::map<int, LocalTile> tiles_;  // of the score's terms; the score itself is -1
+  LocalTile key_tile_, value_tile_, weights_, step_total_, rescale_, largest_;
+  LocalTile sums_, total_;  // where they are after the instructions so far
+};
+
+}  // namespace
+
+AttentionPlan plan_attention(const AttentionProblem& problem, const AttentionTiling& tiling,
+                             const arch::ChipSpec& chip) {
+  return Planner(problem, tiling, chip).finish();
+}
+
+}  // namespace tilery::compiler

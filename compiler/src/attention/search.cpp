@@ -1,0 +1,196 @@
+#include "attention/search.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "attention/cost.hpp"
+#include "attention/emit.hpp"
+#include "tilery/arch/encoding.hpp"
+#include "tilery/arch/error.hpp"
+#include "tilery/arch/numbers.hpp"
+
+namespace tilery::compiler {
+namespace {
+
+// Tiles this many times smaller than the largest that fits spend too long between instructions.
+constexpr int64_t kSmallestShare = 64;
+// An operand takes a word only if it is not 0, so another core's loop can be a little longer than
+// the one that was measured.
+constexpr int64_t kSpareWords = 8;
+
+/// Why the plan needs more than a core has, if it does.
+std::optional<std::string> excess_of(const AttentionProblem& problem, const AttentionPlan& plan,
+                                     const std::vector<Buffer>& buffers,
+                                     const arch::ChipSpec& chip) {
+  if (plan.scratchpad_end > chip.core.scratchpad.size) return "the tiles do not fit the scratchpad";
+  ProgramBuilder code;
+  const int64_t cores = working_cores(problem, plan.tiling, chip);
+  const SequencerNeeds needs = write_attention(problem, plan, cores - 1, cores, buffers, code);
+  if (needs.registers > arch::kScalarRegisters) return "there are too few scalar registers";
+  if ((needs.loop_words + kSpareWords) * int64_t{sizeof(arch::Word)} >
+      chip.core.instruction_buffer) {
+    return "the loop does not fit the instruction buffer";
+  }
+  return std::nullopt;
+}
+
+class AttentionPhase final : public Phase {
+ public:
+  AttentionPhase(AttentionProblem problem, AttentionPlan plan, const arch::ChipSpec& chip)
+      : problem_(std::move(problem)),
+        plan_(std::move(plan)),
+        cost_(price_attention(problem_, plan_, chip)),
+        cores_(working_cores(problem_, plan_.tiling, chip)) {
+    problem_.kernel.flops = cost_.flops;
+  }
+
+  [[nodiscard]] const Kernel& kernel() const override { return problem_.kernel; }
+  [[nodiscard]] double estimate() const override { return cost_.cycles; }
+  [[nodiscard]] Traffic traffic() const override { return cost_.traffic; }
+  [[nodiscard]] int64_t cores() const override { return cores_; }
+  [[nodiscard]] int64_t scratchpad_end() const override { return plan_.scratchpad_end; }
+  [[nodiscard]] bool uses(arch::Engine::Code /*engine*/) const override { return true; }
+  [[nodiscard]] std::string choices() const override { return to_text(plan_.tiling); }
+
+  [[nodiscard]] std::string summary() const override {
+    const AttentionTiling& tiling = plan_.tiling;
+    return fmt::format("tile {}x{}x({}) of {}x{}x({}), cores {}x({}){}", tiling.group,
+                       tiling.queries, tiling.keys, problem_.group(), problem_.queries(),
+                       problem_.keys(), cores_ / tiling.parts, tiling.parts, skipping());
+  }
+
+  [[nodiscard]] std::string loop_nest() const override {
+    const AttentionTiling& tiling = plan_.tiling;
+    return fmt::format(
+        "for each of {} tiles of {} queries in {} head(s), dealt to {} core(s)\n"
+        "  load the queries\n"
+        "  for each tile of {} of the {} keys, in {} part(s){}\n"
+        "    load the keys; multiply by the queries over a depth of {}\n"
+        "    score, in {} instruction(s) with {} more load(s); raise the maximum; exponentiate; "
+        "sum\n"
+        "    one tile behind: load the values; multiply into {} columns; rescale and add\n"
+        "  {}divide by the sum; store\n",
+        count_items(problem_, tiling), tiling.queries, tiling.group, cores_ / tiling.parts,
+        tiling.keys, problem_.keys(), tiling.parts, skipping(), problem_.depth(),
+        plan_.scores.size(), plan_.masks.size(), problem_.width(),
+        tiling.parts > 1 ? "merge the parts; " : "");
+  }
+
+  void write(int64_t core, const std::vector<Buffer>& buffers,
+             ProgramBuilder& code) const override {
+    write_attention(problem_, plan_, core, cores_, buffers, code);
+  }
+
+ private:
+  [[nodiscard]] std::string_view skipping() const {
+    const std::vector<KeyBound>& bounds = problem_.attention.bounds;
+    if (bounds.empty()) return "";
+    return std::ranges::any_of(bounds, [](const KeyBound& bound) { return bound.shift >= 0; })
+               ? ", skipping masked keys at run time"
+               : ", skipping masked keys";
+  }
+
+  AttentionProblem problem_;
+  AttentionPlan plan_;
+  AttentionCost cost_;
+  int64_t cores_;
+};
+
+/// Powers of two, which suit the lanes, multiples of the arrays' `side`, and a few even cuts.
+std::set<int64_t> sizes_along(int64_t extent, int64_t side) {
+  std::set<int64_t> sizes;
+  for (int64_t size = 1; size < extent; size *= 2) sizes.insert(size);
+  for (int64_t size = side; size < extent; size *= 2) sizes.insert(size);
+  for (int64_t cuts = 1; cuts <= 3; ++cuts) sizes.insert(arch::ceil_div(extent, cuts));
+  return sizes;
+}
+
+/// Those with no fault, the largest tiles first.
+std::vector<AttentionTiling> candidates(const AttentionProblem& problem,
+                                        const arch::ChipSpec& chip) {
+  const auto& matrix = chip.core.matrix;
+  std::vector<AttentionTiling> tilings;
+  for (int64_t group = std::min(problem.group(), chip.core.accumulators.size); group > 0; --group) {
+    if (problem.group() % group != 0) continue;
+    for (const int64_t queries : sizes_along(problem.queries(), matrix.count * matrix.columns)) {
+      for (const int64_t keys : sizes_along(problem.keys(), matrix.rows)) {
+        AttentionTiling tiling{queries, group, keys};
+        if (fault_of(problem, tiling, chip)) continue;
+        tilings.push_back(tiling);
+        for (tiling.parts = chip.core.count / count_items(problem, tiling); tiling.parts > 1;
+             tiling.parts /= 2) {
+          if (!fault_of(problem, tiling, chip)) tilings.push_back(tiling);
+        }
+      }
+    }
+  }
+  std::ranges::stable_sort(tilings, std::greater(),
+                           [](const AttentionTiling& each) { return each.rows() * each.keys; });
+  return tilings;
+}
+
+}  // namespace
+
+std::vector<AttentionTiling> search_attention(const Kernel& kernel,
+                                              const std::vector<Buffer>& buffers,
+                                              const arch::ChipSpec& chip, size_t limit) {
+  const AttentionProblem problem(kernel, buffers);
+  std::vector<std::pair<double, AttentionTiling>> priced;
+  int64_t least_points = 0;
+  for (const AttentionTiling& tiling : candidates(problem, chip)) {
+    const int64_t points = tiling.rows() * tiling.keys;
+    if (points < least_points) break;
+    const AttentionPlan plan = plan_attention(problem, tiling, chip);
+    if (plan.scratchpad_end > chip.core.scratchpad.size) continue;
+    least_points = std::max(least_points, points / kSmallestShare);
+    priced.emplace_back(price_attention(problem, plan, chip).cycles, tiling);
+  }
+  std::ranges::stable_sort(priced, {}, [](const auto& each) { return each.first; });
+  std::vector<AttentionTiling> tilings;
+  for (const auto& [cycles, tiling] : priced) {
+    if (tilings.size() == limit) break;
+    if (!excess_of(problem, plan_attention(problem, tiling, chip), buffers, chip)) {
+      tilings.push_back(tiling);
+    }
+  }
+  return tilings;
+}
+
+std::unique_ptr<Phase> attention_phase(const Kernel& kernel, const AttentionTiling& tiling,
+                                       const std::vector<Buffer>& buffers,
+                                       const arch::ChipSpec& chip) {
+  AttentionProblem problem(kernel, buffers);
+  std::optional<std::string> fault = fault_of(problem, tiling, chip);
+  if (!fault) {
+    AttentionPlan plan = plan_attention(problem, tiling, chip);
+    fault = excess_of(problem, plan, buffers, chip);
+    if (!fault) return std::make_unique<AttentionPhase>(std::move(problem), std::move(plan), chip);
+  }
+  throw Error(
+      fmt::format("attention over {} queries, a group of {} and {} keys cannot take '{}': {}",
+                  problem.queries(), problem.group(), problem.keys(), to_text(tiling), *fault));
+}
+
+std::vector<int64_t> attention_signature(const Kernel& kernel, const std::vector<Buffer>& buffers) {
+  const Attention& attention = *kernel.attention;
+  const auto home = [&](const Access& access) {
+    return access.buffer < 0 ? -1 : static_cast<int64_t>(buffers[access.buffer].home);
+  };
+  std::vector<int64_t> key = {static_cast<int64_t>(attention.value_axis),
+                              static_cast<int64_t>(attention.query_axis),
+                              static_cast<int64_t>(attention.group_axis),
+                              attention.partials,
+                              attention.empty_rows_are_zero ? 1 : 0,
+                              std::ssize(attention.bounds),
+                              home(kernel.output)};
+  for (const Term& term : kernel.expression.terms()) key.push_back(home(term.access));
+  for (const KeyBound& bound : attention.bounds) {
+    key.insert(key.end(), {bound.is_upper ? 1 : 0, bound.slope, bound.offset, bound.shift});
+  }
+  for (const DType cast : attention.casts) key.push_back(static_cast<int64_t>(cast));
+  return key;
+}
+
+}  // namespace tilery::compiler

@@ -1,0 +1,295 @@
+// Attention as one kernel, in each framework's spelling, against the CPU target.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <limits>
+#include <random>
+
+#include "harness.hpp"
+#include "random_graph.hpp"
+
+namespace tilery::test {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+struct Spec {
+  int64_t batch = 1, heads = 1, group = 1, queries = 1, keys = 2, depth = 4, width = 4;
+  DType dtype = DType::bf16;
+  std::optional<int64_t> last_key;  ///< that query 0 may see; each later one sees one more
+  int64_t window = 0;               ///< how many keys a query may see, if that is limited
+  bool has_position = false;        ///< a run-time number is added to `last_key`
+  bool has_padding = false, has_bias = false, has_cap = false;
+  double fill = -kInfinity;
+  bool adds_mask = false;
+  bool guards_empty_rows = true;
+  bool divides_first = false;
+  bool flattens_heads = false;  ///< for the contractions, as PyTorch's bmm does
+  bool keeps_weights = false;   ///< as an output
+};
+
+class Builder {
+ public:
+  explicit Builder(const Spec& spec)
+      : s_(spec), shape_{s_.batch, s_.heads * s_.group, s_.queries, s_.keys} {}
+
+  Graph build() {
+    const Value q = g_.input("q", {s_.dtype, {s_.batch, s_.queries, shape_[1], s_.depth}});
+    const Value scores = masked(
+        scaled(contract("qd,{}kd->{}qk", g_.permute(q, {0, 2, 1, 3}), repeated("k", s_.depth))));
+    Value largest = g_.reduce(ReduceOp::max, scores, {3});
+    if (s_.guards_empty_rows) largest = replaced(largest, -kInfinity, 0);
+    Value weights = g_.map(MapOp::exp, {g_.map(MapOp::sub, {scores, along(largest, s_.keys)})});
+    Value total = g_.reduce(ReduceOp::sum, weights, {3});
+    if (s_.guards_empty_rows) total = replaced(total, 0, 1);
+    if (s_.divides_first) weights = g_.map(MapOp::div, {weights, along(total, s_.keys)});
+    if (s_.keeps_weights) g_.output("weights", weights);
+    Value result = contract("qk,{}kd->{}qd", g_.cast(weights, s_.dtype), repeated("v", s_.width));
+    if (!s_.divides_first) {
+      result = g_.map(MapOp::mul,
+                      {result, along(g_.map(MapOp::div, {like(total, 1), total}), s_.width)});
+    }
+    result = g_.permute(g_.cast(result, s_.dtype), {0, 2, 1, 3});
+    g_.output("y", g_.cast(g_.reshape(result, {s_.batch * s_.queries, shape_[1] * s_.width}),
+                           DType::fp32));
+    return std::move(g_);
+  }
+
+ private:
+  Value like(Value value, double number) { return g_.constant(number, TensorType(g_.type(value))); }
+  Value with(MapOp op, Value value, double number) {
+    return g_.map(op, {value, like(value, number)});
+  }
+  Value replaced(Value value, double from, double to) {
+    return g_.map(MapOp::select, {with(MapOp::eq, value, from), like(value, to), value});
+  }
+  Value along(Value rows, int64_t length) {
+    const Value column = g_.reshape(rows, {shape_[0], shape_[1], shape_[2], 1});
+    return g_.broadcast(column, {shape_[0], shape_[1], shape_[2], length});
+  }
+  Value repeated(const std::string& name, int64_t length) {
+    const Value x = g_.input(name, {s_.dtype, {s_.batch, s_.heads, 1, s_.keys, length}});
+    return g_.reshape(g_.broadcast(x, {s_.batch, s_.heads, s_.group, s_.keys, length}),
+                      {s_.batch, shape_[1], s_.keys, length});
+  }
+  Value contract(const std::string& rest, Value a, Value b) {
+    const std::string batch = s_.flattens_heads ? "h" : "bh";
+    const std::string equation = batch + fmt::format(fmt::runtime(rest), batch, batch);
+    if (!s_.flattens_heads) return g_.contract(equation, a, b);
+    const auto flat = [&](Value x) {
+      const Shape shape = g_.type(x).shape;
+      return g_.reshape(x, {shape[0] * shape[1], shape[2], shape[3]});
+    };
+    const Value product = g_.contract(equation, flat(a), flat(b));
+    return g_.reshape(product, {shape_[0], shape_[1], shape_[2], g_.type(product).shape[2]});
+  }
+  Value scaled(Value product) {
+    Value scores = with(MapOp::mul, product, 0.125);
+    if (s_.has_cap) scores = with(MapOp::mul, g_.map(MapOp::tanh, {scores}), 3);
+    if (!s_.has_bias) return scores;
+    const Value bias = g_.input("bias", {DType::fp32, {shape_[1], s_.queries, s_.keys}});
+    return g_.map(MapOp::add, {scores, g_.broadcast(bias, shape_)});
+  }
+  Value masked(Value scores) {
+    const Shape square = {s_.batch, 1, s_.queries, s_.keys};
+    const auto positions = [&](int64_t count) {
+      return g_.cast(g_.iota(0, {DType::int32, {count}}), DType::int64);
+    };
+    std::vector<Value> conditions;
+    if (s_.last_key) {
+      Value last = with(MapOp::add, positions(s_.queries), static_cast<double>(*s_.last_key));
+      if (s_.has_position) {
+        const Value position = g_.input("position", {DType::int64, {}});
+        last = g_.map(MapOp::add, {last, g_.broadcast(position, {s_.queries})});
+      }
+      last = g_.broadcast(g_.reshape(last, {s_.queries, 1}), square);
+      const Value key = g_.broadcast(positions(s_.keys), square);
+      conditions.push_back(g_.map(MapOp::le, {key, last}));
+      if (s_.window > 0) {
+        conditions.push_back(
+            with(MapOp::lt, g_.map(MapOp::sub, {last, key}), static_cast<double>(s_.window)));
+      }
+    }
+    if (s_.has_padding) {
+      conditions.push_back(
+          g_.broadcast(g_.input("padding", {DType::boolean, {s_.batch, 1, 1, s_.keys}}), square));
+    }
+    if (conditions.empty()) return scores;
+    Value keeps = conditions[0];
+    for (size_t i = 1; i < conditions.size(); ++i)
+      keeps = g_.map(MapOp::bit_and, {keeps, conditions[i]});
+    if (!s_.adds_mask) {
+      return g_.map(MapOp::select, {g_.broadcast(keeps, shape_), scores, like(scores, s_.fill)});
+    }
+    const Value zero = g_.constant(0, {DType::fp32, square});
+    const Value mask = g_.map(MapOp::select, {keeps, zero, like(zero, s_.fill)});
+    return g_.map(MapOp::add, {scores, g_.broadcast(mask, shape_)});
+  }
+
+  Spec s_;
+  Shape shape_;
+  Graph g_;
+};
+
+Graph attention(const Spec& spec) { return Builder(spec).build(); }
+
+bool is_fused(const Report& report) {
+  return std::ranges::any_of(
+      report.kernels, [](const auto& kernel) { return kernel.name.starts_with("attention"); });
+}
+
+/// Results are means of whole numbers up to 3. Returns the chip's report.
+Report expect_agreement(const Spec& spec, const Chip& chip, Target target = Target::sim) {
+  const Graph graph = attention(spec);
+  const std::vector<double> expected = run(graph, chip, Target::cpu).outputs.back();
+  const Outcome outcome = run(graph, chip, target);
+  const double tolerance = spec.dtype == DType::fp32   ? 2e-5
+                           : spec.dtype == DType::fp16 ? 5e-3
+                                                       : 4e-2;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    const double got = outcome.outputs.back()[i];
+    if (std::isnan(expected[i]) ? std::isnan(got) : std::abs(got - expected[i]) <= tolerance)
+      continue;
+    ADD_FAILURE() << "element " << i << " is " << got << ", not " << expected[i] << " with "
+                  << outcome.report.kernels.back().mapping;
+    break;
+  }
+  return outcome.report;
+}
+
+Spec random_spec(uint32_t seed) {
+  std::mt19937 random(seed);
+  const auto up_to = [&](int64_t most) { return 1 + static_cast<int64_t>(random() % most); };
+  const auto one_in = [&](int64_t count) { return up_to(count) == 1; };
+  Spec spec{up_to(2),
+            up_to(3),
+            up_to(3),
+            one_in(3) ? 1 : up_to(40),
+            one_in(3) ? 16 * up_to(8) : 1 + up_to(70),
+            1 + up_to(12),
+            1 + up_to(12)};
+  if (one_in(3)) spec.batch = spec.heads = 1;
+  spec.dtype = std::array{DType::fp32, DType::fp32, DType::bf16, DType::fp16}[up_to(4) - 1];
+  if (!one_in(4)) spec.last_key = one_in(2) ? 0 : up_to(spec.keys + 8) - 6;
+  if (one_in(3)) spec.window = up_to(20);
+  spec.has_position = one_in(2);
+  spec.has_padding = one_in(4);
+  spec.has_bias = one_in(5);
+  spec.has_cap = one_in(6);
+  if (one_in(3)) spec.fill = std::numeric_limits<float>::lowest();
+  spec.adds_mask = one_in(2);
+  spec.guards_empty_rows = one_in(2);
+  spec.divides_first = one_in(2);
+  spec.flattens_heads = one_in(2);
+  return spec;
+}
+
+TEST(Attention, RandomShapesMasksAndChipsAgreeWithTheCpu) {
+  uint32_t first = 0;
+  uint32_t count = 120;
+  if (const char* seeds = std::getenv("TILERY_SEEDS")) {
+    char* rest = nullptr;
+    first = std::strtoul(seeds, &rest, 10);
+    count = *rest == ':' ? std::strtoul(rest + 1, nullptr, 10) : 1;
+  }
+  uint32_t fused = 0;
+  for (uint32_t seed = first; seed < first + count && !HasFailure(); ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    EXPECT_NO_THROW(fused +=
+                    is_fused(expect_agreement(random_spec(seed), random_chip(seed))) ? 1 : 0);
+  }
+  EXPECT_GE(fused, count / 3);
+}
+
+TEST(Attention, EverySpellingIsOneKernelThatStoresOnlyItsResult) {
+  for (int spelling = 0; spelling < 16; ++spelling) {
+    SCOPED_TRACE(spelling);
+    const Spec spec{.heads = 2,
+                    .group = 4,
+                    .queries = 512,
+                    .keys = 512,
+                    .depth = 32,
+                    .width = 32,
+                    .last_key = 0,
+                    .adds_mask = (spelling & 1) != 0,
+                    .guards_empty_rows = (spelling & 2) != 0,
+                    .divides_first = (spelling & 4) != 0,
+                    .flattens_heads = (spelling & 8) != 0};
+    const Report report = estimate(attention(spec), Chip::load("edge"));
+    ASSERT_EQ(report.kernels.size(), 1);
+    EXPECT_TRUE(is_fused(report));
+    EXPECT_EQ(report.counters[arch::Counter::shared_sram_bytes], 0);
+    EXPECT_EQ(report.counters[arch::Counter::dram_write_bytes], 8 * 512 * 32 * 4);
+  }
+}
+
+TEST(Attention, MaskedKeysAreSkipped) {
+  const Spec whole{.heads = 3, .queries = 1024, .keys = 1024, .depth = 128, .width = 128};
+  const Chip chip = Chip::load("edge").replace({{"dram.channels", "32"}});
+  const Report all = estimate(attention(whole), chip);
+  EXPECT_EQ(all.flops(), 2 * 3 * 1024 * 1024 * 256);
+  const auto expect_share = [&](const Spec& spec, double least, double most) {
+    const Report report = estimate(attention(spec), chip);
+    const double share = static_cast<double>(report.flops()) / static_cast<double>(all.flops());
+    EXPECT_GE(share, least);
+    EXPECT_LE(share, most);
+    EXPECT_EQ(2 * report.counters[arch::Counter::matrix_macs], report.flops());
+    EXPECT_LE(report.cycles(), (most + 0.05) * static_cast<double>(all.cycles()));
+  };
+  Spec causal = whole;
+  causal.last_key = 0;
+  expect_share(causal, 0.5, 0.57);
+  causal.fill = std::numeric_limits<float>::lowest();
+  causal.adds_mask = true;
+  expect_share(causal, 0.5, 0.57);
+  causal.window = 128;
+  expect_share(causal, 0.11, 0.25);
+}
+
+TEST(Attention, ARunSkipsWhatTheCacheLacksAndAnEstimateDoesNot) {
+  const Spec spec{.heads = 4,
+                  .group = 2,
+                  .keys = 2048,
+                  .depth = 16,
+                  .width = 16,
+                  .last_key = 200,
+                  .has_position = true};
+  const Chip chip = Chip::load("edge");
+  constexpr int64_t kEachKey = 4 * 2 * 32;
+  EXPECT_LE(expect_agreement(spec, chip).counters[arch::Counter::matrix_macs], 256 * kEachKey);
+  EXPECT_EQ(estimate(attention(spec), chip).counters[arch::Counter::matrix_macs], 2048 * kEachKey);
+}
+
+TEST(Attention, DecodingStreamsTheCacheOnceAtTheSpeedOfDram) {
+  const Chip chip = Chip::load("server");
+  for (const int64_t heads : {8, 1}) {
+    const Spec spec{.heads = heads,
+                    .group = 4,
+                    .keys = 65536 / heads,
+                    .depth = 128,
+                    .width = 128,
+                    .last_key = 0,
+                    .has_position = true};
+    const Report report = estimate(attention(spec), chip);
+    constexpr double kCacheBytes = 2 * 65536 * 128 * 2;
+    EXPECT_LT(report.dram_bytes(), 1.02 * kCacheBytes);
+    EXPECT_LT(report.kernels.back().cycles(), 1.2 * kCacheBytes / 1638e9 * 1.5e9) << heads;
+  }
+}
+
+TEST(Attention, StaysApartWhereItCannotBeOneKernel) {
+  Spec spec{.heads = 2, .queries = 20, .keys = 30, .depth = 8, .width = 80, .last_key = 0};
+  const Chip tiny = Chip::load("tiny");
+  EXPECT_TRUE(is_fused(expect_agreement(spec, tiny)));
+  EXPECT_FALSE(
+      is_fused(expect_agreement(spec, tiny.replace({{"core.matrix.types", "fp32, int8"}}))));
+  EXPECT_FALSE(
+      is_fused(expect_agreement(spec, tiny.replace({{"core.accumulators.size", "256 B"}}))));
+  spec.keeps_weights = true;
+  EXPECT_FALSE(is_fused(expect_agreement(spec, tiny)));
+}
+
+}  // namespace
+}  // namespace tilery::test
