@@ -1,5 +1,8 @@
 """What the tests share."""
 
+import os
+import shutil
+import subprocess
 from pathlib import Path
 
 import torch
@@ -17,6 +20,13 @@ def on_host(x: torch.Tensor) -> torch.Tensor:
 
 
 on_host.register_fake(torch.empty_like)
+
+
+def native_tool(name, *arguments):
+    folders = os.pathsep.join([str(ROOT / "build/release/bin"), os.environ["PATH"]])
+    path = shutil.which(name, path=folders)
+    assert path, f"build {name} first: cmake --build --preset release"
+    subprocess.run([path, *arguments], check=True)
 
 
 def compiled(function, fullgraph=True, **options):

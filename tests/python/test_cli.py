@@ -3,7 +3,6 @@
 import json
 import os
 import pty
-import shutil
 import signal
 import subprocess
 import sys
@@ -14,7 +13,7 @@ import transformers
 from safetensors.torch import load_file
 
 from sample_models import convolution
-from support import ROOT, relative_error
+from support import ROOT, native_tool, relative_error
 from tilery._cli.check import largest_error
 from tilery._cli.main import main
 from tilery._models.load import load
@@ -263,13 +262,6 @@ with drafts.drafted(pathlib.Path(sys.argv[1])) as draft:
 def test_a_failed_export_leaves_nothing(cli, tmp_path):
     cli("export", f"{SAMPLES}:solving", "-o", tmp_path / "new/folder", status=2)
     assert not list(tmp_path.iterdir())
-
-
-def native_tool(name, *arguments):
-    folders = os.pathsep.join([str(ROOT / "build/release/bin"), os.environ["PATH"]])
-    path = shutil.which(name, path=folders)
-    assert path, f"build {name} first: cmake --build --preset release"
-    subprocess.run([path, *arguments], check=True)
 
 
 @pytest.mark.parametrize("name", ["mlp", pytest.param("resnet18", marks=pytest.mark.long)])

@@ -2,15 +2,13 @@
 
 import json
 import re
-import shutil
-import subprocess
 
 import jax.numpy as jnp
 import pytest
 import torch
 
 import tilery
-from support import ROOT, compiled, profiled
+from support import ROOT, compiled, native_tool, profiled
 from tilery._cli.main import main
 
 TWO_GRAPHS = f"{ROOT}/tests/python/sample_models.py:two_graphs"
@@ -97,8 +95,7 @@ def test_saved_mappings_serve_a_run_and_an_exported_graph(tmp_path, capsys):
     assert main(["run", "mlp", pinned]) == 0
     assert main(["export", "mlp", "-o", str(tmp_path)]) == 0
     assert "not have the graph" not in capsys.readouterr().out
-    compiler = shutil.which("tilery-cc")
-    subprocess.run([compiler, tmp_path / "model.graph", pinned, "-o", tmp_path / "a"], check=True)
+    native_tool("tilery-cc", tmp_path / "model.graph", pinned, "-o", tmp_path / "a")
 
 
 def test_an_edited_mappings_file_is_read_again(tmp_path):

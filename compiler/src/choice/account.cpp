@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <sstream>
 
 namespace tilery::compiler {
 namespace {
@@ -61,9 +62,12 @@ KernelAccount give_account(const Choice& chosen, const std::vector<Form>& forms,
   KernelAccount account{.chosen = chosen.candidate};
   for (size_t i = 0; i < chosen.phases.size(); ++i) {
     const Phase& phase = *chosen.phases[i];
-    if (chosen.phases.size() > 1) account.loop_nest += fmt::format("part {}:\n", i + 1);
-    account.loop_nest += phase.loop_nest();
-    if (!account.loop_nest.ends_with('\n')) account.loop_nest += '\n';
+    const bool has_parts = chosen.phases.size() > 1;
+    if (has_parts) account.loop_nest += fmt::format("part {}:\n", i + 1);
+    std::istringstream lines(phase.loop_nest());
+    for (std::string line; std::getline(lines, line);) {
+      account.loop_nest += fmt::format("{}{}\n", has_parts ? "  " : "", line);
+    }
     const Traffic traffic = phase.traffic();
     account.dram_bytes += traffic.dram;
     account.shared_sram_bytes += traffic.shared_sram;

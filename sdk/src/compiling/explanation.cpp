@@ -72,6 +72,7 @@ Explanation Explanation::of(const std::string& kernel, const std::vector<Launche
           .settings = device.compiler_settings(),
           .launch = found->launch + 1,
           .launches = launches.size(),
+          .is_first = found->number == 0,
           .kernel = *found->kernel,
           .bound = launch.report.bound(*found->kernel),
           .account = compiler::account_for(*launch.graph, device.chip(), tuning, found->number)};

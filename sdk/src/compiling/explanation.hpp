@@ -31,6 +31,7 @@ struct Explanation {
   CompilerSettings settings;
   size_t launch = 1;
   size_t launches = 1;
+  bool is_first = false;  ///< of its launch
   Report::Kernel kernel;
   std::string bound;
   compiler::KernelAccount account;

@@ -153,6 +153,8 @@ std::string Explanation::to_text() const {
                       grouped(kernel.cycles()),
                       si(static_cast<double>(kernel.cycles()) / chip.spec().clock, "s"),
                       report::counted(kernel.cores, "core", "cores"), chip.name(), bound));
+  if (is_first)
+    text += "As the first kernel, it includes the launch's overhead, which is not predicted.\n";
   text += "\nLoop nest\n";
   std::istringstream lines(account.loop_nest);
   for (std::string line; std::getline(lines, line);) text += fmt::format("  {}\n", line);
