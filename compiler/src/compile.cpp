@@ -61,8 +61,8 @@ class Compiler {
   KernelAccount account(size_t number) {
     const std::vector<Form>& forms = forms_[main_.at(number)];
     Ranker ranker(*mapper_, schedule_.buffers, chip_.spec(), interface_, tuning_);
-    return give_account(realise(chosen_[number], forms, *mapper_), forms, ranker, schedule_.buffers,
-                        chip_.spec());
+    return give_account(chosen_[number], assembled_[main_[number]], forms, ranker,
+                        schedule_.buffers, chip_.spec());
   }
 
  private:
@@ -77,12 +77,11 @@ class Compiler {
 
     chosen_.clear();
     for (const size_t kernel : main_) chosen_.push_back(choices_[kernel].candidate);
-    std::vector<Phases> kernels;
-    kernels.reserve(choices_.size());
-    for (Choice& choice : choices_) kernels.push_back(std::move(choice.phases));
+    assembled_.clear();
+    for (Choice& choice : choices_) assembled_.push_back(std::move(choice.phases));
     std::vector<Buffer> buffers = schedule_.buffers;
     executable_ = interface_;
-    assemble(kernels, buffers, chip_.spec(), executable_,
+    assemble(assembled_, buffers, chip_.spec(), executable_,
              [this](size_t done, size_t total) { report("encode", done, total); });
   }
 
@@ -170,6 +169,7 @@ class Compiler {
   std::vector<Choice> choices_;           ///< likewise
   std::vector<size_t> main_;              ///< which of them are the main program's
   std::vector<Candidate> chosen_;
+  std::vector<Phases> assembled_;  ///< the schedule's kernels, then any that `assemble` added
   Executable executable_;
 };
 

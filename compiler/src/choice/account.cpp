@@ -57,12 +57,13 @@ double peak_flops(const Kernel& kernel, const arch::ChipSpec& chip) {
 
 }  // namespace
 
-KernelAccount give_account(const Choice& chosen, const std::vector<Form>& forms, Ranker& ranker,
+KernelAccount give_account(const Candidate& chosen, const Phases& phases,
+                           const std::vector<Form>& forms, Ranker& ranker,
                            const std::vector<Buffer>& buffers, const arch::ChipSpec& chip) {
-  KernelAccount account{.chosen = chosen.candidate};
-  for (size_t i = 0; i < chosen.phases.size(); ++i) {
-    const Phase& phase = *chosen.phases[i];
-    const bool has_parts = chosen.phases.size() > 1;
+  KernelAccount account{.chosen = chosen};
+  for (size_t i = 0; i < phases.size(); ++i) {
+    const Phase& phase = *phases[i];
+    const bool has_parts = phases.size() > 1;
     if (has_parts) account.loop_nest += fmt::format("part {}:\n", i + 1);
     std::istringstream lines(phase.loop_nest());
     for (std::string line; std::getline(lines, line);) {

@@ -12,14 +12,14 @@ namespace {
 using arch::Counter;
 using arch::Opcode;
 
-// A core with no share of a kernel still runs its barriers.
-bool has_work(std::span<const arch::Word> words) {
+// A core with no share of a kernel still runs its barriers, and may load the next one's weights.
+bool has_work(std::span<const arch::Word> words, bool is_last) {
   for (size_t at = 0; at < words.size(); at += arch::instruction_words(words[at])) {
     const auto instruction = arch::decode(words.subspan(at));
     if (!instruction) return true;
     const Opcode opcode = instruction->opcode;
-    if (opcode == Opcode::load || opcode == Opcode::store || opcode == Opcode::matmul ||
-        opcode == Opcode::vector) {
+    if ((opcode == Opcode::load && is_last) || opcode == Opcode::store ||
+        opcode == Opcode::matmul || opcode == Opcode::vector) {
       return true;
     }
   }
@@ -30,11 +30,10 @@ int64_t working_cores(const Executable::Code& code, size_t kernel) {
   int64_t count = 0;
   for (size_t core = 0; core < code.cores.size(); ++core) {
     std::span<const arch::Word> words = code.cores[core];
-    if (kernel + 1 < code.kernels.size()) {
-      words = words.first(code.kernels[kernel + 1].first_word[core]);
-    }
+    const bool is_last = kernel + 1 >= code.kernels.size();
+    if (!is_last) words = words.first(code.kernels[kernel + 1].first_word[core]);
     if (kernel > 0) words = words.subspan(code.kernels[kernel].first_word[core]);
-    count += has_work(words) ? 1 : 0;
+    count += has_work(words, is_last) ? 1 : 0;
   }
   return count;
 }

@@ -14,16 +14,30 @@ using driver::HostData;
 using runtime::finish;
 
 constexpr int64_t kPieceBytes = 1 << 20;
+constexpr int64_t kPageBytes = 4096;
 
 bool is_zero(std::span<const std::byte> bytes) {
   return std::ranges::all_of(bytes, [](std::byte byte) { return byte == std::byte{}; });
+}
+
+/// Between the part of a scratchpad that starts at `local` and the same part of its image.
+arch::CopyFields<arch::Operand> page_copy(int64_t image, int64_t local, int64_t bytes) {
+  return {.type = arch::Type::uint8,
+          .global = image + local,
+          .local = local,
+          .size = {bytes},
+          .global_stride = {1},
+          .local_stride = {1}};
 }
 
 }  // namespace
 
 Bench::Bench(const Chip& chip, Target target, const Executable& executable,
              const CompareOptions& options)
-    : options_(options), device_(open(chip, target)) {
+    : options_(options),
+      cores_(chip.spec().core.count),
+      scratchpad_bytes_(chip.spec().core.scratchpad.size),
+      device_(open(chip, target)) {
   for (const auto* tensors : {&executable.inputs, &executable.outputs}) {
     const char* kind = tensors == &executable.inputs ? "input" : "output";
     for (const Executable::Tensor& tensor : *tensors) {
@@ -78,6 +92,43 @@ void Bench::copy_from(Bench& other) {
       device_.copy_to_device(memory, {piece.data(), std::ssize(piece)}, offset).wait();
     }
   }
+}
+
+std::vector<std::byte> Bench::read_scratchpads() {
+  std::vector<std::byte> bytes(cores_ * scratchpad_bytes_);
+  const driver::Memory images = device_.allocate(std::ssize(bytes));
+  std::vector<ProgramBuilder> cores(cores_);
+  for (int64_t core = 0; core < cores_; ++core) {
+    for (int64_t at = 0; at < scratchpad_bytes_; at += kPageBytes) {
+      cores[core].store(page_copy(images.address() + core * scratchpad_bytes_, at,
+                                  std::min(kPageBytes, scratchpad_bytes_ - at)));
+    }
+  }
+  run_copies(cores);
+  device_.copy_to_host(images, {bytes.data(), std::ssize(bytes)}).wait();
+  return bytes;
+}
+
+void Bench::write_scratchpads(std::span<const std::byte> bytes) {
+  const driver::Memory images = device_.allocate(std::ssize(bytes));
+  device_.copy_to_device(images, HostData::own(std::vector(bytes.begin(), bytes.end()))).wait();
+  std::vector<ProgramBuilder> cores(cores_);
+  for (int64_t core = 0; core < cores_; ++core) {
+    for (int64_t at = 0; at < scratchpad_bytes_; at += kPageBytes) {
+      const int64_t size = std::min(kPageBytes, scratchpad_bytes_ - at);
+      if (is_zero(bytes.subspan(core * scratchpad_bytes_ + at, size))) continue;  // `rtl` is slow
+      cores[core].load(page_copy(images.address() + core * scratchpad_bytes_, at, size));
+    }
+  }
+  run_copies(cores);
+}
+
+void Bench::run_copies(std::vector<ProgramBuilder>& cores) {
+  // Far longer than any chip takes, so that only a core that hangs is stopped.
+  const int64_t watchdog = 100 * cores_ * scratchpad_bytes_ + 1'000'000;
+  Part part;
+  for (ProgramBuilder& core : cores) part.code.cores.push_back(core.finish());
+  if (const Run done = run(part, {}, watchdog); done.fault) throw Fault(*done.fault);
 }
 
 void Bench::read_beside(Bench& other, size_t block, const PairVisitor& visit) {

@@ -9,6 +9,7 @@
 
 #include "runtime/chip_storage.hpp"
 #include "tilery/comparison.hpp"
+#include "tilery/compiler/program_builder.hpp"
 #include "tilery/simulator/completion.hpp"
 #include "verify/part.hpp"
 
@@ -40,6 +41,10 @@ class Bench {
   void upload(const std::vector<std::span<const std::byte>>& inputs);
   /// Takes over all that `other` holds in DRAM and shared SRAM. Only before any other call.
   void copy_from(Bench& other);
+  /// Each core's bytes, one after another. Both take a launch, and throw its `Fault`.
+  [[nodiscard]] std::vector<std::byte> read_scratchpads();
+  /// Only while they are still all zeros.
+  void write_scratchpads(std::span<const std::byte> bytes);
 
   /// Faults after `watchdog` cycles, unless that is 0.
   Run run(const Part& part, const simulator::Observer& observer = {}, int64_t watchdog = 0,
@@ -57,7 +62,11 @@ class Bench {
   /// The piece that starts at `offset`. It lasts until the next call.
   std::span<std::byte> read(size_t block, int64_t offset);
 
+  void run_copies(std::vector<ProgramBuilder>& cores);
+
   const CompareOptions& options_;
+  int64_t cores_;
+  int64_t scratchpad_bytes_;
   simulator::Observer observer_;
   driver::Device device_;
   std::vector<std::unique_ptr<runtime::ChipStorage>> tensors_;

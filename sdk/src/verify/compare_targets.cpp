@@ -56,7 +56,9 @@ class Comparer {
         whole_(Part::of(executable)),
         result_{.chip = chip.name(), .launches = 1} {
     if (!options.kernel.empty()) {
-      replay_.emplace(whole_, options.kernel, [this] { return open_with_inputs(); });
+      replay_.emplace(whole_, options.kernel, [this](bool with_inputs) {
+        return with_inputs ? open_with_inputs() : open(Target::sim);
+      });
     }
     parts_ = replay_ ? std::span(&replay_->kernel(), 1) : std::span<const Part>(whole_);
   }
@@ -65,6 +67,7 @@ class Comparer {
     sim_ = open_at_start();
     rtl_ = open(Target::rtl);
     rtl_->copy_from(*sim_);
+    if (replay_) replay_->fill_scratchpads(*rtl_);
     bool both_halted = true;
     for (size_t part = 0; part < parts_.size() && both_halted; ++part) both_halted = compare(part);
     if (both_halted) compare_memory();
@@ -90,11 +93,12 @@ class Comparer {
     return bench;
   }
 
-  // A replay moves to a new chip, so that its local memory is as empty as that of `rtl`.
+  // A replay moves to a new chip, so that its local memory starts as does that of `rtl`.
   [[nodiscard]] std::unique_ptr<Bench> open_at_start() const {
     if (!replay_) return open_with_inputs();
     std::unique_ptr<Bench> bench = open(Target::sim);
     bench->copy_from(*replay_->run_up_to_kernel());
+    replay_->fill_scratchpads(*bench);
     return bench;
   }
 

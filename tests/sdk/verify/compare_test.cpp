@@ -156,11 +156,11 @@ TEST(Replay, RefusesRegistersAndSemaphoresOfOtherKernels) {
   }
 }
 
-TEST(Replay, SaysWhenLocalMemoryWouldHaveShown) {
+TEST(Replay, CarriesTheScratchpadsThatAKernelUses) {
   const auto store = [](ProgramBuilder& code) { code.store(row(reg(2))); };
   const Comparison result = compare(after_leftovers(store), {.kernel = "k1"});
   EXPECT_TRUE(result.identical());
-  EXPECT_THAT(result.notes, ::testing::ElementsAre(HasSubstr("left in local memory")));
+  EXPECT_THAT(result.notes, ::testing::ElementsAre(HasSubstr("filled the scratchpads")));
 }
 
 TEST(Replay, NamesTheNearestKernels) {
