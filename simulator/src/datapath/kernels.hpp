@@ -39,19 +39,24 @@ struct Pass {
   int64_t depth = 0;
 };
 
-/// A few rows and columns of a matrix product, through several passes. Operands are fp32.
-struct ProductTile {
-  static constexpr int kMaxRows = 6;
+/// Where a row of a product starts, in elements.
+struct ProductRow {
+  int64_t a = 0;
+  int64_t out = 0;
+};
+
+/// A few columns of a matrix product, through several passes. Operands are fp32.
+struct ProductPanel {
   static constexpr int kMaxVectors = 4;
   /// With this few rows, `kMaxVectors` fit in any host's registers.
   static constexpr int kFewRows = 2;
 
-  int rows = 0;
-  int vectors = 0;  ///< the columns, in units of `Kernels::width`
-  std::array<const uint32_t*, kMaxRows> a{};
-  std::array<uint32_t*, kMaxRows> out{};
-  const uint32_t* b = nullptr;  ///< the rows of every pass, end to end
+  std::span<const ProductRow> rows;
   std::span<const Pass> passes;
+  int vectors = 0;  ///< the columns, in units of `Kernels::width`
+  const uint32_t* a = nullptr;
+  const uint32_t* b = nullptr;  ///< a pass's rows lie end to end
+  uint32_t* out = nullptr;
   bool overwrite = false;  ///< the first pass replaces `out`
   bool integer = false;    ///< each pass's sum is a whole number, and `out` is int32
 };
@@ -59,8 +64,8 @@ struct ProductTile {
 /// They must run under a `ChipFloatMode`.
 struct Kernels {
   std::string_view name;
-  int width;         ///< words in a host vector
-  int tile_vectors;  ///< how wide a tile of `kMaxRows` may be
+  int width;          ///< words in a host vector
+  int panel_vectors;  ///< how wide a panel of more than `kFewRows` may be
 
   /// Reads elements of `type` into consecutive words.
   void (*widen)(int64_t type, const Rectangle& from, uint32_t* to);
@@ -70,8 +75,8 @@ struct Kernels {
   void (*ramp)(std::span<const uint32_t> starts, int64_t columns, uint32_t step, uint32_t* to);
   /// `to` may be one of the sources. Only the first `count` points can fault.
   arch::FaultCode (*lane_op)(arch::LaneOp op, const Sources& from, int64_t count, uint32_t* to);
-  /// Stays within the tile.
-  void (*multiply)(const ProductTile& tile);
+  /// Stays within the panel.
+  void (*multiply)(const ProductPanel& panel);
 };
 
 const Kernels& portable_kernels();

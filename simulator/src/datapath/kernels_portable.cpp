@@ -57,17 +57,17 @@ arch::FaultCode lane_op(arch::LaneOp op, const Sources& from, int64_t count, uin
   return fault;
 }
 
-void multiply_row(const ProductTile& tile, const uint32_t* a, uint32_t* out) {
-  const int columns = tile.vectors * kWidth;
-  const uint32_t* b = tile.b;
-  bool overwrite = tile.overwrite;
-  for (const Pass& pass : tile.passes) {
-    std::array<uint32_t, ProductTile::kMaxVectors * kWidth> sums{};
+void multiply_row(const ProductPanel& panel, const uint32_t* a, uint32_t* out) {
+  const int columns = panel.vectors * kWidth;
+  bool overwrite = panel.overwrite;
+  for (const Pass& pass : panel.passes) {
+    const uint32_t* b = panel.b + pass.b;
+    std::array<uint32_t, ProductPanel::kMaxVectors * kWidth> sums{};
     for (int64_t k = 0; k < pass.depth; ++k) {
       for (int n = 0; n < columns; ++n) sums[n] = quick_fma(a[pass.a + k], *b++, sums[n]);
     }
     for (int n = 0; n < columns; ++n) {
-      if (tile.integer) {
+      if (panel.integer) {
         out[n] = binary32::to_int(sums[n]) + (overwrite ? 0 : out[n]);
       } else {
         out[n] = overwrite ? sums[n] : quick_fma(sums[n], binary32::kOne, out[n]);
@@ -77,15 +77,16 @@ void multiply_row(const ProductTile& tile, const uint32_t* a, uint32_t* out) {
   }
 }
 
-void multiply(const ProductTile& tile) {
-  for (int row = 0; row < tile.rows; ++row) multiply_row(tile, tile.a[row], tile.out[row]);
+void multiply(const ProductPanel& panel) {
+  for (const ProductRow& row : panel.rows)
+    multiply_row(panel, panel.a + row.a, panel.out + row.out);
 }
 
 }  // namespace
 
 const Kernels& portable_kernels() {
   static constexpr Kernels kKernels = {
-      "portable", kWidth, ProductTile::kMaxVectors, widen, narrow, ramp, lane_op, multiply};
+      "portable", kWidth, ProductPanel::kMaxVectors, widen, narrow, ramp, lane_op, multiply};
   return kKernels;
 }
 

@@ -20,13 +20,12 @@ constexpr int64_t kGroupDepth = 256;
 constexpr int64_t kIntegerPassDepth = 256;
 static_assert(kIntegerPassDepth * 128 * 128 <= 1 << 24);
 
-struct Row {
-  int64_t a, out;  ///< in elements
-};
-
 struct Workspace {
-  std::vector<Row> rows;
-  std::vector<Pass> passes;
+  using Nest = std::array<std::array<int64_t, arch::kMatmulDims>, 3>;
+
+  Nest nest{};  ///< the sizes and strides that `rows` was listed for
+  std::vector<ProductRow> rows, edge_rows;
+  std::vector<Pass> passes, packed_passes;
   Words a, panel, edge;
 };
 
@@ -74,6 +73,9 @@ class Product {
   }
 
   void list_rows() {
+    const Workspace::Nest nest = {op_.m, op_.a_m_stride, op_.out_m_stride};
+    if (space_.nest == nest) return;
+    space_.nest = {};
     space_.rows.clear();
     for (int64_t m2 = 0; m2 < op_.m[2]; ++m2) {
       for (int64_t m1 = 0; m1 < op_.m[1]; ++m1) {
@@ -83,6 +85,7 @@ class Product {
         }
       }
     }
+    space_.nest = nest;
   }
 
   void to_fp32(const Rectangle& from, uint32_t* to) const {
@@ -104,7 +107,7 @@ class Product {
       return image;
     }
     for_each_run([&](int64_t run, int64_t /*b*/) {
-      for (const Row& row : space_.rows) {
+      for (const ProductRow& row : space_.rows) {
         to_fp32({a + (row.a + run) * bytes_, 1, 0, op_.k[0]}, image + row.a + run);
       }
     });
@@ -118,66 +121,65 @@ class Product {
   }
 
   void run_group() {
-    const bool few_rows = std::ssize(space_.rows) <= ProductTile::kFewRows;
+    const bool few_rows = std::ssize(space_.rows) <= ProductPanel::kFewRows;
     const int64_t step =
-        kernels_.width * (few_rows ? ProductTile::kMaxVectors : kernels_.tile_vectors);
+        kernels_.width * (few_rows ? ProductPanel::kMaxVectors : kernels_.panel_vectors);
     for (int64_t n = 0; n < op_.n; n += step) run_panel(n, std::min(step, op_.n - n));
     space_.passes.clear();
     group_depth_ = 0;
     overwrite_ = false;
   }
 
-  const uint32_t* pack_panel(int64_t first_column, int64_t pitch) {
-    uint32_t* panel = space_.panel.reserve(group_depth_ * pitch);
-    uint32_t* next = panel;
-    for (const Pass& pass : space_.passes) {
+  void pack(ProductPanel& panel, int64_t first_column, int64_t pitch) {
+    uint32_t* const packed = space_.panel.reserve(group_depth_ * pitch);
+    space_.packed_passes = space_.passes;
+    int64_t next = 0;
+    for (Pass& pass : space_.packed_passes) {
       to_fp32(
           {b_ + (pass.b + first_column) * bytes_, pass.depth, op_.b_k_stride[0] * bytes_, pitch},
-          next);
+          packed + next);
+      pass.b = next;
       next += pass.depth * pitch;
     }
-    return panel;
+    panel.b = packed;
+    panel.passes = space_.packed_passes;
   }
 
   void run_panel(int64_t first_column, int64_t columns) {
-    ProductTile tile;
-    tile.vectors = static_cast<int>(arch::ceil_div(columns, kernels_.width));
-    tile.b = pack_panel(first_column, tile.vectors * kernels_.width);
-    tile.passes = space_.passes;
-    tile.overwrite = overwrite_;
-    tile.integer = integer_;
-
-    // Tiles of nearly equal height, since a short one cannot keep the host's multipliers busy.
-    const int64_t rows = std::ssize(space_.rows);
-    const int64_t tiles = arch::ceil_div(rows, ProductTile::kMaxRows);
-    const int64_t height = rows / tiles;
-    const int64_t taller = rows % tiles;
-    const Row* row = space_.rows.data();
-    for (int64_t i = 0; i < tiles; ++i) {
-      tile.rows = static_cast<int>(height + (i < taller ? 1 : 0));
-      for (int m = 0; m < tile.rows; ++m, ++row) {
-        tile.a[m] = a_ + row->a;
-        tile.out[m] = out_ + row->out + first_column;
-      }
-      if (columns == tile.vectors * kernels_.width) {
-        kernels_.multiply(tile);
-      } else {
-        multiply_ragged(tile, columns);
-      }
+    ProductPanel panel{.rows = space_.rows,
+                       .passes = space_.passes,
+                       .vectors = static_cast<int>(arch::ceil_div(columns, kernels_.width)),
+                       .a = a_,
+                       .out = out_ + first_column,
+                       .overwrite = overwrite_,
+                       .integer = integer_};
+    const int64_t pitch = panel.vectors * kernels_.width;
+    if (op_.type == arch::Type::fp32 && op_.b_k_stride[0] == pitch) {
+      panel.b = reinterpret_cast<const uint32_t*>(b_) + first_column;
+    } else {
+      pack(panel, first_column, pitch);
     }
+    columns == pitch ? kernels_.multiply(panel) : multiply_ragged(panel, columns, pitch);
   }
 
   /// Works on a copy of `out`, since the kernel writes whole vectors.
-  void multiply_ragged(const ProductTile& tile, int64_t columns) {
-    const int64_t pitch = tile.vectors * kernels_.width;
-    uint32_t* edge = space_.edge.reserve(tile.rows * pitch);
-    ProductTile padded = tile;
-    for (int m = 0; m < tile.rows; ++m) {
-      padded.out[m] = edge + m * pitch;
-      std::copy_n(tile.out[m], pitch, padded.out[m]);
+  void multiply_ragged(const ProductPanel& panel, int64_t columns, int64_t pitch) {
+    constexpr size_t kRowsAtOnce = 48;
+    ProductPanel padded = panel;
+    padded.out = space_.edge.reserve(kRowsAtOnce * pitch);
+    for (size_t first = 0; first < panel.rows.size(); first += kRowsAtOnce) {
+      const auto rows = panel.rows.subspan(first, std::min(kRowsAtOnce, panel.rows.size() - first));
+      space_.edge_rows.clear();
+      for (int64_t m = 0; m < std::ssize(rows); ++m) {
+        space_.edge_rows.push_back({rows[m].a, m * pitch});
+        std::copy_n(panel.out + rows[m].out, pitch, padded.out + m * pitch);
+      }
+      padded.rows = space_.edge_rows;
+      kernels_.multiply(padded);
+      for (int64_t m = 0; m < std::ssize(rows); ++m) {
+        std::copy_n(padded.out + m * pitch, columns, panel.out + rows[m].out);
+      }
     }
-    kernels_.multiply(padded);
-    for (int m = 0; m < tile.rows; ++m) std::copy_n(padded.out[m], columns, tile.out[m]);
   }
 
   const Kernels& kernels_;

@@ -1,7 +1,9 @@
-// Part of kernels_simd.cpp: a tile of a matrix product, with each pass's sums in registers.
+// Part of kernels_simd.cpp: a panel of a matrix product, a few rows at a time, with each pass's
+// sums in registers.
 
 /// AVX-512 has 32 vector registers, and AVX2 has 16.
 constexpr int kTileVectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
+constexpr int kTileRows = 6;
 
 // Only loops that are fully unrolled leave their arrays in registers.
 #define TILERY_UNROLLED _Pragma("GCC unroll 8")
@@ -25,9 +27,10 @@ HWY_INLINE Bits join(Bits out, Reals sum) {
 }
 
 template <Join kJoin, int kRows, int kVectors>
-HWY_INLINE void join_all(const ProductTile& tile, const Sums<kRows, kVectors>& sums) {
+HWY_INLINE void join_all(uint32_t* first, const ProductRow* rows,
+                         const Sums<kRows, kVectors>& sums) {
   TILERY_UNROLLED for (int m = 0; m < kRows; ++m) {
-    uint32_t* out = tile.out[m];
+    uint32_t* out = first + rows[m].out;
     TILERY_UNROLLED for (int n = 0; n < kVectors; ++n, out += kWidth) {
       hn::StoreU(join<kJoin>(hn::LoadU(kBits, out), sums[m][n]), kBits, out);
     }
@@ -35,14 +38,15 @@ HWY_INLINE void join_all(const ProductTile& tile, const Sums<kRows, kVectors>& s
 }
 
 template <int kRows, int kVectors>
-HWY_NOINLINE void multiply_as(const ProductTile& tile) {
-  const std::array<const uint32_t*, ProductTile::kMaxRows> a = tile.a;
-  const uint32_t* b = tile.b;
-  for (const Pass& pass : tile.passes) {
+HWY_INLINE void multiply_tile(const ProductPanel& panel, const ProductRow* rows) {
+  std::array<const uint32_t*, kRows> a;
+  TILERY_UNROLLED for (int m = 0; m < kRows; ++m) a[m] = panel.a + rows[m].a;
+  for (const Pass& pass : panel.passes) {
     Sums<kRows, kVectors> sums;
     TILERY_UNROLLED for (int m = 0; m < kRows; ++m) {
       TILERY_UNROLLED for (int n = 0; n < kVectors; ++n) sums[m][n] = hn::Zero(kReals);
     }
+    const uint32_t* b = panel.b + pass.b;
     const int64_t end = pass.a + pass.depth;
     int64_t k = pass.a;
     do {
@@ -55,35 +59,47 @@ HWY_NOINLINE void multiply_as(const ProductTile& tile) {
       b += kVectors * kWidth;
     } while (++k < end);
 
-    const bool overwrite = tile.overwrite && &pass == &tile.passes.front();
-    if (tile.integer && overwrite) {
-      join_all<Join::overwrite_integer, kRows, kVectors>(tile, sums);
-    } else if (tile.integer) {
-      join_all<Join::add_integer, kRows, kVectors>(tile, sums);
+    const bool overwrite = panel.overwrite && &pass == &panel.passes.front();
+    if (panel.integer && overwrite) {
+      join_all<Join::overwrite_integer, kRows, kVectors>(panel.out, rows, sums);
+    } else if (panel.integer) {
+      join_all<Join::add_integer, kRows, kVectors>(panel.out, rows, sums);
     } else if (overwrite) {
-      join_all<Join::overwrite, kRows, kVectors>(tile, sums);
-    } else if (&pass == &tile.passes.back()) {
-      join_all<Join::add_last, kRows, kVectors>(tile, sums);
+      join_all<Join::overwrite, kRows, kVectors>(panel.out, rows, sums);
+    } else if (&pass == &panel.passes.back()) {
+      join_all<Join::add_last, kRows, kVectors>(panel.out, rows, sums);
     } else {
-      join_all<Join::add, kRows, kVectors>(tile, sums);
+      join_all<Join::add, kRows, kVectors>(panel.out, rows, sums);
     }
   }
 }
 
 #undef TILERY_UNROLLED
 
-template <int kRows,
-          int kVectors = kRows <= ProductTile::kFewRows ? ProductTile::kMaxVectors : kTileVectors>
-void multiply_rows(const ProductTile& tile) {
-  if constexpr (kVectors > 1) {
-    if (tile.vectors < kVectors) return multiply_rows<kRows, kVectors - 1>(tile);
-  }
-  multiply_as<kRows, kVectors>(tile);
+template <int kRows, int kVectors>
+HWY_NOINLINE void multiply_as(const ProductPanel& panel, const ProductRow* rows, int64_t tiles) {
+  for (int64_t i = 0; i < tiles; ++i) multiply_tile<kRows, kVectors>(panel, rows + i * kRows);
 }
 
-void multiply(const ProductTile& tile) {
-  static constexpr std::array kByRows = {&multiply_rows<1>, &multiply_rows<2>, &multiply_rows<3>,
-                                         &multiply_rows<4>, &multiply_rows<5>, &multiply_rows<6>};
-  static_assert(kByRows.size() == ProductTile::kMaxRows);
-  kByRows[tile.rows - 1](tile);
+template <int kRows,
+          int kVectors = kRows <= ProductPanel::kFewRows ? ProductPanel::kMaxVectors : kTileVectors>
+void multiply_tiles(const ProductPanel& panel, const ProductRow* rows, int64_t tiles) {
+  if constexpr (kVectors > 1) {
+    if (panel.vectors < kVectors) return multiply_tiles<kRows, kVectors - 1>(panel, rows, tiles);
+  }
+  multiply_as<kRows, kVectors>(panel, rows, tiles);
+}
+
+void multiply(const ProductPanel& panel) {
+  static constexpr std::array kByRows = {&multiply_tiles<1>, &multiply_tiles<2>,
+                                         &multiply_tiles<3>, &multiply_tiles<4>,
+                                         &multiply_tiles<5>, &multiply_tiles<6>};
+  static_assert(kByRows.size() == kTileRows);
+  // Tiles of nearly equal height, since a short one cannot keep the host's multipliers busy.
+  const int64_t rows = std::ssize(panel.rows);
+  const int64_t tiles = (rows + kTileRows - 1) / kTileRows;
+  const int64_t height = rows / tiles;
+  const int64_t taller = rows % tiles;
+  if (taller > 0) kByRows[height](panel, panel.rows.data(), taller);
+  kByRows[height - 1](panel, &panel.rows[taller * (height + 1)], tiles - taller);
 }

@@ -19,19 +19,22 @@ class SparseMemory {
     return has_page(page) ? pages_[page].get() + offset % kPageBytes : nullptr;
   }
 
-  /// Where to write a byte. Throws `bad_alloc`.
-  std::byte* claim(uint64_t offset) {
+  /// Where the byte at `offset` is, in order to write `bytes` on its page. Throws `bad_alloc`.
+  std::byte* claim(uint64_t offset, size_t bytes) {
     const size_t page = offset / kPageBytes;
+    written_ += bytes;
     if (!has_page(page)) {
       if (page >= pages_.size()) pages_.resize(page + 1);
       // A large page is committed whole, which pays only where memory is being filled densely.
-      const bool dense = page > 0 && pages_[page - 1];
+      constexpr size_t kPrice = kPageBytes / 4;
+      const bool dense = page > 0 && pages_[page - 1] && written_ >= kPrice;
       pages_[page] = dense ? allocate_large_page() : allocate_zeroed(kPageBytes);
+      if (dense) written_ -= kPrice;
     }
     return pages_[page].get() + offset % kPageBytes;
   }
 
-  /// If so, to claim these bytes changes nothing, and is safe beside another thread's `find`.
+  /// If so, to claim these bytes adds no page, and is safe beside another thread's `find`.
   [[nodiscard]] bool is_claimed(uint64_t first, uint64_t last) const {
     for (size_t page = first / kPageBytes; page <= last / kPageBytes; ++page) {
       if (!has_page(page)) return false;
@@ -43,6 +46,7 @@ class SparseMemory {
   [[nodiscard]] bool has_page(size_t page) const { return page < pages_.size() && pages_[page]; }
 
   std::vector<ZeroedBytes> pages_;
+  size_t written_ = 0;  ///< bytes that have not yet paid for a large page
 };
 
 }  // namespace tilery::simulator

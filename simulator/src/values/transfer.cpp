@@ -92,9 +92,12 @@ class Walk {
   void move_on_page(std::byte* local, uint64_t global, const PlaneShape& shape) const {
     SparseMemory& memory = *transfer_.memory;
     if (transfer_.kind == Transfer::Kind::store) {
-      copy_plane(shape, memory.claim(global), global_, local, local_);
+      copy_plane(shape, memory.claim(global, shape.rows * shape.columns * shape.bytes), global_,
+                 local, local_);
     } else if (transfer_.kind == Transfer::Kind::add) {
-      add_plane(transfer_.type, shape, memory.claim(global), global_, local, local_);
+      add_plane(transfer_.type, shape,
+                memory.claim(global, shape.rows * shape.columns * shape.bytes), global_, local,
+                local_);
     } else if (const std::byte* const written = memory.find(global)) {
       copy_plane(shape, local, local_, written, global_);
     } else {

@@ -103,7 +103,7 @@ void ValueQueue::read(int64_t address, std::byte* data, size_t bytes) {
 void ValueQueue::write(int64_t address, const std::byte* data, size_t bytes) {
   finish();
   Space& space = space_of(address);
-  std::memcpy(space.contents.claim(address - space.base), data, bytes);
+  std::memcpy(space.contents.claim(address - space.base, bytes), data, bytes);
 }
 
 }  // namespace tilery::simulator

@@ -73,8 +73,8 @@ TEST(Transfer, MovesElementsInOrderAcrossPagesAndInHalves) {
   std::vector<std::byte> noise(3 * kReach);
   for (std::byte& byte : noise) byte = static_cast<std::byte>(random());
   SparseMemory memory;
-  std::byte* const before = memory.claim(kFirst);
-  std::byte* const after = memory.claim(kFirst + kReach);
+  std::byte* const before = memory.claim(kFirst, kReach);
+  std::byte* const after = memory.claim(kFirst + kReach, kReach);
 
   for (int i = 0; i < 3000; ++i) {
     std::vector<std::byte> expected = noise;
