@@ -21,7 +21,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-GCC_ONLY = r" \S*-mtune-ctrl=\S+"
+GCC_ONLY = r" \S*-m(tune-ctrl|stringop-strategy)=\S+"
 TIDY = ["clang-tidy-19", "--quiet", "--extra-arg=-ferror-limit=0"]
 # Reports what does not compile, and costs little beyond that.
 PARSE_ONLY = "--checks=-*,misc-redundant-expression"

@@ -13,6 +13,12 @@ target_link_libraries(tilery_simulator
 # SystemC needs our `sc_main` even in a program that never opens a chip.
 target_link_options(tilery_simulator INTERFACE LINKER:--undefined=sc_main)
 
-# Pairing the timing model's scalar updates in vector registers makes loads wait for stores.
-file(GLOB timing_sources src/core/*.cpp src/memory/*.cpp src/kernel/*.cpp)
-set_source_files_properties(${timing_sources} PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
+# The timing model is slower when its scalar updates are paired in vector registers, and when its
+# small structures are copied with x86's string instructions.
+set(timing_options -fno-tree-slp-vectorize)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  list(APPEND timing_options -mstringop-strategy=libcall)
+endif()
+file(GLOB timing_sources CONFIGURE_DEPENDS src/check/*.cpp src/core/*.cpp src/kernel/*.cpp
+     src/memory/*.cpp)
+set_source_files_properties(${timing_sources} PROPERTIES COMPILE_OPTIONS "${timing_options}")

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
-#include <deque>
 #include <optional>
 #include <vector>
 
@@ -31,31 +31,46 @@ class AccessLog {
 
  private:
   static constexpr size_t kBlockEntries = 128;
+  static constexpr size_t kBlocks = kHistory / kBlockEntries + 1;
 
   struct Entry {
     int64_t epoch;
+    int64_t begin;
+    int64_t end;
     uint64_t site;
-    Footprint footprint;
+    size_t shape;
   };
   struct Sorted {
     int64_t begin;
     int64_t reach;  ///< the greatest end of this entry and those sorted before it
-    const Entry* entry;
+    size_t entry;
+  };
+  /// Addresses from `begin` up to `end`; at first, none.
+  struct Extent {
+    int64_t begin = INT64_MAX;
+    int64_t end = INT64_MIN;
   };
   struct Block {
-    int64_t begin = 0;
-    int64_t end = 0;
+    /// Of the accesses to each memory. One extent would span all that lies between the two.
+    std::array<Extent, 2> extents;
+    int64_t latest_epoch = 0;
     std::vector<Entry> entries;
+    std::vector<Footprint> shapes;   ///< shared by entries that differ only in their address
     std::vector<Sorted> by_address;  ///< made when a full block is first searched whole
 
+    size_t shape_of(const Footprint& footprint);
     void sort();
+    [[nodiscard]] std::optional<Conflict> meet(const Entry& entry,
+                                               const Footprint& footprint) const;
     std::optional<Conflict> search(int64_t epoch, const Footprint& footprint);
   };
 
+  void begin_block();
   std::optional<Conflict> search(int64_t epoch, const Footprint& footprint);
 
   int64_t latest_epoch_ = 0;
-  std::deque<Block> blocks_;
+  std::vector<Block> blocks_;  ///< a ring, once there are `kBlocks`
+  size_t newest_ = 0;
 };
 
 }  // namespace tilery::simulator

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -13,6 +14,7 @@ class Footprint {
   struct Dimension {
     int64_t stride;  ///< bytes
     int64_t count;
+    bool operator==(const Dimension&) const = default;
   };
 
   /// Touches nothing.
@@ -27,6 +29,12 @@ class Footprint {
   [[nodiscard]] bool empty() const { return run_ == 0; }
   [[nodiscard]] int64_t begin() const { return begin_; }
   [[nodiscard]] int64_t end() const { return end_; }
+
+  /// Whether a shift would make them the same.
+  [[nodiscard]] bool has_shape_of(const Footprint& other) const {
+    return run_ == other.run_ && rank_ == other.rank_ &&
+           std::equal(dimensions_.begin(), dimensions_.begin() + rank_, other.dimensions_.begin());
+  }
 
   /// The address of a byte that both touch. Both must lie within a memory.
   [[nodiscard]] std::optional<int64_t> overlap(const Footprint& other) const {

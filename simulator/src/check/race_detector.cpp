@@ -19,7 +19,8 @@ void RaceChecker::begin_instruction(uint64_t site) {
 void RaceChecker::acquire(const SharedHistory& history) {
   if (!history) return;
   if (history_.size() < history->size()) history_.resize(history->size());
-  for (size_t i = 0; i < history->size(); ++i) history_[i] = std::max(history_[i], (*history)[i]);
+  std::ranges::transform(*history, history_, history_.begin(),
+                         [](int64_t a, int64_t b) { return std::max(a, b); });
 }
 
 SharedHistory RaceChecker::release() const {

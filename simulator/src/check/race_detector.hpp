@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <memory>
 #include <vector>
 
@@ -29,8 +28,8 @@ class AddressSpace {
     size_t unit;
     AccessLog log;
   };
-  std::deque<UnitLog> reads_;
-  std::deque<UnitLog> writes_;
+  std::vector<UnitLog> reads_;
+  std::vector<UnitLog> writes_;
 };
 
 /// One engine's or sequencer's part in race detection. When disabled, every call does nothing.
@@ -51,7 +50,7 @@ class RaceChecker {
   void write(AddressSpace& space, const Footprint& footprint);
 
  private:
-  using Logs = std::deque<AddressSpace::UnitLog>;
+  using Logs = std::vector<AddressSpace::UnitLog>;
   void check(Logs& logs, const Footprint& footprint) const;
   void record(Logs& logs, const Footprint& footprint);
 

@@ -41,7 +41,8 @@ CopyEngine::CopyEngine(CoreParts& core, arch::Engine::Code which)
       route_(core.route),
       pipeline_(core.transfer_port, int64_t{1} << word_bits_),
       slot_count_(core.chip.core.requests_in_flight),
-      slots_(slot_count_),
+      free_(slot_count_),
+      writes_(is_store_ ? slot_count_ : 0),
       draws_(static_cast<uint64_t>(core.number * arch::kEngines + which) << 48),
       mover_(core, is_store_) {}
 
@@ -243,7 +244,7 @@ inline int64_t CopyEngine::next_bytes() const {
 
 [[gnu::always_inline]] inline void CopyEngine::load(Cycle at, const Piece& piece) {
   const Cycle ready = piece.bytes > 0 ? route_.read(at, piece.address, piece.bytes) : at + 1;
-  slots_[slot_].free = pipeline_.drain(ready, piece.words, transposed_);
+  free_[slot_] = pipeline_.drain(ready, piece.words, transposed_);
   finish_ = std::max(finish_, pipeline_.moved());
 }
 
@@ -255,28 +256,29 @@ inline int64_t CopyEngine::next_bytes() const {
   if (op_.add != 0) {
     sent_ = std::max(sent_, route_.read(at, piece.address, piece.bytes) + 1);
   }
-  slots_[slot_] = {kNever, piece.address, piece.address + piece.bytes, sent_};
+  free_[slot_] = kNever;
+  writes_[slot_] = {piece.address, piece.address + piece.bytes, sent_};
 
   // Booked now, a write to DRAM would pass the reads that reach its bank first.
-  if (quantum_ > 1 && unsent_ == 0) return send(slots_[slot_]);
+  if (quantum_ > 1 && unsent_ == 0) return send(slot_);
   if (unsent_++ > 0) return;
   first_unsent_ = slot_;
   behind_ = sent_;
 }
 
-inline void CopyEngine::send(Slot& slot) {
-  const Cycle back = route_.write(slot.leaves, slot.begin, slot.end - slot.begin);
-  slot.free = answered_ = std::max(answered_ + 1, back);
+void CopyEngine::send(size_t slot) {
+  const Write& write = writes_[slot];
+  const Cycle back = route_.write(write.leaves, write.begin, write.end - write.begin);
+  free_[slot] = answered_ = std::max(answered_ + 1, back);
   finish_ = answered_ + 1;
 }
 
 inline void CopyEngine::send_writes(Cycle now, Cycle until) {
   while (unsent_ > 0 && behind_ <= until) {
-    Slot& slot = slots_[first_unsent_];
-    send(slot);
-    if (slot.ends_instruction) settle(finish_);
+    send(first_unsent_);
+    if (writes_[first_unsent_].ends_instruction) settle(finish_);
     first_unsent_ = after(first_unsent_);
-    behind_ = --unsent_ == 0 ? kNever : slots_[first_unsent_].leaves;
+    behind_ = --unsent_ == 0 ? kNever : writes_[first_unsent_].leaves;
   }
   busy_.cover(now, finish_);
 }
@@ -295,27 +297,28 @@ Cycle CopyEngine::after_earlier_writes(Cycle at) const {
   const int64_t end = row_.address + next_bytes();
   for (size_t i = slot_;;) {
     i = (i == 0 ? slot_count_ : i) - 1;
-    const Slot& earlier = slots_[i];
-    if (earlier.free <= at) return at;
-    if (earlier.begin < end && row_.address < earlier.end) return earlier.free;
+    const Write& earlier = writes_[i];
+    if (free_[i] <= at) return at;
+    if (earlier.begin < end && row_.address < earlier.end) return free_[i];
   }
 }
 
 template <bool IsStore>
 inline void CopyEngine::cut_pieces(Cycle now) {
   for (;;) {
-    Cycle at = std::max(next_issue_, slots_[slot_].free);
+    Cycle at = std::max(next_issue_, free_[slot_]);
     if (IsStore) at = next_gather(at);
     if (at >= now + quantum_) {
       awaits_slot_ = at == kNever;
       busy_.cover(now, std::max({awaits_slot_ ? now : at, finish_, sent_}));
+      if (!IsStore && quantum_ == 1 && row_.data > 0) route_.expect(row_.address);
       return continue_at(at);
     }
     IsStore ? store(at, cut()) : load(at, cut());
     next_issue_ = at + 1;
-    Slot& used = slots_[std::exchange(slot_, after(slot_))];
+    const size_t used = std::exchange(slot_, after(slot_));
     if (row_.data == 0 && !next_row()) {
-      used.ends_instruction = true;
+      if (IsStore) writes_[used].ends_instruction = true;
       busy_.cover(now, std::max(finish_, sent_));
       mover_.finish();
       return complete(next_issue_ - 1, unsent_ == 0 ? finish_ : kNever);

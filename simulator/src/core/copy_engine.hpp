@@ -23,11 +23,11 @@ class CopyEngine final : public Engine {
   bool stream(Cycle now);
 
  private:
-  struct Slot {
-    Cycle free = 0;
-    int64_t begin = 0;  ///< the bytes that a store writes
+  /// What a store's slot holds.
+  struct Write {
+    int64_t begin = 0;
     int64_t end = 0;
-    Cycle leaves = 0;  ///< of a write that is yet to be booked
+    Cycle leaves = 0;
     bool ends_instruction = false;
   };
   /// A rectangle in one plane of the tile.
@@ -63,7 +63,7 @@ class CopyEngine final : public Engine {
   void catch_up(Cycle now) override;
   /// Books the writes that leave by `until`.
   void send_writes(Cycle now, Cycle until);
-  void send(Slot& slot);
+  void send(size_t slot);
 
   void narrow_to_inside();
   [[nodiscard]] bool is_inside(int dimension) const;
@@ -96,7 +96,8 @@ class CopyEngine final : public Engine {
   Route& route_;
   CopyPipeline pipeline_;
   const size_t slot_count_;
-  std::vector<Slot> slots_;  ///< used in turn
+  std::vector<Cycle> free_;  ///< when each slot is. They are used in turn.
+  std::vector<Write> writes_;
   size_t slot_ = 0;
   Cycle quantum_ = 0;  ///< one event cuts the pieces of this many cycles, each at its own time
   Cycle next_issue_ = 0;

@@ -115,9 +115,9 @@ Cycle CoreModel::rest_until(Cycle next) {
   return kNever;
 }
 
-void CoreModel::advance_sequencer(Cycle now) {
+inline void CoreModel::advance_sequencer(Cycle now) {
   Sequencer& sequencer = units_->sequencer;
-  if (sequencer.due() > now && sequencer.due() != kNever) return;
+  if (sequencer.due() == kNever ? sequencer.is_held() : sequencer.due() > now) return;
   advancing_ = &sequencer;
   sequencer.advance(now);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <vector>
@@ -22,13 +23,18 @@ class Fetcher {
   [[nodiscard]] int64_t code_words() const { return code_words_; }
 
   /// When `advance` has a request to make, which may be in the past; or `kNever`.
-  [[nodiscard]] Cycle due() const;
+  [[nodiscard]] Cycle due() const {
+    return next_request_words() == 0 ? kNever : std::max(next_issue_, in_flight_[slot_]);
+  }
   void advance(Cycle now);
 
   /// Words before this one are no longer needed.
   void release(int64_t word) { oldest_ = word; }
   /// When all words before `end` will be here; `kNever` if they are yet to be requested.
-  Cycle demand(int64_t end);
+  Cycle demand(int64_t end) {
+    demanded_ = end;
+    return end <= requested_ ? ring_[place(end - 1)].arrival : kNever;
+  }
   [[nodiscard]] arch::Word operator[](int64_t word) const { return ring_[place(word)].word; }
 
  private:
@@ -39,7 +45,15 @@ class Fetcher {
   };
 
   [[nodiscard]] size_t place(int64_t word) const { return word & (capacity() - 1); }
-  [[nodiscard]] int64_t next_request_words() const;
+  /// A request is cut short only for words that the sequencer is waiting for.
+  [[nodiscard]] int64_t next_request_words() const {
+    const int64_t line = std::ssize(request_);
+    const int64_t words = std::min(line - ((address_ / arch::kWordBytes + requested_) & (line - 1)),
+                                   code_words_ - requested_);
+    const int64_t room = oldest_ + capacity() - requested_;
+    if (words <= room) return words;
+    return demanded_ > requested_ ? room : 0;
+  }
 
   GlobalMemory& memory_;
   int64_t address_;

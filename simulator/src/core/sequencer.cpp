@@ -1,6 +1,7 @@
 #include "core/sequencer.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "check/validate.hpp"
@@ -13,7 +14,7 @@ using arch::FaultCode;
 using arch::Opcode;
 using arch::ScalarOp;
 
-uint64_t apply(int64_t op, int64_t a, int64_t b) {
+inline uint64_t apply(int64_t op, int64_t a, int64_t b) {
   const auto left = static_cast<uint64_t>(a);
   const auto right = static_cast<uint64_t>(b);
   switch (static_cast<ScalarOp::Code>(op)) {
@@ -29,6 +30,21 @@ uint64_t apply(int64_t op, int64_t a, int64_t b) {
     case ScalarOp::shift_right: break;
   }
   return static_cast<uint64_t>(a >> (b & 63));
+}
+
+/// A slot holds the values from `least` to `least + span`, modulo 2^64.
+struct Range {
+  uint64_t least;
+  uint64_t span;
+};
+
+std::vector<Range> ranges_of(Opcode opcode) {
+  std::vector<Range> ranges;
+  for (const arch::SlotInfo& slot : arch::find_opcode(static_cast<int>(opcode))->slots) {
+    const uint64_t span = ~uint64_t{0} >> (64 - slot.bits);
+    ranges.push_back({slot.is_signed ? ~(span / 2) : 0, span});
+  }
+  return ranges;
 }
 
 }  // namespace
@@ -112,21 +128,33 @@ const arch::Instruction& Sequencer::decode_words(int64_t words) {
   return decoded_.emplace_back(std::move(*instruction));
 }
 
+// As `arch::resolve`, but in place, and with the defaults and ranges worked out beforehand.
+template <template <class> class Fields>
+void Sequencer::resolve(Fields<int64_t>& defaults) const {
+  static const std::vector<Range> kRanges = ranges_of(current_->opcode);
+  auto* const slots = reinterpret_cast<std::byte*>(&defaults);
+  for (const auto& [slot, operand] : current_->settings) {
+    const uint64_t value = apply(ScalarOp::add, registers_[operand.reg], operand.constant);
+    if (value - kRanges[slot].least > kRanges[slot].span) throw Fault{FaultCode::bad_operand, slot};
+    std::memcpy(slots + slot * sizeof value, &value, sizeof value);
+  }
+}
+
 template <template <class> class Fields>
 Fields<int64_t> Sequencer::operands() const {
   Fields<int64_t> fields;
-  const int bad_slot = arch::resolve(*current_, registers_, fields);
-  if (bad_slot >= 0) throw Fault{FaultCode::bad_operand, bad_slot};
+  resolve<Fields>(fields);
   return fields;
 }
 
 template <template <class> class Fields>
 bool Sequencer::dispatch(int64_t engine, Cycle now) {
   Engine& target = *engines_[engine];
-  if (target.is_full()) return false;
+  held_by_ = target.is_full() ? &target : nullptr;
+  if (held_by_ != nullptr) return false;
   stall_.close(now);
   Task& task = target.vacancy();
-  task.op = operands<Fields>();
+  resolve<Fields>(task.op.emplace<Fields<int64_t>>());
   task.program = current_->program;
   task.word = word_;
   task.after = waited_for_;

@@ -22,6 +22,8 @@ class Sequencer final : public Unit {
 
   /// While it is not due, call this whenever the fetcher or an engine has advanced.
   void advance(Cycle now);
+  /// True while `advance` would only find the same queue full.
+  [[nodiscard]] bool is_held() const { return held_by_ != nullptr && held_by_->is_full(); }
   [[nodiscard]] bool has_halted() const { return halted_; }
   void add_counters(Cycle now, arch::Counters& counters) const;
 
@@ -43,6 +45,8 @@ class Sequencer final : public Unit {
 
   const arch::Instruction& decode_words(int64_t words);
   template <template <class> class Fields>
+  void resolve(Fields<int64_t>& defaults) const;
+  template <template <class> class Fields>
   Fields<int64_t> operands() const;
   void scalar();
   void begin_loop();
@@ -54,6 +58,7 @@ class Sequencer final : public Unit {
   Engines engines_;
   std::array<int64_t, arch::kScalarRegisters> registers_{};
   std::vector<Loop> loops_;
+  const Engine* held_by_ = nullptr;
   bool halted_ = false;
   SharedHistory waited_for_;
 
