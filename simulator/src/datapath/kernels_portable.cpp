@@ -1,6 +1,8 @@
-// Kernels for any host: loops over the reference arithmetic.
+// Kernels for any host: loops over the reference arithmetic, but for most of a matrix product.
+#include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstring>
 
 #include "datapath/kernels.hpp"
 #include "tilery/arch/arithmetic.hpp"
@@ -29,8 +31,17 @@ uint32_t quick_fma(uint32_t a, uint32_t b, uint32_t c) {
 void widen(int64_t type, const Rectangle& from, uint32_t* to) {
   const int64_t bytes = arch::element_bytes(type);
   for (int64_t row = 0; row < from.rows; ++row) {
-    for (int64_t column = 0; column < from.columns; ++column) {
-      *to++ = arch::read_element(type, from.first + row * from.row_bytes + column * bytes);
+    const std::byte* element = from.first + row * from.row_bytes;
+    for (int64_t column = 0; column < from.columns; ++column, element += bytes, ++to) {
+      if (bytes == sizeof(uint32_t)) {
+        std::memmove(to, element, sizeof(uint32_t));
+      } else if (type == arch::Type::bf16) {
+        uint16_t upper = 0;
+        std::memcpy(&upper, element, sizeof upper);
+        *to = uint32_t{upper} << 16;
+      } else {
+        *to = arch::read_element(type, element);
+      }
     }
   }
 }
@@ -57,20 +68,66 @@ arch::FaultCode lane_op(arch::LaneOp op, const Sources& from, int64_t count, uin
   return fault;
 }
 
-void multiply_row(const ProductPanel& panel, const uint32_t* a, uint32_t* out) {
-  const int columns = panel.vectors * kWidth;
+/// Whether each is 0 or at least 2^-40, and so a multiple of 2^-63. Sums of their products are
+/// multiples of 2^-126, and never subnormal, so the host's way with subnormals does not matter.
+bool are_coarse(const uint32_t* words, int64_t count) {
+  constexpr auto kLeast = std::bit_cast<uint32_t>(0x1p-40F);
+  uint32_t least = UINT32_MAX;
+  for (int64_t i = 0; i < count; ++i)
+    least = std::min(least, (words[i] & binary32::kMagnitude) - 1);
+  return least >= kLeast - 1;
+}
+
+/// For coarse factors. A NaN may have any payload.
+uint32_t coarse_fma(uint32_t a, uint32_t b, uint32_t c) {
+#ifdef FP_FAST_FMAF
+  return std::bit_cast<uint32_t>(
+      std::fma(std::bit_cast<float>(a), std::bit_cast<float>(b), std::bit_cast<float>(c)));
+#else
+  return quick_fma(a, b, c);
+#endif
+}
+
+uint32_t canonical(uint32_t x) {
+  return (x & binary32::kMagnitude) > binary32::kInfinity ? binary32::kNan : x;
+}
+
+/// A subnormal sum is exact, so it can be flushed afterwards.
+uint32_t add(uint32_t a, uint32_t b) {
+  const float sum = std::bit_cast<float>(binary32::flush(a)) + std::bit_cast<float>(b);
+  return canonical(binary32::flush(std::bit_cast<uint32_t>(sum)));
+}
+
+template <int kColumns, auto kFma>
+std::array<uint32_t, kColumns> sum_pass(const uint32_t* a, const uint32_t* b, int64_t depth) {
+  std::array<uint32_t, kColumns> sums{};
+  for (int64_t k = 0; k < depth; ++k, b += kColumns) {
+#pragma GCC unroll 4
+    for (int n = 0; n < kColumns; ++n) sums[n] = kFma(a[k], b[n], sums[n]);
+  }
+  return sums;
+}
+
+template <int kColumns>
+void multiply_as(const ProductPanel& panel) {
   bool overwrite = panel.overwrite;
   for (const Pass& pass : panel.passes) {
-    const uint32_t* b = panel.b + pass.b;
-    std::array<uint32_t, ProductPanel::kMaxVectors * kWidth> sums{};
-    for (int64_t k = 0; k < pass.depth; ++k) {
-      for (int n = 0; n < columns; ++n) sums[n] = quick_fma(a[pass.a + k], *b++, sums[n]);
-    }
-    for (int n = 0; n < columns; ++n) {
+    const uint32_t* const b = panel.b + pass.b;
+    const bool coarse_b = are_coarse(b, pass.depth * kColumns);
+    for (const ProductRow& row : panel.rows) {
+      const uint32_t* const a = panel.a + row.a + pass.a;
+      uint32_t* const out = panel.out + row.out;
+      const auto sums = coarse_b && are_coarse(a, pass.depth)
+                            ? sum_pass<kColumns, coarse_fma>(a, b, pass.depth)
+                            : sum_pass<kColumns, quick_fma>(a, b, pass.depth);
       if (panel.integer) {
-        out[n] = binary32::to_int(sums[n]) + (overwrite ? 0 : out[n]);
+        for (int n = 0; n < kColumns; ++n) {
+          out[n] = binary32::to_int(sums[n]) + (overwrite ? 0 : out[n]);
+        }
+      } else if (overwrite) {
+        for (int n = 0; n < kColumns; ++n) out[n] = canonical(sums[n]);
       } else {
-        out[n] = overwrite ? sums[n] : quick_fma(sums[n], binary32::kOne, out[n]);
+        for (int n = 0; n < kColumns; ++n) out[n] = add(out[n], sums[n]);
       }
     }
     overwrite = false;
@@ -78,8 +135,10 @@ void multiply_row(const ProductPanel& panel, const uint32_t* a, uint32_t* out) {
 }
 
 void multiply(const ProductPanel& panel) {
-  for (const ProductRow& row : panel.rows)
-    multiply_row(panel, panel.a + row.a, panel.out + row.out);
+  static constexpr std::array kByVectors = {&multiply_as<kWidth>, &multiply_as<2 * kWidth>,
+                                            &multiply_as<3 * kWidth>, &multiply_as<4 * kWidth>};
+  static_assert(kByVectors.size() == ProductPanel::kMaxVectors);
+  kByVectors[panel.vectors - 1](panel);
 }
 
 }  // namespace

@@ -17,7 +17,7 @@ namespace tilery::simulator {
 namespace {
 
 /// Enough to hide the cost of dispatching a step, while the registers fit the host's first cache.
-constexpr int64_t kBlockPoints = 512;
+constexpr int64_t kBlockPoints = 1024;
 
 /// Buffers that each hold a block. Those of the lane registers come first.
 enum Buffer : int { kSpare = arch::kLaneRegisters, kTotals, kLeft, kRight, kBuffers };

@@ -100,6 +100,16 @@ TEST(Matrix, ARaggedPassKeepsANegativeZero) {
   EXPECT_EQ(dot({-0x1p-100F}, {0x1p-100F}, 4), bits_of(-0.0F));
 }
 
+TEST(Matrix, FlushesASubnormalThatIsLeftWhenSmallProductsCancel) {
+  // (1 + 2^-23)^2 - (1 + 2^-22) is 2^-46.
+  const auto remainder = [](float scale) {
+    const float x = (1 + 0x1p-23F) * scale;
+    return dot({(1 + 0x1p-22F) * scale, x}, {-scale, x}, 4);
+  };
+  EXPECT_EQ(remainder(0x1p-40F), bits_of(0x1p-126F));
+  EXPECT_EQ(remainder(0x1p-41F), bits_of(0));
+}
+
 TEST(Matrix, RoundsOnceWhereDoubleWouldMeetATie) {
   // 2^24 + 2 + (1 - 2^-46) is just under a tie, and rounding it to double lands on the tie.
   EXPECT_EQ(dot({0x1p24F + 2, 1 + 0x1p-23F}, {1, 1 - 0x1p-23F}, 4), bits_of(0x1p24F + 2));
