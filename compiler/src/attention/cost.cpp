@@ -75,6 +75,7 @@ class StepPricer {
     words_ += kInstructionWords;
     return with_registers(fields, [this](int64_t number) -> int64_t {
       if (number == Register::keys || number == Register::keys_before) return keys_;
+      if (number == Register::key_elements) return keys_ * plan_.key_length;
       if (number == Register::granules) return ceil_div(keys_, plan_.granule);
       return number == Register::is_first ? 1 : 0;
     });

@@ -236,6 +236,7 @@ class CoreWriter {
 
   void write_step() {
     const Operand keys = put(reg(Register::keys), Op::min, left_, tiling_.keys);
+    if (plan_.key_length > 0) put(reg(Register::key_elements), Op::mul, keys, plan_.key_length);
     code_.load(plan_.queries.fields);
     code_.load(plan_.keys.fields);
     for (const Transfer& mask : plan_.masks) code_.load(mask.fields);

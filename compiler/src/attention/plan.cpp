@@ -1,45 +1,24 @@
 #include "attention/plan.hpp"
 
 #include <algorithm>
-#include <limits>
 #include <map>
-#include <numbers>
 
-#include "lanes/lane_math_term.hpp"
-#include "lanes/lane_program.hpp"
+#include "attention/programs.hpp"
 #include "tilery/arch/numbers.hpp"
 
 namespace tilery::compiler {
 namespace {
 
-using arch::LaneOp;
+namespace programs = softmax_programs;
 using arch::Operand;
 using arch::Reduction;
 using arch::reg;
 using arch::Type;
-using lane_math::step;
-using Number = lane_math::Term;
 using Register = AttentionRegister;
 using Semaphore = AttentionSemaphore;
 using Axes = std::array<size_t, 3>;
 
 constexpr size_t kKeyAxis = Attention::kKeyAxis;
-
-/// `write` gets the inputs' values and returns the result.
-template <class Write>
-std::vector<arch::LaneStep> program_of(Write write) {
-  LaneProgram program;
-  std::vector<Number> inputs;
-  inputs.reserve(arch::kVectorInputs);
-  for (int i = 0; i < arch::kVectorInputs; ++i) inputs.emplace_back(program, program.input(i));
-  return program.assemble(write(inputs).lane(program)).value();
-}
-
-/// exp(a - b), for a <= b. Its error grows with the distance, but far less than its value falls.
-Number decay(Number a, Number b) {
-  const Number difference = step(LaneOp::fsub, a, b);
-  return step(LaneOp::exp2, step(LaneOp::fmul, difference, std::numbers::log2e_v<float>));
-}
 
 class Planner {
  public:
@@ -151,10 +130,11 @@ class Planner {
   }
   [[nodiscard]] arch::ElementType type_of(int term) const { return chip_type(terms_[term].dtype); }
 
-  template <class Write>
-  VectorOperation map(const Lengths& lengths, const LocalTile& out,
-                      const std::vector<LocalTile>& inputs, Write write) const {
-    return vector_operation(chip_, lengths, out, inputs, program_of(write));
+  /// Over `count` lines.
+  [[nodiscard]] VectorOperation map(Length count, const LocalTile& out,
+                                    const std::vector<LocalTile>& inputs,
+                                    programs::Program program) const {
+    return vector_operation(chip_, each_row(count), out, inputs, std::move(program));
   }
 
   /// These have two copies, `swing_bytes` apart.
@@ -194,8 +174,15 @@ class Planner {
                          cursor(terms_[query]));
     plan_.queries.fields.size.back() = reg(Register::is_first);
     plan_.queries.fields.wait = Semaphore::keys_free;
-    plan_.keys = load(key, {Attention::kDepthAxis, kKeyAxis, Attention::kNoAxis}, {depth, keys_, 1},
-                      keys, cursor(terms_[key]));
+    const Axes key_axes = {Attention::kDepthAxis, kKeyAxis, Attention::kNoAxis};
+    plan_.keys = load(key, key_axes, {depth, keys_, 1}, keys, cursor(terms_[key]));
+    // Keys that lie one after another are one run, which takes fewer requests.
+    const Strides strides = strides_of(terms_[key].access, key_axes);
+    if (strides[0] == 1 && strides[1] == depth) {
+      plan_.key_length = depth;
+      const Length run(reg(Register::key_elements), keys_.most * depth);
+      plan_.keys.fields = copy_operation({run, 1, 1}, keys, plan_.keys.fields.global, strides);
+    }
     plan_.keys.fields.signal = Semaphore::keys_full;
     plan_.product = {.wait = Semaphore::keys_full | Semaphore::product_free,
                      .signal = Semaphore::keys_free | Semaphore::product_full,
@@ -268,24 +255,14 @@ class Planner {
     const LocalTile step_largest = lines(1);
     reduce_keys(Reduction::fmax, step_largest, scores);
 
-    // The maximum starts from the least finite number, so that a row with no key has the weights 0.
-    const auto old_largest = [](const auto& in) {
-      return lane_math::select(in[2], std::numeric_limits<float>::lowest(), in[0]);
-    };
     const std::vector<LocalTile> inputs = {largest_, step_largest, flag(Register::is_first)};
     if (!is_one_step_) {
       plan_.softmax.push_back(
-          map(each_row(), swung(rescale_, Register::swing), inputs, [&](const auto& in) {
-            const Number old = old_largest(in);
-            return decay(old, step(LaneOp::fmax, old, in[1]));
-          }));
+          map(1, swung(rescale_, Register::swing), inputs, programs::rescaling()));
     }
-    plan_.softmax.push_back(map(each_row(), largest_, inputs, [&](const auto& in) {
-      return step(LaneOp::fmax, old_largest(in), in[1]);
-    }));
+    plan_.softmax.push_back(map(1, largest_, inputs, programs::raise_maximum()));
     const LocalTile weights = swung(weights_, Register::swing);
-    plan_.softmax.push_back(map(each_row(keys_), weights, {scores, repeated(largest_)},
-                                [](const auto& in) { return decay(in[0], in[1]); }));
+    plan_.softmax.push_back(map(keys_, weights, {scores, repeated(largest_)}, programs::decay()));
     plan_.softmax.back().fields.signal = Semaphore::weights_full;
     reduce_keys(Reduction::fadd, swung(step_total_, Register::swing), weights);
   }
@@ -317,13 +294,10 @@ class Planner {
     if (is_one_step_) return;
 
     const auto add_to = [&](const LocalTile& running, const LocalTile& added, int64_t count) {
-      plan_.update.push_back(map(each_row(count), running,
-                                 {running, repeated(swung(rescale_, Register::swing_before)), added,
-                                  flag(Register::is_first_before)},
-                                 [](const auto& in) {
-                                   return lane_math::select(in[3], in[2],
-                                                            step(LaneOp::fma, in[0], in[1], in[2]));
-                                 }));
+      const LocalTile rescale = repeated(swung(rescale_, Register::swing_before));
+      plan_.update.push_back(map(count, running,
+                                 {running, rescale, added, flag(Register::is_first_before)},
+                                 programs::add_step()));
       return running;
     };
     total_ = add_to(lines_at(plan_.state + 4 * width * rows_), total_, 1);
@@ -343,35 +317,22 @@ class Planner {
     const LocalTile states{plan_.state, Type::fp32, {1, rows_, plan_.state_elements}};
     sums_ = lines(width + 1);
     total_ = lines_at(sums_.address + 4 * width * rows_);
-    plan_.merge = {vector_operation(chip_, each_row(parts), largest, {maxima}, {}, Reduction::fmax),
-                   map(each_row(parts), shares, {maxima, repeated(largest)},
-                       [](const auto& in) { return decay(in[0], in[1]); }),
-                   vector_operation(
-                       chip_, {rows_, width + 1, parts}, {sums_.address, Type::fp32, {1, rows_}},
-                       {states, {shares.address, Type::fp32, {1, 0, rows_}}},
-                       program_of([](const auto& in) { return step(LaneOp::fmul, in[0], in[1]); }),
-                       Reduction::fadd)};
+    plan_.merge = {
+        vector_operation(chip_, each_row(parts), largest, {maxima}, {}, Reduction::fmax),
+        map(parts, shares, {maxima, repeated(largest)}, programs::decay()),
+        vector_operation(chip_, {rows_, width + 1, parts}, {sums_.address, Type::fp32, {1, rows_}},
+                         {states, {shares.address, Type::fp32, {1, 0, rows_}}}, programs::product(),
+                         Reduction::fadd)};
     plan_.merge.front().fields.wait = Semaphore::parts_loaded;
   }
 
   void add_finish() {
     if (plan_.tiling.parts > 1) add_merge();
     const LocalTile inverse = lines(1);
-    const DType dtype = attention_.casts.back();
-    const LocalTile result = lines(problem_.width(), chip_type(dtype));
-    plan_.finish.push_back(map(each_row(), inverse, {total_}, [&](const auto& in) {
-      if (!attention_.empty_rows_are_zero) return step(LaneOp::recip, in[0]);
-      return step(LaneOp::recip, lane_math::select(in[0], in[0], 1.0F));
-    }));
-    plan_.finish.push_back(
-        map(each_row(problem_.width()), result, {sums_, repeated(inverse)}, [&](const auto& in) {
-          Number value = step(LaneOp::fmul, in[0], in[1]);
-          for (const DType cast : attention_.casts) {
-            if (cast == dtype || cast == DType::fp32) continue;
-            value = step(cast == DType::bf16 ? LaneOp::round_bf16 : LaneOp::round_fp16, value);
-          }
-          return value;
-        }));
+    const LocalTile result = lines(problem_.width(), chip_type(attention_.casts.back()));
+    plan_.finish = {map(1, inverse, {total_}, programs::invert(attention_.empty_rows_are_zero)),
+                    map(problem_.width(), result, {sums_, repeated(inverse)},
+                        programs::product(attention_.casts))};
     plan_.finish.back().fields.wait =
         Semaphore::output_free | (is_one_step_ ? Semaphore::mixed_full : 0);
     plan_.finish.back().fields.signal =

@@ -21,6 +21,7 @@ struct AttentionRegister {
   enum Number : uint8_t {
     keys = kFirstKernelRegister,  ///< in this step
     granules,                     ///< the same, in granules
+    key_elements,                 ///< and in elements
     is_first,                     ///< of its item's steps
     swing,                        ///< the offset of the copy of each doubled tile that is in use
     query_swing,
@@ -75,6 +76,7 @@ struct AttentionPlan {
   AttentionTiling tiling;
   /// Steps hold a multiple of this many keys. That many lie side by side in a beat of a reduction.
   int64_t granule = 1;
+  int64_t key_length = 0;  ///< in elements, if a tile of keys is loaded as one run
   std::vector<Cursor> cursors;
   int64_t swing_bytes = 0;
   int64_t query_swing_bytes = 0;
