@@ -14,8 +14,8 @@ using arch::ceil_div;
 
 // A block holds between so many requests' bytes: enough to hide a round trip to DRAM, and few
 // enough that the first load and the last store, which overlap with nothing, are short.
-constexpr int64_t kFewestRequests = 64;
-constexpr int64_t kMostRequests = 512;
+constexpr int64_t kFewestRequests = 128;
+constexpr int64_t kMostRequests = 1024;
 constexpr int64_t kTileAlignment = 4;
 
 /// Each axis has two digits: the position in a tile, and the tile's number.
