@@ -11,6 +11,7 @@
 #include "codegen/memory_plan.hpp"
 #include "expand/expand.hpp"
 #include "fusion/fuse.hpp"
+#include "fusion/layouts.hpp"
 #include "tilery/arch/error.hpp"
 
 namespace tilery {
@@ -69,6 +70,7 @@ class Compiler {
   void run(bool pack_weights) {
     do {
       schedule_ = fuse(graph_, chip_.spec(), forced_);
+      choose_layouts(schedule_, chip_.spec(), forced_);
       interface_.workspace_bytes = place_intermediates(schedule_, chip_.spec());
     } while (!map_all(pack_weights));
     // Only now are the kernels, and so their names, settled.

@@ -4,21 +4,16 @@
 
 #include "choice/rewrites.hpp"
 #include "codegen/memory_plan.hpp"
+#include "fusion/readdress.hpp"
 
 namespace tilery::compiler {
 namespace {
 
 /// `kernel` with `changed` in place of one of its terms.
 Kernel with_term(Kernel kernel, int term, const Term& changed) {
-  Expression expression;
-  std::vector<int> placed;
-  for (int old = 0; old < kernel.expression.size(); ++old) {
-    Term each = old == term ? changed : kernel.expression[old];
-    for (int& argument : each.arguments) argument = placed[argument];
-    placed.push_back(expression.add(std::move(each)));
-  }
-  expression.add(Term(expression[placed[kernel.expression.root()]]));
-  kernel.expression = std::move(expression);
+  kernel.expression = with_terms(kernel.expression, [&](int number, Term& each) {
+    if (number == term) each = changed;
+  });
   return kernel;
 }
 

@@ -171,5 +171,45 @@ TEST(Rewrites, SwappedHalvesFuseWithTheirUser) {
   EXPECT_TRUE(agrees(graph, Chip::load("edge")));
 }
 
+TEST(Layouts, AGroupedConvolutionKeepsItsEpilogue) {
+  // Groups and their filters do not merge in the contraction, since only the groups move its input.
+  Graph graph;
+  const Value image = graph.input("x", {DType::bf16, {1, 64, 9, 9}});
+  const Value grouped = graph.reshape(windows(graph, image, 3, 1, 1), {2, 32, 9, 9, 3, 3});
+  const Value weight = graph.weight("w", {DType::bf16, {2, 32, 32, 3, 3}});
+  const Value sums = graph.reshape(graph.contract("gcxyuv,gfcuv->xygf", grouped, weight), {81, 64});
+  const Value bias = graph.broadcast(graph.input("b", {DType::fp32, {1, 64}}), {81, 64});
+  graph.output("y", graph.map(MapOp::add, {sums, bias}));
+  EXPECT_EQ(compile(graph, Chip::load("edge")).main.kernels.size(), 1);
+  EXPECT_TRUE(agrees(graph, Chip::load("edge")));
+}
+
+TEST(Layouts, AResultIsWrittenAsItsReshapesWantIt) {
+  // An image is cut into windows of 4 x 4, whose positions then become one axis.
+  Graph graph;
+  const Value rows = softmax(graph, graph.input("x", {DType::fp32, {12 * 12, 40}}));
+  const Value cut = graph.permute(graph.reshape(rows, {3, 4, 3, 4, 40}), {0, 2, 1, 3, 4});
+  graph.output("y", graph.reshape(graph.reshape(cut, {9, 4, 4, 40}), {9 * 16, 40}));
+  EXPECT_EQ(compile(graph, Chip::load("edge")).main.kernels.size(), 1);
+  EXPECT_TRUE(agrees(graph, Chip::load("edge"), 1e-5));
+}
+
+TEST(Layouts, ABufferIsTurnedForItsReaders) {
+  // Three kernels each read every column of 4,096 x 4 sums, which lie four to a row as they are
+  // made. That would be 3 x 16,384 single elements; turning them takes 4,096 cycles.
+  Graph graph;
+  const Value x = graph.input("x", {DType::bf16, {4096, 32}});
+  const Value sums = graph.contract("mk,nk->mn", x, graph.weight("w", {DType::bf16, {4, 32}}));
+  for (const MapOp op : {MapOp::add, MapOp::mul, MapOp::max}) {
+    const auto column = [&](int64_t i) { return graph.view(sums, {4096}, {{0, {1}}, {i, {0}}}); };
+    graph.output(std::string(to_string(op)),
+                 graph.map(op, {graph.map(op, {column(0), column(1)}),
+                                graph.map(op, {column(2), column(3)})}));
+  }
+  const Chip chip = Chip::load("edge").replace({{"core.count", "1"}});
+  EXPECT_LE(estimate(graph, chip).cycles(), 16384 * 1.25);
+  EXPECT_TRUE(agrees(graph, chip));
+}
+
 }  // namespace
 }  // namespace tilery::test
