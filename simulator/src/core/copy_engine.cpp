@@ -156,9 +156,9 @@ void CopyEngine::begin_plane() {
 
 inline void CopyEngine::begin_row() {
   if (strip_.inside_rows.holds(row_number_)) {
-    row_ = inside_row_;
-    row_.address += (row_number_ - strip_.inside_rows.first) * op_.global_stride[1]
-                    << element_bits_;
+    const int64_t offset = (row_number_ - strip_.inside_rows.first) * op_.global_stride[1];
+    row_ = {inside_row_.before, inside_row_.data, inside_row_.after,
+            inside_row_.address + (offset << element_bits_)};
   } else {
     row_ = {.after = strip_.columns << element_bits_};
   }

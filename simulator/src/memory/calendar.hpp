@@ -29,6 +29,11 @@ class Calendar {
 
   /// Takes the first `count` free slots from `from` on, and returns one past the last. `count` > 0.
   [[gnu::always_inline]] int64_t book(int64_t from, int64_t count) {
+    if (from > end_) {
+      if (marked_ != end_) mark_queue();
+      marked_ = solid_begin_ = from;
+      return solid_end_ = end_ = from + count;
+    }
     int64_t slot = from;
     if (from < solid_begin_ || from > solid_end_) {
       solid_begin_ = from;
@@ -38,10 +43,9 @@ class Calendar {
       slot = solid_end_;
     }
     if (marked_ != end_) mark_queue();
-    // Most other bookings fit the first gap in their page, and finding it takes no branch. What an
-    // earlier page left in its place is masked off.
+    // Most other bookings fit the first gap in their page, and finding it takes no branch.
     Page& page = pages_[index(slot)];
-    const uint64_t taken = page.taken & ~static_cast<uint64_t>((page.number - number(slot)) >> 63);
+    const uint64_t taken = taken_in(page, slot);
     const uint64_t free = ~taken >> offset(slot);
     const int skipped = std::countr_zero(free | uint64_t{1} << (kPageSlots - 1));
     const uint64_t wanted = ((uint64_t{1} << offset(count)) - 1) << skipped;
@@ -80,12 +84,23 @@ class Calendar {
   [[nodiscard]] int64_t past_solid(int64_t slot) const {
     return std::max(slot, slot >= solid_begin_ ? solid_end_ : 0);
   }
+  /// Leaves out, without a branch, what an earlier page left in this one's place.
+  static uint64_t taken_in(const Page& page, int64_t slot) {
+    return page.taken & ~static_cast<uint64_t>((page.number - number(slot)) >> 63);
+  }
   Page& page_for(int64_t slot) {
     Page& page = pages_[index(slot)];
     if (page.number < number(slot)) page = {number(slot), 0};
     return page;
   }
-  [[gnu::noinline]] void mark_queue() {
+  [[gnu::always_inline]] void mark_queue() {
+    const int64_t count = end_ - marked_;
+    if (offset(marked_) + count > kPageSlots) return mark_long_queue();
+    Page& page = pages_[index(marked_)];
+    page = {number(marked_), taken_in(page, marked_) | bits(offset(marked_), count)};
+    marked_ = end_;
+  }
+  [[gnu::noinline]] void mark_long_queue() {
     for (; marked_ < end_; marked_ = std::min(next_page(marked_), end_)) {
       const int64_t count = std::min(next_page(marked_), end_) - marked_;
       page_for(marked_).taken |= bits(offset(marked_), count);
