@@ -311,7 +311,6 @@ inline void CopyEngine::cut_pieces(Cycle now) {
     if (at >= now + quantum_) {
       awaits_slot_ = at == kNever;
       busy_.cover(now, std::max({awaits_slot_ ? now : at, finish_, sent_}));
-      if (!IsStore && quantum_ == 1 && row_.data > 0) route_.expect(row_.address);
       return continue_at(at);
     }
     IsStore ? store(at, cut()) : load(at, cut());

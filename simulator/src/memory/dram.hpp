@@ -30,10 +30,6 @@ class Dram {
                                             : channels_[channel].read(arrival, request);
     return done == arrival ? at : std::max(at, to_cycle(done));
   }
-  void expect(int64_t address) const {
-    const auto [channel, line] = channel_interleave_.place(address >> block_bits_);
-    channels_[channel].expect(bank_interleave_.place(line >> row_block_bits_).way);
-  }
   /// Drains the queued writes, and returns when the last is done.
   Cycle flush(Cycle now);
   void add_counters(arch::Counters& counters) const;

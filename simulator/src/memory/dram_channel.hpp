@@ -42,13 +42,6 @@ class DramChannel {
   Tick read(Tick arrival, Request request);
   /// Returns when the write is acknowledged.
   Tick write(Tick arrival, Request request);
-  /// Brings into the host's cache what a request to `bank` will need.
-  void expect(int64_t bank) const {
-    __builtin_prefetch(&banks_[bank]);
-    __builtin_prefetch(&read_latency_);
-    __builtin_prefetch(&last_command_);
-    __builtin_prefetch(&pins_);
-  }
   /// Drains every queued write, and returns when the last is done.
   Tick flush(Tick now);
 

@@ -40,9 +40,6 @@ class Route {
     return cross(carry(outward_, at, address, bytes), address, bytes, true);
   }
 
-  /// For the host's speed alone: a request to this address in DRAM will follow.
-  void expect(int64_t address) const { dram_.expect(address); }
-
   void add_counters(arch::Counters& counters) const {
     counters[arch::Counter::network_in_busy] += inward_.busy();
     counters[arch::Counter::network_out_busy] += outward_.busy();
