@@ -29,11 +29,10 @@ class Planner {
         terms_(problem.kernel.expression),
         chip_(chip),
         rows_(tiling.rows()),
+        pitch_(key_pitch(problem, tiling, chip)),
         keys_(reg(Register::keys), tiling.keys),
         is_one_step_(tiling.keys == problem.keys() && tiling.parts == 1),
-        plan_{.tiling = tiling} {
-    choose_granule();
-  }
+        plan_{.tiling = tiling, .granule = key_granule(problem, tiling, chip)} {}
 
   AttentionPlan finish() {
     cursor(terms_[attention_.values]);
@@ -48,22 +47,6 @@ class Planner {
   }
 
  private:
-  /// A reduction over few rows would leave most lanes idle, so it first sums granules of keys.
-  void choose_granule() {
-    const AttentionTiling& tiling = plan_.tiling;
-    const int64_t lanes = chip_.core.vector.lanes;
-    constexpr int64_t kInstructionCycles = 16;
-    int64_t fewest = tiling.keys * arch::ceil_div(rows_, lanes);
-    for (int64_t size = 2; tiling.keys % size == 0 && problem_.keys() % size == 0 &&
-                           size * tiling.parts <= problem_.keys();
-         size *= 2) {
-      const int64_t beats = tiling.keys / size * arch::ceil_div(size * rows_, lanes) +
-                            size * arch::ceil_div(rows_, lanes) + kInstructionCycles;
-      if (beats < fewest) plan_.granule = size;
-      fewest = std::min(fewest, beats);
-    }
-  }
-
   int64_t take(int64_t elements, arch::ElementType type) {
     const int64_t bytes = arch::round_up(elements * arch::element_bytes(type), 4);
     return std::exchange(plan_.scratchpad_end, plan_.scratchpad_end + bytes);
@@ -74,6 +57,10 @@ class Planner {
   }
   [[nodiscard]] LocalTile lines_at(Operand address, arch::ElementType type = Type::fp32) const {
     return {address, type, {1, plan_.tiling.queries, rows_}};
+  }
+  /// Likewise, with a line for each of `count` keys.
+  LocalTile key_lines(int64_t count, arch::ElementType type) {
+    return {take(count * pitch_, type), type, {1, plan_.tiling.queries, pitch_}};
   }
   [[nodiscard]] Lengths each_row(Length count = 1) const {
     return {plan_.tiling.queries, plan_.tiling.group, count};
@@ -144,7 +131,7 @@ class Planner {
     const arch::ElementType value_type = type_of(attention_.values);
     key_tile_ = {take(keys * problem_.depth(), key_type), key_type, {1, problem_.depth(), 0}};
     value_tile_ = {take(keys * problem_.width(), value_type), value_type, {1, keys, 0}};
-    weights_ = lines(keys, value_type);
+    weights_ = key_lines(keys, value_type);
     step_total_ = lines(1);
     rescale_ = lines(1);
     for (const Stage& stage : problem_.stages) {
@@ -195,8 +182,9 @@ class Planner {
                      .k = {depth},
                      .a_m_stride = {depth},
                      .b_k_stride = {rows_},
-                     .out_m_stride = {rows_}};
-    tiles_[attention_.product] = lines_at(arch::kAccumulatorBase);
+                     .out_m_stride = {pitch_}};
+    tiles_[attention_.product] = {
+        arch::kAccumulatorBase, Type::fp32, {1, plan_.tiling.queries, pitch_}};
   }
 
   void add_scores() {
@@ -214,7 +202,7 @@ class Planner {
       const bool is_last = stage.term < 0;
       const bool is_real = !is_last && is_float(terms_[stage.term].dtype);
       const LocalTile& out = tiles_[stage.term] =
-          is_last ? lines(keys_.most, type_of(attention_.score))
+          is_last ? key_lines(keys_.most, type_of(attention_.score))
                   : tile_for(stage.term, is_real ? Type::fp32 : Type::int32);
       plan_.scores.push_back(vector_operation(
           chip_, is_last ? each_row(keys_) : lengths_of(stage.term), out, inputs, stage.program));
@@ -233,12 +221,12 @@ class Planner {
   void reduce_keys(Reduction::Code reduction, const LocalTile& out, LocalTile in) {
     Length count = keys_;
     if (const int64_t granule = plan_.granule; granule > 1) {
-      const int64_t beat = granule * rows_;
-      const LocalTile folded = lines(granule);
-      plan_.softmax.push_back(
-          vector_operation(chip_, {beat, 1, {reg(Register::granules), keys_.most / granule}},
-                           {folded.address, Type::fp32, {1, 0, 0}},
-                           {{in.address, in.type, {1, 0, beat}}}, {}, reduction));
+      const LocalTile folded = key_lines(granule, Type::fp32);
+      const Length granules(reg(Register::granules), keys_.most / granule);
+      const Strides strides = {1, pitch_, granule * pitch_};
+      plan_.softmax.push_back(vector_operation(chip_, {rows_, granule, granules},
+                                               {folded.address, Type::fp32, strides},
+                                               {{in.address, in.type, strides}}, {}, reduction));
       in = folded;
       count = granule;
     }
@@ -275,7 +263,7 @@ class Planner {
                         {keys, width, 1}, values, reg(Register::values_before));
     plan_.values.fields.wait = Semaphore::values_free;
     plan_.values.fields.signal = Semaphore::values_full;
-    sums_ = lines_at(arch::kAccumulatorBase + 4 * keys_.most * rows_);
+    sums_ = lines_at(arch::kAccumulatorBase + 4 * keys_.most * pitch_);
     total_ = swung(step_total_, Register::swing_before);
     // The weights need no `free`: the vector engine has taken this product before it refills them.
     plan_.mixing = {
@@ -289,7 +277,7 @@ class Planner {
         .m = {width},
         .k = {keys.value},
         .a_m_stride = {keys_.most},
-        .b_k_stride = {rows_},
+        .b_k_stride = {pitch_},
         .out_m_stride = {rows_}};
     if (is_one_step_) return;
 
@@ -351,6 +339,7 @@ class Planner {
   const Expression& terms_;
   const arch::ChipSpec& chip_;
   const int64_t rows_;
+  const int64_t pitch_;
   const Length keys_;
   const bool is_one_step_;  // for each item, which then needs no running sums
   AttentionPlan plan_;

@@ -74,7 +74,7 @@ struct AttentionPlan {
   static constexpr size_t kOutputCursor = 1;
 
   AttentionTiling tiling;
-  /// Steps hold a multiple of this many keys. That many lie side by side in a beat of a reduction.
+  /// Steps hold a multiple of this many keys.
   int64_t granule = 1;
   int64_t key_length = 0;  ///< in elements, if a tile of keys is loaded as one run
   std::vector<Cursor> cursors;

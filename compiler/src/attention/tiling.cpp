@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <sstream>
 
 #include "tilery/arch/error.hpp"
@@ -110,6 +111,33 @@ std::optional<std::string> fault_of(const AttentionProblem& problem, const Atten
     return "the keys cannot be shared among that many cores";
   }
   return std::nullopt;
+}
+
+int64_t key_pitch(const AttentionProblem& problem, const AttentionTiling& tiling,
+                  const arch::ChipSpec& chip) {
+  const auto padded = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(tiling.rows())));
+  const int64_t sums = padded * tiling.keys + tiling.rows() * problem.width();
+  return padded < chip.core.vector.lanes && 4 * sums <= chip.core.accumulators.size ? padded
+                                                                                    : tiling.rows();
+}
+
+int64_t key_granule(const AttentionProblem& problem, const AttentionTiling& tiling,
+                    const arch::ChipSpec& chip) {
+  constexpr int64_t kInstructionCycles = 16;
+  const int64_t pitch = key_pitch(problem, tiling, chip);
+  const auto beats = [&](int64_t keys) {
+    return arch::ceil_div(keys * pitch, chip.core.vector.lanes);
+  };
+  int64_t granule = 1;
+  int64_t fewest = tiling.keys * beats(1);
+  for (int64_t size = 2; tiling.keys % size == 0 && problem.keys() % size == 0 &&
+                         size * tiling.parts <= problem.keys();
+       size *= 2) {
+    const int64_t cycles = tiling.keys / size * beats(size) + size * beats(1) + kInstructionCycles;
+    if (cycles < fewest) granule = size;
+    fewest = std::min(fewest, cycles);
+  }
+  return granule;
 }
 
 int64_t first_query(const AttentionProblem& problem, const AttentionTiling& tiling, int64_t tile) {

@@ -65,6 +65,14 @@ int64_t count_items(const AttentionProblem& problem, const AttentionTiling& tili
 std::optional<std::string> fault_of(const AttentionProblem& problem, const AttentionTiling& tiling,
                                     const arch::ChipSpec& chip);
 
+/// Elements from one key's scores to the next's. Several keys share a beat only if this is a power
+/// of two, so few rows are padded to one.
+int64_t key_pitch(const AttentionProblem& problem, const AttentionTiling& tiling,
+                  const arch::ChipSpec& chip);
+/// A reduction over few rows would leave most lanes idle, so it first takes this many keys abreast.
+int64_t key_granule(const AttentionProblem& problem, const AttentionTiling& tiling,
+                    const arch::ChipSpec& chip);
+
 /// Items are dealt to the cores there and back, which evens out loads that fall steadily. This is
 /// the item that `core` of `cores` takes at its turn number `turn`.
 constexpr int64_t dealt_item(int64_t core, int64_t cores, int64_t turn) {

@@ -279,6 +279,21 @@ TEST(Attention, DecodingStreamsTheCacheOnceAtTheSpeedOfDram) {
   }
 }
 
+TEST(Attention, CoresThatShareARowAgreeWithTheCpu) {
+  const Spec spec{.group = 3,
+                  .keys = 3000,
+                  .depth = 8,
+                  .width = 8,
+                  .dtype = DType::fp32,
+                  .last_key = 2000,
+                  .window = 1500,
+                  .has_position = true};
+  const Report report =
+      expect_agreement(spec, Chip::load("edge").replace({{"dram.channels", "32"}}));
+  EXPECT_NE(report.kernels.back().mapping.find("cores 1x(4)"), std::string::npos)
+      << report.kernels.back().mapping;
+}
+
 TEST(Attention, StaysApartWhereItCannotBeOneKernel) {
   Spec spec{.heads = 2, .queries = 20, .keys = 30, .depth = 8, .width = 80, .last_key = 0};
   const Chip tiny = Chip::load("tiny");
