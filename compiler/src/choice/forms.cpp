@@ -16,6 +16,9 @@ using arch::ceil_div;
 
 // A form is worth a search if its rough cycles are under this share of the kernel's own.
 constexpr double kWorthwhile = 0.95;
+// Parts of a depth share no operand. Where DRAM is the limit, that spares waits which the rough
+// cycles leave out.
+constexpr double kWorthSplitting = 1.1;
 // Swapping turns both operands and the result on their way, in shorter runs.
 constexpr double kWorthSwapping = 0.85;
 constexpr size_t kMostProductForms = 2;
@@ -101,6 +104,23 @@ double product_cycles(const Kernel& kernel, int64_t parts, const arch::ChipSpec&
   return fewest + (parts > 1 ? combining_cycles(batch * rows * columns, parts, chip) : 0);
 }
 
+/// Whether reading a contraction's operands from DRAM takes longer than full arrays would.
+bool is_bound_by_dram(const Kernel& kernel, const std::vector<Buffer>& buffers,
+                      const arch::ChipSpec& chip) {
+  const Product product(kernel);
+  const arch::ElementType type = chip_type(product.streamed->dtype);
+  double bytes = 0;
+  for (const Term* operand : {product.streamed, product.stationary}) {
+    if (buffers[operand->access.buffer].home == Buffer::Home::shared_sram) continue;
+    bytes += real(points(kernel, operand->access.axes())) * real(arch::element_bytes(type));
+  }
+  const auto& matrix = chip.core.matrix;
+  const int64_t cells =
+      chip.core.count * matrix.count * matrix.columns * arch::pass_depth(chip, type);
+  return bytes / dram_width(chip) >
+         real(points(kernel, ~AxisSet{0})) * real(arch::row_interval(type)) / real(cells);
+}
+
 /// Either operand stationary, with the depth whole or in parts.
 void add_product_forms(const Kernel& kernel, std::vector<Buffer>& buffers,
                        const arch::ChipSpec& chip, std::vector<Form>& forms) {
@@ -117,11 +137,12 @@ void add_product_forms(const Kernel& kernel, std::vector<Buffer>& buffers,
           ? std::min(kernel.extents[axis] / 2, ceil_div(points(kernel, kernel.reduced), pass))
           : 1;
   const double own = product_cycles(kernel, 1, chip);
+  const double worth = is_bound_by_dram(kernel, buffers, chip) ? kWorthSplitting : kWorthwhile;
   std::vector<Candidate> candidates;
   for (const int64_t parts : divisors(chip.core.count)) {
     if (parts > std::max<int64_t>(most_parts, 1)) break;
     const double cycles = product_cycles(kernel, parts, chip);
-    if (cycles < kWorthwhile * own) candidates.push_back({cycles, &kernel, parts});
+    if ((parts > 1 && cycles < worth * own)) candidates.push_back({cycles, &kernel, parts});
     if (!swapped) continue;
     const double other = product_cycles(*swapped, parts, chip);
     if (other < kWorthSwapping * std::min(own, cycles))
