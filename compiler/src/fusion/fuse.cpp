@@ -85,6 +85,24 @@ class Fuser {
     return fragment;
   }
 
+  /// Stores a map's operand. One that ends by widening is stored while it is still narrow.
+  void give_way(Value value) {
+    Fragment& wide = values_[value.id];
+    const Term root = wide.root();
+    const Term& source = root.kind == Kind::map ? wide.expression[root.arguments[0]] : root;
+    if (root.kind != Kind::map || root.map_op != MapOp::cast || source.kind == Kind::load ||
+        dtype_bytes(source.dtype) >= dtype_bytes(root.dtype)) {
+      in_memory(value);
+      return;
+    }
+    Fragment narrow{wide.shape, wide.hidden, {}, wide.nodes};
+    for (int term = 0; term <= root.arguments[0]; ++term) {
+      narrow.expression.add(wide.expression[term]);
+    }
+    wide = writer_.store(narrow, value.id);
+    wide.expression.add(Term::map(MapOp::cast, root.dtype, {wide.expression.root()}));
+  }
+
   /// A load of `fragment` with no padding.
   Fragment unpadded(const Fragment& fragment) {
     const bool is_plain = fragment.is_load() && fragment.root().access.guards.empty();
@@ -166,7 +184,7 @@ class Fuser {
         return *result;
       }
       // A contraction gains most from keeping its epilogue, so the others give way first.
-      in_memory(std::ranges::max(node().operands, {}, [&](Value each) {
+      give_way(std::ranges::max(node().operands, {}, [&](Value each) {
         const Fragment& fragment = values_[each.id];
         return std::tuple(!fragment.is_load(), fragment.expression.has(Kind::reduce),
                           fragment.expression.has(Kind::contract) && is_only_sum(each) ? 0 : 1,

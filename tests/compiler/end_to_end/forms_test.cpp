@@ -171,6 +171,19 @@ TEST(Rewrites, SwappedHalvesFuseWithTheirUser) {
   EXPECT_TRUE(agrees(graph, Chip::load("edge")));
 }
 
+TEST(Layouts, AShortcutIsStoredInItsNarrowType) {
+  Graph graph;
+  const Value x = graph.input("x", {DType::bf16, {64, 8}});
+  const auto branch = [&](const std::string& name) {
+    const Value sums = graph.contract("mk,nk->mn", x, graph.weight(name, {DType::bf16, {32, 8}}));
+    return graph.cast(graph.cast(sums, DType::bf16), DType::fp32);
+  };
+  const Value first = branch("v");
+  graph.output("y", graph.map(MapOp::add, {first, branch("w")}));
+  EXPECT_EQ(compile(graph, Chip::load("tiny")).workspace_bytes, 64 * 32 * 2);
+  EXPECT_TRUE(agrees(graph, Chip::load("tiny")));
+}
+
 TEST(Layouts, AGroupedConvolutionKeepsItsEpilogue) {
   // Groups and their filters do not merge in the contraction, since only the groups move its input.
   Graph graph;
