@@ -183,6 +183,14 @@ def test_a_transposed_convolution_multiplies_no_inserted_zero():
     assert report["flops"] == 2 * 8 * 6 * 4 * 4 * 5 * 5
 
 
+def test_batch_norm_and_relu_after_a_convolution_take_two_lane_steps():
+    block = nn.Sequential(nn.Conv2d(8, 16, 3, bias=False), nn.BatchNorm2d(16), nn.ReLU())
+    block[1].running_mean.uniform_(-1, 1)
+    block = block.eval().bfloat16().requires_grad_(False)
+    report = assert_matches_eager(block, torch.randn(1, 8, 10, 10).bfloat16(), tolerance=2e-2)
+    assert report["counters"]["vector_lane_ops"] == 2 * 16 * 8 * 8  # a multiply-add and a maximum
+
+
 def test_batch_norm_updates_its_running_statistics():
     eager, chip = nn.BatchNorm2d(4), nn.BatchNorm2d(4)
     run = compiled(chip, strict=True)
