@@ -69,7 +69,7 @@ void Engine::advance(Cycle now) {
   due_ = std::min({next, behind_, steady_until_});
 }
 
-Cycle Engine::earliest_start(const Task& task) const {
+inline Cycle Engine::earliest_start(const Task& task) const {
   const Cycle ready = std::max(ready_, task.queued + 1);
   const Cycle drained = unsettled_ > 0 ? kNever : last_finish_;
   return ready < drained && std::visit(Drains{}, task.op) ? drained : ready;
@@ -122,7 +122,7 @@ void Engine::settle(Cycle finish) {
   running_[running_.size() - unsettled_--].finish = last_finish_ = std::max(finish, last_finish_);
 }
 
-void Engine::retire(Cycle now) {
+inline void Engine::retire(Cycle now) {
   for (; !running_.empty() && running_.front().finish <= now; running_.pop_front()) {
     const Running& done = running_.front();
     if (done.signal.mask == 0) continue;

@@ -96,8 +96,23 @@ bool Sequencer::await_words(int64_t end, Cycle now) {
   return false;
 }
 
-bool Sequencer::decode(Cycle now) {
+inline bool Sequencer::decode(Cycle now) {
   move_to(word_);
+  if (const int32_t index = loops_.empty() ? -1 : decoded_at_[word_ - outer_loop_]; index >= 0) {
+    current_ = &decoded_[index];
+    next_word_ = word_ + current_->words();
+    if (next_word_ > loops_.back().end) fail_loop();
+  } else if (!decode_anew(now)) {
+    return false;
+  }
+  const bool closes_loop = !loops_.empty() && next_word_ == loops_.back().end;
+  if (closes_loop != (current_->opcode == Opcode::end)) fail_loop();
+  ready_ = now + next_word_ - word_;
+  busy_.cover(now, ready_);
+  return true;
+}
+
+bool Sequencer::decode_anew(Cycle now) {
   if (!await_words(word_ + 1, now)) return false;
   const int64_t words = arch::instruction_words(fetcher_[word_]);
   next_word_ = word_ + words;
@@ -105,27 +120,17 @@ bool Sequencer::decode(Cycle now) {
   if (!await_words(next_word_, now)) return false;
   fetch_stall_.close(now);
 
-  current_ = &decode_words(words);
-  const bool closes_loop = !loops_.empty() && next_word_ == loops_.back().end;
-  if (closes_loop != (current_->opcode == Opcode::end)) fail_loop();
-  ready_ = now + words;
-  busy_.cover(now, ready_);
-  return true;
-}
-
-const arch::Instruction& Sequencer::decode_words(int64_t words) {
   if (loops_.empty()) {
     decoded_.clear();
   } else {
-    int32_t& index = decoded_at_[word_ - outer_loop_];
-    if (index >= 0) return decoded_[index];
-    index = static_cast<int32_t>(decoded_.size());
+    decoded_at_[word_ - outer_loop_] = static_cast<int32_t>(decoded_.size());
   }
   words_.resize(words);
   for (int64_t i = 0; i < words; ++i) words_[i] = fetcher_[word_ + i];
   std::optional<arch::Instruction> instruction = arch::decode(words_);
   if (!instruction) throw Fault{FaultCode::illegal_instruction, static_cast<int64_t>(words_[0])};
-  return decoded_.emplace_back(std::move(*instruction));
+  current_ = &decoded_.emplace_back(std::move(*instruction));
+  return true;
 }
 
 // As `arch::resolve`, but in place, and with the defaults and ranges worked out beforehand.

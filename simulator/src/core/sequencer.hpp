@@ -36,6 +36,7 @@ class Sequencer final : public Unit {
 
   /// Each returns false if it has to wait.
   bool decode(Cycle now);
+  bool decode_anew(Cycle now);
   bool await_words(int64_t end, Cycle now);
   bool execute(Cycle now);
   bool halt();
@@ -43,7 +44,6 @@ class Sequencer final : public Unit {
   template <template <class> class Fields>
   bool dispatch(int64_t engine, Cycle now);
 
-  const arch::Instruction& decode_words(int64_t words);
   template <template <class> class Fields>
   void resolve(Fields<int64_t>& defaults) const;
   template <template <class> class Fields>
