@@ -11,7 +11,7 @@ from functools import partial
 
 import tilery
 from pages import ROOT, read_rows, rewrite, table
-from speed import matmuls, native_tools, networks, peer, values
+from speed import matmuls, native_tools, networks, peer, small_kernels, values
 from speed.figures import Figure, MeasurementError, Settings
 from speed.timing import cold_cache
 
@@ -27,6 +27,7 @@ TABLES: dict[str, dict[str, Callable[[Settings], list[Figure]]]] = {
         "resnet50": networks.resnet50,
         "prefill": networks.prefill,
         "decode": networks.decode,
+        "small-kernels": small_kernels.against_exhaustive,
     },
     "host": {
         "scale-sim": peer.against_scale_sim,

@@ -28,7 +28,9 @@ def against_scale_sim(settings: Settings) -> list[Figure]:
     work, layers = capture(workload), scale_sim.layers_of(workload)
     with cold_cache():
         cold, report = _timed(work, chip, settings)
-        cached = statistics.median(_timed(work, chip, settings)[0] for _ in range(REPEATS))
+        times, reports = zip(*(_timed(work, chip, settings) for _ in range(REPEATS)), strict=True)
+    if report["cache_hits"] or any(again["cache_misses"] for again in reports):
+        raise MeasurementError("the first run must miss the cache, and the others hit it")
     if (flops := sum(layer.flops for layer in layers)) != report["flops"]:
         raise MeasurementError(f"SCALE-Sim's layers have {flops} flops, ours {report['flops']}")
 
@@ -43,5 +45,5 @@ def against_scale_sim(settings: Settings) -> list[Figure]:
 
     return [
         figure("compile and time ResNet-18, faster than SCALE-Sim by", cold, 300),
-        figure("simulate the cached executable again, faster by", cached, 3000),
+        figure("simulate the cached executable again, faster by", statistics.median(times), 3000),
     ]

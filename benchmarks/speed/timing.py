@@ -20,7 +20,7 @@ def cold_cache() -> Iterator[None]:
     """Compiles with an empty cache of executables, and leaves the user's alone."""
     with (
         tempfile.TemporaryDirectory() as folder,
-        mock.patch.dict(os.environ, TILERY_CACHE_DIR=folder),
+        mock.patch.dict(os.environ, TILERY_CACHE_DIR=folder, TILERY_CACHE_MIB="512"),
     ):
         yield
 
@@ -33,9 +33,10 @@ class Work:
     arguments: list[tuple[str, list[int]]] = field(default_factory=list)
 
 
-def simulate(work: Work, chip: Chip) -> Report:
+def simulate(work: Work, chip: Chip, effort: str = "normal") -> Report:
     """Compiles, and times one launch on a new device."""
-    device = _native.Device.open(chip._native, "sim", True, observe)
+    options = _native.CompilerSettings.parse({"compiler.effort": effort})
+    device = _native.Device.open(chip._native, "sim", True, observe, options)
     program = device.compile(work.graph, observe)
     buffers = [device.allocate(dtype, shape, observe) for dtype, shape in work.arguments]
     return json.loads(device.run(program, buffers, observe)[1].to_json())
