@@ -1,142 +1,108 @@
 // A contraction is a batch of matrix products, once its letters are grouped. Each is done in tiles,
-// which bounds the memory for packing and the time between progress calls.
-#include <cblas.h>
-
+// which bounds the memory for packing and the time between progress calls. A tile of the result is
+// one thread's work, so the number of threads changes no bit of it.
 #include <cstring>
-#include <limits>
 
 #include "cpu/formats.hpp"
-#include "cpu/numbers.hpp"
+#include "cpu/memory.hpp"
 #include "cpu/operations.hpp"
+#include "cpu/simd.hpp"
+#include "cpu/tile.hpp"
 
 namespace tilery::cpu {
 namespace {
 
-// A stretch of the elements of a group of axes, and where each lies in one tensor.
-class Stretch {
- public:
-  // The group is the axes of `layout`, named by `letters`, that are in `group`.
-  Stretch(const Layout& layout, const std::string& letters, const std::string& group)
-      : walk_(layout.select(axes_of(letters, group))) {}
+// The greatest tile.
+constexpr int64_t kRows = 768;
+constexpr int64_t kColumns = simd::kColumns;
+constexpr int64_t kDepth = 128;  // any deeper, and sums are less accurate than PyTorch's
 
-  void cover(int64_t first, int64_t count) {
-    positions_.resize(count);
-    walk_.seek(first);
-    walk_.positions(count, positions_.data());
-  }
-  [[nodiscard]] int64_t size() const { return std::ssize(positions_); }
-  int64_t operator[](int64_t i) const { return positions_[i]; }
+int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
-  // The distance from the first to the second; the greatest there is if there is no second.
-  [[nodiscard]] int64_t gap() const {
-    return size() > 1 ? positions_[1] - positions_[0] : std::numeric_limits<int64_t>::max();
-  }
-  [[nodiscard]] bool is_spaced_by(int64_t distance) const {
-    const auto differs = [=](int64_t a, int64_t b) { return b - a != distance; };
-    return std::ranges::adjacent_find(positions_, differs) == positions_.end();
-  }
-
- private:
-  static std::vector<int64_t> axes_of(const std::string& letters, const std::string& group) {
-    std::vector<int64_t> axes;
-    for (const char letter : group) axes.push_back(static_cast<int64_t>(letters.find(letter)));
-    return axes;
-  }
-
-  Walk walk_;
-  std::vector<int64_t> positions_;
-};
-
-// One tile of a batch of matrices.
-struct Tile {
-  Stretch batch, rows, columns;
-};
-
-// Copies the matrix whose element (i, j) is at `outer[i] + inner[j]`.
-template <typename Packed>
-void pack(const Tensor& from, int64_t base, const Stretch& outer, const Stretch& inner,
-          std::vector<Packed>& packed) {
-  packed.resize(outer.size() * inner.size());
-  with_format<Packed>(from.dtype, [&]<typename Format>(Format) {
-    Packed* to = packed.data();
-    for (int64_t i = 0; i < outer.size(); ++i) {
-      const std::byte* const row = from.at(base + outer[i]);
-      for (int64_t j = 0; j < inner.size(); ++j) *to++ = element_at<Format>(row, inner[j]);
-    }
+// Calls `put(i, j, value)` for each element of a tile.
+template <typename Number, typename Put>
+void read_tile(const Tensor& from, const Tile& tile, Put put) {
+  with_format<Number>(from.dtype, [&]<typename Format>(Format) {
+    tile.for_each(from.data, sizeof(typename Format::Bits),
+                  [put, data = from.data](int64_t i, int64_t j, int64_t position) {
+                    put(i, j, element_at<Format>(data, position));
+                  });
   });
 }
 
-// Multiplies tiles of floats with BLAS, and sums their products in doubles.
+// Stores `total(i, j)` as each element of a tile.
+template <typename Result, typename Total>
+void write_tile(std::byte* to, const Tile& tile, Total total) {
+  tile.for_each(to, sizeof(Result), [=](int64_t i, int64_t j, int64_t position) {
+    const auto result = static_cast<Result>(total(i, j));
+    std::memcpy(to + position * sizeof result, &result, sizeof result);
+  });
+}
+
+// Multiplies tiles of floats in fp32, and sums their products in doubles.
 class FloatProduct {
  public:
-  using Total = double;
-  using Result = float;
-  static constexpr int64_t kTileSize = 768;
+  void add(const Tensor& lhs, const Tile& a, const Tensor& rhs, const Tile& b, bool is_first) {
+    if (std::ssize(right_) < b.rows.size()) right_.resize(b.rows.size());
+    read_tile<float>(rhs, b,
+                     [to = right_.data()](int64_t i, int64_t j, float value) { to[i][j] = value; });
+    simd::multiply({left(lhs, a), right_.data(), a.rows.size(), a.columns.size(), b.columns.size(),
+                    totals_, is_first});
+  }
 
-  void add(const Tensor& lhs, const Tile& a, const Tensor& rhs, const Tile& b,
-           std::vector<Total>& totals) {
-    const Matrix left = as_matrix(lhs, a, packed_lhs_);
-    const Matrix right = as_matrix(rhs, b, packed_rhs_);
-    product_.resize(totals.size());
-    cblas_sgemm(CblasRowMajor, left.order, right.order, a.rows.size(), b.columns.size(),
-                a.columns.size(), 1, left.data, left.stride, right.data, right.stride, 0,
-                product_.data(), b.columns.size());
-    for (size_t i = 0; i < totals.size(); ++i) totals[i] += product_[i];
+  void store(const Tile& tile, std::byte* to) const {
+    write_tile<float>(to, tile, [totals = totals_](int64_t i, int64_t j) { return totals[i][j]; });
   }
 
  private:
-  struct Matrix {
-    CBLAS_TRANSPOSE order;
-    const float* data;
-    int64_t stride;
-  };
-
-  // In place if BLAS can read it there; otherwise packed, in the order nearer to the tensor's own.
-  static Matrix as_matrix(const Tensor& tensor, const Tile& tile, std::vector<float>& packed) {
-    const bool by_rows = std::abs(tile.columns.gap()) <= std::abs(tile.rows.gap());
-    const Stretch& outer = by_rows ? tile.rows : tile.columns;
-    const Stretch& inner = by_rows ? tile.columns : tile.rows;
-    const CBLAS_TRANSPOSE order = by_rows ? CblasNoTrans : CblasTrans;
-    const std::byte* const first = tensor.at(tile.batch[0] + outer[0] + inner[0]);
-    const int64_t stride = outer.size() > 1 ? outer.gap() : inner.size();
-    if (tensor.dtype == DType::fp32 && reinterpret_cast<uintptr_t>(first) % alignof(float) == 0 &&
-        stride >= inner.size() && stride <= std::numeric_limits<int32_t>::max() / kTileSize &&
-        inner.is_spaced_by(1) && outer.is_spaced_by(stride)) {
-      return {order, reinterpret_cast<const float*>(first), stride};
+  // In place if it is evenly spaced fp32; otherwise packed.
+  simd::Matrix left(const Tensor& tensor, const Tile& tile) {
+    if (tensor.holds_floats() && tile.rows.is_even() && tile.columns.is_even()) {
+      const std::byte* const first = tensor.at(tile.batch[0] + tile.rows[0] + tile.columns[0]);
+      return {reinterpret_cast<const float*>(first), tile.rows.step(), tile.columns.step()};
     }
-    pack(tensor, tile.batch[0], outer, inner, packed);
-    return {order, packed.data(), inner.size()};
+    const int64_t width = tile.columns.size();
+    left_.resize(std::max<size_t>(left_.size(), tile.rows.size() * width));
+    read_tile<float>(tensor, tile, [to = left_.data(), width](int64_t i, int64_t j, float value) {
+      to[i * width + j] = value;
+    });
+    return {left_.data(), width, 1};
   }
 
-  std::vector<float> packed_lhs_, packed_rhs_, product_;
+  std::vector<float> left_;
+  std::vector<simd::Row> right_;
+  std::shared_ptr<std::byte> memory_ = allocate(kRows * sizeof(simd::TotalsRow));
+  simd::TotalsRow* totals_ = reinterpret_cast<simd::TotalsRow*>(memory_.get());
 };
 
 // Multiplies tiles of integers, wrapping.
 template <typename Integer>
 class IntegerProduct {
  public:
-  using Total = uint64_t;
-  using Result = Integer;
-  static constexpr int64_t kTileSize = 128;
-
-  void add(const Tensor& lhs, const Tile& a, const Tensor& rhs, const Tile& b,
-           std::vector<Total>& totals) {
-    pack(lhs, a.batch[0], a.rows, a.columns, left_);
-    pack(rhs, b.batch[0], b.columns, b.rows, right_);
+  void add(const Tensor& lhs, const Tile& a, const Tensor& rhs, const Tile& b, bool is_first) {
     const int64_t depth = a.columns.size();
+    const int64_t width = b.columns.size();
+    left_.resize(a.rows.size() * depth);
+    right_.resize(width * depth);
+    read_tile<int64_t>(lhs, a, [&](int64_t i, int64_t k, int64_t x) { left_[i * depth + k] = x; });
+    read_tile<int64_t>(rhs, b, [&](int64_t k, int64_t j, int64_t x) { right_[j * depth + k] = x; });
+    if (is_first) totals_.assign(a.rows.size() * width, 0);
     for (int64_t i = 0; i < a.rows.size(); ++i) {
-      for (int64_t j = 0; j < b.columns.size(); ++j) {
-        Total sum = 0;
-        for (int64_t k = 0; k < depth; ++k) {
-          sum += wrapping(left_[i * depth + k]) * wrapping(right_[j * depth + k]);
-        }
-        totals[i * b.columns.size() + j] += sum;
+      for (int64_t j = 0; j < width; ++j) {
+        uint64_t sum = 0;
+        for (int64_t k = 0; k < depth; ++k) sum += left_[i * depth + k] * right_[j * depth + k];
+        totals_[i * width + j] += sum;
       }
     }
   }
 
+  void store(const Tile& tile, std::byte* to) const {
+    const int64_t width = tile.columns.size();
+    write_tile<Integer>(to, tile, [&](int64_t i, int64_t j) { return totals_[i * width + j]; });
+  }
+
  private:
-  std::vector<int64_t> left_, right_;
+  std::vector<uint64_t> left_, right_, totals_;
 };
 
 // Letters that play the same part, and the product of their sizes.
@@ -150,91 +116,116 @@ struct Group {
   }
 };
 
-struct Groups {
-  Groups(const ir::Contract& contract, const Shape& lhs, const Shape& result) {
-    const auto has = [](const std::string& part, char letter) {
-      return part.find(letter) != std::string::npos;
-    };
-    for (size_t axis = 0; axis < result.size(); ++axis) {
-      const char letter = contract.result[axis];
-      Group& group =
-          !has(contract.rhs, letter) ? rows : (has(contract.lhs, letter) ? batch : columns);
-      group.add(letter, result[axis]);
+// A tensor, with a letter for each axis.
+struct Lettered {
+  const Tensor& tensor;
+  const std::string& letters;
+
+  [[nodiscard]] bool has(char letter) const { return letters.find(letter) != std::string::npos; }
+  [[nodiscard]] Layout along(const Group& group) const {
+    std::vector<int64_t> axes;
+    axes.reserve(group.letters.size());
+    for (const char letter : group.letters) axes.push_back(letters.find(letter));
+    return tensor.layout.select(axes).merged();
+  }
+  [[nodiscard]] Tile tile(const Group& batch, const Group& rows, const Group& columns) const {
+    return {Stretch(along(batch)), Stretch(along(rows)), Stretch(along(columns))};
+  }
+};
+
+// A contraction as products of `lhs`, which gives the rows, and `rhs`, which gives the columns.
+struct Matrices {
+  Matrices(Lettered left, Lettered right, Lettered product)
+      : lhs(left), rhs(right), result(product) {
+    for (size_t axis = 0; axis < result.letters.size(); ++axis) {
+      const char letter = result.letters[axis];
+      Group& group = !rhs.has(letter) ? rows : (lhs.has(letter) ? batch : columns);
+      group.add(letter, result.tensor.layout.shape[axis]);
     }
-    for (size_t axis = 0; axis < lhs.size(); ++axis) {
-      if (!has(contract.result, contract.lhs[axis])) depth.add(contract.lhs[axis], lhs[axis]);
+    for (size_t axis = 0; axis < lhs.letters.size(); ++axis) {
+      const char letter = lhs.letters[axis];
+      if (!result.has(letter)) depth.add(letter, lhs.tensor.layout.shape[axis]);
     }
   }
 
+  // Roughly, in vector operations for each step along the depth. Columns are packed and then padded
+  // to whole vectors; rows are packed only if they cannot be read in place.
+  [[nodiscard]] double cost() const {
+    constexpr int64_t kLanes = 16;
+    const auto height = static_cast<double>(rows.size);
+    const auto packing = [&](Lettered operand, const Group& along) {
+      return operand.along(along).strides.back() == 1 ? 0.5 : 2.0;
+    };
+    double cost = height * divide_up(columns.size, kLanes) +
+                  packing(rhs, columns) * columns.size * divide_up(rows.size, kRows);
+    if (!lhs.tensor.holds_floats() || lhs.along(rows).shape.size() > 1 ||
+        lhs.along(depth).shape.size() > 1) {
+      cost += packing(lhs, depth) * height * divide_up(columns.size, kColumns);
+    }
+    return cost + packing(result, columns) * height * columns.size / depth.size;
+  }
+
+  Lettered lhs, rhs, result;
   Group batch, rows, columns, depth;
 };
 
-template <typename Result, typename Total>
-void store(const std::vector<Total>& totals, const Tile& tile, std::byte* to) {
-  const Total* total = totals.data();
-  for (int64_t i = 0; i < tile.rows.size(); ++i) {
-    std::byte* const row = to + (tile.batch[0] + tile.rows[i]) * sizeof(Result);
-    for (int64_t j = 0; j < tile.columns.size(); ++j) {
-      const auto result = static_cast<Result>(*total++);
-      std::memcpy(row + tile.columns[j] * sizeof result, &result, sizeof result);
-    }
-  }
-}
-
-// Calls `work` once for each stretch of at most `step` elements of `group`, with `stretches`
-// covering it.
-template <typename Work>
-void for_each_stretch(const Group& group, int64_t step, std::initializer_list<Stretch*> stretches,
-                      const Work& work) {
-  for (int64_t first = 0; first < group.size; first += step) {
-    for (Stretch* stretch : stretches) stretch->cover(first, std::min(step, group.size - first));
-    work();
-  }
+// Covers stretch number `index` of `group`, when all but the last are `step` long.
+void cover(const Group& group, int64_t step, int64_t index, Stretch& one, Stretch& other) {
+  const int64_t count = std::min(step, group.size - index * step);
+  one.cover(index * step, count);
+  other.cover(index * step, count);
 }
 
 template <typename Product>
-Tensor multiply(const ir::Contract& contract, const Tensor& lhs, const Tensor& rhs,
-                const TensorType& type, Pulse& pulse) {
-  const NewTensor result(type);
-  const Groups groups(contract, lhs.layout.shape, type.shape);
-  const auto tile_of = [&](const Tensor& tensor, const std::string& letters, const Group& rows,
-                           const Group& columns) {
-    return Tile{{tensor.layout, letters, groups.batch.letters},
-                {tensor.layout, letters, rows.letters},
-                {tensor.layout, letters, columns.letters}};
+void multiply(const Matrices& of, std::byte* to, Team& team, Pulse& pulse) {
+  // Tiles are of one height, and short enough for each thread to have one.
+  constexpr int64_t kFewestRows = 48;
+  const int64_t across = divide_up(of.columns.size, kColumns);
+  const int64_t wanted =
+      std::max(divide_up(of.rows.size, kRows), divide_up(team.threads(), of.batch.size * across));
+  const int64_t height = std::max(kFewestRows, divide_up(of.rows.size, wanted));
+  const int64_t down = divide_up(of.rows.size, height);
+  const int64_t deep = divide_up(of.depth.size, kDepth);
+  const int64_t elements = of.lhs.tensor.layout.elements() + of.rhs.tensor.layout.elements() +
+                           of.result.tensor.layout.elements();
+  const auto work = [&](const Team::NextPart& next_part, Pulse& own_pulse) {
+    Tile a = of.lhs.tile(of.batch, of.rows, of.depth);
+    Tile b = of.rhs.tile(of.batch, of.depth, of.columns);
+    Tile c = of.result.tile(of.batch, of.rows, of.columns);
+    Product product;
+    for (int64_t part = next_part(); part >= 0; part = next_part()) {
+      for (Tile* tile : {&a, &b, &c}) tile->batch.cover(part / across / down, 1);
+      cover(of.rows, height, part / across % down, a.rows, c.rows);
+      cover(of.columns, kColumns, part % across, b.columns, c.columns);
+      for (int64_t layer = 0; layer < deep; ++layer) {
+        cover(of.depth, kDepth, layer, a.columns, b.rows);
+        product.add(of.lhs.tensor, a, of.rhs.tensor, b, layer == 0);
+        own_pulse.beat(kBlockSize + (a.rows.size() + b.columns.size()) * a.columns.size());
+      }
+      product.store(c, to);
+      own_pulse.beat(c.rows.size() * c.columns.size());
+    }
   };
-  Tile a = tile_of(lhs, contract.lhs, groups.rows, groups.depth);
-  Tile b = tile_of(rhs, contract.rhs, groups.depth, groups.columns);
-  Tile c = tile_of(result.tensor, contract.result, groups.rows, groups.columns);
-  Product product;
-  std::vector<typename Product::Total> totals;
-  constexpr int64_t kStep = Product::kTileSize;
-  for_each_stretch(groups.batch, 1, {&a.batch, &b.batch, &c.batch}, [&] {
-    for_each_stretch(groups.rows, kStep, {&a.rows, &c.rows}, [&] {
-      for_each_stretch(groups.columns, kStep, {&b.columns, &c.columns}, [&] {
-        totals.assign(c.rows.size() * c.columns.size(), 0);
-        for_each_stretch(groups.depth, kStep, {&a.columns, &b.rows}, [&] {
-          product.add(lhs, a, rhs, b, totals);
-          pulse.beat(kStep + (a.rows.size() + b.columns.size()) * a.columns.size());
-        });
-        store<typename Product::Result>(totals, c, result.bytes);
-        pulse.beat(std::ssize(totals));
-      });
-    });
-  });
-  return result.tensor;
+  team.share(of.batch.size * down * across, elements, pulse, work);
 }
 
 }  // namespace
 
 Tensor contract(const ir::Contract& contract, const Tensor& lhs, const Tensor& rhs,
-                const TensorType& type, Pulse& pulse) {
+                const TensorType& type, Team& team, Pulse& pulse) {
   if (lhs.layout.elements() == 0 || rhs.layout.elements() == 0) return constant(0, type);
-  if (type.dtype == DType::fp32) return multiply<FloatProduct>(contract, lhs, rhs, type, pulse);
-  if (type.dtype == DType::int32) {
-    return multiply<IntegerProduct<int32_t>>(contract, lhs, rhs, type, pulse);
+  const NewTensor result(type);
+  const Matrices given({lhs, contract.lhs}, {rhs, contract.rhs}, {result.tensor, contract.result});
+  const Matrices swapped(given.rhs, given.lhs, given.result);
+  const Matrices& chosen = swapped.cost() < given.cost() ? swapped : given;
+  if (type.dtype == DType::fp32) {
+    multiply<FloatProduct>(chosen, result.bytes, team, pulse);
+  } else if (type.dtype == DType::int32) {
+    multiply<IntegerProduct<int32_t>>(chosen, result.bytes, team, pulse);
+  } else {
+    multiply<IntegerProduct<int64_t>>(chosen, result.bytes, team, pulse);
   }
-  return multiply<IntegerProduct<int64_t>>(contract, lhs, rhs, type, pulse);
+  return result.tensor;
 }
 
 }  // namespace tilery::cpu

@@ -12,6 +12,7 @@ namespace {
 struct Evaluator {
   std::span<const Tensor> operands;
   const TensorType& type;
+  Team& team;
   Pulse& pulse;
 
   Tensor operator()(const ir::Input&) const { throw Error("an input is given, not computed"); }
@@ -19,10 +20,10 @@ struct Evaluator {
   Tensor operator()(const ir::Reshape&) const { return reshape(operands[0], type, pulse); }
   Tensor operator()(const ir::Constant& node) const { return constant(node.value, type); }
   Tensor operator()(const ir::Iota& node) const { return iota(node.axis, type, pulse); }
-  Tensor operator()(const ir::Map& node) const { return map(node.op, operands, type, pulse); }
+  Tensor operator()(const ir::Map& node) const { return map(node.op, operands, type, team, pulse); }
   Tensor operator()(const ir::Reduce& node) const { return reduce(node, operands[0], type, pulse); }
   Tensor operator()(const ir::Contract& node) const {
-    return contract(node, operands[0], operands[1], type, pulse);
+    return contract(node, operands[0], operands[1], type, team, pulse);
   }
   Tensor operator()(const ir::Gather&) const {
     return gather(operands[0], operands[1], type, pulse);
@@ -62,7 +63,8 @@ std::vector<Step> plan(const Graph& graph) {
   return steps;
 }
 
-Tensor evaluate(const Graph& graph, Value value, const std::vector<Tensor>& values, Pulse& pulse) {
+Tensor evaluate(const Graph& graph, Value value, const std::vector<Tensor>& values, Team& team,
+                Pulse& pulse) {
   const ir::Node& node = graph.nodes()[value.id];
   std::vector<Tensor> operands;
   operands.reserve(node.operands.size());
@@ -72,7 +74,7 @@ Tensor evaluate(const Graph& graph, Value value, const std::vector<Tensor>& valu
                              to_string(node.type), node.source.empty() ? "" : " in ", node.source));
   };
   try {
-    return std::visit(Evaluator{operands, node.type, pulse}, node.primitive);
+    return std::visit(Evaluator{operands, node.type, team, pulse}, node.primitive);
   } catch (const DataError& error) {
     throw failure(error.what());
   } catch (const std::bad_alloc&) {
@@ -94,7 +96,7 @@ CpuProgram::CpuProgram(Graph graph) : state_(std::make_unique<State>(State{std::
 CpuProgram::~CpuProgram() = default;
 
 void CpuProgram::run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
-                     const Progress& progress) const {
+                     const Progress& progress, int threads) const {
   const Graph& graph = state_->graph;
   const size_t results = graph.outputs().size() + graph.updates().size();
   if (inputs.size() != graph.inputs().size() || outputs.size() != results) {
@@ -107,9 +109,10 @@ void CpuProgram::run(std::span<const std::byte* const> inputs, std::span<std::by
     values[graph.inputs()[i].id] = {type.dtype, Layout::dense(type.shape), inputs[i]};
   }
   Pulse pulse(progress, std::ssize(state_->steps));
-  pulse.beat(0);
+  pulse.call();
+  Team team(threads);
   for (const Step& step : state_->steps) {
-    values[step.value.id] = evaluate(graph, step.value, values, pulse);
+    values[step.value.id] = evaluate(graph, step.value, values, team, pulse);
     for (const Value done : step.last_uses) values[done.id] = {};
     pulse.finish_node();
   }

@@ -18,8 +18,9 @@ class CpuProgram {
   /// Tensors are dense, row-major host memory of the graph's types, in the graph's order. Throws
   /// `Error` for an index out of range or an integer division by zero. Safe from several threads.
   /// `outputs` ends with a place for each of the graph's updates, which may be that input's own.
+  /// The number of `threads` changes no result, and only the caller's calls `progress`.
   void run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
-           const Progress& progress = {}) const;
+           const Progress& progress = {}, int threads = 1) const;
 
  private:
   struct State;

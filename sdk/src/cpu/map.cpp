@@ -1,9 +1,11 @@
 // Elementwise operations, a block at a time.
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "cpu/numbers.hpp"
 #include "cpu/operations.hpp"
+#include "cpu/simd.hpp"
 
 namespace tilery::cpu {
 namespace {
@@ -140,9 +142,76 @@ void select(std::span<const Tensor> operands, Writer& out, Pulse& pulse) {
   });
 }
 
+// Reads fp32 from any element on, in place where it can.
+class FloatReader {
+ public:
+  explicit FloatReader(const Tensor& tensor)
+      : data_(reinterpret_cast<const float*>(tensor.data)), walk_(tensor.layout) {
+    if (is_constant_) block_.fill(*data_);
+  }
+
+  void seek(int64_t first) { walk_.seek(first); }
+
+  // The next `count` elements, valid until the next call.
+  const float* read(int64_t count) {
+    const float* result = block_.data();
+    if (is_constant_) return result;
+    walk_.runs(count, [&, stride = walk_.stride()](int64_t done, int64_t position, int64_t length) {
+      const float* const from = data_ + position;
+      if (stride == 1 && length == count) {
+        result = from;
+      } else if (stride == 0) {
+        std::fill_n(&block_[done], length, float{*from});
+      } else {
+        for (int64_t i = 0; i < length; ++i) block_[done + i] = from[i * stride];
+      }
+    });
+    return result;
+  }
+
+ private:
+  const float* data_;
+  Walk walk_;
+  bool is_constant_ = walk_.stride() == 0 && walk_.is_one_run();
+  alignas(64) Block<float> block_;
+};
+
+// The common operations on fp32, in vectors and on every thread.
+Tensor map_floats(MapOp op, std::span<const Tensor> operands, const TensorType& type, Team& team,
+                  Pulse& pulse) {
+  constexpr int64_t kPart = 32 * kBlockSize;
+  const NewTensor result(type);
+  const int64_t elements = type.elements();
+  const auto work = [&](const Team::NextPart& next_part, Pulse& own_pulse) {
+    FloatReader a(operands.front());
+    FloatReader b(operands.back());
+    for (int64_t part = next_part(); part >= 0; part = next_part()) {
+      const int64_t first = part * kPart;
+      float* to = reinterpret_cast<float*>(result.bytes) + first;
+      a.seek(first);
+      b.seek(first);
+      own_pulse.in_blocks(std::min(kPart, elements - first), [&](int64_t count) {
+        simd::map(op, a.read(count), b.read(count), count, std::exchange(to, to + count));
+      });
+    }
+  };
+  team.share((elements + kPart - 1) / kPart, elements, pulse, work);
+  return result.tensor;
+}
+
+Tensor map_any(MapOp op, std::span<const Tensor> operands, const TensorType& type, Pulse& pulse) {
+  Writer out(type);
+  with_number(operands.back().dtype, [&]<typename Number>(Number) {
+    op == MapOp::select ? select<Number>(operands, out, pulse)
+                        : compute<Number>(op, operands, out, pulse);
+  });
+  return out.tensor();
+}
+
 }  // namespace
 
-Tensor map(MapOp op, std::span<const Tensor> operands, const TensorType& type, Pulse& pulse) {
+Tensor map(MapOp op, std::span<const Tensor> operands, const TensorType& type, Team& team,
+           Pulse& pulse) {
   if (op == MapOp::bitcast) {
     Tensor result = operands[0];
     result.dtype = type.dtype;
@@ -157,13 +226,9 @@ Tensor map(MapOp op, std::span<const Tensor> operands, const TensorType& type, P
   std::vector<Tensor> parts(operands.begin(), operands.end());
   for (Tensor& part : parts) part.layout.shape = distinct;
 
-  Writer out({type.dtype, distinct});
-  with_number(parts.back().dtype, [&]<typename Number>(Number) {
-    op == MapOp::select ? select<Number>(parts, out, pulse)
-                        : compute<Number>(op, parts, out, pulse);
-  });
-
-  Tensor result = out.tensor();
+  Tensor result = simd::has_map(op) && std::ranges::all_of(parts, &Tensor::holds_floats)
+                      ? map_floats(op, parts, {type.dtype, distinct}, team, pulse)
+                      : map_any(op, parts, {type.dtype, distinct}, pulse);
   result.layout.shape = type.shape;
   for (size_t axis = 0; axis < distinct.size(); ++axis) {
     if (distinct[axis] == 1) result.layout.strides[axis] = 0;

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "cpu/pulse.hpp"
+#include "cpu/team.hpp"
 #include "cpu/tensor.hpp"
 #include "tilery/compiler/primitives.hpp"
 
@@ -36,12 +37,13 @@ Tensor scatter(ScatterOp op, const Tensor& target, const Tensor& indices, const 
                Pulse& pulse);
 Tensor sort(const ir::Sort& sort, const Tensor& keys, Pulse& pulse);
 
-Tensor map(MapOp op, std::span<const Tensor> operands, const TensorType& type, Pulse& pulse);
+Tensor map(MapOp op, std::span<const Tensor> operands, const TensorType& type, Team& team,
+           Pulse& pulse);
 
 Tensor reduce(const ir::Reduce& reduce, const Tensor& source, const TensorType& type, Pulse& pulse);
 Tensor scan(const ir::Scan& scan, const Tensor& source, const TensorType& type, Pulse& pulse);
 
 Tensor contract(const ir::Contract& contract, const Tensor& lhs, const Tensor& rhs,
-                const TensorType& type, Pulse& pulse);
+                const TensorType& type, Team& team, Pulse& pulse);
 
 }  // namespace tilery::cpu

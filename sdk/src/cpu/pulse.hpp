@@ -17,7 +17,10 @@ class Pulse {
   /// Counts work on `elements` elements. Throws `Cancelled` if the callback says so.
   void beat(int64_t elements) {
     until_call_ -= elements;
-    if (until_call_ > 0) return;
+    if (until_call_ <= 0) call();
+  }
+
+  void call() {
     until_call_ = kElementsPerCall;
     if (progress_ && !progress_("running", nodes_done_, nodes_)) throw Cancelled();
   }

@@ -3,6 +3,7 @@
 
 #include "cpu/numbers.hpp"
 #include "cpu/operations.hpp"
+#include "cpu/simd.hpp"
 
 namespace tilery::cpu {
 namespace {
@@ -27,6 +28,22 @@ void fold_run(std::span<Number> values, Number* totals, int64_t stride) {
   for (int64_t i = 0; i < std::ssize(values); ++i) {
     values[i] = totals[i * stride] = kCombine(totals[i * stride], values[i]);
   }
+}
+
+// Does in vectors what they can of a reduction's `fold_run`, and returns the values that are left.
+std::span<double> fold_in_vectors(ReduceOp op, std::span<double> values, double* totals,
+                                  int64_t stride) {
+  constexpr size_t kVector = 8;
+  while (stride == 0 && values.size() >= 2 * kVector) {
+    const size_t count = values.size() / (2 * kVector) * kVector;
+    simd::combine(op, values.data(), values.last(count).data(), count);
+    values = values.first(values.size() - count);
+  }
+  if (stride != 1) return values;
+  const size_t count = values.size() / kVector * kVector;
+  if (count > 0)
+    simd::combine(op, totals + values.size() - count, values.last(count).data(), count);
+  return values.first(values.size() - count);
 }
 
 // Where in the dense totals each element of a tensor of `shape` goes.
@@ -61,7 +78,11 @@ std::vector<Number> fold(ReduceOp op, const Tensor& source, const Totals& where,
   pulse.in_blocks(source.layout.elements(), [&](int64_t count) {
     reader.read(count, values.data());
     walk.runs(count, [&](int64_t done, int64_t position, int64_t length) {
-      fold_values(std::span(values).subspan(done, length), &totals[position], walk.stride());
+      std::span<Number> run = std::span(values).subspan(done, length);
+      if constexpr (std::is_same_v<Number, double>) {
+        if (running == nullptr) run = fold_in_vectors(op, run, &totals[position], walk.stride());
+      }
+      fold_values(run, &totals[position], walk.stride());
     });
     if (running != nullptr) running->write(count, values.data());
   });

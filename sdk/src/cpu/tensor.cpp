@@ -2,6 +2,9 @@
 
 #include <functional>
 #include <numeric>
+#include <utility>
+
+#include "cpu/memory.hpp"
 
 namespace tilery::cpu {
 
@@ -41,10 +44,10 @@ Layout Layout::merged() const {
   return result;
 }
 
-NewTensor::NewTensor(const TensorType& type)
-    : tensor{type.dtype, Layout::dense(type.shape)}, bytes(new std::byte[type.bytes()]) {
-  tensor.owner = std::shared_ptr<std::byte[]>(bytes);
-  tensor.data = bytes;
+NewTensor::NewTensor(const TensorType& type) : tensor{type.dtype, Layout::dense(type.shape)} {
+  std::shared_ptr<std::byte> memory = allocate(type.bytes());
+  tensor.data = bytes = memory.get();
+  tensor.owner = std::move(memory);
 }
 
 }  // namespace tilery::cpu

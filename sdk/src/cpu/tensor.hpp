@@ -32,6 +32,10 @@ struct Tensor {
   [[nodiscard]] const std::byte* at(int64_t position) const {
     return data + position * dtype_bytes(dtype);
   }
+  /// Whether the memory can be read through a `float*`.
+  [[nodiscard]] bool holds_floats() const {
+    return dtype == DType::fp32 && reinterpret_cast<uintptr_t>(data) % alignof(float) == 0;
+  }
 };
 
 /// A dense tensor in new memory, which its maker fills through `bytes`.
@@ -40,7 +44,7 @@ struct NewTensor {
   explicit NewTensor(const TensorType& type);
 
   Tensor tensor;
-  std::byte* bytes;
+  std::byte* bytes = nullptr;
 };
 
 }  // namespace tilery::cpu

@@ -24,6 +24,7 @@ class Walk {
   [[nodiscard]] int64_t stride() const { return layout_.strides.back(); }
   /// The length of the longest run.
   [[nodiscard]] int64_t run_length() const { return layout_.shape.back(); }
+  [[nodiscard]] bool is_one_run() const { return layout_.shape.size() == 1; }
 
   /// Makes element number `first` the next.
   void seek(int64_t first) {

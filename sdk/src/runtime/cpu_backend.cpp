@@ -5,6 +5,7 @@
 
 #include "cpu/cpu_program.hpp"
 #include "runtime/backend.hpp"
+#include "tilery/threads.hpp"
 
 namespace tilery::runtime {
 namespace {
@@ -45,7 +46,7 @@ class CpuRunnable : public Runnable {
   Report run(const Arguments& arguments, const Progress& progress) override {
     std::vector<Storage*> results = arguments.outputs;
     for (const Graph::Update& update : updates_) results.push_back(arguments.inputs[update.input]);
-    program_.run(pointers(arguments.inputs), pointers(results), progress);
+    program_.run(pointers(arguments.inputs), pointers(results), progress, host_threads());
     return {};
   }
 

@@ -47,11 +47,12 @@ class CpuTest : public testing::Test {
     EXPECT_EQ(dtype_bytes(graph.type(value).dtype), sizeof(T));
     std::vector<T> result(graph.type(value).bytes() / sizeof(T));
     auto* const output = reinterpret_cast<std::byte*>(result.data());
-    CpuProgram(std::move(copy)).run(inputs, {&output, 1}, progress);
+    CpuProgram(std::move(copy)).run(inputs, {&output, 1}, progress, threads);
     return result;
   }
 
   Graph graph;
+  int threads = 1;
 
  private:
   std::vector<std::vector<std::byte>> data_;
