@@ -36,7 +36,7 @@ class ProgramWriter {
     for (const auto& phase : phases) {
       // A barrier is written late, behind the loads that need not wait for it.
       for (int64_t core = 0; core < std::ssize(cores_); ++core) {
-        write_preload(*phase, core, buffers_, cores_[core]);
+        write_preload(*phase, core, Barrier::before, buffers_, cores_[core]);
       }
       pass_barrier();
       if (phase == phases.front()) {

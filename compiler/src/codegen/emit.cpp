@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 
+#include "codegen/preload.hpp"
 #include "codegen/protocol.hpp"
 #include "codegen/relay_writer.hpp"
 
@@ -41,6 +42,7 @@ class KernelWriter {
     for (const auto& [count, free] : credits) {
       code_.sync({.signal = free, .engine = Engine::load, .give = count});
     }
+    write_preload(kernel_, share_.core, Barrier::after, buffers_, code_);
     for (const Slots& slots : layout_.tiles) rings_.push_back(slots.ring(registers_));
     start_supplies();
     std::vector<Operand> addresses;
@@ -98,7 +100,7 @@ class KernelWriter {
     for (size_t operand = 0; operand < plan_.operands.size(); ++operand) {
       Source& source = operands_[operand];
       if (!source.relay || mapping_.depth_of(plan_.tiles[operand].axes) != depth) continue;
-      code_.loop(source.is_first_sweep, {}, [&] { source.relay->fetch_next(); });
+      when(source.is_first_sweep, [&] { source.relay->fetch_next(); });
     }
     write_steps(depth, true);
     if (depth < mapping_.loops.size()) write_loop(depth);
@@ -131,6 +133,10 @@ class KernelWriter {
     for (int engine = 0; engine < arch::kEngines; ++engine) shake(engine, 0, around[engine].signal);
   }
 
+  void when(Operand condition, const std::function<void()>& body) {
+    condition == Operand(1) ? body() : code_.loop(condition, {}, body);
+  }
+
   template <class Visit>
   void for_kept(const Visit& visit) {
     for (Source& source : operands_) {
@@ -160,7 +166,8 @@ class KernelWriter {
     for (size_t turn = 0; turn < plan_.steps.size(); ++turn) {
       const size_t i = swaps && turn < 2 ? 1 - turn : turn;
       const Step& step = plan_.steps[i];
-      if (mapping_.depth_of(step.axes) != depth || step.is_early != early) continue;
+      if (mapping_.depth_of(step.axes) != depth || plan_.is_early(step, mapping_) != early)
+        continue;
       std::visit(
           [&](const auto& fields) {
             auto bound = bindings_.bind(fields);
@@ -185,7 +192,9 @@ class KernelWriter {
     // A kept tile's later loads are empty, and only pass its semaphores on.
     if (source.keep == Keep::scratchpad) copy.size[arch::kDims - 1] = source.is_first_sweep;
     source.skipper->load(copy, code_);
-    if (source.relay) source.relay->next_slot();
+    if (!source.relay) return;
+    const Operand has_read = source.keep == Keep::scratchpad ? source.is_first_sweep : 1;
+    when(has_read, [&] { source.relay->next_slot(); });
   }
   void write_step(size_t /*step*/, const arch::MatmulFields<Operand>& matmul) {
     code_.matmul(matmul);

@@ -4,6 +4,7 @@
 
 #include "codegen/layout.hpp"
 #include "codegen/relay_writer.hpp"
+#include "tilery/arch/numbers.hpp"
 #include "tilery/compiler/executable.hpp"
 
 namespace tilery::compiler {
@@ -12,6 +13,8 @@ namespace {
 // What a `PreloadSkipper` adds to the kernel's code.
 constexpr int64_t kSkipperWords = 12;
 constexpr int64_t kSkipperRegisters = 2;
+// Of a phase that is no plain loop nest, assumed to follow its last load.
+constexpr double kIdleShare = 0.02;
 
 /// The packed operand, of which the stationary one is the more urgent; -1 if there is none.
 int packed_operand(const MappedKernel& kernel) {
@@ -39,21 +42,23 @@ void plan_preloads(std::span<Phase* const> phases, std::span<const int64_t> ceil
                               : kernel->plan.tiles[operand].bytes();
     const int64_t room =
         (was_at_top ? before->placement.top : top) - phases[i - 1]->scratchpad_end();
-    // The kernel cannot begin until they have arrived, so more than one tile is loaded only if
-    // there is time.
+    // The barrier waits for them, so no more is loaded before it than there is time for.
     const arch::ChipSpec& chip = kernel->chip;
     const double rate =
         std::min(chip.dram_bandwidth() / chip.clock / static_cast<double>(kernel->cores()),
                  static_cast<double>(chip.network.port_width));
-    const double idle = before != nullptr ? before->cycles_after_loading() : 0;
+    const double idle =
+        before != nullptr ? before->cycles_after_loading() : phases[i - 1]->estimate() * kIdleShare;
+    const int64_t early =
+        arch::round_up(static_cast<int64_t>(idle * rate) + 1, chip.network.request_size);
     const int64_t count =
-        std::clamp<int64_t>(static_cast<int64_t>(idle * rate) / bytes, 1, chip.core.queue_depth);
-    if (room >= bytes) kernel->placement = {top, operand, std::min(count, room / bytes)};
+        std::min({arch::ceil_div(early, bytes), room / bytes, chip.core.queue_depth});
+    if (count > 0) kernel->placement = {top, operand, count, early};
   }
 }
 
-void write_preload(const Phase& phase, int64_t core, const std::vector<Buffer>& buffers,
-                   ProgramBuilder& code) {
+void write_preload(const Phase& phase, int64_t core, Barrier side,
+                   const std::vector<Buffer>& buffers, ProgramBuilder& code) {
   const auto* kernel = dynamic_cast<const MappedKernel*>(&phase);
   if (kernel == nullptr || kernel->placement.operand < 0 || core >= kernel->cores()) return;
   const int operand = kernel->placement.operand;
@@ -68,18 +73,24 @@ void write_preload(const Phase& phase, int64_t core, const std::vector<Buffer>& 
   const Variable& position = kernel->plan.variables[load.global.reg - 1];
   const std::vector<size_t> loops = fetching_loops(kernel->mapping, operand, tile.axes);
 
+  const int64_t bytes = arch::element_bytes(tile.type);
   for (int64_t number = 0; number < slots.preloaded; ++number) {
+    const int64_t early =
+        std::clamp<int64_t>(kernel->placement.early_bytes / bytes - number * elements, 0, elements);
+    const int64_t skipped = side == Barrier::before ? 0 : early;
+    const int64_t count = side == Barrier::before ? early : elements - early;
+    if (count == 0) continue;
     Shape at = share.first;
     int64_t rest = number;
     for (auto axis = loops.rbegin(); axis != loops.rend(); rest /= share.counts[*axis++]) {
       at[*axis] += rest % share.counts[*axis];
     }
-    int64_t offset = buffers[position.owner].place + start * arch::element_bytes(tile.type);
+    int64_t offset = buffers[position.owner].place + (start + skipped) * bytes;
     for (size_t axis = 0; axis < at.size(); ++axis) offset += position.steps[axis] * at[axis];
     code.load({.type = tile.type,
                .global = arch::reg(Executable::kPreparedRegister) + offset,
-               .local = slots.address + (slots.first + number) * slots.bytes,
-               .size = {elements},
+               .local = slots.address + (slots.first + number) * slots.bytes + skipped * bytes,
+               .size = {count},
                .global_stride = {1},
                .local_stride = {1}});
   }

@@ -11,8 +11,10 @@ namespace tilery::compiler {
 /// `ceilings`.
 void plan_preloads(std::span<Phase* const> phases, std::span<const int64_t> ceilings);
 
-/// The loads, if any, that go before the barrier ahead of `phase`.
-void write_preload(const Phase& phase, int64_t core, const std::vector<Buffer>& buffers,
-                   ProgramBuilder& code);
+enum class Barrier { before, after };
+
+/// Those of its first loads that go on this side of the barrier ahead of `phase`.
+void write_preload(const Phase& phase, int64_t core, Barrier side,
+                   const std::vector<Buffer>& buffers, ProgramBuilder& code);
 
 }  // namespace tilery::compiler

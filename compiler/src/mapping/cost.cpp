@@ -152,7 +152,7 @@ class CostModel::Forecast {
     if (sharers == 0) {
       charge(load, Engine::load, price, fetched(runs));
       // What only the epilogue reads arrives while the first products are made.
-      if (is_operand || plan_.operands.empty()) add(head_, Engine::load, price, {});
+      if (step.is_early) add(head_, Engine::load, price, {});
       loading_[depth] += alone(price) / sweeps;
       return;
     }

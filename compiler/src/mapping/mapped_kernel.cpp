@@ -23,8 +23,6 @@ double MappedKernel::cycles_after_loading() const {
   return CostModel(problem, plan, chip).cycles_after_loading(mapping, needs);
 }
 
-std::string MappedKernel::kind() const { return problem.packs_output ? "pack" : kernel().kind(); }
-
 int64_t MappedKernel::scratchpad_end() const { return needs.scratchpad_bytes(); }
 
 bool MappedKernel::uses(arch::Engine::Code engine) const {

@@ -8,9 +8,10 @@ namespace tilery::compiler {
 
 /// How a kernel shares the scratchpad with the one before it.
 struct Placement {
-  int64_t top = 0;        ///< if not 0, its tiles lie below this address rather than from 0 up
-  int operand = -1;       ///< whose first tiles are loaded before the kernel begins
-  int64_t preloaded = 0;  ///< at most so many
+  int64_t top = 0;          ///< if not 0, its tiles lie below this address rather than from 0 up
+  int operand = -1;         ///< whose first tiles are loaded before the kernel begins
+  int64_t preloaded = 0;    ///< at most so many
+  int64_t early_bytes = 0;  ///< of them on each core before the barrier; the rest just after it
 };
 
 class MappedKernel final : public Phase {
@@ -22,7 +23,6 @@ class MappedKernel final : public Phase {
   [[nodiscard]] double estimate() const override { return mapping.estimate; }
   [[nodiscard]] Traffic traffic() const override;
   [[nodiscard]] int64_t cores() const override { return mapping.cores(); }
-  [[nodiscard]] std::string kind() const override;
   [[nodiscard]] int64_t scratchpad_end() const override;
   [[nodiscard]] bool uses(arch::Engine::Code engine) const override;
   [[nodiscard]] std::string summary() const override;

@@ -27,8 +27,6 @@ struct Problem {
 
   /// Operands of the contraction that are read as a row of finished tiles; see packing.hpp.
   std::vector<int> packed;
-  /// This kernel writes such a row.
-  bool packs_output = false;
 
   /// Buffers that lie in the scratchpads, with the address there of their element 0 on each core.
   std::map<int, std::vector<int64_t>> residents;

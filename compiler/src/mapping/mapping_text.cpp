@@ -66,7 +66,8 @@ class NestWriter {
   void write_steps(size_t depth, bool early) {
     for (size_t i = 0; i < plan_.steps.size(); ++i) {
       const Step& step = plan_.steps[i];
-      if (mapping_.depth_of(step.axes) == depth && step.is_early == early) line(depth, work(i));
+      if (mapping_.depth_of(step.axes) == depth && plan_.is_early(step, mapping_) == early)
+        line(depth, work(i));
     }
   }
 

@@ -38,7 +38,7 @@ bool Planner::add_load(int tile_index) {
             .axes = tile.axes,
             .writes = tile_index,
             .in_dram = problem_.in_dram[tile.term],
-            .is_early = true};
+            .is_early = problem_.contraction < 0 || tile_index < 2 || is_widening_input(tile.term)};
   std::vector<std::pair<Side, int64_t>> sides;
   int64_t local_stride = 1;
   for (const Side& side : tile.sides) {
@@ -79,13 +79,17 @@ bool Planner::add_load(int tile_index) {
   return true;
 }
 
+bool Planner::is_widening_input(int term) const {
+  return std::ranges::any_of(problem_.stages, [term](const Stage& stage) {
+    return stage.is_early && std::ranges::count(stage.inputs, term) > 0;
+  });
+}
+
 bool Planner::add_store(int tile_index) {
   const Tile& tile = plan_.tiles[tile_index];
   CopyFields copy{.type = tile.type};
   if (tile.is_resident) {
     copy.size[0] = 0;
-  } else if (problem_.packs_output) {
-    fill_packed(copy, tile, kernel_.output.buffer);
   } else {
     std::vector<std::pair<Side, int64_t>> sides;
     for (const size_t axis : lane_order_) {

@@ -44,6 +44,7 @@ class Planner {
 
   // plan_copies.cpp
   bool add_load(int tile);
+  [[nodiscard]] bool is_widening_input(int term) const;
   bool add_store(int tile);
   bool fill_box(arch::CopyFields<Operand>& copy, const Tile& tile, const Access& access,
                 std::vector<std::pair<Side, int64_t>> sides);

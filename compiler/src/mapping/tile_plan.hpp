@@ -55,7 +55,7 @@ struct Step {
   std::vector<int> reads;  ///< tiles
   int writes = -1;
   bool in_dram = false;   ///< of a copy's far end
-  bool is_early = false;  ///< it comes before the loops inside its own, as every load does
+  bool is_early = false;  ///< the matmul or a reduction needs it, if there is either
   int64_t words = 0;      ///< of its instruction, at most
 };
 
@@ -78,6 +78,12 @@ struct TilePlan {
   /// steps.
   std::vector<Outermost> operands;
 
+  /// Whether a step comes before the loops inside its own. A load for a contraction's epilogue
+  /// comes after them if it can, so that the operands' loads do not wait behind it.
+  [[nodiscard]] bool is_early(const Step& step, const Mapping& mapping) const {
+    return step.is_early || (step.engine == arch::Engine::load &&
+                             mapping.depth_of(step.axes) != mapping.depth_of(steps.back().axes));
+  }
   /// An instruction as it is for a first tile of these sizes.
   template <template <class> class Fields>
   [[nodiscard]] Fields<int64_t> first(const Fields<arch::Operand>& fields,

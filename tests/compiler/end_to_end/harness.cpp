@@ -33,8 +33,8 @@ std::vector<double> widened(const Buffer& buffer) {
 
 }  // namespace
 
-Outcome run(const Graph& graph, const Chip& chip, Target target) {
-  const Device device = Device::open(chip, target);
+Outcome run(const Graph& graph, const Chip& chip, Target target, const CompilerSettings& settings) {
+  const Device device = Device::open(chip, target, {.compiler = settings});
   std::mt19937 random(1);
   std::vector<Buffer> arguments;
   for (const Value input : graph.inputs()) {
@@ -58,11 +58,12 @@ Report estimate(const Graph& graph, const Chip& chip) {
   return device.launch(device.compile(graph), arguments).report();
 }
 
-testing::AssertionResult agrees(const Graph& graph, const Chip& chip, double tolerance) {
+testing::AssertionResult agrees(const Graph& graph, const Chip& chip, double tolerance,
+                                const CompilerSettings& settings) {
   const auto expected = run(graph, chip, Target::cpu).outputs;
   std::vector<std::vector<double>> actual;
   try {
-    actual = run(graph, chip).outputs;
+    actual = run(graph, chip, Target::sim, settings).outputs;
   } catch (const std::exception& error) {
     return testing::AssertionFailure() << error.what() << "\n" << graph.to_text();
   }
