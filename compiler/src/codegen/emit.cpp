@@ -1,11 +1,11 @@
 // Writes a mapped kernel as instructions.
-#include <algorithm>
 #include <map>
 #include <optional>
 
 #include "codegen/preload.hpp"
 #include "codegen/protocol.hpp"
 #include "codegen/relay_writer.hpp"
+#include "codegen/sweeps.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -13,9 +13,6 @@ namespace {
 using arch::Engine;
 using arch::Operand;
 using Keep = Supply::Keep;
-
-// No load runs further ahead of its readers than this, however many copies its tile has.
-constexpr int64_t kMostCredits = 64;
 
 /// One core's share of one kernel.
 class KernelWriter {
@@ -37,7 +34,7 @@ class KernelWriter {
     std::map<int64_t, int64_t> credits;  // the semaphores that start at each count
     for (int tile = 0; tile < std::ssize(plan_.tiles); ++tile) {
       if (protocol_.free[tile] == 0) continue;
-      credits[std::min(layout_.tiles[tile].count, kMostCredits)] |= protocol_.free[tile];
+      credits[layout_.tiles[tile].count] |= protocol_.free[tile];
     }
     for (const auto& [count, free] : credits) {
       code_.sync({.signal = free, .engine = Engine::load, .give = count});
@@ -45,6 +42,7 @@ class KernelWriter {
     write_preload(kernel_, share_.core, Barrier::after, buffers_, code_);
     for (const Slots& slots : layout_.tiles) rings_.push_back(slots.ring(registers_));
     start_supplies();
+    start_sweeps();
     std::vector<Operand> addresses;
     addresses.reserve(rings_.size());
     for (const Ring& ring : rings_) addresses.push_back(ring.current());
@@ -64,8 +62,9 @@ class KernelWriter {
     Reuse reuse;
     std::optional<RelayWriter> relay;
     std::optional<PreloadSkipper> skipper;
-    Operand is_first_sweep = 1;
-    Operand arrivals = 0;  // the relay's semaphores in a first sweep, and none in the others
+    std::optional<Sweeps> sweeps;  // if it is kept
+
+    [[nodiscard]] Operand is_first_sweep() const { return sweeps ? sweeps->is_first() : 1; }
   };
 
   void start_supplies() {
@@ -77,12 +76,10 @@ class KernelWriter {
       Source& source = operands_[operand];
       source.keep = keep;
       source.reuse = kernel_.needs.reuse(operand);
-      if (keep != Keep::nowhere) source.is_first_sweep = registers_.take();
       source.skipper.emplace(layout_.tiles[operand], registers_);
       if (sharers == 0) continue;
       place.slices = layout_.slices[operand];
       source.relay.emplace(kernel_, operand, buffers_, share_, place, registers_, code_);
-      source.arrivals = keep == Keep::nowhere ? source.relay->arrivals() : registers_.take();
       place.shared_sram += kernel_.needs.relay(operand).sram_bytes();
       place.semaphore += 1 + static_cast<int>(sharers);
     }
@@ -94,13 +91,53 @@ class KernelWriter {
     });
   }
 
+  /// A tile that is kept in the scratchpad is waited for in its first sweep and freed in its last.
+  /// One in the shared SRAM is gathered in every sweep, but only the first waits for its slices.
+  void start_sweeps() {
+    for (size_t operand = 0; operand < plan_.operands.size(); ++operand) {
+      Source& source = operands_[operand];
+      const int64_t count =
+          reuse_of(mapping_, plan_.tiles[operand].axes, share_.loop_counts(mapping_)).sweeps;
+      if (source.keep == Keep::scratchpad) {
+        source.sweeps.emplace(count, protocol_.full[operand], protocol_.free[operand], registers_,
+                              code_);
+      } else if (source.keep == Keep::shared_sram) {
+        source.sweeps.emplace(count, source.relay->arrivals(), 0, registers_, code_);
+      }
+    }
+    if (operands_[0].keep == Keep::scratchpad && operands_[1].keep == Keep::scratchpad) {
+      joint_masks_ = {registers_.take(), registers_.take()};
+    }
+  }
+
+  /// A handshake in which the readers of kept tiles take and give only when that is due.
+  [[nodiscard]] std::pair<Operand, Operand> due(Handshake handshake) {
+    Operand wait = handshake.wait;
+    Operand signal = handshake.signal;
+    const auto replace = [&](Operand& all, int64_t mask, Operand when_due, Operand joint) {
+      if ((all.constant & mask) == 0) return;
+      if (all.reg != 0) {
+        code_.scalar({arch::ScalarOp::add, joint.reg, arch::reg(all.reg), when_due});
+        when_due = joint;
+      }
+      all = when_due + (all.constant - mask);
+    };
+    for (size_t operand = 0; operand < plan_.operands.size(); ++operand) {
+      const Source& source = operands_[operand];
+      if (source.keep != Keep::scratchpad) continue;
+      replace(wait, protocol_.full[operand], source.sweeps->in_first(), joint_masks_[0]);
+      replace(signal, protocol_.free[operand], source.sweeps->in_last(), joint_masks_[1]);
+    }
+    return {wait, signal};
+  }
+
   /// The early steps, then the next loop, then the other steps: an order that would also work with
   /// no overlap at all, so that queues of any depth cannot deadlock.
   void write_body(size_t depth) {
     for (size_t operand = 0; operand < plan_.operands.size(); ++operand) {
       Source& source = operands_[operand];
       if (!source.relay || mapping_.depth_of(plan_.tiles[operand].axes) != depth) continue;
-      when(source.is_first_sweep, [&] { source.relay->fetch_next(); });
+      when(source.is_first_sweep(), [&] { source.relay->fetch_next(); });
     }
     write_steps(depth, true);
     if (depth < mapping_.loops.size()) write_loop(depth);
@@ -114,7 +151,7 @@ class KernelWriter {
     const auto& around = protocol_.around[loop];
     for (int engine = 0; engine < arch::kEngines; ++engine) shake(engine, around[engine].wait, 0);
     for_kept([&](Source& source) {
-      if (source.reuse.begin == loop) set_first_sweep(source, true);
+      if (source.reuse.begin == loop) source.sweeps->before_first();
     });
     bindings_.before_loop(loop);
     code_.loop(bindings_.count(loop), bindings_.steps(loop), [&] {
@@ -124,7 +161,7 @@ class KernelWriter {
       });
       write_body(loop + 1);
       for_kept([&](Source& source) {
-        if (source.reuse.end == loop + 1) set_first_sweep(source, false);
+        if (source.reuse.end == loop + 1) source.sweeps->after_each();
       });
     });
     for_kept([&](Source& source) {
@@ -144,20 +181,10 @@ class KernelWriter {
     }
   }
 
-  void set_first_sweep(const Source& source, bool is_first) {
-    registers_.set(source.is_first_sweep, is_first ? 1 : 0);
-    if (source.relay) registers_.set(source.arrivals, is_first ? source.relay->arrivals() : 0);
-  }
-
-  void shake(int engine, int64_t wait, int64_t signal) {
-    if (wait == 0 && signal == 0) return;
-    if (engine != Engine::matrix) return code_.sync({wait, signal, engine});
-    // Unlike a `sync`, an empty product does not wait for the array to drain.
-    code_.matmul({.wait = wait,
-                  .signal = signal,
-                  .type = plan_.tiles[0].type,
-                  .out = arch::kAccumulatorBase,
-                  .n = 0});
+  void shake(int engine, int64_t waits, int64_t signals) {
+    if (waits == 0 && signals == 0) return;
+    const auto [wait, signal] = due({waits, signals});
+    code_.sync({wait, signal, engine});
   }
 
   void write_steps(size_t depth, bool early) {
@@ -171,8 +198,7 @@ class KernelWriter {
       std::visit(
           [&](const auto& fields) {
             auto bound = bindings_.bind(fields);
-            bound.wait = protocol_.steps[i].wait;
-            bound.signal = protocol_.steps[i].signal;
+            std::tie(bound.wait, bound.signal) = due(protocol_.steps[i]);
             write_step(i, bound);
           },
           step.fields);
@@ -184,17 +210,17 @@ class KernelWriter {
     if (step >= plan_.operands.size()) return code_.load(copy);
     Source& source = operands_[step];
     if (source.relay) {
+      const Operand arrivals =
+          source.keep == Keep::shared_sram ? source.sweeps->in_first() : source.relay->arrivals();
       copy = source.relay->gather();
-      copy.wait = source.arrivals + protocol_.steps[step].wait;
+      copy.wait = arrivals + protocol_.steps[step].wait;
       copy.signal = protocol_.steps[step].signal;
       copy.local = rings_[step].current();
     }
-    // A kept tile's later loads are empty, and only pass its semaphores on.
-    if (source.keep == Keep::scratchpad) copy.size[arch::kDims - 1] = source.is_first_sweep;
-    source.skipper->load(copy, code_);
-    if (!source.relay) return;
-    const Operand has_read = source.keep == Keep::scratchpad ? source.is_first_sweep : 1;
-    when(has_read, [&] { source.relay->next_slot(); });
+    when(source.keep == Keep::scratchpad ? source.is_first_sweep() : 1, [&] {
+      source.skipper->load(copy, code_);
+      if (source.relay) source.relay->next_slot();
+    });
   }
   void write_step(size_t /*step*/, const arch::MatmulFields<Operand>& matmul) {
     code_.matmul(matmul);
@@ -215,6 +241,7 @@ class KernelWriter {
   Bindings bindings_;
   std::vector<Ring> rings_;  // of each tile
   std::array<Source, 2> operands_;
+  std::array<Operand, 2> joint_masks_;  // to wait for and to signal, when both operands are kept
 };
 
 }  // namespace

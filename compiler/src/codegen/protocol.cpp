@@ -10,6 +10,7 @@ Protocol::Protocol(const TilePlan& plan, const Mapping& mapping)
     : steps(plan.steps.size()),
       around(mapping.loops.size()),
       free(plan.tiles.size()),
+      full(plan.tiles.size()),
       next_semaphore(kFirstKernelSemaphore) {
   for (int tile = 0; tile < std::ssize(plan.tiles); ++tile) {
     if (!plan.tiles[tile].is_handed_over) continue;
@@ -23,9 +24,9 @@ Protocol::Protocol(const TilePlan& plan, const Mapping& mapping)
       at(*std::find_if(plan.steps.rbegin(), plan.steps.rend(), uses)).signal |= side.signal;
     };
     free[tile] = semaphores({next_semaphore++});
-    const int64_t full = semaphores({next_semaphore++});
-    add_side({free[tile], full}, [tile](const Step& step) { return step.writes == tile; });
-    add_side({full, free[tile]},
+    full[tile] = semaphores({next_semaphore++});
+    add_side({free[tile], full[tile]}, [tile](const Step& step) { return step.writes == tile; });
+    add_side({full[tile], free[tile]},
              [tile](const Step& step) { return std::ranges::count(step.reads, tile) > 0; });
   }
 }

@@ -23,6 +23,7 @@ struct Protocol {
   std::vector<Handshake> steps;
   std::vector<std::array<Handshake, arch::kEngines>> around;  ///< each loop, on each engine
   std::vector<int64_t> free;  ///< of each tile, as a mask; 0 if it is not handed over
+  std::vector<int64_t> full;  ///< likewise
   int next_semaphore;         ///< the first that it leaves unused
 };
 

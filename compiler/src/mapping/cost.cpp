@@ -132,7 +132,8 @@ class CostModel::Forecast {
     if (step.engine != Engine::load) {
       charge(always_, step.engine, price, runs);
       add(tail_, step.engine, price, {last.most, last.most});
-      alone_[step.engine] += alone(price) * last.most;
+      alone_[step.engine] += alone(price) * runs.most / whole.most;
+      last_[step.engine] += alone(price) * last.most;
       return;
     }
 
@@ -182,7 +183,7 @@ class CostModel::Forecast {
   [[nodiscard]] double way_out() const {
     double cycles = 2 * real(model_.chip_.network.latency);
     for (int engine = 0; engine < arch::kEngines; ++engine)
-      cycles += alone_[engine] + latency_[engine];
+      cycles += last_[engine] + latency_[engine];
     return cycles;
   }
 
@@ -220,8 +221,13 @@ class CostModel::Forecast {
     if (plan_.operands.empty()) return cycles;
     const size_t depth = mapping_.depth_of(plan_.steps.back().axes);
     const double results = repeats_[depth] - 1;
-    // The array idles for one load of weights when a tile of sums is handed over from a loop.
-    if (depth < innermost_) cycles += results * real(model_.chip_.core.matrix.rows);
+    // The array drains whenever a tile is handed over beside a loop.
+    size_t deepest = depth < innermost_ ? depth : 0;
+    for (int operand = 0; operand < 2; ++operand) {
+      const size_t own = mapping_.depth_of(plan_.tiles[operand].axes);
+      if (own < innermost_) deepest = std::max(deepest, own);
+    }
+    cycles += (repeats_[deepest] - 1) * latency_[Engine::matrix];
     const double reading = latency_[Engine::matrix] + alone_[Engine::vector];
     double wait = mapping_.sums == 1 ? reading : 0;
     // A relay's slices wait for the result's store, and that for the vector engine.
@@ -263,10 +269,11 @@ class CostModel::Forecast {
 
   Load always_{};
   std::array<Load, 2> first_sweep_{};
-  std::array<double, 2> first_share_{1, 1};  // of the sweeps that fetch each operand
-  Load head_{};                              // before the first arithmetic
-  Load tail_{};                              // after the last load
-  std::array<double, arch::kEngines> alone_{};
+  std::array<double, 2> first_share_{1, 1};     // of the sweeps that fetch each operand
+  Load head_{};                                 // before the first arithmetic
+  Load tail_{};                                 // after the last load
+  std::array<double, arch::kEngines> alone_{};  // for the mean tile
+  std::array<double, arch::kEngines> last_{};   // for the last, which may be ragged
   std::array<double, arch::kEngines> latency_{};
   double relay_latency_ = 0;  // that the first tile cannot hide
   double relay_delay_ = 0;    // from a slice's store to its tile's arrival

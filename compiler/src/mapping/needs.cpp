@@ -17,9 +17,13 @@ constexpr int64_t kWordsForAScalar = 6;
 constexpr int64_t kWordsForAHandOver = 24;
 constexpr int64_t kWordsForALoop = 10;
 constexpr int64_t kWordsForALongRing = 8;
-constexpr int64_t kWordsForKeeping = 32;
+constexpr int64_t kWordsForKeeping = 64;
 constexpr int64_t kWordsForARelay = 80;
+constexpr int64_t kRegistersForKeeping = 5;
 constexpr int64_t kRegistersForARelay = 7;
+
+constexpr int64_t kMostKeptTiles = 4096;
+constexpr int64_t kMostSweeps = 65536;
 
 double real(int64_t value) { return static_cast<double>(value); }
 
@@ -146,13 +150,12 @@ Obstacle Needs::add_supply(int operand) {
   const Step& load = plan_.steps[operand];
   const Reuse& reuse = reuses_[operand] = reuse_of(mapping_, tile.axes, counts_);
   if (keep != Keep::nowhere) {
-    // After the first sweep the load is emptied, by the size of a dimension that it does not use.
-    const auto& sizes = std::get<arch::CopyFields<arch::Operand>>(load.fields).size;
-    if (!reuse.can_keep || (sharers == 0 && sizes[arch::kDims - 1] != arch::Operand(1))) {
-      return Obstacle::no_reuse;
-    }
+    if (!reuse.can_keep) return Obstacle::no_reuse;
+    // A semaphore counts the tiles, and a register the sweeps, in multiples of its mask.
+    if (reuse.tiles > kMostKeptTiles || reuse.sweeps > kMostSweeps) return Obstacle::code;
     words_ += kWordsForKeeping;
-    registers_ += 1;
+    registers_ += kRegistersForKeeping;
+    nesting_ = std::max<int64_t>(nesting_, std::ssize(mapping_.loops) + (sharers > 0 ? 2 : 1));
   }
   if (sharers == 0) return keep == Keep::shared_sram ? Obstacle::sharers : Obstacle::none;
   if (!load.in_dram || users_of(mapping_, tile.axes) % sharers != 0) return Obstacle::sharers;
