@@ -17,13 +17,22 @@ using Keep = Supply::Keep;
 // These shares of each one's time are added to the busiest one's: the first always, which settles
 // ties in favour of less traffic, and the second in full only as it draws level.
 constexpr double kOverlapLoss = 0.01;
-constexpr double kRivalryLoss = 0.08;
+constexpr double kRivalryLoss = 0.13;
+// DRAM answers in fits, around refreshes and writes, and only the tiles loaded ahead smooth that
+// out. With one of them, these shares of the whole, and of the time that loads and arithmetic could
+// overlap, are lost.
+constexpr double kJitterLoss = 0.03;
+constexpr double kJitterOverlapLoss = 0.2;
+// The first tiles compete with the next ones, so they take this much longer than they would alone.
+constexpr double kCrowdedStart = 1.55;
+// Cores gather in step, and for this share of the time DRAM has nothing left to do.
+constexpr double kIdleWhileGathering = 0.08;
+// This share of the sequencer's time is added, so that of two equals the shorter run is simulated.
+constexpr double kSequencerWeight = 0.05;
 // The sequencer's cycles for each step's ring and loop, and for a relay's bookkeeping.
 constexpr double kStepWords = 9;
 constexpr double kRelayWords = 50;
 constexpr double kSignalWords = 5;
-// Other copies fill the rest of the time between a relay's last fetch and its last product.
-constexpr double kFetchesEndEarly = 0.7;
 
 enum Resource { kPort = arch::kEngines, kDram, kSharedSram, kSequencer, kResources };
 using Load = std::array<double, kResources>;
@@ -84,7 +93,13 @@ class CostModel::Forecast {
     const double arithmetic = std::max(always_[Engine::matrix] - tail_[Engine::matrix],
                                        always_[Engine::vector] - tail_[Engine::vector]);
     steady = std::max({steady, arithmetic + stalls(iteration), turnover()});
-    return std::ranges::max(head_) + relay_latency_ + steady + way_out();
+    if (repeats_[innermost_] > real(mapping_.copies)) {
+      const double dram = always_[kDram] + first_sweep_[0][kDram] + first_sweep_[1][kDram];
+      steady += (kJitterLoss * steady + kJitterOverlapLoss * std::min(dram, arithmetic)) /
+                real(mapping_.copies - 1);
+    }
+    return kCrowdedStart * std::ranges::max(head_) + relay_latency_ + steady + way_out() +
+           kSequencerWeight * always_[kSequencer];
   }
 
  private:
@@ -164,14 +179,13 @@ class CostModel::Forecast {
     load[Engine::store] += slices.most * (relay.publish.latency + real(sharers));
     load[kSequencer] +=
         slices.most * (real(step.words) + kRelayWords + kSignalWords * real(sharers));
-    keep == Keep::shared_sram ? charge(always_, Engine::load, relay.gather, whole)
-                              : charge(load, Engine::load, relay.gather, slices);
+    Load& gathering = keep == Keep::shared_sram ? always_ : load;
+    const Runs gathers = keep == Keep::shared_sram ? whole : slices;
+    charge(gathering, Engine::load, relay.gather, gathers);
+    gathering[kDram] += kIdleWhileGathering * gathers.most * relay.gather.engine;
     const double ahead = std::min(real(mapping_.copies), slices.most);
     add(head_, Engine::load, relay.fetch, {ahead, ahead});
     add(head_, Engine::load, relay.gather, {});
-    // The fetches end that far ahead of the products.
-    const double products = model_.prices_[model_.matmul_].full.engine * repeats_[innermost_];
-    load[kDram] += (ahead - 1) * products / whole.most * kFetchesEndEarly;
     loading_[depth] += (alone(relay.fetch) + alone(relay.gather)) / sweeps;
     const double passing = relay.publish.engine + relay.publish.latency + relay.gather.latency +
                            real(model_.chip_.network.latency);
@@ -289,7 +303,6 @@ CostModel::CostModel(const Problem& problem, const TilePlan& plan, const arch::C
   Shape sizes = plan.sizes;
   prices_.reserve(plan.steps.size());
   for (const Step& step : plan.steps) {
-    if (step.engine == Engine::matrix) matmul_ = prices_.size();
     StepPrice priced{price(step, sizes)};
     for (size_t axis = 0; axis < problem.rank(); ++axis) {
       if (!contains(step.axes, axis) || extents[axis] % plan.sizes[axis] == 0) continue;

@@ -1,5 +1,6 @@
 // Predicts a mapping's cycles from the prices of its instructions. It only ranks candidates: every
-// result that a user sees comes from the simulator.
+// result that a user sees comes from the simulator. Its few constants were fitted on random matmuls
+// on the three presets, with other seeds than the benchmark's.
 #pragma once
 
 #include <map>
@@ -48,7 +49,6 @@ class CostModel {
   const TilePlan& plan_;
   const arch::ChipSpec& chip_;
   std::vector<StepPrice> prices_;
-  size_t matmul_ = 0;            // its step, if there is one
   std::vector<int64_t> counts_;  // tiles along each axis
   mutable std::map<std::pair<int, int64_t>, RelayPrice> relays_;
 };

@@ -15,6 +15,7 @@ using arch::ceil_div;
 
 constexpr double kNever = std::numeric_limits<double>::infinity();
 constexpr size_t kCandidates = 64;
+constexpr int64_t kMostWastedPercent = 3;
 
 /// Sizes that cut `extent` into nearly equal tiles, in whole granules where they are large enough.
 std::vector<int64_t> tile_sizes(int64_t extent, int64_t granule, int64_t cores) {
@@ -30,6 +31,12 @@ std::vector<int64_t> tile_sizes(int64_t extent, int64_t granule, int64_t cores) 
       add(count * factor);
   }
   for (int64_t size = granule; size < extent; size *= 2) sizes.insert(size);
+  // Whole granules can leave one core short, and pad a packed weight.
+  for (const int64_t size : std::vector(sizes.begin(), sizes.end())) {
+    const int64_t count = ceil_div(extent, size);
+    const bool is_wasteful = (count * size - extent) * 100 > extent * kMostWastedPercent;
+    if (size >= granule && is_wasteful) sizes.insert(ceil_div(extent, count));
+  }
   return {sizes.begin(), sizes.end()};
 }
 
@@ -64,6 +71,13 @@ class Search {
     climb(price(granular).estimate < kNever ? granular : smallest);
     // Keeping a whole reduction in one tile lets an operand stay, a valley of its own.
     climb(deep);
+    // So are tiles that span a contraction's columns, and tall ones.
+    if (problem_.contraction >= 0) {
+      Shape wide = with_rows(granular, chip_.core.matrix.rows);
+      wide[lane_axis_] = choices_[lane_axis_].back();
+      climb(wide);
+      climb(with_rows(granular, 8 * chip_.core.matrix.rows));
+    }
     for (auto& [sizes, mapping] : priced_) {
       if (mapping.estimate < kNever) found.push_back(std::move(mapping));
     }
@@ -83,6 +97,14 @@ class Search {
   }
 
  private:
+  /// With about `rows` along each axis that is neither reduced nor the lanes'.
+  [[nodiscard]] Shape with_rows(Shape sizes, int64_t rows) const {
+    for (size_t axis = 0; axis < sizes.size(); ++axis) {
+      if (axis != lane_axis_ && !problem_.is_reduced(axis)) sizes[axis] = scaled(axis, rows, 1);
+    }
+    return sizes;
+  }
+
   void climb(const Shape& start) {
     const Mapping* best = &price(start);
     if (best->estimate == kNever) return;
@@ -103,7 +125,7 @@ class Search {
     const double target = static_cast<double>(size) * factor;
     const auto above = std::ranges::partition_point(
         sizes, [&](int64_t each) { return static_cast<double>(each) < target; });
-    if (factor > 1) return above == sizes.end() ? sizes.back() : *above;
+    if (factor >= 1) return above == sizes.end() ? sizes.back() : *above;
     return above == sizes.begin() ? sizes.front() : *(above - 1);
   }
 
