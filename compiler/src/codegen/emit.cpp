@@ -39,10 +39,11 @@ class KernelWriter {
     for (const auto& [count, free] : credits) {
       code_.sync({.signal = free, .engine = Engine::load, .give = count});
     }
-    write_preload(kernel_, share_.core, Barrier::after, buffers_, code_);
+    finish_preload();
     for (const Slots& slots : layout_.tiles) rings_.push_back(slots.ring(registers_));
     start_supplies();
     start_sweeps();
+    start_relays();
     std::vector<Operand> addresses;
     addresses.reserve(rings_.size());
     for (const Ring& ring : rings_) addresses.push_back(ring.current());
@@ -67,10 +68,24 @@ class KernelWriter {
     [[nodiscard]] Operand is_first_sweep() const { return sweeps ? sweeps->is_first() : 1; }
   };
 
+  /// The first of a relay's semaphores.
+  [[nodiscard]] int relay_semaphore(int operand) const {
+    const int64_t before = operand == 1 ? mapping_.supplies[0].sharers : 0;
+    return protocol_.next_semaphore + static_cast<int>(before > 0 ? before + 1 : 0);
+  }
+
+  void finish_preload() {
+    const int operand = kernel_.placement.operand;
+    if (operand < 0) return;
+    const Handshake each = mapping_.supplies[operand].sharers > 0
+                               ? Handshake{.signal = semaphores({relay_semaphore(operand)})}
+                               : protocol_.steps[operand];
+    write_preload(kernel_, share_.core, Barrier::after, buffers_, code_, each);
+  }
+
   void start_supplies() {
-    RelayWriter::Place place{
-        .shared_sram = arch::kSharedSramBase + kernel_.kernel().spare_sram.place,
-        .semaphore = protocol_.next_semaphore};
+    RelayWriter::Place place{.shared_sram =
+                                 arch::kSharedSramBase + kernel_.kernel().spare_sram.place};
     for (int operand = 0; operand < std::ssize(plan_.operands); ++operand) {
       const auto [keep, sharers] = mapping_.supplies[operand];
       Source& source = operands_[operand];
@@ -78,11 +93,14 @@ class KernelWriter {
       source.reuse = kernel_.needs.reuse(operand);
       source.skipper.emplace(layout_.tiles[operand], registers_);
       if (sharers == 0) continue;
+      place.semaphore = relay_semaphore(operand);
       place.slices = layout_.slices[operand];
       source.relay.emplace(kernel_, operand, buffers_, share_, place, registers_, code_);
       place.shared_sram += kernel_.needs.relay(operand).sram_bytes();
-      place.semaphore += 1 + static_cast<int>(sharers);
     }
+  }
+
+  void start_relays() {
     if (!operands_[0].relay && !operands_[1].relay) return;
     code_.loop(mapping_.copies - 1, {}, [&] {
       for (Source& source : operands_) {

@@ -29,25 +29,21 @@ struct Layout {
   std::array<Slots, 2> slices;  ///< of each operand that has a relay
 };
 
-/// Empties the loads whose work was done before the kernel began. They still pass semaphores on.
+/// Skips the loads whose work was done before the kernel's loops began.
 class PreloadSkipper {
  public:
   PreloadSkipper(const Slots& slots, Registers& registers)
-      : loads_(slots.preloaded > 0 ? registers.take(1 - slots.preloaded) : 0),
-        is_needed_(slots.preloaded > 0 ? registers.take(0) : 0) {}
+      : is_needed_(slots.preloaded > 0 ? registers.take(1 - slots.preloaded) : 0) {}
 
   /// Writes the load of a packed tile, or of a slice of one.
-  void load(arch::CopyFields<arch::Operand> copy, ProgramBuilder& code) const {
-    if (loads_.reg == 0) return code.load(copy);
-    copy.size[1] = is_needed_;
-    code.load(copy);
-    code.set(static_cast<int>(loads_.reg), loads_ + 1);
-    code.scalar({arch::ScalarOp::less, is_needed_.reg, 0, loads_});
+  void load(const arch::CopyFields<arch::Operand>& copy, ProgramBuilder& code) const {
+    if (is_needed_.reg == 0) return code.load(copy);
+    code.loop(is_needed_, {}, [&] { code.load(copy); });
+    code.scalar({arch::ScalarOp::min, is_needed_.reg, is_needed_ + 1, 1});
   }
 
  private:
-  arch::Operand loads_;
-  arch::Operand is_needed_;
+  arch::Operand is_needed_;  // rises to 1
 };
 
 }  // namespace tilery::compiler

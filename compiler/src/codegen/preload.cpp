@@ -12,7 +12,7 @@ namespace {
 
 // What a `PreloadSkipper` adds to the kernel's code.
 constexpr int64_t kSkipperWords = 12;
-constexpr int64_t kSkipperRegisters = 2;
+constexpr int64_t kSkipperRegisters = 1;
 // Of a phase that is no plain loop nest, assumed to follow its last load.
 constexpr double kIdleShare = 0.02;
 
@@ -58,7 +58,7 @@ void plan_preloads(std::span<Phase* const> phases, std::span<const int64_t> ceil
 }
 
 void write_preload(const Phase& phase, int64_t core, Barrier side,
-                   const std::vector<Buffer>& buffers, ProgramBuilder& code) {
+                   const std::vector<Buffer>& buffers, ProgramBuilder& code, Handshake each) {
   const auto* kernel = dynamic_cast<const MappedKernel*>(&phase);
   if (kernel == nullptr || kernel->placement.operand < 0 || core >= kernel->cores()) return;
   const int operand = kernel->placement.operand;
@@ -79,7 +79,10 @@ void write_preload(const Phase& phase, int64_t core, Barrier side,
         std::clamp<int64_t>(kernel->placement.early_bytes / bytes - number * elements, 0, elements);
     const int64_t skipped = side == Barrier::before ? 0 : early;
     const int64_t count = side == Barrier::before ? early : elements - early;
-    if (count == 0) continue;
+    if (count == 0) {
+      if (side == Barrier::after) code.sync({each.wait, each.signal, arch::Engine::load});
+      continue;
+    }
     Shape at = share.first;
     int64_t rest = number;
     for (auto axis = loops.rbegin(); axis != loops.rend(); rest /= share.counts[*axis++]) {
@@ -87,7 +90,9 @@ void write_preload(const Phase& phase, int64_t core, Barrier side,
     }
     int64_t offset = buffers[position.owner].place + (start + skipped) * bytes;
     for (size_t axis = 0; axis < at.size(); ++axis) offset += position.steps[axis] * at[axis];
-    code.load({.type = tile.type,
+    code.load({.wait = each.wait,
+               .signal = each.signal,
+               .type = tile.type,
                .global = arch::reg(Executable::kPreparedRegister) + offset,
                .local = slots.address + (slots.first + number) * slots.bytes + skipped * bytes,
                .size = {count},

@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "codegen/protocol.hpp"
 #include "mapping/mapped_kernel.hpp"
 
 namespace tilery::compiler {
@@ -13,8 +14,9 @@ void plan_preloads(std::span<Phase* const> phases, std::span<const int64_t> ceil
 
 enum class Barrier { before, after };
 
-/// Those of its first loads that go on this side of the barrier ahead of `phase`.
+/// Those of its first loads that go on this side of the barrier ahead of `phase`. After it,
+/// `each` tile or slice is handed over.
 void write_preload(const Phase& phase, int64_t core, Barrier side,
-                   const std::vector<Buffer>& buffers, ProgramBuilder& code);
+                   const std::vector<Buffer>& buffers, ProgramBuilder& code, Handshake each = {});
 
 }  // namespace tilery::compiler
