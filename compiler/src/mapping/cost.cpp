@@ -19,10 +19,8 @@ using Keep = Supply::Keep;
 constexpr double kOverlapLoss = 0.01;
 constexpr double kRivalryLoss = 0.13;
 // DRAM answers in fits, around refreshes and writes, and only the tiles loaded ahead smooth that
-// out. With one of them, these shares of the whole, and of the time that loads and arithmetic could
-// overlap, are lost.
-constexpr double kJitterLoss = 0.03;
-constexpr double kJitterOverlapLoss = 0.2;
+// out. With one of them, this share of the time that loads and arithmetic could overlap is lost.
+constexpr double kJitterLoss = 0.2;
 // The first tiles compete with the next ones, so they take this much longer than they would alone.
 constexpr double kCrowdedStart = 1.55;
 // Cores gather in step, and for this share of the time DRAM has nothing left to do.
@@ -95,8 +93,7 @@ class CostModel::Forecast {
     steady = std::max({steady, arithmetic + stalls(iteration), turnover()});
     if (repeats_[innermost_] > real(mapping_.copies)) {
       const double dram = always_[kDram] + first_sweep_[0][kDram] + first_sweep_[1][kDram];
-      steady += (kJitterLoss * steady + kJitterOverlapLoss * std::min(dram, arithmetic)) /
-                real(mapping_.copies - 1);
+      steady += kJitterLoss * std::min(dram, arithmetic) / real(mapping_.copies - 1);
     }
     return kCrowdedStart * std::ranges::max(head_) + relay_latency_ + steady + way_out() +
            kSequencerWeight * always_[kSequencer];
