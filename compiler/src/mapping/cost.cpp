@@ -20,7 +20,9 @@ constexpr double kOverlapLoss = 0.01;
 constexpr double kRivalryLoss = 0.13;
 // DRAM answers in fits, around refreshes and writes, and only the tiles loaded ahead smooth that
 // out. With one of them, this share of the time that loads and arithmetic could overlap is lost.
-constexpr double kJitterLoss = 0.2;
+constexpr double kJitterLoss = 0.12;
+// This share of the arithmetic's waits is not made up, even when another resource is the busiest.
+constexpr double kStallLoss = 0.5;
 // The first tiles compete with the next ones, so they take this much longer than they would alone.
 constexpr double kCrowdedStart = 1.55;
 // Cores gather in step, and for this share of the time DRAM has nothing left to do.
@@ -90,7 +92,8 @@ class CostModel::Forecast {
     const double iteration = (steady + alone_[Engine::matrix]) / repeats_[innermost_];
     const double arithmetic = std::max(always_[Engine::matrix] - tail_[Engine::matrix],
                                        always_[Engine::vector] - tail_[Engine::vector]);
-    steady = std::max({steady, arithmetic + stalls(iteration), turnover()});
+    const double stalled = stalls(iteration);
+    steady = std::max({steady + kStallLoss * stalled, arithmetic + stalled, turnover()});
     if (repeats_[innermost_] > real(mapping_.copies)) {
       const double dram = always_[kDram] + first_sweep_[0][kDram] + first_sweep_[1][kDram];
       steady += kJitterLoss * std::min(dram, arithmetic) / real(mapping_.copies - 1);
