@@ -111,6 +111,7 @@ struct Evaluator {
     }
     return true;
   }
+  bool operator()(const ir::Collective&) const { return false; }
   bool operator()(const ir::Concatenate& concatenate) const {
     int64_t rows = 1;
     for (int64_t d = 0; d < concatenate.axis; ++d) rows *= node.type.shape[d];

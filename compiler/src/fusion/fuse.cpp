@@ -7,6 +7,7 @@
 #include "attention/lower.hpp"
 #include "fusion/schedule_writer.hpp"
 #include "fusion/uses.hpp"
+#include "tilery/arch/error.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -265,6 +266,8 @@ class Fuser {
     if (parts.size() == 1) return *parts[0];
     return writer_.concatenate(parts, concatenate.axis, node().type, id_);
   }
+
+  Fragment lower(const ir::Collective&) { throw Error("collectives cannot be compiled"); }
 
   const Graph& graph_;
   const arch::ChipSpec& chip_;

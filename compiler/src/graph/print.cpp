@@ -50,6 +50,9 @@ struct Arguments {
   std::string operator()(const ir::Concatenate& concatenate) const {
     return fmt::format("{} axis {}", operands, concatenate.axis);
   }
+  std::string operator()(const ir::Collective& collective) const {
+    return fmt::format("{} chips {}", operands, collective.chips);
+  }
 };
 
 std::string spell_node(const ir::Node& node) {

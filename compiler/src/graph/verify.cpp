@@ -339,6 +339,17 @@ TensorType result(const Concatenate& concatenate, const Operands& operands, cons
   return type;
 }
 
+TensorType result(const Collective& collective, const Operands& operands, const TensorType&) {
+  if (operands.size() != 1) reject("takes one operand, but got {}", operands.size());
+  if (collective.chips < 2) reject("needs two chips or more, but got {}", collective.chips);
+  TensorType type = operands[0];
+  if (collective.kind == Collective::all_gather) {
+    type.shape.insert(type.shape.begin(), collective.chips);
+    check_type(type);
+  }
+  return type;
+}
+
 }  // namespace
 
 TensorType verified_type(const Node& node, const std::vector<Node>& earlier) {

@@ -123,6 +123,8 @@ struct DeviceOptions {
   std::string waves{};
   /// For `Device::compile`. The mappings file is read when the device opens. `cpu` ignores them.
   CompilerSettings compiler{};
+  /// For `sim` only: the device is a ring of this many chips, which share each graph's work.
+  int64_t num_chips = 1;
 };
 
 /// The phases that `Progress` hears are the compiler's own, "upload", "download", "set up" and

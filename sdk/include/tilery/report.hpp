@@ -69,8 +69,10 @@ struct Report {
   /// Internal. Set by a front end that compared the outputs.
   std::optional<Check> check;
 
+  int64_t num_chips = 1;
   int64_t launches = 0;
-  /// Of the main programs, from doorbell to completion.
+  /// Of the main programs, from doorbell to completion. On several chips, here and in each kernel,
+  /// `cycles` is that of the last to finish and every other counter is summed over them.
   arch::Counters counters;
   /// The launches that ran the set-up program first, and its cycles over all of them.
   int64_t setup_runs = 0;

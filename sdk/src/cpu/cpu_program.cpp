@@ -36,6 +36,9 @@ struct Evaluator {
   Tensor operator()(const ir::Concatenate& node) const {
     return concatenate(operands, node.axis, type, pulse);
   }
+  Tensor operator()(const ir::Collective&) const {
+    throw Error("the cpu target runs whole graphs, not one chip's share");
+  }
 };
 
 // A node to compute, and the values that nothing needs after it.

@@ -85,6 +85,9 @@ namespace tilery::arch {
   X(host_link_busy,         "Cycles the link moved data.") \
   X(host_link_stall,        "Cycles transfers waited for device memory.") \
   X(host_link_bytes,        "Bytes copied, both ways.") \
+  X(link_busy,              "Cycles the links to other chips sent data.") \
+  X(link_stall,             "Cycles requests queued for such a link.") \
+  X(link_bytes,             "Bytes sent to other chips.") \
   X(drawn_indices,          "Indices and scalars made up because timing-only mode has no data.")
 
 // clang-format on

@@ -20,6 +20,9 @@ class Graph;
 /// those of the inputs, then of the outputs. `r2` is the address of `workspace_bytes` that the
 /// launch may overwrite. `r3` is the address of `prepared_bytes` that `setup` writes and `main`
 /// reads. All are aligned to 256 bytes. A launch has all the shared SRAM to itself.
+///
+/// On several chips, each runs the same code at once, with the same addresses in its registers and
+/// its table. The table then ends with one more word: the chip's place in the ring, from 0.
 struct Executable {
   static constexpr int kFormatVersion = 1;
   static constexpr int kTableRegister = 1;
@@ -32,6 +35,9 @@ struct Executable {
     TensorType type;
     bool is_weight = false;
     bool is_updated = false;  ///< an input that `main` overwrites and `setup` does not read
+    /// 0 if every chip holds the whole tensor. Otherwise its elements, in row-major order, are
+    /// dealt to the chips in turn, this many at a time, and each chip holds its own densely.
+    int64_t run = 0;
     bool operator==(const Tensor&) const = default;
   };
 
@@ -55,6 +61,7 @@ struct Executable {
   };
 
   Chip::Settings stamp;
+  int64_t num_chips = 1;
   std::vector<Tensor> inputs;
   std::vector<Tensor> outputs;
   int64_t workspace_bytes = 0;

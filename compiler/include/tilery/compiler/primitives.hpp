@@ -130,9 +130,18 @@ struct Sort {
 struct Concatenate {
   int64_t axis = 0;
 };
+/// Only in the graph that each of several chips runs. Every chip gets the same result.
+struct Collective {
+  enum Kind : uint8_t {
+    all_reduce,  ///< the sum of the chips' operands
+    all_gather,  ///< the chips' operands in order, along a new first axis
+  };
+  Kind kind = all_reduce;
+  int64_t chips = 0;
+};
 
 using Primitive = std::variant<Input, View, Reshape, Constant, Iota, Map, Reduce, Contract, Gather,
-                               Scatter, Scan, Sort, Concatenate>;
+                               Scatter, Scan, Sort, Concatenate, Collective>;
 
 struct Node {
   Primitive primitive;
