@@ -139,6 +139,7 @@ class Device {
   [[nodiscard]] const Chip& chip() const;
   [[nodiscard]] Target target() const;
   [[nodiscard]] bool timing_only() const;
+  [[nodiscard]] int64_t num_chips() const;
   [[nodiscard]] const CompilerSettings& compiler_settings() const;
 
   /// A tensor of zeros or, on a timing-only device, of no values. Throws `OutOfMemory`.

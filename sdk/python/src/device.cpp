@@ -21,10 +21,11 @@ std::span<const std::byte> span_of(const Bytes& bytes) {
 }
 
 Device open(const Chip& chip, std::string_view target, bool timing_only, nb::handle observer,
-            const CompilerSettings& settings) {
+            const CompilerSettings& settings, int64_t num_chips) {
   return interruptible(observer, [&](const Progress& progress) {
     return Device::open(chip, parse_target(target),
-                        {.timing_only = timing_only, .compiler = settings}, progress);
+                        {.timing_only = timing_only, .compiler = settings, .num_chips = num_chips},
+                        progress);
   });
 }
 
@@ -32,6 +33,7 @@ Report empty_report(const Device& device) {
   Report report;
   report.target = device.target();
   report.timing_only = device.timing_only();
+  report.num_chips = device.num_chips();
   if (device.target() != Target::cpu) report.chip = device.chip().to_json();
   return report;
 }
@@ -83,7 +85,7 @@ void bind_device(nb::module_& module) {
   nb::class_<Buffer>(module, "Buffer").def("download", &download);
   nb::class_<Device>(module, "Device")
       .def_static("open", &open, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-                  nb::arg() = CompilerSettings())
+                  nb::arg() = CompilerSettings(), nb::arg() = 1)
       .def("empty_report", &empty_report)
       .def("allocate", &allocate)
       .def("upload", &upload)

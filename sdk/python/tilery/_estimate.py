@@ -17,6 +17,7 @@ def estimate(
     kwargs: Mapping[str, Any] | None = None,
     chip: ChipLike = DEFAULT_CHIP,
     *,
+    num_chips: int | None = None,
     options: Mapping[str, object] | None = None,
 ) -> Report:
     """Times one inference, `model(*args, **kwargs)`, on `chip` without computing any values.
@@ -24,11 +25,13 @@ def estimate(
     The model and its inputs may be on PyTorch's meta device. `args` may be a single tensor. If an
     operator would run on the host or PyTorch cannot capture the whole call, the report says so and
     its `complete` is false. A program from `torch.export` defaults to its example inputs.
-    `options` holds the compiler's, such as `{"compiler.effort": "high"}`.
+    `options` holds the compiler's, such as `{"compiler.effort": "high"}`. With `num_chips`, a
+    ring of that many chips shares the work.
     """
     from tilery._torch.runtime import Runtime
     from tilery._torch.whole_model import estimate_call
 
     positional = tuple(args) if isinstance(args, tuple | list) else (args,)
-    runtime = Runtime(Chip.load(chip), "sim", timing_only=True, settings=Settings.parse(options))
+    settings = Settings.parse(options, num_chips)
+    runtime = Runtime(Chip.load(chip), "sim", timing_only=True, settings=settings)
     return estimate_call(model, positional, dict(kwargs or {}), runtime)

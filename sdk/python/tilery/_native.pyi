@@ -97,6 +97,7 @@ class Device:
         timing_only: bool,
         observer: _Observer,
         settings: CompilerSettings = ...,
+        num_chips: int = ...,
         /,
     ) -> Device: ...
     def empty_report(self) -> Report: ...

@@ -35,7 +35,7 @@ class BaseRuntime:
         self.settings = settings
         with shown():
             self.device = _native.Device.open(
-                chip._native, target, timing_only, observe, settings.native()
+                chip._native, target, timing_only, observe, settings.native(), settings.num_chips
             )
         self._lock = threading.RLock()
         # Weak keys throughout: a loaded program, which holds rearranged copies of weights, goes

@@ -1,4 +1,4 @@
-"""The compiler's options, which have the same dotted keys wherever they are given."""
+"""A device's options, which have the same keys wherever they are given."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from tilery import _native
 from tilery._native import Error
 
 PREFIX = "compiler."
+NUM_CHIPS = "num_chips"
 
 
 @dataclass(frozen=True)
@@ -19,25 +20,39 @@ class Settings:
 
     texts: tuple[tuple[str, str], ...]
     mappings: bytes
+    num_chips: int
 
     @staticmethod
-    def parse(options: Mapping[str, object] | None) -> Settings:
+    def parse(options: Mapping[str, object] | None, num_chips: object = None) -> Settings:
+        """The number of chips may come apart from the options, or as one of them."""
         if not isinstance(options, Mapping | None):
             raise Error(f'options is a dictionary such as {{"{PREFIX}effort": "high"}}')
-        given = {str(key): _as_text(str(key), value) for key, value in (options or {}).items()}
+        rest = dict(options or {})
+        chips = _count_chips(rest.pop(NUM_CHIPS, None), num_chips)
+        given = {str(key): _as_text(str(key), value) for key, value in rest.items()}
         texts = _native.CompilerSettings.parse(given).to_text()
         path = texts[f"{PREFIX}mappings"]
         try:
             mappings = Path(path).read_bytes() if path and Path(path).is_file() else b""
         except OSError:
             mappings = b""  # opening the device gives the reason
-        return Settings(tuple(texts.items()), mappings)
+        return Settings(tuple(texts.items()), mappings, chips)
 
     def to_dict(self) -> dict[str, str]:
         return dict(self.texts)
 
     def native(self) -> _native.CompilerSettings:
         return _native.CompilerSettings.parse(self.to_dict())
+
+
+def _count_chips(*counts: object) -> int:
+    given = [count for count in counts if count is not None] or [1]
+    if given[0] != given[-1]:
+        raise Error(f"{NUM_CHIPS} is given twice, as {given[0]!r} and as {given[-1]!r}")
+    count = given[0]
+    if not isinstance(count, int) or isinstance(count, bool) or not 0 < count < 2**31:
+        raise Error(f"{NUM_CHIPS} is a whole number from 1 up, not {count!r}")
+    return count
 
 
 def _as_text(key: str, value: object) -> str:

@@ -62,6 +62,7 @@ detail::DeviceState::DeviceState(Chip description, Target kind, const DeviceOpti
     : chip(std::move(description)),
       target(kind),
       timing_only(options.timing_only),
+      num_chips(options.num_chips),
       settings(options.compiler),
       compiler(target == Target::cpu ? nullptr
                                      : std::make_shared<compiling::ChipCompiler>(chip, settings)),
@@ -94,6 +95,7 @@ Device Device::open(const Chip& chip, Target target, const DeviceOptions& option
 const Chip& Device::chip() const { return state_->chip; }
 Target Device::target() const { return state_->target; }
 bool Device::timing_only() const { return state_->timing_only; }
+int64_t Device::num_chips() const { return state_->num_chips; }
 const CompilerSettings& Device::compiler_settings() const { return state_->settings; }
 
 Program Device::compile(const Graph& graph, const Progress& progress) const {

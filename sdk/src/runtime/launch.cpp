@@ -58,6 +58,7 @@ LaunchState::Outcome run(const LaunchState::Request& request, const Progress& pr
   report.target = device.target;
   report.chip = device.chip_json;
   report.timing_only = device.timing_only;
+  report.num_chips = device.num_chips;
   report.workload = program.workload;
   report.launches = 1;
   report.compile_seconds = std::exchange(program.compile_seconds, 0);

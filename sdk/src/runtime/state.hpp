@@ -24,6 +24,7 @@ struct DeviceState {
   const Chip chip;
   const Target target;
   const bool timing_only;
+  const int64_t num_chips;
   const CompilerSettings settings;
   const std::shared_ptr<compiling::ChipCompiler> compiler;  ///< null on `cpu`
   const std::unique_ptr<runtime::Backend> backend;

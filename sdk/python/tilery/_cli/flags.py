@@ -46,12 +46,6 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def _one_chip(text: str) -> int:
-    if _positive(text) != 1:
-        raise argparse.ArgumentTypeError("this version simulates one chip")
-    return 1
-
-
 def _no_weight_dtype(_: str) -> NoReturn:
     raise argparse.ArgumentTypeError(
         "this version has one type for weights and activations, --dtype"
@@ -118,7 +112,7 @@ def _add_settings(parser: argparse.ArgumentParser, keys: str) -> None:
 def _add_chip(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--chip", default=DEFAULT_CHIP, metavar="NAME|FILE", help="default: %(default)s")
-    add("--num-chips", type=_one_chip, default=1, metavar="1", help="only 1 in this version")
+    add("--num-chips", type=_positive, default=1, metavar="N", help="a ring of N chips; default: 1")
     _add_settings(
         parser, "a key of the chip, or compiler.effort, compiler.mappings or compiler.cache"
     )
@@ -168,7 +162,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     for_compiler = dict(pair for pair in keys if pair[0].startswith(PREFIX))
     if for_compiler and arguments.command == "chips":
         raise Error(f"`tilery chips` compiles nothing, so it takes no {next(iter(for_compiler))}")
-    arguments.settings = Settings.parse(for_compiler)
+    arguments.settings = Settings.parse(for_compiler, getattr(arguments, "num_chips", None))
     if (saved := getattr(arguments, "save_mappings", None)) and saved.exists():
         for source in (arguments.model, arguments.model.rpartition(":")[0], arguments.chip):
             if Path(source).is_file() and saved.samefile(source):

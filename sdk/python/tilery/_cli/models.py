@@ -70,8 +70,10 @@ def _workload(arguments: argparse.Namespace, chip: Chip | None, with_values: boo
             set_inputs(on_meta)
         needed = sum(x.nbytes for x in [*on_meta.parameters(), *on_meta.inputs()])
         if chip is not None:
-            capacity = int(chip.to_dict()["dram"]["capacity"])
-            _check_fits(arguments.model, needed, capacity, f"the DRAM of {chip.name}")
+            count = arguments.num_chips
+            capacity = count * int(chip.to_dict()["dram"]["capacity"])
+            chips = chip.name if count == 1 else f"{count} {chip.name} chips"
+            _check_fits(arguments.model, needed, capacity, f"the DRAM of {chips}")
         if with_values:
             memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
             where = "this computer's memory (`tilery estimate` needs no weights)"

@@ -9,10 +9,15 @@ from typing import Any
 
 from tilery._chip import DEFAULT_CHIP, Chip
 from tilery._native import Error
-from tilery._settings import DEFAULT_SETTINGS, PREFIX, Settings
+from tilery._settings import DEFAULT_SETTINGS, NUM_CHIPS, PREFIX, Settings
 from tilery._torch.runtime import Runtime
 
-_DEFAULTS: Mapping[str, Any] = {"chip": DEFAULT_CHIP, "target": "sim", "strict": False}
+_DEFAULTS: Mapping[str, Any] = {
+    "chip": DEFAULT_CHIP,
+    "target": "sim",
+    "strict": False,
+    NUM_CHIPS: 1,
+}
 _PRESETS = {name: Chip.load(name) for name in Chip.presets()}
 
 _last_read: dict[str, Chip] = {}  # by a chip file's path, as it was given
@@ -25,7 +30,9 @@ def resolve(options: Mapping[str, Any]) -> tuple[Runtime, bool]:
         if name not in _DEFAULTS and name not in for_compiler:
             known = ", ".join([*_DEFAULTS, *DEFAULT_SETTINGS.to_dict()])
             raise Error(f"unknown option {name!r}; the options are {known}")
-    settings = Settings.parse(for_compiler) if for_compiler else DEFAULT_SETTINGS
+    settings = DEFAULT_SETTINGS
+    if for_compiler or NUM_CHIPS in options:
+        settings = Settings.parse(for_compiler, options.get(NUM_CHIPS))
     chosen = {**_DEFAULTS, **options}
     if not isinstance(chosen["strict"], bool):
         raise Error(f"strict is True or False, not {chosen['strict']!r}")

@@ -21,6 +21,7 @@ def jit(
     target: str = "sim",
     *,
     strict: bool = False,
+    num_chips: int | None = None,
     options: Mapping[str, object] | None = None,
     static_argnums: int | Sequence[int] | None = None,
     static_argnames: str | Iterable[str] | None = None,
@@ -28,20 +29,20 @@ def jit(
     """Like `jax.jit`, but the function runs on `chip`. Without a function, gives a decorator.
 
     `strict` makes a primitive that the chip lacks an error, rather than work for the host.
-    `options` holds the compiler's, such as `{"compiler.effort": "high"}`.
+    `options` holds the compiler's, such as `{"compiler.effort": "high"}`. With `num_chips`, a
+    ring of that many chips shares the work.
     """
     statics: dict[str, Any] = {"static_argnums": static_argnums, "static_argnames": static_argnames}
     if function is None:
-        return functools.partial(
-            jit, chip=chip, target=target, strict=strict, options=options, **statics
-        )
+        choices: dict[str, Any] = {"strict": strict, "num_chips": num_chips, "options": options}
+        return functools.partial(jit, chip=chip, target=target, **choices, **statics)
     if not isinstance(strict, bool):
         raise Error(f"strict is True or False, not {strict!r}")
     _check(function)
     from tilery._jax.function import Function
     from tilery._jax.runtime import Runtime
 
-    runtime = Runtime.shared(Chip.load(chip), str(target), Settings.parse(options))
+    runtime = Runtime.shared(Chip.load(chip), str(target), Settings.parse(options, num_chips))
     compiled = Function(function, runtime, strict, **statics)
 
     @functools.wraps(function, updated=())
@@ -57,19 +58,22 @@ def estimate(
     chip: ChipLike = DEFAULT_CHIP,
     *,
     kwargs: Mapping[str, Any] | None = None,
+    num_chips: int | None = None,
     options: Mapping[str, object] | None = None,
 ) -> Report:
     """Times `function(*args, **kwargs)` on `chip` without computing any values.
 
     A `jax.ShapeDtypeStruct` does for any array. `args` may be a single argument.
-    `options` holds the compiler's, such as `{"compiler.effort": "high"}`.
+    `options` holds the compiler's, such as `{"compiler.effort": "high"}`. With `num_chips`, a
+    ring of that many chips shares the work.
     """
     _check(function)
     from tilery._jax.function import Function
     from tilery._jax.runtime import Runtime
 
     positional = tuple(args) if isinstance(args, tuple | list) else (args,)
-    runtime = Runtime(Chip.load(chip), "sim", timing_only=True, settings=Settings.parse(options))
+    settings = Settings.parse(options, num_chips)
+    runtime = Runtime(Chip.load(chip), "sim", timing_only=True, settings=settings)
     report = Function(function, runtime, strict=False).estimate(positional, kwargs or {})
     runtime.device.check_mappings_used()
     return report
