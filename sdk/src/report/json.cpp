@@ -235,7 +235,7 @@ bool same_chip(const std::string& a, const std::string& b) {
 
 std::string describe_inputs(const std::vector<Executable::Tensor>& inputs) {
   Json list = Json::array();
-  for (const auto& [name, type, is_weight, is_updated] : inputs) {
+  for (const auto& [name, type, is_weight, is_updated, run] : inputs) {
     if (is_weight) continue;
     list.push_back({{"name", name}, {"dtype", to_string(type.dtype)}, {"shape", type.shape}});
   }
