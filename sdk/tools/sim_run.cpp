@@ -129,7 +129,7 @@ std::vector<Buffer> place_arguments(const Request& request, const Device& device
     bar.show(phase, std::ssize(arguments), std::ssize(program.inputs()));
     return true;
   };
-  for (const auto& [name, type, is_weight, is_updated] : program.inputs()) {
+  for (const auto& [name, type, is_weight, is_updated, run] : program.inputs()) {
     try {
       arguments.push_back(request.timing_only
                               ? device.allocate(type)
