@@ -49,9 +49,9 @@ class Compiler {
     Expansion expansion = expand(graph);
     graph_ = std::move(expansion.graph);
     forced_ = std::move(expansion.stored);
-    run(true);
+    run(tuning.pack_weights);
     // Packed weights are a second copy, which is worth having only while there is room.
-    if (!fits(executable_, chip)) run(false);
+    if (tuning.pack_weights && !fits(executable_, chip)) run(false);
     require_fit(executable_, chip);
   }
 

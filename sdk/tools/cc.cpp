@@ -21,8 +21,8 @@ Command describe_command() {
   };
   command.flags.add_options()("output,o", text("EXE"), "the executable to write");
   add_chip_flags(command,
-                 "change a key of the chip, or compiler.effort, compiler.mappings or "
-                 "compiler.cache; may be repeated");
+                 "change a key of the chip, or compiler.effort, compiler.mappings, "
+                 "compiler.cache or compiler.pack_weights; may be repeated");
   auto add = command.flags.add_options();
   add("save-mappings", text("FILE"), "write every kernel's mapping, for compiler.mappings");
   add("explain", text("KERNEL"), "print its loop nest, traffic, roofline and runners-up");

@@ -22,6 +22,8 @@ struct CompilerSettings {
   std::string mappings{};
   /// Whether executables are looked for, and kept, on disk.
   bool cache = true;
+  /// Whether the set-up program may keep a second copy of weights, rearranged to load faster.
+  bool pack_weights = true;
 
   /// Keys that are left out have their defaults. Throws `Error` for an unknown key or value.
   static CompilerSettings parse(const Text& text);

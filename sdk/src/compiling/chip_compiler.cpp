@@ -66,6 +66,7 @@ ChipCompiler::ChipCompiler(Chip chip, CompilerSettings settings)
 ChipCompiler::Result ChipCompiler::compile(const Graph& graph, const Progress& progress) {
   Result result;
   compiler::Tuning tuning = tuning_for(chip_, settings_.effort, progress);
+  tuning.pack_weights = settings_.pack_weights;
   if (!settings_.mappings.empty()) {
     const std::string id = compiler::graph_id(graph);
     if (const auto section = mappings_.graphs.find(id); section != mappings_.graphs.end()) {

@@ -20,6 +20,13 @@ CompilerSettings::Effort parse_effort(const std::string& value) {
   return static_cast<CompilerSettings::Effort>(found - kEfforts.begin());
 }
 
+bool parse_flag(const std::string& key, const std::string& value) {
+  if (value != "true" && value != "false") {
+    throw Error(fmt::format("{} is true or false, not '{}'", key, value));
+  }
+  return value == "true";
+}
+
 }  // namespace
 
 CompilerSettings CompilerSettings::parse(const Text& text) {
@@ -30,14 +37,13 @@ CompilerSettings CompilerSettings::parse(const Text& text) {
     } else if (key == "compiler.mappings") {
       settings.mappings = value;
     } else if (key == "compiler.cache") {
-      if (value != "true" && value != "false") {
-        throw Error(fmt::format("compiler.cache is true or false, not '{}'", value));
-      }
-      settings.cache = value == "true";
+      settings.cache = parse_flag(key, value);
+    } else if (key == "compiler.pack_weights") {
+      settings.pack_weights = parse_flag(key, value);
     } else {
       throw Error(fmt::format(
-          "unknown option '{}'; the compiler's are compiler.effort, compiler.mappings and "
-          "compiler.cache",
+          "unknown option '{}'; the compiler's are compiler.effort, compiler.mappings, "
+          "compiler.cache and compiler.pack_weights",
           key));
     }
   }
@@ -51,7 +57,8 @@ CompilerSettings::Text CompilerSettings::to_text() const {
   }
   return {{"compiler.effort", std::string(kEfforts[code])},
           {"compiler.mappings", mappings},
-          {"compiler.cache", cache ? "true" : "false"}};
+          {"compiler.cache", cache ? "true" : "false"},
+          {"compiler.pack_weights", pack_weights ? "true" : "false"}};
 }
 
 }  // namespace tilery

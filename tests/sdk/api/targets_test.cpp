@@ -43,7 +43,7 @@ TEST_P(Targets, RunAGraph) {
       GetParam() == Target::cpu
           ? ""
           : R"(,"options":{"compiler.cache":"true","compiler.effort":"normal",)"
-            R"("compiler.mappings":""})";
+            R"("compiler.mappings":"","compiler.pack_weights":"true"})";
   EXPECT_EQ(report.workload,
             R"({"inputs":[{"name":"x","dtype":"fp32","shape":[1,2]}])" + options + "}");
   EXPECT_GT(report.compile_seconds, 0);

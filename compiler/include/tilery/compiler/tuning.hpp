@@ -52,6 +52,7 @@ struct Tuning {
   bool exhaustive = false;  ///< or all of them
   std::map<size_t, Pin> pins{};
   Progress progress{};
+  bool pack_weights = true;  ///< while DRAM has room for the second copy
 };
 
 struct Compilation {
