@@ -14,5 +14,6 @@ void bind_host(nb::module_& module);
 void bind_compiling(nb::module_& module);
 void bind_device(nb::module_& module);
 void bind_comparison(nb::module_& module);
+void bind_timing(nb::module_& module);
 
 }  // namespace tilery::python

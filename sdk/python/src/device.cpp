@@ -4,6 +4,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "bindings.hpp"
@@ -73,12 +74,25 @@ std::pair<std::vector<Buffer>, Report> run(const Device& device, const Program& 
   });
 }
 
+auto list_inputs(const Executable& executable) {
+  std::vector<std::tuple<std::string, int64_t, bool, bool, int64_t>> list;
+  for (const auto& [name, type, is_weight, is_updated, run] : executable.inputs) {
+    const int64_t bytes = compiler::chip_bytes(type) / (run > 0 ? executable.num_chips : 1);
+    list.emplace_back(name, bytes, is_weight, is_updated, run);
+  }
+  return list;
+}
+
 }  // namespace
 
 void bind_device(nb::module_& module) {
   using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
-  const nb::class_<Executable> executable(module, "Executable");
+  nb::class_<Executable>(module, "Executable")
+      .def("dram_bytes", &Executable::dram_bytes)
+      .def_ro("workspace_bytes", &Executable::workspace_bytes)
+      .def_ro("prepared_bytes", &Executable::prepared_bytes)
+      .def_prop_ro("inputs", &list_inputs);
   nb::class_<Program>(module, "Program")
       .def("executable", &Program::executable, nb::rv_policy::copy)
       .def("mappings", &Program::mappings);

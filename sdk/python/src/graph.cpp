@@ -61,6 +61,7 @@ Value view(Graph& graph, Value source, const Shape& shape,
 void bind_graph(nb::module_& module) {
   nb::class_<Graph>(module, "Graph")
       .def(nb::init<>())
+      .def_static("parse", &Graph::parse)
       .def("input",
            [](Graph& graph, const std::string& name, Name dtype, const Shape& shape) {
              return graph.input(name, {parse_dtype(dtype), shape});

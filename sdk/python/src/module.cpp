@@ -39,4 +39,5 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_compiling(module);
   bind_device(module);
   bind_comparison(module);
+  bind_timing(module);
 }

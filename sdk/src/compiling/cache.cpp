@@ -38,7 +38,7 @@ int64_t capacity_in_mebibytes() {
   return size;
 }
 
-// An entry is this, the mappings, a zero byte and the executable.
+// An entry is this and its bytes. A compilation's are the mappings, a zero byte and the executable.
 std::string preamble(const std::string& key) {
   return fmt::format("tilery cache 1\n{}\n{}", key.size(), key);
 }
@@ -57,25 +57,34 @@ fs::path Cache::path_of(const std::string& key) const {
 }
 
 std::optional<compiler::Compilation> Cache::find(const std::string& key) const {
-  const fs::path path = path_of(key);
-  const std::optional<std::string> entry = arch::read_sealed(path, "");
-  const std::string start = preamble(key);
-  if (!entry || !entry->starts_with(start)) return std::nullopt;
-  const std::string_view rest = std::string_view(*entry).substr(start.size());
-  const size_t divide = rest.find('\0');
+  const std::optional<std::string> bytes = find_bytes(key);
+  if (!bytes) return std::nullopt;
+  const size_t divide = bytes->find('\0');
   try {
-    compiler::Compilation found{Executable::deserialize(rest.substr(divide + 1)),
-                                std::string(rest.substr(0, divide))};
-    utimensat(AT_FDCWD, path.c_str(), nullptr, 0);  // it has been used
-    return found;
+    return compiler::Compilation{
+        Executable::deserialize(std::string_view(*bytes).substr(divide + 1)),
+        bytes->substr(0, divide)};
   } catch (const Error&) {
     return std::nullopt;
   }
 }
 
 void Cache::keep(const std::string& key, const compiler::Compilation& compilation) const {
-  std::string entry =
-      preamble(key) + compilation.mappings + '\0' + compilation.executable.serialize();
+  keep_bytes(key, compilation.mappings + '\0' + compilation.executable.serialize());
+}
+
+std::optional<std::string> Cache::find_bytes(const std::string& key) const {
+  const fs::path path = path_of(key);
+  std::optional<std::string> entry = arch::read_sealed(path, "");
+  const std::string start = preamble(key);
+  if (!entry || !entry->starts_with(start)) return std::nullopt;
+  utimensat(AT_FDCWD, path.c_str(), nullptr, 0);  // it has been used
+  entry->erase(0, start.size());
+  return entry;
+}
+
+void Cache::keep_bytes(const std::string& key, const std::string& bytes) const {
+  std::string entry = preamble(key) + bytes;
   if (std::ssize(entry) >= capacity_) return;
   std::error_code ignored;
   fs::create_directories(folder_, ignored);

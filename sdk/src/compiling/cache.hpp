@@ -1,4 +1,4 @@
-// Executables on disk, shared by every process of one user.
+// Executables, and what front ends have captured, on disk, shared by every process of one user.
 #pragma once
 
 #include <filesystem>
@@ -24,6 +24,10 @@ class Cache {
   [[nodiscard]] std::optional<compiler::Compilation> find(const std::string& key) const;
   /// Then evicts the least recently used until the rest are within `capacity` bytes.
   void keep(const std::string& key, const compiler::Compilation& compilation) const;
+
+  /// The same for any bytes.
+  [[nodiscard]] std::optional<std::string> find_bytes(const std::string& key) const;
+  void keep_bytes(const std::string& key, const std::string& bytes) const;
 
  private:
   [[nodiscard]] std::filesystem::path path_of(const std::string& key) const;
