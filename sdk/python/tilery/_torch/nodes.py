@@ -1,5 +1,6 @@
 """What can be told about a node of an ATen graph without knowing its shapes."""
 
+import functools
 import operator
 import re
 
@@ -88,10 +89,21 @@ def plain_path(source: str) -> str:
 
 
 def source_module(node: fx.Node) -> str:
-    """The path, within the model, of the innermost module that made the node."""
-    stack = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack")
-    if not stack:
-        return ""
-    path, _ = next(reversed(stack.values()))
+    """The path, within the model, of the innermost module that made the node.
+
+    One that lies outside its caller, as a global or one that layers share does, counts as part of
+    that caller.
+    """
+    stack = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack") or {}
+    source = ""
+    for path, _ in stack.values():
+        inner = _within_model(path)
+        if not source or inner.startswith(f"{source}."):
+            source = inner
+    return source
+
+
+@functools.lru_cache(maxsize=4096)
+def _within_model(path: str) -> str:
     # Dynamo's paths start at a variable, and those of torch.export inside the model.
     return plain_path(path).partition(".")[2] if re.search(r"\b[LG]\[", path) else path
