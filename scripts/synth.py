@@ -15,6 +15,8 @@ from pathlib import Path
 from typing import Any
 
 TOP = "tilery_core"
+ROW = "tilery_matrix_row"
+ELEMENT_TYPES = ("bf16", "int8", "bf16,int8", "bf16,fp16", "bf16,fp16,fp32", "bf16,fp16,fp32,int8")
 # Oklahoma State University's open 180 nm cells, from Debian's qflow-tech-osu018.
 OPEN_LIBRARY = Path("/usr/share/qflow/tech/osu018/osu018_stdcells.lib")
 BLACK_BOXES = ("tilery_sram", "tilery_register_file")
@@ -30,13 +32,13 @@ def yosys(folder: Path, *commands: str) -> None:
         sys.exit("synth: Yosys failed")
 
 
-def elaborate(folder: Path) -> dict[str, Module]:
+def elaborate(folder: Path, top: str = TOP) -> dict[str, Module]:
     """A module for each instance, named SOURCE$PATH."""
     boxes = " ".join(f"--blackboxed-module {name}" for name in BLACK_BOXES)
     yosys(
         folder,
         "read_slang --best-effort-hierarchy --no-implicit-memories --unroll-limit 10000000 "
-        f"{boxes} --top {TOP} -f files.f",
+        f"{boxes} --top {top} -f files.f",
         "opt_clean",
         "write_rtlil core.il",
         "write_json core.json",
@@ -131,24 +133,49 @@ def table(modules: dict[str, Module], areas: dict[str, float]) -> str:
     return "\n".join(lines)
 
 
+def write_rtl(folder: str, chip: str, settings: list[str]) -> bool:
+    words = [word for setting in settings for word in ("--set", setting)]
+    command = ["tilery-rtl", "--chip", chip, *words, "-o", folder]
+    return subprocess.run(command, stdout=subprocess.DEVNULL).returncode == 0
+
+
+def element_transistors(types: str, liberty: Path) -> float:
+    """Of one element of an array, with its registers. A two-input NAND's area counts as four."""
+    with tempfile.TemporaryDirectory() as name:
+        if not write_rtl(name, "tiny", [f"core.matrix.types={types}", "core.matrix.columns=2"]):
+            sys.exit(2)
+        area = own_areas(Path(name), elaborate(Path(name), ROW), liberty)[ROW] / 2
+    nand = min(size for cell, size in cell_areas(liberty).items() if "nand2" in cell.lower())
+    return 4 * area / nand
+
+
+def print_elements(liberty: Path) -> None:
+    sizes = {types: element_transistors(types, liberty) for types in ELEMENT_TYPES}
+    print(f"{'types':24}{'transistors':>12}{'of bf16':>9}")
+    for types, size in sizes.items():
+        print(f"{types:24}{size:12.0f}{size / sizes['bf16']:9.2f}")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser("scripts/synth", description=__doc__, allow_abbrev=False)
     parser.add_argument("--chip", default="tiny", help="a preset or a chip file; default tiny")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--liberty", type=Path, default=OPEN_LIBRARY, help="cells, with um2 areas")
     parser.add_argument("--check", action="store_true", help="only look for latches")
+    parser.add_argument("--elements", action="store_true", help="size an array element, by types")
     options = parser.parse_args()
     if not options.check and not options.liberty.is_file():
         advice = "; run: sudo apt-get install --no-install-recommends qflow-tech-osu018"
         parser.error(
             f"no file {options.liberty}{advice if options.liberty == OPEN_LIBRARY else ''}"
         )
+    if options.elements:
+        print_elements(options.liberty)
+        return 0
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        settings = [word for setting in options.set for word in ("--set", setting)]
-        write = ["tilery-rtl", "--chip", options.chip, *settings, "-o", name]
-        if subprocess.run(write, stdout=subprocess.DEVNULL).returncode:
+        if not write_rtl(name, options.chip, options.set):
             return 2
         modules = elaborate(folder)
         found = latches(modules)

@@ -1,5 +1,6 @@
 find_package(hwy CONFIG REQUIRED)
 find_package(Threads REQUIRED)
+find_package(tomlplusplus REQUIRED)
 find_path(TILERY_SYSTEMC_INCLUDE_DIR tlm_utils/simple_target_socket.h REQUIRED)
 find_library(TILERY_SYSTEMC_LIBRARY systemc REQUIRED)
 
@@ -9,7 +10,7 @@ target_include_directories(tilery_simulator SYSTEM PRIVATE ${TILERY_SYSTEMC_INCL
 target_compile_definitions(tilery_simulator PRIVATE SC_CPLUSPLUS=201703L)
 target_link_libraries(tilery_simulator
   PUBLIC Tilery::arch
-  PRIVATE ${TILERY_SYSTEMC_LIBRARY} hwy::hwy Threads::Threads)
+  PRIVATE ${TILERY_SYSTEMC_LIBRARY} hwy::hwy Threads::Threads tomlplusplus::tomlplusplus)
 # SystemC needs our `sc_main` even in a program that never opens a chip.
 target_link_options(tilery_simulator INTERFACE LINKER:--undefined=sc_main)
 
@@ -22,3 +23,11 @@ endif()
 file(GLOB timing_sources CONFIGURE_DEPENDS src/check/*.cpp src/core/*.cpp src/kernel/*.cpp
      src/memory/*.cpp)
 set_source_files_properties(${timing_sources} PROPERTIES COMPILE_OPTIONS "${timing_options}")
+
+# The cost model's assumptions are compiled in, as the presets are.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/cost/assumptions.toml)
+file(READ src/cost/assumptions.toml text)
+file(CONFIGURE OUTPUT generated/assumptions.inc @ONLY
+     CONTENT "// Generated from simulator/src/cost/assumptions.toml.\nR\"toml(@text@)toml\"\n")
+set_source_files_properties(src/cost/assumptions.cpp PROPERTIES
+                            INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/generated)

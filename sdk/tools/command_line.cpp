@@ -110,7 +110,8 @@ void add_chip_flags(Command& command, const char* set_help) {
   add("set", options::value<std::vector<std::string>>()->value_name("KEY=VALUE"), set_help);
 }
 
-Chip chosen_chip(const options::variables_map& given, CompilerSettings* compiler) {
+Chip chosen_chip(const options::variables_map& given, CompilerSettings* compiler,
+                 CostSettings::Text* cost) {
   Chip chip = Chip::load(given["chip"].as<std::string>());
   if (!given.contains("set")) return chip;
   Chip::Settings settings;
@@ -121,7 +122,14 @@ Chip chosen_chip(const options::variables_map& given, CompilerSettings* compiler
       throw Error(fmt::format("--set takes KEY=VALUE, such as core.count=2, not '{}'", setting));
     }
     const std::string key = setting.substr(0, equals);
-    (key.starts_with("compiler.") ? compiler_keys : settings)[key] = setting.substr(equals + 1);
+    const std::string value = setting.substr(equals + 1);
+    if (!key.starts_with("cost.")) {
+      (key.starts_with("compiler.") ? compiler_keys : settings)[key] = value;
+    } else if (cost != nullptr) {
+      (*cost)[key] = value;
+    } else {
+      throw Error(fmt::format("this command prices nothing; give {} to tilery-sim run", key));
+    }
   }
   if (compiler != nullptr) {
     *compiler = CompilerSettings::parse(compiler_keys);

@@ -12,6 +12,7 @@
 
 #include "tilery/arch/chip.hpp"
 #include "tilery/compiler_settings.hpp"
+#include "tilery/cost.hpp"
 
 namespace tilery::tools {
 
@@ -44,7 +45,9 @@ void check_output_is_no_input(const options::variables_map& given,
 /// `--chip` and `--set`.
 void add_chip_flags(Command& command,
                     const char* set_help = "change a key of the chip; may be repeated");
-/// The `compiler.*` keys go to `compiler`, and are refused if that is null.
-Chip chosen_chip(const options::variables_map& given, CompilerSettings* compiler = nullptr);
+/// The `compiler.*` keys go to `compiler` and the `cost.*` keys to `cost`. Either kind is refused
+/// if its place is null.
+Chip chosen_chip(const options::variables_map& given, CompilerSettings* compiler = nullptr,
+                 CostSettings::Text* cost = nullptr);
 
 }  // namespace tilery::tools

@@ -11,6 +11,7 @@
 #include "command_line.hpp"
 #include "compare.hpp"
 #include "progress_bar.hpp"
+#include "report/price.hpp"
 #include "report/workload.hpp"
 #include "safetensors.hpp"
 #include "tilery/tilery.hpp"
@@ -37,7 +38,8 @@ Command describe_command() {
       "Runs an executable and prints the report. Tensors are safetensors files, matched\n"
       "to its inputs and outputs by name. Exit status: 0 done, 1 the outputs differ from\n"
       "--expect, 2 bad input."};
-  add_chip_flags(command);
+  add_chip_flags(command,
+                 "change a key of the chip, or an assumption as cost.KEY; may be repeated");
   const auto text = [](const char* name) {
     return options::value<std::string>()->value_name(name);
   };
@@ -52,6 +54,11 @@ Command describe_command() {
       "the largest error over the largest value that passes (3e-4; 2^-7 if a tensor is fp16, "
       "2^-4 if one is bf16)");
   add("timing-only", "count cycles without computing values");
+  add("assumptions", text("FILE"), "price with these, merged over the built-in ones");
+  add("baseline-seconds", text("X"), "the time that a machine you could rent takes");
+  add("baseline-usd-per-hour", text("X"), "and its rent, for the break-even price");
+  add("explain-cost", "print how the price is worked out");
+  add("no-cost", "leave the price out, and so allow a chip that cannot be priced");
   add("json", "print the report as JSON");
   return command;
 }
@@ -165,10 +172,31 @@ double default_tolerance(const Program& program) {
   return uses(DType::fp16) ? 0x1p-7 : 3e-4;
 }
 
-Device open_device(const options::variables_map& given, const Request& request,
+// `keys` are those of --set.
+CostSettings chosen_cost(const options::variables_map& given, CostSettings::Text keys) {
+  for (const auto& [flag, key] : {std::pair{"assumptions", "cost.assumptions"},
+                                  {"baseline-seconds", "cost.baseline_seconds"},
+                                  {"baseline-usd-per-hour", "cost.baseline_usd_per_hour"}}) {
+    if (given.contains(flag)) keys[key] = given[flag].as<std::string>();
+  }
+  if (given.contains("no-cost")) keys["cost.enabled"] = "false";
+  if (given.contains("explain-cost") && keys.contains("cost.enabled") &&
+      keys["cost.enabled"] == "false") {
+    throw Error("--explain-cost has nothing to explain with --no-cost");
+  }
+  return CostSettings::parse(keys);
+}
+
+std::string printed(const Report& report, const options::variables_map& given) {
+  const bool explains = given.contains("explain-cost");
+  if (given.contains("json"))
+    return (explains ? report::explained_json(report) : report.to_json()) + "\n";
+  return report.to_text() + (explains ? "\n" + report.explain_cost() : "");
+}
+
+Device open_device(const options::variables_map& given, const Request& request, const Chip& chip,
                    const Executable& executable) {
   const Target target = parse_target(given["target"].as<std::string>());
-  const Chip chip = chosen_chip(given);
   if (target == Target::rtl) executable.check_runs_on(chip);  // before a long build, not after
   DeviceOptions chosen{.timing_only = request.timing_only};
   if (given.contains("waves")) chosen.waves = given["waves"].as<std::string>();
@@ -213,12 +241,16 @@ int run_executable(std::span<char* const> arguments) {
   const auto given = parse(describe_command(), arguments);
   if (!given) return kDone;
   const Request request = read_request(*given);
-  check_output_is_no_input(*given, {"EXE", "chip", "tensors", "expect"});
-  check_output_is_no_input(*given, {"EXE", "chip", "tensors", "expect"}, "waves");
+  check_output_is_no_input(*given, {"EXE", "chip", "tensors", "expect", "assumptions"});
+  check_output_is_no_input(*given, {"EXE", "chip", "tensors", "expect", "assumptions"}, "waves");
   Executable executable = Executable::load(request.executable);
-  const Device device = open_device(*given, request, executable);
-  const Report report = run(request, device, std::move(executable));
-  std::cout << (given->contains("json") ? report.to_json() + "\n" : report.to_text());
+  CostSettings::Text cost_keys;
+  const Chip chip = chosen_chip(*given, nullptr, &cost_keys);
+  const CostSettings cost = chosen_cost(*given, cost_keys);
+  cost.check(chip);
+  const Device device = open_device(*given, request, chip, executable);
+  const Report report = run(request, device, std::move(executable)).priced(cost);
+  std::cout << printed(report, *given);
   return report.check && !report.check->passed() ? kCheckFailed : kDone;
 }
 

@@ -170,7 +170,7 @@ BAD_INPUT = {
     "run mlp --set clock=1GiB": "clock",
     "run mlp --set core.count=0": "core.count",
     "run mlp --set core.count": "KEY=VALUE",
-    "run mlp --set cost.margin=2": "reserved",
+    "run mlp --set cost.margin=2": "margin",
     "run mlp --num-chips 2": "one chip",
     "run mlp --weight-dtype int8": "one type for weights and activations",
     "run mlp --input input=4x784 --batch 2": "--batch 2 disagrees",

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tilery/arch/registers.hpp"
+#include "tilery/cost.hpp"
 #include "tilery/target.hpp"
 
 namespace tilery {
@@ -25,10 +26,11 @@ struct Report {
     std::string name;
     std::string source;   ///< the module it came from
     std::string mapping;  ///< its loop nest, in a line for people
-    int64_t cores = 0;    ///< how many had work
+    int64_t cores = 0;    ///< how many had work, on one chip
     int64_t launches = 1;
     int64_t flops = 0;
     arch::Counters counters;
+    std::string matrix_type;  ///< the widest that its arrays multiply, such as "bf16"; or empty
 
     [[nodiscard]] int64_t cycles() const { return counters[arch::Counter::cycles]; }
     [[nodiscard]] int64_t dram_bytes() const;
@@ -88,6 +90,15 @@ struct Report {
   /// Executables that came from the cache on disk, and that were compiled. Counted likewise.
   int64_t cache_hits = 0;
   int64_t cache_misses = 0;
+  /// What the price is spread over. For a launch, the first axis of its first input that is
+  /// neither a weight nor updated.
+  int64_t samples = 0;
+  /// The bytes of each launch's tensors, weights included, or its `dram_bytes()` if that is less.
+  int64_t tensor_bytes = 0;
+  /// Internal. Set by `priced`.
+  CostSettings cost_settings;
+  /// Internal. The price that `from_json` found. It holds until what it follows from changes.
+  std::string stored_price;
 
   /// Whether something ran, and nothing ran on the host or unseen.
   [[nodiscard]] bool complete() const;
@@ -98,11 +109,21 @@ struct Report {
   [[nodiscard]] int64_t dram_bytes() const;
   [[nodiscard]] std::vector<Utilisation> utilisation() const;
   /// What limited a kernel: "matrix", "vector", "dram", "shared_sram", "network", "scratchpad",
-  /// "sequencer", or "latency" if none of them was busy enough.
+  /// "sequencer", "link", or "latency" if none of them was busy enough.
   [[nodiscard]] std::string bound(const Kernel& kernel) const;
+  /// The bound of the kernels that took the most cycles between them.
+  [[nodiscard]] std::string bound() const;
+
+  /// Nothing if nothing ran on a chip, or if it cannot be priced; `to_json` then has a note.
+  [[nodiscard]] std::optional<Cost> cost() const;
+  /// A copy whose price is worked out with `settings`, in place of the built-in assumptions.
+  [[nodiscard]] Report priced(const CostSettings& settings) const;
+  /// The derivation of the price, line by line. Throws `Error`, with the reason, if there is none.
+  [[nodiscard]] std::string explain_cost() const;
 
   /// Adds times and counts, merges identical kernels, and keeps the first workload and the worse
-  /// check. Throws `Error`, changing nothing, if the two are of different targets or chips.
+  /// check. The sum is priced as a whole. Throws `Error`, changing nothing, if the two are of
+  /// different targets, chips or numbers of chips.
   Report& operator+=(const Report& other);
 
   [[nodiscard]] std::string to_json() const;

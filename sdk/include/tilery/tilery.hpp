@@ -12,6 +12,7 @@
 #include "tilery/compiler/graph.hpp"
 #include "tilery/compiler/program_builder.hpp"
 #include "tilery/compiler_settings.hpp"
+#include "tilery/cost.hpp"
 #include "tilery/device.hpp"
 #include "tilery/driver/errors.hpp"
 #include "tilery/report.hpp"

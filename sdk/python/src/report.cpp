@@ -1,13 +1,26 @@
 #include "tilery/report.hpp"
 
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include "bindings.hpp"
+#include "report/price.hpp"
+#include "report/weighted_sum.hpp"
+#include "tilery/arch/chip.hpp"
 
 namespace tilery::python {
 
 void bind_report(nb::module_& module) {
+  nb::class_<CostSettings>(module, "CostSettings")
+      .def_static("parse", &CostSettings::parse)
+      .def("replace", &CostSettings::replace)
+      .def("check", nb::overload_cast<>(&CostSettings::check, nb::const_))
+      .def("check_chip", nb::overload_cast<const Chip&>(&CostSettings::check, nb::const_))
+      .def("identity", &report::identity)
+      .def("to_toml", &CostSettings::to_toml);
+  module.def("weighted_sum", &report::weighted_sum);
   nb::class_<Report>(module, "Report")
       .def(nb::init<>())
       .def_static("from_json", [](const std::string& text) { return Report::from_json(text); })
@@ -15,6 +28,15 @@ void bind_report(nb::module_& module) {
       .def_rw("host_ops", &Report::host_ops)
       .def_rw("unseen_work", &Report::unseen_work)
       .def_rw("notes", &Report::notes)
+      .def_rw("samples", &Report::samples)
+      .def_rw("setup_runs", &Report::setup_runs)
+      .def_rw("setup_cycles", &Report::setup_cycles)
+      .def_ro("cost_settings", &Report::cost_settings, nb::rv_policy::copy)
+      .def("priced", &Report::priced)
+      .def("check_priced", &report::check_priced)
+      .def("cost_text", &report::cost_text)
+      .def("explain_cost", &Report::explain_cost)
+      .def("explained_json", &report::explained_json)
       .def("complete", &Report::complete)
       .def("cycles", &Report::cycles)
       .def("seconds", &Report::seconds)

@@ -25,13 +25,15 @@ def estimate(
     The model and its inputs may be on PyTorch's meta device. `args` may be a single tensor. If an
     operator would run on the host or PyTorch cannot capture the whole call, the report says so and
     its `complete` is false. A program from `torch.export` defaults to its example inputs.
-    `options` holds the compiler's, such as `{"compiler.effort": "high"}`. With `num_chips`, a
-    ring of that many chips shares the work.
+    `options` holds the compiler's and the cost model's, such as `{"compiler.effort": "high"}`. A
+    chip that cannot be priced is an `Error` unless they have `"cost.enabled": False`. With
+    `num_chips`, a ring of that many chips shares the work.
     """
+    chip, settings = Chip.load(chip), Settings.parse(options, num_chips)
+    settings.check_priceable(chip)
     from tilery._torch.runtime import Runtime
     from tilery._torch.whole_model import estimate_call
 
     positional = tuple(args) if isinstance(args, tuple | list) else (args,)
-    settings = Settings.parse(options, num_chips)
-    runtime = Runtime(Chip.load(chip), "sim", timing_only=True, settings=settings)
+    runtime = Runtime(chip, "sim", timing_only=True, settings=settings)
     return estimate_call(model, positional, dict(kwargs or {}), runtime)

@@ -1,9 +1,12 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tilery import _native
+from tilery._native import Error
+from tilery._settings import Settings, as_texts
 
 
 class Report:
@@ -32,6 +35,33 @@ class Report:
         report: dict[str, Any] = json.loads(self._native.to_json())
         return report
 
+    @staticmethod
+    def from_dict(report: Mapping[str, Any]) -> Report:
+        """Opens what `to_dict` or `--json` gave, with the price that it had then."""
+        try:
+            text = json.dumps(report)
+        except (TypeError, ValueError) as error:
+            raise Error(f"this is not a Tilery report: {error}") from error
+        return Report(_native.Report.from_json(text))
+
+    def reprice(self, options: Mapping[str, object] | None = None) -> Report:
+        """The same run, with `cost.*` options over those it has: `{"cost.margin": 0.3}`.
+
+        Nothing is simulated again. Raises `Error` if the result would have no price.
+        """
+        if not isinstance(options, Mapping | None):
+            raise Error('options is a dictionary such as {"cost.margin": 0.3}')
+        priced = self._native.priced(self._native.cost_settings.replace(as_texts(options or {})))
+        try:
+            priced.check_priced()
+        except Error as error:
+            raise Error(f"there is no price: {error}") from None
+        return Report(priced)
+
+    def explain_cost(self) -> str:
+        """How the price is worked out, line by line. Raises `Error` if there is none."""
+        return self._native.explain_cost().rstrip("\n")
+
     def __getstate__(self) -> str:
         return self._native.to_json()
 
@@ -44,14 +74,34 @@ class Report:
     __repr__ = __str__
 
 
+def combine(
+    terms: Iterable[tuple[Report, float]],
+    settings: Settings | None = None,
+    samples: int | None = None,
+) -> Report:
+    """The report of running each term so many times: see sdk/src/report/weighted_sum.hpp."""
+    total = _native.weighted_sum([(report._native, float(weight)) for report, weight in terms])
+    if samples is not None:
+        total.samples = samples
+    return Report(total if settings is None else total.priced(settings.cost))
+
+
+def one_call(heading: _native.Report, launches: Iterable[_native.Report]) -> _native.Report:
+    """However many launches a call takes, it has the samples of its heading."""
+    total = sum(launches, heading)
+    total.samples = heading.samples
+    return total
+
+
 def describe_workload(report: _native.Report, **facts: object) -> None:
     report.workload = json.dumps(json.loads(report.workload) | facts)
 
 
 def without_setup(report: _native.Report) -> _native.Report:
     """The same launches once their weights are set up."""
-    repeated = json.loads(report.to_json()) | {"setup_runs": 0, "setup_cycles": 0}
-    return _native.Report.from_json(json.dumps(repeated))
+    repeated = _native.Report() + report
+    repeated.setup_runs = repeated.setup_cycles = 0
+    return repeated
 
 
 def mark_incomplete(report: _native.Report, reason: str) -> None:

@@ -57,6 +57,10 @@ class BaseRuntime:
         chosen = {"chip": self.chip.name, "target": self.target, "strict": strict}
         return {**chosen, **self.settings.to_dict()}
 
+    def empty_report(self) -> _native.Report:
+        """A report of no launches. Any sum that it joins gets this runtime's cost options."""
+        return self.device.empty_report().priced(self.settings.cost)
+
     def unload(self, segment: Launchable) -> None:
         """Frees the device memory of a segment's program. It is loaded again when next needed."""
         with self._lock:

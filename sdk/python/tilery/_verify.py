@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from tilery import _native
 from tilery._chip import DEFAULT_CHIP, Chip, ChipLike
-from tilery._settings import Settings
+from tilery._native import Error
+from tilery._settings import COST_PREFIX, Settings
 
 if TYPE_CHECKING:
     from torch.export import ExportedProgram
@@ -62,6 +63,8 @@ def verify(
     `options` holds the compiler's, such as `{"compiler.effort": "high"}`.
     """
     chip, settings = Chip.load(chip), Settings.parse(options)
+    if priced := [key for key in options or {} if str(key).startswith(COST_PREFIX)]:
+        raise Error(f"verify prices nothing, so it takes no {priced[0]}")
     check_comparable(chip, waves)
     from tilery._torch.comparing import verify_call
 

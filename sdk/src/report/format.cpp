@@ -51,7 +51,7 @@ std::string shortened(std::string_view text, size_t width) {
 }
 
 std::string wrapped(std::string_view lead, std::string_view text) {
-  const size_t room = kColumns - lead.size();
+  const size_t room = kColumns - std::min(lead.size(), kColumns * 3 / 4);
   std::string lines(lead);
   size_t used = 0;
   std::istringstream words{std::string(text)};

@@ -1,17 +1,16 @@
-// All of a report that is JSON: its stored form, its workload and its chip.
+// A report's stored form, its workload and its chip.
+#include "report/json.hpp"
+
 #include <fmt/core.h>
 
 #include <limits>
-#include <nlohmann/json.hpp>
 
 #include "report/chip_facts.hpp"
 #include "report/workload.hpp"
 #include "tilery/tilery.hpp"
 
 namespace tilery {
-namespace {
-
-using Json = nlohmann::ordered_json;
+namespace report {
 
 // Copying and printing recurse, so depth is bounded on the way in.
 Json parse_object(std::string_view text, std::string_view what) {
@@ -25,12 +24,20 @@ Json parse_object(std::string_view text, std::string_view what) {
   return object;
 }
 
-Json parse_workload(const std::string& text) { return parse_object(text, "a report's workload"); }
-Json parse_chip(const std::string& text) { return parse_object(text, "a report's chip"); }
-
-std::string dump(const Json& json, int indent = -1) {
+std::string dump(const Json& json, int indent) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
+
+}  // namespace report
+
+namespace {
+
+using report::dump;
+using report::Json;
+using report::parse_object;
+
+Json parse_workload(const std::string& text) { return parse_object(text, "a report's workload"); }
+Json parse_chip(const std::string& text) { return parse_object(text, "a report's chip"); }
 
 std::string plain_text(const Json& value) {
   return value.is_string() ? value.get<std::string>() : dump(value);
@@ -83,19 +90,22 @@ Json write_kernel(const Report& report, const Report::Kernel& kernel, double clo
           {"dram_bytes", kernel.dram_bytes()},
           {"bound", report.bound(kernel)},
           {"mapping", kernel.mapping},
+          {"matrix_type", kernel.matrix_type.empty() ? Json() : Json(kernel.matrix_type)},
           {"cores", kernel.cores},
           {"launches", kernel.launches},
           {"counters", write_counters(kernel.counters)}};
 }
 
 Report::Kernel read_kernel(const Json& json) {
+  const Json type = json.value("matrix_type", Json());
   return {.name = json.at("name"),
           .source = json.at("source"),
           .mapping = json.at("mapping"),
           .cores = read_count(json, "cores"),
           .launches = read_count(json, "launches"),
           .flops = read_count(json, "flops"),
-          .counters = read_counters(json.at("counters"))};
+          .counters = read_counters(json.at("counters")),
+          .matrix_type = type.is_null() ? "" : type.get<std::string>()};
 }
 
 Json write_check(const Report::Check& check) {
@@ -117,6 +127,7 @@ Report::Check read_check(const Json& json) {
 
 void write_measurements(const Report& report, Json& json) {
   json["chip"] = report.chip.empty() ? Json() : parse_chip(report.chip);
+  json["num_chips"] = report.num_chips;
   json["cycles"] = report.cycles();
   json["seconds"] = report.seconds();
   json["end_to_end_seconds"] = report.end_to_end_seconds();
@@ -128,6 +139,13 @@ void write_measurements(const Report& report, Json& json) {
   json["cache_misses"] = report.cache_misses;
   json["flops"] = report.flops();
   json["dram_bytes"] = report.dram_bytes();
+  json["tensor_bytes"] = report.tensor_bytes;
+  json["samples"] = report.samples;
+  const Json price = report::price_of(report);
+  json["energy_joules"] = price.at("energy_joules");
+  json["cost"] = price.at("cost");
+  if (!price.at("note").get<std::string>().empty()) json["notes"].push_back(price.at("note"));
+  json["bound"] = report.bound();
   json["utilisation"] = Json::object();
   for (const auto& [name, busy] : report.utilisation()) json["utilisation"][name] = busy;
   json["counters"] = write_counters(report.counters);
@@ -147,8 +165,13 @@ void read_measurements(const Json& json, Report& report) {
   report.transfer_bytes = read_count(json, "transfer_bytes");
   if (json.contains("cache_hits")) report.cache_hits = read_count(json, "cache_hits");
   if (json.contains("cache_misses")) report.cache_misses = read_count(json, "cache_misses");
+  if (json.contains("num_chips")) report.num_chips = read_count(json, "num_chips");
+  if (report.num_chips == 0) throw Error("the report's 'num_chips' is 0");
+  if (json.contains("samples")) report.samples = read_count(json, "samples");
+  if (json.contains("tensor_bytes")) report.tensor_bytes = read_count(json, "tensor_bytes");
   report.counters = read_counters(json.at("counters"));
   for (const Json& kernel : json.at("kernels")) report.kernels.push_back(read_kernel(kernel));
+  report::read_price(json, report);
 }
 
 Report read_report(const Json& json) {

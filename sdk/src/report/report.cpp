@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "report/chip_facts.hpp"
+#include "report/price.hpp"
 #include "tilery/arch/error.hpp"
 
 namespace tilery {
@@ -19,6 +20,8 @@ using report::ChipFacts;
 
 // A resource that is idle most of the time is not what holds a kernel back.
 constexpr double kBoundShare = 0.5;
+// One to each neighbour in the ring.
+constexpr int64_t kLinksLeavingAChip = 2;
 
 int64_t pin_bytes(const arch::Counters& counters) {
   return counters[Counter::dram_read_bytes] + counters[Counter::dram_write_bytes];
@@ -26,12 +29,12 @@ int64_t pin_bytes(const arch::Counters& counters) {
 
 // Counters are summed over all units of a kind, so each is divided by how many could have worked.
 std::vector<Report::Utilisation> busy_shares(const arch::Counters& counters, const ChipFacts& chip,
-                                             int64_t cores) {
+                                             int64_t cores, int64_t chips) {
   std::vector<Report::Utilisation> shares;
   const auto add = [&](const char* name, int64_t busy, int64_t units) {
     if (units == 0) return;
-    const double offered =
-        static_cast<double>(counters[Counter::cycles]) * static_cast<double>(units);
+    const double offered = static_cast<double>(counters[Counter::cycles]) *
+                           static_cast<double>(units) * static_cast<double>(chips);
     shares.push_back({name, offered > 0 ? std::min(static_cast<double>(busy) / offered, 1.0) : 0});
   };
   add("matrix", counters[Counter::matrix_busy], cores);
@@ -44,6 +47,7 @@ std::vector<Report::Utilisation> busy_shares(const arch::Counters& counters, con
       cores);
   add("shared_sram", counters[Counter::shared_sram_busy], chip.shared_sram_banks);
   add("dram", counters[Counter::dram_busy], chip.dram_channels);
+  add("link", counters[Counter::link_busy], chips > 1 ? kLinksLeavingAChip : 0);
   return shares;
 }
 
@@ -60,6 +64,10 @@ void check_addable(const Report& a, const Report& b) {
     throw Error(fmt::format("cannot add reports of two different chips, named '{}' and '{}'",
                             ChipFacts::read(a.chip).name, ChipFacts::read(b.chip).name));
   }
+  if (!a.chip.empty() && !b.chip.empty() && a.num_chips != b.num_chips) {
+    throw Error(fmt::format("cannot add reports of different numbers of chips, {} and {}",
+                            a.num_chips, b.num_chips));
+  }
 }
 
 void add_new(std::vector<std::string>& list, const std::vector<std::string>& more) {
@@ -71,7 +79,7 @@ void add_new(std::vector<std::string>& list, const std::vector<std::string>& mor
 // Look-alikes within one launch stay apart: the n-th of one report merges with the other's n-th.
 void merge_kernels(std::vector<Report::Kernel>& sum, const std::vector<Report::Kernel>& more) {
   const auto identity = [](const Report::Kernel& kernel) {
-    return std::tuple(kernel.name, kernel.source, kernel.mapping, kernel.cores,
+    return std::tuple(kernel.name, kernel.source, kernel.mapping, kernel.cores, kernel.matrix_type,
                       kernel.flops / std::max<int64_t>(kernel.launches, 1));
   };
   std::multimap<decltype(identity(sum.front())), size_t> unmatched;
@@ -112,14 +120,15 @@ int64_t Report::flops() const {
 
 std::vector<Report::Utilisation> Report::utilisation() const {
   const ChipFacts facts = ChipFacts::read(chip);
-  return busy_shares(counters, facts, facts.cores);
+  return busy_shares(counters, facts, facts.cores, num_chips);
 }
 
 std::string Report::bound(const Kernel& kernel) const {
   const ChipFacts facts = ChipFacts::read(chip);
-  Utilisation busiest{"latency", 0};
-  for (const Utilisation& resource :
-       busy_shares(kernel.counters, facts, kernel.cores > 0 ? kernel.cores : facts.cores)) {
+  // A kernel that sends to other chips and keeps nothing busy is waiting on the links.
+  Utilisation busiest{kernel.counters[Counter::link_bytes] > 0 ? "link" : "latency", 0};
+  for (const Utilisation& resource : busy_shares(
+           kernel.counters, facts, kernel.cores > 0 ? kernel.cores : facts.cores, num_chips)) {
     // These two count as busy while they wait for memory, so they would hide the real cause.
     if (resource.name == "load" || resource.name == "store") continue;
     if (resource.busy >= kBoundShare && resource.busy > busiest.busy) busiest = resource;
@@ -127,10 +136,23 @@ std::string Report::bound(const Kernel& kernel) const {
   return busiest.name;
 }
 
+std::string Report::bound() const {
+  std::map<std::string, int64_t> cycles_by_bound;
+  for (const Kernel& kernel : kernels) cycles_by_bound[bound(kernel)] += kernel.cycles();
+  const auto most =
+      std::ranges::max_element(cycles_by_bound, {}, [](const auto& entry) { return entry.second; });
+  return most == cycles_by_bound.end() ? "latency" : most->first;
+}
+
 Report& Report::operator+=(const Report& other) {
   check_addable(*this, other);
   if (!target) target = other.target;
-  if (chip.empty()) chip = other.chip;
+  if (chip.empty()) {
+    chip = other.chip;
+    num_chips = std::max(num_chips, other.num_chips);
+  }
+  cost_settings = report::settings_of_sum(cost_settings, other.cost_settings);
+  if (stored_price.empty()) stored_price = other.stored_price;
   if (workload == Report().workload) workload = other.workload;
   add_new(host_ops, other.host_ops);
   add_new(notes, other.notes);
@@ -143,6 +165,8 @@ Report& Report::operator+=(const Report& other) {
   setup_cycles += other.setup_cycles;
   transfer_cycles += other.transfer_cycles;
   transfer_bytes += other.transfer_bytes;
+  samples += other.samples;
+  tensor_bytes += other.tensor_bytes;
   merge_kernels(kernels, other.kernels);
   compile_seconds += other.compile_seconds;
   simulate_seconds += other.simulate_seconds;

@@ -6,6 +6,7 @@
 
 #include "report/chip_facts.hpp"
 #include "report/format.hpp"
+#include "report/price.hpp"
 #include "report/workload.hpp"
 #include "tilery/report.hpp"
 
@@ -53,13 +54,18 @@ class Printer {
     if (report_.launches == 0) return text;
     text += "\nTime\n";
     if (report_.chip.empty()) return text + host_time("running");
-    return text + chip_time() + host_time("simulating") + utilisation() + kernels();
+    return text + chip_time() + host_time("simulating") + utilisation() + kernels() +
+           cost_text(report_);
   }
 
  private:
   [[nodiscard]] std::string what_ran() const {
     std::string place = report_.target == Target::cpu ? "the CPU reference" : "the chip";
-    if (!report_.chip.empty()) place += fmt::format(" '{}'", chip_.name);
+    if (!report_.chip.empty()) {
+      place = report_.num_chips == 1
+                  ? fmt::format("the chip '{}'", chip_.name)
+                  : fmt::format("a ring of {} '{}' chips", report_.num_chips, chip_.name);
+    }
     if (report_.target) place += fmt::format(" (target {})", to_string(*report_.target));
     if (report_.launches == 0) {
       const std::string of = workload_.model.empty() ? "" : " of " + workload_.model;
@@ -133,10 +139,11 @@ class Printer {
 
   [[nodiscard]] std::string work_of(std::string_view name) const {
     const arch::Counters& counters = report_.counters;
+    const auto chips = static_cast<double>(report_.num_chips);
     const auto waiting = [&](Counter stall) {
-      return fmt::format(
-          "{:.0f}% waiting for other engines",
-          100 * ratio(counters[stall], report_.cycles()) / static_cast<double>(chip_.cores));
+      return fmt::format("{:.0f}% waiting for other engines",
+                         100 * ratio(counters[stall], report_.cycles()) /
+                             static_cast<double>(chip_.cores) / chips);
     };
     if (name == "matrix") return rate(report_.flops(), "FLOP");
     if (name == "vector") {
@@ -153,12 +160,14 @@ class Printer {
     }
     if (name == "network") return rate(counters[Counter::network_bytes], "B");
     if (name == "shared_sram") return rate(counters[Counter::shared_sram_bytes], "B");
+    if (name == "link") return rate(counters[Counter::link_bytes], "B");
     return fmt::format("{} of {}", rate(report_.dram_bytes(), "B"),
-                       si(chip_.dram_bandwidth, "B/s"));
+                       si(chip_.dram_bandwidth * chips, "B/s"));
   }
 
   [[nodiscard]] std::string utilisation() const {
-    std::string text = "\nUtilisation\n";
+    std::string text =
+        report_.num_chips == 1 ? "\nUtilisation\n" : "\nUtilisation, over all the chips\n";
     for (const auto& [name, busy] : report_.utilisation()) {
       text += fmt::format("  {:<14}{:>7.1f}%   {}   {}\n", name, 100 * busy, bar(busy, kBarWidth),
                           work_of(name));
@@ -191,8 +200,14 @@ class Printer {
       return fmt::format("{:.1f}%", 100 * ratio(cycles, report_.cycles()));
     };
 
-    std::string text =
-        "\nCostliest kernels\n" + row("share", "time", "bound by", "module", "kernel");
+    const std::string bound = report_.bound();
+    int64_t bound_cycles = 0;
+    for (const Report::Kernel& kernel : report_.kernels) {
+      if (report_.bound(kernel) == bound) bound_cycles += kernel.cycles();
+    }
+    std::string text = fmt::format("\nCostliest kernels ({} of the run is bound by {})\n",
+                                   share(bound_cycles), bound) +
+                       row("share", "time", "bound by", "module", "kernel");
     int64_t rest = report_.cycles();
     for (const Report::Kernel& kernel : ranked) {
       const std::string times = kernel.launches > 1 ? fmt::format(" x{}", kernel.launches) : "";

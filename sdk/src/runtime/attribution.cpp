@@ -26,16 +26,37 @@ bool has_work(std::span<const arch::Word> words, bool is_last) {
   return false;
 }
 
+std::span<const arch::Word> words_of(const Executable::Code& code, size_t kernel, size_t core) {
+  std::span<const arch::Word> words = code.cores[core];
+  if (kernel + 1 < code.kernels.size())
+    words = words.first(code.kernels[kernel + 1].first_word[core]);
+  return kernel > 0 ? words.subspan(code.kernels[kernel].first_word[core]) : words;
+}
+
 int64_t working_cores(const Executable::Code& code, size_t kernel) {
   int64_t count = 0;
   for (size_t core = 0; core < code.cores.size(); ++core) {
-    std::span<const arch::Word> words = code.cores[core];
-    const bool is_last = kernel + 1 >= code.kernels.size();
-    if (!is_last) words = words.first(code.kernels[kernel + 1].first_word[core]);
-    if (kernel > 0) words = words.subspan(code.kernels[kernel].first_word[core]);
-    count += has_work(words, is_last) ? 1 : 0;
+    count += has_work(words_of(code, kernel, core), kernel + 1 >= code.kernels.size()) ? 1 : 0;
   }
   return count;
+}
+
+// The widest type in the matmuls of the first core that has any. The counters do not tell types
+// apart, and energy depends on them.
+std::string matrix_type(const Executable::Code& code, size_t kernel) {
+  int64_t widest = -1;
+  for (size_t core = 0; core < code.cores.size() && widest < 0; ++core) {
+    const std::span<const arch::Word> words = words_of(code, kernel, core);
+    for (size_t at = 0; at < words.size(); at += arch::instruction_words(words[at])) {
+      const auto instruction = arch::decode(words.subspan(at));
+      if (!instruction) break;
+      if (instruction->opcode != Opcode::matmul) continue;
+      arch::Matmul op;
+      arch::resolve(*instruction, std::array<int64_t, arch::kScalarRegisters>{}, op);
+      if (arch::element_bytes(op.type) > arch::element_bytes(widest)) widest = op.type;
+    }
+  }
+  return widest < 0 ? "" : std::string(arch::element_type_name(widest));
 }
 
 std::string describe(const arch::Site& site, const Executable::Code& code) {
@@ -56,7 +77,8 @@ std::string describe(const arch::Site& site, const Executable::Code& code) {
 
 std::vector<Report::Kernel> list_kernels(const Executable::Code& code) {
   if (code.kernels.empty() && !code.cores.empty()) {
-    return {{.name = "program", .cores = working_cores(code, 0)}};
+    return {
+        {.name = "program", .cores = working_cores(code, 0), .matrix_type = matrix_type(code, 0)}};
   }
   std::vector<Report::Kernel> kernels;
   kernels.reserve(code.kernels.size());
@@ -65,7 +87,8 @@ std::vector<Report::Kernel> list_kernels(const Executable::Code& code) {
                        .source = kernel.source,
                        .mapping = kernel.mapping,
                        .cores = working_cores(code, kernels.size()),
-                       .flops = kernel.flops});
+                       .flops = kernel.flops,
+                       .matrix_type = matrix_type(code, kernels.size())});
   }
   return kernels;
 }

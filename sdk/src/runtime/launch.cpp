@@ -1,6 +1,7 @@
 // Launches wait in a queue, and run on the first thread that needs one of them finished.
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "runtime/state.hpp"
@@ -17,6 +18,17 @@ void add_notes(Report& report) {
         "Addresses that depend on data were drawn from a fixed seed, so a run with values may take "
         "a different time.");
   }
+}
+
+void count_work(const ProgramState& program, Report& report) {
+  const auto first = std::ranges::find_if(program.inputs, [](const Executable::Tensor& input) {
+    return !input.is_weight && !input.is_updated && !input.type.shape.empty();
+  });
+  report.samples = first == program.inputs.end() ? 1 : first->type.shape.front();
+  int64_t bytes = 0;
+  for (const Executable::Tensor& input : program.inputs) bytes += input.type.bytes();
+  for (const Executable::Tensor& output : program.outputs) bytes += output.type.bytes();
+  report.tensor_bytes = std::min(bytes, report.dram_bytes());
 }
 
 LaunchState::Outcome run(const LaunchState::Request& request, const Progress& progress) {
@@ -65,6 +77,7 @@ LaunchState::Outcome run(const LaunchState::Request& request, const Progress& pr
   report.cache_hits = std::exchange(program.cache_hits, 0);
   report.cache_misses = std::exchange(program.cache_misses, 0);
   if (!program.note.empty()) report.notes.push_back(program.note);
+  count_work(program, report);
   add_notes(report);
   return outcome;
 }

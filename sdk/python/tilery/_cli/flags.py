@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from tilery import __version__
 from tilery._chip import DEFAULT_CHIP, Chip
 from tilery._native import Error
-from tilery._settings import PREFIX, Settings
+from tilery._settings import COST_PREFIX, PREFIX, Settings
 
 # The spellings of each type, and PyTorch's.
 _FLOATS = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
@@ -62,10 +62,6 @@ def _setting(text: str) -> tuple[str, str]:
     key, equals, value = (part.strip() for part in text.partition("="))
     if not (key and equals and value):
         raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE, such as core.count=2")
-    if key.startswith("cost."):
-        raise argparse.ArgumentTypeError(
-            f"{key} is reserved; this version has only chip and compiler keys"
-        )
     return key, value
 
 
@@ -113,9 +109,21 @@ def _add_chip(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--chip", default=DEFAULT_CHIP, metavar="NAME|FILE", help="default: %(default)s")
     add("--num-chips", type=_positive, default=1, metavar="N", help="a ring of N chips; default: 1")
-    _add_settings(
-        parser, "a key of the chip, or compiler.effort, compiler.mappings or compiler.cache"
-    )
+    _add_settings(parser, "a key of the chip, compiler.OPTION or cost.ASSUMPTION")
+
+
+def _add_assumptions(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--assumptions", metavar="FILE", help="merge these over the built-in ones")
+
+
+def _add_cost(parser: argparse.ArgumentParser, optional: bool = True) -> None:
+    _add_assumptions(parser)
+    add = parser.add_argument
+    add("--baseline-seconds", metavar="X", help="the time that a machine you could rent takes")
+    add("--baseline-usd-per-hour", metavar="X", help="and its rent, for the break-even price")
+    add("--explain-cost", action="store_true", help="print how the price is worked out")
+    if optional:
+        add("--no-cost", action="store_true", help="cycles only; allows a chip that has no price")
 
 
 def _make_parser() -> argparse.ArgumentParser:
@@ -129,12 +137,14 @@ def _make_parser() -> argparse.ArgumentParser:
     run = command("run", "run a model, check its outputs against eager PyTorch, and report")
     _add_model(run)
     _add_chip(run)
+    _add_cost(run)
     run.add_argument("--target", default="sim", choices=["sim", "rtl", "cpu"], help="default: sim")
     run.add_argument("--strict", action="store_true", help="refuse to leave work to the host")
 
     estimate = command("estimate", "time a model without its weights")
     _add_model(estimate)
     _add_chip(estimate)
+    _add_cost(estimate)
     add = estimate.add_argument
     add("--explain", metavar="KERNEL", help="print its loop nest, traffic, roofline and runners-up")
     add("--save-mappings", type=Path, metavar="FILE", help="write them, for compiler.mappings")
@@ -152,19 +162,55 @@ def _make_parser() -> argparse.ArgumentParser:
     chips = command("chips", "list the presets, or print every key of one chip")
     chips.add_argument("chip", nargs="?", metavar="NAME|FILE")
     _add_settings(chips, "a key of the chip")
+
+    assumptions = command("assumptions", "print every input of the cost model, with its source")
+    _add_assumptions(assumptions)
+    _add_settings(assumptions, "an assumption, as cost.KEY")
+
+    price = command("price", "print a stored report, or price it with other assumptions")
+    price.add_argument("report", type=Path, metavar="REPORT.json", help="from --json")
+    _add_settings(price, "an assumption, as cost.KEY")
+    _add_cost(price, optional=False)
     return parser
+
+
+def _cost_options(arguments: argparse.Namespace, keys: dict[str, str]) -> dict[str, str]:
+    """The flags that stand for cost options, with the `keys` of --set."""
+    options = dict(keys)
+    for name in ("assumptions", "baseline_seconds", "baseline_usd_per_hour"):
+        if (value := getattr(arguments, name, None)) is not None:
+            options[COST_PREFIX + name] = value
+    if getattr(arguments, "no_cost", False):
+        options[f"{COST_PREFIX}enabled"] = "false"
+    if options and not hasattr(arguments, "assumptions"):
+        raise Error(f"`tilery {arguments.command}` prices nothing, so it takes no {min(options)}")
+    if getattr(arguments, "explain_cost", False):
+        if options.get(f"{COST_PREFIX}enabled") == "false":
+            raise Error("--explain-cost has nothing to explain with --no-cost")
+        if getattr(arguments, "target", None) == "cpu":
+            raise Error("--explain-cost has nothing to explain on the target cpu, which is no chip")
+        if getattr(arguments, "explain", None) is not None:
+            raise Error("give --explain or --explain-cost, not both")
+    return options
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     arguments = _make_parser().parse_args(argv)
     keys = getattr(arguments, "set", [])
-    arguments.set = [pair for pair in keys if not pair[0].startswith(PREFIX)]
+    arguments.set = [pair for pair in keys if not pair[0].startswith((PREFIX, COST_PREFIX))]
     for_compiler = dict(pair for pair in keys if pair[0].startswith(PREFIX))
     if for_compiler and arguments.command == "chips":
         raise Error(f"`tilery chips` compiles nothing, so it takes no {next(iter(for_compiler))}")
-    arguments.settings = Settings.parse(for_compiler, getattr(arguments, "num_chips", None))
+    for_cost = dict(pair for pair in keys if pair[0].startswith(COST_PREFIX))
+    others = [key for key, _ in keys if key not in for_cost]
+    if others and arguments.command in ("assumptions", "price"):
+        raise Error(f"`tilery {arguments.command}` takes only cost.* keys, not {others[0]}")
+    arguments.cost_options = _cost_options(arguments, for_cost)
+    options = for_compiler | arguments.cost_options
+    arguments.settings = Settings.parse(options, getattr(arguments, "num_chips", None))
     if (saved := getattr(arguments, "save_mappings", None)) and saved.exists():
-        for source in (arguments.model, arguments.model.rpartition(":")[0], arguments.chip):
+        model_file = arguments.model.rpartition(":")[0]
+        for source in (arguments.model, model_file, arguments.chip, arguments.assumptions or ""):
             if Path(source).is_file() and saved.samefile(source):
                 raise Error(f"--save-mappings '{saved}' would overwrite the input '{source}'")
     for flag in getattr(arguments, "input", []):

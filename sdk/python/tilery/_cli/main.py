@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Sequence
 
 from tilery import _progress
-from tilery._cli import interrupt
+from tilery._cli import interrupt, prices
 from tilery._cli.chips import describe_chips
 from tilery._cli.flags import chosen_chip, parse
 from tilery._native import Error
@@ -25,7 +25,13 @@ def _perform(arguments: argparse.Namespace) -> tuple[str, int]:
     """What to print, and the exit status."""
     if arguments.command == "chips":
         return describe_chips(arguments), 0
+    if arguments.command == "assumptions":
+        return prices.describe_assumptions(arguments), 0
+    if arguments.command == "price":
+        return prices.price(arguments), 0
     chip = None if arguments.command == "export" else chosen_chip(arguments)
+    if chip is not None and hasattr(arguments, "assumptions"):
+        prices.check_priceable(arguments, chip)
     if chip is not None and arguments.command == "verify":
         check_comparable(chip, arguments.waves)
     _progress.observe("load")

@@ -13,7 +13,7 @@ import torch
 
 from tilery import _native, _progress
 from tilery._chip import Chip
-from tilery._cli import check
+from tilery._cli import check, prices
 from tilery._cli.drafts import drafted
 from tilery._models.load import load
 from tilery._models.workload import Workload
@@ -106,7 +106,7 @@ def _eager_outputs(workload: Workload) -> list[torch.Tensor]:
 
 def _printed(report: Report, arguments: argparse.Namespace) -> str:
     describe_workload(report._native, model=arguments.model)
-    return json.dumps(report.to_dict(), indent=2) if arguments.json else str(report)
+    return prices.printed(report, arguments)
 
 
 def run(arguments: argparse.Namespace, chip: Chip) -> tuple[str, int]:

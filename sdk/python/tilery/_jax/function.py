@@ -20,7 +20,7 @@ from tilery._jax.plan import Plan
 from tilery._jax.runtime import Runtime
 from tilery._jax.transforms import tilery_call
 from tilery._profile import record
-from tilery._report import Report, describe_workload
+from tilery._report import Report, describe_workload, one_call
 
 
 class Function:
@@ -56,7 +56,7 @@ class Function:
             try:
                 results = execution.run(plan, arguments)
             finally:
-                record(self._heading(plan) + execution.report)
+                record(one_call(self._heading(plan), [execution.report]))
         return list(map(_as_result, results, jaxpr.out_avals))
 
     def estimate(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Report:
@@ -65,7 +65,7 @@ class Function:
             plan = self._plan(self._jitted.trace(*args, **kwargs).jaxpr)
             _host_ops.admit(plan.host_ops, self._strict, self._warned)
             estimation.run(plan, [None] * len(plan.body.inputs))
-        return Report(self._heading(plan) + estimation.report)
+        return Report(one_call(self._heading(plan), [estimation.report]))
 
     def _plan(self, jaxpr: Any) -> Plan:
         with self._lock:
@@ -80,7 +80,8 @@ class Function:
     def _heading(self, plan: Plan) -> _native.Report:
         """A report of no launches that says what was asked for."""
         runtime = self._runtime
-        report = runtime.device.empty_report()
+        report = runtime.empty_report()
+        report.samples = 1  # nothing tells a batch from the parameters beside it
         report.host_ops = list(plan.host_ops)
         inputs = [
             {"name": v.name, "dtype": dtype_name(v.aval.dtype), "shape": list(v.aval.shape)}

@@ -48,6 +48,8 @@ class AtenGraph:
     arguments: dict[fx.Node, Argument]
     # The first results are new values for these arguments, which AOTAutograd copies into them.
     mutated: Sequence[int] = ()
+    # A backward pass and an optimiser's step work on samples that the forward pass has counted.
+    takes_samples: bool = True
 
     @property
     def updates(self) -> dict[fx.Node, fx.Node]:
@@ -130,6 +132,7 @@ def compile_aten(
 ) -> Callable[..., Any]:
     """A Dynamo back end that leaves each ATen graph, forward or backward, to `build`."""
     described = [_describe(node) for node in module.graph.find_nodes(op="placeholder")]
+    reads_gradients = any(argument.name.endswith(".grad") for argument in described)
     overlaps = find_overlaps(example_inputs)
     written: set[int] = set()
 
@@ -150,12 +153,13 @@ def compile_aten(
             node: _describe_aten(node, described, position in mutated)
             for position, node in enumerate(placeholders)
         }
-        return _boxed(build(AtenGraph(aten_module, arguments, mutated)))
+        return _boxed(build(AtenGraph(aten_module, arguments, mutated, not reads_gradients)))
 
     def backward(aten_module: fx.GraphModule, _: object) -> Runner:
         _drop_type_checks(aten_module)
         placeholders = aten_module.graph.find_nodes(op="placeholder")
-        return _boxed(build(AtenGraph(aten_module, {n: Argument(n.name) for n in placeholders})))
+        arguments = {node: Argument(node.name) for node in placeholders}
+        return _boxed(build(AtenGraph(aten_module, arguments, takes_samples=False)))
 
     open_fused_layers(module)
     restore_attention(module)

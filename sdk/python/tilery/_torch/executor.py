@@ -14,7 +14,7 @@ from tilery import _native, _progress
 from tilery._host_ops import admit
 from tilery._native import Error
 from tilery._profile import record
-from tilery._report import describe_workload
+from tilery._report import describe_workload, one_call
 from tilery._torch.capture import AtenGraph, Role
 from tilery._torch.nodes import is_item, is_scalar, is_view, operator_name
 from tilery._torch.plan import Plan
@@ -62,7 +62,7 @@ class Executor:
                 for stage, plans in self._stages:
                     self._run(stage, self._plan(stage, plans, values), values, reports)
         finally:
-            record(sum(reports[1:], reports[0]))
+            record(one_call(reports[0], reports[1:]))
         results = list(fx.map_arg(self._graph.results, values.__getitem__))
         if self._runtime.timing_only:  # the caller's tensors keep their values
             results[: len(self._graph.mutated)] = [arguments[i] for i in self._graph.mutated]
@@ -78,10 +78,10 @@ class Executor:
         ]
         shapes: list[Any] = [entry["shape"] for entry in inputs if entry["shape"]]
         options = runtime.options(self._strict)
-        report = runtime.device.empty_report()
-        describe_workload(
-            report, inputs=inputs, batch=shapes[0][0] if shapes else 1, options=options
-        )
+        batch = shapes[0][0] if shapes else 1
+        report = runtime.empty_report()
+        report.samples = batch if self._graph.takes_samples else 0
+        describe_workload(report, inputs=inputs, batch=batch, options=options)
         return report
 
     def _plan(self, stage: Stage, plans: dict[Hashable, Plan], values: Values) -> Plan:

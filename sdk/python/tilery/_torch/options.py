@@ -9,7 +9,7 @@ from typing import Any
 
 from tilery._chip import DEFAULT_CHIP, Chip
 from tilery._native import Error
-from tilery._settings import DEFAULT_SETTINGS, NUM_CHIPS, PREFIX, Settings
+from tilery._settings import COST_PREFIX, DEFAULT_SETTINGS, NUM_CHIPS, PREFIX, Settings
 from tilery._torch.runtime import Runtime
 
 _DEFAULTS: Mapping[str, Any] = {
@@ -25,14 +25,14 @@ _last_read: dict[str, Chip] = {}  # by a chip file's path, as it was given
 
 def resolve(options: Mapping[str, Any]) -> tuple[Runtime, bool]:
     """The runtime, and whether to be strict."""
-    for_compiler = {name: options[name] for name in options if str(name).startswith(PREFIX)}
+    dotted = {key: options[key] for key in options if str(key).startswith((PREFIX, COST_PREFIX))}
     for name in options:
-        if name not in _DEFAULTS and name not in for_compiler:
-            known = ", ".join([*_DEFAULTS, *DEFAULT_SETTINGS.to_dict()])
+        if name not in _DEFAULTS and name not in dotted:
+            known = ", ".join([*_DEFAULTS, *DEFAULT_SETTINGS.to_dict(), f"{COST_PREFIX}*"])
             raise Error(f"unknown option {name!r}; the options are {known}")
     settings = DEFAULT_SETTINGS
-    if for_compiler or NUM_CHIPS in options:
-        settings = Settings.parse(for_compiler, options.get(NUM_CHIPS))
+    if dotted or NUM_CHIPS in options:
+        settings = Settings.parse(dotted, options.get(NUM_CHIPS))
     chosen = {**_DEFAULTS, **options}
     if not isinstance(chosen["strict"], bool):
         raise Error(f"strict is True or False, not {chosen['strict']!r}")

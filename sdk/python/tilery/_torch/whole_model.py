@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import json
 import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -89,7 +90,7 @@ def run_call(
     build = functools.partial(Executor, runtime=runtime, strict=strict)
     result, gaps = None, []
     with profile() as run:
-        run._add(runtime.device.empty_report())
+        run._add(runtime.empty_report())
         try:
             try:
                 result = call_compiled(model, args, kwargs, build)
@@ -105,6 +106,8 @@ def run_call(
                 raise
             gaps.append(f"The estimate stops early: {first_line(error)}.")
     report = run.report
+    # Each graph of a broken call has counted the batch.
+    report._native.samples = json.loads(report._native.workload).get("batch", 1)
     for gap in gaps:
         mark_incomplete(report._native, gap)
     return result, report

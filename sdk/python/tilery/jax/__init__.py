@@ -29,8 +29,8 @@ def jit(
     """Like `jax.jit`, but the function runs on `chip`. Without a function, gives a decorator.
 
     `strict` makes a primitive that the chip lacks an error, rather than work for the host.
-    `options` holds the compiler's, such as `{"compiler.effort": "high"}`. With `num_chips`, a
-    ring of that many chips shares the work.
+    `options` holds the compiler's and the cost model's, such as `{"compiler.effort": "high"}`.
+    With `num_chips`, a ring of that many chips shares the work.
     """
     statics: dict[str, Any] = {"static_argnums": static_argnums, "static_argnames": static_argnames}
     if function is None:
@@ -64,16 +64,17 @@ def estimate(
     """Times `function(*args, **kwargs)` on `chip` without computing any values.
 
     A `jax.ShapeDtypeStruct` does for any array. `args` may be a single argument.
-    `options` holds the compiler's, such as `{"compiler.effort": "high"}`. With `num_chips`, a
-    ring of that many chips shares the work.
+    `options` holds the compiler's and the cost model's, such as `{"compiler.effort": "high"}`.
+    With `num_chips`, a ring of that many chips shares the work.
     """
     _check(function)
     from tilery._jax.function import Function
     from tilery._jax.runtime import Runtime
 
     positional = tuple(args) if isinstance(args, tuple | list) else (args,)
-    settings = Settings.parse(options, num_chips)
-    runtime = Runtime(Chip.load(chip), "sim", timing_only=True, settings=settings)
+    chip, settings = Chip.load(chip), Settings.parse(options, num_chips)
+    settings.check_priceable(chip)
+    runtime = Runtime(chip, "sim", timing_only=True, settings=settings)
     report = Function(function, runtime, strict=False).estimate(positional, kwargs or {})
     runtime.device.check_mappings_used()
     return report

@@ -1,0 +1,139 @@
+// What each event takes, what is drawn with no events, and so the run's energy and the peak power.
+#include <fmt/core.h>
+
+#include <optional>
+
+#include "cost/model.hpp"
+#include "tilery/arch/latency.hpp"
+
+namespace tilery::cost {
+namespace {
+
+constexpr double kPico = 1e-12;
+
+std::string mac_key(arch::ElementType type) {
+  return fmt::format("matrix.energy.{}", arch::element_type_name(type));
+}
+
+void add_event_energies(const Model& model) {
+  Sheet& s = model.sheet;
+  s.section("Energy of one event");
+  const Term squared = pow(s["voltage"], 2);
+  const Term scale = s.line("switching", "of 7 nm's", s[model.node + "energy"] * squared);
+  const auto sram = [&](const char* name, Term bank_size) {
+    s.line(name, "pJ/B", (s["sram.energy"] + s["sram.wire_energy"] * sqrt(bank_size)) * scale);
+  };
+  sram("accumulator_byte", s["chip.accumulators"] / s["chip.columns"]);
+  sram("scratchpad_byte", s["chip.scratchpad"] / s["chip.scratchpad_banks"]);
+  sram("shared_sram_byte", s["chip.shared_sram"] / max(1, s["chip.shared_banks"]));
+  // A millimetre of wire takes about the same at every node, and a byte goes half the die's side.
+  s.line("network_byte", "pJ/B", s["network.energy"] * sqrt(s["area_mm2"]) / 2 * squared);
+}
+
+void add_idle_power(const Model& model) {
+  Sheet& s = model.sheet;
+  s.section("Power of one chip and its DRAM");
+  const Term leakage =
+      s.line("idle.leakage", "W",
+             (s["all_logic"] + s["all_sram"] * s["sram.leakage"]) * s[model.node + "leakage"] *
+                 pow(s["voltage"], s["voltage.leakage_exponent"]));
+  const Term clock =
+      s.line("idle.clock", "W",
+             s["all_logic"] * s["logic.clock_power"] * s["chip.clock"] * pow(s["voltage"], 2));
+  const Term phys = s.line("idle.phys", "W", s["all_phys"] * s["phy.idle_power"]);
+  const Term dram = s.line("idle.dram", "W", s["chip.dram_capacity"] * s["dram.idle_power"]);
+  s.line("idle", "W", leakage + clock + phys + dram);
+}
+
+// Every array, lane, port, DRAM channel and link at its full rate, with the traffic that feeds
+// them.
+void add_peak_power(const Model& model) {
+  Sheet& s = model.sheet;
+  std::optional<Term> arithmetic;  // of one element in one cycle, in its costliest type
+  for (const arch::ElementType type : model.chip.core.matrix.types) {
+    const double rate = static_cast<double>(arch::pass_depth(model.chip, type)) /
+                        static_cast<double>(model.chip.core.matrix.rows * arch::row_interval(type));
+    const Term energy = rate * s[mac_key(type)];
+    arithmetic = arithmetic ? max(*arithmetic, energy) : energy;
+  }
+  const Term core = s.line(
+      "peak.core", "pJ/cycle",
+      (s["chip.rows"] * s["chip.columns"] * (arithmetic.value_or(0) + s["matrix.energy.element"]) +
+       s["chip.lanes"] * s["vector.energy"]) *
+              s["switching"] +
+          8 * s["chip.columns"] * s["accumulator_byte"] +
+          (2 * s["chip.rows"] + 4 * s["chip.lanes"]) * s["scratchpad_byte"]);
+  const Term onward = s["network_byte"] + s["scratchpad_byte"];
+  const Term traffic = s.line("peak.traffic", "mW",
+                              model.chip.shared_sram.size == 0
+                                  ? s["chip.dram_bandwidth"] * onward
+                                  : s["chip.cores"] * s["chip.port_width"] * s["chip.clock"] *
+                                        (s["shared_sram_byte"] + onward));
+  const Term die = s.line("peak.die", "W",
+                          (s["chip.cores"] * core * s["chip.clock"] + traffic +
+                           8 * s["chip.link_bandwidth"] * s["link.energy"] +
+                           8 * s["chip.host_bandwidth"] * s["host_link.energy"]) /
+                                  1000 +
+                              s["idle"] - s["idle.dram"]);
+  s.line("peak.dram", "W",
+         8 * s["chip.dram_bandwidth"] * s[model.dram + "energy"] / 1000 + s["idle.dram"]);
+  const double density = die.value / s["area_mm2"].value;
+  if (density > s["die.max_power_density"].value) {
+    s.caution(
+        fmt::format("At its peak the die draws {:.2f} W/mm2, over the {:g} that can be cooled "
+                    "(die.max_power_density). It would throttle, which is not simulated.",
+                    density, s["die.max_power_density"].value));
+  }
+}
+
+Term add_run_energy(const Model& model) {
+  Sheet& s = model.sheet;
+  std::optional<Term> sum;
+  const auto part = [&](const std::string& name, Term joules) {
+    const Term named = s.line("energy." + name, "J", joules);
+    sum = sum ? *sum + named : named;
+  };
+  // A busy array clocks all its elements, whether or not the tile fills them.
+  Term matrix =
+      s["run.matrix_busy"] * s["chip.rows"] * s["chip.columns"] * s["matrix.energy.element"];
+  for (const arch::ElementType type : model.chip.core.matrix.types) {
+    if (model.run.macs.at(type) == 0) continue;
+    matrix =
+        matrix + s[fmt::format("run.{}_macs", arch::element_type_name(type))] * s[mac_key(type)];
+  }
+  part("matrix", matrix * s["switching"] * kPico);
+  part("vector", s["run.vector_lane_ops"] * s["vector.energy"] * s["switching"] * kPico);
+  part("control", s["run.instructions"] * s["core.instruction_energy"] * s["switching"] * kPico);
+  part("accumulators", s["run.accumulator_bytes"] * s["accumulator_byte"] * kPico);
+  part("scratchpad", s["run.scratchpad_bytes"] * s["scratchpad_byte"] * kPico);
+  part("shared_sram", s["run.shared_sram_bytes"] * s["shared_sram_byte"] * kPico);
+  part("network", s["run.network_bytes"] * s["network_byte"] * kPico);
+  // The counters stop at the program's ends, but its inputs and outputs cross the DRAM pins too.
+  part("dram", (s["run.dram_read_bytes"] + s["run.dram_write_bytes"] + s["run.transfer_bytes"]) *
+                   8 * s[model.dram + "energy"] * kPico);
+  part("host_link", s["run.transfer_bytes"] * 8 * s["host_link.energy"] * kPico);
+  part("link", s["run.link_bytes"] * 8 * s["link.energy"] * kPico);
+  part("leakage", s["run.chips"] * s["idle.leakage"] * s["run.seconds"]);
+  part("idle",
+       s["run.chips"] * (s["idle.clock"] + s["idle.phys"] + s["idle.dram"]) * s["run.seconds"]);
+  return sum.value_or(0);
+}
+
+}  // namespace
+
+void add_energy(const Model& model) {
+  Sheet& s = model.sheet;
+  add_event_energies(model);
+  add_idle_power(model);
+  add_peak_power(model);
+  s.section("Energy and power of all the boards");
+  const Term delivered = s.line("delivered", "J", add_run_energy(model));
+  const Term efficiency = s["board.efficiency"];
+  const Term lost = s.line("energy.regulators", "J", delivered * (1 / efficiency - 1));
+  const Term joules = s.line("energy_joules", "J", delivered + lost);
+  s.line("average_watts", "W", joules / s["run.seconds"]);
+  s.line("idle_watts", "W", s["run.chips"] * s["idle"] / efficiency);
+  s.line("peak_watts", "W", s["run.chips"] * (s["peak.die"] + s["peak.dram"]) / efficiency);
+}
+
+}  // namespace tilery::cost

@@ -1,0 +1,28 @@
+// The parts of the cost model. Each adds lines to the sheet, and reads those of the parts above it.
+#pragma once
+
+#include <string>
+
+#include "cost/sheet.hpp"
+
+namespace tilery::cost {
+
+struct Model {
+  Sheet& sheet;
+  const arch::ChipSpec& chip;
+  const Run& run;
+  std::string node;  ///< what the node's keys begin with, such as "node.7nm."
+  std::string dram;  ///< likewise "dram.hbm3."
+
+  [[nodiscard]] bool has_stacked_dram() const {
+    return sheet.assumptions().find(dram + "channels_per_stack") != nullptr;
+  }
+};
+
+/// Throws `Error` for a clock, an area or a die edge beyond what can be made.
+void add_area(const Model& model);
+void add_energy(const Model& model);
+void add_dollars(const Model& model);
+void add_baselines(const Model& model);
+
+}  // namespace tilery::cost
