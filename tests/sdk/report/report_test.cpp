@@ -3,6 +3,7 @@
 
 #include "fails_with.hpp"
 #include "report/format.hpp"
+#include "report/weighted_sum.hpp"
 #include "tilery/tilery.hpp"
 
 namespace tilery {
@@ -112,6 +113,105 @@ TEST(Report, TheSumOfNothingIsIncompleteAndChangesNothing) {
 TEST(Report, RefusesToMixChipsOrTargets) {
   EXPECT_FAILS(sample() + Report{.chip = Chip::load("tiny").to_json()}, "'edge' and 'tiny'");
   EXPECT_FAILS(sample() + Report{.target = Target::cpu}, "'cpu'", "'sim'");
+}
+
+// Four `server` chips: 32 cores, 256 DRAM channels and 8 one-way links.
+Report ring_of_four(const Report::Kernel& only) {
+  return {.target = Target::sim,
+          .chip = Chip::load("server").to_json(),
+          .num_chips = 4,
+          .launches = 1,
+          .counters = only.counters,
+          .kernels = {only}};
+}
+
+TEST(Report, SharesAreOfAllTheChips) {
+  const Report report = ring_of_four(kernel("k", 8, Counter::matrix_busy, 24000));
+  EXPECT_THAT(report.utilisation(), testing::Contains(testing::FieldsAre("matrix", 0.75)));
+  EXPECT_EQ(report.bound(kernel("k", 8, Counter::matrix_busy, 15999)), "latency");
+  EXPECT_THAT(report.to_text(), testing::ContainsRegex("a ring of 4 'server' chips.*of 6.55 TB/s"));
+  EXPECT_EQ(Report::from_json(report.to_json()).num_chips, 4);
+  EXPECT_EQ((Report() + report + Report()).num_chips, 4);
+  Report pair = report;
+  pair.num_chips = 2;
+  EXPECT_FAILS(report + pair, "numbers of chips", "4 and 2");
+}
+
+TEST(Report, LinksCanBeTheBound) {
+  Report report = ring_of_four(kernel("all_reduce", 8, Counter::link_busy, 7200));
+  EXPECT_THAT(report.utilisation(), testing::Contains(testing::FieldsAre("link", 0.9)));
+  EXPECT_EQ(report.bound(), "link");
+  EXPECT_THAT(report.to_text(), HasSubstr("100.0% of the run is bound by link"));
+
+  Report::Kernel waiting = kernel("all_reduce", 8, Counter::link_bytes, 64);
+  EXPECT_EQ(report.bound(waiting), "link");
+  waiting.counters[Counter::matrix_busy] = 30000;
+  EXPECT_EQ(report.bound(waiting), "matrix");
+  report.kernels.insert(report.kernels.end(), 2, waiting);
+  EXPECT_EQ(report.bound(), "matrix");
+  EXPECT_EQ(sample().utilisation().back().name, "dram");  // one chip has no link
+}
+
+TEST(Report, IsPricedWithTheSettingsGiven) {
+  const Report report = sample();
+  const Cost usual = report.cost().value();
+  EXPECT_DOUBLE_EQ(usual.average_watts.typical * 2.5e-6, usual.energy_joules.typical);
+  EXPECT_LT(usual.area_mm2.low, usual.area_mm2.typical);
+  EXPECT_GT(usual.area_mm2.high, usual.area_mm2.typical);
+  const Report dearer = report.priced(CostSettings::parse({{"cost.dram.lpddr5.price", "3.75"}}));
+  EXPECT_NEAR(dearer.cost().value().build_usd.typical - usual.build_usd.typical, 8, 1e-9);
+
+  const CostSettings bad = CostSettings::parse({{"cost.electricity", "-1"}});
+  EXPECT_FAILS(bad.check(), "electricity", "negative");
+  EXPECT_FALSE(report.priced(bad).cost());
+  EXPECT_THAT(report.priced(bad).to_json(), HasSubstr("electricity cannot be negative"));
+  EXPECT_FALSE(Report().cost());
+}
+
+Report with_kernels(const std::vector<std::pair<std::string, int64_t>>& cycles) {
+  Report report = sample();
+  report.counters = {};
+  report.kernels.clear();
+  for (const auto& [name, count] : cycles) {
+    report.kernels.push_back(kernel(name, 4, Counter::cycles, count));
+    report.counters += report.kernels.back().counters;
+  }
+  return report;
+}
+
+auto took(const std::string& name, int64_t cycles) {
+  return testing::AllOf(testing::Field(&Report::Kernel::name, name),
+                        testing::Property(&Report::Kernel::cycles, cycles));
+}
+
+TEST(WeightedSum, ExtrapolatesFromOneLayerAndTwo) {
+  const Report one = with_kernels({{"first", 1000}, {"head", 300}});
+  const Report two = with_kernels({{"first", 1000}, {"second", 900}, {"head", 300}});
+  const Report sum = report::weighted_sum({{two, 31}, {one, -30}});
+  EXPECT_THAT(sum.kernels,
+              ElementsAre(took("first", 1000), took("second", 27900), took("head", 300)));
+  EXPECT_EQ(sum.cycles(), 29200);
+  EXPECT_EQ(sum.flops(), 33 * 500);
+  EXPECT_EQ(sum.dram_bytes(), 33 * 96);
+  EXPECT_EQ(sum.transfer_cycles, 500);
+  EXPECT_EQ(sum.simulate_seconds, 3);
+}
+
+TEST(WeightedSum, KernelsAddUpAfterRounding) {
+  const Report sum = report::weighted_sum({{with_kernels({{"a", 101}, {"b", 11}}), 0.5}});
+  EXPECT_EQ(sum.cycles(), 56);
+  EXPECT_THAT(sum.kernels, ElementsAre(took("a", 50), took("b", 6)));
+}
+
+TEST(WeightedSum, FoldsKernelsThatDoNotCancel) {
+  const Report before = with_kernels({{"old_name", 100}});
+  const Report after = with_kernels({{"long", 5000}, {"new_name", 110}});
+  const Report sum = report::weighted_sum({{after, 1}, {before, -1}});
+  EXPECT_THAT(sum.kernels, ElementsAre(took("long", 5000), took("other kernels", 10)));
+  EXPECT_EQ(Report::from_json(sum.to_json()).cycles(), 5010);
+  EXPECT_FAILS(report::weighted_sum({{before, 1}, {after, -1}}), "negative");
+  EXPECT_FAILS(report::weighted_sum({{before, 1e30}}), "too large");
+  EXPECT_FAILS(report::weighted_sum({{before, std::nan("")}}), "nan");
 }
 
 TEST(Report, RoundTripsThroughJson) {

@@ -68,6 +68,22 @@ TEST_F(Tools, AnswerHelpAndVersion) {
   }
 }
 
+TEST_F(Tools, PricesTheRun) {
+  const std::string command = "tilery-sim run add.exe --timing-only ";
+  arch::write_file(folder / "a.toml", "volume = 1000", "assumptions");
+  ASSERT_EQ(run(command + "--assumptions a.toml --set cost.pue=2 --explain-cost --baseline-seconds "
+                          "1 --baseline-usd-per-hour 2"),
+            0)
+      << err;
+  EXPECT_THAT(
+      out, testing::ContainsRegex("changed +pue, volume.*1 s at .2.00 an hour.*dies_per_wafer ="));
+  expect_refused(command + "--set clock=5GHz", "max_clock");
+  expect_refused(command + "--set cost.volume=-1", "volume cannot be negative");
+  expect_refused("tilery-rtl --set cost.pue=2 -o core", "prices nothing");
+  ASSERT_EQ(run(command + "--set clock=5GHz --no-cost --json"), 0) << err;
+  EXPECT_THAT(out, HasSubstr(R"("cost": null)"));
+}
+
 TEST_F(Tools, SavePinAndExplainMappings) {
   test::two_products().save(folder / "g");
   ASSERT_EQ(run("tilery-cc g -o a --save-mappings m --set compiler.effort=high"), 0) << err;
