@@ -68,6 +68,20 @@ def test_16_bits_are_faster(dtype, report):
     assert report("run", "mlp", "--dtype", dtype)["cycles"] < report("run", "mlp")["cycles"]
 
 
+def test_int8_weights_are_read_as_bytes_and_checked(report):
+    ran = report("run", "mlp", "--weight-dtype", "int8")
+    assert ran["check"]["passed"]
+    assert ran["dram_bytes"] == pytest.approx(784 * 256 + 256 * 128 + 128 * 10, rel=0.15)
+
+
+@pytest.mark.parametrize("name", ["mlp", pytest.param("resnet18", marks=pytest.mark.long)])
+def test_int8_weights_change_the_outputs_little(name):
+    workloads = [load(name, None, None, lambda _: None, True, int8) for int8 in (False, True)]
+    with torch.no_grad():
+        exact, rounded = (x.model(*x.args, **x.kwargs) for x in workloads)
+    assert 0 < largest_error([rounded], [exact]) < 0.03
+
+
 def test_a_function_in_a_file(report):
     model = f"{SAMPLES}:convolution"
     assert input_shapes(report("run", model, "--batch", 5)) == {"input": [5, 3, 9, 9]}
@@ -172,7 +186,8 @@ BAD_INPUT = {
     "run mlp --set core.count": "KEY=VALUE",
     "run mlp --set cost.margin=2": "margin",
     "run mlp --num-chips 2": "one chip",
-    "run mlp --weight-dtype int8": "one type for weights and activations",
+    "run mlp --weight-dtype int4": "int8",
+    "run mlp --weight-dtype bf16": "needs the same --dtype",
     "run mlp --input input=4x784 --batch 2": "--batch 2 disagrees",
     "run mlp --target gpu": "gpu",
     "run mlp --dtype int4": "int4",

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from tilery import __version__
 from tilery._chip import DEFAULT_CHIP, Chip
+from tilery._cli import llm
 from tilery._native import Error
 from tilery._settings import COST_PREFIX, PREFIX, Settings
 
@@ -46,12 +47,6 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def _no_weight_dtype(_: str) -> NoReturn:
-    raise argparse.ArgumentTypeError(
-        "this version has one type for weights and activations, --dtype"
-    )
-
-
 def _dtype(text: str, names: dict[str, str] = _FLOATS) -> str:
     if text not in names:
         raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(names)}")
@@ -77,11 +72,25 @@ def _input(text: str) -> InputFlag:
     )
 
 
+def _add_types(parser: argparse.ArgumentParser, default: str | None = None) -> None:
+    def stored(text: str) -> str:
+        return _dtype(text, {"int8": "int8"} | _FLOATS)
+
+    add, usual = parser.add_argument, f"; default: {default}" if default else ""
+    add(
+        "--dtype",
+        type=_dtype,
+        default=default,
+        metavar="fp32|bf16|fp16",
+        help=f"of weights and activations{usual}",
+    )
+    add("--weight-dtype", type=stored, metavar="int8", help="store matrices so, with scales")
+
+
 def _add_model(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help=_MODEL_HELP)
-    add("--dtype", type=_dtype, metavar="fp32|bf16|fp16", help="of weights and activations")
-    add("--weight-dtype", type=_no_weight_dtype, help=argparse.SUPPRESS)
+    _add_types(parser)
     add("--batch", type=_positive, metavar="N", help="the length of every input's first axis")
     add(
         "--input",
@@ -149,6 +158,12 @@ def _make_parser() -> argparse.ArgumentParser:
     add("--explain", metavar="KERNEL", help="print its loop nest, traffic, roofline and runners-up")
     add("--save-mappings", type=Path, metavar="FILE", help="write them, for compiler.mappings")
 
+    generate = command("llm", llm.SUMMARY)
+    llm.add_flags(generate, _positive)
+    _add_types(generate, "bf16")
+    _add_chip(generate)
+    _add_cost(generate)
+
     verify = command("verify", "run a model on sim and on rtl, and compare bytes and cycles")
     _add_model(verify)
     _add_chip(verify)
@@ -213,6 +228,9 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         for source in (arguments.model, model_file, arguments.chip, arguments.assumptions or ""):
             if Path(source).is_file() and saved.samefile(source):
                 raise Error(f"--save-mappings '{saved}' would overwrite the input '{source}'")
+    stored = getattr(arguments, "weight_dtype", None)
+    if stored is not None and stored not in ("int8", arguments.dtype):
+        raise Error(f"--weight-dtype {stored} needs the same --dtype; only int8 may differ")
     for flag in getattr(arguments, "input", []):
         if arguments.batch not in (None, flag.shape[0]):
             raise Error(

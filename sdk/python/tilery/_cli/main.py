@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Sequence
 
 from tilery import _progress
-from tilery._cli import interrupt, prices
+from tilery._cli import interrupt, llm, prices
 from tilery._cli.chips import describe_chips
 from tilery._cli.flags import chosen_chip, parse
 from tilery._native import Error
@@ -34,6 +34,8 @@ def _perform(arguments: argparse.Namespace) -> tuple[str, int]:
         prices.check_priceable(arguments, chip)
     if chip is not None and arguments.command == "verify":
         check_comparable(chip, arguments.waves)
+    if chip is not None and arguments.command == "llm":
+        return llm.llm(arguments, chip), 0
     _progress.observe("load")
     from tilery._cli import models  # takes seconds, for PyTorch
 

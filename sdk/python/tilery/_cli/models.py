@@ -81,7 +81,8 @@ def _workload(arguments: argparse.Namespace, chip: Chip | None, with_values: boo
 
     dtype = arguments.dtype and getattr(torch, arguments.dtype)
     with _failing_as(f"cannot load {arguments.model}"):
-        workload = load(arguments.model, arguments.batch, dtype, check_size, with_values)
+        int8 = arguments.weight_dtype == "int8"
+        workload = load(arguments.model, arguments.batch, dtype, check_size, with_values, int8)
         on_meta = any(x.is_meta for x in workload.parameters())
         with torch.device("meta" if on_meta else "cpu"):
             set_inputs(workload)

@@ -1,0 +1,5 @@
+"""Timing and pricing text generation, without weights. docs/llm.md gives the method.
+
+`estimate.estimate_llm` is the way in. Only `capture`, `cut` and `kv_cache` import PyTorch, and they
+are left alone while the cache on disk has the graphs.
+"""

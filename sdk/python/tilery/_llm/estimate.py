@@ -1,0 +1,103 @@
+"""From a model, a chip and a request to the result."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from tilery._chip import Chip
+from tilery._llm import memory
+from tilery._llm.graphs import Graphs, Outline, Step
+from tilery._llm.programs import PACK_WEIGHTS, Programs
+from tilery._llm.request import Request
+from tilery._llm.result import Result
+from tilery._native import Error
+from tilery._report import Report, combine, describe_workload
+from tilery._settings import DEFAULT_SETTINGS, Settings
+
+
+def estimate_llm(
+    graphs: Graphs,
+    chip: Chip,
+    input_tokens: int,
+    output_tokens: int,
+    batch: int | None = 1,
+    settings: Settings = DEFAULT_SETTINGS,
+) -> Result:
+    """A `batch` of None is the largest that fits. Raises `Error` if the request does not fit."""
+    request = Request(input_tokens, output_tokens, 1 if batch is None else batch)
+    if min(dataclasses.astuple(request)) < 1:
+        raise Error("the batch and the numbers of tokens are whole numbers from 1 up")
+    if settings.to_dict()["compiler.mappings"]:
+        raise Error("compiler.mappings pins the kernels of one graph, and generating takes several")
+    settings.check_priceable(chip)
+    outline, programs = graphs.outline, Programs(graphs, chip, settings)
+    notes = [*outline.notes, *_check_length(graphs.decoder.name, outline, request)]
+
+    if batch is None:
+        request = dataclasses.replace(request, batch=memory.largest_batch(programs, request))
+    samples = request.samples(outline.windows)
+    needed, packed = memory.require_fit(programs, request), False
+    if samples and settings.to_dict()[PACK_WEIGHTS] == "true":
+        with_copy = memory.measure(programs, request, packed=True)
+        if with_copy.spare >= 0:
+            needed, packed = with_copy, True
+
+    prompts = programs.simulate(request.prefill)
+    steps = {
+        context: programs.simulate(Step(request.batch, context), packed) for context in samples
+    }
+    notes += _method(outline, request, list(samples), packed)
+
+    def total(phase: str, terms: list[tuple[Report, float]], tokens: int) -> Report:
+        report = combine(terms, settings, samples=request.batch * tokens)
+        describe_workload(
+            report._native, model=graphs.decoder.name, phase=phase, **dataclasses.asdict(request)
+        )
+        report._native.notes = [*report._native.notes, *notes]
+        return report
+
+    prefill = [(prompts, float(request.prefill_launches))]
+    decode = [(steps[context], count) for context, count in samples.items()]
+    return Result(
+        graphs=graphs,
+        request=request,
+        is_largest_batch=batch is None,
+        memory=needed,
+        step_seconds={n: step.to_dict()["end_to_end_seconds"] for n, step in steps.items()},
+        prefill=total("prefill", prefill, input_tokens),
+        decode=total("decode", decode, output_tokens - 1) if decode else None,
+        whole=total("prefill and decode", prefill + decode, output_tokens),
+    )
+
+
+def _check_length(name: str, outline: Outline, request: Request) -> list[str]:
+    if outline.positions is None or request.positions <= outline.positions:
+        return []
+    excess = f"{name} is made for {outline.positions:,} positions, not {request.positions:,}"
+    if outline.has_position_table:
+        raise Error(f"{excess}: lower --input-tokens or --output-tokens")
+    return [f"{excess}."]
+
+
+def _method(outline: Outline, request: Request, contexts: list[int], packed: bool) -> list[str]:
+    """What was simulated, and what was inferred."""
+    notes = []
+    if outline.kept_layers < len(outline.repeats):
+        repeated = [f"layer {n} counts {x} times" for n, x in enumerate(outline.repeats) if x > 1]
+        notes.append(
+            f"{outline.kept_layers} of the {len(outline.repeats)} layers were simulated; "
+            f"{', '.join(repeated)}."
+        )
+    if request.prefill_launches > 1:
+        notes.append(
+            f"Prompts are read {request.prefill.batch:,} at a time, in "
+            f"{request.prefill_launches:,} launches, of which one was simulated."
+        )
+    if len(contexts) < request.output_tokens - 1:
+        notes.append(
+            f"Decoding was simulated at contexts {', '.join(map(str, contexts))}; the other "
+            f"{request.output_tokens - 1 - len(contexts):,} steps are interpolated."
+        )
+    if packed:
+        notes.append("Decoding reads a rearranged second copy of the weights, as there is room.")
+    return notes

@@ -1,0 +1,77 @@
+"""Compiling a cut-down model's steps, and scaling their reports to the whole model."""
+
+from __future__ import annotations
+
+import json
+import time
+from dataclasses import dataclass
+
+from tilery import _native
+from tilery._chip import Chip
+from tilery._llm.graphs import Graphs, Outline, Step
+from tilery._progress import observe
+from tilery._report import Report
+from tilery._settings import Settings
+
+PACK_WEIGHTS = "compiler.pack_weights"
+# Whether the whole model fits is worked out apart, so the compiler gets all the room it can have.
+MOST_DRAM = 2**40
+
+
+@dataclass(frozen=True)
+class Program:
+    executable: _native.Executable
+    packed: bool
+    options: dict[str, str]
+    compile_seconds: float
+    was_cached: bool
+
+
+class Programs:
+    """Of one model, on one kind of chip."""
+
+    def __init__(self, graphs: Graphs, chip: Chip, settings: Settings) -> None:
+        self.graphs, self.chip, self.settings = graphs, chip, settings
+        self._roomy = chip.replace({"dram.capacity": MOST_DRAM})
+        self._built: dict[tuple[Step, bool], Program] = {}
+
+    def build(self, step: Step, packed: bool = False) -> Program:
+        """With `packed`, the program keeps its own rearranged copy of the weights."""
+        if (step, packed) not in self._built:
+            options = self.settings.to_dict() | {PACK_WEIGHTS: json.dumps(packed)}
+            native, count = _native.CompilerSettings.parse(options), self.settings.num_chips
+            device = _native.Device.open(self._roomy._native, "sim", True, observe, native, count)
+            graph = self.graphs.of(step).graph
+            start = time.perf_counter()
+            executable, was_cached = _native.build(device, graph, observe)
+            seconds = time.perf_counter() - start
+            self._built[step, packed] = Program(executable, packed, options, seconds, was_cached)
+        return self._built[step, packed]
+
+    def simulate(self, step: Step, packed: bool = False) -> Report:
+        """One launch of the whole model."""
+        program = self.build(step, packed)
+        report = _native.time_main_program(self.chip._native, program.executable, observe)
+        return _whole(report, program, self.graphs.outline)
+
+
+def _whole(cut_down: _native.Report, program: Program, outline: Outline) -> Report:
+    """Counts each kernel as often as the whole model has the layer that it came from."""
+    report = json.loads(cut_down.to_json())
+    for kernel in report["kernels"]:
+        times = outline.times(kernel["source"])
+        for name, count in kernel["counters"].items():
+            report["counters"][name] += (times - 1) * count
+            kernel["counters"][name] = times * count
+        kernel["flops"] *= times
+        kernel["launches"] *= times
+    moved = sum(x["dram_bytes"] * outline.times(x["source"]) for x in report["kernels"])
+    held = sum(
+        size * outline.times(name) * (report["num_chips"] if run else 1)
+        for name, size, _, _, run in program.executable.inputs
+    )
+    report["tensor_bytes"] = min(held, moved)
+    report["workload"]["options"] = program.options
+    report["compile_seconds"] = program.compile_seconds
+    report["cache_hits" if program.was_cached else "cache_misses"] = 1
+    return Report(_native.Report.from_json(json.dumps(report)))

@@ -1,0 +1,90 @@
+"""What generating takes and costs."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+from tilery import _native
+from tilery._llm import published
+from tilery._llm.graphs import Graphs
+from tilery._llm.memory import Memory
+from tilery._llm.request import Request
+from tilery._report import Report
+
+FORMAT_VERSION = 1
+
+_SHORT = {"float32": "fp32", "bfloat16": "bf16", "float16": "fp16"}
+
+
+@dataclass(frozen=True)
+class Result:
+    graphs: Graphs
+    request: Request
+    is_largest_batch: bool
+    memory: Memory
+    step_seconds: dict[int, float]  # at each context that was simulated
+    prefill: Report
+    decode: Report | None  # the prompt's launch gives the first token, so one token needs none
+    whole: Report
+
+    def to_dict(self) -> dict[str, Any]:
+        """docs/llm.md has the keys."""
+        request, graphs, whole = self.request, self.graphs, self.whole.to_dict()
+        prefill, decode = self.prefill.to_dict(), self.decode and self.decode.to_dict()
+        tokens, dtype = request.batch * request.output_tokens, _SHORT[graphs.dtype]
+        return {
+            "format_version": FORMAT_VERSION,
+            "tilery_version": _native.version,
+            "workload": {
+                "model": graphs.decoder.name,
+                "parameters": graphs.outline.parameters,
+                "dtype": dtype,
+                "weight_dtype": "int8" if graphs.int8_weights else dtype,
+                **dataclasses.asdict(request),
+                "is_largest_batch": self.is_largest_batch,
+                "chip": whole["chip"]["name"],
+                "num_chips": whole["num_chips"],
+            },
+            "complete": whole["complete"],
+            "notes": whole["notes"],
+            "time_to_first_token": prefill["end_to_end_seconds"],
+            "time_per_token": (
+                decode["end_to_end_seconds"] / (request.output_tokens - 1) if decode else None
+            ),
+            "time_per_token_by_context": [
+                {"context": context, "seconds": seconds}
+                for context, seconds in self.step_seconds.items()
+            ],
+            "end_to_end_seconds": whole["end_to_end_seconds"],
+            "output_tokens_per_second": tokens / whole["end_to_end_seconds"],
+            **self._prices(whole, tokens),
+            "memory": dataclasses.asdict(self.memory) | {"total": self.memory.total},
+            "published": published.results(
+                graphs.outline.parameters, request.input_tokens, request.output_tokens
+            ),
+            "cost": whole["cost"],
+            "prefill": prefill,
+            "decode": decode,
+        }
+
+    def _prices(self, whole: dict[str, Any], tokens: int) -> dict[str, Any]:
+        usd, energy = "usd_per_million_output_tokens", "joules_per_output_token"
+        busy = f"{usd}_at_full_load"
+        if whole["cost"] is None:
+            return dict.fromkeys([energy, usd, busy, "range"])
+        cost = whole["cost"]
+        loaded = self.whole.reprice({"cost.utilisation": 1}).to_dict()["cost"]
+        figures = {
+            energy: (whole["energy_joules"], cost["range"]["energy_joules"], 1 / tokens),
+            usd: (cost["run_usd"], cost["range"]["run_usd"], 1e6 / tokens),
+            busy: (loaded["run_usd"], loaded["range"]["run_usd"], 1e6 / tokens),
+        }
+        ranges = {
+            key: {end: ends[end] * scale for end in ("low", "high")}
+            for key, (_, ends, scale) in figures.items()
+        }
+        return {key: value * scale for key, (value, _, scale) in figures.items()} | {
+            "range": ranges
+        }

@@ -1,0 +1,39 @@
+"""A whole call as one graph, to be compiled and timed apart from its capture."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tilery import _native
+from tilery._chip import Chip
+from tilery._native import Error
+from tilery._torch.runtime import Runtime
+from tilery._torch.segment import Segment
+from tilery._torch.stages import Values
+from tilery._torch.whole_model import Model, run_call
+
+
+class _Recorder(Runtime):
+    """Keeps the segments that an estimate would launch."""
+
+    def __init__(self) -> None:
+        super().__init__(Chip.load("tiny"), "sim", timing_only=True)  # graphs know no chip
+        self.launched: list[Segment] = []
+
+    def launch(self, segment: Segment, values: Values) -> _native.Report:
+        self.launched.append(segment)
+        for port in [*segment.outputs, *segment.updates.values()]:
+            values[port.node] = port.layout.empty()
+        return self.device.empty_report()
+
+
+def capture_segment(model: Model, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Segment:
+    """Refuses a model that is not one launch, or that leaves an operator to the host."""
+    recorder = _Recorder()
+    report = run_call(model, args, kwargs, recorder, strict=True)[1]._native
+    if report.unseen_work:
+        raise Error(report.notes[-1])
+    if len(recorder.launched) != 1:
+        raise Error(f"the model takes {len(recorder.launched)} launches, not one")
+    return recorder.launched[0]

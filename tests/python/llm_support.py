@@ -1,0 +1,45 @@
+"""Small decoders of several families, as configuration files."""
+
+import json
+
+SMALL = {
+    "hidden_size": 128,
+    "intermediate_size": 256,
+    "num_hidden_layers": 6,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 32,
+    "vocab_size": 512,
+    "pad_token_id": 0,
+    "bos_token_id": 1,
+    "eos_token_id": 2,
+}
+ALTERNATING = ["sliding_attention", "full_attention"] * 3
+EXPERTS = {"num_experts_per_tok": 2, "moe_intermediate_size": 64}
+FAMILIES = {
+    "llama": SMALL,
+    "mistral": SMALL | {"sliding_window": 24},
+    "gemma2": SMALL | {"sliding_window": 24, "layer_types": ALTERNATING},
+    "gemma3_text": SMALL | {"sliding_window": 24, "layer_types": ALTERNATING},
+    "mixtral": SMALL | {"num_local_experts": 4},
+    "qwen3_moe": SMALL | EXPERTS | {"num_experts": 8, "mlp_only_layers": [2]},
+    "gpt_oss": SMALL | {"num_local_experts": 4, "num_experts_per_tok": 2, "sliding_window": 24},
+    "deepseek_v3": SMALL
+    | EXPERTS
+    | {"n_routed_experts": 8, "n_group": 2, "topk_group": 1, "first_k_dense_replace": 2}
+    | {"kv_lora_rank": 32, "q_lora_rank": 64, "num_key_value_heads": 4}
+    | {"qk_rope_head_dim": 32, "qk_nope_head_dim": 32, "v_head_dim": 32},
+    "phi3": SMALL | {"rope_parameters": {"rope_type": "default", "rope_theta": 1e4}},
+    "lfm2": SMALL | {"layer_types": ["conv", "conv", "full_attention"] * 2},
+    "gpt2": {"n_embd": 128, "n_layer": 6, "n_head": 4, "vocab_size": 512},
+    "gpt_neox": SMALL,
+    "opt": SMALL | {"ffn_dim": 256, "word_embed_proj_dim": 128},
+    "falcon": {"hidden_size": 128, "num_hidden_layers": 6, "num_attention_heads": 4},
+    "bloom": {"hidden_size": 128, "n_layer": 6, "n_head": 4, "vocab_size": 512},
+}
+
+
+def write_config(folder, family, **changes):
+    path = folder / "config.json"
+    path.write_text(json.dumps({"model_type": family} | FAMILIES.get(family, {}) | changes))
+    return str(path)

@@ -1,0 +1,331 @@
+"""`tilery llm`: how near its estimate comes to the whole run, its memory, and the command."""
+
+import json
+import os
+import subprocess
+import sys
+from unittest import mock
+
+import pytest
+import torch
+import transformers
+
+import tilery
+from llm_support import FAMILIES, write_config
+from tilery._cli.main import main
+from tilery._llm import capture, kv_cache, memory, published
+from tilery._llm.decoder import Decoder
+from tilery._llm.estimate import estimate_llm
+from tilery._llm.graphs import Graphs
+from tilery._llm.programs import Programs
+from tilery._llm.request import Request
+from tilery._settings import DEFAULT_SETTINGS
+
+EDGE, SERVER = tilery.Chip.load("edge"), tilery.Chip.load("server")
+WIDTH, INNER, LAYERS, VOCABULARY = 512, 1024, 4, 1024
+BATCH, PROMPT, ANSWER = 4, 96, 40
+LAYER_MATRICES = 4 * WIDTH * WIDTH + 3 * WIDTH * INNER
+TABLE = VOCABULARY * WIDTH
+CACHE_BYTES = LAYERS * 2 * (PROMPT + ANSWER - 1) * WIDTH * 2  # of one sequence
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    """The arguments for a small Llama, whose graphs are captured once for all these tests."""
+    folder = tmp_path_factory.mktemp("llm")
+    sizes = {"hidden_size": WIDTH, "intermediate_size": INNER, "vocab_size": VOCABULARY}
+    heads = {"num_attention_heads": 8, "num_key_value_heads": 8, "head_dim": 64}
+    path = write_config(folder, "llama", num_hidden_layers=LAYERS, **sizes, **heads)
+    with mock.patch.dict(os.environ, TILERY_CACHE_DIR=str(folder), TILERY_CACHE_MIB="64"):
+        yield [path, f"--input-tokens={PROMPT}", f"--output-tokens={ANSWER}", f"--batch={BATCH}"]
+
+
+@pytest.fixture
+def llm(capsys):
+    def call(*arguments, status=0):
+        capsys.readouterr()
+        actual = main(["llm", *map(str, arguments)])
+        printed = capsys.readouterr()
+        assert actual == status, printed
+        if status:
+            assert (printed.out, printed.err.count("\n")) == ("", 1)
+            return printed.err
+        return json.loads(printed.out) if "--json" in arguments else printed.out
+
+    return call
+
+
+def generate(path, batch, prompt, answer):
+    """The reports of the prompts and of each later step: every layer, with weights and values."""
+    model = capture.build(Decoder.find(path), torch.bfloat16)
+
+    def next_tokens(**arguments):
+        return model(**arguments).logits[:, -1].argmax(-1, keepdim=True)
+
+    cache = kv_cache.new_cache(model.config, prompt + answer - 1)
+    tokens, reports = torch.randint(model.config.vocab_size, (batch, prompt)), []
+    with torch.no_grad():
+        model(**capture.step_arguments(model, cache, tokens[:, :1], None))
+        reading, decoding = (
+            torch.compile(next_tokens, backend="tilery", dynamic=False, options=options)
+            for options in ({"compiler.pack_weights": False}, {})
+        )
+        for step in range(answer):
+            position = torch.tensor([[prompt + step - 1]]) if step else None
+            arguments = capture.step_arguments(model, cache, tokens, position)
+            with tilery.profile() as run:
+                tokens = (decoding if step else reading)(**arguments)
+            reports.append(run.report.to_dict())
+    assert all(report["complete"] and report["launches"] == 1 for report in reports)
+    return reports[0], reports[1:]
+
+
+def test_the_estimate_is_within_1_percent_of_simulating_every_step(small, llm):
+    estimate = llm(*small, "--json")
+    prompts, steps = generate(small[0], BATCH, PROMPT, ANSWER)
+    seconds = [step["end_to_end_seconds"] for step in steps]
+    joules = sum(report["energy_joules"] for report in [prompts, *steps])
+    assert seconds[-1] > 1.02 * seconds[0]  # so the growing context shows
+    expected = {
+        "time_to_first_token": prompts["end_to_end_seconds"],
+        "time_per_token": sum(seconds) / len(seconds),
+        "output_tokens_per_second": BATCH * ANSWER / (prompts["end_to_end_seconds"] + sum(seconds)),
+        "joules_per_output_token": joules / (BATCH * ANSWER),
+    }
+    assert {key: estimate[key] for key in expected} == pytest.approx(expected, rel=0.01)
+    assert "3 of the 4 layers were simulated; layer 1 counts 2 times." in estimate["notes"]
+    assert any("the other 37 steps are interpolated" in note for note in estimate["notes"])
+
+
+def test_flops_and_memory_are_those_worked_out_by_hand(small, llm):
+    estimate = llm(*small, "--json")
+    matrices, contexts = LAYERS * LAYER_MATRICES + TABLE, range(PROMPT + 1, PROMPT + ANSWER)
+    flops = sum(2 * BATCH * (matrices + LAYERS * 2 * WIDTH * context) for context in contexts)
+    assert estimate["decode"]["flops"] == pytest.approx(flops, rel=1e-9)
+    assert estimate["decode"]["launches"] == ANSWER - 1
+    parameters = matrices + TABLE + (2 * LAYERS + 1) * WIDTH
+    assert estimate["workload"]["parameters"] == parameters
+    needs = estimate["memory"]
+    assert needs["weights"] == pytest.approx(2 * parameters, abs=256)  # and rotary frequencies
+    assert needs["cache"] == BATCH * CACHE_BYTES
+    assert 1 <= needs["prepared"] / (2 * matrices) < 1.1  # whole tiles
+    for report in (estimate["prefill"], estimate["decode"]):
+        assert sum(kernel["cycles"] for kernel in report["kernels"]) == report["cycles"]
+
+
+def test_the_price_covers_prefill_and_decode(small, llm):
+    estimate = llm(*small, "--json", "--set", "cost.utilisation=0.5")
+    dollars = estimate["prefill"]["cost"]["run_usd"] + estimate["decode"]["cost"]["run_usd"]
+    key = "usd_per_million_output_tokens"
+    assert estimate[key] == pytest.approx(1e6 * dollars / (BATCH * ANSWER), rel=1e-3)
+    assert estimate["range"][key]["low"] < estimate[key] < estimate["range"][key]["high"]
+    assert estimate[key] / 2 <= estimate[f"{key}_at_full_load"] < estimate[key]
+    assert llm(*small, "--json", "--no-cost")[key] is None
+    text = llm(*small, "--explain-cost", "--baseline-seconds=1", "--baseline-usd-per-hour=2")
+    for words in ("time to first token", "at context 135", "break-even", "How the price is"):
+        assert words in text
+
+
+def test_without_room_there_is_one_copy_of_the_weights(small, llm):
+    tight = llm(*small, "--json", "--set", "dram.capacity=48 MiB")
+    assert tight["memory"]["prepared"] < 2**20
+    assert tight["memory"]["total"] <= tight["memory"]["capacity"] == 48 * 2**20
+    assert tight["decode"]["workload"]["options"]["compiler.pack_weights"] == "false"
+
+
+def test_a_second_run_imports_no_pytorch_and_simulates_again(small, llm):
+    first = llm(*small, "--json")
+    code = (
+        "import sys; from tilery._cli.main import main; main(); assert 'torch' not in sys.modules"
+    )
+    command = [sys.executable, "-c", code, "llm", *small, "--json"]
+    second = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    assert second["time_per_token"] == first["time_per_token"]
+    assert (second["decode"]["cache_hits"], second["decode"]["cache_misses"]) == (2, 0)
+    assert second["decode"]["simulate_seconds"] != first["decode"]["simulate_seconds"]
+
+
+def test_an_edited_configuration_is_not_taken_from_the_cache(small, tmp_path):
+    depths = [Graphs(write_config(tmp_path, "gpt2", n_layer=n)).outline.repeats for n in (4, 5)]
+    assert depths == [[1, 2, 0, 1], [1, 3, 0, 0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("family", "repeats", "windows"),
+    [("gemma2", [1, 2, 2, 0, 0, 1], [24]), ("qwen3_moe", [1, 3, 1, 0, 0, 1], [])],
+)
+def test_each_kind_of_layer_is_kept(family, repeats, windows, tmp_path):
+    outline = Graphs(write_config(tmp_path, family)).outline
+    assert (outline.repeats, outline.windows) == (repeats, windows)
+
+
+@pytest.mark.parametrize("prompt", [10, 30])
+def test_the_ring_cache_gives_the_logits_of_a_model_with_no_cache(prompt, tmp_path):
+    model = capture.build(Decoder.find(write_config(tmp_path, "gemma2")), torch.float32)
+    tokens, cache = torch.randint(512, (2, 36)), kv_cache.new_cache(model.config, 36)
+    with torch.no_grad():
+        expected = model(tokens, use_cache=False).logits
+        model(**capture.step_arguments(model, cache, tokens[:, :prompt], None))
+        for n in range(prompt, 36):
+            arguments = capture.step_arguments(model, cache, tokens[:, [n]], torch.tensor([[n]]))
+            torch.testing.assert_close(model(**arguments).logits[:, 0], expected[:, n])
+    assert [layer.keys.shape[2] for layer in cache.layers[:2]] == [24, 36]
+
+
+@pytest.mark.parametrize("answer", [1, 2, 3, 20, 500])
+def test_interpolation_is_exact_for_a_line_that_bends_at_a_window(answer):
+    def seconds(context):
+        return 7 + 2 * context + 3 * min(context, 24)
+
+    samples = Request(10, answer, 1).samples([24])
+    assert len(samples) <= 4
+    total = sum(steps * seconds(context) for context, steps in samples.items())
+    assert total == sum(map(seconds, range(11, 10 + answer)))
+
+
+def test_short_prompts_share_a_launch():
+    plans = [Request(tokens, 8, 17) for tokens in (16, 128, 5000)]
+    assert [(x.prefill_launches, x.prefill.batch) for x in plans] == [(1, 17), (2, 9), (17, 1)]
+
+
+@pytest.mark.parametrize("extra", [lambda n: 0, lambda n: 40 * min(n, 16), lambda n: n * n // 9])
+@pytest.mark.parametrize("capacity", [900, 1150, 5000, 123456])
+def test_the_search_finds_the_largest_batch(extra, capacity, monkeypatch):
+    tried = []
+
+    def measure(_, request):
+        tried.append(request.batch)
+        return memory.Memory(1000, 100 * request.batch, 0, extra(request.batch), capacity)
+
+    monkeypatch.setattr(memory, "measure", measure)
+    fitting = [n for n in range(1, 2000) if 1000 + 100 * n + extra(n) <= capacity]
+    assert memory.largest_batch(None, Request(8, 8, 1)) == max(fitting, default=1)
+    assert len(tried) <= 9
+
+
+def test_published_results_are_for_the_same_model_and_lengths():
+    h100_fp8, h100, a100 = published.results(8_030_261_248, 2048, 128)
+    assert (h100_fp8["dtype"], a100["chip"], h100["date"]) == ("fp8", "A100 SXM 80GB", "2024-08")
+    # A million tokens at 1,852.48 a second take 0.14995 hours, at $2.49 to $3.99 each.
+    rent = h100["rental_usd_per_million_output_tokens"]
+    assert rent == pytest.approx({"low": 0.3734, "high": 0.5983}, rel=1e-3)
+    assert published.results(8_030_261_248, 2048, 129) == []
+    assert published.results(8_030_261_249, 2048, 128) == []
+
+
+def test_published_results_are_printed_apart_from_simulated_ones(small, llm, monkeypatch):
+    monkeypatch.setattr(
+        published, "results", lambda *_, f=published.results: f(8030261248, 128, 128)
+    )
+    rows = [line for line in llm(*small).splitlines() if line.startswith("  1 x ")]
+    assert rows[0].split()[-3:] == ["to", "own", "simulated"]
+    assert [row.split()[-4:-1] for row in rows[1:]] == 3 * [["rent", "published", "2024-08"]]
+
+
+BAD_INPUT = {
+    "llama3-8": "did you mean llama3-8b",
+    "resnet18": "unknown language model",
+    "hf:": "unknown language model",
+    "missing.json": "cannot read missing.json",
+    "hf:./missing": "cannot read missing",
+    "gpt2 --batch most": "--batch",
+    "gpt2 --output-tokens 0": "--output-tokens",
+    "gpt2 --weight-dtype fp32": "needs the same --dtype",
+    "gpt2 --input-tokens 1000 --output-tokens 26": "1,024 positions, not 1,025",
+    "gpt2 --set cost.margin=-1": "margin",
+    "gpt2 --set compiler.mappings=any": "generating takes several",
+}
+BAD_CONFIGS = {
+    "": "is not JSON",
+    "[1]": "has no model_type",
+    '{"model_type": "mine", "auto_map": {"AutoConfig": "mine.Config"}}': "is never run",
+    '{"model_type": "t5"}': "not a decoder",
+    '{"model_type": "llama", "hidden_size": "wide"}': "hidden_size",
+    '{"model_type": "llama", "num_hidden_layers": 0}': "0 layers",
+}
+
+
+@pytest.mark.parametrize("line", BAD_INPUT)
+def test_bad_input_gets_one_line(line, llm):
+    assert BAD_INPUT[line] in llm(*line.split(), status=2)
+
+
+@pytest.mark.parametrize("text", BAD_CONFIGS)
+def test_a_bad_configuration_gets_one_line(text, llm, tmp_path):
+    (tmp_path / "config.json").write_text(text)
+    assert BAD_CONFIGS[text] in llm(f"hf:{tmp_path}", status=2)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("int8", [False, True])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_cut_down_model_scales_to_the_whole_one(family, int8, tmp_path):
+    path, request, found = write_config(tmp_path, family), Request(32, 9, 2), []
+    for whole in (False, True):
+        programs = Programs(Graphs(path, int8_weights=int8, whole=whole), EDGE, DEFAULT_SETTINGS)
+        reports = [programs.simulate(request.prefill), programs.simulate(request.last_step, True)]
+        needs = memory.measure(programs, request, packed=True)
+        exact = [needs.weights, needs.cache, *(x.to_dict()["flops"] for x in reports)]
+        found.append((exact, [needs.total, *(x.cycles for x in reports)]))
+    assert found[0][0] == found[1][0]
+    # These layers last only a few of the DRAM's refresh intervals, so each meets its own number.
+    assert found[0][1] == pytest.approx(found[1][1], rel=0.05)
+
+
+@pytest.mark.long
+def test_llama3_8b_scales_to_the_whole_model():
+    cut, whole = (
+        estimate_llm(Graphs("llama3-8b", whole=whole), SERVER, 2048, 2).to_dict()
+        for whole in (False, True)
+    )
+    for key in ("time_to_first_token", "time_per_token", "joules_per_output_token", "memory"):
+        assert cut[key] == pytest.approx(whole[key], rel=0.01)
+
+
+@pytest.mark.long
+def test_the_largest_batch_runs_whole_and_one_more_does_not(small, llm):
+    tight = ["--set", "dram.capacity=64 MiB"]
+    batch = llm(*small, *tight, "--batch=max", "--json")["workload"]["batch"]
+    assert "are missing" in llm(*small, *tight, f"--batch={batch + 1}", status=2)
+    chip = EDGE.replace({"dram.capacity": "64 MiB"})
+    whole = estimate_llm(Graphs(small[0], whole=True), chip, PROMPT, ANSWER, batch)
+    assert 0 <= whole.memory.spare < 2 * CACHE_BYTES
+
+
+@pytest.mark.long
+def test_int8_weights_halve_the_matrices(small, llm):
+    wide, narrow = (llm(*small, "--json", f"--weight-dtype={x}") for x in ("bf16", "int8"))
+    matrices = LAYERS * LAYER_MATRICES + TABLE
+    scales = 2 * (LAYERS * (5 * WIDTH + 2 * INNER) + VOCABULARY)
+    assert wide["memory"]["weights"] - narrow["memory"]["weights"] == matrices - scales
+    saved = (wide["decode"]["dram_bytes"] - narrow["decode"]["dram_bytes"]) / (ANSWER - 1)
+    assert saved == pytest.approx(matrices, rel=0.05)
+
+
+@pytest.mark.long
+def test_one_output_token_needs_no_decoding(llm):
+    estimate = llm("hf:distilbert/distilgpt2", "--output-tokens=1", "--json")
+    assert (estimate["decode"], estimate["time_per_token"]) == (None, None)
+    assert estimate["output_tokens_per_second"] == 1 / estimate["time_to_first_token"]
+
+
+@pytest.mark.long
+def test_the_published_models_have_the_sizes_that_they_are_known_by():
+    llama2_13b = {"hidden_size": 5120, "intermediate_size": 13824, "num_hidden_layers": 40}
+    gemma_2b = {"hidden_size": 2048, "intermediate_size": 16384, "num_hidden_layers": 18}
+    configs = {
+        "Llama 2 7B": transformers.LlamaConfig(),
+        "Llama 2 13B": transformers.LlamaConfig(**llama2_13b, num_attention_heads=40),
+        "Gemma 7B": transformers.GemmaConfig(),
+        "Gemma 2B": transformers.GemmaConfig(
+            **gemma_2b, num_attention_heads=8, num_key_value_heads=1
+        ),
+    }
+    with torch.device("meta"):
+        models = {
+            name: transformers.AutoModelForCausalLM.from_config(x) for name, x in configs.items()
+        }
+    sizes = {name: model.num_parameters() for name, model in models.items()}
+    sizes |= {f"Llama 3 {n}B": Graphs(f"llama3-{n}b").outline.parameters for n in (8, 70)}
+    for name, size in sizes.items():
+        assert published.results(size, *published.lengths(size)[0])[0]["model"] == name
