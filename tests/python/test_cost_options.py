@@ -52,7 +52,7 @@ def test_every_assumption_is_used(cli):
 
 def test_a_file_is_merged_and_set_comes_after_it(cli, tmp_path):
     (tmp_path / "a.toml").write_text(
-        'volume = 5000\npue.high = 2\nlifetime = "4 years"\n'
+        'volume = 5000\npue.high = 2\nlifetime = "4\xa0years"\n'
         '[electricity]\ntypical = 0.1\nsource = "our \\"bill\\""\n'
     )
     flags = "--assumptions a.toml --set cost.pue.low=1 --set cost.volume=7000"
@@ -80,6 +80,7 @@ BAD_FILES = {
     "a = 1\nformat_version = 2": "format version 2.*version 1",
     "margin = = 1": "a.toml:1: not valid TOML",
     "a." * 5000 + "a = 1": "nests too deeply",
+    "": "'a.toml' has no keys",
     "#" * 70000: "at most 65536",
 }
 

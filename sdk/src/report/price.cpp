@@ -140,7 +140,7 @@ Json range_of(const cost::Line& line) { return {{"low", line.low}, {"high", line
 Json write_baselines(const cost::Estimate& estimate) {
   Json baselines = Json::array();
   for (const std::string name : {"measured", "H100", "A100"}) {
-    const std::string prefix = "baseline." + name + ".";
+    const std::string prefix = fmt::format("baseline.{}.", name);
     Json baseline = {{"name", name}, {"kind", name == "measured" ? name : "roofline bound"}};
     Json range;
     for (const cost::Line& line : estimate.lines) {

@@ -62,7 +62,14 @@ bool same_numbers(const Input& a, const Input& b) {
 
 /// A number, which may be followed by the input's own unit.
 double parse_number(std::string_view text, const Input& input, std::string_view where) {
-  std::string_view rest = text.substr(std::min(text.find_first_not_of(" +"), text.size()));
+  std::string plain(text);
+  constexpr std::string_view kNoBreakSpace = "\xc2\xa0";
+  for (size_t at = plain.find(kNoBreakSpace); at != std::string::npos;
+       at = plain.find(kNoBreakSpace)) {
+    plain.replace(at, kNoBreakSpace.size(), " ");
+  }
+  std::string_view rest = plain;
+  rest.remove_prefix(std::min(rest.find_first_not_of(" +"), rest.size()));
   double value = 0;
   const auto [end, error] = std::from_chars(rest.data(), rest.data() + rest.size(), value);
   rest.remove_prefix(end - rest.data());
@@ -199,6 +206,8 @@ Input& Assumptions::known(const std::string& key, std::string_view where) {
 
 void Assumptions::merge_file(const std::string& path) {
   const toml::table table = parse_file(path);
+  // As a failed export leaves it; pricing with the built-in values would mislead.
+  if (table.empty()) throw Error(fmt::format("the assumptions file '{}' has no keys", path));
   std::vector<Leaf> leaves;
   flatten(table, "", leaves);
   const auto place = [&](const toml::node& node) {
