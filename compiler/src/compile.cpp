@@ -12,6 +12,7 @@
 #include "expand/expand.hpp"
 #include "fusion/fuse.hpp"
 #include "fusion/layouts.hpp"
+#include "sharding/shard.hpp"
 #include "tilery/arch/error.hpp"
 
 namespace tilery {
@@ -29,30 +30,48 @@ bool fits(const Executable& executable, const Chip& chip) {
   return executable.dram_bytes() <= chip.spec().dram.capacity;
 }
 
-void require_fit(const Executable& executable, const Chip& chip) {
+void require_fit(const Executable& executable, const Chip& chip, int64_t chips) {
   if (fits(executable, chip)) return;
   const int64_t needed = executable.dram_bytes();
   const int64_t available = chip.spec().dram.capacity;
   throw Error(fmt::format(
-      "the model does not fit the DRAM of '{}': it needs {} bytes ({:.2f} GiB) and {} bytes "
-      "({:.2f} GiB) are available; raise dram.capacity or use a smaller type or batch",
-      chip.name(), needed, static_cast<double>(needed) / 0x1p30, available,
+      "the model does not fit the DRAM of '{}': it needs {} bytes ({:.2f} GiB){} and {} bytes "
+      "({:.2f} GiB) are available; raise dram.capacity, or use more chips or a smaller type or batch",
+      chip.name(), needed, static_cast<double>(needed) / 0x1p30,
+      chips > 1 ? fmt::format(" on each of {} chips", chips) : "", available,
       static_cast<double>(available) / 0x1p30));
+}
+
+std::optional<Sharding> shard_if_several(const Graph& graph, int64_t chips) {
+  if (chips < 1 || chips > arch::kMostChips) {
+    throw Error(fmt::format("num_chips is from 1 to {}, not {}", arch::kMostChips, chips));
+  }
+  const auto is_collective = [](const ir::Node& node) {
+    return std::holds_alternative<ir::Collective>(node.primitive);
+  };
+  if (std::ranges::any_of(graph.nodes(), is_collective)) {
+    throw Error("the compiler takes whole graphs, not one chip's share");
+  }
+  return chips > 1 ? std::optional(shard(graph, chips)) : std::nullopt;
 }
 
 /// Compiles as it is constructed, and keeps what `account` needs.
 class Compiler {
  public:
   Compiler(const Graph& graph, const Chip& chip, const Tuning& tuning)
-      : chip_(chip), tuning_(tuning), interface_(interface_of(graph, chip)) {
-    require_fit(interface_, chip);
-    Expansion expansion = expand(graph);
+      : chip_(chip),
+        tuning_(tuning),
+        sharding_(shard_if_several(graph, tuning.num_chips)),
+        interface_(interface_of(sharding_ ? sharding_->graph : graph, chip)) {
+    require_fit(interface_, chip, tuning.num_chips);
+    Expansion expansion = expand(sharding_ ? sharding_->graph : graph);
     graph_ = std::move(expansion.graph);
     forced_ = std::move(expansion.stored);
     run(tuning.pack_weights);
     // Packed weights are a second copy, which is worth having only while there is room.
     if (tuning.pack_weights && !fits(executable_, chip)) run(false);
-    require_fit(executable_, chip);
+    require_fit(executable_, chip, tuning.num_chips);
+    if (sharding_) describe_ring();
   }
 
   Executable take_executable() { return std::move(executable_); }
@@ -62,11 +81,26 @@ class Compiler {
   KernelAccount account(size_t number) {
     const std::vector<Form>& forms = forms_[main_.at(number)];
     Ranker ranker(*mapper_, schedule_.buffers, chip_.spec(), interface_, tuning_);
-    return give_account(chosen_[number], assembled_[main_[number]], forms, ranker,
+    KernelAccount account = give_account(chosen_[number], assembled_[main_[number]], forms, ranker,
                         schedule_.buffers, chip_.spec());
+    if (sharding_ && divided_[main_[number]]) {
+      account.peak_flops *= static_cast<double>(tuning_.num_chips);
+    }
+    return account;
   }
 
  private:
+  /// Turns one chip's executable into that of them all.
+  void describe_ring() {
+    executable_.num_chips = tuning_.num_chips;
+    executable_.inputs = sharding_->inputs;
+    executable_.outputs = sharding_->outputs;
+    divided_ = divided_kernels(*sharding_, schedule_);
+    for (size_t number = 0; number < main_.size(); ++number) {
+      if (divided_[main_[number]]) executable_.main.kernels[number].flops *= tuning_.num_chips;
+    }
+  }
+
   void run(bool pack_weights) {
     do {
       schedule_ = fuse(graph_, chip_.spec(), forced_);
@@ -161,7 +195,8 @@ class Compiler {
 
   const Chip& chip_;
   const Tuning& tuning_;
-  Executable interface_;
+  const std::optional<Sharding> sharding_;
+  Executable interface_;  ///< of one chip
   Graph graph_;
   std::set<int> forced_;
 
@@ -169,6 +204,7 @@ class Compiler {
   std::optional<Mapper> mapper_;
   std::vector<std::vector<Form>> forms_;  ///< of each of the schedule's kernels
   std::vector<Choice> choices_;           ///< likewise
+  std::vector<bool> divided_;             ///< likewise, on several chips
   std::vector<size_t> main_;              ///< which of them are the main program's
   std::vector<Candidate> chosen_;
   std::vector<Phases> assembled_;  ///< the schedule's kernels, then any that `assemble` added
@@ -193,7 +229,7 @@ KernelAccount account_for(const Graph& graph, const Chip& chip, const Tuning& tu
 }  // namespace compiler
 
 Executable compile(const Graph& graph, const Chip& chip, const CompileOptions& options) {
-  const compiler::Tuning tuning{.progress = options.progress};
+  const compiler::Tuning tuning{.progress = options.progress, .num_chips = options.num_chips};
   return compiler::Compiler(graph, chip, tuning).take_executable();
 }
 

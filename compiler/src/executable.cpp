@@ -15,12 +15,18 @@ namespace {
 // Far more than any DRAM, and little enough that sums cannot overflow.
 constexpr int64_t kMaxBytes = int64_t{1} << 56;
 
-void verify_tensors(const std::vector<Executable::Tensor>& tensors, std::string_view kind) {
+void verify_tensors(const std::vector<Executable::Tensor>& tensors, std::string_view kind, int64_t chips) {
   std::set<std::string_view> names;
   int64_t total = 0;
   for (const Executable::Tensor& tensor : tensors) {
     if (!names.insert(tensor.name).second) {
       throw Error(fmt::format("the executable has two {} named '{}'", kind, tensor.name));
+    }
+    const int64_t elements = tensor.type.elements();
+    if (tensor.run != 0 && (chips == 1 || tensor.run < 0 || tensor.run > elements ||
+                            elements % (tensor.run * chips) != 0)) {
+      throw Error(fmt::format("'{}' cannot be dealt to {} chip(s) in runs of {}", tensor.name, chips,
+                              tensor.run));
     }
     total += tensor.type.bytes();
     if (total > kMaxBytes) throw Error(fmt::format("the executable's {} are too large", kind));
@@ -60,6 +66,10 @@ int64_t code_bytes(const Executable::Code& code) {
 
 }  // namespace
 
+int64_t Executable::Tensor::bytes_on_chip(int64_t chips) const {
+  return compiler::chip_bytes(type) / (run == 0 ? 1 : chips);
+}
+
 const Executable::Kernel* Executable::Code::kernel_at(size_t core, int64_t word) const {
   const auto holder = std::find_if(kernels.rbegin(), kernels.rend(), [&](const Kernel& kernel) {
     return core < kernel.first_word.size() && kernel.first_word[core] <= word;
@@ -85,8 +95,11 @@ Executable Executable::interface_of(const Graph& graph) {
 }
 
 void Executable::verify() const {
-  verify_tensors(inputs, "inputs");
-  verify_tensors(outputs, "outputs");
+  if (num_chips < 1 || num_chips > arch::kMostChips) {
+    throw Error(fmt::format("the executable cannot be for {} chips", num_chips));
+  }
+  verify_tensors(inputs, "inputs", num_chips);
+  verify_tensors(outputs, "outputs", num_chips);
   for (const Tensor& input : inputs) {
     if (input.is_updated && std::ranges::count(outputs, input.name, &Tensor::name) > 0) {
       throw Error(fmt::format("'{}' names both an output and an updated input", input.name));
@@ -127,11 +140,12 @@ void Executable::check_runs_on(const Chip& chip) const {
 }
 
 int64_t Executable::dram_bytes() const {
-  int64_t bytes = aligned(workspace_bytes) + aligned(prepared_bytes) + code_bytes(setup) +
+  const int64_t places = num_chips > 1 ? 1 : 0;
+  int64_t bytes = places * kAlignment + aligned(workspace_bytes) + aligned(prepared_bytes) + code_bytes(setup) +
                   code_bytes(main) +
-                  aligned((std::ssize(inputs) + std::ssize(outputs)) * arch::kWordBytes);
+                  aligned((std::ssize(inputs) + places + std::ssize(outputs)) * arch::kWordBytes);
   for (const auto* tensors : {&inputs, &outputs}) {
-    for (const Tensor& tensor : *tensors) bytes += aligned(compiler::chip_bytes(tensor.type));
+    for (const Tensor& tensor : *tensors) bytes += aligned(tensor.bytes_on_chip(num_chips));
   }
   return bytes;
 }

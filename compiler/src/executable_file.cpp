@@ -39,13 +39,13 @@ void members(Archive& archive, T& it) {
   using Plain = std::remove_const_t<T>;
   const auto each = [&](auto&... member) { (archive.visit(member), ...); };
   if constexpr (std::same_as<Plain, Executable::Tensor>) {
-    each(it.name, it.type.dtype, it.type.shape, it.is_weight, it.is_updated);
+    each(it.name, it.type.dtype, it.type.shape, it.is_weight, it.is_updated, it.run);
   } else if constexpr (std::same_as<Plain, Executable::Kernel>) {
     each(it.name, it.source, it.mapping, it.flops, it.first_word);
   } else if constexpr (std::same_as<Plain, Executable::Code>) {
     each(it.cores, it.kernels);
   } else {
-    each(it.stamp, it.inputs, it.outputs, it.workspace_bytes, it.prepared_bytes, it.setup, it.main);
+    each(it.stamp, it.num_chips, it.inputs, it.outputs, it.workspace_bytes, it.prepared_bytes, it.setup, it.main);
   }
 }
 

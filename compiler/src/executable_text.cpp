@@ -9,6 +9,11 @@
 namespace tilery {
 namespace {
 
+std::string tensor_text(const Executable::Tensor& tensor) {
+  const std::string type = to_string(tensor.type);
+  return tensor.run == 0 ? type : fmt::format("{}, dealt in runs of {}", type, tensor.run);
+}
+
 std::string kernel_heading(const Executable::Kernel& kernel) {
   std::string text = "# kernel " + kernel.name;
   if (!kernel.source.empty()) text += ", from " + kernel.source;
@@ -45,12 +50,13 @@ std::string Executable::disassemble() const {
   verify();
   std::string text;
   for (const auto& [key, value] : stamp) text += fmt::format("# chip {} = {}\n", key, value);
+  if (num_chips > 1) text += fmt::format("# chips: {}\n", num_chips);
   for (const Tensor& tensor : inputs) {
     text += fmt::format("# {} {}: {}{}\n", tensor.is_weight ? "weight" : "input", tensor.name,
-                        to_string(tensor.type), tensor.is_updated ? ", updated" : "");
+                        tensor_text(tensor), tensor.is_updated ? ", updated" : "");
   }
   for (const Tensor& tensor : outputs) {
-    text += fmt::format("# output {}: {}\n", tensor.name, to_string(tensor.type));
+    text += fmt::format("# output {}: {}\n", tensor.name, tensor_text(tensor));
   }
   text += fmt::format("# workspace: {} bytes\n# prepared weights: {} bytes\n", workspace_bytes,
                       prepared_bytes);

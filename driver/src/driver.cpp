@@ -47,7 +47,8 @@ Device::Device(std::unique_ptr<arch::Bus> bus) : Device(std::move(bus), Options{
 Device::Device(std::unique_ptr<arch::Bus> bus, const Options& options)
     : queue_(std::make_shared<Queue>(std::move(bus), options.ring_entries)),
       allocator_(
-          std::make_shared<Allocator>(queue_->read_register(arch::Register::dram_capacity))) {}
+          std::make_shared<Allocator>(queue_->read_register(arch::Register::dram_capacity))),
+      chip_count_(static_cast<int64_t>(queue_->read_register(arch::Register::chip_count))) {}
 
 int64_t Device::core_count() const {
   return static_cast<int64_t>(queue_->read_register(arch::Register::core_count));
@@ -75,15 +76,18 @@ void Device::check_owns(const Memory& memory) const {
   }
 }
 
-Fence Device::copy(arch::Command::Kind kind, const Memory& memory, HostData host, int64_t offset) {
+Fence Device::copy(arch::Command::Kind kind, const Memory& memory, HostData host, int64_t offset, int64_t chip) {
   check_owns(memory);
+  if (chip < 0 || chip >= chip_count_) {
+    throw Error(fmt::format("there is no chip {}: the device has {}", chip, chip_count_));
+  }
   if (offset < 0 || host.bytes < 0 || host.bytes > memory.bytes() - offset) {
     throw Error(fmt::format("a transfer of {} bytes at offset {} does not fit a block of {} bytes",
                             host.bytes, offset, memory.bytes()));
   }
   const auto submission = std::make_shared<Submission>();
   submission->command.kind = kind;
-  submission->command.device = memory.address() + offset;
+  submission->command.device = arch::chip_base(chip) + memory.address() + offset;
   submission->command.bytes = host.bytes;
   submission->uses = {memory};
   submission->host = std::move(host);
@@ -91,12 +95,12 @@ Fence Device::copy(arch::Command::Kind kind, const Memory& memory, HostData host
   return {queue_, submission};
 }
 
-Fence Device::copy_to_device(const Memory& memory, HostData source, int64_t offset) {
-  return copy(arch::Command::to_device, memory, std::move(source), offset);
+Fence Device::copy_to_device(const Memory& memory, HostData source, int64_t offset, int64_t chip) {
+  return copy(arch::Command::to_device, memory, std::move(source), offset, chip);
 }
 
-Fence Device::copy_to_host(const Memory& memory, HostData destination, int64_t offset) {
-  return copy(arch::Command::to_host, memory, std::move(destination), offset);
+Fence Device::copy_to_host(const Memory& memory, HostData destination, int64_t offset, int64_t chip) {
+  return copy(arch::Command::to_host, memory, std::move(destination), offset, chip);
 }
 
 // The image is a `CodeRange` for each core of the chip, then each core's words.
@@ -117,7 +121,8 @@ Memory Device::load_code(std::span<const std::vector<uint64_t>> cores) {
     image[core * kRangeWords + 1] = cores[core].size();
     address += cores[core].size() * kWordBytes;
   }
-  copy_to_device(memory, HostData::own(std::move(image)));
+  const HostData data = HostData::own(std::move(image));
+  for (int64_t chip = 0; chip < chip_count_; ++chip) copy_to_device(memory, data, 0, chip);
   return memory;
 }
 

@@ -40,14 +40,18 @@ std::string describe_cause(uint64_t code, uint64_t value) {
                  : fmt::format("{}; {} is {}", text, info->value, static_cast<int64_t>(value));
 }
 
-std::string describe_site(const Site& site) {
+std::string describe_site(arch::Bus& bus, const Site& site) {
   constexpr std::array<std::string_view, Site::kUnits> kUnits = {
 #define X(name, code, meaning) #name " engine",
       TILERY_ENGINES(X)
 #undef X
           "sequencer"};
   const std::string_view unit = site.unit < Site::kUnits ? kUnits[site.unit] : "unknown unit";
-  return fmt::format("core {}, {}, word {}", site.core, unit, site.word);
+  const uint64_t cores = read(bus, Register::core_count);
+  const std::string core = read(bus, Register::chip_count) > 1
+                               ? fmt::format("chip {}, core {}", site.core / cores, site.core % cores)
+                               : fmt::format("core {}", site.core);
+  return fmt::format("{}, {}, word {}", core, unit, site.word);
 }
 
 std::string describe_semaphores(uint64_t mask) {
@@ -59,14 +63,14 @@ std::string describe_semaphores(uint64_t mask) {
 }
 
 void add_waiting_units(arch::Bus& bus, std::string& message, std::vector<Site>& sites) {
-  const auto cores = static_cast<int>(read(bus, Register::core_count));
+  const auto cores = static_cast<int>(read(bus, Register::core_count) * read(bus, Register::chip_count));
   for (int core = 0; core < cores; ++core) {
     for (int unit = 0; unit < Site::kUnits; ++unit) {
       const uint32_t offset = arch::wait_register(core, unit);
       const uint64_t site = bus.read_register(offset);
       if (site == Site::kNone) continue;
       sites.push_back(Site::unpack(site));
-      message += fmt::format("\n  {} waits for {}", describe_site(sites.back()),
+      message += fmt::format("\n  {} waits for {}", describe_site(bus, sites.back()),
                              describe_semaphores(bus.read_register(offset + 8)));
     }
   }
@@ -84,7 +88,7 @@ Fault read_fault(arch::Bus& bus) {
     const uint64_t site = read(bus, which);
     if (site == Site::kNone) return;
     sites.push_back(Site::unpack(site));
-    message += fmt::format("\n  {} {}", lead, describe_site(sites.back()));
+    message += fmt::format("\n  {} {}", lead, describe_site(bus, sites.back()));
   };
   if (code == FaultCode::deadlock) add_waiting_units(bus, message, sites);
   if (sites.empty()) add_site(Register::fault_site, "at");

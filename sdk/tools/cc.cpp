@@ -24,6 +24,8 @@ Command describe_command() {
                  "change a key of the chip, or compiler.effort, compiler.mappings, "
                  "compiler.cache or compiler.pack_weights; may be repeated");
   auto add = command.flags.add_options();
+  add("num-chips", options::value<int64_t>()->value_name("N")->default_value(1),
+      "share the work among a ring of N chips");
   add("save-mappings", text("FILE"), "write every kernel's mapping, for compiler.mappings");
   add("explain", text("KERNEL"), "print its loop nest, traffic, roofline and runners-up");
   add("json", "print the explanation as JSON");
@@ -61,7 +63,7 @@ int run(std::span<char* const> arguments) {
   CompilerSettings settings;
   const Chip chip = chosen_chip(*given, &settings);
   const Device device =
-      Device::open(chip, Target::sim, {.timing_only = true, .compiler = settings});
+      Device::open(chip, Target::sim, {.timing_only = true, .compiler = settings, .num_chips = (*given)["num-chips"].as<int64_t>()});
   const Graph graph = Graph::load(flag("GRAPH"));
   const Program program = device.compile(graph, ProgressBar().callback());
   device.check_mappings_used();
@@ -77,9 +79,10 @@ int run(std::span<char* const> arguments) {
   const Executable& executable = program.executable();
   executable.save(flag("output"));
   std::cerr << fmt::format(
-      "{}: {} for '{}', needing {} of DRAM\n", flag("output"),
+      "{}: {} for '{}', needing {} of DRAM{}\n", flag("output"),
       report::counted(std::ssize(executable.main.kernels), "kernel", "kernels"), chip.name(),
-      report::si(static_cast<double>(executable.dram_bytes()), "B"));
+      report::si(static_cast<double>(executable.dram_bytes()), "B"),
+ executable.num_chips > 1 ? fmt::format(" on each of {} chips", executable.num_chips) : "");
   return kDone;
 }
 

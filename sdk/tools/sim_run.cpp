@@ -198,7 +198,7 @@ Device open_device(const options::variables_map& given, const Request& request, 
                    const Executable& executable) {
   const Target target = parse_target(given["target"].as<std::string>());
   if (target == Target::rtl) executable.check_runs_on(chip);  // before a long build, not after
-  DeviceOptions chosen{.timing_only = request.timing_only};
+  DeviceOptions chosen{.timing_only = request.timing_only, .num_chips = executable.num_chips};
   if (given.contains("waves")) chosen.waves = given["waves"].as<std::string>();
   ProgressBar bar;
   return Device::open(chip, target, chosen, bar.callback());

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 
 #include "core/core.hpp"
 #include "kernel/agenda.hpp"
@@ -18,9 +19,9 @@ struct Seat {
   Kernel& kernel;
   const arch::ChipSpec& chip;
   const Options& options;
-  int number;
+  int number;  ///< counted over all the chips
   CoreListener& listener;
-  AddressSpace& global_accesses;
+  std::span<AddressSpace> global_accesses;  ///< of each chip
   ValueQueue& values;
   Agenda& agenda;     ///< for a core that is not a process of its own
   NetworkPort& port;  ///< for the core to bind its socket to

@@ -1,5 +1,8 @@
 #include "tilery/simulator/simulator.hpp"
 
+#include <fmt/core.h>
+
+#include <algorithm>
 #include <new>
 #include <string>
 #include <vector>
@@ -13,43 +16,66 @@
 namespace tilery::simulator {
 namespace {
 
-/// The chip's modules, wired together.
+/// The places on the agenda: one for each core and, in a ring, two for each chip's links.
+int64_t count_actors(const arch::ChipSpec& chip, int64_t chips) {
+  return chips * (chip.core.count + (chips > 1 ? 2 : 0));
+}
+
+void check_ring(const arch::ChipSpec& chip, const Options& options) {
+  const int64_t chips = options.chips;
+  if (chips == 1) return;
+  const int64_t most = std::min<int64_t>(arch::kMostChips, Kernel::kTicksPerCycle / (chip.core.count + 2));
+  if (chips < 1 || chips > most) {
+    throw Error(fmt::format("num_chips is from 1 to {} for a chip with core.count = {}, not {}",
+                            most, chip.core.count, chips));
+  }
+  if (chip.links.count < 2) {
+    throw Error(fmt::format(
+        "a ring of {} chips needs a link to each neighbour, but '{}' has links.count = {}; set "
+        "links.count=2, or use the chip 'server'",
+        chips, chip.name, chip.links.count));
+  }
+  if (options.observer) throw Error("only a single chip can have an observer");
+}
+
+/// The chips' modules, wired together.
 class Platform : public sc_core::sc_module {
  public:
   Platform(const sc_core::sc_module_name& name, Kernel& kernel, const arch::ChipSpec& chip,
            const Options& options, const HostMemory& host, ValueQueue& values,
            const CoreFactory& make_core)
       : sc_module(name),
-        agenda_("agenda", kernel, chip.core.count),
-        memory_("memory", kernel, chip, values),
-        processor_("command_processor", kernel, chip, host, memory_, global_accesses_) {
-    processor_.socket().bind(memory_.host_port().socket);
-    for (int number = 0; number < chip.core.count; ++number) {
-      const std::string core_name = "core" + std::to_string(number);
-      const Seat seat{kernel, chip,       options,
-                      number, processor_, global_accesses_,
-                      values, agenda_,    memory_.core_port(number)};
-      processor_.attach(*cores_.emplace_back(make_core(core_name.c_str(), seat)));
+        agenda_("agenda", kernel, count_actors(chip, options.chips)),
+        processor_("command_processor", kernel, chip, host, options.chips),
+        board_{kernel, chip, options, values, agenda_, processor_,
+               std::vector<AddressSpace>(options.chips)} {
+    const auto chips = static_cast<int>(options.chips);
+    for (int place = 0; place < chips; ++place) {
+      const std::string die_name = "chip" + std::to_string(place);
+      processor_.attach(
+          *dies_.emplace_back(std::make_unique<Die>(die_name.c_str(), board_, place, make_core)));
+    }
+    for (int place = 0; chips > 1 && place < chips; ++place) {
+      dies_[place]->connect(*dies_[(place + 1) % chips], *dies_[(place + chips - 1) % chips]);
     }
   }
 
   CommandProcessor& processor() { return processor_; }
 
  private:
-  AddressSpace global_accesses_;
   Agenda agenda_;
-  MemorySystem memory_;
   CommandProcessor processor_;
-  std::vector<std::unique_ptr<Core>> cores_;
+  Board board_;
+  std::vector<std::unique_ptr<Die>> dies_;
 };
 
 class SimulatedBus final : public arch::Bus {
  public:
   SimulatedBus(const Chip& chip, const Options& options, const CoreFactory& make_core)
-      : chip_(chip.spec()), options_(options), values_(chip_) {
+      : chip_(chip.spec()), options_(options), values_(chip_, options.chips) {
     const Kernel::Scope scope(kernel_);
     platform_ =
-        std::make_unique<Platform>("chip", kernel_, chip_, options_, host_, values_, make_core);
+        std::make_unique<Platform>("board", kernel_, chip_, options_, host_, values_, make_core);
   }
   ~SimulatedBus() override {
     const Kernel::Scope scope(kernel_);
@@ -113,6 +139,7 @@ std::unique_ptr<Core> make_core_model(const char* name, const Seat& seat) {
 
 std::unique_ptr<arch::Bus> open_platform(const Chip& chip, const Options& options,
                                          const CoreFactory& make_core) {
+  check_ring(chip.spec(), options);
   return std::make_unique<SimulatedBus>(chip, options, make_core);
 }
 

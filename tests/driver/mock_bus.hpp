@@ -24,6 +24,7 @@ class MockBus : public arch::Bus {
   MockBus() {
     at(Register::identity) = arch::kIdentityTag << 16 | arch::kIsaVersion;
     at(Register::core_count) = 2;
+    at(Register::chip_count) = 1;
     at(Register::dram_capacity) = kCapacity;
     at(Register::fault_site) = arch::Site::kNone;
     for (int unit = 0; unit < 2 * arch::Site::kUnits; ++unit) {

@@ -63,7 +63,7 @@ std::vector<Key> make_keys() {
     {KEY(dram.refresh_time), seconds, 0, 1e-5, kFree, "How long refreshed banks are unusable. At most half the interval."},
     {KEY(host_link.bandwidth), bytes_per_second, 1e6, 1e13, kFree, "Each way."},
     {KEY(host_link.latency), seconds, 0, 1e-2, kFree, "One way."},
-    {KEY(links.count), count, 0, 16, kFree, "Links to other chips. Recorded in reports; a single chip does not use them."},
+    {KEY(links.count), count, 0, 16, kFree, "Links to other chips. A ring needs 2 or more, and gives half to each neighbour."},
     {KEY(links.bandwidth), bytes_per_second, 1e6, 1e13, kFree, "Of each link, each way."},
     {KEY(links.latency), seconds, 0, 1e-2, kFree, "One way."},
   };

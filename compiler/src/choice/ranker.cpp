@@ -91,7 +91,8 @@ Choice Ranker::best(const std::vector<Form>& forms) {
 }
 
 void Ranker::time(Candidate& candidate, const std::vector<Form>& forms, int64_t limit) const {
-  if (!tuning_.timer) return;
+  // A trial runs on one chip.
+  if (!tuning_.timer || forms.front().kernels.front().collective) return;
   std::vector<Phases> kernels;
   kernels.push_back(realise(candidate, forms, mapper_).phases);
   std::vector<Buffer> buffers = buffers_;

@@ -7,7 +7,6 @@
 #include "attention/lower.hpp"
 #include "fusion/schedule_writer.hpp"
 #include "fusion/uses.hpp"
-#include "tilery/arch/error.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -267,7 +266,9 @@ class Fuser {
     return writer_.concatenate(parts, concatenate.axis, node().type, id_);
   }
 
-  Fragment lower(const ir::Collective&) { throw Error("collectives cannot be compiled"); }
+  Fragment lower(const ir::Collective& collective) {
+    return writer_.collective(collective, operand(0), operand(1), node().type, id_);
+  }
 
   const Graph& graph_;
   const arch::ChipSpec& chip_;

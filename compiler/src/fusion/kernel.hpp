@@ -41,11 +41,15 @@ struct Kernel {
   /// If set, this is two contractions around a softmax, which only attention/ can map. Its loads
   /// and its output are true accesses, but its axes and its terms must keep their numbers.
   std::shared_ptr<const Attention> attention;
+  /// If set, it covers the whole of its root's buffer, and term 0 loads the chip's place.
+  std::optional<ir::Collective> collective;
 
+  /// Whether it is a plain loop nest, whose axes and terms may be rearranged.
+  [[nodiscard]] bool is_nest() const { return !attention && !collective; }
   [[nodiscard]] const Term& root() const { return expression[expression.root()]; }
   /// Whether a reduction's result is used along the reduced axes, so that they cannot be tiled.
   [[nodiscard]] bool needs_whole_rows() const;
-  /// "attention", "contract", "reduce", "gather", "scatter", "copy" or "map".
+  /// "all_reduce", "all_gather", "attention", "contract", "reduce", "gather", "scatter", "copy" or "map".
   [[nodiscard]] std::string kind() const;
 };
 

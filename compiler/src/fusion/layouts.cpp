@@ -132,7 +132,7 @@ class LayoutChooser {
     const Kernel& kernel = kernels_[number];
     const Buffer& buffer = schedule_.buffers[kernel.output.buffer];
     const Users& users = users_[kernel.output.buffer];
-    return !kernel.attention && buffer.home == Buffer::Home::workspace &&
+    return kernel.is_nest() && buffer.home == Buffer::Home::workspace &&
            users.writers.size() == 1 && !users.readers.empty() && users.readers[0] > number &&
            kernel.root().kind != Kind::scatter &&
            is_dense(kernel.output, kernel.extents, kernel.root().dtype, buffer);
@@ -150,7 +150,7 @@ class LayoutChooser {
     const size_t place = users_[buffer].readers[0];
     Kernel& reader = kernels_[place];
     const int load = only_load(reader, buffer);
-    if (load < 0 || reader.attention || reader.reduced != 0 || reader.root().is_indexed() ||
+    if (load < 0 || !reader.is_nest() || reader.reduced != 0 || reader.root().is_indexed() ||
         reader.is_setup != writer.is_setup || is_forced(writer) || is_forced(reader) ||
         (writer.root().is_indexed() && load != reader.expression.root())) {
       return false;
@@ -182,7 +182,7 @@ class LayoutChooser {
     numbers.push_back(writer);
     double fewest = 0;
     for (const size_t number : numbers) {
-      if (kernels_[number].attention) return;
+      if (!kernels_[number].is_nest()) return;
       fewest += kWorthTurning * transfer_cycles(kernels_[number], chip_);
     }
     std::vector<Kernel> best;

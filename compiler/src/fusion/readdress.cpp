@@ -103,7 +103,7 @@ bool split_at(Kernel& kernel, int buffer, int64_t boundary) {
 }
 
 std::optional<Kernel> with_buffer_turned(Kernel kernel, int buffer, int64_t middle, int64_t inner) {
-  if (kernel.attention || kernel.root().is_indexed() || !split_at(kernel, buffer, inner) ||
+  if (!kernel.is_nest() || kernel.root().is_indexed() || !split_at(kernel, buffer, inner) ||
       !split_at(kernel, buffer, middle * inner)) {
     return std::nullopt;
   }

@@ -157,6 +157,32 @@ Fragment ScheduleWriter::scatter(ScatterOp op, const Fragment& target, const Fra
   return Fragment::load(whole, type);
 }
 
+// Every chip lays the operand out alike, so its buffer goes round as it is and keeps that layout.
+Fragment ScheduleWriter::collective(const ir::Collective& op, const Fragment& operand,
+                                    const Fragment& place, const TensorType& type, int node) {
+  const bool fills_buffer =
+      operand.is_load() && operand.root().access.guards.empty() &&
+      schedule_.buffers[operand.root().access.buffer].bytes <= chip_bytes(operand.type());
+  Access access = (fills_buffer ? operand : store(operand, node)).root().access;
+  const Buffer from = schedule_.buffers[access.buffer];
+  const int64_t elements = from.bytes / arch::element_bytes(chip_type(type.dtype));
+  const bool gathers = op.kind == ir::Collective::all_gather;
+  const int to = add_buffer(from.bytes * (gathers ? op.chips : 1), from.is_static);
+  versions_.insert(to);
+
+  Kernel kernel{.extents = {elements},
+                .output = {to, {0, {1}}},
+                .is_setup = from.is_static,
+                .source = graph_.nodes()[node].source,
+                .collective = op};
+  kernel.expression.add(Term::load({place.root().access.buffer, {0, {0}}}, DType::int32));
+  kernel.expression.add(Term::load({access.buffer, {0, {1}}}, type.dtype));
+  schedule_.kernels.push_back(std::move(kernel));
+  access.buffer = to;
+  if (gathers) access.address.steps.insert(access.address.steps.begin(), elements);
+  return Fragment::load(access, type);
+}
+
 Schedule ScheduleWriter::finish() {
   for (const auto& [value, position, node] : updates_) {
     add_kernel(value, row_major(position, value.shape), node);

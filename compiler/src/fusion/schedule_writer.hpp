@@ -29,6 +29,9 @@ class ScheduleWriter {
   /// `indices` has one axis, which is the first of `rows`, and both are loads without padding.
   Fragment scatter(ScatterOp op, const Fragment& target, const Fragment& indices,
                    const Fragment& rows, int node);
+  /// `place` is a load.
+  Fragment collective(const ir::Collective& op, const Fragment& operand, const Fragment& place,
+                      const TensorType& type, int node);
 
   int add_buffer(int64_t bytes, bool is_static);
   [[nodiscard]] bool is_static(const Fragment& fragment) const;

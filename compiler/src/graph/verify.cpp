@@ -340,7 +340,7 @@ TensorType result(const Concatenate& concatenate, const Operands& operands, cons
 }
 
 TensorType result(const Collective& collective, const Operands& operands, const TensorType&) {
-  if (operands.size() != 1) reject("takes one operand, but got {}", operands.size());
+  check_count(operands, 2);
   if (collective.chips < 2) reject("needs two chips or more, but got {}", collective.chips);
   TensorType type = operands[0];
   if (collective.kind == Collective::all_gather) {

@@ -6,6 +6,8 @@
 #include "mapping/mapped_kernel.hpp"
 #include "mapping/mapping_text.hpp"
 #include "mapping/search.hpp"
+#include "sharding/ring_phase.hpp"
+#include "tilery/arch/error.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -51,6 +53,11 @@ std::vector<int64_t> signature_of(const Problem& problem) {
 }  // namespace
 
 Phases Mapper::best(const Kernel& kernel, size_t count) {
+  if (kernel.collective) {
+    Phases phases;
+    phases.push_back(ring_phase(kernel, buffers_, chip_));
+    return phases;
+  }
   if (kernel.attention) {
     const auto [entry, is_new] = known_attention_.try_emplace(signature(kernel));
     if (is_new) entry->second = search_attention(kernel, buffers_, chip_, kAttentionTilings);
@@ -72,6 +79,10 @@ Phases Mapper::best(const Kernel& kernel, size_t count) {
 }
 
 std::unique_ptr<Phase> Mapper::pinned(const Kernel& kernel, std::string_view choices) const {
+  if (kernel.collective) {
+    if (choices != kRingChoices) throw Error("a collective has one mapping, which is 'ring'");
+    return ring_phase(kernel, buffers_, chip_);
+  }
   if (kernel.attention)
     return attention_phase(kernel, parse_attention_tiling(choices), buffers_, chip_);
   const Problem problem(kernel, buffers_, pack_weights_);
@@ -79,6 +90,7 @@ std::unique_ptr<Phase> Mapper::pinned(const Kernel& kernel, std::string_view cho
 }
 
 std::vector<std::string> Mapper::every_choice(const Kernel& kernel, size_t limit) const {
+  if (kernel.collective) return {std::string(kRingChoices)};
   std::vector<std::string> choices;
   if (kernel.attention) {
     for (const AttentionTiling& tiling :
@@ -94,6 +106,7 @@ std::vector<std::string> Mapper::every_choice(const Kernel& kernel, size_t limit
 }
 
 std::vector<int64_t> Mapper::signature(const Kernel& kernel) const {
+  if (kernel.collective) return with_nest({kernel.collective->kind}, kernel);
   if (kernel.attention) return with_nest(attention_signature(kernel, buffers_), kernel);
   return signature_of(Problem(kernel, buffers_, pack_weights_));
 }

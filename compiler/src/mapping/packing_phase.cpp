@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <bit>
 
+#include "codegen/addresses.hpp"
 #include "mapping/packing_block.hpp"
 #include "tilery/arch/numbers.hpp"
-#include "tilery/compiler/executable.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -31,19 +31,6 @@ Fields<Operand> as_operands(const Fields<int64_t>& fields) {
   arch::Slots<Fields, Operand> operands;
   std::ranges::copy(values, operands.begin());
   return std::bit_cast<Fields<Operand>>(operands);
-}
-
-void set_address(int number, const Buffer& buffer, ProgramBuilder& code) {
-  switch (buffer.home) {
-    case Buffer::Home::argument:
-      return code.read(
-          {.dst = number, .address = arch::reg(Executable::kTableRegister) + 8 * buffer.place});
-    case Buffer::Home::workspace:
-      return code.set(number, arch::reg(Executable::kWorkspaceRegister) + buffer.place);
-    case Buffer::Home::prepared:
-      return code.set(number, arch::reg(Executable::kPreparedRegister) + buffer.place);
-    case Buffer::Home::shared_sram: return code.set(number, arch::kSharedSramBase + buffer.place);
-  }
 }
 
 /// One core's share of the blocks.

@@ -13,6 +13,8 @@ namespace tilery::compiler {
 /// Scalar registers and semaphores that a phase's code may use: those from these numbers up.
 inline constexpr int kFirstKernelRegister = 5;
 inline constexpr int kFirstKernelSemaphore = 6;
+/// For collectives alone, as another chip may signal it before the phase has begun.
+inline constexpr int kRingSemaphore = 4;
 inline constexpr int kKernelRegisters = arch::kScalarRegisters - kFirstKernelRegister;
 inline constexpr int kKernelSemaphores = arch::kSemaphores - kFirstKernelSemaphore;
 

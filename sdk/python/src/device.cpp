@@ -76,9 +76,10 @@ std::pair<std::vector<Buffer>, Report> run(const Device& device, const Program& 
 
 auto list_inputs(const Executable& executable) {
   std::vector<std::tuple<std::string, int64_t, bool, bool, int64_t>> list;
-  for (const auto& [name, type, is_weight, is_updated, run] : executable.inputs) {
-    const int64_t bytes = compiler::chip_bytes(type) / (run > 0 ? executable.num_chips : 1);
-    list.emplace_back(name, bytes, is_weight, is_updated, run);
+  list.reserve(executable.inputs.size());
+  for (const Executable::Tensor& input : executable.inputs) {
+    list.emplace_back(input.name, input.bytes_on_chip(executable.num_chips), input.is_weight,
+                      input.is_updated, input.run);
   }
   return list;
 }

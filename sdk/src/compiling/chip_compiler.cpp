@@ -54,9 +54,10 @@ compiler::Tuning tuning_for(const Chip& chip, Effort effort, const Progress& pro
   return {.timer = timer, .exhaustive = effort == Effort::exhaustive, .progress = of_compiler};
 }
 
-ChipCompiler::ChipCompiler(Chip chip, CompilerSettings settings)
+ChipCompiler::ChipCompiler(Chip chip, CompilerSettings settings, int64_t num_chips)
     : chip_(std::move(chip)),
       settings_(std::move(settings)),
+      num_chips_(num_chips),
       mappings_text_(
           settings_.mappings.empty() ? "" : arch::read_file(settings_.mappings, "mappings file")),
       mappings_(settings_.mappings.empty()
@@ -67,6 +68,7 @@ ChipCompiler::Result ChipCompiler::compile(const Graph& graph, const Progress& p
   Result result;
   compiler::Tuning tuning = tuning_for(chip_, settings_.effort, progress);
   tuning.pack_weights = settings_.pack_weights;
+  tuning.num_chips = num_chips_;
   if (!settings_.mappings.empty()) {
     const std::string id = compiler::graph_id(graph);
     if (const auto section = mappings_.graphs.find(id); section != mappings_.graphs.end()) {
@@ -99,6 +101,7 @@ std::string ChipCompiler::cache_key(const Graph& graph) const {
   add(source_hash());
   add(chip_.replace({{"name", "any"}}).to_json());
   for (const auto& setting : settings.to_text()) add(setting.second);
+  add(std::to_string(num_chips_));
   add(graph.to_text());
   return key;
 }

@@ -20,7 +20,7 @@ class ChipCompiler {
   };
 
   /// Reads the mappings file, once. Throws `Error` if that is malformed.
-  ChipCompiler(Chip chip, CompilerSettings settings);
+  ChipCompiler(Chip chip, CompilerSettings settings, int64_t num_chips);
 
   Result compile(const Graph& graph, const Progress& progress);
   /// Throws `Error` if the mappings file has a graph that `compile` has not been given.
@@ -31,6 +31,7 @@ class ChipCompiler {
 
   const Chip chip_;
   const CompilerSettings settings_;
+  const int64_t num_chips_;
   const std::string mappings_text_;
   const compiler::MappingsFile mappings_;
 

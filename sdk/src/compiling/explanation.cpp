@@ -67,10 +67,12 @@ Explanation Explanation::of(const std::string& kernel, const std::vector<Launche
   const Launched& launch = launches[found->launch];
   compiler::Tuning tuning = tuning_for(device.chip(), device.compiler_settings().effort, progress);
   tuning.pack_weights = device.compiler_settings().pack_weights;
+  tuning.num_chips = device.num_chips();
   // With every kernel pinned as it ran, only this one's candidates are simulated.
   tuning.pins = compiler::MappingsFile::parse(launch.mappings, "").graphs.begin()->second.pins;
   return {.chip = device.chip(),
           .settings = device.compiler_settings(),
+          .num_chips = device.num_chips(),
           .launch = found->launch + 1,
           .launches = launches.size(),
           .is_first = found->number == 0,

@@ -29,6 +29,7 @@ struct Explanation {
 
   Chip chip;
   CompilerSettings settings;
+  int64_t num_chips = 1;
   size_t launch = 1;
   size_t launches = 1;
   bool is_first = false;  ///< of its launch

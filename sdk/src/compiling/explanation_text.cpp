@@ -26,9 +26,11 @@ struct Level {
   int64_t simulated;
 };
 
+/// On one chip.
 std::array<Level, 4> levels_of(const Explanation& it) {
-  const arch::Counters& counters = it.kernel.counters;
-  return {{{"dram", it.account.dram_bytes, it.kernel.dram_bytes()},
+  arch::Counters counters = it.kernel.counters;
+  for (int64_t& count : counters.values) count /= it.num_chips;
+  return {{{"dram", it.account.dram_bytes, it.kernel.dram_bytes() / it.num_chips},
            {"shared_sram", it.account.shared_sram_bytes, counters[Counter::shared_sram_bytes]},
            {"scratchpad", it.account.scratchpad_bytes, counters[Counter::scratchpad_bytes]},
            {"accumulators", it.account.accumulator_bytes, counters[Counter::accumulator_bytes]}}};
@@ -115,6 +117,7 @@ std::string Explanation::to_json() const {
   Json json = {{"format_version", kFormatVersion},
                {"tilery_version", version()},
                {"chip", chip.name()},
+               {"num_chips", num_chips},
                {"options", settings.to_text()},
                {"name", kernel.name},
                {"launch", launch},
@@ -155,6 +158,7 @@ std::string Explanation::to_text() const {
                       report::counted(kernel.cores, "core", "cores"), chip.name(), bound));
   if (is_first)
     text += "As the first kernel, it includes the launch's overhead, which is not predicted.\n";
+  if (num_chips > 1) text += fmt::format("Cores and bytes are those of one chip of {}.\n", num_chips);
   text += "\nLoop nest\n";
   std::istringstream lines(account.loop_nest);
   for (std::string line; std::getline(lines, line);) text += fmt::format("  {}\n", line);

@@ -59,8 +59,8 @@ std::string matrix_type(const Executable::Code& code, size_t kernel) {
   return widest < 0 ? "" : std::string(arch::element_type_name(widest));
 }
 
-std::string describe(const arch::Site& site, const Executable::Code& code) {
-  const auto core = static_cast<size_t>(site.core);
+std::string describe(const arch::Site& site, const Executable::Code& code, int64_t cores) {
+  const auto core = static_cast<size_t>(site.core % cores);
   if (core >= code.cores.size()) return "";
   std::string text;
   if (const Executable::Kernel* kernel = code.kernel_at(core, site.word)) {
@@ -104,14 +104,14 @@ void attribute_counters(const driver::Completion& launch, std::vector<Report::Ke
   }
 }
 
-Fault attribute_fault(const Fault& fault, const Executable::Code& code) {
+Fault attribute_fault(const Fault& fault, const Executable::Code& code, int64_t cores) {
   std::istringstream lines(fault.what());
   std::string message;
   std::getline(lines, message);
   for (const arch::Site& site : fault.sites()) {
     std::string line;
     std::getline(lines, line);
-    message += fmt::format("\n{}{}", line, describe(site, code));
+    message += fmt::format("\n{}{}", line, describe(site, code, cores));
   }
   return {message, fault.code(), fault.sites(), fault.value()};
 }

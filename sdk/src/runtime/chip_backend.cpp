@@ -1,6 +1,8 @@
 // Executables on a chip, through the driver.
 #include <fmt/core.h>
 
+#include <deque>
+#include <map>
 #include <utility>
 
 #include "runtime/attribution.hpp"
@@ -12,9 +14,33 @@ namespace {
 using driver::HostData;
 using driver::Memory;
 
-const Memory& memory_of(const Storage* tensor) {
-  return static_cast<const ChipStorage*>(tensor)->memory();
-}
+/// A launch's tensors, dealt to the chips as its executable expects them.
+struct Tensors {
+  Tensors(const Executable& executable, const Runnable::Arguments& arguments,
+          const Progress& progress) {
+    std::map<const Storage*, int64_t> runs;
+    for (size_t i = 0; i < arguments.inputs.size(); ++i) {
+      auto* tensor = static_cast<ChipStorage*>(arguments.inputs[i]);
+      const int64_t run = executable.inputs[i].run;
+      if (runs.try_emplace(tensor, run).first->second != run) {
+        tensor = &copies.emplace_back(tensor->copy(progress));
+      }
+      const bool is_kept = executable.inputs[i].is_weight || executable.inputs[i].is_updated;
+      were_moved |= tensor->arrange(run, progress) && is_kept;
+      inputs.push_back(tensor);
+    }
+    for (size_t i = 0; i < arguments.outputs.size(); ++i) {
+      auto* tensor = static_cast<ChipStorage*>(arguments.outputs[i]);
+      tensor->reserve(executable.outputs[i].run);
+      outputs.push_back(tensor);
+    }
+  }
+
+  std::vector<const ChipStorage*> inputs;
+  std::vector<const ChipStorage*> outputs;
+  std::deque<ChipStorage> copies;  ///< of buffers that are two arguments, dealt differently
+  bool were_moved = false;         ///< any whose transfers a launch does not count
+};
 
 class ChipProgram : public Runnable {
  public:
@@ -27,8 +53,14 @@ class ChipProgram : public Runnable {
 
   Report run(const Arguments& arguments, const Progress& progress) override {
     make_resident(progress);
-    const driver::LaunchCommand command = bind(arguments, progress);
+    const Tensors tensors(executable_, arguments, progress);
+    const driver::LaunchCommand command = bind(tensors, progress);
     Report report;
+    if (tensors.were_moved) {
+      report.notes.emplace_back(
+          "Weights or state that an earlier program had dealt to the chips in another way were "
+          "moved through the host, which is not timed.");
+    }
     report.kernels = kernels_;
     if (arguments.new_weights && !executable_.setup.cores.empty()) {
       report.setup_runs = 1;
@@ -38,15 +70,15 @@ class ChipProgram : public Runnable {
     // Transfers without data cost what real ones do, whatever the user uploads or downloads.
     for (size_t i = 0; i < arguments.inputs.size(); ++i) {
       if (executable_.inputs[i].is_weight || executable_.inputs[i].is_updated) continue;
-      charge(&driver::Device::copy_to_device, arguments.inputs[i], "upload", progress, report);
+      charge(&driver::Device::copy_to_device, tensors.inputs[i]->memory(), device_.chip_count(), "upload", progress, report);
     }
     if (!executable_.main.cores.empty()) {
       const auto completion = execute(executable_.main, main_, command, "simulate", progress);
       report.counters = completion.counters();
       attribute_counters(completion, report.kernels);
     }
-    for (const Storage* output : arguments.outputs) {
-      charge(&driver::Device::copy_to_host, output, "download", progress, report);
+    for (const ChipStorage* output : tensors.outputs) {
+      charge(&driver::Device::copy_to_host, output->memory(), output->parts(), "download", progress, report);
     }
     return report;
   }
@@ -56,6 +88,12 @@ class ChipProgram : public Runnable {
   void make_resident(const Progress& progress) {
     if (is_resident_) return;
     prepared_ = device_.allocate(executable_.prepared_bytes);
+    if (device_.chip_count() > 1) {
+      place_ = device_.allocate(sizeof(int32_t));
+      for (int32_t chip = 0; chip < device_.chip_count(); ++chip) {
+        device_.copy_to_device(place_, HostData::own(std::vector{chip}), 0, chip);
+      }
+    }
     if (!executable_.setup.cores.empty()) setup_ = device_.load_code(executable_.setup.cores);
     if (!executable_.main.cores.empty()) main_ = device_.load_code(executable_.main.cores);
     // The queue runs in order, so an empty transfer's fence stands for the code's.
@@ -63,16 +101,19 @@ class ChipProgram : public Runnable {
     is_resident_ = true;
   }
 
-  driver::LaunchCommand bind(const Arguments& arguments, const Progress& progress) {
+  driver::LaunchCommand bind(const Tensors& tensors, const Progress& progress) {
     driver::LaunchCommand command;
     std::vector<int64_t> addresses;
-    for (const auto* tensors : {&arguments.inputs, &arguments.outputs}) {
-      for (const Storage* tensor : *tensors) addresses.push_back(memory_of(tensor).address());
-    }
+    addresses.reserve(tensors.inputs.size() + tensors.outputs.size() + 1);
+    for (const ChipStorage* input : tensors.inputs) addresses.push_back(input->memory().address());
+    if (device_.chip_count() > 1) addresses.push_back(place_.address());
+    for (const ChipStorage* output : tensors.outputs) addresses.push_back(output->memory().address());
     const Memory table = device_.allocate(std::ssize(addresses) * arch::kWordBytes);
     const Memory workspace = device_.allocate(executable_.workspace_bytes);
-    finish(device_, device_.copy_to_device(table, HostData::own(std::move(addresses))), "upload",
-           progress);
+    const HostData entries = HostData::own(std::move(addresses));
+    for (int64_t chip = 0; chip < device_.chip_count(); ++chip) {
+      finish(device_, device_.copy_to_device(table, entries, 0, chip), "upload", progress);
+    }
     command.arguments[Executable::kTableRegister - 1] = table.address();
     command.arguments[Executable::kWorkspaceRegister - 1] = workspace.address();
     command.arguments[Executable::kPreparedRegister - 1] = prepared_.address();
@@ -89,17 +130,17 @@ class ChipProgram : public Runnable {
     try {
       return finish(device_, device_.launch(std::move(command)), phase, progress);
     } catch (const Fault& fault) {
-      throw attribute_fault(fault, code);
+      throw attribute_fault(fault, code, device_.core_count());
     }
   }
 
-  void charge(decltype(&driver::Device::copy_to_host) copy, const Storage* tensor,
+  void charge(decltype(&driver::Device::copy_to_host) copy, const Memory& memory, int64_t chips,
               std::string_view phase, const Progress& progress, Report& report) {
-    const Memory& memory = memory_of(tensor);
-    if (memory.bytes() == 0) return;
-    const driver::Fence fence = (device_.*copy)(memory, HostData::none(memory.bytes()), 0);
-    report.transfer_cycles += finish(device_, fence, phase, progress).cycles();
-    report.transfer_bytes += memory.bytes();
+    for (int64_t chip = 0; chip < chips && memory.bytes() > 0; ++chip) {
+      const driver::Fence fence = (device_.*copy)(memory, HostData::none(memory.bytes()), 0, chip);
+      report.transfer_cycles += finish(device_, fence, phase, progress).cycles();
+      report.transfer_bytes += memory.bytes();
+    }
   }
 
   driver::Device device_;
@@ -107,6 +148,7 @@ class ChipProgram : public Runnable {
   const std::vector<Report::Kernel> kernels_;
   bool is_resident_ = false;
   Memory prepared_;
+  Memory place_;
   Memory setup_;
   Memory main_;
 };
@@ -129,6 +171,10 @@ class ChipBackend : public Backend {
   std::unique_ptr<Runnable> load(Executable executable) override {
     executable.verify();
     executable.check_runs_on(chip_);
+    if (executable.num_chips != device_.chip_count()) {
+      throw Error(fmt::format("the executable is for num_chips = {}, and the device has {}",
+                              executable.num_chips, device_.chip_count()));
+    }
     const int64_t needed = executable.dram_bytes();
     const int64_t capacity = device_.dram_capacity();
     if (needed > capacity) {

@@ -54,47 +54,128 @@ driver::Completion finish(driver::Device& device, const driver::Fence& fence,
 }
 
 ChipStorage::ChipStorage(driver::Device device, const TensorType& type, bool has_values)
-    : device_(std::move(device)),
-      memory_(device_.allocate(compiler::chip_bytes(type))),
-      is_narrowed_(type.dtype == DType::int64),
-      has_values_(has_values) {}
+    : device_(std::move(device)), type_(type), has_values_(has_values) {
+  if (device_.chip_count() == 1) reserve(0);
+}
 
-template <class Queue>
-void ChipStorage::transfer(std::string_view phase, const Progress& progress, const Queue& queue) {
-  if (!has_values_) return;
-  const int64_t total = memory_.bytes();
-  for (int64_t offset = 0; offset < total; offset += kPieceBytes) {
-    const Progress in_bytes = [&](std::string_view name, int64_t /*done*/, int64_t /*total*/) {
-      return !progress || progress(name, offset, total);
-    };
-    if (!in_bytes(phase, 0, 0)) throw Cancelled();
-    finish(device_, queue(offset, std::min(kPieceBytes, total - offset)), phase, in_bytes);
+void ChipStorage::reserve(int64_t run) {
+  if (run_ == run) return;
+  const Executable::Tensor tensor{.type = type_, .run = run};
+  memory_ = device_.allocate(tensor.bytes_on_chip(device_.chip_count()));
+  run_ = run;
+}
+
+bool ChipStorage::arrange(int64_t run, const Progress& progress) {
+  if (run_ == run) return false;
+  const bool moves = run_.has_value();
+  if (moves) waiting_ = values(progress);
+  const auto leave_chips = [&] {
+    run_.reset();
+    memory_ = {};
+  };
+  leave_chips();
+  reserve(run);
+  try {
+    upload(waiting_.empty() ? nullptr : waiting_.data(), progress);
+  } catch (...) {
+    leave_chips();
+    throw;
+  }
+  std::vector<std::byte>().swap(waiting_);
+  return moves;
+}
+
+ChipStorage ChipStorage::copy(const Progress& progress) {
+  ChipStorage other(device_, type_, has_values_);
+  other.waiting_ = values(progress);
+  return other;
+}
+
+std::vector<std::byte> ChipStorage::values(const Progress& progress) {
+  std::vector<std::byte> data(has_values_ ? compiler::chip_bytes(type_) : 0);
+  download(data.data(), progress);
+  return data;
+}
+
+template <class Move>
+void ChipStorage::for_pieces(int64_t chips, std::string_view phase, const Progress& progress,
+                             const Move& move) {
+  const int64_t each = memory_.bytes();
+  for (int64_t chip = 0; chip < chips; ++chip) {
+    for (int64_t offset = 0; offset < each; offset += kPieceBytes) {
+      const Progress in_bytes = [&](std::string_view name, int64_t /*done*/, int64_t /*total*/) {
+        return !progress || progress(name, chip * each + offset, chips * each);
+      };
+      if (!in_bytes(phase, 0, 0)) throw Cancelled();
+      move(chip, offset, std::min(kPieceBytes, each - offset), in_bytes);
+    }
   }
 }
 
-void ChipStorage::clear(const Progress& progress) {
-  std::vector<std::byte> zeros;
-  transfer("upload", progress, [&](int64_t offset, int64_t bytes) {
-    zeros.resize(bytes);
-    return device_.copy_to_device(memory_, {zeros.data(), bytes}, offset);
-  });
+template <class Visit>
+void ChipStorage::for_stretches(int64_t chip, int64_t offset, int64_t bytes,
+                                const Visit& visit) const {
+  const int64_t run = compiler::chip_bytes({type_.dtype, {*run_}});
+  for (int64_t done = 0, length = 0; done < bytes; done += length) {
+    const int64_t at = offset + done;
+    length = std::min(run - at % run, bytes - done);
+    visit((at / run * device_.chip_count() + chip) * run + at % run, done, length);
+  }
 }
 
+void ChipStorage::upload(const std::byte* data, const Progress& progress) {
+  if (!has_values_) return;
+  if (!run_) {
+    waiting_.assign(data, data + (data == nullptr ? 0 : compiler::chip_bytes(type_)));
+    return;
+  }
+  std::vector<std::byte> piece;
+  const auto send = [&](int64_t chip, int64_t offset, int64_t bytes, const Progress& heard) {
+    const bool is_direct = data != nullptr && run_ == 0;
+    if (!is_direct) piece.resize(bytes);
+    if (!is_direct && data != nullptr) {
+      for_stretches(chip, offset, bytes, [&](int64_t whole, int64_t part, int64_t length) {
+        std::memcpy(&piece[part], data + whole, length);
+      });
+    }
+    // The device only reads it.
+    std::byte* source = is_direct ? const_cast<std::byte*>(data) + offset : piece.data();
+    finish(device_, device_.copy_to_device(memory_, {source, bytes}, offset, chip), "upload", heard);
+  };
+  for_pieces(device_.chip_count(), "upload", progress, send);
+}
+
+void ChipStorage::download(std::byte* data, const Progress& progress) {
+  if (!has_values_) return;
+  if (!run_) {
+    std::fill_n(data, compiler::chip_bytes(type_), std::byte{});
+    std::ranges::copy(waiting_, data);
+    return;
+  }
+  std::vector<std::byte> piece;
+  const auto fetch = [&](int64_t chip, int64_t offset, int64_t bytes, const Progress& heard) {
+    if (run_ != 0) piece.resize(bytes);
+    std::byte* destination = run_ == 0 ? data + offset : piece.data();
+    finish(device_, device_.copy_to_host(memory_, {destination, bytes}, offset, chip), "download",
+           heard);
+    if (run_ == 0) return;
+    for_stretches(chip, offset, bytes, [&](int64_t whole, int64_t part, int64_t length) {
+      std::memcpy(data + whole, &piece[part], length);
+    });
+  };
+  for_pieces(parts(), "download", progress, fetch);
+}
+
+void ChipStorage::clear(const Progress& progress) { upload(nullptr, progress); }
+
 void ChipStorage::write(std::span<const std::byte> data, const Progress& progress) {
-  const std::vector<int32_t> narrowed = is_narrowed_ ? narrow(data) : std::vector<int32_t>();
-  if (is_narrowed_) data = std::as_bytes(std::span(narrowed));
-  auto* source = const_cast<std::byte*>(data.data());  // the device only reads it
-  transfer("upload", progress, [&](int64_t offset, int64_t bytes) {
-    return device_.copy_to_device(memory_, {source + offset, bytes}, offset);
-  });
+  if (type_.dtype != DType::int64) return upload(data.data(), progress);
+  upload(reinterpret_cast<const std::byte*>(narrow(data).data()), progress);
 }
 
 void ChipStorage::read(std::span<std::byte> data, const Progress& progress) {
-  std::byte* destination = data.last(memory_.bytes()).data();
-  transfer("download", progress, [&](int64_t offset, int64_t bytes) {
-    return device_.copy_to_host(memory_, {destination + offset, bytes}, offset);
-  });
-  if (is_narrowed_) widen_in_place(data);
+  download(data.last(compiler::chip_bytes(type_)).data(), progress);
+  if (type_.dtype == DType::int64) widen_in_place(data);
 }
 
 }  // namespace tilery::runtime

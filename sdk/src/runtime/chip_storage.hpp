@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "runtime/backend.hpp"
 #include "tilery/driver/driver.hpp"
 
@@ -11,7 +13,8 @@ namespace tilery::runtime {
 driver::Completion finish(driver::Device& device, const driver::Fence& fence,
                           std::string_view phase, const Progress& progress);
 
-/// A tensor in a chip's DRAM, where int64 is int32.
+/// A tensor in a chip's DRAM, where int64 is int32. On a ring, only a program knows how it is to be
+/// dealt to the chips, so it waits on the host until `arrange` is called.
 class ChipStorage : public Storage {
  public:
   ChipStorage(driver::Device device, const TensorType& type, bool has_values);
@@ -20,17 +23,37 @@ class ChipStorage : public Storage {
   void write(std::span<const std::byte> data, const Progress& progress) override;
   void read(std::span<std::byte> data, const Progress& progress) override;
 
+  /// Deals it out as `Executable::Tensor::run` says. Returns whether it was on the chips in another
+  /// way, and so has been through the host. It keeps its values if this throws.
+  bool arrange(int64_t run, const Progress& progress);
+  /// For a tensor whose values do not matter yet.
+  void reserve(int64_t run);
+  /// Another with the same values, not yet arranged.
+  [[nodiscard]] ChipStorage copy(const Progress& progress);
+
+  /// Empty until it is arranged.
   [[nodiscard]] const driver::Memory& memory() const { return memory_; }
+  /// How many chips a download must ask: one, if each has it whole.
+  [[nodiscard]] int64_t parts() const { return run_.value_or(0) == 0 ? 1 : device_.chip_count(); }
 
  private:
-  /// Calls `queue(offset, bytes)` for each piece of the tensor, and waits for it.
-  template <class Queue>
-  void transfer(std::string_view phase, const Progress& progress, const Queue& queue);
+  /// Calls `move(chip, offset, bytes, progress)` for each piece of the first `chips`' memory.
+  template <class Move>
+  void for_pieces(int64_t chips, std::string_view phase, const Progress& progress, const Move& move);
+  /// Calls `visit(offset in the whole tensor, offset in the piece, bytes)` for a piece's stretches.
+  template <class Visit>
+  void for_stretches(int64_t chip, int64_t offset, int64_t bytes, const Visit& visit) const;
+  // These take the chip's form of the whole tensor. To `upload`, null is zeros.
+  void upload(const std::byte* data, const Progress& progress);
+  void download(std::byte* data, const Progress& progress);
+  std::vector<std::byte> values(const Progress& progress);
 
   driver::Device device_;
-  driver::Memory memory_;
-  bool is_narrowed_;
+  TensorType type_;
   bool has_values_;
+  std::optional<int64_t> run_;
+  driver::Memory memory_;
+  std::vector<std::byte> waiting_;  ///< until it is arranged; empty for zeros
 };
 
 }  // namespace tilery::runtime

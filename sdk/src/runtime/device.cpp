@@ -18,8 +18,13 @@ std::unique_ptr<runtime::Backend> open_backend(const Chip& chip, Target target,
                                                const Progress& progress) {
   if (!options.waves.empty() && target != Target::rtl)
     throw Error("only the target 'rtl' has waves");
+  if (options.num_chips < 1 || options.num_chips > arch::kMostChips) {
+    throw Error(
+        fmt::format("num_chips is from 1 to {}, not {}", arch::kMostChips, options.num_chips));
+  }
   const simulator::Options platform{.timing_only = options.timing_only,
-                                    .detect_races = options.detect_races};
+                                    .detect_races = options.detect_races,
+                                    .chips = options.num_chips};
   switch (target) {
     case Target::cpu:
       if (options.timing_only) throw Error("the target 'cpu' has no cycles to time; use 'sim'");
@@ -62,10 +67,10 @@ detail::DeviceState::DeviceState(Chip description, Target kind, const DeviceOpti
     : chip(std::move(description)),
       target(kind),
       timing_only(options.timing_only),
-      num_chips(options.num_chips),
+      num_chips(kind == Target::cpu ? 1 : options.num_chips),
       settings(options.compiler),
       compiler(target == Target::cpu ? nullptr
-                                     : std::make_shared<compiling::ChipCompiler>(chip, settings)),
+                                     : std::make_shared<compiling::ChipCompiler>(chip, settings, num_chips)),
       backend(open_backend(chip, target, options, progress)),
       chip_json(target == Target::cpu ? "" : chip.to_json()) {}
 

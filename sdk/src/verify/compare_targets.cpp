@@ -237,6 +237,10 @@ Comparison compare_targets(const Chip& chip, const Executable& executable,
                            const CompareOptions& options) {
   executable.verify();
   executable.check_runs_on(chip);
+  if (executable.num_chips != 1) {
+    throw Error(fmt::format("the target 'rtl' is one chip, and the executable is for {}",
+                            executable.num_chips));
+  }
   verify::check_inputs(executable, inputs);
   check_comparable(chip, options);
   return verify::Comparer(chip, executable, inputs, options).run();

@@ -61,7 +61,7 @@ arch::Site Part::in_whole(arch::Site site) const {
 
 // The message has a line for the cause, and then one for each site.
 Fault Part::explain(const Fault& fault) const {
-  std::istringstream lines(runtime::attribute_fault(fault, code).what());
+  std::istringstream lines(runtime::attribute_fault(fault, code, std::ssize(code.cores)).what());
   std::string message;
   std::getline(lines, message);
   std::vector<arch::Site> sites;

@@ -43,11 +43,16 @@ CopyEngine::CopyEngine(CoreParts& core, arch::Engine::Code which)
       slot_count_(core.chip.core.requests_in_flight),
       free_(slot_count_),
       writes_(is_store_ ? slot_count_ : 0),
-      draws_(static_cast<uint64_t>(core.number * arch::kEngines + which) << 48),
+      draws_(static_cast<uint64_t>(core.number_on_chip() * arch::kEngines + which) << 48),
       mover_(core, is_store_) {}
 
 void CopyEngine::start(const Task& task, Cycle now) {
   op_ = std::get<arch::Copy>(task.op);
+  // Only a plain store can leave the chip. For any other copy, the address is out of bounds.
+  const bool may_leave = is_store_ && op_.indexed == 0 && op_.add == 0;
+  const int64_t named = arch::chip_of(op_.global);
+  neighbour_ = may_leave && core_.is_neighbour(named) ? named : 0;
+  op_.global -= arch::chip_base(neighbour_);
   shape_ = validate(core_.chip, op_, is_store_);
   if (shape_.elements == 0) {
     busy_.cover(now, now + 1);
@@ -63,7 +68,7 @@ void CopyEngine::start(const Task& task, Cycle now) {
     return complete(finish_ - 1, finish_);
   }
 
-  if (moves_bytes_) mover_.start(op_, shape_, now);
+  if (moves_bytes_) mover_.start(op_, shape_, core_.place_of(neighbour_), now);
   element_bits_ = log2_floor(arch::element_bytes(op_.type));
   first_ = shape_.first;
   last_ = shape_.last;
@@ -97,10 +102,11 @@ void CopyEngine::narrow_to_inside() {
 void CopyEngine::touch_global(const Footprint& footprint) {
   constexpr int64_t kSearchCost = 5000;
   core_.pacer.spend(kSearchCost);
+  AddressSpace& accesses = core_.global_accesses[core_.place_of(neighbour_)];
   if (is_store_) {
-    races_.write(core_.global_accesses, footprint);
+    races_.write(accesses, footprint);
   } else {
-    races_.read(core_.global_accesses, footprint);
+    races_.read(accesses, footprint);
   }
 }
 
@@ -125,7 +131,8 @@ void CopyEngine::begin_slab() {
     for (int d = 0; d < kDims - 1; ++d) {
       offset += __int128_t{shape_.first[d]} * op_.global_stride[d];
     }
-    slab_global_ = op_.global + (static_cast<int64_t>(offset) << element_bits_);
+    slab_global_ = op_.global + (static_cast<int64_t>(offset) << element_bits_) +
+                   arch::chip_base(neighbour_);
 
     // A DRAM bank serves requests as they are booked, and their order decides which rows it opens.
     if (slab_global_ < arch::kSharedSramBase) quantum_ = 1;

@@ -111,6 +111,7 @@ class CopyEngine final : public Engine {
   uint64_t draws_ = 0;
 
   arch::Copy op_;  ///< of a store, `size` is that of the part inside
+  int64_t neighbour_ = 0;  ///< the chip that `op_.global` is on, as an instruction names it
   CopyShape shape_;
   std::array<int64_t, arch::kDims> first_{};
   std::array<int64_t, arch::kDims> last_{};

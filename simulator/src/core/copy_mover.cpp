@@ -17,7 +17,7 @@ int64_t host_cost(int64_t elements) { return 100 + elements / 2; }
 
 CopyMover::CopyMover(CoreParts& core, bool is_store) : core_(core), is_store_(is_store) {}
 
-void CopyMover::start(const arch::Copy& op, const CopyShape& shape, Cycle now) {
+void CopyMover::start(const arch::Copy& op, const CopyShape& shape, int64_t place, Cycle now) {
   using enum Transfer::Kind;
   const int64_t bytes = arch::element_bytes(op.type);
   whole_.kind = !is_store_ ? load : op.add != 0 ? add : store;
@@ -25,7 +25,8 @@ void CopyMover::start(const arch::Copy& op, const CopyShape& shape, Cycle now) {
   whole_.fill = static_cast<uint32_t>(op.fill);
   whole_.scratchpad = core_.local.scratchpad;
   whole_.local = op.local;
-  whole_.global = op.global;
+  chip_base_ = arch::chip_base(place);
+  whole_.global = op.global + chip_base_;
   for (int d = 0; d < arch::kDims; ++d) {
     whole_.axes[d] = {op.size[d], shape.first[d], shape.last[d], op.global_stride[d] * bytes,
                       op.local_stride[d] * bytes};
@@ -73,7 +74,7 @@ void CopyMover::move_piece() {
   pieces_.pop_back();
   while (piece.elements() > kMostElements) pieces_.push_back(piece.halve());
   const int64_t elements = piece.elements();
-  core_.values.add(piece, reach_.begin(), reach_.end(), host_cost(elements));
+  core_.values.add(piece, chip_base_ + reach_.begin(), chip_base_ + reach_.end(), host_cost(elements));
   core_.pacer.spend(host_cost(elements));
   if (!pieces_.empty()) paid_until_ += elements / core_.chip.scratchpad_width();
 }

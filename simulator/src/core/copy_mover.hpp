@@ -16,8 +16,8 @@ class CopyMover {
  public:
   CopyMover(CoreParts& core, bool is_store);
 
-  /// The copy is valid, and a store has something inside.
-  void start(const arch::Copy& op, const CopyShape& shape, Cycle now);
+  /// The copy is valid, and a store has something inside. Its addresses are within chip `place`.
+  void start(const arch::Copy& op, const CopyShape& shape, int64_t place, Cycle now);
 
   // An indexed copy calls both for each index that is inside, in order.
   int64_t next_index();
@@ -42,6 +42,7 @@ class CopyMover {
   const bool is_store_;
   Transfer whole_;   ///< whose `global` is an address, not yet an offset
   Footprint reach_;  ///< the global bytes of the pieces
+  int64_t chip_base_ = 0;
   int64_t indices_ = 0;
   int64_t position_ = 0;          ///< of the next index
   std::vector<Transfer> pieces_;  ///< the next is last

@@ -17,17 +17,26 @@ struct Signal {
   int64_t amount = 1;
   uint64_t site = arch::Site::kNone;  ///< of the sender
   SharedHistory history;              ///< for race detection; may be null
+  int64_t neighbour = 0;              ///< the receiver's chip, as an instruction names it
 };
 
-/// What a core reports. Each call takes effect in the current cycle.
-class CoreListener {
+/// Whoever runs a launch. Each call takes effect in the current cycle.
+class Supervisor {
  public:
-  static constexpr int kAllCores = -1;
-
-  /// The core's state is no longer `running`.
+  /// A core's state is no longer `running`, or a link has fallen empty.
   virtual void on_rest() = 0;
   virtual void on_fault(const Fault& fault) = 0;
   virtual void on_mark(int64_t slot) = 0;
+
+ protected:
+  ~Supervisor() = default;
+};
+
+/// What a core reports.
+class CoreListener : public Supervisor {
+ public:
+  static constexpr int kAllCores = -1;
+
   /// Sends a signal across the network to one core or to `kAllCores`.
   virtual void on_signal(int core, const Signal& signal) = 0;
 

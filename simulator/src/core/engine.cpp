@@ -77,7 +77,9 @@ inline Cycle Engine::earliest_start(const Task& task) const {
 
 bool Engine::try_start(const Task& task, Cycle now) {
   move_to(task.word);
-  const arch::Sync sync = semaphore_fields(task);
+  arch::Sync sync = semaphore_fields(task);
+  const bool leaves = sync.scope != arch::Scope::self && core_.is_neighbour(sync.chip);
+  const int64_t neighbour = leaves ? std::exchange(sync.chip, 0) : 0;
   validate(core_.chip, sync);
   if (!try_take(sync.wait, sync.take)) {
     if (unsettled_ == 0) stall_.cover(std::max(now, last_finish_), kNever);
@@ -89,7 +91,7 @@ bool Engine::try_start(const Task& task, Cycle now) {
   current_ = {.scope = sync.scope,
               .receiver = sync.core,
               .signal = {static_cast<uint32_t>(sync.signal), sync.give, site(),
-                         sync.signal != 0 ? races_.release() : nullptr}};
+                         sync.signal != 0 ? races_.release() : nullptr, neighbour}};
 
   if (is_control(task)) {
     if (const auto* mark = std::get_if<arch::Mark>(&task.op)) core_.listener.on_mark(mark->slot);

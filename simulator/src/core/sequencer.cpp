@@ -53,7 +53,7 @@ Sequencer::Sequencer(CoreParts& core, Fetcher& fetcher, const Engines& engines, 
                      const std::array<uint64_t, 3>& arguments)
     : Unit(core, arch::Site::kSequencer), fetcher_(fetcher), engines_(engines), ready_(start) {
   std::ranges::copy(arguments, registers_.begin() + 1);
-  registers_[arch::kCoreNumberRegister] = core.number;
+  registers_[arch::kCoreNumberRegister] = core.number_on_chip();
   due_ = start;
 }
 
@@ -204,7 +204,7 @@ bool Sequencer::read(Cycle now) {
   const arch::Read op = operands<arch::ReadFields>();
   if (!try_take(op.wait, 1)) return false;
   races_.begin_instruction(site());
-  races_.read(core_.global_accesses, validate(core_.chip, op));
+  races_.read(core_.global_accesses[core_.place_of()], validate(core_.chip, op));
   waited_for_ = races_.release();
 
   int64_t value = 0;

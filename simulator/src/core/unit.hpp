@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "check/race_detector.hpp"
 #include "core/core.hpp"
@@ -11,6 +12,7 @@
 #include "kernel/pacer.hpp"
 #include "memory/calendar.hpp"
 #include "memory/global_memory.hpp"
+#include "tilery/arch/address.hpp"
 #include "tilery/arch/chip_spec.hpp"
 #include "tilery/simulator/simulator.hpp"
 
@@ -24,12 +26,12 @@ class ValueQueue;
 struct CoreParts {
   const arch::ChipSpec& chip;
   Options options;
-  int number;
+  int number;  ///< counted over all the chips
   CoreListener& listener;
   GlobalMemory& global;
   Route& route;  ///< that `global` takes
   ValueQueue& values;
-  AddressSpace& global_accesses;
+  std::span<AddressSpace> global_accesses;  ///< of each chip
   Pacer& pacer;
   const Probe& probe;
 
@@ -38,6 +40,17 @@ struct CoreParts {
   Semaphores semaphores;
   Resource transfer_port;
   arch::Counters counters;  ///< those that count events rather than time
+
+  [[nodiscard]] int64_t number_on_chip() const { return number % chip.core.count; }
+  /// Whether an instruction may give this as its chip, other than 0.
+  [[nodiscard]] bool is_neighbour(int64_t named) const {
+    return options.chips > 1 && (named == arch::kNextChip || named == arch::kPreviousChip);
+  }
+  /// The place in the ring of this core's chip, or of a neighbour.
+  [[nodiscard]] int64_t place_of(int64_t named = 0) const {
+    const int64_t ahead = named == arch::kPreviousChip ? options.chips - 1 : named;
+    return (number / chip.core.count + ahead) % options.chips;
+  }
 };
 
 /// A state machine that its core advances in the cycles it is due, and at any other time

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <string>
 
 #include "check/validate.hpp"
 #include "tilery/arch/encoding.hpp"
@@ -15,19 +16,27 @@ using arch::Site;
 
 CommandProcessor::CommandProcessor(const sc_core::sc_module_name& name, Kernel& kernel,
                                    const arch::ChipSpec& chip, const HostMemory& host,
-                                   MemorySystem& memory, AddressSpace& global_accesses)
+                                   int64_t chips)
     : Process(name, kernel, Kernel::kTicksPerCycle - 1),
       chip_(chip),
       host_(host),
-      memory_(memory),
-      global_accesses_(global_accesses),
-      master_(kernel),
-      link_(chip, master_) {}
+      link_(chip) {
+  for (int64_t place = 0; place < chips; ++place) {
+    masters_.emplace_back(kernel, ("memory" + std::to_string(place)).c_str());
+  }
+}
+
+void CommandProcessor::attach(Die& die) {
+  masters_[dies_.size()].socket.bind(die.memory().host_port().socket);
+  dies_.push_back(&die);
+  for (const auto& core : die.cores()) cores_.push_back(core.get());
+}
 
 uint64_t CommandProcessor::read_register(uint32_t offset) const {
   switch (static_cast<Register>(offset)) {
     case Register::identity: return arch::kIdentityTag << 16 | arch::kIsaVersion;
-    case Register::core_count: return cores_.size();
+    case Register::core_count: return chip_.core.count;
+    case Register::chip_count: return dies_.size();
     case Register::dram_capacity: return chip_.dram.capacity;
     case Register::ring_base: return registers_.ring_base;
     case Register::ring_entries: return registers_.ring_entries;
@@ -100,7 +109,7 @@ void CommandProcessor::act(Cycle now) {
       case Step::dispatch: return dispatch(now);
       case Step::copy: return copy();
       case Step::watch: throw Fault{FaultCode::watchdog, launch_limit_};
-      case Step::settle: return go(Step::complete, memory_.flush(now));
+      case Step::settle: return settle(now);
       case Step::complete: return complete();
     }
   } catch (const Fault& fault) {
@@ -111,10 +120,8 @@ void CommandProcessor::act(Cycle now) {
 void CommandProcessor::turn() {
   if (!has_work()) return;
   kernel_.restart_time();
-  memory_.restart();
   link_.restart();
-  for (Core* core : cores_) core->clear();
-  global_accesses_.clear();
+  for (Die* die : dies_) die->restart();
 
   if (registers_.ring_entries == 0) throw Fault{FaultCode::bad_command};
   const uint64_t address =
@@ -137,8 +144,8 @@ void CommandProcessor::dispatch(Cycle now) {
   }
   if (!is_copy) return launch(now);
   if (command_.bytes == 0) return complete();
-  check_device_range(command_.device, command_.bytes, 1);
-  link_.begin_copy(now, command_);
+  check_device_range(command_.device, command_.bytes, 1, std::ssize(dies_));
+  link_.begin_copy(now, command_, masters_[arch::chip_of(static_cast<int64_t>(command_.device))]);
   copy();
 }
 
@@ -153,17 +160,26 @@ void CommandProcessor::copy() {
 void CommandProcessor::launch(Cycle now) {
   constexpr int64_t kRangeWords = sizeof(arch::CodeRange) / arch::kWordBytes;
   if (command_.bytes > 0) host_.require(command_.host, command_.bytes);
-  check_device_range(command_.device, cores_.size() * kRangeWords, arch::kWordBytes);
+  check_device_range(command_.device, chip_.core.count * kRangeWords, arch::kWordBytes);
   registers_.last_mark = 0;
 
   // The launch latency covers reading the table of code ranges.
   const Cycle start = now + std::max<Cycle>(whole(chip_.launch_latency * chip_.clock), 1);
+  bool any_started = false;
+  for (size_t place = 0; place < dies_.size(); ++place) any_started |= start_cores(place, start);
+  if (!any_started) return go(Step::complete, start);
+  const bool limited = watchdog_ != 0 && watchdog_ < kLongestLaunch;
+  launch_limit_ = limited ? static_cast<Cycle>(watchdog_) : kLongestLaunch;
+  go(Step::watch, start + launch_limit_);
+}
+
+bool CommandProcessor::start_cores(size_t place, Cycle start) {
   auto address = static_cast<int64_t>(command_.device);
   bool any_started = false;
-  for (Core* core : cores_) {
+  for (const auto& core : dies_[place]->cores()) {
     arch::CodeRange code;
     for (uint64_t* word : {&code.address, &code.words}) {
-      master_.peek(address, reinterpret_cast<std::byte*>(word), arch::kWordBytes);
+      masters_[place].peek(address, reinterpret_cast<std::byte*>(word), arch::kWordBytes);
       address += arch::kWordBytes;
     }
     if (code.words == 0) continue;
@@ -171,10 +187,13 @@ void CommandProcessor::launch(Cycle now) {
     core->start(start, code, command_.arguments);
     any_started = true;
   }
-  if (!any_started) return go(Step::complete, start);
-  const bool limited = watchdog_ != 0 && watchdog_ < kLongestLaunch;
-  launch_limit_ = limited ? static_cast<Cycle>(watchdog_) : kLongestLaunch;
-  go(Step::watch, start + launch_limit_);
+  return any_started;
+}
+
+void CommandProcessor::settle(Cycle now) {
+  Cycle flushed = now;
+  for (Die* die : dies_) flushed = std::max(flushed, die->memory().flush(now));
+  go(Step::complete, flushed);
 }
 
 void CommandProcessor::complete() {
@@ -192,14 +211,14 @@ void CommandProcessor::end_command() {
   earlier_ = counters();
   step_ = Step::turn;
   cancel_wake();
-  for (Core* core : cores_) core->stop();
+  for (Die* die : dies_) die->stop();
 }
 
 void CommandProcessor::on_rest() {
   const auto any = [&](Core::State state) {
     return std::ranges::any_of(cores_, [&](const Core* core) { return core->state() == state; });
   };
-  if (any(Core::State::running)) return;
+  if (any(Core::State::running) || std::ranges::any_of(dies_, &Die::is_sending)) return;
   if (!any(Core::State::stuck)) return go(Step::settle, kernel_.now());
 
   Fault deadlock{FaultCode::deadlock};
@@ -224,17 +243,13 @@ void CommandProcessor::on_mark(int64_t slot) {
   if (offset + sizeof(arch::Counters) <= command_.bytes) write_counters(command_.host + offset);
 }
 
-void CommandProcessor::on_signal(int core, const Signal& signal) {
-  const Cycle arrival = kernel_.now() + chip_.network.latency;
-  if (core != kAllCores) return cores_[core]->receive(arrival, signal);
-  for (Core* receiver : cores_) receiver->receive(arrival, signal);
-}
-
-void CommandProcessor::check_device_range(uint64_t address, uint64_t count, int64_t size) const {
+void CommandProcessor::check_device_range(uint64_t address, uint64_t count, int64_t size,
+                                          int64_t chips) const {
   constexpr uint64_t kPastEveryMemory = uint64_t{1} << 56;
-  const auto begin = static_cast<int64_t>(address);
+  auto begin = static_cast<int64_t>(address);
   if (address >= kPastEveryMemory) throw Fault{FaultCode::global_bounds, begin};
   check_aligned(begin, size);
+  if (arch::chip_of(begin) < chips) begin = arch::within_chip(begin);
   check_global(chip_, {begin, static_cast<int64_t>(std::min(count, kPastEveryMemory)) * size});
 }
 
@@ -242,8 +257,7 @@ arch::Counters CommandProcessor::counters() const {
   arch::Counters total = earlier_;
   total[arch::Counter::cycles] = kernel_.since_power_on();
   if (step_ == Step::turn) return total;
-  for (const Core* core : cores_) core->add_counters(kernel_.now(), total);
-  memory_.add_counters(total);
+  for (const Die* die : dies_) die->add_counters(total);
   link_.add_counters(total);
   return total;
 }

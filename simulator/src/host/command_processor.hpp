@@ -1,27 +1,28 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <vector>
 
 #include "core/core.hpp"
 #include "host/host_link.hpp"
 #include "host/host_memory.hpp"
 #include "kernel/kernel.hpp"
-#include "memory/memory_system.hpp"
+#include "ring/die.hpp"
 #include "tilery/arch/registers.hpp"
 
 namespace tilery::simulator {
 
 /// Holds the registers, and runs the ring's commands one at a time. Each command starts the rest of
-/// the chip afresh at time 0, so its cycles do not depend on what ran before.
-class CommandProcessor final : public Process, public CoreListener {
+/// the chip afresh at time 0, so its cycles do not depend on what ran before. One serves a
+/// whole ring, whose chips share its link to the host.
+class CommandProcessor final : public Process, public Supervisor {
  public:
   CommandProcessor(const sc_core::sc_module_name& name, Kernel& kernel, const arch::ChipSpec& chip,
-                   const HostMemory& host, MemorySystem& memory, AddressSpace& global_accesses);
+                   const HostMemory& host, int64_t chips);
 
-  InitiatorSocket& socket() { return master_.socket; }
-  /// Cores are numbered in the order they are attached.
-  void attach(Core& core) { cores_.push_back(&core); }
+  /// In the order of the ring.
+  void attach(Die& die);
 
   // These are safe outside the kernel's scope. `Register::reset` is for the caller to handle.
   [[nodiscard]] uint64_t read_register(uint32_t offset) const;
@@ -50,7 +51,6 @@ class CommandProcessor final : public Process, public CoreListener {
   void on_rest() override;
   void on_fault(const Fault& fault) override;
   void on_mark(int64_t slot) override;
-  void on_signal(int core, const Signal& signal) override;
 
   void act(Cycle now) override;
   void go(Step step, Cycle at);
@@ -58,22 +58,25 @@ class CommandProcessor final : public Process, public CoreListener {
   void dispatch(Cycle now);
   void copy();
   void launch(Cycle now);
+  /// False if the chip has no code.
+  bool start_cores(size_t place, Cycle start);
+  void settle(Cycle now);
   void complete();
   /// Stops the current command, if any, keeping what it has counted.
   void end_command();
 
-  void check_device_range(uint64_t address, uint64_t count, int64_t size) const;
+  /// The range must lie on one of the first `chips`.
+  void check_device_range(uint64_t address, uint64_t count, int64_t size, int64_t chips = 1) const;
   [[nodiscard]] arch::Counters counters() const;
   void write_counters(uint64_t address) const;
   [[nodiscard]] uint64_t read_window(uint32_t offset) const;
 
   const arch::ChipSpec& chip_;
   const HostMemory& host_;
-  MemorySystem& memory_;
-  AddressSpace& global_accesses_;
-  Master master_;
+  std::deque<Master> masters_;  ///< to each chip's memories
   HostLink link_;
-  std::vector<Core*> cores_;
+  std::vector<Die*> dies_;
+  std::vector<Core*> cores_;  ///< of them all
 
   Registers registers_;
   uint64_t watchdog_ = 0;

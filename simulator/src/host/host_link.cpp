@@ -2,13 +2,14 @@
 
 #include <algorithm>
 
+#include "tilery/arch/address.hpp"
+
 namespace tilery::simulator {
 
 using arch::Counter;
 
-HostLink::HostLink(const arch::ChipSpec& chip, GlobalMemory& memory)
-    : memory_(memory),
-      request_size_(chip.network.request_size),
+HostLink::HostLink(const arch::ChipSpec& chip)
+    : request_size_(chip.network.request_size),
       cycles_per_byte_(chip.clock / chip.host_link.bandwidth),
       latency_(whole(chip.host_link.latency * chip.clock)) {}
 
@@ -23,9 +24,10 @@ Cycle HostLink::fetch_command(Cycle now) {
   return now + 2 * latency_ + std::max<Cycle>(cycles_for(command_bytes_), 1);
 }
 
-void HostLink::begin_copy(Cycle now, const arch::Command& command) {
+void HostLink::begin_copy(Cycle now, const arch::Command& command, GlobalMemory& memory) {
+  memory_ = &memory;
   to_device_ = command.kind == arch::Command::to_device;
-  address_ = static_cast<int64_t>(command.device);
+  address_ = arch::within_chip(static_cast<int64_t>(command.device));
   bytes_ = static_cast<int64_t>(command.bytes);
   // The device has to ask the host for data, but can send its own unasked.
   begin_ = to_device_ ? now + 2 * latency_ : now;
@@ -47,8 +49,8 @@ Cycle HostLink::continue_copy(std::byte* host) {
     std::byte* const data = host == nullptr ? nullptr : host + done_;
     // Slots free in order, so their times never fall.
     const Cycle vacant = in_flight_[slot_];
-    const Cycle over = to_device_ ? memory_.write(carry(vacant, bytes), address, data, bytes)
-                                  : carry(memory_.read(vacant, address, data, bytes), bytes);
+    const Cycle over = to_device_ ? memory_->write(carry(vacant, bytes), address, data, bytes)
+                                  : carry(memory_->read(vacant, address, data, bytes), bytes);
     in_flight_[slot_] = finish_ = std::max(finish_, over);
     slot_ = (slot_ + 1) % kRequestsInFlight;
   }

@@ -14,15 +14,15 @@ namespace tilery::simulator {
 /// The link to the host, and the engine that copies across it.
 class HostLink {
  public:
-  HostLink(const arch::ChipSpec& chip, GlobalMemory& memory);
+  explicit HostLink(const arch::ChipSpec& chip);
 
   /// Zeroes the counters.
   void restart();
   /// Reads a command across the link, and returns when it has arrived.
   Cycle fetch_command(Cycle now);
 
-  /// The device's range must be within a memory.
-  void begin_copy(Cycle now, const arch::Command& command);
+  /// The device's range must be within a memory of the chip that `memory` leads to.
+  void begin_copy(Cycle now, const arch::Command& command, GlobalMemory& memory);
   /// Makes the copy's next few thousand requests. `host` is its host range, or null to move
   /// nothing. Returns when to continue or, once `is_copying` is false, when the copy is over.
   Cycle continue_copy(std::byte* host);
@@ -38,11 +38,11 @@ class HostLink {
   Cycle carry(Cycle ready, int64_t bytes);
   [[nodiscard]] Cycle cycles_for(int64_t bytes) const;
 
-  GlobalMemory& memory_;
   int64_t request_size_;
   double cycles_per_byte_;
   Cycle latency_;
 
+  GlobalMemory* memory_ = nullptr;
   bool to_device_ = false;
   int64_t address_ = 0;
   int64_t bytes_ = 0;

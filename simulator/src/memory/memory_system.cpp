@@ -25,7 +25,7 @@ void NetworkPort::b_transport(tlm_generic_payload& payload, sc_time& delay) {
 }
 
 unsigned NetworkPort::transport_dbg(tlm_generic_payload& payload) {
-  const auto address = static_cast<int64_t>(payload.get_address());
+  const int64_t address = behind_.base + static_cast<int64_t>(payload.get_address());
   auto* const data = reinterpret_cast<std::byte*>(payload.get_data_ptr());
   if (payload.is_read()) {
     behind_.values.read(address, data, payload.get_data_length());
@@ -37,8 +37,8 @@ unsigned NetworkPort::transport_dbg(tlm_generic_payload& payload) {
 }
 
 MemorySystem::MemorySystem(const sc_module_name& name, const Kernel& kernel,
-                           const arch::ChipSpec& chip, ValueQueue& values)
-    : sc_module(name), memories_{Dram(chip), SharedSram(chip), values} {
+                           const arch::ChipSpec& chip, ValueQueue& values, int64_t place)
+    : sc_module(name), memories_{Dram(chip), SharedSram(chip), values, arch::chip_base(place)} {
   for (int64_t i = 0; i <= chip.core.count; ++i) {
     const auto owner = i < chip.core.count ? Route::Owner::core : Route::Owner::host;
     const std::string port_name = "port" + std::to_string(i);

@@ -18,6 +18,7 @@ struct Memories {
   Dram dram;
   SharedSram shared_sram;
   ValueQueue& values;
+  int64_t base;  ///< of this chip's addresses among the values
 };
 
 /// One way into the crossbar.
@@ -40,7 +41,7 @@ class NetworkPort final : public Target {
 class MemorySystem : public sc_core::sc_module {
  public:
   MemorySystem(const sc_core::sc_module_name& name, const Kernel& kernel,
-               const arch::ChipSpec& chip, ValueQueue& values);
+               const arch::ChipSpec& chip, ValueQueue& values, int64_t place);
 
   NetworkPort& core_port(int core) { return *ports_[core]; }
   NetworkPort& host_port() { return *ports_.back(); }

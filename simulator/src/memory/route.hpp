@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "kernel/cycle.hpp"
@@ -9,6 +10,17 @@
 #include "tilery/arch/address.hpp"
 
 namespace tilery::simulator {
+
+/// A way off the chip.
+class Outlet {
+ public:
+  /// Takes a write that arrives at `at`, for an address within the other chip, and returns when it
+  /// is answered.
+  virtual Cycle write(Cycle at, int64_t address, int64_t bytes) = 0;
+
+ protected:
+  ~Outlet() = default;
+};
 
 /// The time that a request takes from one network port to its memory and back. Its address travels
 /// apart from the data, as on AXI, so reads use only the inward link and writes only the outward
@@ -26,6 +38,9 @@ class Route {
         lane_mask_(chip.network.port_width - 1),
         latency_(chip.network.latency) {}
 
+  /// To the next chip and to the previous one.
+  void connect(const std::array<Outlet*, 2>& outlets) { outlets_ = outlets; }
+
   void restart() {
     inward_.clear();
     outward_.clear();
@@ -37,7 +52,12 @@ class Route {
     return carry(inward_, cross(at, address, bytes, false), address, bytes);
   }
   [[gnu::always_inline]] Cycle write(Cycle at, int64_t address, int64_t bytes) {
-    return cross(carry(outward_, at, address, bytes), address, bytes, true);
+    const Cycle sent = carry(outward_, at, address, bytes);
+    if (const int64_t neighbour = arch::chip_of(address)) [[unlikely]] {
+      Outlet& outlet = *outlets_[neighbour - 1];
+      return outlet.write(sent + latency_, arch::within_chip(address), bytes) + latency_;
+    }
+    return cross(sent, address, bytes, true);
   }
 
   void add_counters(arch::Counters& counters) const {
@@ -64,6 +84,7 @@ class Route {
 
   Dram& dram_;
   SharedSram& shared_sram_;
+  std::array<Outlet*, 2> outlets_{};
   Owner owner_;
   int width_bits_;
   int64_t lane_mask_;

@@ -51,7 +51,8 @@ class Target : public sc_core::sc_module, public tlm::tlm_fw_transport_if<> {
 /// Turns requests into generic payloads.
 class Master final : public GlobalMemory {
  public:
-  explicit Master(const Kernel& kernel) : kernel_(kernel) {}
+  explicit Master(const Kernel& kernel, const char* name = "memory")
+      : socket(name), kernel_(kernel) {}
 
   Cycle read(Cycle at, int64_t address, std::byte* data, int64_t bytes) override {
     return send(at, describe(tlm::TLM_READ_COMMAND, address, data, bytes));
@@ -68,7 +69,7 @@ class Master final : public GlobalMemory {
     socket->transport_dbg(describe(tlm::TLM_WRITE_COMMAND, address, data, bytes));
   }
 
-  InitiatorSocket socket{"memory"};
+  InitiatorSocket socket;
 
  private:
   tlm::tlm_generic_payload& describe(tlm::tlm_command command, int64_t address, std::byte* data,

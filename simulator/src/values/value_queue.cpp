@@ -23,6 +23,14 @@ std::atomic<int>& threads() {
 
 void set_threads(int count) { threads() = count; }
 
+ValueQueue::ValueQueue(const arch::ChipSpec& chip, int64_t chips)
+    : chip_(chip), spaces_(2 * chips), worker_(chip) {
+  for (int64_t place = 0; place < chips; ++place) {
+    spaces_[2 * place].base = arch::chip_base(place) + arch::kDramBase;
+    spaces_[2 * place + 1].base = arch::chip_base(place) + arch::kSharedSramBase;
+  }
+}
+
 // A thread that lasts no longer than this call is safe from `fork` and from the end of the process.
 void ValueQueue::run(const std::function<void()>& model) {
   may_use_worker_ = threads() > 1;

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <limits>
 #include <span>
+#include <vector>
 
 #include "memory/sparse_memory.hpp"
 #include "tilery/arch/address.hpp"
@@ -21,7 +21,8 @@ namespace tilery::simulator {
 /// therefore the same as if each piece of work had been done when it was added.
 class ValueQueue {
  public:
-  explicit ValueQueue(const arch::ChipSpec& chip) : chip_(chip), worker_(chip) {}
+  /// Its addresses name each chip by its place, as the host's do.
+  ValueQueue(const arch::ChipSpec& chip, int64_t chips);
 
   /// Only `model` may add work. Afterwards no work and no thread is left, even if it throws.
   void run(const std::function<void()>& model);
@@ -49,18 +50,21 @@ class ValueQueue {
     int64_t end = 0;
   };
   struct Space {
-    int64_t base;
+    int64_t base = 0;
     SparseMemory contents{};
     Range changing{};  ///< holds every byte that unfinished work writes
   };
 
-  Space& space_of(int64_t address) { return spaces_[address < arch::kSharedSramBase ? 0 : 1]; }
+  Space& space_of(int64_t address) {
+    const bool is_sram = arch::within_chip(address) >= arch::kSharedSramBase;
+    return spaces_[2 * arch::chip_of(address) + (is_sram ? 1 : 0)];
+  }
   void added(int64_t cost);
   void catch_up();
   void forget_work();
 
   const arch::ChipSpec& chip_;
-  std::array<Space, 2> spaces_{{{arch::kDramBase}, {arch::kSharedSramBase}}};
+  std::vector<Space> spaces_;  ///< each chip's DRAM and shared SRAM
   Batch open_;
   bool has_work_ = false;
   bool may_use_worker_ = false;

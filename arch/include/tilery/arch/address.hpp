@@ -4,11 +4,19 @@
 
 namespace tilery::arch {
 
-// A global address counts bytes. Bits 0-39 are the offset, 40-41 the memory, and 42-48 the chip,
-// where 0 is this one.
+// A global address counts bytes. Bits 0-39 are the offset, 40-41 the memory, and 42-48 the chip.
+// An instruction names this chip as 0, or one of its two neighbours in the ring. The host names
+// each chip by its place.
 inline constexpr int64_t kDramBase = 0;
 inline constexpr int64_t kSharedSramBase = int64_t{1} << 40;
 inline constexpr int kChipAddressShift = 42;
+inline constexpr int64_t kNextChip = 1;
+inline constexpr int64_t kPreviousChip = 2;
+inline constexpr int64_t kMostChips = 128;
+
+constexpr int64_t chip_base(int64_t chip) { return chip << kChipAddressShift; }
+constexpr int64_t chip_of(int64_t address) { return address >> kChipAddressShift; }
+constexpr int64_t within_chip(int64_t address) { return address & (chip_base(1) - 1); }
 
 // A local address counts bytes within one core.
 inline constexpr int64_t kScratchpadBase = 0;

@@ -74,7 +74,7 @@
   ONE(give,   16, U, 1, "How much to add to each `signal` semaphore.") \
   ONE(scope,  2,  U, 0, "Whose semaphores `signal` names.") \
   ONE(core,   10, U, 0, "The receiver, for scope `one`.") \
-  ONE(chip,   7,  U, 0, "The receiver's chip. Must be 0, this chip.")
+  ONE(chip,   7,  U, 0, "The receiver's chip: 0 for this one or, in a ring, 1 for the next and 2 for the previous. Scope `self` needs 0.")
 
 #define TILERY_MARK_FIELDS(ONE, MANY) \
   ONE(slot, 24, U, 0, "Which record of the profile to write. One past its capacity is dropped.")

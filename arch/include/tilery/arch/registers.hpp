@@ -12,8 +12,8 @@ namespace tilery::arch {
 // name, byte offset, access, meaning. Every register is 64 bits.
 #define TILERY_REGISTERS(X) \
   X(identity,         0x000, "r",  "The bytes `TILERY` in bits 16-63 and the instruction set's version in bits 0-15.") \
-  X(core_count,       0x008, "r",  "Cores.") \
-  X(dram_capacity,    0x010, "r",  "Bytes.") \
+  X(core_count,       0x008, "r",  "Cores on each chip.") \
+  X(dram_capacity,    0x010, "r",  "Bytes on each chip.") \
   X(reset,            0x018, "w",  "Writing 1 abandons all work and clears the ring, the fault and the interrupts. Memory and counters keep their contents.") \
   X(ring_base,        0x020, "rw", "Host address of the command ring.") \
   X(ring_entries,     0x028, "rw", "Commands the ring holds.") \
@@ -23,6 +23,7 @@ namespace tilery::arch {
   X(interrupt_enable, 0x048, "rw", "Which status bits raise the interrupt.") \
   X(watchdog,         0x050, "rw", "A launch that runs for more cycles than this faults; 0 for no limit.") \
   X(last_mark,        0x058, "r",  "One more than the slot of the running launch's latest `mark`; 0 before the first.") \
+  X(chip_count,       0x060, "r",  "Chips in the ring behind this bus; 1 for a chip alone.") \
   X(fault_code,       0x080, "r",  "The first fault, or 0. Nothing runs from then until a reset; command `completed` caused it.") \
   X(fault_site,       0x088, "r",  "The instruction at fault, as a site.") \
   X(fault_value,      0x090, "r",  "Depends on the fault.") \
@@ -142,6 +143,7 @@ inline constexpr uint64_t kInterruptFault = 2;
 inline constexpr uint32_t kCounterWindow = 0x1000;
 
 /// An instruction's place: its core, the unit holding it, and its word offset in that core's code.
+/// In a ring, cores are counted on from one chip to the next.
 struct Site {
   static constexpr int kSequencer = 4;  ///< units 0 to 3 are the engines
   static constexpr int kUnits = 5;
@@ -174,13 +176,14 @@ struct Command {
   enum Kind : uint32_t {
     to_device = 1,  ///< copies `bytes` from `host` to `device`
     to_host = 2,    ///< copies `bytes` from `device` to `host`
-    launch = 3,     ///< runs the cores until all halt
+    launch = 3,     ///< runs the cores of every chip until all halt
   };
   static constexpr uint32_t kInterrupt = 1;  ///< flag: raise `kInterruptDone` on finishing
 
   uint32_t kind = 0;
   uint32_t flags = 0;
-  /// Global address. For a launch, of a `CodeRange` for each core.
+  /// Global address. For a launch, of a `CodeRange` for each core, which every chip reads from its
+  /// own memory.
   uint64_t device = 0;
   /// Host address. For a launch, of the profile that `mark` writes, an array of `Counters`.
   uint64_t host = 0;

@@ -9,6 +9,7 @@ namespace tilery {
 
 struct CompileOptions {
   Progress progress;
+  int64_t num_chips = 1;  ///< in the ring that shares the work
 };
 
 /// Compiles `graph` for `chip`; the same two always give the same executable. Throws `Error` if it

@@ -22,7 +22,8 @@ class Graph;
 /// reads. All are aligned to 256 bytes. A launch has all the shared SRAM to itself.
 ///
 /// On several chips, each runs the same code at once, with the same addresses in its registers and
-/// its table. The table then ends with one more word: the chip's place in the ring, from 0.
+/// its table. That then has one more entry after the inputs: the address of an int32, the chip's
+/// place in the ring, from 0.
 struct Executable {
   static constexpr int kFormatVersion = 1;
   static constexpr int kTableRegister = 1;
@@ -38,6 +39,9 @@ struct Executable {
     /// 0 if every chip holds the whole tensor. Otherwise its elements, in row-major order, are
     /// dealt to the chips in turn, this many at a time, and each chip holds its own densely.
     int64_t run = 0;
+
+    /// The DRAM that it takes on each of so many chips.
+    [[nodiscard]] int64_t bytes_on_chip(int64_t chips) const;
     bool operator==(const Tensor&) const = default;
   };
 
@@ -46,7 +50,7 @@ struct Executable {
     std::string name;
     std::string source;   ///< the module it came from
     std::string mapping;  ///< its loop nest, in a line for people
-    int64_t flops = 0;
+    int64_t flops = 0;    ///< of all the chips, but once for work that they repeat
     std::vector<int64_t> first_word;  ///< where it starts in each core's code
     bool operator==(const Kernel&) const = default;
   };
@@ -80,7 +84,7 @@ struct Executable {
   void verify() const;
   /// Throws `Error`, naming each key that differs, unless this was built for a chip like `chip`.
   void check_runs_on(const Chip& chip) const;
-  /// All the DRAM a launch needs: tensors, workspace, prepared weights and code.
+  /// All the DRAM a launch needs on each chip: tensors, workspace, prepared weights and code.
   [[nodiscard]] int64_t dram_bytes() const;
   /// Both programs as assembly, under the names of their kernels.
   [[nodiscard]] std::string disassemble() const;

@@ -130,7 +130,8 @@ struct Sort {
 struct Concatenate {
   int64_t axis = 0;
 };
-/// Only in the graph that each of several chips runs. Every chip gets the same result.
+/// Only in the graph that each of several chips runs. Its second operand is the chip's place in
+/// the ring, an int32. Every chip gets the same result.
 struct Collective {
   enum Kind : uint8_t {
     all_reduce,  ///< the sum of the chips' operands

@@ -53,6 +53,7 @@ struct Tuning {
   std::map<size_t, Pin> pins{};
   Progress progress{};
   bool pack_weights = true;  ///< while DRAM has room for the second copy
+  int64_t num_chips = 1;
 };
 
 struct Compilation {
@@ -71,7 +72,8 @@ struct Candidate {
   std::optional<int64_t> simulated;  ///< alone on the chip
 };
 
-/// What the compiler knows of one kernel. Bytes are those read and written, by all the cores.
+/// What the compiler knows of one kernel. Bytes are those read and written, by all of one
+/// chip's cores.
 struct KernelAccount {
   std::string loop_nest;
   Candidate chosen;
@@ -85,7 +87,8 @@ struct KernelAccount {
   /// Of each tensor that it reads or writes, once, where that lives.
   int64_t least_dram_bytes = 0;
   int64_t least_shared_sram_bytes = 0;
-  double peak_flops = 0;  ///< in the type it multiplies; 0 if it has no contraction
+  /// Of the chips that share its flops, in the type it multiplies; 0 if it has no contraction.
+  double peak_flops = 0;
 };
 
 /// Of the main program's kernel `number`, which `tuning` must pin.

@@ -105,6 +105,9 @@ class Fence {
 /// blocks: those that do not fit in the ring enter it as others finish. After a fault every queued
 /// command fails, and so does every new one until `reset`. All calls are safe from several threads,
 /// and copies of a `Device` share the device.
+///
+/// It may be a ring of chips. Counts and sizes are then those of each, a `Memory` is a block at the
+/// same address on every one, and a launch runs the same code on all.
 class Device {
  public:
   struct Options {
@@ -115,6 +118,7 @@ class Device {
   explicit Device(std::unique_ptr<arch::Bus> bus);
   Device(std::unique_ptr<arch::Bus> bus, const Options& options);
 
+  [[nodiscard]] int64_t chip_count() const { return chip_count_; }
   [[nodiscard]] int64_t core_count() const;
   [[nodiscard]] int64_t dram_capacity() const;
   [[nodiscard]] int64_t free_bytes() const;
@@ -125,9 +129,10 @@ class Device {
   /// chip has fewer.
   [[nodiscard]] Memory shared_sram(int64_t bytes) const;
 
-  /// Both throw `Error` unless `offset` and the host's bytes lie within `memory`.
-  Fence copy_to_device(const Memory& memory, HostData source, int64_t offset = 0);
-  Fence copy_to_host(const Memory& memory, HostData destination, int64_t offset = 0);
+  /// Both throw `Error` unless `offset` and the host's bytes lie within `memory`, and `chip` is
+  /// a place in the ring.
+  Fence copy_to_device(const Memory& memory, HostData source, int64_t offset = 0, int64_t chip = 0);
+  Fence copy_to_host(const Memory& memory, HostData destination, int64_t offset = 0, int64_t chip = 0);
 
   /// Allocates room for each core's words and queues their transfer. Cores past the last given stay
   /// idle.
@@ -146,10 +151,11 @@ class Device {
 
  private:
   void check_owns(const Memory& memory) const;
-  Fence copy(arch::Command::Kind kind, const Memory& memory, HostData host, int64_t offset);
+  Fence copy(arch::Command::Kind kind, const Memory& memory, HostData host, int64_t offset, int64_t chip);
 
   std::shared_ptr<Queue> queue_;
   std::shared_ptr<Allocator> allocator_;
+  int64_t chip_count_;
 };
 
 }  // namespace tilery::driver

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "core/core.hpp"
+#include "memory/memory_system.hpp"
+#include "platform.hpp"
+#include "ring/link.hpp"
+
+namespace tilery::simulator {
+
+/// What all the chips of a ring have in common. It outlives them.
+struct Board {
+  Kernel& kernel;
+  const arch::ChipSpec& chip;
+  const Options& options;
+  ValueQueue& values;
+  Agenda& agenda;  ///< with a place for each core, and then for each link
+  Supervisor& supervisor;
+  std::vector<AddressSpace> global_accesses;  ///< of each chip
+};
+
+/// One chip: its cores, its memories, and the links that leave it.
+class Die final : public sc_core::sc_module, private CoreListener {
+ public:
+  Die(const sc_core::sc_module_name& name, Board& board, int number, const CoreFactory& make_core);
+  /// Only in a ring.
+  void connect(Die& next, Die& previous);
+
+  [[nodiscard]] const std::vector<std::unique_ptr<Core>>& cores() const { return cores_; }
+  MemorySystem& memory() { return memory_; }
+  /// The way in from outside, which no core's port limits.
+  Route& entrance() { return memory_.host_port().route(); }
+  /// Sends a signal across this chip's network, to one core or to `kAllCores`.
+  void deliver(int core, const Signal& signal);
+
+  /// Forgets all but the memories' contents. Time and the counters start again from 0.
+  void restart();
+  /// Halts the cores and empties the links.
+  void stop();
+  [[nodiscard]] bool is_sending() const;
+  void add_counters(arch::Counters& counters) const;
+
+ private:
+  void on_rest() override { board_.supervisor.on_rest(); }
+  void on_fault(const Fault& fault) override { board_.supervisor.on_fault(fault); }
+  void on_mark(int64_t slot) override { board_.supervisor.on_mark(slot); }
+  void on_signal(int core, const Signal& signal) override;
+
+  Board& board_;
+  const int number_;
+  MemorySystem memory_;
+  std::vector<std::unique_ptr<Core>> cores_;
+  std::vector<std::unique_ptr<Link>> links_;  ///< to the next chip, and to the previous
+};
+
+}  // namespace tilery::simulator

@@ -1,0 +1,81 @@
+#include "ring/link.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "ring/die.hpp"
+
+namespace tilery::simulator {
+
+using arch::Counter;
+
+Link::Link(const arch::ChipSpec& chip, Agenda& agenda, size_t number, Die& receiver,
+           Supervisor& supervisor)
+    : agenda_(agenda),
+      number_(number),
+      receiver_(receiver),
+      supervisor_(supervisor),
+      width_(chip.links.count / 2),
+      cycles_per_byte_(chip.clock / chip.links.bandwidth / static_cast<double>(width_)),
+      latency_(whole(chip.links.latency * chip.clock)) {
+  agenda.enrol(number, *this);
+}
+
+void Link::stop() {
+  wire_.clear();
+  arrived_.clear();
+  agenda_.cancel(number_);
+}
+
+void Link::restart() {
+  stop();
+  free_ = stall_ = 0;
+  written_ = bytes_ = 0;
+}
+
+Cycle Link::write(Cycle at, int64_t address, int64_t bytes) {
+  stall_ += std::max(free_ - static_cast<double>(at), 0.0);
+  bytes_ += bytes;
+  return send(at, {.address = address, .bytes = bytes});
+}
+
+void Link::signal(Cycle at, int core, const Signal& signal) {
+  send(at, {.core = core, .signal = signal});
+}
+
+Cycle Link::send(Cycle at, Packet packet) {
+  free_ = std::max(free_, static_cast<double>(at)) +
+          static_cast<double>(packet.bytes) * cycles_per_byte_;
+  const Cycle left = whole(free_);
+  packet.due = left + latency_;
+  if (wire_.empty()) agenda_.hasten(number_, packet.due);
+  wire_.push_back(std::move(packet));
+  return left;
+}
+
+// The receiver's memory is booked only now, as a DRAM bank serves requests in the order of booking.
+Cycle Link::act(Cycle now) {
+  for (; !wire_.empty() && wire_.front().due <= now; wire_.pop_front()) {
+    Packet& packet = wire_.front();
+    if (packet.bytes > 0) {
+      written_ = std::max(written_, receiver_.entrance().write(now, packet.address, packet.bytes));
+    } else {
+      packet.due = written_;
+      arrived_.push_back(std::move(packet));
+    }
+  }
+  for (; !arrived_.empty() && arrived_.front().due <= now; arrived_.pop_front()) {
+    receiver_.deliver(arrived_.front().core, arrived_.front().signal);
+  }
+  if (is_empty()) supervisor_.on_rest();
+  return std::min(wire_.empty() ? kNever : wire_.front().due,
+                  arrived_.empty() ? kNever : arrived_.front().due);
+}
+
+void Link::add_counters(arch::Counters& counters) const {
+  counters[Counter::link_busy] += whole(static_cast<double>(bytes_ * width_) * cycles_per_byte_);
+  counters[Counter::link_stall] += whole(stall_);
+  counters[Counter::link_bytes] += bytes_;
+}
+
+}  // namespace tilery::simulator
