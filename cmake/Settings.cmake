@@ -14,7 +14,8 @@ endif()
 
 find_program(TILERY_CCACHE ccache)
 if(TILERY_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${TILERY_CCACHE})
+  # With relative paths, builds in different folders share their objects.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${TILERY_CCACHE})
 endif()
 
 # The chip's arithmetic is specified to the bit, so the host compiler must not fuse any of it.
@@ -31,11 +32,40 @@ endif()
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-# tilery_layer(NAME) makes the library Tilery::NAME from this folder's src/ and include/. A layer
-# sees only the headers of those it links, so an include that runs the wrong way fails to build.
+# tilery_join(TARGET FILE...) compiles the files of each folder as one, joined/TARGET/FOLDER.cpp.
+# Most of a file's time goes on the same headers and templates, so that halves a build. In return,
+# two files of a folder may not use the same private name.
+function(tilery_join target)
+  set(joined ${CMAKE_CURRENT_BINARY_DIR}/joined/${target})
+  file(MAKE_DIRECTORY ${joined})
+  file(REAL_PATH ${joined} base)
+  set(units "")
+  foreach(source ${ARGN})
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME unit)
+    file(REAL_PATH ${source} source)
+    file(RELATIVE_PATH source ${base} ${source})
+    string(APPEND text_of_${unit} "#include \"${source}\"\n")
+    list(APPEND units ${unit})
+  endforeach()
+  list(REMOVE_DUPLICATES units)
+  foreach(unit ${units})
+    file(CONFIGURE OUTPUT ${joined}/${unit}.cpp CONTENT "@text_of_${unit}@" @ONLY)
+    target_sources(${target} PRIVATE ${joined}/${unit}.cpp)
+  endforeach()
+  # GCC takes an included source for a header.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+endfunction()
+
+# tilery_layer(NAME [FILE...]) makes the library Tilery::NAME from this folder's src/ and include/.
+# The files named are compiled apart from their folders. A layer sees only the headers of those it
+# links, so an include that runs the wrong way fails to build.
 function(tilery_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-  add_library(tilery_${name} STATIC ${sources})
+  list(TRANSFORM ARGN PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/ OUTPUT_VARIABLE apart)
+  list(REMOVE_ITEM sources ${apart})
+  add_library(tilery_${name} STATIC ${apart})
+  tilery_join(tilery_${name} ${sources})
   add_library(Tilery::${name} ALIAS tilery_${name})
   set_target_properties(tilery_${name} PROPERTIES EXPORT_NAME ${name})
   target_compile_features(tilery_${name} PUBLIC cxx_std_20)

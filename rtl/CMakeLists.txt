@@ -9,7 +9,8 @@ target_compile_definitions(tilery_rtl_internals INTERFACE
 target_link_libraries(tilery_rtl
   PUBLIC Tilery::simulator
   PRIVATE $<BUILD_INTERFACE:tilery_rtl_internals> ${TILERY_SYSTEMC_LIBRARY} ${CMAKE_DL_LIBS})
-set_source_files_properties(src/builder/tools.cpp PROPERTIES COMPILE_DEFINITIONS
+set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/joined/tilery_rtl/builder.cpp
+                            PROPERTIES COMPILE_DEFINITIONS
                             TILERY_SYSTEMC_INCLUDE_DIR="${TILERY_SYSTEMC_INCLUDE_DIR}")
 
 # The SystemVerilog and the shim are compiled in as text, so that nothing has to find a data folder.

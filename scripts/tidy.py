@@ -44,11 +44,19 @@ def clang_commands(build: Path) -> Path:
     return folder
 
 
+def sources_of(unit: Path) -> list[Path]:
+    """The files that the build has joined into `unit`, or else itself."""
+    if unit.parent.parent.name != "joined":
+        return [unit]
+    return [(unit.parent / name).resolve() for name in re.findall(r'"(.*)"', unit.read_text())]
+
+
 def read_flags(build: Path) -> dict[Path, tuple[str, ...]]:
     flags = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"])
-        flags[Path(entry["file"]).resolve()] = tuple(words[1 : words.index("-o")])
+        for source in sources_of(Path(entry["file"]).resolve()):
+            flags[source] = tuple(words[1 : words.index("-o")])
     return flags
 
 

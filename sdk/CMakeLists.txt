@@ -1,14 +1,14 @@
 find_package(hwy CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
-tilery_layer(sdk)
+set(copying src/cpu/contract.cpp src/cpu/map.cpp src/cpu/walk.cpp)
+tilery_layer(sdk ${copying} src/cpu/simd.cpp src/version.cpp)
 target_link_libraries(tilery_sdk
   PUBLIC Tilery::compiler Tilery::driver
   PRIVATE Tilery::simulator Tilery::rtl hwy::hwy Threads::Threads
           $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 # At -O2, GCC leaves the CPU target's copying loops scalar.
-set_source_files_properties(src/cpu/contract.cpp src/cpu/map.cpp src/cpu/walk.cpp PROPERTIES
-                            COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+set_source_files_properties(${copying} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 set_source_files_properties(src/version.cpp PROPERTIES
                             COMPILE_DEFINITIONS TILERY_VERSION="${PROJECT_VERSION}")
 

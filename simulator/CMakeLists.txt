@@ -4,7 +4,7 @@ find_package(tomlplusplus REQUIRED)
 find_path(TILERY_SYSTEMC_INCLUDE_DIR tlm_utils/simple_target_socket.h REQUIRED)
 find_library(TILERY_SYSTEMC_LIBRARY systemc REQUIRED)
 
-tilery_layer(simulator)
+tilery_layer(simulator src/datapath/kernels_simd.cpp)
 target_include_directories(tilery_simulator SYSTEM PRIVATE ${TILERY_SYSTEMC_INCLUDE_DIR})
 # Debian builds SystemC as C++17, and the library refuses code that claims another standard.
 target_compile_definitions(tilery_simulator PRIVATE SC_CPLUSPLUS=201703L)
@@ -20,14 +20,15 @@ set(timing_options -fno-tree-slp-vectorize)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   list(APPEND timing_options -mstringop-strategy=libcall)
 endif()
-file(GLOB timing_sources CONFIGURE_DEPENDS src/check/*.cpp src/core/*.cpp src/kernel/*.cpp
-     src/memory/*.cpp)
-set_source_files_properties(${timing_sources} PROPERTIES COMPILE_OPTIONS "${timing_options}")
+set(joined ${CMAKE_CURRENT_BINARY_DIR}/joined/tilery_simulator)
+foreach(folder check core kernel memory)
+  set_source_files_properties(${joined}/${folder}.cpp PROPERTIES COMPILE_OPTIONS "${timing_options}")
+endforeach()
 
 # The cost model's assumptions are compiled in, as the presets are.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/cost/assumptions.toml)
 file(READ src/cost/assumptions.toml text)
 file(CONFIGURE OUTPUT generated/assumptions.inc @ONLY
      CONTENT "// Generated from simulator/src/cost/assumptions.toml.\nR\"toml(@text@)toml\"\n")
-set_source_files_properties(src/cost/assumptions.cpp PROPERTIES
+set_source_files_properties(${joined}/cost.cpp PROPERTIES
                             INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/generated)

@@ -62,21 +62,21 @@ std::string enumeration(std::string_view name, int width, std::span<const Choice
   return text + fmt::format("  }} {}_e;\n", name);
 }
 
-struct Part {
+struct WordPart {
   std::string_view name;
   int low;
   int bits;
 };
 
 /// The bits that no part names become `reserved`.
-std::string word(std::string_view name, std::initializer_list<Part> parts) {
+std::string word(std::string_view name, std::initializer_list<WordPart> parts) {
   std::string members;
   int next = 0;
   const auto add = [&](const std::string& part, int end) {
     if (end > next) members.insert(0, fmt::format("    logic [{}:0] {};\n", end - next - 1, part));
     next = end;
   };
-  for (const Part& part : parts) {
+  for (const WordPart& part : parts) {
     add("reserved", part.low);
     add(member(part.name), part.low + part.bits);
   }

@@ -1,5 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
-add_library(conformance_support STATIC ${sources})
+add_library(conformance_support STATIC)
+tilery_join(conformance_support ${sources})
 target_link_libraries(conformance_support PUBLIC test_rig Tilery::rtl)
 
 # Each target runs the suite in one process, which ends by checking the coverage.

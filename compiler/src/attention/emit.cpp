@@ -16,7 +16,6 @@ using Op = arch::ScalarOp;
 using Register = AttentionRegister;
 using Semaphore = AttentionSemaphore;
 
-constexpr size_t kKeyAxis = Attention::kKeyAxis;
 
 /// The instructions come in an order that would also work with no overlap at all, so that queues of
 /// any depth cannot deadlock.
@@ -206,7 +205,7 @@ class CoreWriter {
   }
 
   void write_cursors(std::vector<std::pair<ItemAxis, Operand>> place) {
-    if (begin_.reg != 0) place.emplace_back(ItemAxis{kKeyAxis}, begin_);
+    if (begin_.reg != 0) place.emplace_back(ItemAxis{Attention::kKeyAxis}, begin_);
     for (size_t i = 0; i < plan_.cursors.size(); ++i) {
       const AffineIndex& index = plan_.cursors[i].place;
       Operand sum = bases_[i] + index.offset;
@@ -224,7 +223,7 @@ class CoreWriter {
     if (tiling_.keys < problem_.keys()) {
       count = divide(spare_, left_ + (tiling_.keys - 1), tiling_.keys);
       for (size_t i = 0; i < plan_.cursors.size(); ++i) {
-        const int64_t step = plan_.cursors[i].place.steps[kKeyAxis] * tiling_.keys;
+        const int64_t step = plan_.cursors[i].place.steps[Attention::kKeyAxis] * tiling_.keys;
         if (step != 0) steps.push_back(cursor(i) + step);
       }
     }

@@ -10,7 +10,7 @@ namespace {
 using Elements = std::vector<int64_t>;
 
 constexpr int64_t kMostElements = int64_t{1} << 22;  // of all the nodes behind one value
-constexpr int64_t kLargest = int64_t{1} << 30;       // so that nothing wraps or overflows
+constexpr int64_t kLargestKnown = int64_t{1} << 30;       // so that nothing wraps or overflows
 
 /// Calls `visit(index)` in row-major order.
 template <class Visit>
@@ -141,7 +141,7 @@ std::optional<Elements> evaluate(const Graph& graph, Value value) {
     const ir::Node& node = graph.nodes()[id];
     Elements& out = known[id];
     if (!std::visit(Evaluator{graph, node, known, out}, node.primitive) ||
-        std::ranges::any_of(out, [](int64_t each) { return std::abs(each) > kLargest; })) {
+        std::ranges::any_of(out, [](int64_t each) { return std::abs(each) > kLargestKnown; })) {
       return std::nullopt;
     }
   }

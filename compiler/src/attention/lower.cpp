@@ -8,7 +8,6 @@
 namespace tilery::compiler {
 namespace {
 
-constexpr size_t kKeyAxis = Attention::kKeyAxis;
 // A run-time position beyond this could make the mask's own arithmetic wrap, so it bounds nothing.
 constexpr int64_t kLargestShift = int64_t{1} << 29;
 constexpr int64_t kLargestSpan = int64_t{1} << 27;
@@ -20,7 +19,7 @@ class Lowering {
            const arch::ChipSpec& chip, ScheduleWriter& writer)
       : trace_(match.trace), chip_(chip), writer_(writer), attention_(match.attention) {
     kernel_.extents = trace_.extents;
-    kernel_.reduced = only(kKeyAxis) | only(Attention::kDepthAxis);
+    kernel_.reduced = only(Attention::kKeyAxis) | only(Attention::kDepthAxis);
     kernel_.nodes = {trace_.product.id};
     // Two leaves can be one load, so the terms may get other numbers.
     std::vector<int> placed;
@@ -76,7 +75,7 @@ class Lowering {
   }
 
   [[nodiscard]] KeyBound bound_of(const MaskCondition& condition) const {
-    const int64_t sign = -condition.index.steps[kKeyAxis];
+    const int64_t sign = -condition.index.steps[Attention::kKeyAxis];
     return {sign > 0, sign * condition.index.steps[attention_.query_axis],
             sign * condition.index.offset};
   }
@@ -85,7 +84,7 @@ class Lowering {
   [[nodiscard]] bool leaves_keys(const std::vector<MaskCondition>& conditions) const {
     for (const int64_t query : {int64_t{0}, extent(attention_.query_axis) - 1}) {
       int64_t first = 0;
-      int64_t last = extent(kKeyAxis) - 1;
+      int64_t last = extent(Attention::kKeyAxis) - 1;
       for (const MaskCondition& condition : conditions) {
         if (condition.term >= 0) return false;
         const KeyBound bound = bound_of(condition);
@@ -100,7 +99,7 @@ class Lowering {
 
   void add_bounds(Mask mask) {
     mask.is_complete &= std::erase_if(mask.conditions, [&](const MaskCondition& condition) {
-                          const AxisSet own = only(kKeyAxis) | only(attention_.query_axis);
+                          const AxisSet own = only(Attention::kKeyAxis) | only(attention_.query_axis);
                           return (axes_of(condition.index.steps) & ~own) != 0;
                         }) == 0;
     // One run-time bound can see for itself whether it leaves a key.
@@ -126,7 +125,7 @@ class Lowering {
     const int64_t slope = bound.slope;
     if (slope == 0 && contains(axes, query_axis)) bound.slope = 1;
     bound.span =
-        extent(kKeyAxis) + std::abs(bound.offset) + std::abs(bound.slope) * extent(query_axis);
+        extent(Attention::kKeyAxis) + std::abs(bound.offset) + std::abs(bound.slope) * extent(query_axis);
     if (bound.span > kLargestSpan) return false;
 
     const auto number = [&](int64_t value) {

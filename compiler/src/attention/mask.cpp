@@ -15,7 +15,7 @@ constexpr double kRemoved = -1e30;
 // Sums of positions and constants within this cannot wrap.
 constexpr int64_t kLargest = int64_t{1} << 27;
 // Shared terms are visited once for each path to them.
-constexpr int kMostVisits = 1000;
+constexpr int kMostMaskVisits = 1000;
 
 class MaskReader {
  public:
@@ -29,8 +29,8 @@ class MaskReader {
 
  private:
   bool is_spent() {
-    mask_.is_complete &= ++visits_ <= kMostVisits;
-    return visits_ > kMostVisits;
+    mask_.is_complete &= ++visits_ <= kMostMaskVisits;
+    return visits_ > kMostMaskVisits;
   }
 
   [[nodiscard]] std::optional<double> constant(int term) const {

@@ -18,7 +18,6 @@ using Register = AttentionRegister;
 using Semaphore = AttentionSemaphore;
 using Axes = std::array<size_t, 3>;
 
-constexpr size_t kKeyAxis = Attention::kKeyAxis;
 
 class Planner {
  public:
@@ -87,7 +86,7 @@ class Planner {
   [[nodiscard]] Lengths lengths_of(int term) const {
     Lengths lengths = each_row(keys_);
     for (size_t side = 0; side < lengths.size(); ++side) {
-      if (!contains(problem_.axes[term], row_axes(kKeyAxis)[side])) lengths[side] = 1;
+      if (!contains(problem_.axes[term], row_axes(Attention::kKeyAxis)[side])) lengths[side] = 1;
     }
     return lengths;
   }
@@ -140,7 +139,7 @@ class Planner {
         const LocalTile& tile = tiles_[term] =
             swung(tile_for(term, type_of(term)), Register::swing);
         plan_.masks.push_back(
-            load(term, row_axes(kKeyAxis), lengths_of(term), tile, cursor(terms_[term])));
+            load(term, row_axes(Attention::kKeyAxis), lengths_of(term), tile, cursor(terms_[term])));
       }
     }
     plan_.swing_bytes = plan_.scratchpad_end;
@@ -161,7 +160,7 @@ class Planner {
                          cursor(terms_[query]));
     plan_.queries.fields.size.back() = reg(Register::is_first);
     plan_.queries.fields.wait = Semaphore::keys_free;
-    const Axes key_axes = {Attention::kDepthAxis, kKeyAxis, Attention::kNoAxis};
+    const Axes key_axes = {Attention::kDepthAxis, Attention::kKeyAxis, Attention::kNoAxis};
     plan_.keys = load(key, key_axes, {depth, keys_, 1}, keys, cursor(terms_[key]));
     // Keys that lie one after another are one run, which takes fewer requests.
     const Strides strides = strides_of(terms_[key].access, key_axes);
@@ -194,7 +193,7 @@ class Planner {
       for (const int term : stage.inputs) {
         if (!tiles_.contains(term)) {
           tiles_[term] = {cursor(terms_[term]), Type::index,
-                          strides_of(terms_[term].access, row_axes(kKeyAxis))};
+                          strides_of(terms_[term].access, row_axes(Attention::kKeyAxis))};
         }
         inputs.push_back(tiles_[term]);
         if (term == attention_.product) product_readers.push_back(plan_.scores.size());
@@ -259,7 +258,7 @@ class Planner {
     const int64_t width = problem_.width();
     const Length keys(reg(Register::keys_before), keys_.most);
     const LocalTile values = swung(value_tile_, Register::swing_before);
-    plan_.values = load(attention_.values, {kKeyAxis, attention_.value_axis, Attention::kNoAxis},
+    plan_.values = load(attention_.values, {Attention::kKeyAxis, attention_.value_axis, Attention::kNoAxis},
                         {keys, width, 1}, values, reg(Register::values_before));
     plan_.values.fields.wait = Semaphore::values_free;
     plan_.values.fields.signal = Semaphore::values_full;

@@ -12,8 +12,8 @@ using Kind = Term::Kind;
 // The costs are rough, so a buffer is turned only for a clear gain.
 constexpr double kWorthTurning = 0.75;
 // A kernel that joins two has its loads in flight together, and its code in one loop.
-constexpr int kMostLoads = 6;
-constexpr int kMostTerms = 60;
+constexpr int kMostJoinedLoads = 6;
+constexpr int kMostJoinedTerms = 60;
 
 /// The numbers of the kernels that touch a buffer, rising.
 struct Users {
@@ -96,7 +96,7 @@ std::optional<Kernel> joined(Kernel writer, Kernel reader) {
     placed.push_back(is_stored ? stored : expression.add(std::move(term)));
   }
   expression.add(Term(expression[placed[rest.root()]]));
-  if (expression.count(Kind::load) > kMostLoads || expression.size() > kMostTerms) return {};
+  if (expression.count(Kind::load) > kMostJoinedLoads || expression.size() > kMostJoinedTerms) return {};
 
   writer.output = substitute(reader.output, change).value();
   writer.nodes.insert(writer.nodes.end(), reader.nodes.begin(), reader.nodes.end());

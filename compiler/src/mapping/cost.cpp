@@ -37,7 +37,6 @@ constexpr double kSignalWords = 5;
 enum Resource { kPort = arch::kEngines, kDram, kSharedSram, kSequencer, kResources };
 using Load = std::array<double, kResources>;
 
-double real(int64_t value) { return static_cast<double>(value); }
 
 /// The cycles in which resources get through this much work each.
 double overlapped(const Load& load) {

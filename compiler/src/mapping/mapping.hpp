@@ -77,4 +77,6 @@ struct Mapping {
   [[nodiscard]] size_t depth_of(AxisSet axes) const;
 };
 
+constexpr double real(int64_t value) { return static_cast<double>(value); }
+
 }  // namespace tilery::compiler

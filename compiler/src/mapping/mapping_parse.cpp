@@ -16,7 +16,7 @@ namespace {
 
 using Keep = Supply::Keep;
 
-constexpr int64_t kMostCopies = 64;
+constexpr int64_t kMostPinnedCopies = 64;
 constexpr std::array<std::string_view, 10> kKeys = {
     "tile", "lanes",         "cores",          "loops",           "copies",
     "sums", "streamed.keep", "streamed.share", "stationary.keep", "stationary.share"};
@@ -63,7 +63,7 @@ class Parser {
     Mapping mapping = make_mapping(problem_, tiles, cores(tiles));
     if (const std::string* order = find("loops")) order_loops(mapping, *order);
     if (const std::string* text = find("copies"))
-      mapping.copies = number("copies", *text, 2, kMostCopies);
+      mapping.copies = number("copies", *text, 2, kMostPinnedCopies);
     if (const std::string* text = find("sums")) mapping.sums = number("sums", *text, 1, 2);
     mapping.supplies = {supply("streamed"), supply("stationary")};
     return mapping;

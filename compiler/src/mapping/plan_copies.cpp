@@ -12,7 +12,7 @@ using arch::Operand;
 using CopyFields = arch::CopyFields<Operand>;
 
 /// One dimension of a copy: a side, with any whole sides inside it merged in.
-struct Dimension {
+struct BoxDimension {
   const Side* side;
   int64_t scale;  // elements for each of the side's own
   int64_t global_stride;
@@ -120,11 +120,11 @@ bool Planner::fill_box(CopyFields& copy, const Tile& tile, const Access& access,
   // A side of length 1 needs a dimension only for its bounds, and must not break up the runs.
   std::ranges::stable_partition(
       sides, [&](const auto& each) { return each.first.length(plan_.sizes) > 1; });
-  std::vector<Dimension> dimensions;
+  std::vector<BoxDimension> dimensions;
   for (const auto& [side, local_stride] : sides) {
     if (side.length(plan_.sizes) == 1 && !side.bounds) continue;
     if (!dimensions.empty()) {
-      Dimension& inner = dimensions.back();
+      BoxDimension& inner = dimensions.back();
       const int64_t size = inner.scale * inner.side->length(plan_.sizes);
       if (!inner.side->bounds && !is_ragged(axes_of(inner.side->steps)) &&
           side.stride == inner.global_stride * size && local_stride == inner.local_stride * size) {
@@ -138,7 +138,7 @@ bool Planner::fill_box(CopyFields& copy, const Tile& tile, const Access& access,
   if (dimensions.size() > arch::kDims) return false;
   // Requests follow dimension 0. If that is not the scratchpad's innermost, the transposer turns
   // it.
-  const auto run = std::ranges::find_if(dimensions, [&](const Dimension& each) {
+  const auto run = std::ranges::find_if(dimensions, [&](const BoxDimension& each) {
     return each.global_stride == 1 && each.scale * each.side->length(plan_.sizes) > 1;
   });
   if (run != dimensions.end()) std::rotate(dimensions.begin(), run, run + 1);

@@ -24,7 +24,7 @@ enum Buffer : int { kSpare = arch::kLaneRegisters, kTotals, kLeft, kRight, kBuff
 
 constexpr std::array<uint32_t, kOverrun> kZeros{};
 
-struct Workspace {
+struct VectorWorkspace {
   Words buffers, immediates;
   std::vector<Strip> strips;
 };
@@ -32,7 +32,7 @@ struct Workspace {
 class Interpreter {
  public:
   Interpreter(const Kernels& kernels, const arch::Vector& op, int64_t width,
-              std::span<const arch::LaneStep> program, LocalMemory memory, Workspace& space)
+              std::span<const arch::LaneStep> program, LocalMemory memory, VectorWorkspace& space)
       : kernels_(kernels),
         op_(op),
         nest_(op),
@@ -204,7 +204,7 @@ arch::FaultCode execute_vector(const Kernels& kernels, const arch::ChipSpec& chi
                                const arch::Vector& op, std::span<const arch::LaneStep> program,
                                LocalMemory memory) {
   if (std::ranges::min(op.size) == 0) return arch::FaultCode::none;
-  thread_local Workspace space;
+  thread_local VectorWorkspace space;
   const ChipFloatMode mode;
   return Interpreter(kernels, op, chip.core.vector.lanes >> op.fold, program, memory, space).run();
 }
