@@ -36,7 +36,8 @@ void require_fit(const Executable& executable, const Chip& chip, int64_t chips) 
   const int64_t available = chip.spec().dram.capacity;
   throw Error(fmt::format(
       "the model does not fit the DRAM of '{}': it needs {} bytes ({:.2f} GiB){} and {} bytes "
-      "({:.2f} GiB) are available; raise dram.capacity, or use more chips or a smaller type or batch",
+      "({:.2f} GiB) are available; raise dram.capacity, or use more chips or a smaller type or "
+      "batch",
       chip.name(), needed, static_cast<double>(needed) / 0x1p30,
       chips > 1 ? fmt::format(" on each of {} chips", chips) : "", available,
       static_cast<double>(available) / 0x1p30));
@@ -82,7 +83,7 @@ class Compiler {
     const std::vector<Form>& forms = forms_[main_.at(number)];
     Ranker ranker(*mapper_, schedule_.buffers, chip_.spec(), interface_, tuning_);
     KernelAccount account = give_account(chosen_[number], assembled_[main_[number]], forms, ranker,
-                        schedule_.buffers, chip_.spec());
+                                         schedule_.buffers, chip_.spec());
     if (sharding_ && divided_[main_[number]]) {
       account.peak_flops *= static_cast<double>(tuning_.num_chips);
     }

@@ -15,7 +15,8 @@ namespace {
 // Far more than any DRAM, and little enough that sums cannot overflow.
 constexpr int64_t kMaxBytes = int64_t{1} << 56;
 
-void verify_tensors(const std::vector<Executable::Tensor>& tensors, std::string_view kind, int64_t chips) {
+void verify_tensors(const std::vector<Executable::Tensor>& tensors, std::string_view kind,
+                    int64_t chips) {
   std::set<std::string_view> names;
   int64_t total = 0;
   for (const Executable::Tensor& tensor : tensors) {
@@ -25,8 +26,8 @@ void verify_tensors(const std::vector<Executable::Tensor>& tensors, std::string_
     const int64_t elements = tensor.type.elements();
     if (tensor.run != 0 && (chips == 1 || tensor.run < 0 || tensor.run > elements ||
                             elements % (tensor.run * chips) != 0)) {
-      throw Error(fmt::format("'{}' cannot be dealt to {} chip(s) in runs of {}", tensor.name, chips,
-                              tensor.run));
+      throw Error(fmt::format("'{}' cannot be dealt to {} chip(s) in runs of {}", tensor.name,
+                              chips, tensor.run));
     }
     total += tensor.type.bytes();
     if (total > kMaxBytes) throw Error(fmt::format("the executable's {} are too large", kind));
@@ -141,8 +142,8 @@ void Executable::check_runs_on(const Chip& chip) const {
 
 int64_t Executable::dram_bytes() const {
   const int64_t places = num_chips > 1 ? 1 : 0;
-  int64_t bytes = places * kAlignment + aligned(workspace_bytes) + aligned(prepared_bytes) + code_bytes(setup) +
-                  code_bytes(main) +
+  int64_t bytes = places * kAlignment + aligned(workspace_bytes) + aligned(prepared_bytes) +
+                  code_bytes(setup) + code_bytes(main) +
                   aligned((std::ssize(inputs) + places + std::ssize(outputs)) * arch::kWordBytes);
   for (const auto* tensors : {&inputs, &outputs}) {
     for (const Tensor& tensor : *tensors) bytes += aligned(tensor.bytes_on_chip(num_chips));

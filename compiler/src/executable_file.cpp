@@ -45,7 +45,8 @@ void members(Archive& archive, T& it) {
   } else if constexpr (std::same_as<Plain, Executable::Code>) {
     each(it.cores, it.kernels);
   } else {
-    each(it.stamp, it.num_chips, it.inputs, it.outputs, it.workspace_bytes, it.prepared_bytes, it.setup, it.main);
+    each(it.stamp, it.num_chips, it.inputs, it.outputs, it.workspace_bytes, it.prepared_bytes,
+         it.setup, it.main);
   }
 }
 

@@ -46,8 +46,7 @@ Device::Device(std::unique_ptr<arch::Bus> bus) : Device(std::move(bus), Options{
 
 Device::Device(std::unique_ptr<arch::Bus> bus, const Options& options)
     : queue_(std::make_shared<Queue>(std::move(bus), options.ring_entries)),
-      allocator_(
-          std::make_shared<Allocator>(queue_->read_register(arch::Register::dram_capacity))),
+      allocator_(std::make_shared<Allocator>(queue_->read_register(arch::Register::dram_capacity))),
       chip_count_(static_cast<int64_t>(queue_->read_register(arch::Register::chip_count))) {}
 
 int64_t Device::core_count() const {
@@ -76,7 +75,8 @@ void Device::check_owns(const Memory& memory) const {
   }
 }
 
-Fence Device::copy(arch::Command::Kind kind, const Memory& memory, HostData host, int64_t offset, int64_t chip) {
+Fence Device::copy(arch::Command::Kind kind, const Memory& memory, HostData host, int64_t offset,
+                   int64_t chip) {
   check_owns(memory);
   if (chip < 0 || chip >= chip_count_) {
     throw Error(fmt::format("there is no chip {}: the device has {}", chip, chip_count_));
@@ -99,7 +99,8 @@ Fence Device::copy_to_device(const Memory& memory, HostData source, int64_t offs
   return copy(arch::Command::to_device, memory, std::move(source), offset, chip);
 }
 
-Fence Device::copy_to_host(const Memory& memory, HostData destination, int64_t offset, int64_t chip) {
+Fence Device::copy_to_host(const Memory& memory, HostData destination, int64_t offset,
+                           int64_t chip) {
   return copy(arch::Command::to_host, memory, std::move(destination), offset, chip);
 }
 

@@ -48,9 +48,10 @@ std::string describe_site(arch::Bus& bus, const Site& site) {
           "sequencer"};
   const std::string_view unit = site.unit < Site::kUnits ? kUnits[site.unit] : "unknown unit";
   const uint64_t cores = read(bus, Register::core_count);
-  const std::string core = read(bus, Register::chip_count) > 1
-                               ? fmt::format("chip {}, core {}", site.core / cores, site.core % cores)
-                               : fmt::format("core {}", site.core);
+  const std::string core =
+      read(bus, Register::chip_count) > 1
+          ? fmt::format("chip {}, core {}", site.core / cores, site.core % cores)
+          : fmt::format("core {}", site.core);
   return fmt::format("{}, {}, word {}", core, unit, site.word);
 }
 
@@ -63,7 +64,8 @@ std::string describe_semaphores(uint64_t mask) {
 }
 
 void add_waiting_units(arch::Bus& bus, std::string& message, std::vector<Site>& sites) {
-  const auto cores = static_cast<int>(read(bus, Register::core_count) * read(bus, Register::chip_count));
+  const auto cores =
+      static_cast<int>(read(bus, Register::core_count) * read(bus, Register::chip_count));
   for (int core = 0; core < cores; ++core) {
     for (int unit = 0; unit < Site::kUnits; ++unit) {
       const uint32_t offset = arch::wait_register(core, unit);

@@ -66,7 +66,8 @@ void check_request(const arch::ChipSpec& chip, const Options& options) {
     throw Error("the target 'rtl' always computes values, so it cannot be timing-only; use 'sim'");
   }
   if (options.platform.chips != 1) {
-    throw Error(fmt::format("the target 'rtl' is one chip, not {}; use 'sim'", options.platform.chips));
+    throw Error(
+        fmt::format("the target 'rtl' is one chip, not {}; use 'sim'", options.platform.chips));
   }
   check_size(chip);
   for (int core = 0; core < chip.core.count && !options.waves.empty(); ++core) {

@@ -38,8 +38,8 @@ Entry entry(const Wide<kBytes>& pin, size_t index) {
 
 struct RtlCore::Launch {
   explicit Launch(RtlCore& core)
-      : monitor(core.seat_.chip, core.seat_.options, core.seat_.number, core.seat_.global_accesses[0],
-                core),
+      : monitor(core.seat_.chip, core.seat_.options, core.seat_.number,
+                core.seat_.global_accesses[0], core),
         reads(core.seat_.chip, core.master_, {core.stall_seed_, 2 * core.seat_.number}),
         writes(core.seat_.chip, core.master_, {core.stall_seed_, 2 * core.seat_.number + 1},
                [this, &core](int64_t address, std::span<std::byte> bytes) {

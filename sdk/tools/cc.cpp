@@ -62,8 +62,10 @@ int run(std::span<char* const> arguments) {
 
   CompilerSettings settings;
   const Chip chip = chosen_chip(*given, &settings);
-  const Device device =
-      Device::open(chip, Target::sim, {.timing_only = true, .compiler = settings, .num_chips = (*given)["num-chips"].as<int64_t>()});
+  const Device device = Device::open(chip, Target::sim,
+                                     {.timing_only = true,
+                                      .compiler = settings,
+                                      .num_chips = (*given)["num-chips"].as<int64_t>()});
   const Graph graph = Graph::load(flag("GRAPH"));
   const Program program = device.compile(graph, ProgressBar().callback());
   device.check_mappings_used();
@@ -82,7 +84,7 @@ int run(std::span<char* const> arguments) {
       "{}: {} for '{}', needing {} of DRAM{}\n", flag("output"),
       report::counted(std::ssize(executable.main.kernels), "kernel", "kernels"), chip.name(),
       report::si(static_cast<double>(executable.dram_bytes()), "B"),
- executable.num_chips > 1 ? fmt::format(" on each of {} chips", executable.num_chips) : "");
+      executable.num_chips > 1 ? fmt::format(" on each of {} chips", executable.num_chips) : "");
   return kDone;
 }
 

@@ -24,7 +24,8 @@ int64_t count_actors(const arch::ChipSpec& chip, int64_t chips) {
 void check_ring(const arch::ChipSpec& chip, const Options& options) {
   const int64_t chips = options.chips;
   if (chips == 1) return;
-  const int64_t most = std::min<int64_t>(arch::kMostChips, Kernel::kTicksPerCycle / (chip.core.count + 2));
+  const int64_t most =
+      std::min<int64_t>(arch::kMostChips, Kernel::kTicksPerCycle / (chip.core.count + 2));
   if (chips < 1 || chips > most) {
     throw Error(fmt::format("num_chips is from 1 to {} for a chip with core.count = {}, not {}",
                             most, chip.core.count, chips));
@@ -47,7 +48,12 @@ class Platform : public sc_core::sc_module {
       : sc_module(name),
         agenda_("agenda", kernel, count_actors(chip, options.chips)),
         processor_("command_processor", kernel, chip, host, options.chips),
-        board_{kernel, chip, options, values, agenda_, processor_,
+        board_{kernel,
+               chip,
+               options,
+               values,
+               agenda_,
+               processor_,
                std::vector<AddressSpace>(options.chips)} {
     const auto chips = static_cast<int>(options.chips);
     for (int place = 0; place < chips; ++place) {

@@ -4,16 +4,16 @@ namespace tilery::testing {
 namespace {
 
 using CopyFields = arch::CopyFields<arch::Operand>;
-constexpr int64_t kOut = 1 << 20;
+constexpr int64_t kCopied = 1 << 20;
 
 /// Runs a load, and returns the first `count` words of the scratchpad.
 Ints after_load(Rig& rig, CopyFields load, int64_t count) {
   ProgramBuilder code;
   load.signal = 1;
   code.load(load);
-  code.store(run_of(count, kOut, 0, 1));
+  code.store(run_of(count, kCopied, 0, 1));
   EXPECT_EQ(rig.run(code).fault, FaultCode::none);
-  return rig.download(kOut, count);
+  return rig.download(kCopied, count);
 }
 
 TEST(Copy, MovesRunsThroughDramAndSharedSram) {
@@ -23,9 +23,9 @@ TEST(Copy, MovesRunsThroughDramAndSharedSram) {
   code.load(run_of(1000, 12, 0, 0, 1));
   code.store(run_of(1000, kSram + 4, 0, 1, 2));
   code.load(run_of(1000, kSram + 4, 8000, 2, 4));
-  code.store(run_of(1000, kOut, 8000, 4));
+  code.store(run_of(1000, kCopied, 8000, 4));
   ASSERT_EQ(rig.run(code).fault, FaultCode::none);
-  EXPECT_EQ(rig.download(kOut, 1000), counting(1000));
+  EXPECT_EQ(rig.download(kCopied, 1000), counting(1000));
   EXPECT_EQ(rig.download(kSram + 4, 1000), counting(1000));
 }
 
@@ -65,9 +65,9 @@ TEST(Copy, GathersOnlyTheIndicesInside) {
              .indexed = 1,
              .indices = 512,
              .index_limit = 4});
-  code.store(run_of(8, kOut, 0, 1));
+  code.store(run_of(8, kCopied, 0, 1));
   ASSERT_EQ(rig.run(code).fault, FaultCode::none);
-  EXPECT_EQ(rig.download(kOut, 8), (Ints{7, 8, 1, 2, 7, 8, 0, 0}));
+  EXPECT_EQ(rig.download(kCopied, 8), (Ints{7, 8, 1, 2, 7, 8, 0, 0}));
 }
 
 TEST(Copy, ScattersAndAddsDuplicatesInOrder) {
@@ -76,11 +76,11 @@ TEST(Copy, ScattersAndAddsDuplicatesInOrder) {
     // In this order the 1 is lost to rounding; in any order that cancels first, it is not.
     rig.upload<float>(0, {1e9F, 1, 5, -1e9F});
     rig.upload(16, {1, 1, 0, 1});
-    rig.upload<float>(kOut, {2, 0});
+    rig.upload<float>(kCopied, {2, 0});
     ProgramBuilder code;
     code.load(run_of(8, 0, 0, 0, 1));
     code.store({.wait = 1,
-                .global = kOut,
+                .global = kCopied,
                 .size = {1, 1, 1, 1, 4},
                 .global_stride = {0, 0, 0, 0, 1},
                 .local_stride = {0, 0, 0, 0, 1},
@@ -89,7 +89,7 @@ TEST(Copy, ScattersAndAddsDuplicatesInOrder) {
                 .index_limit = 2,
                 .add = add});
     ASSERT_EQ(rig.run(code).fault, FaultCode::none);
-    EXPECT_EQ(rig.download<float>(kOut, 2),
+    EXPECT_EQ(rig.download<float>(kCopied, 2),
               (add != 0 ? std::vector<float>{7, 0} : std::vector<float>{5, -1e9F}));
   }
 }

@@ -9,7 +9,7 @@ using arch::Opcode;
 using arch::Operand;
 
 constexpr int64_t kTile = 256;
-constexpr int64_t kTiles = 3;  ///< a source, a result and indices
+constexpr int64_t kMutatedTiles = 3;  ///< a source, a result and indices
 constexpr int64_t kResults = 1 << 16;
 constexpr int kLarge = 5;  ///< a register with more bits than a constant has
 /// A mutation can make an instruction valid but endless.
@@ -101,8 +101,9 @@ void mutate_operand(const arch::ChipSpec& chip, Samples& samples, Subject& subje
 Trial mutated_program(const arch::ChipSpec& chip, uint32_t seed) {
   Samples samples(seed);
   const int64_t type = samples.between(0, Type::uint8);
-  Trial trial{
-      .seed = seed, .outputs = {{0, kTile}, {kResults, kTiles * kTile}}, .watchdog = kPatience};
+  Trial trial{.seed = seed,
+              .outputs = {{0, kTile}, {kResults, kMutatedTiles * kTile}},
+              .watchdog = kPatience};
   trial.inputs[0] = random_values(samples, {0, 2 * kTile, type}, 1);
   trial.inputs[2 * kTile] = random_indices(samples, {0, kTile});
 
@@ -158,11 +159,12 @@ Trial mutated_program(const arch::ChipSpec& chip, uint32_t seed) {
                    .dst = kLarge,
                    .a = int64_t{1} << 32,
                    .b = int64_t{1} << samples.between(0, 31)});
-    before.load(run_of(kTiles * kTile / 4, 0));
+    before.load(run_of(kMutatedTiles * kTile / 4, 0));
     drain(before);
   });
   code.insert(code.end(), words.begin(), words.end());
-  append(code, [](ProgramBuilder& after) { after.store(run_of(kTiles * kTile / 4, kResults)); });
+  append(code,
+         [](ProgramBuilder& after) { after.store(run_of(kMutatedTiles * kTile / 4, kResults)); });
   if (!samples.one_in(50)) arch::encode({.opcode = Opcode::halt}, code);
   return trial;
 }

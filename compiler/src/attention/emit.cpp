@@ -16,7 +16,6 @@ using Op = arch::ScalarOp;
 using Register = AttentionRegister;
 using Semaphore = AttentionSemaphore;
 
-
 /// The instructions come in an order that would also work with no overlap at all, so that queues of
 /// any depth cannot deadlock.
 class CoreWriter {

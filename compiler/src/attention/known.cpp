@@ -10,7 +10,7 @@ namespace {
 using Elements = std::vector<int64_t>;
 
 constexpr int64_t kMostElements = int64_t{1} << 22;  // of all the nodes behind one value
-constexpr int64_t kLargestKnown = int64_t{1} << 30;       // so that nothing wraps or overflows
+constexpr int64_t kLargestKnown = int64_t{1} << 30;  // so that nothing wraps or overflows
 
 /// Calls `visit(index)` in row-major order.
 template <class Visit>

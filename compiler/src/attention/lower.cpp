@@ -99,7 +99,8 @@ class Lowering {
 
   void add_bounds(Mask mask) {
     mask.is_complete &= std::erase_if(mask.conditions, [&](const MaskCondition& condition) {
-                          const AxisSet own = only(Attention::kKeyAxis) | only(attention_.query_axis);
+                          const AxisSet own =
+                              only(Attention::kKeyAxis) | only(attention_.query_axis);
                           return (axes_of(condition.index.steps) & ~own) != 0;
                         }) == 0;
     // One run-time bound can see for itself whether it leaves a key.
@@ -124,8 +125,8 @@ class Lowering {
     // Positions that are loaded for each query most likely rise with it.
     const int64_t slope = bound.slope;
     if (slope == 0 && contains(axes, query_axis)) bound.slope = 1;
-    bound.span =
-        extent(Attention::kKeyAxis) + std::abs(bound.offset) + std::abs(bound.slope) * extent(query_axis);
+    bound.span = extent(Attention::kKeyAxis) + std::abs(bound.offset) +
+                 std::abs(bound.slope) * extent(query_axis);
     if (bound.span > kLargestSpan) return false;
 
     const auto number = [&](int64_t value) {

@@ -18,7 +18,6 @@ using Register = AttentionRegister;
 using Semaphore = AttentionSemaphore;
 using Axes = std::array<size_t, 3>;
 
-
 class Planner {
  public:
   Planner(const AttentionProblem& problem, const AttentionTiling& tiling,
@@ -138,8 +137,8 @@ class Planner {
         if (terms_[term].kind != Term::Kind::load || tiles_.contains(term)) continue;
         const LocalTile& tile = tiles_[term] =
             swung(tile_for(term, type_of(term)), Register::swing);
-        plan_.masks.push_back(
-            load(term, row_axes(Attention::kKeyAxis), lengths_of(term), tile, cursor(terms_[term])));
+        plan_.masks.push_back(load(term, row_axes(Attention::kKeyAxis), lengths_of(term), tile,
+                                   cursor(terms_[term])));
       }
     }
     plan_.swing_bytes = plan_.scratchpad_end;
@@ -258,8 +257,9 @@ class Planner {
     const int64_t width = problem_.width();
     const Length keys(reg(Register::keys_before), keys_.most);
     const LocalTile values = swung(value_tile_, Register::swing_before);
-    plan_.values = load(attention_.values, {Attention::kKeyAxis, attention_.value_axis, Attention::kNoAxis},
-                        {keys, width, 1}, values, reg(Register::values_before));
+    plan_.values =
+        load(attention_.values, {Attention::kKeyAxis, attention_.value_axis, Attention::kNoAxis},
+             {keys, width, 1}, values, reg(Register::values_before));
     plan_.values.fields.wait = Semaphore::values_free;
     plan_.values.fields.signal = Semaphore::values_full;
     sums_ = lines_at(arch::kAccumulatorBase + 4 * keys_.most * pitch_);

@@ -138,7 +138,8 @@ bool Kernel::needs_whole_rows() const {
 }
 
 std::string Kernel::kind() const {
-  if (collective) return collective->kind == ir::Collective::all_reduce ? "all_reduce" : "all_gather";
+  if (collective)
+    return collective->kind == ir::Collective::all_reduce ? "all_reduce" : "all_gather";
   if (attention) return "attention";
   if (expression.has(Kind::contract)) return "contract";
   if (expression.has(Kind::reduce)) return "reduce";

@@ -49,7 +49,8 @@ struct Kernel {
   [[nodiscard]] const Term& root() const { return expression[expression.root()]; }
   /// Whether a reduction's result is used along the reduced axes, so that they cannot be tiled.
   [[nodiscard]] bool needs_whole_rows() const;
-  /// "all_reduce", "all_gather", "attention", "contract", "reduce", "gather", "scatter", "copy" or "map".
+  /// "all_reduce", "all_gather", "attention", "contract", "reduce", "gather", "scatter", "copy" or
+  /// "map".
   [[nodiscard]] std::string kind() const;
 };
 

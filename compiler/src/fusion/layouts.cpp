@@ -96,7 +96,8 @@ std::optional<Kernel> joined(Kernel writer, Kernel reader) {
     placed.push_back(is_stored ? stored : expression.add(std::move(term)));
   }
   expression.add(Term(expression[placed[rest.root()]]));
-  if (expression.count(Kind::load) > kMostJoinedLoads || expression.size() > kMostJoinedTerms) return {};
+  if (expression.count(Kind::load) > kMostJoinedLoads || expression.size() > kMostJoinedTerms)
+    return {};
 
   writer.output = substitute(reader.output, change).value();
   writer.nodes.insert(writer.nodes.end(), reader.nodes.begin(), reader.nodes.end());

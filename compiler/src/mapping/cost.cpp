@@ -37,7 +37,6 @@ constexpr double kSignalWords = 5;
 enum Resource { kPort = arch::kEngines, kDram, kSharedSram, kSequencer, kResources };
 using Load = std::array<double, kResources>;
 
-
 /// The cycles in which resources get through this much work each.
 double overlapped(const Load& load) {
   const double peak = std::ranges::max(load);

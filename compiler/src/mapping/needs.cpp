@@ -25,7 +25,6 @@ constexpr int64_t kRegistersForARelay = 7;
 constexpr int64_t kMostKeptTiles = 4096;
 constexpr int64_t kMostSweeps = 65536;
 
-
 /// The words in a nest of loops that keep the plan's variables up to date.
 int64_t stepping_words(const TilePlan& plan, int64_t loops) {
   const int64_t variables = std::ssize(plan.variables);

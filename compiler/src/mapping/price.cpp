@@ -13,7 +13,6 @@ using arch::ceil_div;
 // Opening DRAM rows overlaps with moving their data, but for this share of the shorter.
 constexpr double kBankConflicts = 0.3;
 
-
 /// A copy as runs of consecutive bytes in global memory.
 struct Runs {
   explicit Runs(const arch::Copy& copy) {

@@ -106,8 +106,8 @@ void Parts::settle(Value value, Cut cut, Value local) {
 }
 
 Value Parts::build(Value value, Cut cut) {
-  ir::Node part{rules_.local_primitive(value, cut), {}, rules_.local_type(value, cut),
-                node(value).source};
+  ir::Node part{
+      rules_.local_primitive(value, cut), {}, rules_.local_type(value, cut), node(value).source};
   const std::vector<Cut> cuts = rules_.operand_cuts(value, cut).value();
   for (size_t i = 0; i < cuts.size(); ++i) {
     part.operands.push_back(get(node(value).operands[i], cuts[i]));

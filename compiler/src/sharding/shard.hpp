@@ -21,7 +21,8 @@ struct Sharding {
 /// `chips` is 2 or more. What cannot be divided evenly is computed by every chip.
 Sharding shard(const Graph& graph, int64_t chips);
 
-/// For each kernel of `sharding.graph`'s schedule, whether the chips compute different things in it.
+/// For each kernel of `sharding.graph`'s schedule, whether the chips compute different things in
+/// it.
 std::vector<bool> divided_kernels(const Sharding& sharding, const Schedule& schedule);
 
 }  // namespace tilery::compiler

@@ -123,8 +123,8 @@ struct DeviceOptions {
   std::string waves{};
   /// For `Device::compile`. The mappings file is read when the device opens. `cpu` ignores them.
   CompilerSettings compiler{};
-  /// On `sim`, the device is a ring of this many chips, which share each graph's work. A buffer then
-  /// takes its room at its first launch, which may throw `OutOfMemory`. `cpu` ignores it.
+  /// On `sim`, the device is a ring of this many chips, which share each graph's work. A buffer
+  /// then takes its room at its first launch, which may throw `OutOfMemory`. `cpu` ignores it.
   int64_t num_chips = 1;
 };
 

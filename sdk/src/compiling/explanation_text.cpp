@@ -158,7 +158,8 @@ std::string Explanation::to_text() const {
                       report::counted(kernel.cores, "core", "cores"), chip.name(), bound));
   if (is_first)
     text += "As the first kernel, it includes the launch's overhead, which is not predicted.\n";
-  if (num_chips > 1) text += fmt::format("Cores and bytes are those of one chip of {}.\n", num_chips);
+  if (num_chips > 1)
+    text += fmt::format("Cores and bytes are those of one chip of {}.\n", num_chips);
   text += "\nLoop nest\n";
   std::istringstream lines(account.loop_nest);
   for (std::string line; std::getline(lines, line);) text += fmt::format("  {}\n", line);

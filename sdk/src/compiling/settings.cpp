@@ -41,10 +41,10 @@ CompilerSettings CompilerSettings::parse(const Text& text) {
     } else if (key == "compiler.pack_weights") {
       settings.pack_weights = parse_flag(key, value);
     } else {
-      throw Error(fmt::format(
-          "unknown option '{}'; the compiler's are compiler.effort, compiler.mappings, "
-          "compiler.cache and compiler.pack_weights",
-          key));
+      throw Error(
+          fmt::format("unknown option '{}'; the compiler's are compiler.effort, compiler.mappings, "
+                      "compiler.cache and compiler.pack_weights",
+                      key));
     }
   }
   return settings;

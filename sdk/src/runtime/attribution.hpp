@@ -15,8 +15,8 @@ std::vector<Report::Kernel> list_kernels(const Executable::Code& code);
 /// Shares out a launch's counters at its marks. The last kernel runs on to the launch's end.
 void attribute_counters(const driver::Completion& launch, std::vector<Report::Kernel>& kernels);
 
-/// `fault`, with the kernel, the source module and the instruction added to each site. Each chip has
-/// so many `cores`.
+/// `fault`, with the kernel, the source module and the instruction added to each site. Each chip
+/// has so many `cores`.
 Fault attribute_fault(const Fault& fault, const Executable::Code& code, int64_t cores);
 
 }  // namespace tilery::runtime

@@ -70,7 +70,8 @@ class ChipProgram : public Runnable {
     // Transfers without data cost what real ones do, whatever the user uploads or downloads.
     for (size_t i = 0; i < arguments.inputs.size(); ++i) {
       if (executable_.inputs[i].is_weight || executable_.inputs[i].is_updated) continue;
-      charge(&driver::Device::copy_to_device, tensors.inputs[i]->memory(), device_.chip_count(), "upload", progress, report);
+      charge(&driver::Device::copy_to_device, tensors.inputs[i]->memory(), device_.chip_count(),
+             "upload", progress, report);
     }
     if (!executable_.main.cores.empty()) {
       const auto completion = execute(executable_.main, main_, command, "simulate", progress);
@@ -78,7 +79,8 @@ class ChipProgram : public Runnable {
       attribute_counters(completion, report.kernels);
     }
     for (const ChipStorage* output : tensors.outputs) {
-      charge(&driver::Device::copy_to_host, output->memory(), output->parts(), "download", progress, report);
+      charge(&driver::Device::copy_to_host, output->memory(), output->parts(), "download", progress,
+             report);
     }
     return report;
   }
@@ -107,7 +109,8 @@ class ChipProgram : public Runnable {
     addresses.reserve(tensors.inputs.size() + tensors.outputs.size() + 1);
     for (const ChipStorage* input : tensors.inputs) addresses.push_back(input->memory().address());
     if (device_.chip_count() > 1) addresses.push_back(place_.address());
-    for (const ChipStorage* output : tensors.outputs) addresses.push_back(output->memory().address());
+    for (const ChipStorage* output : tensors.outputs)
+      addresses.push_back(output->memory().address());
     const Memory table = device_.allocate(std::ssize(addresses) * arch::kWordBytes);
     const Memory workspace = device_.allocate(executable_.workspace_bytes);
     const HostData entries = HostData::own(std::move(addresses));

@@ -140,7 +140,8 @@ void ChipStorage::upload(const std::byte* data, const Progress& progress) {
     }
     // The device only reads it.
     std::byte* source = is_direct ? const_cast<std::byte*>(data) + offset : piece.data();
-    finish(device_, device_.copy_to_device(memory_, {source, bytes}, offset, chip), "upload", heard);
+    finish(device_, device_.copy_to_device(memory_, {source, bytes}, offset, chip), "upload",
+           heard);
   };
   for_pieces(device_.chip_count(), "upload", progress, send);
 }

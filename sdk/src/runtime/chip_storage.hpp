@@ -39,7 +39,8 @@ class ChipStorage : public Storage {
  private:
   /// Calls `move(chip, offset, bytes, progress)` for each piece of the first `chips`' memory.
   template <class Move>
-  void for_pieces(int64_t chips, std::string_view phase, const Progress& progress, const Move& move);
+  void for_pieces(int64_t chips, std::string_view phase, const Progress& progress,
+                  const Move& move);
   /// Calls `visit(offset in the whole tensor, offset in the piece, bytes)` for a piece's stretches.
   template <class Visit>
   void for_stretches(int64_t chip, int64_t offset, int64_t bytes, const Visit& visit) const;

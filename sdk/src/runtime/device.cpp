@@ -69,8 +69,9 @@ detail::DeviceState::DeviceState(Chip description, Target kind, const DeviceOpti
       timing_only(options.timing_only),
       num_chips(kind == Target::cpu ? 1 : options.num_chips),
       settings(options.compiler),
-      compiler(target == Target::cpu ? nullptr
-                                     : std::make_shared<compiling::ChipCompiler>(chip, settings, num_chips)),
+      compiler(target == Target::cpu
+                   ? nullptr
+                   : std::make_shared<compiling::ChipCompiler>(chip, settings, num_chips)),
       backend(open_backend(chip, target, options, progress)),
       chip_json(target == Target::cpu ? "" : chip.to_json()) {}
 

@@ -131,8 +131,8 @@ void CopyEngine::begin_slab() {
     for (int d = 0; d < kDims - 1; ++d) {
       offset += __int128_t{shape_.first[d]} * op_.global_stride[d];
     }
-    slab_global_ = op_.global + (static_cast<int64_t>(offset) << element_bits_) +
-                   arch::chip_base(neighbour_);
+    slab_global_ =
+        op_.global + (static_cast<int64_t>(offset) << element_bits_) + arch::chip_base(neighbour_);
 
     // A DRAM bank serves requests as they are booked, and their order decides which rows it opens.
     if (slab_global_ < arch::kSharedSramBase) quantum_ = 1;

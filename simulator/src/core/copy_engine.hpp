@@ -110,7 +110,7 @@ class CopyEngine final : public Engine {
   Cycle finish_ = 0;
   uint64_t draws_ = 0;
 
-  arch::Copy op_;  ///< of a store, `size` is that of the part inside
+  arch::Copy op_;          ///< of a store, `size` is that of the part inside
   int64_t neighbour_ = 0;  ///< the chip that `op_.global` is on, as an instruction names it
   CopyShape shape_;
   std::array<int64_t, arch::kDims> first_{};

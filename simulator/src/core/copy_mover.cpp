@@ -74,7 +74,8 @@ void CopyMover::move_piece() {
   pieces_.pop_back();
   while (piece.elements() > kMostElements) pieces_.push_back(piece.halve());
   const int64_t elements = piece.elements();
-  core_.values.add(piece, chip_base_ + reach_.begin(), chip_base_ + reach_.end(), host_cost(elements));
+  core_.values.add(piece, chip_base_ + reach_.begin(), chip_base_ + reach_.end(),
+                   host_cost(elements));
   core_.pacer.spend(host_cost(elements));
   if (!pieces_.empty()) paid_until_ += elements / core_.chip.scratchpad_width();
 }

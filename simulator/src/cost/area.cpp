@@ -11,8 +11,6 @@ namespace {
 
 using arch::Type;
 
-constexpr double kMiB = 1 << 20;
-
 void add_process(const Model& model) {
   Sheet& s = model.sheet;
   const Term limit = s[model.node + "max_clock"];

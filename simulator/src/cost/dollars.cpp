@@ -7,7 +7,6 @@ namespace tilery::cost {
 namespace {
 
 constexpr double kHoursInYear = 8766;
-constexpr double kMiB = 1 << 20;
 
 Term add_die(const Model& model) {
   Sheet& s = model.sheet;

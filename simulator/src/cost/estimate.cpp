@@ -9,7 +9,6 @@ namespace {
 
 using arch::Counter;
 
-constexpr double kMiB = 1 << 20;
 constexpr double kGiB = 1 << 30;
 
 std::string node_prefix(const arch::ChipSpec& chip, const Assumptions& assumptions) {

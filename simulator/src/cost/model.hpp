@@ -7,6 +7,8 @@
 
 namespace tilery::cost {
 
+inline constexpr double kMiB = 1 << 20;
+
 struct Model {
   Sheet& sheet;
   const arch::ChipSpec& chip;

@@ -17,10 +17,7 @@ using arch::Site;
 CommandProcessor::CommandProcessor(const sc_core::sc_module_name& name, Kernel& kernel,
                                    const arch::ChipSpec& chip, const HostMemory& host,
                                    int64_t chips)
-    : Process(name, kernel, Kernel::kTicksPerCycle - 1),
-      chip_(chip),
-      host_(host),
-      link_(chip) {
+    : Process(name, kernel, Kernel::kTicksPerCycle - 1), chip_(chip), host_(host), link_(chip) {
   for (int64_t place = 0; place < chips; ++place) {
     masters_.emplace_back(kernel, ("memory" + std::to_string(place)).c_str());
   }

@@ -13,9 +13,9 @@ Die::Die(const sc_core::sc_module_name& name, Board& board, int number,
       memory_("memory", board.kernel, board.chip, board.values, number) {
   const auto count = static_cast<int>(board.chip.core.count);
   for (int core = 0; core < count; ++core) {
-    const Seat seat{board.kernel, board.chip,   board.options,
-                    number * count + core, *this, board.global_accesses,
-                    board.values, board.agenda, memory_.core_port(core)};
+    const Seat seat{board.kernel,          board.chip,   board.options,
+                    number * count + core, *this,        board.global_accesses,
+                    board.values,          board.agenda, memory_.core_port(core)};
     cores_.push_back(make_core(("core" + std::to_string(core)).c_str(), seat));
   }
 }

@@ -3,12 +3,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <limits>
 #include <random>
 
 #include "harness.hpp"
 #include "random_graph.hpp"
+#include "seeds.hpp"
 
 namespace tilery::test {
 namespace {
@@ -141,10 +141,11 @@ bool is_fused(const Report& report) {
 }
 
 /// Results are means of whole numbers up to 3. Returns the chip's report.
-Report expect_agreement(const Spec& spec, const Chip& chip, Target target = Target::sim) {
+Report expect_agreement(const Spec& spec, const Chip& chip, Target target = Target::sim,
+                        int64_t chips = 1) {
   const Graph graph = attention(spec);
   const std::vector<double> expected = run(graph, chip, Target::cpu).outputs.back();
-  const Outcome outcome = run(graph, chip, target);
+  const Outcome outcome = run(graph, chip, target, {}, chips);
   const double tolerance = spec.dtype == DType::fp32   ? 2e-5
                            : spec.dtype == DType::fp16 ? 5e-3
                                                        : 4e-2;
@@ -187,20 +188,29 @@ Spec random_spec(uint32_t seed) {
 }
 
 TEST(Attention, RandomShapesMasksAndChipsAgreeWithTheCpu) {
-  uint32_t first = 0;
-  uint32_t count = 120;
-  if (const char* seeds = std::getenv("TILERY_SEEDS")) {
-    char* rest = nullptr;
-    first = std::strtoul(seeds, &rest, 10);
-    count = *rest == ':' ? std::strtoul(rest + 1, nullptr, 10) : 1;
-  }
-  uint32_t fused = 0;
-  for (uint32_t seed = first; seed < first + count && !HasFailure(); ++seed) {
+  const std::vector<uint32_t> all = seeds(120);
+  size_t fused = 0;
+  for (const uint32_t seed : all) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
     EXPECT_NO_THROW(fused +=
                     is_fused(expect_agreement(random_spec(seed), random_chip(seed))) ? 1 : 0);
   }
-  EXPECT_GE(fused, count / 3);
+  EXPECT_GE(fused, all.size() / 3);
+}
+
+TEST(Attention, ChipsShareItsHeadsWithoutUsingALink) {
+  for (const uint32_t seed : seeds(20)) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    Spec spec = random_spec(seed);
+    spec.batch = 1;
+    spec.heads = 4;
+    const Chip chip = Chip::load("edge").replace({{"links.count", "2"}});
+    const Report alone = estimate(attention(spec), chip);
+    const Report report = expect_agreement(spec, chip, Target::sim, 2);
+    EXPECT_EQ(is_fused(report), is_fused(alone));
+    EXPECT_EQ(report.counters[arch::Counter::link_bytes], 0);
+    EXPECT_LE(report.flops(), alone.flops() * 5 / 4);  // tiles, and so those skipped, may differ
+  }
 }
 
 TEST(Attention, EverySpellingIsOneKernelThatStoresOnlyItsResult) {

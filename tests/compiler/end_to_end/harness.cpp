@@ -33,8 +33,9 @@ std::vector<double> widened(const Buffer& buffer) {
 
 }  // namespace
 
-Outcome run(const Graph& graph, const Chip& chip, Target target, const CompilerSettings& settings) {
-  const Device device = Device::open(chip, target, {.compiler = settings});
+Outcome run(const Graph& graph, const Chip& chip, Target target, const CompilerSettings& settings,
+            int64_t chips) {
+  const Device device = Device::open(chip, target, {.compiler = settings, .num_chips = chips});
   std::mt19937 random(1);
   std::vector<Buffer> arguments;
   for (const Value input : graph.inputs()) {
@@ -51,19 +52,19 @@ Outcome run(const Graph& graph, const Chip& chip, Target target, const CompilerS
   return outcome;
 }
 
-Report estimate(const Graph& graph, const Chip& chip) {
-  const Device device = Device::open(chip, Target::sim, {.timing_only = true});
+Report estimate(const Graph& graph, const Chip& chip, int64_t chips) {
+  const Device device = Device::open(chip, Target::sim, {.timing_only = true, .num_chips = chips});
   std::vector<Buffer> arguments;
   for (const Value input : graph.inputs()) arguments.push_back(device.allocate(graph.type(input)));
   return device.launch(device.compile(graph), arguments).report();
 }
 
 testing::AssertionResult agrees(const Graph& graph, const Chip& chip, double tolerance,
-                                const CompilerSettings& settings) {
+                                const CompilerSettings& settings, int64_t chips) {
   const auto expected = run(graph, chip, Target::cpu).outputs;
   std::vector<std::vector<double>> actual;
   try {
-    actual = run(graph, chip, Target::sim, settings).outputs;
+    actual = run(graph, chip, Target::sim, settings, chips).outputs;
   } catch (const std::exception& error) {
     return testing::AssertionFailure() << error.what() << "\n" << graph.to_text();
   }

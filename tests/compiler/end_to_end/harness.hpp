@@ -19,12 +19,12 @@ struct Outcome {
 
 /// The outputs, then the updated inputs, which must all be fp32 or int32.
 Outcome run(const Graph& graph, const Chip& chip, Target target = Target::sim,
-            const CompilerSettings& settings = {});
-Report estimate(const Graph& graph, const Chip& chip);
+            const CompilerSettings& settings = {}, int64_t chips = 1);
+Report estimate(const Graph& graph, const Chip& chip, int64_t chips = 1);
 
 /// Whether every output is the CPU target's, to within `tolerance` of its largest value.
 ::testing::AssertionResult agrees(const Graph& graph, const Chip& chip, double tolerance = 0,
-                                  const CompilerSettings& settings = {});
+                                  const CompilerSettings& settings = {}, int64_t chips = 1);
 
 Graph matmul_graph(int64_t m, int64_t k, int64_t n, DType dtype = DType::fp32);
 /// A convolution's windows over `[n, c, h, w]`, as `[n, c, oh, ow, kh, kw]`.

@@ -36,10 +36,11 @@ int64_t elements(const Shape& shape) { return TensorType{DType::fp32, shape}.ele
 /// Every value is fp32, whole, and at most 60 in magnitude.
 class Generator {
  public:
-  explicit Generator(uint32_t seed) : dice_(seed) {}
+  Generator(uint32_t seed, int64_t chips) : dice_(seed), chips_(chips) {}
 
   Graph finish() {
     pool_.push_back(fresh(any_shape()));
+    if (chips_ > 1 && !shape(pool_[0]).empty()) pool_.push_back(contracted(pool_[0]));
     for (int64_t steps = dice_.between(1, 12); steps > 0; --steps) {
       const Value next = step(dice_.one_in(4) ? earlier() : pool_.back());
       const TensorType& type = graph_.type(next);
@@ -59,6 +60,7 @@ class Generator {
   Value earlier() { return pool_[dice_.between(0, std::ssize(pool_) - 1)]; }
   int64_t any_extent() {
     if (dice_.one_in(150)) return 0;
+    if (chips_ > 1 && !dice_.one_in(3)) return chips_ * dice_.among({1, 8, 8, 12, 16, 24});
     return dice_.between(1, dice_.among({2, 5, 5, 12, 40, 130}));
   }
   Shape any_shape() {
@@ -165,6 +167,12 @@ class Generator {
     };
     for (const int64_t extent : shape(value)) {
       index.emplace_back();
+      if (chips_ > 1 && extent > 1 && dice_.one_in(2)) {  // a half, a third or all of it
+        const int64_t parts = std::gcd(extent, dice_.between(1, 3));
+        index.back().offset = extent / parts * dice_.between(-1, parts);
+        add_axis(extent / parts, 1);
+        continue;
+      }
       const int64_t stride = dice_.among({1, 1, 1, 1, 2, 3, -1});
       index.back().offset = (stride < 0 ? extent - 1 : 0) + dice_.among({0, 0, 0, -1, -2, 1});
       add_axis(std::max<int64_t>(extent / std::abs(stride) + dice_.among({0, 0, 0, -2, 2}), 1),
@@ -281,7 +289,7 @@ class Generator {
 
   Value concatenated(Value value, int64_t axis) {
     Shape other = shape(value);
-    other[axis] = dice_.between(0, 5);
+    if (chips_ == 1 || dice_.one_in(2)) other[axis] = dice_.between(0, 5);
     std::vector<Value> parts = {value, partner(other)};
     if (dice_.one_in(3)) parts.push_back(value);
     dice_.shuffle(parts);
@@ -289,13 +297,14 @@ class Generator {
   }
 
   Dice dice_;
+  int64_t chips_;
   Graph graph_;
   std::vector<Value> pool_;
 };
 
 }  // namespace
 
-Graph random_graph(uint32_t seed) { return Generator(seed).finish(); }
+Graph random_graph(uint32_t seed, int64_t chips) { return Generator(seed, chips).finish(); }
 
 Chip random_chip(uint32_t seed) {
   Dice dice(~seed);

@@ -8,7 +8,8 @@
 namespace tilery::test {
 
 /// Uses every primitive, on whole numbers small enough that any order of arithmetic is exact.
-Graph random_graph(uint32_t seed);
+/// Most of its sizes can be divided among so many chips.
+Graph random_graph(uint32_t seed, int64_t chips = 1);
 /// A valid chip, mostly small and lopsided, so that small graphs need many ragged tiles.
 Chip random_chip(uint32_t seed);
 

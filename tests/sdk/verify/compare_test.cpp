@@ -6,8 +6,6 @@ namespace tilery::test {
 namespace {
 
 using arch::Counter;
-constexpr int64_t kS0 = semaphores({0});
-constexpr int64_t kS1 = semaphores({1});
 
 /// A kernel that needs nothing but global memory.
 std::function<void(ProgramBuilder&)> step(arch::Operand from, LaneOp op, arch::Operand to) {

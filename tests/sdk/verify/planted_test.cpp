@@ -14,8 +14,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using Kind = Mismatch::Kind;
-constexpr int64_t kS0 = semaphores({0});
-constexpr int64_t kS1 = semaphores({1});
 constexpr int kWrong = 7;
 
 /// Sets `kWrong` to `on_sim`, but on this core to `on_rtl`.

@@ -19,6 +19,8 @@ using ::testing::AllOf;
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 
+inline constexpr int64_t kS0 = semaphores({0});
+inline constexpr int64_t kS1 = semaphores({1});
 inline constexpr int64_t kRow = 64;
 inline constexpr int kInput = 5;  ///< the registers that `look_up` fills
 inline constexpr int kOutput = 6;

@@ -48,9 +48,9 @@ struct Executable {
   /// Kernel `i` lasts from mark `i - 1`, or the start of the launch, to mark `i`.
   struct Kernel {
     std::string name;
-    std::string source;   ///< the module it came from
-    std::string mapping;  ///< its loop nest, in a line for people
-    int64_t flops = 0;    ///< of all the chips, but once for work that they repeat
+    std::string source;               ///< the module it came from
+    std::string mapping;              ///< its loop nest, in a line for people
+    int64_t flops = 0;                ///< of all the chips, but once for work that they repeat
     std::vector<int64_t> first_word;  ///< where it starts in each core's code
     bool operator==(const Kernel&) const = default;
   };

@@ -132,7 +132,8 @@ class Device {
   /// Both throw `Error` unless `offset` and the host's bytes lie within `memory`, and `chip` is
   /// a place in the ring.
   Fence copy_to_device(const Memory& memory, HostData source, int64_t offset = 0, int64_t chip = 0);
-  Fence copy_to_host(const Memory& memory, HostData destination, int64_t offset = 0, int64_t chip = 0);
+  Fence copy_to_host(const Memory& memory, HostData destination, int64_t offset = 0,
+                     int64_t chip = 0);
 
   /// Allocates room for each core's words and queues their transfer. Cores past the last given stay
   /// idle.
@@ -151,7 +152,8 @@ class Device {
 
  private:
   void check_owns(const Memory& memory) const;
-  Fence copy(arch::Command::Kind kind, const Memory& memory, HostData host, int64_t offset, int64_t chip);
+  Fence copy(arch::Command::Kind kind, const Memory& memory, HostData host, int64_t offset,
+             int64_t chip);
 
   std::shared_ptr<Queue> queue_;
   std::shared_ptr<Allocator> allocator_;
