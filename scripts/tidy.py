@@ -1,6 +1,6 @@
 """Runs clang-tidy on the given C++ files, several times faster than one by one.
 
-Nearly all of clang-tidy's time goes on library headers, so files with the same flags are joined and
+Nearly all of clang-tidy's time goes on library headers, so the files of a folder are joined and
 checked as one. A batch that fails, for a finding or because two files use the same private name,
 is split until the files at fault stand alone; only a file's own run is ever reported. A file that
 passed is skipped until it, a header or the settings change.
@@ -21,11 +21,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-GCC_ONLY = r" \S*-m(tune-ctrl|stringop-strategy)=\S+"
+GCC_ONLY = r" \S*-(m(tune-ctrl|stringop-strategy)=\S+|Wno-subobject-linkage)"
 TIDY = ["clang-tidy-19", "--quiet", "--extra-arg=-ferror-limit=0"]
-# Reports what does not compile, and costs little beyond that.
-PARSE_ONLY = "--checks=-*,misc-redundant-expression"
-BATCH_SIZE = 24
 
 
 @dataclass(frozen=True)
@@ -36,11 +33,20 @@ class Batch:
 
 
 def clang_commands(build: Path) -> Path:
-    """A folder with the build's compile commands, less the flags that only GCC knows."""
+    """A folder with a compile command for each of the build's sources, less the flags that only GCC knows."""
     commands = (build / "compile_commands.json").read_text()
+    entries = [
+        {
+            **entry,
+            "file": str(source),
+            "command": entry["command"].replace(entry["file"], str(source)),
+        }
+        for entry in json.loads(re.sub(GCC_ONLY, "", commands))
+        for source in sources_of(Path(entry["file"]))
+    ]
     folder = build / "tidy"
     folder.mkdir(exist_ok=True)
-    (folder / "compile_commands.json").write_text(re.sub(GCC_ONLY, "", commands))
+    (folder / "compile_commands.json").write_text(json.dumps(entries))
     return folder
 
 
@@ -55,8 +61,7 @@ def read_flags(build: Path) -> dict[Path, tuple[str, ...]]:
     flags = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"])
-        for source in sources_of(Path(entry["file"]).resolve()):
-            flags[source] = tuple(words[1 : words.index("-o")])
+        flags[Path(entry["file"]).resolve()] = tuple(words[1 : words.index("-o")])
     return flags
 
 
@@ -69,12 +74,11 @@ def make_batches(files: list[Path], flags: dict[Path, tuple[str, ...]]) -> Itera
     groups = defaultdict(list)
     for file in files:
         if file in flags:
-            groups[flags[file], nearest_settings(file)].append(file)
+            groups[flags[file], file.parent].append(file)
         else:  # not part of the build: clang-tidy borrows a neighbour's flags
             yield Batch((file,), (), nearest_settings(file))
-    for (shared, settings), members in groups.items():
-        for start in range(0, len(members), BATCH_SIZE):
-            yield Batch(tuple(members[start : start + BATCH_SIZE]), shared, settings)
+    for (shared, _), members in groups.items():
+        yield Batch(tuple(members), shared, nearest_settings(members[0]))
 
 
 def run_tidy(batch: Batch, *arguments: str | Path) -> str | None:
@@ -93,12 +97,10 @@ def suspects(batch: Batch) -> set[Path] | None:
         for file, text in zip(batch.files, texts, strict=True)
         for _ in range(text.count(b"\n"))
     ]
-    folders = [f"-iquote{folder}" for folder in sorted({file.parent for file in batch.files})]
     with tempfile.TemporaryDirectory() as folder:
         joined = Path(folder, "joined.cpp")
         joined.write_bytes(b"".join(texts))
-        arguments = [str(joined), "--", *batch.flags, *folders]
-        complaints = run_tidy(batch, PARSE_ONLY, *arguments) or run_tidy(batch, *arguments)
+        complaints = run_tidy(batch, joined, "--", *batch.flags, f"-iquote{batch.files[0].parent}")
     if complaints is None:
         return None
     lines = re.findall(r"joined\.cpp:(\d+):\d+: error", complaints)

@@ -80,7 +80,8 @@ def solving():
 
 
 def flipping():
-    return lambda x: x ^ 1, (torch.arange(1200, 1264, dtype=torch.int32),)
+    # The planted fault spoils 1234, which is in the first tile whatever the mapping.
+    return lambda x: x ^ 1, (torch.arange(1231, 1295, dtype=torch.int32),)
 
 
 def lstm():

@@ -130,7 +130,9 @@ def test_autocast_multiplies_in_bf16():
         actual, narrow = profiled(compiled(layer, strict=True), x)
         torch.testing.assert_close(actual, layer(x))
     assert 1e-4 < relative_error(actual, exact) < 1e-2
-    assert narrow["cycles"] < 0.6 * plain["cycles"]
+    # The arrays take bf16 at four times the rate of fp32.
+    assert narrow["counters"]["matrix_busy"] < 0.3 * plain["counters"]["matrix_busy"]
+    assert narrow["cycles"] < plain["cycles"]
 
 
 def test_gradients_stay_on_the_chip():

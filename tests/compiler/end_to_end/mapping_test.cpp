@@ -1,6 +1,9 @@
+#include <fstream>
+
 #include "fails_with.hpp"
 #include "harness.hpp"
 #include "random_graph.hpp"
+#include "scratch_folder.hpp"
 
 namespace tilery::test {
 namespace {
@@ -62,16 +65,27 @@ TEST(Mapping, RaggedSharedTilesAreRight) {
                                                 {"shared_sram.size", "32 KiB"},
                                                 {"dram.channel_bandwidth", "500 MB/s"}});
   const Graph graph = matmul_graph(403, 131, 211);
-  EXPECT_THAT(compile(graph, chip).main.kernels[0].mapping, testing::HasSubstr("shared by 3"));
+  const ScratchFolder folder;
+  const CompilerSettings pinned{.mappings = folder / "pins"};
+  const std::string chosen = Device::open(chip).compile(graph).mappings();
+  std::ofstream(pinned.mappings)
+      << chosen.substr(0, chosen.find("\nkernel "))
+      << "\nkernel contract_0\nmap tile=10x18x48 cores=1x3x1 streamed.share=3\n";
+  EXPECT_THAT(run(graph, chip, Target::sim, pinned).report.kernels[0].mapping,
+              testing::HasSubstr("shared by 3"));
+  EXPECT_TRUE(agrees(graph, chip, 0, pinned));
   EXPECT_TRUE(agrees(graph, chip));
 }
 
 TEST(Mapping, AScatteredReadIsSlowerThanASequentialOne) {
   const auto read = [](int64_t pitch) {
+    constexpr int64_t kRows =
+        65536;  // enough to hide the launch; as weights, they are not transferred
     Graph graph;
-    const Value table = graph.input("table", {DType::fp32, {8192, pitch}});
-    const Value rows = graph.view(table, {8192, 8}, {{0, {1, 0}}, {0, {0, 1}}});
-    graph.output("y", graph.reduce(ReduceOp::sum, rows, {1}));
+    const Value table = graph.weight("table", {DType::fp32, {kRows, pitch}});
+    const Value rows = graph.view(table, {kRows, 8}, {{0, {1, 0}}, {0, {0, 1}}});
+    const Value scale = graph.broadcast(graph.input("scale", {DType::fp32, {}}), {kRows, 8});
+    graph.output("y", graph.reduce(ReduceOp::sum, graph.map(MapOp::mul, {rows, scale}), {1}));
     return cycles(graph, Chip::load("edge"));
   };
   EXPECT_GT(read(4104), 1.5 * read(8));

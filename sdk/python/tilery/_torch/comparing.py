@@ -37,6 +37,8 @@ class _ComparingRuntime(Runtime):
     def __init__(
         self, chip: Chip, kernel: str | None, waves: Path | None, settings: Settings
     ) -> None:
+        if settings.num_chips != 1:
+            raise _native.Error(f"the target 'rtl' is one chip, not {settings.num_chips}")
         super().__init__(chip, "sim", settings=settings)
         self._kernel, self._waves = kernel, waves
         self.comparison = _native.Comparison()

@@ -53,10 +53,7 @@ class Runtime(BaseRuntime):
             owner = self._owner(segment, kept)
             programs = self._programs.setdefault(segment, weakref.WeakKeyDictionary())
             program = programs[owner] = program or programs.get(owner) or self._load(segment)
-            arguments = [
-                (resident and resident.buffer) or self._input(port, values)
-                for port, resident in zip(segment.inputs, kept, strict=True)
-            ]
+            arguments = self._arguments(segment, kept, values)
         updates = [
             (old, segment.updates[old], resident, buffer)
             for old, resident, buffer in zip(segment.inputs, kept, arguments, strict=True)
@@ -94,6 +91,18 @@ class Runtime(BaseRuntime):
                 copy = tensor.clone()
                 resident.buffer, resident.contents = self._upload(port, copy), as_bytes(copy)
         return kept
+
+    def _arguments(
+        self, segment: Segment, kept: list[Resident | None], values: Values
+    ) -> list[_native.Buffer]:
+        """Weights and state take their room first, so an estimate has the addresses of a run."""
+        ports = list(zip(segment.inputs, kept, strict=True))
+        buffers = {}
+        for stays in (True, False):
+            for i, (port, resident) in enumerate(ports):
+                if (port.is_weight or port in segment.updates) == stays:
+                    buffers[i] = (resident and resident.buffer) or self._input(port, values)
+        return [buffers[i] for i in range(len(ports))]
 
     @staticmethod
     def _owner(segment: Segment, kept: list[Resident | None]) -> object:
