@@ -51,9 +51,11 @@ struct AttentionSemaphore {
     mixed_full = keys_free << 10,
     output_free = keys_free << 11,
     output_full = keys_free << 12,
-    may_read = keys_free << 13,  ///< the phase has begun, so the sequencer can read its bounds
-    part_stored = keys_free << 14,
-    parts_loaded = keys_free << 15,
+    /// The phase has begun, so the sequencer can read its bounds. The sequencer waits for it while
+    /// earlier kernels still run, so it is one that no kernel has another use for.
+    may_read = 1 << 5,
+    part_stored = keys_free << 13,
+    parts_loaded = keys_free << 14,
   };
 };
 
