@@ -95,9 +95,8 @@ class Segment:
         rounded = float32_factors(node) if self._context.bf16_matmul else ()
         source = source_module(node)
         self.graph.set_source(source)
-        self._arrays[node] = lower(
-            Call(self.graph, node, self._context.examples, self._next_draw), operand
-        )
+        call = Call(self.graph, node, self._context.examples, self._next_draw, operand)
+        self._arrays[node] = lower(call)
 
     def give(self, node: fx.Node, name: str) -> None:
         """Makes a node's value an output, or the update of the argument that it replaces."""

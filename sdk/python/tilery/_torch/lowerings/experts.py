@@ -3,9 +3,20 @@
 `ends` holds where each group stops. Rows past the last end belong to no group, and give zeros.
 """
 
+from collections.abc import Callable
+from typing import cast
+
+import torch
+from torch import fx
+
 from tilery._array import Array, iota, require
 from tilery._layers.indexing import shifted
 from tilery._torch.lowerings.registry import Call, aten, lowers
+from tilery._torch.nodes import packet
+
+# Multiplies each block of rows by the matrix of the group with the given number.
+_Product = Callable[[Array, Array], Array]
+_BLOCKS = "bmk,bkn->bmn"
 
 # About how many rows a chip multiplies by a matrix in the time it takes to read that matrix.
 _ROWS_PER_READ = 128
@@ -16,7 +27,41 @@ def _group_of(count: int, ends: Array) -> Array:
     return (places >= ends).cast("int32").reduce("sum", [1])
 
 
-def _by_blocks(x: Array, weights: Array, ends: Array, block: int, blocks: int) -> Array:
+def _from_integers(call: Call) -> _Product | None:
+    """For matrices that are `integers.to(dtype) * scales`, gathers the integers as they are.
+
+    Otherwise the set-up program would widen them all, into a copy of twice the size.
+    """
+    node, order = call.node.args[1], [0, 1, 2]
+    assert isinstance(node, fx.Node)
+    if packet(node) is aten.permute:
+        node, order = node.all_input_nodes[0], cast("list[int]", node.args[1])
+    if packet(node) is not aten.mul or len(node.all_input_nodes) != 2:
+        return None
+    widened, scales = node.all_input_nodes
+    if packet(widened) is not aten._to_copy:
+        return None
+    stored = widened.all_input_nodes[0], scales
+    if any(x.op != "placeholder" for x in stored):
+        return None
+    examples = [call.examples[x] for x in (*stored, widened)]
+    if [x.dtype for x in examples] != [torch.int8, *2 * [call.examples[node].dtype]]:
+        return None
+    if any(x.ndim != 3 or x.shape[order[0]] != call.example(1).shape[0] for x in examples):
+        return None
+    if 1 not in (examples[1].shape[order[1]], examples[1].shape[order[2]]):
+        return None
+
+    def product(rows: Array, groups: Array) -> Array:
+        integers, factors = (call.operand(x).permute(order).gather(groups) for x in stored)
+        if factors.shape[1] == 1:
+            return rows.contract(_BLOCKS, integers.cast(rows.dtype)) * factors.cast("fp32")
+        return (rows * factors.permute([0, 2, 1])).contract(_BLOCKS, integers.cast(rows.dtype))
+
+    return product
+
+
+def _by_blocks(x: Array, product: _Product, ends: Array, block: int, blocks: int) -> Array:
     """Pads each group to whole blocks of rows, and gathers a matrix for each block."""
     rows, last = x.shape[0], ends.size - 1
     starts = shifted(ends, 0, 1)
@@ -25,13 +70,17 @@ def _by_blocks(x: Array, weights: Array, ends: Array, block: int, blocks: int) -
     owner = _group_of(blocks, block_ends).map("min", last)
     slots = iota(x.graph, [blocks * block], 0).reshape([blocks, block])
     sources = (slots - moved.gather(owner).spread(slots.shape, [0])).map("min", rows - 1)
-    y = x.gather(sources).contract("bmk,bkn->bmn", weights.gather(owner))
+    y = product(x.gather(sources), owner)
     slot = iota(x.graph, [rows], 0) + moved.gather(_group_of(rows, ends).map("min", last))
     return y.reshape([slots.size, y.shape[2]]).gather(slot.map("min", slots.size - 1))
 
 
-def _rows_by_group(x: Array, weights: Array, ends: Array) -> Array:
+def _rows_by_group(x: Array, weights: Array, ends: Array, product: _Product | None = None) -> Array:
     """Shapes are static, so some products are wasted either way: this takes the cheaper way."""
+
+    def plain(block: Array, owner: Array) -> Array:
+        return block.contract(_BLOCKS, weights.gather(owner))
+
     rows, groups = x.shape[0], ends.size
     ends = ends.cast("int32")
     group = _group_of(rows, ends)
@@ -40,7 +89,7 @@ def _rows_by_group(x: Array, weights: Array, ends: Array) -> Array:
     # Gathering a matrix reads it and writes it before the product reads it again.
     gathering = blocks * (2 * _ROWS_PER_READ + max(block, _ROWS_PER_READ))
     if gathering < groups * max(rows, _ROWS_PER_READ):
-        y = _by_blocks(x, weights, ends, block, blocks)
+        y = _by_blocks(x, product or plain, ends, block, blocks)
     else:
         every = x.contract("mk,gkn->mgn", weights).reshape([rows * groups, weights.shape[2]])
         y = every.gather(iota(x.graph, [rows], 0) * groups + group.map("min", groups - 1))
@@ -70,7 +119,9 @@ def grouped_mm(
     require(ends.size, "a product of no groups")
     if a.rank == 3:
         return _rows_by_group(b.permute([1, 0]), a.permute([0, 2, 1]), ends).permute([1, 0])
-    return _rows_by_group(a, b, ends) if b.rank == 3 else _sums_by_group(a, b, ends)
+    if b.rank == 3:
+        return _rows_by_group(a, b, ends, _from_integers(call))
+    return _sums_by_group(a, b, ends)
 
 
 @lowers("transformers.grouped_mm_fallback_backward")

@@ -48,6 +48,8 @@ class Call:
     examples: Mapping[fx.Node, Any]
     # Gives the launch's seed, two int32, and a number that no other draw from it has.
     next_draw: Callable[[], tuple[Array, int]]
+    # Gives what stands for an argument, or for any node that came before.
+    operand: Callable[[fx.Node], Any]
 
     def example(self, argument: int) -> Any:
         return fx.map_arg(self.node.args, self.examples.__getitem__)[argument]
@@ -101,9 +103,9 @@ def lowers(*operators: object) -> Callable[[Lowering], Lowering]:
     return register
 
 
-def lower(call: Call, operand: Callable[[fx.Node], Any]) -> Array | Sequence[Array | None]:
-    """Adds the call to its graph. `operand` gives what stands for each of its arguments."""
-    node = call.node
+def lower(call: Call) -> Array | Sequence[Array | None]:
+    """Adds the call to its graph."""
+    node, operand = call.node, call.operand
     packet = getattr(node.target, "overloadpacket", None)
     entry = _LOWERINGS.get(node.target) or _LOWERINGS.get(packet) or _LOWERINGS.get(str(packet))
     if entry is None:
