@@ -12,6 +12,7 @@ import transformers
 
 import tilery
 from llm_support import FAMILIES, write_config
+from support import assert_matches_eager
 from tilery._cli.main import main
 from tilery._llm import capture, kv_cache, memory, published
 from tilery._llm.decoder import Decoder
@@ -19,7 +20,8 @@ from tilery._llm.estimate import estimate_llm
 from tilery._llm.graphs import Graphs
 from tilery._llm.programs import Programs
 from tilery._llm.request import Request
-from tilery._settings import DEFAULT_SETTINGS
+from tilery._models.int8 import store_as_int8
+from tilery._settings import DEFAULT_SETTINGS, Settings
 
 EDGE, SERVER = tilery.Chip.load("edge"), tilery.Chip.load("server")
 WIDTH, INNER, LAYERS, VOCABULARY = 512, 1024, 4, 1024
@@ -133,6 +135,16 @@ def test_without_room_there_is_one_copy_of_the_weights(small, llm):
     assert tight["decode"]["workload"]["options"]["compiler.pack_weights"] == "false"
 
 
+def test_a_model_that_does_not_fit_is_told_a_number_of_chips_that_does(small, llm):
+    tight = [*small, "--set", "dram.capacity=16 MiB"]
+    message = llm(*tight, status=2)
+    assert "MiB are missing" in message
+    assert "2 chips would do" in message
+    shared = llm(*tight, *message.rpartition(": ")[2].split(), "--json")
+    assert shared["memory"]["cache"] == BATCH * CACHE_BYTES // 2
+    assert shared["decode"]["num_chips"] == 2
+
+
 def test_a_second_run_imports_no_pytorch_and_simulates_again(small, llm):
     first = llm(*small, "--json")
     code = (
@@ -203,6 +215,16 @@ def test_the_search_finds_the_largest_batch(extra, capacity, monkeypatch):
     assert len(tried) <= 9
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("family", ["mixtral", "gpt_oss"])  # whose matrices lie transposed
+def test_int8_experts_give_eagers_logits(family, tmp_path):
+    path = write_config(tmp_path, family, num_local_experts=32, num_hidden_layers=1)
+    model, tokens = capture.build(Decoder.find(path), torch.float32), torch.randint(512, (1, 3))
+    store_as_int8(model)
+    with torch.no_grad():
+        assert_matches_eager(lambda x: model(x, use_cache=False).logits, tokens)
+
+
 def test_published_results_are_for_the_same_model_and_lengths():
     h100_fp8, h100, a100 = published.results(8_030_261_248, 2048, 128)
     assert (h100_fp8["dtype"], a100["chip"], h100["date"]) == ("fp8", "A100 SXM 80GB", "2024-08")
@@ -240,6 +262,7 @@ BAD_CONFIGS = {
     "[1]": "has no model_type",
     '{"model_type": "mine", "auto_map": {"AutoConfig": "mine.Config"}}': "is never run",
     '{"model_type": "t5"}': "not a decoder",
+    '{"model_type": "bert"}': "not a decoder",
     '{"model_type": "llama", "hidden_size": "wide"}': "hidden_size",
     '{"model_type": "llama", "num_hidden_layers": 0}': "0 layers",
 }
@@ -257,12 +280,11 @@ def test_a_bad_configuration_gets_one_line(text, llm, tmp_path):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("int8", [False, True])
 @pytest.mark.parametrize("family", FAMILIES)
-def test_a_cut_down_model_scales_to_the_whole_one(family, int8, tmp_path):
+def test_a_cut_down_model_scales_to_the_whole_one(family, tmp_path):
     path, request, found = write_config(tmp_path, family), Request(32, 9, 2), []
     for whole in (False, True):
-        programs = Programs(Graphs(path, int8_weights=int8, whole=whole), EDGE, DEFAULT_SETTINGS)
+        programs = Programs(Graphs(path, whole=whole), EDGE, DEFAULT_SETTINGS)
         reports = [programs.simulate(request.prefill), programs.simulate(request.last_step, True)]
         needs = memory.measure(programs, request, packed=True)
         exact = [needs.weights, needs.cache, *(x.to_dict()["flops"] for x in reports)]
@@ -293,6 +315,27 @@ def test_the_largest_batch_runs_whole_and_one_more_does_not(small, llm):
 
 
 @pytest.mark.long
+def test_a_model_on_four_chips_scales_to_the_whole_one(small):
+    chip, four = EDGE.replace({"links.count": 2}), Settings.parse({}, 4)
+    cut, whole = (
+        estimate_llm(Graphs(small[0], whole=whole), chip, PROMPT, 2, BATCH, four).to_dict()
+        for whole in (False, True)
+    )
+    for key in ("time_to_first_token", "time_per_token", "joules_per_output_token"):
+        assert cut[key] == pytest.approx(whole[key], rel=0.01)
+    assert cut["memory"]["total"] == pytest.approx(whole["memory"]["total"], rel=0.01)
+    assert cut["memory"]["cache"] == whole["memory"]["cache"]
+
+
+@pytest.mark.long
+def test_70b_on_one_chip_says_how_many_would_do(llm):
+    message = llm("llama3-70b", "--chip=server", status=2)
+    # 141.1 GB of weights are 83.4 GiB too many. Three chips have the room, but there are 64 heads.
+    assert "83.5" in message
+    assert "4 chips would do" in message
+
+
+@pytest.mark.long
 def test_int8_weights_halve_the_matrices(small, llm):
     wide, narrow = (llm(*small, "--json", f"--weight-dtype={x}") for x in ("bf16", "int8"))
     matrices = LAYERS * LAYER_MATRICES + TABLE
@@ -300,6 +343,25 @@ def test_int8_weights_halve_the_matrices(small, llm):
     assert wide["memory"]["weights"] - narrow["memory"]["weights"] == matrices - scales
     saved = (wide["decode"]["dram_bytes"] - narrow["decode"]["dram_bytes"]) / (ANSWER - 1)
     assert saved == pytest.approx(matrices, rel=0.05)
+
+
+@pytest.mark.long
+def test_int8_experts_are_widened_only_once_chosen(tmp_path, llm):
+    path = write_config(tmp_path, "mixtral", num_local_experts=32)
+    flags = ["--input-tokens=2", "--output-tokens=2", "--set=compiler.pack_weights=false", "--json"]
+    wide, narrow = (llm(path, *flags, f"--weight-dtype={x}") for x in ("bf16", "int8"))
+    assert narrow["memory"]["total"] < 0.6 * wide["memory"]["total"]
+    read = 6 * (2 * 3 * 128 * 256 + 3 * 128 * 128 + 32 * 128) + 512 * 128  # with two experts
+    saved = wide["decode"]["dram_bytes"] - narrow["decode"]["dram_bytes"]
+    assert saved == pytest.approx(read, rel=0.15)
+
+
+@pytest.mark.long
+def test_attention_takes_no_semaphore_from_an_int8_product_before_it(llm):
+    """With scales and a bias the product uses many, and attention's sequencer runs ahead of it."""
+    flags = ["--output-tokens=2", "--json"]
+    wide, narrow = (llm("gpt2", *flags, f"--weight-dtype={x}") for x in ("bf16", "int8"))
+    assert narrow["time_per_token"] < 0.75 * wide["time_per_token"]
 
 
 @pytest.mark.long

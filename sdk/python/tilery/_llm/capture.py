@@ -7,6 +7,7 @@ import inspect
 import json
 import logging
 import math
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -32,7 +33,8 @@ def _failing_as(what: str) -> Iterator[None]:
     before = logging.root.manager.disable
     logging.disable(logging.ERROR)
     try:
-        yield
+        with warnings.catch_warnings(action="ignore"):  # they are about values
+            yield
     except Error as error:
         raise Error(f"{what}: {error}") from error
     except Exception as error:
@@ -56,7 +58,10 @@ def build(decoder: Decoder, dtype: torch.dtype) -> Any:
     classes = transformers.MODEL_FOR_CAUSAL_LM_MAPPING
     candidates = [] if config.is_encoder_decoder else [config.get_text_config(decoder=True), config]
     config = next((x for x in candidates if type(x) in classes), None)
-    if config is None:
+    is_encoder = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(
+        config, "is_decoder", False
+    )
+    if config is None or is_encoder:
         raise Error(f"a {kind} model is not a decoder that generates text by itself")
     if not 0 < getattr(config, "num_hidden_layers", 1) <= _MOST_LAYERS:
         raise Error(f"it has {config.num_hidden_layers} layers, not from 1 to {_MOST_LAYERS}")

@@ -11,8 +11,10 @@ from tilery._llm.programs import PACK_WEIGHTS, Programs
 from tilery._llm.request import Request
 from tilery._llm.result import Result
 from tilery._native import Error
-from tilery._report import Report, combine, describe_workload
+from tilery._report import Report, combine, describe_workload, mark_incomplete
 from tilery._settings import DEFAULT_SETTINGS, Settings
+
+_MOVED = "Prefill and decode deal the cache to the chips differently. Moving it is not counted."
 
 
 def estimate_llm(
@@ -47,6 +49,7 @@ def estimate_llm(
         context: programs.simulate(Step(request.batch, context), packed) for context in samples
     }
     notes += _method(outline, request, list(samples), packed)
+    is_shared = settings.num_chips == 1 or not samples or memory.shares_cache(programs, request)
 
     def total(phase: str, terms: list[tuple[Report, float]], tokens: int) -> Report:
         report = combine(terms, settings, samples=request.batch * tokens)
@@ -54,6 +57,8 @@ def estimate_llm(
             report._native, model=graphs.decoder.name, phase=phase, **dataclasses.asdict(request)
         )
         report._native.notes = [*report._native.notes, *notes]
+        if not is_shared:
+            mark_incomplete(report._native, _MOVED)
         return report
 
     prefill = [(prompts, float(request.prefill_launches))]

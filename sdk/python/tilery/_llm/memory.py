@@ -60,6 +60,17 @@ def measure(programs: Programs, request: Request, packed: bool = False) -> Memor
     )
 
 
+def shares_cache(programs: Programs, request: Request) -> bool:
+    """Whether decoding finds each part of the cache on the chip where prefill left it."""
+    prefill, decode = (
+        {(name, run) for name, _, _, is_updated, run in executable.inputs if is_updated}
+        for executable in (
+            programs.build(x).executable for x in (request.prefill, request.last_step)
+        )
+    )
+    return prefill <= decode
+
+
 def _beyond_the_compiler(programs: Programs, request: Request, capacity: int) -> Memory | None:
     """The tensors alone, evenly shared, if even the cut-down model's would fit no chip."""
     outline, count = programs.graphs.outline, programs.settings.num_chips

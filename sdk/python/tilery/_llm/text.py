@@ -63,7 +63,7 @@ def _heading(facts: _Facts) -> list[str]:
     chips = work["chip"] if work["num_chips"] == 1 else f"{work['num_chips']} {work['chip']} chips"
     largest = ", the largest that fits" if work["is_largest_batch"] else ""
     return [
-        f"{work['model']} on {chips}",
+        f"{work['model']} on {chips}" + ("" if facts["complete"] else ": INCOMPLETE, see Method"),
         f"  {work['parameters']:,} parameters in {work['weight_dtype']}; "
         f"activations and cache in {work['dtype']}",
         f"  {work['input_tokens']:,} tokens in and {work['output_tokens']:,} out; "
@@ -122,7 +122,8 @@ def _price(facts: _Facts) -> list[str]:
     cost = facts["cost"]
     busy = cost["ownership_usd_per_hour"] / cost["usd_per_busy_hour"]
     return [
-        "Output tokens, prefill included (simulated; the cost of owning: typical, and range)",
+        "Output tokens, prefill included (simulated; the cost of owning: typical, and range)"
+        + ("" if facts["complete"] else ": INCOMPLETE"),
         row("energy for each", "joules_per_output_token", lambda value: _si(value, "J")),
         row("a million cost", _USD, _dollars, f", if busy {busy:.0%} of the time"),
         row("  at full load", f"{_USD}_at_full_load", _dollars),

@@ -37,6 +37,7 @@ def store_as_int8(model: nn.Module, spared: frozenset[nn.Module] = frozenset()) 
         if module not in spared
         for name, weight in module.named_parameters(recurse=False)
         if weight.is_floating_point()
+        and "bias" not in name
         and sum(side > 1 for side in weight.shape) > 1
         and weight not in tables
     ]

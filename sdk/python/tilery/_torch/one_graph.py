@@ -31,7 +31,10 @@ class _Recorder(Runtime):
 def capture_segment(model: Model, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Segment:
     """Refuses a model that is not one launch, or that leaves an operator to the host."""
     recorder = _Recorder()
-    report = run_call(model, args, kwargs, recorder, strict=True)[1]._native
+    try:
+        report = run_call(model, args, kwargs, recorder, strict=True)[1]._native
+    except Error as error:  # the user has set no such option
+        raise Error(str(error).removeprefix("strict is set, and ")) from error
     if report.unseen_work:
         raise Error(report.notes[-1])
     if len(recorder.launched) != 1:
