@@ -25,7 +25,7 @@ from tilery._settings import DEFAULT_SETTINGS, Settings
 
 EDGE, SERVER = tilery.Chip.load("edge"), tilery.Chip.load("server")
 WIDTH, INNER, LAYERS, VOCABULARY = 512, 1024, 4, 1024
-BATCH, PROMPT, ANSWER = 4, 96, 40
+BATCH, PROMPT, ANSWER = 4, 96, 24
 LAYER_MATRICES = 4 * WIDTH * WIDTH + 3 * WIDTH * INNER
 TABLE = VOCABULARY * WIDTH
 CACHE_BYTES = LAYERS * 2 * (PROMPT + ANSWER - 1) * WIDTH * 2  # of one sequence
@@ -40,6 +40,15 @@ def small(tmp_path_factory):
     path = write_config(folder, "llama", num_hidden_layers=LAYERS, **sizes, **heads)
     with mock.patch.dict(os.environ, TILERY_CACHE_DIR=str(folder), TILERY_CACHE_MIB="64"):
         yield [path, f"--input-tokens={PROMPT}", f"--output-tokens={ANSWER}", f"--batch={BATCH}"]
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """On operators this small, PyTorch's threads only wait for each other."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
 
 
 @pytest.fixture
@@ -96,7 +105,7 @@ def test_the_estimate_is_within_1_percent_of_simulating_every_step(small, llm):
     }
     assert {key: estimate[key] for key in expected} == pytest.approx(expected, rel=0.01)
     assert "3 of the 4 layers were simulated; layer 1 counts 2 times." in estimate["notes"]
-    assert any("the other 37 steps are interpolated" in note for note in estimate["notes"])
+    assert any("the other 21 steps are interpolated" in note for note in estimate["notes"])
 
 
 def test_flops_and_memory_are_those_worked_out_by_hand(small, llm):
@@ -124,14 +133,14 @@ def test_the_price_covers_prefill_and_decode(small, llm):
     assert estimate[key] / 2 <= estimate[f"{key}_at_full_load"] < estimate[key]
     assert llm(*small, "--json", "--no-cost")[key] is None
     text = llm(*small, "--explain-cost", "--baseline-seconds=1", "--baseline-usd-per-hour=2")
-    for words in ("time to first token", "at context 135", "break-even", "How the price is"):
+    for words in ("time to first token", "at context 119", "break-even", "How the price is"):
         assert words in text
 
 
 def test_without_room_there_is_one_copy_of_the_weights(small, llm):
-    tight = llm(*small, "--json", "--set", "dram.capacity=48 MiB")
+    tight = llm(*small, "--json", "--set", "dram.capacity=40 MiB")
     assert tight["memory"]["prepared"] < 2**20
-    assert tight["memory"]["total"] <= tight["memory"]["capacity"] == 48 * 2**20
+    assert tight["memory"]["total"] <= tight["memory"]["capacity"] == 40 * 2**20
     assert tight["decode"]["workload"]["options"]["compiler.pack_weights"] == "false"
 
 

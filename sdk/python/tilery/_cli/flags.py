@@ -84,7 +84,7 @@ def _add_types(parser: argparse.ArgumentParser, default: str | None = None) -> N
         metavar="fp32|bf16|fp16",
         help=f"of weights and activations{usual}",
     )
-    add("--weight-dtype", type=stored, metavar="int8", help="store matrices so, with scales")
+    add("--weight-dtype", type=stored, metavar="int8", help="store matrices as int8, with scales")
 
 
 def _add_model(parser: argparse.ArgumentParser) -> None:
