@@ -33,7 +33,7 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 # tilery_join(TARGET FILE...) compiles the files of each folder as one, joined/TARGET/FOLDER.cpp.
-# Most of a file's time goes on the same headers and templates, so that halves a build. In return,
+# Most of a file's time goes on the same headers and templates, so that is far quicker. In return,
 # two files of a folder may not use the same private name.
 function(tilery_join target)
   set(joined ${CMAKE_CURRENT_BINARY_DIR}/joined/${target})
