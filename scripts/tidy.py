@@ -33,7 +33,7 @@ class Batch:
 
 
 def clang_commands(build: Path) -> Path:
-    """A folder with a compile command for each of the build's sources, less the flags that only GCC knows."""
+    """A folder with a compile command for each source, less the flags that only GCC knows."""
     commands = (build / "compile_commands.json").read_text()
     entries = [
         {

@@ -18,7 +18,9 @@ void for_each_index(const TensorType& type, Visit visit) {
   Shape index(type.shape.size());
   for (int64_t left = type.elements(); left > 0; --left) {
     visit(index);
-    for (size_t d = index.size(); d-- > 0 && ++index[d] == type.shape[d];) index[d] = 0;
+    for (size_t d = index.size(); d-- > 0; index[d] = 0) {
+      if (++index[d] < type.shape[d]) break;
+    }
   }
 }
 

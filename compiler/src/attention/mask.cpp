@@ -87,17 +87,17 @@ class MaskReader {
     if (each.kind == Kind::constant && (each.access.fill != 0) == wanted) return;
     const auto is = [&](MapOp op) { return each.kind == Kind::map && each.map_op == op; };
     const bool is_bool = each.dtype == DType::boolean;
+    const bool keeps_truth =
+        (is(MapOp::cast) && (is_bool || terms_[arguments[0]].dtype == DType::boolean)) ||
+        (is(MapOp::select) && constant(arguments[1]) == 1.0 && constant(arguments[2]) == 0.0);
     if (is_bool && is(wanted ? MapOp::bit_and : MapOp::bit_or)) {
       for (const int argument : arguments) require(argument, wanted, is_finite);
     } else if (is_bool && is(MapOp::bit_not)) {
       require(arguments[0], !wanted, is_finite);
-    } else if (is(MapOp::cast) && (is_bool || terms_[arguments[0]].dtype == DType::boolean)) {
+    } else if (keeps_truth) {
       require(arguments[0], wanted, is_finite);
     } else if ((is(MapOp::eq) || is(MapOp::ne)) && constant(arguments[1]) == 0.0) {
       require(arguments[0], wanted == is(MapOp::ne), is_finite);
-    } else if (is(MapOp::select) && constant(arguments[1]) == 1.0 &&
-               constant(arguments[2]) == 0.0) {
-      require(arguments[0], wanted, is_finite);
     } else if (!(is(MapOp::le) || is(MapOp::lt)) || !compare(each, wanted, is_finite)) {
       mask_.is_complete = false;
     }

@@ -53,7 +53,7 @@ struct AttentionSemaphore {
     output_full = keys_free << 12,
     /// The phase has begun, so the sequencer can read its bounds. The sequencer waits for it while
     /// earlier kernels still run, so it is one that no kernel has another use for.
-    may_read = 1 << 5,
+    may_read = 1 << kSequencerSemaphore,
     part_stored = keys_free << 13,
     parts_loaded = keys_free << 14,
   };

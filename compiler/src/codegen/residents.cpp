@@ -190,6 +190,7 @@ std::vector<int64_t> keep_in_scratchpads(std::span<std::unique_ptr<Phase>* const
     }
   }
   std::vector<int64_t> ceilings;
+  ceilings.reserve(phases.size());
   for (size_t i = 0; i < phases.size(); ++i) ceilings.push_back(keeper.ceiling(i));
   return ceilings;
 }

@@ -76,8 +76,10 @@ double access_cycles(const Access& access, const Shape& extents, AxisSet inner, 
   if (unit == steps.size()) return elements;
 
   int64_t run = 1;
-  for (size_t axis = unit + 1; axis-- > 0 && (steps[axis] == run || steps[axis] == 0);) {
-    if (steps[axis] != 0) run *= extents[axis];
+  for (size_t axis = unit + 1; axis-- > 0;) {
+    if (steps[axis] == 0) continue;
+    if (steps[axis] != run) break;
+    run *= extents[axis];
   }
   // The transposer moves a column a cycle.
   const size_t lane = std::bit_width((axes & inner) != 0 ? axes & inner : axes) - 1;

@@ -31,7 +31,7 @@ std::vector<std::string> split(const std::string& text, char separator) {
 int64_t number(std::string_view key, std::string_view text, int64_t least, int64_t most) {
   int64_t value = 0;
   const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error != std::errc{} || stop != end || value < least || value > most) {
     throw Error(
         fmt::format("'{}' in {} is not a whole number from {} to {}", text, key, least, most));

@@ -15,6 +15,8 @@ inline constexpr int kFirstKernelRegister = 5;
 inline constexpr int kFirstKernelSemaphore = 6;
 /// For collectives alone, as another chip may signal it before the phase has begun.
 inline constexpr int kRingSemaphore = 4;
+/// The only one that the sequencer may wait on, as it runs ahead of the phase.
+inline constexpr int kSequencerSemaphore = 5;
 inline constexpr int kKernelRegisters = arch::kScalarRegisters - kFirstKernelRegister;
 inline constexpr int kKernelSemaphores = arch::kSemaphores - kFirstKernelSemaphore;
 

@@ -11,7 +11,8 @@ namespace tilery::compiler {
 std::vector<Mapping> search(const Problem& problem, const arch::ChipSpec& chip);
 
 /// All that `search` could find. It stops once it has more than `limit`.
-std::vector<Mapping> every_mapping(const Problem& problem, const arch::ChipSpec& chip, size_t limit);
+std::vector<Mapping> every_mapping(const Problem& problem, const arch::ChipSpec& chip,
+                                   size_t limit);
 
 /// The size along each axis whose multiples keep the engines full.
 Shape granules(const Problem& problem, size_t lane_axis, const arch::ChipSpec& chip);

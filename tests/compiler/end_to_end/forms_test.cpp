@@ -99,7 +99,7 @@ TEST(Forms, CoresShareALongReduction) {
   const Chip chip = Chip::load("edge").replace({{"dram.channels", "32"}});
   for (const int64_t length : {1 << 20, (1 << 20) + 3}) {
     const Graph graph = reduction_graph(ReduceOp::max, {DType::fp32, {length}}, {0});
-    EXPECT_LE(estimate(graph, chip).cycles(), 65536 / 4 * 1.3);  // 4 MiB through four ports
+    EXPECT_LE(estimate(graph, chip).cycles(), 65536 / 4.0 * 1.3);  // 4 MiB through four ports
     EXPECT_TRUE(agrees(graph, chip));
   }
   EXPECT_TRUE(agrees(reduction_graph(ReduceOp::sum, {DType::int32, {7, 3001, 9}}, {0, 1}), chip));
