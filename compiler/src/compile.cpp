@@ -12,6 +12,7 @@
 #include "expand/expand.hpp"
 #include "fusion/fuse.hpp"
 #include "fusion/layouts.hpp"
+#include "fusion/lookups.hpp"
 #include "sharding/shard.hpp"
 #include "tilery/arch/error.hpp"
 
@@ -106,6 +107,7 @@ class Compiler {
     do {
       schedule_ = fuse(graph_, chip_.spec(), forced_);
       choose_layouts(schedule_, chip_.spec(), forced_);
+      fold_lookups(schedule_, forced_);
       interface_.workspace_bytes = place_intermediates(schedule_, chip_.spec());
     } while (!map_all(pack_weights));
     // Only now are the kernels, and so their names, settled.

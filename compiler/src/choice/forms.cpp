@@ -203,7 +203,7 @@ void add_reduction_form(const Kernel& kernel, std::vector<Buffer>& buffers,
 std::vector<Form> forms_of(const Kernel& kernel, std::vector<Buffer>& buffers,
                            const arch::ChipSpec& chip) {
   std::vector<Form> forms = {{"", {kernel}}};
-  if (kernel.attention || kernel.reduced == 0) return forms;
+  if (!kernel.is_nest() || kernel.reduced == 0) return forms;
   if (kernel.expression.has(Term::Kind::contract)) {
     add_product_forms(kernel, buffers, chip, forms);
     add_gathered_form(kernel, buffers, chip, forms);

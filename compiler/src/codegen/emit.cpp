@@ -1,5 +1,7 @@
 // Writes a mapped kernel as instructions.
+#include <algorithm>
 #include <map>
+#include <numeric>
 #include <optional>
 
 #include "codegen/preload.hpp"
@@ -207,9 +209,13 @@ class KernelWriter {
 
   void write_steps(size_t depth, bool early) {
     // A relayed tile holds up the load engine until all its slices are there, so it goes second.
-    const bool swaps = operands_[0].relay && !operands_[1].relay;
-    for (size_t turn = 0; turn < plan_.steps.size(); ++turn) {
-      const size_t i = swaps && turn < 2 ? 1 - turn : turn;
+    std::vector<size_t> order(plan_.steps.size());
+    std::iota(order.begin(), order.end(), 0);
+    if (operands_[0].relay && !operands_[1].relay) std::swap(order[0], order[1]);
+    if (kernel_.kernel().lookup) {
+      std::ranges::stable_partition(order, [](size_t i) { return i == TilePlan::kIndices; });
+    }
+    for (const size_t i : order) {
       const Step& step = plan_.steps[i];
       if (mapping_.depth_of(step.axes) != depth || plan_.is_early(step, mapping_) != early)
         continue;

@@ -40,7 +40,8 @@ bool rises(const Access& access) {
 /// The vector and matrix engines read and write the scratchpad in place, but cannot pad or index.
 const MappedKernel* as_computing(const Phase& phase) {
   const auto* kernel = dynamic_cast<const MappedKernel*>(&phase);
-  return kernel != nullptr && !kernel->problem.stages.empty() ? kernel : nullptr;
+  return kernel != nullptr && !kernel->problem.stages.empty() && !kernel->kernel().lookup ? kernel
+                                                                                          : nullptr;
 }
 
 bool reads_only(const MappedKernel& reader, int buffer, const std::vector<Reach>& written) {

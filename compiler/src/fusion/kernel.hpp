@@ -28,6 +28,16 @@ struct Buffer {
 /// Axes run from outermost to innermost, and each is longer than 1 but for axis 0 of a gather or
 /// a scatter, which runs over the indices.
 struct Kernel {
+  /// A contraction's stationary operand that is rows of a table. Its step along `axis` only tells
+  /// the rows apart: the one that is read lies `stride` times an index from the access's offset.
+  struct Lookup {
+    int operand = -1;              ///< a term, as is the next
+    int indices = -1;              ///< a load that no other term uses
+    std::optional<size_t> axis{};  ///< none if there is one row
+    int64_t limit = 0;
+    int64_t stride = 0;
+  };
+
   Shape extents;
   AxisSet reduced = 0;
   Expression expression;
@@ -43,9 +53,10 @@ struct Kernel {
   std::shared_ptr<const Attention> attention;
   /// If set, it covers the whole of its root's buffer, and term 0 loads the chip's place.
   std::optional<ir::Collective> collective;
+  std::optional<Lookup> lookup;
 
   /// Whether it is a plain loop nest, whose axes and terms may be rearranged.
-  [[nodiscard]] bool is_nest() const { return !attention && !collective; }
+  [[nodiscard]] bool is_nest() const { return !attention && !collective && !lookup; }
   [[nodiscard]] const Term& root() const { return expression[expression.root()]; }
   /// Whether a reduction's result is used along the reduced axes, so that they cannot be tiled.
   [[nodiscard]] bool needs_whole_rows() const;

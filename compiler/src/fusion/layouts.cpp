@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "fusion/buffer_users.hpp"
 #include "fusion/readdress.hpp"
 
 namespace tilery::compiler {
@@ -14,25 +15,6 @@ constexpr double kWorthTurning = 0.75;
 // A kernel that joins two has its loads in flight together, and its code in one loop.
 constexpr int kMostJoinedLoads = 6;
 constexpr int kMostJoinedTerms = 60;
-
-/// The numbers of the kernels that touch a buffer, rising.
-struct Users {
-  std::vector<size_t> writers;
-  std::vector<size_t> readers;
-};
-
-std::vector<Users> find_users(const Schedule& schedule) {
-  std::vector<Users> users(schedule.buffers.size());
-  for (size_t i = 0; i < schedule.kernels.size(); ++i) {
-    users[schedule.kernels[i].output.buffer].writers.push_back(i);
-    for (const Term& term : schedule.kernels[i].expression.terms()) {
-      if (!term.reads_memory()) continue;
-      std::vector<size_t>& readers = users[term.access.buffer].readers;
-      if (readers.empty() || readers.back() != i) readers.push_back(i);
-    }
-  }
-  return users;
-}
 
 /// Whether the axes that the access has reach each of the buffer's elements once.
 bool is_dense(const Access& access, const Shape& extents, DType dtype, const Buffer& buffer) {
@@ -48,16 +30,6 @@ bool is_dense(const Access& access, const Shape& extents, DType dtype, const Buf
   }
   return access.guards.empty() && access.address.offset == 0 &&
          chip_bytes({dtype, {elements}}) == buffer.bytes;
-}
-
-/// The one term that reads `buffer`, or -1.
-int only_load(const Kernel& kernel, int buffer) {
-  const std::vector<Term>& terms = kernel.expression.terms();
-  const auto reads = [&](const Term& term) {
-    return term.reads_memory() && term.access.buffer == buffer;
-  };
-  if (std::ranges::count_if(terms, reads) != 1) return -1;
-  return static_cast<int>(std::ranges::find_if(terms, reads) - terms.begin());
 }
 
 /// One kernel for both, given that `reader` maps each element of what `writer` stores.

@@ -31,6 +31,7 @@ bool MappedKernel::uses(arch::Engine::Code engine) const {
 
 std::string MappedKernel::summary() const {
   std::string text = describe(problem.kernel, mapping);
+  if (kernel().lookup) text += ", stationary read by index";
   const bool leaves = problem.residents.contains(kernel().output.buffer);
   if (problem.residents.size() > (leaves ? 1 : 0)) text += ", input in the scratchpad";
   return leaves ? text + ", result left in the scratchpad" : text;

@@ -44,6 +44,7 @@ std::vector<int64_t> with_nest(std::vector<int64_t> key, const Kernel& kernel) {
 
 std::vector<int64_t> signature_of(const Problem& problem) {
   std::vector<int64_t> key = {problem.output_in_dram, problem.sram_room,
+                              problem.kernel.lookup ? problem.kernel.lookup->stride : 0,
                               std::ssize(problem.packed)};
   key.insert(key.end(), problem.packed.begin(), problem.packed.end());
   key.insert(key.end(), problem.in_dram.begin(), problem.in_dram.end());

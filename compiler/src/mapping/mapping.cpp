@@ -58,7 +58,7 @@ bool Problem::can_split(size_t axis) const {
 }
 
 bool Problem::can_pack(int term) const {
-  return kernel.expression[term].access.guards.empty() &&
+  return !is_looked_up(term) && kernel.expression[term].access.guards.empty() &&
          std::ranges::none_of(sides[term], &Side::is_window);
 }
 

@@ -32,6 +32,9 @@ struct Problem {
   std::map<int, std::vector<int64_t>> residents;
 
   [[nodiscard]] bool can_pack(int term) const;
+  [[nodiscard]] bool is_looked_up(int term) const {
+    return kernel.lookup && kernel.lookup->operand == term;
+  }
   [[nodiscard]] size_t rank() const { return kernel.extents.size(); }
   [[nodiscard]] bool is_reduced(size_t axis) const { return contains(kernel.reduced, axis); }
   /// The innermost axis; in a contraction, of those that are not summed over.

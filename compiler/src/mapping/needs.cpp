@@ -156,6 +156,7 @@ Obstacle Needs::add_supply(int operand) {
     nesting_ = std::max<int64_t>(nesting_, std::ssize(mapping_.loops) + (sharers > 0 ? 2 : 1));
   }
   if (sharers == 0) return keep == Keep::shared_sram ? Obstacle::sharers : Obstacle::none;
+  if (problem_.is_looked_up(tile.term)) return Obstacle::sharers;
   if (!load.in_dram || users_of(mapping_, tile.axes) % sharers != 0) return Obstacle::sharers;
   const size_t depth = mapping_.depth_of(tile.axes);
   for (size_t loop = 0; loop < depth && keep == Keep::nowhere; ++loop) {

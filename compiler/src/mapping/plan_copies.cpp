@@ -38,7 +38,9 @@ bool Planner::add_load(int tile_index) {
             .axes = tile.axes,
             .writes = tile_index,
             .in_dram = problem_.in_dram[tile.term],
-            .is_early = problem_.contraction < 0 || tile_index < 2 || is_widening_input(tile.term)};
+            .is_early = problem_.contraction < 0 || tile_index < 2 ||
+                        is_widening_input(tile.term) ||
+                        (kernel_.lookup && kernel_.lookup->indices == tile.term)};
   std::vector<std::pair<Side, int64_t>> sides;
   int64_t local_stride = 1;
   for (const Side& side : tile.sides) {
@@ -55,6 +57,9 @@ bool Planner::add_load(int tile_index) {
       return false;
     }
     step.reads = {tile_of_[term.arguments[0]]};
+  } else if (problem_.is_looked_up(tile.term)) {
+    if (!fill_lookup(copy, tile, std::move(sides))) return false;
+    step.reads = {tile_of_[kernel_.lookup->indices]};
   } else {
     // A packed tile's box is copied by the set-up program, so it has to be possible all the same.
     const size_t variables = plan_.variables.size();
@@ -161,15 +166,35 @@ bool Planner::fill_box(CopyFields& copy, const Tile& tile, const Access& access,
 }
 
 bool Planner::fill_indices(CopyFields& copy, const Tile& tile, const Term& term) {
+  return fill_indices(copy, {term.arguments[0], term.index_stride, term.index_limit,
+                             tile.sides.back().steps, tile.strides[0]});
+}
+
+bool Planner::fill_indices(CopyFields& copy, const Indices& indices) {
   constexpr int kLast = arch::kDims - 1;
   if (copy.size[kLast] != Operand(1)) return false;
-  copy.size[kLast] = length(tile.sides.back().steps, 1);
-  copy.global_stride[kLast] = term.index_stride;
-  copy.local_stride[kLast] = tile.strides[0];
+  copy.size[kLast] = length(indices.along, 1);
+  copy.global_stride[kLast] = indices.global_stride;
+  copy.local_stride[kLast] = indices.local_stride;
   copy.indexed = 1;
-  copy.indices = address_of(tile_of_[term.arguments[0]]);
-  copy.index_limit = std::min<int64_t>(term.index_limit, std::numeric_limits<int32_t>::max());
+  copy.indices = address_of(tile_of_[indices.term]);
+  copy.index_limit = std::min<int64_t>(indices.limit, std::numeric_limits<int32_t>::max());
   return true;
+}
+
+bool Planner::fill_lookup(CopyFields& copy, const Tile& tile,
+                          std::vector<std::pair<Side, int64_t>> sides) {
+  const Kernel::Lookup& lookup = *kernel_.lookup;
+  Access row = access_of(tile);
+  Shape along(problem_.rank());
+  if (lookup.axis) {
+    row.address.steps[*lookup.axis] = 0;
+    along[*lookup.axis] = 1;
+    std::erase_if(sides, [&](const auto& each) { return each.first.steps[*lookup.axis] != 0; });
+  }
+  const Indices indices{lookup.indices, lookup.stride, lookup.limit, along,
+                        lookup.axis ? tile.strides[*lookup.axis] : 0};
+  return fill_box(copy, tile, row, std::move(sides)) && fill_indices(copy, indices);
 }
 
 void Planner::fill_packed(CopyFields& copy, const Tile& tile, int buffer) {

@@ -20,6 +20,15 @@ class Planner {
   std::optional<TilePlan> finish();
 
  private:
+  /// The indexed dimension of a copy.
+  struct Indices {
+    int term;
+    int64_t global_stride;
+    int64_t limit;
+    Shape along;  ///< the steps of its side
+    int64_t local_stride;
+  };
+
   // tile_plan.cpp
   int add_tile(int term, AxisSet axes, arch::ElementType type);
   int add_loaded_tile(int term, const std::vector<size_t>& inner_first);
@@ -50,6 +59,9 @@ class Planner {
                 std::vector<std::pair<Side, int64_t>> sides);
   /// Makes the last dimension that of `term`'s indices; false if the box has taken it.
   bool fill_indices(arch::CopyFields<Operand>& copy, const Tile& tile, const Term& term);
+  bool fill_indices(arch::CopyFields<Operand>& copy, const Indices& indices);
+  bool fill_lookup(arch::CopyFields<Operand>& copy, const Tile& tile,
+                   std::vector<std::pair<Side, int64_t>> sides);
   void fill_packed(arch::CopyFields<Operand>& copy, const Tile& tile, int buffer);
 
   // plan_arithmetic.cpp

@@ -87,6 +87,10 @@ std::optional<TilePlan> Planner::finish() {
     stationary = add_loaded_tile(operands[1], with_first(depth_first, columns & ~kernel_.reduced));
     if (operands.size() > 2) tile_of_[operands[1]] = stationary;
   }
+  if (kernel_.lookup) {
+    tile_of_[kernel_.lookup->indices] = add_loaded_tile(kernel_.lookup->indices, lane_order_);
+    plan_.tiles.back().is_handed_over = false;
+  }
   for (int term = 0; term < expression.size(); ++term) {
     const bool is_input = std::ranges::any_of(problem_.stages, [term](const Stage& stage) {
       return std::ranges::count(stage.inputs, term) > 0;

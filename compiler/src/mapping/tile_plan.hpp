@@ -67,6 +67,8 @@ struct Outermost {
 };
 
 struct TilePlan {
+  /// The tile, and the step, that load a lookup's indices.
+  static constexpr size_t kIndices = 2;
   /// Stands for a packed tile's buffer until the mapping is chosen.
   static constexpr int packed_buffer(int tile) { return -2 - tile; }
 

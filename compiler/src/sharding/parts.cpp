@@ -5,9 +5,6 @@
 namespace tilery::compiler {
 namespace {
 
-// A table that is looked up is worth a collective only if cutting it saves this many elements.
-constexpr int64_t kLargeTable = int64_t{1} << 18;
-
 bool is_cheap_to_repeat(const ir::Primitive& primitive) {
   return std::holds_alternative<ir::View>(primitive) ||
          std::holds_alternative<ir::Reshape>(primitive) ||
@@ -64,7 +61,7 @@ std::optional<Cut> Parts::lookup_cut(Value value) const {
   const Value table = node(value).operands[0];
   const auto* input = std::get_if<ir::Input>(&node(table).primitive);
   if (input == nullptr || !input->is_weight || whole_.type(table).rank() < 2 ||
-      whole_.type(table).elements() < kLargeTable || is_made(table)) {
+      whole_.type(table).elements() < kLargeWeight || is_made(table)) {
     return std::nullopt;
   }
   const Shape& shape = node(value).type.shape;

@@ -8,6 +8,9 @@
 
 namespace tilery::compiler {
 
+/// A weight of this many elements is worth a collective for the memory alone that cutting it saves.
+inline constexpr int64_t kLargeWeight = int64_t{1} << 18;
+
 /// Nothing is built until it is asked for, so that a weight or a cache, which the host can deal
 /// out in any way, takes the cut that its first user wants. Values are those of the whole graph,
 /// unless they are called local.

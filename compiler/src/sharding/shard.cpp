@@ -222,7 +222,7 @@ class Sharder {
       }
     }
     // An all-reduce moves the result twice, so it must be the smaller by far.
-    if (elements(weights.value) < chips_ * elements(value)) return false;
+    if (elements(weights.value) < std::max(chips_ * elements(value), kLargeWeight)) return false;
     for (const char letter : letters) {
       const int64_t size = node(weights.value).type.shape[weights.letters.find(letter)];
       const Cut cut = cut_at(weights.letters, letter, size / chips_);

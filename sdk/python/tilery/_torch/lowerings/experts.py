@@ -86,9 +86,7 @@ def _rows_by_group(x: Array, weights: Array, ends: Array, product: _Product | No
     group = _group_of(rows, ends)
     block = -(-rows // groups)
     blocks = min(rows, (rows + groups * (block - 1)) // block)
-    # Gathering a matrix reads it and writes it before the product reads it again.
-    gathering = blocks * (2 * _ROWS_PER_READ + max(block, _ROWS_PER_READ))
-    if gathering < groups * max(rows, _ROWS_PER_READ):
+    if blocks * max(block, _ROWS_PER_READ) < groups * max(rows, _ROWS_PER_READ):
         y = _by_blocks(x, product or plain, ends, block, blocks)
     else:
         every = x.contract("mk,gkn->mgn", weights).reshape([rows * groups, weights.shape[2]])
