@@ -19,7 +19,7 @@ _Product = Callable[[Array, Array], Array]
 _BLOCKS = "bmk,bkn->bmn"
 
 # About how many rows a chip multiplies by a matrix in the time it takes to read that matrix.
-_ROWS_PER_READ = 128
+_ROWS_PER_READ = 256
 
 
 def _group_of(count: int, ends: Array) -> Array:
