@@ -99,7 +99,9 @@ class Compiler {
     executable_.outputs = sharding_->outputs;
     divided_ = divided_kernels(*sharding_, schedule_);
     for (size_t number = 0; number < main_.size(); ++number) {
-      if (divided_[main_[number]]) executable_.main.kernels[number].flops *= tuning_.num_chips;
+      Executable::Kernel& kernel = executable_.main.kernels[number];
+      kernel.is_repeated = !divided_[main_[number]];
+      if (!kernel.is_repeated) kernel.flops *= tuning_.num_chips;
     }
   }
 

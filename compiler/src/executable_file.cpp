@@ -41,7 +41,7 @@ void members(Archive& archive, T& it) {
   if constexpr (std::same_as<Plain, Executable::Tensor>) {
     each(it.name, it.type.dtype, it.type.shape, it.is_weight, it.is_updated, it.run);
   } else if constexpr (std::same_as<Plain, Executable::Kernel>) {
-    each(it.name, it.source, it.mapping, it.flops, it.first_word);
+    each(it.name, it.source, it.mapping, it.flops, it.first_word, it.is_repeated);
   } else if constexpr (std::same_as<Plain, Executable::Code>) {
     each(it.cores, it.kernels);
   } else {

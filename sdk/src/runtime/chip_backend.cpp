@@ -26,7 +26,7 @@ struct Tensors {
         tensor = &copies.emplace_back(tensor->copy(progress));
       }
       const bool is_kept = executable.inputs[i].is_weight || executable.inputs[i].is_updated;
-      were_moved |= tensor->arrange(run, progress) && is_kept;
+      if (tensor->arrange(run, progress) && is_kept) moved.push_back(tensor);
       inputs.push_back(tensor);
     }
     for (size_t i = 0; i < arguments.outputs.size(); ++i) {
@@ -38,9 +38,19 @@ struct Tensors {
 
   std::vector<const ChipStorage*> inputs;
   std::vector<const ChipStorage*> outputs;
-  std::deque<ChipStorage> copies;  ///< of buffers that are two arguments, dealt differently
-  bool were_moved = false;         ///< any whose transfers a launch does not count
+  std::deque<ChipStorage> copies;         ///< of buffers that are two arguments, dealt differently
+  std::vector<const ChipStorage*> moved;  ///< weights and state that had been dealt differently
 };
+
+bool repeats_much(const Executable::Code& code) {
+  int64_t all = 0;
+  int64_t repeated = 0;
+  for (const Executable::Kernel& kernel : code.kernels) {
+    all += kernel.flops;
+    repeated += kernel.is_repeated ? kernel.flops : 0;
+  }
+  return repeated > all / 4;
+}
 
 class ChipProgram : public Runnable {
  public:
@@ -56,10 +66,23 @@ class ChipProgram : public Runnable {
     const Tensors tensors(executable_, arguments, progress);
     const driver::LaunchCommand command = bind(tensors, progress);
     Report report;
-    if (tensors.were_moved) {
+    for (const ChipStorage* tensor : tensors.moved) {
+      // The whole tensor comes back once, however it was dealt.
+      charge(&driver::Device::copy_to_host, tensor->memory(), tensor->parts(), "download", progress,
+             report);
+      charge(&driver::Device::copy_to_device, tensor->memory(), device_.chip_count(), "upload",
+             progress, report);
+    }
+    if (!tensors.moved.empty()) {
       report.notes.emplace_back(
           "Weights or state that an earlier program had dealt to the chips in another way were "
-          "moved through the host, which is not timed.");
+          "moved through the host, and count among the transfers.");
+    }
+    if (repeats_much(executable_.main)) {
+      report.notes.push_back(fmt::format(
+          "Over a quarter of the flops are repeated on every chip, not shared: those layers are "
+          "small, or their sizes are not multiples of {}.",
+          executable_.num_chips));
     }
     report.kernels = kernels_;
     if (arguments.new_weights && !executable_.setup.cores.empty()) {

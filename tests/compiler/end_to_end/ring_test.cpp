@@ -1,4 +1,6 @@
 // Graphs on several chips: their values, what crosses the links, and how long that takes.
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <numeric>
 
@@ -71,7 +73,10 @@ TEST(Ring, WorkThatCannotBeDividedIsRepeatedButCountedOnce) {
   const Graph graph = matmul_graph(5, 7, 11);
   const Chip chip = linked(Chip::load("tiny"));
   EXPECT_TRUE(agrees(graph, chip, 0, {}, 4));
+  const auto says_so = testing::Contains(testing::HasSubstr("not multiples of 4"));
   EXPECT_EQ(estimate(graph, chip, 4).flops(), 2 * 5 * 7 * 11);
+  EXPECT_THAT(estimate(graph, chip, 4).notes, says_so);
+  EXPECT_THAT(estimate(matmul_graph(5, 7, 32), chip, 4).notes, testing::Not(says_so));
 }
 
 TEST(Ring, FusedProjectionsAreEachDealtOut) {
@@ -102,26 +107,33 @@ TEST(Ring, EachChipHoldsSomeColumnsOfALargeTable) {
 // Tiles overlap one another's latency, so the time is between the larger of the two terms and their
 // sum.
 TEST(Ring, AllReduceTimeAgreesWithTheRingFormula) {
+  // From one link to the next: a store and a load of shared SRAM, each over the network both ways,
+  // a signal over two networks, and a small tile through three engines. About 375 cycles.
+  constexpr double kThroughAChip = 0.25e-6;
   struct Case {
     int64_t chips, rows;
-    double bandwidth, latency;
+    double bandwidth = 200e9, latency = 1e-6;
   };
   for (const auto [chips, rows, bandwidth, latency] :
-       {Case{2, 1024, 200e9, 1e-6}, Case{4, 2048, 200e9, 1e-6}, Case{8, 2048, 200e9, 1e-6},
-        Case{8, 256, 10e9, 1e-6}, Case{4, 1, 200e9, 20e-6}, Case{8, 1, 200e9, 5e-6}}) {
-    const Chip chip = Chip::load("server").replace(
-        {{"links.bandwidth", std::to_string(bandwidth / 1e9) + " GB/s"},
-         {"links.latency", std::to_string(latency * 1e6) + " us"}});
+       {Case{2, 1}, Case{4, 1}, Case{8, 1}, Case{8, 16}, Case{8, 256}, Case{2, 1024}, Case{8, 2048},
+        Case{8, 256, 10e9}, Case{4, 1, 200e9, 20e-6}}) {
+    const std::string name = fmt::format("{} chips, {} KiB, {} GB/s, {} us", chips, rows * 16,
+                                         bandwidth / 1e9, latency * 1e6);
+    const Chip chip =
+        Chip::load("server").replace({{"links.bandwidth", fmt::format("{} GB/s", bandwidth / 1e9)},
+                                      {"links.latency", fmt::format("{} us", latency * 1e6)}});
     const Report report = estimate(two_layers(rows, 4096, 64), chip, chips);
     const auto cycles = static_cast<double>(kernels_named(report, "all_reduce").at(0).cycles());
     const double hops = 2 * static_cast<double>(chips - 1);
     const double sending = hops * static_cast<double>(rows * 4096 * 4) / (2.0 * chips) / bandwidth;
-    const double waiting = (hops + 1) * latency;  // one more, to say that the receiver is ready
-    const double seconds = cycles / chip.spec().clock;
-    EXPECT_GE(seconds, std::max(sending, waiting)) << chips << " chips, " << rows << " rows";
-    EXPECT_NEAR(seconds / (sending + waiting), 1, 0.1) << chips << " chips, " << rows << " rows";
-    RecordProperty(std::to_string(chips) + "_chips_" + std::to_string(rows) + "_rows",
-                   std::to_string(seconds / (sending + waiting)));
+    // One hop more, to say that the receiver is ready.
+    const double waiting = (hops + 1) * (latency + kThroughAChip);
+    const double ratio = cycles / chip.spec().clock / (sending + waiting);
+    const double larger = std::max(sending, waiting) / (sending + waiting);
+    EXPECT_LE(ratio, 1.05) << name;
+    EXPECT_GE(ratio, (sending > waiting ? 1 : 0.9) * larger) << name;
+    fmt::print("{}: {:.1f} us, {:.2f} of the formula\n", name, cycles / chip.spec().clock * 1e6,
+               ratio);
   }
 }
 
@@ -162,6 +174,7 @@ TEST(Ring, ABufferServesProgramsThatDealItDifferently) {
   const Launch by_rows = product("mk,nk->mn", one, w);
   EXPECT_EQ(by_rows.wait().outputs[0].download<float>(), transposed);
   EXPECT_THAT(by_rows.report().notes, testing::Contains(testing::HasSubstr("through the host")));
+  EXPECT_EQ(by_rows.report().transfer_bytes, by_columns.report().transfer_bytes + 2 * 1024);
   EXPECT_EQ(w.download<float>(), values);
   // A result as an argument, and one buffer as two.
   const Buffer result = by_rows.wait().outputs[0];

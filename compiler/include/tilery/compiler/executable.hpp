@@ -52,6 +52,7 @@ struct Executable {
     std::string mapping;              ///< its loop nest, in a line for people
     int64_t flops = 0;                ///< of all the chips, but once for work that they repeat
     std::vector<int64_t> first_word;  ///< where it starts in each core's code
+    bool is_repeated = false;         ///< each of several chips does the same work
     bool operator==(const Kernel&) const = default;
   };
 
