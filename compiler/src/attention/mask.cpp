@@ -10,8 +10,9 @@ namespace {
 
 using Kind = Term::Kind;
 
-// A score below this has the weight 0 beside any that a product gives.
-constexpr double kRemoved = -1e30;
+// The fills that models write for "never": a score this low has the weight 0 beside any real one.
+constexpr double kRemoved = -9.9e8;  // -1e9, even in bf16
+constexpr double kLowestFp16 = -65504;
 // Sums of positions and constants within this cannot wrap.
 constexpr int64_t kLargest = int64_t{1} << 27;
 // Shared terms are visited once for each path to them.
@@ -66,7 +67,7 @@ class MaskReader {
     }
     for (size_t i = 1; each.kind == Kind::map && each.map_op == MapOp::select && i < 3; ++i) {
       const double fill = constant(arguments[i]).value_or(0);
-      if (!(fill <= kRemoved)) continue;
+      if (!(fill <= kRemoved) && fill != kLowestFp16) continue;
       require(arguments[0], i == 2, std::isfinite(fill));
       // A finite fill may be above the scores that an inner mask leaves, and lets in its keys.
       if (std::isfinite(fill) && !is_plain(arguments[3 - i])) {

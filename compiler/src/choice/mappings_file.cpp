@@ -124,10 +124,13 @@ std::string MappingsFile::join(const std::vector<std::string>& texts) {
 
 std::string graph_id(const Graph& graph) {
   arch::Digest digest;
-  for (const ir::Node& node : graph.nodes()) {
-    digest.add(ir::operation_name(node.primitive)).add(to_string(node.type));
-    for (const Value operand : node.operands) digest.add(std::to_string(operand.id));
+  for (ir::Node node : graph.nodes()) {
+    if (auto* input = std::get_if<ir::Input>(&node.primitive)) input->name.clear();
+    digest.add(ir::spell_node(node));
   }
+  for (const Graph::Output& output : graph.outputs()) digest.add(std::to_string(output.value.id));
+  for (const auto& [input, value] : graph.updates())
+    digest.add(fmt::format("{} {}", input, value.id));
   return digest.hex().substr(0, 16);
 }
 

@@ -49,8 +49,8 @@ int64_t flops_of(const Graph& graph, const ir::Node& node) {
 
 /// A kernel is named after its heaviest node, and among equals the last.
 int weight_in_name(const ir::Node& node) {
-  if (node.source.empty()) return 0;
   if (std::holds_alternative<ir::Contract>(node.primitive)) return 4;
+  if (node.source.empty()) return 0;
   if (std::holds_alternative<ir::Reduce>(node.primitive)) return 3;
   return std::holds_alternative<ir::Map>(node.primitive) ? 2 : 1;
 }

@@ -55,7 +55,9 @@ struct Arguments {
   }
 };
 
-std::string spell_node(const ir::Node& node) {
+}  // namespace
+
+std::string ir::spell_node(const ir::Node& node) {
   std::string operands;
   for (const Value operand : node.operands) {
     operands += fmt::format("{}%{}", operands.empty() ? "" : ", ", operand.id);
@@ -63,8 +65,6 @@ std::string spell_node(const ir::Node& node) {
   return fmt::format("{} {} : {}", ir::operation_name(node.primitive),
                      std::visit(Arguments{operands}, node.primitive), to_string(node.type));
 }
-
-}  // namespace
 
 std::string Graph::to_text() const {
   std::string text = fmt::format("tilery graph {}\n", kFormatVersion);
@@ -74,7 +74,7 @@ std::string Graph::to_text() const {
       source = nodes_[id].source;
       text += fmt::format("\nsource {}\n", ir::quote(source));
     }
-    text += fmt::format("%{} = {}\n", id, spell_node(nodes_[id]));
+    text += fmt::format("%{} = {}\n", id, ir::spell_node(nodes_[id]));
   }
   text += '\n';
   for (const auto& [name, value] : outputs_) {

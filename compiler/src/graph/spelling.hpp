@@ -22,5 +22,7 @@ std::string spell_equation(const Contract& contract);
 Contract parse_equation(std::string_view equation);
 /// The word that names it in the text form: "view", "weight", "add".
 std::string_view operation_name(const Primitive& primitive);
+/// Such as "add %1, %2 : fp32[4]".
+std::string spell_node(const Node& node);
 
 }  // namespace tilery::ir

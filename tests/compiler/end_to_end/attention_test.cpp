@@ -184,6 +184,8 @@ Spec random_spec(uint32_t seed) {
   spec.guards_empty_rows = one_in(2);
   spec.divides_first = one_in(2);
   spec.flattens_heads = one_in(2);
+  // Added to a score, a small fill would leave some of it in a row that has every key masked.
+  if (!spec.adds_mask && one_in(3)) spec.fill = one_in(2) ? -1e9 : -65504;
   return spec;
 }
 
@@ -251,6 +253,12 @@ TEST(Attention, MaskedKeysAreSkipped) {
   Spec causal = whole;
   causal.last_key = 0;
   expect_share(causal, 0.5, 0.57);
+  for (const double fill : {-1e9, -65504.0}) {
+    causal.fill = fill;
+    expect_share(causal, 0.5, 0.57);
+  }
+  causal.fill = -100;  // a bias, which removes nothing
+  expect_share(causal, 1, 1);
   causal.fill = std::numeric_limits<float>::lowest();
   causal.adds_mask = true;
   expect_share(causal, 0.5, 0.57);

@@ -266,5 +266,17 @@ TEST_F(Tuning, AnExplanationHasTheRoofline) {
   EXPECT_FAILS(explain(run(), "2:contract_0"), "no kernel '2:contract_0'", "contract_0 (first)");
 }
 
+TEST(GraphId, DependsOnEveryAttributeButOnNoName) {
+  const auto id = [](const char* name, int64_t axis) {
+    Graph graph;
+    graph.set_source(name);
+    graph.output(name,
+                 graph.reduce(ReduceOp::sum, graph.input(name, {DType::fp32, {8, 8}}), {axis}));
+    return compiler::graph_id(graph);
+  };
+  EXPECT_EQ(id("a", 0), id("b", 0));
+  EXPECT_NE(id("a", 0), id("a", 1));
+}
+
 }  // namespace
 }  // namespace tilery
