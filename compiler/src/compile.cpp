@@ -73,7 +73,10 @@ class Compiler {
     // Packed weights are a second copy, which is worth having only while there is room.
     if (tuning.pack_weights && !fits(executable_, chip)) run(false);
     require_fit(executable_, chip, tuning.num_chips);
-    if (sharding_) describe_ring();
+    if (sharding_) {
+      describe_ring();
+      executable_.has_spare_work = Executable::interface_of(graph).has_spare_work;
+    }
   }
 
   Executable take_executable() { return std::move(executable_); }

@@ -1,4 +1,5 @@
 #include "tilery/compiler/executable.hpp"
+#include "graph_needs.hpp"
 
 #include <fmt/core.h>
 
@@ -28,6 +29,10 @@ void verify_tensors(const std::vector<Executable::Tensor>& tensors, std::string_
                             elements % (tensor.run * chips) != 0)) {
       throw Error(fmt::format("'{}' cannot be dealt to {} chip(s) in runs of {}", tensor.name,
                               chips, tensor.run));
+    }
+    if (tensor.needed_bytes < 0 || tensor.needed_bytes > 2 * tensor.type.bytes()) {
+      throw Error(
+          fmt::format("a launch cannot need {} bytes of '{}'", tensor.needed_bytes, tensor.name));
     }
     total += tensor.type.bytes();
     if (total > kMaxBytes) throw Error(fmt::format("the executable's {} are too large", kind));
@@ -82,15 +87,19 @@ Executable Executable::for_chip(const Chip& chip) { return {.stamp = chip.stamp(
 
 Executable Executable::interface_of(const Graph& graph) {
   Executable executable;
+  const compiler::GraphNeeds needs = compiler::find_graph_needs(graph);
+  executable.has_spare_work = needs.has_spare_work;
   for (const Value value : graph.inputs()) {
     const auto& input = std::get<ir::Input>(graph.nodes()[value.id].primitive);
     executable.inputs.push_back({input.name, graph.type(value), input.is_weight});
+    executable.inputs.back().needed_bytes = needs.input_bytes[executable.inputs.size() - 1];
   }
   for (const Graph::Update& update : graph.updates()) {
     executable.inputs[update.input].is_updated = true;
   }
   for (const auto& [name, value] : graph.outputs()) {
-    executable.outputs.push_back({name, graph.type(value)});
+    executable.outputs.push_back(
+        {.name = name, .type = graph.type(value), .needed_bytes = graph.type(value).bytes()});
   }
   return executable;
 }

@@ -39,14 +39,15 @@ void members(Archive& archive, T& it) {
   using Plain = std::remove_const_t<T>;
   const auto each = [&](auto&... member) { (archive.visit(member), ...); };
   if constexpr (std::same_as<Plain, Executable::Tensor>) {
-    each(it.name, it.type.dtype, it.type.shape, it.is_weight, it.is_updated, it.run);
+    each(it.name, it.type.dtype, it.type.shape, it.is_weight, it.is_updated, it.run,
+         it.needed_bytes);
   } else if constexpr (std::same_as<Plain, Executable::Kernel>) {
     each(it.name, it.source, it.mapping, it.flops, it.first_word, it.is_repeated);
   } else if constexpr (std::same_as<Plain, Executable::Code>) {
     each(it.cores, it.kernels);
   } else {
     each(it.stamp, it.num_chips, it.inputs, it.outputs, it.workspace_bytes, it.prepared_bytes,
-         it.setup, it.main);
+         it.setup, it.main, it.has_spare_work);
   }
 }
 

@@ -136,13 +136,13 @@ std::vector<Buffer> place_arguments(const Request& request, const Device& device
     bar.show(phase, std::ssize(arguments), std::ssize(program.inputs()));
     return true;
   };
-  for (const auto& [name, type, is_weight, is_updated, run] : program.inputs()) {
+  for (const Executable::Tensor& input : program.inputs()) {
     try {
       arguments.push_back(request.timing_only
-                              ? device.allocate(type)
-                              : device.upload(type, tensors.at(name).data, by_tensor));
+                              ? device.allocate(input.type)
+                              : device.upload(input.type, tensors.at(input.name).data, by_tensor));
     } catch (const Error& error) {
-      throw Error(fmt::format("tensor '{}': {}", name, error.what()));
+      throw Error(fmt::format("tensor '{}': {}", input.name, error.what()));
     }
   }
   return arguments;

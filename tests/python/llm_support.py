@@ -2,6 +2,10 @@
 
 import json
 
+import pytest
+
+from tilery._cli.main import main
+
 SMALL = {
     "hidden_size": 128,
     "intermediate_size": 256,
@@ -37,6 +41,21 @@ FAMILIES = {
     "falcon": {"hidden_size": 128, "num_hidden_layers": 6, "num_attention_heads": 4},
     "bloom": {"hidden_size": 128, "n_layer": 6, "n_head": 4, "vocab_size": 512},
 }
+
+
+@pytest.fixture(name="llm")
+def llm_command(capsys):
+    def call(*arguments, status=0):
+        capsys.readouterr()
+        actual = main(["llm", *map(str, arguments)])
+        printed = capsys.readouterr()
+        assert actual == status, printed
+        if status:
+            assert (printed.out, printed.err.count("\n")) == ("", 1)
+            return printed.err
+        return json.loads(printed.out) if "--json" in arguments else printed.out
+
+    return call
 
 
 def write_config(folder, family, **changes):

@@ -4,6 +4,7 @@ import json
 import pickle
 import re
 
+import jax
 import jax.numpy as jnp
 import pytest
 import torch
@@ -38,6 +39,13 @@ def test_every_assumption_has_a_unit_a_range_and_a_source(cli):
         assert list(entry) == ["unit", "low", "typical", "high", "source"], key
         assert entry["unit"], key
         assert any(name in entry["source"] for name in [*sources, "assumed", "fitted"]), key
+        named = re.findall(r"(?:^|; )(\w+)(?: and (\w+))?: ", entry["source"])
+        ends = sorted(end for pair in named for end in pair if end)
+        assert ends in ([], ["high", "low", "typical"]), key
+        if not ends and entry["low"] < entry["high"]:  # IEDM gives both of 3 nm's cells
+            assert entry["source"] in ("assumed", "IEDM"), key
+    explained = " ".join(report_of().explain_cost().split())
+    assert "0.5 fraction (0.3 to 0.88): low and typical: assumed; high: Analysts" in explained
 
 
 def test_every_assumption_is_used(cli):
@@ -47,6 +55,7 @@ def test_every_assumption_is_used(cli):
     changes += [{"core.matrix.types": kind} for kind in ("int8", "fp16")]
     used = {key for change in changes for key in cost_of(changed("edge", change))["assumptions"]}
     used |= set(cost_of(matrix_macs=1)["assumptions"])
+    used |= {"tpu.v5e.rent", "tpu.v6e.rent"}  # by the published results of `tilery llm`
     assert used == set(json.loads(cli("assumptions --json"))) - {"format_version"}
 
 
@@ -198,6 +207,32 @@ def test_a_profile_is_priced_as_a_whole():
         24 * 0.6 / hours / cost["ownership_usd_per_hour"]
     )
     assert "This prices float32" in cost["notes"][0]
+
+
+def test_samples_are_counted_on_the_first_input_and_not_the_first_used():
+    class Shifted(torch.nn.Linear):
+        def forward(self, x, pos):
+            return x + super().forward(pos)
+
+    model, x, pos = Shifted(64, 64), torch.ones(2, 100, 64), torch.ones(100, 64)
+    with torch.no_grad():
+        reports = [profiled(compiled(model), x, pos)[1]]
+    reports.append((estimate := tilery.estimate(model, (), {"pos": pos, "x": x})).to_dict())
+    for report in reports:
+        assert (report["cost"]["samples"], report["samples_from"]) == (2, "axis 0 of x")
+    assert tilery.estimate(lambda: -x).to_dict()["samples"] == 2  # which it closes over
+    assert "axis 0 of x; cost.samples overrides" in str(estimate)
+    assert "set by cost.samples" in str(estimate.reprice({"cost.samples": 200}))
+
+
+def test_jax_counts_a_batch_only_where_it_cannot_be_a_parameter():
+    def counted(w, x):
+        report = tilery.jax.estimate(lambda w, x: jax.tree.map(jnp.negative, (w, x)), (w, x))
+        return report.to_dict()["samples"], report.to_dict()["samples_from"]
+
+    w, x = jnp.ones((8, 4)), jnp.ones((3, 8))
+    assert counted({"w": w}, x) == (3, "axis 0 of x")
+    assert counted(w, x) == counted(w, w) == counted(w, {"x": x}) == (1, "one a call")
 
 
 def test_a_training_step_counts_its_batch_once():

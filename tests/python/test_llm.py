@@ -2,18 +2,17 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from unittest import mock
 
 import pytest
 import torch
-import transformers
 
 import tilery
-from llm_support import FAMILIES, write_config
+from llm_support import FAMILIES, llm_command, write_config  # noqa: F401
 from support import assert_matches_eager
-from tilery._cli.main import main
 from tilery._llm import capture, kv_cache, memory, published
 from tilery._llm.decoder import Decoder
 from tilery._llm.estimate import estimate_llm
@@ -49,21 +48,6 @@ def one_thread():
     torch.set_num_threads(1)
     yield
     torch.set_num_threads(before)
-
-
-@pytest.fixture
-def llm(capsys):
-    def call(*arguments, status=0):
-        capsys.readouterr()
-        actual = main(["llm", *map(str, arguments)])
-        printed = capsys.readouterr()
-        assert actual == status, printed
-        if status:
-            assert (printed.out, printed.err.count("\n")) == ("", 1)
-            return printed.err
-        return json.loads(printed.out) if "--json" in arguments else printed.out
-
-    return call
 
 
 def generate(path, batch, prompt, answer):
@@ -104,6 +88,8 @@ def test_the_estimate_is_within_1_percent_of_simulating_every_step(small, llm):
         "joules_per_output_token": joules / (BATCH * ANSWER),
     }
     assert {key: estimate[key] for key in expected} == pytest.approx(expected, rel=0.01)
+    assert estimate["prefill"]["tensor_bytes"] == prompts["tensor_bytes"]
+    assert estimate["decode"]["held_bytes"] == steps[-1]["held_bytes"]
     assert "3 of the 4 layers were simulated; layer 1 counts 2 times." in estimate["notes"]
     assert any("the other 21 steps are interpolated" in note for note in estimate["notes"])
 
@@ -120,6 +106,12 @@ def test_flops_and_memory_are_those_worked_out_by_hand(small, llm):
     assert needs["weights"] == pytest.approx(2 * parameters, abs=256)  # and rotary frequencies
     assert needs["cache"] == BATCH * CACHE_BYTES
     assert 1 <= needs["prepared"] / (2 * matrices) < 1.1  # whole tiles
+    (note,) = (x for x in estimate["notes"] if "second copy" in x)
+    assert float(note.split(" of ")[1].split()[0]) == pytest.approx(2 * matrices / 2**20, rel=0.1)
+    # A step reads every weight but the table's other rows, and reads or writes all its cache.
+    weights = 2 * (parameters - TABLE + BATCH * WIDTH)
+    moved = sum(weights + BATCH * LAYERS * 4 * WIDTH * context for context in contexts)
+    assert estimate["decode"]["tensor_bytes"] == pytest.approx(moved, rel=1e-4)
     for report in (estimate["prefill"], estimate["decode"]):
         assert sum(kernel["cycles"] for kernel in report["kernels"]) == report["cycles"]
 
@@ -130,11 +122,15 @@ def test_the_price_covers_prefill_and_decode(small, llm):
     key = "usd_per_million_output_tokens"
     assert estimate[key] == pytest.approx(1e6 * dollars / (BATCH * ANSWER), rel=1e-3)
     assert estimate["range"][key]["low"] < estimate[key] < estimate["range"][key]["high"]
-    assert estimate[key] / 2 <= estimate[f"{key}_at_full_load"] < estimate[key]
+    busy = llm(*small, "--json", "--set", "cost.utilisation=1")
+    assert estimate[f"{key}_at_full_load"] == pytest.approx(busy[key])
+    assert estimate["range"][f"{key}_at_full_load"] == pytest.approx(busy["range"][key])
     assert llm(*small, "--json", "--no-cost")[key] is None
     text = llm(*small, "--explain-cost", "--baseline-seconds=1", "--baseline-usd-per-hour=2")
     for words in ("time to first token", "at context 119", "break-even", "How the price is"):
         assert words in text
+    for name in (key, f"{key}_at_full_load", "joules_per_output_token"):
+        assert f"  {name} = " in text
 
 
 def test_without_room_there_is_one_copy_of_the_weights(small, llm):
@@ -152,6 +148,11 @@ def test_a_model_that_does_not_fit_is_told_a_number_of_chips_that_does(small, ll
     shared = llm(*tight, *message.rpartition(": ")[2].split(), "--json")
     assert shared["memory"]["cache"] == BATCH * CACHE_BYTES // 2
     assert shared["decode"]["num_chips"] == 2
+    assert "Owning all 2 chips" in str(tilery.Report.from_dict(shared["decode"]))
+    alone = llm(*small, "--json")["cost"]["baselines"]
+    assert [(x["kind"], x["seconds"]) for x in shared["cost"]["baselines"]] == [
+        ("roofline bound", x["seconds"]) for x in alone
+    ]
 
 
 def test_a_second_run_imports_no_pytorch_and_simulates_again(small, llm):
@@ -193,37 +194,6 @@ def test_the_ring_cache_gives_the_logits_of_a_model_with_no_cache(prompt, tmp_pa
     assert [layer.keys.shape[2] for layer in cache.layers[:2]] == [24, 36]
 
 
-@pytest.mark.parametrize("answer", [1, 2, 3, 20, 500])
-def test_interpolation_is_exact_for_a_line_that_bends_at_a_window(answer):
-    def seconds(context):
-        return 7 + 2 * context + 3 * min(context, 24)
-
-    samples = Request(10, answer, 1).samples([24])
-    assert len(samples) <= 4
-    total = sum(steps * seconds(context) for context, steps in samples.items())
-    assert total == sum(map(seconds, range(11, 10 + answer)))
-
-
-def test_short_prompts_share_a_launch():
-    plans = [Request(tokens, 8, 17) for tokens in (16, 128, 5000)]
-    assert [(x.prefill_launches, x.prefill.batch) for x in plans] == [(1, 17), (2, 9), (17, 1)]
-
-
-@pytest.mark.parametrize("extra", [lambda n: 0, lambda n: 40 * min(n, 16), lambda n: n * n // 9])
-@pytest.mark.parametrize("capacity", [900, 1150, 5000, 123456])
-def test_the_search_finds_the_largest_batch(extra, capacity, monkeypatch):
-    tried = []
-
-    def measure(_, request):
-        tried.append(request.batch)
-        return memory.Memory(1000, 100 * request.batch, 0, extra(request.batch), capacity)
-
-    monkeypatch.setattr(memory, "measure", measure)
-    fitting = [n for n in range(1, 2000) if 1000 + 100 * n + extra(n) <= capacity]
-    assert memory.largest_batch(None, Request(8, 8, 1)) == max(fitting, default=1)
-    assert len(tried) <= 9
-
-
 @pytest.mark.long
 @pytest.mark.parametrize("family", ["mixtral", "gpt_oss"])  # whose matrices lie transposed
 def test_int8_experts_give_eagers_logits(family, tmp_path):
@@ -234,58 +204,16 @@ def test_int8_experts_give_eagers_logits(family, tmp_path):
         assert_matches_eager(lambda x: model(x, use_cache=False).logits, tokens)
 
 
-def test_published_results_are_for_the_same_model_and_lengths():
-    h100_fp8, h100, a100 = published.results(8_030_261_248, 2048, 128)
-    assert (h100_fp8["dtype"], a100["chip"], h100["date"]) == ("fp8", "A100 SXM 80GB", "2024-08")
-    # A million tokens at 1,852.48 a second take 0.14995 hours, at $2.49 to $3.99 each.
-    rent = h100["rental_usd_per_million_output_tokens"]
-    assert rent == pytest.approx({"low": 0.3734, "high": 0.5983}, rel=1e-3)
-    assert published.results(8_030_261_248, 2048, 129) == []
-    assert published.results(8_030_261_249, 2048, 128) == []
-
-
 def test_published_results_are_printed_apart_from_simulated_ones(small, llm, monkeypatch):
-    monkeypatch.setattr(
-        published, "results", lambda *_, f=published.results: f(8030261248, 128, 128)
-    )
-    rows = [line for line in llm(*small).splitlines() if line.startswith("  1 x ")]
+    real = published.results
+    monkeypatch.setattr(published, "results", lambda *given: real(8030261248, 128, 128, given[-1]))
+    text = llm(*small, "--set=cost.gpu.h100.rent=7")
+    assert re.findall(r"H100.* at (.*) an hour", text) == ["$7.00", "$7.00"]
+    assert 'The type "mixed" is' in text
+    rows = [line for line in text.splitlines() if line.startswith("  1 x ")]
+    assert re.search(r"\$[\d.]+ \(\$[\d.]+ to \$[\d.]+\) to own", rows[0])
     assert rows[0].split()[-3:] == ["to", "own", "simulated"]
     assert [row.split()[-4:-1] for row in rows[1:]] == 3 * [["rent", "published", "2024-08"]]
-
-
-BAD_INPUT = {
-    "llama3-8": "did you mean llama3-8b",
-    "resnet18": "unknown language model",
-    "hf:": "unknown language model",
-    "missing.json": "cannot read missing.json",
-    "hf:./missing": "cannot read missing",
-    "gpt2 --batch most": "--batch",
-    "gpt2 --output-tokens 0": "--output-tokens",
-    "gpt2 --weight-dtype fp32": "needs the same --dtype",
-    "gpt2 --input-tokens 1000 --output-tokens 26": "1,024 positions, not 1,025",
-    "gpt2 --set cost.margin=-1": "margin",
-    "gpt2 --set compiler.mappings=any": "generating takes several",
-}
-BAD_CONFIGS = {
-    "": "is not JSON",
-    "[1]": "has no model_type",
-    '{"model_type": "mine", "auto_map": {"AutoConfig": "mine.Config"}}': "is never run",
-    '{"model_type": "t5"}': "not a decoder",
-    '{"model_type": "bert"}': "not a decoder",
-    '{"model_type": "llama", "hidden_size": "wide"}': "hidden_size",
-    '{"model_type": "llama", "num_hidden_layers": 0}': "0 layers",
-}
-
-
-@pytest.mark.parametrize("line", BAD_INPUT)
-def test_bad_input_gets_one_line(line, llm):
-    assert BAD_INPUT[line] in llm(*line.split(), status=2)
-
-
-@pytest.mark.parametrize("text", BAD_CONFIGS)
-def test_a_bad_configuration_gets_one_line(text, llm, tmp_path):
-    (tmp_path / "config.json").write_text(text)
-    assert BAD_CONFIGS[text] in llm(f"hf:{tmp_path}", status=2)
 
 
 @pytest.mark.long
@@ -296,7 +224,8 @@ def test_a_cut_down_model_scales_to_the_whole_one(family, tmp_path):
         programs = Programs(Graphs(path, whole=whole), EDGE, DEFAULT_SETTINGS)
         reports = [programs.simulate(request.prefill), programs.simulate(request.last_step, True)]
         needs = memory.measure(programs, request, packed=True)
-        exact = [needs.weights, needs.cache, *(x.to_dict()["flops"] for x in reports)]
+        exact = [needs.weights, needs.cache]
+        exact += [x.to_dict()[key] for x in reports for key in ("flops", "tensor_bytes")]
         found.append((exact, [needs.total, *(x.cycles for x in reports)]))
     assert found[0][0] == found[1][0]
     # These layers last only a few of the DRAM's refresh intervals, so each meets its own number.
@@ -359,6 +288,7 @@ def test_int8_experts_are_widened_only_once_chosen(tmp_path, llm):
     path = write_config(tmp_path, "mixtral", num_local_experts=32)
     flags = ["--input-tokens=2", "--output-tokens=2", "--set=compiler.pack_weights=false", "--json"]
     wide, narrow = (llm(path, *flags, f"--weight-dtype={x}") for x in ("bf16", "int8"))
+    assert wide["cost"]["baselines"][0]["kind"] == "roofline estimate"
     assert narrow["memory"]["total"] < 0.6 * wide["memory"]["total"]
     read = 6 * (2 * 3 * 128 * 256 + 3 * 128 * 128 + 32 * 128) + 512 * 128  # with two experts
     saved = wide["decode"]["dram_bytes"] - narrow["decode"]["dram_bytes"]
@@ -378,25 +308,3 @@ def test_one_output_token_needs_no_decoding(llm):
     estimate = llm("hf:distilbert/distilgpt2", "--output-tokens=1", "--json")
     assert (estimate["decode"], estimate["time_per_token"]) == (None, None)
     assert estimate["output_tokens_per_second"] == 1 / estimate["time_to_first_token"]
-
-
-@pytest.mark.long
-def test_the_published_models_have_the_sizes_that_they_are_known_by():
-    llama2_13b = {"hidden_size": 5120, "intermediate_size": 13824, "num_hidden_layers": 40}
-    gemma_2b = {"hidden_size": 2048, "intermediate_size": 16384, "num_hidden_layers": 18}
-    configs = {
-        "Llama 2 7B": transformers.LlamaConfig(),
-        "Llama 2 13B": transformers.LlamaConfig(**llama2_13b, num_attention_heads=40),
-        "Gemma 7B": transformers.GemmaConfig(),
-        "Gemma 2B": transformers.GemmaConfig(
-            **gemma_2b, num_attention_heads=8, num_key_value_heads=1
-        ),
-    }
-    with torch.device("meta"):
-        models = {
-            name: transformers.AutoModelForCausalLM.from_config(x) for name, x in configs.items()
-        }
-    sizes = {name: model.num_parameters() for name, model in models.items()}
-    sizes |= {f"Llama 3 {n}B": Graphs(f"llama3-{n}b").outline.parameters for n in (8, 70)}
-    for name, size in sizes.items():
-        assert published.results(size, *published.lengths(size)[0])[0]["model"] == name

@@ -30,7 +30,7 @@ struct Report {
     int64_t launches = 1;
     int64_t flops = 0;
     arch::Counters counters;
-    std::string matrix_type;  ///< the widest that its arrays multiply, such as "bf16"; or empty
+    std::string matrix_type;  ///< Internal. The widest that its arrays multiply, or empty
 
     [[nodiscard]] int64_t cycles() const { return counters[arch::Counter::cycles]; }
     [[nodiscard]] int64_t dram_bytes() const;
@@ -90,11 +90,15 @@ struct Report {
   /// Executables that came from the cache on disk, and that were compiled. Counted likewise.
   int64_t cache_hits = 0;
   int64_t cache_misses = 0;
-  /// What the price is spread over. For a launch, the first axis of its first input that is
-  /// neither a weight nor updated.
+  /// Internal. What the price is spread over, and how that was counted. For a launch, the first
+  /// axis of its first input that is neither a weight nor updated.
   int64_t samples = 0;
-  /// The bytes of each launch's tensors, weights included, or its `dram_bytes()` if that is less.
+  std::string samples_from;
+  /// Internal. For the GPUs' roofline: what any machine must move, the most that one launch's
+  /// tensors take, and whether static shapes added work that a GPU could leave out.
   int64_t tensor_bytes = 0;
+  int64_t held_bytes = 0;
+  bool spare_work = false;
   /// Internal. Set by `priced`.
   CostSettings cost_settings;
   /// Internal. The price that `from_json` found. It holds until what it follows from changes.

@@ -93,6 +93,15 @@ void bind_device(nb::module_& module) {
       .def("dram_bytes", &Executable::dram_bytes)
       .def_ro("workspace_bytes", &Executable::workspace_bytes)
       .def_ro("prepared_bytes", &Executable::prepared_bytes)
+      .def_prop_ro("input_needs",
+                   [](const Executable& executable) {
+                     nb::list needs;
+                     for (const Executable::Tensor& input : executable.inputs) {
+                       needs.append(nb::make_tuple(input.name.c_str(), input.needed_bytes,
+                                                   input.type.bytes()));
+                     }
+                     return needs;
+                   })
       .def_prop_ro("inputs", &list_inputs);
   nb::class_<Program>(module, "Program")
       .def("executable", &Program::executable, nb::rv_policy::copy)

@@ -21,6 +21,8 @@ void bind_report(nb::module_& module) {
       .def("identity", &report::identity)
       .def("to_toml", &CostSettings::to_toml);
   module.def("weighted_sum", &report::weighted_sum);
+  module.def("repeat_kernels", &report::repeat_kernels);
+  module.attr("OUTPUT_TOKENS") = report::kOutputTokens;
   nb::class_<Report>(module, "Report")
       .def(nb::init<>())
       .def_static("from_json", [](const std::string& text) { return Report::from_json(text); })
@@ -29,6 +31,12 @@ void bind_report(nb::module_& module) {
       .def_rw("unseen_work", &Report::unseen_work)
       .def_rw("notes", &Report::notes)
       .def_rw("samples", &Report::samples)
+      .def_rw("samples_from", &Report::samples_from)
+      .def_rw("tensor_bytes", &Report::tensor_bytes)
+      .def_rw("held_bytes", &Report::held_bytes)
+      .def_rw("compile_seconds", &Report::compile_seconds)
+      .def_rw("cache_hits", &Report::cache_hits)
+      .def_rw("cache_misses", &Report::cache_misses)
       .def_rw("setup_runs", &Report::setup_runs)
       .def_rw("setup_cycles", &Report::setup_cycles)
       .def_ro("cost_settings", &Report::cost_settings, nb::rv_policy::copy)

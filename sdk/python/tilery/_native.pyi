@@ -11,6 +11,7 @@ _Ints: TypeAlias = Sequence[int]
 _Observer: TypeAlias = Callable[[str, int, int], None]
 
 version: str
+OUTPUT_TOKENS: str
 
 class Error(RuntimeError): ...
 class OutOfMemory(Error): ...  # noqa: N818
@@ -73,6 +74,12 @@ class Report:
     unseen_work: bool
     notes: list[str]
     samples: int
+    samples_from: str
+    tensor_bytes: int
+    held_bytes: int
+    compile_seconds: float
+    cache_hits: int
+    cache_misses: int
     setup_runs: int
     setup_cycles: int
     @property
@@ -116,6 +123,9 @@ class Executable:
     @property
     def inputs(self) -> list[tuple[str, int, bool, bool, int]]:
         """For each: its name, its bytes on one chip, `is_weight`, `is_updated` and `run`."""
+    @property
+    def input_needs(self) -> list[tuple[str, int, int]]:
+        """For each: its name, the bytes that any machine must move of it, and all its bytes."""
 
 class Program:
     def executable(self) -> Executable: ...
@@ -154,6 +164,7 @@ class Comparison:
     def to_text(self) -> str: ...
 
 def weighted_sum(terms: Sequence[tuple[Report, float]], /) -> Report: ...
+def repeat_kernels(report: Report, times: list[int], /) -> Report: ...
 def set_host_threads(count: int, /) -> None: ...
 def equal_bytes(pairs: list[tuple[_Bytes, _Bytes]], /) -> list[bool]: ...
 def explain(

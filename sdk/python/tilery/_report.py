@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from tilery import _native
@@ -89,8 +89,14 @@ def combine(
 def one_call(heading: _native.Report, launches: Iterable[_native.Report]) -> _native.Report:
     """However many launches a call takes, it has the samples of its heading."""
     total = sum(launches, heading)
-    total.samples = heading.samples
+    total.samples, total.samples_from = heading.samples, heading.samples_from
     return total
+
+
+def count_samples(report: _native.Report, inputs: Iterable[tuple[str, Sequence[int]]]) -> None:
+    """Along the first axis of the first of these names and shapes that has one."""
+    counts = ((shape[0], f"axis 0 of {name}") for name, shape in inputs if shape)
+    report.samples, report.samples_from = next(counts, (1, "one a call"))
 
 
 def describe_workload(report: _native.Report, **facts: object) -> None:

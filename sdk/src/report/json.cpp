@@ -140,7 +140,10 @@ void write_measurements(const Report& report, Json& json) {
   json["flops"] = report.flops();
   json["dram_bytes"] = report.dram_bytes();
   json["tensor_bytes"] = report.tensor_bytes;
+  json["held_bytes"] = report.held_bytes;
+  json["spare_work"] = report.spare_work;
   json["samples"] = report.samples;
+  json["samples_from"] = report.samples_from;
   const Json price = report::price_of(report);
   json["energy_joules"] = price.at("energy_joules");
   json["cost"] = price.at("cost");
@@ -169,6 +172,9 @@ void read_measurements(const Json& json, Report& report) {
   if (report.num_chips == 0) throw Error("the report's 'num_chips' is 0");
   if (json.contains("samples")) report.samples = read_count(json, "samples");
   if (json.contains("tensor_bytes")) report.tensor_bytes = read_count(json, "tensor_bytes");
+  if (json.contains("held_bytes")) report.held_bytes = read_count(json, "held_bytes");
+  report.spare_work = json.value("spare_work", false);
+  report.samples_from = json.value("samples_from", "");
   report.counters = read_counters(json.at("counters"));
   for (const Json& kernel : json.at("kernels")) report.kernels.push_back(read_kernel(kernel));
   report::read_price(json, report);
@@ -258,9 +264,10 @@ bool same_chip(const std::string& a, const std::string& b) {
 
 std::string describe_inputs(const std::vector<Executable::Tensor>& inputs) {
   Json list = Json::array();
-  for (const auto& [name, type, is_weight, is_updated, run] : inputs) {
-    if (is_weight) continue;
-    list.push_back({{"name", name}, {"dtype", to_string(type.dtype)}, {"shape", type.shape}});
+  for (const Executable::Tensor& input : inputs) {
+    if (input.is_weight) continue;
+    const TensorType& type = input.type;
+    list.push_back({{"name", input.name}, {"dtype", to_string(type.dtype)}, {"shape", type.shape}});
   }
   return dump({{"inputs", list}});
 }

@@ -1,9 +1,7 @@
-// From a report to the cost model, and from its lines to the report's keys.
+// From the cost model's lines to a report's keys, and back from a stored report.
 #include "report/price.hpp"
 
 #include <fmt/core.h>
-
-#include <algorithm>
 
 #include "report/cost_settings.hpp"
 #include "report/json.hpp"
@@ -13,143 +11,30 @@ namespace tilery {
 namespace report {
 namespace {
 
-using arch::Counter;
-using arch::Type;
-
 constexpr std::string_view kNoPrice = "There is no price: ";
 constexpr const char* kFigures[] = {
     "area_mm2",  "average_watts",          "idle_watts",        "peak_watts", "build_usd",
     "price_usd", "ownership_usd_per_hour", "usd_per_busy_hour", "run_usd",    "samples_per_usd"};
 
-// Only what the cost model reads.
-arch::ChipSpec read_chip(const Json& json) {
-  arch::ChipSpec chip{.name = json.at("name"), .clock = json.at("clock")};
-  const auto read = [&](const char* path, auto& member) {
-    json.at(Json::json_pointer(path)).get_to(member);
-  };
-  read("/process/node", chip.process.node);
-  read("/dram/kind", chip.dram.kind);
-  read("/dram/channel_bandwidth", chip.dram.channel_bandwidth);
-  read("/host_link/bandwidth", chip.host_link.bandwidth);
-  read("/links/bandwidth", chip.links.bandwidth);
-  const auto count = [&](const char* path, int64_t& member, int64_t most = int64_t{1} << 20) {
-    const Json& value = json.at(Json::json_pointer(path));
-    if (!value.is_number_unsigned() || value > most) {
-      throw Error(fmt::format("the report's chip has {} for {}", dump(value), path));
-    }
-    value.get_to(member);
-  };
-  constexpr int64_t kMostBytes = int64_t{1} << 60;
-  count("/core/count", chip.core.count);
-  count("/core/queue_depth", chip.core.queue_depth);
-  count("/core/instruction_buffer", chip.core.instruction_buffer, kMostBytes);
-  count("/core/requests_in_flight", chip.core.requests_in_flight);
-  count("/core/matrix/count", chip.core.matrix.count);
-  count("/core/matrix/rows", chip.core.matrix.rows);
-  count("/core/matrix/columns", chip.core.matrix.columns);
-  count("/core/vector/lanes", chip.core.vector.lanes);
-  count("/core/accumulators/size", chip.core.accumulators.size, kMostBytes);
-  count("/core/scratchpad/size", chip.core.scratchpad.size, kMostBytes);
-  count("/core/scratchpad/banks", chip.core.scratchpad.banks);
-  count("/core/scratchpad/bank_width", chip.core.scratchpad.bank_width);
-  count("/shared_sram/size", chip.shared_sram.size, kMostBytes);
-  count("/shared_sram/banks", chip.shared_sram.banks);
-  count("/shared_sram/bank_width", chip.shared_sram.bank_width);
-  count("/network/port_width", chip.network.port_width);
-  count("/network/request_size", chip.network.request_size);
-  count("/dram/channels", chip.dram.channels);
-  count("/dram/capacity", chip.dram.capacity, kMostBytes);
-  count("/links/count", chip.links.count);
-  const Json& types = json.at("core").at("matrix").at("types");
-  for (const Type::Code type : {Type::fp32, Type::fp16, Type::bf16, Type::int8}) {
-    if (std::ranges::count(types, Json(arch::element_type_name(type))) > 0) {
-      chip.core.matrix.types.push_back(type);
-    }
-  }
-  return chip;
-}
-
-cost::Run read_run(const Report& report, const arch::ChipSpec& chip) {
-  const CostSettings::State& settings = report.cost_settings.state();
-  cost::Run run{
-      .chips = report.num_chips,
-      .seconds = report.end_to_end_seconds(),
-      .samples = settings.samples.value_or(std::max(static_cast<double>(report.samples), 1.0)),
-      .counters = report.counters,
-      .transfer_bytes = static_cast<double>(report.transfer_bytes),
-      .tensor_bytes = static_cast<double>(report.tensor_bytes),
-      .launches = static_cast<double>(report.launches)};
-  auto untyped = static_cast<double>(report.counters[Counter::matrix_macs]);
-  for (const Report::Kernel& kernel : report.kernels) {
-    const auto type = arch::find_element_type(kernel.matrix_type);
-    (type == Type::int8 ? run.int8_ops : run.float_flops) += static_cast<double>(kernel.flops);
-    if (!type || !chip.has_matrix_type(*type)) continue;
-    const auto macs = static_cast<double>(kernel.counters[Counter::matrix_macs]);
-    run.macs.at(*type) += macs;
-    untyped -= macs;
-  }
-  // Nothing goes uncounted: products of no known type are charged as the costliest.
-  if (untyped > 0 && !chip.core.matrix.types.empty()) {
-    run.macs.at(chip.core.matrix.types.front()) += untyped;
-  }
-  if (settings.baseline_seconds && settings.baseline_usd_per_hour) {
-    run.baseline = {*settings.baseline_seconds, *settings.baseline_usd_per_hour};
-  }
-  return run;
-}
-
-bool has_fp32_input(const Report& report) {
-  const Json inputs = parse_object(report.workload, "a report's workload").value("inputs", Json());
-  return std::ranges::any_of(inputs, [](const Json& input) {
-    return input.is_object() && input.value("dtype", Json()) == "fp32";
-  });
-}
-
-// Empty unless the model computes in float32.
-std::string bf16_advice(const Report& report) {
-  double in_fp32 = 0;
-  double in_others = 0;
-  double matrix_bound = 0;
-  double traffic_bound = 0;
-  for (const Report::Kernel& kernel : report.kernels) {
-    const bool is_fp32 = kernel.matrix_type == "fp32";
-    if (!kernel.matrix_type.empty()) {
-      (is_fp32 ? in_fp32 : in_others) += static_cast<double>(kernel.flops);
-    }
-    const std::string bound = report.bound(kernel);
-    const double percent = 100 * static_cast<double>(kernel.cycles()) /
-                           std::max(static_cast<double>(report.cycles()), 1.0);
-    if (bound == "matrix" && is_fp32) matrix_bound += percent;
-    for (const char* level : {"dram", "shared_sram", "network", "scratchpad", "link"}) {
-      if (bound == level) traffic_bound += percent;
-    }
-  }
-  if (in_fp32 + in_others > 0 ? in_fp32 < in_others : !has_fp32_input(report)) return "";
-  if (!read_chip(parse_object(report.chip, "a report's chip")).has_matrix_type(Type::bf16)) {
-    return "This prices float32. bf16 would halve the bytes, but this chip's arrays lack it.";
-  }
-  return fmt::format(
-      "This prices float32. In bf16 the arrays run 4 times as fast (they bound {:.0f}% of the "
-      "cycles) and tensors are half the size (moving them bounds {:.0f}%). For that price, convert "
-      "the model or give --dtype bf16.",
-      matrix_bound, traffic_bound);
-}
-
 Json range_of(const cost::Line& line) { return {{"low", line.low}, {"high", line.high}}; }
 
-Json write_baselines(const cost::Estimate& estimate) {
+Json write_baselines(const Report& report, const cost::Estimate& estimate) {
+  const char* roofline = report.spare_work ? "roofline estimate" : "roofline bound";
   Json baselines = Json::array();
   for (const std::string name : {"measured", "H100", "A100"}) {
     const std::string prefix = fmt::format("baseline.{}.", name);
-    Json baseline = {{"name", name}, {"kind", name == "measured" ? name : "roofline bound"}};
+    Json baseline = {{"name", name}, {"kind", name == "measured" ? name : roofline}};
     Json range;
     for (const cost::Line& line : estimate.lines) {
       if (!line.name.starts_with(prefix)) continue;
       baseline[line.name.substr(prefix.size())] = line.typical;
       range[line.name.substr(prefix.size())] = range_of(line);
     }
+    if (range.is_null()) continue;
+    const cost::Line* filled = estimate.find("memory_filled." + name);
+    baseline["fits"] = filled == nullptr || filled->typical <= 1;
     baseline["range"] = range;
-    if (!range.is_null()) baselines.push_back(baseline);
+    baselines.push_back(baseline);
   }
   return baselines;
 }
@@ -163,7 +48,12 @@ Json write_cost(const Report& report, const cost::Estimate& estimate) {
   }
   json["samples"] = estimate.find("run.samples")->typical;
   json["complete"] = report.complete();
-  json["notes"] = estimate.cautions;
+  json["over_limits"] = Json::object();
+  json["notes"] = Json::array();
+  for (const auto& [limit, times, sentence] : estimate.cautions) {
+    json["over_limits"][limit] = times;
+    json["notes"].push_back(sentence);
+  }
   if (const std::string advice = bf16_advice(report); !advice.empty()) {
     json["notes"].push_back(advice);
   }
@@ -177,7 +67,7 @@ Json write_cost(const Report& report, const cost::Estimate& estimate) {
       json["breakdown"][total][line.name.substr(prefix.size())] = line.typical;
     }
   }
-  json["baselines"] = write_baselines(estimate);
+  json["baselines"] = write_baselines(report, estimate);
   json["sensitivity"] = Json::array();
   for (const auto& [key, at_low, at_high] : estimate.movers) {
     json["sensitivity"].push_back({{"key", key}, {"at_low", at_low}, {"at_high", at_high}});
@@ -200,8 +90,8 @@ Json write_cost(const Report& report, const cost::Estimate& estimate) {
 std::string basis_of(const Report& report) {
   return dump({report.chip, report.num_chips, report.launches, report.samples,
                report.counters.values, report.transfer_cycles, report.transfer_bytes,
-               report.tensor_bytes, report.flops(), report.complete(),
-               identity(report.cost_settings)});
+               report.tensor_bytes, report.held_bytes, report.spare_work, report.samples_from,
+               report.flops(), report.complete(), identity(report.cost_settings)});
 }
 
 CostSettings read_settings(const Json& cost) {
@@ -219,22 +109,6 @@ CostSettings read_settings(const Json& cost) {
 }
 
 }  // namespace
-
-cost::Estimate estimate_cost(const Report& report) {
-  report.cost_settings.check();
-  if (!report.cost_settings.state().enabled) throw Error("cost.enabled is false");
-  if (report.launches == 0) throw Error("nothing ran");
-  if (report.chip.empty()) throw Error("the target has no chip");
-  arch::ChipSpec chip;
-  try {
-    chip = read_chip(parse_object(report.chip, "a report's chip"));
-  } catch (const Json::exception& error) {
-    throw Error(fmt::format("the report's chip is not a whole description: {}", error.what()));
-  }
-  const cost::Run run = read_run(report, chip);
-  if (run.seconds <= 0) throw Error("the run took no time");
-  return cost::estimate(chip, run, report.cost_settings.state().assumptions);
-}
 
 void check_priced(const Report& report) { estimate_cost(report); }
 

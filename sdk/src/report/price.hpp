@@ -11,6 +11,9 @@ struct Estimate;
 
 namespace tilery::report {
 
+/// The `samples_from` of a report whose price is also derived for each token.
+constexpr const char* kOutputTokens = "output tokens";
+
 /// Equal for settings that price alike, and empty for the usual ones.
 std::string identity(const CostSettings& settings);
 /// Whichever is not the usual ones. If both are unusual and they differ, there is no price.
@@ -18,7 +21,9 @@ CostSettings settings_of_sum(const CostSettings& a, const CostSettings& b);
 
 /// Works the price out afresh. Throws `Error`, with the reason, if there is none.
 cost::Estimate estimate_cost(const Report& report);
-/// Throws likewise.
+/// What bf16 would change. Empty unless the model computes in float32.
+std::string bf16_advice(const Report& report);
+/// Throws as `estimate_cost` does.
 void check_priced(const Report& report);
 /// `Report::to_json`, with the lines of `Report::explain_cost` under "derivation".
 std::string explained_json(const Report& report);

@@ -51,7 +51,7 @@ std::string largest_parts(const Json& parts) {
   return text;
 }
 
-std::string figures(const Json& price) {
+std::string figures(const Json& price, const std::string& samples_from) {
   const Json& cost = price.at("cost");
   std::string text;
   const auto add = [&](const char* label, const char* key, std::string (*spell)(double),
@@ -78,33 +78,50 @@ std::string figures(const Json& price) {
   add("samples per $", "samples_per_usd", rounded,
       fmt::format("{}the run is {:.10g} sample{}", cost.at("complete") ? "" : "INCOMPLETE; ",
                   samples, samples == 1 ? "" : "s"));
-  return text;
+  if (cost.at("options").contains("cost.samples"))
+    return text + row("samples", "set by cost.samples");
+  if (samples_from.empty()) return text;
+  return text + row("samples", samples_from + "; cost.samples overrides the count");
 }
 
-std::string baselines(const Json& cost) {
+std::string baselines(const Json& cost, const Report& report) {
   std::string text;
-  bool is_bound = false;
+  std::string kind;
   for (const Json& baseline : cost.at("baselines")) {
     const auto number = [&](const char* key) { return baseline.at(key).get<double>(); };
-    is_bound = baseline.at("kind") != "measured";
+    kind = baseline.at("kind");
+    const bool is_bound = kind == "roofline bound";
     const char* least = is_bound ? "at least " : "";
-    text += row(baseline.at("name").get<std::string>(),
-                fmt::format("{}{} at {} an hour: {}{} samples per $; break-even {}{}", least,
-                            si(number("seconds"), "s"), dollars(number("rental_usd_per_hour")),
-                            is_bound ? "at most " : "", rounded(number("samples_per_usd")), least,
-                            dollars(number("break_even_usd_per_hour"))));
+    const std::string name = baseline.at("name");
+    text +=
+        row(name, fmt::format("{}{} at {} an hour: {}{} samples per $; break-even {}{}", least,
+                              si(number("seconds"), "s"), dollars(number("rental_usd_per_hour")),
+                              is_bound ? "at most " : "", rounded(number("samples_per_usd")), least,
+                              dollars(number("break_even_usd_per_hour"))));
+    if (baseline.at("fits")) continue;
+    text += row("", fmt::format("The model's {} do not fit one {}. Several would share that time, "
+                                "and cost no less.",
+                                si(static_cast<double>(report.held_bytes), "B"), name));
   }
   if (text.empty()) return text;
-  return fmt::format("\nRenting instead ({}){}\n",
-                     is_bound
-                         ? "a roofline BOUND from published peaks and rents; real GPUs are slower"
-                         : "your measured time and rent",
+  const char* basis = "a roofline BOUND from published peaks and rents; real GPUs are slower";
+  if (kind == "measured") basis = "your measured time and rent";
+  if (kind == "roofline estimate") {
+    basis = "a roofline estimate from published peaks and rents";
+    text += wrapped("  ",
+                    "This is no bound: it counts spare work of static shapes, as in a mixture of "
+                    "experts, which a GPU can leave out.");
+  }
+  const std::string owned =
+      report.num_chips == 1 ? "the chip" : fmt::format("all {} chips", report.num_chips);
+  return fmt::format("\nRenting instead ({}){}\n", basis,
                      cost.at("complete") ? "" : ": INCOMPLETE") +
          text +
-         wrapped("  ", fmt::format("A busy hour here is the cheaper if it costs under the "
-                                   "break-even. Owning one costs {}, but a rent also has the "
-                                   "cloud's profit in it.",
-                                   dollars(cost.at("usd_per_busy_hour").get<double>())));
+         wrapped("  ",
+                 fmt::format("A busy hour here is the cheaper if it costs under the "
+                             "break-even. Owning {} costs {} a busy hour, but a rent also has the "
+                             "cloud's profit in it.",
+                             owned, dollars(cost.at("usd_per_busy_hour").get<double>())));
 }
 
 std::string derivation(const cost::Estimate& estimate) {
@@ -172,14 +189,14 @@ std::string cost_text(const Report& report) {
       "\nCost of owning {} (the simulated run, priced by assumptions: typical, and range)\n",
       report.num_chips == 1 ? "the chip" : counted(report.num_chips, "chip", "chips"));
   if (!cost.at("complete")) text += wrapped("  ", kIncomplete);
-  text += figures(price);
+  text += figures(price, report.samples_from);
   std::string changed;
   for (const Json& key : cost.at("changed")) {
     changed += (changed.empty() ? "" : ", ") + key.get<std::string>();
   }
   if (!changed.empty()) text += row("changed", changed);
   for (const Json& note : cost.at("notes")) text += row("note", note.get<std::string>());
-  return text + baselines(cost);
+  return text + baselines(cost, report);
 }
 
 std::string explained_json(const Report& report) {

@@ -165,6 +165,13 @@ Report& Report::operator+=(const Report& other) {
   setup_cycles += other.setup_cycles;
   transfer_cycles += other.transfer_cycles;
   transfer_bytes += other.transfer_bytes;
+  if (samples == 0) {
+    samples_from = other.samples_from;
+  } else if (other.samples > 0 && samples_from != other.samples_from) {
+    samples_from = "several inputs";
+  }
+  held_bytes = std::max(held_bytes, other.held_bytes);
+  spare_work = spare_work || other.spare_work;
   samples += other.samples;
   tensor_bytes += other.tensor_bytes;
   merge_kernels(kernels, other.kernels);

@@ -137,6 +137,7 @@ Program Device::load(Executable executable) const {
   program->device = state_;
   program->inputs = executable.inputs;
   program->outputs = executable.outputs;
+  program->has_spare_work = executable.has_spare_work;
   program->runnable = state_->backend->load(std::move(executable));
   program->workload = report::describe_inputs(program->inputs);
   return Program(std::move(program));

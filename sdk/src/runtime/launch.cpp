@@ -25,10 +25,15 @@ void count_work(const ProgramState& program, Report& report) {
     return !input.is_weight && !input.is_updated && !input.type.shape.empty();
   });
   report.samples = first == program.inputs.end() ? 1 : first->type.shape.front();
-  int64_t bytes = 0;
-  for (const Executable::Tensor& input : program.inputs) bytes += input.type.bytes();
-  for (const Executable::Tensor& output : program.outputs) bytes += output.type.bytes();
-  report.tensor_bytes = std::min(bytes, report.dram_bytes());
+  report.samples_from = first == program.inputs.end() ? "one a call" : "axis 0 of " + first->name;
+  if (report.target == Target::cpu) return;
+  for (const auto* tensors : {&program.inputs, &program.outputs}) {
+    for (const Executable::Tensor& tensor : *tensors) {
+      report.tensor_bytes += tensor.needed_bytes;
+      report.held_bytes += tensor.type.bytes();
+    }
+  }
+  report.spare_work = program.has_spare_work;
 }
 
 LaunchState::Outcome run(const LaunchState::Request& request, const Progress& progress) {

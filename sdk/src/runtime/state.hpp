@@ -58,6 +58,7 @@ struct ProgramState {
   std::unique_ptr<runtime::Runnable> runnable;
   std::vector<Executable::Tensor> inputs;
   std::vector<Executable::Tensor> outputs;
+  bool has_spare_work = false;
   std::string workload;
   std::string mappings;  ///< empty unless it was compiled for a chip
   std::string note;      ///< for each report, if any

@@ -98,10 +98,11 @@ Term add_phys(const Model& model) {
              ceil(stacked ? channels / s[model.dram + "channels_per_stack"] : channels));
   const double most = phys.value * s[model.dram + "capacity"].value;
   if (s["chip.dram_capacity"].value > most) {
-    s.caution(fmt::format(
-        "Its DRAM interface can hold {:g} GiB ({}capacity), so {:g} GiB would need more channels "
-        "than are priced.",
-        most, model.dram, s["chip.dram_capacity"].value));
+    s.caution("dram_capacity", s["chip.dram_capacity"].value / most,
+              fmt::format("Its DRAM interface can hold {:g} GiB ({}capacity), so {:g} GiB would "
+                          "need more channels "
+                          "than are priced.",
+                          most, model.dram, s["chip.dram_capacity"].value));
   }
   const Term dram =
       s.line("area.dram_phy", "mm2",

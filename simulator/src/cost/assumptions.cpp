@@ -151,7 +151,8 @@ const char* broken_rule(const Input& input, double value) {
                            "Mtransistors/mm2", "USD/hour"}) {
     if (input.unit == unit) return "must be above 0";
   }
-  for (const char* end : {"utilisation", "efficiency", "yield", "usable_edge", "reference_area"}) {
+  for (const char* end : {"utilisation", "efficiency", "yield", "usable_edge", "reference_area",
+                          ".memory", ".capacity", "max_power_density"}) {
     if (key.ends_with(end)) return "must be above 0";
   }
   return nullptr;

@@ -85,6 +85,21 @@ void add_ownership(const Model& model) {
   s.line("samples_per_usd", "", s["run.samples"] / dollars);
 }
 
+void add_tokens(const Model& model) {
+  Sheet& s = model.sheet;
+  s.section("Output tokens, prefill included");
+  const Term tokens = s.line("run.output_tokens", "", model.run.output_tokens);
+  s.line("joules_per_output_token", "J", s["energy_joules"] / tokens);
+  s.line("usd_per_million_output_tokens", "USD", s["run_usd"] * 1e6 / tokens);
+  const Term wall = s.line("wall_watts_at_full_load", "W",
+                           (s["average_watts"] + s["host_watts"]) / s["supply.efficiency"]);
+  const Term owning = s.line("usd_per_hour_at_full_load", "USD/hour",
+                             s["ownership.boards"] + s["ownership.host"] + s["ownership.facility"] +
+                                 wall * s["pue"] / 1000 * s["electricity"]);
+  s.line("usd_per_million_output_tokens_at_full_load", "USD",
+         owning * s["run.seconds"] / 3600 * 1e6 / tokens);
+}
+
 void add_rental(Sheet& s, const std::string& name, Term seconds, Term rent) {
   const std::string prefix = "baseline." + name + ".";
   const Term time = s.line(prefix + "seconds", "s", seconds);
@@ -99,6 +114,7 @@ void add_dollars(const Model& model) {
   add_build(model);
   add_price(model);
   add_ownership(model);
+  if (model.run.output_tokens > 0) add_tokens(model);
 }
 
 void add_baselines(const Model& model) {
@@ -109,13 +125,15 @@ void add_baselines(const Model& model) {
     add_rental(s, "measured", run.baseline->seconds, run.baseline->usd_per_hour);
     return;
   }
-  s.section("Renting a GPU instead (a roofline bound, from published peaks)");
+  s.section("Renting a GPU instead (its roofline, from published peaks)");
   const Term flops = s.line("run.float_flops", "", run.float_flops);
   const Term int8_ops = s.line("run.int8_ops", "", run.int8_ops);
   const Term bytes = s.line("run.tensor_bytes", "", run.tensor_bytes);
+  const Term held = s.line("run.held_bytes", "", run.held_bytes);
   const Term launches = s.line("run.launches", "", run.launches);
   for (const std::string name : {"H100", "A100"}) {
     const std::string gpu = name == "H100" ? "gpu.h100." : "gpu.a100.";
+    s.line("memory_filled." + name, "", held / (s[gpu + "memory"] * kMiB * 1024));
     // Its caches may hold part of the tensors from one launch to the next.
     const Term seconds =
         max((flops / s[gpu + "peak_bf16"] + int8_ops / s[gpu + "peak_int8"]) / 1e12,

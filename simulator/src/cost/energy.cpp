@@ -80,6 +80,7 @@ void add_peak_power(const Model& model) {
   const double density = die.value / s["area_mm2"].value;
   if (density > s["die.max_power_density"].value) {
     s.caution(
+        "power_density", density / s["die.max_power_density"].value,
         fmt::format("At its peak the die draws {:.2f} W/mm2, over the {:g} that can be cooled "
                     "(die.max_power_density). It would throttle, which is not simulated.",
                     density, s["die.max_power_density"].value));

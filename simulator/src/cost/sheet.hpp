@@ -65,7 +65,9 @@ class Sheet {
   Term line(const std::string& name, const std::string& unit, Term term);
   /// An earlier line, or else an assumption.
   Term operator[](const std::string& name);
-  void caution(const std::string& sentence) { result_.cautions.push_back(sentence); }
+  void caution(const char* limit, double times, const std::string& sentence) {
+    result_.cautions.push_back({limit, times, sentence});
+  }
 
   Term apply(Op op, Term a, Term b);
 

@@ -33,11 +33,11 @@ TEST(ExecutableFile, RoundTrips) {
 }
 
 TEST(ExecutableFile, HasTheDocumentedLayout) {
-  // With nothing in it, the body is ten numbers: an empty stamp, one chip, four counts and sizes,
-  // and two counts a program.
+  // With nothing in it, the body is eleven numbers: an empty stamp, one chip, four counts and
+  // sizes, two counts a program, and a flag.
   const std::string header("\x89TILERYX\1\0\0\0\1\0\0\0", 16);
   EXPECT_EQ(Executable().serialize(),
-            resealed(header + std::string(16 + 8, '\0') + '\1' + std::string(7 + 8 * 8, '\0')));
+            resealed(header + std::string(16 + 8, '\0') + '\1' + std::string(7 + 9 * 8, '\0')));
 }
 
 TEST(ExecutableFile, IsRefusedWhenCutAtAnyByte) {

@@ -31,8 +31,12 @@ class Targets : public testing::TestWithParam<Target> {
 
 TEST_P(Targets, RunAGraph) {
   const Program program = device.compile(product_graph());
-  EXPECT_THAT(program.inputs(), ElementsAre(Executable::Tensor{"x", {DType::fp32, {1, 2}}},
-                                            Executable::Tensor{"w", {DType::fp32, {2, 3}}, true}));
+  EXPECT_THAT(
+      program.inputs(),
+      ElementsAre(
+          Executable::Tensor{.name = "x", .type = {DType::fp32, {1, 2}}, .needed_bytes = 8},
+          Executable::Tensor{
+              .name = "w", .type = {DType::fp32, {2, 3}}, .is_weight = true, .needed_bytes = 24}));
   const Launch launch = device.launch(program, {row(1, 10), weights});
   EXPECT_THAT(first_output(launch), ElementsAre(41, 52, 63));
   const Report report = launch.report();

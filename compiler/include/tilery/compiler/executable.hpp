@@ -39,6 +39,8 @@ struct Executable {
     /// 0 if every chip holds the whole tensor. Otherwise its elements, in row-major order, are
     /// dealt to the chips in turn, this many at a time, and each chip holds its own densely.
     int64_t run = 0;
+    /// Internal. What any machine must read and write of it in a launch, by the whole graph.
+    int64_t needed_bytes = 0;
 
     /// The DRAM that it takes on each of so many chips.
     [[nodiscard]] int64_t bytes_on_chip(int64_t chips) const;
@@ -74,6 +76,8 @@ struct Executable {
   /// Reads only weights and writes no output. Runs before `main`, and again when a weight changes.
   Code setup;
   Code main;
+  /// Internal. Static shapes make the graph do work that another machine could leave out.
+  bool has_spare_work = false;
 
   /// One with no tensors and no code, stamped for `chip`: where a hand-written program starts.
   static Executable for_chip(const Chip& chip);

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -20,7 +21,7 @@ from tilery._jax.plan import Plan
 from tilery._jax.runtime import Runtime
 from tilery._jax.transforms import tilery_call
 from tilery._profile import record
-from tilery._report import Report, describe_workload, one_call
+from tilery._report import Report, count_samples, describe_workload, one_call
 
 
 class Function:
@@ -81,7 +82,7 @@ class Function:
         """A report of no launches that says what was asked for."""
         runtime = self._runtime
         report = runtime.empty_report()
-        report.samples = 1  # nothing tells a batch from the parameters beside it
+        count_samples(report, _batched(plan.body.inputs))
         report.host_ops = list(plan.host_ops)
         inputs = [
             {"name": v.name, "dtype": dtype_name(v.aval.dtype), "shape": list(v.aval.shape)}
@@ -90,6 +91,18 @@ class Function:
         options = runtime.options(self._strict)
         describe_workload(report, inputs=inputs, options=options)
         return report
+
+
+def _batched(inputs: Sequence[Value]) -> list[tuple[str, Sequence[int]]]:
+    """The plain arrays after a tree of parameters, as in `f(params, x, y)`, if their lengths agree.
+
+    In any other call, nothing tells a batch from the parameters beside it.
+    """
+    # Raw random keys are uint32.
+    shapes = [(v.name, v.aval.shape) for v in inputs if v.aval.shape and v.aval.dtype != "uint32"]
+    arrays = list(itertools.dropwhile(lambda pair: not pair[0].isidentifier(), shapes))
+    is_plain = all(name.isidentifier() and shape[0] == arrays[0][1][0] for name, shape in arrays)
+    return arrays if is_plain and (len(arrays) == 1 or len(arrays) < len(shapes)) else []
 
 
 def _as_result(data: Any, aval: Any) -> Any:

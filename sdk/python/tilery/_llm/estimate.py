@@ -10,10 +10,11 @@ from tilery._llm.graphs import Graphs, Outline, Step
 from tilery._llm.programs import PACK_WEIGHTS, Programs
 from tilery._llm.request import Request
 from tilery._llm.result import Result
-from tilery._native import Error
+from tilery._native import OUTPUT_TOKENS, Error
 from tilery._report import Report, combine, describe_workload, mark_incomplete
 from tilery._settings import DEFAULT_SETTINGS, Settings
 
+_BOTH = "prefill and decode"
 _MOVED = "Prefill and decode deal the cache to the chips differently. Moving it is not counted."
 
 
@@ -39,20 +40,27 @@ def estimate_llm(
         request = dataclasses.replace(request, batch=memory.largest_batch(programs, request))
     samples = request.samples(outline.windows)
     needed, packed = memory.require_fit(programs, request), False
+    copied = 0
     if samples and settings.to_dict()[PACK_WEIGHTS] == "true":
         with_copy = memory.measure(programs, request, packed=True)
         if with_copy.spare >= 0:
-            needed, packed = with_copy, True
+            needed, packed, copied = with_copy, True, with_copy.prepared - needed.prepared
 
     prompts = programs.simulate(request.prefill)
     steps = {
         context: programs.simulate(Step(request.batch, context), packed) for context in samples
     }
-    notes += _method(outline, request, list(samples), packed)
+    notes += _method(outline, request, list(samples))
+    if copied > 0:
+        notes.append(
+            f"Decoding reads a rearranged second copy of {memory.size_text(copied)} of the "
+            f"{memory.size_text(needed.weights)} of weights, as there is room."
+        )
     is_shared = settings.num_chips == 1 or not samples or memory.shares_cache(programs, request)
 
     def total(phase: str, terms: list[tuple[Report, float]], tokens: int) -> Report:
         report = combine(terms, settings, samples=request.batch * tokens)
+        report._native.samples_from = OUTPUT_TOKENS if phase == _BOTH else "tokens taken in"
         describe_workload(
             report._native, model=graphs.decoder.name, phase=phase, **dataclasses.asdict(request)
         )
@@ -71,7 +79,7 @@ def estimate_llm(
         step_seconds={n: step.to_dict()["end_to_end_seconds"] for n, step in steps.items()},
         prefill=total("prefill", prefill, input_tokens),
         decode=total("decode", decode, output_tokens - 1) if decode else None,
-        whole=total("prefill and decode", prefill + decode, output_tokens),
+        whole=total(_BOTH, prefill + decode, output_tokens),
     )
 
 
@@ -84,7 +92,7 @@ def _check_length(name: str, outline: Outline, request: Request) -> list[str]:
     return [f"{excess}."]
 
 
-def _method(outline: Outline, request: Request, contexts: list[int], packed: bool) -> list[str]:
+def _method(outline: Outline, request: Request, contexts: list[int]) -> list[str]:
     """What was simulated, and what was inferred."""
     notes = []
     if outline.kept_layers < len(outline.repeats):
@@ -103,6 +111,4 @@ def _method(outline: Outline, request: Request, contexts: list[int], packed: boo
             f"Decoding was simulated at contexts {', '.join(map(str, contexts))}; the other "
             f"{request.output_tokens - 1 - len(contexts):,} steps are interpolated."
         )
-    if packed:
-        notes.append("Decoding reads a rearranged second copy of the weights, as there is room.")
     return notes

@@ -10,7 +10,7 @@ from tilery import _native
 from tilery._chip import Chip
 from tilery._llm.graphs import Graphs, Outline, Step
 from tilery._progress import observe
-from tilery._report import Report
+from tilery._report import Report, describe_workload
 from tilery._settings import Settings
 
 PACK_WEIGHTS = "compiler.pack_weights"
@@ -57,21 +57,12 @@ class Programs:
 
 def _whole(cut_down: _native.Report, program: Program, outline: Outline) -> Report:
     """Counts each kernel as often as the whole model has the layer that it came from."""
-    report = json.loads(cut_down.to_json())
-    for kernel in report["kernels"]:
-        times = outline.times(kernel["source"])
-        for name, count in kernel["counters"].items():
-            report["counters"][name] += (times - 1) * count
-            kernel["counters"][name] = times * count
-        kernel["flops"] *= times
-        kernel["launches"] *= times
-    moved = sum(x["dram_bytes"] * outline.times(x["source"]) for x in report["kernels"])
-    held = sum(
-        size * outline.times(name) * (report["num_chips"] if run else 1)
-        for name, size, _, _, run in program.executable.inputs
-    )
-    report["tensor_bytes"] = min(held, moved)
-    report["workload"]["options"] = program.options
-    report["compile_seconds"] = program.compile_seconds
-    report["cache_hits" if program.was_cached else "cache_misses"] = 1
-    return Report(_native.Report.from_json(json.dumps(report)))
+    sources = [kernel["source"] for kernel in Report(cut_down).to_dict()["kernels"]]
+    report = _native.repeat_kernels(cut_down, [outline.times(source) for source in sources])
+    for name, needed, size in program.executable.input_needs:
+        report.tensor_bytes += (outline.times(name) - 1) * needed
+        report.held_bytes += (outline.times(name) - 1) * size
+    describe_workload(report, options=program.options)
+    report.compile_seconds = program.compile_seconds
+    report.cache_hits, report.cache_misses = int(program.was_cached), int(not program.was_cached)
+    return Report(report)

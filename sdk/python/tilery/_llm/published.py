@@ -7,6 +7,10 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from tilery._native import CostSettings
+
+_VALUES = ("low", "typical", "high")
+
 
 @functools.cache
 def _file() -> dict[str, Any]:
@@ -28,13 +32,17 @@ def lengths(parameters: int) -> list[tuple[int, int]]:
     return sorted({tuple(row["tokens"]) for row in _of_model(parameters)})
 
 
-def results(parameters: int, input_tokens: int, output_tokens: int) -> list[dict[str, Any]]:
+def results(
+    parameters: int, input_tokens: int, output_tokens: int, cost: CostSettings
+) -> list[dict[str, Any]]:
     rows = [row for row in _of_model(parameters) if row["tokens"] == [input_tokens, output_tokens]]
-    return [_priced(row) for row in rows]
+    assumptions = tomllib.loads(cost.to_toml())
+    return [_priced(row, assumptions) for row in rows]
 
 
-def _priced(row: dict[str, Any]) -> dict[str, Any]:
-    rent = _file()["rent"][row["chip"]]
+def _priced(row: dict[str, Any], assumptions: dict[str, Any]) -> dict[str, Any]:
+    kind, name = _file()["rent"][row["chip"]].split(".")
+    rent = assumptions[kind][name]["rent"]
     chip_hours = row["chips"] * 1e6 / row["per_second"] / 3600  # for a million tokens
     return {
         "model": row["model"],
@@ -43,10 +51,8 @@ def _priced(row: dict[str, Any]) -> dict[str, Any]:
         "dtype": row.get("dtype"),
         "batch": row.get("batch"),
         "output_tokens_per_second": row["per_second"],
-        "rental_usd_per_million_output_tokens": {
-            end: chip_hours * rent[end] for end in ("low", "high")
-        },
-        "rental_usd_per_chip_hour": dict(rent),
+        "rental_usd_per_million_output_tokens": {end: chip_hours * rent[end] for end in _VALUES},
+        "rental_usd_per_chip_hour": {key: rent[key] for key in (*_VALUES, "source")},
         "date": row.get("date"),
         "note": row["note"],
         "source": row["source"],

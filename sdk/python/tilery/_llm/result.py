@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,11 @@ from tilery._report import Report
 
 FORMAT_VERSION = 1
 
+_PRICES = (
+    "joules_per_output_token",
+    "usd_per_million_output_tokens",
+    "usd_per_million_output_tokens_at_full_load",
+)
 _SHORT = {"float32": "fp32", "bfloat16": "bf16", "float16": "fp16"}
 
 
@@ -59,32 +65,22 @@ class Result:
             ],
             "end_to_end_seconds": whole["end_to_end_seconds"],
             "output_tokens_per_second": tokens / whole["end_to_end_seconds"],
-            **self._prices(whole, tokens),
+            **self._prices(whole["cost"] is not None),
             "memory": dataclasses.asdict(self.memory) | {"total": self.memory.total},
             "published": published.results(
-                graphs.outline.parameters, request.input_tokens, request.output_tokens
+                graphs.outline.parameters,
+                request.input_tokens,
+                request.output_tokens,
+                self.whole._native.cost_settings,
             ),
             "cost": whole["cost"],
             "prefill": prefill,
             "decode": decode,
         }
 
-    def _prices(self, whole: dict[str, Any], tokens: int) -> dict[str, Any]:
-        usd, energy = "usd_per_million_output_tokens", "joules_per_output_token"
-        busy = f"{usd}_at_full_load"
-        if whole["cost"] is None:
-            return dict.fromkeys([energy, usd, busy, "range"])
-        cost = whole["cost"]
-        loaded = self.whole.reprice({"cost.utilisation": 1}).to_dict()["cost"]
-        figures = {
-            energy: (whole["energy_joules"], cost["range"]["energy_joules"], 1 / tokens),
-            usd: (cost["run_usd"], cost["range"]["run_usd"], 1e6 / tokens),
-            busy: (loaded["run_usd"], loaded["range"]["run_usd"], 1e6 / tokens),
-        }
-        ranges = {
-            key: {end: ends[end] * scale for end in ("low", "high")}
-            for key, (_, ends, scale) in figures.items()
-        }
-        return {key: value * scale for key, (value, _, scale) in figures.items()} | {
-            "range": ranges
-        }
+    def _prices(self, is_priced: bool) -> dict[str, Any]:
+        if not is_priced:
+            return dict.fromkeys([*_PRICES, "range"])
+        lines = json.loads(self.whole._native.explained_json())["derivation"]["lines"]
+        ranges = {key: {end: lines[key][end] for end in ("low", "high")} for key in _PRICES}
+        return {key: lines[key]["typical"] for key in _PRICES} | {"range": ranges}

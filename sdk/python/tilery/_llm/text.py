@@ -13,6 +13,7 @@ from tilery._llm.memory import size_text
 from tilery._llm.result import Result
 
 _Facts = dict[str, Any]
+_MIXED = 'The type "mixed" is the source\'s label for its runs without fp8, most likely in 16 bits.'
 _USD = "usd_per_million_output_tokens"
 
 
@@ -46,6 +47,11 @@ def _dollars(value: float) -> str:
 
 def _between(ends: _Facts, spell: Callable[[float], str]) -> str:
     return " to ".join(dict.fromkeys([spell(ends["low"]), spell(ends["high"])]))
+
+
+def _typical_dollars(values: _Facts) -> str:
+    spread = f" ({_between(values, _dollars)})" if values["low"] < values["high"] else ""
+    return _dollars(values["typical"]) + spread
 
 
 def _wrapped(lead: str, words: str) -> str:
@@ -139,7 +145,7 @@ def _published(facts: _Facts) -> list[str]:
         return [_wrapped("", words)] if others else []
 
     def line(*cells: str) -> str:
-        return "  {:<19} {:<5} {:>6} {:>9}   {:<28} {}".format(*cells).rstrip()
+        return "  {:<17} {:<5} {:>5} {:>8}  {:<34} {}".format(*cells).rstrip()
 
     def cells(system: _Facts, dtype: str | None, rate: float) -> list[str]:
         batch = f"{system['batch']:,}" if system["batch"] else "-"
@@ -150,7 +156,8 @@ def _published(facts: _Facts) -> list[str]:
         line("", "type", "batch", "tokens/s", "a million output tokens", ""),
     ]
     ours = cells(work, work["weight_dtype"], facts["output_tokens_per_second"])
-    owning = facts["range"] and _between(facts["range"][f"{_USD}_at_full_load"], _dollars)
+    key = f"{_USD}_at_full_load"
+    owning = facts["range"] and _typical_dollars(facts["range"][key] | {"typical": facts[key]})
     lines.append(line(*ours, f"{owning} to own" if owning else "-", "simulated"))
     sources: dict[str, int] = {}
     rents = {}
@@ -159,12 +166,14 @@ def _published(facts: _Facts) -> list[str]:
         number = sources.setdefault(source, len(sources) + 1)
         label = f"published {row['date'] or 'undated'} [{number}]"
         rent = row["rental_usd_per_chip_hour"]
-        rents[row["chip"]] = f"{_between(rent, _dollars)} an hour, {rent['date']}. {rent['source']}"
-        price = _between(row[f"rental_{_USD}"], _dollars)
+        rents[row["chip"]] = f"{_typical_dollars(rent)} an hour ({rent['source']})"
+        price = _typical_dollars(row[f"rental_{_USD}"])
         theirs = cells(row, row["dtype"], row["output_tokens_per_second"])
         lines.append(line(*theirs, f"{price} to rent", label))
     lines += [_wrapped(f"  [{number}] ", source) for source, number in sources.items()]
     lines += [_wrapped("  Rent: ", f"{chip} at {rent}") for chip, rent in rents.items()]
+    if any(row["dtype"] == "mixed" for row in facts["published"]):
+        lines.append(_wrapped("  ", _MIXED))
     caveat = "A rent has the cloud's profit in it, and the cost of owning has not."
     if not work["is_largest_batch"]:
         caveat += " The published runs use large batches: compare them with --batch max."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,8 +14,10 @@ from torch import fx
 from torch._decomp import core_aten_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.source import DictGetItemSource, GetItemSource, GradSource, LocalSource
+from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch._functorch._aot_autograd.descriptors import BufferAOTInput, ParamAOTInput, PlainAOTInput
 from torch._guards import Source
+from torch.utils._pytree import tree_leaves
 
 from tilery._torch.exported import restore_attention
 from tilery._torch.foreach import foreach_decompositions
@@ -38,6 +41,7 @@ class Argument:
     name: str
     role: Role = Role.INPUT
     is_kept: bool = False  # whether the same tensor is expected at the next call
+    place: float = math.inf  # among what the caller passed, in the order of the signature
 
 
 @dataclass(frozen=True)
@@ -106,6 +110,18 @@ def _describe(node: fx.Node) -> Argument:
     return Argument(path.removeprefix("kwargs."), is_kept=bool(is_static) or not is_fresh)
 
 
+def _describe_all(module: fx.GraphModule, example_inputs: Sequence[Any]) -> list[Argument]:
+    """Placeholders come in the order of their use, so places are read from the traced frame."""
+    frame = InstructionTranslator.current_tx()
+    passed = tree_leaves([frame.f_locals.get(name) for name in frame.f_code.co_varnames])
+    places = {id(x): place for place, x in reversed(list(enumerate(passed)))}
+    nodes = module.graph.find_nodes(op="placeholder")
+    return [
+        replace(_describe(node), place=places.get(id(x), math.inf))
+        for node, x in zip(nodes, example_inputs, strict=True)
+    ]
+
+
 def _describe_aten(node: fx.Node, described: Sequence[Argument], is_mutated: bool) -> Argument:
     origin = node.meta.get("desc")
     if isinstance(origin, PlainAOTInput):
@@ -131,7 +147,7 @@ def compile_aten(
     module: fx.GraphModule, example_inputs: Sequence[Any], build: Callable[[AtenGraph], Runner]
 ) -> Callable[..., Any]:
     """A Dynamo back end that leaves each ATen graph, forward or backward, to `build`."""
-    described = [_describe(node) for node in module.graph.find_nodes(op="placeholder")]
+    described = _describe_all(module, example_inputs)
     reads_gradients = any(argument.name.endswith(".grad") for argument in described)
     overlaps = find_overlaps(example_inputs)
     written: set[int] = set()

@@ -14,7 +14,7 @@ from tilery import _native, _progress
 from tilery._host_ops import admit
 from tilery._native import Error
 from tilery._profile import record
-from tilery._report import describe_workload, one_call
+from tilery._report import count_samples, describe_workload, one_call
 from tilery._torch.capture import AtenGraph, Role
 from tilery._torch.nodes import is_item, is_scalar, is_view, operator_name
 from tilery._torch.plan import Plan
@@ -71,17 +71,21 @@ class Executor:
     def _heading(self, values: Values) -> _native.Report:
         """A report of no launches that says what was asked for."""
         runtime = self._runtime
-        inputs = [
-            {"name": a.name, "dtype": DTYPES.get(x.dtype, str(x.dtype)), "shape": list(x.shape)}
+        tensors = [
+            (a, x)
             for node, a in self._graph.arguments.items()
             if a.role is Role.INPUT and isinstance(x := values[node], torch.Tensor)
         ]
-        shapes: list[Any] = [entry["shape"] for entry in inputs if entry["shape"]]
-        options = runtime.options(self._strict)
-        batch = shapes[0][0] if shapes else 1
-        report = runtime.empty_report()
-        report.samples = batch if self._graph.takes_samples else 0
-        describe_workload(report, inputs=inputs, batch=batch, options=options)
+        inputs = [
+            {"name": a.name, "dtype": DTYPES.get(x.dtype, str(x.dtype)), "shape": list(x.shape)}
+            for a, x in tensors
+        ]
+        report, options = runtime.empty_report(), runtime.options(self._strict)
+        tensors.sort(key=lambda pair: pair[0].place)
+        count_samples(report, ((a.name, x.shape) for a, x in tensors))
+        describe_workload(report, inputs=inputs, batch=report.samples, options=options)
+        if not self._graph.takes_samples:
+            report.samples = 0
         return report
 
     def _plan(self, stage: Stage, plans: dict[Hashable, Plan], values: Values) -> Plan:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import inspect
 import json
 import types
 from collections.abc import Callable, Mapping, Sequence
@@ -12,15 +14,16 @@ import torch
 from torch import fx
 from torch._dynamo import exc
 from torch.export import ExportedProgram
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import keystr, tree_leaves_with_path, tree_map_only
 
 from tilery import _progress
 from tilery._native import Error
 from tilery._profile import profile
-from tilery._report import Report, mark_incomplete
+from tilery._report import Report, count_samples, describe_workload, mark_incomplete
 from tilery._torch.capture import AtenGraph, Runner, compile_aten
 from tilery._torch.executor import Executor, NeedsValuesError
 from tilery._torch.exported import exported_call
+from tilery._torch.nodes import plain_path
 from tilery._torch.runtime import Runtime
 
 Model = Callable[..., Any]
@@ -79,6 +82,22 @@ def call_compiled(
         raise Error(f"the program was exported for other inputs: {first_line(error)}") from error
 
 
+def _input_shapes(
+    model: Model, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> list[tuple[str, Sequence[int]]]:
+    """Names and shapes of a call's tensors, in the order of the signature."""
+    named: Mapping[str, Any] = {"args": args, **kwargs}
+    with contextlib.suppress(TypeError, ValueError):  # a built-in function may have no signature
+        function = model.forward if isinstance(model, torch.nn.Module) else model
+        named = inspect.signature(function).bind(*args, **kwargs).arguments
+    return [
+        (plain_path(name + keystr(path)), x.shape)
+        for name, tree in named.items()
+        for path, x in tree_leaves_with_path(tree)
+        if isinstance(x, torch.Tensor) and not isinstance(x, torch.nn.Parameter)
+    ]
+
+
 def run_call(
     model: Model,
     args: Sequence[Any],
@@ -106,8 +125,11 @@ def run_call(
                 raise
             gaps.append(f"The estimate stops early: {first_line(error)}.")
     report = run.report
-    # Each graph of a broken call has counted the batch.
-    report._native.samples = json.loads(report._native.workload).get("batch", 1)
+    # Each graph of a broken call has counted a batch, and none need have seen the first input.
+    used = json.loads(report._native.workload).get("inputs", [])
+    shapes = _input_shapes(model, args, kwargs) or [(x["name"], x["shape"]) for x in used]
+    count_samples(report._native, shapes)
+    describe_workload(report._native, batch=report._native.samples)
     for gap in gaps:
         mark_incomplete(report._native, gap)
     return result, report

@@ -63,6 +63,7 @@ struct Run {
   int64_t chips = 1;
   double seconds = 1;  ///< end to end
   double samples = 1;
+  double output_tokens = 0;  ///< if it generated text
   arch::Counters counters;
   std::array<double, arch::kElementTypeCount> macs{};  ///< `matrix_macs`, by type
   double transfer_bytes = 0;
@@ -71,6 +72,7 @@ struct Run {
   double float_flops = 0;
   double int8_ops = 0;
   double tensor_bytes = 0;
+  double held_bytes = 0;
   double launches = 1;
   std::optional<Baseline> baseline;  ///< takes the roofline's place
 };
@@ -94,11 +96,18 @@ struct Mover {
   double at_high = 1;
 };
 
+/// A reason to doubt that the chip could be built.
+struct Caution {
+  std::string limit;
+  double times = 0;  ///< the chip's figure over the limit
+  std::string sentence;
+};
+
 struct Estimate {
   std::vector<Line> lines;
-  std::vector<Input> inputs;          ///< those that were read, by key
-  std::vector<Mover> movers;          ///< the ten strongest, in order
-  std::vector<std::string> cautions;  ///< reasons to doubt that the chip could be built
+  std::vector<Input> inputs;  ///< those that were read, by key
+  std::vector<Mover> movers;  ///< the ten strongest, in order
+  std::vector<Caution> cautions;
 
   /// Null if there is none.
   [[nodiscard]] const Line* find(std::string_view name) const;

@@ -1,0 +1,51 @@
+// The note on the price of a float32 model.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "report/chip_facts.hpp"
+#include "report/json.hpp"
+#include "report/price.hpp"
+
+namespace tilery::report {
+namespace {
+
+bool has_fp32_input(const Report& report) {
+  const Json inputs = parse_object(report.workload, "a report's workload").value("inputs", Json());
+  return std::ranges::any_of(inputs, [](const Json& input) {
+    return input.is_object() && input.value("dtype", Json()) == "fp32";
+  });
+}
+
+}  // namespace
+
+std::string bf16_advice(const Report& report) {
+  double in_fp32 = 0;
+  double in_others = 0;
+  double matrix_bound = 0;
+  double traffic_bound = 0;
+  for (const Report::Kernel& kernel : report.kernels) {
+    const bool is_fp32 = kernel.matrix_type == "fp32";
+    if (!kernel.matrix_type.empty()) {
+      (is_fp32 ? in_fp32 : in_others) += static_cast<double>(kernel.flops);
+    }
+    const std::string bound = report.bound(kernel);
+    const double percent = 100 * static_cast<double>(kernel.cycles()) /
+                           std::max(static_cast<double>(report.cycles()), 1.0);
+    if (bound == "matrix" && is_fp32) matrix_bound += percent;
+    for (const char* level : {"dram", "shared_sram", "network", "scratchpad", "link"}) {
+      if (bound == level) traffic_bound += percent;
+    }
+  }
+  if (in_fp32 + in_others > 0 ? in_fp32 < in_others : !has_fp32_input(report)) return "";
+  if (!read_chip_spec(report.chip).has_matrix_type(arch::Type::bf16)) {
+    return "This prices float32. bf16 would halve the bytes, but this chip's arrays lack it.";
+  }
+  return fmt::format(
+      "This prices float32. In bf16 the arrays run 4 times as fast (they bound {:.0f}% of the "
+      "cycles) and tensors are half the size (moving them bounds {:.0f}%). For that price, convert "
+      "the model or give --dtype bf16.",
+      matrix_bound, traffic_bound);
+}
+
+}  // namespace tilery::report
