@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <tuple>
 #include <utility>
 
 #include "compiling/cache.hpp"
@@ -108,13 +109,17 @@ std::string ChipCompiler::cache_key(const Graph& graph) const {
 
 void ChipCompiler::check_mappings_used() const {
   const std::lock_guard lock(mutex_);
+  // Places differ only in their line numbers, so this is the order of the file.
+  std::set<std::tuple<size_t, std::string, std::string>> unused;
   for (const auto& [id, section] : mappings_.graphs) {
-    if (compiled_.contains(id)) continue;
-    throw Error(fmt::format(
-        "{}: no graph {} was compiled; these mappings were saved for another model, or for other "
-        "shapes or types",
-        section.place, id));
+    if (!compiled_.contains(id)) unused.emplace(section.place.size(), section.place, id);
   }
+  if (unused.empty()) return;
+  const auto& [length, place, id] = *unused.begin();
+  throw Error(fmt::format(
+      "{}: no graph {} was compiled; these mappings were saved for another model, or for other "
+      "shapes or types",
+      place, id));
 }
 
 }  // namespace tilery::compiling
