@@ -4,19 +4,27 @@ a new version of a format adds a folder.
 
 import json
 import shutil
+import tomllib
 
 import pytest
 
 import tilery
 from support import ROOT, native_tool
 
-FOLDERS = sorted(path for path in (ROOT / "tests/stored").iterdir() if path.is_dir())
-assert FOLDERS
+STORED = ROOT / "tests/stored"
 
 
-@pytest.fixture(params=FOLDERS, ids=lambda path: path.name, autouse=True)
+@pytest.fixture(autouse=True)
 def in_a_copy(request, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "copy"))
+
+
+def stored_as(pattern):
+    """Runs a test in a copy of each folder that has such a file."""
+    folders = sorted(path.parent for path in STORED.rglob(pattern))
+    assert folders
+    names = [str(folder.relative_to(STORED)) for folder in folders]
+    return pytest.mark.parametrize("in_a_copy", folders, ids=names, indirect=True)
 
 
 def read(name):
@@ -42,15 +50,18 @@ def gives_pytorchs_outputs(executable):
     native_tool("tilery-sim", "run", executable, "--chip", "chip.toml", *tensors, *expected)
 
 
+@stored_as("model.exe")
 def test_the_executable_runs():
     gives_pytorchs_outputs("model.exe")
 
 
+@stored_as("model.graph")
 def test_the_graph_compiles_and_runs():
     native_tool("tilery-cc", "model.graph", "--chip", "chip.toml", "-o", "new.exe")
     gives_pytorchs_outputs("new.exe")
 
 
+@stored_as("report.json")
 def test_the_report_opens(cli):
     stored = read("report.json")
     assert_kept(stored, tilery.Report.from_dict(stored).to_dict())
@@ -58,6 +69,7 @@ def test_the_report_opens(cli):
     assert_kept(stored["chip"], tilery.Chip.load("chip.toml").to_dict())
 
 
+@stored_as("sweep.json")
 def test_the_sweep_opens(report):
     stored = read("sweep.json")
     assert_kept(stored, tilery.Sweep.load("sweep").to_dict(reports=False))
@@ -66,6 +78,7 @@ def test_the_sweep_opens(report):
             assert tilery.Report.from_dict(point["report"]).cycles == point["cycles"]
 
 
+@stored_as("sweep.json")
 def test_the_sweeps_points_and_its_study_still_run(capsys):
     from tilery._cli.main import main
 
@@ -73,3 +86,37 @@ def test_the_sweeps_points_and_its_study_still_run(capsys):
     assert [run["cycles"] > 0 for run in json.loads(capsys.readouterr().out)["runs"]] == [True] * 2
     statuses = [x["status"] for x in tilery.sweep("study.toml", "sweep").to_dict()["points"]]
     assert statuses == [point["status"] for point in read("sweep.json")["points"]]
+
+
+@stored_as("model.mappings")
+def test_the_mappings_pin_their_kernels(cli):
+    def choices(name):
+        with open(name, encoding="utf-8") as file:
+            return [line.partition("#")[0].strip() for line in file]
+
+    pinned = "--set", "compiler.mappings=model.mappings", "--save-mappings", "new.mappings"
+    cli("estimate", "model.py:build", "--chip", "chip.toml", *pinned)
+    assert choices("new.mappings") == choices("model.mappings")
+
+
+@stored_as("assumptions.toml")
+def test_the_assumptions_are_read_whole(cli):
+    with open("assumptions.toml", "rb") as file:
+        stored = tomllib.load(file)
+    assert_kept(stored, tomllib.loads(cli("assumptions", "--assumptions", "assumptions.toml").out))
+
+
+@stored_as("llm.json")
+def test_the_result_of_llm_opens(cli, capsys):
+    from tilery._cli.main import main
+
+    stored = read("llm.json")
+    for phase in ("prefill", "decode"):
+        assert_kept(stored[phase], tilery.Report.from_dict(stored[phase]).to_dict())
+    count = len(stored["decode"]["kernels"])
+    assert f"none of {count} changed" in cli("compare", "llm.json", "llm.json").out
+    assert main(["rerun", "llm.json", "--json"]) in (0, 1)  # the compiler may have changed
+    runs = json.loads(capsys.readouterr().out)["runs"]
+    assert [run["stored_cycles"] for run in runs] == [
+        stored[phase]["cycles"] for phase in ("prefill", "decode")
+    ]
