@@ -37,8 +37,10 @@ class Cutter {
       if (term.kind == Kind::contract) is_cut_[term.arguments.back()] = true;
     }
     cut_narrow_and_shared();
-    for (int term = 0; term < size(); ++term) {
-      if (terms_[term].kind == Kind::map) cut_until_it_fits(term);
+    // A cut is one more input for its earlier users too, so they are looked at again.
+    for (int term = 0; term < size();) {
+      const bool fits = terms_[term].kind != Kind::map || write(term, true);
+      term = fits ? term + 1 : cut_heaviest_argument(term) + 1;
     }
   }
 
@@ -56,7 +58,7 @@ class Cutter {
     for (int term = 0; term < size(); ++term) {
       const bool reduces = terms_[term].kind == Kind::reduce;
       if (!reduces && !(terms_[term].kind == Kind::map && is_cut_[term])) continue;
-      Stage stage = reduces ? *write(terms_[term].arguments[0], false) : *write(term, true);
+      Stage stage = reduces ? fitted(terms_[term].arguments[0], false) : fitted(term, true);
       stage.term = term;
       stage.axes = axes_[term] | (reduces ? kernel_.reduced : 0);
       stage.reduction = reduces ? reduction_of(terms_[term]) : Reduction::none;
@@ -69,7 +71,7 @@ class Cutter {
     const Term& root = kernel_.root();
     const bool only_rounds = root.kind == Kind::map && root.map_op == MapOp::cast &&
                              is_float(root.dtype) && is_float(terms_[root.arguments[0]].dtype);
-    stages.push_back(*write(only_rounds ? root.arguments[0] : kernel_.expression.root(), false));
+    stages.push_back(fitted(only_rounds ? root.arguments[0] : kernel_.expression.root(), false));
     stages.back().axes = kernel_.output.axes();
     return stages;
   }
@@ -95,19 +97,25 @@ class Cutter {
     }
   }
 
-  void cut_until_it_fits(int term) {
-    while (!write(term, true)) {
-      int longest = -1;
-      size_t most = 0;
-      for (const int argument : terms_[term].arguments) {
-        if (terms_[argument].kind != Kind::map || is_cut_[argument]) continue;
-        const Stage stage = *write(argument, true);
-        const size_t weight = 1 + stage.program.size() + 16 * stage.inputs.size();
-        if (weight > most) std::tie(longest, most) = std::pair(argument, weight);
-      }
-      if (longest < 0) throw std::logic_error("one operation does not fit a lane program");
-      is_cut_[longest] = true;
+  /// Returns that argument. All the terms before `term` fit.
+  int cut_heaviest_argument(int term) {
+    int heaviest = -1;
+    size_t most = 0;
+    for (const int argument : terms_[term].arguments) {
+      if (terms_[argument].kind != Kind::map || is_cut_[argument]) continue;
+      const Stage stage = fitted(argument, true);
+      const size_t weight = 1 + stage.program.size() + 16 * stage.inputs.size();
+      if (weight > most) std::tie(heaviest, most) = std::pair(argument, weight);
     }
+    if (heaviest < 0) throw std::logic_error("one operation does not fit a lane program");
+    is_cut_[heaviest] = true;
+    return heaviest;
+  }
+
+  [[nodiscard]] Stage fitted(int term, bool computes) const {
+    std::optional<Stage> stage = write(term, computes);
+    if (!stage) throw std::logic_error("an expression was not cut to fit a lane program");
+    return std::move(*stage);
   }
 
   struct Draft {

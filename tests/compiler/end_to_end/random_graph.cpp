@@ -49,6 +49,7 @@ class Generator {
       const TensorType& type = graph_.type(next);
       if (type.elements() <= kMostElements && type.rank() <= 6) pool_.push_back(next);
     }
+    if (dice_.one_in(4)) pool_.push_back(tangled(pool_.back()));
     graph_.output("last", pool_.back());
     if (dice_.one_in(3)) graph_.output("other", earlier());
     for (const Value input : std::vector(graph_.inputs())) {
@@ -138,6 +139,26 @@ class Generator {
     }
     if (dice_.one_in(2)) return graph_.map(dice_.among({MapOp::min, MapOp::max}), {value, other});
     return tamed(graph_.map(dice_.among({MapOp::add, MapOp::sub, MapOp::mul}), {value, other}));
+  }
+
+  /// An expression too long for one lane program, whose terms share their parts.
+  Value tangled(Value value) {
+    std::vector<Value> terms = {value};
+    for (int64_t count = dice_.between(2, 7); count > 0; --count) {
+      terms.push_back(partner(shape(value)));
+    }
+    const auto any = [&] { return terms[dice_.between(0, std::ssize(terms) - 1)]; };
+    const auto combined = [&](Value a, Value b) {
+      if (dice_.one_in(4)) return tamed(graph_.map(MapOp::sub, {a, b}));
+      return graph_.map(dice_.among({MapOp::min, MapOp::max}), {a, b});
+    };
+    const size_t leaves = terms.size();
+    for (int64_t count = dice_.between(3, 12); count > 0; --count) {
+      const Value first = any();
+      terms.push_back(combined(first, any()));
+    }
+    for (size_t i = leaves; i < terms.size(); ++i) value = combined(terms[i], value);
+    return value;
   }
 
   Value permuted(Value value) {
