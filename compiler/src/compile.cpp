@@ -75,7 +75,9 @@ class Compiler {
     require_fit(executable_, chip, tuning.num_chips);
     if (sharding_) {
       describe_ring();
-      executable_.has_spare_work = Executable::interface_of(graph).has_spare_work;
+      const Executable whole = Executable::interface_of(graph);
+      executable_.has_spare_work = whole.has_spare_work;
+      executable_.key_shares = whole.key_shares;
     }
   }
 

@@ -4,8 +4,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
+#include "attention/needed_keys.hpp"
 #include "tilery/arch/error.hpp"
 #include "tilery/arch/numbers.hpp"
 #include "tilery/compiler/graph.hpp"
@@ -46,6 +48,9 @@ void verify_kernels(const Executable::Code& code) {
     if (kernel.flops < 0 || __builtin_add_overflow(flops, kernel.flops, &flops)) {
       throw Error(fmt::format("kernel '{}' cannot have {} flops", kernel.name, kernel.flops));
     }
+    if (kernel.dataflow.steering > Executable::Dataflow::anything || kernel.most_macs < 0) {
+      throw Error(fmt::format("kernel '{}' has an impossible description", kernel.name));
+    }
     if (kernel.first_word.size() != code.cores.size()) {
       throw Error(fmt::format("kernel '{}' has a first word for {} cores, but there is code for {}",
                               kernel.name, kernel.first_word.size(), code.cores.size()));
@@ -58,6 +63,30 @@ void verify_kernels(const Executable::Code& code) {
       }
       earliest[core] = word;
     }
+  }
+}
+
+void verify_key_shares(const Executable& executable) {
+  const Graph graph = executable.key_shares.empty() ? Graph() : Graph::parse(executable.key_shares);
+  std::map<std::string, const TensorType*> types;
+  for (const Executable::Tensor& input : executable.inputs) {
+    types.emplace(std::to_string(types.size()), &input.type);
+    for (const int64_t mask : input.masks) {
+      if (mask < 0 || mask >= std::ssize(graph.outputs())) {
+        throw Error(fmt::format("'{}' cannot have mask {}", input.name, mask));
+      }
+    }
+  }
+  const auto is_input = [&](Value input) {
+    const auto found = types.find(std::get<ir::Input>(graph.nodes()[input.id].primitive).name);
+    return found != types.end() && *found->second == graph.type(input);
+  };
+  const auto is_share = [&](const Graph::Output& output) {
+    return graph.type(output.value) == TensorType{DType::fp32, {}};
+  };
+  if (!std::ranges::all_of(graph.inputs(), is_input) ||
+      !std::ranges::all_of(graph.outputs(), is_share) || !graph.updates().empty()) {
+    throw Error("the graph of the executable's masks does not suit its inputs");
   }
 }
 
@@ -77,10 +106,10 @@ int64_t Executable::Tensor::bytes_on_chip(int64_t chips) const {
 }
 
 const Executable::Kernel* Executable::Code::kernel_at(size_t core, int64_t word) const {
-  const auto holder = std::find_if(kernels.rbegin(), kernels.rend(), [&](const Kernel& kernel) {
+  const auto after = std::ranges::partition_point(kernels, [&](const Kernel& kernel) {
     return core < kernel.first_word.size() && kernel.first_word[core] <= word;
   });
-  return holder == kernels.rend() ? nullptr : &*holder;
+  return after == kernels.begin() ? nullptr : &*std::prev(after);
 }
 
 Executable Executable::for_chip(const Chip& chip) { return {.stamp = chip.stamp()}; }
@@ -88,14 +117,19 @@ Executable Executable::for_chip(const Chip& chip) { return {.stamp = chip.stamp(
 Executable Executable::interface_of(const Graph& graph) {
   Executable executable;
   const compiler::GraphNeeds needs = compiler::find_graph_needs(graph);
+  const compiler::NeededKeys keys = compiler::find_needed_keys(graph);
   executable.has_spare_work = needs.has_spare_work;
+  if (!keys.shares.outputs().empty()) executable.key_shares = keys.shares.to_text();
   for (const Value value : graph.inputs()) {
     const auto& input = std::get<ir::Input>(graph.nodes()[value.id].primitive);
     executable.inputs.push_back({input.name, graph.type(value), input.is_weight});
     executable.inputs.back().needed_bytes = needs.input_bytes[executable.inputs.size() - 1];
+    executable.inputs.back().masks = keys.masks[executable.inputs.size() - 1];
   }
-  for (const Graph::Update& update : graph.updates()) {
-    executable.inputs[update.input].is_updated = true;
+  for (const auto& [position, value] : graph.updates()) {
+    // State that is only read needs no more of a launch than a weight does.
+    Tensor& input = executable.inputs[position];
+    (value == graph.inputs()[position] ? input.is_weight : input.is_updated) = true;
   }
   for (const auto& [name, value] : graph.outputs()) {
     executable.outputs.push_back(
@@ -120,6 +154,7 @@ void Executable::verify() const {
       throw Error(fmt::format("the executable asks for a block of {} bytes", bytes));
     }
   }
+  verify_key_shares(*this);
   verify_kernels(setup);
   verify_kernels(main);
 }

@@ -41,13 +41,18 @@ void members(Archive& archive, T& it) {
   if constexpr (std::same_as<Plain, Executable::Tensor>) {
     each(it.name, it.type.dtype, it.type.shape, it.is_weight, it.is_updated, it.run,
          it.needed_bytes);
+    if (archive.version >= 2) each(it.masks);
   } else if constexpr (std::same_as<Plain, Executable::Kernel>) {
     each(it.name, it.source, it.mapping, it.flops, it.first_word, it.is_repeated);
+    if (archive.version >= 2) each(it.dataflow, it.most_macs, it.overflow_cause);
+  } else if constexpr (std::same_as<Plain, Executable::Dataflow>) {
+    each(it.reads, it.writes, it.steering, it.steered_by);
   } else if constexpr (std::same_as<Plain, Executable::Code>) {
     each(it.cores, it.kernels);
   } else {
     each(it.stamp, it.num_chips, it.inputs, it.outputs, it.workspace_bytes, it.prepared_bytes,
          it.setup, it.main, it.has_spare_work);
+    if (archive.version >= 2) each(it.key_shares);
   }
 }
 
@@ -72,7 +77,7 @@ class Writer {
   }
   template <class T>
   void visit(const T& value) {
-    if constexpr (std::integral<T>) {
+    if constexpr (std::is_scalar_v<T>) {
       const auto word = static_cast<uint64_t>(value);
       bytes.append(reinterpret_cast<const char*>(&word), sizeof(word));
     } else {
@@ -80,12 +85,13 @@ class Writer {
     }
   }
 
+  const uint32_t version = Executable::kFormatVersion;
   std::string bytes;
 };
 
 class Reader {
  public:
-  explicit Reader(std::string_view bytes) : rest_(bytes) {}
+  Reader(std::string_view bytes, uint32_t format) : version(format), rest_(bytes) {}
 
   void visit(std::string& text) { text = take(number()); }
   void visit(DType& dtype) { dtype = parse_dtype(take(number())); }
@@ -102,7 +108,7 @@ class Reader {
   }
   template <class T>
   void visit(T& value) {
-    if constexpr (std::integral<T>) {
+    if constexpr (std::is_scalar_v<T>) {
       value = static_cast<T>(number());
     } else {
       members(*this, value);
@@ -110,6 +116,8 @@ class Reader {
   }
 
   [[nodiscard]] bool finished() const { return rest_.empty(); }
+
+  const uint32_t version;
 
  private:
   std::string_view take(uint64_t count) {
@@ -128,11 +136,11 @@ class Reader {
 };
 
 void check_versions(const Header& header) {
-  if (header.format_version != Executable::kFormatVersion) {
-    throw Error(fmt::format(
-        "the executable has format version {}, and this Tilery reads version {}: compile it again, "
-        "or use the Tilery that wrote it",
-        header.format_version, Executable::kFormatVersion));
+  if (header.format_version < 1 || header.format_version > Executable::kFormatVersion) {
+    throw Error(
+        fmt::format("the executable has format version {}, and this Tilery reads versions 1 to {}: "
+                    "compile it again, or use the Tilery that wrote it",
+                    header.format_version, Executable::kFormatVersion));
   }
   if (header.isa_version != arch::kIsaVersion) {
     throw Error(fmt::format(
@@ -142,7 +150,7 @@ void check_versions(const Header& header) {
   }
 }
 
-std::string_view checked_body(std::string_view bytes) {
+Reader checked_body(std::string_view bytes) {
   if (!kMagic.starts_with(bytes.substr(0, kMagic.size()))) {
     throw Error("this is not a Tilery executable; tilery-cc makes one from a graph");
   }
@@ -162,7 +170,7 @@ std::string_view checked_body(std::string_view bytes) {
   if (checksum(body) != header.checksum) {
     throw Error("the executable is corrupt: its checksum does not match its contents");
   }
-  return body;
+  return {body, header.format_version};
 }
 
 }  // namespace
@@ -177,7 +185,7 @@ std::string Executable::serialize() const {
 }
 
 Executable Executable::deserialize(std::string_view bytes) {
-  Reader body(checked_body(bytes));
+  Reader body = checked_body(bytes);
   Executable executable;
   try {
     body.visit(executable);

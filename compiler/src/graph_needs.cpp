@@ -65,6 +65,67 @@ Footprint footprint_of(const ir::View& view, const Shape& shape, const Shape& so
   return footprint;
 }
 
+template <class Primitive>
+bool is(const ir::Node& node) {
+  return std::holds_alternative<Primitive>(node.primitive);
+}
+
+bool only_moves(const ir::Node& node) { return is<ir::View>(node) || is<ir::Reshape>(node); }
+
+/// Work on weights alone happens once. Where its results are smaller than the weights behind them,
+/// as when it rounds or merges them, a machine need read no more than those.
+void spare_prepared_weights(const Graph& graph, std::vector<int64_t>& bytes) {
+  const std::vector<ir::Node>& nodes = graph.nodes();
+  std::vector<bool> is_static(nodes.size());
+  for (const Value input : graph.inputs()) {
+    is_static[input.id] = std::get<ir::Input>(nodes[input.id].primitive).is_weight;
+  }
+  for (const Graph::Update& update : graph.updates()) {
+    is_static[graph.inputs()[update.input].id] = false;
+  }
+
+  // Weights that meet form a group, which one of them stands for. Constants belong to none.
+  std::vector<int> group(nodes.size(), -1);
+  const auto group_of = [&](int id) {
+    while (group[id] != id) id = group[id] = group[group[id]];
+    return id;
+  };
+  for (int id = 0; id < std::ssize(nodes); ++id) {
+    if (is<ir::Input>(nodes[id])) {
+      if (is_static[id]) group[id] = id;
+      continue;
+    }
+    const std::vector<Value>& operands = nodes[id].operands;
+    is_static[id] = std::ranges::all_of(operands, [&](Value x) -> bool { return is_static[x.id]; });
+    for (const Value operand : operands) {
+      if (!is_static[id] || group[operand.id] < 0) continue;
+      if (group[id] < 0) group[id] = group_of(operand.id);
+      group[group_of(operand.id)] = group_of(id);
+    }
+  }
+
+  std::vector<bool> is_result(nodes.size());  // every call reads it, or a view of it
+  for (const Graph::Output& output : graph.outputs()) is_result[output.value.id] = true;
+  for (const Graph::Update& update : graph.updates()) is_result[update.value.id] = true;
+  std::vector<long double> weights(nodes.size());
+  std::vector<long double> results(nodes.size());
+  for (auto id = static_cast<int>(nodes.size()); id-- > 0;) {
+    const ir::Node& node = nodes[id];
+    if (bytes[id] > 0 && (!is_static[id] || (is_result[id] && only_moves(node)))) {
+      for (const Value operand : node.operands) is_result[operand.id] = true;
+    }
+    if (group[id] < 0) continue;
+    if (is<ir::Input>(node)) weights[group_of(id)] += bytes[id];
+    if (is_result[id] && !only_moves(node)) results[group_of(id)] += bytes[id];
+  }
+  for (const Value input : graph.inputs()) {
+    const int whole = group[input.id] < 0 ? input.id : group_of(input.id);
+    if (results[whole] < weights[whole]) {
+      bytes[input.id] = static_cast<int64_t>(bytes[input.id] * results[whole] / weights[whole]);
+    }
+  }
+}
+
 class NeedsFinder {
  public:
   explicit NeedsFinder(const Graph& graph)
@@ -79,12 +140,14 @@ class NeedsFinder {
     for (const auto& [input, value] : graph_.updates()) write(graph_.inputs()[input], value);
     for (size_t id = nodes_.size(); id-- > 0;) pass_back(id);
 
-    for (const Value input : graph_.inputs()) {
-      const State& state = states_[input.id];
-      const int64_t all = elements(input);
-      const int64_t moved = state.needed + std::min(state.written, all);
-      needs_.input_bytes.push_back(all == 0 ? 0 : graph_.type(input).bytes() / all * moved);
+    std::vector<int64_t> bytes(nodes_.size());
+    for (size_t id = 0; id < nodes_.size(); ++id) {
+      const TensorType& type = nodes_[id].type;
+      const int64_t moved = states_[id].needed + std::min(states_[id].written, type.elements());
+      bytes[id] = moved * dtype_bytes(type.dtype);
     }
+    spare_prepared_weights(graph_, bytes);
+    for (const Value input : graph_.inputs()) needs_.input_bytes.push_back(bytes[input.id]);
     return needs_;
   }
 
@@ -98,13 +161,6 @@ class NeedsFinder {
     bool is_matrices = false;  ///< that a gather chose
   };
 
-  template <class Primitive>
-  static bool is(const ir::Node& node) {
-    return std::holds_alternative<Primitive>(node.primitive);
-  }
-  static bool only_moves(const ir::Node& node) {
-    return is<ir::View>(node) || is<ir::Reshape>(node);
-  }
   static bool is_map(const ir::Node& node, MapOp op) {
     return is<ir::Map>(node) && std::get<ir::Map>(node.primitive).op == op;
   }

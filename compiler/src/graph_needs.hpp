@@ -9,8 +9,9 @@
 namespace tilery::compiler {
 
 struct GraphNeeds {
-  /// For each input, those that are read, once each, and those that an update changes. It errs
-  /// low, except that a gather's or a scatter's indices are taken to differ from one another.
+  /// For each input, those that are read, once each, and those that an update changes. Weights
+  /// count for no more than what is made of them once. It errs low, except that a gather's or a
+  /// scatter's indices are taken to differ from one another.
   std::vector<int64_t> input_bytes;
   /// Indices choose among products, or among matrices to multiply by, as in a mixture of experts.
   /// A machine with dynamic shapes could then do less than the graph says.

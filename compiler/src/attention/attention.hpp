@@ -38,6 +38,10 @@ struct Attention {
   int partials = -1;  ///< room for cores to pass each other sums, if they may share a row's keys
 
   std::vector<KeyBound> bounds;
+  /// If not 0, the bounds skip keys whose mask is finite. That is right only while each row's
+  /// largest score is above minus this, and, for a mask that is added, below it too.
+  double score_limit = 0;
+  bool mask_is_added = false;
   bool empty_rows_are_zero = false;  ///< otherwise they are NaN
   std::vector<DType> casts;          ///< that the result goes through; the last is its type
 };

@@ -29,6 +29,7 @@ struct StepPrice {
   double period = 0;   // once steps overlap
   double latency = 0;  // of the step alone
   Traffic traffic;
+  int64_t macs = 0;
 };
 
 void add_traffic(Traffic& sum, const Traffic& each, double times = 1) {
@@ -60,13 +61,13 @@ class StepPricer {
       words_ += kItemWords;
       add(plan_.queries);
       add(plan_.output);
-      finishing = add(plan_.merge);
+      finishing = add(plan_.merge) + add(plan_.check);
       (plan_.update.empty() ? mixing : finishing) += add(plan_.finish);
     }
     const double copies = std::max(port_, dram_);
     const double sum = matrix_ + vector_ + copies + words_;
     return {std::max({matrix_, vector_, copies, words_, scoring, mixing}) + kOverlapLoss * sum,
-            copies + scoring + softmax + mixing + finishing, traffic_};
+            copies + scoring + softmax + mixing + finishing, traffic_, macs_};
   }
 
  private:
@@ -91,7 +92,9 @@ class StepPricer {
 
   /// Returns the time until its result is there.
   double add(const arch::MatmulFields<arch::Operand>& fields) {
-    const Price price = price_of(bound(fields), chip_);
+    const arch::Matmul op = bound(fields);
+    const Price price = price_of(op, chip_);
+    macs_ += op.batch * op.n * op.m[0] * op.k[0];
     matrix_ += price.engine;
     add_traffic(traffic_, price.bytes);
     return price.engine + price.latency;
@@ -119,6 +122,7 @@ class StepPricer {
   double dram_ = 0;  // for all the cores
   double words_ = kStepWords;
   Traffic traffic_;
+  int64_t macs_ = 0;
 };
 
 }  // namespace
@@ -139,6 +143,7 @@ AttentionCost price_attention(const AttentionProblem& problem, const AttentionPl
   const int64_t tiles = ceil_div(problem.queries(), tiling.queries);
   const int64_t alike = count_items(problem, tiling) / tiles;
   const int64_t takers = cores / tiling.parts;
+  const int64_t macs_of_a_key = full.macs / tiling.keys;
   AttentionCost cost;
   std::vector<double> loads(takers);
   double to_all = 0;
@@ -162,6 +167,7 @@ AttentionCost price_attention(const AttentionProblem& problem, const AttentionPl
     const int64_t queries = std::min(tiling.queries, problem.queries() - tile * tiling.queries);
     cost.flops += 2 * alike * queries * tiling.group * tiling.heads * (end - begin) *
                   (problem.depth() + problem.width());
+    cost.macs += alike * (end - begin) * macs_of_a_key;
   }
   // The parts' states go out to memory and back, and a signal goes between.
   const double merging =

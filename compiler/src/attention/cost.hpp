@@ -9,6 +9,7 @@ struct AttentionCost {
   double cycles = 0;
   Traffic traffic;
   int64_t flops = 0;  ///< without the keys that are known to be skipped
+  int64_t macs = 0;   ///< that the arrays are asked for, likewise
 };
 
 /// With the most work that the run-time bounds could leave.

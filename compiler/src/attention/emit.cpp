@@ -41,10 +41,11 @@ class CoreWriter {
     for (const Operand zero : {reg(Register::swing), reg(Register::query_swing), has_back_}) {
       set(zero, 0);
     }
-    const int64_t loop_words = write_items();
+    const std::vector<Operand> shifts = read_shifts();
+    const int64_t loop_words = write_items(shifts);
     write_mixing();
     write_update();
-    if (tiling_.parts > 1) write_merge();
+    if (tiling_.parts > 1) write_merge(shifts);
     code_.sync({.wait = doubled, .engine = Engine::store, .take = 2});
     code_.sync({.wait = single, .engine = Engine::store});
     return {next_register_, loop_words};
@@ -109,8 +110,7 @@ class CoreWriter {
   }
 
   /// Returns the loop's words.
-  int64_t write_items() {
-    const std::vector<Operand> shifts = read_shifts();
+  int64_t write_items(const std::vector<Operand>& shifts) {
     const int64_t items = count_items(problem_, tiling_);
     const int64_t takers = cores_ / tiling_.parts;
     const int64_t taker = core_ / tiling_.parts;
@@ -125,6 +125,7 @@ class CoreWriter {
       write_key_range(shifts);
       write_cursors(place);
       write_steps();
+      if (tiling_.parts == 1) write_check(shifts);
       put(item, Op::add, item, stride);
       put(stride, Op::sub, 2 * takers, stride);
     });
@@ -268,13 +269,20 @@ class CoreWriter {
     if (tiling_.parts == 1) code_.loop(is_last_before_, {}, [&] { write_finish(); });
   }
 
+  void write_check(const std::vector<Operand>& shifts) {
+    for (VectorOperation check : plan_.check) {
+      check.fields.in[1] = shifts.front();
+      code_.vector(check.fields, check.program);
+    }
+  }
+
   void write_finish() {
     write(plan_.finish);
     code_.store(plan_.output.fields);
   }
 
   /// The first of an item's cores collects the others' states.
-  void write_merge() {
+  void write_merge(const std::vector<Operand>& shifts) {
     const int64_t part = core_ % tiling_.parts;
     const int64_t bytes = 4 * plan_.state_elements;
     const Operand slot = address_of_term(problem_.attention.partials) + core_ * bytes;
@@ -299,6 +307,7 @@ class CoreWriter {
     copy.size[0] = plan_.state_elements * (tiling_.parts - 1);
     code_.load(copy);
     write(plan_.merge);
+    write_check(shifts);
     write_finish();
   }
 

@@ -134,7 +134,7 @@ void drop_unused_leaves(Trace& trace) {
   trace.expression = std::move(renumbered);
 }
 
-std::optional<AttentionMatch> match(Trace trace, const arch::ChipSpec& chip) {
+std::optional<AttentionMatch> match(Trace trace, const TypeFilter& takes) {
   Attention attention;
   const std::optional<int> score = Softmax(trace.expression).match(attention);
   if (!score) return std::nullopt;
@@ -157,7 +157,7 @@ std::optional<AttentionMatch> match(Trace trace, const arch::ChipSpec& chip) {
     return std::nullopt;
   }
   for (const DType dtype : {values.dtype, expression[product->arguments[0]].dtype}) {
-    if (!is_float(dtype) || !chip.has_matrix_type(chip_type(dtype))) return std::nullopt;
+    if (!is_float(dtype) || !takes(dtype)) return std::nullopt;
   }
   attention.value_axis = std::countr_zero(own);
 
@@ -195,8 +195,8 @@ bool follows_exponential(const Graph& graph, Value value, int steps) {
 
 class Finder {
  public:
-  Finder(const Graph& graph, const arch::ChipSpec& chip)
-      : graph_(graph), chip_(chip), uses_(find_uses(graph, {})), tracer_(graph) {
+  Finder(const Graph& graph, const TypeFilter& takes)
+      : graph_(graph), takes_(takes), uses_(find_uses(graph, {})), tracer_(graph) {
     for (const Graph::Output& output : graph.outputs()) results_.insert(output.value.id);
     for (const Graph::Update& update : graph.updates()) results_.insert(update.value.id);
   }
@@ -209,9 +209,10 @@ class Finder {
       for (const bool follows_masks : {true, false}) {
         std::optional<Trace> trace = tracer_.trace({root, mixing, weights, follows_masks});
         std::optional<AttentionMatch> found =
-            trace ? match(std::move(*trace), chip_) : std::nullopt;
+            trace ? match(std::move(*trace), takes_) : std::nullopt;
         if (!found) continue;
         tracer_.stop_at(root);
+        found->mixing = mixing;
         return found;
       }
     }
@@ -234,7 +235,7 @@ class Finder {
   }
 
   const Graph& graph_;
-  const arch::ChipSpec& chip_;
+  const TypeFilter& takes_;
   std::vector<Use> uses_;
   Tracer tracer_;
   std::set<int> results_;
@@ -242,8 +243,7 @@ class Finder {
 
 }  // namespace
 
-std::map<int, AttentionMatch> find_attention(const Graph& graph, const arch::ChipSpec& chip,
-                                             const std::set<int>& forced) {
+std::map<int, AttentionMatch> match_attention(const Graph& graph, const TypeFilter& takes) {
   std::map<int, AttentionMatch> matches;
   std::optional<Finder> finder;
   for (int id = 0; id < std::ssize(graph.nodes()); ++id) {
@@ -251,13 +251,22 @@ std::map<int, AttentionMatch> find_attention(const Graph& graph, const arch::Chi
     if (!std::holds_alternative<ir::Contract>(node.primitive)) continue;
     for (size_t side = 0; side < 2; ++side) {
       if (!follows_exponential(graph, node.operands[side], kLongestPath)) continue;
-      if (!finder) finder.emplace(graph, chip);
+      if (!finder) finder.emplace(graph, takes);
       std::optional<AttentionMatch> found = finder->find({id}, side);
-      if (!found || forced.contains(found->trace.product.id)) continue;
+      if (!found) continue;
       const int root = found->trace.root.value.id;
       matches.emplace(root, std::move(*found));
     }
   }
+  return matches;
+}
+
+std::map<int, AttentionMatch> find_attention(const Graph& graph, const arch::ChipSpec& chip,
+                                             const std::set<int>& forced) {
+  std::map<int, AttentionMatch> matches =
+      match_attention(graph, [&](DType dtype) { return chip.has_matrix_type(chip_type(dtype)); });
+  std::erase_if(matches,
+                [&](const auto& each) { return forced.contains(each.second.trace.product.id); });
   // Giving up one match can make the scores of another needed.
   while (!matches.empty()) {
     const std::vector<Use> uses = find_uses(graph, forced, operands_of(matches));

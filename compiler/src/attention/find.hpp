@@ -1,6 +1,7 @@
 // Finds attention among a graph's primitives, however a framework has spelled it.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <set>
 
@@ -15,9 +16,15 @@ namespace tilery::compiler {
 struct AttentionMatch {
   Trace trace;          ///< its expression holds the score's terms, then the load of the values
   Attention attention;  ///< without its query axes, its bounds and its partials
+  Value mixing{};       ///< the second contraction
 };
 
-/// By the node whose value each computes. Nothing else needs their scores, the arrays have their
+using TypeFilter = std::function<bool(DType)>;
+
+/// By the node whose value each computes, all whose factors are of types that `takes` accepts.
+std::map<int, AttentionMatch> match_attention(const Graph& graph, const TypeFilter& takes);
+
+/// Those that can be one kernel. Nothing else needs their scores, the arrays have their
 /// types, and their first contractions are not `forced`.
 std::map<int, AttentionMatch> find_attention(const Graph& graph, const arch::ChipSpec& chip,
                                              const std::set<int>& forced);

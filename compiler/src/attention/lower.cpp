@@ -108,10 +108,18 @@ class Lowering {
                                bound_of(mask.conditions[0]).is_upper;
     const bool has_keys = mask.is_complete && (checks_itself || leaves_keys(mask.conditions));
     for (const MaskCondition& condition : mask.conditions) {
-      if ((condition.is_finite && !has_keys) || attention_.bounds.size() == kMostBounds) continue;
+      if ((condition.is_finite() && !has_keys) || attention_.bounds.size() == kMostBounds) continue;
       KeyBound bound = bound_of(condition);
-      if (condition.term < 0 || add_shift(condition, bound)) attention_.bounds.push_back(bound);
+      if (condition.term >= 0 && !add_shift(condition, bound)) continue;
+      attention_.bounds.push_back(bound);
+      if (condition.is_finite()) limit_scores(condition.fill);
     }
+  }
+
+  void limit_scores(const MaskFill& fill) {
+    double& limit = attention_.score_limit;
+    if (limit == 0 || -fill.value / 2 < limit) limit = -fill.value / 2;
+    attention_.mask_is_added |= fill.is_added;
   }
 
   /// Adds the kernel that stores the greatest shift of any row.
@@ -149,7 +157,7 @@ class Lowering {
     value = map(MapOp::max, value, number(-kLargestShift));
     if (condition.sign < 0) value = map(MapOp::sub, number(0), value);
     value = unless(map(MapOp::le, number(1 - kLargestShift), value), value);
-    if (condition.is_finite) {
+    if (condition.is_finite()) {
       value = unless(map(MapOp::le, row(-bound.offset, -slope), value), value);
     }
     if (slope != bound.slope) value = map(MapOp::add, value, row(0, bound.is_upper ? -1 : 1));

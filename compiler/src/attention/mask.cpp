@@ -10,7 +10,8 @@ namespace {
 
 using Kind = Term::Kind;
 
-// The fills that models write for "never": a score this low has the weight 0 beside any real one.
+// The fills that models write for "never": a score this low has the weight 0 beside an ordinary
+// one.
 constexpr double kRemoved = -9.9e8;  // -1e9, even in bf16
 constexpr double kLowestFp16 = -65504;
 // Sums of positions and constants within this cannot wrap.
@@ -24,7 +25,7 @@ class MaskReader {
       : terms_(expression), extents_(extents), axes_(expression.axes(0)) {}
 
   Mask read(int score) {
-    read_score(score);
+    read_score(score, false);
     return std::move(mask_);
   }
 
@@ -52,28 +53,28 @@ class MaskReader {
            std::ranges::all_of(each.arguments, [&](int argument) { return is_plain(argument); });
   }
 
-  void read_score(int term) {
+  void read_score(int term, bool is_added) {
     if (is_spent()) return;
     const Term& each = terms_[term];
     const std::vector<int>& arguments = each.arguments;
     if (each.kind == Kind::map && each.map_op == MapOp::add) {
-      for (const int argument : arguments) read_score(argument);
+      for (const int argument : arguments) read_score(argument, true);
       return;
     }
     if (each.kind == Kind::map && each.map_op == MapOp::cast &&
         is_float(terms_[arguments[0]].dtype)) {
-      read_score(arguments[0]);
+      read_score(arguments[0], is_added);
       return;
     }
     for (size_t i = 1; each.kind == Kind::map && each.map_op == MapOp::select && i < 3; ++i) {
       const double fill = constant(arguments[i]).value_or(0);
       if (!(fill <= kRemoved) && fill != kLowestFp16) continue;
-      require(arguments[0], i == 2, std::isfinite(fill));
+      require(arguments[0], i == 2, {fill, is_added});
       // A finite fill may be above the scores that an inner mask leaves, and lets in its keys.
       if (std::isfinite(fill) && !is_plain(arguments[3 - i])) {
         mask_.is_complete = false;
       } else {
-        read_score(arguments[3 - i]);
+        read_score(arguments[3 - i], is_added);
       }
       return;
     }
@@ -81,7 +82,7 @@ class MaskReader {
   }
 
   /// A key counts only if the term is not 0 or, unless `wanted`, only if it is 0.
-  void require(int term, bool wanted, bool is_finite) {
+  void require(int term, bool wanted, MaskFill fill) {
     if (is_spent()) return;
     const Term& each = terms_[term];
     const std::vector<int>& arguments = each.arguments;
@@ -92,22 +93,21 @@ class MaskReader {
         (is(MapOp::cast) && (is_bool || terms_[arguments[0]].dtype == DType::boolean)) ||
         (is(MapOp::select) && constant(arguments[1]) == 1.0 && constant(arguments[2]) == 0.0);
     if (is_bool && is(wanted ? MapOp::bit_and : MapOp::bit_or)) {
-      for (const int argument : arguments) require(argument, wanted, is_finite);
+      for (const int argument : arguments) require(argument, wanted, fill);
     } else if (is_bool && is(MapOp::bit_not)) {
-      require(arguments[0], !wanted, is_finite);
+      require(arguments[0], !wanted, fill);
     } else if (keeps_truth) {
-      require(arguments[0], wanted, is_finite);
+      require(arguments[0], wanted, fill);
     } else if ((is(MapOp::eq) || is(MapOp::ne)) && constant(arguments[1]) == 0.0) {
-      require(arguments[0], wanted == is(MapOp::ne), is_finite);
-    } else if (!(is(MapOp::le) || is(MapOp::lt)) || !compare(each, wanted, is_finite)) {
+      require(arguments[0], wanted == is(MapOp::ne), fill);
+    } else if (!(is(MapOp::le) || is(MapOp::lt)) || !compare(each, wanted, fill)) {
       mask_.is_complete = false;
     }
   }
 
-  bool compare(const Term& comparison, bool wanted, bool is_finite) {
+  bool compare(const Term& comparison, bool wanted, MaskFill fill) {
     const bool is_strict = (comparison.map_op == MapOp::lt) == wanted;
-    MaskCondition condition{.index = {is_strict ? -1 : 0, Shape(extents_.size())},
-                            .is_finite = is_finite};
+    MaskCondition condition{.index = {is_strict ? -1 : 0, Shape(extents_.size())}, .fill = fill};
     magnitude_ = 0;
     if (!add(condition, comparison.arguments[0], wanted ? -1 : 1) ||
         !add(condition, comparison.arguments[1], wanted ? 1 : -1) || magnitude_ > kLargest ||

@@ -215,10 +215,12 @@ class StreamingPlanner : PlanBuilder {
                          {states, {shares.address, Type::fp32, {1, 0, rows_}}}, programs::product(),
                          Reduction::fadd)};
     plan_.merge.front().fields.wait = Semaphore::parts_loaded;
+    largest_ = largest;
   }
 
   void add_finish() {
     if (plan_.tiling.parts > 1) add_merge();
+    add_check(each_row(), largest_);
     const LocalTile inverse = lines(1);
     const LocalTile result = lines(problem_.width(), chip_type(attention_.casts.back()));
     plan_.finish = {map(1, inverse, {total_}, programs::invert(attention_.empty_rows_are_zero)),

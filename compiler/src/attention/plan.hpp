@@ -95,6 +95,8 @@ struct AttentionPlan {
   std::vector<VectorOperation> update;
   // After an item's last step.
   std::vector<VectorOperation> merge;  ///< of its parts' states, once they lie one after another
+  /// Of the rows' largest scores, if a finite mask skips keys. Input 1 is the first bound's shift.
+  std::vector<VectorOperation> check;
   std::vector<VectorOperation> finish;
   Transfer output;
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "attention/programs.hpp"
 #include "tilery/arch/numbers.hpp"
 
 namespace tilery::compiler {
@@ -121,6 +122,13 @@ LocalTile PlanBuilder::add_scores(const Strides& strides, int64_t elements) {
     plan_.scores.back().fields.signal.constant |= Semaphore::mask_free;
   }
   return tiles_[-1];
+}
+
+void PlanBuilder::add_check(const Lengths& rows, const LocalTile& largest) {
+  if (attention_.score_limit == 0 || !skips_keys(problem_, plan_.tiling, plan_.granule)) return;
+  plan_.check = {vector_operation(chip_, rows, take_tile(rows, arch::Type::int32),
+                                  {largest, {0, arch::Type::index}},
+                                  softmax_programs::check_score(attention_))};
 }
 
 }  // namespace tilery::compiler

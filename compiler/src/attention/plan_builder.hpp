@@ -39,6 +39,9 @@ class PlanBuilder {
   /// Returns their tile, which lies alike.
   LocalTile add_scores(const Strides& strides, int64_t elements);
 
+  /// `largest` has the largest score of each of these rows, once an item's steps are over.
+  void add_check(const Lengths& rows, const LocalTile& largest);
+
   const AttentionProblem& problem_;
   const Attention& attention_;
   const Expression& terms_;

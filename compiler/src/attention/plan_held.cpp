@@ -140,6 +140,7 @@ class HoldingPlanner : PlanBuilder {
         vector_operation(chip_, points_, weights, {scores, largest}, programs::decay()));
     plan_.softmax.back().fields.signal = Semaphore::weights_full;
     reduce(Reduction::fadd, swung(step_total_, Register::swing), weights);
+    add_check(each_row(), largest);
   }
 
   void add_mixing() {

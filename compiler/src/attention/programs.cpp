@@ -1,5 +1,6 @@
 #include "attention/programs.hpp"
 
+#include <algorithm>
 #include <limits>
 #include <numbers>
 
@@ -54,6 +55,18 @@ Program rescaling() {
 Program add_step() {
   return program_of(
       [](const Inputs& in) { return select(in[3], in[2], step(Op::fma, in[0], in[1], in[2])); });
+}
+
+Program check_score(const Attention& attention) {
+  return program_of([&](const Inputs& in) {
+    const auto limit = static_cast<float>(std::min(attention.score_limit, 0x1p127));
+    Term is_past = attention.mask_is_added ? step(Op::fle, limit, lane_math::magnitude(in[0]))
+                                           : step(Op::fle, in[0], -limit);
+    if (const KeyBound& bound = attention.bounds.front(); bound.shift >= 0) {
+      is_past = step(Op::bit_and, is_past, step(Op::ilt, in[1], static_cast<int32_t>(bound.span)));
+    }
+    return step(Op::iadd_checked, is_past, INT32_MAX);
+  });
 }
 
 Program invert(bool spares_zero) {

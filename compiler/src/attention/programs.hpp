@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "attention/attention.hpp"
 #include "tilery/arch/isa.hpp"
 #include "tilery/compiler/tensor_type.hpp"
 
@@ -22,6 +23,9 @@ Program raise_maximum();
 Program rescaling();
 /// running sum, rescaling, the step's sum, is_first: the new sum.
 Program add_step();
+/// a row's largest score, the run-time shift: faults if the score is past the attention's
+/// `score_limit`, unless the shift removes no key.
+Program check_score(const Attention& attention);
 /// total: its reciprocal, or with `spares_zero` 1 for a total of 0.
 Program invert(bool spares_zero);
 /// a, b: their product after `casts`. A cast to the last one's type is left to the write.

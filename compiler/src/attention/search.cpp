@@ -46,6 +46,7 @@ class AttentionPhase final : public Phase {
         cost_(price_attention(problem_, plan_, chip)),
         cores_(working_cores(problem_, plan_.tiling, chip)) {
     problem_.kernel.flops = cost_.flops;
+    if (problem_.has_run_time_bound()) problem_.kernel.most_macs = cost_.macs;
   }
 
   [[nodiscard]] const Kernel& kernel() const override { return problem_.kernel; }
@@ -93,11 +94,9 @@ class AttentionPhase final : public Phase {
   }
 
   [[nodiscard]] std::string_view skipping() const {
-    const std::vector<KeyBound>& bounds = problem_.attention.bounds;
-    if (bounds.empty()) return "";
-    return std::ranges::any_of(bounds, [](const KeyBound& bound) { return bound.shift >= 0; })
-               ? ", skipping masked keys at run time"
-               : ", skipping masked keys";
+    if (problem_.attention.bounds.empty()) return "";
+    return problem_.has_run_time_bound() ? ", skipping masked keys at run time"
+                                         : ", skipping masked keys";
   }
 
   AttentionProblem problem_;
@@ -216,6 +215,8 @@ std::vector<int64_t> attention_signature(const Kernel& kernel, const std::vector
                               static_cast<int64_t>(attention.group_axis),
                               attention.partials,
                               attention.empty_rows_are_zero ? 1 : 0,
+                              attention.score_limit == 0 ? 0 : 1,
+                              attention.mask_is_added ? 1 : 0,
                               std::ssize(attention.bounds),
                               home(kernel.output)};
   for (const Term& term : kernel.expression.terms()) key.push_back(home(term.access));

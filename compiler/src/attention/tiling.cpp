@@ -57,6 +57,11 @@ size_t AttentionProblem::head_axis() const {
   return Attention::kNoAxis;
 }
 
+bool AttentionProblem::has_run_time_bound() const {
+  return std::ranges::any_of(attention.bounds,
+                             [](const KeyBound& each) { return each.shift >= 0; });
+}
+
 std::string to_text(const AttentionTiling& tiling) {
   const std::string held = tiling.holds_keys()
                                ? fmt::format(", abreast {}, heads {}", tiling.abreast, tiling.heads)
@@ -194,6 +199,16 @@ std::pair<int64_t, int64_t> key_range(const AttentionProblem& problem,
   const int64_t least = granule * tiling.parts;
   end = arch::round_up(std::max(end, least), granule);
   return {std::min(begin, end - least) / granule * granule, end};
+}
+
+// Bounds are straight lines, so the first tile or the last skips the most.
+bool skips_keys(const AttentionProblem& problem, const AttentionTiling& tiling, int64_t granule) {
+  const auto skips = [&](int64_t tile) {
+    const auto [begin, end] = key_range(problem, tiling, granule, tile);
+    return end - begin < problem.keys();
+  };
+  return problem.has_run_time_bound() || skips(0) ||
+         skips(arch::ceil_div(problem.queries(), tiling.queries) - 1);
 }
 
 }  // namespace tilery::compiler

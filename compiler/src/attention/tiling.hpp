@@ -32,6 +32,7 @@ struct AttentionProblem {
   [[nodiscard]] int64_t width() const { return kernel.extents[attention.value_axis]; }
   [[nodiscard]] int64_t queries() const { return kernel.extents[attention.query_axis]; }
   [[nodiscard]] int64_t group() const { return kernel.extents[attention.group_axis]; }
+  [[nodiscard]] bool has_run_time_bound() const;
   /// The innermost of the batch axes that are longer than 1, or `kNoAxis`.
   [[nodiscard]] size_t head_axis() const;
   [[nodiscard]] int64_t heads() const { return kernel.extents[head_axis()]; }
@@ -102,6 +103,9 @@ int64_t first_query(const AttentionProblem& problem, const AttentionTiling& tili
 /// multiples of `granule`, and there is a granule for each part.
 std::pair<int64_t, int64_t> key_range(const AttentionProblem& problem,
                                       const AttentionTiling& tiling, int64_t granule, int64_t tile);
+
+/// Whether any tile of queries may pass over any key.
+bool skips_keys(const AttentionProblem& problem, const AttentionTiling& tiling, int64_t granule);
 
 /// A bound over a whole tile of queries is `slope * first_query` plus this, before its shift. For
 /// an upper bound that is one past the last key.

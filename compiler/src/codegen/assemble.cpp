@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "codegen/description.hpp"
 #include "codegen/memory_plan.hpp"
 #include "codegen/preload.hpp"
 #include "codegen/residents.hpp"
@@ -31,8 +32,9 @@ class ProgramWriter {
   void add(const Phases& phases) {
     const Phase& named = **std::ranges::max_element(phases, {}, &Phase::estimate);
     const int64_t number = std::ssize(kernels_);
-    Executable::Kernel kernel{.name = fmt::format("{}_{}", named.kind(), number),
-                              .source = named.kernel().source};
+    Executable::Kernel kernel = describe_kernel(phases);
+    kernel.name = fmt::format("{}_{}", named.kind(), number);
+    kernel.source = named.kernel().source;
     for (const auto& phase : phases) {
       // A barrier is written late, behind the loads that need not wait for it.
       for (int64_t core = 0; core < std::ssize(cores_); ++core) {
@@ -43,8 +45,6 @@ class ProgramWriter {
         if (number > 0) cores_[0].mark(number - 1);
         for (const ProgramBuilder& core : cores_) kernel.first_word.push_back(core.words());
       }
-      kernel.mapping += (kernel.mapping.empty() ? "" : "; then ") + phase->summary();
-      kernel.flops += phase->kernel().flops;
       add(*phase);
     }
     kernels_.push_back(std::move(kernel));

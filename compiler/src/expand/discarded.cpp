@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "expand/rewrites.hpp"
+#include "lanes/lane_math.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -17,17 +18,8 @@ struct Region {
 
 bool may_overflow(const Graph& graph, const ir::Node& node) {
   const auto* map = std::get_if<ir::Map>(&node.primitive);
-  if (map == nullptr || node.type.dtype != DType::int64) return false;
-  switch (map->op) {
-    case MapOp::cast: return is_float(graph.type(node.operands[0]).dtype);
-    case MapOp::neg:
-    case MapOp::abs:
-    case MapOp::add:
-    case MapOp::sub:
-    case MapOp::mul:
-    case MapOp::shift_left: return true;
-    default: return false;
-  }
+  return map != nullptr &&
+         can_overflow(map->op, graph.type(node.operands[0]).dtype, node.type.dtype);
 }
 
 class Masker {

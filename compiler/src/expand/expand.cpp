@@ -39,13 +39,15 @@ std::vector<AffineIndex> identity_index(size_t rank) {
 
 void copy_results(const Graph& from, const std::vector<Value>& placed, Graph& to) {
   for (const auto& [name, value] : from.outputs()) to.output(name, placed[value.id]);
-  for (const auto& [input, value] : from.updates()) to.update(to.inputs()[input], placed[value.id]);
+  for (const auto& [input, value] : from.updates()) {
+    if (value != from.inputs()[input]) to.update(to.inputs()[input], placed[value.id]);
+  }
 }
 
 Expansion expand(const Graph& original) {
   const Graph graph = mask_discarded(original);
   std::vector<ir::Node> nodes = graph.nodes();
-  for (const Graph::Update& update : graph.updates()) {
+  for (const Graph::Update& update : original.updates()) {
     std::get<ir::Input>(nodes[graph.inputs()[update.input].id].primitive).is_weight = false;
   }
   Expansion expansion;

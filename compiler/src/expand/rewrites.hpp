@@ -17,7 +17,7 @@ Value add_adding_scatter(Graph& graph, Value target, Value indices, Value update
 /// fuses with its users, where a concatenation takes a kernel for each part. Nothing for any other.
 std::optional<Value> add_rotation(Expansion& expansion, const ir::Node& node);
 
-/// Gives zeros to each int64 map that could overflow, at the elements that reach the graph's
+/// Gives zeros to each map that could overflow, at the elements that reach the graph's
 /// results only through maps and then a `select` that discards them.
 Graph mask_discarded(const Graph& graph);
 
@@ -29,7 +29,8 @@ std::map<int, Value> needless_roundings(const Graph& graph);
 Value map_with(Graph& graph, MapOp op, Value value, int64_t constant);
 /// The index of a view that leaves each of `rank` axes as it is.
 std::vector<AffineIndex> identity_index(size_t rank);
-/// Gives `to` the outputs and updates of `from`, whose nodes became `placed`.
+/// Gives `to` the outputs and updates of `from`, whose nodes became `placed`. An update that leaves
+/// its input as it is takes no work, and is left out.
 void copy_results(const Graph& from, const std::vector<Value>& placed, Graph& to);
 
 }  // namespace tilery::compiler

@@ -169,6 +169,21 @@ Term map(MapOp op, DType from, DType to, Term a, Term b, Term c) {
 }  // namespace
 }  // namespace lane_math
 
+bool can_overflow(MapOp op, DType from, DType to) {
+  switch (op) {
+    case MapOp::sin:
+    case MapOp::cos: return true;
+    case MapOp::cast: return to == DType::int64 && is_float(from);
+    case MapOp::neg:
+    case MapOp::abs:
+    case MapOp::add:
+    case MapOp::sub:
+    case MapOp::mul:
+    case MapOp::shift_left: return to == DType::int64;
+    default: return false;
+  }
+}
+
 Lane write_map(LaneWriter& out, MapOp op, DType from, DType to, std::span<const Lane> operands) {
   const auto operand = [&](size_t i) {
     return i < operands.size() ? lane_math::Term(out, operands[i]) : 0;

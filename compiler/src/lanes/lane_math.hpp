@@ -28,6 +28,13 @@ class LaneWriter {
   [[nodiscard]] virtual std::optional<uint32_t> constant_bits(Lane lane) const = 0;
 };
 
+/// `sin` and `cos` fault, as an overflow, from a little above this magnitude up to the largest
+/// float.
+inline constexpr float kMaxAngle = 1.3e7F;
+
+/// Whether the operation's steps can fault as an overflow, on operands of type `from`.
+bool can_overflow(MapOp op, DType from, DType to);
+
 /// Writes `op` on `operands`, which have type `from` (for `select`, its last two do), giving type
 /// `to`. Any one operation fits a lane program, with its operands and at most 10 more registers.
 Lane write_map(LaneWriter& out, MapOp op, DType from, DType to, std::span<const Lane> operands);

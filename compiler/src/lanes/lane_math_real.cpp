@@ -24,7 +24,6 @@ using arch::binary32::kSign;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr float kLn2 = std::numbers::ln2_v<float>;
 constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2);
-constexpr float kInversePi = std::numbers::inv_pi_v<float>;
 
 Term add(Term a, Term b) { return step(Op::fadd, a, b); }
 Term sub(Term a, Term b) { return step(Op::fsub, a, b); }
@@ -65,16 +64,22 @@ Exponential exponential(Term x) {
   return {step(Op::exp2, t), excess};
 }
 
-/// sin(x - turns * pi), negated where bit 0 of `flip` is set.
-Term reduced_sine(Term x, Term turns, Term flip, float sign) {
+/// x / pi. The two parts of 1 / pi differ in sign, which makes NaN of an infinity.
+Term half_turns(Term x) { return fma(x, 0x1.45f308p-2F, mul(x, -0x1.236378p-26F)); }
+
+/// sin(x - turns * pi) times `sign`, and negated again where the whole number `whole` is odd.
+Term reduced_sine(Term x, Term turns, Term whole, float sign) {
   // The parts of pi are all positive, which keeps the sign of a zero.
   for (const float part : {0x1.921fb4p1F, 0x1.4442dp-23F, 0x1.846988p-47F})
     x = fma(turns, -part, x);
-  // sin(x) / x in x^2, for |x| <= 1.7: `turns` is not always the nearest for a large argument.
-  std::array series = {1.0F, -0.166666538F, 0.00833291188F, -0.000197982736F, 2.58110686e-06F};
+  // sin(x) / x in x^2, for |x| <= 1.97, as `turns` is not always the nearest for a large argument.
+  // Past 1.62 the weight is 0.07. The last three were moved a little, so that the peak is 1.
+  std::array series = {1.0F, -0.166666433F, 0.00833264552F, -0.000197813308F, 2.54888209e-06F};
   for (float& coefficient : series) coefficient *= sign;
-  const Term sine = clamp(mul(x, polynomial(mul(x, x), series)), 1);
-  return step(Op::bit_xor, sine, step(Op::shl, flip, 31));
+  const Term sine = mul(x, polynomial(mul(x, x), series));
+  // An odd factor keeps the parity, and overflows just before `turns` can be too far off.
+  const Term checked = step(Op::imul_checked, step(Op::to_int, whole), 513);
+  return step(Op::bit_xor, sine, step(Op::shl, checked, 31));
 }
 
 /// For a positive normal `x`, to about 30 bits.
@@ -198,16 +203,13 @@ Term log1p(Term x) {
 }
 
 Term sin(Term x) {
-  // Adding this rounds to a whole number, and leaves it in the low bits.
-  constexpr float kRounder = 0x1.8p23F;
-  const Term rounded = fma(x, kInversePi, kRounder);
-  return reduced_sine(x, sub(rounded, kRounder), rounded, 1);
+  const Term turns = step(Op::round, half_turns(x));
+  return reduced_sine(x, turns, turns, 1);
 }
 
 Term cos(Term x) {
-  const Term whole = step(Op::floor, mul(x, kInversePi));
-  const Term turns = add(whole, 0.5F);
-  return reduced_sine(x, turns, step(Op::to_int, whole), -1);
+  const Term whole = step(Op::floor, half_turns(x));
+  return reduced_sine(x, add(whole, 0.5F), whole, -1);
 }
 
 Term tanh(Term x) {

@@ -111,8 +111,10 @@ class Launch {
 };
 
 struct DeviceOptions {
-  /// Cycles without values: buffers have a type and take room on the chip, but hold no data and
-  /// take none of the host's memory. For `sim` only.
+  /// Cycles without values: buffers have a type and take room on the chip, but no values can be
+  /// downloaded, and an allocated one takes none of the host's memory. A small buffer that is
+  /// written keeps its values, from which a launch works out the indices and positions that steer
+  /// the chip. For `sim` only.
   bool timing_only = false;
   /// Faults on accesses that no semaphore orders. It changes no cycle count.
   bool detect_races = true;
@@ -165,8 +167,8 @@ class Device {
 
   /// Checks the arguments' count, types, shapes and device, queues the launch and returns. Launches
   /// run in order, at the latest when one is waited for; one whose every handle is gone may be
-  /// skipped. The set-up program runs first if a weight is another buffer than at the program's
-  /// last launch, or has been written since.
+  /// skipped. The set-up program runs first if a weight that it reads is another buffer than at the
+  /// program's last launch, or has been written since.
   ///
   /// An argument that the program updates may be given only once. Such a launch is never skipped:
   /// its last handle waits for it. If it fails or is cancelled once begun, the updated buffers have

@@ -22,6 +22,10 @@ namespace tilery {
 struct Report {
   static constexpr int kFormatVersion = 1;
 
+  /// Internal. The note for a run without values that was not given a position.
+  static constexpr std::string_view kTimedAllKeys =
+      "Attention was timed over all of its keys, as the position that bounds them was not given.";
+
   struct Kernel {
     std::string name;
     std::string source;   ///< the module it came from
@@ -31,6 +35,8 @@ struct Report {
     int64_t flops = 0;
     arch::Counters counters;
     std::string matrix_type;  ///< Internal. The widest that its arrays multiply, or empty
+    /// Internal. If run-time values decide its flops, the most that one launch can have.
+    int64_t most_flops = 0;
 
     [[nodiscard]] int64_t cycles() const { return counters[arch::Counter::cycles]; }
     [[nodiscard]] int64_t dram_bytes() const;
@@ -76,10 +82,11 @@ struct Report {
   /// Of the main programs, from doorbell to completion. On several chips, here and in each kernel,
   /// `cycles` is that of the last to finish and every other counter is summed over them.
   arch::Counters counters;
-  /// The launches that ran the set-up program first, and its cycles over all of them.
+  /// The launches that ran the set-up program for once, and its cycles over all of them. Set-up
+  /// that recurs is among the kernels instead.
   int64_t setup_runs = 0;
   int64_t setup_cycles = 0;
-  /// Moving the inputs that are not weights, and the outputs, over the host link.
+  /// Moving inputs, outputs, and weights that the host keeps writing, over the host link.
   int64_t transfer_cycles = 0;
   int64_t transfer_bytes = 0;
   /// In the order they first ran. Their cycles add up to `cycles()`.

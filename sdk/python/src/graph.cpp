@@ -9,6 +9,7 @@
 
 #include "bindings.hpp"
 #include "tilery/arch/error.hpp"
+#include "tilery/compiler/steering.hpp"
 
 template <>
 struct nanobind::detail::type_caster<tilery::Value> {
@@ -117,6 +118,7 @@ void bind_graph(nb::module_& module) {
              const TensorType& type = graph.type(x);
              return std::pair(to_string(type.dtype), type.shape);
            })
+      .def("steering_inputs", &compiler::steering_inputs)
       .def("to_text", &Graph::to_text)
       .def("save", &Graph::save);
 }

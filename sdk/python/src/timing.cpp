@@ -23,7 +23,8 @@ std::pair<Executable, bool> build(const Device& device, const Graph& graph, nb::
 }
 
 /// One timing-only launch on a new device. It leaves out the set-up program and the search for
-/// races, which take the host's time and change none of the main program's cycles.
+/// races, which take the host's time and change none of the main program's cycles. The caller
+/// has sized each cache to its context, so attention is meant to visit every key.
 Report time_main_program(const Chip& chip, Executable executable, nb::handle observer,
                          const std::string& trace_name) {
   executable.setup = {};
@@ -40,7 +41,9 @@ Report time_main_program(const Chip& chip, Executable executable, nb::handle obs
     }
     const Launch launch = device.launch(program, arguments);
     launch.wait(progress);
-    return launch.report();
+    Report report = launch.report();
+    std::erase(report.notes, Report::kTimedAllKeys);
+    return report;
   });
 }
 

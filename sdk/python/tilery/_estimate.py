@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +23,8 @@ def estimate(
 ) -> Report:
     """Times one inference, `model(*args, **kwargs)`, on `chip` without computing any values.
 
-    The model and its inputs may be on PyTorch's meta device. `args` may be a single tensor. If an
+    Nothing of the model or its inputs changes, and either may be on PyTorch's meta device. Indices
+    and positions that have values steer the chip as in a run. `args` may be a single tensor. If an
     operator would run on the host or PyTorch cannot capture the whole call, the report says so and
     its `complete` is false. A program from `torch.export` defaults to its example inputs.
     `options` holds the compiler's and the cost model's, such as `{"compiler.effort": "high"}`. A
@@ -31,9 +33,9 @@ def estimate(
     """
     chip, settings = Chip.load(chip), Settings.parse(options, num_chips)
     settings.check_priceable(chip)
-    from tilery._torch.runtime import Runtime
+    from tilery._torch.estimator import Estimator
     from tilery._torch.whole_model import estimate_call
 
     positional = tuple(args) if isinstance(args, tuple | list) else (args,)
-    runtime = Runtime(chip, "sim", timing_only=True, settings=settings)
-    return estimate_call(model, positional, dict(kwargs or {}), runtime)
+    with contextlib.closing(Estimator(chip, settings)) as runtime:
+        return estimate_call(model, positional, dict(kwargs or {}), runtime)

@@ -68,6 +68,13 @@ class BaseRuntime:
         with self._lock:
             self._programs.pop(segment, None)
 
+    def close(self) -> None:
+        """Frees the device now. A front end's caches may hold the runtime itself for ever."""
+        with self._lock:
+            self._programs.clear()
+            self._executables.clear()
+            del self.device
+
     def _making_room(self, launch: Callable[[], _Result]) -> _Result:
         """If the device's memory runs out, unloads every program and tries once more."""
         try:

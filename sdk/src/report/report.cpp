@@ -79,8 +79,9 @@ void add_new(std::vector<std::string>& list, const std::vector<std::string>& mor
 // Look-alikes within one launch stay apart: the n-th of one report merges with the other's n-th.
 void merge_kernels(std::vector<Report::Kernel>& sum, const std::vector<Report::Kernel>& more) {
   const auto identity = [](const Report::Kernel& kernel) {
+    const int64_t flops = kernel.flops / std::max<int64_t>(kernel.launches, 1);
     return std::tuple(kernel.name, kernel.source, kernel.mapping, kernel.cores, kernel.matrix_type,
-                      kernel.flops / std::max<int64_t>(kernel.launches, 1));
+                      std::max(flops, kernel.most_flops));
   };
   std::multimap<decltype(identity(sum.front())), size_t> unmatched;
   for (size_t i = 0; i < sum.size(); ++i) unmatched.emplace(identity(sum[i]), i);

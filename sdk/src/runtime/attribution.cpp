@@ -108,6 +108,13 @@ Fault attribute_fault(const Fault& fault, const Executable::Code& code, int64_t 
   std::istringstream lines(fault.what());
   std::string message;
   std::getline(lines, message);
+  if (fault.code() == arch::FaultCode::integer_overflow && !fault.sites().empty()) {
+    const arch::Site& site = fault.sites().front();
+    const Executable::Kernel* kernel = code.kernel_at(site.core % cores, site.word);
+    if (kernel != nullptr && !kernel->overflow_cause.empty()) {
+      message = "the chip faulted: " + kernel->overflow_cause;
+    }
+  }
   for (const arch::Site& site : fault.sites()) {
     std::string line;
     std::getline(lines, line);

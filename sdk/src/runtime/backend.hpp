@@ -7,7 +7,6 @@
 #include <span>
 #include <vector>
 
-#include "tilery/arch/bus.hpp"
 #include "tilery/device.hpp"
 
 namespace tilery::runtime {
@@ -19,15 +18,21 @@ class Storage {
   virtual void clear(const Progress& progress) = 0;
   /// Changes nothing if it throws before it has first called `progress`.
   virtual void write(std::span<const std::byte> data, const Progress& progress) = 0;
+  /// Otherwise `read` leaves its data as it is.
+  [[nodiscard]] virtual bool has_values() const { return true; }
   virtual void read(std::span<std::byte> data, const Progress& progress) = 0;
 };
 
 class Runnable {
  public:
+  struct Input {
+    Storage* storage = nullptr;
+    uint64_t version = 0;       ///< differs for every write to every buffer
+    bool is_from_host = false;  ///< which has written it since any launch used it
+  };
   struct Arguments {
-    std::vector<Storage*> inputs;
+    std::vector<Input> inputs;
     std::vector<Storage*> outputs;
-    bool new_weights = false;  ///< true on the first run, too
   };
 
   virtual ~Runnable() = default;
@@ -50,12 +55,9 @@ class Backend {
   virtual std::unique_ptr<Runnable> load(Executable executable) = 0;
 };
 
-class Recorder;
-
 std::unique_ptr<Backend> open_cpu(const DeviceOptions& options);
-/// For every target that is a chip behind a bus. `recorder` is that chip's tracer.
-std::unique_ptr<Backend> open_chip(std::unique_ptr<arch::Bus> bus, const Chip& chip,
-                                   const DeviceOptions& options,
-                                   std::shared_ptr<Recorder> recorder);
+/// For every target that is a chip behind a bus.
+std::unique_ptr<Backend> open_chip(const Chip& chip, Target target, const DeviceOptions& options,
+                                   const Progress& progress);
 
 }  // namespace tilery::runtime

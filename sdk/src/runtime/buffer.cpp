@@ -42,6 +42,7 @@ void store(detail::BufferState& buffer, std::span<const std::byte> data, const P
     return !progress || progress(phase, done, total);
   });
   buffer.version = ++buffer.device->last_version;
+  buffer.is_from_host = true;
 }
 
 }  // namespace
@@ -56,6 +57,7 @@ Buffer Device::allocate(const TensorType& type, const Progress& progress) const 
   auto buffer = detail::BufferState::allocate(state_, type);
   buffer->storage->clear(progress);
   buffer->version = ++state_->last_version;
+  buffer->is_from_host = true;
   return Buffer(std::move(buffer));
 }
 

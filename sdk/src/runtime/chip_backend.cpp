@@ -5,9 +5,12 @@
 #include <map>
 #include <utility>
 
+#include "runtime/accounting.hpp"
 #include "runtime/attribution.hpp"
 #include "runtime/chip_storage.hpp"
 #include "runtime/recorder.hpp"
+#include "runtime/steering.hpp"
+#include "tilery/rtl/rtl.hpp"
 
 namespace tilery::runtime {
 namespace {
@@ -21,7 +24,7 @@ struct Tensors {
           const Progress& progress) {
     std::map<const Storage*, int64_t> runs;
     for (size_t i = 0; i < arguments.inputs.size(); ++i) {
-      auto* tensor = static_cast<ChipStorage*>(arguments.inputs[i]);
+      auto* tensor = static_cast<ChipStorage*>(arguments.inputs[i].storage);
       const int64_t run = executable.inputs[i].run;
       if (runs.try_emplace(tensor, run).first->second != run) {
         tensor = &copies.emplace_back(tensor->copy(progress));
@@ -37,7 +40,7 @@ struct Tensors {
     }
   }
 
-  std::vector<const ChipStorage*> inputs;
+  std::vector<ChipStorage*> inputs;
   std::vector<const ChipStorage*> outputs;
   std::deque<ChipStorage> copies;  ///< of buffers that are two arguments, dealt differently
   std::vector<size_t> moved;  ///< the inputs, weights or state, that had been dealt differently
@@ -53,69 +56,107 @@ bool repeats_much(const Executable::Code& code) {
   return repeated > all / 4;
 }
 
+/// What a device's programs share with the chip that runs them.
+struct Probes {
+  std::shared_ptr<Recorder> recorder;
+  /// Null for a chip with values. Otherwise each program sets it before it runs.
+  std::shared_ptr<decltype(simulator::Options::detail)> detail;
+};
+
 class ChipProgram : public Runnable {
  public:
-  ChipProgram(driver::Device device, std::shared_ptr<Recorder> recorder, Executable executable)
+  ChipProgram(driver::Device device, Probes probes, Executable executable)
       : device_(std::move(device)),
-        recorder_(std::move(recorder)),
+        probes_(std::move(probes)),
         executable_(std::move(executable)),
-        kernels_(list_kernels(executable_.main)) {}
+        kernels_(list_kernels(executable_.main)),
+        history_(executable_) {}
 
   [[nodiscard]] const Executable* executable() const override { return &executable_; }
 
   Report run(const Arguments& arguments, const Progress& progress) override {
-    return recorder_->launch([&] { return run_steps(arguments, progress); });
+    return probes_.recorder->launch([&] { return run_steps(arguments, progress); });
   }
 
  private:
   Report run_steps(const Arguments& arguments, const Progress& progress) {
+    const History::Changes changes = history_.begin(arguments.inputs);
     make_resident(progress);
     const Tensors tensors(executable_, arguments, progress);
     const driver::LaunchCommand command = bind(tensors, progress);
+    if (probes_.detail) give_steering_values(tensors, progress);
+
     Report report;
-    for (const size_t i : tensors.moved) {
-      const ChipStorage& tensor = *tensors.inputs[i];
-      const std::string& name = executable_.inputs[i].name;
-      // The whole tensor comes back once, however it was dealt.
-      charge(&driver::Device::copy_to_host, name, tensor.memory(), tensor.parts(), "download",
-             progress, report);
-      charge(&driver::Device::copy_to_device, name, tensor.memory(), device_.chip_count(), "upload",
-             progress, report);
-    }
-    if (!tensors.moved.empty()) {
-      report.notes.emplace_back(
-          "Weights or state that an earlier program had dealt to the chips in another way were "
-          "moved through the host, and count among the transfers.");
-    }
-    if (repeats_much(executable_.main)) {
-      report.notes.push_back(fmt::format(
-          "Over a quarter of the flops are repeated on every chip, not shared: those layers are "
-          "small, or their sizes are not multiples of {}.",
-          executable_.num_chips));
-    }
-    report.kernels = kernels_;
-    if (arguments.new_weights && !executable_.setup.cores.empty()) {
-      report.setup_runs = 1;
-      report.setup_cycles =
-          execute(executable_.setup, setup_, command, "set up", progress).cycles();
+    charge_kept_tensors(tensors, changes, progress, report);
+    Report setup;
+    if (changes.needs_setup) {
+      setup.kernels = list_kernels(executable_.setup);
+      execute(executable_.setup, setup_, command, "set up", progress, setup);
     }
     // Transfers without data cost what real ones do, whatever the user uploads or downloads.
-    for (size_t i = 0; i < arguments.inputs.size(); ++i) {
+    for (size_t i = 0; i < tensors.inputs.size(); ++i) {
       if (executable_.inputs[i].is_weight || executable_.inputs[i].is_updated) continue;
-      charge(&driver::Device::copy_to_device, executable_.inputs[i].name,
-             tensors.inputs[i]->memory(), device_.chip_count(), "upload", progress, report);
+      charge_upload(tensors, i, progress, report);
     }
+    report.kernels = kernels_;
     if (!executable_.main.cores.empty()) {
-      const auto completion = execute(executable_.main, main_, command, "simulate", progress);
-      report.counters = completion.counters();
-      attribute_counters(completion, report.kernels);
+      execute(executable_.main, main_, command, "simulate", progress, report);
     }
     for (size_t i = 0; i < tensors.outputs.size(); ++i) {
       const ChipStorage& output = *tensors.outputs[i];
       charge(&driver::Device::copy_to_host, executable_.outputs[i].name, output.memory(),
              output.parts(), "download", progress, report);
     }
+
+    count_work(report);
+    if (changes.needs_setup) count_setup(changes, std::move(setup), report);
+    history_.confirm();
     return report;
+  }
+
+  void give_steering_values(const Tensors& tensors, const Progress& progress) {
+    std::vector<bool> given;
+    for (const ChipStorage* input : tensors.inputs) given.push_back(input->has_values());
+    const Steering& steering = steering_.emplace(executable_, std::move(given));
+    for (size_t i = 0; i < tensors.inputs.size(); ++i) {
+      if (steering.needs(i)) tensors.inputs[i]->deliver(progress);
+      if (executable_.inputs[i].is_updated) tensors.inputs[i]->forget_given();
+    }
+  }
+
+  /// Weights and state cross the host link only if they were dealt in another way, or keep
+  /// changing.
+  void charge_kept_tensors(const Tensors& tensors, const History::Changes& changes,
+                           const Progress& progress, Report& report) {
+    for (const size_t i : tensors.moved) {
+      const ChipStorage& tensor = *tensors.inputs[i];
+      // The whole tensor comes back once, however it was dealt.
+      charge(&driver::Device::copy_to_host, executable_.inputs[i].name, tensor.memory(),
+             tensor.parts(), "download", progress, report);
+      charge_upload(tensors, i, progress, report);
+    }
+    if (!tensors.moved.empty()) {
+      report.notes.emplace_back(
+          "Weights or state that an earlier program had dealt to the chips in another way were "
+          "moved through the host, and count among the transfers.");
+    }
+    for (const size_t i : changes.resent) charge_upload(tensors, i, progress, report);
+    if (!changes.resent.empty()) {
+      report.notes.emplace_back(
+          "Weights or state that the host writes before each launch count among the transfers.");
+    }
+  }
+
+  void count_work(Report& report) const {
+    discount_skipped_keys(executable_, report);
+    report.spare_work = executable_.has_spare_work;
+    if (steering_) steering_->qualify(report);
+    if (repeats_much(executable_.main)) {
+      report.notes.push_back(fmt::format(
+          "Over a quarter of the flops are repeated on every chip, not shared: those layers are "
+          "small, or their sizes are not multiples of {}.",
+          executable_.num_chips));
+    }
   }
 
   // Code and prepared weights take room from the first launch on; all else only during one.
@@ -156,19 +197,33 @@ class ChipProgram : public Runnable {
     return command;
   }
 
-  driver::Completion execute(const Executable::Code& code, const Memory& words,
-                             driver::LaunchCommand command, std::string_view phase,
-                             const Progress& progress) {
+  /// Sets the counters of `report`, and those of its kernels, which are the code's.
+  void execute(const Executable::Code& code, const Memory& words, driver::LaunchCommand command,
+               std::string_view phase, const Progress& progress, Report& report) {
     command.code = words;
     command.marks = std::ssize(code.kernels);
     if (progress && !progress(phase, 0, command.marks)) throw Cancelled();
+    if (steering_) {
+      *probes_.detail = [&code, steering = &*steering_](int64_t core, int64_t word) {
+        return steering->detail(code, core, word);
+      };
+    }
     try {
-      return recorder_->program(&code == &executable_.main ? "main" : phase, code, device_, [&] {
+      const std::string_view name = &code == &executable_.main ? "main" : phase;
+      const driver::Completion completion = probes_.recorder->program(name, code, device_, [&] {
         return finish(device_, device_.launch(std::move(command)), phase, progress);
       });
+      report.counters = completion.counters();
+      attribute_counters(completion, report.kernels);
     } catch (const Fault& fault) {
       throw attribute_fault(fault, code, device_.core_count());
     }
+  }
+
+  void charge_upload(const Tensors& tensors, size_t input, const Progress& progress,
+                     Report& report) {
+    charge(&driver::Device::copy_to_device, executable_.inputs[input].name,
+           tensors.inputs[input]->memory(), device_.chip_count(), "upload", progress, report);
   }
 
   void charge(decltype(&driver::Device::copy_to_host) copy, const std::string& tensor,
@@ -180,15 +235,18 @@ class ChipProgram : public Runnable {
             (device_.*copy)(memory, HostData::none(memory.bytes()), 0, chip);
         return finish(device_, fence, phase, progress);
       };
-      report.transfer_cycles += recorder_->transfer(phase, tensor, chip, device_, command).cycles();
+      report.transfer_cycles +=
+          probes_.recorder->transfer(phase, tensor, chip, device_, command).cycles();
       report.transfer_bytes += memory.bytes();
     }
   }
 
   driver::Device device_;
-  std::shared_ptr<Recorder> recorder_;
+  const Probes probes_;
   const Executable executable_;
   const std::vector<Report::Kernel> kernels_;
+  History history_;
+  std::optional<Steering> steering_;  ///< of the latest launch, if that had no values
   bool is_resident_ = false;
   Memory prepared_;
   Memory place_;
@@ -199,9 +257,9 @@ class ChipProgram : public Runnable {
 class ChipBackend : public Backend {
  public:
   ChipBackend(std::unique_ptr<arch::Bus> bus, Chip chip, const DeviceOptions& options,
-              std::shared_ptr<Recorder> recorder)
+              Probes probes)
       : device_(std::move(bus)),
-        recorder_(std::move(recorder)),
+        probes_(std::move(probes)),
         chip_(std::move(chip)),
         has_values_(!options.timing_only) {
     device_.set_watchdog(options.watchdog_cycles);
@@ -230,22 +288,39 @@ class ChipBackend : public Backend {
                                     chip_.name(), needed, capacity),
                         needed, capacity);
     }
-    return std::make_unique<ChipProgram>(device_, recorder_, std::move(executable));
+    return std::make_unique<ChipProgram>(device_, probes_, std::move(executable));
   }
 
  private:
   driver::Device device_;
-  std::shared_ptr<Recorder> recorder_;
+  Probes probes_;
   Chip chip_;
   bool has_values_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> open_chip(std::unique_ptr<arch::Bus> bus, const Chip& chip,
-                                   const DeviceOptions& options,
-                                   std::shared_ptr<Recorder> recorder) {
-  return std::make_unique<ChipBackend>(std::move(bus), chip, options, std::move(recorder));
+std::unique_ptr<Backend> open_chip(const Chip& chip, Target target, const DeviceOptions& options,
+                                   const Progress& progress) {
+  if (target != Target::sim && target != Target::rtl) {
+    throw Error(fmt::format("{} is not the code of a Target", static_cast<int>(target)));
+  }
+  Probes probes{.recorder = std::make_shared<Recorder>(chip, target, options)};
+  simulator::Options platform{.timing_only = options.timing_only,
+                              .detect_races = options.detect_races,
+                              .chips = options.num_chips,
+                              .tracer = probes.recorder};
+  if (options.timing_only) {
+    probes.detail = std::make_shared<decltype(platform.detail)>();
+    platform.detail = [ask = probes.detail](int64_t core, int64_t word) {
+      return (*ask)(core, word);
+    };
+  }
+  std::unique_ptr<arch::Bus> bus =
+      target == Target::sim
+          ? simulator::open(chip, platform)
+          : rtl::open(chip, {.platform = platform, .waves = options.waves, .progress = progress});
+  return std::make_unique<ChipBackend>(std::move(bus), chip, options, std::move(probes));
 }
 
 }  // namespace tilery::runtime

@@ -6,6 +6,8 @@
 #include <cstring>
 #include <utility>
 
+#include "tilery/compiler/steering.hpp"
+
 namespace tilery::runtime {
 namespace {
 
@@ -88,6 +90,7 @@ bool ChipStorage::arrange(int64_t run, const Progress& progress) {
 ChipStorage ChipStorage::copy(const Progress& progress) {
   ChipStorage other(device_, type_, has_values_);
   other.waiting_ = values(progress);
+  other.given_ = given_;
   return other;
 }
 
@@ -129,8 +132,16 @@ void ChipStorage::upload(const std::byte* data, const Progress& progress) {
     waiting_.assign(data, data + (data == nullptr ? 0 : compiler::chip_bytes(type_)));
     return;
   }
+  send(data, progress);
+}
+
+void ChipStorage::deliver(const Progress& progress) {
+  if (given_) send(given_->data(), progress);
+}
+
+void ChipStorage::send(const std::byte* data, const Progress& progress) {
   std::vector<std::byte> piece;
-  const auto send = [&](int64_t chip, int64_t offset, int64_t bytes, const Progress& heard) {
+  const auto move = [&](int64_t chip, int64_t offset, int64_t bytes, const Progress& heard) {
     const bool is_direct = data != nullptr && run_ == 0;
     if (!is_direct) piece.resize(bytes);
     if (!is_direct && data != nullptr) {
@@ -143,7 +154,7 @@ void ChipStorage::upload(const std::byte* data, const Progress& progress) {
     finish(device_, device_.copy_to_device(memory_, {source, bytes}, offset, chip), "upload",
            heard);
   };
-  for_pieces(device_.chip_count(), "upload", progress, send);
+  for_pieces(device_.chip_count(), "upload", progress, move);
 }
 
 void ChipStorage::download(std::byte* data, const Progress& progress) {
@@ -170,12 +181,20 @@ void ChipStorage::download(std::byte* data, const Progress& progress) {
 void ChipStorage::clear(const Progress& progress) { upload(nullptr, progress); }
 
 void ChipStorage::write(std::span<const std::byte> data, const Progress& progress) {
-  if (type_.dtype != DType::int64) return upload(data.data(), progress);
-  upload(reinterpret_cast<const std::byte*>(narrow(data).data()), progress);
+  std::vector<int32_t> narrowed;
+  if (type_.dtype == DType::int64) {
+    narrowed = narrow(data);
+    data = std::as_bytes(std::span(narrowed));
+  }
+  if (!has_values_ && type_.elements() <= compiler::kMaxGivenElements)
+    given_.emplace(data.begin(), data.end());
+  upload(data.data(), progress);
 }
 
 void ChipStorage::read(std::span<std::byte> data, const Progress& progress) {
-  download(data.last(compiler::chip_bytes(type_)).data(), progress);
+  std::byte* const narrow_data = data.last(compiler::chip_bytes(type_)).data();
+  if (given_) std::ranges::copy(*given_, narrow_data);
+  download(narrow_data, progress);
   if (type_.dtype == DType::int64) widen_in_place(data);
 }
 

@@ -31,6 +31,12 @@ class ChipStorage : public Storage {
   /// Another with the same values, not yet arranged.
   [[nodiscard]] ChipStorage copy(const Progress& progress);
 
+  /// On a chip without values, a small tensor keeps on the host those that it was written with.
+  [[nodiscard]] bool has_values() const override { return has_values_ || given_; }
+  /// Puts those values on the chips. It has been arranged.
+  void deliver(const Progress& progress);
+  void forget_given() { given_.reset(); }
+
   /// Empty until it is arranged.
   [[nodiscard]] const driver::Memory& memory() const { return memory_; }
   /// How many chips a download must ask: one, if each has it whole.
@@ -46,6 +52,7 @@ class ChipStorage : public Storage {
   void for_stretches(int64_t chip, int64_t offset, int64_t bytes, const Visit& visit) const;
   // These take the chip's form of the whole tensor. To `upload`, null is zeros.
   void upload(const std::byte* data, const Progress& progress);
+  void send(const std::byte* data, const Progress& progress);
   void download(std::byte* data, const Progress& progress);
   std::vector<std::byte> values(const Progress& progress);
 
@@ -55,6 +62,7 @@ class ChipStorage : public Storage {
   std::optional<int64_t> run_;
   driver::Memory memory_;
   std::vector<std::byte> waiting_;  ///< until it is arranged; empty for zeros
+  std::optional<std::vector<std::byte>> given_;
 };
 
 }  // namespace tilery::runtime

@@ -32,12 +32,7 @@ class CpuStorage : public Storage {
   std::unique_ptr<std::byte[]> data_;
 };
 
-std::vector<std::byte*> pointers(const std::vector<Storage*>& tensors) {
-  std::vector<std::byte*> all;
-  all.reserve(tensors.size());
-  for (Storage* tensor : tensors) all.push_back(static_cast<CpuStorage*>(tensor)->data());
-  return all;
-}
+std::byte* data_of(Storage* tensor) { return static_cast<CpuStorage*>(tensor)->data(); }
 
 class CpuRunnable : public Runnable {
  public:
@@ -46,9 +41,12 @@ class CpuRunnable : public Runnable {
 
   [[nodiscard]] const Executable* executable() const override { return nullptr; }
   Report run(const Arguments& arguments, const Progress& progress) override {
-    std::vector<Storage*> results = arguments.outputs;
-    for (const Graph::Update& update : updates_) results.push_back(arguments.inputs[update.input]);
-    program_.run(pointers(arguments.inputs), pointers(results), progress, host_threads());
+    std::vector<std::byte*> inputs;
+    std::vector<std::byte*> results;
+    std::ranges::transform(arguments.inputs, std::back_inserter(inputs), data_of, &Input::storage);
+    std::ranges::transform(arguments.outputs, std::back_inserter(results), data_of);
+    for (const Graph::Update& update : updates_) results.push_back(inputs[update.input]);
+    program_.run(inputs, results, progress, host_threads());
     if (is_traced_) timeline::OpenTraces().add_untimed();
     return {};
   }

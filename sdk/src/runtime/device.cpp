@@ -5,11 +5,8 @@
 
 #include "compiling/chip_compiler.hpp"
 #include "report/workload.hpp"
-#include "runtime/recorder.hpp"
 #include "runtime/state.hpp"
 #include "runtime/stopwatch.hpp"
-#include "tilery/rtl/rtl.hpp"
-#include "tilery/simulator/simulator.hpp"
 
 namespace tilery {
 namespace {
@@ -23,23 +20,9 @@ std::unique_ptr<runtime::Backend> open_backend(const Chip& chip, Target target,
     throw Error(
         fmt::format("num_chips is from 1 to {}, not {}", arch::kMostChips, options.num_chips));
   }
-  const auto recorder = std::make_shared<runtime::Recorder>(chip, target, options);
-  const simulator::Options platform{.timing_only = options.timing_only,
-                                    .detect_races = options.detect_races,
-                                    .chips = options.num_chips,
-                                    .tracer = recorder};
-  switch (target) {
-    case Target::cpu:
-      if (options.timing_only) throw Error("the target 'cpu' has no cycles to time; use 'sim'");
-      return runtime::open_cpu(options);
-    case Target::sim:
-      return runtime::open_chip(simulator::open(chip, platform), chip, options, recorder);
-    case Target::rtl:
-      return runtime::open_chip(
-          rtl::open(chip, {.platform = platform, .waves = options.waves, .progress = progress}),
-          chip, options, recorder);
-  }
-  throw Error(fmt::format("{} is not the code of a Target", static_cast<int>(target)));
+  if (target != Target::cpu) return runtime::open_chip(chip, target, options, progress);
+  if (options.timing_only) throw Error("the target 'cpu' has no cycles to time; use 'sim'");
+  return runtime::open_cpu(options);
 }
 
 void check_arguments(const detail::ProgramState& program, const detail::Buffers& arguments) {
@@ -126,6 +109,7 @@ Program Device::compile(const Graph& graph, const Progress& progress) const {
   program->runnable = state_->backend->compile(graph, progress);
   program->compile_seconds = watch.seconds();
   Executable interface = Executable::interface_of(graph);
+  program->tensors = runtime::TensorCounter(interface);
   program->inputs = std::move(interface.inputs);
   program->outputs = std::move(interface.outputs);
   program->workload = report::describe_inputs(program->inputs);
@@ -141,8 +125,8 @@ Program Device::load(Executable executable) const {
   program->device = state_;
   program->inputs = executable.inputs;
   program->outputs = executable.outputs;
-  program->has_spare_work = executable.has_spare_work;
   program->runnable = state_->backend->load(std::move(executable));
+  program->tensors = runtime::TensorCounter(*program->runnable->executable());
   program->workload = report::describe_inputs(program->inputs);
   return Program(std::move(program));
 }

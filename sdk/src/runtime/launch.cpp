@@ -35,25 +35,18 @@ void add_notes(Report& report) {
   if (report.timing_only) report.notes.emplace_back("Timing only: no values were computed.");
   if (report.counters[arch::Counter::drawn_indices] > 0) {
     report.notes.emplace_back(
-        "Addresses that depend on data were drawn from a fixed seed, so a run with values may take "
-        "a different time.");
+        "Addresses that depend on values that were not given were drawn from a fixed seed, so a "
+        "run "
+        "may take a different time.");
   }
 }
 
-void count_work(const ProgramState& program, Report& report) {
+void count_samples(const ProgramState& program, Report& report) {
   const auto first = std::ranges::find_if(program.inputs, [](const Executable::Tensor& input) {
     return !input.is_weight && !input.is_updated && !input.type.shape.empty();
   });
   report.samples = first == program.inputs.end() ? 1 : first->type.shape.front();
   report.samples_from = first == program.inputs.end() ? "one a call" : "axis 0 of " + first->name;
-  if (report.target == Target::cpu) return;
-  for (const auto* tensors : {&program.inputs, &program.outputs}) {
-    for (const Executable::Tensor& tensor : *tensors) {
-      report.tensor_bytes += tensor.needed_bytes;
-      report.held_bytes += tensor.type.bytes();
-    }
-  }
-  report.spare_work = program.has_spare_work;
 }
 
 LaunchState::Outcome run(const LaunchState::Request& request, const Progress& progress) {
@@ -61,7 +54,6 @@ LaunchState::Outcome run(const LaunchState::Request& request, const Progress& pr
   DeviceState& device = *program.device;
   LaunchState::Outcome outcome;
   runtime::Runnable::Arguments arguments;
-  std::vector<uint64_t> weights;
   std::vector<BufferState*> updated;
   for (size_t i = 0; i < request.arguments.size(); ++i) {
     BufferState& argument = *request.arguments[i];
@@ -71,13 +63,10 @@ LaunchState::Outcome run(const LaunchState::Request& request, const Progress& pr
                       "that updates it failed",
                       i, program.inputs[i].name));
     }
-    arguments.inputs.push_back(argument.storage.get());
-    if (program.inputs[i].is_updated) {
-      updated.push_back(&argument);
-    } else if (program.inputs[i].is_weight) {
-      weights.push_back(argument.version);
-    }
+    arguments.inputs.push_back({argument.storage.get(), argument.version, argument.is_from_host});
+    if (program.inputs[i].is_updated) updated.push_back(&argument);
   }
+  const int64_t tensor_bytes = program.tensors.tensor_bytes(arguments.inputs, progress);
   for (BufferState* buffer : updated) buffer->version = 0;
   for (const Executable::Tensor& tensor : program.outputs) {
     const auto& output =
@@ -85,12 +74,11 @@ LaunchState::Outcome run(const LaunchState::Request& request, const Progress& pr
     output->version = ++device.last_version;
     arguments.outputs.push_back(output->storage.get());
   }
-  arguments.new_weights = std::exchange(program.prepared_for, std::nullopt) != weights;
 
   const runtime::Stopwatch watch;
   Report& report = outcome.report = program.runnable->run(arguments, progress);
   report.simulate_seconds = watch.seconds();
-  program.prepared_for = std::move(weights);
+  for (const auto& argument : request.arguments) argument->is_from_host = false;
   for (BufferState* buffer : updated) buffer->version = ++device.last_version;
   report.target = device.target;
   report.chip = device.chip_json;
@@ -98,11 +86,13 @@ LaunchState::Outcome run(const LaunchState::Request& request, const Progress& pr
   report.num_chips = device.num_chips;
   report.workload = program.workload;
   report.launches = 1;
+  report.tensor_bytes = tensor_bytes;
+  report.held_bytes = program.tensors.held_bytes();
   report.compile_seconds = std::exchange(program.compile_seconds, 0);
   report.cache_hits = std::exchange(program.cache_hits, 0);
   report.cache_misses = std::exchange(program.cache_misses, 0);
   if (!program.note.empty()) report.notes.push_back(program.note);
-  count_work(program, report);
+  count_samples(program, report);
   add_notes(report);
   note_missing_type(program, report);
   return outcome;

@@ -6,9 +6,9 @@
 #include <exception>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <thread>
 
+#include "runtime/accounting.hpp"
 #include "runtime/backend.hpp"
 
 namespace tilery::compiling {
@@ -46,6 +46,7 @@ struct BufferState {
   std::unique_ptr<runtime::Storage> storage;
   /// Differs for every write to every buffer of the device; 0 while the contents are unspecified.
   uint64_t version = 0;
+  bool is_from_host = false;  ///< as in `Runnable::Input`
   /// Some launch has been made that updates it. Guarded by the device's `launches`.
   bool is_state = false;
 
@@ -58,7 +59,7 @@ struct ProgramState {
   std::unique_ptr<runtime::Runnable> runnable;
   std::vector<Executable::Tensor> inputs;
   std::vector<Executable::Tensor> outputs;
-  bool has_spare_work = false;
+  runtime::TensorCounter tensors{Executable()};
   std::string workload;
   std::string mappings;  ///< empty unless it was compiled for a chip
   std::string note;      ///< for each report, if any
@@ -66,8 +67,6 @@ struct ProgramState {
   double compile_seconds = 0;
   int64_t cache_hits = 0;
   int64_t cache_misses = 0;
-  /// The versions of the weights at the last launch, if that succeeded.
-  std::optional<std::vector<uint64_t>> prepared_for;
 };
 
 using Buffers = std::vector<std::shared_ptr<BufferState>>;

@@ -33,7 +33,7 @@ template <class Op>
 void ComputeEngine<Op>::schedule(const Op& op, bool has_work, Cycle now, Cycle next, Cycle finish) {
   next_ = next;
   finish_ = finish;
-  if (!has_work || core_.options.timing_only) return;
+  if (!has_work || detail() != Detail::all) return;
   pieces_.push_back(op);
   cycles_per_cost_ = static_cast<double>(next - now) / host_cost(op);
 }

@@ -35,7 +35,6 @@ bool rows_overlap(const arch::Copy& op) { return std::abs(op.global_stride[1]) <
 CopyEngine::CopyEngine(CoreParts& core, arch::Engine::Code which)
     : Engine(core, which),
       is_store_(which == arch::Engine::store),
-      moves_bytes_(!core.options.timing_only),
       request_size_(core.chip.network.request_size),
       word_bits_(log2_floor(std::min(core.chip.network.port_width, core.chip.scratchpad_width()))),
       route_(core.route),
@@ -68,6 +67,10 @@ void CopyEngine::start(const Task& task, Cycle now) {
     return complete(finish_ - 1, finish_);
   }
 
+  const Detail wanted = detail();
+  has_indices_ = wanted == Detail::all || wanted == Detail::indices;
+  const bool may_be_indices = op_.indexed == 0 && op_.type == arch::Type::int32;
+  moves_bytes_ = wanted == Detail::all || (has_indices_ && may_be_indices);
   if (moves_bytes_) mover_.start(op_, shape_, core_.place_of(neighbour_), now);
   element_bits_ = log2_floor(arch::element_bytes(op_.type));
   first_ = shape_.first;
@@ -120,7 +123,7 @@ void CopyEngine::begin_slab() {
   if (is_inside(4)) {
     int64_t index = shape_.first[4] + position_[4] - first_[4];
     if (op_.indexed != 0) {
-      index = next_index();
+      index = next_index(index);
       const Footprint selected = validate_index(core_.chip, op_, shape_, index);
       if (moves_bytes_) {
         touch_global(selected);
@@ -140,12 +143,14 @@ void CopyEngine::begin_slab() {
   begin_plane();
 }
 
-int64_t CopyEngine::next_index() {
+int64_t CopyEngine::next_index(int64_t position) {
   next_issue_ = pipeline_.next_index(next_issue_);
   core_.counters[Counter::scratchpad_bytes] += sizeof(int32_t);
-  if (moves_bytes_) return mover_.next_index();
+  // Every copy takes its turn at the sequence, so that which are drawn changes no draw.
+  const uint64_t draw = draws_++;
+  if (has_indices_) return mover_.read_index(op_.indices + 4 * position);
   ++core_.counters[Counter::drawn_indices];
-  return static_cast<int64_t>(random_bits(draws_++) >> 32) * op_.index_limit >> 32;
+  return static_cast<int64_t>(random_bits(draw) >> 32) * op_.index_limit >> 32;
 }
 
 void CopyEngine::begin_plane() {

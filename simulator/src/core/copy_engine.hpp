@@ -68,7 +68,7 @@ class CopyEngine final : public Engine {
   void narrow_to_inside();
   [[nodiscard]] bool is_inside(int dimension) const;
   void begin_slab();
-  int64_t next_index();
+  int64_t next_index(int64_t position);
   void begin_plane();
   void begin_strip();
   void begin_row();
@@ -89,7 +89,6 @@ class CopyEngine final : public Engine {
   void touch_global(const Footprint& footprint);
 
   const bool is_store_;
-  const bool moves_bytes_;
   const int64_t request_size_;
   const int word_bits_;
 
@@ -115,6 +114,8 @@ class CopyEngine final : public Engine {
   CopyShape shape_;
   std::array<int64_t, arch::kDims> first_{};
   std::array<int64_t, arch::kDims> last_{};
+  bool moves_bytes_ = false;
+  bool has_indices_ = false;  ///< rather than drawing them
   CopyMover mover_;
   int element_bits_ = 0;
   int grain_bits_ = 0;      ///< of the most bytes that move in a cycle

@@ -32,7 +32,6 @@ void CopyMover::start(const arch::Copy& op, const CopyShape& shape, int64_t plac
                       op.local_stride[d] * bytes};
     if (is_store_ && d != kSlabs) whole_.narrow(d, shape.first[d], shape.last[d]);
   }
-  indices_ = op.indices;
   position_ = shape.first[kSlabs];
   paid_until_ = now;
 
@@ -45,11 +44,11 @@ void CopyMover::start(const arch::Copy& op, const CopyShape& shape, int64_t plac
   }
 }
 
-int64_t CopyMover::next_index() {
+int64_t CopyMover::read_index(int64_t address) {
   finish();  // this index may fault, and those before it must have had their effect
   core_.values.finish();
   int32_t index = 0;
-  std::memcpy(&index, core_.local.at(indices_ + 4 * position_), sizeof index);
+  std::memcpy(&index, core_.local.at(address), sizeof index);
   return index;
 }
 

@@ -19,9 +19,9 @@ class CopyMover {
   /// The copy is valid, and a store has something inside. Its addresses are within chip `place`.
   void start(const arch::Copy& op, const CopyShape& shape, int64_t place, Cycle now);
 
-  // An indexed copy calls both for each index that is inside, in order.
-  int64_t next_index();
-  /// `index` is valid, and selects `bytes`.
+  /// From this address of the scratchpad, once all that came before has been moved.
+  int64_t read_index(int64_t address);
+  /// For each index that is inside, in order. It is valid, and selects `bytes`.
   void select(int64_t index, const Footprint& bytes);
 
   /// Moves at least what the transfer port could have by now.
@@ -43,7 +43,6 @@ class CopyMover {
   Transfer whole_;   ///< whose `global` is an address, not yet an offset
   Footprint reach_;  ///< the global bytes of the pieces
   int64_t chip_base_ = 0;
-  int64_t indices_ = 0;
   int64_t position_ = 0;          ///< of the next index
   std::vector<Transfer> pieces_;  ///< the next is last
   Cycle paid_until_ = 0;

@@ -39,7 +39,7 @@ CoreModel::CoreModel(const sc_core::sc_module_name& name, const Seat& seat)
              seat.port.route(), seat.values,  seat.global_accesses, seat.kernel.pacer(), *this} {
   agenda_.enrol(seat.number, *this);
   master_.socket.bind(seat.port.socket);
-  if (seat.options.timing_only) return;
+  if (seat.options.timing_only && !seat.options.detail) return;
   scratchpad_ = allocate_zeroed(seat.chip.core.scratchpad.size + LocalMemory::kSlack);
   accumulators_ = allocate_zeroed(seat.chip.core.accumulators.size + LocalMemory::kSlack);
   parts_.local = {scratchpad_.get(), accumulators_.get()};

@@ -35,7 +35,7 @@ struct CoreParts {
   Pacer& pacer;
   const Probe& probe;
 
-  LocalMemory local;  ///< null in timing-only mode
+  LocalMemory local;
   AddressSpace local_accesses;
   Semaphores semaphores;
   Resource transfer_port;
@@ -75,6 +75,14 @@ class Unit {
   Unit(CoreParts& core, int unit)
       : core_(core), races_(core.options.detect_races, core.number, unit), unit_(unit) {}
   ~Unit() = default;
+
+  /// Of the instruction being started.
+  [[nodiscard]] Detail detail() const {
+    const Options& options = core_.options;
+    if (!options.timing_only) return Detail::all;
+    if (!options.detail) return Detail::none;
+    return options.detail(core_.number_on_chip(), arch::Site::unpack(site_).word);
+  }
 
   void move_to(int64_t word) { site_ = arch::Site{core_.number, unit_, word}.pack(); }
 

@@ -31,16 +31,21 @@ std::vector<double> widened(const Buffer& buffer) {
   return {values.begin(), values.end()};
 }
 
-}  // namespace
-
-Outcome run(const Graph& graph, const Chip& chip, Target target, const CompilerSettings& settings,
-            int64_t chips) {
-  const Device device = Device::open(chip, target, {.compiler = settings, .num_chips = chips});
+std::vector<Buffer> seeded_arguments(const Graph& graph, const Device& device) {
   std::mt19937 random(1);
   std::vector<Buffer> arguments;
   for (const Value input : graph.inputs()) {
     arguments.push_back(device.upload(graph.type(input), seeded_bytes(graph.type(input), random)));
   }
+  return arguments;
+}
+
+}  // namespace
+
+Outcome run(const Graph& graph, const Chip& chip, Target target, const CompilerSettings& settings,
+            int64_t chips) {
+  const Device device = Device::open(chip, target, {.compiler = settings, .num_chips = chips});
+  const std::vector<Buffer> arguments = seeded_arguments(graph, device);
   const Launch launch = device.launch(device.compile(graph), arguments);
   Outcome outcome{.report = launch.report()};
   std::vector<Buffer> results = launch.wait().outputs;
@@ -56,6 +61,12 @@ Report estimate(const Graph& graph, const Chip& chip, int64_t chips) {
   const Device device = Device::open(chip, Target::sim, {.timing_only = true, .num_chips = chips});
   std::vector<Buffer> arguments;
   for (const Value input : graph.inputs()) arguments.push_back(device.allocate(graph.type(input)));
+  return device.launch(device.compile(graph), arguments).report();
+}
+
+Report steered_estimate(const Graph& graph, const Chip& chip, int64_t chips) {
+  const Device device = Device::open(chip, Target::sim, {.timing_only = true, .num_chips = chips});
+  const std::vector<Buffer> arguments = seeded_arguments(graph, device);
   return device.launch(device.compile(graph), arguments).report();
 }
 

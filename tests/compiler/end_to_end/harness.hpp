@@ -21,6 +21,8 @@ struct Outcome {
 Outcome run(const Graph& graph, const Chip& chip, Target target = Target::sim,
             const CompilerSettings& settings = {}, int64_t chips = 1);
 Report estimate(const Graph& graph, const Chip& chip, int64_t chips = 1);
+/// Without values, but given the inputs that `run` has.
+Report steered_estimate(const Graph& graph, const Chip& chip, int64_t chips = 1);
 
 /// Whether every output is the CPU target's, to within `tolerance` of its largest value.
 ::testing::AssertionResult agrees(const Graph& graph, const Chip& chip, double tolerance = 0,

@@ -21,6 +21,22 @@ TEST(RandomGraphs, AgreeWithTheCpuOnAnyChip) {
   }
 }
 
+TEST(RandomGraphs, TakeTheCyclesOfARunWithoutValuesUnlessIndicesAreDrawn) {
+  int64_t steered = 0;
+  for (const uint32_t seed : seeds(150)) {
+    const int64_t chips = seed % 5 == 0 ? 2 : 1;
+    const Graph graph = random_graph(seed, chips);
+    const Chip chip = random_chip(seed).replace({{"links.count", "2"}});
+    const Report given = steered_estimate(graph, chip, chips);
+    if (given.counters[arch::Counter::drawn_indices] > 0) continue;
+    const Report real = run(graph, chip, Target::sim, {}, chips).report;
+    EXPECT_EQ(given.kernels, real.kernels) << "seed " << seed;
+    EXPECT_EQ(given.tensor_bytes, real.tensor_bytes) << "seed " << seed;
+    steered += estimate(graph, chip, chips).counters[arch::Counter::drawn_indices] > 0 ? 1 : 0;
+  }
+  EXPECT_GT(steered, 10);
+}
+
 TEST(AnyChip, ReachesBothEndsOfEveryKey) {
   std::set<std::pair<std::string_view, std::string>> unseen;
   for (const arch::Key& key : arch::chip_keys()) {

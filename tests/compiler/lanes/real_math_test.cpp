@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <numbers>
+#include <random>
 
 #include "arch/arithmetic/samples.hpp"
 #include "compiler/lanes/evaluator.hpp"
@@ -19,6 +20,8 @@ class Function {
     return real_of(evaluator_(bits_of(a), bits_of(b)).value);
   }
 
+  bool faults(float a) { return evaluator_(bits_of(a), 0).fault != arch::FaultCode::none; }
+
   void report(double ulps) const {
     const Evaluator::Cost cost = evaluator_.cost();
     fmt::print("{}: {} steps, {} cycles, {:.2f} ulp\n", to_string(op_), cost.steps, cost.cycles,
@@ -32,6 +35,7 @@ class Function {
   Evaluator evaluator_;
 };
 
+using compiler::kMaxAngle;
 constexpr float kSineLimit = 0x1p20F;
 
 struct Unary {
@@ -82,17 +86,35 @@ TEST(RealMath, IsExactWhereUsersExpect) {
   for (int n = 1; n <= 4096; ++n) ASSERT_EQ(sqrt(static_cast<float>(n * n)), n);
 }
 
-TEST(RealMath, SineAndCosineStayBounded) {
-  Samples samples(1);
+TEST(RealMath, SineAndCosineAreRightUpToTheLargestAngle) {
+  std::mt19937 random(1);
   for (const MapOp op : {MapOp::sin, MapOp::cos}) {
     Function function(op);
-    for (int i = 0; i < 20000; ++i) {
-      const float x = real_of(samples.real(0, i % 2 == 0 ? 23 : 127));
-      ASSERT_LE(std::abs(function(x)), 1) << x;
-      if (std::abs(x) < 1e7F) {
-        ASSERT_NEAR(function(x), op == MapOp::sin ? std::sin(x) : std::cos(x), 1e-3) << x;
-      }
+    for (int i = 0; i < 50000; ++i) {
+      const float x = std::uniform_real_distribution(-kMaxAngle, kMaxAngle)(random);
+      const double exact = op == MapOp::sin ? std::sin(double{x}) : std::cos(double{x});
+      ASSERT_FALSE(function.faults(x)) << x;
+      ASSERT_NEAR(function(x), exact, 5e-7) << x;
     }
+  }
+}
+
+TEST(RealMath, SineAndCosineFaultOnLargerFiniteAngles) {
+  for (const MapOp op : {MapOp::sin, MapOp::cos}) {
+    Function function(op);
+    for (float x = 1.02F * kMaxAngle; std::isfinite(x); x *= 1.01F) {
+      ASSERT_TRUE(function.faults(x) && function.faults(-x)) << x;
+    }
+    for (const float x : {INFINITY, -INFINITY, NAN}) {
+      EXPECT_TRUE(std::isnan(function(x)) && !function.faults(x)) << x;
+    }
+  }
+}
+
+TEST(RealMath, TheSineNeverExceedsOne) {
+  Function sine(MapOp::sin);
+  for (uint32_t bits = bits_of(1.569F); bits < bits_of(1.573F); ++bits) {
+    ASSERT_LE(sine(real_of(bits)), 1) << real_of(bits);
   }
 }
 

@@ -25,7 +25,7 @@ class Graph;
 /// its table. That then has one more entry after the inputs: the address of an int32, the chip's
 /// place in the ring, from 0.
 struct Executable {
-  static constexpr int kFormatVersion = 1;
+  static constexpr int kFormatVersion = 2;
   static constexpr int kTableRegister = 1;
   static constexpr int kWorkspaceRegister = 2;
   static constexpr int kPreparedRegister = 3;
@@ -41,10 +41,30 @@ struct Executable {
     int64_t run = 0;
     /// Internal. What any machine must read and write of it in a launch, by the whole graph.
     int64_t needed_bytes = 0;
+    /// Internal. Outputs of `key_shares`, if any, the greatest of which scales `needed_bytes`.
+    std::vector<int64_t> masks{};
 
     /// The DRAM that it takes on each of so many chips.
     [[nodiscard]] int64_t bytes_on_chip(int64_t chips) const;
     bool operator==(const Tensor&) const = default;
+  };
+
+  /// Internal. The buffers that a kernel touches, or none where that is not known. They are
+  /// numbered as in the launch's table, and those past its end are the programs' own.
+  struct Dataflow {
+    /// What values decide, and so what a run without values has to know to time the kernel.
+    enum Steering : uint8_t {
+      nothing,
+      addresses,  ///< of its indexed copies
+      key_range,  ///< that attention visits
+      anything,   ///< in hand-written code that reads memory
+    };
+
+    std::vector<int64_t> reads;
+    std::vector<int64_t> writes;
+    Steering steering = nothing;
+    std::vector<int64_t> steered_by;  ///< the buffers that hold those values
+    bool operator==(const Dataflow&) const = default;
   };
 
   /// Kernel `i` lasts from mark `i - 1`, or the start of the launch, to mark `i`.
@@ -55,6 +75,11 @@ struct Executable {
     int64_t flops = 0;                ///< of all the chips, but once for work that they repeat
     std::vector<int64_t> first_word;  ///< where it starts in each core's code
     bool is_repeated = false;         ///< each of several chips does the same work
+    Dataflow dataflow{};
+    /// Internal. If it skips keys at run time, one chip's `matrix_macs` for all of its `flops`.
+    int64_t most_macs = 0;
+    /// Internal. What an overflow fault in it means, if not only that an integer is too large.
+    std::string overflow_cause{};
     bool operator==(const Kernel&) const = default;
   };
 
@@ -73,11 +98,15 @@ struct Executable {
   std::vector<Tensor> outputs;
   int64_t workspace_bytes = 0;
   int64_t prepared_bytes = 0;
-  /// Reads only weights and writes no output. Runs before `main`, and again when a weight changes.
+  /// Reads only weights and writes no output. Runs before `main`, and again when one of those
+  /// changes.
   Code setup;
   Code main;
   /// Internal. Static shapes make the graph do work that another machine could leave out.
   bool has_spare_work = false;
+  /// Internal. Empty, or the text of a graph that gives the share of the keys that each mask of
+  /// attention leaves. Its inputs are named by their positions among `inputs`.
+  std::string key_shares{};
 
   /// One with no tensors and no code, stamped for `chip`: where a hand-written program starts.
   static Executable for_chip(const Chip& chip);

@@ -37,7 +37,8 @@ class Graph {
   void output(const std::string& name, Value value);
   /// A launch leaves `value` in the buffer of `input`, an input or a weight of the same type that
   /// shares its name with no output. Every node sees the old value. The buffer is state: it stays
-  /// on the device between launches, as a weight does, but never feeds the set-up program.
+  /// on the device between launches, as a weight does, but never feeds the set-up program. With
+  /// `value` the input itself, it is state that only other programs change.
   void update(Value input, Value value);
 
   /// Names the module that the following nodes come from, for the report.

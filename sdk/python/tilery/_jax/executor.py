@@ -12,14 +12,14 @@ from tilery._jax.dtypes import is_key
 from tilery._jax.flatten import split_scan_operands
 from tilery._jax.nodes import Node, Value
 from tilery._jax.plan import Plan
-from tilery._jax.runtime import Runtime
+from tilery._jax.runtime import Estimator, Runtime
 from tilery._report import mark_incomplete, without_setup
 
 
 class Execution:
     """Adds what it runs to `report`."""
 
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime | Estimator) -> None:
         self._runtime = runtime
         self.report = runtime.device.empty_report()
 
@@ -69,7 +69,7 @@ class Execution:
 
 
 class Estimation(Execution):
-    """An execution without values, each of which is None."""
+    """An execution that computes no values. Any that it was not given is None."""
 
     def _on_host(self, node: Node, plans: Sequence[Plan], operands: list[Any]) -> list[Any]:
         reports = []

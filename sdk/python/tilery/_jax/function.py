@@ -18,7 +18,7 @@ from tilery._jax.executor import Estimation, Execution
 from tilery._jax.flatten import flatten
 from tilery._jax.nodes import Value
 from tilery._jax.plan import Plan
-from tilery._jax.runtime import Runtime
+from tilery._jax.runtime import Estimator, Runtime
 from tilery._jax.transforms import tilery_call
 from tilery._profile import record
 from tilery._report import Report, count_samples, describe_workload, one_call
@@ -26,7 +26,11 @@ from tilery._report import Report, count_samples, describe_workload, one_call
 
 class Function:
     def __init__(
-        self, function: Callable[..., Any], runtime: Runtime, strict: bool, **statics: Any
+        self,
+        function: Callable[..., Any],
+        runtime: Runtime | Estimator,
+        strict: bool,
+        **statics: Any,
     ) -> None:
         # JAX traces, so its rules for static arguments, and for when to trace again, hold.
         self._jitted: Any = jax.jit(function, **statics)
@@ -63,9 +67,12 @@ class Function:
     def estimate(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Report:
         estimation = Estimation(self._runtime)
         with _progress.shown():
-            plan = self._plan(self._jitted.trace(*args, **kwargs).jaxpr)
+            traced = self._jitted.trace(*args, **kwargs)
+            plan = self._plan(traced.jaxpr)
             _host_ops.admit(plan.host_ops, self._strict, self._warned)
-            estimation.run(plan, [None] * len(plan.body.inputs))
+            leaves = [*traced._consts, *self._dynamic_leaves(traced, args, kwargs)]
+            shapes = jax.ShapeDtypeStruct | jax.core.Tracer
+            estimation.run(plan, [None if isinstance(x, shapes) else x for x in leaves])
         return Report(one_call(self._heading(plan), [estimation.report]))
 
     def _plan(self, jaxpr: Any) -> Plan:

@@ -17,6 +17,7 @@ from tilery._jax.segment import Segment
 from tilery._progress import observe
 from tilery._runtime import BaseRuntime
 from tilery._settings import DEFAULT_SETTINGS, Settings
+from tilery._timing import Operand, TimingRuntime
 
 
 @dataclass(eq=False)
@@ -26,28 +27,23 @@ class _Weight:
 
 
 class Runtime(BaseRuntime):
-    def __init__(
-        self,
-        chip: Chip,
-        target: str,
-        timing_only: bool = False,
-        settings: Settings = DEFAULT_SETTINGS,
-    ) -> None:
-        super().__init__(chip, target, timing_only, settings)
+    def __init__(self, chip: Chip, target: str, settings: Settings = DEFAULT_SETTINGS) -> None:
+        super().__init__(chip, target, settings=settings)
         # A weight stays for as long as any plan uses it.
         self._weights: weakref.WeakKeyDictionary[Value, _Weight] = weakref.WeakKeyDictionary()
         self._by_origin: weakref.WeakValueDictionary[int, _Weight] = weakref.WeakValueDictionary()
 
     def launch(self, segment: Segment, inputs: Sequence[Any]) -> tuple[list[Any], _native.Report]:
-        """Without values, the inputs are not read and the outputs are None."""
         return self._making_room(lambda: self._launch(segment, inputs))
 
     def _launch(self, segment: Segment, inputs: Sequence[Any]) -> tuple[list[Any], _native.Report]:
         with self._lock:
             # Compiling comes first: it knows best what does not fit.
             program = self._program(segment, segment, self._compile(segment))
+            # Weights take their room first, as in an estimate.
+            weights = {x: self._weight(x) for x in segment.inputs if x.known is not None}
             arguments = [
-                self._send(value, data) if value.known is None else self._weight(value)
+                weights.get(value) or self._send(value, data)
                 for value, data in zip(segment.inputs, inputs, strict=True)
             ]
         outputs, report = self.device.run(program, arguments, observe)
@@ -64,16 +60,31 @@ class Runtime(BaseRuntime):
 
     def _send(self, value: Value, data: Any) -> _native.Buffer:
         dtype, shape = chip_dtype(value.aval.dtype), chip_shape(value.aval)
-        if self.timing_only:
-            return self.device.allocate(dtype, shape, observe)
         try:
             return self.device.upload(dtype, shape, as_bytes(data, value.aval), observe)
         except _native.Error as error:
             raise type(error)(f"cannot send {value.name!r} to the chip: {error}") from None
 
     def _receive(self, value: Value, buffer: _native.Buffer) -> Any:
-        if self.timing_only:
-            return None
         data = empty_bytes(value.aval)
         buffer.download(data, observe)
         return from_bytes(data, value.aval)
+
+
+class Estimator(TimingRuntime):
+    def __init__(self, chip: Chip, settings: Settings) -> None:
+        super().__init__(chip, settings)
+        self._places: dict[int, tuple[int, object]] = {}  # by the id of an array, which is held
+
+    def launch(self, segment: Segment, inputs: Sequence[Any]) -> tuple[list[Any], _native.Report]:
+        """An input is None if it has no values, as all the outputs are."""
+        operands = map(self._operand, segment.inputs, inputs, segment.graph.steering_inputs())
+        return [None] * len(segment.outputs), self.time(segment, list(operands))
+
+    def _operand(self, value: Value, data: Any, steers: bool) -> Operand:
+        place = None
+        if value.known is not None:
+            place = self._places.setdefault(id(value.known), (len(self._places), value.known))[0]
+        given = as_bytes(data, value.aval).tobytes() if steers and data is not None else None
+        dtype, shape = chip_dtype(value.aval.dtype), chip_shape(value.aval)
+        return Operand(dtype, shape, place, place is not None, given)

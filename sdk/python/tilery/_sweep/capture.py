@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import dataclasses
 import functools
 import json
@@ -57,7 +58,6 @@ def _capture_call(recipe: ModelRecipe, folder: Path) -> dict[str, Any]:
 
     from tilery._models.prepare import plain_errors, prepare
     from tilery._torch.one_graph import Recorder
-    from tilery._torch.tensors import chip_dtype
     from tilery._torch.whole_model import estimate_call
 
     recorder = Recorder()
@@ -65,19 +65,27 @@ def _capture_call(recipe: ModelRecipe, folder: Path) -> dict[str, Any]:
         here = dataclasses.replace(recipe, model=located(recipe.model, folder))
         workload = prepare(here, with_values=False)
         heading = estimate_call(workload.model, workload.args, workload.kwargs, recorder)._native
-    numbers = {segment: n for n, segment in enumerate(dict.fromkeys(recorder.launched))}
+    recorder.close()
+    # Every launch of a segment has operands of the same types.
+    segments = dict(recorder.launched)
+    numbers = {segment: n for n, segment in enumerate(segments)}
     graphs = [
         {
             "text": segment.graph.to_text(),
-            "inputs": [
-                [chip_dtype(x.layout.dtype), list(x.layout.packed_shape), segment.keeps(x)]
-                for x in segment.inputs
-            ],
+            "inputs": [[x.dtype, list(x.shape), x.place is not None] for x in operands],
         }
-        for segment in numbers
+        for segment, operands in segments.items()
     ]
     return {
+        "format_version": 2,
         "heading": {name: getattr(heading, name) for name in _HEADING},
         "graphs": graphs,
-        "launches": [numbers[segment] for segment in recorder.launched],
+        "launches": [numbers[segment] for segment, _ in recorder.launched],
+        "operands": [
+            [
+                [x.place, x.is_weight, base64.b64encode(x.data).decode() if x.data else None]
+                for x in each
+            ]
+            for _, each in recorder.launched
+        ],
     }

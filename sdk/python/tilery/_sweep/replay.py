@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import json
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
@@ -15,38 +16,35 @@ from tilery._llm.graphs import Graphs
 from tilery._progress import observe
 from tilery._recipe import LlmRecipe, describe_origin, parse_recipe
 from tilery._report import Report, describe_workload, one_call
-from tilery._runtime import BaseRuntime
 from tilery._settings import Settings
+from tilery._timing import Operand, TimingRuntime
 
 
 @dataclass(eq=False)
 class _Segment:
     graph: _native.Graph
-    inputs: list[tuple[str, list[int], bool]]  # type, shape, and whether it stays on the device
 
 
-class _Runtime(BaseRuntime):
-    """It allocates in the order of PyTorch's runtime, since addresses move cycles."""
-
+class _Runtime(TimingRuntime):
     def __init__(
         self, chip: Chip, settings: Settings, built: Mapping[_Segment, _native.Executable]
     ) -> None:
-        super().__init__(chip, "sim", timing_only=True, settings=settings)
+        super().__init__(chip, settings)
         for segment, executable in built.items():
             self._executables[segment] = executable
 
-    def launch(self, segment: _Segment) -> _native.Report:
-        return self._making_room(lambda: self._launch(segment))
 
-    def _launch(self, segment: _Segment) -> _native.Report:
-        program = self._program(segment, segment, self._compile(segment))
-        buffers = {
-            number: self.device.allocate(dtype, shape, observe)
-            for first in (True, False)
-            for number, (dtype, shape, stays) in enumerate(segment.inputs)
-            if stays == first
-        }
-        return self.device.run(program, [buffers[n] for n in sorted(buffers)], observe)[1]
+def _operands(facts: Mapping[str, Any], launch: int) -> list[Operand]:
+    number = facts["launches"][launch]
+    inputs = facts["graphs"][number]["inputs"]
+    if facts.get("format_version", 1) >= 2:
+        details = facts["operands"][launch]
+    else:  # no two launches shared a tensor, and none was given values
+        details = [[launch << 32 | i if x[2] else None, False, None] for i, x in enumerate(inputs)]
+    return [
+        Operand(dtype, shape, place, is_weight, data and base64.b64decode(data))
+        for (dtype, shape, _), (place, is_weight, data) in zip(inputs, details, strict=True)
+    ]
 
 
 class Replay:
@@ -60,9 +58,7 @@ class Replay:
             self._graphs = Graphs(decoder, recipe.dtype, recipe.weight_dtype == "int8")
             self._graphs.known = facts["known"]
         else:
-            self._segments = [
-                _Segment(_native.Graph.parse(x["text"]), x["inputs"]) for x in facts["graphs"]
-            ]
+            self._segments = [_Segment(_native.Graph.parse(x["text"])) for x in facts["graphs"]]
         self._built: dict[Hashable, dict[_Segment, _native.Executable]] = {}
 
     def run(self, chip: Chip, settings: Settings, compiled_for: Chip | None) -> dict[str, Any]:
@@ -78,7 +74,10 @@ class Replay:
             setattr(heading, name, value)
         describe_workload(heading, **runtime.options(strict=False))
         describe_origin(heading, recipe, compiled_for)
-        launches = [runtime.launch(self._segments[n]) for n in self._facts["launches"]]
+        launches = [
+            runtime.time(self._segments[number], _operands(self._facts, launch))
+            for launch, number in enumerate(self._facts["launches"])
+        ]
         if compiled_for is None:
             runtime.device.check_mappings_used()
         return Report(one_call(heading, launches)).to_dict()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +15,12 @@ from torch._decomp import core_aten_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.source import DictGetItemSource, GetItemSource, GradSource, LocalSource
 from torch._dynamo.symbolic_convert import InstructionTranslator
-from torch._functorch._aot_autograd.descriptors import BufferAOTInput, ParamAOTInput, PlainAOTInput
+from torch._functorch._aot_autograd.descriptors import (
+    BufferAOTInput,
+    ParamAOTInput,
+    PlainAOTInput,
+    SubclassGetAttrAOTInput,
+)
 from torch._guards import Source
 from torch.utils._pytree import tree_leaves
 
@@ -23,7 +28,7 @@ from tilery._torch.exported import restore_attention
 from tilery._torch.foreach import foreach_decompositions
 from tilery._torch.fused_layers import open_fused_layers
 from tilery._torch.lowerings.attention import keep_attention_whole
-from tilery._torch.nodes import aten, plain_path
+from tilery._torch.nodes import aten, plain_path, storage_root
 from tilery._torch.overlaps import find_overlaps, guard_overlaps
 from tilery._torch.recurrent import unrolling_lstm
 from tilery._torch.shared_heads import share_heads
@@ -32,6 +37,7 @@ from tilery._torch.shared_heads import share_heads
 class Role(enum.Enum):
     INPUT = enum.auto()
     WEIGHT = enum.auto()
+    VARIABLE = enum.auto()  # a weight that other calls keep updating, so that set-up is no use
     STATE = enum.auto()  # updated by each call and kept for the next, such as a KV cache
     FLOAT = enum.auto()  # a Python float, which Dynamo passes as a float64 tensor with no axes
 
@@ -42,6 +48,11 @@ class Argument:
     role: Role = Role.INPUT
     is_kept: bool = False  # whether the same tensor is expected at the next call
     place: float = math.inf  # among what the caller passed, in the order of the signature
+    is_trained: bool = False  # whether a backward pass would give it a gradient
+
+    @property
+    def is_weight(self) -> bool:
+        return self.role in (Role.WEIGHT, Role.VARIABLE)
 
 
 @dataclass(frozen=True)
@@ -61,6 +72,10 @@ class AtenGraph:
         nodes = list(self.arguments)
         pairs = zip(self.results, (nodes[position] for position in self.mutated), strict=False)
         return {new: old for new, old in pairs if self.arguments[old].role is Role.STATE}
+
+    def with_roles(self, roles: Mapping[fx.Node, Role]) -> AtenGraph:
+        changed = {node: replace(self.arguments[node], role=role) for node, role in roles.items()}
+        return replace(self, arguments=self.arguments | changed) if roles else self
 
     @property
     def results(self) -> Sequence[Any]:
@@ -117,20 +132,41 @@ def _describe_all(module: fx.GraphModule, example_inputs: Sequence[Any]) -> list
     places = {id(x): place for place, x in reversed(list(enumerate(passed)))}
     nodes = module.graph.find_nodes(op="placeholder")
     return [
-        replace(_describe(node), place=places.get(id(x), math.inf))
+        replace(
+            _describe(node),
+            place=places.get(id(x), math.inf),
+            is_trained=getattr(x, "requires_grad", False),
+        )
         for node, x in zip(nodes, example_inputs, strict=True)
     ]
 
 
-def _describe_aten(node: fx.Node, described: Sequence[Argument], is_mutated: bool) -> Argument:
-    origin = node.meta.get("desc")
+def _describe_origin(origin: object, name: str, described: Sequence[Argument]) -> Argument:
     if isinstance(origin, PlainAOTInput):
-        argument = described[origin.idx]
-    else:  # an optimiser's tensors are held by Dynamo's graph itself
-        argument = Argument(node.name, is_kept=isinstance(origin, ParamAOTInput | BufferAOTInput))
+        return described[origin.idx]
+    if isinstance(origin, SubclassGetAttrAOTInput):  # such as a quantised weight's integers
+        whole = _describe_origin(origin.base, name, described)
+        return replace(whole, name=f"{whole.name}.{origin.attr}")
+    # An optimiser's tensors are held by Dynamo's graph itself.
+    return Argument(name, is_kept=isinstance(origin, ParamAOTInput | BufferAOTInput))
+
+
+def _describe_aten(
+    node: fx.Node, described: Sequence[Argument], is_mutated: bool, is_training: bool
+) -> Argument:
+    argument = _describe_origin(node.meta.get("desc"), node.name, described)
     if is_mutated:  # what changes at every call is no weight: work on it must be counted every time
         return replace(argument, role=Role.STATE if argument.is_kept else Role.INPUT)
+    if is_training and argument.is_trained and argument.is_weight:
+        return replace(argument, role=Role.VARIABLE)
     return argument
+
+
+def _saved_weights(graph: AtenGraph) -> dict[str, Argument]:
+    """The results that are weights or views of them, by the names that the backward pass uses."""
+    results = (result for result in graph.results if isinstance(result, fx.Node))
+    roots = {result.name: graph.arguments.get(storage_root(result)) for result in results}
+    return {name: root for name, root in roots.items() if root and root.is_weight}
 
 
 def _drop_type_checks(module: fx.GraphModule) -> None:
@@ -151,8 +187,9 @@ def compile_aten(
     reads_gradients = any(argument.name.endswith(".grad") for argument in described)
     overlaps = find_overlaps(example_inputs)
     written: set[int] = set()
+    saved: dict[str, Argument] = {}
 
-    def forward(aten_module: fx.GraphModule, _: object) -> Runner:
+    def forward(aten_module: fx.GraphModule, _: object, is_training: bool = True) -> Runner:
         _drop_type_checks(aten_module)
         share_heads(aten_module)
         placeholders = aten_module.graph.find_nodes(op="placeholder")
@@ -166,22 +203,27 @@ def compile_aten(
             else:
                 written.update(*overlaps)
         arguments = {
-            node: _describe_aten(node, described, position in mutated)
+            node: _describe_aten(node, described, position in mutated, is_training)
             for position, node in enumerate(placeholders)
         }
-        return _boxed(build(AtenGraph(aten_module, arguments, mutated, not reads_gradients)))
+        graph = AtenGraph(aten_module, arguments, mutated, not reads_gradients)
+        saved.update(_saved_weights(graph))
+        return _boxed(build(graph))
 
     def backward(aten_module: fx.GraphModule, _: object) -> Runner:
         _drop_type_checks(aten_module)
         placeholders = aten_module.graph.find_nodes(op="placeholder")
-        arguments = {node: Argument(node.name) for node in placeholders}
+        arguments = {node: saved.get(node.name, Argument(node.name)) for node in placeholders}
         return _boxed(build(AtenGraph(aten_module, arguments, takes_samples=False)))
 
     open_fused_layers(module)
     restore_attention(module)
     keep_attention_whole(module)
     backend = aot_autograd(
-        fw_compiler=forward, bw_compiler=backward, decompositions=_decompositions()
+        fw_compiler=forward,
+        bw_compiler=backward,
+        inference_compiler=functools.partial(forward, is_training=False),
+        decompositions=_decompositions(),
     )
     with unrolling_lstm(module):
         call = backend(module, example_inputs)

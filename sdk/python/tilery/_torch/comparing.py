@@ -125,6 +125,8 @@ def verify_call(
         runtime.device.check_mappings_used()
     except _Answered:
         report = run.report._native
+    finally:
+        runtime.close()
     if not any(runtime.names):
         raise Error("nothing of the model runs on the chip, so there is nothing to compare")
     if kernel is not None and not runtime.compared:

@@ -14,8 +14,10 @@ from tilery import _native, _progress
 from tilery._host_ops import admit
 from tilery._native import Error
 from tilery._profile import record
-from tilery._report import count_samples, describe_workload, mark_incomplete, one_call
+from tilery._report import count_samples, describe_workload, one_call
 from tilery._torch.capture import AtenGraph, Role
+from tilery._torch.changes import Changes
+from tilery._torch.estimator import Estimator
 from tilery._torch.kernels import registrations
 from tilery._torch.nodes import is_item, is_scalar, is_view, operator_name
 from tilery._torch.plan import Plan
@@ -28,6 +30,8 @@ from tilery._torch.tensors import DTYPES, Layout
 # Of a stage's plans, most recent first: how many keep their executables, and their device memory.
 _CACHED_PLANS = 256
 _LOADED_PLANS = 4
+
+_Roles = dict[fx.Node, Role]  # of the arguments whose own do not suit a call
 
 
 class NeedsValuesError(Error):
@@ -42,7 +46,7 @@ class Executor:
     def __init__(
         self,
         graph: AtenGraph,
-        runtime: Runtime,
+        runtime: Runtime | Estimator,
         strict: bool = False,
         warned: set[str] | None = None,
     ) -> None:
@@ -53,28 +57,52 @@ class Executor:
             (stage, {}) for stage in split_into_stages(graph)
         ]
         self._warned = set() if warned is None else warned
+        self._changes = Changes(graph.arguments, runtime) if isinstance(runtime, Runtime) else None
         self._lock = threading.Lock()
 
     def __call__(self, arguments: Sequence[Any]) -> Sequence[Any]:
         values = self._constants | dict(zip(self._graph.arguments, arguments, strict=True))
-        reports = [self._heading(values)]
+        roles = self._changed_roles(values)
+        graph = self._graph.with_roles(roles)
+        reports = [self._heading(graph, roles, values)]
         try:
             with _progress.shown(), torch.no_grad():
                 for stage, plans in self._stages:
-                    self._run(stage, self._plan(stage, plans, values), values, reports)
+                    plan = self._plan(graph, roles, stage, plans, values)
+                    self._run(stage, plan, values, reports)
         finally:
             record(one_call(reports[0], reports[1:]))
         results = list(fx.map_arg(self._graph.results, values.__getitem__))
-        if self._runtime.timing_only:  # the caller's tensors keep their values
-            results[: len(self._graph.mutated)] = [arguments[i] for i in self._graph.mutated]
+        if self._changes is not None:
+            with self._lock:
+                self._changes.end()
+        if isinstance(self._runtime, Estimator):  # what follows sees the old values, not zeros
+            for number, position in enumerate(graph.mutated):
+                results[number] = arguments[position]
+                self._runtime.forget(arguments[position])
         return results
 
-    def _heading(self, values: Values) -> _native.Report:
+    def _changed_roles(self, values: Values) -> _Roles:
+        if self._changes is None:
+            return {}
+        with self._lock:
+            roles, is_news = self._changes.begin(values)
+            # Should the changes stop, the weights are set up anew, and once.
+            for _, plans in self._stages if is_news else ():
+                for plan in plans.values():
+                    self._unload(plan)
+        return roles
+
+    def _unload(self, plan: Plan) -> None:
+        for stale in plan.rounds:
+            self._runtime.unload(stale.segment)
+
+    def _heading(self, graph: AtenGraph, roles: _Roles, values: Values) -> _native.Report:
         """A report of no launches that says what was asked for."""
         runtime = self._runtime
         tensors = [
             (a, x)
-            for node, a in self._graph.arguments.items()
+            for node, a in graph.arguments.items()
             if a.role is Role.INPUT and isinstance(x := values[node], torch.Tensor)
         ]
         inputs = [
@@ -85,30 +113,38 @@ class Executor:
         tensors.sort(key=lambda pair: pair[0].place)
         count_samples(report, ((a.name, x.shape) for a, x in tensors))
         describe_workload(report, inputs=inputs, batch=report.samples, **options)
-        if not self._graph.takes_samples:
+        if not graph.takes_samples:
             report.samples = 0
+        if names := [graph.arguments[n].name for n, role in roles.items() if role is Role.INPUT]:
+            more = f" and {len(names) - 1} more" if len(names) > 1 else ""
+            report.notes = [f"New or changed at every call, and so an input: {names[0]}{more}."]
         return report
 
-    def _plan(self, stage: Stage, plans: dict[Hashable, Plan], values: Values) -> Plan:
+    def _plan(
+        self,
+        graph: AtenGraph,
+        roles: _Roles,
+        stage: Stage,
+        plans: dict[Hashable, Plan],
+        values: Values,
+    ) -> Plan:
         narrow = matmul_may_use_bf16()
-        signature = stage.signature(values), narrow, registrations()
+        signature = stage.signature(values), narrow, registrations(), tuple(roles.items())
         with self._lock:
             plan = plans.pop(signature, None)
             if plan is None:
-                examples, arguments = stage.examples(values), self._graph.arguments
                 context = Context(
-                    examples,
-                    arguments,
+                    stage.examples(values),
+                    graph.arguments,
                     stage.varying,
-                    self._graph.updates,
+                    graph.updates,
                     bf16_matmul=narrow,
                     has_chip=self._runtime.target != "cpu",
                 )
                 plan = Plan(stage.nodes, context)
             plans[signature] = plan
             if len(plans) > _LOADED_PLANS:
-                for stale in list(plans.values())[-_LOADED_PLANS - 1].rounds:
-                    self._runtime.unload(stale.segment)
+                self._unload(list(plans.values())[-_LOADED_PLANS - 1])
             if len(plans) > _CACHED_PLANS:
                 del plans[next(iter(plans))]
         return plan
@@ -123,16 +159,14 @@ class Executor:
                 values[node] = self._on_host(node, plan, values)
             if current.segment.outputs or current.segment.updates:
                 reports.append(self._runtime.launch(current.segment, values))
-            if self._runtime.timing_only and (names := current.segment.reading_kernels):
-                reason = f"The kernel of {names[0]} reads values, so only a run can time it."
-                mark_incomplete(reports[0], reason)
         if stage.cut is not None:
             if self._runtime.timing_only:
                 raise NeedsValuesError(f"what follows {operator_name(stage.cut)} depends on values")
             values[stage.cut] = evaluate(stage.cut, values)
 
     def _on_host(self, node: fx.Node, plan: Plan, values: Values) -> Any:
-        if self._runtime.timing_only and not (is_view(node) or is_item(node) or is_scalar(node)):
+        runtime, is_free = self._runtime, is_view(node) or is_item(node) or is_scalar(node)
+        if isinstance(runtime, Estimator) and not is_free:
             example = plan.context.examples[node]
-            return tree_map_only(torch.Tensor, lambda x: Layout.of(x).empty().zero_(), example)
+            return tree_map_only(torch.Tensor, lambda x: runtime.placeholder(Layout.of(x)), example)
         return evaluate(node, values)

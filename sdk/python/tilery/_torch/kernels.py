@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -77,11 +76,8 @@ def _definitions(schema: torch.FunctionSchema, examples: dict[str, Any]) -> str:
     return text
 
 
-def lower_kernel(call: Call) -> tuple[Array, bool]:
-    """Adds the call to its graph, or raises `UnsupportedError` for a tensor that no chip holds.
-
-    Also tells whether its sequencer reads values, on which its time may then depend.
-    """
+def lower_kernel(call: Call) -> Array:
+    """Adds the call to its graph, or raises `UnsupportedError` for a tensor that no chip holds."""
     node = call.node
     assert isinstance(node.target, torch._ops.OpOverload)
     kernel, schema, arguments = _kernels[node.target], node.target._schema, _arguments(node)
@@ -108,8 +104,7 @@ def lower_kernel(call: Call) -> tuple[Array, bool]:
     require(operands, "it takes no tensor")
     name = schema.name.partition("::")[2]
     result = call.graph.custom(name, code, flops, operands, call.dtype, call.shape)
-    statements = re.sub(r'"[^"\n]*"|#.*', "", code)
-    return Array(call.graph, result), re.search(r"(?m)(^|;)\s*read\b", statements) is not None
+    return Array(call.graph, result)
 
 
 def _on_meta(example: torch.Tensor) -> torch.Tensor:

@@ -8,23 +8,23 @@ from typing import Any
 from tilery import _native
 from tilery._chip import Chip
 from tilery._native import Error
-from tilery._torch.runtime import Runtime
+from tilery._runtime import Launchable
+from tilery._timing import Operand
+from tilery._torch.estimator import Estimator
 from tilery._torch.segment import Segment
-from tilery._torch.stages import Values
 from tilery._torch.whole_model import Model, run_call
 
 
-class Recorder(Runtime):
-    """Keeps the segments that an estimate would launch."""
+class Recorder(Estimator):
+    """Keeps what an estimate would launch."""
 
     def __init__(self) -> None:
-        super().__init__(Chip.load("tiny"), "sim", timing_only=True)  # graphs know no chip
-        self.launched: list[Segment] = []
+        super().__init__(Chip.load("tiny"))  # graphs know no chip
+        self.launched: list[tuple[Segment, Sequence[Operand]]] = []
 
-    def launch(self, segment: Segment, values: Values) -> _native.Report:
-        self.launched.append(segment)
-        for port in [*segment.outputs, *segment.updates.values()]:
-            values[port.node] = port.layout.empty().zero_()
+    def time(self, segment: Launchable, operands: Sequence[Operand]) -> _native.Report:
+        assert isinstance(segment, Segment)
+        self.launched.append((segment, operands))
         return self.device.empty_report()
 
 
@@ -35,8 +35,10 @@ def capture_segment(model: Model, args: Sequence[Any], kwargs: Mapping[str, Any]
         report = run_call(model, args, kwargs, recorder, strict=True)[1]._native
     except Error as error:  # the user has set no such option
         raise Error(str(error).removeprefix("strict is set, and ")) from error
+    finally:
+        recorder.close()
     if report.unseen_work:
         raise Error(report.notes[-1])
     if len(recorder.launched) != 1:
         raise Error(f"the model takes {len(recorder.launched)} launches, not one")
-    return recorder.launched[0]
+    return recorder.launched[0][0]

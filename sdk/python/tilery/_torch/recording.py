@@ -6,14 +6,14 @@ from tilery import _native, _progress
 from tilery._chip import Chip
 from tilery._runtime import Launchable
 from tilery._settings import Settings
-from tilery._torch.runtime import Runtime
+from tilery._torch.estimator import Estimator
 from tilery._torch.segment import Segment
 from tilery._torch.stages import Values
 
 
-class RecordingRuntime(Runtime):
+class RecordingRuntime(Estimator):
     def __init__(self, chip: Chip, settings: Settings) -> None:
-        super().__init__(chip, "sim", timing_only=True, settings=settings)
+        super().__init__(chip, settings)
         self._mappings: dict[Launchable, str] = {}
         self._launches: list[tuple[_native.Graph, str, _native.Report]] = []
 

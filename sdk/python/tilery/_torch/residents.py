@@ -4,12 +4,20 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 
 from tilery import _native
 from tilery._torch.tensors import Bytes, Layout, as_bytes
+
+
+@dataclass
+class Usage:
+    """What is worth knowing of a tensor, even once it is gone."""
+
+    calls: int = 0  # of any graph
+    version: int = 0  # rises whenever the device's copy is found stale, or is updated
 
 
 @dataclass(eq=False)
@@ -19,6 +27,7 @@ class Resident:
     buffer: _native.Buffer | None = None
     contents: Bytes | None = None  # a host copy of the buffer, while that is known
     is_weight: bool = False
+    usage: Usage = field(default_factory=Usage)
 
     def evict(self) -> None:
         self.buffer = self.contents = None
@@ -36,6 +45,7 @@ def evict_changed(residents: Sequence[Resident], packed: Sequence[torch.Tensor])
     for resident, equal in zip(known, _native.equal_bytes(pairs), strict=True):
         if not equal:
             resident.evict()
+            resident.usage.version += 1
 
 
 class Residents:
@@ -46,8 +56,10 @@ class Residents:
         self._storages = weakref.WeakKeyDictionary()
 
     def of(self, tensor: torch.Tensor, layout: Layout) -> Resident:
+        """A transposed view travels as the same bytes, and so has the same place."""
         views = self._storages.setdefault(tensor.untyped_storage(), {})
-        return views.setdefault((layout, tensor.storage_offset()), Resident())
+        key = layout.dtype, layout.packed_axes, tensor.storage_offset()
+        return views.get(key) or views.setdefault(key, Resident())
 
     def evict_all_but_weights(self) -> None:
         for views in list(self._storages.values()):

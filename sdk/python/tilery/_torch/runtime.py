@@ -15,19 +15,21 @@ from tilery._settings import DEFAULT_SETTINGS, Settings
 from tilery._torch.residents import Resident, Residents, evict_changed
 from tilery._torch.segment import Port, Segment
 from tilery._torch.stages import Values
-from tilery._torch.tensors import as_bytes, chip_dtype
+from tilery._torch.tensors import Layout, as_bytes, chip_dtype
 
 
 class Runtime(BaseRuntime):
-    def __init__(
-        self,
-        chip: Chip,
-        target: str,
-        timing_only: bool = False,
-        settings: Settings = DEFAULT_SETTINGS,
-    ) -> None:
-        super().__init__(chip, target, timing_only, settings)
+    def __init__(self, chip: Chip, target: str, settings: Settings = DEFAULT_SETTINGS) -> None:
+        super().__init__(chip, target, settings=settings)
         self._residents = Residents()
+
+    def close(self) -> None:
+        self._residents = Residents()
+        super().close()
+
+    def resident_of(self, tensor: torch.Tensor) -> Resident:
+        with self._lock:
+            return self._residents.of(tensor, Layout.of(tensor))
 
     def launch(self, segment: Segment, values: Values) -> _native.Report:
         """Runs a segment on `values`, and adds its outputs and updates to them."""
@@ -50,7 +52,10 @@ class Runtime(BaseRuntime):
             compiled = self._compile(segment)  # first: it knows best what does not fit
             kept = self._keep(segment, values)
             program = self._program(segment, self._owner(segment, kept), compiled)
-            arguments = self._arguments(segment, kept, values)
+            arguments = [
+                (resident and resident.buffer) or self._upload(port, port.packed(values))
+                for port, resident in zip(segment.inputs, kept, strict=True)
+            ]
         updates = [
             (old, segment.updates[old], resident, buffer)
             for old, resident, buffer in zip(segment.inputs, kept, arguments, strict=True)
@@ -59,6 +64,7 @@ class Runtime(BaseRuntime):
         for _, _, resident, _ in updates:
             if resident:
                 resident.contents = None  # and so they stay, if the launch fails
+                resident.usage.version += 1
         outputs, report = self.device.run(program, arguments, observe)
         for port, buffer in zip(segment.outputs, outputs, strict=True):
             values[port.node] = self._download(port, buffer)
@@ -75,7 +81,7 @@ class Runtime(BaseRuntime):
         ports, residents, packed = [], [], []
         for port in segment.inputs:
             resident = None
-            if not self.timing_only and segment.keeps(port):
+            if segment.keeps(port):
                 packed.append(port.packed(values))
                 resident = self._residents.of(values[port.node], port.layout)
                 resident.is_weight |= port.is_weight
@@ -89,18 +95,6 @@ class Runtime(BaseRuntime):
                 resident.buffer, resident.contents = self._upload(port, copy), as_bytes(copy)
         return kept
 
-    def _arguments(
-        self, segment: Segment, kept: list[Resident | None], values: Values
-    ) -> list[_native.Buffer]:
-        """Weights and state take their room first, so an estimate has the addresses of a run."""
-        ports = list(zip(segment.inputs, kept, strict=True))
-        buffers = {}
-        for stays in (True, False):
-            for i, (port, resident) in enumerate(ports):
-                if segment.keeps(port) == stays:
-                    buffers[i] = (resident and resident.buffer) or self._input(port, values)
-        return [buffers[i] for i in range(len(ports))]
-
     @staticmethod
     def _owner(segment: Segment, kept: list[Resident | None]) -> object:
         """A program goes with its largest weight."""
@@ -111,12 +105,6 @@ class Runtime(BaseRuntime):
         ]
         return max(weights, key=lambda weight: weight[0])[1] if weights else segment
 
-    def _input(self, port: Port, values: Values) -> _native.Buffer:
-        if self.timing_only:
-            layout = port.layout
-            return self.device.allocate(chip_dtype(layout.dtype), layout.packed_shape, observe)
-        return self._upload(port, port.packed(values))
-
     def _upload(self, port: Port, packed: torch.Tensor) -> _native.Buffer:
         dtype = chip_dtype(packed.dtype)
         try:
@@ -126,8 +114,6 @@ class Runtime(BaseRuntime):
 
     def _download(self, port: Port, buffer: _native.Buffer) -> torch.Tensor:
         tensor = port.layout.empty()
-        if self.timing_only:
-            return tensor.zero_()
         in_memory_order = tensor.permute(port.layout.order)
         dense = in_memory_order.contiguous()
         buffer.download(as_bytes(dense), observe)

@@ -82,7 +82,6 @@ class Segment:
         self._arrays: Values = {}
         self._numbers: dict[tuple[fx.Node, torch.dtype], Array] = {}
         self._names: set[str] = set()
-        self.reading_kernels: list[str] = []  # whose time may depend on values
         self.draws = 0  # of random numbers
 
     def keeps(self, port: Port) -> bool:
@@ -106,8 +105,7 @@ class Segment:
         call = Call(self.graph, node, self._context.examples, self._next_draw, operand)
         if has_kernel(node):
             require(self._context.has_chip, "its kernel is for a chip, and the target is 'cpu'")
-            self._arrays[node], reads_values = lower_kernel(call)
-            self.reading_kernels += [operator_name(node)] if reads_values else []
+            self._arrays[node] = lower_kernel(call)
         else:
             self._arrays[node] = lower(call)
 
@@ -171,13 +169,15 @@ class Segment:
     def _take(self, node: fx.Node, layout: Layout, is_number: bool = False) -> Array:
         role = Role.WEIGHT if node.op == "get_attr" else Role.INPUT
         argument = self._context.arguments.get(node, Argument(node.name.lstrip("_"), role))
-        is_weight = argument.role is Role.WEIGHT
+        is_weight = argument.is_weight
         port = Port(self._unique(argument.name), node, layout, is_weight, is_number)
         declare = self.graph.weight if is_weight else self.graph.input
         self.graph.set_source("")
         packed = Array(
             self.graph, declare(port.name, chip_dtype(layout.dtype), layout.packed_shape)
         )
+        if argument.role is Role.VARIABLE and self._context.has_chip:
+            self.graph.update(packed.value, packed.value)  # which keeps it out of the set-up
         self.inputs.append(port)
         self._declared[node] = port, packed
         order = layout.order

@@ -80,6 +80,11 @@ class Layout:
     def packed_shape(self) -> list[int]:
         return [self.shape[axis] for axis in self.order]
 
+    @cached_property
+    def packed_axes(self) -> tuple[tuple[int, int], ...]:
+        """The length and the stride of each, in memory order."""
+        return tuple((self.shape[a], self.strides[a] * (self.shape[a] > 1)) for a in self.order)
+
     @property
     def overlaps(self) -> bool:
         """Whether two elements may share an address."""

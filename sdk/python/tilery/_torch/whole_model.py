@@ -14,6 +14,7 @@ import torch
 from torch import fx
 from torch._dynamo import exc
 from torch.export import ExportedProgram
+from torch.nn.modules.lazy import LazyModuleMixin
 from torch.utils._pytree import keystr, tree_leaves_with_path, tree_map_only
 
 from tilery import _progress
@@ -21,8 +22,10 @@ from tilery._native import Error
 from tilery._profile import profile
 from tilery._report import Report, count_samples, describe_workload, mark_incomplete
 from tilery._torch.capture import AtenGraph, Runner, compile_aten
+from tilery._torch.estimator import Estimator
 from tilery._torch.executor import Executor, NeedsValuesError
 from tilery._torch.exported import exported_call
+from tilery._torch.isolation import preserved, same_generators
 from tilery._torch.nodes import plain_path
 from tilery._torch.runtime import Runtime
 
@@ -34,6 +37,10 @@ _CAPTURE_ALL = {"allow_rnn": True, "recompile_limit": 4096, "accumulated_recompi
 
 class CaptureError(Error):
     """The call is not one graph."""
+
+
+class _Timed(BaseException):
+    """Ends an estimate's call. It is no `Exception`, which PyTorch would wrap."""
 
 
 def _call(model: Model, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -67,7 +74,10 @@ def call_compiled(
 
     # Dynamo caches by code object, and stops compiling one after eight versions. This one is new.
     entry = types.FunctionType(_call.__code__.replace(), dict(globals()))
-    compiled = torch.compile(entry, backend=backend, fullgraph=whole, dynamic=False)
+    # Nor may what is compiled here count towards the limit of the caller's own `torch.compile`.
+    compiled = torch.compile(
+        entry, backend=backend, fullgraph=whole, dynamic=False, isolate_recompiles=True
+    )
     try:
         with _progress.shown(), torch.no_grad(), torch._dynamo.config.patch(_CAPTURE_ALL):
             _progress.observe("capture")
@@ -98,26 +108,62 @@ def _input_shapes(
     ]
 
 
+def _time_whole(
+    model: Model,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    build: Callable[[AtenGraph], Runner],
+) -> None:
+    """Dynamo runs the graph first, and only then makes the call's changes. This stops between."""
+
+    def build_last(graph: AtenGraph) -> Runner:
+        runner = build(graph)
+
+        def stop_after(arguments: Sequence[Any]) -> Sequence[Any]:
+            runner(arguments)
+            raise _Timed
+
+        return stop_after
+
+    # Tracing itself gives a lazy module its parameters.
+    is_lazy = any(
+        isinstance(module, LazyModuleMixin)
+        for module in (model.modules() if isinstance(model, torch.nn.Module) else ())
+    )
+    with preserved(model) if is_lazy else contextlib.nullcontext(), contextlib.suppress(_Timed):
+        call_compiled(model, args, kwargs, build_last)
+
+
 def run_call(
     model: Model,
     args: Sequence[Any],
     kwargs: Mapping[str, Any],
-    runtime: Runtime,
+    runtime: Runtime | Estimator,
     strict: bool = False,
 ) -> tuple[Any, Report]:
-    """The result, and a report that is marked incomplete if any work may have gone unseen."""
+    """The result, and a report that is marked incomplete if any work may have gone unseen.
+
+    An `Estimator`'s call changes nothing, and its result means nothing.
+    """
     build = functools.partial(Executor, runtime=runtime, strict=strict)
     result, gaps = None, []
     with profile() as run:
         run._add(runtime.empty_report())
         try:
             try:
-                result = call_compiled(model, args, kwargs, build)
+                if runtime.timing_only:
+                    _time_whole(model, args, kwargs, build)
+                else:
+                    result = call_compiled(model, args, kwargs, build)
             except CaptureError as error:
                 if strict:
                     raise
                 gaps.append(f"{error}. What it left eager is not counted.")
-                result = call_compiled(model, args, kwargs, build, whole=False)
+                # The eager parts really run, on the zeros of the others.
+                with contextlib.ExitStack() as stack:
+                    if runtime.timing_only:
+                        stack.enter_context(preserved(model, args, kwargs))
+                    result = call_compiled(model, args, kwargs, build, whole=False)
         except NeedsValuesError as error:
             gaps.append(f"The estimate stops early: {error}.")
         except RuntimeError as error:
@@ -149,18 +195,18 @@ def plain_call(
 
 
 def estimate_call(
-    model: Model | ExportedProgram, args: Sequence[Any], kwargs: Mapping[str, Any], runtime: Runtime
+    model: Model | ExportedProgram,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    runtime: Estimator,
 ) -> Report:
-    """`runtime` is a new one, for timing only."""
+    """`runtime` is a new one."""
     model, args, kwargs = plain_call(model, args, kwargs)
     weight = next(model.parameters(), None) if isinstance(model, torch.nn.Module) else None
-    if weight is not None:
-        args, kwargs = tree_map_only(torch.Tensor, lambda x: _beside(weight, x), (args, kwargs))
-    report = run_call(model, args, kwargs, runtime)[1]
+    if weight is not None:  # PyTorch refuses to mix meta tensors with others
+        beside = functools.partial(runtime.moved, device=weight.device)
+        args, kwargs = tree_map_only(torch.Tensor, beside, (args, kwargs))
+    with same_generators():
+        report = run_call(model, args, kwargs, runtime)[1]
     runtime.device.check_mappings_used()
     return report
-
-
-def _beside(weight: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
-    """PyTorch refuses to mix meta tensors with others, though no value of either is read."""
-    return x if x.device == weight.device else torch.zeros_like(x, device=weight.device)

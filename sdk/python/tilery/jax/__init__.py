@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib.util
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -69,14 +70,14 @@ def estimate(
     """
     _check(function)
     from tilery._jax.function import Function
-    from tilery._jax.runtime import Runtime
+    from tilery._jax.runtime import Estimator
 
     positional = tuple(args) if isinstance(args, tuple | list) else (args,)
     chip, settings = Chip.load(chip), Settings.parse(options, num_chips)
     settings.check_priceable(chip)
-    runtime = Runtime(chip, "sim", timing_only=True, settings=settings)
-    report = Function(function, runtime, strict=False).estimate(positional, kwargs or {})
-    runtime.device.check_mappings_used()
+    with contextlib.closing(Estimator(chip, settings)) as runtime:
+        report = Function(function, runtime, strict=False).estimate(positional, kwargs or {})
+        runtime.device.check_mappings_used()
     return report
 
 

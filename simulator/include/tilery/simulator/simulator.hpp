@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <functional>
 #include <memory>
 
 #include "tilery/arch/bus.hpp"
@@ -8,6 +10,14 @@
 #include "tilery/simulator/tracer.hpp"
 
 namespace tilery::simulator {
+
+/// How much an instruction has to do with values, in timing-only mode.
+enum class Detail : uint8_t {
+  none,     ///< it moves and computes no bytes, and its indices are drawn
+  unknown,  ///< likewise, and a `read` of four bytes gives 0, since memory does not hold the value
+  indices,  ///< plain copies of int32 move their bytes, and indexed ones follow them but move none
+  all,
+};
 
 struct Options {
   /// Runs the same program through the same model, but the engines move and compute no bytes. Host
@@ -21,6 +31,9 @@ struct Options {
   int64_t chips = 1;
   /// Learns when each instruction ran and when bytes moved.
   std::shared_ptr<Tracer> tracer{};
+  /// In timing-only mode, asked about each instruction, by its core's number on the chip and its
+  /// word. This is how the few values that steer the chip get computed.
+  std::function<Detail(int64_t core, int64_t word)> detail{};
 };
 
 /// With 2 or more, values are computed on a second thread, beside the timing model. It changes no

@@ -1,0 +1,64 @@
+#include "tilery/compiler/steering.hpp"
+
+#include <algorithm>
+#include <span>
+
+#include "attention/needed_keys.hpp"
+
+namespace tilery::compiler {
+namespace {
+
+/// The operands whose values may decide an address or a count.
+std::span<const Value> steering_operands(const Graph& graph, const ir::Node& node) {
+  const std::span<const Value> operands = node.operands;
+  const ir::Primitive& primitive = node.primitive;
+  if (std::holds_alternative<ir::Gather>(primitive) ||
+      std::holds_alternative<ir::Scatter>(primitive)) {
+    return operands.subspan(1, 1);
+  }
+  const auto* map = std::get_if<ir::Map>(&primitive);
+  const auto* custom = std::get_if<CustomKernel>(&primitive);
+  const bool compares_positions = map != nullptr &&
+                                  (map->op == MapOp::lt || map->op == MapOp::le) &&
+                                  !is_float(graph.type(operands[0]).dtype);
+  const bool may_read = custom != nullptr && custom->code.find("read") != std::string::npos;
+  return compares_positions || may_read || std::holds_alternative<ir::Sort>(primitive)
+             ? operands
+             : operands.first(0);
+}
+
+}  // namespace
+
+std::vector<bool> knowable_nodes(const Graph& graph) {
+  std::vector<bool> is_knowable;
+  for (const ir::Node& node : graph.nodes()) {
+    const auto knowable = [&](Value each) -> bool { return is_knowable[each.id]; };
+    is_knowable.push_back(std::holds_alternative<ir::Input>(node.primitive)
+                              ? node.type.elements() <= kMaxGivenElements
+                              : !std::holds_alternative<ir::Contract>(node.primitive) &&
+                                    !std::holds_alternative<CustomKernel>(node.primitive) &&
+                                    std::ranges::all_of(node.operands, knowable));
+  }
+  return is_knowable;
+}
+
+std::vector<bool> steering_inputs(const Graph& graph) {
+  const std::vector<bool> is_knowable = knowable_nodes(graph);
+  std::vector<bool> steers(is_knowable.size());
+  for (size_t id = steers.size(); id-- > 0;) {
+    const ir::Node& node = graph.nodes()[id];
+    for (const Value each :
+         steers[id] ? std::span(node.operands) : steering_operands(graph, node)) {
+      if (is_knowable[each.id]) steers[each.id] = true;
+    }
+  }
+  std::vector<bool> inputs;
+  for (const Value input : graph.inputs()) inputs.push_back(steers[input.id]);
+  const Graph shares = find_needed_keys(graph).shares;
+  for (const Value input : shares.inputs()) {
+    inputs[std::stoul(std::get<ir::Input>(shares.nodes()[input.id].primitive).name)] = true;
+  }
+  return inputs;
+}
+
+}  // namespace tilery::compiler

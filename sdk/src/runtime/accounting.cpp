@@ -1,0 +1,124 @@
+#include "runtime/accounting.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "cpu/cpu_program.hpp"
+
+namespace tilery::runtime {
+
+History::History(const Executable& executable) : has_setup_(!executable.setup.cores.empty()) {
+  const std::vector<Executable::Kernel>& kernels = executable.setup.kernels;
+  const bool knows_reads =
+      !kernels.empty() && std::ranges::none_of(kernels, [](const Executable::Kernel& kernel) {
+        return kernel.dataflow.writes.empty();
+      });
+  for (const Executable::Tensor& input : executable.inputs) {
+    entries_.push_back({.is_kept = input.is_weight || input.is_updated,
+                        .feeds_setup = input.is_weight && !input.is_updated && !knows_reads});
+  }
+  for (const Executable::Kernel& kernel : kernels) {
+    for (const int64_t buffer : kernel.dataflow.reads) {
+      if (buffer >= 0 && buffer < std::ssize(entries_)) entries_[buffer].feeds_setup = true;
+    }
+  }
+}
+
+History::Changes History::begin(const std::vector<Runnable::Input>& inputs) {
+  Changes changes{.is_first = !std::exchange(is_prepared_, false)};
+  bool is_changed = false;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    Entry& entry = entries_[i];
+    const bool differs = std::exchange(entry.version, inputs[i].version) != inputs[i].version;
+    is_changed |= entry.feeds_setup && differs && !changes.is_first;
+    if (entry.is_kept && inputs[i].is_from_host && !changes.is_first) changes.resent.push_back(i);
+  }
+  if (!std::exchange(was_resent_, !changes.resent.empty())) changes.resent.clear();
+  changes.needs_setup = has_setup_ && (changes.is_first || is_changed);
+  changes.setup_recurs = std::exchange(was_changed_, is_changed) && is_changed;
+  return changes;
+}
+
+void count_setup(const History::Changes& changes, Report setup, Report& report) {
+  if (!changes.setup_recurs) {
+    report.setup_runs = 1;
+    report.setup_cycles = setup.cycles();
+    if (changes.is_first) return;
+    report.notes.emplace_back(
+        "Weights changed, so the set-up program ran again. It is shown apart, unless they change "
+        "before two launches in a row.");
+    return;
+  }
+  for (Report::Kernel& kernel : setup.kernels) kernel.name.insert(0, "setup:");
+  report.kernels.insert(report.kernels.begin(), setup.kernels.begin(), setup.kernels.end());
+  report.counters += setup.counters;
+  report.notes.emplace_back(
+      "Weights change from launch to launch, so the set-up program is counted in every figure.");
+}
+
+// The arrays' own counter tells how many keys were visited, on any target.
+void discount_skipped_keys(const Executable& executable, Report& report) {
+  for (size_t i = 0; i < executable.main.kernels.size(); ++i) {
+    const Executable::Kernel& kernel = executable.main.kernels[i];
+    if (kernel.most_macs == 0) continue;
+    Report::Kernel& counted = report.kernels[i];
+    const long double visited =
+        static_cast<long double>(counted.counters[arch::Counter::matrix_macs]) /
+        executable.num_chips / kernel.most_macs;
+    counted.most_flops = kernel.flops;
+    counted.flops = std::llround(kernel.flops * std::min(visited, 1.0L));
+  }
+}
+
+TensorCounter::TensorCounter(const Executable& executable) {
+  for (const auto* tensors : {&executable.inputs, &executable.outputs}) {
+    for (const Executable::Tensor& tensor : *tensors) {
+      most_bytes_ += tensor.needed_bytes;
+      held_bytes_ += tensor.type.bytes();
+    }
+  }
+  std::ranges::copy_if(executable.inputs, std::back_inserter(masked_),
+                       [](const Executable::Tensor& input) { return !input.masks.empty(); });
+  if (!masked_.empty()) key_shares_ = Graph::parse(executable.key_shares);
+}
+
+int64_t TensorCounter::tensor_bytes(const std::vector<Runnable::Input>& inputs,
+                                    const Progress& progress) const {
+  int64_t bytes = most_bytes_;
+  const std::vector<float> shares = key_shares(inputs, progress);
+  if (shares.empty()) return bytes;
+  for (const Executable::Tensor& tensor : masked_) {
+    float share = 0;
+    for (const int64_t mask : tensor.masks) share = std::max(share, std::min(shares[mask], 1.0F));
+    const auto all = static_cast<double>(tensor.needed_bytes);
+    bytes -= tensor.needed_bytes - std::llround(all * share);
+  }
+  return bytes;
+}
+
+std::vector<float> TensorCounter::key_shares(const std::vector<Runnable::Input>& inputs,
+                                             const Progress& progress) const {
+  if (masked_.empty()) return {};
+  std::vector<std::vector<std::byte>> data;
+  std::vector<const std::byte*> arguments;
+  for (const Value input : key_shares_.inputs()) {
+    const ir::Node& node = key_shares_.nodes()[input.id];
+    Storage& storage = *inputs[std::stoul(std::get<ir::Input>(node.primitive).name)].storage;
+    if (!storage.has_values()) return {};
+    storage.read(data.emplace_back(node.type.bytes()), progress);
+    arguments.push_back(data.back().data());
+  }
+  std::vector<float> shares(key_shares_.outputs().size());
+  std::vector<std::byte*> results;
+  results.reserve(shares.size());
+  for (float& share : shares) results.push_back(reinterpret_cast<std::byte*>(&share));
+  try {
+    cpu::CpuProgram(key_shares_).run(arguments, results);
+  } catch (const Error&) {
+    return {};  // an index is out of range, which the launch itself will say
+  }
+  return shares;
+}
+
+}  // namespace tilery::runtime

@@ -1,0 +1,71 @@
+// What a report covers: everything that must happen again for one more launch like this one. Work
+// that happens once is shown apart, and work that the chip skipped is in no count.
+#pragma once
+
+#include <vector>
+
+#include "runtime/backend.hpp"
+
+namespace tilery::runtime {
+
+/// Follows one program's weights and state from launch to launch. A change is taken to happen
+/// again if there was one before the previous launch as well.
+class History {
+ public:
+  struct Changes {
+    bool needs_setup = false;
+    bool is_first = false;  ///< launch, so nothing has changed yet
+    bool setup_recurs = false;
+    std::vector<size_t> resent;  ///< weights and state that the host writes for each launch
+  };
+
+  explicit History(const Executable& executable);
+
+  /// For the next launch. Unless `confirm` follows, the one after it counts as the first.
+  Changes begin(const std::vector<Runnable::Input>& inputs);
+  void confirm() { is_prepared_ = true; }
+
+ private:
+  struct Entry {
+    bool is_kept = false;  ///< on the chip between launches
+    bool feeds_setup = false;
+    uint64_t version = 0;
+  };
+
+  std::vector<Entry> entries_;
+  bool has_setup_;
+  bool is_prepared_ = false;
+  bool was_changed_ = false;
+  bool was_resent_ = false;
+};
+
+/// Adds a run of the set-up program, with its kernels, to the report of the main one.
+void count_setup(const History::Changes& changes, Report setup, Report& report);
+
+/// Takes the keys that attention skipped at run time out of the `flops` of a report that has the
+/// main program's kernels, and only those.
+void discount_skipped_keys(const Executable& executable, Report& report);
+
+/// What any machine must move and hold for a launch.
+class TensorCounter {
+ public:
+  /// Of a verified executable, it needs only the tensors and `key_shares`.
+  explicit TensorCounter(const Executable& executable);
+
+  [[nodiscard]] int64_t held_bytes() const { return held_bytes_; }
+  /// Before the launch, which may update them. Masks that have no values leave every key.
+  [[nodiscard]] int64_t tensor_bytes(const std::vector<Runnable::Input>& inputs,
+                                     const Progress& progress) const;
+
+ private:
+  /// Empty if they cannot be known.
+  [[nodiscard]] std::vector<float> key_shares(const std::vector<Runnable::Input>& inputs,
+                                              const Progress& progress) const;
+
+  std::vector<Executable::Tensor> masked_;
+  Graph key_shares_;
+  int64_t most_bytes_ = 0;
+  int64_t held_bytes_ = 0;
+};
+
+}  // namespace tilery::runtime

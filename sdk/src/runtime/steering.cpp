@@ -1,0 +1,120 @@
+#include "runtime/steering.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+namespace tilery::runtime {
+namespace {
+
+using Dataflow = Executable::Dataflow;
+using simulator::Detail;
+
+/// What is known of each buffer, as the kernels run.
+class Knowledge {
+ public:
+  explicit Knowledge(const std::vector<bool>& given) {
+    for (size_t i = 0; i < given.size(); ++i) is_known_[static_cast<int64_t>(i)] = given[i];
+  }
+
+  [[nodiscard]] bool has(const std::vector<int64_t>& buffers) const {
+    return std::ranges::all_of(buffers, [&](int64_t buffer) {
+      const auto found = is_known_.find(buffer);
+      return found != is_known_.end() && found->second;
+    });
+  }
+
+  void run(const Executable::Kernel& kernel) {
+    const bool computes = kernel.flops == 0 && has(kernel.dataflow.reads);
+    // A kernel may write only part of a buffer, so what was unknown stays so.
+    for (const int64_t buffer : kernel.dataflow.writes) {
+      is_known_.try_emplace(buffer, true).first->second &= computes;
+    }
+  }
+
+ private:
+  std::map<int64_t, bool> is_known_;
+};
+
+/// One for each kernel. Leaves in `wanted` the buffers whose values some kernel uses.
+std::vector<Detail> choose_details(const Executable& executable, std::vector<bool> given,
+                                   std::set<int64_t>& wanted) {
+  if (executable.num_chips > 1) given.push_back(true);  // the chip's place
+  Knowledge knowledge(given);
+  std::vector<const Dataflow*> flows;
+  std::vector<Detail> details;
+  for (const Executable::Code* code : {&executable.setup, &executable.main}) {
+    for (const Executable::Kernel& kernel : code->kernels) {
+      const Dataflow& flow = *flows.emplace_back(&kernel.dataflow);
+      Detail detail = Detail::none;
+      if (flow.steering != Dataflow::nothing && !knowledge.has(flow.steered_by)) {
+        detail = Detail::unknown;
+      } else if (flow.steering == Dataflow::addresses) {
+        detail = Detail::indices;
+      } else if (flow.steering == Dataflow::anything) {
+        detail = Detail::all;
+      }
+      details.push_back(detail);
+      knowledge.run(kernel);
+    }
+  }
+  for (size_t i = flows.size(); i-- > 0;) {
+    const Dataflow& flow = *flows[i];
+    if (details[i] == Detail::unknown) continue;
+    if (std::ranges::any_of(flow.writes, [&](int64_t each) { return wanted.contains(each); })) {
+      details[i] = Detail::all;
+    }
+    const std::vector<int64_t>& used = details[i] == Detail::all ? flow.reads : flow.steered_by;
+    wanted.insert(used.begin(), used.end());
+  }
+  return details;
+}
+
+}  // namespace
+
+Steering::Steering(const Executable& executable, std::vector<bool> given)
+    : executable_(executable) {
+  std::set<int64_t> wanted;
+  details_ = choose_details(executable, given, wanted);
+  // The set-up program's results serve later launches too, which may be given more.
+  std::set<int64_t> of_setup;
+  for (const Executable::Kernel& kernel : executable.setup.kernels) {
+    of_setup.insert(kernel.dataflow.reads.begin(), kernel.dataflow.reads.end());
+  }
+  for (int64_t i = 0; i < std::ssize(given); ++i) given[i] = given[i] || !of_setup.contains(i);
+  std::set<int64_t> ever_wanted;
+  std::copy_n(choose_details(executable, given, ever_wanted).begin(),
+              executable.setup.kernels.size(), details_.begin());
+  for (int64_t i = 0; i < std::ssize(given); ++i) {
+    needed_.push_back((of_setup.contains(i) ? ever_wanted : wanted).contains(i));
+  }
+}
+
+Detail Steering::detail(const Executable::Code& code, int64_t core, int64_t word) const {
+  const Executable::Kernel* kernel = code.kernel_at(core, word);
+  if (kernel == nullptr) return Detail::none;
+  const size_t first = &code == &executable_.main ? executable_.setup.kernels.size() : 0;
+  return details_[first + (kernel - code.kernels.data())];
+}
+
+void Steering::qualify(Report& report) const {
+  const std::vector<Executable::Kernel>& kernels = executable_.main.kernels;
+  const auto first_blind = [&](Dataflow::Steering steering) -> const Executable::Kernel* {
+    for (size_t i = 0; i < kernels.size(); ++i) {
+      const bool is_blind = details_[executable_.setup.kernels.size() + i] == Detail::unknown;
+      if (kernels[i].dataflow.steering == steering && is_blind) return &kernels[i];
+    }
+    return nullptr;
+  };
+  if (first_blind(Dataflow::key_range) != nullptr) report.notes.emplace_back(Report::kTimedAllKeys);
+  if (const Executable::Kernel* kernel = first_blind(Dataflow::anything)) {
+    report.unseen_work = true;
+    report.notes.push_back(
+        fmt::format("The kernel {} reads values that were not given, so only a run can time it.",
+                    kernel->name));
+  }
+}
+
+}  // namespace tilery::runtime
