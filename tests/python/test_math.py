@@ -69,7 +69,7 @@ CASES = {
     "y1": (special.bessel_y1, WAVES, 8, 1),
 }
 # At an infinity PyTorch gives these NaN, where the chip gives the limit.
-HAVE_LIMITS = ("i0", "i1", "trigamma", "polygamma")
+HAVE_LIMITS = ("trigamma", "polygamma")
 
 
 def on_chip(function, *args, target="sim"):
@@ -119,6 +119,13 @@ def test_remainders_are_exact(target):
     exact = a.double().fmod(b.double()).float()
     normal = ~(exact.abs() < TINY) | (exact == 0)
     assert_same(actual[normal], exact[normal])
+
+
+@pytest.mark.parametrize("mode", ["floor", "trunc"])
+def test_large_whole_quotients_are_eager_s(mode, target):
+    a, b = torch.randn(4000) * 2 ** (torch.rand(4000) * 20 + 15), torch.randn(4000)
+    actual = compiled(lambda a, b: a.div(b, rounding_mode=mode), target=target)(a, b)
+    torch.testing.assert_close(actual, a.div(b, rounding_mode=mode), rtol=0, atol=0)
 
 
 def test_floor_division_rounds_the_exact_quotient(target):

@@ -6,9 +6,12 @@ A position out of range, or negative, is an error when the graph runs.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from tilery._array import Array, Index, Number, iota
+from tilery._array import Array, iota
+from tilery._math.floats import ldexp, split_exponent
+from tilery._math.folds import shifted
+from tilery._math.products import SAFE_DOUBLINGS
 
 
 def in_range(position: Array, length: int) -> Array:
@@ -30,12 +33,6 @@ def checked(x: Array, valid: Array) -> Array:
     if not valid.size:
         return x
     return x.reshape([1, *x.shape]).gather(everywhere(valid).cast("int32") - 1)
-
-
-def shifted(x: Array, axis: int, distance: int, fill: Number = 0) -> Array:
-    """`result[i] = x[i - distance]` along the axis."""
-    index = [Index({a: 1}, -distance if a == axis else 0) for a in range(x.rank)]
-    return x.view(x.shape, index, fill)
 
 
 def take(x: Array, positions: Mapping[int, Array], result_axis: int) -> Array:
@@ -90,10 +87,33 @@ def scatter_combining(target: Array, rows: Array, updates: Array, operation: str
     order = rows.sort(0)
     rows, updates = rows.gather(order), updates.reshape([rows.size, *target.shape[1:]])
     totals = updates.gather(order)
-    for power in range((rows.size - 1).bit_length()):
-        same = rows.eq(shifted(rows, 0, 2**power, -1)).spread(totals.shape, [0])
-        totals = same.where(totals.map(operation, shifted(totals, 0, 2**power)), totals)
+    if operation == "mul" and target.is_float:
+        return _scatter_product(target, rows, totals)
+    if operation == "mul" and target.dtype == "int64":  # no overflow on the way to a zero
+        zeros = target.eq(0).cast("int32").scatter(rows, totals.eq(0).cast("int32"), "add")
+        totals = (zeros.gather(rows) > 0).where(0, totals)
+    for distance, same in _doublings(rows, totals.shape):
+        totals = same.where(totals.map(operation, shifted(totals, 0, distance)), totals)
     return target.scatter(rows, target.gather(rows).map(operation, totals), "set")
+
+
+def _doublings(rows: Array, shape: Sequence[int]) -> Iterator[tuple[int, Array]]:
+    """Each distance, and whether the update that far back is for the same one of sorted `rows`."""
+    for power in range((rows.size - 1).bit_length()):
+        yield 2**power, rows.eq(shifted(rows, 0, 2**power, -1)).spread(shape, [0])
+
+
+def _scatter_product(target: Array, rows: Array, factors: Array) -> Array:
+    """Exponents are added apart, so that only a result can overflow. `rows` are sorted."""
+    totals, exponents = split_exponent(factors.cast("fp32"))
+    for step, (distance, same) in enumerate(_doublings(rows, totals.shape), 1):
+        totals = same.where(totals * shifted(totals, 0, distance), totals)
+        exponents = same.where(exponents + shifted(exponents, 0, distance), exponents)
+        if step % SAFE_DOUBLINGS == 0:
+            totals, carried = split_exponent(totals)
+            exponents += carried
+    own, exponent = split_exponent(target.gather(rows).cast("fp32"))
+    return target.scatter(rows, ldexp(own * totals, exponent + exponents).cast(target.dtype), "set")
 
 
 def _indexed_first(x: Array, positions: Mapping[int, Array]) -> list[int]:

@@ -72,7 +72,7 @@ def _far_scaled_i(order: int, x: Array) -> Array:
 
 
 def bessel_i(order: int, x: Array) -> Array:
-    x = x.map("max", -100).map("min", 100)  # past where it overflows
+    """NaN at an infinity, as in PyTorch and SciPy."""
     root = (abs(x) * 0.5).map("exp")
     return (abs(x) < 5).where(_first_kind(order, 1, x), _far_scaled_i(order, x) * root * root)
 
@@ -114,4 +114,5 @@ def bessel_j(order: int, x: Array) -> Array:
 
 
 def bessel_y(order: int, x: Array) -> Array:
-    return (x < 3).where(_second_kind(order, -1, x) * (-2 / math.pi), _waves(order, x)[1])
+    _, far = _waves(order, x.map("max", 3))  # a large negative angle would be an error
+    return (x < 3).where(_second_kind(order, -1, x) * (-2 / math.pi), far)

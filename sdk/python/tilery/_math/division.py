@@ -1,7 +1,7 @@
 """Division that rounds down, and its remainders, for fp32 and integer arrays."""
 
 from tilery._array import Array
-from tilery._math.floats import copysign, fmod
+from tilery._math.floats import copysign, divide, fmod
 
 
 def truncated_remainder(a: Array, b: Array) -> Array:
@@ -26,8 +26,12 @@ def floor_divide(a: Array, b: Array) -> Array:
     excess = _rounded_up(rest, b).cast(a.dtype)
     if not a.is_float:
         return a / b - excess
-    whole = ((a - rest) / b - excess).map("round")
-    return b.eq(0).where(a / b, copysign(whole, a / b))
+    # Past 2^22 a quotient has no bits to spare, so each step rounds as Python's and PyTorch's do.
+    quotient = divide(a - rest, b) - excess
+    whole = quotient.map("floor")
+    whole = (quotient - whole > 0.5).where(whole + 1, whole)
+    rough = a * (1 / b)
+    return b.eq(0).where(rough, copysign(whole, rough))
 
 
 def gcd(a: Array, b: Array) -> Array:

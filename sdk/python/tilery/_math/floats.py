@@ -52,11 +52,37 @@ def frexp(x: Array) -> tuple[Array, Array]:
     return ordinary.where(fraction, x), ordinary.where(exponent + shift - (_FRACTION_BITS - 1), 0)
 
 
+def split_exponent(x: Array) -> tuple[Array, Array]:
+    """`x` over a power of two, and its int32 exponent. Unlike `frexp`, it takes a few steps.
+
+    A normal number is left with a magnitude from 1 to 4. Zero, infinity and NaN are unchanged."""
+    biased = (x.bitcast("int32").map("shift_right", _FRACTION_BITS) & 0xFF).map("min", 253)
+    return x * (2 * _BIAS - biased).map("shift_left", _FRACTION_BITS).bitcast(
+        "fp32"
+    ), biased - _BIAS
+
+
 def ldexp(x: Array, exponent: Array) -> Array:
     """x * 2^exponent, for an int32 exponent whose power need not itself be in range."""
     exponent = exponent.map("max", -300).map("min", 300)
     third = exponent / 3
     return x * _power_of_two(exponent - third * 2) * _power_of_two(third) * _power_of_two(third)
+
+
+def divide(a: Array, b: Array) -> Array:
+    """For a caller that rounds to a whole number, and so would magnify the last bits of `a / b`.
+
+    From 0.5 up it is the nearest float, unless two are equally near to a millionth of their gap."""
+    rough = a / b
+    bits = [x.bitcast("int32") for x in (a, b, rough)]
+    digits, divisor, quotient = ((x & (2**_FRACTION_BITS - 1)) | 2**_FRACTION_BITS for x in bits)
+    # The signs, above the exponents, add multiples of 256.
+    upper, lower, own = (x.map("shift_right", _FRACTION_BITS) for x in bits)
+    shift = (upper - lower - own + (_BIAS + _FRACTION_BITS)) & 31
+    rest = digits.map("shift_left", shift) - quotient * divisor  # which fits, though both wrap
+    error = rest.cast("fp32") * (1 / (quotient.cast("fp32") * divisor.cast("fp32")))
+    is_ordinary = (abs(rough) >= 0.5) & is_finite(rough) & (abs(b) >= 2.0**-125)
+    return is_ordinary.where(rough * error + rough, rough)
 
 
 def nextafter(x: Array, towards: Array, dtype: str = "fp32") -> Array:

@@ -8,7 +8,7 @@ from tilery._array import Array, constant, iota, require
 from tilery._jax.lowerings.registry import Call, identity, lowers, widened
 from tilery._jax.lowerings.views import flipped
 from tilery._layers.indexing import take_along
-from tilery._math import folds
+from tilery._math import folds, products
 
 Ints = Sequence[int]
 
@@ -19,7 +19,7 @@ _REDUCTIONS = {"add": "sum", "mul": "prod", **{n: n for n in ("max", "min", "and
 def reduced(call: Call, operation: str, x: Array, axes: Ints) -> Array:
     """`x` is of the first operand's type. The operations are named as JAX's reductions are."""
     if operation == "prod":
-        return folds.product(widened(x), axes)
+        return products.product(widened(x), axes)
     if x.dtype == "bool":
         operation = {"and": "min", "or": "max"}.get(operation, operation)
     if operation in ("and", "or", "xor"):
@@ -70,7 +70,7 @@ def cumulative(call: Call, x: Array, *, axis: int, reverse: bool) -> Array:
     elif operation in ("max", "min"):
         x = call.ordered(call.ordered(x).scan(operation, axis))
     else:
-        x = (folds.cumprod if operation == "prod" else folds.logcumsumexp)(x, axis)
+        x = (products.cumprod if operation == "prod" else folds.logcumsumexp)(x, axis)
     return flipped(x, backwards)
 
 

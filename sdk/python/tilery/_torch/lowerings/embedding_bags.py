@@ -5,7 +5,8 @@ import math
 from torch import fx
 
 from tilery._array import Array, constant, iota, require
-from tilery._layers.indexing import put_along, scatter_combining, shifted
+from tilery._layers.indexing import put_along, scatter_combining
+from tilery._math.folds import shifted
 from tilery._torch.lowerings.registry import Call, aten, lowers, prims
 
 _SUM, _MEAN, _MAX = range(3)

@@ -10,7 +10,7 @@ import torch
 from torch import fx
 
 from tilery._array import Array, iota, require
-from tilery._layers.indexing import shifted
+from tilery._math.folds import shifted
 from tilery._torch.lowerings.registry import Call, aten, lowers
 from tilery._torch.nodes import packet
 

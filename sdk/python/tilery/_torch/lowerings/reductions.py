@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from tilery._array import Array, iota, require
-from tilery._math import folds
+from tilery._math import folds, products
 from tilery._torch.lowerings.registry import Call, aten, lowers
 
 Axes = int | Sequence[int] | None
@@ -71,7 +71,7 @@ def any_(call: Call, x: Array, axes: Axes = None, keep: bool = False) -> Array:
 
 @lowers(aten.prod)
 def prod(call: Call, x: Array, axis: int | None = None, keep: bool = False) -> Array:
-    return folds.product(_summand(call, x), reduced_axes(x, axis)).reshape(call.shape)
+    return products.product(_summand(call, x), reduced_axes(x, axis)).reshape(call.shape)
 
 
 def norm(x: Array, order: float, axes: Sequence[int]) -> Array:
@@ -141,7 +141,7 @@ def cumsum(call: Call, x: Array, axis: int) -> Array:
 @lowers(aten.cumprod)
 def cumprod(call: Call, x: Array, axis: int) -> Array:
     x = _summand(call, x)
-    return folds.cumprod(x, x.axis(axis)) if x.rank else x
+    return products.cumprod(x, x.axis(axis)) if x.rank else x
 
 
 @lowers(aten.logcumsumexp)

@@ -5,7 +5,8 @@ import math
 import torch
 
 from tilery._array import Array, Number, Operand, constant, iota, require
-from tilery._layers.indexing import scatter_combining, shifted, take_along
+from tilery._layers.indexing import scatter_combining, take_along
+from tilery._math.folds import shifted
 from tilery._torch.lowerings.indexing import with_an_axis
 from tilery._torch.lowerings.registry import Call, aten, lowers
 from tilery._torch.tensors import chip_dtype
