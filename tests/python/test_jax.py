@@ -227,6 +227,25 @@ def test_64_bit_types_are_never_narrowed_silently():
             function(np.array([2**40]))
 
 
+@pytest.mark.filterwarnings("ignore:Tilery leaves")
+def test_random_integers_and_wide_constants_with_64_bit_types(target):
+    def function(key, high):
+        small = jax.random.randint(key, [5], -3, high), jax.random.choice(key, 9, [3])
+        return small, jax.random.randint(key, [5], 0, 2**40), (high + 2**40) % 7
+
+    with jax.enable_x64():
+        args = jax.random.key(1), jnp.array(10)
+        assert_same(tilery.jax.jit(function, target=target)(*args), function(*args))
+
+
+def test_a_product_of_large_and_small_factors(target):
+    def function(x):
+        return x.prod(), jnp.ones(1).at[jnp.zeros(x.size, int)].multiply(x)
+
+    x = np.array([1e20, 1e-20] * 8, np.float32)
+    assert_same(tilery.jax.jit(function, target=target)(x), (jnp.float32(1), jnp.ones(1)))
+
+
 def test_estimate_needs_no_values_and_gives_a_real_run_s_cycles():
     shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in (W, X)]
     estimate = tilery.jax.estimate(layer, shapes, chip="server")

@@ -6,6 +6,9 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+import numpy.typing as npt
+
 from tilery._native import Graph
 
 Number: TypeAlias = bool | int | float
@@ -246,6 +249,11 @@ def common_shape(shapes: Sequence[Sequence[int]]) -> tuple[int, ...]:
             if length != 1:
                 result[axis] = length
     return tuple(result)
+
+
+def why_too_wide(values: npt.NDArray[np.int64]) -> str | None:
+    wide = values[values != values.astype(np.int32)]
+    return f"{wide[0]} does not fit the chip's 32 bits" if wide.size else None
 
 
 def _require_fits(value: Number, dtype: str) -> None:

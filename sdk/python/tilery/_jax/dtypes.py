@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
 
-from tilery._array import Number, require
+from tilery._array import Number, require, why_too_wide
 
 _DTYPES = {
     "float32": "fp32",
@@ -56,6 +56,14 @@ def chip_number(value: Any, dtype: Any) -> Number:
     """The number that stands on the chip for a scalar of `dtype`."""
     scalar = np.asarray(value).astype(dtype)
     return (scalar.view(chip_dtype(dtype)) if is_held_signed(dtype) else scalar).item()
+
+
+def too_wide(known: Any, dtype: Any) -> str | None:
+    """Why the chip cannot hold a constant, if it is of int64 and needs more than 32 bits."""
+    is_concrete = isinstance(known, int) or hasattr(known, "__array__")
+    if str(dtype) != "int64" or not is_concrete or isinstance(known, jax.core.Tracer):
+        return None
+    return why_too_wide(np.asarray(known, np.int64))
 
 
 def chip_shape(aval: Any) -> tuple[int, ...]:

@@ -96,6 +96,16 @@ def _folded(equation: Any, inputs: Sequence[Value]) -> Any:
         return np.asarray(_FOLDS[name](*numbers)) if folds else None
 
 
+def _unclipped(name: str, inputs: Sequence[Value]) -> Value | None:
+    """The operand of a `max` or `min` with int64's own limit, which the chip could not hold."""
+    limit = {"max": -(2**63), "min": 2**63 - 1}.get(name)
+    if limit is not None:
+        for bound, x in (inputs, inputs[::-1]):
+            if bound.is_number and bound.aval.dtype == np.int64 and int(bound.known) == limit:
+                return x
+    return None
+
+
 class _Builder:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
@@ -132,6 +142,8 @@ class _Builder:
             return self.inline(equation.params[_CALLS[name]], inputs, source)
         if name in _IDENTITIES:
             return inputs
+        if (operand := _unclipped(name, inputs)) is not None:
+            return [operand]
         if (known := _folded(equation, inputs)) is not None:
             return [Value(equation.outvars[0].aval, "constant", known)]
         node = Node(equation, inputs, [Value(v.aval, name) for v in equation.outvars], source)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from tilery._jax.dtypes import too_wide
 from tilery._jax.nodes import Body, Node, Value
 from tilery._jax.segment import Segment, refusal
 
@@ -26,6 +27,7 @@ class Plan:
         self.host_ops: dict[str, str] = {}  # and why each is there
         self._on_chip: dict[Value, int] = {}  # the round that computes it
         self._on_host: dict[Value, int] = {}
+        self._wide: dict[Value, str] = {}  # 64-bit integers that may not fit the chip, and why
         self._last_effect = 0
         for node in body.nodes:
             self._place(node)
@@ -38,7 +40,7 @@ class Plan:
             for plan in self.inner[node]:
                 self.host_ops |= plan.host_ops
             self._place_on_host(node)
-        elif reason := refusal(node):
+        elif reason := self._too_wide(node) or refusal(node):
             self.host_ops.setdefault(node.name, reason)
             self._place_on_host(node)
         else:
@@ -49,6 +51,16 @@ class Plan:
                     self._fetch(value)
             self._round(number).segment.add(node)
             self._on_chip |= dict.fromkeys(node.outputs, number)
+
+    def _too_wide(self, node: Node) -> str | None:
+        """Work on a constant past 32 bits stays on the host until its result is of another type."""
+        for value in node.inputs:
+            if reason := self._wide.get(value) or too_wide(value.known, value.aval.dtype):
+                self._wide |= {
+                    v: reason for v in node.outputs if str(v.aval.dtype).endswith("int64")
+                }
+                return reason
+        return None
 
     def _place_on_host(self, node: Node) -> None:
         number = max(map(self._fetch, node.inputs), default=0)
