@@ -6,18 +6,18 @@ import re
 
 import torch
 from torch import fx
+from torch._C._functorch import is_functorch_wrapped_tensor
+from torch._functorch.predispatch import _make_dual
 from torch.utils._pytree import tree_leaves
 
 aten = torch.ops.aten
 
 _SCALAR_TYPES = (bool, int, float, torch.SymBool, torch.SymInt, torch.SymFloat)
 _CHECKS = (aten._assert_scalar, aten.sym_constrain_range, aten.sym_constrain_range_for_size)
+COMPARISONS = (aten.eq, aten.ne, aten.lt, aten.le, aten.gt, aten.ge)
+FILLS = (aten.scalar_tensor, aten.full, aten.full_like)
 # These take a number as they would a tensor with no axes.
-_TAKE_VALUES = {
-    *(aten.add, aten.sub, aten.mul, aten.div, aten.clamp),
-    *(aten.eq, aten.ne, aten.lt, aten.le, aten.gt, aten.ge),
-    *(aten.scalar_tensor, aten.full, aten.full_like),
-}
+_TAKE_VALUES = {aten.add, aten.sub, aten.mul, aten.div, aten.clamp, *COMPARISONS, *FILLS}
 
 
 def packet(node: fx.Node) -> object:
@@ -75,6 +75,22 @@ def depends_on_data(node: fx.Node) -> bool:
     )
 
 
+def function_name(node: fx.Node) -> str:
+    """Of the method or the function of `torch` that a node of Dynamo's graph calls, or ""."""
+    if node.op == "call_method":
+        return str(node.target)
+    name = getattr(node.target, "__name__", "")
+    return name if vars(torch).get(name) is node.target else ""
+
+
+def is_transformed(node: fx.Node) -> bool:
+    """Whether a node of Dynamo's graph is under `vmap`, `grad` or `jvp`, or may carry a tangent."""
+    results = tree_leaves(node.meta["example_value"])
+    return any(x is not None and is_functorch_wrapped_tensor(x) for x in results) or bool(
+        node.graph.find_nodes(op="call_function", target=_make_dual)
+    )
+
+
 def operator_name(node: fx.Node) -> str:
     """Such as `aten.sort.default`."""
     return str(node.target) if hasattr(node.target, "namespace") else node.name
@@ -83,7 +99,9 @@ def operator_name(node: fx.Node) -> str:
 def plain_path(source: str) -> str:
     """Dynamo's `L['self']._modules['fc']._parameters['bias']` as `self.fc.bias`."""
     source = re.sub(
-        r"^[LG]\[|\._(modules|parameters|buffers)\b|\bgetattr\(|slice\(.*?\)", " ", source
+        r"^[LG]\[|\.__dict__\b|(\.|\[')_(modules|parameters|buffers)\b|\bgetattr\(|slice\(.*?\)",
+        " ",
+        source,
     )
     return ".".join(re.findall(r"\w+", source))
 

@@ -19,6 +19,7 @@ from tilery._array import TooWideError, UnsupportedError
 from tilery._native import Error
 from tilery._torch.kernels import has_kernel
 from tilery._torch.nodes import is_assertion, is_item, is_view, operator_name, storage_root
+from tilery._torch.numbers import check_numbers, too_wide
 from tilery._torch.seed import SEED, SEED_LAYOUT
 from tilery._torch.segment import Context, Segment
 from tilery._torch.stages import Values
@@ -62,6 +63,10 @@ class Plan:
         return {operator_name(node): self._refused[node] for node in free}
 
     def _place(self, node: fx.Node) -> None:
+        examples, operands = self.context.examples, node.all_input_nodes
+        numbers = {n: examples[n] for n in operands if self.context.is_constant(n)}
+        check_numbers(node, examples[node], numbers)
+        self._wide |= {n: reason for n in operands if (reason := too_wide(n))}
         if self.context.is_constant(node):
             self.constants[node] = self.context.examples[node]
             self._on_host[node] = 0

@@ -15,6 +15,7 @@ from tilery._torch.capture import Argument, Role
 from tilery._torch.kernels import has_kernel, lower_kernel
 from tilery._torch.lowerings import Call, lower
 from tilery._torch.nodes import is_item, is_scalar, operator_name, source_module, takes_as_value
+from tilery._torch.numbers import as_tensor, check_numbers, sent_type
 from tilery._torch.precision import float32_factors
 from tilery._torch.seed import SEED, SEED_LAYOUT
 from tilery._torch.stages import Values
@@ -30,6 +31,8 @@ class Port:
     layout: Layout
     is_weight: bool = False
     is_number: bool = False  # a Python number, converted to the layout's type as it is sent
+    # The operators that take that number, each with the example of its result.
+    users: dict[fx.Node, Any] = field(default_factory=dict, compare=False)
 
     def describe(self) -> str:
         """What the user knows it as."""
@@ -41,7 +44,9 @@ class Port:
     def packed(self, values: Values) -> torch.Tensor:
         value = values[self.node]
         if self.is_number:
-            value = torch.as_tensor(value, dtype=self.layout.dtype, device="cpu")
+            for user, result in self.users.items():
+                check_numbers(user, result, values)
+            value = as_tensor(value, self.layout.dtype)
         return self.layout.pack(value)
 
 
@@ -80,7 +85,7 @@ class Segment:
         self._declared: dict[fx.Node, tuple[Port, Array]] = {}
         self._is_free = is_free
         self._arrays: Values = {}
-        self._numbers: dict[tuple[fx.Node, torch.dtype], Array] = {}
+        self._numbers: dict[tuple[fx.Node, torch.dtype], tuple[Port, Array]] = {}
         self._names: set[str] = set()
         self.reading_kernels: list[str] = []  # whose time may depend on values
         self.draws = 0  # of random numbers
@@ -156,17 +161,14 @@ class Segment:
         return self._arrays[SEED], self.draws
 
     def _number(self, node: fx.Node, user: fx.Node) -> Array:
-        """A launch argument. An integer that meets floats is sent as one, and so may be large."""
-        met = [self._context.examples[n] for n in (user, *user.all_input_nodes)]
-        meets_floats = any(
-            x.is_floating_point() if isinstance(x, torch.Tensor) else isinstance(x, float)
-            for x in met
-        )
-        dtype = torch.float32 if meets_floats else torch.int64
+        """A launch argument. An integer that becomes a float is sent as one, and may be large."""
+        dtype = sent_type(user, self._context.examples)
         if (node, dtype) not in self._numbers:
-            layout = Layout(dtype, (), (), torch.device("cpu"))
-            self._numbers[node, dtype] = self._take(node, layout, is_number=True)
-        return self._numbers[node, dtype]
+            array = self._take(node, Layout(dtype, (), (), torch.device("cpu")), is_number=True)
+            self._numbers[node, dtype] = self.inputs[-1], array
+        port, array = self._numbers[node, dtype]
+        port.users[user] = self._context.examples[user]
+        return array
 
     def _take(self, node: fx.Node, layout: Layout, is_number: bool = False) -> Array:
         role = Role.WEIGHT if node.op == "get_attr" else Role.INPUT

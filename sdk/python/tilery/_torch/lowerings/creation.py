@@ -11,8 +11,10 @@ from tilery._torch.lowerings.registry import Call, aten, lowers, prims
 def fill(call: Call, value: Operand) -> Array:
     if isinstance(value, Array):
         return value.cast(call.dtype).broadcast(call.shape)
-    if isinstance(value, float) and math.isfinite(value) and call.dtype not in FLOATS:
-        value = bool(value) if call.dtype == "bool" else int(value)
+    if call.dtype == "bool":
+        value = bool(value)
+    elif isinstance(value, float) and math.isfinite(value) and call.dtype not in FLOATS:
+        value = int(value)
     return constant(call.graph, value, call.dtype, call.shape)
 
 
@@ -30,6 +32,7 @@ def empty(call: Call, shape: Sequence[int], layout: Sequence[int] = ()) -> Array
 
 
 lowers(aten.new_empty_strided)(lambda call, like, shape, strides: fill(call, 0))
+lowers(aten._new_zeros_with_same_feature_meta)(lambda call, *like, **_: fill(call, 0))  # a tangent
 
 
 def _progression(call: Call, start: Number, step: Number) -> Array:

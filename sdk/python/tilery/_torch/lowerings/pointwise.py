@@ -3,13 +3,12 @@
 import math
 from collections.abc import Callable
 
-import torch
-
 from tilery._array import Array, Number, Operand, require
 from tilery._math import division, floats
 from tilery._math.elementary import integer_power
 from tilery._torch.lowerings.registry import Call, aten, lowers
 from tilery._torch.nodes import packet
+from tilery._torch.numbers import compared_type
 from tilery._torch.tensors import chip_dtype
 
 
@@ -151,7 +150,8 @@ def div(call: Call, a: Operand, b: Operand, rounding_mode: str | None = None) ->
     if rounding_mode == "floor":
         return division.floor_divide(left, right)
     if rounding_mode == "trunc":
-        return _trunc(call.promote((left / right).cast(call.dtype)))
+        quotient = floats.divide(left, right) if left.is_float else left / right
+        return _trunc(call.promote(quotient.cast(call.dtype)))
     if not isinstance(b, Array) and 2**-64 < abs(b) < 2**64 and _hides_last_bit(call):
         return left * (1 / b)  # a step shorter
     return left / right
@@ -192,7 +192,7 @@ def where(call: Call, condition: Array, a: Array, b: Array) -> Array:
 def _comparison(operator: object, compare: Callable[[Array, Array], Array]) -> None:
     @lowers(operator)
     def lowering(call: Call, a: Operand, b: Operand) -> Array:
-        dtype = chip_dtype(torch.result_type(call.example(0), call.example(1)))
+        dtype = chip_dtype(compared_type(call.example(0), call.example(1)))
         return compare(call.convert(a, dtype), call.convert(b, dtype))
 
 
