@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import numpy.typing as npt
 import torch
+from torch.autograd import forward_ad
 
 from tilery._array import require
 from tilery._native import Error
@@ -97,6 +98,8 @@ class Layout:
             raise Error(f"PyTorch promised a tensor of {promised} but passed {describe(tensor)}")
         if tensor.is_meta:
             raise Error("a meta tensor has no values to run on; tilery.estimate times without them")
+        if forward_ad.unpack_dual(tensor).tangent is not None:
+            raise Error("a launch would drop a dual tensor's tangent; compile make_dual too")
         plain = tensor.detach().resolve_neg()
         return (plain if self._is_in_order else plain.permute(self.order)).contiguous()
 

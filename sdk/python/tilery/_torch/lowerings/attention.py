@@ -10,6 +10,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from tilery._array import Array, iota, require
 from tilery._torch.lowerings.registry import Call, aten, lowers
+from tilery._torch.nodes import is_transformed
 
 
 def _eager_attention(
@@ -35,7 +36,7 @@ torch.library.custom_op("tilery::attention", _eager_attention, mutates_args=()).
 def keep_attention_whole(module: fx.GraphModule) -> None:
     """Hides attention in Dynamo's graph from AOTAutograd, which would take it apart.
 
-    Calls that need gradients, autocasting or random numbers are left to PyTorch.
+    Calls that need derivatives, `vmap`, autocasting or random numbers are left to PyTorch.
     """
     for node in module.graph.find_nodes(op="call_function", target=scaled_dot_product_attention):
         result = node.meta["example_value"]
@@ -44,7 +45,7 @@ def keep_attention_whole(module: fx.GraphModule) -> None:
         plain = all(
             isinstance(x, torch.Tensor) and x.dtype in (result.dtype, torch.bool) for x in inputs
         )
-        if plain and dropout == 0 and not result.requires_grad:
+        if plain and dropout == 0 and not (result.requires_grad or is_transformed(node)):
             node.target = torch.ops.tilery.attention.default
     module.recompile()
 
