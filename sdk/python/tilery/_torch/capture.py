@@ -23,10 +23,13 @@ from tilery._torch.exported import restore_attention
 from tilery._torch.foreach import foreach_decompositions
 from tilery._torch.fused_layers import open_fused_layers
 from tilery._torch.lowerings.attention import keep_attention_whole
-from tilery._torch.nodes import aten, plain_path
+from tilery._torch.modules import name_as_the_model_does
+from tilery._torch.nodes import aten
 from tilery._torch.overlaps import find_overlaps, guard_overlaps
+from tilery._torch.product_gradients import replace_product_gradients
 from tilery._torch.recurrent import unrolling_lstm
 from tilery._torch.shared_heads import share_heads
+from tilery._torch.value_checks import insert_value_checks, with_value_checks
 
 
 class Role(enum.Enum):
@@ -73,7 +76,7 @@ Runner = Callable[[Sequence[Any]], Sequence[Any]]
 
 @functools.cache
 def _decompositions() -> dict[Any, Callable[..., Any]]:
-    table = dict(core_aten_decompositions()) | foreach_decompositions()
+    table = with_value_checks(core_aten_decompositions()) | foreach_decompositions()
     for kept in (
         aten._scaled_dot_product_flash_attention_for_cpu.default,  # has a lowering
         aten.bernoulli.default,  # its decomposition takes any number for a probability
@@ -99,8 +102,7 @@ def _describe(node: fx.Node) -> Argument:
     passed = node.meta.get("grapharg")
     if passed is None or passed.source is None:
         return Argument(node.name)
-    source = passed.source.name
-    path = plain_path(source() if callable(source) else source)
+    path = node.meta["path"]
     if passed.pass_arg_as_tensor:
         return Argument(path, Role.FLOAT)
     is_static = node.meta.get("tensor_dict", {}).get("_dynamo_static_input_type")
@@ -147,6 +149,7 @@ def compile_aten(
     module: fx.GraphModule, example_inputs: Sequence[Any], build: Callable[[AtenGraph], Runner]
 ) -> Callable[..., Any]:
     """A Dynamo back end that leaves each ATen graph, forward or backward, to `build`."""
+    name_as_the_model_does(module)
     described = _describe_all(module, example_inputs)
     reads_gradients = any(argument.name.endswith(".grad") for argument in described)
     overlaps = find_overlaps(example_inputs)
@@ -178,6 +181,8 @@ def compile_aten(
         return _boxed(build(AtenGraph(aten_module, arguments, takes_samples=False)))
 
     open_fused_layers(module)
+    insert_value_checks(module)
+    replace_product_gradients(module)
     restore_attention(module)
     keep_attention_whole(module)
     backend = aot_autograd(

@@ -16,6 +16,7 @@ from tilery._native import Error
 from tilery._profile import record
 from tilery._report import count_samples, describe_workload, mark_incomplete, one_call
 from tilery._torch.capture import AtenGraph, Role
+from tilery._torch.diagnosis import naming_the_cause
 from tilery._torch.kernels import registrations
 from tilery._torch.nodes import is_item, is_scalar, is_view, operator_name
 from tilery._torch.plan import Plan
@@ -122,7 +123,8 @@ class Executor:
             for node in current.host_steps:
                 values[node] = self._on_host(node, plan, values)
             if current.segment.outputs or current.segment.updates:
-                reports.append(self._runtime.launch(current.segment, values))
+                with naming_the_cause(stage.nodes, values):
+                    reports.append(self._runtime.launch(current.segment, values))
             if self._runtime.timing_only and (names := current.segment.reading_kernels):
                 reason = f"The kernel of {names[0]} reads values, so only a run can time it."
                 mark_incomplete(reports[0], reason)
