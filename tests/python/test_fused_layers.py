@@ -60,3 +60,22 @@ def test_an_encoder_with_a_float_mask_and_changing_shapes():
         with torch.no_grad():
             torch.testing.assert_close(y, encoder(x, mask, is_causal=True))
         assert report["complete"]
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+@pytest.mark.parametrize("is_nested", [True, False])
+def test_an_encoder_s_padded_positions(is_nested, target):
+    norm = randomised(nn.LayerNorm(8))
+    encoder = nn.TransformerEncoder(encoder_layer(), 2, norm, is_nested).eval()
+    for padding in (PADDING, PADDING.flip(1)):  # eager zeroes only padding that is at the end
+        x = torch.randn(2, 5, 8)
+        assert_matches_eager(
+            lambda x, padding: encoder(x, None, padding), x, padding, target=target
+        )
+
+
+@pytest.mark.parametrize("norm_first", [False, True])
+def test_an_encoder_layer_under_autocast(norm_first):
+    layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True, norm_first=norm_first).eval()
+    with torch.autocast("cpu"):
+        assert_matches_eager(layer, torch.randn(2, 5, 8), tolerance=0.03)

@@ -6,9 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor, fx
+from torch import Tensor, fx, nn
 from torch.nn import functional
 from torch.utils._pytree import tree_leaves
+
+from tilery._torch.modules import called_modules, outermost_modules
 
 _KEY_PADDING = 1  # the type of a mask of [batch, keys]; the others broadcast as they are
 
@@ -44,6 +46,8 @@ def _multi_head_attention(
         weights = (scores if visible is None else scores.where(visible, -math.inf)).softmax(-1)
         heads = weights @ v
         weights = weights.mean(1) if average_attn_weights else weights
+    elif torch._C._are_functorch_transforms_active():  # which our operator has no rules for
+        heads = functional.scaled_dot_product_attention(q, k, v, visible)
     else:
         heads = torch.ops.tilery.attention(q, k, v, visible)
     return functional.linear(heads.transpose(1, 2).flatten(2), proj_weight, proj_bias), weights
@@ -86,10 +90,34 @@ def _encoder_layer(
         def norm(x: Tensor) -> Tensor:
             return functional.layer_norm(x, [embed_dim], affine[0], affine[1], eps)
 
-        return x + block(norm(x)) if norm_first else norm(x + block(x))
+        y = block(norm(x) if norm_first else x)
+        total = (x + y).to(y.dtype)  # eager adds in place, which shows under autocast
+        return total if norm_first else norm(total)
 
     x = residual(attend, src, norm_weight_1, norm_bias_1)
     return residual(feed_forward, x, norm_weight_2, norm_bias_2).contiguous()
+
+
+def _last_encoder_layer(*args: Any) -> Tensor:
+    """Eager's encoder packs the sequences if all padding is at their ends, and pads with zeros."""
+    padded = args[-2] != 0
+    has_gaps = (padded[:, :-1] & ~padded[:, 1:]).any()
+    return _encoder_layer(*args).masked_fill((padded & ~has_gaps)[..., None], 0)
+
+
+def _ends_packed_encoder(node: fx.Node, module: fx.GraphModule) -> bool:
+    """Whether eager would have run this layer, an encoder's last, on packed sequences."""
+    if node.target is not torch._transformer_encoder_layer_fwd or node.args[-1] != _KEY_PADDING:
+        return False
+    callers = [identity for _, identity in called_modules(node)]
+    return any(
+        type(encoder).forward is nn.TransformerEncoder.forward
+        and getattr(encoder, "use_nested_tensor", False)
+        and callers[-2:] == [id(encoder), id(encoder.layers[-1])]
+        for root in outermost_modules(module).values()
+        for encoder in root.modules()
+        if isinstance(encoder, nn.TransformerEncoder)
+    )
 
 
 _WRITTEN_OUT: dict[Any, Callable[..., Any]] = {
@@ -105,5 +133,6 @@ def open_fused_layers(module: fx.GraphModule) -> None:
             x = node.all_input_nodes[0].meta["example_value"]
             result = tree_leaves(node.meta["example_value"])[0]
             if not x.is_nested and result.dtype == x.dtype and 0 not in x.shape:
-                node.target = written_out
+                is_last = _ends_packed_encoder(node, module)
+                node.target = _last_encoder_layer if is_last else written_out
     module.recompile()
