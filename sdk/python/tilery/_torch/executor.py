@@ -17,6 +17,7 @@ from tilery._profile import record
 from tilery._report import count_samples, describe_workload, one_call
 from tilery._torch.capture import AtenGraph, Role
 from tilery._torch.changes import Changes
+from tilery._torch.diagnosis import naming_the_cause
 from tilery._torch.estimator import Estimator
 from tilery._torch.kernels import registrations
 from tilery._torch.nodes import is_item, is_scalar, is_view, operator_name
@@ -158,7 +159,8 @@ class Executor:
             for node in current.host_steps:
                 values[node] = self._on_host(node, plan, values)
             if current.segment.outputs or current.segment.updates:
-                reports.append(self._runtime.launch(current.segment, values))
+                with naming_the_cause(stage.nodes, values):
+                    reports.append(self._runtime.launch(current.segment, values))
         if stage.cut is not None:
             if self._runtime.timing_only:
                 raise NeedsValuesError(f"what follows {operator_name(stage.cut)} depends on values")
