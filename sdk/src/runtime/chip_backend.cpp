@@ -150,6 +150,11 @@ class ChipProgram : public Runnable {
   void count_work(Report& report) const {
     discount_skipped_keys(executable_, report);
     report.spare_work = executable_.has_spare_work;
+    if (report.spare_work) {
+      report.notes.emplace_back(
+          "Indices choose among products, as in a mixture of experts. Shapes are static, so the "
+          "chip also does work that nothing chose, and can take several times as long as it need.");
+    }
     if (steering_) steering_->qualify(report);
     if (repeats_much(executable_.main)) {
       report.notes.push_back(fmt::format(
