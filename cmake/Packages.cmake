@@ -41,3 +41,14 @@ block()
                         "On Debian or Ubuntu, run:\n  sudo apt-get install ${missing}\n")
   endif()
 endblock()
+
+# SystemC links only with code that claims the C++ standard it was built as, which a symbol names.
+block(PROPAGATE TILERY_SYSTEMC_STANDARD)
+  set(symbol "sc_api_version_[0-9_]+cxx([0-9]+)")
+  file(STRINGS ${TILERY_SYSTEMC_LIBRARY} found REGEX ${symbol} LIMIT_COUNT 1)
+  if(NOT found MATCHES ${symbol})
+    message(FATAL_ERROR "${TILERY_SYSTEMC_LIBRARY} does not say which C++ standard it was built "
+                        "as. Tilery needs SystemC 2.3.4 or later.\n")
+  endif()
+  set(TILERY_SYSTEMC_STANDARD ${CMAKE_MATCH_1}L)
+endblock()

@@ -6,8 +6,7 @@ find_library(TILERY_SYSTEMC_LIBRARY systemc REQUIRED)
 
 tilery_layer(simulator src/datapath/kernels_simd.cpp)
 target_include_directories(tilery_simulator SYSTEM PRIVATE ${TILERY_SYSTEMC_INCLUDE_DIR})
-# Debian builds SystemC as C++17, and the library refuses code that claims another standard.
-target_compile_definitions(tilery_simulator PRIVATE SC_CPLUSPLUS=201703L)
+target_compile_definitions(tilery_simulator PRIVATE SC_CPLUSPLUS=${TILERY_SYSTEMC_STANDARD})
 target_link_libraries(tilery_simulator
   PUBLIC Tilery::arch
   PRIVATE ${TILERY_SYSTEMC_LIBRARY} hwy::hwy Threads::Threads tomlplusplus::tomlplusplus)
