@@ -23,6 +23,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::pair kOldestVerilator{5, 6};
+constexpr std::pair kFirstVerilatorWithoutLz4{5, 50};  // earlier ones bring their own copy
 
 std::string variable(const char* name, const char* otherwise) {
   const char* value = std::getenv(name);
@@ -59,13 +60,18 @@ std::string version_of(const std::string& program) {
   return version;
 }
 
-void check_verilator(const std::string& program, const std::string& version) {
+/// {0, 0} if the text is not Verilator's.
+std::pair<int, int> verilator_release(const std::string& version) {
   std::istringstream words(version);
   std::string name;
   std::pair found{0, 0};
   char point = 0;
   words >> name >> found.first >> point >> found.second;
-  if (name == "Verilator" && found >= kOldestVerilator) return;
+  return name == "Verilator" ? found : std::pair{0, 0};
+}
+
+void check_verilator(const std::string& program, const std::string& version) {
+  if (verilator_release(version) >= kOldestVerilator) return;
   throw Error(fmt::format("the target 'rtl' needs Verilator {}.{:03} or later, but '{}' is '{}'",
                           kOldestVerilator.first, kOldestVerilator.second, program, version));
 }
@@ -79,8 +85,8 @@ std::string running_systemc() {
   return fs::absolute(info.dli_fname);
 }
 
-bool has_zlib(const std::string& compiler) {
-  return run({compiler, "-E", "-x", "c++", "-include", "zlib.h", "/dev/null"}).succeeded;
+bool has_header(const std::string& compiler, const char* header) {
+  return run({compiler, "-E", "-x", "c++", "-include", header, "/dev/null"}).succeeded;
 }
 
 }  // namespace
@@ -109,8 +115,13 @@ Tools find_tools(bool for_waves) {
   need(fs::exists(fs::path(tools.systemc_headers) / "systemc.h", ignored),
        fmt::format("SystemC's headers in '{}' (or set SYSTEMC_INCLUDE)", tools.systemc_headers),
        "libsystemc-dev");
-  need(!for_waves || tools.compiler.empty() || has_zlib(tools.compiler), "zlib.h, for waves",
-       "zlib1g-dev");
+  const std::string verilator = tools.verilator.empty() ? "" : version_of(tools.verilator);
+  if (for_waves && !tools.compiler.empty()) {
+    need(has_header(tools.compiler, "zlib.h"), "zlib.h, for waves", "zlib1g-dev");
+    if (verilator_release(verilator) >= kFirstVerilatorWithoutLz4) {
+      need(has_header(tools.compiler, "lz4.h"), "lz4.h, for waves", "liblz4-dev");
+    }
+  }
   if (!missing.empty()) {
     throw Error(
         fmt::format("the target 'rtl' cannot find {}. On Debian or Ubuntu, run:\n"
@@ -118,7 +129,6 @@ Tools find_tools(bool for_waves) {
                     fmt::join(missing, ", nor "), fmt::join(packages, " ")));
   }
 
-  const std::string verilator = version_of(tools.verilator);
   check_verilator(tools.verilator, verilator);
   tools.versions = fmt::format("{}\n{}\n{}\n{}", verilator, version_of(tools.compiler),
                                sc_core::sc_version(), tools.systemc_library);

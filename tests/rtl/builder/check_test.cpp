@@ -37,6 +37,14 @@ TEST_F(Check, OnlyWavesNeedZlib) {
   expect_refused(tiny, {.waves = folder / "a.fst"}, "zlib1g-dev");
 }
 
+TEST_F(Check, WavesNeedLz4FromVerilator5050) {
+  tool("g++", "g++ 12", R"(case "$*" in *lz4.h*) false;; esac)");
+  check(tiny, {.waves = folder / "a.fst"});
+  verilator("5.050", "");
+  check(tiny);
+  expect_refused(tiny, {.waves = folder / "a.fst"}, "lz4.h", "install liblz4-dev");
+}
+
 TEST_F(Check, NeedsVerilator5006) {
   for (const char* old : {"4.228", "5.004", "nonsense"}) {
     verilator(old, "");
