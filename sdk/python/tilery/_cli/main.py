@@ -1,17 +1,16 @@
-"""Exit status: 0 done, 1 a check failed, 2 bad input, 130 interrupted."""
+"""Exit status: 0 done, 1 a check failed, 2 bad input or unwritable output, 130 interrupted."""
 
 from __future__ import annotations
 
 import argparse
 import contextlib
 import io
-import os
 import sys
 import warnings
 from collections.abc import Sequence
 
 from tilery import _progress
-from tilery._cli import interrupt, llm, outputs, prices, stored
+from tilery._cli import interrupt, llm, outputs, prices, stored, streams
 from tilery._cli.chips import describe_chips
 from tilery._cli.flags import chosen_chip, parse
 from tilery._native import Error
@@ -19,7 +18,7 @@ from tilery._verify import check_comparable
 
 
 def _say(kind: str, message: object) -> None:
-    print(f"tilery: {kind}: {' '.join(str(message).split())}", file=sys.stderr)
+    streams.write_error(f"tilery: {kind}: {' '.join(str(message).split())}\n")
 
 
 def _perform(arguments: argparse.Namespace) -> tuple[str, int]:
@@ -58,26 +57,35 @@ def _perform(arguments: argparse.Namespace) -> tuple[str, int]:
         return commands[arguments.command](arguments, chip)
 
 
+def _answer(argv: Sequence[str] | None) -> tuple[str, int]:
+    # argparse prints help and the version itself, and would ignore a failure to.
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        try:
+            arguments = parse(argv)
+        except SystemExit:
+            return printed.getvalue().rstrip("\n"), 0
+    # Whatever a model prints must not spoil the JSON.
+    with contextlib.redirect_stdout(sys.stderr), warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+        with _progress.shown(after_seconds=0), outputs.traced(arguments):
+            return _perform(arguments)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    if argv is None:  # run as a command, so the process is ours to end
-        interrupt.exit_at_ctrl_c()
-        if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may lack a name's letters
-            sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        arguments = parse(argv)
-        # Whatever a model prints must not spoil the JSON.
-        with contextlib.redirect_stdout(sys.stderr), warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _say("warning", message)
-            with _progress.shown(after_seconds=0), outputs.traced(arguments):
-                text, status = _perform(arguments)
-        print(text, flush=True)
+        if argv is None:  # run as a command, so the process is ours to end
+            streams.set_up()
+            interrupt.exit_at_ctrl_c()
+        text, status = _answer(argv)
+        streams.write_output(f"{text}\n")
     except Error as error:
         _say("error", error)
         return 2
     except KeyboardInterrupt:
-        sys.stderr.write(interrupt.MESSAGE)
+        streams.write_error(interrupt.MESSAGE)
         return interrupt.STATUS
-    except BrokenPipeError:  # the reader has seen enough; keep Python from flushing again
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # the reader has seen enough
         return 141
+    finally:
+        streams.write_error("")  # a library may have left words in the buffer
     return status
