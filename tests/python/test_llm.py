@@ -107,7 +107,9 @@ def test_flops_and_memory_are_those_worked_out_by_hand(small, llm):
     assert needs["cache"] == BATCH * CACHE_BYTES
     assert 1 <= needs["prepared"] / (2 * matrices) < 1.1  # whole tiles
     (note,) = (x for x in estimate["notes"] if "second copy" in x)
-    assert float(note.split(" of ")[1].split()[0]) == pytest.approx(2 * matrices / 2**20, rel=0.1)
+    assert float(note.split(" takes ")[1].split()[0]) == pytest.approx(
+        2 * matrices / 2**20, rel=0.1
+    )
     # A step reads every weight but the table's other rows, and reads or writes all its cache.
     weights = 2 * (parameters - TABLE + BATCH * WIDTH)
     moved = sum(weights + BATCH * LAYERS * 4 * WIDTH * context for context in contexts)
@@ -140,6 +142,18 @@ def test_the_price_covers_prefill_and_decode(small, llm):
         assert words in text
     for name in (key, f"{key}_at_full_load", "joules_per_output_token"):
         assert f"  {name} = " in text
+
+
+@pytest.mark.parametrize("int8", [False, pytest.param(True, marks=pytest.mark.long)])
+def test_the_padding_of_the_output_matrix_counts_once(int8, tmp_path):
+    path = write_config(tmp_path, "llama", vocab_size=5003, num_hidden_layers=5)
+    request, prepared = Request(2, 2, 8), []
+    for whole in (False, True):
+        programs = Programs(Graphs(path, int8_weights=int8, whole=whole), EDGE, DEFAULT_SETTINGS)
+        plain, packed = (memory.measure(programs, request, x).prepared for x in (False, True))
+        prepared.append(packed - plain)
+    assert prepared[0] == pytest.approx(prepared[1], rel=1e-3)
+    assert prepared[1] > 5003 * 128
 
 
 def test_without_room_there_is_one_copy_of_the_weights(small, llm):

@@ -59,8 +59,9 @@ def estimate_llm(
     notes += _method(outline, request, list(samples))
     if copied > 0:
         notes.append(
-            f"Decoding reads a rearranged second copy of {memory.size_text(copied)} of the "
-            f"{memory.size_text(needed.weights)} of weights, as there is room."
+            "Decoding reads a second copy of the matrices, as there is room. Packed into whole "
+            f"tiles, with padding, it takes {memory.size_text(copied)}"
+            + ("." if settings.num_chips == 1 else " on each chip.")
         )
     is_shared = settings.num_chips == 1 or not samples or memory.shares_cache(programs, request)
     stored = "int8" if graphs.int8_weights else None

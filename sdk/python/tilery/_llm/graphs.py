@@ -63,6 +63,11 @@ class Step:
 
 
 @dataclass(frozen=True)
+class OutputAsInput(Step):
+    """The same launch, with the matrix that gives the logits as an input, which is not packed."""
+
+
+@dataclass(frozen=True)
 class Captured:
     text: str  # of the graph
     tensors: list[tuple[str, int, bool]]  # each argument's name, bytes, and whether it is a weight
@@ -70,6 +75,14 @@ class Captured:
     @functools.cached_property
     def graph(self) -> _native.Graph:
         return _native.Graph.parse(self.text)
+
+    def with_inputs(self, weights: list[str]) -> Captured:
+        """The graph in which these weights are inputs."""
+        text = self.text
+        for name in weights:
+            text = text.replace(f'= weight "{name}"', f'= input "{name}"')
+        tensors = [(name, size, kept and name not in weights) for name, size, kept in self.tensors]
+        return Captured(text, tensors)
 
 
 class Graphs:
@@ -97,9 +110,14 @@ class Graphs:
 
     def of(self, step: Step) -> Captured:
         if step not in self._captured:
-            fields = self._recall(repr(step), lambda: self._tracer.capture(step))
-            self._captured[step] = Captured(**fields)
+            self._captured[step] = self._capture(step)
         return self._captured[step]
+
+    def _capture(self, step: Step) -> Captured:
+        if isinstance(step, OutputAsInput):
+            usual = self.of(Step(*dataclasses.astuple(step)))
+            return usual.with_inputs(self.outline.output_weights)
+        return Captured(**self._recall(repr(step), lambda: self._tracer.capture(step)))
 
     @functools.cached_property
     def _tracer(self) -> Tracer:

@@ -6,7 +6,7 @@ import dataclasses
 import math
 from dataclasses import dataclass
 
-from tilery._llm.graphs import Outline
+from tilery._llm.graphs import Outline, OutputAsInput, Step
 from tilery._llm.programs import MOST_DRAM, Program, Programs
 from tilery._llm.request import Request
 from tilery._native import Error
@@ -39,7 +39,8 @@ def measure(programs: Programs, request: Request, packed: bool = False) -> Memor
     capacity = int(programs.chip.to_dict()["dram"]["capacity"])
     if (rough := _beyond_the_compiler(programs, request, capacity)) is not None:
         return rough
-    both = [programs.build(request.prefill), programs.build(request.last_step, packed)]
+    steps = [(request.prefill, False), (request.last_step, packed)]
+    both = [programs.build(*step) for step in steps]
     # A weight that the two programs deal to the chips in different ways is there twice.
     weights = {
         (name, run): size * outline.times(name)
@@ -54,7 +55,7 @@ def measure(programs: Programs, request: Request, packed: bool = False) -> Memor
     return Memory(
         weights=sum(weights.values()),
         cache=sum(size * outline.times(name) for name, size in state),
-        prepared=sum(_prepared(program, outline) for program in both),
+        prepared=sum(_prepared(programs, *step) for step in steps),
         workspace=activations + sum(_code(program, outline) for program in both),
         capacity=capacity,
     )
@@ -85,16 +86,20 @@ def _beyond_the_compiler(programs: Programs, request: Request, capacity: int) ->
     return rough if rough.spare < 0 else None
 
 
-def _prepared(program: Program, outline: Outline) -> int:
+def _prepared(programs: Programs, step: Step, packed: bool) -> int:
     """All is taken to come from the layers, but for a packed copy of the output's matrix."""
+    program, outline = programs.build(step, packed), programs.graphs.outline
     weights = [(name, size) for name, size, is_weight, *_ in program.executable.inputs if is_weight]
     layers = [(name, size) for name, size in weights if outline.layer_of(name) is not None]
     prepared, kept = program.executable.prepared_bytes, sum(size for _, size in layers)
-    if not kept:
+    if not kept or outline.kept_layers == len(outline.repeats):
         return prepared
-    output = sum(size for name, size in weights if name in outline.output_weights)
-    once = min(prepared, output) if program.packed else 0
-    return once + (prepared - once) * sum(size * outline.times(x) for x, size in layers) // kept
+    of_layers = prepared
+    if packed:  # only the compiler knows how far it pads that copy
+        without = programs.build(OutputAsInput(*dataclasses.astuple(step)), packed)
+        of_layers = min(without.executable.prepared_bytes, prepared)
+    whole = sum(size * outline.times(name) for name, size in layers)
+    return prepared - of_layers + of_layers * whole // kept
 
 
 def _code(program: Program, outline: Outline) -> int:
