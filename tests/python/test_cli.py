@@ -189,7 +189,7 @@ BAD_INPUT = {
     "run timm:no_such_model": "no_such_model",
     "run SAMPLES": ":FUNCTION",
     "run SAMPLES:absent": "no function 'absent'",
-    "run SAMPLES:raising": "ValueError: no model today",
+    "run SAMPLES:raising": "ValueError: no model today second line",
     "run SAMPLES:exiting": "sys.exit(0)",
     "run SAMPLES:malformed": "must return",
     "run SAMPLES:solving --strict": "aten._linalg_eigh",
@@ -205,6 +205,31 @@ def test_bad_input_gets_one_line(line, cli):
     assert printed.out == ""
     assert printed.err.count("\n") == 1
     assert BAD_INPUT[line] in printed.err
+
+
+def in_shell(line):
+    # Unbuffered, Python would not flush again at exit, where a failure changes the status.
+    variables = {k: v for k, v in os.environ.items() if k != "PYTHONUNBUFFERED"}
+    command = ["sh", "-c", f'"$0" -m tilery {line}', sys.executable]
+    return subprocess.run(command, capture_output=True, text=True, check=False, env=variables)
+
+
+@pytest.mark.parametrize("words", ["chips edge", "assumptions", "--version", "run --help"])
+@pytest.mark.parametrize(("stream", "cause"), [(">/dev/full", "No space"), (">&-", "closed")])
+def test_output_that_cannot_be_written_gets_one_line(words, stream, cause):
+    ended = in_shell(f"{words} {stream}")
+    assert (ended.returncode, ended.stderr.count("\n")) == (2, 1)
+    assert "cannot write to standard output" in ended.stderr
+    assert cause in ended.stderr
+
+
+@pytest.mark.parametrize("stream", ["2>/dev/full", "2>&-"])
+def test_the_status_holds_without_standard_error(stream):
+    for line in ("chips edge >/dev/full", "chips huge"):
+        ended = in_shell(f"{line} {stream}")
+        assert (ended.returncode, ended.stdout) == (2, "")
+    ended = in_shell(f"chips edge --json {stream}")
+    assert (ended.returncode, json.loads(ended.stdout)["name"]) == (0, "edge")
 
 
 def test_a_type_that_the_arrays_lack_is_named(report):

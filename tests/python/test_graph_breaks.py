@@ -1,5 +1,7 @@
 """What Dynamo leaves eager shows in the report of `torch.compile`."""
 
+import inspect
+
 import pytest
 import torch
 from torch import nn
@@ -59,6 +61,33 @@ def test_a_graph_break_is_unseen_work(function, reason):
     assert [reason in note for note in report["notes"]] == [True]
     with pytest.raises(tilery.Error, match=f"strict.*{reason}"):
         profiled(compiled(function, fullgraph=False, strict=True), X)
+
+
+def line_of(function, words):
+    lines, first = inspect.getsourcelines(function)
+    return f"test_graph_breaks.py:{first + next(n for n, x in enumerate(lines) if words in x)})"
+
+
+@pytest.mark.parametrize("function", [between, first, last, recurrent, in_a_loop])
+def test_a_graph_break_names_its_line(function):
+    line = line_of(function, "LSTM(" if function is recurrent else "hidden(")
+    (note,) = profiled(compiled(function, fullgraph=False), X)[1]["notes"]
+    assert line in note
+    if function is not recurrent:  # which an estimate captures
+        assert line in " ".join(tilery.estimate(function, (X,)).to_dict()["notes"])
+
+
+def test_a_break_in_a_library_also_names_the_users_line(monkeypatch):
+    monkeypatch.setattr("site.getsitepackages", lambda: ["/packages"])
+    library = {"hidden": hidden}
+    exec(compile("def helper(x):\n    return hidden(x)", "/packages/theirs.py", "exec"), library)
+
+    def calling(x):
+        return LINEAR(library["helper"](LINEAR(x)))
+
+    places = f"(theirs.py:2, from {line_of(calling, 'helper')}"
+    assert places in " ".join(tilery.estimate(calling, (X,)).to_dict()["notes"])
+    assert places in profiled(compiled(calling, fullgraph=False), X)[1]["notes"][0]
 
 
 def test_a_graph_is_whole_in_one_call_and_a_part_in_another():

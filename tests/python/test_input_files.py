@@ -6,10 +6,13 @@ import subprocess
 import sys
 
 import pytest
+import torch
 import transformers
 
 import tilery
+from tilery._llm.decoder import Decoder
 from tilery._models.load import load
+from tilery._recipe import located, runs_code
 from tilery._sweep.study import Study
 
 CHIP = """base = "tiny"
@@ -99,6 +102,21 @@ def test_a_study(folder):
     assert [design.chip.to_dict()["clock"] for design in designs] == [10**9, 2_010_000_000]
     assert designs[0].chip.to_dict()["dram"]["kind"] == "hbm3"
     assert "5000" in designs[0].files["cost.assumptions"]
+
+
+def test_endings_in_capitals(report, tmp_path):
+    model = torch.nn.Linear(4, 3, bias=False)
+    torch.export.save(torch.export.export(model, (torch.ones(2, 4),)), tmp_path / "a.pt2")
+    (tmp_path / "a.pt2").rename(tmp_path / "A.PT2")
+    source = "import torch\ndef build(): return torch.nn.Linear(4, 3), torch.ones(2, 4)"
+    (tmp_path / "B.PY").write_text(source)
+    (tmp_path / "C.TOML").write_text('base = "tiny"')
+    for name in ("A.PT2", "B.PY:build"):
+        assert report("estimate", tmp_path / name, "--chip", tmp_path / "C.TOML")["flops"] == 48
+        assert located(name, tmp_path) == str(tmp_path / name)
+        assert runs_code(name)
+    (tmp_path / "config.JSON").write_text('{"model_type": "llama"}')
+    assert Decoder.find(located("config.JSON", tmp_path)).config == '{"model_type": "llama"}'
 
 
 def test_names_outside_the_locale(cli, tmp_path):

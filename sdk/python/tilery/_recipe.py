@@ -23,6 +23,11 @@ _DTYPES = _FLOATS | {name: name for name in ("int64", "int32", "int16", "int8", 
 _FILES = (".py", ".pt2", ".json")
 
 
+def has_ending(name: str, *endings: str) -> bool:
+    """In either letter case, as Windows and macOS take them."""
+    return name.lower().endswith(endings)
+
+
 def positive(value: object) -> int:
     if not re.fullmatch(r"[0-9]{1,9}", str(value)) or int(str(value)) == 0:
         raise Error(f"{value!r} is not a whole number from 1 to 999999999")
@@ -127,25 +132,26 @@ def model_path(model: str, folder: Path) -> Path | None:
     """The file or folder that MODEL names, if that is in `folder`."""
     before, name, _ = _around_path(model)
     path = folder / os.path.expanduser(name)
-    return path if name and (before or name.endswith(_FILES)) and os.path.exists(path) else None
+    is_path = name and (before or has_ending(name, *_FILES))
+    return path if is_path and os.path.exists(path) else None
 
 
 def located(model: str, folder: Path) -> str:
     """MODEL, with a path in it taken as relative to `folder`."""
     before, path, after = _around_path(model)
-    if model_path(model, folder) is None and not path.endswith(_FILES):
+    if model_path(model, folder) is None and not has_ending(path, *_FILES):
         return model
     return f"{before}{(folder / os.path.expanduser(path)).absolute()}{after}"
 
 
 def runs_code(model: str) -> bool:
     """Whether loading MODEL runs the user's own."""
-    return _around_path(model)[1].endswith((".py", ".pt2"))
+    return has_ending(_around_path(model)[1], ".py", ".pt2")
 
 
 def _around_path(model: str) -> tuple[str, str, str]:
     file, colon, function = model.rpartition(":")
-    if file.endswith(".py"):
+    if has_ending(file, ".py"):
         return "", file, colon + function
     return ("hf:", model[3:], "") if model.startswith("hf:") else ("", model, "")
 

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import argparse
 import json
+import warnings
 
 import torch
 
 from tilery import _native, _progress
+from tilery._causes import failing_as
 from tilery._chip import Chip
 from tilery._cli import check, outputs
 from tilery._cli.drafts import drafted
-from tilery._models.prepare import failing_as, prepare
+from tilery._models.prepare import prepare
 from tilery._models.workload import Workload
 from tilery._native import Error
 from tilery._recipe import ModelRecipe, describe_origin
@@ -57,7 +59,7 @@ def checked_run(
     error = check.largest_error(check.tensors_in(result), expected)
     tolerance = check.tolerance([*workload.parameters(), *workload.inputs(), *expected])
     report._native.set_check("eager PyTorch", error, tolerance)
-    report._native.notes = [*report._native.notes, *check.caveats(expected)]
+    report._native.notes = [*report._native.notes, *workload.notes(), *check.caveats(expected)]
     return report
 
 
@@ -72,11 +74,14 @@ def estimate(arguments: argparse.Namespace, chip: Chip) -> tuple[str, int]:
     runtime = RecordingRuntime(chip, arguments.settings)
     workload = prepare(arguments.recipe, False, chip, arguments.num_chips)
     report = estimate_call(workload.model, workload.args, workload.kwargs, runtime)
+    report._native.notes = [*report._native.notes, *workload.notes()]
     if arguments.save_mappings is not None:
         _native.write_file(str(arguments.save_mappings), runtime.mappings(), "mappings file")
     text = _printed(report, arguments)
     if arguments.explain is None:
         return text, 0
+    for note in workload.notes():  # an explanation has no notes
+        warnings.warn(note, stacklevel=1)
     explanation = runtime.explain(arguments.explain)
     return explanation.to_json() if arguments.json else explanation.to_text().rstrip("\n"), 0
 
@@ -93,6 +98,7 @@ def verify(arguments: argparse.Namespace, chip: Chip) -> tuple[str, int]:
         arguments.settings,
     )
     describe_workload(comparison._report, model=arguments.model)
+    comparison._native.notes = [*comparison._native.notes, *workload.notes()]
     text = json.dumps(comparison.to_dict(), indent=2) if arguments.json else str(comparison)
     return text, 0 if comparison.identical else 1
 
@@ -102,4 +108,5 @@ def export(arguments: argparse.Namespace) -> str:
     _eager_outputs(workload)  # for a plain message, should the inputs not suit the model
     with failing_as(f"cannot export to {arguments.output}"), drafted(arguments.output) as draft:
         export_call(workload.model, workload.args, workload.kwargs, draft)
-    return f"Wrote model.graph and weights, inputs and outputs.safetensors to {arguments.output}"
+    done = f"Wrote model.graph and weights, inputs and outputs.safetensors to {arguments.output}"
+    return "\n".join([done, *workload.notes()])

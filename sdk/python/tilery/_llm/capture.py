@@ -2,62 +2,46 @@
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import inspect
 import json
-import logging
 import math
 import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import torch
 import transformers
 
+from tilery._causes import failing_as
 from tilery._llm import cut, kv_cache
 from tilery._llm.decoder import Decoder
 from tilery._llm.graphs import CACHE_NAMES, Captured, Outline, Step
+from tilery._llm.text_part import TextPart
 from tilery._models import libraries
+from tilery._models.checkpoint import quantisation_note, scheme_of
 from tilery._models.int8 import store_as_int8
 from tilery._native import Error
 from tilery._torch.one_graph import capture_segment
 from tilery._torch.segment import Segment
-from tilery._torch.whole_model import first_line
 
 _MOST_LAYERS = 4096
-
-
-@contextlib.contextmanager
-def _failing_as(what: str) -> Iterator[None]:
-    """A configuration can make transformers raise anything, and PyTorch log its traceback."""
-    before = logging.root.manager.disable
-    logging.disable(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):  # they are about values
-            yield
-    except Error as error:
-        raise Error(f"{what}: {error}") from error
-    except Exception as error:
-        raise Error(f"{what}: {type(error).__name__}: {first_line(error)}") from error
-    finally:
-        logging.disable(before)
+# A model's warnings are about values, and here it has none.
+_quietly = functools.partial(warnings.catch_warnings, action="ignore")
 
 
 def build(decoder: Decoder, dtype: torch.dtype) -> Any:
     """On PyTorch's default device. Of a model that also takes images or sound, the text part."""
     if not decoder.config:
         return libraries.transformer(decoder.name, dtype).eval()
-    fields = json.loads(decoder.config)
-    kind = fields["model_type"]
-    if kind not in transformers.CONFIG_MAPPING:
-        raise Error(
-            f"transformers {transformers.__version__} has no model_type {kind!r}, "
-            "and code that comes with a model is never run"
-        )
-    config = transformers.CONFIG_MAPPING[kind].from_dict(fields)
+    config = libraries.configuration(json.loads(decoder.config))
+    kind = config.model_type
     classes = transformers.MODEL_FOR_CAUSAL_LM_MAPPING
-    candidates = [] if config.is_encoder_decoder else [config.get_text_config(decoder=True), config]
+    whole, text = config, config.get_text_config(decoder=True)
+    candidates = [] if whole.is_encoder_decoder else [text, whole]
     config = next((x for x in candidates if type(x) in classes), None)
+    with_images = transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+    if config is None and candidates and type(whole) in with_images:
+        config = text
     is_encoder = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(
         config, "is_decoder", False
     )
@@ -65,6 +49,8 @@ def build(decoder: Decoder, dtype: torch.dtype) -> Any:
         raise Error(f"a {kind} model is not a decoder that generates text by itself")
     if not 0 < getattr(config, "num_hidden_layers", 1) <= _MOST_LAYERS:
         raise Error(f"it has {config.num_hidden_layers} layers, not from 1 to {_MOST_LAYERS}")
+    if type(config) not in classes:
+        return TextPart(with_images[type(whole)]._from_config(whole, dtype=dtype)).eval()
     return classes[type(config)]._from_config(config, dtype=dtype).eval()
 
 
@@ -107,7 +93,11 @@ def _output_weights(model: Any) -> list[str]:
 class Tracer:
     def __init__(self, decoder: Decoder, dtype: str, int8_weights: bool, whole: bool) -> None:
         self._name = decoder.name
-        with _failing_as(f"cannot load {decoder.name}"), torch.device("meta"):
+        with (
+            failing_as(f"cannot load {decoder.name}", also_ours=True),
+            _quietly(),
+            torch.device("meta"),
+        ):
             self._model = model = build(decoder, getattr(torch, dtype))
             path, layers = ("", []) if whole else cut.find_layers(model)
             repeats = cut.count_repeats(layers, model.config)
@@ -115,9 +105,8 @@ class Tracer:
             if int8_weights:
                 others = [layer for n, layer in enumerate(layers) if n not in repeats]
                 store_as_int8(model, frozenset(m for layer in others for m in layer.modules()))
-            notes = []
-            if "quantization_config" in json.loads(decoder.config or "{}"):
-                notes.append("The configuration's own quantisation is ignored.")
+            scheme = scheme_of(json.loads(decoder.config or "{}"))
+            used = "int8" if int8_weights else dtype
             self.outline = Outline(
                 parameters=parameters,
                 layers_path=path,
@@ -126,7 +115,7 @@ class Tracer:
                 windows=kv_cache.windows(model.config),
                 positions=getattr(model.config, "max_position_embeddings", None),
                 has_position_table=not getattr(model.config, "rope_parameters", None),
-                notes=notes,
+                notes=[quantisation_note(scheme, used)] if scheme else [],
             )
             cut.skip_others(model, layers, list(repeats))
             _fix_frequencies(model)
@@ -134,7 +123,7 @@ class Tracer:
 
     def capture(self, step: Step) -> Captured:
         """The graph takes tokens, updates the cache, and gives each sequence's next token."""
-        with _failing_as(f"cannot capture {self._name}"):
+        with failing_as(f"cannot capture {self._name}", also_ours=True), _quietly():
             try:
                 segment = self._trace(step, with_mask=False)
             except Error:

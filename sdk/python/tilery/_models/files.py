@@ -4,6 +4,7 @@ import importlib.util
 import sys
 import zipfile
 from collections.abc import Mapping
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 
 import torch
@@ -22,18 +23,19 @@ def _existing(name: str) -> Path:
 def exported_program(name: str) -> Workload:
     if not zipfile.is_zipfile(_existing(name)):
         raise Error(f"{name} is not a whole archive from torch.export.save")
-    model, args, kwargs = exported_call(torch.export.load(name), (), {})
+    with open(name, "rb") as file:  # given a name, PyTorch wants its ending in lower case
+        model, args, kwargs = exported_call(torch.export.load(file), (), {})
     return Workload(model, list(args), dict(kwargs))
 
 
 def python_function(name: str, function_name: str) -> Workload:
     path = _existing(name)
     sys.path.insert(0, str(path.parent))  # as when the file is run, it can import its neighbours
-    spec = importlib.util.spec_from_file_location(f"tilery_model_{path.stem}", path)
+    loader = SourceFileLoader(f"tilery_model_{path.stem}", str(path))
+    spec = importlib.util.spec_from_file_location(loader.name, path, loader=loader)
     assert spec is not None
-    assert spec.loader is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    loader.exec_module(module)
     function = getattr(module, function_name, None)
     if not callable(function):
         raise Error(f"{name} has no function {function_name!r}")

@@ -1,17 +1,19 @@
 """Models from timm and transformers. Code that comes with a download is never run."""
 
-import importlib
-import inspect
+import importlib.util
+import json
 import sys
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from tilery._models import timm_alone
+from tilery._models.checkpoint import Checkpoint
+from tilery._models.sample_inputs import with_sample_inputs
 from tilery._models.workload import Request, Workload
 from tilery._native import Error
-
-_TOKENS = 128
 
 _LLAMA3 = {
     "vocab_size": 128256,
@@ -60,51 +62,52 @@ def transformer(name: str, dtype: torch.dtype, **changes: Any) -> Any:
 
 
 def seeded_transformer(name: str, request: Request) -> Workload:
-    return _with_inputs(transformer(name, request.dtype), request)
+    return with_sample_inputs(transformer(name, request.dtype), request)
+
+
+def configuration(fields: dict[str, Any]) -> Any:
+    """What transformers makes of a config.json."""
+    transformers = _library("transformers")
+    kind = fields.get("model_type")
+    if (kind or "auto_map" in fields) and kind not in transformers.CONFIG_MAPPING:
+        # Its own message advises an argument that Tilery does not have.
+        raise Error(
+            f"transformers {transformers.__version__} has no model_type {kind!r}, "
+            "and code that comes with a model is never run"
+        )
+    # It decodes some values only as it reads a file, and refuses one with a byte-order mark.
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "config.json").write_text(json.dumps(fields))
+        return transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
 
 
 def hub_transformer(name: str, request: Request) -> Workload:
     transformers = _library("transformers")
     if not sys.stderr.isatty():
         transformers.logging.disable_progress_bar()
+    checkpoint = Checkpoint.find(name)
     try:
-        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-    except ValueError as error:
-        if "trust_remote_code" not in str(error):
+        model = _build(name, configuration(checkpoint.config), request)
+    except ImportError as error:
+        if "timm" not in str(error) or importlib.util.find_spec("torchvision"):
             raise
-        # Its own message advises an argument that Tilery does not have.
+        # Its own message asks for timm, even where that is installed.
         raise Error(
-            f"transformers {transformers.__version__} does not know the architecture of {name}, "
-            "and code that comes with a model is never run"
+            f"transformers builds {name} with timm, which it uses only beside torchvision, and "
+            "that is not installed: pip install timm torchvision"
         ) from error
+    workload = with_sample_inputs(model, request)
+    workload.quantisation = checkpoint.quantisation
+    return workload
+
+
+def _build(name: str, config: Any, request: Request) -> Any:
+    transformers = _library("transformers")
     model_class: Any = getattr(transformers, (config.architectures or [""])[0], None)
     if transformers.PreTrainedModel not in getattr(model_class, "__mro__", ()):
         model_class = transformers.MODEL_MAPPING[type(config)]
-    if request.pretrained:
-        model = model_class.from_pretrained(name, dtype=request.dtype, trust_remote_code=False)
-    else:
-        model = model_class._from_config(config, dtype=request.dtype)
-    return _with_inputs(model, request)
-
-
-def _with_inputs(model: Any, request: Request) -> Workload:
-    """Sample inputs for text, image and speech models. Any other needs `--input`."""
-    config, batch = model.config, request.batch
-    vocabulary = getattr(config, "vocab_size", None)
-    length = min(_TOKENS, getattr(config, "max_position_embeddings", None) or _TOKENS)
-    inputs: dict[str, Any] = {}
-    if model.main_input_name == "input_ids" and vocabulary:
-        inputs["input_ids"] = torch.randint(vocabulary, (batch, length))
-    elif model.main_input_name == "pixel_values":
-        side = getattr(config, "image_size", 224)
-        sides = (side, side) if isinstance(side, int) else side
-        image = torch.randn(batch, getattr(config, "num_channels", 3), *sides)
-        inputs["pixel_values"] = image.to(request.dtype)
-    elif model.main_input_name == "input_features" and hasattr(config, "max_source_positions"):
-        features = torch.randn(batch, config.num_mel_bins, 2 * config.max_source_positions)
-        inputs["input_features"] = features.to(request.dtype)
-    if config.is_encoder_decoder and vocabulary:
-        inputs["decoder_input_ids"] = torch.randint(vocabulary, (batch, length))
-    if "use_cache" in inspect.signature(model.forward).parameters:
-        inputs["use_cache"] = False
-    return Workload(model.eval(), [], inputs, vocabulary)
+    if not request.pretrained:
+        return model_class._from_config(config, dtype=request.dtype)
+    return model_class.from_pretrained(
+        name, config=config, dtype=request.dtype, trust_remote_code=False
+    )

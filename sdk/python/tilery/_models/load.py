@@ -11,6 +11,7 @@ from tilery._models import files, libraries, plain
 from tilery._models.int8 import store_as_int8
 from tilery._models.workload import Request, Workload
 from tilery._native import Error
+from tilery._recipe import has_ending
 
 Builder = Callable[[Request], Workload]
 
@@ -33,7 +34,7 @@ def _builder(spec: str) -> Builder:
         return functools.partial(libraries.hub_transformer, name)
     if spec in BUILT_IN:
         return BUILT_IN[spec]
-    if spec.endswith(".py"):
+    if has_ending(spec, ".py"):
         raise Error(f"name the function that builds the model: {spec}:FUNCTION")
     nearest = difflib.get_close_matches(spec, BUILT_IN, n=1)
     hint = f"did you mean {nearest[0]}? " if nearest else ""
@@ -45,9 +46,9 @@ def _builder(spec: str) -> Builder:
 
 def _from_file(spec: str) -> Workload | None:
     path, _, function = spec.rpartition(":")
-    if path.endswith(".py"):
+    if has_ending(path, ".py"):
         return files.python_function(path, function)
-    return files.exported_program(spec) if spec.endswith(".pt2") else None
+    return files.exported_program(spec) if has_ending(spec, ".pt2") else None
 
 
 def _adapt(workload: Workload, batch: int | None, dtype: torch.dtype | None) -> None:

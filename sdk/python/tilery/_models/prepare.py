@@ -3,42 +3,22 @@
 from __future__ import annotations
 
 import contextlib
-import logging
 import os
-from collections.abc import Iterator
 
 import torch
 
+from tilery._causes import failing_as
 from tilery._chip import Chip
+from tilery._models.checkpoint import quantisation_note
 from tilery._models.load import load
 from tilery._models.workload import Workload
 from tilery._native import Error
 from tilery._recipe import ModelRecipe
-from tilery._torch.whole_model import first_line
 
 
-@contextlib.contextmanager
-def plain_errors() -> Iterator[None]:
-    """PyTorch logs tracebacks of errors that it goes on to raise. One line of each is enough."""
-    logging.disable(logging.ERROR)
-    try:
-        with failing_as("failed"):
-            yield
-    finally:
-        logging.disable(logging.NOTSET)
-
-
-@contextlib.contextmanager
-def failing_as(what: str) -> Iterator[None]:
-    """Models and their libraries can raise anything."""
-    try:
-        yield
-    except Error:
-        raise
-    except SystemExit as error:
-        raise Error(f"{what}: its code called sys.exit({error.code!r})") from error
-    except Exception as error:
-        raise Error(f"{what}: {type(error).__name__}: {first_line(error)}") from error
+def plain_errors() -> contextlib.AbstractContextManager[None]:
+    """For a whole command: whatever it raises becomes an `Error` of one line."""
+    return failing_as("failed")
 
 
 def _check_fits(name: str, needed: int, available: int, where: str) -> None:
@@ -79,6 +59,11 @@ def prepare(
         on_meta = any(x.is_meta for x in workload.parameters())
         with torch.device("meta" if on_meta else "cpu"):
             set_inputs(workload)
+    if workload.quantisation:
+        used = recipe.weight_dtype or recipe.dtype or "float32"
+        if getattr(workload.model, "is_quantized", False):
+            used = "the form that transformers gives them on this computer"
+        workload.caveats.append(quantisation_note(workload.quantisation, used))
     return workload
 
 

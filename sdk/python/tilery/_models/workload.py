@@ -29,6 +29,19 @@ class Workload:
     args: list[Any] = field(default_factory=list)
     kwargs: dict[str, Any] = field(default_factory=dict)
     vocabulary: int | None = None  # integers are drawn below this
+    quantisation: str = ""  # the scheme of the checkpoint that it came from
+    caveats: list[str] = field(default_factory=list)
+    # Inputs that have no sample, each with the part of the model that only it would run.
+    idle_parts: dict[str, str] = field(default_factory=dict)
+
+    def notes(self) -> list[str]:
+        """For every result: how this differs from what MODEL names."""
+        idle = [
+            f"The model was given no {name}, so its {part} did not run and is not counted."
+            for name, part in self.idle_parts.items()
+            if name not in self.kwargs
+        ]
+        return [*self.caveats, *idle]
 
     def parameters(self) -> list[torch.Tensor]:
         return list(self.model.parameters()) if isinstance(self.model, torch.nn.Module) else []

@@ -65,6 +65,7 @@ def _capture_call(recipe: ModelRecipe, folder: Path) -> dict[str, Any]:
         here = dataclasses.replace(recipe, model=located(recipe.model, folder))
         workload = prepare(here, with_values=False)
         heading = estimate_call(workload.model, workload.args, workload.kwargs, recorder)._native
+    heading.notes = [*heading.notes, *workload.notes()]
     numbers = {segment: n for n, segment in enumerate(dict.fromkeys(recorder.launched))}
     graphs = [
         {

@@ -7,14 +7,17 @@ import itertools
 import os
 import traceback
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from traceback import FrameSummary
 from types import CodeType
 
 import torch
 from torch import fx
 from torch._dynamo.output_graph import GraphCompileReason
 from torch._dynamo.resume_execution import TORCH_DYNAMO_RESUME_IN_PREFIX
-from torch._dynamo.utils import graph_break_reasons
+from torch._dynamo.utils import get_compilation_metrics, graph_break_reasons
+
+from tilery._causes import dynamo_cause, location
 
 _BROKEN = "PyTorch cannot capture the whole call"
 # These files pass a call on, and compute nothing themselves.
@@ -38,6 +41,8 @@ class Origin:
 
     code: CodeType
     broken: str | None  # why the graph is only part of that function, if it is
+    # Why each caller is eager. Dynamo remembers only its latest compilations.
+    _skipped: dict[CodeType, str] = field(default_factory=dict, compare=False)
 
     @staticmethod
     def of(module: fx.GraphModule) -> Origin:
@@ -60,8 +65,9 @@ class Origin:
         eager = _first_eager(itertools.islice(callers, 1, None))
         if eager is None:
             return None
-        where = f"{eager.co_qualname} in {os.path.basename(eager.co_filename)}"
-        return f"{_BROKEN}: it gave up on {where} (fullgraph=True says why)"
+        if eager not in self._skipped:
+            self._skipped[eager] = _explain_skipping(eager)
+        return self._skipped[eager]
 
 
 def _place(code: CodeType) -> tuple[str, str]:
@@ -81,9 +87,19 @@ def _first_eager(callers: Iterable[CodeType]) -> CodeType | None:
 
 
 def _explain(reason: GraphCompileReason) -> str:
-    cause = reason.reason.strip().partition("\n")[0].rstrip(".")
-    places = [f" ({os.path.basename(at.filename)}:{at.lineno})" for at in reason.user_stack[-1:]]
-    return f"{_BROKEN}: {cause}{''.join(places)}"
+    return f"{_BROKEN}: {dynamo_cause(reason.reason, reason.user_stack)}"
+
+
+def _explain_skipping(code: CodeType) -> str:
+    gave_up, start = f"it gave up on {code.co_qualname}", (code.co_filename, code.co_firstlineno)
+    for tried in reversed(get_compilation_metrics()):
+        if (tried.co_filename, tried.co_firstlineno) == start and tried.fail_reason:
+            stack = [FrameSummary(*start, code.co_name)]
+            if (file := tried.fail_user_frame_filename) is not None:
+                failed = FrameSummary(file, tried.fail_user_frame_lineno, code.co_name)
+                stack = [failed] if file == code.co_filename else [*stack, failed]
+            return f"{_BROKEN}: {gave_up}: {dynamo_cause(tried.fail_reason, stack)}"
+    return f"{_BROKEN}: {gave_up}{location([FrameSummary(*start, code.co_name)])}"
 
 
 def _explain_resuming(code: CodeType) -> str:

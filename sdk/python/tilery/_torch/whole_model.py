@@ -17,6 +17,7 @@ from torch.export import ExportedProgram
 from torch.utils._pytree import keystr, tree_leaves_with_path, tree_map_only
 
 from tilery import _progress
+from tilery._causes import cause_of
 from tilery._native import Error
 from tilery._profile import profile
 from tilery._report import Report, count_samples, describe_workload, mark_incomplete
@@ -40,19 +41,6 @@ def _call(model: Model, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     return model(*args, **kwargs)
 
 
-def first_line(error: BaseException) -> str:
-    """The cause of an error in one line, without Dynamo's wrapping."""
-    while isinstance(error, exc.BackendCompilerFailed):
-        error = error.inner_exception
-    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
-    if isinstance(
-        error, exc.TorchDynamoException
-    ):  # the model's own exception, where it quotes one
-        quoted = [line.partition(": got ")[2] for line in lines if ": got " in line]
-        lines = quoted or lines
-    return lines[0] if lines else type(error).__name__
-
-
 def call_compiled(
     model: Model,
     args: Sequence[Any],
@@ -73,13 +61,13 @@ def call_compiled(
             _progress.observe("capture")
             return compiled(model, args, kwargs)
     except (exc.Unsupported, exc.UserError) as error:
-        raise CaptureError(f"PyTorch cannot capture the whole call: {first_line(error)}") from error
+        raise CaptureError(f"PyTorch cannot capture the whole call: {cause_of(error)}") from error
     except exc.TorchDynamoException as error:
-        raise Error(f"PyTorch cannot trace the model: {first_line(error)}") from error
+        raise Error(f"PyTorch cannot trace the model: {cause_of(error)}") from error
     except AssertionError as error:
         if not str(error).startswith("Guard failed"):
             raise
-        raise Error(f"the program was exported for other inputs: {first_line(error)}") from error
+        raise Error(f"the program was exported for other inputs: {cause_of(error)}") from error
 
 
 def _input_shapes(
@@ -123,7 +111,7 @@ def run_call(
         except RuntimeError as error:
             if not (runtime.timing_only and "meta tensor" in str(error)):
                 raise
-            gaps.append(f"The estimate stops early: {first_line(error)}.")
+            gaps.append(f"The estimate stops early: {cause_of(error)}.")
     report = run.report
     # Each graph of a broken call has counted a batch, and none need have seen the first input.
     used = json.loads(report._native.workload).get("inputs", [])
