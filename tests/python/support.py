@@ -31,6 +31,16 @@ def native_tool(name, *arguments):
     subprocess.run([path, *arguments], check=True)
 
 
+def run(*command, cwd, status=0, **variables):
+    """Outside the environment that runs the tests."""
+    kept = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "VIRTUAL_ENV")}
+    done = subprocess.run(
+        command, cwd=cwd, env=kept | variables, capture_output=True, text=True, check=False
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
 def unshared(preset):
     """A chip that gets a new device. What other tests left on a shared one would move cycles."""
     return tilery.Chip.load(preset).replace({"name": f"{preset} {next(_serials)}"})
