@@ -37,6 +37,7 @@ def test_a_configuration_saved_on_windows(saved):
         model = load(f"hf:{saved}", None, None, lambda _: None, with_values=True).model
         return model.lm_head.weight.tolist(), Decoder.find(f"hf:{saved}")
 
+    (saved / "generation_config.json").unlink()  # as in older checkpoints
     expected, path = read(), saved / "config.json"
     path.write_text(path.read_text(), encoding="utf-8-sig", newline="\r\n")
     assert read() == expected

@@ -109,5 +109,9 @@ def _build(name: str, config: Any, request: Request) -> Any:
     if not request.pretrained:
         return model_class._from_config(config, dtype=request.dtype)
     return model_class.from_pretrained(
-        name, config=config, dtype=request.dtype, trust_remote_code=False
+        name,
+        config=config,
+        generation_config=transformers.GenerationConfig(),  # or it may read config.json again
+        dtype=request.dtype,
+        trust_remote_code=False,
     )
