@@ -69,6 +69,7 @@ def _capture_call(recipe: ModelRecipe, folder: Path) -> dict[str, Any]:
     # Every launch of a segment has operands of the same types.
     segments = dict(recorder.launched)
     numbers = {segment: n for n, segment in enumerate(segments)}
+    heading.notes = [*heading.notes, *workload.notes()]
     graphs = [
         {
             "text": segment.graph.to_text(),
