@@ -281,7 +281,8 @@ def test_batches_come_and_go(target):
     for batch in (1, 4, 7, 4):
         x = torch.randn(batch, 16)
         with tilery.profile() as call:
-            assert_close(run(x), layer(x))
+            y = run(x)
+        assert_close(y, layer(x))
         assert call.report.complete
 
 

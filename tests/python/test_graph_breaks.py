@@ -56,7 +56,10 @@ def test_a_graph_break_is_unseen_work(function, reason):
     torch.testing.assert_close(y, function(X))
     assert (report["complete"], report["unseen_work"]) == (False, True)
     assert report["workload"]["batch"] == 3
-    assert [reason in note for note in report["notes"]] == [True]
+    at_the_break, of_the_operators = report["notes"]
+    assert reason in at_the_break
+    assert report["host_ops"][0] in of_the_operators
+    assert function.__name__ in of_the_operators
     with pytest.raises(tilery.Error, match=f"strict.*{reason}"):
         profiled(compiled(function, fullgraph=False, strict=True), X)
 
@@ -86,3 +89,33 @@ def test_reaching_the_recompile_limit_makes_a_profile_incomplete():
     assert first.report.complete
     assert not whole.report.complete
     assert "recompile limit" in " ".join(whole.report.to_dict()["notes"])
+
+
+@pytest.mark.parametrize(
+    ("function", "operator"),
+    [
+        (lambda x, n: x > len(n), "aten.gt.Scalar"),
+        (lambda x, n: x.roll(len(n)), "aten.roll.default"),
+    ],
+)
+def test_so_does_every_later_call_past_the_limit(function, operator):
+    run, other = compiled(function, fullgraph=False), compiled(whole)
+    with torch._dynamo.config.patch(recompile_limit=1):
+        run(X, "a"), run(X, "bb")
+        _, report = profiled(lambda: (run(X, "ccc"), other(X)))
+    assert (report["complete"], report["host_ops"]) == (False, [operator])
+    assert "recompile limit for <lambda> in test_graph_breaks.py" in report["notes"][0]
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_the_remedy_for_a_recurrent_layer_captures_it(kind):
+    layer, head = compiled(kind(4, 4), fullgraph=False), compiled(whole)
+    state = (X[:1], X[1:2]) if kind is nn.LSTM else X[:1]
+    _, report = profiled(lambda: head(layer(X, state)[0]))
+    assert not report["complete"]
+    assert "allow_rnn = True" in report["notes"][0]
+    torch.compiler.reset()
+    with torch._dynamo.config.patch(allow_rnn=True):
+        _, report = profiled(lambda: head(layer(X, state)[0]))
+    gates = 4 if kind is nn.LSTM else 3
+    assert (report["complete"], report["flops"]) == (True, 2 * 6 * 4 * 4 * (2 * gates + 1))

@@ -46,7 +46,8 @@ def test_a_thousand_new_executables_keep_nothing():
     def cycle():
         x = torch.randn(next(rows), 64)
         with torch.no_grad(), tilery.profile() as run:
-            torch.testing.assert_close(on_chip(x), model(x))
+            y = on_chip(x)
+        torch.testing.assert_close(y, model(x))
         assert run.report.to_dict()["cache_misses"] == 1
 
     kept_bytes, kept_blocks = growth(cycle, 1200, warming=600)

@@ -2,44 +2,68 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 import threading
 import warnings
+from collections.abc import Iterator
 from types import TracebackType
 
-from tilery import _native
+from tilery import _native, _watch
 from tilery._native import Error
-from tilery._report import Report, mark_incomplete
+from tilery._report import Report
+from tilery._tally import Tally
 
-_lock = threading.Lock()
 _open: dict[Profile, int] = {}  # and the thread that opened each
+_WATCHED_JAX = "0.10."
 
 
-def _recompile_limits_hit() -> int:
-    """How many functions Dynamo has stopped compiling, and now runs eagerly."""
-    dynamo = sys.modules.get("torch._dynamo.utils")
-    reasons = dynamo.counters["unimplemented"] if dynamo else {}
-    return sum(count for reason, count in reasons.items() if "recompile limit" in reason)
+@contextlib.contextmanager
+def _watching(tally: Tally) -> Iterator[None]:
+    """Watches the frameworks that the program has imported, and imports no other."""
+    with contextlib.ExitStack() as watchers:
+        if sys.modules.get("torch"):
+            from tilery._torch import eager as torch_eager
+
+            watchers.enter_context(torch_eager.watching())
+        # A PyTorch program may have any version of JAX beside it.
+        version = getattr(sys.modules.get("jax"), "__version__", "")
+        if version.startswith(_WATCHED_JAX):
+            from tilery._jax import eager as jax_eager
+
+            watchers.enter_context(jax_eager.watching())
+        elif version:
+            tally.remark(f"Work in JAX {version} is not watched: that needs JAX {_WATCHED_JAX}x.")
+        with _watch.tallying(tally):
+            yield
 
 
 class Profile:
-    """The launches of a `with tilery.profile()` block."""
+    """The launches of a `with tilery.profile()` block, and the arithmetic that ran beside them."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, _watch_eager: bool = True) -> None:
+        """Tilery's own callers, which know what they left eager, may turn the watch off."""
         self._sum: _native.Report | None = None
         self._conflict: Error | None = None
-        self._limits_hit = 0
+        self._tally = Tally()
+        self._watch_eager = _watch_eager
+        self._watchers = contextlib.ExitStack()
 
     @property
     def report(self) -> Report:
         """The sum so far. Raises `Error` if the launches were on different chips or targets."""
         if self._conflict is not None:
             raise Error(f"{self._conflict}; use a profile for each")
-        return Report(self._sum or _native.Report())
+        with _watch.lock:
+            # A copy, since later launches can change the verdict.
+            report = _native.Report() + (self._sum or _native.Report())
+            self._tally.annotate(report)
+        return Report(report)
 
     def __enter__(self) -> Profile:
-        self._limits_hit = _recompile_limits_hit()
-        with _lock:
+        if self._watch_eager:
+            self._watchers.enter_context(_watching(self._tally))
+        with _watch.lock:
             _open[self] = threading.get_ident()
         return self
 
@@ -49,13 +73,9 @@ class Profile:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        with _lock:
+        with _watch.lock:
             _open.pop(self, None)
-        if self._sum is not None and _recompile_limits_hit() > self._limits_hit:
-            reason = (
-                "PyTorch reached its recompile limit. The calls it ran eagerly are not counted."
-            )
-            mark_incomplete(self._sum, reason)
+        self._watchers.close()
         if kind is None and self._sum is None:
             warnings.warn(
                 "nothing ran through Tilery in this profile: was the model compiled "
@@ -64,6 +84,7 @@ class Profile:
             )
 
     def _add(self, report: _native.Report) -> None:
+        self._tally.launched(threading.get_ident())
         try:
             self._sum = (self._sum or _native.Report()) + report
         except Error as error:  # the model's own call should not fail for this
@@ -73,6 +94,9 @@ class Profile:
 def profile() -> Profile:
     """A context manager that adds up every launch made inside its block.
 
+    PyTorch or JAX arithmetic that runs outside Tilery in the block is named in the report, and
+    makes it incomplete unless it is cheap glue, such as choosing a token.
+
     Profiles nest. One opened on the main thread counts the launches of every thread; one opened on
     another thread counts only that thread's.
     """
@@ -80,8 +104,7 @@ def profile() -> Profile:
 
 
 def record(report: _native.Report) -> None:
-    watching = threading.get_ident(), threading.main_thread().ident
-    with _lock:
-        for run, thread in _open.items():
-            if thread in watching:
+    with _watch.lock:
+        for run, opener in _open.items():
+            if _watch.counts_this_thread(opener):
                 run._add(report)

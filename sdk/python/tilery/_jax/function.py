@@ -14,6 +14,7 @@ from jax import lax
 
 from tilery import _host_ops, _native, _progress
 from tilery._jax.dtypes import dtype_name
+from tilery._jax.eager import own_work
 from tilery._jax.executor import Estimation, Execution
 from tilery._jax.flatten import flatten
 from tilery._jax.nodes import Value
@@ -49,6 +50,7 @@ class Function:
         dynamic = [x for i, x in enumerate(args) if i not in static]
         return jax.tree.leaves((dynamic, {name: kwargs[name] for name in traced.args_info[1]}))
 
+    @own_work()
     def run(self, jaxpr: Any, arguments: Sequence[Any]) -> list[Any]:
         execution = Execution(self._runtime)
         with _progress.shown():
@@ -60,6 +62,7 @@ class Function:
                 record(one_call(self._heading(plan), [execution.report]))
         return list(map(_as_result, results, jaxpr.out_avals))
 
+    @own_work()
     def estimate(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Report:
         estimation = Estimation(self._runtime)
         with _progress.shown():

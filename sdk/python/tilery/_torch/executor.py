@@ -16,6 +16,7 @@ from tilery._native import Error
 from tilery._profile import record
 from tilery._report import count_samples, describe_workload, mark_incomplete, one_call
 from tilery._torch.capture import AtenGraph, Role
+from tilery._torch.eager import own_work
 from tilery._torch.kernels import registrations
 from tilery._torch.nodes import is_item, is_scalar, is_view, operator_name
 from tilery._torch.plan import Plan
@@ -55,6 +56,7 @@ class Executor:
         self._warned = set() if warned is None else warned
         self._lock = threading.Lock()
 
+    @own_work()
     def __call__(self, arguments: Sequence[Any]) -> Sequence[Any]:
         values = self._constants | dict(zip(self._graph.arguments, arguments, strict=True))
         reports = [self._heading(values)]
