@@ -41,7 +41,9 @@ print(f"{'':6}{'time':>10}{'tokens per $':>16}{'error':>9}")
 for name, model in models.items():
     on_chip = torch.compile(model, backend="tilery", options={"chip": "edge", "strict": True})
     with torch.no_grad(), tilery.profile() as run:
-        error = (on_chip(x.bfloat16()) - exact(x)).norm() / exact(x).norm()
+        y = on_chip(x.bfloat16())
+    with torch.no_grad():
+        error = (y - exact(x)).norm() / exact(x).norm()
     report = run.report.to_dict()
     rows[name] = report["end_to_end_seconds"], report["cost"]["samples_per_usd"], float(error)
     print("{:6}{:7.0f} us{:16.3g}{:9.2%}".format(name, rows[name][0] * 1e6, *rows[name][1:]))
