@@ -14,8 +14,11 @@ model = transformers.GPT2LMHeadModel(config).eval()
 prompt = torch.tensor([list(b"Once upon a time")])
 
 model.forward = torch.compile(model.forward, backend="tilery")
+if model.config.is_encoder_decoder:  # Whisper, BART, T5: generate() calls the encoder directly
+    model.get_encoder().compile(backend="tilery")
 with tilery.profile() as run:
     tokens = model.generate(prompt, max_new_tokens=8, cache_implementation="static")
 
 print(tokens[0, prompt.shape[1] :].tolist())
 print(f"{run.report.cycles // 8:,} cycles a token, the prompt included")
+print("complete:", run.report.complete)

@@ -11,8 +11,8 @@ EXPECTED = {
     "compare_chips.py": "server",
     "custom_kernel.py": "The hand-written kernel is",
     "host_operators.py": "aten._linalg_eigh",
-    "generation.py": "cycles a token",
-    "training.py": "step 4",
+    "generation.py": "cycles a token, the prompt included\ncomplete: True",
+    "training.py": "cycles\ncomplete: True",
 }
 
 

@@ -3,11 +3,14 @@
 import pytest
 import torch
 import transformers
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention as attention
 from torch.testing import assert_close
+from torch.utils.flop_counter import FlopCounterMode
 from transformers.integrations.sdpa_attention import repeat_kv
 
 import tilery
+from manual import texts
 from support import assert_matches_eager, compiled, profiled
 
 SIZES = {
@@ -65,6 +68,70 @@ def test_greedy_tokens_and_the_cache_match_eager():
     assert all(report["complete"] for report in reports)
     keys, _ = cached(actual)[0]
     assert all(report["transfer_bytes"] < keys.nbytes / 8 for report in reports[2:])
+
+
+SAMPLING = {"top_k": 20, "top_p": 0.9, "temperature": 0.7, "repetition_penalty": 1.2}
+
+
+@pytest.mark.parametrize("beams", [1, pytest.param(3, marks=pytest.mark.long)])
+def test_choosing_tokens_is_glue(beams):
+    model, prompt = gpt2(), torch.randint(2, 99, (4, 100))
+    model.forward = compiled(model.forward)
+    settings = {"max_new_tokens": 3, "cache_implementation": "static", "num_beams": beams}
+    for choice in ({}, {"do_sample": True, **SAMPLING}):
+        _, report = profiled(model.generate, prompt, **settings, **choice)
+        assert report["complete"], report["notes"]
+        assert any("glue" in note for note in report["notes"])
+
+
+SEQ2SEQ = {
+    "d_model": 32,
+    "vocab_size": 99,
+    "pad_token_id": 0,
+    "bos_token_id": 1,
+    "eos_token_id": None,
+    "decoder_start_token_id": 1,
+}
+HALVES = {
+    f"{half}_{key}": value
+    for half in ("encoder", "decoder")
+    for key, value in {"layers": 1, "attention_heads": 2, "ffn_dim": 48}.items()
+}
+
+
+def bart():
+    config = transformers.BartConfig(**SEQ2SEQ, **HALVES, forced_eos_token_id=None)
+    prompt = {"input_ids": torch.randint(2, 99, (1, 200))}
+    return transformers.BartForConditionalGeneration(config).eval(), prompt
+
+
+def t5():
+    config = transformers.T5Config(**SEQ2SEQ, d_kv=16, d_ff=48, num_layers=1, num_heads=2)
+    prompt = {"input_ids": torch.randint(2, 99, (1, 200))}
+    return transformers.T5ForConditionalGeneration(config).eval(), prompt
+
+
+def whisper():
+    audio = {"max_source_positions": 200, "num_mel_bins": 8, "begin_suppress_tokens": None}
+    config = transformers.WhisperConfig(**SEQ2SEQ | {"eos_token_id": 2}, **HALVES, **audio)
+    prompt = {"input_features": torch.randn(1, 8, 400)}
+    return transformers.WhisperForConditionalGeneration(config).eval(), prompt
+
+
+@pytest.mark.parametrize(
+    "build", [bart, *(pytest.param(build, marks=pytest.mark.long) for build in (t5, whisper))]
+)
+def test_the_manuals_recipe_puts_an_encoder_on_the_chip(build):
+    (recipe,) = [text for text in texts("docs/python.md", "python") if ".generate(" in text]
+    model, prompt = build()
+    with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):
+        expected = model.generate(**prompt, max_new_tokens=20, cache_implementation="static")
+    names = {"torch": torch, "model": model, "prompt": prompt}
+    _, report = profiled(exec, recipe, names)
+    assert names["tokens"].tolist() == expected.tolist()
+    assert report["complete"], report["notes"]
+    # The counter also counts masked keys.
+    assert report["flops"] == pytest.approx(counter.get_total_flops(), rel=0.01)
 
 
 @pytest.mark.parametrize(("heads", "mask_heads"), [(2, 1), (2, 6), (1, 6)])

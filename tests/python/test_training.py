@@ -7,8 +7,10 @@ import torch
 from torch import nn
 from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
+from torch.utils.flop_counter import FlopCounterMode
 
 import tilery
+from manual import texts
 from support import compiled
 
 
@@ -66,6 +68,35 @@ def test_twenty_steps_track_eager(build):
     assert run.report.complete
     assert run.report.to_dict()["launches"] == 3 * 20
     assert_close(list(model.buffers()), list(reference.buffers()), rtol=1e-3, atol=1e-3)
+
+
+def test_the_manuals_recipe_puts_a_whole_step_on_the_chip():
+    (recipe,) = [text for text in texts("docs/python.md", "python") if ".backward()" in text]
+    model = nn.Sequential(nn.Linear(64, 64), nn.GELU(), nn.Linear(64, 300))
+    reference, x, labels = copy.deepcopy(model), torch.randn(32, 64), torch.randint(300, (32,))
+    names = {"torch": torch, "criterion": cross_entropy, "x": x, "labels": labels}
+    with FlopCounterMode(display=False) as counter:
+        exec(recipe.replace('backend="tilery"', "disable=True"), names | {"model": reference})
+    with tilery.profile() as run:
+        exec(recipe, names | {"model": model})
+    assert_close(model.state_dict(), reference.state_dict(), rtol=0, atol=1e-4)
+    report = run.report.to_dict()
+    assert report["complete"], report["notes"]
+    assert (report["launches"], report["flops"]) == (4 * 3, counter.get_total_flops())
+
+
+def test_gradients_accumulate_on_the_host_unless_their_sum_is_compiled():
+    model, batches, labels = nn.Linear(128, 128), torch.randn(2, 4, 128), torch.arange(4)
+    forward, parameters = compiled(loss_of), list(model.parameters())
+    add = compiled(lambda first, second: [a + b for a, b in zip(first, second, strict=True)])
+    with tilery.profile() as eager:
+        for x in batches:
+            forward(model, x, labels).backward()
+    with tilery.profile() as run:
+        total = add(*(torch.autograd.grad(forward(model, x, labels), parameters) for x in batches))
+    assert_close(total, [parameter.grad for parameter in parameters])
+    assert eager.report.to_dict()["host_ops"] == ["aten.add_.Tensor"]
+    assert run.report.complete
 
 
 OPTIMISERS = {
