@@ -15,6 +15,7 @@
 #include "fusion/lookups.hpp"
 #include "sharding/shard.hpp"
 #include "tilery/arch/error.hpp"
+#include "tilery/arch/invariant.hpp"
 
 namespace tilery {
 namespace compiler {
@@ -87,7 +88,7 @@ class Compiler {
 
   KernelAccount account(size_t number) {
     const std::vector<Form>& forms = forms_[main_.at(number)];
-    Ranker ranker(*mapper_, schedule_.buffers, chip_.spec(), interface_, tuning_);
+    Ranker ranker(present(mapper_), schedule_.buffers, chip_.spec(), interface_, tuning_);
     KernelAccount account = give_account(chosen_[number], assembled_[main_[number]], forms, ranker,
                                          schedule_.buffers, chip_.spec());
     if (sharding_ && divided_[main_[number]]) {
@@ -100,9 +101,9 @@ class Compiler {
   /// Turns one chip's executable into that of them all.
   void describe_ring() {
     executable_.num_chips = tuning_.num_chips;
-    executable_.inputs = sharding_->inputs;
-    executable_.outputs = sharding_->outputs;
-    divided_ = divided_kernels(*sharding_, schedule_);
+    executable_.inputs = present(sharding_).inputs;
+    executable_.outputs = present(sharding_).outputs;
+    divided_ = divided_kernels(present(sharding_), schedule_);
     for (size_t number = 0; number < main_.size(); ++number) {
       Executable::Kernel& kernel = executable_.main.kernels[number];
       kernel.is_repeated = !divided_[main_[number]];
@@ -185,12 +186,12 @@ class Compiler {
                                 exists ? "the one with that number is " + name_of(number)
                                        : fmt::format("the graph has {}", main_.size())));
       }
-      choices_[main_[number]] = pin(entry, forms_[main_[number]], *mapper_);
+      choices_[main_[number]] = pin(entry, forms_[main_[number]], present(mapper_));
     }
   }
 
   void tune() {
-    Ranker ranker(*mapper_, schedule_.buffers, chip_.spec(), interface_, tuning_);
+    Ranker ranker(present(mapper_), schedule_.buffers, chip_.spec(), interface_, tuning_);
     for (size_t number = 0; tuning_.exhaustive && number < main_.size(); ++number) {
       if (tuning_.pins.contains(number)) continue;
       report("tune", 0, main_.size());

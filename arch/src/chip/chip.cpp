@@ -8,6 +8,7 @@
 #include "chip/chip_file.hpp"
 #include "chip/keys.hpp"
 #include "chip/text.hpp"
+#include "tilery/arch/invariant.hpp"
 #include "tilery/arch/latency.hpp"
 
 namespace tilery {
@@ -104,7 +105,7 @@ std::string Chip::to_json() const {
     chip[Json::json_pointer(pointer)] = json_value(key, spec());
   }
   for (const std::string& type : arch::find_key("core.matrix.types").words) {
-    chip["peak_flops"][type] = spec().peak_flops(*arch::find_element_type(type));
+    chip["peak_flops"][type] = spec().peak_flops(present(arch::find_element_type(type)));
   }
   chip["dram_bandwidth"] = spec().dram_bandwidth();
   return dump(chip);

@@ -7,6 +7,7 @@
 #include "chip/dram_kinds.hpp"
 #include "chip/text.hpp"
 #include "tilery/arch/error.hpp"
+#include "tilery/arch/invariant.hpp"
 
 namespace tilery::arch {
 namespace {
@@ -86,7 +87,7 @@ std::vector<ElementType> parse_types(const Key& key, std::string_view text) {
   std::vector<ElementType> types;
   for (size_t at = text.find_first_not_of(kSeparators); at != std::string_view::npos;) {
     const size_t end = text.find_first_of(kSeparators, at);
-    types.push_back(*find_element_type(parse_word(key, text.substr(at, end - at))));
+    types.push_back(present(find_element_type(parse_word(key, text.substr(at, end - at)))));
     at = text.find_first_not_of(kSeparators, end);
   }
   if (types.empty()) throw Error("expected at least one of " + join(key.words));

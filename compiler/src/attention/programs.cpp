@@ -6,6 +6,7 @@
 
 #include "lanes/lane_math_term.hpp"
 #include "lanes/lane_program.hpp"
+#include "tilery/arch/invariant.hpp"
 
 namespace tilery::compiler::softmax_programs {
 namespace {
@@ -22,7 +23,7 @@ Program program_of(Write write) {
   Inputs inputs;
   inputs.reserve(arch::kVectorInputs);
   for (int i = 0; i < arch::kVectorInputs; ++i) inputs.emplace_back(program, program.input(i));
-  return program.assemble(write(inputs).lane(program)).value();
+  return present(program.assemble(write(inputs).lane(program)));
 }
 
 /// Its relative error grows with the distance, but far less than its value falls.

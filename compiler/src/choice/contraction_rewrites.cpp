@@ -5,6 +5,7 @@
 #include "choice/rewrites.hpp"
 #include "codegen/memory_plan.hpp"
 #include "fusion/readdress.hpp"
+#include "tilery/arch/invariant.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -24,7 +25,7 @@ Kernel reordered(Kernel kernel, const std::vector<size_t>& order) {
   Substitution change(order.size(), extents);
   for (size_t i = 0; i < order.size(); ++i) change.rename(order[i], i);
   kernel.expression = kernel.expression.substitute(change);
-  kernel.output = substitute(kernel.output, change).value();
+  kernel.output = present(substitute(kernel.output, change));
   kernel.extents = extents;
   return kernel;
 }
@@ -93,7 +94,7 @@ int64_t points(const Kernel& kernel, AxisSet axes) {
 std::optional<Kernel> with_operands_swapped(const Kernel& kernel) {
   const Product product(kernel);
   Term sum = kernel.expression[product.term];
-  const std::vector<Side> sides = box_sides(product.streamed->access, kernel.extents).value();
+  const std::vector<Side> sides = present(box_sides(product.streamed->access, kernel.extents));
   if (sum.arguments.size() > 2 || std::ranges::any_of(sides, &Side::is_window)) return std::nullopt;
   std::swap(sum.arguments[0], sum.arguments[1]);
   std::vector<size_t> order = own_order(kernel);
@@ -108,7 +109,7 @@ std::optional<Taps> find_taps(const Kernel& kernel) {
   const Product product(kernel);
   Taps taps{.channels = kernel.reduced & product.streamed->access.axes()};
   std::vector<size_t> sliding;
-  const std::vector<Side> sides = box_sides(product.streamed->access, kernel.extents).value();
+  const std::vector<Side> sides = present(box_sides(product.streamed->access, kernel.extents));
   for (const Side& side : sides) {
     if (!side.is_window()) continue;
     const AxisSet axes = axes_of(side.steps);
@@ -129,7 +130,7 @@ std::vector<Kernel> with_rows_gathered(const Kernel& kernel, const Taps& taps,
   const Product product(kernel);
   const Term& source = *product.streamed;
   const std::vector<Side> sides =
-      gathered_sides(box_sides(source.access, kernel.extents).value(), taps);
+      gathered_sides(present(box_sides(source.access, kernel.extents)), taps);
 
   // The copy has an axis for each side. An axis that steps by 1 along a side can stand for it.
   Shape lengths;

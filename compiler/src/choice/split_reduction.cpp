@@ -2,6 +2,7 @@
 
 #include "choice/rewrites.hpp"
 #include "codegen/memory_plan.hpp"
+#include "tilery/arch/invariant.hpp"
 #include "tilery/arch/numbers.hpp"
 
 namespace tilery::compiler {
@@ -104,7 +105,7 @@ class Splitter {
     for (size_t i = 0; i < old_axes.size(); ++i) change.rename(old_axes[i], first + i);
     AffineIndex& position = change.old_axes[axis_];
     position.offset = stretches.start;
-    part.output = substitute(partials_, change).value();
+    part.output = present(substitute(partials_, change));
     part.output.address.offset = stretches.number * results_;
     if (stretches.count > 1) {
       position.steps[0] = stretches.length;
@@ -157,7 +158,7 @@ class Splitter {
                               .reduce_op = whole.reduce_op});
     add_with_arguments(kernel_.expression, kernel_.expression.root(), placed, rest);
     total.expression = rest.substitute(change);
-    return like_the_whole(make_kernel(total, substitute(kernel_.output, change).value()));
+    return like_the_whole(make_kernel(total, present(substitute(kernel_.output, change))));
   }
 
   Kernel kernel_;

@@ -8,6 +8,7 @@
 #include "codegen/protocol.hpp"
 #include "codegen/relay_writer.hpp"
 #include "codegen/sweeps.hpp"
+#include "tilery/arch/invariant.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -122,7 +123,7 @@ class KernelWriter {
         source.sweeps.emplace(count, protocol_.full[operand], protocol_.free[operand], registers_,
                               code_);
       } else if (source.keep == Keep::shared_sram) {
-        source.sweeps.emplace(count, source.relay->arrivals(), 0, registers_, code_);
+        source.sweeps.emplace(count, present(source.relay).arrivals(), 0, registers_, code_);
       }
     }
     if (operands_[0].keep == Keep::scratchpad && operands_[1].keep == Keep::scratchpad) {
@@ -145,8 +146,8 @@ class KernelWriter {
     for (size_t operand = 0; operand < plan_.operands.size(); ++operand) {
       const Source& source = operands_[operand];
       if (source.keep != Keep::scratchpad) continue;
-      replace(wait, protocol_.full[operand], source.sweeps->in_first(), joint_masks_[0]);
-      replace(signal, protocol_.free[operand], source.sweeps->in_last(), joint_masks_[1]);
+      replace(wait, protocol_.full[operand], present(source.sweeps).in_first(), joint_masks_[0]);
+      replace(signal, protocol_.free[operand], present(source.sweeps).in_last(), joint_masks_[1]);
     }
     return {wait, signal};
   }
@@ -234,8 +235,8 @@ class KernelWriter {
     if (step >= plan_.operands.size()) return code_.load(copy);
     Source& source = operands_[step];
     if (source.relay) {
-      const Operand arrivals =
-          source.keep == Keep::shared_sram ? source.sweeps->in_first() : source.relay->arrivals();
+      const Operand arrivals = source.keep == Keep::shared_sram ? present(source.sweeps).in_first()
+                                                                : source.relay->arrivals();
       copy = source.relay->gather();
       copy.wait = arrivals + protocol_.steps[step].wait;
       copy.signal = protocol_.steps[step].signal;

@@ -4,6 +4,7 @@
 #include <limits>
 #include <map>
 
+#include "tilery/arch/invariant.hpp"
 #include "tilery/arch/numbers.hpp"
 #include "tilery/compiler/executable.hpp"
 
@@ -85,7 +86,7 @@ int64_t place_program(Schedule& schedule, bool is_setup, int64_t shared_sram) {
       Buffer& buffer = schedule.buffers[id];
       const std::optional<int64_t> place = sram.take(padded_bytes(buffer));
       buffer.home = place ? Home::shared_sram : Home::workspace;
-      buffer.place = place ? *place : dram.take(padded_bytes(buffer)).value();
+      buffer.place = place ? *place : present(dram.take(padded_bytes(buffer)));
     }
     if (const auto [place, bytes] = sram.largest_gap(); !is_setup) {
       kernel->spare_sram = {bytes, false, Home::shared_sram, place};

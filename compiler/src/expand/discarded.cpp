@@ -4,6 +4,7 @@
 
 #include "expand/rewrites.hpp"
 #include "lanes/lane_math.hpp"
+#include "tilery/arch/invariant.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -29,7 +30,7 @@ class Masker {
     for (const Graph::Output& output : graph.outputs()) use(output.value, 0);
     for (const Graph::Update& update : graph.updates()) use(update.value, 0);
     for (size_t id = nodes_.size(); id-- > 0;) {
-      if (region_of_[id]) use_operands(nodes_[id], *region_of_[id]);
+      if (const auto region = region_of_[id]) use_operands(nodes_[id], *region);
     }
   }
 
@@ -113,7 +114,7 @@ class Masker {
       const std::optional<Value> outer = regions_[inner.parent].mask;
       inner.mask = outer ? new_.map(MapOp::bit_and, {*outer, holds}) : holds;
     }
-    return regions_[region].mask.value();
+    return present(regions_[region].mask);
   }
 
   const Graph& old_;

@@ -36,6 +36,7 @@ std::optional<Side> guarded_side(const Guard& guard, const AffineIndex& address)
     if (stride && *stride != address.steps[axis] / step) return std::nullopt;
     stride = address.steps[axis] / step;
   }
+  if (!stride) return std::nullopt;
   return Side{guard.steps, *stride, std::pair(guard.begin, guard.end)};
 }
 

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "tilery/arch/error.hpp"
+#include "tilery/arch/invariant.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -50,7 +51,7 @@ bool is_permutation(const ir::View& view, const Shape& from, const Shape& to) {
 }
 
 bool slides(const Access& access, const Shape& extents) {
-  return std::ranges::any_of(*box_sides(access, extents), &Side::is_window);
+  return std::ranges::any_of(present(box_sides(access, extents)), &Side::is_window);
 }
 
 int add_cast(Expression& expression, int term, DType dtype) {
@@ -301,7 +302,8 @@ std::optional<Fragment> Composer::contract(const ir::Contract& equation, const F
   result.nodes = kept.nodes;
   const int widened = stationary;
   if (!kept.is_load()) {
-    const Fragment source{kept.shape, {}, Expression(kept.expression[*kept.narrow_source()])};
+    const Fragment source{
+        kept.shape, {}, Expression(kept.expression[present(kept.narrow_source())])};
     stationary = add_operand(source, keep_lhs ? equation.lhs : equation.rhs);
   }
 

@@ -8,6 +8,7 @@
 #include "custom/code.hpp"
 #include "fusion/schedule_writer.hpp"
 #include "fusion/uses.hpp"
+#include "tilery/arch/invariant.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -163,7 +164,7 @@ class Fuser {
     view.index[axis].offset -= least;
     Shape shape = source.shape;
     shape[axis] = greatest - least + 1;
-    return writer_.store(*composer_.view(source, shape, pad), id_);
+    return writer_.store(present(composer_.view(source, shape, pad)), id_);
   }
 
   Fragment lower(const ir::Reshape& /*reshape*/) { return reshaped(operand(0), node().type.shape); }
@@ -171,7 +172,7 @@ class Fuser {
   Fragment reshaped(Fragment& source, const Shape& shape) {
     if (auto result = composer_.reshape(source, shape)) return *result;
     source = writer_.store(source, id_, reshape_groups(source.shape, shape));
-    return *composer_.reshape(source, shape);
+    return present(composer_.reshape(source, shape));
   }
 
   Fragment lower(const ir::Map& map) {
@@ -212,7 +213,7 @@ class Fuser {
   Fragment lower(const ir::Reduce& reduce) {
     if (is_empty(0)) return Fragment::constant(0, node().type);
     if (auto result = composer_.reduce(operand(0), reduce)) return *result;
-    return *composer_.reduce(in_memory(node().operands[0]), reduce);
+    return present(composer_.reduce(in_memory(node().operands[0]), reduce));
   }
 
   Fragment lower(const ir::Contract& equation) {
@@ -228,7 +229,7 @@ class Fuser {
       if (auto result = contract()) return *result;
     }
     in_memory(kept);
-    return *contract();
+    return present(contract());
   }
 
   Fragment lower(const ir::Gather& /*gather*/) {
@@ -246,7 +247,7 @@ class Fuser {
     gather.index_stride = std::exchange(gather.access.address.steps[0], 0);
     gather.arguments = {rows.expression.add(index)};
     rows.expression.add(gather);
-    return *composer_.reshape(writer_.store(rows, id_), node().type.shape);
+    return present(composer_.reshape(writer_.store(rows, id_), node().type.shape));
   }
 
   Fragment lower(const ir::Scatter& scatter) {

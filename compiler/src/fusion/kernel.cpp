@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "custom/code.hpp"
+#include "tilery/arch/invariant.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -25,7 +26,7 @@ std::vector<size_t> contraction_order(const Expression& expression, const Shape&
   const AxisSet rows = streamed.axes();
   const AxisSet columns = expression[contract.arguments[1]].access.axes();
   AxisSet sliding = 0;
-  const std::vector<Side> sides = *box_sides(streamed, extents);
+  const std::vector<Side> sides = present(box_sides(streamed, extents));
   for (const Side& side : sides) sliding |= side.is_window() ? axes_of(side.steps) : 0;
 
   std::vector<size_t> order = all_axes(extents.size());
@@ -82,7 +83,7 @@ std::vector<size_t> walk_order(const Expression& expression, const Shape& extent
 
 void change_axes(Kernel& kernel, const Substitution& change, AxisSet reduced) {
   kernel.expression = kernel.expression.substitute(change);
-  kernel.output = *substitute(kernel.output, change);
+  kernel.output = present(substitute(kernel.output, change));
   kernel.extents = change.extents;
   kernel.reduced = reduced;
 }

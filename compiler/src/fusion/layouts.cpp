@@ -4,6 +4,7 @@
 
 #include "fusion/buffer_users.hpp"
 #include "fusion/readdress.hpp"
+#include "tilery/arch/invariant.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -71,7 +72,7 @@ std::optional<Kernel> joined(Kernel writer, Kernel reader) {
   if (expression.count(Kind::load) > kMostJoinedLoads || expression.size() > kMostJoinedTerms)
     return {};
 
-  writer.output = substitute(reader.output, change).value();
+  writer.output = present(substitute(reader.output, change));
   writer.nodes.insert(writer.nodes.end(), reader.nodes.begin(), reader.nodes.end());
   std::ranges::sort(writer.nodes);
   writer.nodes.erase(std::unique(writer.nodes.begin(), writer.nodes.end()), writer.nodes.end());

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "fusion/buffer_users.hpp"
+#include "tilery/arch/invariant.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -53,7 +54,7 @@ std::optional<Kernel> with_lookup(Kernel reader, const Kernel& gather) {
     indices.access.address.steps[axis] = index_step;
   }
   const auto [least, greatest] = reach(access.address, reader.extents);
-  const std::vector<Side> sides = box_sides(access, reader.extents).value();
+  const std::vector<Side> sides = present(box_sides(access, reader.extents));
   if (least < 0 || greatest >= row || std::ranges::any_of(sides, &Side::is_window)) return {};
   if (lookup.axis) steps[*lookup.axis] = row;
   access.address.offset += rows.access.address.offset;

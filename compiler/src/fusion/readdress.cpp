@@ -4,6 +4,8 @@
 #include <array>
 #include <bit>
 
+#include "tilery/arch/invariant.hpp"
+
 namespace tilery::compiler {
 namespace {
 
@@ -40,7 +42,7 @@ void split(Kernel& kernel, size_t axis, int64_t inner) {
   }
   change.old_axes[axis].steps[axis] = inner;
   kernel.expression = kernel.expression.substitute(change);
-  kernel.output = substitute(kernel.output, change).value();
+  kernel.output = present(substitute(kernel.output, change));
   kernel.extents = extents;
   kernel.reduced = (kernel.reduced & first_axes(axis + 1)) | (kernel.reduced >> axis << (axis + 1));
 }

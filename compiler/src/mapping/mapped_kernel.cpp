@@ -4,6 +4,7 @@
 
 #include "mapping/cost.hpp"
 #include "mapping/mapping_text.hpp"
+#include "tilery/arch/invariant.hpp"
 #include "tilery/arch/numbers.hpp"
 
 namespace tilery::compiler {
@@ -12,7 +13,7 @@ MappedKernel::MappedKernel(Problem unmapped, Mapping chosen, const arch::ChipSpe
     : chip(target),
       problem(std::move(unmapped)),
       mapping(std::move(chosen)),
-      plan(plan_tile(problem, mapping.tiling, chip).value()),
+      plan(present(plan_tile(problem, mapping.tiling, chip))),
       needs(problem, plan, mapping, chip) {}
 
 Traffic MappedKernel::traffic() const {

@@ -4,6 +4,8 @@
 #include <bit>
 #include <span>
 
+#include "tilery/arch/invariant.hpp"
+
 namespace tilery::compiler {
 
 Problem::Problem(Kernel unmapped, const std::vector<Buffer>& all_buffers, bool may_pack)
@@ -18,7 +20,7 @@ Problem::Problem(Kernel unmapped, const std::vector<Buffer>& all_buffers, bool m
     if (expression[term].kind == Term::Kind::contract) contraction = term;
     if (!expression[term].reads_memory()) continue;
     const Access& access = expression[term].access;
-    sides[term] = *box_sides(access, kernel.extents);
+    sides[term] = present(box_sides(access, kernel.extents));
     in_dram[term] = all_buffers[access.buffer].home != Buffer::Home::shared_sram;
   }
   if (const Term& root = kernel.root(); root.is_indexed()) {

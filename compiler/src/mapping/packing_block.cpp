@@ -4,6 +4,7 @@
 #include <numeric>
 #include <ranges>
 
+#include "tilery/arch/invariant.hpp"
 #include "tilery/arch/latency.hpp"
 #include "tilery/arch/numbers.hpp"
 
@@ -97,7 +98,7 @@ class BlockPlanner {
   /// With `turns`, the transposer makes the tile's innermost axis the innermost as it is loaded.
   [[nodiscard]] PackingBlock grow(bool turns) const {
     Shape block(digits_.size(), 1);
-    PackingBlock best = plan(block, turns).value();
+    PackingBlock best = present(plan(block, turns));
     for (bool grew = true; grew;) {
       grew = false;
       std::array runs = {run_of(block, source_order_), run_of(block, target_order_)};

@@ -3,6 +3,7 @@
 
 #include "lanes/lane_program.hpp"
 #include "mapping/planner.hpp"
+#include "tilery/arch/invariant.hpp"
 #include "tilery/arch/numbers.hpp"
 
 namespace tilery::compiler {
@@ -59,7 +60,7 @@ bool Planner::add_load(int tile_index) {
     step.reads = {tile_of_[term.arguments[0]]};
   } else if (problem_.is_looked_up(tile.term)) {
     if (!fill_lookup(copy, tile, std::move(sides))) return false;
-    step.reads = {tile_of_[kernel_.lookup->indices]};
+    step.reads = {tile_of_[present(kernel_.lookup).indices]};
   } else {
     // A packed tile's box is copied by the set-up program, so it has to be possible all the same.
     const size_t variables = plan_.variables.size();
@@ -184,7 +185,7 @@ bool Planner::fill_indices(CopyFields& copy, const Indices& indices) {
 
 bool Planner::fill_lookup(CopyFields& copy, const Tile& tile,
                           std::vector<std::pair<Side, int64_t>> sides) {
-  const Kernel::Lookup& lookup = *kernel_.lookup;
+  const Kernel::Lookup& lookup = present(kernel_.lookup);
   Access row = access_of(tile);
   Shape along(problem_.rank());
   if (lookup.axis) {

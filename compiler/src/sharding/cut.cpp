@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "fusion/access.hpp"
+#include "tilery/arch/invariant.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -143,7 +144,7 @@ std::optional<Cut> CutRules::result_cut(Value value, size_t position, Cut cut) c
 ir::Primitive CutRules::local_primitive(Value value, Cut cut) const {
   ir::Primitive primitive = node(value).primitive;
   auto* view = std::get_if<ir::View>(&primitive);
-  const Cut source = view != nullptr && !cut.is_whole() ? *source_cut(value, cut) : Cut{};
+  const Cut source = view != nullptr && !cut.is_whole() ? present(source_cut(value, cut)) : Cut{};
   if (source.is_whole()) return primitive;
   AffineIndex& index = view->index[source.axis];
   const Rounds rounds(index, source.block * chips_);

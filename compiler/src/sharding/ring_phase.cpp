@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "codegen/addresses.hpp"
+#include "tilery/arch/invariant.hpp"
 #include "tilery/arch/numbers.hpp"
 
 namespace tilery::compiler {
@@ -16,8 +17,8 @@ namespace {
 /// How a collective's elements are divided.
 struct RingPlan {
   RingPlan(const Kernel& kernel, const arch::ChipSpec& chip)
-      : adds(kernel.collective->kind == ir::Collective::all_reduce),
-        chips(kernel.collective->chips),
+      : adds(present(kernel.collective).kind == ir::Collective::all_reduce),
+        chips(present(kernel.collective).chips),
         elements(kernel.extents[0]),
         dtype(kernel.root().dtype),
         element_bytes(arch::element_bytes(chip_type(dtype))) {

@@ -116,6 +116,7 @@ class ChipProgram : public Runnable {
 
   void give_steering_values(const Tensors& tensors, const Progress& progress) {
     std::vector<bool> given;
+    given.reserve(tensors.inputs.size());
     for (const ChipStorage* input : tensors.inputs) given.push_back(input->has_values());
     const Steering& steering = steering_.emplace(executable_, std::move(given));
     for (size_t i = 0; i < tensors.inputs.size(); ++i) {

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <utility>
 
+#include "tilery/arch/invariant.hpp"
 #include "tilery/compiler/steering.hpp"
 
 namespace tilery::runtime {
@@ -118,7 +119,7 @@ void ChipStorage::for_pieces(int64_t chips, std::string_view phase, const Progre
 template <class Visit>
 void ChipStorage::for_stretches(int64_t chip, int64_t offset, int64_t bytes,
                                 const Visit& visit) const {
-  const int64_t run = compiler::chip_bytes({type_.dtype, {*run_}});
+  const int64_t run = compiler::chip_bytes({type_.dtype, {present(run_)}});
   for (int64_t done = 0, length = 0; done < bytes; done += length) {
     const int64_t at = offset + done;
     length = std::min(run - at % run, bytes - done);

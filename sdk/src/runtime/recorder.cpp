@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/attribution.hpp"
+#include "tilery/arch/invariant.hpp"
 #include "timeline/open_traces.hpp"
 
 namespace tilery::runtime {
@@ -114,11 +115,11 @@ void Recorder::add_kernels(const Executable::Code& code, const driver::Completio
 }
 
 void Recorder::add_outline(timeline::OutlineRow row, Label label, int64_t begin, int64_t cycles) {
-  timeline_->outline.add({.row = row},
-                         {.begin = static_cast<double>(begin) * nanoseconds_per_cycle_,
-                          .end = static_cast<double>(begin + cycles) * nanoseconds_per_cycle_,
-                          .label = std::make_shared<Label>(std::move(label)),
-                          .cycles = cycles});
+  present(timeline_).outline.add(
+      {.row = row}, {.begin = static_cast<double>(begin) * nanoseconds_per_cycle_,
+                     .end = static_cast<double>(begin + cycles) * nanoseconds_per_cycle_,
+                     .label = std::make_shared<Label>(std::move(label)),
+                     .cycles = cycles});
 }
 
 double Recorder::time_of(double cycle) const {
@@ -126,14 +127,14 @@ double Recorder::time_of(double cycle) const {
 }
 
 const Recorder::Labels& Recorder::labels_of(int core, int64_t word) {
-  Labels& labels = step_->labels[{core, word}];
+  Labels& labels = present(step_).labels[{core, word}];
   if (labels.instruction) return labels;
-  const std::span<const arch::Word> words = step_->code->cores.at(core);
+  const std::span<const arch::Word> words = present(step_).code->cores.at(core);
   const auto instruction = arch::decode(words.subspan(std::min<size_t>(word, words.size())));
   // A program can overwrite its own code.
   const std::string assembly = instruction ? arch::disassemble(*instruction) : "unknown";
   Label label{assembly.substr(0, assembly.find(' ')), {{"word", word}}};
-  if (const Executable::Kernel* kernel = step_->code->kernel_at(core, word)) {
+  if (const Executable::Kernel* kernel = present(step_).code->kernel_at(core, word)) {
     label.arguments.emplace_back("kernel", kernel->name);
   }
   labels.wait = std::make_shared<Label>(Label{"wait", label.arguments});
@@ -148,21 +149,22 @@ void Recorder::on_instruction(const Instruction& instruction) {
                               instruction.site.unit};
   const Labels& labels = labels_of(track.core, instruction.site.word);
   const auto time = [&](int64_t cycle) { return time_of(static_cast<double>(cycle)); };
-  const int64_t free = std::exchange(step_->finished[track], instruction.finish);
+  const int64_t free = std::exchange(present(step_).finished[track], instruction.finish);
   const int64_t begin = std::max(instruction.start, free);
   if (instruction.waited > 0) {
-    timeline_->engines.add(track, {.begin = time(std::max(begin - instruction.waited, free)),
-                                   .end = time(begin),
-                                   .label = labels.wait,
-                                   .count = 0,
-                                   .waited = instruction.waited});
+    present(timeline_).engines.add(track,
+                                   {.begin = time(std::max(begin - instruction.waited, free)),
+                                    .end = time(begin),
+                                    .label = labels.wait,
+                                    .count = 0,
+                                    .waited = instruction.waited});
   }
-  timeline_->engines.add(track, {.begin = time(begin),
-                                 .end = time(instruction.finish),
-                                 .label = labels.instruction,
-                                 .cycles = instruction.finish - begin,
-                                 .busy = instruction.busy,
-                                 .early = begin - instruction.start});
+  present(timeline_).engines.add(track, {.begin = time(begin),
+                                         .end = time(instruction.finish),
+                                         .label = labels.instruction,
+                                         .cycles = instruction.finish - begin,
+                                         .busy = instruction.busy,
+                                         .early = begin - instruction.start});
 }
 
 void Recorder::on_traffic(const Traffic& traffic) {

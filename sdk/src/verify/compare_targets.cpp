@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/attribution.hpp"
+#include "tilery/arch/invariant.hpp"
 #include "tilery/comparison.hpp"
 #include "tilery/rtl/rtl.hpp"
 #include "verify/bench.hpp"
@@ -198,10 +199,10 @@ class Comparer {
 
   void look_again() {
     const std::unique_ptr<Bench> sim = open_at_start();
-    for (const Part& earlier : parts_.first(suspect_->part)) sim->run(earlier);
-    const Part& part = parts_[suspect_->part];
+    for (const Part& earlier : parts_.first(present(suspect_).part)) sim->run(earlier);
+    const Part& part = parts_[present(suspect_).part];
     sim->run(part, [&](const Completion& completion) { suspect_->trace.recall(completion); });
-    suspect_->trace.describe(part, *result_.mismatch);
+    present(suspect_).trace.describe(part, present(result_.mismatch));
   }
 
   const Chip& chip_;

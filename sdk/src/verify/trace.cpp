@@ -84,8 +84,9 @@ void Trace::recall(const Completion& completion) {
 }
 
 void Trace::describe(const Part& part, Mismatch& mismatch) const {
-  if (!sim_ && !rtl_) return;
-  const arch::Site site = (sim_ ? sim_ : rtl_)->site;
+  const auto& either = sim_ ? sim_ : rtl_;
+  if (!either) return;
+  const arch::Site site = either->site;
   const auto earlier = executions_.find(site.pack());
   Mismatch::Instruction named{.site = part.in_whole(site),
                               .execution = 1 + (earlier == executions_.end() ? 0 : earlier->second),

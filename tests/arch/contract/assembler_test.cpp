@@ -3,6 +3,7 @@
 #include <random>
 
 #include "fails_with.hpp"
+#include "tilery/arch/invariant.hpp"
 #include "tilery/compiler/program_builder.hpp"
 
 namespace tilery::arch {
@@ -11,7 +12,7 @@ namespace {
 std::vector<Word> words_of(std::string_view text) { return assemble(text).words; }
 
 int64_t value_of(const std::string& expression) {
-  return decode(words_of("scalar a=" + expression))->settings.at(0).operand.constant;
+  return present(decode(words_of("scalar a=" + expression))).settings.at(0).operand.constant;
 }
 
 constexpr std::string_view kSampleAssembly = R"(# every kind of statement

@@ -8,6 +8,7 @@
 
 #include "lanes/lane_math.hpp"
 #include "tilery/arch/arithmetic.hpp"
+#include "tilery/arch/invariant.hpp"
 
 namespace tilery::testing {
 
@@ -50,7 +51,7 @@ class Evaluator : public compiler::LaneWriter {
     for (const int id : steps_) {
       const int* from = nodes[id].sources;
       const arch::LaneResult result =
-          arch::lane_op(*nodes[id].op, values[from[0]], values[from[1]], values[from[2]]);
+          arch::lane_op(present(nodes[id].op), values[from[0]], values[from[1]], values[from[2]]);
       values[id] = result.value;
       fault = arch::merge_faults(fault, result.fault);
     }
@@ -69,13 +70,13 @@ class Evaluator : public compiler::LaneWriter {
     for (const int id : steps_) {
       std::set<uint32_t> constants;
       for (const int source : nodes_[id].sources) {
-        if (nodes_[source].constant) constants.insert(*nodes_[source].constant);
+        if (nodes_[source].constant) constants.insert(present(nodes_[source].constant));
       }
       const int moves = std::max(static_cast<int>(constants.size()) - 1, 0);
       const auto live =
           std::ranges::count_if(steps_, [&](int s) { return s <= id && last_use_[s] >= id; });
       cost.steps += 1 + moves;
-      cost.cycles += arch::lane_ops()[static_cast<size_t>(*nodes_[id].op)].cycles + moves;
+      cost.cycles += arch::lane_ops()[static_cast<size_t>(present(nodes_[id].op))].cycles + moves;
       cost.registers = std::max(cost.registers, static_cast<int>(live) + moves);
     }
     return cost;

@@ -9,6 +9,7 @@
 #include "scratch_folder.hpp"
 #include "sdk/two_products.hpp"
 #include "tilery/arch/files.hpp"
+#include "tilery/arch/invariant.hpp"
 #include "tilery/tilery.hpp"
 
 namespace tilery {
@@ -223,7 +224,7 @@ TEST_F(Tuning, EffortPicksWhatSimulatesFastest) {
     const Run done = run({.effort = effort});
     EXPECT_EQ(done.y, run({}, Target::cpu).y);
     const compiler::KernelAccount account = explain(done, "contract_0").account;
-    const int64_t alone = account.chosen.simulated.value();
+    const int64_t alone = present(account.chosen.simulated);
     EXPECT_LE(alone, fewest);
     fewest = alone;
     // The only kernel's trial differs from the launch in where DRAM's refreshes fall.

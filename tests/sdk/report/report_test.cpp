@@ -4,6 +4,7 @@
 #include "fails_with.hpp"
 #include "report/format.hpp"
 #include "report/weighted_sum.hpp"
+#include "tilery/arch/invariant.hpp"
 #include "tilery/tilery.hpp"
 
 namespace tilery {
@@ -154,12 +155,12 @@ TEST(Report, LinksCanBeTheBound) {
 
 TEST(Report, IsPricedWithTheSettingsGiven) {
   const Report report = sample();
-  const Cost usual = report.cost().value();
+  const Cost usual = present(report.cost());
   EXPECT_DOUBLE_EQ(usual.average_watts.typical * 2.5e-6, usual.energy_joules.typical);
   EXPECT_LT(usual.area_mm2.low, usual.area_mm2.typical);
   EXPECT_GT(usual.area_mm2.high, usual.area_mm2.typical);
   const Report dearer = report.priced(CostSettings::parse({{"cost.dram.lpddr5.price", "3.75"}}));
-  EXPECT_NEAR(dearer.cost().value().build_usd.typical - usual.build_usd.typical, 8, 1e-9);
+  EXPECT_NEAR(present(dearer.cost()).build_usd.typical - usual.build_usd.typical, 8, 1e-9);
 
   const CostSettings bad = CostSettings::parse({{"cost.electricity", "-1"}});
   EXPECT_FAILS(bad.check(), "electricity", "negative");

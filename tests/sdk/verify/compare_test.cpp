@@ -1,6 +1,7 @@
 // The stock core, on which nothing may differ.
 #include "programs.hpp"
 #include "sdk/hand_written.hpp"
+#include "tilery/arch/invariant.hpp"
 
 namespace tilery::test {
 namespace {
@@ -47,11 +48,11 @@ TEST(Compare, GivesBothProgramsKernelByKernel) {
   ASSERT_EQ(result.kernels.size(), 2);
   EXPECT_EQ(result.kernels[1].source, "head.sum");
   for (const auto& counters : {result.kernels[1].sim, result.kernels[1].rtl}) {
-    EXPECT_EQ(counters.value()[Counter::vector_lane_ops], kLength);
+    EXPECT_EQ(present(counters)[Counter::vector_lane_ops], kLength);
   }
   ASSERT_EQ(result.outputs.size(), 1);
   EXPECT_EQ(result.outputs[0].bytes, 4 * kLength);
-  EXPECT_GT(result.rtl_cycles_run, result.kernels[1].rtl.value()[Counter::cycles]);
+  EXPECT_GT(result.rtl_cycles_run, present(result.kernels[1].rtl)[Counter::cycles]);
 }
 
 TEST(Compare, AgreesOnACompiledGraphOnTwoCores) {
@@ -119,7 +120,7 @@ TEST(Replay, RunsOneKernelFromSharedSram) {
     EXPECT_EQ(result.kernels[0].name, name);
     EXPECT_EQ(result.instructions, 3);
     EXPECT_THAT(result.notes, ::testing::IsEmpty());
-    EXPECT_EQ(result.rtl_cycles_run, result.kernels[0].rtl.value()[Counter::cycles]);
+    EXPECT_EQ(result.rtl_cycles_run, present(result.kernels[0].rtl)[Counter::cycles]);
   }
 }
 

@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "programs.hpp"
+#include "tilery/arch/invariant.hpp"
 
 namespace tilery::test {
 namespace {
@@ -53,7 +54,7 @@ class Planted : public ::testing::Test {
     return compare(executable, {.kernel = kernel, .waves = folder_ / "waves.fst"});
   }
   Mismatch mismatch_of(const std::function<void(ProgramBuilder&)>& kernel) {
-    return run(with_kernels({kernel})).mismatch.value();
+    return present(run(with_kernels({kernel})).mismatch);
   }
 
  private:
@@ -85,15 +86,15 @@ TEST_F(Planted, NamesTheFirstInstructionAndItsBytes) {
 
   for (const char* kernel : {"", "k1"}) {
     const Comparison result = run(executable, kernel);
-    const Mismatch& mismatch = result.mismatch.value();
+    const Mismatch& mismatch = present(result.mismatch);
     EXPECT_EQ(mismatch.kind, Kind::bytes);
-    const Mismatch::Instruction& first = mismatch.instruction.value();
+    const Mismatch::Instruction& first = present(mismatch.instruction);
     EXPECT_EQ(first.kernel, "k1");
     EXPECT_EQ(first.source, "layer.1");
     EXPECT_EQ(first.site, (arch::Site{0, Engine::vector, word}));
     EXPECT_EQ(first.execution, 3);
     EXPECT_THAT(first.sim, HasSubstr("bit_xor"));
-    const Mismatch::Bytes& bytes = mismatch.bytes.value();
+    const Mismatch::Bytes& bytes = present(mismatch.bytes);
     EXPECT_EQ(bytes.memory, "scratchpad");
     EXPECT_EQ(bytes.address, 8);
     EXPECT_EQ(bytes.differing, 1);
@@ -110,8 +111,8 @@ TEST_F(Planted, ShowsBothSidesOperands) {
     code.load(row(0, reg(kWrong)));
   });
   EXPECT_EQ(mismatch.kind, Kind::instruction);
-  EXPECT_THAT(mismatch.instruction.value().sim, HasSubstr("size0=11"));
-  EXPECT_THAT(mismatch.instruction.value().rtl, HasSubstr("size0=12"));
+  EXPECT_THAT(present(mismatch.instruction).sim, HasSubstr("size0=11"));
+  EXPECT_THAT(present(mismatch.instruction).rtl, HasSubstr("size0=12"));
 }
 
 TEST_F(Planted, FindsOneInstructionTooFewOrTooMany) {
@@ -121,7 +122,7 @@ TEST_F(Planted, FindsOneInstructionTooFewOrTooMany) {
       code.loop(reg(kWrong), {}, [&] { code.load(row(0)); });
     });
     EXPECT_EQ(mismatch.kind, Kind::instruction);
-    const Mismatch::Instruction& first = mismatch.instruction.value();
+    const Mismatch::Instruction& first = present(mismatch.instruction);
     EXPECT_EQ(first.execution, on_rtl == 2 ? 3 : 4);
     EXPECT_EQ(first.rtl.empty(), on_rtl == 2);
     EXPECT_EQ(first.sim.empty(), on_rtl == 4);
@@ -136,7 +137,7 @@ TEST_F(Planted, NamesAFaultOfRtlAlone) {
     code.load(row(reg(kWrong)));
   };
   const Comparison result = run(with_kernels({look_up, misaligned}), "k1");
-  const Mismatch& mismatch = result.mismatch.value();
+  const Mismatch& mismatch = present(result.mismatch);
   EXPECT_EQ(mismatch.kind, Kind::fault);
   EXPECT_EQ(mismatch.sim_fault, "");
   EXPECT_THAT(mismatch.rtl_fault, AllOf(HasSubstr("misaligned"), HasSubstr("kernel 'k1'"),
@@ -161,7 +162,7 @@ TEST_F(Planted, NamesWhatAHangLeftUnfinished) {
   });
   EXPECT_EQ(mismatch.kind, Kind::fault);
   EXPECT_THAT(mismatch.rtl_fault, HasSubstr("watchdog"));
-  EXPECT_THAT(mismatch.instruction.value().sim, HasSubstr("size0=6"));
+  EXPECT_THAT(present(mismatch.instruction).sim, HasSubstr("size0=6"));
 }
 
 // A burst of 52 bytes lands 64 further on. Here its own place already holds what it should write.
@@ -173,8 +174,8 @@ TEST_F(Planted, FindsAStrayWrite) {
     code.store(row(reg(2), 13));
   });
   EXPECT_EQ(mismatch.kind, Kind::memory);
-  EXPECT_EQ(mismatch.bytes.value().block, "the workspace");
-  EXPECT_EQ(mismatch.bytes.value().address % 256, 64);
+  EXPECT_EQ(present(mismatch.bytes).block, "the workspace");
+  EXPECT_EQ(present(mismatch.bytes).address % 256, 64);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "check/access_log.hpp"
 #include "check/footprint.hpp"
 #include "simulator/rig.hpp"
+#include "tilery/arch/invariant.hpp"
 
 namespace tilery::testing {
 namespace {
@@ -60,7 +61,7 @@ TEST(AccessLog, FindsAnyOfItsHistoryAndForgetsWhatIsFarOlder) {
   simulator::AccessLog log;
   for (int64_t epoch = 1; epoch <= 2 * kHistory; ++epoch) log.append(access(epoch), epoch, epoch);
   for (int64_t epoch = kHistory + 1; epoch <= 2 * kHistory; epoch += 37) {
-    ASSERT_EQ(log.find_after(0, access(epoch)).value().site, epoch);
+    ASSERT_EQ(present(log.find_after(0, access(epoch))).site, epoch);
     ASSERT_FALSE(log.find_after(epoch, access(epoch)));
     ASSERT_FALSE(log.find_after(0, access(epoch).shift(4)));
   }

@@ -18,6 +18,7 @@ from tilery._report import count_samples, describe_workload, one_call
 from tilery._torch.capture import AtenGraph, Role
 from tilery._torch.changes import Changes
 from tilery._torch.diagnosis import naming_the_cause
+from tilery._torch.eager import own_work
 from tilery._torch.estimator import Estimator
 from tilery._torch.kernels import registrations
 from tilery._torch.nodes import is_item, is_scalar, is_view, operator_name
@@ -61,6 +62,7 @@ class Executor:
         self._changes = Changes(graph.arguments, runtime) if isinstance(runtime, Runtime) else None
         self._lock = threading.Lock()
 
+    @own_work()
     def __call__(self, arguments: Sequence[Any]) -> Sequence[Any]:
         values = self._constants | dict(zip(self._graph.arguments, arguments, strict=True))
         roles = self._changed_roles(values)
