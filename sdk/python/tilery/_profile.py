@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import sys
 import threading
 import warnings
@@ -41,12 +42,10 @@ def _watching(tally: Tally) -> Iterator[None]:
 class Profile:
     """The launches of a `with tilery.profile()` block, and the arithmetic that ran beside them."""
 
-    def __init__(self, *, _watch_eager: bool = True) -> None:
-        """Tilery's own callers, which know what they left eager, may turn the watch off."""
+    def __init__(self) -> None:
         self._sum: _native.Report | None = None
         self._conflict: Error | None = None
         self._tally = Tally()
-        self._watch_eager = _watch_eager
         self._watchers = contextlib.ExitStack()
 
     @property
@@ -61,8 +60,7 @@ class Profile:
         return Report(report)
 
     def __enter__(self) -> Profile:
-        if self._watch_eager:
-            self._watchers.enter_context(_watching(self._tally))
+        self._watchers.enter_context(_watching(self._tally))
         with _watch.lock:
             _open[self] = threading.get_ident()
         return self
@@ -103,7 +101,29 @@ def profile() -> Profile:
     return Profile()
 
 
-def record(report: _native.Report) -> None:
+class CallSum:
+    """The launches that this thread makes for one call of Tilery's own, such as an estimate."""
+
+    def __init__(self, empty: _native.Report) -> None:
+        self.report = _native.Report() + empty
+
+    def __enter__(self) -> CallSum:
+        self._token = _calls.set((*_calls.get(), self))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _calls.reset(self._token)
+
+
+_calls: contextvars.ContextVar[tuple[CallSum, ...]] = contextvars.ContextVar("calls", default=())
+
+
+def record(report: _native.Report, is_estimate: bool = False) -> None:
+    """An estimate is no work of the program's, so only the call that asked for it counts it."""
+    for call in _calls.get()[-1 if is_estimate else 0 :]:
+        call.report = call.report + report
+    if is_estimate:
+        return
     with _watch.lock:
         for run, opener in _open.items():
             if _watch.counts_this_thread(opener):

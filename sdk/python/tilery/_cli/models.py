@@ -21,22 +21,23 @@ from tilery._report import Report, describe_workload
 from tilery._settings import Settings
 from tilery._torch.comparing import verify_call
 from tilery._torch.export import export_call
+from tilery._torch.isolation import preserved, same_generators
 from tilery._torch.recording import RecordingRuntime
 from tilery._torch.runtime import Runtime
 from tilery._torch.whole_model import estimate_call, run_call
 
 
 def _eager_outputs(workload: Workload) -> list[torch.Tensor]:
-    """Leaves the inputs, the model's tensors and the seed as the compiled run should find them."""
-    state = [(x, x.clone()) for x in [*workload.inputs(), *workload.state()]]
+    """Leaves the inputs, the model and the seed as the compiled run should find them."""
     _progress.observe("run eager PyTorch")
-    with torch.no_grad(), torch.random.fork_rng():
+    with (
+        torch.no_grad(),
+        same_generators(),
+        preserved(workload.model, workload.args, workload.kwargs),
+    ):
         with failing_as("the model fails in eager PyTorch"):
             result = workload.model(*workload.args, **workload.kwargs)
         copies = [output.clone() for output in check.tensors_in(result)]
-        for tensor, before in state:
-            if not torch.equal(tensor, before):
-                tensor.copy_(before)
     if not copies:
         raise Error("the model returns no tensor to check")
     return copies

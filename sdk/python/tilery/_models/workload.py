@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from torch.nn.parameter import is_lazy
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from tilery._native import Error
@@ -45,14 +44,6 @@ class Workload:
 
     def parameters(self) -> list[torch.Tensor]:
         return list(self.model.parameters()) if isinstance(self.model, torch.nn.Module) else []
-
-    def state(self) -> list[torch.Tensor]:
-        """The model's parameters, buffers and plain tensor attributes that have values yet."""
-        if not isinstance(self.model, torch.nn.Module):
-            return []
-        held = [*self.model.parameters(), *self.model.buffers()]
-        held += [value for module in self.model.modules() for value in vars(module).values()]
-        return [x for x in held if isinstance(x, torch.Tensor) and not is_lazy(x)]
 
     def inputs(self) -> list[torch.Tensor]:
         return [x for x in tree_leaves((self.args, self.kwargs)) if isinstance(x, torch.Tensor)]

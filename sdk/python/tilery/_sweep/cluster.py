@@ -8,6 +8,7 @@ import warnings
 from concurrent.futures import Future
 from typing import Any
 
+from tilery._causes import cause_of
 from tilery._native import Error
 from tilery._sweep.capture import Capture
 from tilery._sweep.job import Job, Outcome
@@ -94,8 +95,8 @@ class Cluster:
     def close(self) -> None:
         self._client.close()
 
-    def _failure(self, cause: object) -> Error:
-        words = str(cause).partition("\n")[0].rstrip(".") or type(cause).__name__
+    def _failure(self, cause: BaseException | str) -> Error:
+        words = (cause if isinstance(cause, str) else cause_of(cause)).rstrip(".")
         return Error(
             f"the Dask cluster at {self._address} failed: {words}. "
             "Its scheduler and workers all need Tilery. Finished points are kept"

@@ -13,7 +13,7 @@ from torch.export import ExportedProgram
 from tilery import _native
 from tilery._chip import Chip
 from tilery._native import Error
-from tilery._profile import profile
+from tilery._profile import CallSum
 from tilery._progress import observe
 from tilery._report import describe_workload
 from tilery._settings import DEFAULT_SETTINGS, Settings
@@ -119,12 +119,11 @@ def verify_call(
 ) -> Comparison:
     runtime = _ComparingRuntime(chip, kernel, Path(waves) if waves else None, settings)
     try:
-        with profile() as run:
-            run._add(runtime.device.empty_report())
+        with CallSum(runtime.device.empty_report()) as run:
             report = run_call(*plain_call(model, args, kwargs), runtime)[1]._native
         runtime.device.check_mappings_used()
     except _Answered:
-        report = run.report._native
+        report = run.report
     finally:
         runtime.close()
     if not any(runtime.names):

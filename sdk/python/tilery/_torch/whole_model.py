@@ -20,9 +20,10 @@ from torch.utils._pytree import keystr, tree_leaves_with_path, tree_map_only
 from tilery import _progress
 from tilery._causes import cause_of
 from tilery._native import Error
-from tilery._profile import profile
+from tilery._profile import CallSum
 from tilery._report import Report, count_samples, describe_workload, mark_incomplete
 from tilery._torch.capture import AtenGraph, Runner, compile_aten
+from tilery._torch.eager import own_work
 from tilery._torch.estimator import Estimator
 from tilery._torch.executor import Executor, NeedsValuesError
 from tilery._torch.exported import exported_call
@@ -135,8 +136,7 @@ def run_call(
     """
     build = functools.partial(Executor, runtime=runtime, strict=strict)
     result, gaps = None, []
-    with profile() as run:
-        run._add(runtime.empty_report())
+    with CallSum(runtime.empty_report()) as run:
         try:
             try:
                 if runtime.timing_only:
@@ -158,7 +158,7 @@ def run_call(
             if not (runtime.timing_only and "meta tensor" in str(error)):
                 raise
             gaps.append(f"The estimate stops early: {cause_of(error)}.")
-    report = run.report
+    report = Report(run.report)
     # Each graph of a broken call has counted a batch, and none need have seen the first input.
     used = json.loads(report._native.workload).get("inputs", [])
     shapes = _input_shapes(model, args, kwargs) or [(x["name"], x["shape"]) for x in used]
@@ -194,7 +194,7 @@ def estimate_call(
     if weight is not None:  # PyTorch refuses to mix meta tensors with others
         beside = functools.partial(runtime.moved, device=weight.device)
         args, kwargs = tree_map_only(torch.Tensor, beside, (args, kwargs))
-    with same_generators():
+    with own_work(), same_generators():
         report = run_call(model, args, kwargs, runtime)[1]
     runtime.device.check_mappings_used()
     return report
