@@ -49,13 +49,13 @@ class Generator {
       const TensorType& type = graph_.type(next);
       if (type.elements() <= kMostElements && type.rank() <= 6) pool_.push_back(next);
     }
-    if (dice_.one_in(4)) pool_.push_back(tangled(pool_.back()));
     graph_.output("last", pool_.back());
     if (dice_.one_in(3)) graph_.output("other", earlier());
     for (const Value input : std::vector(graph_.inputs())) {
       const Value value = dice_.one_in(2) ? earlier() : pool_.back();
       if (graph_.type(value) == graph_.type(input) && dice_.one_in(2)) graph_.update(input, value);
     }
+    if (dice_.one_in(4)) graph_.output("tangled", tangled(fresh({dice_.between(1, 40)})));
     return graph_;
   }
 
@@ -141,24 +141,25 @@ class Generator {
     return tamed(graph_.map(dice_.among({MapOp::add, MapOp::sub, MapOp::mul}), {value, other}));
   }
 
-  /// An expression too long for one lane program, whose terms share their parts.
+  /// An expression with more inputs than one lane program may read. Each of its chains goes on
+  /// from an earlier one, over the same leaves again or over a new one.
   Value tangled(Value value) {
-    std::vector<Value> terms = {value};
-    for (int64_t count = dice_.between(2, 7); count > 0; --count) {
-      terms.push_back(partner(shape(value)));
+    std::vector<Value> leaves = {value};
+    for (int64_t count = dice_.between(4, 6); count > 0; --count) {
+      leaves.push_back(fresh(shape(value)));
     }
-    const auto any = [&] { return terms[dice_.between(0, std::ssize(terms) - 1)]; };
     const auto combined = [&](Value a, Value b) {
-      if (dice_.one_in(4)) return tamed(graph_.map(MapOp::sub, {a, b}));
+      if (dice_.one_in(12)) return tamed(graph_.map(MapOp::sub, {a, b}));
       return graph_.map(dice_.among({MapOp::min, MapOp::max}), {a, b});
     };
-    const size_t leaves = terms.size();
-    for (int64_t count = dice_.between(3, 12); count > 0; --count) {
-      const Value first = any();
-      terms.push_back(combined(first, any()));
+    std::vector<Value> chains = {std::accumulate(leaves.begin(), leaves.end(), value, combined)};
+    for (int64_t count = dice_.between(2, 5); count > 0; --count) {
+      const Value start = chains[dice_.between(0, std::ssize(chains) - 1)];
+      chains.push_back(dice_.one_in(2)
+                           ? std::accumulate(leaves.begin(), leaves.end(), start, combined)
+                           : combined(start, partner(shape(value))));
     }
-    for (size_t i = leaves; i < terms.size(); ++i) value = combined(terms[i], value);
-    return value;
+    return std::accumulate(chains.rbegin() + 1, chains.rend(), chains.back(), combined);
   }
 
   Value permuted(Value value) {

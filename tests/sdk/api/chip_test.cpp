@@ -62,7 +62,11 @@ TEST_F(OnChip, SetsUpOnlyWhenAWeightChanges) {
   EXPECT_FALSE(sets_up(x, w));
   EXPECT_FALSE(sets_up(w, w));
   EXPECT_TRUE(sets_up(x, x));
-  EXPECT_TRUE(sets_up(x, w));
+  // A second change in a row will happen again, so it is in the launch's own cycles.
+  const Report recurring = device.launch(program, {x, w}).report();
+  const Report steady = device.launch(program, {x, w}).report();
+  EXPECT_EQ(recurring.setup_cycles, 0);
+  EXPECT_GT(recurring.cycles(), steady.cycles());
   w.write(std::as_bytes(std::span(ones)));
   EXPECT_THAT(device.launch(program, {x, w}).wait().outputs[0].download<float>(),
               ElementsAre(3, 4, 5, 6));
