@@ -105,13 +105,15 @@ def test_an_estimate_leaves_a_lazy_module_lazy():
     assert model(torch.ones(2, 6)).shape == (2, 4)
 
 
-def test_an_estimate_is_no_part_of_a_profile():
-    model, x = nn.Linear(8, 8), torch.ones(2, 8)
-    with torch.no_grad(), tilery.profile() as run:
-        compiled(model)(x)
-        tilery.estimate(model, x)
-    assert run.report.to_dict()["launches"] == 1
-    assert not run.report.to_dict()["timing_only"]
+def test_a_profile_around_an_estimate_says_what_the_estimate_does():
+    def stops(x):
+        return x * 2 if (x @ x).sum() > 0 else x
+
+    for model in (nn.Linear(8, 8), stops):
+        with tilery.profile() as run:
+            report = tilery.estimate(model, torch.empty(8, 8, device="meta"))
+        assert run.report.to_dict()["timing_only"]
+        assert (run.report.cycles, run.report.complete) == (report.cycles, model is not stops)
 
 
 def test_estimates_do_not_use_up_a_functions_recompilations():

@@ -74,8 +74,7 @@ def line_of(function, words):
 @pytest.mark.parametrize("function", [between, first, last, recurrent, in_a_loop])
 def test_a_graph_break_names_its_line(function):
     line = line_of(function, "LSTM(" if function is recurrent else "hidden(")
-    (note,) = profiled(compiled(function, fullgraph=False), X)[1]["notes"]
-    assert line in note
+    assert line in profiled(compiled(function, fullgraph=False), X)[1]["notes"][0]
     if function is not recurrent:  # which an estimate captures
         assert line in " ".join(tilery.estimate(function, (X,)).to_dict()["notes"])
 

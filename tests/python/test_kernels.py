@@ -172,7 +172,10 @@ def test_a_kernel_that_reads_its_loops_count_is_timed_only_with_values():
         """,
     )
     inputs = torch.randn(8), torch.tensor([50], dtype=torch.int32)
-    assert_matches_eager(lambda x, n: count_up(x, n), *inputs, chip="tiny")
-    estimate = tilery.estimate(lambda x, n: count_up(x, n), inputs, chip="tiny")
+    run = assert_matches_eager(lambda x, n: count_up(x, n), *inputs, chip="tiny")
+    given = tilery.estimate(lambda x, n: count_up(x, n), inputs, chip="tiny")
+    assert (given.complete, given.cycles) == (True, run["cycles"])
+    shapes = [x.to("meta") for x in inputs]
+    estimate = tilery.estimate(lambda x, n: count_up(x, n), shapes, chip="tiny")
     assert not estimate.complete
     assert "reads values" in str(estimate)

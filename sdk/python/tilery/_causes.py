@@ -17,6 +17,7 @@ from tilery._native import Error
 _MAX_LETTERS = 600  # of one message; some list every model that transformers has
 # How Dynamo quotes an exception of the model's own.
 _QUOTED = re.compile(r"(?:: got |: raised exception )(.+)")
+_STDLIB = sysconfig.get_path("stdlib")
 
 
 @contextlib.contextmanager
@@ -67,11 +68,15 @@ def location(stack: Sequence[FrameSummary]) -> str:
     """
     plumbing = _folders("torch", "tilery")
     frames = [x for x in stack if not x.filename.startswith(plumbing)]
-    installed = (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"))
-    own = [x for x in frames if not x.filename.startswith(installed)]
+    own = [x for x in frames if not is_installed(x.filename)]
     own = own or [x for x in frames if x.name == "forward"]
     places = [f"{os.path.basename(x.filename)}:{x.lineno}" for x in frames[-1:] + own[-1:]]
     return f" ({', from '.join(dict.fromkeys(places))})" if places else ""
+
+
+def is_installed(filename: str) -> bool:
+    """Whether a source file is a library's, and not the user's own."""
+    return filename.startswith((*site.getsitepackages(), site.getusersitepackages(), _STDLIB))
 
 
 def _folders(*packages: str) -> tuple[str, ...]:

@@ -118,12 +118,9 @@ class CallSum:
 _calls: contextvars.ContextVar[tuple[CallSum, ...]] = contextvars.ContextVar("calls", default=())
 
 
-def record(report: _native.Report, is_estimate: bool = False) -> None:
-    """An estimate is no work of the program's, so only the call that asked for it counts it."""
-    for call in _calls.get()[-1 if is_estimate else 0 :]:
+def record(report: _native.Report) -> None:
+    for call in _calls.get():
         call.report = call.report + report
-    if is_estimate:
-        return
     with _watch.lock:
         for run, opener in _open.items():
             if _watch.counts_this_thread(opener):

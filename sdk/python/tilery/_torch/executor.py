@@ -74,7 +74,7 @@ class Executor:
                     plan = self._plan(graph, roles, stage, plans, values)
                     self._run(stage, plan, values, reports)
         finally:
-            record(one_call(reports[0], reports[1:]), self._runtime.timing_only)
+            record(one_call(reports[0], reports[1:]))
         results = list(fx.map_arg(self._graph.results, values.__getitem__))
         if self._changes is not None:
             with self._lock:

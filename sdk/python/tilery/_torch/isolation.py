@@ -18,6 +18,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from tilery._causes import is_installed
+
 # Their own objects and globals are machinery, such as locks and caches, and no model's state.
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "tilery", "torch"}
 _CONTAINERS = (dict, list, set, collections.deque)
@@ -121,7 +123,7 @@ class _Snapshot:
         if kind is types.FunctionType:
             return self._visit_function(x)
         if kind is types.CellType:
-            return self._keep_attributes(x, ["cell_contents"])
+            return self._keep_members(x, [vars(kind)["cell_contents"]])
         if issubclass(kind, type):
             return () if _is_library(x.__module__) else self._visit_class(x)
         if kind is torch.Generator:
@@ -138,13 +140,13 @@ class _Snapshot:
             self._undo.append(lambda: type(x) is kind or setattr(x, "__class__", kind))
         held = self._keep_tensor(x) if issubclass(kind, torch.Tensor) else []
         slots = [
-            name
+            member
             for base in kind.__mro__
             if "__slots__" in vars(base)
-            for name, member in vars(base).items()
+            for member in vars(base).values()
             if isinstance(member, types.MemberDescriptorType)
         ]
-        held += self._keep_attributes(x, slots)
+        held += self._keep_members(x, slots)
         own = object.__getattribute__(x, "__dict__") if kind.__dictoffset__ else None
         return [*held, own, kind, *gc.get_referents(x)]
 
@@ -163,8 +165,15 @@ class _Snapshot:
             codes += [x for x in code.co_consts if isinstance(x, types.CodeType)]
         scopes = [function.__globals__]
         modules = [x for x in map(scopes[0].get, names) if type(x) is types.ModuleType]
-        scopes += [vars(module) for module in modules if not _is_library(module.__name__)]
-        return [*held, *(x for scope in scopes for x in self._keep_names(scope, names))]
+        package = _package_of(function) if is_installed(function.__code__.co_filename) else None
+
+        def is_followed(x: object) -> bool:
+            """A library of models keeps no state of theirs in the other packages that it uses."""
+            return package in (None, _package_of(x)) or _is_library(_package_of(x))
+
+        scopes += [vars(x) for x in modules if is_followed(x) and not _is_library(x.__name__)]
+        named = [x for scope in scopes for x in self._keep_names(scope, names)]
+        return [*held, *filter(is_followed, named)]
 
     def _visit_class(self, kind: type) -> list[object]:
         before = dict(vars(kind))
@@ -192,21 +201,23 @@ class _Snapshot:
         self._undo.append(undo)
         return before.values()
 
-    def _keep_attributes(self, x: object, names: Iterable[str]) -> list[object]:
-        def read(name: str) -> object:
+    def _keep_members(self, x: object, members: Iterable[Any]) -> list[object]:
+        """Through their descriptors, since a subclass may hide a slot behind a property."""
+
+        def read(member: Any) -> object:
             try:
-                return object.__getattribute__(x, name)
+                return member.__get__(x)
             except (AttributeError, ValueError):  # an empty slot or cell
                 return _ABSENT
 
         def undo() -> None:
-            for name, value in before.items():
-                if read(name) is not value and value is _ABSENT:
-                    object.__delattr__(x, name)
-                elif read(name) is not value:
-                    object.__setattr__(x, name, value)
+            for member, value in before.items():
+                if read(member) is not value and value is _ABSENT:
+                    member.__delete__(x)
+                elif read(member) is not value:
+                    member.__set__(x, value)
 
-        before = {name: read(name) for name in names}
+        before = {member: read(member) for member in members}
         if before:
             self._undo.append(undo)
         return list(before.values())
@@ -247,6 +258,17 @@ class _Snapshot:
 
         self._undo.append(undo)
         return [gradient]
+
+
+def _package_of(x: Any) -> str:
+    kind = type(x)
+    if kind is types.FunctionType:
+        module = x.__globals__.get("__name__")
+    elif issubclass(kind, types.ModuleType):
+        module = x.__name__
+    else:
+        module = (x if issubclass(kind, type) else kind).__module__
+    return str(module).partition(".")[0]
 
 
 def _is_library(module: object) -> bool:

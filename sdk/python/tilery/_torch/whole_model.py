@@ -20,7 +20,7 @@ from torch.utils._pytree import keystr, tree_leaves_with_path, tree_map_only
 from tilery import _progress
 from tilery._causes import cause_of
 from tilery._native import Error
-from tilery._profile import CallSum
+from tilery._profile import CallSum, record
 from tilery._report import Report, count_samples, describe_workload, mark_incomplete
 from tilery._torch.capture import AtenGraph, Runner, compile_aten
 from tilery._torch.eager import own_work
@@ -166,6 +166,9 @@ def run_call(
     describe_workload(report._native, batch=report._native.samples)
     for gap in gaps:
         mark_incomplete(report._native, gap)
+        missing = runtime.empty_report()  # for a profile around this call
+        mark_incomplete(missing, gap)
+        record(missing)
     return result, report
 
 
