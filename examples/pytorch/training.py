@@ -30,7 +30,5 @@ for step in range(5):
         clip()
         update()
         schedule.step()
-    # The weights have changed, so the set-up program that rearranges them runs at every step.
-    cycles = run.report.cycles + run.report.to_dict()["setup_cycles"]
-    print(f"step {step}: loss {loss.item():.4f}, {cycles:,} cycles")
+    print(f"step {step}: loss {loss.item():.4f}, {run.report.cycles:,} cycles")
 print("complete:", run.report.complete)

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import itertools
 import random
 
 import pytest
@@ -38,11 +39,15 @@ def assign_and_keep(model, kept=[]):  # noqa: B006
     kept.append(model.x)
 
 
-@pytest.mark.parametrize("change", [overwrite, assign, assign_and_keep])
+def assign_in_turn(model, batches=itertools.cycle(torch.randn(3, 64, 256))):  # noqa: B008
+    model.x = next(batches)
+
+
+@pytest.mark.parametrize("change", [overwrite, assign, assign_and_keep, assign_in_turn])
 def test_a_buffer_that_changes_at_every_call_costs_what_an_argument_does(change):
     model = Held()
     held, passed = compiled(model), compiled(model.net)
-    for _ in range(4):
+    for _ in range(8):
         change(model)
         (actual, a), (expected, b) = profiled(held), profiled(passed, model.x)
         torch.testing.assert_close(actual, expected)
@@ -61,12 +66,11 @@ def test_one_change_of_the_weights_is_shown_apart():
     model, x = nn.Linear(256, 256), torch.randn(8, 256)
     function = compiled(model)
     before = profiled(function, x)[1]
-    for _ in range(2):
-        model.load_state_dict(nn.Linear(256, 256).state_dict())
-        changed, after = profiled(function, x)[1], profiled(function, x)[1]
-        assert (changed["setup_runs"], after["setup_runs"]) == (1, 0)
-        assert changed["transfer_bytes"] == after["transfer_bytes"] == before["transfer_bytes"]
-        assert changed["cycles"] == after["cycles"] == before["cycles"]
+    model.load_state_dict(nn.Linear(256, 256).state_dict())
+    changed, after = profiled(function, x)[1], profiled(function, x)[1]
+    assert (changed["setup_runs"], after["setup_runs"]) == (1, 0)
+    assert changed["transfer_bytes"] == after["transfer_bytes"] == before["transfer_bytes"]
+    assert changed["cycles"] == after["cycles"] == before["cycles"]
 
 
 def test_weights_that_change_in_turn_are_counted_with_their_set_up():
@@ -81,6 +85,34 @@ def test_weights_that_change_in_turn_are_counted_with_their_set_up():
     assert sum(kernel["cycles"] for kernel in setup) == pytest.approx(steady["setup_cycles"], 0.05)
     assert sum(kernel["cycles"] for kernel in report["kernels"]) == report["cycles"]
     assert report["transfer_bytes"] == steady["transfer_bytes"] + 256 * 256 * 4
+
+
+def test_a_set_up_that_recurs_at_every_other_launch_is_counted():
+    model, x = nn.Linear(256, 256), torch.randn(8, 256)
+    function = compiled(model)
+    steady = profiled(lambda: [function(x), function(x)])[1]
+    for _ in range(3):
+        model.weight.data.add_(1)
+        report = profiled(lambda: [function(x), function(x)])[1]
+    assert report["setup_cycles"] == 0
+    assert report["cycles"] > steady["cycles"] + 0.9 * steady["setup_cycles"]
+
+
+def test_many_shapes_in_turn_keep_their_set_up():
+    function = compiled(nn.Linear(256, 256))
+    for _ in range(4):
+        report = profiled(lambda: [function(torch.ones(8 * n, 256)) for n in range(1, 8)])[1]
+    assert report["setup_runs"] == 0
+    assert not any(kernel["name"].startswith("setup:") for kernel in report["kernels"])
+
+
+def test_a_set_up_that_recurs_for_want_of_memory_is_counted():
+    chip = tilery.Chip.load("edge").replace({"dram.capacity": "4 MiB"})
+    functions = [compiled(nn.Linear(512, 512), chip=chip) for _ in range(2)]
+    for _ in range(4):
+        report = profiled(lambda: [function(torch.ones(8, 512)) for function in functions])[1]
+    assert report["setup_cycles"] == 0
+    assert any(kernel["name"].startswith("setup:") for kernel in report["kernels"])
 
 
 def test_layers_that_share_a_graph_keep_their_own_weights():

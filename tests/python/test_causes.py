@@ -48,6 +48,12 @@ def test_a_field_of_the_wrong_type(command, cli, tmp_path):
     assert "'vocab_size' expected int, got float" in line
 
 
+@pytest.mark.parametrize("command", ["estimate", "llm"])
+def test_a_name_that_transformers_does_not_know_is_traced_to_its_key(command, cli, tmp_path):
+    write_config(tmp_path, "llama", hidden_act="swishy")
+    assert "gives 'swishy' for hidden_act" in cli(command, f"hf:{tmp_path}", status=2).err
+
+
 @pytest.mark.skipif(bool(importlib.util.find_spec("torchvision")), reason="it is installed")
 def test_a_timm_backbone_asks_for_torchvision(cli, tmp_path):
     write_config(tmp_path, "detr")

@@ -102,6 +102,12 @@ def test_a_choice_excuses_neither_many_passes_nor_large_scores():
         return y.argmax()
 
     assert beside_a_launch(many_passes)["host_ops"] == ["aten.tanh.default"]
+    assert beside_a_launch(lambda y: functional.gelu(y).argmax(-1))["host_ops"] == [
+        "aten.gelu.default"
+    ]
+    assert beside_a_launch(lambda y: (y.repeat(64, 1) > 0).sum(0))["host_ops"] == [
+        "aten.sum.dim_IntList"
+    ]
     assert beside_a_launch(lambda y: y.repeat(8, 1).argmax())["host_ops"] == ["aten.argmax.default"]
     assert beside_a_launch(lambda y: y.repeat(8, 1).long() * 3)["host_ops"] == ["aten.mul.Tensor"]
 
@@ -178,6 +184,21 @@ def test_no_value_changes(context):
     with tilery.profile():
         actual = work()
     assert_close(actual, expected, rtol=0, atol=0)
+
+
+@pytest.mark.filterwarnings("ignore:nothing ran")
+def test_autocast_still_reaches_inside_fused_layers_and_custom_operators():
+    block = nn.TransformerEncoderLayer(8, 2, 8, batch_first=True).eval()
+
+    @torch.library.custom_op("tests::squared", mutates_args=())
+    def squared(x: torch.Tensor) -> torch.Tensor:
+        return x @ x.mT
+
+    x = torch.randn(1, 4, 8)
+    with torch.no_grad(), torch.autocast("cpu"):
+        expected = block(x), squared(x)
+        with tilery.profile():
+            assert_close((block(x), squared(x)), expected, rtol=0, atol=0)
 
 
 def test_other_modes_and_profilers_work_inside_and_outside():

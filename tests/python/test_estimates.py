@@ -1,9 +1,12 @@
 """An estimate changes nothing, keeps nothing, and is steered by the values that it is given."""
 
+import argparse
 import copy
 import dataclasses
 import gc
+import queue
 import random
+import threading
 import weakref
 
 import numpy as np
@@ -103,6 +106,55 @@ def test_an_estimate_leaves_a_lazy_module_lazy():
     assert tilery.estimate(model, torch.ones(2, 8)).to_dict()["flops"] == 2 * 2 * 8 * 4
     assert model[0].has_uninitialized_params()
     assert model(torch.ones(2, 6)).shape == (2, 4)
+
+
+def test_an_estimate_leaves_the_objects_of_libraries_as_they_were():
+    model = nn.Linear(4, 1)
+    optimiser = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
+    schedule = torch.optim.lr_scheduler.StepLR(optimiser, 1, 0.5)
+    model(torch.ones(4)).sum().backward()
+    prior = torch.distributions.Categorical(logits=torch.zeros(4))
+    options, local, waiting = argparse.Namespace(table=None), threading.local(), queue.Queue()
+    generators = random.Random(0), np.random.default_rng(0), np.random.RandomState(0)
+
+    def step(x):
+        options.table = local.table = x * prior.probs
+        optimiser.step()
+        schedule.step()
+        waiting.put([generator.random() for generator in generators])
+
+    assert tilery.estimate(step, (torch.ones(4),)).cycles > 0
+    assert (optimiser.param_groups[0]["lr"], schedule.last_epoch) == (0.1, 0)
+    assert (optimiser.state, vars(local), waiting.qsize(), options.table) == ({}, {}, 0, None)
+    assert prior.probs.tolist() == [0.25] * 4
+    fresh = random.Random(0), np.random.default_rng(0), np.random.RandomState(0)
+    assert [x.random() for x in generators] == [x.random() for x in fresh]
+
+
+def test_a_jax_estimate_leaves_no_tracer_in_a_cache():
+    cache = {}
+
+    def function(x):
+        return x * cache.setdefault("table", x + 1)
+
+    assert tilery.jax.estimate(function, np.ones(4, np.float32)).cycles > 0
+    assert not cache
+
+
+def test_an_estimate_stops_before_it_branches_on_its_zeros():
+    @torch.compiler.disable
+    def is_small(x):
+        return bool((x - 1).min() < 3)
+
+    def counting(x):
+        x = x + 1
+        while is_small(x):
+            x = x + 1
+        return x
+
+    report = tilery.estimate(counting, (torch.zeros(4),)).to_dict()
+    assert (report["launches"], report["complete"]) == (1, False)
+    assert any("stops early" in note for note in report["notes"])
 
 
 def test_a_profile_around_an_estimate_says_what_the_estimate_does():

@@ -66,6 +66,33 @@ def test_numbers_that_eager_lets_overflow(target):
     assert_follows_eager(lambda x, n: torch.full_like(x, n), BYTES.byte(), (2, 3, -255), target)
 
 
+def test_tensors_that_are_made_of_integers_keep_their_digits():
+    def spaced(x):
+        return x + torch.linspace(1_700_000_001, 1_700_000_003, 3, dtype=torch.int64)
+
+    def as_float(x, n):
+        return x + torch.as_tensor(n, dtype=torch.float32)
+
+    assert_matches_eager(spaced, torch.tensor(0))
+    assert_follows_eager(as_float, torch.zeros(1), (2, 3, 2**32 + 3), "sim")
+
+
+@pytest.mark.parametrize(
+    ("function", "x", "n"),
+    [
+        (lambda x, n: x**n, torch.tensor([-1.0]), 2**24 + 1),
+        (lambda x, n: x**n, BYTES, 200),
+        (lambda x, n: torch.threshold(x, n, 0), BYTES, 200),
+    ],
+)
+def test_an_exponent_or_a_threshold_that_does_not_fit_raises(function, x, n):
+    run = compiled(function)
+    for small in (2, 3):
+        torch.testing.assert_close(run(x, small), function(x, small))
+    with pytest.raises(tilery.Error, match=str(n)):
+        run(x, n)
+
+
 def test_an_integer_has_no_negative_power():
     with pytest.raises(tilery.Error, match="negative power"):
         compiled(lambda x: x**-1)(BYTES)

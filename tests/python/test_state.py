@@ -174,3 +174,11 @@ def test_arguments_that_overlap_in_a_new_way_are_refused(first):
     with pytest.raises(tilery.Error, match="'a' and 'b' share memory differently"):
         run(z[2:6], z[:4])
     assert_close(z, reference)
+
+
+def test_a_buffer_that_is_overwritten_and_never_read():
+    model = nn.Module()
+    model.register_buffer("last", torch.ones(4))
+    step = compiled(lambda x: torch.mul(x, 2, out=model.last) + 1)
+    for x in torch.randn(2, 4):
+        assert_close((step(x), model.last), (2 * x + 1, 2 * x))

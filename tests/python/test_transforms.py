@@ -53,3 +53,11 @@ def test_a_fused_layer_under_vmap():
 def test_a_tangent_from_outside_is_not_dropped():
     with pytest.raises(tilery.Error, match="tangent"):
         with_duals(compiled(torch.sin), torch.ones(3))
+
+
+def test_gradients_for_each_sample_through_a_layer_in_training():
+    layer, x = nn.TransformerEncoderLayer(8, 2, 16, 0.0, batch_first=True), torch.randn(3, 2, 4, 8)
+    gradients = func.vmap(func.grad(lambda x: layer(x).sin().sum()))
+    torch.testing.assert_close(
+        compiled(lambda x: gradients(x))(x), gradients(x), rtol=1e-3, atol=1e-3
+    )

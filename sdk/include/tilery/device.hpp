@@ -163,7 +163,9 @@ class Device {
   /// several, so only the caller knows when all should have come.
   void check_mappings_used() const;
   /// Throws if it was built for a chip of other sizes, and on `cpu`, which runs only graphs.
-  [[nodiscard]] Program load(Executable executable) const;
+  /// A caller that frees programs to make room says how often it has loaded this one before, for
+  /// the same weights, so that reports count a set-up that keeps recurring.
+  [[nodiscard]] Program load(Executable executable, int64_t earlier_loads = 0) const;
 
   /// Checks the arguments' count, types, shapes and device, queues the launch and returns. Launches
   /// run in order, at the latest when one is waited for; one whose every handle is gone may be

@@ -45,6 +45,9 @@ class BaseRuntime:
         self._programs: weakref.WeakKeyDictionary[
             Launchable, weakref.WeakKeyDictionary[object, _native.Program]
         ] = weakref.WeakKeyDictionary()
+        # How often each was loaded: one that keeps losing its place keeps being set up.
+        self._loads: weakref.WeakKeyDictionary[Launchable, weakref.WeakKeyDictionary[object, int]]
+        self._loads = weakref.WeakKeyDictionary()
 
     @classmethod
     def shared(cls, chip: Chip, target: str, settings: Settings = DEFAULT_SETTINGS) -> Self:
@@ -99,10 +102,13 @@ class BaseRuntime:
     ) -> _native.Program:
         """The segment's program that goes with `owner`, given what `_compile` returned."""
         programs = self._programs.setdefault(segment, weakref.WeakKeyDictionary())
-        programs[owner] = compiled or programs.get(owner) or self._load(segment)
+        if compiled or owner not in programs:
+            loads = self._loads.setdefault(segment, weakref.WeakKeyDictionary())
+            programs[owner] = compiled or self._load(segment, loads.get(owner, 0))
+            loads[owner] = loads.get(owner, 0) + 1
         return programs[owner]
 
-    def _load(self, segment: Launchable) -> _native.Program:
+    def _load(self, segment: Launchable, earlier_loads: int) -> _native.Program:
         if segment in self._executables:
-            return self.device.load(self._executables[segment])
+            return self.device.load(self._executables[segment], earlier_loads)
         return self.device.compile(segment.graph, observe)

@@ -25,6 +25,7 @@ class Kind(enum.Enum):
     MASK = enum.auto()  # always glue
     CHOICE = enum.auto()  # picks among scores
     INDEX = enum.auto()  # works on token ids and positions
+    LAYER = enum.auto()  # a network's own, which no later choice excuses
     OTHER = enum.auto()
 
 
@@ -98,6 +99,8 @@ class Tally:
             self._work[call.cause].add(call)
         elif call.kind is Kind.MASK:
             self._masks.add(call)
+        elif call.kind is Kind.LAYER:
+            self._other.add(call)
         elif call.kind in (Kind.CHOICE, Kind.INDEX):
             self._choose(call, self._intervals[thread])
         else:

@@ -8,7 +8,10 @@
 
 namespace tilery::runtime {
 
-History::History(const Executable& executable) : has_setup_(!executable.setup.cores.empty()) {
+History::History(const Executable& executable, int64_t earlier_loads)
+    : has_setup_(!executable.setup.cores.empty()),
+      setups_(earlier_loads),
+      was_resent_(earlier_loads > 1) {
   const std::vector<Executable::Kernel>& kernels = executable.setup.kernels;
   const bool knows_reads =
       !kernels.empty() && std::ranges::none_of(kernels, [](const Executable::Kernel& kernel) {
@@ -26,18 +29,23 @@ History::History(const Executable& executable) : has_setup_(!executable.setup.co
 }
 
 History::Changes History::begin(const std::vector<Runnable::Input>& inputs) {
-  Changes changes{.is_first = !std::exchange(is_prepared_, false)};
-  bool is_changed = false;
+  Changes changes{.is_first = setups_ == 0};
+  bool is_stale = !std::exchange(is_prepared_, false);
   for (size_t i = 0; i < inputs.size(); ++i) {
     Entry& entry = entries_[i];
     const bool differs = std::exchange(entry.version, inputs[i].version) != inputs[i].version;
-    is_changed |= entry.feeds_setup && differs && !changes.is_first;
+    is_stale |= entry.feeds_setup && differs;
     if (entry.is_kept && inputs[i].is_from_host && !changes.is_first) changes.resent.push_back(i);
   }
-  if (!std::exchange(was_resent_, !changes.resent.empty())) changes.resent.clear();
-  changes.needs_setup = has_setup_ && (changes.is_first || is_changed);
-  changes.setup_recurs = std::exchange(was_changed_, is_changed) && is_changed;
+  if (!changes.resent.empty() && !std::exchange(was_resent_, true)) changes.resent.clear();
+  changes.needs_setup = has_setup_ && is_stale;
+  changes.setup_recurs = setups_ > 1;
   return changes;
+}
+
+void History::confirm(const Changes& changes) {
+  is_prepared_ = true;
+  if (changes.is_first || changes.needs_setup) ++setups_;
 }
 
 void count_setup(const History::Changes& changes, Report setup, Report& report) {
@@ -46,15 +54,15 @@ void count_setup(const History::Changes& changes, Report setup, Report& report) 
     report.setup_cycles = setup.cycles();
     if (changes.is_first) return;
     report.notes.emplace_back(
-        "Weights changed, so the set-up program ran again. It is shown apart, unless they change "
-        "before two launches in a row.");
+        "The set-up program ran a second time, as weights changed or the program was loaded anew. "
+        "It is shown apart, and will be counted if it runs again.");
     return;
   }
   for (Report::Kernel& kernel : setup.kernels) kernel.name.insert(0, "setup:");
   report.kernels.insert(report.kernels.begin(), setup.kernels.begin(), setup.kernels.end());
   report.counters += setup.counters;
   report.notes.emplace_back(
-      "Weights change from launch to launch, so the set-up program is counted in every figure.");
+      "The set-up program keeps running again, so it is counted in every figure.");
 }
 
 // The arrays' own counter tells how many keys were visited, on any target.

@@ -8,8 +8,8 @@
 
 namespace tilery::runtime {
 
-/// Follows one program's weights and state from launch to launch. A change is taken to happen
-/// again if there was one before the previous launch as well.
+/// Follows one program's weights and state from launch to launch. A change that has happened
+/// before, however long ago, is taken to happen again. Loading the program anew is a change.
 class History {
  public:
   struct Changes {
@@ -19,11 +19,11 @@ class History {
     std::vector<size_t> resent;  ///< weights and state that the host writes for each launch
   };
 
-  explicit History(const Executable& executable);
+  History(const Executable& executable, int64_t earlier_loads);
 
-  /// For the next launch. Unless `confirm` follows, the one after it counts as the first.
+  /// For the next launch. Unless `confirm` follows, the one after it sets up again.
   Changes begin(const std::vector<Runnable::Input>& inputs);
-  void confirm() { is_prepared_ = true; }
+  void confirm(const Changes& changes);
 
  private:
   struct Entry {
@@ -35,8 +35,8 @@ class History {
   std::vector<Entry> entries_;
   bool has_setup_;
   bool is_prepared_ = false;
-  bool was_changed_ = false;
-  bool was_resent_ = false;
+  int64_t setups_;  ///< that have run to their end
+  bool was_resent_;
 };
 
 /// Adds a run of the set-up program, with its kernels, to the report of the main one.

@@ -52,7 +52,7 @@ class Backend {
   virtual std::unique_ptr<Storage> allocate(const TensorType& type) = 0;
   /// A target takes either graphs or executables, and throws for the other.
   virtual std::unique_ptr<Runnable> compile(const Graph& graph, const Progress& progress) = 0;
-  virtual std::unique_ptr<Runnable> load(Executable executable) = 0;
+  virtual std::unique_ptr<Runnable> load(Executable executable, int64_t earlier_loads) = 0;
 };
 
 std::unique_ptr<Backend> open_cpu(const DeviceOptions& options);

@@ -65,12 +65,12 @@ struct Probes {
 
 class ChipProgram : public Runnable {
  public:
-  ChipProgram(driver::Device device, Probes probes, Executable executable)
+  ChipProgram(driver::Device device, Probes probes, Executable executable, int64_t earlier_loads)
       : device_(std::move(device)),
         probes_(std::move(probes)),
         executable_(std::move(executable)),
         kernels_(list_kernels(executable_.main)),
-        history_(executable_) {}
+        history_(executable_, earlier_loads) {}
 
   [[nodiscard]] const Executable* executable() const override { return &executable_; }
 
@@ -110,7 +110,7 @@ class ChipProgram : public Runnable {
 
     count_work(report);
     if (changes.needs_setup) count_setup(changes, std::move(setup), report);
-    history_.confirm();
+    history_.confirm(changes);
     return report;
   }
 
@@ -279,7 +279,7 @@ class ChipBackend : public Backend {
     throw Error("a chip runs executables, not graphs");
   }
 
-  std::unique_ptr<Runnable> load(Executable executable) override {
+  std::unique_ptr<Runnable> load(Executable executable, int64_t earlier_loads) override {
     executable.verify();
     executable.check_runs_on(chip_);
     if (executable.num_chips != device_.chip_count()) {
@@ -294,7 +294,7 @@ class ChipBackend : public Backend {
                                     chip_.name(), needed, capacity),
                         needed, capacity);
     }
-    return std::make_unique<ChipProgram>(device_, probes_, std::move(executable));
+    return std::make_unique<ChipProgram>(device_, probes_, std::move(executable), earlier_loads);
   }
 
  private:

@@ -67,7 +67,7 @@ class CpuBackend : public Backend {
   std::unique_ptr<Runnable> compile(const Graph& graph, const Progress& /*progress*/) override {
     return std::make_unique<CpuRunnable>(graph, is_traced_);
   }
-  std::unique_ptr<Runnable> load(Executable /*executable*/) override {
+  std::unique_ptr<Runnable> load(Executable /*executable*/, int64_t /*earlier_loads*/) override {
     throw Error("the target 'cpu' runs graphs, not executables; use 'sim'");
   }
 

@@ -120,12 +120,12 @@ void Device::check_mappings_used() const {
   if (state_->compiler) state_->compiler->check_mappings_used();
 }
 
-Program Device::load(Executable executable) const {
+Program Device::load(Executable executable, int64_t earlier_loads) const {
   auto program = std::make_shared<detail::ProgramState>();
   program->device = state_;
   program->inputs = executable.inputs;
   program->outputs = executable.outputs;
-  program->runnable = state_->backend->load(std::move(executable));
+  program->runnable = state_->backend->load(std::move(executable), earlier_loads);
   program->tensors = runtime::TensorCounter(*program->runnable->executable());
   program->workload = report::describe_inputs(program->inputs);
   return Program(std::move(program));

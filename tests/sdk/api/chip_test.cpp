@@ -62,7 +62,8 @@ TEST_F(OnChip, SetsUpOnlyWhenAWeightChanges) {
   EXPECT_FALSE(sets_up(x, w));
   EXPECT_FALSE(sets_up(w, w));
   EXPECT_TRUE(sets_up(x, x));
-  // A second change in a row will happen again, so it is in the launch's own cycles.
+  EXPECT_FALSE(sets_up(x, x));
+  // What has happened twice will happen again, so it is in the launch's own cycles.
   const Report recurring = device.launch(program, {x, w}).report();
   const Report steady = device.launch(program, {x, w}).report();
   EXPECT_EQ(recurring.setup_cycles, 0);

@@ -74,7 +74,7 @@ class Function:
             plan = self._plan(traced.jaxpr)
             _host_ops.admit(plan.host_ops, self._strict, self._warned)
             leaves = [*traced._consts, *self._dynamic_leaves(traced, args, kwargs)]
-            shapes = jax.ShapeDtypeStruct | jax.core.Tracer
+            shapes = jax.ShapeDtypeStruct, jax.core.Tracer
             estimation.run(plan, [None if isinstance(x, shapes) else x for x in leaves])
         return Report(one_call(self._heading(plan), [estimation.report]))
 

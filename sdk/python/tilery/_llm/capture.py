@@ -18,7 +18,7 @@ from tilery._llm.decoder import Decoder
 from tilery._llm.graphs import CACHE_NAMES, Captured, Outline, Step
 from tilery._llm.text_part import TextPart
 from tilery._models import libraries
-from tilery._models.checkpoint import quantisation_note, scheme_of
+from tilery._models.checkpoint import naming_keys, quantisation_note, scheme_of
 from tilery._models.int8 import store_as_int8
 from tilery._native import Error
 from tilery._torch.one_graph import capture_segment
@@ -33,7 +33,12 @@ def build(decoder: Decoder, dtype: torch.dtype) -> Any:
     """On PyTorch's default device. Of a model that also takes images or sound, the text part."""
     if not decoder.config:
         return libraries.transformer(decoder.name, dtype).eval()
-    config = libraries.configuration(json.loads(decoder.config))
+    fields = json.loads(decoder.config)
+    with naming_keys(fields):
+        return _text_part(libraries.configuration(fields), dtype)
+
+
+def _text_part(config: Any, dtype: torch.dtype) -> Any:
     kind = config.model_type
     classes = transformers.MODEL_FOR_CAUSAL_LM_MAPPING
     whole, text = config, config.get_text_config(decoder=True)

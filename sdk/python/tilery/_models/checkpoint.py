@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -95,3 +97,18 @@ def _describe(table: dict[str, Any]) -> str:
     words += [bits and f"{bits} bits", cache and f"its cache as {cache}"]
     name, *details = [str(word) for word in words if word] or ["a scheme that it does not name"]
     return f"{name} ({', '.join(details)})" if details else name
+
+
+@contextlib.contextmanager
+def naming_keys(config: dict[str, Any]) -> Iterator[None]:
+    """transformers fails on an unknown name or a size of zero without saying which key gave it."""
+    try:
+        yield
+    except (KeyError, ZeroDivisionError) as error:
+        value = error.args[0] if isinstance(error, KeyError) and error.args else 0
+        parts = [config, *(part for part in config.values() if isinstance(part, dict))]
+        keys = [k for x in parts for k, v in x.items() if type(v) is type(value) and v == value]
+        if not (keys := [key for key in keys if not key.endswith("_id")]):
+            raise
+        cause = f"{type(error).__name__}: {error}"
+        raise Error(f"{_CONFIG} gives {value!r} for {', '.join(keys)} ({cause})") from error

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from tilery._models import timm_alone
-from tilery._models.checkpoint import Checkpoint
+from tilery._models.checkpoint import Checkpoint, naming_keys
 from tilery._models.sample_inputs import with_sample_inputs
 from tilery._models.workload import Request, Workload
 from tilery._native import Error
@@ -87,7 +87,8 @@ def hub_transformer(name: str, request: Request) -> Workload:
         transformers.logging.disable_progress_bar()
     checkpoint = Checkpoint.find(name)
     try:
-        model = _build(name, configuration(checkpoint.config), request)
+        with naming_keys(checkpoint.config):
+            model = _build(name, configuration(checkpoint.config), request)
     except ImportError as error:
         if "timm" not in str(error) or importlib.util.find_spec("torchvision"):
             raise

@@ -27,9 +27,10 @@ from torch.utils._pytree import tree_leaves
 from tilery._torch.exported import restore_attention
 from tilery._torch.foreach import foreach_decompositions
 from tilery._torch.fused_layers import open_fused_layers
-from tilery._torch.lowerings.attention import keep_attention_whole
+from tilery._torch.lowerings.attention import keep_attention_whole, twice_differentiable_attention
 from tilery._torch.modules import name_as_the_model_does
 from tilery._torch.nodes import aten, storage_root
+from tilery._torch.numbers import keep_integers_exact
 from tilery._torch.overlaps import find_overlaps, guard_overlaps
 from tilery._torch.product_gradients import replace_product_gradients
 from tilery._torch.recurrent import unrolling_lstm
@@ -221,6 +222,7 @@ def compile_aten(
 
     open_fused_layers(module)
     insert_value_checks(module)
+    keep_integers_exact(module)
     replace_product_gradients(module)
     restore_attention(module)
     keep_attention_whole(module)
@@ -230,7 +232,7 @@ def compile_aten(
         inference_compiler=functools.partial(forward, is_training=False),
         decompositions=_decompositions(),
     )
-    with unrolling_lstm(module):
+    with unrolling_lstm(module), twice_differentiable_attention(module, example_inputs):
         call = backend(module, example_inputs)
     return guard_overlaps(call, overlaps, written, [argument.name for argument in described])
 

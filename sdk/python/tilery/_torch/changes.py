@@ -67,6 +67,11 @@ class Changes:
         }
         knows_others = any(resident in self._seen for resident in residents.values())
         has_parameters = any(isinstance(values[node], torch.nn.Parameter) for node in residents)
+        is_same_module = has_parameters and all(
+            node in self._last and self._last[node].resident() is resident
+            for node, resident in residents.items()
+            if isinstance(values[node], torch.nn.Parameter)
+        )
         roles, is_news = {}, False
         for node, resident in residents.items():
             tensor, last = values[node], self._last.get(node)
@@ -74,6 +79,10 @@ class Changes:
             if seen is not None:
                 before, seen.is_replacement = seen.role, False
                 seen.role = self._role_if_changed(tensor, resident, seen)
+                # Batches that come round again, as in a second epoch, are still inputs.
+                follows_input = last and last.seen.role is Role.INPUT and last.seen is not seen
+                if is_same_module and follows_input and self._roles[node] is Role.WEIGHT:
+                    before = seen.role = Role.INPUT
             else:
                 replaces = self._replaces(node, tensor, knows_others, has_parameters)
                 seen = self._seen[resident] = _Seen(resident.usage.version, replaces)

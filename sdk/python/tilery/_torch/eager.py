@@ -23,6 +23,10 @@ from tilery._torch.eager_calls import describe, is_composite, tensors_in
 
 _Key = torch._C.DispatchKey
 _LAZY_VIEW_KEYS = (_Key.Conjugate, _Key.Negative, _Key.ZeroTensor)
+_FUSED_LAYERS = (
+    torch.ops.aten._native_multi_head_attention.default,
+    torch.ops.aten._transformer_encoder_layer_fwd.default,
+)
 _UNWATCHED = (
     "PyTorch work outside Tilery may be missing: a launch came from a thread that started before "
     "the profile, or PyTorch was imported after it opened. Open a profile in that thread, after "
@@ -44,7 +48,7 @@ class _Watcher(TorchDispatchMode):
     ) -> Any:
         kwargs = kwargs or {}
         inputs = tensors_in((*args, *kwargs.values()))
-        with _lazy_views():
+        with _callers_keys(func):
             if is_composite(func, inputs):  # as under inference_mode: its parts say what it is
                 _push_mode(self)
                 try:
@@ -57,10 +61,14 @@ class _Watcher(TorchDispatchMode):
         return result
 
 
-def _lazy_views() -> Any:
-    """PyTorch turns these keys off around a mode, but kernels that conjugate rely on them."""
+def _callers_keys(func: Any) -> Any:
+    """PyTorch turns keys off around a mode, but kernels that call other operators rely on some."""
+    keys = list(_LAZY_VIEW_KEYS)
+    if getattr(func, "namespace", "aten") != "aten" or func in _FUSED_LAYERS:
+        with torch.overrides.enable_reentrant_dispatch():
+            keys += [_Key.AutocastCPU] if torch.is_autocast_enabled("cpu") else []
     excluded = torch._C._dispatch_tls_local_exclude_set()
-    for key in _LAZY_VIEW_KEYS:
+    for key in keys:
         excluded = excluded.remove(key)
     return torch._C._ForceDispatchKeyGuard(torch._C._dispatch_tls_local_include_set(), excluded)
 

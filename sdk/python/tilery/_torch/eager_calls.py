@@ -25,6 +25,7 @@ _PRODUCTS = re.compile(
     r"|fft|i?stft|linalg|(sp)?solve|cholesky|lu|geqrf|ormqr)(_.*)?"
 )
 _CHOICES = re.compile(r"argmax|argmin|multinomial|topk")
+_LAYERS = re.compile(r".*(_norm(_.*)?|pool.*|(ge|re|si|g)lu|hard(swish|sigmoid)|mish|softplus)")
 _COPIES = re.compile(
     r".*_like|new_.*|.*(?<!index)_copy|copy|copy_from.*|clone|to|to_(dense|sparse|mkldnn).*|type_as"
     r"|fill|zero|foreach_zero|uniform|(log_)?normal|bernoulli|exponential|cauchy|geometric|random"
@@ -69,6 +70,8 @@ def _operator(func: Any) -> _Operator:
     kind = Kind.WORK if _PRODUCTS.fullmatch(stem) else Kind.OTHER
     if is_aten and (_CHOICES.fullmatch(stem) or name in ("aten.max.dim", "aten.min.dim")):
         kind = Kind.CHOICE
+    elif kind is Kind.OTHER and _LAYERS.fullmatch(stem):
+        kind = Kind.LAYER
     arguments = enumerate(func._schema.arguments)
     written = tuple((i, a.name) for i, a in arguments if a.alias_info and a.alias_info.is_write)
     return _Operator(name, kind, is_composite=_has_only_parts(func), written=written)
@@ -132,7 +135,7 @@ def describe(
     if any(map(_is_parameter, written)):
         cause = 'It updates parameters: use torch.compile(optimiser.step, backend="tilery").'
         return Call(operator.name, Kind.WORK, cause=cause)
-    if _is_mask(inputs, outputs):
+    if _is_mask(func, inputs, outputs):
         return Call(operator.name, Kind.MASK)
     if all(x.dtype in (torch.int64, torch.bool) for x in operands):
         kind = Kind.INDEX
@@ -145,9 +148,9 @@ def _is_parameter(x: torch.Tensor) -> bool:
     return _is_plain(x) and x.untyped_storage() in _parameter_memory
 
 
-def _is_mask(inputs: Sequence[torch.Tensor], outputs: Sequence[torch.Tensor]) -> bool:
-    """Whether it makes a mask, or works on masks alone, as `where(mask, 0, -inf)` does."""
-    arrays = [x for x in inputs if x.dim()]
+def _is_mask(func: Any, inputs: Sequence[torch.Tensor], outputs: Sequence[torch.Tensor]) -> bool:
+    """Whether it makes a mask, or turns one into numbers, as `where(mask, 0, -inf)` does."""
+    arrays = [x for x in inputs if x.dim() and torch.Tag.pointwise in func.tags]
     return any(xs and all(x.dtype == torch.bool for x in xs) for xs in (outputs, arrays))
 
 

@@ -4,17 +4,25 @@ from __future__ import annotations
 
 import itertools
 import weakref
+from typing import Any
 
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from tilery import _native
 from tilery._chip import Chip
+from tilery._native import Error
 from tilery._settings import DEFAULT_SETTINGS, Settings
 from tilery._timing import Operand, TimingRuntime
 from tilery._torch.residents import Resident, Residents
 from tilery._torch.segment import Port, Segment
 from tilery._torch.stages import Values
 from tilery._torch.tensors import Layout, as_bytes, chip_dtype
+
+
+class NeedsValuesError(Error):
+    """An estimate has reached something that depends on values which it does not compute."""
 
 
 class Estimator(TimingRuntime):
@@ -46,6 +54,10 @@ class Estimator(TimingRuntime):
         """Its values are no longer those that a run would have."""
         self._truths[tensor.untyped_storage()] = None
 
+    def is_unknown(self, x: object) -> bool:
+        is_dense = isinstance(x, torch.Tensor) and x.layout == torch.strided and not x.is_nested
+        return is_dense and isinstance(x, torch.Tensor) and x.untyped_storage() in self._truths
+
     def moved(self, tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
         """Stands for `tensor` on another device, to or from the meta device."""
         if tensor.device == device:
@@ -76,3 +88,33 @@ class Estimator(TimingRuntime):
         if truth is None or truth.dtype != value.dtype:
             return None
         return truth.as_strided(value.shape, value.stride(), value.storage_offset())
+
+
+class UnknownValues(TorchDispatchMode):
+    """Follows placeholders through eager code, and stops it before it branches on their zeros."""
+
+    supports_higher_order_operators = True
+
+    def __init__(self, estimator: Estimator) -> None:
+        super().__init__()
+        self._estimator = estimator
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        name = func.name().partition("::")[2].partition(".")[0]
+        takes_only_shapes = name.startswith("new_") or name.endswith("_like")
+        is_view = getattr(func, "is_view", False)
+        operands = () if takes_only_shapes or is_view else tree_leaves((args, kwargs))
+        is_unknown = any(map(self._estimator.is_unknown, operands))
+        if is_unknown and name in ("_local_scalar_dense", "equal", "allclose"):
+            raise NeedsValuesError("the model's Python reads a value that was not computed")
+        result = func(*args, **(kwargs or {}))
+        for x in tree_leaves(result) if is_unknown else ():
+            if isinstance(x, torch.Tensor) and x.layout == torch.strided and not x.is_nested:
+                self._estimator.forget(x)
+        return result

@@ -12,14 +12,13 @@ from torch.utils._pytree import tree_map_only
 
 from tilery import _native, _progress
 from tilery._host_ops import admit
-from tilery._native import Error
 from tilery._profile import record
 from tilery._report import count_samples, describe_workload, one_call
 from tilery._torch.capture import AtenGraph, Role
 from tilery._torch.changes import Changes
 from tilery._torch.diagnosis import naming_the_cause
 from tilery._torch.eager import own_work
-from tilery._torch.estimator import Estimator
+from tilery._torch.estimator import Estimator, NeedsValuesError
 from tilery._torch.kernels import registrations
 from tilery._torch.nodes import is_item, is_scalar, is_view, operator_name
 from tilery._torch.plan import Plan
@@ -29,15 +28,12 @@ from tilery._torch.segment import Context
 from tilery._torch.stages import Stage, Values, constants, evaluate, split_into_stages
 from tilery._torch.tensors import DTYPES, Layout
 
-# Of a stage's plans, most recent first: how many keep their executables, and their device memory.
+# Of a stage's plans, most recent first: how many keep their executables, and at first their device
+# memory. One more keeps that for each plan that is needed again after it has lost it.
 _CACHED_PLANS = 256
 _LOADED_PLANS = 4
 
 _Roles = dict[fx.Node, Role]  # of the arguments whose own do not suit a call
-
-
-class NeedsValuesError(Error):
-    """A run without values reached work whose shape depends on them."""
 
 
 def cut_reason(stage: Stage) -> dict[str, str]:
@@ -60,6 +56,7 @@ class Executor:
         ]
         self._warned = set() if warned is None else warned
         self._changes = Changes(graph.arguments, runtime) if isinstance(runtime, Runtime) else None
+        self._loaded_plans = _LOADED_PLANS
         self._lock = threading.Lock()
 
     @own_work()
@@ -134,6 +131,8 @@ class Executor:
         narrow = matmul_may_use_bf16()
         signature = stage.signature(values), narrow, registrations(), tuple(roles.items())
         with self._lock:
+            if signature in list(plans)[: -self._loaded_plans]:
+                self._loaded_plans += 1
             plan = plans.pop(signature, None)
             if plan is None:
                 context = Context(
@@ -146,8 +145,8 @@ class Executor:
                 )
                 plan = Plan(stage.nodes, context)
             plans[signature] = plan
-            if len(plans) > _LOADED_PLANS:
-                self._unload(list(plans.values())[-_LOADED_PLANS - 1])
+            if len(plans) > self._loaded_plans:
+                self._unload(list(plans.values())[-self._loaded_plans - 1])
             if len(plans) > _CACHED_PLANS:
                 del plans[next(iter(plans))]
         return plan

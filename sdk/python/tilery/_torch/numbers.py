@@ -12,6 +12,8 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils._pytree import tree_leaves
 
 from tilery._array import Number, why_too_wide
 from tilery._native import Error
@@ -100,21 +102,54 @@ def _checked_operands(node: fx.Node, result: torch.Tensor) -> Iterator[Any]:
             return  # eager fills a single 16-bit float by way of a double
     elif target is aten.mul and origin is aten.addcmul:
         places = (0, 1)
+    elif target is aten.pow or (target is aten.le and origin is aten.threshold):
+        places = (1,)
     for place, operand in (*enumerate(node.args), *node.kwargs.items()):
         if place in places:
             yield operand
+
+
+def _check_exponent(exponent: object, dtype: torch.dtype) -> None:
+    if not isinstance(exponent, int):
+        return
+    if exponent < 0 and not dtype.is_floating_point:
+        raise Error(f"pow: an integer cannot be raised to the negative power {exponent}")
+    # Rounding would make it even, and so change the sign of the result.
+    if dtype == torch.float32 and abs(exponent) > 2**24 and exponent % 2:
+        raise Error(f"pow: the odd exponent {exponent} does not fit float32")
 
 
 def check_numbers(node: fx.Node, result: Any, known: Mapping[fx.Node, Any]) -> None:
     """Raises where eager would, for the node's constants and those of its numbers in `known`."""
     if not (isinstance(result, torch.Tensor) and result.numel()):
         return
-    if node.target is aten.pow.Tensor_Scalar and not result.is_floating_point():
-        exponent = known.get(node.args[1], node.args[1])  # type: ignore[arg-type]
-        if isinstance(exponent, int) and exponent < 0 and not result.is_complex():
-            raise Error(f"pow: an integer cannot be raised to the negative power {exponent}")
+    if node.target is aten.pow.Tensor_Scalar and not result.is_complex():
+        _check_exponent(known.get(node.args[1], node.args[1]), result.dtype)  # type: ignore[arg-type]
+    dtype = node.all_input_nodes[0].meta["val"].dtype if packet(node) is aten.le else result.dtype
     for operand in _checked_operands(node, result):
         value = known.get(operand) if isinstance(operand, fx.Node) else operand
-        if isinstance(value, Number) and _overflows(value, result.dtype):
-            name = str(result.dtype).removeprefix("torch.")
+        if isinstance(value, Number) and _overflows(value, dtype):
+            name = str(dtype).removeprefix("torch.")
             raise Error(f"{_origin(node)}: {value} cannot be converted to {name} without overflow")
+
+
+def _integer_linspace(*args: Any, dtype: torch.dtype, **kwargs: Any) -> torch.Tensor:
+    bounds = [*args, *(kwargs.pop(name) for name in ("start", "end", "steps") if name in kwargs)]
+    if not all(isinstance(x, int | float) for x in bounds):
+        return torch.linspace(*bounds, dtype=torch.float64, **kwargs).to(dtype)
+    with _disable_current_modes():
+        values = torch.linspace(*bounds, dtype=dtype, device="cpu").tolist()
+    return torch.tensor(values, dtype=dtype, device=kwargs.get("device"))
+
+
+def keep_integers_exact(module: fx.GraphModule) -> None:
+    """In Dynamo's graph, for calls that PyTorch's tracing would freeze or round."""
+    for node in module.graph.find_nodes(op="call_function", target=torch.as_tensor):
+        given = tree_leaves(fx.map_arg(node.args, lambda x: x.meta.get("example_value")))
+        if len(node.args) == 1 and any(isinstance(x, torch.SymInt) for x in given):
+            node.target = torch._refs.tensor  # as Dynamo has it for `torch.tensor`
+    for node in module.graph.find_nodes(op="call_function", target=torch.linspace):
+        dtype = node.kwargs.get("dtype")
+        if isinstance(dtype, torch.dtype) and not (dtype.is_floating_point or dtype.is_complex):
+            node.target = _integer_linspace
+    module.recompile()

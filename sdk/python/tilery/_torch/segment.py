@@ -131,7 +131,8 @@ class Segment:
     def _replaced_by(self, node: fx.Node) -> fx.Node | None:
         """The argument, now an input, whose buffer can take the node's value."""
         state = self._context.updates.get(node)
-        if state is None:
+        # `out=` overwrites one that the graph does not read.
+        if state is None or state not in self._context.examples:
             return None
         old, new = self._context.examples[state], self._context.examples[node]
         if (old.dtype, old.shape) != (new.dtype, new.shape) or not new.numel():

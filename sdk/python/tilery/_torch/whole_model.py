@@ -24,8 +24,8 @@ from tilery._profile import CallSum, record
 from tilery._report import Report, count_samples, describe_workload, mark_incomplete
 from tilery._torch.capture import AtenGraph, Runner, compile_aten
 from tilery._torch.eager import own_work
-from tilery._torch.estimator import Estimator
-from tilery._torch.executor import Executor, NeedsValuesError
+from tilery._torch.estimator import Estimator, NeedsValuesError, UnknownValues
+from tilery._torch.executor import Executor
 from tilery._torch.exported import exported_call
 from tilery._torch.isolation import preserved, same_generators
 from tilery._torch.nodes import plain_path
@@ -64,7 +64,7 @@ def call_compiled(
     # Dynamo caches by code object, and stops compiling one after eight versions. This one is new.
     entry = types.FunctionType(_call.__code__.replace(), dict(globals()))
     # Nor may what is compiled here count towards the limit of the caller's own `torch.compile`.
-    compiled = torch.compile(
+    compiled = torch.compile(  # type: ignore[call-overload]
         entry, backend=backend, fullgraph=whole, dynamic=False, isolate_recompiles=True
     )
     try:
@@ -149,8 +149,9 @@ def run_call(
                 gaps.append(f"{error}. What it left eager is not counted.")
                 # The eager parts really run, on the zeros of the others.
                 with contextlib.ExitStack() as stack:
-                    if runtime.timing_only:
+                    if isinstance(runtime, Estimator):
                         stack.enter_context(preserved(model, args, kwargs))
+                        stack.enter_context(UnknownValues(runtime))
                     result = call_compiled(model, args, kwargs, build, whole=False)
         except NeedsValuesError as error:
             gaps.append(f"The estimate stops early: {error}.")

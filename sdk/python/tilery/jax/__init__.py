@@ -12,6 +12,7 @@ from tilery._chip import DEFAULT_CHIP, Chip, ChipLike
 from tilery._native import Error
 from tilery._report import Report
 from tilery._settings import Settings
+from tilery._snapshot import Snapshot
 
 __all__ = ["estimate", "jit"]
 
@@ -75,7 +76,9 @@ def estimate(
     positional = tuple(args) if isinstance(args, tuple | list) else (args,)
     chip, settings = Chip.load(chip), Settings.parse(options, num_chips)
     settings.check_priceable(chip)
-    with contextlib.closing(Estimator(chip, settings)) as runtime:
+    with contextlib.closing(Estimator(chip, settings)) as runtime, contextlib.ExitStack() as stack:
+        # Tracing runs the function's Python, which may fill a cache with tracers.
+        stack.callback(Snapshot([function, positional, kwargs]).restore)
         report = Function(function, runtime, strict=False).estimate(positional, kwargs or {})
         runtime.device.check_mappings_used()
     return report

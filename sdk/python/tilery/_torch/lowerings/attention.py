@@ -1,11 +1,14 @@
 """Scaled dot-product attention, kept whole: two contractions around a softmax."""
 
+import contextlib
 import math
 import string
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import fx
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
 from tilery._array import Array, iota, require
@@ -48,6 +51,19 @@ def keep_attention_whole(module: fx.GraphModule) -> None:
         if plain and dropout == 0 and not (result.requires_grad or is_transformed(node)):
             node.target = torch.ops.tilery.attention.default
     module.recompile()
+
+
+def twice_differentiable_attention(
+    module: fx.GraphModule, inputs: Sequence[Any]
+) -> contextlib.AbstractContextManager[Any]:
+    """AOTAutograd differentiates what `torch.func.grad` gives, which flash attention cannot be."""
+    takes_gradient = any(
+        node.target is torch._C._functorch._grad_increment_nesting for node in module.graph.nodes
+    )
+    is_trained = torch.is_grad_enabled() and any(getattr(x, "requires_grad", 0) for x in inputs)
+    if takes_gradient and is_trained:
+        return sdpa_kernel(SDPBackend.MATH)
+    return contextlib.nullcontext()
 
 
 def _for_each_head(x: Array, batch: tuple[int, ...]) -> Array:
