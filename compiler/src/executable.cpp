@@ -7,7 +7,7 @@
 #include <map>
 #include <set>
 
-#include "attention/needed_keys.hpp"
+#include "fuse/attention/needed_keys.hpp"
 #include "tilery/arch/error.hpp"
 #include "tilery/arch/numbers.hpp"
 #include "tilery/compiler/graph.hpp"

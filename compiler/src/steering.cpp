@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <span>
 
-#include "attention/needed_keys.hpp"
+#include "fuse/attention/needed_keys.hpp"
 
 namespace tilery::compiler {
 namespace {

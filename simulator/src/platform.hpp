@@ -6,7 +6,7 @@
 #include <span>
 
 #include "core/core.hpp"
-#include "kernel/agenda.hpp"
+#include "kernel/event_queue.hpp"
 #include "memory/memory_system.hpp"
 #include "tilery/simulator/simulator.hpp"
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <sstream>
 
-#include "custom/phase.hpp"
+#include "schedule/custom_phase.hpp"
 
 namespace tilery::compiler {
 namespace {

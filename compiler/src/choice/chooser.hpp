@@ -1,8 +1,8 @@
 // Picks one way to run each kernel.
 #pragma once
 
-#include "choice/forms.hpp"
-#include "mapping/mapper.hpp"
+#include "choice/mapper.hpp"
+#include "choice/variants.hpp"
 #include "tilery/compiler/tuning.hpp"
 
 namespace tilery::compiler {

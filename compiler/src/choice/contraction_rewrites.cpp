@@ -3,8 +3,8 @@
 #include <numeric>
 
 #include "choice/rewrites.hpp"
-#include "codegen/memory_plan.hpp"
-#include "fusion/readdress.hpp"
+#include "kernel/readdress.hpp"
+#include "lower/memory_plan.hpp"
 #include "tilery/arch/invariant.hpp"
 
 namespace tilery::compiler {

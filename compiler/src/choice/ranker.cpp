@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "codegen/assemble.hpp"
+#include "lower/assemble.hpp"
 #include "tilery/arch/error.hpp"
 
 namespace tilery::compiler {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "fusion/kernel.hpp"
+#include "kernel/kernel.hpp"
 
 namespace tilery::compiler {
 

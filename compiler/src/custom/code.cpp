@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "custom/rehearsal.hpp"
+#include "custom/dry_run.hpp"
 #include "custom/rules.hpp"
 #include "tilery/arch/error.hpp"
 

@@ -5,9 +5,9 @@
 #include <cstddef>
 #include <span>
 
-#include "cpu/pulse.hpp"
-#include "cpu/team.hpp"
+#include "cpu/progress_poll.hpp"
 #include "cpu/tensor.hpp"
+#include "cpu/thread_pool.hpp"
 #include "tilery/compiler/primitives.hpp"
 
 namespace tilery::cpu {

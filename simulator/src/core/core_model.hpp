@@ -7,7 +7,7 @@
 #include "core/completion.hpp"
 #include "core/core.hpp"
 #include "core/unit.hpp"
-#include "kernel/agenda.hpp"
+#include "kernel/event_queue.hpp"
 #include "memory/sockets.hpp"
 #include "memory/zeroed_bytes.hpp"
 #include "platform.hpp"

@@ -4,7 +4,7 @@
 #include <deque>
 
 #include "core/core.hpp"
-#include "kernel/agenda.hpp"
+#include "kernel/event_queue.hpp"
 #include "kernel/gauge.hpp"
 #include "memory/route.hpp"
 #include "tilery/arch/chip_spec.hpp"

@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "cpu/numbers.hpp"
-#include "cpu/team.hpp"
+#include "cpu/thread_pool.hpp"
 #include "fails_with.hpp"
 #include "sdk/cpu/harness.hpp"
 

@@ -1,0 +1,217 @@
+#include "choice/variants.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "choice/rewrites.hpp"
+#include "tilery/arch/latency.hpp"
+#include "tilery/arch/numbers.hpp"
+
+namespace tilery::compiler {
+namespace {
+
+using arch::ceil_div;
+
+// A form is worth a search if its rough cycles are under this share of the kernel's own.
+constexpr double kWorthwhile = 0.95;
+// Parts of a depth share no operand. Where DRAM is the limit, that spares waits which the rough
+// cycles leave out.
+constexpr double kWorthSplitting = 1.1;
+// Swapping turns both operands and the result on their way, in shorter runs.
+constexpr double kWorthSwapping = 0.85;
+constexpr size_t kMostProductForms = 2;
+// Bytes that several cores need cost about this share of reading them from DRAM again.
+constexpr double kSharingLoss = 0.3;
+constexpr int64_t kPartialBytes = 4;
+
+double real(int64_t value) { return static_cast<double>(value); }
+
+double port_width(const arch::ChipSpec& chip) {
+  return real(std::min(chip.network.port_width, chip.scratchpad_width()));
+}
+
+double dram_width(const arch::ChipSpec& chip) {
+  return chip.dram.channel_bandwidth * real(chip.dram.channels) / chip.clock;
+}
+
+/// The least that one more kernel costs: a load, a store and the barrier each make a round trip.
+double kernel_overhead(const arch::ChipSpec& chip) {
+  constexpr int64_t kInstructions = 100;
+  return real(6 * chip.network.latency + kInstructions);
+}
+
+/// For storing `parts` partial sums of each result, and loading them again in another kernel.
+double combining_cycles(int64_t results, int64_t parts, const arch::ChipSpec& chip) {
+  const double bytes = real(results) * real(parts * kPartialBytes);
+  const double width = bytes <= real(chip.shared_sram.size)
+                           ? port_width(chip) * real(chip.core.count)
+                           : std::min(port_width(chip) * real(chip.core.count), dram_width(chip));
+  return kernel_overhead(chip) + 2 * bytes / width;
+}
+
+/// The divisors of `count`, rising.
+std::vector<int64_t> divisors(int64_t count) {
+  std::vector<int64_t> found;
+  for (int64_t each = 1; each <= count; ++each) {
+    if (count % each == 0) found.push_back(each);
+  }
+  return found;
+}
+
+size_t longest_reduced_axis(const Kernel& kernel) {
+  size_t longest = std::countr_zero(kernel.reduced);
+  for (size_t axis = longest; axis < kernel.extents.size(); ++axis) {
+    if (contains(kernel.reduced, axis) && kernel.extents[axis] > kernel.extents[longest]) {
+      longest = axis;
+    }
+  }
+  return longest;
+}
+
+/// Roughly the cycles of a contraction whose depth is in `parts`, with tiles of any size.
+double product_cycles(const Kernel& kernel, int64_t parts, const arch::ChipSpec& chip) {
+  const Product product(kernel);
+  const arch::ElementType type = chip_type(product.streamed->dtype);
+  const double bytes = real(arch::element_bytes(type));
+  const int64_t batch = points(kernel, product.batch);
+  const int64_t rows = points(kernel, product.rows);
+  const int64_t columns = points(kernel, product.columns);
+  const int64_t depth = points(kernel, kernel.reduced);
+  const int64_t pass = arch::pass_depth(chip, type);
+  const int64_t own_depth = ceil_div(depth, parts);
+  const double once = real(batch) * real(rows + columns) * real(depth) * bytes / dram_width(chip);
+
+  const int64_t by_batch = std::min(batch, chip.core.count / parts);
+  const int64_t left = chip.core.count / parts / by_batch;
+  double fewest = std::numeric_limits<double>::infinity();
+  for (const int64_t sharing : divisors(left)) {
+    for (const int64_t by_rows : divisors(sharing)) {
+      const double own_batch = real(ceil_div(batch, by_batch));
+      const int64_t own_rows = ceil_div(rows, by_rows);
+      const int64_t own_columns = ceil_div(columns, sharing / by_rows);
+      const double matrix =
+          own_batch * real(ceil_div(own_depth, pass)) *
+          real(ceil_div(own_columns, chip.core.matrix.count * chip.core.matrix.columns)) *
+          real(std::max(own_rows * arch::row_interval(type), pass));
+      const double loaded = own_batch * real(own_rows + own_columns) * real(own_depth) * bytes;
+      const double again = loaded * real(parts * by_batch * sharing) / dram_width(chip) - once;
+      fewest = std::min(fewest, std::max({matrix, loaded / port_width(chip),
+                                          once + kSharingLoss * std::clamp(again, 0.0, once)}));
+    }
+  }
+  return fewest + (parts > 1 ? combining_cycles(batch * rows * columns, parts, chip) : 0);
+}
+
+/// Whether reading a contraction's operands from DRAM takes longer than full arrays would.
+bool is_bound_by_dram(const Kernel& kernel, const std::vector<Buffer>& buffers,
+                      const arch::ChipSpec& chip) {
+  const Product product(kernel);
+  const arch::ElementType type = chip_type(product.streamed->dtype);
+  double bytes = 0;
+  for (const Term* operand : {product.streamed, product.stationary}) {
+    if (buffers[operand->access.buffer].home == Buffer::Home::shared_sram) continue;
+    bytes += real(points(kernel, operand->access.axes())) * real(arch::element_bytes(type));
+  }
+  const auto& matrix = chip.core.matrix;
+  const int64_t cells =
+      chip.core.count * matrix.count * matrix.columns * arch::pass_depth(chip, type);
+  return bytes / dram_width(chip) >
+         real(points(kernel, ~AxisSet{0})) * real(arch::row_interval(type)) / real(cells);
+}
+
+/// Either operand stationary, with the depth whole or in parts.
+void add_product_forms(const Kernel& kernel, std::vector<Buffer>& buffers,
+                       const arch::ChipSpec& chip, std::vector<Form>& forms) {
+  struct Candidate {
+    double cycles;
+    const Kernel* kernel;
+    int64_t parts;
+  };
+  const std::optional<Kernel> swapped = with_operands_swapped(kernel);
+  const size_t axis = longest_reduced_axis(kernel);
+  const int64_t pass = arch::pass_depth(chip, chip_type(Product(kernel).streamed->dtype));
+  const int64_t most_parts =
+      can_split_reduction(kernel)
+          ? std::min(kernel.extents[axis] / 2, ceil_div(points(kernel, kernel.reduced), pass))
+          : 1;
+  const double own = product_cycles(kernel, 1, chip);
+  const double worth = is_bound_by_dram(kernel, buffers, chip) ? kWorthSplitting : kWorthwhile;
+  std::vector<Candidate> candidates;
+  for (const int64_t parts : divisors(chip.core.count)) {
+    if (parts > std::max<int64_t>(most_parts, 1)) break;
+    const double cycles = product_cycles(kernel, parts, chip);
+    if ((parts > 1 && cycles < worth * own)) candidates.push_back({cycles, &kernel, parts});
+    if (!swapped) continue;
+    const double other = product_cycles(*swapped, parts, chip);
+    if (other < kWorthSwapping * std::min(own, cycles))
+      candidates.push_back({other, &*swapped, parts});
+  }
+  std::ranges::stable_sort(candidates, {}, &Candidate::cycles);
+  while (candidates.size() > kMostProductForms) candidates.pop_back();
+  for (const auto& [cycles, whole, parts] : candidates) {
+    const std::string swap = whole == &kernel ? "" : "swapped";
+    if (parts == 1) {
+      forms.push_back({swap, {*whole}});
+    } else {
+      forms.push_back({fmt::format("{}{}in {} parts", swap, swap.empty() ? "" : " ", parts),
+                       split_reduction(*whole, axis, parts, pass, buffers)});
+    }
+  }
+}
+
+void add_gathered_form(const Kernel& kernel, std::vector<Buffer>& buffers,
+                       const arch::ChipSpec& chip, std::vector<Form>& forms) {
+  const std::optional<Taps> taps = find_taps(kernel);
+  if (!taps) return;
+  const arch::ElementType type = chip_type(Product(kernel).streamed->dtype);
+  const int64_t pass = arch::pass_depth(chip, type);
+  const int64_t row = points(kernel, taps->channels | only(taps->inner));
+  const int64_t rows = kernel.extents[taps->outer];
+  // The copy and the transposed loads after it take about as long as one pass more.
+  if (ceil_div(rows * row, pass) + 1 >= rows * ceil_div(row, pass)) return;
+  forms.push_back({"rows gathered", with_rows_gathered(kernel, *taps, buffers)});
+}
+
+void add_reduction_form(const Kernel& kernel, std::vector<Buffer>& buffers,
+                        const arch::ChipSpec& chip, std::vector<Form>& forms) {
+  if (chip.core.count == 1 || !can_split_reduction(kernel)) return;
+  const int64_t lanes = chip.core.vector.lanes;
+  const size_t innermost = kernel.extents.size() - 1;
+  const int64_t results = points(kernel, ~kernel.reduced);
+  // Cores can share the results, but those that lie along the lanes only a beat at a time.
+  const int64_t shares =
+      contains(kernel.reduced, innermost)
+          ? results
+          : results / kernel.extents[innermost] * ceil_div(kernel.extents[innermost], lanes);
+  const double alone =
+      real(points(kernel, ~AxisSet{0})) / std::min(real(lanes), port_width(chip) / kPartialBytes);
+  const size_t axis = longest_reduced_axis(kernel);
+  const int64_t parts = std::min(chip.core.count, kernel.extents[axis] / 2);
+  if (parts < 2) return;
+  const double own = alone * real(ceil_div(shares, chip.core.count)) / real(shares);
+  const double split = alone / real(std::min(parts * shares, chip.core.count)) +
+                       combining_cycles(results, parts, chip);
+  if (split >= kWorthwhile * own) return;
+  forms.push_back(
+      {fmt::format("in {} parts", parts), split_reduction(kernel, axis, parts, 1, buffers)});
+}
+
+}  // namespace
+
+std::vector<Form> forms_of(const Kernel& kernel, std::vector<Buffer>& buffers,
+                           const arch::ChipSpec& chip) {
+  std::vector<Form> forms = {{"", {kernel}}};
+  if (!kernel.is_nest() || kernel.reduced == 0) return forms;
+  if (kernel.expression.has(Term::Kind::contract)) {
+    add_product_forms(kernel, buffers, chip, forms);
+    add_gathered_form(kernel, buffers, chip, forms);
+  } else {
+    add_reduction_form(kernel, buffers, chip, forms);
+  }
+  std::erase_if(forms, [](const Form& form) { return form.kernels.empty(); });
+  return forms;
+}
+
+}  // namespace tilery::compiler

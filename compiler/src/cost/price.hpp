@@ -1,0 +1,26 @@
+// What one instruction takes of each resource, from the engines' latency formulas and the chip's
+// bandwidths.
+#pragma once
+
+#include "schedule/phase.hpp"
+#include "tilery/arch/chip_spec.hpp"
+#include "tilery/arch/isa.hpp"
+
+namespace tilery::compiler {
+
+/// In cycles.
+struct Price {
+  double engine = 0;
+  double latency = 0;  ///< after the engine is free, until the result is there
+  double port = 0;     ///< the scratchpad's transfer port
+  double dram = 0;     ///< with all of the chip's channels
+  double shared_sram = 0;
+  Traffic bytes;
+};
+
+Price price_of(const arch::Copy& copy, bool in_dram, const arch::ChipSpec& chip);
+Price price_of(const arch::Matmul& matmul, const arch::ChipSpec& chip);
+Price price_of(const arch::Vector& vector, const std::vector<arch::LaneStep>& program,
+               const arch::ChipSpec& chip);
+
+}  // namespace tilery::compiler

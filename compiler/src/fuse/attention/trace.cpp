@@ -1,0 +1,352 @@
+#include "fuse/attention/trace.hpp"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "kernel/attention.hpp"
+
+namespace tilery::compiler {
+namespace {
+
+using Kind = Term::Kind;
+using Index = std::vector<AffineIndex>;
+
+constexpr int kMostVisits = 400;
+constexpr size_t kMostAxes = 24;
+// Positions up to this are exact in every integer type that an iota can have.
+constexpr int64_t kLargestPosition = int64_t{1} << 27;
+
+void add_scaled(AffineIndex& sum, const AffineIndex& index, int64_t scale) {
+  sum.offset += scale * index.offset;
+  for (size_t axis = 0; axis < index.steps.size(); ++axis) {
+    sum.steps[axis] += scale * index.steps[axis];
+  }
+}
+
+bool is_inside(const Index& index, const Shape& shape, const Shape& extents) {
+  for (size_t d = 0; d < shape.size(); ++d) {
+    const auto [least, greatest] = reach(index[d], extents);
+    if (least < 0 || greatest >= shape[d]) return false;
+  }
+  return true;
+}
+
+/// The length of the one axis longer than 1 that a contraction sums over.
+std::optional<int64_t> summed_length(const Graph& graph, const ir::Node& node) {
+  const auto& equation = std::get<ir::Contract>(node.primitive);
+  const Shape& shape = graph.type(node.operands[0]).shape;
+  Shape summed;
+  for (size_t d = 0; d < shape.size(); ++d) {
+    if (shape[d] != 1 && equation.result.find(equation.lhs[d]) == std::string::npos) {
+      summed.push_back(shape[d]);
+    }
+  }
+  return summed.size() == 1 && summed[0] > 1 ? std::optional(summed[0]) : std::nullopt;
+}
+
+}  // namespace
+
+/// One attempt, with the root's axes split in one way.
+class Tracer::Walk {
+ public:
+  Walk(Tracer& tracer, const TraceRequest& request, Shape extents, Element root)
+      : tracer_(tracer),
+        graph_(tracer.graph_),
+        request_(request),
+        trace_{.extents = std::move(extents), .root = std::move(root)} {}
+
+  std::optional<Trace> run() {
+    const int root = visit(trace_.root, false);
+    if (visits_ > kMostVisits) return std::nullopt;
+    trace_.expression = part_of(trace_.expression, root);
+    return std::move(trace_);
+  }
+
+  /// An axis that should have been two, and the extent of the inner one.
+  [[nodiscard]] std::optional<std::pair<size_t, int64_t>> split() const { return split_; }
+
+ private:
+  [[nodiscard]] AffineIndex zero() const { return {0, Shape(trace_.extents.size())}; }
+  [[nodiscard]] AffineIndex along(size_t axis, int64_t length) const {
+    AffineIndex index = zero();
+    index.steps[axis] = length > 1 ? 1 : 0;
+    return index;
+  }
+
+  /// A contraction's operand is read from memory, so only its views are followed.
+  int visit(const Element& element, bool only_views) {
+    const auto known = std::ranges::find(visited_, element, &std::pair<Element, int>::first);
+    if (!only_views && known != visited_.end()) return known->second;
+    std::optional<int> term;
+    if (++visits_ <= kMostVisits && !tracer_.stops_.contains(element.value.id)) {
+      term = follow(element, only_views);
+    }
+    if (!term) term = leaf(element);
+    if (!only_views) visited_.emplace_back(element, *term);
+    return *term;
+  }
+
+  std::optional<int> follow(const Element& element, bool only_views) {
+    const ir::Node& node = graph_.nodes()[element.value.id];
+    const auto* view = std::get_if<ir::View>(&node.primitive);
+    if (view != nullptr || std::holds_alternative<ir::Reshape>(node.primitive)) {
+      const Shape& source = graph_.type(node.operands[0]).shape;
+      const std::optional<Index> index = view != nullptr
+                                             ? viewed(*view, node.type.shape, source, element.index)
+                                             : reshaped(node.type.shape, source, element.index);
+      if (!index || !is_inside(*index, source, trace_.extents)) return std::nullopt;
+      return visit({node.operands[0], *index}, only_views);
+    }
+    if (only_views) return std::nullopt;
+    if (const auto* constant = std::get_if<ir::Constant>(&node.primitive)) {
+      return trace_.expression.add(Term::constant(constant->value, node.type.dtype));
+    }
+    if (const auto* iota = std::get_if<ir::Iota>(&node.primitive)) {
+      return position(element.index[iota->axis], node.type.dtype);
+    }
+    if (std::holds_alternative<ir::Gather>(node.primitive)) return known(element);
+    const bool is_scored = tracer_.follows_contraction_[element.value.id];
+    if (std::holds_alternative<ir::Map>(node.primitive) && (is_scored || request_.follows_masks)) {
+      return map(node, element.index);
+    }
+    if (std::holds_alternative<ir::Reduce>(node.primitive) && is_scored) {
+      return reduce(node, element.index);
+    }
+    if (std::holds_alternative<ir::Contract>(node.primitive)) return contract(element);
+    return std::nullopt;
+  }
+
+  int leaf(const Element& element) {
+    std::vector<Element>& leaves = trace_.leaves;
+    Access access{static_cast<int>(std::ranges::find(leaves, element) - leaves.begin()), zero()};
+    if (access.buffer == std::ssize(leaves)) leaves.push_back(element);
+    for (const AffineIndex& index : element.index) {
+      for (size_t axis = 0; axis < index.steps.size(); ++axis) {
+        if (index.steps[axis] != 0) access.address.steps[axis] = 1;
+      }
+    }
+    return trace_.expression.add(Term::load(access, graph_.type(element.value).dtype));
+  }
+
+  [[nodiscard]] std::optional<Index> viewed(const ir::View& view, const Shape& shape,
+                                            const Shape& source, const Index& index) const {
+    if (!is_inside(view.index, source, shape)) return std::nullopt;
+    Index result(source.size(), zero());
+    for (size_t d = 0; d < source.size(); ++d) {
+      result[d].offset = view.index[d].offset;
+      for (size_t j = 0; j < index.size(); ++j) {
+        add_scaled(result[d], index[j], view.index[d].steps[j]);
+      }
+    }
+    return result;
+  }
+
+  /// Right if it stays inside the source, since then no axis carries into the next.
+  std::optional<Index> reshaped(const Shape& shape, const Shape& source, const Index& index) {
+    AffineIndex rest = flattened(index, shape, trace_.extents.size());
+    Index result(source.size(), zero());
+    int64_t stride = TensorType{DType::fp32, source}.elements();
+    for (size_t d = 0; d < source.size(); ++d) {
+      stride /= source[d];
+      result[d].offset = rest.offset / stride;
+      rest.offset %= stride;
+      for (size_t axis = 0; axis < rest.steps.size(); ++axis) {
+        if (rest.steps[axis] == 0 || rest.steps[axis] % stride != 0) continue;
+        const int64_t step = result[d].steps[axis] = std::exchange(rest.steps[axis], 0) / stride;
+        if (step < 0 || source[d] % step != 0 || axis <= Attention::kNoAxis || split_) continue;
+        const int64_t inner = source[d] / step;
+        const int64_t extent = trace_.extents[axis];
+        if (inner > 1 && inner < extent && extent % inner == 0) split_ = {axis, inner};
+      }
+    }
+    return result;
+  }
+
+  std::optional<int> position(const AffineIndex& index, DType dtype) {
+    const auto [least, greatest] = reach(index, trace_.extents);
+    if (least < -kLargestPosition || greatest > kLargestPosition) return std::nullopt;
+    return trace_.expression.add({.kind = Kind::index, .dtype = dtype, .access = {-1, index}});
+  }
+
+  std::optional<int> known(const Element& element) {
+    const std::optional<AffineIndex>& function = tracer_.known_.as_affine(element.value);
+    if (!function) return std::nullopt;
+    AffineIndex sum = zero();
+    sum.offset = function->offset;
+    for (size_t d = 0; d < element.index.size(); ++d)
+      add_scaled(sum, element.index[d], function->steps[d]);
+    return position(sum, graph_.type(element.value).dtype);
+  }
+
+  /// Without the parts of a mask that are always true.
+  std::optional<int> simplified(const Term& map) {
+    if (map.map_op == MapOp::eq && map.arguments[0] == map.arguments[1] &&
+        trace_.expression[map.arguments[0]].kind == Kind::index) {
+      return trace_.expression.add(Term::constant(1, DType::boolean));
+    }
+    for (size_t i = 0; i < 2 && map.map_op == MapOp::bit_and; ++i) {
+      if (trace_.expression[map.arguments[i]] == Term::constant(1, DType::boolean)) {
+        return map.arguments[1 - i];
+      }
+    }
+    return as_position(map);
+  }
+
+  /// Sums of positions are positions, which cost the lanes nothing.
+  std::optional<int> as_position(const Term& map) {
+    const bool is_wide = map.dtype == DType::int32 || map.dtype == DType::int64;
+    if (!is_wide ||
+        (map.map_op != MapOp::add && map.map_op != MapOp::sub && map.map_op != MapOp::cast)) {
+      return std::nullopt;
+    }
+    AffineIndex sum = zero();
+    for (size_t i = 0; i < map.arguments.size(); ++i) {
+      const Term& term = trace_.expression[map.arguments[i]];
+      const int64_t sign = i == 1 && map.map_op == MapOp::sub ? -1 : 1;
+      if (term.kind == Kind::index) {
+        add_scaled(sum, term.access.address, sign);
+      } else if (term.kind == Kind::constant && !is_float(term.dtype) &&
+                 std::abs(term.access.fill) <= static_cast<double>(kLargestPosition)) {
+        sum.offset += sign * static_cast<int64_t>(term.access.fill);
+      } else {
+        return std::nullopt;
+      }
+    }
+    return position(sum, map.dtype);
+  }
+
+  int map(const ir::Node& node, const Index& index) {
+    Term term = Term::map(std::get<ir::Map>(node.primitive).op, node.type.dtype, {});
+    for (const Value operand : node.operands) {
+      term.arguments.push_back(visit({operand, index}, false));
+    }
+    const std::optional<int> folded = simplified(term);
+    return folded ? *folded : trace_.expression.add(term);
+  }
+
+  std::optional<int> reduce(const ir::Node& node, const Index& index) {
+    const auto& reduction = std::get<ir::Reduce>(node.primitive);
+    const Shape& source = graph_.type(node.operands[0]).shape;
+    const auto has_keys = [](const AffineIndex& each) {
+      return each.steps[Attention::kKeyAxis] != 0;
+    };
+    if (std::ranges::any_of(index, has_keys)) return std::nullopt;
+    Index inner = index;
+    Shape summed;
+    for (const int64_t axis : reduction.axes) {
+      inner.insert(inner.begin() + axis, along(Attention::kKeyAxis, source[axis]));
+      if (source[axis] != 1) summed.push_back(source[axis]);
+    }
+    if (summed != Shape{trace_.extents[Attention::kKeyAxis]}) return std::nullopt;
+    return trace_.expression.add({.kind = Kind::reduce,
+                                  .dtype = node.type.dtype,
+                                  .arguments = {visit({node.operands[0], inner}, false)},
+                                  .reduce_op = reduction.op});
+  }
+
+  std::optional<int> contract(const Element& element) {
+    const ir::Node& node = graph_.nodes()[element.value.id];
+    const bool mixes = element.value == request_.mixing;
+    if (!mixes) {
+      const std::optional<int64_t> depth = summed_length(graph_, node);
+      if (!depth || (trace_.product != Value{} && trace_.product != element.value)) return {};
+      trace_.product = element.value;
+      trace_.extents[Attention::kDepthAxis] = *depth;
+    }
+    const auto& equation = std::get<ir::Contract>(node.primitive);
+    Term term{.kind = Kind::contract, .dtype = node.type.dtype};
+    const size_t first = mixes ? request_.weights : 0;
+    for (const size_t side : {first, 1 - first}) {
+      const std::string& letters = side == 0 ? equation.lhs : equation.rhs;
+      Element operand{node.operands[side], {}};
+      for (size_t d = 0; d < letters.size(); ++d) {
+        const size_t place = equation.result.find(letters[d]);
+        operand.index.push_back(place != std::string::npos
+                                    ? element.index[place]
+                                    : along(mixes ? Attention::kKeyAxis : Attention::kDepthAxis,
+                                            graph_.type(operand.value).shape[d]));
+      }
+      term.arguments.push_back(visit(operand, !mixes || side != first));
+    }
+    return trace_.expression.add(term);
+  }
+
+  Tracer& tracer_;
+  const Graph& graph_;
+  const TraceRequest& request_;
+  Trace trace_;
+  std::vector<std::pair<Element, int>> visited_;
+  std::optional<std::pair<size_t, int64_t>> split_;
+  int visits_ = 0;
+};
+
+Tracer::Tracer(const Graph& graph) : graph_(graph), known_(graph) {
+  for (const ir::Node& node : graph.nodes()) {
+    const bool passes_on = std::holds_alternative<ir::Map>(node.primitive) ||
+                           std::holds_alternative<ir::View>(node.primitive) ||
+                           std::holds_alternative<ir::Reshape>(node.primitive) ||
+                           std::holds_alternative<ir::Reduce>(node.primitive);
+    const auto follows = [&](Value operand) -> bool { return follows_contraction_[operand.id]; };
+    follows_contraction_.push_back(std::holds_alternative<ir::Contract>(node.primitive) ||
+                                   (passes_on && std::ranges::any_of(node.operands, follows)));
+  }
+}
+
+std::optional<Trace> Tracer::trace(const TraceRequest& request) {
+  const std::optional<int64_t> keys = summed_length(graph_, graph_.nodes()[request.mixing.id]);
+  const TensorType& type = graph_.type(request.root);
+  if (!keys || type.elements() == 0) return std::nullopt;
+  Shape extents = {*keys, 1, 1};
+  std::vector<size_t> owners(extents.size());  // the root's axis that each is a part of
+  for (size_t d = 0; d < type.shape.size(); ++d) {
+    if (type.shape[d] == 1) continue;
+    extents.push_back(type.shape[d]);
+    owners.push_back(d);
+  }
+  while (extents.size() <= kMostAxes) {
+    Element root{request.root, Index(type.shape.size(), {0, Shape(extents.size())})};
+    Shape steps(type.shape.size(), 1);
+    for (size_t axis = extents.size() - 1; axis > Attention::kNoAxis; --axis) {
+      root.index[owners[axis]].steps[axis] = steps[owners[axis]];
+      steps[owners[axis]] *= extents[axis];
+    }
+    Walk walk(*this, request, extents, std::move(root));
+    std::optional<Trace> trace = walk.run();
+    const auto split = walk.split();
+    if (!split) return trace;
+    const auto [axis, inner] = *split;
+    const auto after = static_cast<std::ptrdiff_t>(axis) + 1;
+    extents[axis] /= inner;
+    extents.insert(extents.begin() + after, inner);
+    owners.insert(owners.begin() + after, size_t{owners[axis]});
+  }
+  return std::nullopt;
+}
+
+AffineIndex flattened(const Index& index, const Shape& shape, size_t rank) {
+  AffineIndex flat{0, Shape(rank)};
+  int64_t stride = 1;
+  for (size_t d = shape.size(); d-- > 0; stride *= shape[d]) add_scaled(flat, index[d], stride);
+  return flat;
+}
+
+Expression part_of(const Expression& expression, int root) {
+  std::vector<bool> is_needed(root + 1);
+  is_needed[root] = true;
+  for (int term = root; term >= 0; --term) {
+    if (!is_needed[term]) continue;
+    for (const int argument : expression[term].arguments) is_needed[argument] = true;
+  }
+  Expression part;
+  std::vector<int> placed(root + 1);
+  for (int term = 0; term <= root; ++term) {
+    if (!is_needed[term]) continue;
+    Term copy = expression[term];
+    for (int& argument : copy.arguments) argument = placed[argument];
+    placed[term] = part.add(std::move(copy));
+  }
+  return part;
+}
+
+}  // namespace tilery::compiler

@@ -1,0 +1,63 @@
+// Reads a graph backwards from a value, through its views and reshapes, as one loop nest.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "fuse/attention/known.hpp"
+#include "kernel/expression.hpp"
+#include "tilery/compiler/graph.hpp"
+
+namespace tilery::compiler {
+
+/// An element of a value: its index along each of the value's axes, in terms of the nest's.
+struct Element {
+  Value value;
+  std::vector<AffineIndex> index;
+  bool operator==(const Element&) const = default;
+};
+
+/// The first axes are those that `Attention` names. The rest are the root's, split wherever a
+/// reshape had merged two. Reductions and the mixing contraction run over the keys.
+struct Trace {
+  Shape extents;
+  Element root;
+  Expression expression;  ///< a load's buffer is its place in `leaves`, and its steps are 0 or 1
+  std::vector<Element> leaves;
+  Value product;  ///< the contraction that runs over the depth
+};
+
+struct TraceRequest {
+  Value root;
+  Value mixing;        ///< the contraction of weights and values
+  size_t weights = 0;  ///< which of its operands those are; they become its term's argument 0
+  /// Whether to follow maps that no contraction feeds, which are masks and biases.
+  bool follows_masks = true;
+};
+
+class Tracer {
+ public:
+  explicit Tracer(const Graph& graph);
+
+  /// Nothing if the expression would be very long, or the mixing contraction has no one key axis.
+  [[nodiscard]] std::optional<Trace> trace(const TraceRequest& request);
+  /// Later traces take `value` as a leaf.
+  void stop_at(Value value) { stops_.insert(value.id); }
+
+ private:
+  class Walk;
+
+  const Graph& graph_;
+  std::vector<bool> follows_contraction_;  // through maps, views and reductions only
+  std::set<int> stops_;
+  KnownIntegers known_;
+};
+
+/// The element's place in row-major order.
+AffineIndex flattened(const std::vector<AffineIndex>& index, const Shape& shape, size_t rank);
+
+/// Just the terms that `root` needs, in their order.
+Expression part_of(const Expression& expression, int root);
+
+}  // namespace tilery::compiler

@@ -1,0 +1,318 @@
+#include "fuse/fuse.hpp"
+
+#include <algorithm>
+#include <map>
+#include <stdexcept>
+
+#include "custom/code.hpp"
+#include "fuse/attention/lower.hpp"
+#include "kernel/schedule_writer.hpp"
+#include "kernel/uses.hpp"
+#include "tilery/arch/invariant.hpp"
+
+namespace tilery::compiler {
+namespace {
+
+using Kind = Term::Kind;
+
+/// A shared value may reach one user in a register and another through memory. Both must see the
+/// same bits, or a maximum would not equal the element that it came from.
+void round_to_type(Fragment& value) {
+  const Term& root = value.root();
+  const bool is_unrounded =
+      root.kind == Kind::reduce || (root.kind == Kind::map && root.map_op != MapOp::cast);
+  if (is_unrounded && is_float(root.dtype) && root.dtype != DType::fp32) {
+    value.expression.add(Term::map(MapOp::cast, root.dtype, {value.expression.root()}));
+  }
+}
+
+/// Walks the graph once, holding each value as a fragment until something makes it store it.
+class Fuser {
+ public:
+  Fuser(const Graph& graph, const arch::ChipSpec& chip, const std::set<int>& forced)
+      : graph_(graph),
+        chip_(chip),
+        forced_(forced),
+        attention_(find_attention(graph, chip, forced)),
+        uses_(find_uses(graph, forced, operands_of(attention_))),
+        composer_(chip),
+        writer_(graph),
+        values_(graph.nodes().size()) {}
+
+  Schedule run() {
+    std::multimap<int, size_t> outputs;
+    for (size_t i = 0; i < graph_.outputs().size(); ++i) {
+      outputs.emplace(graph_.outputs()[i].value.id, i);
+    }
+    std::multimap<int, size_t> updates;
+    for (const auto& [input, value] : graph_.updates()) updates.emplace(value.id, input);
+    for (size_t i = 0; i < graph_.inputs().size(); ++i) {
+      values_[graph_.inputs()[i].id] = writer_.input(i);
+    }
+    for (id_ = 0; id_ < static_cast<int>(values_.size()); ++id_) {
+      if (!uses_[id_].is_live) continue;
+      Fragment& value = values_[id_] = lower();
+      if (!value.is_load()) value.nodes.push_back(id_);
+      if (uses_[id_].users.size() > 1) round_to_type(value);
+      for (auto [update, end] = updates.equal_range(id_); update != end; ++update) {
+        Fragment stored = writer_.update(value, update->second, id_);
+        if (!value.is_load()) value = std::move(stored);
+      }
+      for (auto [output, end] = outputs.equal_range(id_); output != end; ++output) {
+        Fragment stored = writer_.output(value, output->second, id_);
+        if (!value.is_load()) value = std::move(stored);
+      }
+      const bool is_contraction = std::holds_alternative<ir::Contract>(node().primitive);
+      const bool is_cheap = value.is_trivial() || (uses_[id_].is_static && value.narrow_source());
+      const bool repeatable = is_cheap && !forced_.contains(id_) && !is_contraction;
+      if (uses_[id_].is_kept && !repeatable) in_memory({id_});
+    }
+    return writer_.finish();
+  }
+
+  /// The first node, from `id` on, that has several users.
+  [[nodiscard]] int fork_after(int id) const {
+    while (uses_[id].users.size() == 1 && !uses_[id].is_kept) id = uses_[id].users[0];
+    return id;
+  }
+
+ private:
+  [[nodiscard]] const ir::Node& node() const { return graph_.nodes()[id_]; }
+  [[nodiscard]] Fragment& operand(size_t position) { return values_[node().operands[position].id]; }
+
+  /// Makes `value` a load, for its later users too.
+  Fragment& in_memory(Value value) {
+    Fragment& fragment = values_[value.id];
+    if (!fragment.is_load()) fragment = writer_.store(fragment, value.id);
+    return fragment;
+  }
+
+  /// Stores a map's operand. One that ends by widening is stored while it is still narrow.
+  void give_way(Value value) {
+    Fragment& wide = values_[value.id];
+    const Term root = wide.root();
+    const Term& source = root.kind == Kind::map ? wide.expression[root.arguments[0]] : root;
+    if (root.kind != Kind::map || root.map_op != MapOp::cast || source.kind == Kind::load ||
+        dtype_bytes(source.dtype) >= dtype_bytes(root.dtype)) {
+      in_memory(value);
+      return;
+    }
+    Fragment narrow{wide.shape, wide.hidden, {}, wide.nodes};
+    for (int term = 0; term <= root.arguments[0]; ++term) {
+      narrow.expression.add(wide.expression[term]);
+    }
+    wide = writer_.store(narrow, value.id);
+    wide.expression.add(Term::map(MapOp::cast, root.dtype, {wide.expression.root()}));
+  }
+
+  /// A load of `fragment` with no padding.
+  Fragment unpadded(const Fragment& fragment) {
+    const bool is_plain = fragment.is_load() && fragment.root().access.guards.empty();
+    return is_plain ? fragment : writer_.store(fragment, id_);
+  }
+
+  Fragment lower() {
+    if (node().type.elements() == 0) return Fragment::constant(0, node().type);
+    if (attention_.contains(id_)) return lower(attention_.at(id_));
+    return std::visit([&](const auto& primitive) { return lower(primitive); }, node().primitive);
+  }
+
+  [[nodiscard]] bool is_empty(size_t position) const {
+    return graph_.type(node().operands[position]).elements() == 0;
+  }
+
+  Fragment lower(const AttentionMatch& match) {
+    std::vector<Fragment> leaves;
+    leaves.reserve(match.trace.leaves.size());
+    for (const Element& leaf : match.trace.leaves)
+      leaves.push_back(unpadded(in_memory(leaf.value)));
+    return lower_attention(match, leaves, node().type, chip_, writer_);
+  }
+
+  Fragment lower(const ir::Input& /*input*/) { return values_[id_]; }
+  Fragment lower(const ir::Constant& constant) {
+    return Fragment::constant(constant.value, node().type);
+  }
+  Fragment lower(const ir::Iota& iota) { return Fragment::iota(iota.axis, node().type); }
+  static Fragment lower(const ir::Scan& /*scan*/) {
+    throw std::logic_error("scans must be expanded before fusion");
+  }
+  static Fragment lower(const ir::Sort& /*sort*/) {
+    throw std::logic_error("sorts must be expanded before fusion");
+  }
+
+  Fragment lower(ir::View view) {
+    const Shape& shape = node().type.shape;
+    if (is_empty(0)) return Fragment::constant(view.fill, node().type);
+    if (auto result = composer_.view(operand(0), shape, view)) return *result;
+    Fragment source = unpadded(in_memory(node().operands[0]));
+    // Padding that is not a box, as along a diagonal, is stored one axis at a time.
+    for (size_t axis = 0;; ++axis) {
+      if (auto result = composer_.view(source, shape, view)) return *result;
+      source = stored_with_padding(source, axis, view);
+    }
+  }
+
+  /// Pads `source` along `axis` as far as `view` reaches, and moves the view to match.
+  Fragment stored_with_padding(const Fragment& source, size_t axis, ir::View& view) {
+    const auto [least, greatest] = reach(view.index[axis], node().type.shape);
+    if (least >= 0 && greatest < source.shape[axis]) return source;
+    const size_t rank = source.shape.size();
+    ir::View pad{std::vector<AffineIndex>(rank, {0, std::vector<int64_t>(rank)}), view.fill};
+    for (size_t d = 0; d < rank; ++d) pad.index[d].steps[d] = 1;
+    pad.index[axis].offset = least;
+    view.index[axis].offset -= least;
+    Shape shape = source.shape;
+    shape[axis] = greatest - least + 1;
+    return writer_.store(present(composer_.view(source, shape, pad)), id_);
+  }
+
+  Fragment lower(const ir::Reshape& /*reshape*/) { return reshaped(operand(0), node().type.shape); }
+
+  Fragment reshaped(Fragment& source, const Shape& shape) {
+    if (auto result = composer_.reshape(source, shape)) return *result;
+    source = writer_.store(source, id_, reshape_groups(source.shape, shape));
+    return present(composer_.reshape(source, shape));
+  }
+
+  Fragment lower(const ir::Map& map) {
+    std::vector<const Fragment*> operands;
+    for (const Value each : node().operands) operands.push_back(&values_[each.id]);
+    while (true) {
+      if (auto result = composer_.map(map.op, node().type.dtype, operands)) {
+        for (size_t i = 0; i < operands.size(); ++i) {
+          if (is_private_product(node().operands[i]) && result->expression.fuse_product(i)) break;
+        }
+        return *result;
+      }
+      // A contraction gains most from keeping its epilogue, so the others give way first.
+      give_way(std::ranges::max(node().operands, {}, [&](Value each) {
+        const Fragment& fragment = values_[each.id];
+        return std::tuple(!fragment.is_load(), fragment.expression.has(Kind::reduce),
+                          fragment.expression.has(Kind::contract) && is_only_sum(each) ? 0 : 1,
+                          !fragment.hidden.empty(), fragment.expression.size());
+      }));
+    }
+  }
+
+  /// Whether `value` is a product, or a view of one, that nothing else sees rounded.
+  [[nodiscard]] bool is_private_product(Value value) const {
+    if (uses_[value.id].users.size() != 1) return false;
+    const ir::Node& made = graph_.nodes()[value.id];
+    if (const auto* map = std::get_if<ir::Map>(&made.primitive)) return map->op == MapOp::mul;
+    return made.operands.size() == 1 && is_private_product(made.operands[0]);
+  }
+
+  /// Whether no other operand of this node holds a reduction or a contraction.
+  [[nodiscard]] bool is_only_sum(Value value) const {
+    return std::ranges::all_of(node().operands, [&](Value other) {
+      return other == value || values_[other.id].hidden.empty();
+    });
+  }
+
+  Fragment lower(const ir::Reduce& reduce) {
+    if (is_empty(0)) return Fragment::constant(0, node().type);
+    if (auto result = composer_.reduce(operand(0), reduce)) return *result;
+    return present(composer_.reduce(in_memory(node().operands[0]), reduce));
+  }
+
+  Fragment lower(const ir::Contract& equation) {
+    if (is_empty(0)) return Fragment::constant(0, node().type);
+    const bool keep_lhs = writer_.is_static(operand(0)) && !writer_.is_static(operand(1));
+    const auto contract = [&] {
+      return composer_.contract(equation, operand(0), operand(1), node().type, keep_lhs);
+    };
+    const Value kept = node().operands[keep_lhs ? 0 : 1];
+    in_memory(node().operands[keep_lhs ? 1 : 0]);
+    // 8-bit integers are widened a tile at a time, so that they cross the memories as they are.
+    if (values_[kept.id].narrow_source()) {
+      if (auto result = contract()) return *result;
+    }
+    in_memory(kept);
+    return present(contract());
+  }
+
+  Fragment lower(const ir::Gather& /*gather*/) {
+    const Fragment source = unpadded(in_memory(node().operands[0]));
+    const int64_t count = operand(1).type().elements();
+    const Fragment indices = unpadded(reshaped(operand(1), {count}));
+
+    Fragment rows{.shape = source.shape};
+    rows.shape[0] = count;
+    Term index = indices.root();
+    index.access.address.steps.resize(rows.shape.size());
+    Term gather = source.root();
+    gather.kind = Kind::gather;
+    gather.index_limit = source.shape[0];
+    gather.index_stride = std::exchange(gather.access.address.steps[0], 0);
+    gather.arguments = {rows.expression.add(index)};
+    rows.expression.add(gather);
+    return present(composer_.reshape(writer_.store(rows, id_), node().type.shape));
+  }
+
+  Fragment lower(const ir::Scatter& scatter) {
+    if (is_empty(1)) return operand(0);
+    Shape shape = node().type.shape;
+    shape[0] = operand(1).type().elements();
+    const Fragment indices = unpadded(reshaped(operand(1), {shape[0]}));
+    const Fragment rows = unpadded(reshaped(operand(2), shape));
+    return writer_.scatter(scatter.op, operand(0), indices, rows, id_);
+  }
+
+  Fragment lower(const ir::Concatenate& concatenate) {
+    std::vector<const Fragment*> parts;
+    for (size_t i = 0; i < node().operands.size(); ++i) {
+      if (!is_empty(i)) parts.push_back(&operand(i));
+    }
+    if (parts.size() == 1) return *parts[0];
+    return writer_.concatenate(parts, concatenate.axis, node().type, id_);
+  }
+
+  Fragment lower(const ir::Collective& collective) {
+    return writer_.collective(collective, operand(0), operand(1), node().type, id_);
+  }
+
+  Fragment lower(const CustomKernel& /*kernel*/) {
+    std::vector<int> buffers;
+    for (const Value each : node().operands) {
+      Fragment& value = values_[each.id];
+      Fragment stored = writer_.store_row_major(value, each.id);
+      buffers.push_back(stored.root().access.buffer);
+      if (!value.is_load() && !value.is_trivial()) value = std::move(stored);
+    }
+    return writer_.custom(assemble_custom(graph_, node(), chip_), buffers, id_);
+  }
+
+  const Graph& graph_;
+  const arch::ChipSpec& chip_;
+  const std::set<int>& forced_;
+  std::map<int, AttentionMatch> attention_;
+  std::vector<Use> uses_;
+  Composer composer_;
+  ScheduleWriter writer_;
+  std::vector<Fragment> values_;
+  int id_ = 0;  // the node being lowered
+};
+
+}  // namespace
+
+Schedule fuse(const Graph& graph, const arch::ChipSpec& chip, std::set<int> forced) {
+  // A value's users are expected to meet in one kernel. Where they did not and a contraction was
+  // copied into two, it is stored where its users part, and the walk is made again.
+  while (true) {
+    Fuser fuser(graph, chip, forced);
+    Schedule schedule = fuser.run();
+    std::set<int> seen;
+    bool again = false;
+    for (const Kernel& kernel : schedule.kernels) {
+      for (const int id : kernel.nodes) {
+        const bool contracts = std::holds_alternative<ir::Contract>(graph.nodes()[id].primitive);
+        if (contracts && !seen.insert(id).second)
+          again |= forced.insert(fuser.fork_after(id)).second;
+      }
+    }
+    if (!again) return schedule;
+  }
+}
+
+}  // namespace tilery::compiler

@@ -1,0 +1,76 @@
+// What a loop nest computes at each point.
+#pragma once
+
+#include <vector>
+
+#include "kernel/access.hpp"
+
+namespace tilery::compiler {
+
+struct Term {
+  enum class Kind {
+    constant,  ///< `access.fill`
+    index,     ///< the number `access.address`
+    load,      ///< the element at `access`
+    gather,    ///< as `load`, moved by `index_stride` times argument 0, a load along axis 0
+    scatter,   ///< a root: stores load 1 at the output, moved as a gather is by load 0
+    map,       ///< `map_op` of the arguments; `add` of three is `a * b + c`, rounded once
+    reduce,    ///< `reduce_op` of the argument over all the nest's reduced axes
+    contract,  ///< the sum over them of two loads' product: the streamed one, then the stationary.
+    ///< A third argument, if any, is a map of the second that takes its place in the product
+  };
+
+  Kind kind = Kind::constant;
+  DType dtype = DType::fp32;
+  std::vector<int> arguments;  ///< earlier terms
+  Access access;
+  MapOp map_op = MapOp::add;
+  ReduceOp reduce_op = ReduceOp::sum;
+  int64_t index_stride = 0;  ///< of a gather or a scatter
+  int64_t index_limit = 0;
+  bool adds = false;  ///< of a scatter
+
+  static Term constant(double value, DType dtype);
+  static Term load(Access access, DType dtype);
+  static Term map(MapOp op, DType dtype, std::vector<int> arguments);
+
+  [[nodiscard]] bool reads_memory() const { return kind == Kind::load || kind == Kind::gather; }
+  [[nodiscard]] bool is_indexed() const { return kind == Kind::gather || kind == Kind::scatter; }
+  [[nodiscard]] bool reduces() const { return kind == Kind::reduce || kind == Kind::contract; }
+  bool operator==(const Term& other) const;
+};
+
+/// A graph of terms in which equal terms are one. The root is the term added last.
+class Expression {
+ public:
+  Expression() = default;
+  explicit Expression(Term term) { add(std::move(term)); }
+
+  /// Each returns the new root.
+  int add(Term term);
+  int add(const Expression& other);
+  /// If the root adds floats and its argument `position` is a product, makes the two one step.
+  bool fuse_product(size_t position);
+  void rename_buffer(int from, int to);
+
+  [[nodiscard]] const std::vector<Term>& terms() const { return terms_; }
+  [[nodiscard]] const Term& operator[](int term) const { return terms_[term]; }
+  [[nodiscard]] int size() const { return static_cast<int>(terms_.size()); }
+  [[nodiscard]] int root() const { return root_; }
+  [[nodiscard]] int count(Term::Kind kind) const;
+  [[nodiscard]] bool has(Term::Kind kind) const { return count(kind) > 0; }
+
+  /// For each term, the axes that its value depends on.
+  [[nodiscard]] std::vector<AxisSet> axes(AxisSet reduced) const;
+  [[nodiscard]] Expression substitute(const Substitution& change) const;
+  /// Whether `outer` and `inner` can be one axis, with `inner` (of that extent) running fastest.
+  [[nodiscard]] bool can_merge(size_t outer, size_t inner, int64_t extent) const;
+
+ private:
+  void drop_unused();
+
+  std::vector<Term> terms_;
+  int root_ = -1;
+};
+
+}  // namespace tilery::compiler

@@ -1,0 +1,15 @@
+// A scatter and an update are first written with buffers of their own, which is right whatever else
+// reads the old value. This removes the copies that turn out not to be needed.
+#pragma once
+
+#include <set>
+
+#include "kernel/kernel.hpp"
+
+namespace tilery::compiler {
+
+/// Where a kernel copies a whole buffer to or from one of `versions`, makes the two buffers one if
+/// no kernel could tell.
+void work_in_place(Schedule& schedule, std::set<int> versions);
+
+}  // namespace tilery::compiler

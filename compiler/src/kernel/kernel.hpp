@@ -1,0 +1,86 @@
+// The compiler's second form: kernels, each one loop nest, that pass buffers to each other.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "kernel/fragment.hpp"
+
+namespace tilery::compiler {
+
+struct Attention;
+struct CustomCode;
+
+struct Buffer {
+  enum class Home {
+    argument,   ///< an input or an output; `place` is its entry in the launch's table
+    workspace,  ///< in the rest, `place` is a byte offset
+    prepared,
+    shared_sram,
+  };
+
+  int64_t bytes = 0;
+  bool is_static = false;  ///< it depends on weights alone
+  Home home = Home::workspace;
+  int64_t place = 0;
+};
+
+/// Axes run from outermost to innermost, and each is longer than 1 but for axis 0 of a gather or
+/// a scatter, which runs over the indices.
+struct Kernel {
+  /// A contraction's stationary operand that is rows of a table. Its step along `axis` only tells
+  /// the rows apart: the one that is read lies `stride` times an index from the access's offset.
+  struct Lookup {
+    int operand = -1;              ///< a term, as is the next
+    int indices = -1;              ///< a load that no other term uses
+    std::optional<size_t> axis{};  ///< none if there is one row
+    int64_t limit = 0;
+    int64_t stride = 0;
+  };
+
+  Shape extents;
+  AxisSet reduced = 0;
+  Expression expression;
+  Access output;
+  bool is_setup = false;
+  std::vector<int> nodes;  ///< of the graph, that it computes
+  std::string source;
+  int64_t flops = 0;
+  int64_t most_macs = 0;      ///< as in `Executable::Kernel`
+  Buffer spare_sram;          ///< the largest stretch of the shared SRAM that is free while it runs
+  int64_t workspace_end = 0;  ///< from here up, so is the workspace
+  /// If set, this is two contractions around a softmax, which only schedule/attention maps. Its
+  /// loads and its output are true accesses, but its axes and its terms must keep their numbers.
+  std::shared_ptr<const Attention> attention;
+  /// If set, it covers the whole of its root's buffer, and term 0 loads the chip's place.
+  std::optional<ir::Collective> collective;
+  std::optional<Lookup> lookup;
+  /// If set, this is hand-written code. Its loads and its output only name buffers, any of whose
+  /// elements it may reach at any time.
+  std::shared_ptr<const CustomCode> custom;
+
+  /// Whether it is a plain loop nest, whose axes and terms may be rearranged.
+  [[nodiscard]] bool is_nest() const { return !attention && !collective && !lookup && !custom; }
+  [[nodiscard]] const Term& root() const { return expression[expression.root()]; }
+  /// Whether a reduction's result is used along the reduced axes, so that they cannot be tiled.
+  [[nodiscard]] bool needs_whole_rows() const;
+  /// "all_reduce", "all_gather", "attention", "contract", "reduce", "gather", "scatter", "copy",
+  /// "map", or "custom_" and the name of hand-written code.
+  [[nodiscard]] std::string kind() const;
+};
+
+struct Schedule {
+  std::vector<Buffer> buffers;  ///< the inputs, the outputs, then the rest
+  std::vector<Kernel> kernels;  ///< in the order they run, within the set-up and the main program
+};
+
+/// All of a fragment's axes, from outermost to innermost, as its kernel would best walk them. The
+/// visible ones, in this order, are the layout in which it is cheapest to store.
+std::vector<size_t> natural_order(const Fragment& fragment);
+
+/// The kernel that stores `fragment` at `output`, an address over its visible axes. An axis with
+/// the step 0 there is one that the fragment does not depend on.
+Kernel make_kernel(const Fragment& fragment, Access output);
+
+}  // namespace tilery::compiler

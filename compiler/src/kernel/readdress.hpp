@@ -1,0 +1,37 @@
+// Changes to a finished kernel's axes and addresses, and what its addresses cost.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "kernel/kernel.hpp"
+
+namespace tilery::compiler {
+
+/// `expression` with `change(term)` applied to each term. It must leave the arguments earlier.
+template <class Change>
+Expression with_terms(const Expression& expression, Change change) {
+  Expression result;
+  std::vector<int> placed;
+  for (int old = 0; old < expression.size(); ++old) {
+    Term term = expression[old];
+    change(old, term);
+    for (int& argument : term.arguments) argument = placed[argument];
+    placed.push_back(result.add(std::move(term)));
+  }
+  result.add(Term(result[placed[expression.root()]]));
+  return result;
+}
+
+/// Splits any axis along which the kernel passes a multiple of `boundary` elements of `buffer`.
+/// False if one does not divide there, or is padded, slides or runs over indices.
+bool split_at(Kernel& kernel, int buffer, int64_t boundary);
+
+/// The kernel as it is when `buffer`, which was `[any, middle, inner]`, is `[any, inner, middle]`.
+/// Nothing if its addresses would not be affine.
+std::optional<Kernel> with_buffer_turned(Kernel kernel, int buffer, int64_t middle, int64_t inner);
+
+/// Roughly the cycles of one core's transfer port, if each of the kernel's elements passes it once.
+double transfer_cycles(const Kernel& kernel, const arch::ChipSpec& chip);
+
+}  // namespace tilery::compiler

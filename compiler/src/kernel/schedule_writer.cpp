@@ -1,0 +1,244 @@
+#include "kernel/schedule_writer.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <ranges>
+#include <utility>
+
+#include "custom/code.hpp"
+#include "kernel/in_place.hpp"
+
+namespace tilery::compiler {
+namespace {
+
+struct Layout {
+  AffineIndex address;
+  int64_t elements = 1;
+};
+
+/// Dense over the axes in `order`, outermost first. Those left out get the step 0.
+Layout dense(const Shape& shape, const std::vector<size_t>& order) {
+  Layout layout{{0, std::vector<int64_t>(shape.size())}};
+  for (const size_t axis : std::views::reverse(order)) {
+    if (axis >= shape.size() || shape[axis] == 1) continue;
+    layout.address.steps[axis] = layout.elements;
+    layout.elements *= shape[axis];
+  }
+  return layout;
+}
+
+Access row_major(size_t buffer, const Shape& shape) {
+  std::vector<size_t> order(shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  return {static_cast<int>(buffer), dense(shape, order).address};
+}
+
+int64_t bytes_of(const Layout& layout, DType dtype) {
+  return layout.elements * arch::element_bytes(chip_type(dtype));
+}
+
+int64_t flops_of(const Graph& graph, const ir::Node& node) {
+  const auto* equation = std::get_if<ir::Contract>(&node.primitive);
+  if (equation == nullptr) return 0;
+  int64_t flops = 2 * node.type.elements();
+  const Shape& lhs = graph.type(node.operands[0]).shape;
+  for (size_t axis = 0; axis < lhs.size(); ++axis) {
+    if (equation->result.find(equation->lhs[axis]) == std::string::npos) flops *= lhs[axis];
+  }
+  return flops;
+}
+
+/// A kernel is named after its heaviest node, and among equals the last.
+int weight_in_name(const ir::Node& node) {
+  if (std::holds_alternative<ir::Contract>(node.primitive)) return 4;
+  if (node.source.empty()) return 0;
+  if (std::holds_alternative<ir::Reduce>(node.primitive)) return 3;
+  return std::holds_alternative<ir::Map>(node.primitive) ? 2 : 1;
+}
+
+}  // namespace
+
+ScheduleWriter::ScheduleWriter(const Graph& graph) : graph_(graph) {
+  const auto add_argument = [&](Value value, bool is_weight) {
+    schedule_.buffers.push_back({chip_bytes(graph.type(value)), is_weight, Buffer::Home::argument,
+                                 static_cast<int64_t>(schedule_.buffers.size())});
+  };
+  for (const Value input : graph.inputs()) {
+    add_argument(input, std::get<ir::Input>(graph.nodes()[input.id].primitive).is_weight);
+  }
+  for (const Graph::Output& output : graph.outputs()) add_argument(output.value, false);
+}
+
+Fragment ScheduleWriter::input(size_t position) const {
+  const TensorType& type = graph_.type(graph_.inputs()[position]);
+  return Fragment::load(row_major(position, type.shape), type);
+}
+
+Fragment ScheduleWriter::output(const Fragment& fragment, size_t position, int node) {
+  const Access target = row_major(graph_.inputs().size() + position, fragment.shape);
+  add_kernel(fragment, target, node);
+  return Fragment::load(target, fragment.type());
+}
+
+Fragment ScheduleWriter::update(const Fragment& fragment, size_t position, int node) {
+  const Access target = row_major(add_buffer(chip_bytes(fragment.type()), false), fragment.shape);
+  versions_.insert(target.buffer);
+  add_kernel(fragment, target, node);
+  updates_.push_back({Fragment::load(target, fragment.type()), position, node});
+  return updates_.back().value;
+}
+
+Fragment ScheduleWriter::store(const Fragment& fragment, int node,
+                               const std::vector<ReshapeGroup>& groups) {
+  // An axis that the value does not depend on stays a broadcast, unless its group needs it.
+  const AxisSet used = fragment.expression.axes(fragment.hidden_axes())[fragment.expression.root()];
+  std::vector<size_t> order;
+  for (const size_t axis : natural_order(fragment)) {
+    if (!contains(used, axis)) continue;
+    const auto group = std::ranges::find_if(
+        groups, [&](const ReshapeGroup& each) { return std::ranges::count(each.from, axis) > 0; });
+    for (const size_t member : group == groups.end() ? std::vector{axis} : group->from) {
+      std::erase(order, member);
+      order.push_back(member);
+    }
+  }
+  const Layout layout = dense(fragment.shape, order);
+  const Access target{add_buffer(bytes_of(layout, fragment.root().dtype), is_static(fragment)),
+                      layout.address};
+  add_kernel(fragment, target, node);
+  return Fragment::load(target, fragment.type());
+}
+
+Fragment ScheduleWriter::store(Kernel kernel, const TensorType& type, int node) {
+  const int buffer = kernel.output.buffer = add_buffer(chip_bytes(type), false);
+  versions_.insert(buffer);  // so that an output needs no copy
+  kernel.source = graph_.nodes()[node].source;
+  schedule_.kernels.push_back(std::move(kernel));
+  return Fragment::load(row_major(buffer, type.shape), type);
+}
+
+Fragment ScheduleWriter::store_row_major(const Fragment& fragment, int node) {
+  const Access& source = fragment.root().access;
+  if (fragment.is_load() && source == row_major(source.buffer, fragment.shape)) return fragment;
+  const Access target =
+      row_major(add_buffer(chip_bytes(fragment.type()), is_static(fragment)), fragment.shape);
+  add_kernel(fragment, target, node);
+  return Fragment::load(target, fragment.type());
+}
+
+Fragment ScheduleWriter::custom(CustomCode code, const std::vector<int>& operands, int node) {
+  const ir::Node& made = graph_.nodes()[node];
+  Kernel kernel{.is_setup = true, .source = made.source, .flops = code.flops};
+  for (size_t i = 0; i < operands.size(); ++i) {
+    code.terms.push_back(
+        kernel.expression.add(Term::load({operands[i]}, graph_.type(made.operands[i]).dtype)));
+    kernel.is_setup &= schedule_.buffers[operands[i]].is_static;
+  }
+  const int result = kernel.output.buffer = add_buffer(chip_bytes(made.type), kernel.is_setup);
+  versions_.insert(result);  // so that an output needs no copy
+  kernel.custom = std::make_shared<const CustomCode>(std::move(code));
+  schedule_.kernels.push_back(std::move(kernel));
+  return Fragment::load(row_major(result, made.type.shape), made.type);
+}
+
+Fragment ScheduleWriter::concatenate(std::span<const Fragment* const> parts, int64_t axis,
+                                     const TensorType& type, int node) {
+  const Fragment* largest =
+      std::ranges::max(parts, {}, [&](const Fragment* part) { return part->shape[axis]; });
+  const Layout layout = dense(type.shape, natural_order(*largest));
+  const bool all_static =
+      std::ranges::all_of(parts, [&](const Fragment* part) { return is_static(*part); });
+  const Access whole{add_buffer(bytes_of(layout, type.dtype), all_static), layout.address};
+  Access slice = whole;
+  for (const Fragment* part : parts) {
+    slice.address.steps[axis] = part->shape[axis] > 1 ? whole.address.steps[axis] : 0;
+    add_kernel(*part, slice, node);
+    slice.address.offset += part->shape[axis] * whole.address.steps[axis];
+  }
+  return Fragment::load(whole, type);
+}
+
+Fragment ScheduleWriter::scatter(ScatterOp op, const Fragment& target, const Fragment& indices,
+                                 const Fragment& rows, int node) {
+  const TensorType type = target.type();
+  const Layout layout = dense(type.shape, natural_order(target));
+  const bool all_static = is_static(target) && is_static(indices) && is_static(rows);
+  const Access whole{add_buffer(bytes_of(layout, type.dtype), all_static), layout.address};
+  versions_.insert(whole.buffer);
+  add_kernel(target, whole, node);
+
+  Fragment moves{.shape = rows.shape};
+  Term index = indices.root();
+  index.access.address.steps.resize(rows.shape.size());
+  Access first_row = whole;
+  moves.expression.add(
+      {.kind = Term::Kind::scatter,
+       .dtype = type.dtype,
+       .arguments = {moves.expression.add(index), moves.expression.add(rows.root())},
+       .index_stride = std::exchange(first_row.address.steps[0], 0),
+       .index_limit = type.shape[0],
+       .adds = op == ScatterOp::add});
+  add_kernel(moves, first_row, node);
+  return Fragment::load(whole, type);
+}
+
+// Every chip lays the operand out alike, so its buffer goes round as it is and keeps that layout.
+Fragment ScheduleWriter::collective(const ir::Collective& op, const Fragment& operand,
+                                    const Fragment& place, const TensorType& type, int node) {
+  const bool fills_buffer =
+      operand.is_load() && operand.root().access.guards.empty() &&
+      schedule_.buffers[operand.root().access.buffer].bytes <= chip_bytes(operand.type());
+  Access access = (fills_buffer ? operand : store(operand, node)).root().access;
+  const Buffer from = schedule_.buffers[access.buffer];
+  const int64_t elements = from.bytes / arch::element_bytes(chip_type(type.dtype));
+  const bool gathers = op.kind == ir::Collective::all_gather;
+  const int to = add_buffer(from.bytes * (gathers ? op.chips : 1), from.is_static);
+  versions_.insert(to);
+
+  Kernel kernel{.extents = {elements},
+                .output = {to, {0, {1}}},
+                .is_setup = from.is_static,
+                .source = graph_.nodes()[node].source,
+                .collective = op};
+  kernel.expression.add(Term::load({place.root().access.buffer, {0, {0}}}, DType::int32));
+  kernel.expression.add(Term::load({access.buffer, {0, {1}}}, type.dtype));
+  schedule_.kernels.push_back(std::move(kernel));
+  access.buffer = to;
+  if (gathers) access.address.steps.insert(access.address.steps.begin(), elements);
+  return Fragment::load(access, type);
+}
+
+Schedule ScheduleWriter::finish() {
+  for (const auto& [value, position, node] : updates_) {
+    add_kernel(value, row_major(position, value.shape), node);
+  }
+  work_in_place(schedule_, std::move(versions_));
+  return std::move(schedule_);
+}
+
+bool ScheduleWriter::is_static(const Fragment& fragment) const {
+  return std::ranges::all_of(fragment.expression.terms(), [&](const Term& term) {
+    return !term.reads_memory() || schedule_.buffers[term.access.buffer].is_static;
+  });
+}
+
+int ScheduleWriter::add_buffer(int64_t bytes, bool is_static) {
+  schedule_.buffers.push_back({bytes, is_static});
+  return static_cast<int>(schedule_.buffers.size()) - 1;
+}
+
+void ScheduleWriter::add_kernel(const Fragment& fragment, const Access& target, int node) {
+  if (fragment.type().elements() == 0) return;
+  Kernel kernel = make_kernel(fragment, target);
+  kernel.is_setup = schedule_.buffers[target.buffer].is_static;
+  const ir::Node* named = &graph_.nodes()[node];
+  for (const int id : kernel.nodes) {
+    const ir::Node& each = graph_.nodes()[id];
+    kernel.flops += flops_of(graph_, each);
+    if (weight_in_name(each) >= weight_in_name(*named)) named = &each;
+  }
+  kernel.source = named->source;
+  schedule_.kernels.push_back(std::move(kernel));
+}
+
+}  // namespace tilery::compiler

@@ -1,0 +1,59 @@
+// Stores fragments: chooses a layout, makes the buffer and writes the kernel.
+#pragma once
+
+#include <set>
+#include <span>
+
+#include "kernel/kernel.hpp"
+#include "tilery/compiler/graph.hpp"
+
+namespace tilery::compiler {
+
+/// Each call returns a load of what it stored, and labels its kernels with graph node `node`.
+class ScheduleWriter {
+ public:
+  explicit ScheduleWriter(const Graph& graph);
+
+  /// The graph's input at this position.
+  [[nodiscard]] Fragment input(size_t position) const;
+  /// Into the graph's output at this position.
+  Fragment output(const Fragment& fragment, size_t position, int node);
+  /// As the new value of the graph's input at this position, which it replaces at the end.
+  Fragment update(const Fragment& fragment, size_t position, int node);
+  /// In its natural layout, except that the axes of each of `groups` can then be merged.
+  Fragment store(const Fragment& fragment, int node, const std::vector<ReshapeGroup>& groups = {});
+  /// Of a finished kernel, whose output is row-major in `type` and has no buffer yet.
+  Fragment store(Kernel kernel, const TensorType& type, int node);
+  /// Row-major from the start of a buffer. One that already lies so is not copied.
+  Fragment store_row_major(const Fragment& fragment, int node);
+  /// `operands` are the buffers that hold the node's operands.
+  Fragment custom(CustomCode code, const std::vector<int>& operands, int node);
+  Fragment concatenate(std::span<const Fragment* const> parts, int64_t axis, const TensorType& type,
+                       int node);
+  /// `indices` has one axis, which is the first of `rows`, and both are loads without padding.
+  Fragment scatter(ScatterOp op, const Fragment& target, const Fragment& indices,
+                   const Fragment& rows, int node);
+  /// `place` is a load.
+  Fragment collective(const ir::Collective& op, const Fragment& operand, const Fragment& place,
+                      const TensorType& type, int node);
+
+  int add_buffer(int64_t bytes, bool is_static);
+  [[nodiscard]] bool is_static(const Fragment& fragment) const;
+  Schedule finish();
+
+ private:
+  struct Update {
+    Fragment value;
+    size_t position;
+    int node;
+  };
+
+  void add_kernel(const Fragment& fragment, const Access& target, int node);
+
+  const Graph& graph_;
+  Schedule schedule_;
+  std::vector<Update> updates_;
+  std::set<int> versions_;  // buffers that hold a changed version of another
+};
+
+}  // namespace tilery::compiler

@@ -1,0 +1,53 @@
+#include "kernel/uses.hpp"
+
+#include <algorithm>
+
+namespace tilery::compiler {
+
+std::vector<Use> find_uses(const Graph& graph, const std::set<int>& forced,
+                           const std::map<int, std::vector<Value>>& whole) {
+  const std::vector<ir::Node>& nodes = graph.nodes();
+  std::vector<Use> uses(nodes.size());
+  for (size_t id = 0; id < nodes.size(); ++id) {
+    const auto* input = std::get_if<ir::Input>(&nodes[id].primitive);
+    uses[id].is_static = input != nullptr
+                             ? input->is_weight
+                             : std::ranges::all_of(nodes[id].operands, [&](Value operand) {
+                                 return uses[operand.id].is_static;
+                               });
+  }
+  for (const Graph::Output& output : graph.outputs()) {
+    uses[output.value.id].is_live = uses[output.value.id].is_kept = true;
+  }
+  for (const Graph::Update& update : graph.updates()) {
+    uses[update.value.id].is_live = uses[update.value.id].is_kept = true;
+  }
+
+  // The node whose kernel computes each node. Users come later, so theirs is known by then.
+  std::vector<int> kernel(nodes.size());
+  for (auto id = static_cast<int>(nodes.size()) - 1; id >= 0; --id) {
+    Use& use = uses[id];
+    if (!use.is_live) continue;
+    use.is_kept |= forced.contains(id) || whole.contains(id);
+    for (const int user : use.users) {
+      const ir::Primitive& primitive = nodes[user].primitive;
+      use.is_kept |= whole.contains(user) || std::holds_alternative<ir::Contract>(primitive) ||
+                     std::holds_alternative<ir::Gather>(primitive) ||
+                     (std::holds_alternative<ir::Scatter>(primitive) && use.users.size() > 1) ||
+                     kernel[user] != kernel[use.users[0]] || use.is_static != uses[user].is_static;
+    }
+    const bool ends_kernel = use.is_kept ||
+                             std::holds_alternative<ir::Concatenate>(nodes[id].primitive) ||
+                             std::holds_alternative<CustomKernel>(nodes[id].primitive) ||
+                             std::holds_alternative<ir::Collective>(nodes[id].primitive) ||
+                             std::holds_alternative<ir::Scatter>(nodes[id].primitive);
+    kernel[id] = ends_kernel ? id : kernel[use.users[0]];
+    for (const Value operand : whole.contains(id) ? whole.at(id) : nodes[id].operands) {
+      uses[operand.id].is_live = true;
+      uses[operand.id].users.push_back(id);
+    }
+  }
+  return uses;
+}
+
+}  // namespace tilery::compiler

@@ -1,0 +1,83 @@
+#include "lower/description.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "custom/code.hpp"
+#include "kernel/attention.hpp"
+#include "lanes/lane_math.hpp"
+
+namespace tilery::compiler {
+namespace {
+
+using Dataflow = Executable::Dataflow;
+
+void add_dataflow(const Kernel& kernel, Dataflow& flow) {
+  // A buffer that an earlier phase wrote is the kernel's own affair.
+  const auto add = [&](std::vector<int64_t>& list, int64_t buffer) {
+    if (std::ranges::count(list, buffer) + std::ranges::count(flow.writes, buffer) == 0) {
+      list.push_back(buffer);
+    }
+  };
+  const auto steer = [&](Dataflow::Steering steering, int term) {
+    flow.steering = steering;
+    add(flow.steered_by, kernel.expression[term].access.buffer);
+  };
+  const bool reads_values =
+      kernel.custom && std::ranges::any_of(kernel.custom->cores, &CustomCode::Core::reads_memory);
+  for (int number = 0; number < kernel.expression.size(); ++number) {
+    const Term& term = kernel.expression[number];
+    if (term.reads_memory()) add(flow.reads, term.access.buffer);
+    if (term.is_indexed()) steer(Dataflow::addresses, term.arguments[0]);
+    if (reads_values) steer(Dataflow::anything, number);
+  }
+  if (kernel.lookup) steer(Dataflow::addresses, kernel.lookup->indices);
+  if (kernel.attention) {
+    for (const KeyBound& bound : kernel.attention->bounds) {
+      if (bound.shift >= 0) steer(Dataflow::key_range, bound.shift);
+    }
+  }
+  add(flow.writes, kernel.output.buffer);
+}
+
+/// The lanes have one fault for every number that is out of range.
+std::string overflow_cause(const Phases& phases) {
+  std::set<std::string> causes;
+  bool has_int64 = false;
+  for (const auto& phase : phases) {
+    const Kernel& kernel = phase->kernel();
+    for (const Term& term : kernel.expression.terms()) {
+      const bool is_map = term.kind == Term::Kind::map;
+      has_int64 |= term.dtype == DType::int64 && (is_map || term.reduces());
+      if (is_map && (term.map_op == MapOp::sin || term.map_op == MapOp::cos)) {
+        causes.insert(
+            fmt::format("an angle is beyond {:.1e}, the most that sin and cos take", kMaxAngle));
+      }
+    }
+    if (kernel.attention && kernel.attention->score_limit != 0) {
+      causes.insert(fmt::format(
+          "attention's scores reach half of its mask's fill of {:.3g}, so the masked keys that it "
+          "skips might count; fill with -inf",
+          -2 * kernel.attention->score_limit));
+    }
+  }
+  if (has_int64 && !causes.empty()) causes.insert("an integer does not fit in 32 bits");
+  return fmt::format("{}", fmt::join(causes, ", or "));
+}
+
+}  // namespace
+
+Executable::Kernel describe_kernel(const Phases& phases) {
+  Executable::Kernel kernel{.overflow_cause = overflow_cause(phases)};
+  for (const auto& phase : phases) {
+    kernel.mapping += (kernel.mapping.empty() ? "" : "; then ") + phase->summary();
+    kernel.flops += phase->kernel().flops;
+    add_dataflow(phase->kernel(), kernel.dataflow);
+    kernel.most_macs += phase->kernel().most_macs;
+  }
+  return kernel;
+}
+
+}  // namespace tilery::compiler

@@ -1,0 +1,11 @@
+// What an executable says of a kernel beside its code, for the runtime's accounting and messages.
+#pragma once
+
+#include "schedule/phase.hpp"
+
+namespace tilery::compiler {
+
+/// All but its name, its source and its first words.
+Executable::Kernel describe_kernel(const Phases& phases);
+
+}  // namespace tilery::compiler

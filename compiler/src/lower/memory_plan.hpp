@@ -1,0 +1,23 @@
+// Where the buffers between kernels live.
+#pragma once
+
+#include "kernel/kernel.hpp"
+
+namespace tilery::compiler {
+
+/// Gives each buffer that is not an argument a home. What the set-up program leaves for the main
+/// one is `prepared`, and gets its place from `place_prepared`. The rest hold memory from their
+/// first kernel to their last: in the shared SRAM while there is room, else in the workspace, whose
+/// size this returns.
+int64_t place_intermediates(Schedule& schedule, const arch::ChipSpec& chip);
+
+/// Adds a buffer that lives only while `kernel` runs, and takes its room from what is spare then.
+/// In the workspace it may end past the size that `place_intermediates` gave.
+int add_temporary(int64_t bytes, Kernel& kernel, std::vector<Buffer>& buffers);
+/// The size of a workspace that just holds `buffer`; 0 if it lives elsewhere.
+int64_t workspace_reach(const Buffer& buffer);
+
+/// Returns the bytes they take.
+int64_t place_prepared(std::vector<Buffer>& buffers);
+
+}  // namespace tilery::compiler

@@ -1,0 +1,185 @@
+#include "partition/parts.hpp"
+
+#include <algorithm>
+
+#include "tilery/arch/invariant.hpp"
+
+namespace tilery::compiler {
+namespace {
+
+bool is_cheap_to_repeat(const ir::Primitive& primitive) {
+  return std::holds_alternative<ir::View>(primitive) ||
+         std::holds_alternative<ir::Reshape>(primitive) ||
+         std::holds_alternative<ir::Map>(primitive) ||
+         std::holds_alternative<ir::Constant>(primitive) ||
+         std::holds_alternative<ir::Iota>(primitive);
+}
+
+std::string unused_name(const Graph& graph) {
+  std::set<std::string> names;
+  for (const Value input : graph.inputs()) {
+    names.insert(std::get<ir::Input>(graph.nodes()[input.id].primitive).name);
+  }
+  std::string name = "place";
+  while (names.contains(name)) name += "_";
+  return name;
+}
+
+}  // namespace
+
+Parts::Parts(const Graph& whole, int64_t chips)
+    : whole_(whole), chips_(chips), rules_(whole, chips), states_(whole.nodes().size()) {
+  place_ = local_.weight(unused_name(whole), {DType::int32, {}});
+}
+
+bool Parts::is_free(Value value, Cut cut) const {
+  Answers known;
+  return is_free(value, cut, known);
+}
+
+bool Parts::is_free(Value value, Cut cut, Answers& known) const {
+  const State& state = states_[value.id];
+  if (state.made.contains(cut)) return true;
+  if (state.is_sealed) return false;
+  const auto [answer, is_new] = known.try_emplace({value.id, cut}, false);
+  if (!is_new) return answer->second;
+  const std::optional<std::vector<Cut>> cuts = rules_.operand_cuts(value, cut);
+  if (!cuts) return false;
+  for (size_t i = 0; i < cuts->size(); ++i) {
+    if (!is_free(node(value).operands[i], (*cuts)[i], known)) return false;
+  }
+  return answer->second = true;
+}
+
+bool Parts::follows_operand(Value value) const {
+  const ir::Node& made = node(value);
+  return !states_[value.id].is_sealed && made.operands.size() == 1 &&
+         chip_bytes(whole_.type(made.operands[0])) <= chip_bytes(made.type);
+}
+
+// Rows of a large table of weights, such as embeddings: each chip can hold some of its columns.
+std::optional<Cut> Parts::lookup_cut(Value value) const {
+  if (!std::holds_alternative<ir::Gather>(node(value).primitive)) return std::nullopt;
+  const Value table = node(value).operands[0];
+  const auto* input = std::get_if<ir::Input>(&node(table).primitive);
+  if (input == nullptr || !input->is_weight || whole_.type(table).rank() < 2 ||
+      whole_.type(table).elements() < kLargeWeight || is_made(table)) {
+    return std::nullopt;
+  }
+  const Shape& shape = node(value).type.shape;
+  const Cut cut{std::ssize(shape) - 1, shape.back() / chips_};
+  return rules_.operand_cuts(value, cut) ? std::optional(cut) : std::nullopt;
+}
+
+Value Parts::get(Value value, Cut cut) {
+  State& state = states_[value.id];
+  if (const auto found = state.made.find(cut); found != state.made.end()) return found->second;
+  if (const std::optional<Cut> columns = cut.is_whole() ? lookup_cut(value) : std::nullopt) {
+    settle(value, *columns);
+    settle(value, {}, gathered(value, *columns));
+    return state.made.at(cut);
+  }
+
+  Value local;
+  if (!cut.is_whole() && !is_free(value, cut)) {
+    const Value all = get(value, {});
+    local_.set_source(node(value).source);
+    local = own_part(all, cut.run(node(value).type.shape), rules_.local_type(value, cut).shape);
+  } else if (cut.is_whole() && !state.cut.is_whole() && !is_free(value, cut) &&
+             !follows_operand(value)) {
+    local = gathered(value, state.cut);
+  } else {
+    local = build(value, cut);
+    if (!is_made(value) && !is_cheap_to_repeat(node(value).primitive)) settle(value, cut, local);
+  }
+  return state.made[cut] = local;
+}
+
+void Parts::settle(Value value, Cut cut) { settle(value, cut, build(value, cut)); }
+
+void Parts::settle(Value value, Cut cut, Value local) {
+  State& state = states_[value.id];
+  state.cut = cut;
+  state.made[cut] = local;
+  state.is_sealed |= !is_cheap_to_repeat(node(value).primitive);
+}
+
+Value Parts::build(Value value, Cut cut) {
+  ir::Node part{
+      rules_.local_primitive(value, cut), {}, rules_.local_type(value, cut), node(value).source};
+  const std::vector<Cut> cuts = present(rules_.operand_cuts(value, cut));
+  for (size_t i = 0; i < cuts.size(); ++i) {
+    part.operands.push_back(get(node(value).operands[i], cuts[i]));
+  }
+  const auto* iota = std::get_if<ir::Iota>(&part.primitive);
+  if (iota != nullptr && iota->axis == cut.axis) return positions(value, cut);
+  return local_.append(std::move(part));
+}
+
+Value Parts::positions(Value iota, Cut cut) {
+  const TensorType& type = node(iota).type;
+  const Shape shape = rules_.local_type(iota, cut).shape;
+  local_.set_source(node(iota).source);
+  const Value all = local_.iota(0, {type.dtype, {type.shape[cut.axis]}});
+  AffineIndex along{0, std::vector<int64_t>(shape.size())};
+  along.steps[cut.axis] = 1;
+  return local_.view(own_part(all, cut.block, {shape[cut.axis]}), shape, {along});
+}
+
+Value Parts::collective(ir::Collective::Kind kind, Value operand) {
+  TensorType type = local_.type(operand);
+  if (kind == ir::Collective::all_gather) type.shape.insert(type.shape.begin(), chips_);
+  return local_.append(
+      {ir::Collective{kind, chips_}, {operand, place_}, type, local_.nodes()[operand.id].source});
+}
+
+Value Parts::gathered(Value value, Cut cut) {
+  const TensorType& type = node(value).type;
+  const int64_t run = cut.run(type.shape);
+  local_.set_source(node(value).source);
+  const Value runs =
+      local_.reshape(states_[value.id].made.at(cut), {type.elements() / (chips_ * run), run});
+  const Value all = collective(ir::Collective::all_gather, runs);
+  return local_.reshape(local_.permute(all, {1, 0, 2}), type.shape);
+}
+
+Value Parts::own_part(Value local, int64_t run, const Shape& shape) {
+  const int64_t rounds = local_.type(local).elements() / (chips_ * run);
+  const Value by_chip = local_.permute(local_.reshape(local, {rounds, chips_, run}), {1, 0, 2});
+  return local_.reshape(local_.gather(by_chip, place_), shape);
+}
+
+Graph Parts::finish() {
+  std::vector<Value> results;
+  for (const Graph::Output& output : whole_.outputs()) {
+    results.push_back(get(output.value, cut_of(output.value)));
+  }
+  for (const auto& [position, value] : whole_.updates()) {
+    const Value input = whole_.inputs()[position];
+    if (!is_made(input)) get(input, cut_of(value));
+    results.push_back(get(value, cut_of(input)));
+  }
+
+  Graph graph;
+  std::vector<Value> inputs;
+  for (const Value input : whole_.inputs()) inputs.push_back(get(input, cut_of(input)));
+  inputs.push_back(place_);
+  std::vector<Value> placed(local_.nodes().size());
+  for (const Value input : inputs) placed[input.id] = graph.append(local_.nodes()[input.id]);
+  for (size_t id = 0; id < placed.size(); ++id) {
+    if (placed[id].id >= 0) continue;
+    ir::Node copy = local_.nodes()[id];
+    for (Value& operand : copy.operands) operand = placed[operand.id];
+    placed[id] = graph.append(std::move(copy));
+  }
+  auto result = results.begin();
+  for (const Graph::Output& output : whole_.outputs()) {
+    graph.output(output.name, placed[result++->id]);
+  }
+  for (const Graph::Update& update : whole_.updates()) {
+    graph.update(graph.inputs()[update.input], placed[result++->id]);
+  }
+  return graph;
+}
+
+}  // namespace tilery::compiler

@@ -1,0 +1,362 @@
+#include "partition/shard.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "kernel/uses.hpp"
+#include "partition/parts.hpp"
+
+namespace tilery::compiler {
+namespace {
+
+// Fewer rows or columns than this on each chip are not worth the collective that joins them.
+constexpr int64_t kLeastShare = 8;
+// A weight may hold up to this many projections side by side, each of which is dealt out.
+constexpr int64_t kMostProjections = 8;
+// Nodes that a cut is followed through, to see where it leads.
+constexpr int kLookahead = 400;
+// Bounds the recursion of `Parts`.
+constexpr int kLongestChain = 64;
+
+bool has_letter(const std::string& letters, char letter) {
+  return letters.find(letter) != std::string::npos;
+}
+
+/// Walks the graph once. Contractions start cuts, other nodes pass them on, and `Parts` gathers a
+/// value wherever one cannot go on.
+class Sharder {
+ public:
+  Sharder(const Graph& graph, int64_t chips)
+      : graph_(graph),
+        chips_(chips),
+        rules_(graph, chips),
+        parts_(graph, chips),
+        uses_(find_uses(graph, {})),
+        holds_weights_(uses_.size()) {}
+
+  Sharding run() {
+    const int count = static_cast<int>(uses_.size());
+    for (int id = 0; id < count; ++id) holds_weights_[id] = holds_weights({id});
+    std::vector<int> chain(uses_.size());
+    for (int id = 0; id < count; ++id) {
+      const Value value{id};
+      if (!uses_[id].is_live || parts_.is_made(value)) continue;
+      if (std::holds_alternative<ir::Contract>(node(value).primitive)) {
+        contract(value);
+        continue;
+      }
+      pass_on(value);
+      for (const Value operand : node(value).operands) {
+        chain[id] = std::max(chain[id], chain[operand.id] + 1);
+      }
+      if (chain[id] < kLongestChain) continue;
+      parts_.get(value, parts_.cut_of(value));
+      parts_.seal(value);
+      chain[id] = 0;
+    }
+
+    Executable interface = Executable::interface_of(graph_);
+    Sharding sharding{parts_.finish(), std::move(interface.inputs), std::move(interface.outputs)};
+    for (size_t i = 0; i < sharding.inputs.size(); ++i) {
+      sharding.inputs[i].run = parts_.cut_of(graph_.inputs()[i]).run(sharding.inputs[i].type.shape);
+    }
+    for (size_t i = 0; i < sharding.outputs.size(); ++i) {
+      const Cut cut = parts_.cut_of(graph_.outputs()[i].value);
+      const bool is_cut =
+          sharding.graph.type(sharding.graph.outputs()[i].value) != sharding.outputs[i].type;
+      sharding.outputs[i].run = is_cut ? cut.run(sharding.outputs[i].type.shape) : 0;
+    }
+    return sharding;
+  }
+
+ private:
+  /// One of a contraction's two operands.
+  struct Factor {
+    Value value;
+    const std::string& letters;
+  };
+
+  [[nodiscard]] const ir::Node& node(Value value) const { return graph_.nodes()[value.id]; }
+  [[nodiscard]] int64_t elements(Value value) const { return node(value).type.elements(); }
+  [[nodiscard]] const ir::Contract& equation(Value value) const {
+    return std::get<ir::Contract>(node(value).primitive);
+  }
+  [[nodiscard]] Factor factor(Value value, size_t side) const {
+    return {node(value).operands[side], side == 0 ? equation(value).lhs : equation(value).rhs};
+  }
+
+  /// Whether it is weights, or some that data picks, as an expert's are.
+  [[nodiscard]] bool holds_weights(Value value) const {
+    const ir::Node& made = node(value);
+    if (const auto* input = std::get_if<ir::Input>(&made.primitive)) return input->is_weight;
+    if (std::holds_alternative<ir::Gather>(made.primitive)) {
+      return holds_weights_[made.operands[0].id];
+    }
+    const auto holds = [&](Value each) { return holds_weights_[each.id]; };
+    const auto is_fixed = [&](Value each) { return holds(each) || uses_[each.id].is_static; };
+    const bool computes = !is_cheap(made) && !uses_[value.id].is_static;
+    return !computes && std::ranges::any_of(made.operands, holds) &&
+           std::ranges::all_of(made.operands, is_fixed);
+  }
+
+  static bool is_cheap(const ir::Node& made) {
+    return std::holds_alternative<ir::View>(made.primitive) ||
+           std::holds_alternative<ir::Reshape>(made.primitive) ||
+           std::holds_alternative<ir::Map>(made.primitive);
+  }
+
+  /// Gives a node the cut of an operand, if the others can have theirs for nothing.
+  void pass_on(Value value) {
+    const std::vector<Value>& operands = node(value).operands;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      const Cut given = parts_.cut_of(operands[i]);
+      if (given.is_whole()) continue;
+      const std::optional<Cut> cut = rules_.result_cut(value, i, given);
+      if (cut && parts_.is_free(value, *cut)) return parts_.settle(value, *cut);
+      if (reduces(value, given) && !parts_.is_free(operands[i], {})) return reduce(value, given);
+    }
+  }
+
+  [[nodiscard]] bool reduces(Value value, Cut cut) const {
+    const auto* reduce = std::get_if<ir::Reduce>(&node(value).primitive);
+    return reduce != nullptr && std::ranges::count(reduce->axes, cut.axis) > 0 &&
+           node(value).type.rank() < Graph::kMaxRank;
+  }
+
+  /// Each chip reduces its part, and then the results of them all.
+  void reduce(Value value, Cut cut) {
+    const auto& [op, axes] = std::get<ir::Reduce>(node(value).primitive);
+    const DType dtype = node(value).type.dtype;
+    const bool widens = op == ReduceOp::sum && is_float(dtype) && dtype != DType::fp32;
+    Graph& local = parts_.local();
+    Value part = parts_.get(node(value).operands[0], cut);
+    local.set_source(node(value).source);
+    part = local.reduce(op, widens ? local.cast(part, DType::fp32) : part, axes);
+    const Value total = local.reduce(op, parts_.collective(ir::Collective::all_gather, part), {0});
+    parts_.settle(value, {}, widens ? local.cast(total, dtype) : total);
+  }
+
+  void contract(Value value) {
+    if (elements(value) > 0 && (follow_operand(value) || start_cut(value))) return;
+    parts_.settle(value, {});
+  }
+
+  /// Goes on with the cut that an operand has, the larger one first.
+  bool follow_operand(Value value) {
+    const size_t larger = elements(factor(value, 1).value) > elements(factor(value, 0).value);
+    for (const size_t side : {larger, 1 - larger}) {
+      const Factor own = factor(value, side);
+      const Factor other = factor(value, 1 - side);
+      const Cut cut = parts_.cut_of(own.value);
+      if (cut.is_whole()) continue;
+      const char letter = own.letters[cut.axis];
+      const Cut needed = cut_at(other.letters, letter, cut.block);
+      // Every chip would have to hold all of those weights.
+      if (needed.is_whole() && holds_weights_[other.value.id] && !holds_weights_[own.value.id]) {
+        continue;
+      }
+      if (!parts_.is_free(other.value, needed) && elements(other.value) > elements(own.value)) {
+        continue;
+      }
+      const bool is_shallow = work(value) / elements(value) < chips_ * kLeastShare;
+      if (is_shallow && !has_letter(equation(value).result, letter)) continue;
+      divide(value, letter, cut.block);
+      return true;
+    }
+    return false;
+  }
+
+  /// Multiply-adds.
+  [[nodiscard]] int64_t work(Value value) const {
+    const Factor lhs = factor(value, 0);
+    int64_t count = elements(value);
+    for (size_t axis = 0; axis < lhs.letters.size(); ++axis) {
+      if (has_letter(equation(value).result, lhs.letters[axis])) continue;
+      count *= node(lhs.value).type.shape[axis];
+    }
+    return count;
+  }
+
+  bool start_cut(Value value) {
+    if (work(value) <= elements(value)) return false;  // an outer product is no more than a map
+    const auto weight = [&](size_t side) {
+      const Value operand = factor(value, side).value;
+      return std::tuple(bool{holds_weights_[operand.id]}, uses_[operand.id].is_static,
+                        elements(operand));
+    };
+    const size_t side = weight(0) > weight(1) ? 0 : 1;
+    if (holds_weights_[factor(value, side).value.id]) return cut_weights(value, side);
+    for (const bool batches_only : {true, false}) {
+      for (const size_t each : {0, 1}) {
+        for (const char letter : longest_first(factor(value, each))) {
+          if (batches_only && !has_letter(factor(value, 1 - each).letters, letter)) continue;
+          const std::optional<Cut> cut = even_cut(value, letter, 1);
+          if (!cut || !has_free_operands(value, *cut)) continue;
+          parts_.settle(value, *cut);
+          return true;
+        }
+      }
+    }
+    return false;
+  }
+
+  /// By their columns or, failing that, along the depth.
+  bool cut_weights(Value value, size_t side) {
+    const Factor weights = factor(value, side);
+    const std::string letters = longest_first(weights);
+    for (const char letter : letters) {
+      std::optional<Cut> fallback;
+      for (int64_t projections = 1; projections <= kMostProjections; ++projections) {
+        const std::optional<Cut> cut = even_cut(value, letter, projections);
+        if (!cut || !has_free_operands(value, *cut)) continue;
+        if (leads_somewhere(value, *cut)) {
+          parts_.settle(value, *cut);
+          return true;
+        }
+        fallback = fallback.value_or(*cut);
+      }
+      if (fallback) {
+        parts_.settle(value, *fallback);
+        gather_at_once(value);
+        return true;
+      }
+    }
+    // An all-reduce moves the result twice, so it must be the smaller by far.
+    if (elements(weights.value) < std::max(chips_ * elements(value), kLargeWeight)) return false;
+    for (const char letter : letters) {
+      const int64_t size = node(weights.value).type.shape[weights.letters.find(letter)];
+      const Cut cut = cut_at(weights.letters, letter, size / chips_);
+      if (has_letter(equation(value).result, letter) || cut.block < kLeastShare ||
+          !parts_.is_free(weights.value, cut)) {
+        continue;
+      }
+      divide(value, letter, cut.block);
+      return true;
+    }
+    return false;
+  }
+
+  [[nodiscard]] std::string longest_first(const Factor& of) const {
+    std::string letters = of.letters;
+    std::ranges::stable_sort(letters, std::greater(), [&](char letter) {
+      return node(of.value).type.shape[of.letters.find(letter)];
+    });
+    return letters;
+  }
+
+  /// Of a contraction's result, so that each chip has a share of each of so many equal stretches.
+  [[nodiscard]] std::optional<Cut> even_cut(Value value, char letter, int64_t stretches) const {
+    const ir::Contract& letters = equation(value);
+    if (!has_letter(letters.result, letter)) return std::nullopt;
+    const int64_t size = node(value).type.shape[letters.result.find(letter)];
+    const bool is_batch = has_letter(letters.lhs, letter) && has_letter(letters.rhs, letter);
+    if (size % (chips_ * stretches) != 0 || (!is_batch && size < chips_ * kLeastShare)) return {};
+    return cut_at(letters.result, letter, size / (chips_ * stretches));
+  }
+
+  [[nodiscard]] bool has_free_operands(Value value, Cut cut) const {
+    const std::optional<std::vector<Cut>> cuts = rules_.operand_cuts(value, cut);
+    for (size_t side = 0; cuts && side < 2; ++side) {
+      const Cut needed = (*cuts)[side];
+      if (!needed.is_whole() && !parts_.is_free(factor(value, side).value, needed)) return false;
+    }
+    return cuts.has_value();
+  }
+
+  /// Whether the cut reaches each later contraction in a way that it can use: along a batch, such
+  /// as attention's heads, or along the depth of its weights.
+  [[nodiscard]] bool leads_somewhere(Value start, Cut first) const {
+    std::vector<std::pair<Value, Cut>> open = {{start, first}};
+    std::set<int> seen;
+    while (!open.empty() && std::ssize(seen) < kLookahead) {
+      const auto [value, cut] = open.back();
+      open.pop_back();
+      for (const int id : uses_[value.id].users) {
+        const Value user{id};
+        if (!seen.insert(id).second || reduces(user, cut)) continue;
+        const std::vector<Value>& operands = node(user).operands;
+        const size_t position = std::ranges::find(operands, value) - operands.begin();
+        if (std::holds_alternative<ir::Contract>(node(user).primitive)) {
+          const char letter = factor(user, position).letters[cut.axis];
+          const Factor other = factor(user, 1 - position);
+          const bool is_batch = has_letter(equation(user).result, letter);
+          if (!has_letter(other.letters, letter)) return false;
+          if (!is_batch && !holds_weights_[other.value.id]) return false;
+          continue;
+        }
+        const std::optional<Cut> next = rules_.result_cut(user, position, cut);
+        if (!next) return false;
+        open.emplace_back(user, *next);
+      }
+    }
+    return true;
+  }
+
+  /// The cast to a narrower type that alone uses `value`, or else `value`.
+  [[nodiscard]] Value narrowed(Value value) const {
+    const Use& use = uses_[value.id];
+    if (use.users.size() != 1 || use.is_kept) return value;
+    const ir::Node& user = node({use.users[0]});
+    const auto* map = std::get_if<ir::Map>(&user.primitive);
+    const bool narrows = map != nullptr && map->op == MapOp::cast &&
+                         chip_bytes(user.type) < chip_bytes(node(value).type);
+    return narrows ? Value{use.users[0]} : value;
+  }
+
+  void gather_at_once(Value value) {
+    const Value sent = narrowed(value);
+    if (sent != value) parts_.settle(sent, parts_.cut_of(value));
+    const Value all = parts_.get(sent, {});
+    parts_.seal(sent);
+    parts_.settle(sent, {}, all);
+  }
+
+  /// Cuts a contraction along a letter. If that is summed over, so are the chips' results.
+  void divide(Value value, char letter, int64_t block) {
+    const Cut cut = cut_at(equation(value).result, letter, block);
+    if (!cut.is_whole()) return parts_.settle(value, cut);
+    ir::Node partial = node(value);
+    for (const size_t side : {0, 1}) {
+      const Factor each = factor(value, side);
+      partial.operands[side] = parts_.get(each.value, cut_at(each.letters, letter, block));
+    }
+    Value part = parts_.local().append(std::move(partial));
+    // Rounding each chip's sum to bf16 errs no more than the operands did. fp16 could overflow.
+    const Value sent = narrowed(value);
+    if (node(sent).type.dtype == DType::bf16 &&
+        node(factor(value, 0).value).type.dtype == DType::bf16) {
+      parts_.local().set_source(node(value).source);
+      part = parts_.local().cast(part, DType::bf16);
+      value = sent;
+    }
+    parts_.settle(value, {}, parts_.collective(ir::Collective::all_reduce, part));
+    parts_.seal(value);
+  }
+
+  const Graph& graph_;
+  const int64_t chips_;
+  const CutRules rules_;
+  Parts parts_;
+  const std::vector<Use> uses_;
+  std::vector<bool> holds_weights_;
+};
+
+}  // namespace
+
+Sharding shard(const Graph& graph, int64_t chips) { return Sharder(graph, chips).run(); }
+
+std::vector<bool> divided_kernels(const Sharding& sharding, const Schedule& schedule) {
+  std::vector<bool> differs(schedule.buffers.size());
+  for (size_t i = 0; i < sharding.inputs.size(); ++i) differs[i] = sharding.inputs[i].run != 0;
+  differs[sharding.inputs.size()] = true;  // the chip's place
+  std::vector<bool> divided;
+  for (const Kernel& kernel : schedule.kernels) {
+    divided.push_back(std::ranges::any_of(kernel.expression.terms(), [&](const Term& term) {
+      return term.reads_memory() && differs[term.access.buffer];
+    }));
+    if (divided.back() && !kernel.collective) differs[kernel.output.buffer] = true;
+  }
+  return divided;
+}
+
+}  // namespace tilery::compiler

@@ -1,0 +1,28 @@
+// Divides a graph's work among a ring of chips: tensor parallelism.
+#pragma once
+
+#include <vector>
+
+#include "kernel/kernel.hpp"
+#include "tilery/compiler/executable.hpp"
+#include "tilery/compiler/graph.hpp"
+
+namespace tilery::compiler {
+
+struct Sharding {
+  /// What every chip runs. Its inputs and outputs are the parts of the whole graph's, and then it
+  /// has one more weight: the chip's place in the ring.
+  Graph graph;
+  /// The whole graph's, each with its `run`.
+  std::vector<Executable::Tensor> inputs;
+  std::vector<Executable::Tensor> outputs;
+};
+
+/// `chips` is 2 or more. What cannot be divided evenly is computed by every chip.
+Sharding shard(const Graph& graph, int64_t chips);
+
+/// For each kernel of `sharding.graph`'s schedule, whether the chips compute different things in
+/// it.
+std::vector<bool> divided_kernels(const Sharding& sharding, const Schedule& schedule);
+
+}  // namespace tilery::compiler

@@ -1,0 +1,136 @@
+#include "schedule/attention/operations.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "tilery/arch/latency.hpp"
+
+namespace tilery::compiler {
+namespace {
+
+using arch::Operand;
+
+/// One dimension of an instruction.
+struct Dimension {
+  Length length = 1;
+  std::array<int64_t, arch::kVectorInputs + 1> strides{};  // of the result, then of each input
+};
+
+Dimension dimension_of(const Lengths& lengths, const std::vector<LocalTile>& tiles, size_t side) {
+  Dimension dimension{lengths[side]};
+  for (size_t i = 0; i < tiles.size(); ++i) dimension.strides[i] = tiles[i].strides[side];
+  return dimension;
+}
+
+/// The sides that are not reduced, without those of one element, merged where every tile allows it.
+std::vector<Dimension> kept_dimensions(const Lengths& lengths, const std::vector<LocalTile>& tiles,
+                                       bool reduces, bool across) {
+  std::vector<Dimension> dimensions;
+  for (size_t side = across ? 1 : 0; side < lengths.size(); ++side) {
+    if (lengths[side].most == 1 || (reduces && side == 2)) continue;
+    const Dimension next = dimension_of(lengths, tiles, side);
+    bool merges = !dimensions.empty() && next.length.value.reg == 0 &&
+                  dimensions.back().length.value.reg == 0;
+    for (size_t i = 0; i < tiles.size(); ++i) {
+      merges =
+          merges && next.strides[i] == dimensions.back().strides[i] * dimensions.back().length.most;
+    }
+    if (merges) {
+      dimensions.back().length = dimensions.back().length.most * next.length.most;
+    } else {
+      dimensions.push_back(next);
+    }
+  }
+  return dimensions;
+}
+
+}  // namespace
+
+VectorOperation vector_operation(const arch::ChipSpec& chip, const Lengths& lengths,
+                                 const LocalTile& out, const std::vector<LocalTile>& inputs,
+                                 std::vector<arch::LaneStep> program,
+                                 arch::Reduction::Code reduction, bool across) {
+  const bool reduces = reduction != arch::Reduction::none;
+  std::vector<LocalTile> tiles = {out};
+  tiles.insert(tiles.end(), inputs.begin(), inputs.end());
+  std::vector<Dimension> dimensions = kept_dimensions(lengths, tiles, reduces, across);
+  if (across) dimensions.insert(dimensions.begin(), dimension_of(lengths, tiles, 0));
+  dimensions.resize(std::max<size_t>(dimensions.size(), reduces ? 2 : 3));
+  if (reduces) {
+    tiles[0].strides[2] = 0;
+    dimensions.insert(dimensions.begin() + 2, dimension_of(lengths, tiles, 2));
+  }
+  arch::VectorFields<Operand> fields{.reduce = reduction,
+                                     .depth = reduces ? 1 : 0,
+                                     .across = across ? 1 : 0,
+                                     .out = out.address,
+                                     .out_type = out.type,
+                                     .inputs = std::ssize(inputs)};
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    fields.in[i] = inputs[i].address;
+    fields.in_type[i] = inputs[i].type;
+  }
+
+  VectorOperation best{.program = std::move(program)};
+  int64_t fewest = std::numeric_limits<int64_t>::max();
+  const int orders = !reduces && dimensions[2].length.most > 1 ? 2 : 1;
+  for (int order = 0; order < orders; ++order, std::swap(dimensions[1], dimensions[2])) {
+    for (size_t d = 0; d < dimensions.size(); ++d) {
+      fields.size[d] = dimensions[d].length.value;
+      fields.out_stride[d] = dimensions[d].strides[0];
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        fields.in_stride[arch::kDims * i + d] = dimensions[d].strides[i + 1];
+      }
+    }
+    fields.fold = 0;
+    arch::Vector trial = with_registers(fields, [](int64_t /*number*/) { return 0; });
+    for (size_t d = 0; d < dimensions.size(); ++d) trial.size[d] = dimensions[d].length.most;
+    for (; (chip.core.vector.lanes >> trial.fold) > 0; ++trial.fold) {
+      const int64_t cycles = arch::vector_cycles(chip, trial, best.program);
+      if (cycles < fewest) {
+        fewest = cycles;
+        best.fields = fields;
+        best.fields.fold = trial.fold;
+      }
+      if ((int64_t{1} << trial.fold) >= trial.size[1]) break;
+    }
+  }
+  return best;
+}
+
+arch::CopyFields<Operand> copy_operation(const Lengths& lengths, const LocalTile& local,
+                                         Operand global, const Strides& global_strides,
+                                         Operand end) {
+  std::vector<size_t> sides;
+  for (size_t side = 0; side < lengths.size(); ++side) {
+    if (lengths[side].most > 1) sides.push_back(side);
+  }
+  std::ranges::stable_sort(sides, {}, [&](size_t side) {
+    return std::pair(global_strides[side] != 1, local.strides[side]);
+  });
+  arch::CopyFields<Operand> copy{.type = local.type, .global = global, .local = local.address};
+  for (size_t d = 0; d < sides.size(); ++d) {
+    copy.size[d] = lengths[sides[d]].value;
+    copy.global_stride[d] = global_strides[sides[d]];
+    copy.local_stride[d] = local.strides[sides[d]];
+    if (sides[d] == 0) copy.end[d] = end;
+  }
+  return copy;
+}
+
+arch::CopyFields<Operand> joined(arch::CopyFields<Operand> copy) {
+  for (size_t inner = 0; inner < arch::kDims; ++inner) {
+    for (size_t outer = inner + 1; outer < arch::kDims; ++outer) {
+      const int64_t size = copy.size[inner].constant;
+      if (copy.size[inner].reg != 0 || copy.size[outer].reg != 0 ||
+          copy.global_stride[outer].constant != size * copy.global_stride[inner].constant ||
+          copy.local_stride[outer].constant != size * copy.local_stride[inner].constant) {
+        continue;
+      }
+      copy.size[inner] = size * std::exchange(copy.size[outer], 1).constant;
+    }
+  }
+  return copy;
+}
+
+}  // namespace tilery::compiler

@@ -1,0 +1,90 @@
+#include "schedule/attention/programs.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <numbers>
+
+#include "lanes/lane_math_term.hpp"
+#include "lanes/lane_program.hpp"
+#include "tilery/arch/invariant.hpp"
+
+namespace tilery::compiler::softmax_programs {
+namespace {
+
+using lane_math::Op;
+using lane_math::select;
+using lane_math::step;
+using lane_math::Term;
+using Inputs = std::vector<Term>;
+
+template <class Write>
+Program program_of(Write write) {
+  LaneProgram program;
+  Inputs inputs;
+  inputs.reserve(arch::kVectorInputs);
+  for (int i = 0; i < arch::kVectorInputs; ++i) inputs.emplace_back(program, program.input(i));
+  return present(program.assemble(write(inputs).lane(program)));
+}
+
+/// Its relative error grows with the distance, but far less than its value falls.
+Term decayed(Term a, Term b) {
+  const Term difference = step(Op::fsub, a, b);
+  return step(Op::exp2, step(Op::fmul, difference, std::numbers::log2e_v<float>));
+}
+
+Term old_maximum(const Inputs& in) {
+  return select(in[2], std::numeric_limits<float>::lowest(), in[0]);
+}
+
+}  // namespace
+
+Program decay() {
+  return program_of([](const Inputs& in) { return decayed(in[0], in[1]); });
+}
+
+Program raise_maximum() {
+  return program_of([](const Inputs& in) { return step(Op::fmax, old_maximum(in), in[1]); });
+}
+
+Program rescaling() {
+  return program_of([](const Inputs& in) {
+    const Term old = old_maximum(in);
+    return decayed(old, step(Op::fmax, old, in[1]));
+  });
+}
+
+Program add_step() {
+  return program_of(
+      [](const Inputs& in) { return select(in[3], in[2], step(Op::fma, in[0], in[1], in[2])); });
+}
+
+Program check_score(const Attention& attention) {
+  return program_of([&](const Inputs& in) {
+    const auto limit = static_cast<float>(std::min(attention.score_limit, 0x1p127));
+    Term is_past = attention.mask_is_added ? step(Op::fle, limit, lane_math::magnitude(in[0]))
+                                           : step(Op::fle, in[0], -limit);
+    if (const KeyBound& bound = attention.bounds.front(); bound.shift >= 0) {
+      is_past = step(Op::bit_and, is_past, step(Op::ilt, in[1], static_cast<int32_t>(bound.span)));
+    }
+    return step(Op::iadd_checked, is_past, INT32_MAX);
+  });
+}
+
+Program invert(bool spares_zero) {
+  return program_of([&](const Inputs& in) {
+    return step(Op::recip, spares_zero ? select(in[0], in[0], 1.0F) : in[0]);
+  });
+}
+
+Program product(const std::vector<DType>& casts) {
+  return program_of([&](const Inputs& in) {
+    Term value = step(Op::fmul, in[0], in[1]);
+    for (const DType cast : casts) {
+      if (cast == casts.back() || cast == DType::fp32) continue;
+      value = step(cast == DType::bf16 ? Op::round_bf16 : Op::round_fp16, value);
+    }
+    return value;
+  });
+}
+
+}  // namespace tilery::compiler::softmax_programs

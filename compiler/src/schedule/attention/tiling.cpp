@@ -1,0 +1,214 @@
+#include "schedule/attention/tiling.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <sstream>
+
+#include "tilery/arch/error.hpp"
+#include "tilery/arch/numbers.hpp"
+
+namespace tilery::compiler {
+namespace {
+
+// The sequencer divides by multiplying, which is exact for numbers below this.
+constexpr int64_t kLargestCount = int64_t{1} << 30;
+
+/// The score as a kernel of its own, which loads the product.
+std::vector<Stage> score_stages(const Kernel& kernel, const std::vector<AxisSet>& axes) {
+  const Attention& attention = *kernel.attention;
+  if (attention.score == attention.product) return {Stage{.inputs = {attention.product}}};
+  Kernel score{.extents = kernel.extents};
+  for (int term = 0; term <= attention.score; ++term) {
+    if (term != attention.product) {
+      score.expression.add(kernel.expression[term]);
+      continue;
+    }
+    Access product{.address = {0, Shape(kernel.extents.size())}};
+    for (size_t axis = 0; axis < kernel.extents.size(); ++axis) {
+      product.address.steps[axis] = contains(axes[term], axis) ? 1 : 0;
+    }
+    score.expression.add(Term::load(product, DType::fp32));
+  }
+  return make_stages(score);
+}
+
+}  // namespace
+
+AttentionProblem::AttentionProblem(Kernel unmapped, const std::vector<Buffer>& buffers)
+    : kernel(std::move(unmapped)),
+      attention(*kernel.attention),
+      axes(kernel.expression.axes(only(Attention::kDepthAxis))),
+      output_in_dram(buffers[kernel.output.buffer].home != Buffer::Home::shared_sram) {
+  stages = score_stages(kernel, axes);
+  for (const Term& term : kernel.expression.terms()) {
+    in_dram.push_back(term.reads_memory() &&
+                      buffers[term.access.buffer].home != Buffer::Home::shared_sram);
+  }
+}
+
+size_t AttentionProblem::head_axis() const {
+  for (size_t axis = kernel.extents.size() - 1; axis > Attention::kNoAxis; --axis) {
+    const bool is_batch = axis != attention.value_axis && axis != attention.query_axis &&
+                          axis != attention.group_axis;
+    if (is_batch && kernel.extents[axis] > 1) return axis;
+  }
+  return Attention::kNoAxis;
+}
+
+bool AttentionProblem::has_run_time_bound() const {
+  return std::ranges::any_of(attention.bounds,
+                             [](const KeyBound& each) { return each.shift >= 0; });
+}
+
+std::string to_text(const AttentionTiling& tiling) {
+  const std::string held = tiling.holds_keys()
+                               ? fmt::format(", abreast {}, heads {}", tiling.abreast, tiling.heads)
+                               : "";
+  return fmt::format("queries {}, group {}, keys {}, parts {}{}", tiling.queries, tiling.group,
+                     tiling.keys, tiling.parts, held);
+}
+
+AttentionTiling parse_attention_tiling(std::string_view text) {
+  std::string spaced(text);
+  std::ranges::replace(spaced, ',', ' ');
+  std::istringstream words(spaced);
+  const auto read = [&](std::string_view name, int64_t& value) {
+    std::string word;
+    return words >> word >> value && word == name && value > 0;
+  };
+  AttentionTiling tiling;
+  const auto is_over = [&] { return (words >> std::ws).eof(); };
+  if (read("queries", tiling.queries) && read("group", tiling.group) && read("keys", tiling.keys) &&
+      read("parts", tiling.parts) &&
+      (is_over() ||
+       (read("abreast", tiling.abreast) && read("heads", tiling.heads) && is_over()))) {
+    return tiling;
+  }
+  throw Error(
+      fmt::format("a mapping of attention has four positive numbers, as in '{}', and may add "
+                  "'abreast' and 'heads'; not '{}'",
+                  to_text(AttentionTiling{64, 1, 128, 1}), text));
+}
+
+int64_t heads_abreast(const AttentionProblem& problem, const AttentionTiling& tiling) {
+  return problem.interleaves_heads() ? tiling.heads : 1;
+}
+
+std::vector<ItemAxis> item_axes(const AttentionProblem& problem, const AttentionTiling& tiling) {
+  const Attention& attention = problem.attention;
+  std::vector<ItemAxis> axes;
+  const auto add = [&](size_t axis, int64_t size) {
+    const int64_t count = arch::ceil_div(problem.kernel.extents[axis], size);
+    if (count > 1) axes.push_back({axis, count, size});
+  };
+  for (size_t axis = problem.kernel.extents.size() - 1; axis > Attention::kNoAxis; --axis) {
+    if (axis == attention.value_axis || axis == attention.query_axis) continue;
+    const int64_t heads = axis == problem.head_axis() ? tiling.heads : 1;
+    add(axis, axis == attention.group_axis ? tiling.group : heads);
+  }
+  add(attention.query_axis, tiling.queries);
+  return axes;
+}
+
+int64_t count_items(const AttentionProblem& problem, const AttentionTiling& tiling) {
+  int64_t items = 1;
+  for (const ItemAxis& each : item_axes(problem, tiling)) items *= each.count;
+  return items;
+}
+
+std::optional<std::string> fault_of(const AttentionProblem& problem, const AttentionTiling& tiling,
+                                    const arch::ChipSpec& chip) {
+  if (tiling.queries > problem.queries() || tiling.keys > problem.keys()) {
+    return "a tile is longer than its axis";
+  }
+  if (problem.group() % tiling.group != 0) return "the group does not divide its axis";
+  if (problem.heads() % tiling.heads != 0) return "the heads do not divide their axis";
+  const int64_t abreast = std::max<int64_t>(tiling.abreast, 1);
+  if (!std::has_single_bit(static_cast<uint64_t>(abreast)) || tiling.keys % abreast != 0 ||
+      problem.keys() % abreast != 0) {
+    return "the keys abreast must be a power of two that divides the keys and their tile";
+  }
+  if (tiling.holds_keys() && tiling.parts > 1) return "cores cannot share keys that they hold";
+  const int64_t accumulators = chip.core.accumulators.size / 4 / tiling.heads / abreast;
+  const int64_t line = abreast * heads_abreast(problem, tiling) * problem.width();
+  if (tiling.rows() > accumulators / (tiling.keys / abreast + line)) {
+    return "the tiles do not fit the accumulators";
+  }
+  if (problem.depth() > chip.core.scratchpad.size) return "a query does not fit the scratchpad";
+  const int64_t items = count_items(problem, tiling);
+  if (items >= kLargestCount || problem.keys() >= kLargestCount / 2)
+    return "there are too many tiles";
+  if (tiling.parts > 1 && (problem.attention.partials < 0 || tiling.parts > problem.keys() ||
+                           tiling.parts > chip.core.count / items)) {
+    return "the keys cannot be shared among that many cores";
+  }
+  return std::nullopt;
+}
+
+int64_t key_pitch(const AttentionProblem& problem, const AttentionTiling& tiling,
+                  const arch::ChipSpec& chip) {
+  const auto padded = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(tiling.rows())));
+  const int64_t sums = padded * tiling.keys + tiling.rows() * problem.width();
+  return padded < chip.core.vector.lanes && 4 * sums <= chip.core.accumulators.size ? padded
+                                                                                    : tiling.rows();
+}
+
+int64_t key_granule(const AttentionProblem& problem, const AttentionTiling& tiling,
+                    const arch::ChipSpec& chip) {
+  constexpr int64_t kInstructionCycles = 16;
+  const int64_t pitch = key_pitch(problem, tiling, chip);
+  const auto beats = [&](int64_t keys) {
+    return arch::ceil_div(keys * pitch, chip.core.vector.lanes);
+  };
+  int64_t granule = 1;
+  int64_t fewest = tiling.keys * beats(1);
+  for (int64_t size = 2; tiling.keys % size == 0 && problem.keys() % size == 0 &&
+                         size * tiling.parts <= problem.keys();
+       size *= 2) {
+    const int64_t cycles = tiling.keys / size * beats(size) + size * beats(1) + kInstructionCycles;
+    if (cycles < fewest) granule = size;
+    fewest = std::min(fewest, cycles);
+  }
+  return granule;
+}
+
+int64_t first_query(const AttentionProblem& problem, const AttentionTiling& tiling, int64_t tile) {
+  return std::max<int64_t>(problem.queries() - (tile + 1) * tiling.queries, 0);
+}
+
+int64_t tile_offset(const KeyBound& bound, const AttentionTiling& tiling) {
+  const int64_t across = bound.slope * (tiling.queries - 1);
+  return bound.offset +
+         (bound.is_upper ? std::max<int64_t>(across, 0) + 1 : std::min<int64_t>(across, 0));
+}
+
+std::pair<int64_t, int64_t> key_range(const AttentionProblem& problem,
+                                      const AttentionTiling& tiling, int64_t granule,
+                                      int64_t tile) {
+  int64_t begin = 0;
+  int64_t end = problem.keys();
+  for (const KeyBound& bound : problem.attention.bounds) {
+    if (bound.shift >= 0) continue;
+    const int64_t key =
+        bound.slope * first_query(problem, tiling, tile) + tile_offset(bound, tiling);
+    end = bound.is_upper ? std::min(end, key) : end;
+    begin = bound.is_upper ? begin : std::max(begin, key);
+  }
+  const int64_t least = granule * tiling.parts;
+  end = arch::round_up(std::max(end, least), granule);
+  return {std::min(begin, end - least) / granule * granule, end};
+}
+
+// Bounds are straight lines, so the first tile or the last skips the most.
+bool skips_keys(const AttentionProblem& problem, const AttentionTiling& tiling, int64_t granule) {
+  const auto skips = [&](int64_t tile) {
+    const auto [begin, end] = key_range(problem, tiling, granule, tile);
+    return end - begin < problem.keys();
+  };
+  return problem.has_run_time_bound() || skips(0) ||
+         skips(arch::ceil_div(problem.queries(), tiling.queries) - 1);
+}
+
+}  // namespace tilery::compiler

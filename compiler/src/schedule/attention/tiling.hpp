@@ -1,0 +1,114 @@
+// How attention is cut into tiles and shared out.
+//
+// An *item* is a tile of rows (queries, times the heads that share their keys) at one place along
+// the batch axes, or at a few along the innermost. A core takes an item through the keys that its
+// mask leaves, a tile at each *step*.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "kernel/attention.hpp"
+#include "schedule/stages.hpp"
+
+namespace tilery::compiler {
+
+/// An attention kernel with all that does not depend on its tiles worked out.
+struct AttentionProblem {
+  AttentionProblem(Kernel unmapped, const std::vector<Buffer>& buffers);
+
+  Kernel kernel;
+  const Attention& attention;  ///< the kernel's
+  std::vector<Stage> stages;   ///< from the product to the score; there is at least one
+  std::vector<AxisSet> axes;   ///< of each term
+  std::vector<bool> in_dram;   ///< of each term that loads
+  bool output_in_dram;
+
+  [[nodiscard]] int64_t keys() const { return kernel.extents[Attention::kKeyAxis]; }
+  [[nodiscard]] int64_t depth() const { return kernel.extents[Attention::kDepthAxis]; }
+  [[nodiscard]] int64_t width() const { return kernel.extents[attention.value_axis]; }
+  [[nodiscard]] int64_t queries() const { return kernel.extents[attention.query_axis]; }
+  [[nodiscard]] int64_t group() const { return kernel.extents[attention.group_axis]; }
+  [[nodiscard]] bool has_run_time_bound() const;
+  /// The innermost of the batch axes that are longer than 1, or `kNoAxis`.
+  [[nodiscard]] size_t head_axis() const;
+  [[nodiscard]] int64_t heads() const { return kernel.extents[head_axis()]; }
+  /// Whether one key's values for successive heads lie one after another.
+  [[nodiscard]] bool interleaves_heads() const {
+    return kernel.expression[attention.values].access.address.steps[head_axis()] == width();
+  }
+};
+
+struct AttentionTiling {
+  int64_t queries = 1;
+  int64_t group = 1;  ///< divides its extent
+  int64_t keys = 1;
+  int64_t parts = 1;  ///< cores that share each item's keys; if several, no core has two items
+  /// If not 0, the arrays hold the keys and values, with this many side by side. A power of two.
+  int64_t abreast = 0;
+  /// With keys of their own, in an item whose keys are held. Divides its extent.
+  int64_t heads = 1;
+
+  [[nodiscard]] bool holds_keys() const { return abreast > 0; }
+  [[nodiscard]] int64_t rows() const { return queries * group; }
+  bool operator==(const AttentionTiling&) const = default;
+};
+
+/// Such as "queries 256, group 4, keys 128, parts 1", which ", abreast 4, heads 2" may follow.
+std::string to_text(const AttentionTiling& tiling);
+/// Throws `Error` unless the text has that form.
+AttentionTiling parse_attention_tiling(std::string_view text);
+
+/// How many heads' values the arrays hold side by side for each key.
+int64_t heads_abreast(const AttentionProblem& problem, const AttentionTiling& tiling);
+
+/// An axis along which there are several items.
+struct ItemAxis {
+  size_t axis = 0;
+  int64_t count = 1;
+  int64_t size = 1;  ///< of a tile
+};
+
+/// In the order that they count in an item's number, fastest first. The queries come last, and run
+/// backwards, so that under a causal mask the items come in order of falling work.
+std::vector<ItemAxis> item_axes(const AttentionProblem& problem, const AttentionTiling& tiling);
+int64_t count_items(const AttentionProblem& problem, const AttentionTiling& tiling);
+
+/// Why the tiling does not suit the kernel or the chip, if it plainly does not.
+std::optional<std::string> fault_of(const AttentionProblem& problem, const AttentionTiling& tiling,
+                                    const arch::ChipSpec& chip);
+
+/// Elements from one key's scores to the next's. Several keys share a beat only if this is a power
+/// of two, so few rows are padded to one.
+int64_t key_pitch(const AttentionProblem& problem, const AttentionTiling& tiling,
+                  const arch::ChipSpec& chip);
+/// A reduction over few rows would leave most lanes idle, so it first takes this many keys abreast.
+int64_t key_granule(const AttentionProblem& problem, const AttentionTiling& tiling,
+                    const arch::ChipSpec& chip);
+
+/// Items are dealt to the cores there and back, which evens out loads that fall steadily. This is
+/// the item that `core` of `cores` takes at its turn number `turn`.
+constexpr int64_t dealt_item(int64_t core, int64_t cores, int64_t turn) {
+  return turn * cores + (turn % 2 == 0 ? core : cores - 1 - core);
+}
+
+/// A ragged tile of queries is moved to lie inside, and its rows that another tile has are not
+/// stored.
+int64_t first_query(const AttentionProblem& problem, const AttentionTiling& tiling, int64_t tile);
+
+/// The keys that are visited for that tile when no run-time bound removes any. Both ends are
+/// multiples of `granule`, and there is a granule for each part.
+std::pair<int64_t, int64_t> key_range(const AttentionProblem& problem,
+                                      const AttentionTiling& tiling, int64_t granule, int64_t tile);
+
+/// Whether any tile of queries may pass over any key.
+bool skips_keys(const AttentionProblem& problem, const AttentionTiling& tiling, int64_t granule);
+
+/// A bound over a whole tile of queries is `slope * first_query` plus this, before its shift. For
+/// an upper bound that is one past the last key.
+int64_t tile_offset(const KeyBound& bound, const AttentionTiling& tiling);
+
+}  // namespace tilery::compiler

@@ -1,0 +1,198 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+#include <sstream>
+
+#include "schedule/nest/arrangements.hpp"
+#include "schedule/nest/cost.hpp"
+#include "schedule/nest/mapping_text.hpp"
+#include "tilery/arch/error.hpp"
+#include "tilery/arch/numbers.hpp"
+
+namespace tilery::compiler {
+namespace {
+
+using Keep = Supply::Keep;
+
+constexpr int64_t kMostPinnedCopies = 64;
+constexpr std::array<std::string_view, 10> kKeys = {
+    "tile", "lanes",         "cores",          "loops",           "copies",
+    "sums", "streamed.keep", "streamed.share", "stationary.keep", "stationary.share"};
+
+std::vector<std::string> split(const std::string& text, char separator) {
+  std::vector<std::string> parts;
+  std::istringstream stream(text + separator);
+  for (std::string part; std::getline(stream, part, separator);) parts.push_back(part);
+  return parts;
+}
+
+int64_t number(std::string_view key, std::string_view text, int64_t least, int64_t most) {
+  int64_t value = 0;
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc{} || stop != end || value < least || value > most) {
+    throw Error(
+        fmt::format("'{}' in {} is not a whole number from {} to {}", text, key, least, most));
+  }
+  return value;
+}
+
+class Parser {
+ public:
+  Parser(std::string_view text, const Problem& problem, const arch::ChipSpec& chip)
+      : problem_(problem), chip_(chip) {
+    std::istringstream words{std::string(text)};
+    for (std::string word; words >> word;) {
+      const size_t equals = word.find('=');
+      const std::string key = word.substr(0, equals);
+      if (equals == std::string::npos || std::ranges::count(kKeys, key) == 0) {
+        std::string keys;
+        for (const std::string_view each : kKeys) keys += fmt::format(" {}=", each);
+        throw Error(fmt::format("'{}' is not a choice; they are{}", word, keys));
+      }
+      if (!values_.emplace(key, word.substr(equals + 1)).second) {
+        throw Error(fmt::format("{} is given twice", key));
+      }
+    }
+  }
+
+  [[nodiscard]] Mapping mapping() const {
+    const Tiling tiles = tiling();
+    Mapping mapping = make_mapping(problem_, tiles, cores(tiles));
+    if (const std::string* order = find("loops")) order_loops(mapping, *order);
+    if (const std::string* text = find("copies"))
+      mapping.copies = number("copies", *text, 2, kMostPinnedCopies);
+    if (const std::string* text = find("sums")) mapping.sums = number("sums", *text, 1, 2);
+    mapping.supplies = {supply("streamed"), supply("stationary")};
+    return mapping;
+  }
+
+ private:
+  [[nodiscard]] const std::string* find(const std::string& key) const {
+    const auto entry = values_.find(key);
+    return entry == values_.end() ? nullptr : &entry->second;
+  }
+
+  [[nodiscard]] size_t axis(std::string_view key, const std::string& name) const {
+    const size_t count = std::max<size_t>(problem_.rank(), 1);
+    for (size_t each = 0; each < count; ++each) {
+      if (name == fmt::format("i{}", each)) return each;
+    }
+    throw Error(fmt::format("'{}' in {} is not an axis from i0 to i{}", name, key, count - 1));
+  }
+
+  /// A number for each axis, from 1 to its entry in `limits`.
+  [[nodiscard]] Shape product(std::string_view key, const std::string& text,
+                              const Shape& limits) const {
+    if (problem_.rank() == 0 && text == "1") return {};
+    const std::vector<std::string> parts = split(text, 'x');
+    if (parts.size() != problem_.rank()) {
+      throw Error(fmt::format("{}={} needs a number for each of the kernel's {} axes", key, text,
+                              problem_.rank()));
+    }
+    Shape numbers;
+    for (size_t each = 0; each < parts.size(); ++each) {
+      numbers.push_back(
+          number(fmt::format("{} along i{}", key, each), parts[each], 1, limits[each]));
+    }
+    return numbers;
+  }
+
+  [[nodiscard]] Tiling tiling() const {
+    const Kernel& kernel = problem_.kernel;
+    const std::string* sizes = find("tile");
+    if (sizes == nullptr) throw Error("tile= is missing");
+    Tiling tiling{product("tile", *sizes, kernel.extents), problem_.innermost_lane_axis()};
+    for (size_t each = 0; each < problem_.rank() && kernel.needs_whole_rows(); ++each) {
+      if (problem_.is_reduced(each) && tiling.sizes[each] != kernel.extents[each]) {
+        throw Error(fmt::format("a tile must cover all {} of i{}, as the kernel needs whole rows",
+                                kernel.extents[each], each));
+      }
+    }
+    const std::string* lanes = find("lanes");
+    if (lanes == nullptr || axis("lanes", *lanes) == tiling.lane_axis) return tiling;
+    if (problem_.contraction >= 0 || problem_.stages.empty()) {
+      throw Error(fmt::format("lanes must be i{} in this kernel", tiling.lane_axis));
+    }
+    tiling.lane_axis = axis("lanes", *lanes);
+    return tiling;
+  }
+
+  [[nodiscard]] Shape cores(const Tiling& tiling) const {
+    const std::string* text = find("cores");
+    if (text == nullptr) return Shape(problem_.rank(), 1);
+    Shape most;
+    for (size_t each = 0; each < problem_.rank(); ++each) {
+      const int64_t tiles = arch::ceil_div(problem_.kernel.extents[each], tiling.sizes[each]);
+      most.push_back(problem_.can_split(each) ? std::min(tiles, chip_.core.count) : 1);
+    }
+    const Shape parts = product("cores", *text, most);
+    int64_t count = 1;
+    for (const int64_t each : parts) {
+      count *= each;
+      if (count <= chip_.core.count) continue;
+      throw Error(fmt::format("cores={} is more than the chip's {}", *text, chip_.core.count));
+    }
+    return parts;
+  }
+
+  void order_loops(Mapping& mapping, const std::string& text) const {
+    std::vector<size_t> order;
+    for (const std::string& name : split(text, ',')) {
+      const size_t each = axis("loops", name);
+      if (std::ranges::count(order, each) > 0) throw Error(fmt::format("loops has {} twice", name));
+      if (std::ranges::count(mapping.loops, each) > 0) order.push_back(each);
+    }
+    for (const size_t each : mapping.loops) {
+      if (std::ranges::count(order, each) > 0) continue;
+      throw Error(fmt::format("loops lacks i{}, along which a core has several tiles", each));
+    }
+    if (!std::ranges::is_partitioned(order,
+                                     [&](size_t each) { return !problem_.is_reduced(each); })) {
+      throw Error("the reduced axes must come last in loops");
+    }
+    mapping.loops = order;
+  }
+
+  [[nodiscard]] Supply supply(const std::string& operand) const {
+    Supply supply;
+    if (const std::string* text = find(operand + ".keep"); text != nullptr && *text != "nowhere") {
+      if (*text != "scratchpad" && *text != "shared_sram") {
+        throw Error(
+            fmt::format("{}.keep is nowhere, scratchpad or shared_sram, not '{}'", operand, *text));
+      }
+      supply.keep = *text == "scratchpad" ? Keep::scratchpad : Keep::shared_sram;
+      supply.sharers = supply.keep == Keep::shared_sram ? 1 : 0;
+    }
+    if (const std::string* text = find(operand + ".share")) {
+      supply.sharers = number(operand + ".share", *text, supply.sharers, chip_.core.count);
+    }
+    if (problem_.contraction < 0 && supply != Supply{}) {
+      throw Error(fmt::format("only a contraction has a {} operand", operand));
+    }
+    return supply;
+  }
+
+  const Problem& problem_;
+  const arch::ChipSpec& chip_;
+  std::map<std::string, std::string> values_;
+};
+
+}  // namespace
+
+Mapping parse_mapping(std::string_view text, const Problem& problem, const arch::ChipSpec& chip) {
+  Mapping mapping = Parser(text, problem, chip).mapping();
+  const std::optional<TilePlan> plan = plan_tile(problem, mapping.tiling, chip);
+  if (!plan) throw Error("such a tile needs more dimensions than an instruction has");
+  const Needs needs(problem, *plan, mapping, chip);
+  if (needs.obstacle() != Obstacle::none) {
+    throw Error(fmt::format("the mapping {}", describe(needs.obstacle())));
+  }
+  if (!can_fit(problem, *plan, chip)) throw Error("such a tile is too large for one instruction");
+  mapping.estimate = CostModel(problem, *plan, chip).cycles(mapping, needs);
+  return mapping;
+}
+
+}  // namespace tilery::compiler

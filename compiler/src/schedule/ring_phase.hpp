@@ -1,0 +1,16 @@
+// A collective as a program: the cores pass pieces of a tensor round the ring.
+#pragma once
+
+#include "schedule/phase.hpp"
+#include "tilery/arch/chip_spec.hpp"
+
+namespace tilery::compiler {
+
+/// There is one way to run a collective, and this is how a mappings file spells it.
+inline constexpr std::string_view kRingChoices = "ring";
+
+/// `kernel.collective` is set.
+std::unique_ptr<Phase> ring_phase(Kernel kernel, const std::vector<Buffer>& buffers,
+                                  const arch::ChipSpec& chip);
+
+}  // namespace tilery::compiler

@@ -1,0 +1,28 @@
+// Cuts a kernel's expression into vector instructions.
+#pragma once
+
+#include <vector>
+
+#include "kernel/kernel.hpp"
+#include "tilery/arch/isa.hpp"
+
+namespace tilery::compiler {
+
+/// One vector instruction for each tile.
+struct Stage {
+  int term = -1;            ///< whose value it leaves in the scratchpad
+  std::vector<int> inputs;  ///< loads, indices, the contraction, or the terms of earlier stages
+  std::vector<arch::LaneStep> program;
+  arch::Reduction::Code reduction = arch::Reduction::none;
+  AxisSet axes = 0;  ///< that it runs over
+  /// It is a reduction or feeds one, and so runs for every tile of the reduced axes.
+  bool is_inner = false;
+  /// It widens the contraction's stationary operand, or feeds that, and so runs before it.
+  bool is_early = false;
+};
+
+/// In the order they run. The last writes the kernel's result, and is never a reduction. A kernel
+/// that only moves elements has none.
+std::vector<Stage> make_stages(const Kernel& kernel);
+
+}  // namespace tilery::compiler
