@@ -24,7 +24,7 @@ struct Unpacked {
 };
 
 Unpacked unpack(uint32_t normal) {
-  return {normal & kSign, (normal & kFraction) | kLeastNormal, exponent(normal) - kFractionBits};
+  return {normal & kSign, (normal & kFraction) | kMinNormal, exponent(normal) - kFractionBits};
 }
 
 /// For `count` from 1 to 63.
@@ -47,8 +47,8 @@ uint32_t pack(Unpacked x) {
       excess > 0 ? shift_to_nearest_even(x.significand, excess) : x.significand << -excess);
   // The leading bit adds 1 to the exponent field, or 2 if rounding carried.
   const int64_t field = x.power + excess + kFractionBits + kBias - 1;
-  const int64_t magnitude = field * kLeastNormal + rounded;
-  if (magnitude < kLeastNormal) return x.sign;
+  const int64_t magnitude = field * kMinNormal + rounded;
+  if (magnitude < kMinNormal) return x.sign;
   return x.sign | static_cast<uint32_t>(std::min<int64_t>(magnitude, kInfinity));
 }
 

@@ -17,9 +17,9 @@ namespace {
 /// The file that a draft of `path` must replace; empty if it has to be written through.
 std::filesystem::path replaced_file(std::filesystem::path path) {
   namespace fs = std::filesystem;
-  constexpr int kMostLinks = 40;
+  constexpr int kMaxLinks = 40;
   std::error_code error;
-  for (int links = 0; links < kMostLinks; ++links) {
+  for (int links = 0; links < kMaxLinks; ++links) {
     const fs::file_status status = fs::symlink_status(path, error);
     if (!fs::is_symlink(status)) {
       return !fs::exists(status) || fs::is_regular_file(status) ? path : fs::path();
@@ -37,7 +37,7 @@ std::filesystem::path replaced_file(std::filesystem::path path) {
 
 }  // namespace
 
-std::string read_file(const std::string& path, std::string_view what, uint64_t most_bytes) {
+std::string read_file(const std::string& path, std::string_view what, uint64_t max_bytes) {
   const auto failure = [&](std::string_view reason) {
     return Error(fmt::format("cannot read the {} '{}': {}", what, path, reason));
   };
@@ -47,8 +47,8 @@ std::string read_file(const std::string& path, std::string_view what, uint64_t m
   if (!std::filesystem::is_regular_file(status)) throw failure("it is not a regular file");
   const auto size = std::filesystem::file_size(path, error);
   if (error) throw failure(error.message());
-  if (size > most_bytes) {
-    throw failure(fmt::format("it has {} bytes, and the limit is {}", size, most_bytes));
+  if (size > max_bytes) {
+    throw failure(fmt::format("it has {} bytes, and the limit is {}", size, max_bytes));
   }
   std::ifstream file(path, std::ios::binary);
   if (!file) throw failure(std::strerror(errno));

@@ -46,8 +46,8 @@ void require_fit(const Executable& executable, const Chip& chip, int64_t chips) 
 }
 
 std::optional<Sharding> shard_if_several(const Graph& graph, int64_t chips) {
-  if (chips < 1 || chips > arch::kMostChips) {
-    throw Error(fmt::format("num_chips is from 1 to {}, not {}", arch::kMostChips, chips));
+  if (chips < 1 || chips > arch::kMaxChips) {
+    throw Error(fmt::format("num_chips is from 1 to {}, not {}", arch::kMaxChips, chips));
   }
   const auto is_collective = [](const ir::Node& node) {
     return std::holds_alternative<ir::Collective>(node.primitive);
@@ -87,10 +87,10 @@ class Compiler {
   [[nodiscard]] const std::vector<Candidate>& chosen() const { return chosen_; }
 
   KernelAccount account(size_t number) {
-    const std::vector<Form>& forms = forms_[main_.at(number)];
+    const std::vector<Variant>& variants = variants_[main_.at(number)];
     Ranker ranker(present(mapper_), schedule_.buffers, chip_.spec(), interface_, tuning_);
-    KernelAccount account = give_account(chosen_[number], assembled_[main_[number]], forms, ranker,
-                                         schedule_.buffers, chip_.spec());
+    KernelAccount account = give_account(chosen_[number], assembled_[main_[number]], variants,
+                                         ranker, schedule_.buffers, chip_.spec());
     if (sharding_ && divided_[main_[number]]) {
       account.peak_flops *= static_cast<double>(tuning_.num_chips);
     }
@@ -142,7 +142,7 @@ class Compiler {
   /// False if a fused kernel was too much for a core. Its nodes are then kept apart from now on.
   bool map_all(bool pack_weights) {
     choices_.clear();
-    forms_.clear();
+    variants_.clear();
     main_.clear();
     mapper_.emplace(schedule_.buffers, chip_.spec(), pack_weights);
     std::set<int> apart = forced_;
@@ -150,8 +150,8 @@ class Compiler {
       report("compile", i, schedule_.kernels.size());
       const Kernel& kernel = schedule_.kernels[i];
       if (!kernel.is_setup) main_.push_back(i);
-      forms_.push_back(forms_of(kernel, schedule_.buffers, chip_.spec()));
-      if (!choices_.emplace_back(choose(forms_.back(), *mapper_)).phases.empty()) continue;
+      variants_.push_back(variants_of(kernel, schedule_.buffers, chip_.spec()));
+      if (!choices_.emplace_back(choose(variants_.back(), *mapper_)).phases.empty()) continue;
       if (std::ranges::includes(forced_, kernel.nodes)) {
         throw Error(fmt::format("no tile of the {} in '{}' fits a core of '{}'", kernel.kind(),
                                 kernel.source, chip_.name()));
@@ -167,11 +167,11 @@ class Compiler {
                        number);
   }
 
-  /// A kernel is named after its costliest part, which may be another in another form.
+  /// A kernel is named after its costliest part, which may be another in another variant.
   [[nodiscard]] bool answers_to(size_t number, const std::string& name) const {
     return name == name_of(number) ||
-           std::ranges::any_of(forms_[main_[number]], [&](const Form& form) {
-             return std::ranges::any_of(form.kernels, [&](const Kernel& part) {
+           std::ranges::any_of(variants_[main_[number]], [&](const Variant& variant) {
+             return std::ranges::any_of(variant.kernels, [&](const Kernel& part) {
                return name == fmt::format("{}_{}", part.kind(), number);
              });
            });
@@ -186,7 +186,7 @@ class Compiler {
                                 exists ? "the one with that number is " + name_of(number)
                                        : fmt::format("the graph has {}", main_.size())));
       }
-      choices_[main_[number]] = pin(entry, forms_[main_[number]], present(mapper_));
+      choices_[main_[number]] = pin(entry, variants_[main_[number]], present(mapper_));
     }
   }
 
@@ -195,12 +195,12 @@ class Compiler {
     for (size_t number = 0; tuning_.exhaustive && number < main_.size(); ++number) {
       if (tuning_.pins.contains(number)) continue;
       report("tune", 0, main_.size());
-      ranker.require_few_mappings(forms_[main_[number]], name_of(number));
+      ranker.require_few_mappings(variants_[main_[number]], name_of(number));
     }
     for (size_t number = 0; number < main_.size(); ++number) {
       if (tuning_.pins.contains(number)) continue;
       report("tune", number, main_.size());
-      choices_[main_[number]] = ranker.best(forms_[main_[number]]);
+      choices_[main_[number]] = ranker.best(variants_[main_[number]]);
     }
   }
 
@@ -213,10 +213,10 @@ class Compiler {
 
   Schedule schedule_;
   std::optional<Mapper> mapper_;
-  std::vector<std::vector<Form>> forms_;  ///< of each of the schedule's kernels
-  std::vector<Choice> choices_;           ///< likewise
-  std::vector<bool> divided_;             ///< likewise, on several chips
-  std::vector<size_t> main_;              ///< which of them are the main program's
+  std::vector<std::vector<Variant>> variants_;  ///< of each of the schedule's kernels
+  std::vector<Choice> choices_;                 ///< likewise
+  std::vector<bool> divided_;                   ///< likewise, on several chips
+  std::vector<size_t> main_;                    ///< which of them are the main program's
   std::vector<Candidate> chosen_;
   std::vector<Phases> assembled_;  ///< the schedule's kernels, then any that `assemble` added
   Executable executable_;

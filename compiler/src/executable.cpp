@@ -27,10 +27,11 @@ void verify_tensors(const std::vector<Executable::Tensor>& tensors, std::string_
       throw Error(fmt::format("the executable has two {} named '{}'", kind, tensor.name));
     }
     const int64_t elements = tensor.type.elements();
-    if (tensor.run != 0 && (chips == 1 || tensor.run < 0 || tensor.run > elements ||
-                            elements % (tensor.run * chips) != 0)) {
-      throw Error(fmt::format("'{}' cannot be dealt to {} chip(s) in runs of {}", tensor.name,
-                              chips, tensor.run));
+    if (tensor.block_size != 0 &&
+        (chips == 1 || tensor.block_size < 0 || tensor.block_size > elements ||
+         elements % (tensor.block_size * chips) != 0)) {
+      throw Error(fmt::format("'{}' cannot be sharded over {} chip(s) in blocks of {}", tensor.name,
+                              chips, tensor.block_size));
     }
     if (tensor.needed_bytes < 0 || tensor.needed_bytes > 2 * tensor.type.bytes()) {
       throw Error(
@@ -48,7 +49,7 @@ void verify_kernels(const Executable::Code& code) {
     if (kernel.flops < 0 || __builtin_add_overflow(flops, kernel.flops, &flops)) {
       throw Error(fmt::format("kernel '{}' cannot have {} flops", kernel.name, kernel.flops));
     }
-    if (kernel.dataflow.steering > Executable::Dataflow::anything || kernel.most_macs < 0) {
+    if (kernel.dataflow.steering > Executable::Dataflow::anything || kernel.max_macs < 0) {
       throw Error(fmt::format("kernel '{}' has an impossible description", kernel.name));
     }
     if (kernel.first_word.size() != code.cores.size()) {
@@ -139,7 +140,7 @@ Executable Executable::interface_of(const Graph& graph) {
 }
 
 void Executable::verify() const {
-  if (num_chips < 1 || num_chips > arch::kMostChips) {
+  if (num_chips < 1 || num_chips > arch::kMaxChips) {
     throw Error(fmt::format("the executable cannot be for {} chips", num_chips));
   }
   verify_tensors(inputs, "inputs", num_chips);

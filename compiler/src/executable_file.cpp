@@ -39,12 +39,12 @@ void members(Archive& archive, T& it) {
   using Plain = std::remove_const_t<T>;
   const auto each = [&](auto&... member) { (archive.visit(member), ...); };
   if constexpr (std::same_as<Plain, Executable::Tensor>) {
-    each(it.name, it.type.dtype, it.type.shape, it.is_weight, it.is_updated, it.run,
+    each(it.name, it.type.dtype, it.type.shape, it.is_weight, it.is_updated, it.block_size,
          it.needed_bytes);
     if (archive.version >= 2) each(it.masks);
   } else if constexpr (std::same_as<Plain, Executable::Kernel>) {
     each(it.name, it.source, it.mapping, it.flops, it.first_word, it.is_repeated);
-    if (archive.version >= 2) each(it.dataflow, it.most_macs, it.overflow_cause);
+    if (archive.version >= 2) each(it.dataflow, it.max_macs, it.overflow_cause);
   } else if constexpr (std::same_as<Plain, Executable::Dataflow>) {
     each(it.reads, it.writes, it.steering, it.steered_by);
   } else if constexpr (std::same_as<Plain, Executable::Code>) {
@@ -202,8 +202,8 @@ void Executable::save(const std::string& path) const {
 }
 
 Executable Executable::load(const std::string& path) {
-  constexpr uint64_t kMostFileBytes = uint64_t{4} << 30;
-  const std::string bytes = arch::read_file(path, "executable", kMostFileBytes);
+  constexpr uint64_t kMaxFileBytes = uint64_t{4} << 30;
+  const std::string bytes = arch::read_file(path, "executable", kMaxFileBytes);
   try {
     return deserialize(bytes);
   } catch (const Error& error) {

@@ -11,7 +11,9 @@ namespace {
 
 std::string tensor_text(const Executable::Tensor& tensor) {
   const std::string type = to_string(tensor.type);
-  return tensor.run == 0 ? type : fmt::format("{}, dealt in runs of {}", type, tensor.run);
+  return tensor.block_size == 0
+             ? type
+             : fmt::format("{}, sharded in blocks of {}", type, tensor.block_size);
 }
 
 std::string kernel_heading(const Executable::Kernel& kernel) {

@@ -85,9 +85,9 @@ std::unique_ptr<arch::Bus> open(const Chip& chip, const Options& options) {
   check_request(chip.spec(), options);
   MakeModel& make_model = load(build_model(chip.spec(), options));
   return simulator::open_platform(
-      chip, options.platform, [&](const char* name, const simulator::Seat& seat) {
-        return std::make_unique<RtlCore>(name, seat, make_model, options.stall_seed,
-                                         waves_of(seat.chip, options.waves, seat.number));
+      chip, options.platform, [&](const char* name, const simulator::CoreAdapter& adapter) {
+        return std::make_unique<RtlCore>(name, adapter, make_model, options.stall_seed,
+                                         waves_of(adapter.chip, options.waves, adapter.number));
       });
 }
 

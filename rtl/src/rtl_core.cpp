@@ -55,10 +55,10 @@ std::array<int64_t, arch::kEngines> engine_counters(const Outputs& pins,
 
 struct RtlCore::Launch {
   explicit Launch(RtlCore& core)
-      : monitor(core.seat_.chip, core.seat_.options, core.seat_.number,
-                core.seat_.global_accesses[0], core),
-        reads(core.seat_.chip, core.master_, {core.stall_seed_, 2 * core.seat_.number}),
-        writes(core.seat_.chip, core.master_, {core.stall_seed_, 2 * core.seat_.number + 1},
+      : monitor(core.adapter_.chip, core.adapter_.options, core.adapter_.number,
+                core.adapter_.global_accesses[0], core),
+        reads(core.adapter_.chip, core.master_, {core.stall_seed_, 2 * core.adapter_.number}),
+        writes(core.adapter_.chip, core.master_, {core.stall_seed_, 2 * core.adapter_.number + 1},
                [this, &core](int64_t address, std::span<std::byte> bytes) {
                  core.master_.poke(address, bytes.data(), std::ssize(bytes));
                  monitor.count_stored(std::ssize(bytes));
@@ -79,17 +79,17 @@ struct RtlCore::Launch {
   Outputs next;     ///< in the cycle after
 };
 
-RtlCore::RtlCore(const sc_core::sc_module_name& name, const simulator::Seat& seat,
+RtlCore::RtlCore(const sc_core::sc_module_name& name, const simulator::CoreAdapter& adapter,
                  MakeModel& make_model, uint64_t stall_seed, const std::string& waves)
-    : Process(name, seat.kernel, seat.number),
-      seat_(seat),
+    : Process(name, adapter.kernel, adapter.number),
+      adapter_(adapter),
       stall_seed_(stall_seed),
-      master_(seat.kernel),
+      master_(adapter.kernel),
       waves_(waves.empty() ? nullptr : std::make_unique<arch::Draft>(waves)),
       model_(make_model(waves_ ? waves_->path().c_str() : nullptr)),
       scratchpad_(*model_, "u_scratchpad.u_memory"),
       accumulators_(*model_, "u_accumulators.u_memory") {
-  master_.socket.bind(seat.port.socket);
+  master_.socket.bind(adapter.port.socket);
 }
 
 RtlCore::~RtlCore() {
@@ -111,10 +111,10 @@ void RtlCore::clear() {
 
 void RtlCore::start(Cycle at, arch::CodeRange code, const std::array<uint64_t, 3>& arguments) {
   launch_ = std::make_unique<Launch>(*this);
-  model_->hold({.core_number = static_cast<uint32_t>(seat_.number),
-                .core_count = static_cast<uint32_t>(seat_.chip.core.count),
-                .dram_size = static_cast<uint64_t>(seat_.chip.dram.capacity),
-                .shared_sram_size = static_cast<uint64_t>(seat_.chip.shared_sram.size),
+  model_->hold({.core_number = static_cast<uint32_t>(adapter_.number),
+                .core_count = static_cast<uint32_t>(adapter_.chip.core.count),
+                .dram_size = static_cast<uint64_t>(adapter_.chip.dram.capacity),
+                .shared_sram_size = static_cast<uint64_t>(adapter_.chip.shared_sram.size),
                 .code_addr = code.address,
                 .code_words = code.words,
                 .argument1 = arguments[0],
@@ -147,16 +147,16 @@ void RtlCore::act(Cycle now) {
     launch.inputs.reset = launch.lead_in == 2;
     clock(launch.lead_in--);
   } catch (const Fault& fault) {
-    seat_.listener.on_fault(fault);
+    adapter_.listener.on_fault(fault);
   } catch (const DesignError& error) {
-    throw Error(fmt::format("the RTL of core {} failed in cycle {} of a launch: {}", seat_.number,
-                            now, error.what()));
+    throw Error(fmt::format("the RTL of core {} failed in cycle {} of a launch: {}",
+                            adapter_.number, now, error.what()));
   }
 }
 
 void RtlCore::clock(Cycle early) {
   constexpr int64_t kCycleCost = 10'000;
-  const auto period = static_cast<uint64_t>(1e12 / seat_.chip.clock);
+  const auto period = static_cast<uint64_t>(1e12 / adapter_.chip.clock);
   const auto cycle = static_cast<uint64_t>(std::max<Cycle>(kernel_.since_power_on() - early, 0));
   wake_on(model_->clock(launch_->inputs, cycle * period, period));
   launch_->is_mid_cycle = true;
@@ -167,7 +167,7 @@ void RtlCore::begin_cycle(Cycle now) {
   Launch& launch = *launch_;
   launch.clocked = now;
   launch.outputs = launch.next;
-  if (launch.outputs.mark) seat_.listener.on_mark(launch.outputs.mark_slot);
+  if (launch.outputs.mark) adapter_.listener.on_mark(launch.outputs.mark_slot);
   launch.reads.serve(now, launch.outputs, launch.inputs);
   launch.writes.serve(now, launch.outputs, launch.inputs);
 
@@ -186,12 +186,12 @@ void RtlCore::end_cycle() {
   if (launch.outputs.halted) {
     launch.outputs = launch.next;
     stop();
-    return seat_.listener.on_rest();
+    return adapter_.listener.on_rest();
   }
   wake_at(launch.clocked + 1);
   const bool is_stuck = launch.outputs.stuck && !launch.inputs.receive && launch.inbox.empty();
   const State before = std::exchange(state_, is_stuck ? State::stuck : State::running);
-  if (is_stuck && before != State::stuck) seat_.listener.on_rest();
+  if (is_stuck && before != State::stuck) adapter_.listener.on_rest();
 }
 
 void RtlCore::report_events() {
@@ -215,18 +215,18 @@ void RtlCore::report_events() {
   }
   if (!pins.send) return;
   if (pins.send_unit >= arch::kEngines ||
-      (!pins.send_to_all && pins.send_core >= seat_.chip.core.count)) {
+      (!pins.send_to_all && pins.send_core >= adapter_.chip.core.count)) {
     throw DesignError(fmt::format("unit {} signalled core {}, and one of them does not exist",
                                   pins.send_unit, pins.send_core));
   }
-  seat_.listener.on_signal(
+  adapter_.listener.on_signal(
       pins.send_to_all ? simulator::CoreListener::kAllCores : static_cast<int>(pins.send_core),
       {pins.send_mask, pins.send_amount, site(pins.send_unit, pins.send_word),
        launch.monitor.sent_history(static_cast<int>(pins.send_unit))});
 }
 
 uint64_t RtlCore::site(uint32_t unit, uint64_t word) const {
-  return Site{seat_.number, static_cast<int>(unit), static_cast<int64_t>(word)}.pack();
+  return Site{adapter_.number, static_cast<int>(unit), static_cast<int64_t>(word)}.pack();
 }
 
 simulator::Core::Wait RtlCore::wait(int unit) const {

@@ -18,8 +18,8 @@ class RtlCore final : public simulator::Process, public simulator::Core, private
   using Cycle = simulator::Cycle;
 
   /// `waves` is empty unless the model is traced.
-  RtlCore(const sc_core::sc_module_name& name, const simulator::Seat& seat, MakeModel& make_model,
-          uint64_t stall_seed, const std::string& waves);
+  RtlCore(const sc_core::sc_module_name& name, const simulator::CoreAdapter& adapter,
+          MakeModel& make_model, uint64_t stall_seed, const std::string& waves);
   ~RtlCore() override;
 
   void clear() override;
@@ -44,7 +44,7 @@ class RtlCore final : public simulator::Process, public simulator::Core, private
   void read_local(int64_t address, std::span<std::byte> bytes) const override;
   void read_global(int64_t address, std::span<std::byte> bytes) const override;
 
-  simulator::Seat seat_;
+  simulator::CoreAdapter adapter_;
   uint64_t stall_seed_;
   mutable simulator::Master master_;
   std::unique_ptr<arch::Draft> waves_;

@@ -15,7 +15,7 @@ namespace tilery::simulator {
 class ValueQueue;
 
 /// What surrounds one core. All that it refers to outlives the core.
-struct Seat {
+struct CoreAdapter {
   Kernel& kernel;
   const arch::ChipSpec& chip;
   const Options& options;
@@ -23,12 +23,13 @@ struct Seat {
   CoreListener& listener;
   std::span<AddressSpace> global_accesses;  ///< of each chip
   ValueQueue& values;
-  Agenda& agenda;     ///< for a core that is not a process of its own
-  NetworkPort& port;  ///< for the core to bind its socket to
+  EventQueue& event_queue;  ///< for a core that is not a process of its own
+  NetworkPort& port;        ///< for the core to bind its socket to
 };
 
 /// Called within the kernel's scope, once for each core, while the platform is being built.
-using CoreFactory = std::function<std::unique_ptr<Core>(const char* name, const Seat& seat)>;
+using CoreFactory =
+    std::function<std::unique_ptr<Core>(const char* name, const CoreAdapter& adapter)>;
 
 std::unique_ptr<arch::Bus> open_platform(const Chip& chip, const Options& options,
                                          const CoreFactory& make_core);

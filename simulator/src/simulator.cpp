@@ -16,7 +16,7 @@
 namespace tilery::simulator {
 namespace {
 
-/// The places on the agenda: one for each core and, in a ring, two for each chip's links.
+/// The places on the event queue: one for each core and, in a ring, two for each chip's links.
 int64_t count_actors(const arch::ChipSpec& chip, int64_t chips) {
   return chips * (chip.core.count + (chips > 1 ? 2 : 0));
 }
@@ -25,7 +25,7 @@ void check_ring(const arch::ChipSpec& chip, const Options& options) {
   const int64_t chips = options.chips;
   if (chips == 1) return;
   const int64_t most =
-      std::min<int64_t>(arch::kMostChips, Kernel::kTicksPerCycle / (chip.core.count + 2));
+      std::min<int64_t>(arch::kMaxChips, Kernel::kTicksPerCycle / (chip.core.count + 2));
   if (chips < 1 || chips > most) {
     throw Error(fmt::format("num_chips is from 1 to {} for a chip with core.count = {}, not {}",
                             most, chip.core.count, chips));
@@ -46,13 +46,13 @@ class Platform : public sc_core::sc_module {
            const Options& options, const HostMemory& host, ValueQueue& values,
            const CoreFactory& make_core)
       : sc_module(name),
-        agenda_("agenda", kernel, count_actors(chip, options.chips)),
+        event_queue_("agenda", kernel, count_actors(chip, options.chips)),
         processor_("command_processor", kernel, chip, host, options),
         board_{kernel,
                chip,
                options,
                values,
-               agenda_,
+               event_queue_,
                processor_,
                std::vector<AddressSpace>(options.chips)} {
     const auto chips = static_cast<int>(options.chips);
@@ -69,7 +69,7 @@ class Platform : public sc_core::sc_module {
   CommandProcessor& processor() { return processor_; }
 
  private:
-  Agenda agenda_;
+  EventQueue event_queue_;
   CommandProcessor processor_;
   Board board_;
   std::vector<std::unique_ptr<Die>> dies_;
@@ -137,8 +137,8 @@ class SimulatedBus final : public arch::Bus {
   std::unique_ptr<Platform> platform_;
 };
 
-std::unique_ptr<Core> make_core_model(const char* name, const Seat& seat) {
-  return std::make_unique<CoreModel>(name, seat);
+std::unique_ptr<Core> make_core_model(const char* name, const CoreAdapter& adapter) {
+  return std::make_unique<CoreModel>(name, adapter);
 }
 
 }  // namespace

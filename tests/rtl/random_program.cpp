@@ -22,9 +22,9 @@ constexpr int kResult = 7;
 constexpr int kFirstCounter = 8;  ///< one for each level of loop, in steps of 4
 constexpr int kFirstKnown = 16;   ///< registers from here on hold constants
 constexpr int kKnown = 4;
-constexpr int kMostIterations = kIndexLimit - 1;
+constexpr int kMaxIterations = kIndexLimit - 1;
 /// Addresses in a loop move on by its counter.
-constexpr int64_t kSlack = 4 * (kMostIterations - 1);
+constexpr int64_t kSlack = 4 * (kMaxIterations - 1);
 constexpr int kEpochs = 2;
 
 constexpr int64_t kImage = 1 << 16;  ///< the scratchpad's first contents, never written
@@ -286,7 +286,7 @@ class Writer {
   }
 
   void loop() {
-    Operand count = samples_.between(-1, kMostIterations);
+    Operand count = samples_.between(-1, kMaxIterations);
     if (samples_.one_in(3)) {
       const int64_t index = kImage + kIndexTile * layout_.tile_bytes + 4 * samples_.between(0, 9);
       code_.read({.dst = kResult, .address = index, .bytes = 4});
@@ -299,9 +299,9 @@ class Writer {
     end.step[samples_.between(0, arch::kLoopSteps - 1)] = reg(kHash) + any_constant();
     end.step[samples_.between(0, arch::kLoopSteps - 1)] = reg(number) + 4;
     ++depth_;
-    repeats_ *= kMostIterations;
+    repeats_ *= kMaxIterations;
     code_.loop(count, end, [&] { block(samples_.between(1, 4)); });
-    repeats_ /= kMostIterations;
+    repeats_ /= kMaxIterations;
     --depth_;
   }
 

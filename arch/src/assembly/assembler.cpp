@@ -253,9 +253,9 @@ class Assembler {
 }  // namespace
 
 Assembly assemble(std::string_view text, const Symbols& symbols) {
-  if (text.size() > kMostAssemblyBytes) {
+  if (text.size() > kMaxAssemblyBytes) {
     throw Error(fmt::format("the assembly has {} bytes, and the limit is {}", text.size(),
-                            kMostAssemblyBytes));
+                            kMaxAssemblyBytes));
   }
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());

@@ -212,7 +212,7 @@ void Evaluator::define() {
 
 void Evaluator::require() {
   constexpr size_t kLongestText = 200;
-  constexpr int kMostValues = 12;
+  constexpr int kMaxValues = 12;
   used_.clear();
   std::string_view condition = scanner_.rest();
   const Quantity holds = expression();
@@ -227,7 +227,7 @@ void Evaluator::require() {
   if (!reason.empty()) message += fmt::format(" ({})", excerpt(reason, kLongestText));
   int shown = 0;
   for (const auto& [name, value] : used_) {
-    if (shown == kMostValues) break;
+    if (shown == kMaxValues) break;
     message += fmt::format(", {}{} is {}", shown++ == 0 ? "but " : "", name, value);
   }
   throw Error(message);

@@ -26,7 +26,7 @@ constexpr Preset kPresets[] = {
 
 // Far above any real file, and low enough that the parser's recursion stays shallow.
 constexpr size_t kLargestFile = 64 << 10;
-constexpr size_t kMostDotsInALine = 200;
+constexpr size_t kMaxDotsInALine = 200;
 constexpr size_t kLongestChain = 32;
 
 struct Source {
@@ -81,7 +81,7 @@ toml::table parse_toml(const Source& source) {
   size_t dots = 0;
   for (const char letter : source.text) {
     dots = letter == '\n' ? 0 : dots + (letter == '.' ? 1 : 0);
-    if (dots > kMostDotsInALine) throw Error(source.label + " has a key that nests too deeply");
+    if (dots > kMaxDotsInALine) throw Error(source.label + " has a key that nests too deeply");
   }
   try {
     return toml::parse(source.text);

@@ -15,10 +15,10 @@ namespace tilery::arch {
 namespace {
 
 /// The simulator holds every core's memories in the host's.
-constexpr int64_t kMostCoreMemory = int64_t{8} << 30;
+constexpr int64_t kMaxCoreMemory = int64_t{8} << 30;
 
 /// A request is one AXI4 burst.
-constexpr int64_t kMostBeats = 256;
+constexpr int64_t kMaxBeats = 256;
 
 std::string size_text(int64_t bytes) {
   return format_quantity(static_cast<double>(bytes), Unit::bytes);
@@ -100,16 +100,16 @@ void Description::validate() const {
                       size_text(core.matrix.rows * result_row)));
   require(core.scratchpad.size % spec_.scratchpad_width() == 0, "core.scratchpad.size",
           "be a multiple of banks x bank_width: " + size_text(spec_.scratchpad_width()));
-  require(core.count * (core.scratchpad.size + core.accumulators.size) <= kMostCoreMemory,
+  require(core.count * (core.scratchpad.size + core.accumulators.size) <= kMaxCoreMemory,
           "core.count",
-          "keep the scratchpads and accumulators within " + size_text(kMostCoreMemory) + " in all");
+          "keep the scratchpads and accumulators within " + size_text(kMaxCoreMemory) + " in all");
 
   const int64_t request = spec_.network.request_size;
   require(request >= spec_.dram.burst_size && request <= spec_.dram.row_size,
           "network.request_size",
           fmt::format("lie between {} and {}", quote("dram.burst_size"), quote("dram.row_size")));
-  require(request <= kMostBeats * spec_.network.port_width, "network.request_size",
-          fmt::format("be at most {} times {}", kMostBeats, quote("network.port_width")));
+  require(request <= kMaxBeats * spec_.network.port_width, "network.request_size",
+          fmt::format("be at most {} times {}", kMaxBeats, quote("network.port_width")));
   require(spec_.shared_sram.size % request == 0, "shared_sram.size",
           "be a multiple of " + quote("network.request_size"));
   require(2 * spec_.dram.refresh_time <= spec_.dram.refresh_interval, "dram.refresh_time",

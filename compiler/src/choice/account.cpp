@@ -36,8 +36,8 @@ void add_least_bytes(const Kernel& kernel, const std::vector<Buffer>& buffers,
   };
   const auto add = [&](int id, int64_t bytes) {
     const Buffer& buffer = buffers[id];
-    (buffer.home == Buffer::Home::shared_sram ? account.least_shared_sram_bytes
-                                              : account.least_dram_bytes) +=
+    (buffer.home == Buffer::Home::shared_sram ? account.min_shared_sram_bytes
+                                              : account.min_dram_bytes) +=
         std::min(bytes, buffer.bytes);
   };
   std::map<int, int64_t> read;
@@ -68,7 +68,7 @@ double peak_flops(const Kernel& kernel, const arch::ChipSpec& chip) {
 }  // namespace
 
 KernelAccount give_account(const Candidate& chosen, const Phases& phases,
-                           const std::vector<Form>& forms, Ranker& ranker,
+                           const std::vector<Variant>& variants, Ranker& ranker,
                            const std::vector<Buffer>& buffers, const arch::ChipSpec& chip) {
   KernelAccount account{.chosen = chosen};
   for (size_t i = 0; i < phases.size(); ++i) {
@@ -86,14 +86,14 @@ KernelAccount give_account(const Candidate& chosen, const Phases& phases,
     account.accumulator_bytes += traffic.accumulators;
   }
 
-  const Kernel& itself = forms.front().kernels.front();
+  const Kernel& itself = variants.front().kernels.front();
   add_least_bytes(itself, buffers, account);
   account.peak_flops = peak_flops(itself, chip);
 
-  ranker.time(account.chosen, forms);
-  account.runners_up = ranker.rank(forms, kRunnersUp + 1);
+  ranker.time(account.chosen, variants);
+  account.runners_up = ranker.rank(variants, kRunnersUp + 1);
   std::erase_if(account.runners_up, [&](const Candidate& other) {
-    return other.form == account.chosen.form && other.maps == account.chosen.maps;
+    return other.variant == account.chosen.variant && other.maps == account.chosen.maps;
   });
   account.runners_up.resize(std::min(account.runners_up.size(), kRunnersUp));
   return account;

@@ -7,7 +7,7 @@ namespace tilery::compiler {
 
 /// `phases` are those of `chosen` in the program, where its neighbours may have changed them.
 KernelAccount give_account(const Candidate& chosen, const Phases& phases,
-                           const std::vector<Form>& forms, Ranker& ranker,
+                           const std::vector<Variant>& variants, Ranker& ranker,
                            const std::vector<Buffer>& buffers, const arch::ChipSpec& chip);
 
 }  // namespace tilery::compiler

@@ -13,13 +13,14 @@ struct Choice {
   Phases phases;  ///< none if the kernel fits no core
 };
 
-/// The form and the mappings with the fewest predicted cycles.
-Choice choose(const std::vector<Form>& forms, Mapper& mapper);
+/// The variant and the mappings with the fewest predicted cycles.
+Choice choose(const std::vector<Variant>& variants, Mapper& mapper);
 
-/// Of a candidate that the mapper offered for these forms, or for others with their signatures.
-Choice realise(const Candidate& candidate, const std::vector<Form>& forms, const Mapper& mapper);
+/// Of a candidate that the mapper offered for these variants, or for others with their signatures.
+Choice realise(const Candidate& candidate, const std::vector<Variant>& variants,
+               const Mapper& mapper);
 
 /// What the file asks for. Throws `Error`, naming the line and the cause, if that cannot be.
-Choice pin(const Pin& entry, const std::vector<Form>& forms, const Mapper& mapper);
+Choice pin(const Pin& entry, const std::vector<Variant>& variants, const Mapper& mapper);
 
 }  // namespace tilery::compiler

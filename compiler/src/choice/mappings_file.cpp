@@ -79,8 +79,8 @@ class Parser {
     }
     if (pin_ == nullptr) fail(fmt::format("'{}' must follow a 'kernel' line", word));
     if (word == "map") return pin_->maps.push_back(rest);
-    if (!pin_->form.text.empty()) fail("the kernel already has a form");
-    pin_->form = rest;
+    if (!pin_->variant.text.empty()) fail("the kernel already has a form");
+    pin_->variant = rest;
   }
 
   void begin_graph(const Pin::Line& id) {
@@ -164,7 +164,7 @@ std::string write_mappings(const Graph& graph, const std::vector<Executable::Ker
     text +=
         fmt::format("\nkernel {}  # {}{}\n", kernel.name,
                     kernel.source.empty() ? "" : ir::quote(kernel.source) + ": ", kernel.mapping);
-    if (!chosen[i].form.empty()) text += fmt::format("  form {}\n", chosen[i].form);
+    if (!chosen[i].variant.empty()) text += fmt::format("  form {}\n", chosen[i].variant);
     for (const std::string& map : chosen[i].maps) text += fmt::format("  map {}\n", map);
   }
   return text;

@@ -11,12 +11,12 @@
 namespace tilery::compiler {
 namespace {
 
-// Of each part of each form, how many of the mapper's best are candidates.
+// Of each part of each variant, how many of the mapper's best are candidates.
 constexpr size_t kShortlist = 8;
 // The model is not so wrong that one predicted to take this many times the best is worth timing.
 constexpr double kHopeless = 2;
-// For all the forms of one kernel, at the exhaustive effort.
-constexpr size_t kMostMappings = 20000;
+// For all the variants of one kernel, at the exhaustive effort.
+constexpr size_t kMaxMappings = 20000;
 
 bool is_better(const Candidate& a, const Candidate& b) {
   constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
@@ -41,16 +41,16 @@ Ranker::Ranker(Mapper& mapper, const std::vector<Buffer>& buffers, const arch::C
   }
 }
 
-std::vector<Candidate> Ranker::rank(const std::vector<Form>& forms, size_t count) {
-  const Candidate favourite = choose(forms, mapper_).candidate;
+std::vector<Candidate> Ranker::rank(const std::vector<Variant>& variants, size_t count) {
+  const Candidate favourite = choose(variants, mapper_).candidate;
   // A large kernel that is pinned can still be explained.
-  const bool all = tuning_.exhaustive && has_few_mappings(forms);
+  const bool all = tuning_.exhaustive && has_few_mappings(variants);
   std::vector<Candidate> ranked;
   const auto enter = [&](Candidate candidate) {
-    candidate = realise(candidate, forms, mapper_).candidate;
+    candidate = realise(candidate, variants, mapper_).candidate;
     if (all || candidate.predicted <= kHopeless * favourite.predicted) {
       // A trial stops as soon as it can no longer be among the first `count`.
-      time(candidate, forms, ranked.size() < count ? 0 : ranked.back().simulated.value_or(0));
+      time(candidate, variants, ranked.size() < count ? 0 : ranked.back().simulated.value_or(0));
     }
     ranked.insert(std::ranges::upper_bound(ranked, candidate, is_better), candidate);
     if (ranked.size() > count) ranked.pop_back();
@@ -58,15 +58,15 @@ std::vector<Candidate> Ranker::rank(const std::vector<Form>& forms, size_t count
   };
   const Candidate first = enter(favourite);
 
-  for (const Form& form : forms) {
+  for (const Variant& variant : variants) {
     std::vector<std::vector<std::string>> parts;
-    Candidate leader{form.name};
-    for (const Kernel& part : form.kernels) {
+    Candidate leader{variant.name};
+    for (const Kernel& part : variant.kernels) {
       if (parts.emplace_back(alternatives(part, all)).empty()) break;
       leader.maps.push_back(parts.back().front());
     }
-    if (leader.maps.size() < form.kernels.size()) continue;
-    leader = form.name == first.form && leader.maps == first.maps ? first : enter(leader);
+    if (leader.maps.size() < variant.kernels.size()) continue;
+    leader = variant.name == first.variant && leader.maps == first.maps ? first : enter(leader);
     // The parts run one after another, so each is varied on its own.
     for (size_t i = 0; i < parts.size(); ++i) {
       for (size_t other = 1; other < parts[i].size(); ++other) {
@@ -80,22 +80,23 @@ std::vector<Candidate> Ranker::rank(const std::vector<Form>& forms, size_t count
   return ranked;
 }
 
-Choice Ranker::best(const std::vector<Form>& forms) {
+Choice Ranker::best(const std::vector<Variant>& variants) {
   decltype(known_)::key_type key;
-  for (const Form& form : forms) {
-    for (const Kernel& part : form.kernels) key.emplace_back(form.name, mapper_.signature(part));
+  for (const Variant& variant : variants) {
+    for (const Kernel& part : variant.kernels)
+      key.emplace_back(variant.name, mapper_.signature(part));
   }
   auto entry = known_.find(key);
-  if (entry == known_.end()) entry = known_.emplace(key, rank(forms, 1).front()).first;
-  return realise(entry->second, forms, mapper_);
+  if (entry == known_.end()) entry = known_.emplace(key, rank(variants, 1).front()).first;
+  return realise(entry->second, variants, mapper_);
 }
 
-void Ranker::time(Candidate& candidate, const std::vector<Form>& forms, int64_t limit) const {
+void Ranker::time(Candidate& candidate, const std::vector<Variant>& variants, int64_t limit) const {
   // A trial runs on one chip, and without the data that custom code may read.
-  const Kernel& itself = forms.front().kernels.front();
+  const Kernel& itself = variants.front().kernels.front();
   if (!tuning_.timer || itself.collective || itself.custom) return;
   std::vector<Phases> kernels;
-  kernels.push_back(realise(candidate, forms, mapper_).phases);
+  kernels.push_back(realise(candidate, variants, mapper_).phases);
   std::vector<Buffer> buffers = buffers_;
   Executable trial = trial_;
   assemble(kernels, buffers, chip_, trial, [](size_t /*done*/, size_t /*total*/) {});
@@ -104,24 +105,25 @@ void Ranker::time(Candidate& candidate, const std::vector<Form>& forms, int64_t 
   candidate.simulated = tuning_.timer(std::move(trial), limit);
 }
 
-bool Ranker::has_few_mappings(const std::vector<Form>& forms) const {
+bool Ranker::has_few_mappings(const std::vector<Variant>& variants) const {
   size_t count = 0;
-  for (const Form& form : forms) {
-    for (const Kernel& part : form.kernels) {
-      count += mapper_.every_choice(part, kMostMappings - count).size();
-      if (count > kMostMappings) return false;
+  for (const Variant& variant : variants) {
+    for (const Kernel& part : variant.kernels) {
+      count += mapper_.every_choice(part, kMaxMappings - count).size();
+      if (count > kMaxMappings) return false;
     }
   }
   return true;
 }
 
-void Ranker::require_few_mappings(const std::vector<Form>& forms, const std::string& name) const {
-  if (has_few_mappings(forms)) return;
-  const std::string& source = forms.front().kernels.front().source;
+void Ranker::require_few_mappings(const std::vector<Variant>& variants,
+                                  const std::string& name) const {
+  if (has_few_mappings(variants)) return;
+  const std::string& source = variants.front().kernels.front().source;
   throw Error(fmt::format(
       "compiler.effort=exhaustive is for small kernels, and {}{} has more than {} mappings; use "
       "compiler.effort=high, or pin that kernel",
-      name, source.empty() ? "" : fmt::format(" in '{}'", source), kMostMappings));
+      name, source.empty() ? "" : fmt::format(" in '{}'", source), kMaxMappings));
 }
 
 std::vector<std::string> Ranker::alternatives(const Kernel& part, bool all) {
@@ -129,7 +131,7 @@ std::vector<std::string> Ranker::alternatives(const Kernel& part, bool all) {
   for (const auto& phase : mapper_.best(part, kShortlist)) choices.push_back(phase->choices());
   if (!all) return choices;
   const std::vector<std::string> shortlist = choices;
-  for (std::string& choice : mapper_.every_choice(part, kMostMappings)) {
+  for (std::string& choice : mapper_.every_choice(part, kMaxMappings)) {
     if (std::ranges::count(shortlist, choice) == 0) choices.push_back(std::move(choice));
   }
   return choices;

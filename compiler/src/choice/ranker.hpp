@@ -14,19 +14,19 @@ class Ranker {
          const Executable& interface, const Tuning& tuning);
 
   /// Up to `count` candidates, the best first. Those that were simulated come before the others.
-  std::vector<Candidate> rank(const std::vector<Form>& forms, size_t count);
+  std::vector<Candidate> rank(const std::vector<Variant>& variants, size_t count);
   /// The first of `rank`, found once for all the kernels that have the same signatures.
-  Choice best(const std::vector<Form>& forms);
+  Choice best(const std::vector<Variant>& variants);
   /// Fills in `simulated`, if there is a timer and the cycles are within `limit`.
-  void time(Candidate& candidate, const std::vector<Form>& forms, int64_t limit = 0) const;
+  void time(Candidate& candidate, const std::vector<Variant>& variants, int64_t limit = 0) const;
 
   /// Throws `Error`, naming the kernel, if it has too many mappings to simulate them all.
-  void require_few_mappings(const std::vector<Form>& forms, const std::string& name) const;
+  void require_few_mappings(const std::vector<Variant>& variants, const std::string& name) const;
 
  private:
   /// The mapper's favourite first.
   std::vector<std::string> alternatives(const Kernel& part, bool all);
-  [[nodiscard]] bool has_few_mappings(const std::vector<Form>& forms) const;
+  [[nodiscard]] bool has_few_mappings(const std::vector<Variant>& variants) const;
 
   Mapper& mapper_;
   const std::vector<Buffer>& buffers_;

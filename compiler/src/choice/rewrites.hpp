@@ -1,4 +1,5 @@
-// The rewrites from which `forms_of` makes a kernel's forms. None of them judges what is fast.
+// The rewrites from which `variants_of` makes a kernel's variants. None of them judges what is
+// fast.
 #pragma once
 
 #include <optional>
@@ -27,12 +28,12 @@ int64_t points(const Kernel& kernel, AxisSet axes);
 std::optional<Kernel> with_operands_swapped(const Kernel& kernel);
 
 /// Whether the kernel has one reduction or contraction, whose terms can be taken in parts.
-bool can_split_reduction(const Kernel& kernel);
+bool can_split_k(const Kernel& kernel);
 /// Kernels that reduce about `parts` stretches of a reduced axis, each of which a core can take,
 /// and then one that combines their results and does the rest. A stretch of an axis that `parts`
 /// does not divide is a multiple of `granule`. None if a load could then not be copied as a box.
-std::vector<Kernel> split_reduction(const Kernel& kernel, size_t axis, int64_t parts,
-                                    int64_t granule, std::vector<Buffer>& buffers);
+std::vector<Kernel> split_k(const Kernel& kernel, size_t axis, int64_t parts, int64_t granule,
+                            std::vector<Buffer>& buffers);
 
 /// The reduced axes of a convolution's last two windows.
 struct Taps {

@@ -171,15 +171,15 @@ class Splitter {
 
 }  // namespace
 
-bool can_split_reduction(const Kernel& kernel) {
+bool can_split_k(const Kernel& kernel) {
   if (std::ranges::count_if(kernel.expression.terms(), &Term::reduces) != 1) return false;
   const AxisSet kept = first_axes(kernel.extents.size()) & ~kernel.reduced;
   return kernel.reduced != 0 && kernel.output.axes() == kept &&
          kernel.expression.axes(kernel.reduced)[reducing_term(kernel)] == kept;
 }
 
-std::vector<Kernel> split_reduction(const Kernel& kernel, size_t axis, int64_t parts,
-                                    int64_t granule, std::vector<Buffer>& buffers) {
+std::vector<Kernel> split_k(const Kernel& kernel, size_t axis, int64_t parts, int64_t granule,
+                            std::vector<Buffer>& buffers) {
   Splitter splitter(kernel, axis);
   const int64_t extent = kernel.extents[axis];
   if (extent % parts == 0) return splitter.run({{0, 0, parts, extent / parts}}, buffers);

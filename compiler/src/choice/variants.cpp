@@ -14,14 +14,14 @@ namespace {
 
 using arch::ceil_div;
 
-// A form is worth a search if its rough cycles are under this share of the kernel's own.
+// A variant is worth a search if its rough cycles are under this share of the kernel's own.
 constexpr double kWorthwhile = 0.95;
 // Parts of a depth share no operand. Where DRAM is the limit, that spares waits which the rough
 // cycles leave out.
 constexpr double kWorthSplitting = 1.1;
 // Swapping turns both operands and the result on their way, in shorter runs.
 constexpr double kWorthSwapping = 0.85;
-constexpr size_t kMostProductForms = 2;
+constexpr size_t kMaxProductVariants = 2;
 // Bytes that several cores need cost about this share of reading them from DRAM again.
 constexpr double kSharingLoss = 0.3;
 constexpr int64_t kPartialBytes = 4;
@@ -122,8 +122,8 @@ bool is_bound_by_dram(const Kernel& kernel, const std::vector<Buffer>& buffers,
 }
 
 /// Either operand stationary, with the depth whole or in parts.
-void add_product_forms(const Kernel& kernel, std::vector<Buffer>& buffers,
-                       const arch::ChipSpec& chip, std::vector<Form>& forms) {
+void add_product_variants(const Kernel& kernel, std::vector<Buffer>& buffers,
+                          const arch::ChipSpec& chip, std::vector<Variant>& variants) {
   struct Candidate {
     double cycles;
     const Kernel* kernel;
@@ -132,15 +132,15 @@ void add_product_forms(const Kernel& kernel, std::vector<Buffer>& buffers,
   const std::optional<Kernel> swapped = with_operands_swapped(kernel);
   const size_t axis = longest_reduced_axis(kernel);
   const int64_t pass = arch::pass_depth(chip, chip_type(Product(kernel).streamed->dtype));
-  const int64_t most_parts =
-      can_split_reduction(kernel)
+  const int64_t max_parts =
+      can_split_k(kernel)
           ? std::min(kernel.extents[axis] / 2, ceil_div(points(kernel, kernel.reduced), pass))
           : 1;
   const double own = product_cycles(kernel, 1, chip);
   const double worth = is_bound_by_dram(kernel, buffers, chip) ? kWorthSplitting : kWorthwhile;
   std::vector<Candidate> candidates;
   for (const int64_t parts : divisors(chip.core.count)) {
-    if (parts > std::max<int64_t>(most_parts, 1)) break;
+    if (parts > std::max<int64_t>(max_parts, 1)) break;
     const double cycles = product_cycles(kernel, parts, chip);
     if ((parts > 1 && cycles < worth * own)) candidates.push_back({cycles, &kernel, parts});
     if (!swapped) continue;
@@ -149,20 +149,20 @@ void add_product_forms(const Kernel& kernel, std::vector<Buffer>& buffers,
       candidates.push_back({other, &*swapped, parts});
   }
   std::ranges::stable_sort(candidates, {}, &Candidate::cycles);
-  while (candidates.size() > kMostProductForms) candidates.pop_back();
+  while (candidates.size() > kMaxProductVariants) candidates.pop_back();
   for (const auto& [cycles, whole, parts] : candidates) {
     const std::string swap = whole == &kernel ? "" : "swapped";
     if (parts == 1) {
-      forms.push_back({swap, {*whole}});
+      variants.push_back({swap, {*whole}});
     } else {
-      forms.push_back({fmt::format("{}{}in {} parts", swap, swap.empty() ? "" : " ", parts),
-                       split_reduction(*whole, axis, parts, pass, buffers)});
+      variants.push_back({fmt::format("{}{}in {} parts", swap, swap.empty() ? "" : " ", parts),
+                          split_k(*whole, axis, parts, pass, buffers)});
     }
   }
 }
 
-void add_gathered_form(const Kernel& kernel, std::vector<Buffer>& buffers,
-                       const arch::ChipSpec& chip, std::vector<Form>& forms) {
+void add_gathered_variant(const Kernel& kernel, std::vector<Buffer>& buffers,
+                          const arch::ChipSpec& chip, std::vector<Variant>& variants) {
   const std::optional<Taps> taps = find_taps(kernel);
   if (!taps) return;
   const arch::ElementType type = chip_type(Product(kernel).streamed->dtype);
@@ -171,12 +171,12 @@ void add_gathered_form(const Kernel& kernel, std::vector<Buffer>& buffers,
   const int64_t rows = kernel.extents[taps->outer];
   // The copy and the transposed loads after it take about as long as one pass more.
   if (ceil_div(rows * row, pass) + 1 >= rows * ceil_div(row, pass)) return;
-  forms.push_back({"rows gathered", with_rows_gathered(kernel, *taps, buffers)});
+  variants.push_back({"rows gathered", with_rows_gathered(kernel, *taps, buffers)});
 }
 
-void add_reduction_form(const Kernel& kernel, std::vector<Buffer>& buffers,
-                        const arch::ChipSpec& chip, std::vector<Form>& forms) {
-  if (chip.core.count == 1 || !can_split_reduction(kernel)) return;
+void add_split_k_variant(const Kernel& kernel, std::vector<Buffer>& buffers,
+                         const arch::ChipSpec& chip, std::vector<Variant>& variants) {
+  if (chip.core.count == 1 || !can_split_k(kernel)) return;
   const int64_t lanes = chip.core.vector.lanes;
   const size_t innermost = kernel.extents.size() - 1;
   const int64_t results = points(kernel, ~kernel.reduced);
@@ -194,24 +194,23 @@ void add_reduction_form(const Kernel& kernel, std::vector<Buffer>& buffers,
   const double split = alone / real(std::min(parts * shares, chip.core.count)) +
                        combining_cycles(results, parts, chip);
   if (split >= kWorthwhile * own) return;
-  forms.push_back(
-      {fmt::format("in {} parts", parts), split_reduction(kernel, axis, parts, 1, buffers)});
+  variants.push_back({fmt::format("in {} parts", parts), split_k(kernel, axis, parts, 1, buffers)});
 }
 
 }  // namespace
 
-std::vector<Form> forms_of(const Kernel& kernel, std::vector<Buffer>& buffers,
-                           const arch::ChipSpec& chip) {
-  std::vector<Form> forms = {{"", {kernel}}};
-  if (!kernel.is_nest() || kernel.reduced == 0) return forms;
+std::vector<Variant> variants_of(const Kernel& kernel, std::vector<Buffer>& buffers,
+                                 const arch::ChipSpec& chip) {
+  std::vector<Variant> variants = {{"", {kernel}}};
+  if (!kernel.is_nest() || kernel.reduced == 0) return variants;
   if (kernel.expression.has(Term::Kind::contract)) {
-    add_product_forms(kernel, buffers, chip, forms);
-    add_gathered_form(kernel, buffers, chip, forms);
+    add_product_variants(kernel, buffers, chip, variants);
+    add_gathered_variant(kernel, buffers, chip, variants);
   } else {
-    add_reduction_form(kernel, buffers, chip, forms);
+    add_split_k_variant(kernel, buffers, chip, variants);
   }
-  std::erase_if(forms, [](const Form& form) { return form.kernels.empty(); });
-  return forms;
+  std::erase_if(variants, [](const Variant& variant) { return variant.kernels.empty(); });
+  return variants;
 }
 
 }  // namespace tilery::compiler

@@ -8,15 +8,15 @@
 
 namespace tilery::compiler {
 
-struct Form {
+struct Variant {
   std::string
-      name;  ///< a few words that differ among a kernel's forms; empty for the kernel itself
+      name;  ///< a few words that differ among a kernel's variants; empty for the kernel itself
   std::vector<Kernel> kernels;  ///< that run one after another
 };
 
-/// The kernel itself, then the others that could be faster. Buffers between a form's kernels are
+/// The kernel itself, then the others that could be faster. Buffers between a variant's kernels are
 /// added to `buffers`.
-std::vector<Form> forms_of(const Kernel& kernel, std::vector<Buffer>& buffers,
-                           const arch::ChipSpec& chip);
+std::vector<Variant> variants_of(const Kernel& kernel, std::vector<Buffer>& buffers,
+                                 const arch::ChipSpec& chip);
 
 }  // namespace tilery::compiler

@@ -9,7 +9,7 @@
 namespace tilery::compiler {
 namespace {
 
-constexpr size_t kMostCustomWords = 1 << 20;  // over all the cores
+constexpr size_t kMaxCustomWords = 1 << 20;  // over all the cores
 
 arch::Symbols symbols_of(const arch::ChipSpec& chip) {
   return {{"cores", chip.core.count},
@@ -51,13 +51,13 @@ CustomCode assemble_custom(const Graph& graph, const ir::Node& node, const arch:
       symbols["core"] = core;
       const arch::Assembly assembly = arch::assemble(kernel.code, symbols);
       words += assembly.words.size();
-      if (words > kMostCustomWords) {
+      if (words > kMaxCustomWords) {
         throw Error(
-            fmt::format("it is over {} words on all the cores; use loops", kMostCustomWords));
+            fmt::format("it is over {} words on all the cores; use loops", kMaxCustomWords));
       }
       add_core(assembly, chip, code);
     }
-    const std::optional<int64_t> counted = rehearse(code);
+    const std::optional<int64_t> counted = dry_run(code);
     if (!kernel.flops && !counted && code.matrix_type >= 0) {
       throw Error("its multiply-adds depend on data or are too many to count; declare its flops");
     }

@@ -15,7 +15,7 @@ struct CustomCode {
     std::string name;  ///< as the assembly knows it
     int64_t type = 0;
     int64_t bytes = 0;
-    double moved_bytes = 0;  ///< by the copies that were rehearsed
+    double moved_bytes = 0;  ///< by the copies of the dry run
   };
   struct Core {
     std::vector<arch::Instruction> instructions;

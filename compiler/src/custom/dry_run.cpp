@@ -24,9 +24,9 @@ struct Tally {
   bool knows_stores = true;
 };
 
-class CoreRehearsal {
+class CoreDryRun {
  public:
-  CoreRehearsal(CustomCode& code, int64_t core, Tally& tally)
+  CoreDryRun(CustomCode& code, int64_t core, Tally& tally)
       : code_(code), core_(core), instructions_(code.cores[core].instructions), tally_(tally) {
     registers_[CustomKernel::kCoreRegister] = core;
     registers_[CustomKernel::kCoreCountRegister] = std::ssize(code.cores);
@@ -243,17 +243,17 @@ void check_tally(const Tally& tally, const CustomCode::Tensor& result) {
 
 }  // namespace
 
-std::optional<int64_t> rehearse(CustomCode& code) {
-  constexpr double kMostFlops = 0x1p56;
+std::optional<int64_t> dry_run(CustomCode& code) {
+  constexpr double kMaxFlops = 0x1p56;
   const int64_t cores = std::ssize(code.cores);
   Tally tally;
   tally.semaphores.resize(cores);
   bool is_complete = true;
   for (int64_t core = 0; core < cores; ++core) {
-    is_complete &= CoreRehearsal(code, core, tally).run(kMostRehearsedInstructions / cores);
+    is_complete &= CoreDryRun(code, core, tally).run(kMaxDryRunInstructions / cores);
   }
   if (is_complete) check_tally(tally, code.tensors[0]);
-  if (!is_complete || tally.flops > kMostFlops) return std::nullopt;
+  if (!is_complete || tally.flops > kMaxFlops) return std::nullopt;
   return static_cast<int64_t>(tally.flops);
 }
 

@@ -14,7 +14,7 @@ struct Slice {
 };
 
 std::optional<Slice> as_slice(const Graph& graph, Value part) {
-  constexpr size_t kMostMaps = 3;  // a cast, a negation and a cast
+  constexpr size_t kMaxMaps = 3;  // a cast, a negation and a cast
   Slice slice;
   for (const ir::Node* node = &graph.nodes()[part.id]; is_float(node->type.dtype);
        node = &graph.nodes()[node->operands[0].id]) {
@@ -25,7 +25,7 @@ std::optional<Slice> as_slice(const Graph& graph, Value part) {
     }
     const auto* map = std::get_if<ir::Map>(&node->primitive);
     const bool is_cheap = map != nullptr && (map->op == MapOp::cast || map->op == MapOp::neg);
-    if (!is_cheap || slice.maps.size() == kMostMaps) break;
+    if (!is_cheap || slice.maps.size() == kMaxMaps) break;
     slice.maps.push_back(*node);
   }
   return std::nullopt;

@@ -11,11 +11,11 @@ namespace {
 
 using Kind = Term::Kind;
 
-// The costs are rough, so a buffer is turned only for a clear gain.
-constexpr double kWorthTurning = 0.75;
+// The costs are rough, so a buffer's layout changes only for a clear gain.
+constexpr double kWorthTransposing = 0.75;
 // A kernel that joins two has its loads in flight together, and its code in one loop.
-constexpr int kMostJoinedLoads = 6;
-constexpr int kMostJoinedTerms = 60;
+constexpr int kMaxJoinedLoads = 6;
+constexpr int kMaxJoinedTerms = 60;
 
 /// Whether the axes that the access has reach each of the buffer's elements once.
 bool is_dense(const Access& access, const Shape& extents, DType dtype, const Buffer& buffer) {
@@ -69,7 +69,7 @@ std::optional<Kernel> joined(Kernel writer, Kernel reader) {
     placed.push_back(is_stored ? stored : expression.add(std::move(term)));
   }
   expression.add(Term(expression[placed[rest.root()]]));
-  if (expression.count(Kind::load) > kMostJoinedLoads || expression.size() > kMostJoinedTerms)
+  if (expression.count(Kind::load) > kMaxJoinedLoads || expression.size() > kMaxJoinedTerms)
     return {};
 
   writer.output = present(substitute(reader.output, change));
@@ -157,22 +157,22 @@ class LayoutChooser {
     double fewest = 0;
     for (const size_t number : numbers) {
       if (!kernels_[number].is_nest()) return;
-      fewest += kWorthTurning * transfer_cycles(kernels_[number], chip_);
+      fewest += kWorthTransposing * transfer_cycles(kernels_[number], chip_);
     }
     std::vector<Kernel> best;
     for (size_t axis = 0; axis < extents.size(); ++axis) {
       if (output.address.steps[axis] <= 1) continue;
-      std::vector<Kernel> turned;
+      std::vector<Kernel> transposed;
       double cycles = 0;
       for (const size_t number : numbers) {
         std::optional<Kernel> kernel = with_buffer_turned(
             kernels_[number], output.buffer, extents[axis], output.address.steps[axis]);
         if (!kernel) break;
-        cycles += transfer_cycles(turned.emplace_back(std::move(*kernel)), chip_);
+        cycles += transfer_cycles(transposed.emplace_back(std::move(*kernel)), chip_);
       }
-      if (turned.size() < numbers.size() || cycles >= fewest) continue;
+      if (transposed.size() < numbers.size() || cycles >= fewest) continue;
       fewest = cycles;
-      best = std::move(turned);
+      best = std::move(transposed);
     }
     for (size_t i = 0; i < best.size(); ++i) kernels_[numbers[i]] = std::move(best[i]);
   }

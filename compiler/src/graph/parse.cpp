@@ -14,7 +14,7 @@ namespace {
 
 using ir::LineReader;
 
-constexpr size_t kMostGraphBytes = size_t{256} << 20;
+constexpr size_t kMaxGraphBytes = size_t{256} << 20;
 
 // "[item, item]", perhaps empty.
 template <typename Item>
@@ -240,9 +240,9 @@ class Parser {
 }  // namespace
 
 Graph Graph::parse(std::string_view text) {
-  if (text.size() > kMostGraphBytes) {
+  if (text.size() > kMaxGraphBytes) {
     throw Error(
-        fmt::format("the graph has {} bytes, and the limit is {}", text.size(), kMostGraphBytes));
+        fmt::format("the graph has {} bytes, and the limit is {}", text.size(), kMaxGraphBytes));
   }
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
@@ -262,7 +262,7 @@ Graph Graph::parse(std::string_view text) {
 }
 
 Graph Graph::load(const std::string& path) {
-  const std::string text = arch::read_file(path, "graph file", kMostGraphBytes);
+  const std::string text = arch::read_file(path, "graph file", kMaxGraphBytes);
   try {
     return parse(text);
   } catch (const Error& error) {

@@ -361,12 +361,12 @@ TensorType result(const CustomKernel& kernel, const Operands& operands, const Te
     reject("the name must be 1 to {} letters, digits and underscores, but got {}", kLongestName,
            quote(kernel.name.substr(0, kLongestName + 1)));
   }
-  if (operands.empty() || operands.size() > CustomKernel::kMostOperands) {
-    reject("takes 1 to {} operands, but got {}", CustomKernel::kMostOperands, operands.size());
+  if (operands.empty() || operands.size() > CustomKernel::kMaxOperands) {
+    reject("takes 1 to {} operands, but got {}", CustomKernel::kMaxOperands, operands.size());
   }
-  if (kernel.code.size() > CustomKernel::kMostCodeBytes) {
+  if (kernel.code.size() > CustomKernel::kMaxCodeBytes) {
     reject("the code has {} bytes, and the limit is {}", kernel.code.size(),
-           CustomKernel::kMostCodeBytes);
+           CustomKernel::kMaxCodeBytes);
   }
   if (kernel.flops && (*kernel.flops < 0 || *kernel.flops > int64_t{1} << kMaxProductLog2)) {
     reject("flops is from 0 to 2^{}, not {}", kMaxProductLog2, *kernel.flops);

@@ -12,8 +12,8 @@ namespace {
 using Kind = Term::Kind;
 
 // Each load takes two of a core's semaphores, and the rest must fit its instruction buffer.
-constexpr int kMostLoads = 8;
-constexpr int kMostTerms = 80;
+constexpr int kMaxLoads = 8;
+constexpr int kMaxTerms = 80;
 // Up to this many terms, an expression of positions (a causal mask) beats reading it back.
 constexpr int kTrivialTerms = 8;
 // What a contraction takes in to widen an operand: the integers, a scale and a zero point.
@@ -155,7 +155,7 @@ std::vector<ReshapeGroup> reshape_groups(const Shape& from, const Shape& to) {
 
 std::optional<Fragment> Composer::if_one_kernel(Fragment fragment) const {
   const Expression& expression = fragment.expression;
-  if (expression.count(Kind::load) > kMostLoads || expression.size() > kMostTerms) return {};
+  if (expression.count(Kind::load) > kMaxLoads || expression.size() > kMaxTerms) return {};
   const int contractions = expression.count(Kind::contract);
   if (contractions > 1 || (contractions == 1 && expression.has(Kind::reduce))) return {};
 

@@ -47,7 +47,7 @@ struct Kernel {
   std::vector<int> nodes;  ///< of the graph, that it computes
   std::string source;
   int64_t flops = 0;
-  int64_t most_macs = 0;      ///< as in `Executable::Kernel`
+  int64_t max_macs = 0;       ///< as in `Executable::Kernel`
   Buffer spare_sram;          ///< the largest stretch of the shared SRAM that is free while it runs
   int64_t workspace_end = 0;  ///< from here up, so is the workspace
   /// If set, this is two contractions around a softmax, which only schedule/attention maps. Its

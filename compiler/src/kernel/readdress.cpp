@@ -10,7 +10,7 @@ namespace tilery::compiler {
 namespace {
 
 // More axes than this slow the search, and seldom fit an instruction's dimensions.
-constexpr size_t kMostAxes = 8;
+constexpr size_t kMaxAxes = 8;
 
 std::vector<const Access*> accesses_to(const Kernel& kernel, int buffer) {
   std::vector<const Access*> found;
@@ -22,7 +22,7 @@ std::vector<const Access*> accesses_to(const Kernel& kernel, int buffer) {
 }
 
 bool can_split(const Kernel& kernel, size_t axis) {
-  if (kernel.extents.size() >= kMostAxes || (axis == 0 && kernel.root().is_indexed())) return false;
+  if (kernel.extents.size() >= kMaxAxes || (axis == 0 && kernel.root().is_indexed())) return false;
   return std::ranges::none_of(kernel.expression.terms(), [&](const Term& term) {
     return term.reads_memory() &&
            std::ranges::any_of(box_sides(term.access, kernel.extents).value(),
@@ -48,7 +48,7 @@ void split(Kernel& kernel, size_t axis, int64_t inner) {
 }
 
 /// False if the position along `inner` or `middle` would carry into the next.
-bool turn(Access& access, const Shape& extents, int64_t middle, int64_t inner) {
+bool transpose(Access& access, const Shape& extents, int64_t middle, int64_t inner) {
   std::array<int64_t, 2> last{};
   const auto move = [&](int64_t& distance, int64_t times) {
     const int64_t along_inner = distance % inner;
@@ -112,14 +112,14 @@ std::optional<Kernel> with_buffer_turned(Kernel kernel, int buffer, int64_t midd
     return std::nullopt;
   }
   bool is_affine =
-      kernel.output.buffer != buffer || turn(kernel.output, kernel.extents, middle, inner);
+      kernel.output.buffer != buffer || transpose(kernel.output, kernel.extents, middle, inner);
   kernel.expression = with_terms(kernel.expression, [&](int /*number*/, Term& term) {
     if (!term.reads_memory() || term.access.buffer != buffer) return;
     const auto slides = [&] {
       return std::ranges::any_of(box_sides(term.access, kernel.extents).value(), &Side::is_window);
     };
-    is_affine =
-        is_affine && !slides() && turn(term.access, kernel.extents, middle, inner) && !slides();
+    is_affine = is_affine && !slides() && transpose(term.access, kernel.extents, middle, inner) &&
+                !slides();
   });
   return is_affine ? std::optional(std::move(kernel)) : std::nullopt;
 }

@@ -132,7 +132,7 @@ void assemble(std::vector<Phases>& kernels, std::vector<Buffer>& buffers,
               const std::function<void(size_t, size_t)>& before) {
   share_scratchpads(kernels, buffers, chip);
   add_packing(kernels, buffers, chip);
-  // A form's own buffers were added after the workspace was measured.
+  // A variant's own buffers were added after the workspace was measured.
   for (const Phases& phases : kernels) {
     for (const auto& phase : phases) {
       executable.workspace_bytes = std::max(

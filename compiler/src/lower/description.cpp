@@ -75,7 +75,7 @@ Executable::Kernel describe_kernel(const Phases& phases) {
     kernel.mapping += (kernel.mapping.empty() ? "" : "; then ") + phase->summary();
     kernel.flops += phase->kernel().flops;
     add_dataflow(phase->kernel(), kernel.dataflow);
-    kernel.most_macs += phase->kernel().most_macs;
+    kernel.max_macs += phase->kernel().max_macs;
   }
   return kernel;
 }

@@ -15,7 +15,7 @@ namespace {
 
 using arch::Engine;
 using arch::Operand;
-using Keep = Supply::Keep;
+using Keep = Staging::Keep;
 
 /// One core's share of one kernel.
 class KernelWriter {
@@ -44,15 +44,15 @@ class KernelWriter {
     }
     finish_preload();
     for (const Slots& slots : layout_.tiles) rings_.push_back(slots.ring(registers_));
-    start_supplies();
+    start_stagings();
     start_sweeps();
-    start_relays();
+    start_multicasts();
     std::vector<Operand> addresses;
     addresses.reserve(rings_.size());
     for (const Ring& ring : rings_) addresses.push_back(ring.current());
     for (size_t step = 0; step < plan_.steps.size(); ++step) {
-      const bool is_relayed = step < plan_.operands.size() && operands_[step].relay;
-      if (!is_relayed) bindings_.declare(plan_.steps[step], addresses);
+      const bool is_multicast = step < plan_.operands.size() && operands_[step].multicast;
+      if (!is_multicast) bindings_.declare(plan_.steps[step], addresses);
     }
     write_body(0);
     for (const auto& [count, free] : credits) {
@@ -64,50 +64,50 @@ class KernelWriter {
   struct Source {
     Keep keep = Keep::nowhere;
     Reuse reuse;
-    std::optional<RelayWriter> relay;
+    std::optional<MulticastWriter> multicast;
     std::optional<PreloadSkipper> skipper;
     std::optional<Sweeps> sweeps;  // if it is kept
 
     [[nodiscard]] Operand is_first_sweep() const { return sweeps ? sweeps->is_first() : 1; }
   };
 
-  /// The first of a relay's semaphores.
-  [[nodiscard]] int relay_semaphore(int operand) const {
-    const int64_t before = operand == 1 ? mapping_.supplies[0].sharers : 0;
+  /// The first of a multicast's semaphores.
+  [[nodiscard]] int multicast_semaphore(int operand) const {
+    const int64_t before = operand == 1 ? mapping_.stagings[0].sharers : 0;
     return protocol_.next_semaphore + static_cast<int>(before > 0 ? before + 1 : 0);
   }
 
   void finish_preload() {
     const int operand = kernel_.placement.operand;
     if (operand < 0) return;
-    const Handshake each = mapping_.supplies[operand].sharers > 0
-                               ? Handshake{.signal = semaphores({relay_semaphore(operand)})}
+    const Handshake each = mapping_.stagings[operand].sharers > 0
+                               ? Handshake{.signal = semaphores({multicast_semaphore(operand)})}
                                : protocol_.steps[operand];
     write_preload(kernel_, share_.core, Barrier::after, buffers_, code_, each);
   }
 
-  void start_supplies() {
-    RelayWriter::Place place{.shared_sram =
-                                 arch::kSharedSramBase + kernel_.kernel().spare_sram.place};
+  void start_stagings() {
+    MulticastWriter::Place place{.shared_sram =
+                                     arch::kSharedSramBase + kernel_.kernel().spare_sram.place};
     for (int operand = 0; operand < std::ssize(plan_.operands); ++operand) {
-      const auto [keep, sharers] = mapping_.supplies[operand];
+      const auto [keep, sharers] = mapping_.stagings[operand];
       Source& source = operands_[operand];
       source.keep = keep;
       source.reuse = kernel_.needs.reuse(operand);
       source.skipper.emplace(layout_.tiles[operand], registers_);
       if (sharers == 0) continue;
-      place.semaphore = relay_semaphore(operand);
+      place.semaphore = multicast_semaphore(operand);
       place.slices = layout_.slices[operand];
-      source.relay.emplace(kernel_, operand, buffers_, share_, place, registers_, code_);
-      place.shared_sram += kernel_.needs.relay(operand).sram_bytes();
+      source.multicast.emplace(kernel_, operand, buffers_, share_, place, registers_, code_);
+      place.shared_sram += kernel_.needs.multicast(operand).sram_bytes();
     }
   }
 
-  void start_relays() {
-    if (!operands_[0].relay && !operands_[1].relay) return;
+  void start_multicasts() {
+    if (!operands_[0].multicast && !operands_[1].multicast) return;
     code_.loop(mapping_.copies - 1, {}, [&] {
       for (Source& source : operands_) {
-        if (source.relay) source.relay->fetch_next();
+        if (source.multicast) source.multicast->fetch_next();
       }
     });
   }
@@ -123,7 +123,7 @@ class KernelWriter {
         source.sweeps.emplace(count, protocol_.full[operand], protocol_.free[operand], registers_,
                               code_);
       } else if (source.keep == Keep::shared_sram) {
-        source.sweeps.emplace(count, present(source.relay).arrivals(), 0, registers_, code_);
+        source.sweeps.emplace(count, present(source.multicast).arrivals(), 0, registers_, code_);
       }
     }
     if (operands_[0].keep == Keep::scratchpad && operands_[1].keep == Keep::scratchpad) {
@@ -157,8 +157,8 @@ class KernelWriter {
   void write_body(size_t depth) {
     for (size_t operand = 0; operand < plan_.operands.size(); ++operand) {
       Source& source = operands_[operand];
-      if (!source.relay || mapping_.depth_of(plan_.tiles[operand].axes) != depth) continue;
-      when(source.is_first_sweep(), [&] { source.relay->fetch_next(); });
+      if (!source.multicast || mapping_.depth_of(plan_.tiles[operand].axes) != depth) continue;
+      when(source.is_first_sweep(), [&] { source.multicast->fetch_next(); });
     }
     write_steps(depth, true);
     if (depth < mapping_.loops.size()) write_loop(depth);
@@ -178,7 +178,7 @@ class KernelWriter {
     code_.loop(bindings_.count(loop), bindings_.steps(loop), [&] {
       bindings_.begin_iteration(loop);
       for_kept([&](Source& source) {
-        if (source.reuse.end == loop + 1 && source.relay) source.relay->begin_sweep();
+        if (source.reuse.end == loop + 1 && source.multicast) source.multicast->begin_sweep();
       });
       write_body(loop + 1);
       for_kept([&](Source& source) {
@@ -186,7 +186,7 @@ class KernelWriter {
       });
     });
     for_kept([&](Source& source) {
-      if (source.reuse.begin == loop && source.relay) source.relay->end_sweeps();
+      if (source.reuse.begin == loop && source.multicast) source.multicast->end_sweeps();
     });
     for (int engine = 0; engine < arch::kEngines; ++engine) shake(engine, 0, around[engine].signal);
   }
@@ -209,10 +209,10 @@ class KernelWriter {
   }
 
   void write_steps(size_t depth, bool early) {
-    // A relayed tile holds up the load engine until all its slices are there, so it goes second.
+    // A multicast tile holds up the load engine until all its slices are there, so it goes second.
     std::vector<size_t> order(plan_.steps.size());
     std::iota(order.begin(), order.end(), 0);
-    if (operands_[0].relay && !operands_[1].relay) std::swap(order[0], order[1]);
+    if (operands_[0].multicast && !operands_[1].multicast) std::swap(order[0], order[1]);
     if (kernel_.kernel().lookup) {
       std::ranges::stable_partition(order, [](size_t i) { return i == TilePlan::kIndices; });
     }
@@ -234,17 +234,17 @@ class KernelWriter {
     if (plan_.steps[step].engine == Engine::store) return code_.store(copy);
     if (step >= plan_.operands.size()) return code_.load(copy);
     Source& source = operands_[step];
-    if (source.relay) {
+    if (source.multicast) {
       const Operand arrivals = source.keep == Keep::shared_sram ? present(source.sweeps).in_first()
-                                                                : source.relay->arrivals();
-      copy = source.relay->gather();
+                                                                : source.multicast->arrivals();
+      copy = source.multicast->gather();
       copy.wait = arrivals + protocol_.steps[step].wait;
       copy.signal = protocol_.steps[step].signal;
       copy.local = rings_[step].current();
     }
     when(source.keep == Keep::scratchpad ? source.is_first_sweep() : 1, [&] {
       source.skipper->load(copy, code_);
-      if (source.relay) source.relay->next_slot();
+      if (source.multicast) source.multicast->next_slot();
     });
   }
   void write_step(size_t /*step*/, const arch::MatmulFields<Operand>& matmul) {

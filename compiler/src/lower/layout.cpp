@@ -12,17 +12,17 @@ Layout::Layout(const MappedKernel& kernel, const Share& share) {
   }
   Slots* preloaded = nullptr;
   for (int operand = 0; operand < std::ssize(plan.operands); ++operand) {
-    const auto [keep, sharers] = kernel.mapping.supplies[operand];
+    const auto [keep, sharers] = kernel.mapping.stagings[operand];
     const Reuse reuse =
         reuse_of(kernel.mapping, plan.tiles[operand].axes, share.loop_counts(kernel.mapping));
     // A kept tile's ring comes round once in each of this core's sweeps.
-    if (keep == Supply::Keep::scratchpad) tiles[operand].count = reuse.tiles;
-    const Relay& relay = kernel.needs.relay(operand);
-    slices[operand] = {.bytes = relay.slice_bytes, .count = relay.lead + 1};
+    if (keep == Staging::Keep::scratchpad) tiles[operand].count = reuse.tiles;
+    const Multicast& multicast = kernel.needs.multicast(operand);
+    slices[operand] = {.bytes = multicast.slice_bytes, .count = multicast.lead + 1};
     if (operand != placement.operand) continue;
     preloaded = sharers > 0 ? &slices[operand] : &tiles[operand];
     const int64_t in_a_row =
-        keep == Supply::Keep::nowhere ? reuse.distinct * reuse.sweeps : reuse.tiles;
+        keep == Staging::Keep::nowhere ? reuse.distinct * reuse.sweeps : reuse.tiles;
     preloaded->preloaded = std::min({placement.preloaded, in_a_row, preloaded->count});
     if (placement.top > 0) preloaded->first = preloaded->count - preloaded->preloaded;
   }

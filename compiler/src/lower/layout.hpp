@@ -26,7 +26,7 @@ struct Layout {
   Layout(const MappedKernel& kernel, const Share& share);
 
   std::vector<Slots> tiles;
-  std::array<Slots, 2> slices;  ///< of each operand that has a relay
+  std::array<Slots, 2> slices;  ///< of each operand that has a multicast
 };
 
 /// Skips the loads whose work was done before the kernel's loops began.

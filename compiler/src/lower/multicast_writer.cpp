@@ -5,12 +5,12 @@
 namespace tilery::compiler {
 
 using arch::Operand;
-using Keep = Supply::Keep;
+using Keep = Staging::Keep;
 
 std::vector<size_t> fetching_loops(const Mapping& mapping, int operand, AxisSet axes) {
   std::vector<size_t> loops = mapping.loops;
   loops.resize(mapping.depth_of(axes));
-  if (mapping.supplies[operand].keep != Keep::nowhere) {
+  if (mapping.stagings[operand].keep != Keep::nowhere) {
     std::erase_if(loops, [axes](size_t axis) { return !contains(axes, axis); });
   }
   return loops;
@@ -36,7 +36,7 @@ Group::Group(const Mapping& mapping, int operand, AxisSet axes, const Share& sha
       users.push_back(users[i - before] + stride);
     }
   }
-  const int64_t sharers = mapping.supplies[operand].sharers;
+  const int64_t sharers = mapping.stagings[operand].sharers;
   ring += rank / sharers * groups;
   member = rank % sharers;
   cores.assign(users.begin() + rank - member, users.begin() + rank - member + sharers);
@@ -45,17 +45,17 @@ Group::Group(const Mapping& mapping, int operand, AxisSet axes, const Share& sha
 std::pair<int64_t, int64_t> slice_of(const MappedKernel& kernel, int operand, const Share& share) {
   const Group group(kernel.mapping, operand, kernel.plan.tiles[operand].axes, share);
   const int64_t length = kernel.plan.operands[operand].length;
-  const int64_t each = kernel.needs.relay(operand).slice_length;
+  const int64_t each = kernel.needs.multicast(operand).slice_length;
   const int64_t start = std::min(group.member * each, length);
   return {start, std::min(each, length - start)};
 }
 
-RelayWriter::RelayWriter(const MappedKernel& kernel, int operand,
-                         const std::vector<Buffer>& buffers, const Share& share, Place place,
-                         Registers& registers, ProgramBuilder& code)
+MulticastWriter::MulticastWriter(const MappedKernel& kernel, int operand,
+                                 const std::vector<Buffer>& buffers, const Share& share,
+                                 Place place, Registers& registers, ProgramBuilder& code)
     : kernel_(kernel),
       operand_(operand),
-      relay_(kernel.needs.relay(operand)),
+      multicast_(kernel.needs.multicast(operand)),
       place_(place),
       registers_(registers),
       code_(code),
@@ -69,7 +69,7 @@ RelayWriter::RelayWriter(const MappedKernel& kernel, int operand,
       writing_(slots()),
       reading_(slots()),
       has_more_(registers.take(1)) {
-  if (kernel.mapping.supplies[operand].keep == Keep::shared_sram) {
+  if (kernel.mapping.stagings[operand].keep == Keep::shared_sram) {
     sweep_start_ = registers.take(reading_.state());
   }
   bindings_.declare(kernel.plan.steps[operand],
@@ -81,12 +81,12 @@ RelayWriter::RelayWriter(const MappedKernel& kernel, int operand,
   }
 }
 
-Ring RelayWriter::slots() const {
-  return {place_.shared_sram + group_.ring * relay_.slots * relay_.slot_bytes, relay_.slot_bytes,
-          relay_.slots, registers_};
+Ring MulticastWriter::slots() const {
+  return {place_.shared_sram + group_.ring * multicast_.slots * multicast_.slot_bytes,
+          multicast_.slot_bytes, multicast_.slots, registers_};
 }
 
-void RelayWriter::fetch_next() {
+void MulticastWriter::fetch_next() {
   code_.loop(has_more_, {}, [&] {
     move_slice();
     slices_.advance(code_);
@@ -95,7 +95,7 @@ void RelayWriter::fetch_next() {
   });
 }
 
-void RelayWriter::move_slice() {
+void MulticastWriter::move_slice() {
   const auto [d, length, stride] = kernel_.plan.operands[operand_];
   const auto [start, count] = slice_;
   const int64_t fetched = semaphores({place_.semaphore});
@@ -137,7 +137,7 @@ void RelayWriter::move_slice() {
 }
 
 /// Ends an iteration of the nest's first `loop` loops, and begins their next.
-void RelayWriter::advance(size_t loop) {
+void MulticastWriter::advance(size_t loop) {
   if (loop-- == 0) return registers_.set(has_more_, 0);
   const Operand carry = carries_[loop];
   std::vector<Operand> steps = bindings_.steps(loop);
@@ -150,11 +150,11 @@ void RelayWriter::advance(size_t loop) {
   bindings_.begin_iteration(loop);
 }
 
-int64_t RelayWriter::arrivals() const {
+int64_t MulticastWriter::arrivals() const {
   return ((int64_t{1} << group_.cores.size()) - 1) << (place_.semaphore + 1);
 }
 
-arch::CopyFields<Operand> RelayWriter::gather() const {
+arch::CopyFields<Operand> MulticastWriter::gather() const {
   const Tile& tile = kernel_.plan.tiles[operand_];
   return {.type = tile.type,
           .global = reading_.current(),
@@ -163,11 +163,11 @@ arch::CopyFields<Operand> RelayWriter::gather() const {
           .local_stride = {1}};
 }
 
-void RelayWriter::begin_sweep() {
+void MulticastWriter::begin_sweep() {
   if (sweep_start_.reg != 0) registers_.set(reading_.state(), sweep_start_);
 }
 
-void RelayWriter::end_sweeps() {
+void MulticastWriter::end_sweeps() {
   if (sweep_start_.reg != 0) registers_.set(sweep_start_, reading_.state());
 }
 

@@ -1,4 +1,4 @@
-// One core's part in passing an operand through the shared SRAM; see `Relay`.
+// One core's part in passing an operand through the shared SRAM; see `Multicast`.
 #pragma once
 
 #include "lower/layout.hpp"
@@ -16,12 +16,12 @@ struct Group {
 
 /// The axes of the loops that bring an operand's tiles to be fetched, outermost first.
 std::vector<size_t> fetching_loops(const Mapping& mapping, int operand, AxisSet axes);
-/// Where one core's slice of a relayed tile starts along the outermost dimension, and its length.
+/// Where one core's slice of a multicast tile starts along the outermost dimension, and its length.
 std::pair<int64_t, int64_t> slice_of(const MappedKernel& kernel, int operand, const Share& share);
 
 /// Fetching runs ahead of the kernel's loops, across their ends too, so it walks the operand's
 /// tiles with registers of its own.
-class RelayWriter {
+class MulticastWriter {
  public:
   using Operand = arch::Operand;
 
@@ -32,8 +32,8 @@ class RelayWriter {
   };
 
   /// Writes the instructions that give its registers their first values.
-  RelayWriter(const MappedKernel& kernel, int operand, const std::vector<Buffer>& buffers,
-              const Share& share, Place place, Registers& registers, ProgramBuilder& code);
+  MulticastWriter(const MappedKernel& kernel, int operand, const std::vector<Buffer>& buffers,
+                  const Share& share, Place place, Registers& registers, ProgramBuilder& code);
 
   /// Fetches this core's slice of the next tile, if there is one, and passes it on.
   void fetch_next();
@@ -54,7 +54,7 @@ class RelayWriter {
 
   const MappedKernel& kernel_;
   int operand_;
-  const Relay& relay_;
+  const Multicast& multicast_;
   Place place_;
   Registers& registers_;
   ProgramBuilder& code_;

@@ -37,8 +37,8 @@ void plan_preloads(std::span<Phase* const> phases, std::span<const int64_t> ceil
     const int64_t top = was_at_top ? 0 : std::min(ceilings[i - 1], ceilings[i]) / 4 * 4;
     if (!was_at_top && kernel->scratchpad_end() > top) continue;
 
-    const int64_t bytes = kernel->mapping.supplies[operand].sharers > 0
-                              ? kernel->needs.relay(operand).slice_bytes
+    const int64_t bytes = kernel->mapping.stagings[operand].sharers > 0
+                              ? kernel->needs.multicast(operand).slice_bytes
                               : kernel->plan.tiles[operand].bytes();
     const int64_t room =
         (was_at_top ? before->placement.top : top) - phases[i - 1]->scratchpad_end();
@@ -65,10 +65,10 @@ void write_preload(const Phase& phase, int64_t core, Barrier side,
   const Tile& tile = kernel->plan.tiles[operand];
   const Share share(*kernel, core);
   const Layout layout(*kernel, share);
-  const bool is_relayed = kernel->mapping.supplies[operand].sharers > 0;
-  const Slots& slots = is_relayed ? layout.slices[operand] : layout.tiles[operand];
+  const bool is_multicast = kernel->mapping.stagings[operand].sharers > 0;
+  const Slots& slots = is_multicast ? layout.slices[operand] : layout.tiles[operand];
   const auto [start, elements] =
-      is_relayed ? slice_of(*kernel, operand, share) : std::pair{int64_t{0}, tile.elements};
+      is_multicast ? slice_of(*kernel, operand, share) : std::pair{int64_t{0}, tile.elements};
   const auto& load = std::get<arch::CopyFields<arch::Operand>>(kernel->plan.steps[operand].fields);
   const Variable& position = kernel->plan.variables[load.global.reg - 1];
   const std::vector<size_t> loops = fetching_loops(kernel->mapping, operand, tile.axes);

@@ -71,7 +71,7 @@ std::unique_ptr<MappedKernel> with_resident(const MappedKernel& kernel, int buff
   const std::optional<TilePlan> plan = plan_tile(problem, mapping.tiling, kernel.chip);
   if (!plan) return nullptr;
   for (size_t operand = 0; operand < plan->operands.size(); ++operand) {
-    if (plan->tiles[operand].is_resident) mapping.supplies[operand] = {};
+    if (plan->tiles[operand].is_resident) mapping.stagings[operand] = {};
   }
   for (; mapping.copies >= 2; --mapping.copies) {
     const Needs needs(problem, *plan, mapping, kernel.chip);

@@ -32,21 +32,21 @@ Parts::Parts(const Graph& whole, int64_t chips)
   place_ = local_.weight(unused_name(whole), {DType::int32, {}});
 }
 
-bool Parts::is_free(Value value, Cut cut) const {
+bool Parts::is_free(Value value, ShardSpec spec) const {
   Answers known;
-  return is_free(value, cut, known);
+  return is_free(value, spec, known);
 }
 
-bool Parts::is_free(Value value, Cut cut, Answers& known) const {
+bool Parts::is_free(Value value, ShardSpec spec, Answers& known) const {
   const State& state = states_[value.id];
-  if (state.made.contains(cut)) return true;
+  if (state.made.contains(spec)) return true;
   if (state.is_sealed) return false;
-  const auto [answer, is_new] = known.try_emplace({value.id, cut}, false);
+  const auto [answer, is_new] = known.try_emplace({value.id, spec}, false);
   if (!is_new) return answer->second;
-  const std::optional<std::vector<Cut>> cuts = rules_.operand_cuts(value, cut);
-  if (!cuts) return false;
-  for (size_t i = 0; i < cuts->size(); ++i) {
-    if (!is_free(node(value).operands[i], (*cuts)[i], known)) return false;
+  const std::optional<std::vector<ShardSpec>> specs = rules_.operand_specs(value, spec);
+  if (!specs) return false;
+  for (size_t i = 0; i < specs->size(); ++i) {
+    if (!is_free(node(value).operands[i], (*specs)[i], known)) return false;
   }
   return answer->second = true;
 }
@@ -58,7 +58,7 @@ bool Parts::follows_operand(Value value) const {
 }
 
 // Rows of a large table of weights, such as embeddings: each chip can hold some of its columns.
-std::optional<Cut> Parts::lookup_cut(Value value) const {
+std::optional<ShardSpec> Parts::lookup_spec(Value value) const {
   if (!std::holds_alternative<ir::Gather>(node(value).primitive)) return std::nullopt;
   const Value table = node(value).operands[0];
   const auto* input = std::get_if<ir::Input>(&node(table).primitive);
@@ -67,63 +67,65 @@ std::optional<Cut> Parts::lookup_cut(Value value) const {
     return std::nullopt;
   }
   const Shape& shape = node(value).type.shape;
-  const Cut cut{std::ssize(shape) - 1, shape.back() / chips_};
-  return rules_.operand_cuts(value, cut) ? std::optional(cut) : std::nullopt;
+  const ShardSpec spec{std::ssize(shape) - 1, shape.back() / chips_};
+  return rules_.operand_specs(value, spec) ? std::optional(spec) : std::nullopt;
 }
 
-Value Parts::get(Value value, Cut cut) {
+Value Parts::get(Value value, ShardSpec spec) {
   State& state = states_[value.id];
-  if (const auto found = state.made.find(cut); found != state.made.end()) return found->second;
-  if (const std::optional<Cut> columns = cut.is_whole() ? lookup_cut(value) : std::nullopt) {
+  if (const auto found = state.made.find(spec); found != state.made.end()) return found->second;
+  if (const std::optional<ShardSpec> columns =
+          spec.is_whole() ? lookup_spec(value) : std::nullopt) {
     settle(value, *columns);
     settle(value, {}, gathered(value, *columns));
-    return state.made.at(cut);
+    return state.made.at(spec);
   }
 
   Value local;
-  if (!cut.is_whole() && !is_free(value, cut)) {
+  if (!spec.is_whole() && !is_free(value, spec)) {
     const Value all = get(value, {});
     local_.set_source(node(value).source);
-    local = own_part(all, cut.run(node(value).type.shape), rules_.local_type(value, cut).shape);
-  } else if (cut.is_whole() && !state.cut.is_whole() && !is_free(value, cut) &&
+    local = own_part(all, spec.block_size(node(value).type.shape),
+                     rules_.local_type(value, spec).shape);
+  } else if (spec.is_whole() && !state.spec.is_whole() && !is_free(value, spec) &&
              !follows_operand(value)) {
-    local = gathered(value, state.cut);
+    local = gathered(value, state.spec);
   } else {
-    local = build(value, cut);
-    if (!is_made(value) && !is_cheap_to_repeat(node(value).primitive)) settle(value, cut, local);
+    local = build(value, spec);
+    if (!is_made(value) && !is_cheap_to_repeat(node(value).primitive)) settle(value, spec, local);
   }
-  return state.made[cut] = local;
+  return state.made[spec] = local;
 }
 
-void Parts::settle(Value value, Cut cut) { settle(value, cut, build(value, cut)); }
+void Parts::settle(Value value, ShardSpec spec) { settle(value, spec, build(value, spec)); }
 
-void Parts::settle(Value value, Cut cut, Value local) {
+void Parts::settle(Value value, ShardSpec spec, Value local) {
   State& state = states_[value.id];
-  state.cut = cut;
-  state.made[cut] = local;
+  state.spec = spec;
+  state.made[spec] = local;
   state.is_sealed |= !is_cheap_to_repeat(node(value).primitive);
 }
 
-Value Parts::build(Value value, Cut cut) {
+Value Parts::build(Value value, ShardSpec spec) {
   ir::Node part{
-      rules_.local_primitive(value, cut), {}, rules_.local_type(value, cut), node(value).source};
-  const std::vector<Cut> cuts = present(rules_.operand_cuts(value, cut));
-  for (size_t i = 0; i < cuts.size(); ++i) {
-    part.operands.push_back(get(node(value).operands[i], cuts[i]));
+      rules_.local_primitive(value, spec), {}, rules_.local_type(value, spec), node(value).source};
+  const std::vector<ShardSpec> specs = present(rules_.operand_specs(value, spec));
+  for (size_t i = 0; i < specs.size(); ++i) {
+    part.operands.push_back(get(node(value).operands[i], specs[i]));
   }
   const auto* iota = std::get_if<ir::Iota>(&part.primitive);
-  if (iota != nullptr && iota->axis == cut.axis) return positions(value, cut);
+  if (iota != nullptr && iota->axis == spec.axis) return positions(value, spec);
   return local_.append(std::move(part));
 }
 
-Value Parts::positions(Value iota, Cut cut) {
+Value Parts::positions(Value iota, ShardSpec spec) {
   const TensorType& type = node(iota).type;
-  const Shape shape = rules_.local_type(iota, cut).shape;
+  const Shape shape = rules_.local_type(iota, spec).shape;
   local_.set_source(node(iota).source);
-  const Value all = local_.iota(0, {type.dtype, {type.shape[cut.axis]}});
+  const Value all = local_.iota(0, {type.dtype, {type.shape[spec.axis]}});
   AffineIndex along{0, std::vector<int64_t>(shape.size())};
-  along.steps[cut.axis] = 1;
-  return local_.view(own_part(all, cut.block, {shape[cut.axis]}), shape, {along});
+  along.steps[spec.axis] = 1;
+  return local_.view(own_part(all, spec.block, {shape[spec.axis]}), shape, {along});
 }
 
 Value Parts::collective(ir::Collective::Kind kind, Value operand) {
@@ -133,36 +135,37 @@ Value Parts::collective(ir::Collective::Kind kind, Value operand) {
       {ir::Collective{kind, chips_}, {operand, place_}, type, local_.nodes()[operand.id].source});
 }
 
-Value Parts::gathered(Value value, Cut cut) {
+Value Parts::gathered(Value value, ShardSpec spec) {
   const TensorType& type = node(value).type;
-  const int64_t run = cut.run(type.shape);
+  const int64_t block_size = spec.block_size(type.shape);
   local_.set_source(node(value).source);
-  const Value runs =
-      local_.reshape(states_[value.id].made.at(cut), {type.elements() / (chips_ * run), run});
+  const Value runs = local_.reshape(states_[value.id].made.at(spec),
+                                    {type.elements() / (chips_ * block_size), block_size});
   const Value all = collective(ir::Collective::all_gather, runs);
   return local_.reshape(local_.permute(all, {1, 0, 2}), type.shape);
 }
 
-Value Parts::own_part(Value local, int64_t run, const Shape& shape) {
-  const int64_t rounds = local_.type(local).elements() / (chips_ * run);
-  const Value by_chip = local_.permute(local_.reshape(local, {rounds, chips_, run}), {1, 0, 2});
+Value Parts::own_part(Value local, int64_t block_size, const Shape& shape) {
+  const int64_t rounds = local_.type(local).elements() / (chips_ * block_size);
+  const Value by_chip =
+      local_.permute(local_.reshape(local, {rounds, chips_, block_size}), {1, 0, 2});
   return local_.reshape(local_.gather(by_chip, place_), shape);
 }
 
 Graph Parts::finish() {
   std::vector<Value> results;
   for (const Graph::Output& output : whole_.outputs()) {
-    results.push_back(get(output.value, cut_of(output.value)));
+    results.push_back(get(output.value, spec_of(output.value)));
   }
   for (const auto& [position, value] : whole_.updates()) {
     const Value input = whole_.inputs()[position];
-    if (!is_made(input)) get(input, cut_of(value));
-    results.push_back(get(value, cut_of(input)));
+    if (!is_made(input)) get(input, spec_of(value));
+    results.push_back(get(value, spec_of(input)));
   }
 
   Graph graph;
   std::vector<Value> inputs;
-  for (const Value input : whole_.inputs()) inputs.push_back(get(input, cut_of(input)));
+  for (const Value input : whole_.inputs()) inputs.push_back(get(input, spec_of(input)));
   inputs.push_back(place_);
   std::vector<Value> placed(local_.nodes().size());
   for (const Value input : inputs) placed[input.id] = graph.append(local_.nodes()[input.id]);

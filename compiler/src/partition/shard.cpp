@@ -10,10 +10,10 @@ namespace tilery::compiler {
 namespace {
 
 // Fewer rows or columns than this on each chip are not worth the collective that joins them.
-constexpr int64_t kLeastShare = 8;
-// A weight may hold up to this many projections side by side, each of which is dealt out.
-constexpr int64_t kMostProjections = 8;
-// Nodes that a cut is followed through, to see where it leads.
+constexpr int64_t kMinShare = 8;
+// A weight may hold up to this many projections side by side, each of which is sharded.
+constexpr int64_t kMaxProjections = 8;
+// Nodes that a shard spec is followed through, to see where it leads.
 constexpr int kLookahead = 400;
 // Bounds the recursion of `Parts`.
 constexpr int kLongestChain = 64;
@@ -22,8 +22,8 @@ bool has_letter(const std::string& letters, char letter) {
   return letters.find(letter) != std::string::npos;
 }
 
-/// Walks the graph once. Contractions start cuts, other nodes pass them on, and `Parts` gathers a
-/// value wherever one cannot go on.
+/// Walks the graph once. Contractions start a sharding, other nodes pass it on, and `Parts` gathers
+/// a value wherever one cannot go on.
 class Sharder {
  public:
   Sharder(const Graph& graph, int64_t chips)
@@ -50,7 +50,7 @@ class Sharder {
         chain[id] = std::max(chain[id], chain[operand.id] + 1);
       }
       if (chain[id] < kLongestChain) continue;
-      parts_.get(value, parts_.cut_of(value));
+      parts_.get(value, parts_.spec_of(value));
       parts_.seal(value);
       chain[id] = 0;
     }
@@ -58,13 +58,15 @@ class Sharder {
     Executable interface = Executable::interface_of(graph_);
     Sharding sharding{parts_.finish(), std::move(interface.inputs), std::move(interface.outputs)};
     for (size_t i = 0; i < sharding.inputs.size(); ++i) {
-      sharding.inputs[i].run = parts_.cut_of(graph_.inputs()[i]).run(sharding.inputs[i].type.shape);
+      sharding.inputs[i].block_size =
+          parts_.spec_of(graph_.inputs()[i]).block_size(sharding.inputs[i].type.shape);
     }
     for (size_t i = 0; i < sharding.outputs.size(); ++i) {
-      const Cut cut = parts_.cut_of(graph_.outputs()[i].value);
-      const bool is_cut =
+      const ShardSpec spec = parts_.spec_of(graph_.outputs()[i].value);
+      const bool is_sharded =
           sharding.graph.type(sharding.graph.outputs()[i].value) != sharding.outputs[i].type;
-      sharding.outputs[i].run = is_cut ? cut.run(sharding.outputs[i].type.shape) : 0;
+      sharding.outputs[i].block_size =
+          is_sharded ? spec.block_size(sharding.outputs[i].type.shape) : 0;
     }
     return sharding;
   }
@@ -105,31 +107,31 @@ class Sharder {
            std::holds_alternative<ir::Map>(made.primitive);
   }
 
-  /// Gives a node the cut of an operand, if the others can have theirs for nothing.
+  /// Gives a node the shard spec of an operand, if the others can have theirs for nothing.
   void pass_on(Value value) {
     const std::vector<Value>& operands = node(value).operands;
     for (size_t i = 0; i < operands.size(); ++i) {
-      const Cut given = parts_.cut_of(operands[i]);
+      const ShardSpec given = parts_.spec_of(operands[i]);
       if (given.is_whole()) continue;
-      const std::optional<Cut> cut = rules_.result_cut(value, i, given);
-      if (cut && parts_.is_free(value, *cut)) return parts_.settle(value, *cut);
+      const std::optional<ShardSpec> spec = rules_.result_spec(value, i, given);
+      if (spec && parts_.is_free(value, *spec)) return parts_.settle(value, *spec);
       if (reduces(value, given) && !parts_.is_free(operands[i], {})) return reduce(value, given);
     }
   }
 
-  [[nodiscard]] bool reduces(Value value, Cut cut) const {
+  [[nodiscard]] bool reduces(Value value, ShardSpec spec) const {
     const auto* reduce = std::get_if<ir::Reduce>(&node(value).primitive);
-    return reduce != nullptr && std::ranges::count(reduce->axes, cut.axis) > 0 &&
+    return reduce != nullptr && std::ranges::count(reduce->axes, spec.axis) > 0 &&
            node(value).type.rank() < Graph::kMaxRank;
   }
 
   /// Each chip reduces its part, and then the results of them all.
-  void reduce(Value value, Cut cut) {
+  void reduce(Value value, ShardSpec spec) {
     const auto& [op, axes] = std::get<ir::Reduce>(node(value).primitive);
     const DType dtype = node(value).type.dtype;
     const bool widens = op == ReduceOp::sum && is_float(dtype) && dtype != DType::fp32;
     Graph& local = parts_.local();
-    Value part = parts_.get(node(value).operands[0], cut);
+    Value part = parts_.get(node(value).operands[0], spec);
     local.set_source(node(value).source);
     part = local.reduce(op, widens ? local.cast(part, DType::fp32) : part, axes);
     const Value total = local.reduce(op, parts_.collective(ir::Collective::all_gather, part), {0});
@@ -137,20 +139,20 @@ class Sharder {
   }
 
   void contract(Value value) {
-    if (elements(value) > 0 && (follow_operand(value) || start_cut(value))) return;
+    if (elements(value) > 0 && (follow_operand(value) || start_spec(value))) return;
     parts_.settle(value, {});
   }
 
-  /// Goes on with the cut that an operand has, the larger one first.
+  /// Goes on with the shard spec that an operand has, the larger one first.
   bool follow_operand(Value value) {
     const size_t larger = elements(factor(value, 1).value) > elements(factor(value, 0).value);
     for (const size_t side : {larger, 1 - larger}) {
       const Factor own = factor(value, side);
       const Factor other = factor(value, 1 - side);
-      const Cut cut = parts_.cut_of(own.value);
-      if (cut.is_whole()) continue;
-      const char letter = own.letters[cut.axis];
-      const Cut needed = cut_at(other.letters, letter, cut.block);
+      const ShardSpec spec = parts_.spec_of(own.value);
+      if (spec.is_whole()) continue;
+      const char letter = own.letters[spec.axis];
+      const ShardSpec needed = spec_at(other.letters, letter, spec.block);
       // Every chip would have to hold all of those weights.
       if (needed.is_whole() && holds_weights_[other.value.id] && !holds_weights_[own.value.id]) {
         continue;
@@ -158,9 +160,9 @@ class Sharder {
       if (!parts_.is_free(other.value, needed) && elements(other.value) > elements(own.value)) {
         continue;
       }
-      const bool is_shallow = work(value) / elements(value) < chips_ * kLeastShare;
+      const bool is_shallow = work(value) / elements(value) < chips_ * kMinShare;
       if (is_shallow && !has_letter(equation(value).result, letter)) continue;
-      divide(value, letter, cut.block);
+      divide(value, letter, spec.block);
       return true;
     }
     return false;
@@ -177,7 +179,7 @@ class Sharder {
     return count;
   }
 
-  bool start_cut(Value value) {
+  bool start_spec(Value value) {
     if (work(value) <= elements(value)) return false;  // an outer product is no more than a map
     const auto weight = [&](size_t side) {
       const Value operand = factor(value, side).value;
@@ -185,14 +187,14 @@ class Sharder {
                         elements(operand));
     };
     const size_t side = weight(0) > weight(1) ? 0 : 1;
-    if (holds_weights_[factor(value, side).value.id]) return cut_weights(value, side);
+    if (holds_weights_[factor(value, side).value.id]) return spec_weights(value, side);
     for (const bool batches_only : {true, false}) {
       for (const size_t each : {0, 1}) {
         for (const char letter : longest_first(factor(value, each))) {
           if (batches_only && !has_letter(factor(value, 1 - each).letters, letter)) continue;
-          const std::optional<Cut> cut = even_cut(value, letter, 1);
-          if (!cut || !has_free_operands(value, *cut)) continue;
-          parts_.settle(value, *cut);
+          const std::optional<ShardSpec> spec = even_spec(value, letter, 1);
+          if (!spec || !has_free_operands(value, *spec)) continue;
+          parts_.settle(value, *spec);
           return true;
         }
       }
@@ -201,19 +203,19 @@ class Sharder {
   }
 
   /// By their columns or, failing that, along the depth.
-  bool cut_weights(Value value, size_t side) {
+  bool spec_weights(Value value, size_t side) {
     const Factor weights = factor(value, side);
     const std::string letters = longest_first(weights);
     for (const char letter : letters) {
-      std::optional<Cut> fallback;
-      for (int64_t projections = 1; projections <= kMostProjections; ++projections) {
-        const std::optional<Cut> cut = even_cut(value, letter, projections);
-        if (!cut || !has_free_operands(value, *cut)) continue;
-        if (leads_somewhere(value, *cut)) {
-          parts_.settle(value, *cut);
+      std::optional<ShardSpec> fallback;
+      for (int64_t projections = 1; projections <= kMaxProjections; ++projections) {
+        const std::optional<ShardSpec> spec = even_spec(value, letter, projections);
+        if (!spec || !has_free_operands(value, *spec)) continue;
+        if (leads_somewhere(value, *spec)) {
+          parts_.settle(value, *spec);
           return true;
         }
-        fallback = fallback.value_or(*cut);
+        fallback = fallback.value_or(*spec);
       }
       if (fallback) {
         parts_.settle(value, *fallback);
@@ -225,12 +227,12 @@ class Sharder {
     if (elements(weights.value) < std::max(chips_ * elements(value), kLargeWeight)) return false;
     for (const char letter : letters) {
       const int64_t size = node(weights.value).type.shape[weights.letters.find(letter)];
-      const Cut cut = cut_at(weights.letters, letter, size / chips_);
-      if (has_letter(equation(value).result, letter) || cut.block < kLeastShare ||
-          !parts_.is_free(weights.value, cut)) {
+      const ShardSpec spec = spec_at(weights.letters, letter, size / chips_);
+      if (has_letter(equation(value).result, letter) || spec.block < kMinShare ||
+          !parts_.is_free(weights.value, spec)) {
         continue;
       }
-      divide(value, letter, cut.block);
+      divide(value, letter, spec.block);
       return true;
     }
     return false;
@@ -245,46 +247,47 @@ class Sharder {
   }
 
   /// Of a contraction's result, so that each chip has a share of each of so many equal stretches.
-  [[nodiscard]] std::optional<Cut> even_cut(Value value, char letter, int64_t stretches) const {
+  [[nodiscard]] std::optional<ShardSpec> even_spec(Value value, char letter,
+                                                   int64_t stretches) const {
     const ir::Contract& letters = equation(value);
     if (!has_letter(letters.result, letter)) return std::nullopt;
     const int64_t size = node(value).type.shape[letters.result.find(letter)];
     const bool is_batch = has_letter(letters.lhs, letter) && has_letter(letters.rhs, letter);
-    if (size % (chips_ * stretches) != 0 || (!is_batch && size < chips_ * kLeastShare)) return {};
-    return cut_at(letters.result, letter, size / (chips_ * stretches));
+    if (size % (chips_ * stretches) != 0 || (!is_batch && size < chips_ * kMinShare)) return {};
+    return spec_at(letters.result, letter, size / (chips_ * stretches));
   }
 
-  [[nodiscard]] bool has_free_operands(Value value, Cut cut) const {
-    const std::optional<std::vector<Cut>> cuts = rules_.operand_cuts(value, cut);
-    for (size_t side = 0; cuts && side < 2; ++side) {
-      const Cut needed = (*cuts)[side];
+  [[nodiscard]] bool has_free_operands(Value value, ShardSpec spec) const {
+    const std::optional<std::vector<ShardSpec>> specs = rules_.operand_specs(value, spec);
+    for (size_t side = 0; specs && side < 2; ++side) {
+      const ShardSpec needed = (*specs)[side];
       if (!needed.is_whole() && !parts_.is_free(factor(value, side).value, needed)) return false;
     }
-    return cuts.has_value();
+    return specs.has_value();
   }
 
-  /// Whether the cut reaches each later contraction in a way that it can use: along a batch, such
-  /// as attention's heads, or along the depth of its weights.
-  [[nodiscard]] bool leads_somewhere(Value start, Cut first) const {
-    std::vector<std::pair<Value, Cut>> open = {{start, first}};
+  /// Whether the shard spec reaches each later contraction in a way that it can use: along a batch,
+  /// such as attention's heads, or along the depth of its weights.
+  [[nodiscard]] bool leads_somewhere(Value start, ShardSpec first) const {
+    std::vector<std::pair<Value, ShardSpec>> open = {{start, first}};
     std::set<int> seen;
     while (!open.empty() && std::ssize(seen) < kLookahead) {
-      const auto [value, cut] = open.back();
+      const auto [value, spec] = open.back();
       open.pop_back();
       for (const int id : uses_[value.id].users) {
         const Value user{id};
-        if (!seen.insert(id).second || reduces(user, cut)) continue;
+        if (!seen.insert(id).second || reduces(user, spec)) continue;
         const std::vector<Value>& operands = node(user).operands;
         const size_t position = std::ranges::find(operands, value) - operands.begin();
         if (std::holds_alternative<ir::Contract>(node(user).primitive)) {
-          const char letter = factor(user, position).letters[cut.axis];
+          const char letter = factor(user, position).letters[spec.axis];
           const Factor other = factor(user, 1 - position);
           const bool is_batch = has_letter(equation(user).result, letter);
           if (!has_letter(other.letters, letter)) return false;
           if (!is_batch && !holds_weights_[other.value.id]) return false;
           continue;
         }
-        const std::optional<Cut> next = rules_.result_cut(user, position, cut);
+        const std::optional<ShardSpec> next = rules_.result_spec(user, position, spec);
         if (!next) return false;
         open.emplace_back(user, *next);
       }
@@ -305,20 +308,20 @@ class Sharder {
 
   void gather_at_once(Value value) {
     const Value sent = narrowed(value);
-    if (sent != value) parts_.settle(sent, parts_.cut_of(value));
+    if (sent != value) parts_.settle(sent, parts_.spec_of(value));
     const Value all = parts_.get(sent, {});
     parts_.seal(sent);
     parts_.settle(sent, {}, all);
   }
 
-  /// Cuts a contraction along a letter. If that is summed over, so are the chips' results.
+  /// Shards a contraction along a letter. If that is summed over, so are the chips' results.
   void divide(Value value, char letter, int64_t block) {
-    const Cut cut = cut_at(equation(value).result, letter, block);
-    if (!cut.is_whole()) return parts_.settle(value, cut);
+    const ShardSpec spec = spec_at(equation(value).result, letter, block);
+    if (!spec.is_whole()) return parts_.settle(value, spec);
     ir::Node partial = node(value);
     for (const size_t side : {0, 1}) {
       const Factor each = factor(value, side);
-      partial.operands[side] = parts_.get(each.value, cut_at(each.letters, letter, block));
+      partial.operands[side] = parts_.get(each.value, spec_at(each.letters, letter, block));
     }
     Value part = parts_.local().append(std::move(partial));
     // Rounding each chip's sum to bf16 errs no more than the operands did. fp16 could overflow.
@@ -335,7 +338,7 @@ class Sharder {
 
   const Graph& graph_;
   const int64_t chips_;
-  const CutRules rules_;
+  const ShardRules rules_;
   Parts parts_;
   const std::vector<Use> uses_;
   std::vector<bool> holds_weights_;
@@ -347,7 +350,8 @@ Sharding shard(const Graph& graph, int64_t chips) { return Sharder(graph, chips)
 
 std::vector<bool> divided_kernels(const Sharding& sharding, const Schedule& schedule) {
   std::vector<bool> differs(schedule.buffers.size());
-  for (size_t i = 0; i < sharding.inputs.size(); ++i) differs[i] = sharding.inputs[i].run != 0;
+  for (size_t i = 0; i < sharding.inputs.size(); ++i)
+    differs[i] = sharding.inputs[i].block_size != 0;
   differs[sharding.inputs.size()] = true;  // the chip's place
   std::vector<bool> divided;
   for (const Kernel& kernel : schedule.kernels) {

@@ -13,7 +13,7 @@ struct Sharding {
   /// What every chip runs. Its inputs and outputs are the parts of the whole graph's, and then it
   /// has one more weight: the chip's place in the ring.
   Graph graph;
-  /// The whole graph's, each with its `run`.
+  /// The whole graph's, each with its `block_size`.
   std::vector<Executable::Tensor> inputs;
   std::vector<Executable::Tensor> outputs;
 };

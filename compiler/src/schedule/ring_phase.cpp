@@ -24,16 +24,16 @@ struct RingPlan {
         element_bytes(arch::element_bytes(chip_type(dtype))) {
     // Several tiles in a piece hide the link's latency, and large ones each tile's overhead.
     constexpr int64_t kTilesInPiece = 4;
-    constexpr int64_t kLeastRequests = 8;
-    constexpr int64_t kMostTileBytes = 128 << 10;
+    constexpr int64_t kMinRequests = 8;
+    constexpr int64_t kMaxTileBytes = 128 << 10;
     const int64_t request = chip.network.request_size / element_bytes;
     const int64_t shared_out = adds ? arch::ceil_div(elements, chips) : elements;
     cores = std::min(arch::ceil_div(shared_out, request), chip.core.count);
     if (cores > 1) cores -= cores % 2;
     piece = arch::ceil_div(shared_out, cores);
     if (piece > request) piece = arch::round_up(piece, request);
-    const int64_t wanted = std::max(arch::ceil_div(piece, kTilesInPiece), kLeastRequests * request);
-    const int64_t room = std::min(chip.core.scratchpad.size / 32 * 4, kMostTileBytes);
+    const int64_t wanted = std::max(arch::ceil_div(piece, kTilesInPiece), kMinRequests * request);
+    const int64_t room = std::min(chip.core.scratchpad.size / 32 * 4, kMaxTileBytes);
     tile = std::min({arch::round_up(wanted, request), room / element_bytes, piece});
     tile_bytes = arch::round_up(tile * element_bytes, 4);
   }

@@ -50,10 +50,10 @@ Words verilator_flags(bool traced) {
 }
 
 int jobs() {
-  constexpr int kMost = 16;  // each may take a gigabyte
+  constexpr int kMax = 16;  // each may take a gigabyte
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return 1;
-  return std::min(CPU_COUNT(&allowed), kMost);
+  return std::min(CPU_COUNT(&allowed), kMax);
 }
 
 /// The lines that name errors or, if none does, the last ones.
@@ -92,7 +92,7 @@ class Builder {
 
   fs::path get() {
     return find_or_build(
-        key_, [&](const fs::path& scratch) { return build(scratch); }, [&] { pulse(); });
+        key_, [&](const fs::path& scratch) { return build(scratch); }, [&] { poll(); });
   }
 
  private:
@@ -110,7 +110,7 @@ class Builder {
     link(tools_.systemc_library, "libsystemc.so");
     files_ = std::strtol(step(make("count")).c_str(), nullptr, 10);
     step(make("model.so"));
-    pulse();
+    poll();
     return scratch / "model.so";
   }
 
@@ -138,7 +138,7 @@ class Builder {
 
   std::string step(const Words& command) {
     Outcome outcome =
-        run(command, scratch_, {"SYSTEMC_INCLUDE=systemc", "SYSTEMC_LIBDIR=."}, [&] { pulse(); });
+        run(command, scratch_, {"SYSTEMC_INCLUDE=systemc", "SYSTEMC_LIBDIR=."}, [&] { poll(); });
     log_ += "$";
     for (const std::string& word : command) log_ += " " + word;
     log_ += "\n" + outcome.output;
@@ -151,7 +151,7 @@ class Builder {
                             first_errors(outcome.output)));
   }
 
-  void pulse() const {
+  void poll() const {
     if (!progress_) return;
     int64_t done = 0;
     std::error_code error;

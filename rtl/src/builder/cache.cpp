@@ -62,7 +62,7 @@ fs::path cache_folder() {
 }
 
 fs::path find_or_build(const std::string& key, const Build& build,
-                       const std::function<void()>& pulse) {
+                       const std::function<void()>& poll) {
   const fs::path folder = cache_folder();
   fs::path path = folder / (key + ".so");
   if (is_whole(path, key)) return path;
@@ -75,7 +75,7 @@ fs::path find_or_build(const std::string& key, const Build& build,
   if (lock.get() < 0) fail(folder, std::strerror(errno));
   while (flock(lock.get(), LOCK_EX | LOCK_NB) != 0) {
     if (errno != EWOULDBLOCK && errno != EINTR) fail(folder, std::strerror(errno));
-    pulse();
+    poll();
     std::this_thread::sleep_for(std::chrono::milliseconds(40));
   }
   if (is_whole(path, key)) return path;

@@ -14,8 +14,8 @@ std::filesystem::path cache_folder();
 using Build = std::function<std::filesystem::path(const std::filesystem::path& scratch)>;
 
 /// The shared object for `key`, built if it is missing or damaged. While another process builds
-/// the same one, this waits and calls `pulse`, which may throw.
+/// the same one, this waits and calls `poll`, which may throw.
 std::filesystem::path find_or_build(const std::string& key, const Build& build,
-                                    const std::function<void()>& pulse);
+                                    const std::function<void()>& poll);
 
 }  // namespace tilery::rtl

@@ -87,13 +87,13 @@ pid_t spawn(const std::vector<std::string>& command, const std::filesystem::path
 }
 
 /// Until every process that holds the pipe's other end is gone.
-std::string read_all(int pipe, const std::function<void()>& pulse) {
-  constexpr int kPulseMilliseconds = 40;
+std::string read_all(int pipe, const std::function<void()>& poll) {
+  constexpr int kPollMilliseconds = 40;
   std::string text;
   for (;;) {
-    if (pulse) pulse();
+    if (poll) poll();
     pollfd watched{pipe, POLLIN, 0};
-    if (poll(&watched, 1, kPulseMilliseconds) <= 0) continue;
+    if (::poll(&watched, 1, kPollMilliseconds) <= 0) continue;
     std::array<char, 16384> buffer;
     const ssize_t count = read(pipe, buffer.data(), buffer.size());
     if (count > 0) {
@@ -141,7 +141,7 @@ class Group {
 }  // namespace
 
 Outcome run(const std::vector<std::string>& command, const std::filesystem::path& folder,
-            const std::vector<std::string>& settings, const std::function<void()>& pulse) {
+            const std::vector<std::string>& settings, const std::function<void()>& poll) {
   const Group group;
   Pipe output = make_pipe(command[0]);
   const pid_t child = spawn(command, folder, settings, -1, output.writer.get(), group.id());
@@ -149,7 +149,7 @@ Outcome run(const std::vector<std::string>& command, const std::filesystem::path
 
   Outcome outcome;
   try {
-    outcome.output = read_all(output.reader.get(), pulse);
+    outcome.output = read_all(output.reader.get(), poll);
   } catch (...) {
     group.end();
     exits_cleanly(child);

@@ -14,9 +14,9 @@ struct Outcome {
 
 /// Runs `command`, whose first word is a program's path, in `folder` and with no input. Its
 /// environment gains `settings` ("NAME=value") and loses the variables that steer make. Calls
-/// `pulse` many times a second; if that throws or this process dies, the program and all that it
+/// `poll` many times a second; if that throws or this process dies, the program and all that it
 /// started are killed. Throws `Error` if it cannot start.
 Outcome run(const std::vector<std::string>& command, const std::filesystem::path& folder = "/",
-            const std::vector<std::string>& settings = {}, const std::function<void()>& pulse = {});
+            const std::vector<std::string>& settings = {}, const std::function<void()>& poll = {});
 
 }  // namespace tilery::rtl

@@ -36,7 +36,7 @@ struct Report {
     arch::Counters counters;
     std::string matrix_type;  ///< Internal. The widest that its arrays multiply, or empty
     /// Internal. If run-time values decide its flops, the most that one launch can have.
-    int64_t most_flops = 0;
+    int64_t max_flops = 0;
 
     [[nodiscard]] int64_t cycles() const { return counters[arch::Counter::cycles]; }
     [[nodiscard]] int64_t dram_bytes() const;

@@ -80,7 +80,7 @@ auto list_inputs(const Executable& executable) {
   list.reserve(executable.inputs.size());
   for (const Executable::Tensor& input : executable.inputs) {
     list.emplace_back(input.name, input.bytes_on_chip(executable.num_chips), input.is_weight,
-                      input.is_updated, input.run);
+                      input.is_updated, input.block_size);
   }
   return list;
 }

@@ -20,7 +20,7 @@ namespace fs = std::filesystem;
 
 constexpr int64_t kDefaultMebibytes = 512;
 // Each new entry lists the folder, which must stay quick however small the entries are.
-constexpr size_t kMostEntries = 4096;
+constexpr size_t kMaxEntries = 4096;
 // A draft this old was left by a process that was killed.
 constexpr time_t kAbandonedSeconds = 3600;
 constexpr std::string_view kExtension = ".entry";
@@ -119,7 +119,7 @@ void Cache::evict() const {
   int64_t bytes = 0;
   for (size_t i = 0; i < files.size(); ++i) {
     bytes += files[i].bytes;
-    if (bytes > capacity_ || i >= kMostEntries) fs::remove(files[i].path, ignored);
+    if (bytes > capacity_ || i >= kMaxEntries) fs::remove(files[i].path, ignored);
   }
 }
 

@@ -13,7 +13,7 @@
 namespace tilery::compiling {
 namespace {
 
-constexpr uint64_t kMostMappingsBytes = 16 << 20;
+constexpr uint64_t kMaxMappingsBytes = 16 << 20;
 
 using compiler::MappingsFile;
 using Effort = CompilerSettings::Effort;
@@ -62,10 +62,9 @@ ChipCompiler::ChipCompiler(Chip chip, CompilerSettings settings, int64_t num_chi
     : chip_(std::move(chip)),
       settings_(std::move(settings)),
       num_chips_(num_chips),
-      mappings_text_(
-          settings_.mappings.empty()
-              ? ""
-              : arch::read_file(settings_.mappings, "mappings file", kMostMappingsBytes)),
+      mappings_text_(settings_.mappings.empty()
+                         ? ""
+                         : arch::read_file(settings_.mappings, "mappings file", kMaxMappingsBytes)),
       mappings_(settings_.mappings.empty()
                     ? MappingsFile()
                     : MappingsFile::parse(mappings_text_, settings_.mappings)) {}

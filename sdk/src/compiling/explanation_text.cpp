@@ -57,8 +57,8 @@ struct Roofline {
     const auto sram_width =
         static_cast<double>(chip.shared_sram.banks * chip.shared_sram.bank_width);
     add({"matrix", "FLOP", it.kernel.flops, it.account.peak_flops});
-    add({"dram", "B", it.account.least_dram_bytes, chip.dram_bandwidth()});
-    add({"shared_sram", "B", it.account.least_shared_sram_bytes, sram_width * chip.clock});
+    add({"dram", "B", it.account.min_dram_bytes, chip.dram_bandwidth()});
+    add({"shared_sram", "B", it.account.min_shared_sram_bytes, sram_width * chip.clock});
     reached = highest.cycles / static_cast<double>(std::max<int64_t>(it.kernel.cycles(), 1));
   }
 
@@ -68,7 +68,7 @@ struct Roofline {
 };
 
 Json candidate_json(const Candidate& candidate) {
-  return {{"form", candidate.form},
+  return {{"form", candidate.variant},
           {"maps", candidate.maps},
           {"predicted_cycles", std::llround(candidate.predicted)},
           {"simulated_cycles", candidate.simulated ? Json(*candidate.simulated) : Json()}};
@@ -84,7 +84,7 @@ std::string candidate_text(const std::string& rank, const Candidate& candidate) 
     text += fmt::format("{}{} {}\n", lead, word, rest);
     lead.assign(lead.size(), ' ');
   };
-  if (!candidate.form.empty()) add("form", candidate.form);
+  if (!candidate.variant.empty()) add("form", candidate.variant);
   for (const std::string& map : candidate.maps) add("map", map);
   return text;
 }

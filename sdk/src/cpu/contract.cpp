@@ -177,18 +177,18 @@ void cover(const Group& group, int64_t step, int64_t index, Stretch& one, Stretc
 }
 
 template <typename Product>
-void multiply(const Matrices& of, std::byte* to, Team& team, Pulse& pulse) {
+void multiply(const Matrices& of, std::byte* to, ThreadPool& thread_pool, ProgressPoll& poll) {
   // Tiles are of one height, and short enough for each thread to have one.
   constexpr int64_t kFewestRows = 48;
   const int64_t across = divide_up(of.columns.size, kColumns);
-  const int64_t wanted =
-      std::max(divide_up(of.rows.size, kRows), divide_up(team.threads(), of.batch.size * across));
+  const int64_t wanted = std::max(divide_up(of.rows.size, kRows),
+                                  divide_up(thread_pool.threads(), of.batch.size * across));
   const int64_t height = std::max(kFewestRows, divide_up(of.rows.size, wanted));
   const int64_t down = divide_up(of.rows.size, height);
   const int64_t deep = divide_up(of.depth.size, kDepth);
   const int64_t elements = of.lhs.tensor.layout.elements() + of.rhs.tensor.layout.elements() +
                            of.result.tensor.layout.elements();
-  const auto work = [&](const Team::NextPart& next_part, Pulse& own_pulse) {
+  const auto work = [&](const ThreadPool::NextPart& next_part, ProgressPoll& own_poll) {
     Tile a = of.lhs.tile(of.batch, of.rows, of.depth);
     Tile b = of.rhs.tile(of.batch, of.depth, of.columns);
     Tile c = of.result.tile(of.batch, of.rows, of.columns);
@@ -200,30 +200,30 @@ void multiply(const Matrices& of, std::byte* to, Team& team, Pulse& pulse) {
       for (int64_t layer = 0; layer < deep; ++layer) {
         cover(of.depth, kDepth, layer, a.columns, b.rows);
         product.add(of.lhs.tensor, a, of.rhs.tensor, b, layer == 0);
-        own_pulse.beat(kBlockSize + (a.rows.size() + b.columns.size()) * a.columns.size());
+        own_poll.beat(kBlockSize + (a.rows.size() + b.columns.size()) * a.columns.size());
       }
       product.store(c, to);
-      own_pulse.beat(c.rows.size() * c.columns.size());
+      own_poll.beat(c.rows.size() * c.columns.size());
     }
   };
-  team.share(of.batch.size * down * across, elements, pulse, work);
+  thread_pool.share(of.batch.size * down * across, elements, poll, work);
 }
 
 }  // namespace
 
 Tensor contract(const ir::Contract& contract, const Tensor& lhs, const Tensor& rhs,
-                const TensorType& type, Team& team, Pulse& pulse) {
+                const TensorType& type, ThreadPool& thread_pool, ProgressPoll& poll) {
   if (lhs.layout.elements() == 0 || rhs.layout.elements() == 0) return constant(0, type);
   const NewTensor result(type);
   const Matrices given({lhs, contract.lhs}, {rhs, contract.rhs}, {result.tensor, contract.result});
   const Matrices swapped(given.rhs, given.lhs, given.result);
   const Matrices& chosen = swapped.cost() < given.cost() ? swapped : given;
   if (type.dtype == DType::fp32) {
-    multiply<FloatProduct>(chosen, result.bytes, team, pulse);
+    multiply<FloatProduct>(chosen, result.bytes, thread_pool, poll);
   } else if (type.dtype == DType::int32) {
-    multiply<IntegerProduct<int32_t>>(chosen, result.bytes, team, pulse);
+    multiply<IntegerProduct<int32_t>>(chosen, result.bytes, thread_pool, poll);
   } else {
-    multiply<IntegerProduct<int64_t>>(chosen, result.bytes, team, pulse);
+    multiply<IntegerProduct<int64_t>>(chosen, result.bytes, thread_pool, poll);
   }
   return result.tensor;
 }

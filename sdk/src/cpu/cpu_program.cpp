@@ -18,29 +18,31 @@ Error needs_chip(const CustomKernel& kernel) {
 struct Evaluator {
   std::span<const Tensor> operands;
   const TensorType& type;
-  Team& team;
-  Pulse& pulse;
+  ThreadPool& thread_pool;
+  ProgressPoll& poll;
 
   Tensor operator()(const ir::Input&) const { throw Error("an input is given, not computed"); }
-  Tensor operator()(const ir::View& node) const { return view(node, operands[0], type, pulse); }
-  Tensor operator()(const ir::Reshape&) const { return reshape(operands[0], type, pulse); }
+  Tensor operator()(const ir::View& node) const { return view(node, operands[0], type, poll); }
+  Tensor operator()(const ir::Reshape&) const { return reshape(operands[0], type, poll); }
   Tensor operator()(const ir::Constant& node) const { return constant(node.value, type); }
-  Tensor operator()(const ir::Iota& node) const { return iota(node.axis, type, pulse); }
-  Tensor operator()(const ir::Map& node) const { return map(node.op, operands, type, team, pulse); }
-  Tensor operator()(const ir::Reduce& node) const { return reduce(node, operands[0], type, pulse); }
+  Tensor operator()(const ir::Iota& node) const { return iota(node.axis, type, poll); }
+  Tensor operator()(const ir::Map& node) const {
+    return map(node.op, operands, type, thread_pool, poll);
+  }
+  Tensor operator()(const ir::Reduce& node) const { return reduce(node, operands[0], type, poll); }
   Tensor operator()(const ir::Contract& node) const {
-    return contract(node, operands[0], operands[1], type, team, pulse);
+    return contract(node, operands[0], operands[1], type, thread_pool, poll);
   }
   Tensor operator()(const ir::Gather&) const {
-    return gather(operands[0], operands[1], type, pulse);
+    return gather(operands[0], operands[1], type, poll);
   }
   Tensor operator()(const ir::Scatter& node) const {
-    return scatter(node.op, operands[0], operands[1], operands[2], pulse);
+    return scatter(node.op, operands[0], operands[1], operands[2], poll);
   }
-  Tensor operator()(const ir::Sort& node) const { return sort(node, operands[0], pulse); }
-  Tensor operator()(const ir::Scan& node) const { return scan(node, operands[0], type, pulse); }
+  Tensor operator()(const ir::Sort& node) const { return sort(node, operands[0], poll); }
+  Tensor operator()(const ir::Scan& node) const { return scan(node, operands[0], type, poll); }
   Tensor operator()(const ir::Concatenate& node) const {
-    return concatenate(operands, node.axis, type, pulse);
+    return concatenate(operands, node.axis, type, poll);
   }
   Tensor operator()(const ir::Collective&) const {
     throw Error("the cpu target runs whole graphs, not one chip's share");
@@ -74,8 +76,8 @@ std::vector<Step> plan(const Graph& graph) {
   return steps;
 }
 
-Tensor evaluate(const Graph& graph, Value value, const std::vector<Tensor>& values, Team& team,
-                Pulse& pulse) {
+Tensor evaluate(const Graph& graph, Value value, const std::vector<Tensor>& values,
+                ThreadPool& thread_pool, ProgressPoll& poll) {
   const ir::Node& node = graph.nodes()[value.id];
   std::vector<Tensor> operands;
   operands.reserve(node.operands.size());
@@ -85,7 +87,7 @@ Tensor evaluate(const Graph& graph, Value value, const std::vector<Tensor>& valu
                              to_string(node.type), node.source.empty() ? "" : " in ", node.source));
   };
   try {
-    return std::visit(Evaluator{operands, node.type, team, pulse}, node.primitive);
+    return std::visit(Evaluator{operands, node.type, thread_pool, poll}, node.primitive);
   } catch (const DataError& error) {
     throw failure(error.what());
   } catch (const std::bad_alloc&) {
@@ -119,13 +121,13 @@ void CpuProgram::run(std::span<const std::byte* const> inputs, std::span<std::by
     const TensorType& type = graph.type(graph.inputs()[i]);
     values[graph.inputs()[i].id] = {type.dtype, Layout::dense(type.shape), inputs[i]};
   }
-  Pulse pulse(progress, std::ssize(state_->steps));
-  pulse.call();
-  Team team(threads);
+  ProgressPoll poll(progress, std::ssize(state_->steps));
+  poll.call();
+  ThreadPool thread_pool(threads);
   for (const Step& step : state_->steps) {
-    values[step.value.id] = evaluate(graph, step.value, values, team, pulse);
+    values[step.value.id] = evaluate(graph, step.value, values, thread_pool, poll);
     for (const Value done : step.last_uses) values[done.id] = {};
-    pulse.finish_node();
+    poll.finish_node();
   }
   std::vector<Tensor> finished;
   finished.reserve(results);
@@ -133,10 +135,10 @@ void CpuProgram::run(std::span<const std::byte* const> inputs, std::span<std::by
   for (const Graph::Update& update : graph.updates()) {
     // A view of an input would change as the updates are written.
     const Tensor& value = values[update.value.id];
-    finished.push_back(value.owner ? value : dense_copy(value, pulse).tensor);
+    finished.push_back(value.owner ? value : dense_copy(value, poll).tensor);
   }
   for (size_t i = 0; i < results; ++i) {
-    copy(finished[i], outputs[i], Layout::dense(finished[i].layout.shape), pulse);
+    copy(finished[i], outputs[i], Layout::dense(finished[i].layout.shape), poll);
   }
 }
 

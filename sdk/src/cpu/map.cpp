@@ -113,11 +113,11 @@ void apply(MapOp op, const Blocks<int64_t>& in, Writer& out) {
 #undef TILERY_EACH
 
 template <typename Number>
-void compute(MapOp op, std::span<const Tensor> operands, Writer& out, Pulse& pulse) {
+void compute(MapOp op, std::span<const Tensor> operands, Writer& out, ProgressPoll& poll) {
   Reader a(operands.front());
   Reader b(operands.back());
   Blocks<Number> in;
-  pulse.in_blocks(out.tensor().layout.elements(), [&](int64_t count) {
+  poll.in_blocks(out.tensor().layout.elements(), [&](int64_t count) {
     in.count = count;
     a.read(count, in.a.data());
     if (operands.size() > 1) b.read(count, in.b.data());
@@ -126,14 +126,14 @@ void compute(MapOp op, std::span<const Tensor> operands, Writer& out, Pulse& pul
 }
 
 template <typename Number>
-void select(std::span<const Tensor> operands, Writer& out, Pulse& pulse) {
+void select(std::span<const Tensor> operands, Writer& out, ProgressPoll& poll) {
   Reader conditions(operands[0]);
   Reader if_true(operands[1]);
   Reader if_false(operands[2]);
   Block<int64_t> condition;
   Block<Number> chosen;
   Block<Number> other;
-  pulse.in_blocks(out.tensor().layout.elements(), [&](int64_t count) {
+  poll.in_blocks(out.tensor().layout.elements(), [&](int64_t count) {
     conditions.read(count, condition.data());
     if_true.read(count, chosen.data());
     if_false.read(count, other.data());
@@ -177,12 +177,12 @@ class FloatReader {
 };
 
 // The common operations on fp32, in vectors and on every thread.
-Tensor map_floats(MapOp op, std::span<const Tensor> operands, const TensorType& type, Team& team,
-                  Pulse& pulse) {
+Tensor map_floats(MapOp op, std::span<const Tensor> operands, const TensorType& type,
+                  ThreadPool& thread_pool, ProgressPoll& poll) {
   constexpr int64_t kPart = 32 * kBlockSize;
   const NewTensor result(type);
   const int64_t elements = type.elements();
-  const auto work = [&](const Team::NextPart& next_part, Pulse& own_pulse) {
+  const auto work = [&](const ThreadPool::NextPart& next_part, ProgressPoll& own_poll) {
     FloatReader a(operands.front());
     FloatReader b(operands.back());
     for (int64_t part = next_part(); part >= 0; part = next_part()) {
@@ -190,28 +190,29 @@ Tensor map_floats(MapOp op, std::span<const Tensor> operands, const TensorType& 
       float* to = reinterpret_cast<float*>(result.bytes) + first;
       a.seek(first);
       b.seek(first);
-      own_pulse.in_blocks(std::min(kPart, elements - first), [&](int64_t count) {
+      own_poll.in_blocks(std::min(kPart, elements - first), [&](int64_t count) {
         simd::map(op, a.read(count), b.read(count), count, std::exchange(to, to + count));
       });
     }
   };
-  team.share((elements + kPart - 1) / kPart, elements, pulse, work);
+  thread_pool.share((elements + kPart - 1) / kPart, elements, poll, work);
   return result.tensor;
 }
 
-Tensor map_any(MapOp op, std::span<const Tensor> operands, const TensorType& type, Pulse& pulse) {
+Tensor map_any(MapOp op, std::span<const Tensor> operands, const TensorType& type,
+               ProgressPoll& poll) {
   Writer out(type);
   with_number(operands.back().dtype, [&]<typename Number>(Number) {
-    op == MapOp::select ? select<Number>(operands, out, pulse)
-                        : compute<Number>(op, operands, out, pulse);
+    op == MapOp::select ? select<Number>(operands, out, poll)
+                        : compute<Number>(op, operands, out, poll);
   });
   return out.tensor();
 }
 
 }  // namespace
 
-Tensor map(MapOp op, std::span<const Tensor> operands, const TensorType& type, Team& team,
-           Pulse& pulse) {
+Tensor map(MapOp op, std::span<const Tensor> operands, const TensorType& type,
+           ThreadPool& thread_pool, ProgressPoll& poll) {
   if (op == MapOp::bitcast) {
     Tensor result = operands[0];
     result.dtype = type.dtype;
@@ -227,8 +228,8 @@ Tensor map(MapOp op, std::span<const Tensor> operands, const TensorType& type, T
   for (Tensor& part : parts) part.layout.shape = distinct;
 
   Tensor result = simd::has_map(op) && std::ranges::all_of(parts, &Tensor::holds_floats)
-                      ? map_floats(op, parts, {type.dtype, distinct}, team, pulse)
-                      : map_any(op, parts, {type.dtype, distinct}, pulse);
+                      ? map_floats(op, parts, {type.dtype, distinct}, thread_pool, poll)
+                      : map_any(op, parts, {type.dtype, distinct}, poll);
   result.layout.shape = type.shape;
   for (size_t axis = 0; axis < distinct.size(); ++axis) {
     if (distinct[axis] == 1) result.layout.strides[axis] = 0;

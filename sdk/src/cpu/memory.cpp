@@ -10,11 +10,11 @@ namespace {
 
 constexpr std::align_val_t kAlignment{64};
 constexpr int64_t kSmallestKept = 64 << 10;
-constexpr int64_t kMostKept = 64 << 20;
+constexpr int64_t kMaxKept = 64 << 20;
 
 class Spares {
  public:
-  Spares() { blocks_.reserve(kMostKept / kSmallestKept); }  // so that `keep` cannot throw
+  Spares() { blocks_.reserve(kMaxKept / kSmallestKept); }  // so that `keep` cannot throw
 
   // The latest of this size, which is the likeliest to be in a cache; null if there is none.
   std::byte* take(int64_t bytes) {
@@ -29,7 +29,7 @@ class Spares {
 
   void keep(std::byte* data, int64_t bytes) {
     const std::lock_guard lock(mutex_);
-    for (total_ += bytes; total_ > kMostKept; blocks_.erase(blocks_.begin())) {
+    for (total_ += bytes; total_ > kMaxKept; blocks_.erase(blocks_.begin())) {
       total_ -= blocks_.front().bytes;
       operator delete(blocks_.front().data, kAlignment);
     }
@@ -57,7 +57,7 @@ std::shared_ptr<std::byte> allocate(int64_t bytes) {
     if (data == nullptr) throw std::bad_alloc();
     return static_cast<std::byte*>(data);
   };
-  if (bytes < kSmallestKept || bytes > kMostKept) {
+  if (bytes < kSmallestKept || bytes > kMaxKept) {
     return {fresh(), [](std::byte* data) { operator delete(data, kAlignment); }};
   }
   std::byte* const spare = spares.take(bytes);

@@ -12,7 +12,7 @@ namespace tilery::cpu {
 namespace {
 
 template <int64_t kWidth>
-void copy_elements(const Tensor& source, std::byte* to, const Layout& layout, Pulse& pulse) {
+void copy_elements(const Tensor& source, std::byte* to, const Layout& layout, ProgressPoll& poll) {
   Walk reads(source.layout);
   Walk writes(layout);
   const int64_t read_step = reads.stride() * kWidth;
@@ -26,7 +26,7 @@ void copy_elements(const Tensor& source, std::byte* to, const Layout& layout, Pu
       std::memcpy(into + i * write_step, from + i * read_step, kWidth);
     }
   };
-  pulse.in_blocks(layout.elements(), [&](int64_t count) {
+  poll.in_blocks(layout.elements(), [&](int64_t count) {
     writes.runs(count, [&](int64_t, int64_t write_at, int64_t write_length) {
       reads.runs(write_length, [&](int64_t done, int64_t read_at, int64_t length) {
         copy_run(source.data + read_at * kWidth, to + write_at * kWidth + done * write_step,
@@ -36,17 +36,17 @@ void copy_elements(const Tensor& source, std::byte* to, const Layout& layout, Pu
   });
 }
 
-Tensor made_dense(const Tensor& source, Pulse& pulse) {
+Tensor made_dense(const Tensor& source, ProgressPoll& poll) {
   if (source.layout.merged().strides == std::vector<int64_t>{1}) return source;
-  return dense_copy(source, pulse).tensor;
+  return dense_copy(source, poll).tensor;
 }
 
 // Calls `visit` with each of `indices` in turn, once it is known to be one of `count` rows.
 template <typename Visit>
-void for_each_row(const Tensor& indices, int64_t count, Pulse& pulse, const Visit& visit) {
+void for_each_row(const Tensor& indices, int64_t count, ProgressPoll& poll, const Visit& visit) {
   Reader reader(indices);
   Block<int64_t> rows;
-  pulse.in_blocks(indices.layout.elements(), [&](int64_t size) {
+  poll.in_blocks(indices.layout.elements(), [&](int64_t size) {
     reader.read(size, rows.data());
     for (const int64_t row : std::span(rows).first(size)) {
       if (row < 0 || row >= count) {
@@ -62,26 +62,27 @@ TensorType row_type(const Tensor& tensor) {
 }
 
 template <typename Number>
-Tensor add_rows(const Tensor& target, const Tensor& indices, const Tensor& updates, Pulse& pulse) {
+Tensor add_rows(const Tensor& target, const Tensor& indices, const Tensor& updates,
+                ProgressPoll& poll) {
   std::vector<Number> totals(target.layout.elements());
   Number* next = totals.data();
   Reader start(target);
-  pulse.in_blocks(std::ssize(totals),
-                  [&](int64_t count) { start.read(count, std::exchange(next, next + count)); });
+  poll.in_blocks(std::ssize(totals),
+                 [&](int64_t count) { start.read(count, std::exchange(next, next + count)); });
   const int64_t width = row_type(target).elements();
   Reader reader(updates);
   Block<Number> values;
-  for_each_row(indices, target.layout.shape[0], pulse, [&](int64_t row) {
+  for_each_row(indices, target.layout.shape[0], poll, [&](int64_t row) {
     Number* total = totals.data() + row * width;
-    pulse.in_blocks(width, [&](int64_t count) {
+    poll.in_blocks(width, [&](int64_t count) {
       reader.read(count, values.data());
       for (int64_t i = 0; i < count; ++i, ++total) *total = plus(*total, values[i]);
     });
   });
   Writer out({target.dtype, target.layout.shape});
   next = totals.data();
-  pulse.in_blocks(std::ssize(totals),
-                  [&](int64_t count) { out.write(count, std::exchange(next, next + count)); });
+  poll.in_blocks(std::ssize(totals),
+                 [&](int64_t count) { out.write(count, std::exchange(next, next + count)); });
   return out.tensor();
 }
 
@@ -111,18 +112,18 @@ Tensor repeated(Tensor values, const Shape& shape) {
 
 }  // namespace
 
-void copy(const Tensor& source, std::byte* to, const Layout& layout, Pulse& pulse) {
+void copy(const Tensor& source, std::byte* to, const Layout& layout, ProgressPoll& poll) {
   switch (dtype_bytes(source.dtype)) {
-    case 1: return copy_elements<1>(source, to, layout, pulse);
-    case 2: return copy_elements<2>(source, to, layout, pulse);
-    case 4: return copy_elements<4>(source, to, layout, pulse);
-    default: return copy_elements<8>(source, to, layout, pulse);
+    case 1: return copy_elements<1>(source, to, layout, poll);
+    case 2: return copy_elements<2>(source, to, layout, poll);
+    case 4: return copy_elements<4>(source, to, layout, poll);
+    default: return copy_elements<8>(source, to, layout, poll);
   }
 }
 
-NewTensor dense_copy(const Tensor& source, Pulse& pulse) {
+NewTensor dense_copy(const Tensor& source, ProgressPoll& poll) {
   NewTensor result({source.dtype, source.layout.shape});
-  copy(source, result.bytes, result.tensor.layout, pulse);
+  copy(source, result.bytes, result.tensor.layout, poll);
   return result;
 }
 
@@ -135,12 +136,12 @@ Tensor constant(double value, const TensorType& type) {
   return repeated(writer.tensor(), type.shape);
 }
 
-Tensor iota(int64_t axis, const TensorType& type, Pulse& pulse) {
+Tensor iota(int64_t axis, const TensorType& type, ProgressPoll& poll) {
   const int64_t length = type.elements() == 0 ? 0 : type.shape[axis];
   Writer writer({type.dtype, {length}});
   Walk walk(writer.tensor().layout);
   Block<int64_t> positions;
-  pulse.in_blocks(length, [&](int64_t count) {
+  poll.in_blocks(length, [&](int64_t count) {
     walk.positions(count, positions.data());
     writer.write(count, positions.data());
   });
@@ -149,51 +150,52 @@ Tensor iota(int64_t axis, const TensorType& type, Pulse& pulse) {
   return result;
 }
 
-Tensor reshape(const Tensor& source, const TensorType& type, Pulse& pulse) {
+Tensor reshape(const Tensor& source, const TensorType& type, ProgressPoll& poll) {
   const std::optional<Layout> layout = split(source.layout, type.shape);
-  Tensor result = layout ? source : made_dense(source, pulse);
+  Tensor result = layout ? source : made_dense(source, poll);
   result.layout = layout.value_or(Layout::dense(type.shape));
   return result;
 }
 
-Tensor gather(const Tensor& source, const Tensor& indices, const TensorType& type, Pulse& pulse) {
-  const Tensor table = made_dense(source, pulse);
+Tensor gather(const Tensor& source, const Tensor& indices, const TensorType& type,
+              ProgressPoll& poll) {
+  const Tensor table = made_dense(source, poll);
   const int64_t row_bytes = row_type(source).bytes();
   const NewTensor result(type);
   std::byte* to = result.bytes;
-  for_each_row(indices, source.layout.shape[0], pulse, [&](int64_t row) {
+  for_each_row(indices, source.layout.shape[0], poll, [&](int64_t row) {
     to = std::copy_n(table.data + row * row_bytes, row_bytes, to);
-    pulse.beat(row_bytes / 4);
+    poll.beat(row_bytes / 4);
   });
   return result.tensor;
 }
 
 Tensor scatter(ScatterOp op, const Tensor& target, const Tensor& indices, const Tensor& updates,
-               Pulse& pulse) {
+               ProgressPoll& poll) {
   if (op == ScatterOp::add) {
     return with_number(target.dtype, [&]<typename Number>(Number) {
-      return add_rows<Number>(target, indices, updates, pulse);
+      return add_rows<Number>(target, indices, updates, poll);
     });
   }
-  const NewTensor result = dense_copy(target, pulse);
-  const Tensor rows = made_dense(updates, pulse);
+  const NewTensor result = dense_copy(target, poll);
+  const Tensor rows = made_dense(updates, poll);
   const int64_t row_bytes = row_type(target).bytes();
   const std::byte* from = rows.data;
-  for_each_row(indices, target.layout.shape[0], pulse, [&](int64_t row) {
+  for_each_row(indices, target.layout.shape[0], poll, [&](int64_t row) {
     std::copy_n(std::exchange(from, from + row_bytes), row_bytes, result.bytes + row * row_bytes);
-    pulse.beat(row_bytes / 4);
+    poll.beat(row_bytes / 4);
   });
   return result.tensor;
 }
 
 Tensor concatenate(std::span<const Tensor> parts, int64_t axis, const TensorType& type,
-                   Pulse& pulse) {
+                   ProgressPoll& poll) {
   const NewTensor result(type);
   const std::vector<int64_t>& strides = result.tensor.layout.strides;
   std::byte* to = result.bytes;
   for (const Tensor& part : parts) {
     if (part.layout.elements() == 0) continue;
-    copy(part, to, {part.layout.shape, strides}, pulse);
+    copy(part, to, {part.layout.shape, strides}, poll);
     to += part.layout.shape[axis] * strides[axis] * dtype_bytes(type.dtype);
   }
   return result.tensor;

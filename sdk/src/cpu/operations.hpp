@@ -19,31 +19,33 @@ class DataError : public Error {
 };
 
 /// Copies the bits of `source` to where `layout`, which has its shape, puts them.
-void copy(const Tensor& source, std::byte* to, const Layout& layout, Pulse& pulse);
+void copy(const Tensor& source, std::byte* to, const Layout& layout, ProgressPoll& poll);
 
 /// The same elements in new memory, in row-major order.
-NewTensor dense_copy(const Tensor& source, Pulse& pulse);
+NewTensor dense_copy(const Tensor& source, ProgressPoll& poll);
 
 Tensor constant(double value, const TensorType& type);
-Tensor iota(int64_t axis, const TensorType& type, Pulse& pulse);
-Tensor reshape(const Tensor& source, const TensorType& type, Pulse& pulse);
-Tensor gather(const Tensor& source, const Tensor& indices, const TensorType& type, Pulse& pulse);
+Tensor iota(int64_t axis, const TensorType& type, ProgressPoll& poll);
+Tensor reshape(const Tensor& source, const TensorType& type, ProgressPoll& poll);
+Tensor gather(const Tensor& source, const Tensor& indices, const TensorType& type,
+              ProgressPoll& poll);
 Tensor concatenate(std::span<const Tensor> parts, int64_t axis, const TensorType& type,
-                   Pulse& pulse);
+                   ProgressPoll& poll);
 
-Tensor view(const ir::View& view, const Tensor& source, const TensorType& type, Pulse& pulse);
+Tensor view(const ir::View& view, const Tensor& source, const TensorType& type, ProgressPoll& poll);
 
 Tensor scatter(ScatterOp op, const Tensor& target, const Tensor& indices, const Tensor& updates,
-               Pulse& pulse);
-Tensor sort(const ir::Sort& sort, const Tensor& keys, Pulse& pulse);
+               ProgressPoll& poll);
+Tensor sort(const ir::Sort& sort, const Tensor& keys, ProgressPoll& poll);
 
-Tensor map(MapOp op, std::span<const Tensor> operands, const TensorType& type, Team& team,
-           Pulse& pulse);
+Tensor map(MapOp op, std::span<const Tensor> operands, const TensorType& type,
+           ThreadPool& thread_pool, ProgressPoll& poll);
 
-Tensor reduce(const ir::Reduce& reduce, const Tensor& source, const TensorType& type, Pulse& pulse);
-Tensor scan(const ir::Scan& scan, const Tensor& source, const TensorType& type, Pulse& pulse);
+Tensor reduce(const ir::Reduce& reduce, const Tensor& source, const TensorType& type,
+              ProgressPoll& poll);
+Tensor scan(const ir::Scan& scan, const Tensor& source, const TensorType& type, ProgressPoll& poll);
 
 Tensor contract(const ir::Contract& contract, const Tensor& lhs, const Tensor& rhs,
-                const TensorType& type, Team& team, Pulse& pulse);
+                const TensorType& type, ThreadPool& thread_pool, ProgressPoll& poll);
 
 }  // namespace tilery::cpu

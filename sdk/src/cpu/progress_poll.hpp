@@ -10,9 +10,9 @@
 namespace tilery::cpu {
 
 /// Calls a progress callback every few milliseconds of work, within a node as well as between them.
-class Pulse {
+class ProgressPoll {
  public:
-  Pulse(const Progress& progress, int64_t nodes) : progress_(progress), nodes_(nodes) {}
+  ProgressPoll(const Progress& progress, int64_t nodes) : progress_(progress), nodes_(nodes) {}
 
   /// Counts work on `elements` elements. Throws `Cancelled` if the callback says so.
   void beat(int64_t elements) {

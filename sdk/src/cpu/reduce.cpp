@@ -64,18 +64,18 @@ struct Totals {
 // Returns the totals, and writes the running totals to `running` if there is one.
 template <typename Number>
 std::vector<Number> fold(ReduceOp op, const Tensor& source, const Totals& where, Writer* running,
-                         Pulse& pulse) {
+                         ProgressPoll& poll) {
   auto* fold_values = fold_run<Number, plus>;
   if (op == ReduceOp::max) fold_values = fold_run<Number, greater>;
   if (op == ReduceOp::min) fold_values = fold_run<Number, lesser>;
   std::vector<Number> totals;
   totals.reserve(where.count);
-  pulse.in_blocks(where.count,
-                  [&](int64_t count) { totals.insert(totals.end(), count, identity<Number>(op)); });
+  poll.in_blocks(where.count,
+                 [&](int64_t count) { totals.insert(totals.end(), count, identity<Number>(op)); });
   Reader reader(source);
   Walk walk(where.layout);
   Block<Number> values;
-  pulse.in_blocks(source.layout.elements(), [&](int64_t count) {
+  poll.in_blocks(source.layout.elements(), [&](int64_t count) {
     reader.read(count, values.data());
     walk.runs(count, [&](int64_t done, int64_t position, int64_t length) {
       std::span<Number> run = std::span(values).subspan(done, length);
@@ -104,7 +104,7 @@ std::vector<int64_t> short_axes_first(const Shape& shape) {
 }  // namespace
 
 Tensor reduce(const ir::Reduce& reduce, const Tensor& source, const TensorType& type,
-              Pulse& pulse) {
+              ProgressPoll& poll) {
   const std::vector<int64_t> order = short_axes_first(source.layout.shape);
   Totals where(source.layout.shape, reduce.axes);
   where.layout = where.layout.select(order);
@@ -112,9 +112,9 @@ Tensor reduce(const ir::Reduce& reduce, const Tensor& source, const TensorType& 
   reordered.layout = source.layout.select(order);
   Writer out(type);
   with_number(type.dtype, [&]<typename Number>(Number) {
-    const std::vector<Number> totals = fold<Number>(reduce.op, reordered, where, nullptr, pulse);
+    const std::vector<Number> totals = fold<Number>(reduce.op, reordered, where, nullptr, poll);
     const Number* next = totals.data();
-    pulse.in_blocks(where.count, [&](int64_t count) {
+    poll.in_blocks(where.count, [&](int64_t count) {
       out.write(count, next);
       next += count;
     });
@@ -122,11 +122,12 @@ Tensor reduce(const ir::Reduce& reduce, const Tensor& source, const TensorType& 
   return out.tensor();
 }
 
-Tensor scan(const ir::Scan& scan, const Tensor& source, const TensorType& type, Pulse& pulse) {
+Tensor scan(const ir::Scan& scan, const Tensor& source, const TensorType& type,
+            ProgressPoll& poll) {
   Writer out(type);
   if (type.elements() == 0) return out.tensor();
   with_number(type.dtype, [&]<typename Number>(Number) {
-    fold<Number>(scan.op, source, Totals(type.shape, {scan.axis}), &out, pulse);
+    fold<Number>(scan.op, source, Totals(type.shape, {scan.axis}), &out, poll);
   });
   return out.tensor();
 }

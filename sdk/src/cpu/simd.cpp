@@ -32,8 +32,8 @@ using Doubles = hn::Vec<hn::ScalableTag<double>>;
 // Products
 
 // The most sums that stay in registers, in rows and in vectors along a row.
-constexpr int kMostRows = 6;
-constexpr int kMostVectors = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 4 : 2;
+constexpr int kMaxRows = 6;
+constexpr int kMaxVectors = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 4 : 2;
 constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 
 template <int kRows, int kVectors>
@@ -69,7 +69,7 @@ HWY_NOINLINE void multiply_block(const Product& product, int64_t row, int64_t co
 }
 
 // The columns from `column` on, in the widest blocks that they fill.
-template <int kRows, int kVectors = kMostVectors>
+template <int kRows, int kVectors = kMaxVectors>
 void multiply_rows(const Product& product, int64_t row, int64_t column = 0) {
   for (; product.columns - column > (kVectors - 1) * kLanes; column += kVectors * kLanes) {
     multiply_block<kRows, kVectors>(product, row, column);
@@ -79,7 +79,7 @@ void multiply_rows(const Product& product, int64_t row, int64_t column = 0) {
 
 void multiply(const Product& product) {
   int64_t row = 0;
-  for (; row + kMostRows <= product.rows; row += kMostRows) multiply_rows<kMostRows>(product, row);
+  for (; row + kMaxRows <= product.rows; row += kMaxRows) multiply_rows<kMaxRows>(product, row);
   for (; row + 2 <= product.rows; row += 2) multiply_rows<2>(product, row);
   if (row < product.rows) multiply_rows<1>(product, row);
 }

@@ -13,7 +13,7 @@ bool is_less(int64_t a, int64_t b) { return a < b; }
 
 // Sorts along the last axis.
 template <typename Number>
-Tensor sort_rows(const Tensor& keys, bool descending, Pulse& pulse) {
+Tensor sort_rows(const Tensor& keys, bool descending, ProgressPoll& poll) {
   const int64_t length = keys.layout.shape.back();
   Reader reader(keys);
   Writer out({DType::int32, keys.layout.shape});
@@ -23,7 +23,7 @@ Tensor sort_rows(const Tensor& keys, bool descending, Pulse& pulse) {
     reader.read(length, row.data());
     std::iota(places.begin(), places.end(), 0);
     std::ranges::stable_sort(places, [&](int64_t a, int64_t b) {
-      pulse.beat(1);
+      poll.beat(1);
       return descending ? is_less(row[b], row[a]) : is_less(row[a], row[b]);
     });
     out.write(length, places.data());
@@ -33,7 +33,7 @@ Tensor sort_rows(const Tensor& keys, bool descending, Pulse& pulse) {
 
 }  // namespace
 
-Tensor sort(const ir::Sort& sort, const Tensor& keys, Pulse& pulse) {
+Tensor sort(const ir::Sort& sort, const Tensor& keys, ProgressPoll& poll) {
   if (keys.layout.elements() == 0) return constant(0, {DType::int32, keys.layout.shape});
   std::vector<int64_t> swapped(keys.layout.shape.size());
   std::iota(swapped.begin(), swapped.end(), 0);
@@ -41,7 +41,7 @@ Tensor sort(const ir::Sort& sort, const Tensor& keys, Pulse& pulse) {
   Tensor rows = keys;
   rows.layout = keys.layout.select(swapped);
   Tensor result = with_number(keys.dtype, [&]<typename Number>(Number) {
-    return sort_rows<Number>(rows, sort.descending, pulse);
+    return sort_rows<Number>(rows, sort.descending, poll);
   });
   result.layout = result.layout.select(swapped);
   return result;

@@ -10,7 +10,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // Less work than this is over before a helper could join in.
-constexpr int64_t kLeastToShare = 1 << 16;
+constexpr int64_t kMinToShare = 1 << 16;
 
 // Most waits are shorter than the time it takes to wake a sleeping thread.
 template <typename Condition>
@@ -21,7 +21,7 @@ void wait_briefly(const Condition& condition) {
 
 }  // namespace
 
-Team::~Team() {
+ThreadPool::~ThreadPool() {
   {
     const std::lock_guard lock(mutex_);
     is_over_ = true;
@@ -31,8 +31,8 @@ Team::~Team() {
   for (std::thread& helper : helpers_) helper.join();
 }
 
-void Team::share(int64_t parts, int64_t elements, Pulse& pulse, const Work& work) {
-  const int64_t wanted = std::min({int64_t{threads_}, parts, 1 + elements / kLeastToShare}) - 1;
+void ThreadPool::share(int64_t parts, int64_t elements, ProgressPoll& poll, const Work& work) {
+  const int64_t wanted = std::min({int64_t{threads_}, parts, 1 + elements / kMinToShare}) - 1;
   hire(wanted);
   std::unique_lock lock(mutex_);
   parts_ = parts;
@@ -45,7 +45,7 @@ void Team::share(int64_t parts, int64_t elements, Pulse& pulse, const Work& work
   lock.unlock();
   for (int64_t i = 0; i < wanted; ++i) posted_.notify_one();
 
-  attempt([&] { work([this] { return take_part(); }, pulse); });
+  attempt([&] { work([this] { return take_part(); }, poll); });
 
   const auto all_finished = [&] { return busy_ == 0; };
   wait_briefly(all_finished);
@@ -53,25 +53,25 @@ void Team::share(int64_t parts, int64_t elements, Pulse& pulse, const Work& work
   work_ = nullptr;
   while (!finished_.wait_for(lock, 10ms, all_finished)) {
     lock.unlock();
-    if (!has_failed_) attempt([&] { pulse.call(); });
+    if (!has_failed_) attempt([&] { poll.call(); });
     lock.lock();
   }
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
-void Team::hire(int64_t helpers) {
+void ThreadPool::hire(int64_t helpers) {
   try {
-    while (std::ssize(helpers_) < helpers) helpers_.emplace_back(&Team::help, this);
+    while (std::ssize(helpers_) < helpers) helpers_.emplace_back(&ThreadPool::help, this);
   } catch (const std::system_error&) {
     threads_ = std::ssize(helpers_) + 1;  // the host has no more
   }
 }
 
-void Team::help() {
+void ThreadPool::help() {
   const Progress until_failure = [this](std::string_view, int64_t, int64_t) {
     return !has_failed_;
   };
-  Pulse pulse(until_failure, 0);
+  ProgressPoll poll(until_failure, 0);
   for (int64_t seen = 0;;) {
     const auto is_posted = [&] { return posts_ != seen; };
     wait_briefly(is_posted);
@@ -83,13 +83,13 @@ void Team::help() {
     if (work == nullptr) continue;
     ++busy_;
     lock.unlock();
-    attempt([&] { (*work)([this] { return take_part(); }, pulse); });
+    attempt([&] { (*work)([this] { return take_part(); }, poll); });
     lock.lock();
     if (--busy_ == 0) finished_.notify_one();
   }
 }
 
-void Team::attempt(const std::function<void()>& action) {
+void ThreadPool::attempt(const std::function<void()>& action) {
   try {
     action();
   } catch (...) {
@@ -99,7 +99,7 @@ void Team::attempt(const std::function<void()>& action) {
   }
 }
 
-int64_t Team::take_part() {
+int64_t ThreadPool::take_part() {
   const int64_t part = next_part_++;
   return part < parts_ && !has_failed_ ? part : -1;
 }

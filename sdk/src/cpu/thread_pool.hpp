@@ -14,22 +14,22 @@
 namespace tilery::cpu {
 
 /// The threads of one run: the caller's, and helpers that start when there is first work for them.
-class Team {
+class ThreadPool {
  public:
   /// Gives the next part that nobody has taken, or -1 once there is none.
   using NextPart = std::function<int64_t()>;
-  using Work = std::function<void(const NextPart& next_part, Pulse& pulse)>;
+  using Work = std::function<void(const NextPart& next_part, ProgressPoll& poll)>;
 
-  explicit Team(int threads) : threads_(std::max(threads, 1)) {}
-  ~Team();
+  explicit ThreadPool(int threads) : threads_(std::max(threads, 1)) {}
+  ~ThreadPool();
 
   [[nodiscard]] int threads() const { return threads_; }
 
   /// Calls `work` on this thread, and on as many helpers as `parts` and `elements` of work justify.
-  /// Only this thread beats `pulse`. If any call throws, the others stop at their next part, or a
+  /// Only this thread beats `poll`. If any call throws, the others stop at their next part, or a
   /// helper at its next beat, and the first exception is thrown here. No call is still running when
   /// this returns.
-  void share(int64_t parts, int64_t elements, Pulse& pulse, const Work& work);
+  void share(int64_t parts, int64_t elements, ProgressPoll& poll, const Work& work);
 
  private:
   void hire(int64_t helpers);

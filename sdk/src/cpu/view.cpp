@@ -36,17 +36,18 @@ Tensor restride(const std::vector<AffineIndex>& index, const Tensor& source, con
   return result;
 }
 
-NewTensor filled(double fill, const TensorType& type, Pulse& pulse) {
+NewTensor filled(double fill, const TensorType& type, ProgressPoll& poll) {
   NewTensor result(type);
-  copy(constant(fill, type), result.bytes, result.tensor.layout, pulse);
+  copy(constant(fill, type), result.bytes, result.tensor.layout, poll);
   return result;
 }
 
 // The box `ranges` of `source`, with `fill` around it. The two overlap.
-Tensor padded(const Tensor& source, const std::vector<Range>& ranges, double fill, Pulse& pulse) {
+Tensor padded(const Tensor& source, const std::vector<Range>& ranges, double fill,
+              ProgressPoll& poll) {
   TensorType type{source.dtype, {}};
   for (const Range& range : ranges) type.shape.push_back(range.size());
-  const NewTensor box = filled(fill, type, pulse);
+  const NewTensor box = filled(fill, type, poll);
   const std::vector<int64_t>& strides = box.tensor.layout.strides;
   Tensor overlap = source;
   int64_t corner = 0;
@@ -58,14 +59,14 @@ Tensor padded(const Tensor& source, const std::vector<Range>& ranges, double fil
     corner += (inside.first - ranges[axis].first) * strides[axis];
   }
   copy(overlap, box.bytes + corner * dtype_bytes(type.dtype), {overlap.layout.shape, strides},
-       pulse);
+       poll);
   return box.tensor;
 }
 
 // The definition of a view, for one whose steps are so long that a padded copy would be wasteful.
 Tensor element_by_element(const ir::View& view, const Tensor& source, const TensorType& type,
-                          Pulse& pulse) {
-  const NewTensor result = filled(view.fill, type, pulse);
+                          ProgressPoll& poll) {
+  const NewTensor result = filled(view.fill, type, poll);
   const int64_t width = dtype_bytes(type.dtype);
   std::vector<Walk> walks;
   walks.reserve(view.index.size());
@@ -81,14 +82,15 @@ Tensor element_by_element(const ir::View& view, const Tensor& source, const Tens
       if (inside) position += along * source.layout.strides[axis];
     }
     if (inside) std::memcpy(result.bytes + element * width, source.at(position), width);
-    pulse.beat(std::ssize(walks));
+    poll.beat(std::ssize(walks));
   }
   return result.tensor;
 }
 
 }  // namespace
 
-Tensor view(const ir::View& view, const Tensor& source, const TensorType& type, Pulse& pulse) {
+Tensor view(const ir::View& view, const Tensor& source, const TensorType& type,
+            ProgressPoll& poll) {
   if (type.elements() == 0 || source.layout.elements() == 0) return constant(view.fill, type);
   std::vector<Range> ranges;
   bool inside = true;
@@ -103,13 +105,13 @@ Tensor view(const ir::View& view, const Tensor& source, const TensorType& type, 
   }
   if (inside) return restride(view.index, source, type.shape);
 
-  constexpr int64_t kMostWaste = 8;
-  if (box_elements > static_cast<double>(kMostWaste * type.elements())) {
-    return element_by_element(view, source, type, pulse);
+  constexpr int64_t kMaxWaste = 8;
+  if (box_elements > static_cast<double>(kMaxWaste * type.elements())) {
+    return element_by_element(view, source, type, poll);
   }
   std::vector<AffineIndex> index = view.index;
   for (size_t axis = 0; axis < index.size(); ++axis) index[axis].offset -= ranges[axis].first;
-  return restride(index, padded(source, ranges, view.fill, pulse), type.shape);
+  return restride(index, padded(source, ranges, view.fill, poll), type.shape);
 }
 
 }  // namespace tilery::cpu

@@ -69,12 +69,12 @@ void count_setup(const History::Changes& changes, Report setup, Report& report) 
 void discount_skipped_keys(const Executable& executable, Report& report) {
   for (size_t i = 0; i < executable.main.kernels.size(); ++i) {
     const Executable::Kernel& kernel = executable.main.kernels[i];
-    if (kernel.most_macs == 0) continue;
+    if (kernel.max_macs == 0) continue;
     Report::Kernel& counted = report.kernels[i];
     const long double visited =
         static_cast<long double>(counted.counters[arch::Counter::matrix_macs]) /
-        executable.num_chips / kernel.most_macs;
-    counted.most_flops = kernel.flops;
+        executable.num_chips / kernel.max_macs;
+    counted.max_flops = kernel.flops;
     counted.flops = std::llround(kernel.flops * std::min(visited, 1.0L));
   }
 }
@@ -82,7 +82,7 @@ void discount_skipped_keys(const Executable& executable, Report& report) {
 TensorCounter::TensorCounter(const Executable& executable) {
   for (const auto* tensors : {&executable.inputs, &executable.outputs}) {
     for (const Executable::Tensor& tensor : *tensors) {
-      most_bytes_ += tensor.needed_bytes;
+      max_bytes_ += tensor.needed_bytes;
       held_bytes_ += tensor.type.bytes();
     }
   }
@@ -93,7 +93,7 @@ TensorCounter::TensorCounter(const Executable& executable) {
 
 int64_t TensorCounter::tensor_bytes(const std::vector<Runnable::Input>& inputs,
                                     const Progress& progress) const {
-  int64_t bytes = most_bytes_;
+  int64_t bytes = max_bytes_;
   const std::vector<float> shares = key_shares(inputs, progress);
   if (shares.empty()) return bytes;
   for (const Executable::Tensor& tensor : masked_) {

@@ -64,7 +64,7 @@ class TensorCounter {
 
   std::vector<Executable::Tensor> masked_;
   Graph key_shares_;
-  int64_t most_bytes_ = 0;
+  int64_t max_bytes_ = 0;
   int64_t held_bytes_ = 0;
 };
 

@@ -18,32 +18,32 @@ namespace {
 using driver::HostData;
 using driver::Memory;
 
-/// A launch's tensors, dealt to the chips as its executable expects them.
+/// A launch's tensors, sharded as its executable expects them.
 struct Tensors {
   Tensors(const Executable& executable, const Runnable::Arguments& arguments,
           const Progress& progress) {
-    std::map<const Storage*, int64_t> runs;
+    std::map<const Storage*, int64_t> block_sizes;
     for (size_t i = 0; i < arguments.inputs.size(); ++i) {
       auto* tensor = static_cast<ChipStorage*>(arguments.inputs[i].storage);
-      const int64_t run = executable.inputs[i].run;
-      if (runs.try_emplace(tensor, run).first->second != run) {
+      const int64_t block_size = executable.inputs[i].block_size;
+      if (block_sizes.try_emplace(tensor, block_size).first->second != block_size) {
         tensor = &copies.emplace_back(tensor->copy(progress));
       }
       const bool is_kept = executable.inputs[i].is_weight || executable.inputs[i].is_updated;
-      if (tensor->arrange(run, progress) && is_kept) moved.push_back(i);
+      if (tensor->arrange(block_size, progress) && is_kept) moved.push_back(i);
       inputs.push_back(tensor);
     }
     for (size_t i = 0; i < arguments.outputs.size(); ++i) {
       auto* tensor = static_cast<ChipStorage*>(arguments.outputs[i]);
-      tensor->reserve(executable.outputs[i].run);
+      tensor->reserve(executable.outputs[i].block_size);
       outputs.push_back(tensor);
     }
   }
 
   std::vector<ChipStorage*> inputs;
   std::vector<const ChipStorage*> outputs;
-  std::deque<ChipStorage> copies;  ///< of buffers that are two arguments, dealt differently
-  std::vector<size_t> moved;  ///< the inputs, weights or state, that had been dealt differently
+  std::deque<ChipStorage> copies;  ///< of buffers that are two arguments, sharded differently
+  std::vector<size_t> moved;  ///< the inputs, weights or state, that had been sharded differently
 };
 
 bool repeats_much(const Executable::Code& code) {
@@ -125,20 +125,20 @@ class ChipProgram : public Runnable {
     }
   }
 
-  /// Weights and state cross the host link only if they were dealt in another way, or keep
+  /// Weights and state cross the host link only if they were sharded in another way, or keep
   /// changing.
   void charge_kept_tensors(const Tensors& tensors, const History::Changes& changes,
                            const Progress& progress, Report& report) {
     for (const size_t i : tensors.moved) {
       const ChipStorage& tensor = *tensors.inputs[i];
-      // The whole tensor comes back once, however it was dealt.
+      // The whole tensor comes back once, however it was sharded.
       charge(&driver::Device::copy_to_host, executable_.inputs[i].name, tensor.memory(),
              tensor.parts(), "download", progress, report);
       charge_upload(tensors, i, progress, report);
     }
     if (!tensors.moved.empty()) {
       report.notes.emplace_back(
-          "Weights or state that an earlier program had dealt to the chips in another way were "
+          "Weights or state that an earlier program had sharded in another way were "
           "moved through the host, and count among the transfers.");
     }
     for (const size_t i : changes.resent) charge_upload(tensors, i, progress, report);

@@ -61,23 +61,23 @@ ChipStorage::ChipStorage(driver::Device device, const TensorType& type, bool has
   if (device_.chip_count() == 1) reserve(0);
 }
 
-void ChipStorage::reserve(int64_t run) {
-  if (run_ == run) return;
-  const Executable::Tensor tensor{.type = type_, .run = run};
+void ChipStorage::reserve(int64_t block_size) {
+  if (block_size_ == block_size) return;
+  const Executable::Tensor tensor{.type = type_, .block_size = block_size};
   memory_ = device_.allocate(tensor.bytes_on_chip(device_.chip_count()));
-  run_ = run;
+  block_size_ = block_size;
 }
 
-bool ChipStorage::arrange(int64_t run, const Progress& progress) {
-  if (run_ == run) return false;
-  const bool moves = run_.has_value();
+bool ChipStorage::arrange(int64_t block_size, const Progress& progress) {
+  if (block_size_ == block_size) return false;
+  const bool moves = block_size_.has_value();
   if (moves) waiting_ = values(progress);
   const auto leave_chips = [&] {
-    run_.reset();
+    block_size_.reset();
     memory_ = {};
   };
   leave_chips();
-  reserve(run);
+  reserve(block_size);
   try {
     upload(waiting_.empty() ? nullptr : waiting_.data(), progress);
   } catch (...) {
@@ -119,17 +119,18 @@ void ChipStorage::for_pieces(int64_t chips, std::string_view phase, const Progre
 template <class Visit>
 void ChipStorage::for_stretches(int64_t chip, int64_t offset, int64_t bytes,
                                 const Visit& visit) const {
-  const int64_t run = compiler::chip_bytes({type_.dtype, {present(run_)}});
+  const int64_t block_size = compiler::chip_bytes({type_.dtype, {present(block_size_)}});
   for (int64_t done = 0, length = 0; done < bytes; done += length) {
     const int64_t at = offset + done;
-    length = std::min(run - at % run, bytes - done);
-    visit((at / run * device_.chip_count() + chip) * run + at % run, done, length);
+    length = std::min(block_size - at % block_size, bytes - done);
+    visit((at / block_size * device_.chip_count() + chip) * block_size + at % block_size, done,
+          length);
   }
 }
 
 void ChipStorage::upload(const std::byte* data, const Progress& progress) {
   if (!has_values_) return;
-  if (!run_) {
+  if (!block_size_) {
     waiting_.assign(data, data + (data == nullptr ? 0 : compiler::chip_bytes(type_)));
     return;
   }
@@ -143,7 +144,7 @@ void ChipStorage::deliver(const Progress& progress) {
 void ChipStorage::send(const std::byte* data, const Progress& progress) {
   std::vector<std::byte> piece;
   const auto move = [&](int64_t chip, int64_t offset, int64_t bytes, const Progress& heard) {
-    const bool is_direct = data != nullptr && run_ == 0;
+    const bool is_direct = data != nullptr && block_size_ == 0;
     if (!is_direct) piece.resize(bytes);
     if (!is_direct && data != nullptr) {
       for_stretches(chip, offset, bytes, [&](int64_t whole, int64_t part, int64_t length) {
@@ -160,18 +161,18 @@ void ChipStorage::send(const std::byte* data, const Progress& progress) {
 
 void ChipStorage::download(std::byte* data, const Progress& progress) {
   if (!has_values_) return;
-  if (!run_) {
+  if (!block_size_) {
     std::fill_n(data, compiler::chip_bytes(type_), std::byte{});
     std::ranges::copy(waiting_, data);
     return;
   }
   std::vector<std::byte> piece;
   const auto fetch = [&](int64_t chip, int64_t offset, int64_t bytes, const Progress& heard) {
-    if (run_ != 0) piece.resize(bytes);
-    std::byte* destination = run_ == 0 ? data + offset : piece.data();
+    if (block_size_ != 0) piece.resize(bytes);
+    std::byte* destination = block_size_ == 0 ? data + offset : piece.data();
     finish(device_, device_.copy_to_host(memory_, {destination, bytes}, offset, chip), "download",
            heard);
-    if (run_ == 0) return;
+    if (block_size_ == 0) return;
     for_stretches(chip, offset, bytes, [&](int64_t whole, int64_t part, int64_t length) {
       std::memcpy(data + whole, &piece[part], length);
     });

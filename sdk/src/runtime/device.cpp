@@ -16,9 +16,9 @@ std::unique_ptr<runtime::Backend> open_backend(const Chip& chip, Target target,
                                                const Progress& progress) {
   if (!options.waves.empty() && target != Target::rtl)
     throw Error("only the target 'rtl' has waves");
-  if (options.num_chips < 1 || options.num_chips > arch::kMostChips) {
+  if (options.num_chips < 1 || options.num_chips > arch::kMaxChips) {
     throw Error(
-        fmt::format("num_chips is from 1 to {}, not {}", arch::kMostChips, options.num_chips));
+        fmt::format("num_chips is from 1 to {}, not {}", arch::kMaxChips, options.num_chips));
   }
   if (target != Target::cpu) return runtime::open_chip(chip, target, options, progress);
   if (options.timing_only) throw Error("the target 'cpu' has no cycles to time; use 'sim'");

@@ -13,7 +13,7 @@ namespace {
 using timeline::Label;
 
 /// More tracks than this, over all the chips, would bury the rest.
-constexpr int64_t kMostChannelsShown = 8;
+constexpr int64_t kMaxChannelsShown = 8;
 
 int64_t dram_bytes_of(const arch::Counters& counters) {
   return counters[arch::Counter::dram_read_bytes] + counters[arch::Counter::dram_write_bytes];
@@ -29,14 +29,14 @@ Recorder::Recorder(const Chip& chip, Target target, const DeviceOptions& options
       chips_(options.num_chips),
       cores_(static_cast<int>(chip.spec().core.count)),
       shows_channels_(chip.spec().dram.channels > 1 &&
-                      chips_ * chip.spec().dram.channels <= kMostChannelsShown),
+                      chips_ * chip.spec().dram.channels <= kMaxChannelsShown),
       nanoseconds_per_cycle_(1e9 / chip.spec().clock) {}
 
 Report Recorder::launch(const std::function<Report()>& run) {
   const timeline::OpenTraces traces;
   timeline_.reset();
   if (launch_label_.name.empty() || traces.empty()) return run();
-  timeline_.emplace(traces.most_slices());
+  timeline_.emplace(traces.max_slices());
   elapsed_ = 0;
   const auto hand_over = [&](Label label) {
     add_outline(timeline::kLaunches, std::move(label), 0, elapsed_);

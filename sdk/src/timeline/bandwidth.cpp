@@ -7,7 +7,7 @@ namespace tilery::timeline {
 void Bandwidth::add(Series series, double begin, double end, double bytes) {
   std::vector<double>& points = series_[series];
   end_ = std::max(end_, end);
-  while (end_ * static_cast<double>(series_.size()) > kMostPoints * interval_) widen();
+  while (end_ * static_cast<double>(series_.size()) > kMaxPoints * interval_) widen();
 
   const auto last = static_cast<size_t>(end / interval_);
   if (points.size() <= last) points.resize(last + 1);

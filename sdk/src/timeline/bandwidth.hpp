@@ -21,10 +21,10 @@ struct Series {
 };
 
 /// The bytes of each series in each interval from time 0. The interval doubles as need be to keep
-/// all the series within `kMostPoints`.
+/// all the series within `kMaxPoints`.
 class Bandwidth {
  public:
-  static constexpr double kMostPoints = 100'000;
+  static constexpr double kMaxPoints = 100'000;
 
   /// Spreads the bytes evenly from `begin` to `end`.
   void add(Series series, double begin, double end, double bytes);

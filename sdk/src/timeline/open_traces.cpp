@@ -14,10 +14,10 @@ namespace tilery {
 
 struct detail::TraceState {
   const std::string path;
-  const int64_t most_slices;
+  const int64_t max_slices;
   // While the trace is open, the registry's mutex guards these.
   bool is_open = true;
-  timeline::Timeline timeline{most_slices};
+  timeline::Timeline timeline{max_slices};
   int64_t untimed_launches = 0;
 };
 
@@ -98,9 +98,9 @@ OpenTraces::OpenTraces() {
   traces_ = registry().open;
 }
 
-int64_t OpenTraces::most_slices() const {
+int64_t OpenTraces::max_slices() const {
   int64_t most = 0;
-  for (const auto& trace : traces_) most = std::max(most, trace->most_slices);
+  for (const auto& trace : traces_) most = std::max(most, trace->max_slices);
   return most;
 }
 

@@ -17,7 +17,7 @@ class OpenTraces {
 
   [[nodiscard]] bool empty() const { return traces_.empty(); }
   /// The most that any of them keeps.
-  [[nodiscard]] int64_t most_slices() const;
+  [[nodiscard]] int64_t max_slices() const;
 
   void add(const Timeline& launch) const;
   /// For a launch that has no timeline.

@@ -15,9 +15,9 @@ enum OutlineRow { kLaunches, kSteps, kKernels };
 
 /// What one launch did, or many end to end. Times are nanoseconds.
 struct Timeline {
-  static constexpr int64_t kMostOutlineSlices = 50'000;
+  static constexpr int64_t kMaxOutlineSlices = 50'000;
 
-  explicit Timeline(int64_t most_slices) : engines(most_slices) {}
+  explicit Timeline(int64_t max_slices) : engines(max_slices) {}
 
   void append(const Timeline& later) {
     outline.append(later.outline, length);
@@ -27,7 +27,7 @@ struct Timeline {
     chips = std::max(chips, later.chips);
   }
 
-  Slices outline{kMostOutlineSlices};
+  Slices outline{kMaxOutlineSlices};
   Slices engines;
   Bandwidth bandwidth;
   double length = 0;

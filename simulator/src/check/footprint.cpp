@@ -38,7 +38,7 @@ class Search {
   }
 
   /// Strides contrived to make the search exponential exhaust it instead.
-  [[nodiscard]] bool gave_up() const { return steps_ > kMostSteps; }
+  [[nodiscard]] bool gave_up() const { return steps_ > kMaxSteps; }
 
   /// After a find, the sum of the terms whose `x` has this sign.
   [[nodiscard]] int64_t sum(int sign) const {
@@ -50,7 +50,7 @@ class Search {
   }
 
  private:
-  static constexpr int64_t kMostSteps = 1 << 18;
+  static constexpr int64_t kMaxSteps = 1 << 18;
   static constexpr int64_t kManyChoices = 4;
 
   struct Term {
@@ -75,7 +75,7 @@ class Search {
     const int64_t first = std::max(term.least, -floor_div(term.rest_most - low, term.stride));
     const int64_t last = std::min(term.most, floor_div(high - term.rest_least, term.stride));
     if (last - first >= kManyChoices && !window_holds_multiple(level, low, high)) return false;
-    for (int64_t x = first; x <= last && ++steps_ <= kMostSteps; ++x) {
+    for (int64_t x = first; x <= last && ++steps_ <= kMaxSteps; ++x) {
       term.chosen = x;
       if (descend(level + 1, low - x * term.stride, high - x * term.stride)) return true;
     }

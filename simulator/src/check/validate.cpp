@@ -8,12 +8,12 @@ namespace {
 using arch::element_bytes;
 using arch::kDims;
 
-/// The product of some fields of `op`. Blames the one that takes it past `kMostPoints`.
+/// The product of some fields of `op`. Blames the one that takes it past `kMaxPoints`.
 template <class Op>
 int64_t product(const Op& op, std::initializer_list<const int64_t*> fields) {
   int64_t total = 1;
   for (const int64_t* field : fields) {
-    require(!__builtin_mul_overflow(total, *field, &total) && total <= kMostPoints, op, *field);
+    require(!__builtin_mul_overflow(total, *field, &total) && total <= kMaxPoints, op, *field);
   }
   return total;
 }

@@ -9,7 +9,7 @@
 namespace tilery::simulator {
 
 /// The most elements, points or multiply-adds in one instruction.
-inline constexpr int64_t kMostPoints = int64_t{1} << 40;
+inline constexpr int64_t kMaxPoints = int64_t{1} << 40;
 /// The most points that a vector instruction reduces into one result.
 inline constexpr int64_t kLongestReduction = int64_t{1} << 24;
 

@@ -8,7 +8,7 @@ namespace tilery::simulator {
 namespace {
 
 constexpr int kSlabs = arch::kDims - 1;
-constexpr int64_t kMostElements = 1 << 18;
+constexpr int64_t kMaxElements = 1 << 18;
 
 /// Roughly how long the host takes, in nanoseconds.
 int64_t host_cost(int64_t elements) { return 100 + elements / 2; }
@@ -71,7 +71,7 @@ void CopyMover::add_slabs(int64_t begin, int64_t end, int64_t shift) {
 void CopyMover::move_piece() {
   Transfer piece = pieces_.back();
   pieces_.pop_back();
-  while (piece.elements() > kMostElements) pieces_.push_back(piece.halve());
+  while (piece.elements() > kMaxElements) pieces_.push_back(piece.halve());
   const int64_t elements = piece.elements();
   core_.values.add(piece, chip_base_ + reach_.begin(), chip_base_ + reach_.end(),
                    host_cost(elements));

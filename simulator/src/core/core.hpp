@@ -1,4 +1,4 @@
-// The seat of a core in the platform: all that passes between it and the rest of the chip.
+// A core as the platform sees it: all that passes between it and the rest of the chip.
 #pragma once
 
 #include <array>

@@ -31,17 +31,25 @@ struct CoreModel::Units {
   Sequencer sequencer;
 };
 
-CoreModel::CoreModel(const sc_core::sc_module_name& name, const Seat& seat)
+CoreModel::CoreModel(const sc_core::sc_module_name& name, const CoreAdapter& adapter)
     : sc_module(name),
-      agenda_(seat.agenda),
-      master_(seat.kernel),
-      parts_{seat.chip,         seat.options, seat.number,          seat.listener,       master_,
-             seat.port.route(), seat.values,  seat.global_accesses, seat.kernel.pacer(), *this} {
-  agenda_.enrol(seat.number, *this);
-  master_.socket.bind(seat.port.socket);
-  if (seat.options.timing_only && !seat.options.detail) return;
-  scratchpad_ = allocate_zeroed(seat.chip.core.scratchpad.size + LocalMemory::kSlack);
-  accumulators_ = allocate_zeroed(seat.chip.core.accumulators.size + LocalMemory::kSlack);
+      event_queue_(adapter.event_queue),
+      master_(adapter.kernel),
+      parts_{adapter.chip,
+             adapter.options,
+             adapter.number,
+             adapter.listener,
+             master_,
+             adapter.port.route(),
+             adapter.values,
+             adapter.global_accesses,
+             adapter.kernel.pacer(),
+             *this} {
+  event_queue_.enrol(adapter.number, *this);
+  master_.socket.bind(adapter.port.socket);
+  if (adapter.options.timing_only && !adapter.options.detail) return;
+  scratchpad_ = allocate_zeroed(adapter.chip.core.scratchpad.size + LocalMemory::kSlack);
+  accumulators_ = allocate_zeroed(adapter.chip.core.accumulators.size + LocalMemory::kSlack);
   parts_.local = {scratchpad_.get(), accumulators_.get()};
 }
 
@@ -61,12 +69,12 @@ void CoreModel::start(Cycle at, arch::CodeRange code, const std::array<uint64_t,
   units_ = std::make_unique<Units>(parts_, master_, at, code, arguments);
   state_ = State::running;
   others_due_ = at;
-  agenda_.start(parts_.number, at);
+  event_queue_.start(parts_.number, at);
 }
 
 void CoreModel::stop() {
   state_ = State::halted;
-  agenda_.cancel(parts_.number);
+  event_queue_.cancel(parts_.number);
 }
 
 void CoreModel::receive(Cycle at, const Signal& signal) {
@@ -74,7 +82,7 @@ void CoreModel::receive(Cycle at, const Signal& signal) {
   inbox_.emplace_back(at, signal);
   state_ = State::running;
   others_due_ = std::min(others_due_, at);
-  agenda_.hasten(parts_.number, at);
+  event_queue_.hasten(parts_.number, at);
 }
 
 inline bool CoreModel::stream(Cycle now) {

@@ -17,10 +17,10 @@ namespace tilery::simulator {
 /// The model of a core: on each of its turns it advances whichever of its units are due.
 class CoreModel final : public sc_core::sc_module,
                         public Core,
-                        private Agenda::Member,
+                        private EventQueue::Member,
                         private Probe {
  public:
-  CoreModel(const sc_core::sc_module_name& name, const Seat& seat);
+  CoreModel(const sc_core::sc_module_name& name, const CoreAdapter& adapter);
   ~CoreModel() override;
 
   void clear() override;
@@ -46,7 +46,7 @@ class CoreModel final : public sc_core::sc_module,
   void read_local(int64_t address, std::span<std::byte> bytes) const override;
   void read_global(int64_t address, std::span<std::byte> bytes) const override;
 
-  Agenda& agenda_;
+  EventQueue& event_queue_;
   Master master_;
   ZeroedBytes scratchpad_;
   ZeroedBytes accumulators_;

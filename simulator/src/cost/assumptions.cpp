@@ -22,7 +22,7 @@ constexpr std::string_view kBuiltIn =
 
 // Far above any real file, and low enough that the parser's recursion stays shallow.
 constexpr size_t kLargestFile = 64 << 10;
-constexpr int64_t kMostDotsInALine = 200;
+constexpr int64_t kMaxDotsInALine = 200;
 
 std::string lowered(std::string_view text) {
   std::string lower(text);
@@ -148,7 +148,7 @@ toml::table parse_file(const std::string& path) {
   const std::string text = arch::read_file(path, "assumptions file");
   std::istringstream lines(text);
   for (std::string line; std::getline(lines, line);) {
-    if (std::ranges::count(line, '.') > kMostDotsInALine) {
+    if (std::ranges::count(line, '.') > kMaxDotsInALine) {
       throw Error(path + " has a key that nests too deeply");
     }
   }

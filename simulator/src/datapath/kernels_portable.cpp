@@ -71,11 +71,11 @@ arch::FaultCode lane_op(arch::LaneOp op, const Sources& from, int64_t count, uin
 /// Whether each is 0 or at least 2^-40, and so a multiple of 2^-63. Sums of their products are
 /// multiples of 2^-126, and never subnormal, so the host's way with subnormals does not matter.
 bool are_coarse(const uint32_t* words, int64_t count) {
-  constexpr auto kLeast = std::bit_cast<uint32_t>(0x1p-40F);
+  constexpr auto kMin = std::bit_cast<uint32_t>(0x1p-40F);
   uint32_t least = UINT32_MAX;
   for (int64_t i = 0; i < count; ++i)
     least = std::min(least, (words[i] & binary32::kMagnitude) - 1);
-  return least >= kLeast - 1;
+  return least >= kMin - 1;
 }
 
 /// For coarse factors. A NaN may have any payload.

@@ -25,7 +25,7 @@ HWY_INLINE Reals shortfall(Bits m, Reals y) {
 
 HWY_INLINE Bits scale(Reals y, Ints power) {
   const Bits scaled = hn::Add(bits(y), bits(hn::ShiftLeft<binary32::kFractionBits>(power)));
-  return choose(hn::Lt(ints(scaled), ints(splat(binary32::kLeastNormal))), splat(0), scaled);
+  return choose(hn::Lt(ints(scaled), ints(splat(binary32::kMinNormal))), splat(0), scaled);
 }
 
 /// y * (1 + t * series(t))

@@ -13,16 +13,16 @@ constexpr uint64_t kNoTurn = kLastCycle * kTurnsPerCycle;
 
 }  // namespace
 
-Agenda::Agenda(const sc_core::sc_module_name& name, Kernel& kernel, size_t members)
+EventQueue::EventQueue(const sc_core::sc_module_name& name, Kernel& kernel, size_t members)
     : Process(name, kernel, 0),
       members_(std::bit_ceil(members)),
       turns_(2 * members_.size(), kNoTurn) {}
 
-inline Agenda::Turn Agenda::turn(size_t number, Cycle cycle) {
+inline EventQueue::Turn EventQueue::turn(size_t number, Cycle cycle) {
   return static_cast<Turn>(std::min(cycle, kLastCycle)) * kTurnsPerCycle + number;
 }
 
-inline void Agenda::set(size_t number, Turn turn) {
+inline void EventQueue::set(size_t number, Turn turn) {
   Turn* const turns = turns_.data();
   for (size_t node = members_.size() + number; node > 1; node /= 2) {
     turns[node] = turn;
@@ -31,21 +31,21 @@ inline void Agenda::set(size_t number, Turn turn) {
   turns[1] = turn;
 }
 
-void Agenda::start(size_t number, Cycle cycle) {
+void EventQueue::start(size_t number, Cycle cycle) {
   hasten(number, cycle);
   wake_at(cycle);
 }
 
-void Agenda::hasten(size_t number, Cycle cycle) {
+void EventQueue::hasten(size_t number, Cycle cycle) {
   set(number, std::min(turn(number, cycle), turns_[members_.size() + number]));
 }
 
-void Agenda::cancel(size_t number) {
+void EventQueue::cancel(size_t number) {
   set(number, kNoTurn);
   if (turns_[1] >= kNoTurn) cancel_wake();
 }
 
-void Agenda::act(Cycle /*now*/) {
+void EventQueue::act(Cycle /*now*/) {
   constexpr int64_t kTurnCost = 100;
   kernel_.look_ahead();
   while (turns_[1] < kNoTurn) {

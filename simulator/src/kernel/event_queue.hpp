@@ -10,7 +10,7 @@ namespace tilery::simulator {
 /// One process that acts for many members, in order of cycle and then of number, just as if each
 /// were a process. It is temporally decoupled: it runs ahead of SystemC's time as far as the next
 /// event of any other process, since an event costs SystemC more than a request costs the model.
-class Agenda final : public Process {
+class EventQueue final : public Process {
  public:
   class Member {
    public:
@@ -22,7 +22,7 @@ class Agenda final : public Process {
     ~Member() = default;
   };
 
-  Agenda(const sc_core::sc_module_name& name, Kernel& kernel, size_t members);
+  EventQueue(const sc_core::sc_module_name& name, Kernel& kernel, size_t members);
 
   void enrol(size_t number, Member& member) { members_[number] = &member; }
   /// From another process: makes a member due in a later cycle than this.

@@ -14,8 +14,8 @@ namespace tilery::simulator {
 class Kernel {
  public:
   /// SystemC leaves the order of simultaneous events open. Each process therefore has a tick of its
-  /// own within the cycle: core `n` has tick `n`, or the agenda of all cores has tick 0, and the
-  /// command processor has the last.
+  /// own within the cycle: core `n` has tick `n`, or the event queue of all cores has tick 0, and
+  /// the command processor has the last.
   static constexpr uint64_t kTicksPerCycle = 2048;
 
   /// Makes a kernel the current one and keeps all other threads out of SystemC. Needed to build,

@@ -12,7 +12,7 @@
 
 namespace tilery::simulator {
 
-/// The time that DRAM takes: deals requests out to channels, banks and rows.
+/// The time that DRAM takes: distributes requests over channels, banks and rows.
 class Dram {
  public:
   explicit Dram(const arch::ChipSpec& chip);

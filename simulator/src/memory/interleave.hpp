@@ -28,8 +28,8 @@ class Divider {
   uint64_t reciprocal_;
 };
 
-/// Deals blocks out to channels or banks, a line of one each at a time. Each line is rotated by the
-/// exclusive-or of its number's digits, so that a power-of-two stride reaches all of them too.
+/// Interleaves blocks over channels or banks, a line of one each at a time. Each line is rotated by
+/// the exclusive-or of its number's digits, so that a power-of-two stride reaches all of them too.
 class Interleave {
  public:
   /// No block's number is more than `blocks`.

@@ -16,7 +16,7 @@ struct Board {
   const arch::ChipSpec& chip;
   const Options& options;
   ValueQueue& values;
-  Agenda& agenda;  ///< with a place for each core, and then for each link
+  EventQueue& event_queue;  ///< with a place for each core, and then for each link
   Supervisor& supervisor;
   std::vector<AddressSpace> global_accesses;  ///< of each chip
 };

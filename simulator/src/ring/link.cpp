@@ -9,9 +9,9 @@ namespace tilery::simulator {
 
 using arch::Counter;
 
-Link::Link(const arch::ChipSpec& chip, Agenda& agenda, size_t number, Die& receiver,
+Link::Link(const arch::ChipSpec& chip, EventQueue& event_queue, size_t number, Die& receiver,
            Tracer::Path path, Supervisor& supervisor)
-    : agenda_(agenda),
+    : event_queue_(event_queue),
       number_(number),
       receiver_(receiver),
       path_(path),
@@ -19,13 +19,13 @@ Link::Link(const arch::ChipSpec& chip, Agenda& agenda, size_t number, Die& recei
       width_(chip.links.count / 2),
       cycles_per_byte_(chip.clock / chip.links.bandwidth / static_cast<double>(width_)),
       latency_(whole(chip.links.latency * chip.clock)) {
-  agenda.enrol(number, *this);
+  event_queue.enrol(number, *this);
 }
 
 void Link::stop() {
   wire_.clear();
   arrived_.clear();
-  agenda_.cancel(number_);
+  event_queue_.cancel(number_);
 }
 
 void Link::restart(const Gauge& gauge) {
@@ -51,7 +51,7 @@ Cycle Link::send(Cycle at, Packet packet) {
   gauge_.record(path_, begin, free_, packet.bytes);
   const Cycle left = whole(free_);
   packet.due = left + latency_;
-  if (wire_.empty()) agenda_.hasten(number_, packet.due);
+  if (wire_.empty()) event_queue_.hasten(number_, packet.due);
   wire_.push_back(std::move(packet));
   return left;
 }

@@ -15,11 +15,12 @@ class Die;
 
 /// One direction of the links from a chip to a neighbour, as a single wire. Writes are posted: one
 /// is over for its sender once it is on the wire. A signal is delivered after the writes before it.
-class Link final : public Outlet, private Agenda::Member {
+class Link final : public Outlet, private EventQueue::Member {
  public:
-  /// `number` is its place on the agenda. `supervisor` hears `on_rest` when the link falls empty.
-  Link(const arch::ChipSpec& chip, Agenda& agenda, size_t number, Die& receiver, Tracer::Path path,
-       Supervisor& supervisor);
+  /// `number` is its place on the event queue. `supervisor` hears `on_rest` when the link falls
+  /// empty.
+  Link(const arch::ChipSpec& chip, EventQueue& event_queue, size_t number, Die& receiver,
+       Tracer::Path path, Supervisor& supervisor);
 
   /// Drops what it holds, but keeps its counters.
   void stop();
@@ -47,7 +48,7 @@ class Link final : public Outlet, private Agenda::Member {
   /// Returns when it has left.
   Cycle send(Cycle at, Packet packet);
 
-  Agenda& agenda_;
+  EventQueue& event_queue_;
   const size_t number_;
   Die& receiver_;
   const Tracer::Path path_;

@@ -43,7 +43,7 @@ TEST(Binary32, FmaMatchesTheHost) {
 
 TEST(Binary32, FlushesAfterRounding) {
   // (1 - 2^-46) * 2^-126 rounds up to the least normal; (1 - 2^-24) * 2^-126 has 24 bits and stays.
-  EXPECT_EQ(binary32::mul(0x3f7ffffe, 0x00800001), binary32::kLeastNormal);
+  EXPECT_EQ(binary32::mul(0x3f7ffffe, 0x00800001), binary32::kMinNormal);
   EXPECT_EQ(binary32::mul(0x3f7fffff, 0x00800000), 0U);
   EXPECT_EQ(binary32::add(0x80c00000, 0x00800000), binary32::kSign);
 }

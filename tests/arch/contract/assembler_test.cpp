@@ -113,7 +113,7 @@ TEST(Assembler, HasLimits) {
   EXPECT_FAILS(assemble(repeated("loop\n", 13)), "line 13: loops nest at most 12 deep");
   EXPECT_FAILS(assemble("vector {" + repeated("v0 = mov v0;", 97) + "}"), "at most 96 steps");
   EXPECT_FAILS(assemble("let " + repeated("a", 65) + " = 1"), "at most 64 characters");
-  EXPECT_FAILS(assemble(std::string(kMostAssemblyBytes + 1, ' ')), "the limit is 67108864");
+  EXPECT_FAILS(assemble(std::string(kMaxAssemblyBytes + 1, ' ')), "the limit is 67108864");
 }
 
 /// Any fields of any opcode, each with a value that fits.

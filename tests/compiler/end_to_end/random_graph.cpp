@@ -12,7 +12,7 @@
 namespace tilery::test {
 namespace {
 
-constexpr int64_t kMostElements = 12000;
+constexpr int64_t kMaxElements = 12000;
 
 class Dice {
  public:
@@ -47,7 +47,7 @@ class Generator {
     for (int64_t steps = dice_.between(1, 12); steps > 0; --steps) {
       const Value next = step(dice_.one_in(4) ? earlier() : pool_.back());
       const TensorType& type = graph_.type(next);
-      if (type.elements() <= kMostElements && type.rank() <= 6) pool_.push_back(next);
+      if (type.elements() <= kMaxElements && type.rank() <= 6) pool_.push_back(next);
     }
     graph_.output("last", pool_.back());
     if (dice_.one_in(3)) graph_.output("other", earlier());
@@ -71,7 +71,7 @@ class Generator {
     Shape shape(dice_.between(0, 4));
     do {
       for (int64_t& extent : shape) extent = any_extent();
-    } while (elements(shape) > kMostElements);
+    } while (elements(shape) > kMaxElements);
     return shape;
   }
 
@@ -263,7 +263,7 @@ class Generator {
     for (const char letter : right) other.push_back(extents[letter]);
     int64_t outputs = 1;
     for (const char letter : result) outputs *= extents[letter];
-    if (elements(other) > 4 * kMostElements || outputs > kMostElements) return lhs;
+    if (elements(other) > 4 * kMaxElements || outputs > kMaxElements) return lhs;
 
     const DType type = dice_.among({DType::fp32, DType::fp32, DType::fp32, DType::bf16, DType::fp16,
                                     DType::int8, DType::int32});
@@ -291,7 +291,7 @@ class Generator {
     const Shape whole = shape(target);
     Shape rows(dice_.between(0, 2));
     for (int64_t& extent : rows) extent = any_extent();
-    if (whole[0] == 0 || elements(rows) * (elements(whole) / whole[0]) > kMostElements)
+    if (whole[0] == 0 || elements(rows) * (elements(whole) / whole[0]) > kMaxElements)
       return target;
     const Value indices = remainder(graph_.map(MapOp::abs, {partner(rows)}), whole[0]);
     rows.insert(rows.end(), whole.begin() + 1, whole.end());

@@ -98,7 +98,7 @@ void pin_at_random(const Graph& graph, const Chip& chip, const Executable::Kerne
   }
 }
 
-TEST(Supplies, EveryMappingThatIsAcceptedIsRight) {
+TEST(Stagings, EveryMappingThatIsAcceptedIsRight) {
   const ScratchFolder folder;
   const CompilerSettings settings{.mappings = folder / "pins", .cache = false};
   std::string all_pins;
@@ -126,7 +126,7 @@ TEST(Supplies, EveryMappingThatIsAcceptedIsRight) {
   }
 }
 
-TEST(Supplies, OperandsCrossTheDramPinsOnce) {
+TEST(Stagings, OperandsCrossTheDramPinsOnce) {
   // Each operand is 2 MiB, twice a scratchpad. Code and addresses are read too.
   const Report report = estimate(matmul_graph(1024, 1024, 1024, DType::bf16), Chip::load("edge"));
   EXPECT_GE(report.counters[Counter::dram_read_bytes], 4 << 20);
@@ -144,7 +144,7 @@ Graph layers(int count, int64_t rows, int64_t width) {
   return graph;
 }
 
-TEST(Supplies, ActivationsStayInTheScratchpadsWithoutSharedSram) {
+TEST(Stagings, ActivationsStayInTheScratchpadsWithoutSharedSram) {
   for (const char* cores : {"1", "4"}) {
     const Chip chip = Chip::load("tiny").replace({{"core.count", cores}});
     const Graph graph = layers(3, 256, 8);
@@ -153,7 +153,7 @@ TEST(Supplies, ActivationsStayInTheScratchpadsWithoutSharedSram) {
   }
 }
 
-TEST(Supplies, WeightsStreamAtTheSpeedOfDramPastAnInputInTheScratchpad) {
+TEST(Stagings, WeightsStreamAtTheSpeedOfDramPastAnInputInTheScratchpad) {
   constexpr int64_t kWidth = 4096;
   Graph graph;
   Value x = graph.input("x", {DType::bf16, {8, kWidth}});
@@ -169,7 +169,7 @@ TEST(Supplies, WeightsStreamAtTheSpeedOfDramPastAnInputInTheScratchpad) {
   EXPECT_LT(report.cycles(), 1.03 * 4 * kWidth * kWidth / kBytesPerCycle);
 }
 
-TEST(Supplies, AKernelsWeightsBeginToLoadDuringTheKernelBefore) {
+TEST(Stagings, AKernelsWeightsBeginToLoadDuringTheKernelBefore) {
   // The first kernel reads its input and 256 KiB of weights, and the last no more than its weights.
   const Report report = estimate(layers(2, 256, 256), Chip::load("edge"));
   ASSERT_EQ(report.kernels.size(), 2);

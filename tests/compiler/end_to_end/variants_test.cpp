@@ -75,7 +75,7 @@ TEST(Packing, IsRightForAnyLayoutOfTheWeight) {
   }
 }
 
-TEST(Forms, CoresShareALongDepth) {
+TEST(Variants, CoresShareALongDepth) {
   // One array would load 8,192 rows of weights, one a cycle, however the results were shared.
   for (const int64_t depth : {8192, 8191}) {
     const Graph graph = layer_graph(64, depth, 64);
@@ -84,7 +84,7 @@ TEST(Forms, CoresShareALongDepth) {
   }
 }
 
-TEST(Forms, PartialSumsPassThroughDramIfTheyMust) {
+TEST(Variants, PartialSumsPassThroughDramIfTheyMust) {
   // Each of 8,191 rows of weights takes a cycle to load, on one of four cores.
   const Chip chip = Chip::load("tiny").replace({{"core.count", "4"}, {"dram.channels", "8"}});
   for (const DType dtype : {DType::bf16, DType::int8}) {
@@ -94,7 +94,7 @@ TEST(Forms, PartialSumsPassThroughDramIfTheyMust) {
   }
 }
 
-TEST(Forms, CoresShareALongReduction) {
+TEST(Variants, CoresShareALongReduction) {
   // One core would take 16,384 beats of 64 lanes, each of two steps.
   const Chip chip = Chip::load("edge").replace({{"dram.channels", "32"}});
   for (const int64_t length : {1 << 20, (1 << 20) + 3}) {
@@ -105,7 +105,7 @@ TEST(Forms, CoresShareALongReduction) {
   EXPECT_TRUE(agrees(reduction_graph(ReduceOp::sum, {DType::int32, {7, 3001, 9}}, {0, 1}), chip));
 }
 
-TEST(Forms, TheOperandThatFillsTheColumnsStays) {
+TEST(Variants, TheOperandThatFillsTheColumnsStays) {
   // With 33 columns of 32 each of 1,024 rows passes twice, for each 32 of the depth: 32,768 cycles.
   // The other way round, 33 rows pass 32 times: 16,896.
   const Chip chip = Chip::load("edge").replace({{"core.count", "1"}, {"dram.channels", "16"}});
@@ -114,7 +114,7 @@ TEST(Forms, TheOperandThatFillsTheColumnsStays) {
   EXPECT_TRUE(agrees(graph, chip));
 }
 
-TEST(Forms, TapsOfDifferentRowsShareAPass) {
+TEST(Variants, TapsOfDifferentRowsShareAPass) {
   // 147 terms take two passes of 112 x 112 rows, where a pass for each row of taps makes seven.
   const Chip chip = Chip::load("server").replace({{"core.count", "1"}});
   EXPECT_LE(estimate(convolution_graph(3, 224, 64, 7, 2), chip).cycles(), 4 * 112 * 112);
@@ -122,7 +122,7 @@ TEST(Forms, TapsOfDifferentRowsShareAPass) {
   EXPECT_TRUE(agrees(convolution_graph(1, 90, 8, 5, 1, DType::fp32), chip));
 }
 
-TEST(Forms, AgreeWithTheCpuOnRandomChips) {
+TEST(Variants, AgreeWithTheCpuOnRandomChips) {
   for (const uint32_t seed : seeds(40)) {
     std::mt19937 random(seed);
     const auto up_to = [&](int64_t most) { return 1 + static_cast<int64_t>(random() % most); };

@@ -14,8 +14,8 @@ using arch::Reduction;
 using arch::Type;
 using Numbers = std::vector<int64_t>;
 
-constexpr int64_t kMostPoints = 1200;
-constexpr int64_t kMostMacs = 20000;
+constexpr int64_t kMaxPoints = 1200;
+constexpr int64_t kMaxMacs = 20000;
 
 Numbers numbers(std::span<const int64_t> values) { return {values.begin(), values.end()}; }
 
@@ -120,7 +120,7 @@ arch::Copy random_copy(Samples& samples, bool is_store, const Region& global, co
     const Numbers there = any_strides(samples, reached, true);
     Numbers here =
         samples.one_in(4) ? any_strides(samples, sizes, false) : disjoint_strides(samples, sizes);
-    if (product(sizes) > (there[0] == 1 ? 2 * kMostPoints : kMostPoints / 4)) continue;
+    if (product(sizes) > (there[0] == 1 ? 2 * kMaxPoints : kMaxPoints / 4)) continue;
     if (!place(samples, global, reached, there, op.global)) continue;
     if (!place(samples, local, sizes, here, op.local)) continue;
     std::ranges::copy(there, op.global_stride.begin());
@@ -153,7 +153,7 @@ arch::Matmul random_matmul(Samples& samples, const arch::ChipSpec& chip, const R
                     .k = {random_size(samples, array.rows * (a.type == Type::int8 ? 2 : 1)),
                           outer_size(samples), outer_size(samples)},
                     .batch = outer_size(samples)};
-    if (op.n * product(op.m) * product(op.k) * op.batch > kMostMacs) continue;
+    if (op.n * product(op.m) * product(op.k) * op.batch > kMaxMacs) continue;
     const Numbers a_sizes = {op.m[0], op.m[1], op.m[2], op.k[1], op.k[2], op.batch};
     const Numbers b_sizes = {op.k[0], op.k[1], op.k[2], op.batch};
     const Numbers out_sizes = {op.m[0], op.m[1], op.m[2], op.batch};
@@ -201,7 +201,7 @@ arch::Vector random_vector(Samples& samples, const arch::ChipSpec& chip,
       std::fill_n(kept.begin() + 2, op.depth, 1);
     }
     Numbers written = disjoint_strides(samples, kept);
-    bool fits = product(sizes) <= kMostPoints && place(samples, out, kept, written, op.out);
+    bool fits = product(sizes) <= kMaxPoints && place(samples, out, kept, written, op.out);
     std::ranges::copy(written, op.out_stride.begin());
     for (int d = 0; d < kDims; ++d) written[d] *= kept[d] == sizes[d] ? 1 : 0;
 

@@ -19,7 +19,7 @@ Code spinning(int64_t rounds) {
       [&](ProgramBuilder& code) { code.loop(rounds, {}, [&] { code.set(5, reg(5) + 1); }); });
 }
 
-TEST(Seat, SignalsAndStuckCoresTakeTheSimulatorsCyclesAndCounts) {
+TEST(CoreAdapter, SignalsAndStuckCoresTakeTheSimulatorsCyclesAndCounts) {
   const auto player = [](int me) {
     return program([&](ProgramBuilder& code) {
       code.loop(10, {}, [&] {
@@ -45,7 +45,7 @@ TEST(Seat, SignalsAndStuckCoresTakeTheSimulatorsCyclesAndCounts) {
   }
 }
 
-TEST(Seat, ARequestTakesEveryAlignedBeatThatItTouches) {
+TEST(CoreAdapter, ARequestTakesEveryAlignedBeatThatItTouches) {
   const Code copies = program([](ProgramBuilder& code) {
     code.load(run_of(4, 0));
     code.load(run_of(4, 4, 16));
@@ -61,7 +61,7 @@ TEST(Seat, ARequestTakesEveryAlignedBeatThatItTouches) {
   check(rtl::open(tiny()));
 }
 
-TEST(Seat, ChipsOnSeveralThreadsKeepTheirOwnMemories) {
+TEST(CoreAdapter, ChipsOnSeveralThreadsKeepTheirOwnMemories) {
   std::vector<std::future<Ints>> results;
   results.reserve(3);
   for (int value = 1; value <= 3; ++value) {

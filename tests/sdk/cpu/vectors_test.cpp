@@ -153,15 +153,16 @@ TEST_F(VectorsTest, CancellingStopsEveryThreadAndOnlyTheCallerHearsOfProgress) {
   EXPECT_EQ(calls, 5);
 }
 
-TEST(TeamTest, AHelpersFailureStopsTheCallerAndReachesIt) {
+TEST(ThreadPoolTest, AHelpersFailureStopsTheCallerAndReachesIt) {
   const Progress none;
-  Pulse pulse(none, 1);
-  Team team(2);
-  const Team::Work work = [caller = std::this_thread::get_id()](const auto& next_part, Pulse&) {
+  ProgressPoll poll(none, 1);
+  ThreadPool thread_pool(2);
+  const ThreadPool::Work work = [caller = std::this_thread::get_id()](const auto& next_part,
+                                                                      ProgressPoll&) {
     if (std::this_thread::get_id() != caller) throw Error("the helper failed");
     while (next_part() >= 0) std::this_thread::yield();
   };
-  EXPECT_FAILS(team.share(int64_t{1} << 60, 1 << 30, pulse, work), "the helper failed");
+  EXPECT_FAILS(thread_pool.share(int64_t{1} << 60, 1 << 30, poll, work), "the helper failed");
 }
 
 }  // namespace

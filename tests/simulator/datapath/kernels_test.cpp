@@ -115,8 +115,8 @@ TEST(FloatMode, NeitherReadsNorChangesTheCallers) {
   std::feclearexcept(FE_ALL_EXCEPT);
   simulator::add_elements(Type::fp32, simulator::as_bytes(&sum), simulator::as_bytes(&term), 1);
   const int raised = std::fetestexcept(FE_ALL_EXCEPT);
-  const volatile float least_normal = 0x1p-126F;
-  const volatile float rounded_up_subnormal = least_normal * 0x1p-30F;
+  const volatile float min_normal = 0x1p-126F;
+  const volatile float rounded_up_subnormal = min_normal * 0x1p-30F;
   std::fesetround(FE_TONEAREST);
   EXPECT_EQ(sum, bits_of(1));
   EXPECT_EQ(raised, 0);

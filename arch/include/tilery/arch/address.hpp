@@ -12,7 +12,7 @@ inline constexpr int64_t kSharedSramBase = int64_t{1} << 40;
 inline constexpr int kChipAddressShift = 42;
 inline constexpr int64_t kNextChip = 1;
 inline constexpr int64_t kPreviousChip = 2;
-inline constexpr int64_t kMostChips = 128;
+inline constexpr int64_t kMaxChips = 128;
 
 constexpr int64_t chip_base(int64_t chip) { return chip << kChipAddressShift; }
 constexpr int64_t chip_of(int64_t address) { return address >> kChipAddressShift; }

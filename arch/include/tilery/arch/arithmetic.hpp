@@ -21,7 +21,7 @@ inline constexpr int kBias = 127;
 inline constexpr uint32_t kSign = 0x80000000;
 inline constexpr uint32_t kMagnitude = 0x7fffffff;
 inline constexpr uint32_t kFraction = 0x007fffff;
-inline constexpr uint32_t kLeastNormal = 0x00800000;
+inline constexpr uint32_t kMinNormal = 0x00800000;
 inline constexpr uint32_t kOne = 0x3f800000;
 inline constexpr uint32_t kInfinity = 0x7f800000;
 inline constexpr uint32_t kNan = 0x7fc00000;
@@ -29,7 +29,7 @@ inline constexpr uint32_t kNan = 0x7fc00000;
 constexpr bool is_nan(uint32_t a) { return (a & kMagnitude) > kInfinity; }
 constexpr bool is_infinite(uint32_t a) { return (a & kMagnitude) == kInfinity; }
 /// True of subnormals too.
-constexpr bool is_zero(uint32_t a) { return (a & kMagnitude) < kLeastNormal; }
+constexpr bool is_zero(uint32_t a) { return (a & kMagnitude) < kMinNormal; }
 constexpr uint32_t flush(uint32_t a) { return is_zero(a) ? a & kSign : a; }
 /// Of a normal number, without the bias.
 constexpr int exponent(uint32_t a) {

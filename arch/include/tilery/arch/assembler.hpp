@@ -13,7 +13,7 @@
 
 namespace tilery::arch {
 
-inline constexpr size_t kMostAssemblyBytes = size_t{64} << 20;
+inline constexpr size_t kMaxAssemblyBytes = size_t{64} << 20;
 /// Of parentheses, calls and signs within one expression.
 inline constexpr int kExpressionDepth = 64;
 

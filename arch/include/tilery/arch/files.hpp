@@ -8,9 +8,9 @@
 namespace tilery::arch {
 
 /// The whole of a regular file. Throws `Error`, with `what` ("chip file") and the system's reason.
-/// One of more than `most_bytes` is refused unread.
+/// One of more than `max_bytes` is refused unread.
 std::string read_file(const std::string& path, std::string_view what,
-                      uint64_t most_bytes = UINT64_MAX);
+                      uint64_t max_bytes = UINT64_MAX);
 
 /// A file that is written beside `path` and then renamed, so that a failure leaves the old file
 /// whole. A link is followed, and permissions are kept. A device or a pipe is written through.

@@ -37,8 +37,8 @@ struct Executable {
     bool is_weight = false;
     bool is_updated = false;  ///< an input that `main` overwrites and `setup` does not read
     /// 0 if every chip holds the whole tensor. Otherwise its elements, in row-major order, are
-    /// dealt to the chips in turn, this many at a time, and each chip holds its own densely.
-    int64_t run = 0;
+    /// distributed block-cyclically in blocks of this many, and each chip holds its own densely.
+    int64_t block_size = 0;
     /// Internal. What any machine must read and write of it in a launch, by the whole graph.
     int64_t needed_bytes = 0;
     /// Internal. Outputs of `key_shares`, if any, the greatest of which scales `needed_bytes`.
@@ -77,7 +77,7 @@ struct Executable {
     bool is_repeated = false;         ///< each of several chips does the same work
     Dataflow dataflow{};
     /// Internal. If it skips keys at run time, one chip's `matrix_macs` for all of its `flops`.
-    int64_t most_macs = 0;
+    int64_t max_macs = 0;
     /// Internal. What an overflow fault in it means, if not only that an integer is too large.
     std::string overflow_cause{};
     bool operator==(const Kernel&) const = default;

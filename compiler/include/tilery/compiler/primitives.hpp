@@ -89,8 +89,8 @@ struct CustomKernel {
   static constexpr int kResultRegister = 6;
   static constexpr int kFirstOperandRegister = 7;
   static constexpr int kFirstSemaphore = 8;  ///< those below are the compiler's
-  static constexpr int kMostOperands = 16;
-  static constexpr int kMostCodeBytes = 1 << 20;
+  static constexpr int kMaxOperands = 16;
+  static constexpr int kMaxCodeBytes = 1 << 20;
 
   std::string name;  ///< letters, digits and underscores, for the report
   std::string code;  ///< assembly; `arch::disassemble` makes it of a `ProgramBuilder`'s words

@@ -21,8 +21,8 @@ struct Pin {
   };
 
   Line kernel;             ///< its name
-  Line form;               ///< empty for the kernel itself
-  std::vector<Line> maps;  ///< the choices for each part of the form
+  Line variant;            ///< empty for the kernel itself
+  std::vector<Line> maps;  ///< the choices for each part of the variant
 };
 
 struct MappingsFile {
@@ -66,7 +66,7 @@ Compilation compile(const Graph& graph, const Chip& chip, const Tuning& tuning);
 
 /// One way to run a kernel.
 struct Candidate {
-  std::string form;
+  std::string variant;
   std::vector<std::string> maps;
   double predicted = 0;              ///< cycles
   std::optional<int64_t> simulated;  ///< alone on the chip
@@ -85,8 +85,8 @@ struct KernelAccount {
   double accumulator_bytes = 0;
 
   /// Of each tensor that it reads or writes, once, where that lives.
-  int64_t least_dram_bytes = 0;
-  int64_t least_shared_sram_bytes = 0;
+  int64_t min_dram_bytes = 0;
+  int64_t min_shared_sram_bytes = 0;
   /// Of the chips that share its flops, in the type it multiplies; 0 if it has no contraction.
   double peak_flops = 0;
 };

@@ -14,9 +14,9 @@ using Kind = Term::Kind;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // The score's terms must fit the instruction buffer, and its loads and positions the registers.
-constexpr int kMostTerms = 64;
-constexpr int kMostLoads = 7;
-constexpr int kMostPositions = 8;
+constexpr int kMaxTerms = 64;
+constexpr int kMaxLoads = 7;
+constexpr int kMaxPositions = 8;
 // Nodes between the exponential and the mixing contraction, and between that and the result.
 constexpr int kLongestPath = 12;
 
@@ -141,8 +141,8 @@ std::optional<AttentionMatch> match(Trace trace, const TypeFilter& takes) {
   const Term values = trace.expression[attention.values];
   Expression& expression = trace.expression = part_of(trace.expression, *score);
   if (expression.count(Kind::contract) != 1 || expression.has(Kind::reduce) ||
-      expression.size() > kMostTerms || expression.count(Kind::load) > kMostLoads ||
-      expression.count(Kind::index) > kMostPositions || values.kind != Kind::load) {
+      expression.size() > kMaxTerms || expression.count(Kind::load) > kMaxLoads ||
+      expression.count(Kind::index) > kMaxPositions || values.kind != Kind::load) {
     return std::nullopt;
   }
   attention.score = expression.root();

@@ -9,7 +9,7 @@ namespace {
 
 using Elements = std::vector<int64_t>;
 
-constexpr int64_t kMostElements = int64_t{1} << 22;  // of all the nodes behind one value
+constexpr int64_t kMaxElements = int64_t{1} << 22;   // of all the nodes behind one value
 constexpr int64_t kLargestKnown = int64_t{1} << 30;  // so that nothing wraps or overflows
 
 /// Calls `visit(index)` in row-major order.
@@ -135,7 +135,7 @@ std::optional<Elements> evaluate(const Graph& graph, Value value) {
   for (auto each = needed.end(); each != needed.begin();) {
     const ir::Node& node = graph.nodes()[*--each];
     elements += node.type.elements();
-    if (elements > kMostElements) return std::nullopt;
+    if (elements > kMaxElements) return std::nullopt;
     for (const Value operand : node.operands) needed.insert(operand.id);
   }
   std::map<int, Elements> known;

@@ -11,7 +11,7 @@ namespace {
 // A run-time position beyond this could make the mask's own arithmetic wrap, so it bounds nothing.
 constexpr int64_t kLargestShift = int64_t{1} << 29;
 constexpr int64_t kLargestSpan = int64_t{1} << 27;
-constexpr size_t kMostBounds = 4;
+constexpr size_t kMaxBounds = 4;
 
 class Lowering {
  public:
@@ -108,7 +108,7 @@ class Lowering {
                                bound_of(mask.conditions[0]).is_upper;
     const bool has_keys = mask.is_complete && (checks_itself || leaves_keys(mask.conditions));
     for (const MaskCondition& condition : mask.conditions) {
-      if ((condition.is_finite() && !has_keys) || attention_.bounds.size() == kMostBounds) continue;
+      if ((condition.is_finite() && !has_keys) || attention_.bounds.size() == kMaxBounds) continue;
       KeyBound bound = bound_of(condition);
       if (condition.term >= 0 && !add_shift(condition, bound)) continue;
       attention_.bounds.push_back(bound);

@@ -17,7 +17,7 @@ constexpr double kLowestFp16 = -65504;
 // Sums of positions and constants within this cannot wrap.
 constexpr int64_t kLargest = int64_t{1} << 27;
 // Shared terms are visited once for each path to them.
-constexpr int kMostMaskVisits = 1000;
+constexpr int kMaxMaskVisits = 1000;
 
 class MaskReader {
  public:
@@ -31,8 +31,8 @@ class MaskReader {
 
  private:
   bool is_spent() {
-    mask_.is_complete &= ++visits_ <= kMostMaskVisits;
-    return visits_ > kMostMaskVisits;
+    mask_.is_complete &= ++visits_ <= kMaxMaskVisits;
+    return visits_ > kMaxMaskVisits;
   }
 
   [[nodiscard]] std::optional<double> constant(int term) const {

@@ -12,8 +12,8 @@ namespace {
 using Kind = Term::Kind;
 using Index = std::vector<AffineIndex>;
 
-constexpr int kMostVisits = 400;
-constexpr size_t kMostAxes = 24;
+constexpr int kMaxVisits = 400;
+constexpr size_t kMaxAxes = 24;
 // Positions up to this are exact in every integer type that an iota can have.
 constexpr int64_t kLargestPosition = int64_t{1} << 27;
 
@@ -58,7 +58,7 @@ class Tracer::Walk {
 
   std::optional<Trace> run() {
     const int root = visit(trace_.root, false);
-    if (visits_ > kMostVisits) return std::nullopt;
+    if (visits_ > kMaxVisits) return std::nullopt;
     trace_.expression = part_of(trace_.expression, root);
     return std::move(trace_);
   }
@@ -79,7 +79,7 @@ class Tracer::Walk {
     const auto known = std::ranges::find(visited_, element, &std::pair<Element, int>::first);
     if (!only_views && known != visited_.end()) return known->second;
     std::optional<int> term;
-    if (++visits_ <= kMostVisits && !tracer_.stops_.contains(element.value.id)) {
+    if (++visits_ <= kMaxVisits && !tracer_.stops_.contains(element.value.id)) {
       term = follow(element, only_views);
     }
     if (!term) term = leaf(element);
@@ -304,7 +304,7 @@ std::optional<Trace> Tracer::trace(const TraceRequest& request) {
     extents.push_back(type.shape[d]);
     owners.push_back(d);
   }
-  while (extents.size() <= kMostAxes) {
+  while (extents.size() <= kMaxAxes) {
     Element root{request.root, Index(type.shape.size(), {0, Shape(extents.size())})};
     Shape steps(type.shape.size(), 1);
     for (size_t axis = extents.size() - 1; axis > Attention::kNoAxis; --axis) {

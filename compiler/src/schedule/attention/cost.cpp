@@ -160,7 +160,7 @@ AttentionCost price_attention(const AttentionProblem& problem, const AttentionPl
     to_all += real(2 * rounds) * cycles;
     for (int64_t item = tile * alike + rounds * 2 * takers; item < (tile + 1) * alike; ++item) {
       const int64_t turn = item / takers;
-      loads[dealt_item(item % takers, takers, turn) - turn * takers] += cycles;
+      loads[zigzag_item(item % takers, takers, turn) - turn * takers] += cycles;
     }
     add_traffic(cost.traffic, full.traffic, real(steps * alike * tiling.parts));
     add_traffic(cost.traffic, last.traffic, real(alike * tiling.parts));

@@ -38,7 +38,8 @@ class CoreWriter {
     const int64_t single = Semaphore::product_free | Semaphore::mixed_free | Semaphore::output_free;
     code_.sync({.signal = doubled, .engine = Engine::load, .give = 2});
     code_.sync({.signal = single, .engine = Engine::load});
-    for (const Operand zero : {reg(Register::swing), reg(Register::query_swing), has_back_}) {
+    for (const Operand zero :
+         {reg(Register::ping_pong), reg(Register::query_ping_pong), has_back_}) {
       set(zero, 0);
     }
     const std::vector<Operand> shifts = read_shifts();
@@ -118,9 +119,9 @@ class CoreWriter {
     const Operand item = take();
     const Operand stride = take();
     set(item, taker);
-    set(stride, dealt_item(taker, takers, 1) - taker);
+    set(stride, zigzag_item(taker, takers, 1) - taker);
     const int64_t start = code_.words();
-    code_.loop(rounds + (dealt_item(taker, takers, rounds) < items ? 1 : 0), {}, [&] {
+    code_.loop(rounds + (zigzag_item(taker, takers, rounds) < items ? 1 : 0), {}, [&] {
       const std::vector<std::pair<ItemAxis, Operand>> place = write_place(item);
       write_key_range(shifts);
       write_cursors(place);
@@ -227,8 +228,8 @@ class CoreWriter {
         if (step != 0) steps.push_back(cursor(i) + step);
       }
     }
-    const Operand query_swing = reg(Register::query_swing);
-    put(query_swing, Op::sub, plan_.query_swing_bytes, query_swing);
+    const Operand query_ping_pong = reg(Register::query_ping_pong);
+    put(query_ping_pong, Op::sub, plan_.query_ping_pong_bytes, query_ping_pong);
     set(reg(Register::is_first), 1);
     code_.loop(count, steps, [&] { write_step(); });
   }
@@ -251,12 +252,12 @@ class CoreWriter {
     put(is_last_before_, Op::less, left_, tiling_.keys + 1);
     set(reg(Register::keys_before), keys);
     set(reg(Register::is_first_before), reg(Register::is_first));
-    set(reg(Register::swing_before), reg(Register::swing));
+    set(reg(Register::ping_pong_before), reg(Register::ping_pong));
     set(reg(Register::values_before), cursor(AttentionPlan::kValueCursor));
     set(reg(Register::output_before), cursor(AttentionPlan::kOutputCursor));
     set(reg(Register::rows_before), rows_);
     set(reg(Register::is_first), 0);
-    put(reg(Register::swing), Op::sub, plan_.swing_bytes, reg(Register::swing));
+    put(reg(Register::ping_pong), Op::sub, plan_.ping_pong_bytes, reg(Register::ping_pong));
   }
 
   void write_mixing() {

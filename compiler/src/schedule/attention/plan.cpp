@@ -71,7 +71,7 @@ class StreamingPlanner : PlanBuilder {
     return vector_operation(chip_, each_row(count), out, inputs, std::move(program));
   }
 
-  /// These have two copies, `swing_bytes` apart.
+  /// These have two copies, `ping_pong_bytes` apart.
   void place_doubled_tiles() {
     const int64_t keys = plan_.tiling.keys;
     const arch::ElementType key_type = type_of(terms_[attention_.product].arguments[0]);
@@ -88,9 +88,9 @@ class StreamingPlanner : PlanBuilder {
     const int key = terms_[attention_.product].arguments[0];
     const int query = terms_[attention_.product].arguments[1];
     const int64_t depth = problem_.depth();
-    const LocalTile queries = swung(lines(depth, type_of(query)), Register::query_swing);
-    plan_.query_swing_bytes = take(depth * rows_, queries.type) - queries.address.constant;
-    const LocalTile keys = swung(key_tile_, Register::swing);
+    const LocalTile queries = ping_ponged(lines(depth, type_of(query)), Register::query_ping_pong);
+    plan_.query_ping_pong_bytes = take(depth * rows_, queries.type) - queries.address.constant;
+    const LocalTile keys = ping_ponged(key_tile_, Register::ping_pong);
 
     // The queries are loaded only in an item's first step. Their other copy is free whenever the
     // keys' is.
@@ -149,32 +149,32 @@ class StreamingPlanner : PlanBuilder {
     const std::vector<LocalTile> inputs = {largest_, step_largest, flag(Register::is_first)};
     if (!is_one_step_) {
       plan_.softmax.push_back(
-          map(1, swung(rescale_, Register::swing), inputs, programs::rescaling()));
+          map(1, ping_ponged(rescale_, Register::ping_pong), inputs, programs::rescaling()));
     }
     plan_.softmax.push_back(map(1, largest_, inputs, programs::raise_maximum()));
-    const LocalTile weights = swung(weights_, Register::swing);
+    const LocalTile weights = ping_ponged(weights_, Register::ping_pong);
     plan_.softmax.push_back(map(keys_, weights, {scores_, repeated(largest_)}, programs::decay()));
     plan_.softmax.back().fields.signal = Semaphore::weights_full;
-    reduce_keys(Reduction::fadd, swung(step_total_, Register::swing), weights);
+    reduce_keys(Reduction::fadd, ping_ponged(step_total_, Register::ping_pong), weights);
   }
 
   void add_mixing() {
     const int64_t width = problem_.width();
     const Length keys(reg(Register::keys_before), keys_.most);
-    const LocalTile values = swung(value_tile_, Register::swing_before);
+    const LocalTile values = ping_ponged(value_tile_, Register::ping_pong_before);
     plan_.values = load(attention_.values, {{{Attention::kKeyAxis}, {attention_.value_axis}}},
                         {keys, width, 1}, values, reg(Register::values_before));
     plan_.values.fields.wait = Semaphore::values_free;
     plan_.values.fields.signal = Semaphore::values_full;
     sums_ = lines_at(arch::kAccumulatorBase + 4 * keys_.most * pitch_);
-    total_ = swung(step_total_, Register::swing_before);
+    total_ = ping_ponged(step_total_, Register::ping_pong_before);
     // The weights need no `free`: the vector engine has taken this product before it refills them.
     plan_.mixing = {
         .wait = Semaphore::values_full | Semaphore::weights_full | Semaphore::mixed_free,
         .signal = Semaphore::values_free | Semaphore::mixed_full,
         .type = values.type,
         .a = values.address,
-        .b = swung(weights_, Register::swing_before).address,
+        .b = ping_ponged(weights_, Register::ping_pong_before).address,
         .out = sums_.address,
         .n = rows_,
         .m = {width},
@@ -185,7 +185,7 @@ class StreamingPlanner : PlanBuilder {
     if (is_one_step_) return;
 
     const auto add_to = [&](const LocalTile& running, const LocalTile& added, int64_t count) {
-      const LocalTile rescale = repeated(swung(rescale_, Register::swing_before));
+      const LocalTile rescale = repeated(ping_ponged(rescale_, Register::ping_pong_before));
       plan_.update.push_back(map(count, running,
                                  {running, rescale, added, flag(Register::is_first_before)},
                                  programs::add_step()));

@@ -20,11 +20,11 @@ struct AttentionRegister {
     granules,                     ///< the same, in granules
     key_elements,                 ///< and in elements
     is_first,                     ///< of its item's steps
-    swing,                        ///< the offset of the copy of each doubled tile that is in use
-    query_swing,
+    ping_pong,                    ///< the offset of the copy of each doubled tile that is in use
+    query_ping_pong,
     keys_before,
     is_first_before,
-    swing_before,
+    ping_pong_before,
     values_before,  ///< global addresses
     output_before,
     rows_before,  ///< how many of the tile's queries are stored
@@ -78,8 +78,8 @@ struct AttentionPlan {
   int64_t key_length = 0;  ///< in elements, if a tile of keys is loaded as one run
   int64_t key_unit = 1;    ///< 1, or the granule
   std::vector<Cursor> cursors;
-  int64_t swing_bytes = 0;
-  int64_t query_swing_bytes = 0;
+  int64_t ping_pong_bytes = 0;
+  int64_t query_ping_pong_bytes = 0;
   int64_t scratchpad_end = 0;
 
   // The front.

@@ -40,16 +40,16 @@ void PlanBuilder::end_doubled_tiles() {
     for (const int term : stage.inputs) {
       if (terms_[term].kind != Term::Kind::load || tiles_.contains(term)) continue;
       const LocalTile& tile = tiles_[term] =
-          swung(take_tile(lengths_of(term), type_of(term)), AttentionRegister::swing);
+          ping_ponged(take_tile(lengths_of(term), type_of(term)), AttentionRegister::ping_pong);
       plan_.masks.push_back(load(term, sides_, lengths_of(term), tile, cursor(terms_[term])));
     }
   }
-  plan_.swing_bytes = plan_.scratchpad_end;
+  plan_.ping_pong_bytes = plan_.scratchpad_end;
   plan_.scratchpad_end *= 2;
 }
 
-LocalTile PlanBuilder::swung(LocalTile tile, AttentionRegister::Number swing) {
-  tile.address.reg = swing;
+LocalTile PlanBuilder::ping_ponged(LocalTile tile, AttentionRegister::Number ping_pong) {
+  tile.address.reg = ping_pong;
   return tile;
 }
 

@@ -24,9 +24,9 @@ class PlanBuilder {
   int64_t take(int64_t elements, arch::ElementType type);
   /// Room for a tile whose sides lie in their order. It repeats along those of one element.
   LocalTile take_tile(const Lengths& lengths, arch::ElementType type = arch::Type::fp32);
-  /// Adds the masks' tiles, and gives all that has been taken a second copy, `swing_bytes` on.
+  /// Adds the masks' tiles, and gives all that has been taken a second copy, `ping_pong_bytes` on.
   void end_doubled_tiles();
-  static LocalTile swung(LocalTile tile, AttentionRegister::Number swing);
+  static LocalTile ping_ponged(LocalTile tile, AttentionRegister::Number ping_pong);
   static LocalTile flag(AttentionRegister::Number number);
 
   arch::Operand cursor(const Term& term);

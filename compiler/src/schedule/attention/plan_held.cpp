@@ -94,8 +94,8 @@ class HoldingPlanner : PlanBuilder {
     const int key = terms_[attention_.product].arguments[0];
     const int query = terms_[attention_.product].arguments[1];
     const int64_t depth = problem_.depth();
-    const LocalTile queries = swung(queries_, Register::swing);
-    const LocalTile keys = swung(key_tile_, Register::swing);
+    const LocalTile queries = ping_ponged(queries_, Register::ping_pong);
+    const LocalTile keys = ping_ponged(key_tile_, Register::ping_pong);
     plan_.queries = load(query, row_axes({Attention::kDepthAxis}), each_row(depth, places_),
                          queries, cursor(terms_[query]));
     plan_.queries.fields = joined(plan_.queries.fields);
@@ -132,14 +132,14 @@ class HoldingPlanner : PlanBuilder {
     const std::vector<LocalTile> inputs = {largest, step_largest, flag(Register::is_first)};
     if (!is_one_step_) {
       plan_.softmax.push_back(
-          map(1, swung(rescale_, Register::swing), inputs, programs::rescaling()));
+          map(1, ping_ponged(rescale_, Register::ping_pong), inputs, programs::rescaling()));
     }
     plan_.softmax.push_back(map(1, largest, inputs, programs::raise_maximum()));
-    const LocalTile weights = swung(weights_, Register::swing);
+    const LocalTile weights = ping_ponged(weights_, Register::ping_pong);
     plan_.softmax.push_back(
         vector_operation(chip_, points_, weights, {scores, largest}, programs::decay()));
     plan_.softmax.back().fields.signal = Semaphore::weights_full;
-    reduce(Reduction::fadd, swung(step_total_, Register::swing), weights);
+    reduce(Reduction::fadd, ping_ponged(step_total_, Register::ping_pong), weights);
     add_check(each_row(), largest);
   }
 
@@ -147,7 +147,7 @@ class HoldingPlanner : PlanBuilder {
     const int64_t width = problem_.width();
     const int64_t rows = heads_abreast_ * places_ * rows_;
     const Length lines(reg(Register::keys_before), lines_.most);
-    const LocalTile values = swung(value_tile_, Register::swing_before);
+    const LocalTile values = ping_ponged(value_tile_, Register::ping_pong_before);
     plan_.values = load(attention_.values, line_axes(attention_.value_axis),
                         {width, places_, lines, heads_}, values, reg(Register::values_before));
     plan_.values.fields = joined(plan_.values.fields);
@@ -161,7 +161,7 @@ class HoldingPlanner : PlanBuilder {
         .wait = Semaphore::values_full | Semaphore::weights_full | Semaphore::mixed_free,
         .signal = Semaphore::values_free | Semaphore::mixed_full,
         .type = values.type,
-        .a = swung(weights_, Register::swing_before).address,
+        .a = ping_ponged(weights_, Register::ping_pong_before).address,
         .b = values.address,
         .out = mixed_.address,
         .n = line_,
@@ -182,7 +182,7 @@ class HoldingPlanner : PlanBuilder {
     own_place.strides[2] += line_ / places_;
     if (heads_abreast_ > 1) own_place.strides[4] += width;
     sums_ = take_tile(each_row(width));
-    total_ = swung(step_total_, Register::swing_before);
+    total_ = ping_ponged(step_total_, Register::ping_pong_before);
     plan_.update = {
         vector_operation(chip_, each_row(width, places_), sums_, {own_place}, {}, Reduction::fadd)};
     plan_.update.back().fields.wait = Semaphore::mixed_full;
@@ -191,7 +191,7 @@ class HoldingPlanner : PlanBuilder {
 
     const auto running = [&](const LocalTile& added, int64_t columns) {
       const LocalTile sum = take_tile(each_row(columns));
-      const LocalTile rescale = swung(rescale_, Register::swing_before);
+      const LocalTile rescale = ping_ponged(rescale_, Register::ping_pong_before);
       plan_.update.push_back(map(columns, sum,
                                  {sum, rescale, added, flag(Register::is_first_before)},
                                  programs::add_step()));

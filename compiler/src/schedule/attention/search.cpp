@@ -20,7 +20,7 @@ constexpr int64_t kSmallestShare = 64;
 // the one that was measured.
 constexpr int64_t kSpareWords = 8;
 // In one item. They share the cost of its instructions, which more would hardly lessen.
-constexpr int64_t kMostHeads = 8;
+constexpr int64_t kMaxHeads = 8;
 
 /// Why the plan needs more than a core has, if it does.
 std::optional<std::string> excess_of(const AttentionProblem& problem, const AttentionPlan& plan,
@@ -46,7 +46,7 @@ class AttentionPhase final : public Phase {
         cost_(price_attention(problem_, plan_, chip)),
         cores_(working_cores(problem_, plan_.tiling, chip)) {
     problem_.kernel.flops = cost_.flops;
-    if (problem_.has_run_time_bound()) problem_.kernel.most_macs = cost_.macs;
+    if (problem_.has_run_time_bound()) problem_.kernel.max_macs = cost_.macs;
   }
 
   [[nodiscard]] const Kernel& kernel() const override { return problem_.kernel; }
@@ -67,7 +67,7 @@ class AttentionPhase final : public Phase {
   [[nodiscard]] std::string loop_nest() const override {
     const AttentionTiling& tiling = plan_.tiling;
     return fmt::format(
-        "for each of {} tiles of {} queries in {} head(s), dealt to {} core(s)\n"
+        "for each of {} tiles of {} queries in {} head(s), over {} core(s)\n"
         "  load the queries\n"
         "  for each tile of {} of the {} keys, in {} part(s){}{}\n"
         "    load the keys; multiply by the queries over a depth of {}\n"
@@ -147,7 +147,7 @@ std::vector<AttentionTiling> holding_tilings(const AttentionProblem& problem,
     return tilings;
   for (const int64_t keys : sizes_along(problem.keys(), columns)) {
     for (int64_t abreast = 1; (abreast - 1) * problem.width() < columns; abreast *= 2) {
-      for (int64_t heads = 1; heads <= kMostHeads; ++heads) {
+      for (int64_t heads = 1; heads <= kMaxHeads; ++heads) {
         const AttentionTiling tiling{problem.queries(), problem.group(), keys, 1, abreast, heads};
         if (!fault_of(problem, tiling, chip)) tilings.push_back(tiling);
       }
@@ -170,12 +170,12 @@ std::vector<AttentionTiling> search_attention(const Kernel& kernel,
   for (const auto family : {streaming_tilings, holding_tilings}) {
     std::vector<AttentionTiling> candidates = family(problem, chip);
     std::ranges::stable_sort(candidates, std::greater(), points_of);
-    int64_t least_points = 0;
+    int64_t min_points = 0;
     for (const AttentionTiling& tiling : candidates) {
-      if (points_of(tiling) < least_points) break;
+      if (points_of(tiling) < min_points) break;
       const AttentionPlan plan = plan_attention(problem, tiling, chip);
       if (plan.scratchpad_end > chip.core.scratchpad.size) continue;
-      least_points = std::max(least_points, points_of(tiling) / kSmallestShare);
+      min_points = std::max(min_points, points_of(tiling) / kSmallestShare);
       priced.emplace_back(price_attention(problem, plan, chip).cycles, tiling);
     }
   }

@@ -89,9 +89,9 @@ int64_t key_pitch(const AttentionProblem& problem, const AttentionTiling& tiling
 int64_t key_granule(const AttentionProblem& problem, const AttentionTiling& tiling,
                     const arch::ChipSpec& chip);
 
-/// Items are dealt to the cores there and back, which evens out loads that fall steadily. This is
+/// Items go to the cores in zigzag order, which evens out loads that fall steadily. This is
 /// the item that `core` of `cores` takes at its turn number `turn`.
-constexpr int64_t dealt_item(int64_t core, int64_t cores, int64_t turn) {
+constexpr int64_t zigzag_item(int64_t core, int64_t cores, int64_t turn) {
   return turn * cores + (turn % 2 == 0 ? core : cores - 1 - core);
 }
 

@@ -9,11 +9,11 @@
 namespace tilery::compiler {
 namespace {
 
-using Keep = Supply::Keep;
+using Keep = Staging::Keep;
 
-constexpr int64_t kMostCopies = 4;
+constexpr int64_t kMaxCopies = 4;
 // Each sharer of a tile takes one of every other sharer's semaphores.
-constexpr int64_t kMostSharers = 8;
+constexpr int64_t kMaxSharers = 8;
 
 void order_loops(const Problem& problem, Mapping& mapping, AxisSet outer) {
   mapping.loops.clear();
@@ -67,26 +67,26 @@ class Arranger {
       order_loops(problem_, mapping_, outer);
       if (std::ranges::count(tried, mapping_.loops) > 0) continue;
       tried.push_back(mapping_.loops);
-      const std::vector<Supply> stationary = supplies(1);
-      for (const Supply& first : supplies(0)) {
-        for (const Supply& second : stationary) {
-          mapping_.supplies = {first, second};
+      const std::vector<Staging> stationary = stagings(1);
+      for (const Staging& first : stagings(0)) {
+        for (const Staging& second : stationary) {
+          mapping_.stagings = {first, second};
           try_copies();
         }
       }
     }
   }
 
-  [[nodiscard]] std::vector<Supply> supplies(int operand) const {
+  [[nodiscard]] std::vector<Staging> stagings(int operand) const {
     if (plan_.operands.empty()) return {{}};
     const AxisSet axes = plan_.tiles[operand].axes;
     const Reuse reuse = reuse_of(mapping_, axes, tiles_per_core(problem_, mapping_));
-    std::vector<Supply> found = {{}};
+    std::vector<Staging> found = {{}};
     if (reuse.can_keep) found.push_back({Keep::scratchpad});
     if (!plan_.steps[operand].in_dram || problem_.sram_room == 0) return found;
 
     const int64_t users = users_of(mapping_, axes);
-    int64_t sharers = std::min(users, kMostSharers);
+    int64_t sharers = std::min(users, kMaxSharers);
     while (users % sharers != 0) --sharers;
     if (sharers > 1) found.push_back({Keep::nowhere, sharers});
     if (sharers > 1 && reuse.can_keep) found.push_back({Keep::scratchpad, sharers});
@@ -94,11 +94,12 @@ class Arranger {
     return found;
   }
 
-  /// More copies never slow a mapping, so it gets as many as fit. But a relay then starts later.
+  /// More copies never slow a mapping, so it gets as many as fit. But a multicast then starts
+  /// later.
   void try_copies() {
-    const bool is_relayed = mapping_.supplies[0].sharers + mapping_.supplies[1].sharers > 0;
+    const bool is_multicast = mapping_.stagings[0].sharers + mapping_.stagings[1].sharers > 0;
     mapping_.sums = 2;
-    for (mapping_.copies = kMostCopies; mapping_.copies >= 2;) {
+    for (mapping_.copies = kMaxCopies; mapping_.copies >= 2;) {
       const Needs needs(problem_, plan_, mapping_, chip_);
       const Obstacle obstacle = needs.obstacle();
       if (obstacle == Obstacle::accumulators && --mapping_.sums > 0) continue;
@@ -106,7 +107,7 @@ class Arranger {
         mapping_.estimate = model_.cycles(mapping_, needs);
         if (!only_gains_ || mapping_.estimate < fastest_) visit_(mapping_);
         fastest_ = std::min(fastest_, mapping_.estimate);
-        if (!is_relayed) return;
+        if (!is_multicast) return;
       } else if (obstacle != Obstacle::scratchpad && obstacle != Obstacle::shared_sram &&
                  obstacle != Obstacle::code) {
         return;

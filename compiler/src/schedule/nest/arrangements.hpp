@@ -1,4 +1,5 @@
-// Every choice but the tile sizes: the split over cores, the loop order, and each operand's supply.
+// Every choice but the tile sizes: the split over cores, the loop order, and each operand's
+// staging.
 #pragma once
 
 #include <functional>

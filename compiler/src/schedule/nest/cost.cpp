@@ -11,7 +11,7 @@ namespace {
 using arch::ceil_div;
 using arch::Engine;
 using arch::Operand;
-using Keep = Supply::Keep;
+using Keep = Staging::Keep;
 
 // Resources overlap, though never perfectly, and worst when two are nearly as busy as each other.
 // These shares of each one's time are added to the busiest one's: the first always, which settles
@@ -29,9 +29,9 @@ constexpr double kCrowdedStart = 1.55;
 constexpr double kIdleWhileGathering = 0.08;
 // This share of the sequencer's time is added, so that of two equals the shorter run is simulated.
 constexpr double kSequencerWeight = 0.05;
-// The sequencer's cycles for each step's ring and loop, and for a relay's bookkeeping.
+// The sequencer's cycles for each step's ring and loop, and for a multicast's bookkeeping.
 constexpr double kStepWords = 9;
-constexpr double kRelayWords = 50;
+constexpr double kMulticastWords = 50;
 constexpr double kSignalWords = 5;
 
 enum Resource { kPort = arch::kEngines, kDram, kSharedSram, kSequencer, kResources };
@@ -96,7 +96,7 @@ class CostModel::Forecast {
       const double dram = always_[kDram] + first_sweep_[0][kDram] + first_sweep_[1][kDram];
       steady += kJitterLoss * std::min(dram, arithmetic) / real(mapping_.copies - 1);
     }
-    return kCrowdedStart * std::ranges::max(head_) + relay_latency_ + steady + way_out() +
+    return kCrowdedStart * std::ranges::max(head_) + multicast_latency_ + steady + way_out() +
            kSequencerWeight * always_[kSequencer];
   }
 
@@ -151,7 +151,7 @@ class CostModel::Forecast {
     }
 
     const bool is_operand = index < std::ssize(plan_.operands);
-    const auto [keep, sharers] = is_operand ? mapping_.supplies[index] : Supply{};
+    const auto [keep, sharers] = is_operand ? mapping_.stagings[index] : Staging{};
     const double sweeps = keep == Keep::nowhere ? 1 : real(needs_.reuse(index).sweeps);
     const auto fetched = [&](Runs all) {
       double mean_sweeps = 1;
@@ -170,25 +170,27 @@ class CostModel::Forecast {
       loading_[depth] += alone(price) / sweeps;
       return;
     }
-    const RelayPrice& relay = model_.relay_price(index, sharers);
+    const MulticastPrice& multicast = model_.multicast_price(index, sharers);
     const Runs slices = fetched(whole);
-    charge(load, Engine::load, relay.fetch, fetched(runs));
-    charge(load, Engine::store, relay.publish, slices);
-    load[Engine::store] += slices.most * (relay.publish.latency + real(sharers));
+    charge(load, Engine::load, multicast.fetch, fetched(runs));
+    charge(load, Engine::store, multicast.publish, slices);
+    load[Engine::store] += slices.most * (multicast.publish.latency + real(sharers));
     load[kSequencer] +=
-        slices.most * (real(step.words) + kRelayWords + kSignalWords * real(sharers));
+        slices.most * (real(step.words) + kMulticastWords + kSignalWords * real(sharers));
     Load& gathering = keep == Keep::shared_sram ? always_ : load;
     const Runs gathers = keep == Keep::shared_sram ? whole : slices;
-    charge(gathering, Engine::load, relay.gather, gathers);
-    gathering[kDram] += kIdleWhileGathering * gathers.most * relay.gather.engine;
+    charge(gathering, Engine::load, multicast.gather, gathers);
+    gathering[kDram] += kIdleWhileGathering * gathers.most * multicast.gather.engine;
     const double ahead = std::min(real(mapping_.copies), slices.most);
-    add(head_, Engine::load, relay.fetch, {ahead, ahead});
-    add(head_, Engine::load, relay.gather, {});
-    loading_[depth] += (alone(relay.fetch) + alone(relay.gather)) / sweeps;
-    const double passing = relay.publish.engine + relay.publish.latency + relay.gather.latency +
-                           real(model_.chip_.network.latency);
-    relay_latency_ = std::max(relay_latency_, passing - (ahead - 1) * alone(relay.fetch));
-    if (depth == innermost_) relay_delay_ = std::max(relay_delay_, passing + relay.gather.engine);
+    add(head_, Engine::load, multicast.fetch, {ahead, ahead});
+    add(head_, Engine::load, multicast.gather, {});
+    loading_[depth] += (alone(multicast.fetch) + alone(multicast.gather)) / sweeps;
+    const double passing = multicast.publish.engine + multicast.publish.latency +
+                           multicast.gather.latency + real(model_.chip_.network.latency);
+    multicast_latency_ =
+        std::max(multicast_latency_, passing - (ahead - 1) * alone(multicast.fetch));
+    if (depth == innermost_)
+      multicast_delay_ = std::max(multicast_delay_, passing + multicast.gather.engine);
   }
 
   /// From the last load to the end of the barrier, which crosses the network and returns.
@@ -242,12 +244,13 @@ class CostModel::Forecast {
     cycles += (repeats_[deepest] - 1) * latency_[Engine::matrix];
     const double reading = latency_[Engine::matrix] + alone_[Engine::vector];
     double wait = mapping_.sums == 1 ? reading : 0;
-    // A relay's slices wait for the result's store, and that for the vector engine.
-    if (relay_delay_ > 0) {
-      const double chain = reading + alone_[Engine::store] + latency_[Engine::store] + relay_delay_;
+    // A multicast's slices wait for the result's store, and that for the vector engine.
+    if (multicast_delay_ > 0) {
+      const double chain =
+          reading + alone_[Engine::store] + latency_[Engine::store] + multicast_delay_;
       const double late = chain - real(mapping_.copies - 1) * iteration;
-      const double share = std::max(mapping_.supplies[0].sharers > 0 ? first_share_[0] : 0,
-                                    mapping_.supplies[1].sharers > 0 ? first_share_[1] : 0);
+      const double share = std::max(mapping_.stagings[0].sharers > 0 ? first_share_[0] : 0,
+                                    mapping_.stagings[1].sharers > 0 ? first_share_[1] : 0);
       wait = std::max(wait, late * share / (depth == innermost_ ? real(mapping_.copies) : 1));
     }
     return cycles + results * wait;
@@ -287,8 +290,8 @@ class CostModel::Forecast {
   std::array<double, arch::kEngines> alone_{};  // for the mean tile
   std::array<double, arch::kEngines> last_{};   // for the last, which may be ragged
   std::array<double, arch::kEngines> latency_{};
-  double relay_latency_ = 0;  // that the first tile cannot hide
-  double relay_delay_ = 0;    // from a slice's store to its tile's arrival
+  double multicast_latency_ = 0;  // that the first tile cannot hide
+  double multicast_delay_ = 0;    // from a slice's store to its tile's arrival
   Traffic traffic_;
 };
 
@@ -324,8 +327,8 @@ Price CostModel::price(const Step& step, const Shape& sizes) const {
   return price_of(plan_.first(vector, sizes), *step.program, chip_);
 }
 
-const CostModel::RelayPrice& CostModel::relay_price(int operand, int64_t sharers) const {
-  const auto [entry, is_new] = relays_.try_emplace({operand, sharers});
+const CostModel::MulticastPrice& CostModel::multicast_price(int operand, int64_t sharers) const {
+  const auto [entry, is_new] = multicasts_.try_emplace({operand, sharers});
   if (!is_new) return entry->second;
   const Outermost& outermost = plan_.operands[operand];
   const int64_t length = std::min(slice_length(plan_, operand, sharers, chip_), outermost.length);

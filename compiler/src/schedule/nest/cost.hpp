@@ -32,7 +32,7 @@ class CostModel {
   };
 
   /// The three copies that take the place of a load.
-  struct RelayPrice {
+  struct MulticastPrice {
     Price fetch;
     Price publish;
     Price gather;
@@ -43,14 +43,14 @@ class CostModel {
   [[nodiscard]] Price price(const Step& step, const Shape& sizes) const;
   /// What a ragged edge with this `share` leaves of the busiest core's work.
   [[nodiscard]] double busiest_share(size_t axis, int64_t split, double share) const;
-  [[nodiscard]] const RelayPrice& relay_price(int operand, int64_t sharers) const;
+  [[nodiscard]] const MulticastPrice& multicast_price(int operand, int64_t sharers) const;
 
   const Problem& problem_;
   const TilePlan& plan_;
   const arch::ChipSpec& chip_;
   std::vector<StepPrice> prices_;
   std::vector<int64_t> counts_;  // tiles along each axis
-  mutable std::map<std::pair<int, int64_t>, RelayPrice> relays_;
+  mutable std::map<std::pair<int, int64_t>, MulticastPrice> multicasts_;
 };
 
 }  // namespace tilery::compiler

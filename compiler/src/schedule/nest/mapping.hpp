@@ -53,7 +53,7 @@ struct Tiling {
 };
 
 /// How the tiles of one of a contraction's operands reach a core.
-struct Supply {
+struct Staging {
   enum class Keep { nowhere, scratchpad, shared_sram };
 
   /// Where they stay while the loops that the operand does not depend on come round again.
@@ -61,7 +61,7 @@ struct Supply {
   /// So many cores each fetch a slice of a tile, and pass it to the others through the shared SRAM.
   /// With 0, each core reads the whole tile where it lies.
   int64_t sharers = 0;
-  bool operator==(const Supply&) const = default;
+  bool operator==(const Staging&) const = default;
 };
 
 struct Mapping {
@@ -70,9 +70,10 @@ struct Mapping {
   std::vector<int64_t> split;
   /// The axes on which a core has several tiles, outermost first. The reduced ones come last.
   std::vector<size_t> loops;
-  std::array<Supply, 2> supplies{};  ///< of the streamed operand, and of the stationary one
-  int64_t copies = 2;  ///< of a tile that the innermost loop refills, or a relay's slice
-  int64_t sums = 2;    ///< copies of the accumulators' tile, if it is refilled
+  std::array<Staging, 2> stagings{};  ///< of the streamed operand, and of the stationary one
+  int64_t copies =
+      2;  ///< buffering depth of a tile that the innermost loop refills, or a multicast's slice
+  int64_t sums = 2;  ///< copies of the accumulators' tile, if it is refilled
   double estimate = std::numeric_limits<double>::infinity();  ///< of its cycles
 
   [[nodiscard]] int64_t cores() const;

@@ -14,9 +14,9 @@
 namespace tilery::compiler {
 namespace {
 
-using Keep = Supply::Keep;
+using Keep = Staging::Keep;
 
-constexpr int64_t kMostPinnedCopies = 64;
+constexpr int64_t kMaxPinnedCopies = 64;
 constexpr std::array<std::string_view, 10> kKeys = {
     "tile", "lanes",         "cores",          "loops",           "copies",
     "sums", "streamed.keep", "streamed.share", "stationary.keep", "stationary.share"};
@@ -63,9 +63,9 @@ class Parser {
     Mapping mapping = make_mapping(problem_, tiles, cores(tiles));
     if (const std::string* order = find("loops")) order_loops(mapping, *order);
     if (const std::string* text = find("copies"))
-      mapping.copies = number("copies", *text, 2, kMostPinnedCopies);
+      mapping.copies = number("copies", *text, 2, kMaxPinnedCopies);
     if (const std::string* text = find("sums")) mapping.sums = number("sums", *text, 1, 2);
-    mapping.supplies = {supply("streamed"), supply("stationary")};
+    mapping.stagings = {staging("streamed"), staging("stationary")};
     return mapping;
   }
 
@@ -156,23 +156,23 @@ class Parser {
     mapping.loops = order;
   }
 
-  [[nodiscard]] Supply supply(const std::string& operand) const {
-    Supply supply;
+  [[nodiscard]] Staging staging(const std::string& operand) const {
+    Staging staging;
     if (const std::string* text = find(operand + ".keep"); text != nullptr && *text != "nowhere") {
       if (*text != "scratchpad" && *text != "shared_sram") {
         throw Error(
             fmt::format("{}.keep is nowhere, scratchpad or shared_sram, not '{}'", operand, *text));
       }
-      supply.keep = *text == "scratchpad" ? Keep::scratchpad : Keep::shared_sram;
-      supply.sharers = supply.keep == Keep::shared_sram ? 1 : 0;
+      staging.keep = *text == "scratchpad" ? Keep::scratchpad : Keep::shared_sram;
+      staging.sharers = staging.keep == Keep::shared_sram ? 1 : 0;
     }
     if (const std::string* text = find(operand + ".share")) {
-      supply.sharers = number(operand + ".share", *text, supply.sharers, chip_.core.count);
+      staging.sharers = number(operand + ".share", *text, staging.sharers, chip_.core.count);
     }
-    if (problem_.contraction < 0 && supply != Supply{}) {
+    if (problem_.contraction < 0 && staging != Staging{}) {
       throw Error(fmt::format("only a contraction has a {} operand", operand));
     }
-    return supply;
+    return staging;
   }
 
   const Problem& problem_;

@@ -8,7 +8,7 @@ namespace tilery::compiler {
 namespace {
 
 using arch::Engine;
-using Keep = Supply::Keep;
+using Keep = Staging::Keep;
 
 constexpr std::array<std::string_view, 2> kOperands = {"streamed", "stationary"};
 
@@ -23,12 +23,12 @@ std::string product(const Shape& sizes, AxisSet bracketed = 0, AxisSet shown = ~
   return text.empty() ? "1" : text;
 }
 
-std::string describe(const Supply& supply) {
+std::string describe(const Staging& staging) {
   std::string text;
-  if (supply.sharers > 1) text = fmt::format(" shared by {} cores", supply.sharers);
-  if (supply.keep == Keep::nowhere) return text;
+  if (staging.sharers > 1) text = fmt::format(" shared by {} cores", staging.sharers);
+  if (staging.keep == Keep::nowhere) return text;
   return fmt::format("{}{} kept in {}", text, text.empty() ? "" : " and",
-                     supply.keep == Keep::scratchpad ? "the scratchpad" : "shared SRAM");
+                     staging.keep == Keep::scratchpad ? "the scratchpad" : "shared SRAM");
 }
 
 class NestWriter {
@@ -105,8 +105,8 @@ class NestWriter {
     }
     std::string text = fmt::format("load {} from {}", tile(step.writes), memory);
     if (index >= plan_.operands.size()) return text;
-    const std::string supply = describe(mapping_.supplies[index]);
-    return fmt::format("{}: {}{}{}", text, kOperands[index], supply.empty() ? "" : ",", supply);
+    const std::string staging = describe(mapping_.stagings[index]);
+    return fmt::format("{}: {}{}{}", text, kOperands[index], staging.empty() ? "" : ",", staging);
   }
 
   const Problem& problem_;
@@ -126,8 +126,8 @@ std::string describe(const Kernel& kernel, const Mapping& mapping) {
     text += fmt::format("{} i{}", i == 0 ? ", loops" : "", mapping.loops[i]);
   }
   for (size_t operand = 0; operand < kOperands.size(); ++operand) {
-    const std::string supply = describe(mapping.supplies[operand]);
-    if (!supply.empty()) text += fmt::format(", {}{}", kOperands[operand], supply);
+    const std::string staging = describe(mapping.stagings[operand]);
+    if (!staging.empty()) text += fmt::format(", {}{}", kOperands[operand], staging);
   }
   return text;
 }
@@ -147,7 +147,7 @@ std::string to_text(const Mapping& mapping) {
     text += fmt::format(" copies={}", mapping.copies);
   if (mapping.sums != 2) text += fmt::format(" sums={}", mapping.sums);
   for (size_t operand = 0; operand < kOperands.size(); ++operand) {
-    const auto [keep, sharers] = mapping.supplies[operand];
+    const auto [keep, sharers] = mapping.stagings[operand];
     if (sharers > 0) text += fmt::format(" {}.share={}", kOperands[operand], sharers);
     if (keep == Keep::nowhere) continue;
     text += fmt::format(" {}.keep={}", kOperands[operand],

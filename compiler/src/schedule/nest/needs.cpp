@@ -10,7 +10,7 @@ namespace tilery::compiler {
 namespace {
 
 using arch::ceil_div;
-using Keep = Supply::Keep;
+using Keep = Staging::Keep;
 
 // The most words that the code generator spends on one of each.
 constexpr int64_t kWordsForAScalar = 6;
@@ -18,12 +18,12 @@ constexpr int64_t kWordsForAHandOver = 24;
 constexpr int64_t kWordsForALoop = 10;
 constexpr int64_t kWordsForALongRing = 8;
 constexpr int64_t kWordsForKeeping = 64;
-constexpr int64_t kWordsForARelay = 80;
+constexpr int64_t kWordsForAMulticast = 80;
 constexpr int64_t kRegistersForKeeping = 5;
-constexpr int64_t kRegistersForARelay = 7;
+constexpr int64_t kRegistersForAMulticast = 7;
 
-constexpr int64_t kMostKeptTiles = 4096;
-constexpr int64_t kMostSweeps = 65536;
+constexpr int64_t kMaxKeptTiles = 4096;
+constexpr int64_t kMaxSweeps = 65536;
 
 /// The words in a nest of loops that keep the plan's variables up to date.
 int64_t stepping_words(const TilePlan& plan, int64_t loops) {
@@ -120,7 +120,7 @@ Needs::Needs(const Problem& problem, const TilePlan& plan, const Mapping& mappin
       counts_(tiles_per_core(problem, mapping)),
       nesting_(std::ssize(mapping.loops)) {
   for (int operand = 0; operand < std::ssize(plan.operands); ++operand) {
-    if (obstacle_ == Obstacle::none) obstacle_ = add_supply(operand);
+    if (obstacle_ == Obstacle::none) obstacle_ = add_staging(operand);
   }
   if (obstacle_ == Obstacle::none) obstacle_ = add_tiles();
 }
@@ -130,7 +130,7 @@ int64_t Needs::copies(int tile) const {
   const size_t depth = mapping_.depth_of(room.axes);
   if (!room.is_handed_over || depth == 0) return 1;
   if (room.in_accumulators) return mapping_.sums;
-  if (tile < std::ssize(plan_.operands) && mapping_.supplies[tile].keep == Keep::scratchpad) {
+  if (tile < std::ssize(plan_.operands) && mapping_.stagings[tile].keep == Keep::scratchpad) {
     return reuses_[tile].tiles;
   }
   return depth == mapping_.loops.size() ? mapping_.copies : 2;
@@ -142,15 +142,15 @@ bool Needs::has_code_room(int64_t words, int64_t registers) const {
          nesting_ + (words > 0 ? 1 : 0) <= arch::kLoopDepth;
 }
 
-Obstacle Needs::add_supply(int operand) {
-  const auto [keep, sharers] = mapping_.supplies[operand];
+Obstacle Needs::add_staging(int operand) {
+  const auto [keep, sharers] = mapping_.stagings[operand];
   const Tile& tile = plan_.tiles[operand];
   const Step& load = plan_.steps[operand];
   const Reuse& reuse = reuses_[operand] = reuse_of(mapping_, tile.axes, counts_);
   if (keep != Keep::nowhere) {
     if (!reuse.can_keep) return Obstacle::no_reuse;
     // A semaphore counts the tiles, and a register the sweeps, in multiples of its mask.
-    if (reuse.tiles > kMostKeptTiles || reuse.sweeps > kMostSweeps) return Obstacle::code;
+    if (reuse.tiles > kMaxKeptTiles || reuse.sweeps > kMaxSweeps) return Obstacle::code;
     words_ += kWordsForKeeping;
     registers_ += kRegistersForKeeping;
     nesting_ = std::max<int64_t>(nesting_, std::ssize(mapping_.loops) + (sharers > 0 ? 2 : 1));
@@ -165,26 +165,27 @@ Obstacle Needs::add_supply(int operand) {
     if (!contains(tile.axes, axis) && tiles % mapping_.split[axis] != 0) return Obstacle::sharers;
   }
 
-  Relay& relay = relays_[operand];
-  relay.lead = mapping_.copies - 1;
-  relay.slice_length = slice_length(plan_, operand, sharers, chip_);
-  relay.slice_bytes = arch::round_up(
-      relay.slice_length * plan_.operands[operand].stride * arch::element_bytes(tile.type), 4);
-  relay.slot_bytes = arch::round_up(tile.bytes(), chip_.network.request_size);
+  Multicast& multicast = multicasts_[operand];
+  multicast.lead = mapping_.copies - 1;
+  multicast.slice_length = slice_length(plan_, operand, sharers, chip_);
+  multicast.slice_bytes = arch::round_up(
+      multicast.slice_length * plan_.operands[operand].stride * arch::element_bytes(tile.type), 4);
+  multicast.slot_bytes = arch::round_up(tile.bytes(), chip_.network.request_size);
   // A sharer stores a slice only after it has seen the others' slices of `lead + 1` tiles before,
   // and they had by then finished with whatever lies another `lead` tiles back.
-  relay.slots = std::min((keep == Keep::shared_sram ? reuse.tiles : 1) + 2 * relay.lead + 1,
-                         reuse.distinct * (keep == Keep::nowhere ? reuse.sweeps : 1));
-  relay.rings = mapping_.cores() / sharers;
-  if (real(relay.slot_bytes) * real(relay.slots * relay.rings) > real(problem_.sram_room)) {
+  multicast.slots = std::min((keep == Keep::shared_sram ? reuse.tiles : 1) + 2 * multicast.lead + 1,
+                             reuse.distinct * (keep == Keep::nowhere ? reuse.sweeps : 1));
+  multicast.rings = mapping_.cores() / sharers;
+  if (real(multicast.slot_bytes) * real(multicast.slots * multicast.rings) >
+      real(problem_.sram_room)) {
     return Obstacle::shared_sram;
   }
 
   const auto loops = static_cast<int64_t>(depth);
-  scratchpad_ += relay.scratchpad_bytes();
+  scratchpad_ += multicast.scratchpad_bytes();
   semaphores_ += 1 + sharers;
-  registers_ += kRegistersForARelay + 3 * loops + std::ssize(plan_.variables);
-  words_ += kWordsForARelay + load.words + kWordsForAScalar * sharers + kWordsForALoop * loops +
+  registers_ += kRegistersForAMulticast + 3 * loops + std::ssize(plan_.variables);
+  words_ += kWordsForAMulticast + load.words + kWordsForAScalar * sharers + kWordsForALoop * loops +
             stepping_words(plan_, loops);
   nesting_ = std::max(nesting_, 2 * loops + 3);
   return Obstacle::none;
@@ -205,7 +206,7 @@ Obstacle Needs::add_tiles() {
   }
   if (accumulators > real(chip_.core.accumulators.size)) return Obstacle::accumulators;
   if (semaphores_ > kKernelSemaphores) return Obstacle::semaphores;
-  if (relays_[0].sram_bytes() + relays_[1].sram_bytes() > problem_.sram_room) {
+  if (multicasts_[0].sram_bytes() + multicasts_[1].sram_bytes() > problem_.sram_room) {
     return Obstacle::shared_sram;
   }
   if (scratchpad > real(chip_.core.scratchpad.size)) return Obstacle::scratchpad;

@@ -31,7 +31,7 @@ Reuse reuse_of(const Mapping& mapping, AxisSet axes, const LoopCounts& counts);
 /// An operand's way through the shared SRAM. Each sharer loads a slice of a tile, `lead` tiles
 /// before it is needed, stores it in the next slot of their ring, and signals the others. Each then
 /// loads the whole slot.
-struct Relay {
+struct Multicast {
   int64_t lead = 0;
   int64_t slice_length = 0;  ///< along the load's outermost dimension
   int64_t slice_bytes = 0;
@@ -73,13 +73,13 @@ class Needs {
   [[nodiscard]] int64_t copies(int tile) const;
   [[nodiscard]] const LoopCounts& counts() const { return counts_; }
   [[nodiscard]] const Reuse& reuse(int operand) const { return reuses_[operand]; }
-  [[nodiscard]] const Relay& relay(int operand) const { return relays_[operand]; }
+  [[nodiscard]] const Multicast& multicast(int operand) const { return multicasts_[operand]; }
   [[nodiscard]] int64_t scratchpad_bytes() const { return scratchpad_; }
   /// Whether the code still fits with so many more words in its loops, and registers.
   [[nodiscard]] bool has_code_room(int64_t words, int64_t registers) const;
 
  private:
-  Obstacle add_supply(int operand);
+  Obstacle add_staging(int operand);
   Obstacle add_tiles();
 
   const Problem& problem_;
@@ -88,7 +88,7 @@ class Needs {
   const arch::ChipSpec& chip_;
   LoopCounts counts_;
   std::array<Reuse, 2> reuses_{};
-  std::array<Relay, 2> relays_{};
+  std::array<Multicast, 2> multicasts_{};
   int64_t scratchpad_ = 0;
   int64_t semaphores_ = 0;
   int64_t registers_ = 0;

@@ -15,7 +15,7 @@ using arch::ceil_div;
 
 constexpr double kNever = std::numeric_limits<double>::infinity();
 constexpr size_t kCandidates = 64;
-constexpr int64_t kMostWastedPercent = 3;
+constexpr int64_t kMaxWastedPercent = 3;
 
 /// Sizes that cut `extent` into nearly equal tiles, in whole granules where they are large enough.
 std::vector<int64_t> tile_sizes(int64_t extent, int64_t granule, int64_t cores) {
@@ -34,7 +34,7 @@ std::vector<int64_t> tile_sizes(int64_t extent, int64_t granule, int64_t cores) 
   // Whole granules can leave one core short, and pad a packed weight.
   for (const int64_t size : std::vector(sizes.begin(), sizes.end())) {
     const int64_t count = ceil_div(extent, size);
-    const bool is_wasteful = (count * size - extent) * 100 > extent * kMostWastedPercent;
+    const bool is_wasteful = (count * size - extent) * 100 > extent * kMaxWastedPercent;
     if (size >= granule && is_wasteful) sizes.insert(ceil_div(extent, count));
   }
   return {sizes.begin(), sizes.end()};

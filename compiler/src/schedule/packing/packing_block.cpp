@@ -16,7 +16,7 @@ using arch::ceil_div;
 // A block holds between so many requests' bytes: enough to hide a round trip to DRAM, and few
 // enough that the first load and the last store, which overlap with nothing, are short.
 constexpr int64_t kFewestRequests = 128;
-constexpr int64_t kMostRequests = 1024;
+constexpr int64_t kMaxRequests = 1024;
 constexpr int64_t kTileAlignment = 4;
 
 /// Each axis has two digits: the position in a tile, and the tile's number.
@@ -85,7 +85,7 @@ class BlockPlanner {
     }
     largest_ = std::clamp(step * bytes_ / (2 * chip.core.count),
                           kFewestRequests * chip.network.request_size,
-                          kMostRequests * chip.network.request_size);
+                          kMaxRequests * chip.network.request_size);
     target_order_.resize(digits_.size());
     std::iota(target_order_.begin(), target_order_.end(), 0);
     source_order_ = target_order_;
@@ -95,10 +95,11 @@ class BlockPlanner {
   }
 
   /// Lengthens the shorter of the source's runs and the target's for as long as the block fits.
-  /// With `turns`, the transposer makes the tile's innermost axis the innermost as it is loaded.
-  [[nodiscard]] PackingBlock grow(bool turns) const {
+  /// With `transposes`, the transposer makes the tile's innermost axis the innermost as it is
+  /// loaded.
+  [[nodiscard]] PackingBlock grow(bool transposes) const {
     Shape block(digits_.size(), 1);
-    PackingBlock best = present(plan(block, turns));
+    PackingBlock best = present(plan(block, transposes));
     for (bool grew = true; grew;) {
       grew = false;
       std::array runs = {run_of(block, source_order_), run_of(block, target_order_)};
@@ -107,7 +108,7 @@ class BlockPlanner {
         if (grew || digit == digits_.size()) continue;
         Shape larger = block;
         larger[digit] = std::min(2 * block[digit], digits_[digit].count);
-        if (std::optional<PackingBlock> planned = plan(larger, turns)) {
+        if (std::optional<PackingBlock> planned = plan(larger, transposes)) {
           best = std::move(*planned);
           block = std::move(larger);
           grew = true;
@@ -139,7 +140,7 @@ class BlockPlanner {
     int64_t elements = 1;  // with any past a ragged edge, which the lanes read though nobody uses
   };
 
-  [[nodiscard]] Arrival arrival(const Shape& block, bool turns) const {
+  [[nodiscard]] Arrival arrival(const Shape& block, bool transposes) const {
     const size_t rank = extents_.size();
     Shape lengths(rank, 1);
     Shape covered(rank, 1);  // by all the blocks
@@ -151,7 +152,7 @@ class BlockPlanner {
       if (std::ranges::count(axes, axis) == 0) axes.push_back(axis);
     }
     std::vector<size_t> local_order = axes;
-    if (turns && !axes.empty()) {
+    if (transposes && !axes.empty()) {
       std::ranges::stable_partition(local_order,
                                     [&](size_t axis) { return axis == digits_[0].axis; });
     }
@@ -176,16 +177,16 @@ class BlockPlanner {
       append(result.dimensions, side);
     }
     // The transposer wants the scratchpad's innermost as dimension 1.
-    const auto turned = std::ranges::find(result.dimensions, 1, &Dimension::to);
-    if (turned != result.dimensions.end() && turned != result.dimensions.begin()) {
-      std::rotate(result.dimensions.begin() + 1, turned, turned + 1);
+    const auto transposed = std::ranges::find(result.dimensions, 1, &Dimension::to);
+    if (transposed != result.dimensions.end() && transposed != result.dimensions.begin()) {
+      std::rotate(result.dimensions.begin() + 1, transposed, transposed + 1);
     }
     return result;
   }
 
   /// Nothing if the block is too large, or an instruction would need more dimensions than it has.
-  [[nodiscard]] std::optional<PackingBlock> plan(const Shape& block, bool turns) const {
-    const Arrival in = arrival(block, turns);
+  [[nodiscard]] std::optional<PackingBlock> plan(const Shape& block, bool transposes) const {
+    const Arrival in = arrival(block, transposes);
     std::vector<Dimension> shuffle;
     std::vector<Dimension> out;
     int64_t elements = 1;
@@ -296,7 +297,7 @@ double total_cycles(const PackingBlock& block) {
 
 PackingBlock choose_block(const Kernel& copy, const Shape& tile, const arch::ChipSpec& chip) {
   const BlockPlanner planner(copy, tile, chip);
-  // Turning breaks up a run that passes through the tile's innermost axis.
+  // Transposing breaks up a run that passes through the tile's innermost axis.
   return std::ranges::min({planner.grow(true), planner.grow(false)}, {}, total_cycles);
 }
 

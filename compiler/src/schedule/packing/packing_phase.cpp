@@ -21,7 +21,7 @@ constexpr int64_t kLoadedFree = semaphores({kFirstKernelSemaphore});
 constexpr int64_t kLoadedFull = semaphores({kFirstKernelSemaphore + 1});
 constexpr int64_t kShuffledFree = semaphores({kFirstKernelSemaphore + 2});
 constexpr int64_t kShuffledFull = semaphores({kFirstKernelSemaphore + 3});
-constexpr int kSwingRegister = kFirstKernelRegister;
+constexpr int kPingPongRegister = kFirstKernelRegister;
 // The source's address, the target's and the bounds, in the order of a loop's steps.
 constexpr int kFirstStepped = kFirstKernelRegister + 1;
 
@@ -50,7 +50,7 @@ class ShareWriter {
   }
 
   void write(const Buffer& source, const Buffer& target) {
-    code_.set(kSwingRegister, 0);
+    code_.set(kPingPongRegister, 0);
     set_address(kFirstStepped, source, code_);
     set_address(kFirstStepped + 1, target, code_);
     for (size_t i = 0; i < block_.bounds.size(); ++i) {
@@ -88,13 +88,13 @@ class ShareWriter {
   }
 
   void write_block() {
-    const Operand swing = arch::reg(kSwingRegister);
+    const Operand ping_pong = arch::reg(kPingPongRegister);
     auto load = as_operands(block_.load);
     auto store = as_operands(block_.store);
     load.global = stepped(0) + (first_[0] + block_.load.global);
     store.global = stepped(1) + first_[1];
-    load.local = swing;
-    store.local = swing + block_.store.local;
+    load.local = ping_pong;
+    store.local = ping_pong + block_.store.local;
     for (size_t i = 0; i < block_.bounds.size(); ++i) {
       const PackingBlock::Bound& bound = block_.bounds[i];
       (bound.is_load ? load : store).end[bound.dimension] = stepped(2 + i) + first_[2 + i];
@@ -106,14 +106,14 @@ class ShareWriter {
       auto shuffle = as_operands(*block_.shuffle);
       shuffle.wait = kLoadedFull | kShuffledFree;
       shuffle.signal = kLoadedFree | kShuffledFull;
-      shuffle.in[0] = swing + block_.shuffle->in[0];
+      shuffle.in[0] = ping_pong + block_.shuffle->in[0];
       shuffle.out = store.local;
       code_.vector(shuffle);
     }
     store.wait = block_.shuffle ? kShuffledFull : kLoadedFull;
     store.signal = block_.shuffle ? kShuffledFree : kLoadedFree;
     code_.store(store);
-    code_.scalar({arch::ScalarOp::sub, kSwingRegister, block_.room, swing});
+    code_.scalar({arch::ScalarOp::sub, kPingPongRegister, block_.room, ping_pong});
   }
 
   const PackingBlock& block_;
