@@ -103,7 +103,7 @@ int64_t code_bytes(const Executable::Code& code) {
 }  // namespace
 
 int64_t Executable::Tensor::bytes_on_chip(int64_t chips) const {
-  return compiler::chip_bytes(type) / (run == 0 ? 1 : chips);
+  return compiler::chip_bytes(type) / (block_size == 0 ? 1 : chips);
 }
 
 const Executable::Kernel* Executable::Code::kernel_at(size_t core, int64_t word) const {

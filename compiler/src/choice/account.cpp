@@ -65,12 +65,18 @@ double peak_flops(const Kernel& kernel, const arch::ChipSpec& chip) {
   return chip.peak_flops(chip_type(terms[contract->arguments[0]].dtype));
 }
 
+CandidateText as_text(const Candidate& candidate) {
+  CandidateText text{candidate.variant, {}, candidate.predicted, candidate.simulated};
+  for (const KernelMapping& mapping : candidate.mappings) text.maps.push_back(to_text(mapping));
+  return text;
+}
+
 }  // namespace
 
-KernelAccount give_account(const Candidate& chosen, const Phases& phases,
+KernelAccount give_account(Candidate chosen, const Phases& phases,
                            const std::vector<Variant>& variants, Ranker& ranker,
                            const std::vector<Buffer>& buffers, const arch::ChipSpec& chip) {
-  KernelAccount account{.chosen = chosen};
+  KernelAccount account;
   for (size_t i = 0; i < phases.size(); ++i) {
     const Phase& phase = *phases[i];
     const bool has_parts = phases.size() > 1;
@@ -90,12 +96,12 @@ KernelAccount give_account(const Candidate& chosen, const Phases& phases,
   add_least_bytes(itself, buffers, account);
   account.peak_flops = peak_flops(itself, chip);
 
-  ranker.time(account.chosen, variants);
-  account.runners_up = ranker.rank(variants, kRunnersUp + 1);
-  std::erase_if(account.runners_up, [&](const Candidate& other) {
-    return other.variant == account.chosen.variant && other.maps == account.chosen.maps;
-  });
-  account.runners_up.resize(std::min(account.runners_up.size(), kRunnersUp));
+  ranker.time(chosen, variants);
+  account.chosen = as_text(chosen);
+  for (const Candidate& other : ranker.rank(variants, kRunnersUp + 1)) {
+    if (other.runs_as(chosen) || account.runners_up.size() == kRunnersUp) continue;
+    account.runners_up.push_back(as_text(other));
+  }
   return account;
 }
 

@@ -6,7 +6,7 @@
 namespace tilery::compiler {
 
 /// `phases` are those of `chosen` in the program, where its neighbours may have changed them.
-KernelAccount give_account(const Candidate& chosen, const Phases& phases,
+KernelAccount give_account(Candidate chosen, const Phases& phases,
                            const std::vector<Variant>& variants, Ranker& ranker,
                            const std::vector<Buffer>& buffers, const arch::ChipSpec& chip);
 

@@ -9,10 +9,10 @@
 namespace tilery::compiler {
 namespace {
 
-void add_phase(Choice& choice, std::unique_ptr<Phase> phase) {
-  choice.candidate.maps.push_back(phase->choices());
-  choice.candidate.predicted += phase->estimate();
-  choice.phases.push_back(std::move(phase));
+void add_phase(Choice& choice, Mapped mapped) {
+  choice.candidate.mappings.push_back(std::move(mapped.mapping));
+  choice.candidate.predicted += mapped.phase->estimate();
+  choice.phases.push_back(std::move(mapped.phase));
 }
 
 std::string other_variants(const std::vector<Variant>& variants) {
@@ -31,7 +31,7 @@ Choice choose(const std::vector<Variant>& variants, Mapper& mapper) {
   for (const Variant& variant : variants) {
     Choice choice{{variant.name}};
     for (const Kernel& part : variant.kernels) {
-      Phases found = mapper.best(part, 1);
+      std::vector<Mapped> found = mapper.best(part, 1);
       if (found.empty()) break;
       add_phase(choice, std::move(found[0]));
     }
@@ -48,7 +48,7 @@ Choice realise(const Candidate& candidate, const std::vector<Variant>& variants,
   const Variant& variant = *std::ranges::find(variants, candidate.variant, &Variant::name);
   Choice choice{{variant.name}};
   for (size_t i = 0; i < variant.kernels.size(); ++i) {
-    add_phase(choice, mapper.pinned(variant.kernels[i], candidate.maps[i]));
+    add_phase(choice, mapper.build(variant.kernels[i], candidate.mappings[i]));
   }
   return choice;
 }
@@ -67,7 +67,8 @@ Choice pin(const Pin& entry, const std::vector<Variant>& variants, const Mapper&
   Choice choice{{variant->name}};
   for (size_t i = 0; i < entry.maps.size(); ++i) {
     try {
-      add_phase(choice, mapper.pinned(variant->kernels[i], entry.maps[i].text));
+      const Kernel& part = variant->kernels[i];
+      add_phase(choice, mapper.build(part, mapper.parse(part, entry.maps[i].text)));
     } catch (const Error& error) {
       throw Error(fmt::format("{}: cannot pin {}: {}", entry.maps[i].place, name, error.what()));
     }

@@ -7,6 +7,18 @@
 
 namespace tilery::compiler {
 
+/// One way to run a kernel.
+struct Candidate {
+  std::string variant;
+  std::vector<KernelMapping> mappings;  ///< of each of its parts
+  double predicted = 0;                 ///< cycles
+  std::optional<int64_t> simulated;     ///< alone on the chip
+
+  [[nodiscard]] bool runs_as(const Candidate& other) const {
+    return variant == other.variant && mappings == other.mappings;
+  }
+};
+
 /// A candidate, ready for `assemble`.
 struct Choice {
   Candidate candidate;

@@ -1,6 +1,9 @@
 #include "choice/mapper.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <optional>
 
 #include "schedule/attention/search.hpp"
 #include "schedule/custom_phase.hpp"
@@ -52,64 +55,71 @@ std::vector<int64_t> signature_of(const Problem& problem) {
   return with_nest(std::move(key), problem.kernel);
 }
 
+std::optional<FixedMapping> fixed_mapping(const Kernel& kernel) {
+  if (kernel.collective) return FixedMapping{"ring"};
+  if (kernel.custom) return FixedMapping{"custom"};
+  return std::nullopt;
+}
+
 }  // namespace
 
-Phases Mapper::best(const Kernel& kernel, size_t count) {
-  if (kernel.collective || kernel.custom) {
-    Phases phases;
-    phases.push_back(pinned(kernel, kernel.custom ? kCustomChoices : kRingChoices));
-    return phases;
-  }
-  if (kernel.attention) {
+std::string to_text(const KernelMapping& mapping) {
+  if (const auto* nest = std::get_if<Mapping>(&mapping)) return to_text(*nest);
+  if (const auto* attention = std::get_if<AttentionTiling>(&mapping)) return to_text(*attention);
+  return std::string(std::get<FixedMapping>(mapping).name);
+}
+
+std::vector<Mapped> Mapper::best(const Kernel& kernel, size_t count) {
+  std::vector<Mapped> found;
+  if (const auto fixed = fixed_mapping(kernel)) {
+    found.push_back(build(kernel, *fixed));
+  } else if (kernel.attention) {
     const auto [entry, is_new] = known_attention_.try_emplace(signature(kernel));
     if (is_new) entry->second = search_attention(kernel, buffers_, chip_, kAttentionTilings);
-    Phases phases;
     for (const AttentionTiling& tiling : entry->second) {
-      if (phases.size() < count) phases.push_back(attention_phase(kernel, tiling, buffers_, chip_));
+      if (found.size() < count) found.push_back(build(kernel, tiling));
     }
-    return phases;
+  } else {
+    const Problem problem(kernel, buffers_, pack_weights_);
+    const auto [entry, is_new] = known_.try_emplace(signature_of(problem));
+    if (is_new) entry->second = search(problem, chip_);
+    for (const Mapping& mapping : entry->second) {
+      if (found.size() == count) break;
+      found.push_back({mapping, std::make_unique<MappedKernel>(problem, mapping, chip_)});
+    }
   }
-  const Problem problem(kernel, buffers_, pack_weights_);
-  const auto [entry, is_new] = known_.try_emplace(signature_of(problem));
-  if (is_new) entry->second = search(problem, chip_);
-  Phases phases;
-  for (const Mapping& mapping : entry->second) {
-    if (phases.size() == count) break;
-    phases.push_back(std::make_unique<MappedKernel>(problem, mapping, chip_));
-  }
-  return phases;
+  return found;
 }
 
-std::unique_ptr<Phase> Mapper::pinned(const Kernel& kernel, std::string_view choices) const {
-  if (kernel.collective) {
-    if (choices != kRingChoices) throw Error("a collective has one mapping, which is 'ring'");
-    return ring_phase(kernel, buffers_, chip_);
-  }
-  if (kernel.custom) {
-    if (choices != kCustomChoices) throw Error("custom code has one mapping, which is 'custom'");
-    return custom_phase(kernel, buffers_, chip_);
-  }
-  if (kernel.attention)
-    return attention_phase(kernel, parse_attention_tiling(choices), buffers_, chip_);
-  const Problem problem(kernel, buffers_, pack_weights_);
-  return std::make_unique<MappedKernel>(problem, parse_mapping(choices, problem, chip_), chip_);
-}
-
-std::vector<std::string> Mapper::every_choice(const Kernel& kernel, size_t limit) const {
-  if (kernel.collective) return {std::string(kRingChoices)};
-  if (kernel.custom) return {std::string(kCustomChoices)};
-  std::vector<std::string> choices;
+std::vector<KernelMapping> Mapper::every(const Kernel& kernel, size_t limit) const {
+  if (const auto fixed = fixed_mapping(kernel)) return {*fixed};
   if (kernel.attention) {
-    for (const AttentionTiling& tiling :
-         search_attention(kernel, buffers_, chip_, std::max(limit, limit + 1))) {
-      choices.push_back(to_text(tiling));
-    }
-    return choices;
+    const auto tilings = search_attention(kernel, buffers_, chip_, std::max(limit, limit + 1));
+    return {tilings.begin(), tilings.end()};
   }
-  for (const Mapping& mapping : every_mapping({kernel, buffers_, pack_weights_}, chip_, limit)) {
-    choices.push_back(to_text(mapping));
+  const auto mappings = every_mapping({kernel, buffers_, pack_weights_}, chip_, limit);
+  return {mappings.begin(), mappings.end()};
+}
+
+Mapped Mapper::build(const Kernel& kernel, const KernelMapping& mapping) const {
+  if (const auto* nest = std::get_if<Mapping>(&mapping)) {
+    const Problem problem(kernel, buffers_, pack_weights_);
+    return {mapping, std::make_unique<MappedKernel>(problem, *nest, chip_)};
   }
-  return choices;
+  if (const auto* tiling = std::get_if<AttentionTiling>(&mapping)) {
+    return {mapping, attention_phase(kernel, *tiling, buffers_, chip_)};
+  }
+  return {mapping, (kernel.custom ? custom_phase : ring_phase)(kernel, buffers_, chip_)};
+}
+
+KernelMapping Mapper::parse(const Kernel& kernel, std::string_view text) const {
+  if (const auto fixed = fixed_mapping(kernel)) {
+    if (text == fixed->name) return *fixed;
+    throw Error(fmt::format("{} has one mapping, which is '{}'",
+                            kernel.custom ? "custom code" : "a collective", fixed->name));
+  }
+  if (kernel.attention) return parse_attention_tiling(text);
+  return parse_mapping(text, {kernel, buffers_, pack_weights_}, chip_);
 }
 
 std::vector<int64_t> Mapper::signature(const Kernel& kernel) const {

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <string_view>
+#include <variant>
 
 #include "schedule/attention/tiling.hpp"
 #include "schedule/nest/mapping.hpp"
@@ -10,6 +11,23 @@
 #include "tilery/arch/chip_spec.hpp"
 
 namespace tilery::compiler {
+
+/// A collective and hand-written code leave nothing to choose.
+struct FixedMapping {
+  std::string_view name;  ///< in a mappings file
+  bool operator==(const FixedMapping&) const = default;
+};
+
+/// Every choice for one kernel.
+using KernelMapping = std::variant<FixedMapping, Mapping, AttentionTiling>;
+
+/// The `map` line of a mappings file, which `Mapper::parse` reads back.
+std::string to_text(const KernelMapping& mapping);
+
+struct Mapped {
+  KernelMapping mapping;
+  std::unique_ptr<Phase> phase;
+};
 
 class Mapper {
  public:
@@ -19,12 +37,13 @@ class Mapper {
 
   /// Up to `count` alternatives, the fastest first; none if no tile fits a core. Kernels with the
   /// same signature are searched once.
-  Phases best(const Kernel& kernel, size_t count);
-  /// Throws `Error`, saying why, if `choices` is malformed or does not suit the kernel or the chip.
-  [[nodiscard]] std::unique_ptr<Phase> pinned(const Kernel& kernel, std::string_view choices) const;
-  /// The choices of every mapping in the space that `best` searches. It stops once it has more
-  /// than `limit`.
-  [[nodiscard]] std::vector<std::string> every_choice(const Kernel& kernel, size_t limit) const;
+  std::vector<Mapped> best(const Kernel& kernel, size_t count);
+  /// The whole space that `best` searches. It stops once it has more than `limit`.
+  [[nodiscard]] std::vector<KernelMapping> every(const Kernel& kernel, size_t limit) const;
+  /// For a mapping that was found for this kernel's signature, or parsed for it. With `parse`, it
+  /// throws `Error`, saying why, if the text is malformed or does not suit the kernel or the chip.
+  [[nodiscard]] Mapped build(const Kernel& kernel, const KernelMapping& mapping) const;
+  [[nodiscard]] KernelMapping parse(const Kernel& kernel, std::string_view text) const;
 
   /// All that the search can see of a kernel. It is the same for those that differ only in which
   /// buffers they use.

@@ -165,7 +165,9 @@ std::string write_mappings(const Graph& graph, const std::vector<Executable::Ker
         fmt::format("\nkernel {}  # {}{}\n", kernel.name,
                     kernel.source.empty() ? "" : ir::quote(kernel.source) + ": ", kernel.mapping);
     if (!chosen[i].variant.empty()) text += fmt::format("  form {}\n", chosen[i].variant);
-    for (const std::string& map : chosen[i].maps) text += fmt::format("  map {}\n", map);
+    for (const KernelMapping& mapping : chosen[i].mappings) {
+      text += fmt::format("  map {}\n", to_text(mapping));
+    }
   }
   return text;
 }

@@ -1,7 +1,7 @@
 // Writing the file that `MappingsFile` reads.
 #pragma once
 
-#include "tilery/compiler/tuning.hpp"
+#include "choice/chooser.hpp"
 
 namespace tilery::compiler {
 

@@ -59,19 +59,19 @@ std::vector<Candidate> Ranker::rank(const std::vector<Variant>& variants, size_t
   const Candidate first = enter(favourite);
 
   for (const Variant& variant : variants) {
-    std::vector<std::vector<std::string>> parts;
+    std::vector<std::vector<KernelMapping>> parts;
     Candidate leader{variant.name};
     for (const Kernel& part : variant.kernels) {
       if (parts.emplace_back(alternatives(part, all)).empty()) break;
-      leader.maps.push_back(parts.back().front());
+      leader.mappings.push_back(parts.back().front());
     }
-    if (leader.maps.size() < variant.kernels.size()) continue;
-    leader = variant.name == first.variant && leader.maps == first.maps ? first : enter(leader);
+    if (leader.mappings.size() < variant.kernels.size()) continue;
+    leader = leader.runs_as(first) ? first : enter(leader);
     // The parts run one after another, so each is varied on its own.
     for (size_t i = 0; i < parts.size(); ++i) {
       for (size_t other = 1; other < parts[i].size(); ++other) {
         Candidate candidate = leader;
-        candidate.maps[i] = parts[i][other];
+        candidate.mappings[i] = parts[i][other];
         candidate = enter(candidate);
         if (is_better(candidate, leader)) leader = candidate;
       }
@@ -109,7 +109,7 @@ bool Ranker::has_few_mappings(const std::vector<Variant>& variants) const {
   size_t count = 0;
   for (const Variant& variant : variants) {
     for (const Kernel& part : variant.kernels) {
-      count += mapper_.every_choice(part, kMaxMappings - count).size();
+      count += mapper_.every(part, kMaxMappings - count).size();
       if (count > kMaxMappings) return false;
     }
   }
@@ -126,15 +126,15 @@ void Ranker::require_few_mappings(const std::vector<Variant>& variants,
       name, source.empty() ? "" : fmt::format(" in '{}'", source), kMaxMappings));
 }
 
-std::vector<std::string> Ranker::alternatives(const Kernel& part, bool all) {
-  std::vector<std::string> choices;
-  for (const auto& phase : mapper_.best(part, kShortlist)) choices.push_back(phase->choices());
-  if (!all) return choices;
-  const std::vector<std::string> shortlist = choices;
-  for (std::string& choice : mapper_.every_choice(part, kMaxMappings)) {
-    if (std::ranges::count(shortlist, choice) == 0) choices.push_back(std::move(choice));
+std::vector<KernelMapping> Ranker::alternatives(const Kernel& part, bool all) {
+  std::vector<KernelMapping> mappings;
+  for (Mapped& each : mapper_.best(part, kShortlist)) mappings.push_back(std::move(each.mapping));
+  if (!all) return mappings;
+  const std::vector<KernelMapping> shortlist = mappings;
+  for (KernelMapping& each : mapper_.every(part, kMaxMappings)) {
+    if (std::ranges::count(shortlist, each) == 0) mappings.push_back(std::move(each));
   }
-  return choices;
+  return mappings;
 }
 
 }  // namespace tilery::compiler

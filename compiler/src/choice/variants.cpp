@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "choice/rewrites.hpp"
+#include "cost/price.hpp"
 #include "tilery/arch/latency.hpp"
 #include "tilery/arch/numbers.hpp"
 
@@ -25,8 +26,6 @@ constexpr size_t kMaxProductVariants = 2;
 // Bytes that several cores need cost about this share of reading them from DRAM again.
 constexpr double kSharingLoss = 0.3;
 constexpr int64_t kPartialBytes = 4;
-
-double real(int64_t value) { return static_cast<double>(value); }
 
 double port_width(const arch::ChipSpec& chip) {
   return real(std::min(chip.network.port_width, chip.scratchpad_width()));

@@ -8,6 +8,8 @@
 
 namespace tilery::compiler {
 
+constexpr double real(int64_t value) { return static_cast<double>(value); }
+
 /// In cycles.
 struct Price {
   double engine = 0;

@@ -39,7 +39,6 @@ class CustomPhase final : public Phase {
   [[nodiscard]] std::string summary() const override {
     return fmt::format("custom code of {} instructions", code_.cores[0].instructions.size());
   }
-  [[nodiscard]] std::string choices() const override { return std::string(kCustomChoices); }
   [[nodiscard]] std::string loop_nest() const override {
     std::vector<arch::Word> words;
     for (const auto& instruction : code_.cores[0].instructions) arch::encode(instruction, words);

@@ -6,9 +6,6 @@
 
 namespace tilery::compiler {
 
-/// There is one way to run it, and this is how a mappings file spells that.
-inline constexpr std::string_view kCustomChoices = "custom";
-
 /// The buffer that holds `kernel.custom->tensors[tensor]`.
 int buffer_of(const Kernel& kernel, size_t tensor);
 

@@ -49,8 +49,6 @@ class Phase {
 
   /// The report's line.
   [[nodiscard]] virtual std::string summary() const = 0;
-  /// Every choice, as one line that `Mapper::pinned` reads back.
-  [[nodiscard]] virtual std::string choices() const = 0;
   /// Indented lines, for people.
   [[nodiscard]] virtual std::string loop_nest() const = 0;
 

@@ -237,7 +237,6 @@ class RingPhase final : public Phase {
                        plan_.chips, plan_.cores > 1 ? "both ways" : "one way", plan_.hops(),
                        plan_.tile);
   }
-  [[nodiscard]] std::string choices() const override { return std::string(kRingChoices); }
   [[nodiscard]] std::string loop_nest() const override {
     return fmt::format(
         "for {} hops on each of {} cores:\n  for {} tiles of {}:\n    load what has arrived\n{}"

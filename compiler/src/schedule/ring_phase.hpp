@@ -6,9 +6,6 @@
 
 namespace tilery::compiler {
 
-/// There is one way to run a collective, and this is how a mappings file spells it.
-inline constexpr std::string_view kRingChoices = "ring";
-
 /// `kernel.collective` is set.
 std::unique_ptr<Phase> ring_phase(Kernel kernel, const std::vector<Buffer>& buffers,
                                   const arch::ChipSpec& chip);

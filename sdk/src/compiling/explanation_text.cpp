@@ -15,7 +15,7 @@ namespace tilery::compiling {
 namespace {
 
 using arch::Counter;
-using compiler::Candidate;
+using compiler::CandidateText;
 using Json = nlohmann::ordered_json;
 using report::grouped;
 using report::si;
@@ -67,7 +67,7 @@ struct Roofline {
   double reached = 0;
 };
 
-Json candidate_json(const Candidate& candidate) {
+Json candidate_json(const CandidateText& candidate) {
   return {{"form", candidate.variant},
           {"maps", candidate.maps},
           {"predicted_cycles", std::llround(candidate.predicted)},
@@ -75,7 +75,7 @@ Json candidate_json(const Candidate& candidate) {
 }
 
 /// Its choices are spelt as in a mappings file, so that they can be pasted there.
-std::string candidate_text(const std::string& rank, const Candidate& candidate) {
+std::string candidate_text(const std::string& rank, const CandidateText& candidate) {
   std::string lead =
       fmt::format("  {:<7}{:>12}{:>12}   ", rank, grouped(std::llround(candidate.predicted)),
                   candidate.simulated ? grouped(*candidate.simulated) : "-");
@@ -142,7 +142,7 @@ std::string Explanation::to_json() const {
   }
   json["chosen"] = candidate_json(account.chosen);
   json["runners_up"] = Json::array();
-  for (const Candidate& other : account.runners_up) {
+  for (const CandidateText& other : account.runners_up) {
     json["runners_up"].push_back(candidate_json(other));
   }
   return json.dump(2, ' ', false, Json::error_handler_t::replace);

@@ -64,8 +64,8 @@ struct Compilation {
 /// Throws `Error` as `tilery::compile` does, and for a pin that matches no kernel or does not fit.
 Compilation compile(const Graph& graph, const Chip& chip, const Tuning& tuning);
 
-/// One way to run a kernel.
-struct Candidate {
+/// One way to run a kernel, as a mappings file spells it.
+struct CandidateText {
   std::string variant;
   std::vector<std::string> maps;
   double predicted = 0;              ///< cycles
@@ -76,8 +76,8 @@ struct Candidate {
 /// chip's cores.
 struct KernelAccount {
   std::string loop_nest;
-  Candidate chosen;
-  std::vector<Candidate> runners_up;  ///< the best first
+  CandidateText chosen;
+  std::vector<CandidateText> runners_up;  ///< the best first
 
   double dram_bytes = 0;  ///< predicted, as are the next three
   double shared_sram_bytes = 0;

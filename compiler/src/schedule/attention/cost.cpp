@@ -23,8 +23,6 @@ constexpr double kItemWords = 100;
 // A last step is priced as the next larger of this many sizes.
 constexpr int64_t kStepSizes = 4;
 
-double real(int64_t value) { return static_cast<double>(value); }
-
 struct StepPrice {
   double period = 0;   // once steps overlap
   double latency = 0;  // of the step alone

@@ -55,7 +55,6 @@ class AttentionPhase final : public Phase {
   [[nodiscard]] int64_t cores() const override { return cores_; }
   [[nodiscard]] int64_t scratchpad_end() const override { return plan_.scratchpad_end; }
   [[nodiscard]] bool uses(arch::Engine::Code /*engine*/) const override { return true; }
-  [[nodiscard]] std::string choices() const override { return to_text(plan_.tiling); }
 
   [[nodiscard]] std::string summary() const override {
     const AttentionTiling& tiling = plan_.tiling;

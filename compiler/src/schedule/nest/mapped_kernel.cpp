@@ -38,7 +38,6 @@ std::string MappedKernel::summary() const {
   return leaves ? text + ", result left in the scratchpad" : text;
 }
 
-std::string MappedKernel::choices() const { return to_text(mapping); }
 std::string MappedKernel::loop_nest() const {
   return describe_loops(problem, plan, mapping, needs);
 }

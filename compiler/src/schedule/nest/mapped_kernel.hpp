@@ -26,7 +26,6 @@ class MappedKernel final : public Phase {
   [[nodiscard]] int64_t scratchpad_end() const override;
   [[nodiscard]] bool uses(arch::Engine::Code engine) const override;
   [[nodiscard]] std::string summary() const override;
-  [[nodiscard]] std::string choices() const override;
   [[nodiscard]] std::string loop_nest() const override;
   void write(int64_t core, const std::vector<Buffer>& buffers, ProgramBuilder& code) const override;
 

@@ -64,6 +64,12 @@ bool Problem::can_pack(int term) const {
          std::ranges::none_of(sides[term], &Side::is_window);
 }
 
+bool Mapping::operator==(const Mapping& other) const {
+  return tiling == other.tiling && split == other.split && loops == other.loops &&
+         stagings == other.stagings && sums == other.sums &&
+         (loops.empty() || copies == other.copies);
+}
+
 int64_t Mapping::cores() const {
   int64_t cores = 1;
   for (const int64_t parts : split) cores *= parts;

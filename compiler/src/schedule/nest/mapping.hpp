@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "cost/price.hpp"
 #include "kernel/kernel.hpp"
 #include "schedule/stages.hpp"
 
@@ -50,6 +51,7 @@ struct Problem {
 struct Tiling {
   Shape sizes;
   size_t lane_axis = 0;  ///< innermost in the scratchpad, where it lies along the vector lanes
+  bool operator==(const Tiling&) const = default;
 };
 
 /// How the tiles of one of a contraction's operands reach a core.
@@ -76,11 +78,11 @@ struct Mapping {
   int64_t sums = 2;  ///< copies of the accumulators' tile, if it is refilled
   double estimate = std::numeric_limits<double>::infinity();  ///< of its cycles
 
+  /// Of the choices, and not of the estimate.
+  bool operator==(const Mapping& other) const;
   [[nodiscard]] int64_t cores() const;
   /// How many loops enclose the work that depends on just these axes.
   [[nodiscard]] size_t depth_of(AxisSet axes) const;
 };
-
-constexpr double real(int64_t value) { return static_cast<double>(value); }
 
 }  // namespace tilery::compiler

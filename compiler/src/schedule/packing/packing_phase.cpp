@@ -158,8 +158,6 @@ class PackingPhase final : public Phase {
     return fmt::format("tile {} of {}, in runs of {} and {} elements", fmt::join(tile_, "x"),
                        fmt::join(kernel_.extents, "x"), block_.load.size[0], block_.store.size[0]);
   }
-  /// They all follow from the tiles of the kernel that reads the weight.
-  [[nodiscard]] std::string choices() const override { return ""; }
   [[nodiscard]] std::string loop_nest() const override {
     return fmt::format("for {} blocks on each of {} cores:\n  load {}\n{}  store {}\n", rounds_,
                        cores_, fmt::join(block_.load.size, "x"),
