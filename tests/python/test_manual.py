@@ -11,13 +11,15 @@ import torch
 
 import tilery
 from llm_support import FAMILIES
-from manual import PAGES, blocks, commands, pages_with, texts
+from manual import PAGES, blocks, commands, figures, missing_lines, pages_with, prose, texts
 from support import ROOT
 from tilery._cli import flags
 
 # These quote Tilery's source, or have a test of their own.
 QUOTING = ["docs/extending.md", "docs/operators.md"]
 KERNELS = "docs/kernels.md"
+# These are followed from top to bottom, as a reader would.
+WALKTHROUGHS = ["docs/tutorial.md"]
 
 
 def test_no_block_is_in_a_language_that_nothing_runs():
@@ -35,6 +37,11 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", x).lower().replace(" ", "-") for x in headings]
+
+
+def test_the_readme_lists_every_page():
+    contents = (ROOT / "README.md").read_text().partition("## Manual")[2]
+    assert [page for page in PAGES[1:] if f"]({page})" not in contents] == []
 
 
 def test_the_readmes_report_is_real(cli):
@@ -84,7 +91,7 @@ SNIPPETS = [
     pytest.param(page, text, id=f"{page}:{n}", marks=[pytest.mark.long] * (".generate(" in text))
     for page in pages_with("python")
     for n, text in enumerate(texts(page, "python"))
-    if page not in [*QUOTING, KERNELS] and "@lowers" not in text
+    if page not in [*QUOTING, *WALKTHROUGHS, KERNELS] and "@lowers" not in text
 ]
 
 
@@ -116,7 +123,7 @@ def test_toml_snippets(cli, tmp_path):
         "docs/cost.md": lambda path: "our bill" in cli("assumptions", "--assumptions", path).out,
         "docs/sweeps.md": lambda path: Study.load(path).chips > 1,
     }
-    for page in pages_with("toml"):
+    for page in set(pages_with("toml")) - set(WALKTHROUGHS):
         for text in texts(page, "toml"):
             (tmp_path / "file.toml").write_text(text)
             assert readers[page](tmp_path / "file.toml")
@@ -160,7 +167,7 @@ def run_command(words, cli, monkeypatch):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("page", pages_with("sh"))
+@pytest.mark.parametrize("page", [x for x in pages_with("sh") if x not in WALKTHROUGHS])
 def test_commands(page, cli, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     for language, text in blocks(page):
@@ -172,6 +179,39 @@ def test_commands(page, cli, monkeypatch, tmp_path):
                 monkeypatch.chdir(words[1])
             elif not " ".join(words).startswith(RUN_ELSEWHERE):
                 run_command(words, cli, monkeypatch)
+
+
+def output_of(words, cli):
+    """What a command prints, when it is run in the working folder."""
+    if words[0] == "tilery":
+        return cli(*words[1:]).out
+    folders = [f"{ROOT}/build/release/bin", str(Path(sys.executable).parent), os.environ["PATH"]]
+    command = ["env", f"PATH={os.pathsep.join(folders)}", *words]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("page", WALKTHROUGHS)
+def test_walkthrough(page, cli, monkeypatch, tmp_path):
+    """Its excerpts are of the commands above them, and its prose quotes only printed figures."""
+    monkeypatch.chdir(tmp_path)
+    outputs = []
+    for language, text in blocks(page):
+        heading, _, body = text.partition("\n")
+        if language == "sh":
+            outputs.append("".join(output_of(words, cli) for words in commands(text)))
+        elif language == "":
+            assert missing_lines(text, outputs[-1]) == [], outputs[-1]
+        else:  # a file, named in a comment
+            Path(heading.removeprefix("# ")).write_text(body)
+    assert figures(prose(page)) - figures("".join(outputs)) == set()
+
+
+def test_an_excerpt_must_have_whole_lines_in_order():
+    assert missing_lines("a 1\n\nc ... 3", "a 1\nb 2\nc and 3") == []
+    assert missing_lines("b 2\na 1", "a 1\nb 2") == ["a 1"]
+    assert missing_lines("a 1\n2 b", "a 12\n12 b") == ["a 1", "2 b"]
 
 
 # What the C++ snippets take for granted. Each is in a scope of its own, so it may hide these.
