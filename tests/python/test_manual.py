@@ -19,11 +19,11 @@ from tilery._cli import flags
 QUOTING = ["docs/extending.md", "docs/operators.md"]
 KERNELS = "docs/kernels.md"
 # These are followed from top to bottom, as a reader would.
-WALKTHROUGHS = ["docs/tutorial.md"]
+WALKTHROUGHS = ["docs/tutorial.md", "docs/matmul.md"]
 
 
 def test_no_block_is_in_a_language_that_nothing_runs():
-    known = {"", "sh", "toml", "python", "cpp", "cmake"}
+    known = {"", "sh", "toml", "python", "cpp", "cmake", "systemverilog"}
     found = {language for page in PAGES if page not in QUOTING for language, _ in blocks(page)}
     assert found == known
 
@@ -203,9 +203,18 @@ def test_walkthrough(page, cli, monkeypatch, tmp_path):
             outputs.append("".join(output_of(words, cli) for words in commands(text)))
         elif language == "":
             assert missing_lines(text, outputs[-1]) == [], outputs[-1]
+        elif language == "systemverilog":
+            assert missing_lines(body, (ROOT / heading.removeprefix("// ")).read_text()) == []
         else:  # a file, named in a comment
             Path(heading.removeprefix("# ")).write_text(body)
     assert figures(prose(page)) - figures("".join(outputs)) == set()
+
+
+def test_the_matmuls_modules_are_in_the_rtl():
+    modules = {path.stem for path in (ROOT / "rtl/sv").rglob("*.sv")}
+    named = set(re.findall(r"`(tilery_\w+)`", prose("docs/matmul.md")))
+    assert named
+    assert named <= modules
 
 
 def test_an_excerpt_must_have_whole_lines_in_order():
