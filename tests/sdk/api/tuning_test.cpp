@@ -201,7 +201,7 @@ TEST_F(Tuning, ABadEntryIsNamedByItsLine) {
   EXPECT_FAILS(run(pinning("kernel contract_2")), "m:3:", "no kernel contract_2", "has 2");
   EXPECT_FAILS(run(pinning("kernel gather_1")), "m:3:", "no kernel gather_1", "contract_1");
   EXPECT_FAILS(run(pinning("kernel contract_0")), "m:3:", "1 'map' line");
-  EXPECT_FAILS(run(pinning("kernel contract_0\nform odd")), "m:4:", "no form 'odd'");
+  EXPECT_FAILS(run(pinning("kernel contract_0\nform odd")), "m:4:", "no variant 'odd'");
   EXPECT_FAILS(run(pinning("kernel contract_0\n\nmap tile=8x8")), "m:5:", "3 axes");
   graph = test::two_products(4096);
   EXPECT_FAILS(run(pinning("kernel contract_0\nmap tile=4096x48x32")), "m:4:", "cannot pin");

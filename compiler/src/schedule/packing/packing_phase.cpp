@@ -161,7 +161,7 @@ class PackingPhase final : public Phase {
   [[nodiscard]] std::string loop_nest() const override {
     return fmt::format("for {} blocks on each of {} cores:\n  load {}\n{}  store {}\n", rounds_,
                        cores_, fmt::join(block_.load.size, "x"),
-                       block_.shuffle ? "  rearrange\n" : "", fmt::join(block_.store.size, "x"));
+                       block_.shuffle ? "  transpose\n" : "", fmt::join(block_.store.size, "x"));
   }
 
   void write(int64_t core, const std::vector<Buffer>& buffers,
