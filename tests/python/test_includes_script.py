@@ -20,3 +20,7 @@ def test_a_circle_of_folders_fails_with_its_includes(tmp_path):
     done = check(tmp_path, b_c_x="a/y")
     assert done.returncode == 1
     assert all(f"includes {name}.hpp" in done.stdout for name in ("a/y", "b/x", "b/c/x"))
+
+
+def test_a_folder_answers_for_those_inside_it(tmp_path):
+    assert check(tmp_path, a_x="b/x", b_x="", b_c_x="a/x").returncode == 1

@@ -2,13 +2,20 @@
 // bandwidths.
 #pragma once
 
-#include "schedule/phase.hpp"
 #include "tilery/arch/chip_spec.hpp"
 #include "tilery/arch/isa.hpp"
 
 namespace tilery::compiler {
 
 constexpr double real(int64_t value) { return static_cast<double>(value); }
+
+/// Predicted bytes read and written at each level, by all the cores.
+struct Traffic {
+  double dram = 0;
+  double shared_sram = 0;
+  double scratchpad = 0;
+  double accumulators = 0;
+};
 
 /// In cycles.
 struct Price {

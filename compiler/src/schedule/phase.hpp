@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "cost/price.hpp"
 #include "kernel/kernel.hpp"
 #include "tilery/compiler/program_builder.hpp"
 
@@ -19,14 +20,6 @@ inline constexpr int kRingSemaphore = 4;
 inline constexpr int kSequencerSemaphore = 5;
 inline constexpr int kKernelRegisters = arch::kScalarRegisters - kFirstKernelRegister;
 inline constexpr int kKernelSemaphores = arch::kSemaphores - kFirstKernelSemaphore;
-
-/// Predicted bytes read and written at each level, by all the cores.
-struct Traffic {
-  double dram = 0;
-  double shared_sram = 0;
-  double scratchpad = 0;
-  double accumulators = 0;
-};
 
 class Phase {
  public:
