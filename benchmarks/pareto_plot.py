@@ -9,8 +9,8 @@ from pathlib import Path
 from plotly.io import to_html
 
 import chromium
-from tilery._html.fronts import fronts
-from tilery._html.plots import plain
+from tilery._report.html.fronts import fronts
+from tilery._report.html.plots import plain
 
 WIDTH, HEIGHT = 880, 540
 

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from speed.capture import capture
 from speed.timing import Work
-from tilery._models.workload import Workload
+from tilery._workloads.models.workload import Workload
 
 Shape = tuple[int, ...]
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import torch
 
-from tilery._torch.capture import _decompositions
-from tilery._torch.lowerings.registry import _LOWERINGS
+from tilery._frontends.torch.capture.aot import _decompositions
+from tilery._frontends.torch.lowerings.registry import _LOWERINGS
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "operators.md"
 MARK = "<!-- scripts/operators.py writes everything below. -->\n"

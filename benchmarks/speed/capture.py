@@ -1,9 +1,9 @@
 """A PyTorch model's graph, so that it can be compiled and timed apart from its capture."""
 
 from speed.timing import Work
-from tilery._models.workload import Workload
-from tilery._torch.one_graph import capture_segment
-from tilery._torch.tensors import chip_dtype
+from tilery._frontends.torch.aten.tensors import chip_dtype
+from tilery._frontends.torch.one_graph import capture_segment
+from tilery._workloads.models.workload import Workload
 
 
 def capture(workload: Workload) -> Work:

@@ -15,7 +15,7 @@ from speed.figures import Figure, MeasurementError, Settings, at_most
 from speed.matmuls import Matmul
 from speed.networks import transformer
 from speed.timing import Work, cold_cache
-from tilery._models.workload import Workload
+from tilery._workloads.models.workload import Workload
 
 FEW, MANY = 10, 100
 TOKENS = 512

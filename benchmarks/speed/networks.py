@@ -7,9 +7,9 @@ import torch
 import tilery
 from speed.figures import Figure, MeasurementError, Settings, at_most
 from speed.timing import Report
-from tilery._models import libraries
-from tilery._models.load import BUILT_IN
-from tilery._models.workload import Request, Workload
+from tilery._workloads.models import libraries
+from tilery._workloads.models.load import BUILT_IN
+from tilery._workloads.models.workload import Request, Workload
 
 CONTEXT = 2048
 LLAMA_LAYERS = 32

@@ -15,7 +15,7 @@ from torch import nn
 
 from speed.figures import MeasurementError
 from tilery import Chip
-from tilery._models.workload import Workload
+from tilery._workloads.models.workload import Workload
 
 # All that it imports. It fails on the newest NumPy, and 1.26 has no build for Python 3.13.
 PACKAGES = [

@@ -10,7 +10,7 @@ from speed.capture import capture
 from speed.figures import Figure, Settings, at_most
 from speed.timing import simulate
 from tilery import Chip
-from tilery._models.workload import Workload
+from tilery._workloads.models.workload import Workload
 
 
 def _call(model: Callable[..., Tensor], *shapes: tuple[int, ...]) -> Workload:

@@ -10,7 +10,7 @@ from typing import Any
 from unittest import mock
 
 from tilery import Chip, _native
-from tilery._progress import observe
+from tilery._base.progress import observe
 
 Report = dict[str, Any]  # the keys of docs/report.md
 

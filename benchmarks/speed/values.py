@@ -10,9 +10,9 @@ import torch
 
 import tilery
 from speed.figures import Figure, MeasurementError, Settings, at_most
-from tilery._cli.check import largest_error, tensors_in, tolerance
-from tilery._models.load import BUILT_IN
-from tilery._models.workload import Request, Workload
+from tilery._workloads.check import largest_error, tensors_in, tolerance
+from tilery._workloads.models.load import BUILT_IN
+from tilery._workloads.models.workload import Request, Workload
 
 MODELS = {"resnet50": "ResNet-50", "bert-base": "BERT-base"}
 GOALS = {"sim": {1: 2.5, 2: 4}, "cpu": {1: 1.5, 2: 1.5}}  # by the number of threads

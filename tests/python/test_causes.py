@@ -8,8 +8,8 @@ import torch
 
 import tilery
 from llm_support import write_config
-from tilery._causes import cause_of, failing_as
-from tilery._torch.one_graph import capture_segment
+from tilery._base.causes import cause_of, failing_as
+from tilery._frontends.torch.one_graph import capture_segment
 
 
 def test_the_first_exception_is_named_if_it_says_more():

@@ -6,9 +6,9 @@ import pytest
 import transformers
 
 from llm_support import SMALL, write_config
-from tilery._llm.decoder import Decoder
-from tilery._models.checkpoint import Checkpoint
-from tilery._models.load import load
+from tilery._workloads.llm.decoder import Decoder
+from tilery._workloads.models.checkpoint import Checkpoint
+from tilery._workloads.models.load import load
 
 LENGTHS = "--input-tokens", 2, "--output-tokens", 1
 FP8 = {"quant_method": "fp8", "fmt": "e4m3"}

@@ -14,8 +14,8 @@ from safetensors.torch import load_file
 
 from sample_models import convolution
 from support import ROOT, native_tool, relative_error
-from tilery._cli.check import largest_error
-from tilery._models.load import load
+from tilery._workloads.check import largest_error
+from tilery._workloads.models.load import load
 
 SAMPLES = ROOT / "tests/python/sample_models.py"
 STORED = ROOT / "tests/stored/version-1"

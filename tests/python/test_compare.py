@@ -10,8 +10,8 @@ from torch import nn
 import tilery
 from llm_support import llm_command, write_config  # noqa: F401
 from support import compiled, profiled
-from tilery._compare import compare
-from tilery._compare.matching import match
+from tilery._report.compare import compare
+from tilery._report.compare.matching import match
 
 NAMES = ("a.json", "b.json")
 X = torch.ones(32, 64)

@@ -13,7 +13,7 @@ import tilery
 from cost_support import changed, cost_of, report_of
 from support import compiled, on_host, profiled
 from tilery._cli.main import main
-from tilery._report import combine
+from tilery._report.report import combine
 
 NO_MARGIN = {"cost.margin": 0}
 

@@ -18,7 +18,7 @@ from torch.nn.utils import prune
 
 import tilery
 from support import compiled, profiled, unshared
-from tilery._runtime import BaseRuntime
+from tilery._frontends.common.runtime import BaseRuntime
 
 calls = 0
 

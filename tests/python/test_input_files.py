@@ -10,10 +10,10 @@ import torch
 import transformers
 
 import tilery
-from tilery._llm.decoder import Decoder
-from tilery._models.load import load
-from tilery._recipe import located, runs_code
 from tilery._sweep.study import Study
+from tilery._workloads.llm.decoder import Decoder
+from tilery._workloads.models.load import load
+from tilery._workloads.spec import located, runs_code
 
 CHIP = """base = "tiny"
 clock = "4.1 GHz"

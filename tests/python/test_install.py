@@ -44,9 +44,9 @@ def test_a_fresh_environment_runs_and_verifies(route, tmp_path):
 
 def test_a_missing_library_is_named_with_its_command(tmp_path):
     package, native = tmp_path / "tilery", Path(tilery._native.__file__)
-    package.mkdir()
-    for name in ("__init__.py", "_libraries.py"):
-        shutil.copy(Path(tilery.__file__).with_name(name), package)
+    (package / "_base").mkdir(parents=True)
+    for name in ("__init__.py", "_base/__init__.py", "_base/libraries.py"):
+        shutil.copy(Path(tilery.__file__).parent / name, package / name)
     (package / native.name).write_bytes(native.read_bytes().replace(b"libfmt.so.", b"libfmt.no."))
     message = run(sys.executable, "-c", "import tilery", cwd=tmp_path, status=1).stderr
     assert "needs the system library libfmt.no." in message

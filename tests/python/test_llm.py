@@ -13,14 +13,14 @@ import torch
 import tilery
 from llm_support import FAMILIES, llm_command, write_config  # noqa: F401
 from support import assert_matches_eager
-from tilery._llm import capture, kv_cache, memory, published
-from tilery._llm.decoder import Decoder
-from tilery._llm.estimate import estimate_llm
-from tilery._llm.graphs import Graphs
-from tilery._llm.programs import Programs
-from tilery._llm.request import Request
-from tilery._models.int8 import store_as_int8
-from tilery._settings import DEFAULT_SETTINGS, Settings
+from tilery._base.settings import DEFAULT_SETTINGS, Settings
+from tilery._workloads.llm import capture, kv_cache, memory, published
+from tilery._workloads.llm.decoder import Decoder
+from tilery._workloads.llm.estimate import estimate_llm
+from tilery._workloads.llm.graphs import Graphs
+from tilery._workloads.llm.programs import Programs
+from tilery._workloads.llm.request import Request
+from tilery._workloads.models.int8 import store_as_int8
 
 EDGE, SERVER = tilery.Chip.load("edge"), tilery.Chip.load("server")
 WIDTH, INNER, LAYERS, VOCABULARY = 512, 1024, 4, 1024

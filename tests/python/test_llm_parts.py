@@ -5,10 +5,10 @@ import torch
 import transformers
 
 from llm_support import llm_command  # noqa: F401
-from tilery._llm import memory, published
-from tilery._llm.graphs import Graphs
-from tilery._llm.request import Request
-from tilery._settings import DEFAULT_SETTINGS
+from tilery._base.settings import DEFAULT_SETTINGS
+from tilery._workloads.llm import memory, published
+from tilery._workloads.llm.graphs import Graphs
+from tilery._workloads.llm.request import Request
 
 COST = DEFAULT_SETTINGS.cost
 

@@ -6,7 +6,7 @@ import transformers
 from torch import nn
 
 from support import compiled, profiled, relative_error
-from tilery._models.plain import Block
+from tilery._workloads.models.plain import Block
 
 TEXT = {
     "hidden_size": 48,

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 import tilery
-from tilery._torch.whole_model import call_compiled
+from tilery._frontends.torch.whole_model import call_compiled
 
 
 class Roundabout(nn.Module):

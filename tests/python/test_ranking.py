@@ -6,11 +6,11 @@ import pytest
 
 from rtl_agreement import SIZES as CHECKED
 from tilery import Chip
+from tilery._base.tables import flattened
 from tilery._sweep import extrapolation
 from tilery._sweep.effects import effects
 from tilery._sweep.job import Outcome
 from tilery._sweep.ranking import Standing, judge, rank
-from tilery._tables import flattened
 
 
 def ran(seconds, joules, over_limits=(), status="ok"):

@@ -11,8 +11,8 @@ import tilery
 from llm_support import llm_command, write_config  # noqa: F401
 from page_support import HOSTILE, look, plotted, text_of
 from support import compiled, on_host, profiled
-from tilery._html import run_page
-from tilery._spelling import amount, exact, printable
+from tilery._report.formatting import amount, exact, printable
+from tilery._report.html import run_page
 
 X = torch.ones(8, 64)
 

@@ -5,7 +5,7 @@ import pytest
 
 PROGRAM = """
 import importlib.util, sys
-from tilery._models import timm_alone
+from tilery._workloads.models import timm_alone
 
 timm_alone.install()
 import timm, torch

@@ -11,19 +11,18 @@ Importing this package imports neither PyTorch nor JAX.
 import importlib
 import typing
 
-from tilery import _libraries  # noqa: F401 (first, for its message)
+from tilery._base import libraries as _libraries  # noqa: F401 (first, for its message)
 
 # isort: split
 from tilery import jax
-from tilery._chip import Chip
-from tilery._estimate import estimate
-from tilery._kernels import register_kernel
+from tilery._base.chip import Chip
+from tilery._frontends.profile import Profile, profile
+from tilery._frontends.torch.api import estimate, register_kernel, verify
 from tilery._native import Error
 from tilery._native import version as __version__
-from tilery._profile import Profile, profile
-from tilery._report import Report
-from tilery._trace import trace
-from tilery._verify import Comparison, verify
+from tilery._report.report import Report
+from tilery._report.trace import trace
+from tilery._report.verification import Comparison
 
 __all__ = [
     "Chip",

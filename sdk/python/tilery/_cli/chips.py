@@ -7,7 +7,7 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
-from tilery._chip import Chip
+from tilery._base.chip import Chip
 from tilery._cli.flags import chosen_chip
 
 

@@ -7,12 +7,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
-from tilery import __version__
-from tilery._chip import DEFAULT_CHIP, Chip
+from tilery import _native
+from tilery._base.chip import DEFAULT_CHIP, Chip
+from tilery._base.settings import COST_PREFIX, PREFIX, Settings
 from tilery._cli.outputs import check_outputs
-from tilery._llm.decoder import BUILT_IN
 from tilery._native import Error
-from tilery._recipe import (
+from tilery._workloads.llm.decoder import BUILT_IN
+from tilery._workloads.spec import (
     Input,
     LlmRecipe,
     ModelRecipe,
@@ -22,7 +23,6 @@ from tilery._recipe import (
     positive,
     weight_type,
 )
-from tilery._settings import COST_PREFIX, PREFIX, Settings
 
 _Value = TypeVar("_Value")
 
@@ -177,7 +177,7 @@ def _add_cost(parser: argparse.ArgumentParser, optional: bool = True) -> None:
 
 def _make_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="tilery", description="Run PyTorch models on a simulated ML chip.")
-    parser.add_argument("--version", action="version", version=f"tilery {__version__}")
+    parser.add_argument("--version", action="version", version=f"tilery {_native.version}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import argparse
 import json
 
-from tilery._chip import Chip
+from tilery._base.chip import Chip
 from tilery._cli.outputs import write_page
-from tilery._llm.estimate import estimate_llm
-from tilery._llm.graphs import Graphs
-from tilery._llm.text import to_text
+from tilery._workloads.llm.estimate import estimate_llm
+from tilery._workloads.llm.graphs import Graphs
+from tilery._workloads.llm.text import to_text
 
 
 def llm(arguments: argparse.Namespace, chip: Chip) -> str:

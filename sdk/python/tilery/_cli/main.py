@@ -9,12 +9,12 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from tilery import _progress
+from tilery._base import progress
 from tilery._cli import interrupt, llm, outputs, prices, stored, streams
 from tilery._cli.chips import describe_chips
 from tilery._cli.flags import chosen_chip, parse
 from tilery._native import Error
-from tilery._verify import check_comparable
+from tilery._report.verification import check_comparable
 
 
 def _say(kind: str, message: object) -> None:
@@ -46,9 +46,9 @@ def _perform(arguments: argparse.Namespace) -> tuple[str, int]:
         check_comparable(chip, arguments.waves)
     if chip is not None and arguments.command == "llm":
         return llm.llm(arguments, chip), 0
-    _progress.observe("load")
+    progress.observe("load")
     from tilery._cli import models  # takes seconds, for PyTorch
-    from tilery._models.prepare import plain_errors
+    from tilery._workloads.models.prepare import plain_errors
 
     with plain_errors():
         if chip is None:
@@ -67,7 +67,7 @@ def _answer(argv: Sequence[str] | None) -> tuple[str, int]:
     # Whatever a model prints must not spoil the JSON.
     with contextlib.redirect_stdout(sys.stderr), warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _say("warning", message)
-        with _progress.shown(after_seconds=0), outputs.traced(arguments):
+        with progress.shown(after_seconds=0), outputs.traced(arguments):
             return _perform(arguments)
 
 

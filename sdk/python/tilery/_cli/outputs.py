@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from tilery import _native
-from tilery._chip import Chip
+from tilery._base.chip import Chip
+from tilery._base.settings import MAPPINGS
 from tilery._native import Error
-from tilery._report import Report
-from tilery._settings import MAPPINGS
+from tilery._report.report import Report
 
 _OUTPUTS = ("save_mappings", "html", "trace", "csv")
 _INPUTS = ("model", "chip", "assumptions", "report", "study")
@@ -67,7 +67,7 @@ def traced(arguments: argparse.Namespace) -> Iterator[None]:
     if getattr(arguments, "trace", None) is None:
         yield
         return
-    from tilery._trace import trace
+    from tilery._report.trace import trace
 
     with trace(arguments.trace):
         yield
@@ -75,7 +75,7 @@ def traced(arguments: argparse.Namespace) -> Iterator[None]:
 
 def write_page(facts: dict[str, Any], arguments: argparse.Namespace) -> None:
     if arguments.html is not None:
-        from tilery._html import run_page
+        from tilery._report.html import run_page
 
         _native.write_file(str(arguments.html), run_page(facts), "page")
 

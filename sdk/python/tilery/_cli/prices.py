@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Iterator
 from typing import Any
 
-from tilery._chip import Chip
+from tilery._base.chip import Chip
 
 
 def check_priceable(arguments: argparse.Namespace, chip: Chip) -> None:

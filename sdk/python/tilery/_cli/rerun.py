@@ -11,10 +11,10 @@ from pathlib import Path
 from tilery import _native
 from tilery._cli.stored import opening
 from tilery._native import Error
-from tilery._rerun import Run
-from tilery._rerun.report import StoredReport
-from tilery._rerun.sweep import rerun_sweep
-from tilery._spelling import columns, counted
+from tilery._report.formatting import columns, counted
+from tilery._sweep.rerun import Run
+from tilery._sweep.rerun.report import StoredReport
+from tilery._sweep.rerun.sweep import rerun_sweep
 
 FORMAT_VERSION = 1
 _LISTED = 20

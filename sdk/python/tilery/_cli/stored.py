@@ -11,7 +11,7 @@ from typing import Any
 
 from tilery._cli.outputs import printed
 from tilery._native import Error
-from tilery._report import Report
+from tilery._report.report import Report
 
 _MOST_MIB = 256
 
@@ -39,7 +39,7 @@ def price(arguments: argparse.Namespace) -> str:
 
 
 def compare(arguments: argparse.Namespace) -> str:
-    from tilery._compare import compare
+    from tilery._report.compare import compare
 
     reports = []
     for path in (arguments.before, arguments.after):

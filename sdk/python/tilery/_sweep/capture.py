@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tilery import _progress
-from tilery._identity import digest
-from tilery._llm.decoder import Decoder
-from tilery._llm.estimate import check_length
-from tilery._llm.graphs import Graphs, Step
-from tilery._llm.request import Request
-from tilery._recipe import LlmRecipe, ModelRecipe, Recipe, located
+from tilery._base import progress
+from tilery._base.identity import digest
+from tilery._workloads.llm.decoder import Decoder
+from tilery._workloads.llm.estimate import check_length
+from tilery._workloads.llm.graphs import Graphs
+from tilery._workloads.llm.request import Request
+from tilery._workloads.llm.steps import Step
+from tilery._workloads.spec import LlmRecipe, ModelRecipe, Recipe, located
 
 # What a call's report has before any launch is added to it.
 _HEADING = ("workload", "host_ops", "unseen_work", "notes", "samples", "samples_from")
@@ -53,12 +54,12 @@ def _capture_generation(recipe: LlmRecipe, folder: Path) -> dict[str, Any]:
 
 
 def _capture_call(recipe: ModelRecipe, folder: Path) -> dict[str, Any]:
-    _progress.observe("load")
+    progress.observe("load")
     import torch  # takes seconds
 
-    from tilery._models.prepare import plain_errors, prepare
-    from tilery._torch.one_graph import Recorder
-    from tilery._torch.whole_model import estimate_call
+    from tilery._frontends.torch.one_graph import Recorder
+    from tilery._frontends.torch.whole_model import estimate_call
+    from tilery._workloads.models.prepare import plain_errors, prepare
 
     recorder = Recorder()
     with plain_errors(), torch.random.fork_rng():

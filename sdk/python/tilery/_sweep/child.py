@@ -17,12 +17,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from tilery._identity import code_identity
+from tilery._base.identity import code_identity
 from tilery._native import Error
-from tilery._recipe import parse_recipe
 from tilery._sweep.capture import capture
 from tilery._sweep.job import Job, perform
 from tilery._sweep.replay import Replay
+from tilery._workloads.spec import parse_recipe
 
 
 def _listen(lines: BinaryIO, requests: queue.Queue[bytes]) -> None:

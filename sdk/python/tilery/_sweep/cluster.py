@@ -8,7 +8,7 @@ import warnings
 from concurrent.futures import Future
 from typing import Any
 
-from tilery._causes import cause_of
+from tilery._base.causes import cause_of
 from tilery._native import Error
 from tilery._sweep.capture import Capture
 from tilery._sweep.job import Job, Outcome

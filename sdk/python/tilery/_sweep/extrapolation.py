@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import functools
 
-from tilery._chip import Chip
-from tilery._facts import chip_texts
-from tilery._settings import NUM_CHIPS
+from tilery._base.chip import Chip
+from tilery._base.settings import NUM_CHIPS
+from tilery._base.tables import flattened
+from tilery._report.facts import chip_texts
 from tilery._sweep.space import Design
-from tilery._tables import flattened
 
 # The largest chip of docs/validation.md, and the keys that size what the RTL has.
 LARGEST_CHECKED = "edge"

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from tilery._facts import is_generation, phases, seconds_by_bound
+from tilery._report.facts import is_generation, phases, seconds_by_bound
 
 Amounts: TypeAlias = Mapping[str, float]
 

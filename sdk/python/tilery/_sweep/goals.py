@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tilery._choice import choose
+from tilery._base.choice import choose
 from tilery._native import Error
-from tilery._spelling import amount
+from tilery._report.formatting import amount
 from tilery._sweep.figures import FIGURES
 from tilery._sweep.reading import at, quantity, table_of
 

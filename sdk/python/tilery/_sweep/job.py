@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from tilery import _native
-from tilery._chip import Chip
-from tilery._facts import faults
-from tilery._identity import digest
+from tilery._base.chip import Chip
+from tilery._base.identity import digest
+from tilery._base.settings import NUM_CHIPS, Settings
 from tilery._native import Error
-from tilery._settings import NUM_CHIPS, Settings
-from tilery._spelling import exact
+from tilery._report.facts import faults
+from tilery._report.formatting import exact
 from tilery._sweep.figures import measure
 from tilery._sweep.replay import Replay
 from tilery._sweep.space import Design

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery._spelling import amount
+from tilery._report.formatting import amount
 from tilery._sweep.figures import FIGURES, figures_of, ranges_of
 from tilery._sweep.goals import Constraint, costs
 from tilery._sweep.job import Outcome

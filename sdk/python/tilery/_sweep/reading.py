@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from tilery._choice import choose
+from tilery._base.choice import choose
 from tilery._native import Error
 
 MOST_BYTES = 64 * 1024

@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from tilery import _native
-from tilery._chip import Chip
-from tilery._llm.decoder import Decoder
-from tilery._llm.estimate import estimate_llm
-from tilery._llm.graphs import Graphs
-from tilery._progress import observe
-from tilery._recipe import LlmRecipe, describe_origin, parse_recipe
-from tilery._report import Report, describe_workload, one_call
-from tilery._settings import Settings
-from tilery._timing import Operand, TimingRuntime
+from tilery._base.chip import Chip
+from tilery._base.progress import observe
+from tilery._base.settings import Settings
+from tilery._frontends.common.timing import Operand, TimingRuntime
+from tilery._report.report import Report, describe_workload, one_call
+from tilery._workloads.llm.decoder import Decoder
+from tilery._workloads.llm.estimate import estimate_llm
+from tilery._workloads.llm.graphs import Graphs
+from tilery._workloads.spec import LlmRecipe, describe_origin, parse_recipe
 
 
 @dataclass(eq=False)

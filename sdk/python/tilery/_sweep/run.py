@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tilery import _native, _progress
-from tilery._identity import code_identity, digest
+from tilery import _native
+from tilery._base import progress
+from tilery._base.identity import code_identity, digest
 from tilery._native import Error
-from tilery._recipe import model_path, runs_code
-from tilery._spelling import counted
+from tilery._report.formatting import counted
 from tilery._sweep import store
 from tilery._sweep.capture import Capture, capture
 from tilery._sweep.dispatch import open_workers, outcomes
@@ -28,6 +28,7 @@ from tilery._sweep.space import CHIP, Design, Position
 from tilery._sweep.store import Candidate, Store
 from tilery._sweep.study import Study
 from tilery._sweep.workers import Workers, capture_apart
+from tilery._workloads.spec import model_path, runs_code
 
 
 def default_folder(study: Path) -> Path:
@@ -47,11 +48,11 @@ def run(study: Study, folder: Path, jobs: int | None, scheduler: str | None, ret
         if os.path.realpath(path) in written:
             raise Error(f"the results would overwrite the input '{path}'; copy it, or give --out")
     searcher = searcher_for(study)
-    with _progress.shown(), open_workers(jobs, scheduler) as workers:
+    with progress.shown(), open_workers(jobs, scheduler) as workers:
         captures = []
         for workload in study.workloads:
             with at(f"{study.path}: workload {workload.name!r}"):
-                _progress.observe("capture")
+                progress.observe("capture")
                 make = capture_apart if runs_code(workload.recipe.model) else capture
                 captures.append(make(workload.recipe, study.path.parent))
         plan = _plan(study, captures, searcher.name)
@@ -119,7 +120,7 @@ class _Running:
         chips: list[Candidate] = []
         for position in positions:
             if len(positions) > 1000:
-                _progress.observe("plan", len(chips), len(positions))
+                progress.observe("plan", len(chips), len(positions))
             chips.append(self._candidate(position, work, impossible))
         self._database.add_chips(self._sweep, chips, impossible)
 
@@ -176,7 +177,7 @@ class _Running:
             f"{count:,} {status}" for status, count in self._statuses.items() if status != "ok"
         ]
         remark = ", ".join([f"{done:,} of {counted(planned, 'point')}", *others])
-        _progress.observe("sweep", done, planned, remark)
+        progress.observe("sweep", done, planned, remark)
 
 
 def _chip_file(design: Design) -> str:

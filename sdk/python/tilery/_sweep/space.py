@@ -12,11 +12,9 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from tilery import _native
-from tilery._chip import Chip
-from tilery._identity import digest
-from tilery._native import Error
-from tilery._runtime import BaseRuntime
-from tilery._settings import (
+from tilery._base.chip import Chip
+from tilery._base.identity import digest
+from tilery._base.settings import (
     ASSUMPTIONS,
     COST_PREFIX,
     MAPPINGS,
@@ -25,8 +23,10 @@ from tilery._settings import (
     PREFIX,
     Settings,
 )
+from tilery._base.tables import leaves
+from tilery._frontends.common.runtime import BaseRuntime
+from tilery._native import Error
 from tilery._sweep.reading import at, read_text, text_of
-from tilery._tables import leaves
 
 CHIP = "chip"
 

@@ -8,17 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tilery._chip import DEFAULT_CHIP
-from tilery._choice import choose
+from tilery._base.chip import DEFAULT_CHIP
+from tilery._base.choice import choose
+from tilery._base.settings import ASSUMPTIONS, MAPPINGS
+from tilery._base.tables import leaves
 from tilery._native import Error
-from tilery._recipe import LLM_KEYS, MODEL_KEYS, LlmRecipe, Recipe, parse_recipe, positive
-from tilery._settings import ASSUMPTIONS, MAPPINGS
 from tilery._sweep.figures import FIGURES
 from tilery._sweep.goals import Constraint, read_constraints, read_objectives
 from tilery._sweep.job import check_priceable
 from tilery._sweep.reading import at, parse_toml, quantity, read_text, table_of, text_of
 from tilery._sweep.space import CHIP, Space
-from tilery._tables import leaves
+from tilery._workloads.spec import LLM_KEYS, MODEL_KEYS, LlmRecipe, Recipe, parse_recipe, positive
 
 FORMAT_VERSION = 1
 MOST_POINTS = 100_000

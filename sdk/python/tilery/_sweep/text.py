@@ -5,8 +5,8 @@ from __future__ import annotations
 import collections
 from pathlib import Path
 
-from tilery._facts import Facts
-from tilery._spelling import amount, columns, counted, printable
+from tilery._report.facts import Facts
+from tilery._report.formatting import amount, columns, counted, printable
 from tilery._sweep import store
 from tilery._sweep.goals import Constraint
 

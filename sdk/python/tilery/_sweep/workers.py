@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from tilery._native import Error
-from tilery._recipe import Recipe
 from tilery._sweep.capture import Capture
 from tilery._sweep.job import Job, Outcome, timed_out
+from tilery._workloads.spec import Recipe
 
 
 class Workers(Protocol):

@@ -8,11 +8,11 @@ import importlib.util
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from tilery._chip import DEFAULT_CHIP, Chip, ChipLike
+from tilery._base.chip import DEFAULT_CHIP, Chip, ChipLike
+from tilery._base.settings import Settings
+from tilery._frontends.common.snapshot import Snapshot
 from tilery._native import Error
-from tilery._report import Report
-from tilery._settings import Settings
-from tilery._snapshot import Snapshot
+from tilery._report.report import Report
 
 __all__ = ["estimate", "jit"]
 
@@ -41,8 +41,8 @@ def jit(
     if not isinstance(strict, bool):
         raise Error(f"strict is True or False, not {strict!r}")
     _check(function)
-    from tilery._jax.function import Function
-    from tilery._jax.runtime import Runtime
+    from tilery._frontends.jax.function import Function
+    from tilery._frontends.jax.runtime import Runtime
 
     runtime = Runtime.shared(Chip.load(chip), str(target), Settings.parse(options, num_chips))
     compiled = Function(function, runtime, strict, **statics)
@@ -70,8 +70,8 @@ def estimate(
     With `num_chips`, a ring of that many chips shares the work.
     """
     _check(function)
-    from tilery._jax.function import Function
-    from tilery._jax.runtime import Estimator
+    from tilery._frontends.jax.function import Function
+    from tilery._frontends.jax.runtime import Estimator
 
     positional = tuple(args) if isinstance(args, tuple | list) else (args,)
     chip, settings = Chip.load(chip), Settings.parse(options, num_chips)

@@ -1,0 +1,1 @@
+"""What every part needs: chips, settings, progress, error messages and digests."""

@@ -1,0 +1,109 @@
+from __future__ import annotations
+
+import functools
+import json
+import numbers
+import os
+import re
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from tilery import _native
+from tilery._base.tables import flattened
+from tilery._native import Error
+
+ChipLike: TypeAlias = "Chip | str | os.PathLike[str]"
+
+DEFAULT_CHIP = "edge"
+
+# The units of `to_dict`. A chip file's unit is a multiple of the first of these that ends it.
+_BASE_UNITS = ("B/cycle", "B/s", "B", "Hz", "cycles", "s", "m")
+# The entries of `to_dict` that are no keys of a chip file.
+DERIVED = ("peak_flops", "dram_bandwidth")
+
+
+class Chip:
+    """An immutable, validated chip description. Get one from `Chip.load`."""
+
+    def __init__(self, native: _native.Chip) -> None:
+        if not isinstance(native, _native.Chip):
+            raise TypeError("use Chip.load(name_or_path) to make a chip")
+        self._native = native
+
+    @staticmethod
+    def load(chip: ChipLike) -> Chip:
+        """The chip of a preset's name or a chip file's path. A `Chip` is returned as it is."""
+        if isinstance(chip, Chip):
+            return chip
+        if not isinstance(chip, str | os.PathLike):
+            raise Error(f"a chip is a preset's name, a path or a tilery.Chip, not {chip!r}")
+        if re.search("[\ud800-\udfff]", name := os.fspath(chip)):
+            raise Error(f"the name {os.fsencode(name)!r} is not UTF-8; rename the file")
+        return Chip(_native.Chip.load(name))
+
+    @staticmethod
+    def presets() -> list[str]:
+        """The names that `load` knows."""
+        return _native.Chip.presets()
+
+    @staticmethod
+    def from_dict(description: Mapping[str, Any]) -> Chip:
+        """Opens what `to_dict` gave, such as the `chip` of a report."""
+        if not isinstance(description, Mapping):
+            raise Error(f"a chip's description is a dictionary, not {description!r}")
+        keys = flattened({k: v for k, v in description.items() if k not in DERIVED})
+        base = Chip.load(DEFAULT_CHIP)
+        # The name goes last, or it would be marked as modified.
+        return base.replace(keys).replace({"name": keys.get("name", base.name)})
+
+    def replace(self, settings: Mapping[str, object]) -> Chip:
+        """A copy with some dotted keys changed: `{"core.count": 1, "clock": "1.2 GHz"}`.
+
+        A number is in the unit that `to_dict` gives the key.
+        """
+        texts = {str(key): self._as_text(str(key), value) for key, value in settings.items()}
+        return Chip(self._native.replace(texts))
+
+    def _as_text(self, key: str, value: object) -> str:
+        if isinstance(value, str):
+            return value
+        text = json.dumps(value, default=str).strip('"')
+        quantity = re.search(rf'^{re.escape(key)} = "\S+ (\S+)"$', self._toml, re.MULTILINE)
+        if isinstance(value, numbers.Real) and quantity and key != "name":
+            return f"{text} {next(filter(quantity[1].endswith, _BASE_UNITS), '')}"
+        return text
+
+    @property
+    def name(self) -> str:
+        return self._native.name
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every key, nested, in SI units, plus `peak_flops` by type and `dram_bandwidth`."""
+        description: dict[str, Any] = json.loads(self._native.to_json())
+        return description
+
+    def to_toml(self) -> str:
+        """A chip file with every key, which loads to an equal chip."""
+        return self._toml
+
+    @functools.cached_property
+    def _toml(self) -> str:
+        return self._native.to_toml()
+
+    def __getstate__(self) -> str:
+        return self._toml
+
+    def __setstate__(self, state: str) -> None:
+        self._native = _native.Chip.parse(state)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Chip) and self.to_toml() == other.to_toml()
+
+    def __hash__(self) -> int:
+        return hash(self.to_toml())
+
+    def __deepcopy__(self, memo: object) -> Chip:
+        return self
+
+    def __repr__(self) -> str:
+        return f"<tilery.Chip {self.name}>"

@@ -1,0 +1,91 @@
+"""A device's options, which have the same keys wherever they are given."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tilery import _native
+from tilery._base.chip import Chip
+from tilery._native import MOST_CHIPS, Error
+
+PREFIX = "compiler."
+COST_PREFIX = "cost."
+NUM_CHIPS = "num_chips"
+MAPPINGS = "compiler.mappings"
+MOST_FILE_BYTES = 16 << 20  # of one that an option names
+ASSUMPTIONS = "cost.assumptions"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Two are equal if they compile and price alike, so the files' contents count."""
+
+    texts: tuple[tuple[str, str], ...]
+    mappings: bytes
+    num_chips: int
+    cost_identity: str
+    cost: _native.CostSettings = field(compare=False)
+
+    @staticmethod
+    def parse(options: Mapping[str, object] | None, num_chips: object = None) -> Settings:
+        """The number of chips may come apart from the options, or as one of them.
+
+        A bad cost option is no error until `check_priceable`.
+        """
+        if not isinstance(options, Mapping | None):
+            raise Error(f'options is a dictionary such as {{"{PREFIX}effort": "high"}}')
+        rest = dict(options or {})
+        chips = _count_chips(rest.pop(NUM_CHIPS, None), num_chips)
+        given = as_texts(rest)
+        priced = {key: given.pop(key) for key in list(given) if key.startswith(COST_PREFIX)}
+        cost = _native.CostSettings.parse(priced)
+        texts = _native.CompilerSettings.parse(given).to_text()
+        path = texts[MAPPINGS]
+        try:
+            fits = path and Path(path).is_file() and Path(path).stat().st_size <= MOST_FILE_BYTES
+            mappings = Path(path).read_bytes() if fits else b""
+        except OSError:
+            mappings = b""  # opening the device gives the reason
+        return Settings(tuple(texts.items()), mappings, chips, cost.identity(), cost)
+
+    def check_priceable(self, chip: Chip) -> None:
+        self.cost.check_chip(chip._native)
+
+    def to_dict(self) -> dict[str, str]:
+        return dict(self.texts)
+
+    def native(self) -> _native.CompilerSettings:
+        return _native.CompilerSettings.parse(self.to_dict())
+
+
+def _count_chips(*counts: object) -> int:
+    given = [count for count in counts if count is not None] or [1]
+    if given[0] != given[-1]:
+        raise Error(f"{NUM_CHIPS} is given twice, as {given[0]!r} and as {given[-1]!r}")
+    count = given[0]
+    if not isinstance(count, int) or isinstance(count, bool) or not 0 < count <= MOST_CHIPS:
+        raise Error(f"{NUM_CHIPS} is a whole number from 1 to {MOST_CHIPS}, not {count!r}")
+    return count
+
+
+def as_texts(options: Mapping[str, object]) -> dict[str, str]:
+    """Each value as it would be typed after --set. A cost option that is None is left out."""
+    return {
+        str(key): _as_text(str(key), value)
+        for key, value in options.items()
+        if value is not None or not str(key).startswith(COST_PREFIX)
+    }
+
+
+def _as_text(key: str, value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if value is None and key == MAPPINGS:
+        return ""
+    return os.fsdecode(value) if isinstance(value, os.PathLike) else str(value)
+
+
+DEFAULT_SETTINGS = Settings.parse({})

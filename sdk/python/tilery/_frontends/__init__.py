@@ -1,0 +1,1 @@
+"""From a framework's programs to launches. Importing this package imports no framework."""

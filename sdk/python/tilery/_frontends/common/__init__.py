@@ -1,0 +1,1 @@
+"""What the front ends share. It imports no framework."""

@@ -1,0 +1,125 @@
+"""A JAX function as the chip runs it: a plan for each jaxpr, and a report for each call."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from tilery import _native
+from tilery._base import progress
+from tilery._frontends.common import host_ops
+from tilery._frontends.common.launches import record
+from tilery._frontends.jax.dtypes import dtype_name
+from tilery._frontends.jax.eager import own_work
+from tilery._frontends.jax.executor import Estimation, Execution
+from tilery._frontends.jax.flatten import flatten
+from tilery._frontends.jax.nodes import Value
+from tilery._frontends.jax.plan import Plan
+from tilery._frontends.jax.runtime import Estimator, Runtime
+from tilery._frontends.jax.transforms import tilery_call
+from tilery._report.report import Report, count_samples, describe_workload, one_call
+
+
+class Function:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        runtime: Runtime | Estimator,
+        strict: bool,
+        **statics: Any,
+    ) -> None:
+        # JAX traces, so its rules for static arguments, and for when to trace again, hold.
+        self._jitted: Any = jax.jit(function, **statics)
+        self._runtime, self._strict = runtime, strict
+        self._plans: weakref.WeakKeyDictionary[Any, Plan] = weakref.WeakKeyDictionary()
+        self._warned: set[str] = set()
+        self._lock = threading.Lock()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        traced = self._jitted.trace(*args, **kwargs)
+        # The tracers that the function closes over are the jaxpr's first inputs.
+        operands = [*traced._consts, *self._dynamic_leaves(traced, args, kwargs)]
+        results = tilery_call.bind(*operands, jaxpr=traced.jaxpr, run=self.run)
+        return jax.tree.unflatten(traced.out_tree, results)
+
+    def _dynamic_leaves(
+        self, traced: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> list[Any]:
+        static = {i % len(args) for i in self._jitted._jit_info.static_argnums if i < len(args)}
+        dynamic = [x for i, x in enumerate(args) if i not in static]
+        return jax.tree.leaves((dynamic, {name: kwargs[name] for name in traced.args_info[1]}))
+
+    @own_work()
+    def run(self, jaxpr: Any, arguments: Sequence[Any]) -> list[Any]:
+        execution = Execution(self._runtime)
+        with progress.shown():
+            plan = self._plan(jaxpr)
+            host_ops.admit(plan.host_ops, self._strict, self._warned)
+            try:
+                results = execution.run(plan, arguments)
+            finally:
+                record(one_call(self._heading(plan), [execution.report]))
+        return list(map(_as_result, results, jaxpr.out_avals))
+
+    @own_work()
+    def estimate(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Report:
+        estimation = Estimation(self._runtime)
+        with progress.shown():
+            traced = self._jitted.trace(*args, **kwargs)
+            plan = self._plan(traced.jaxpr)
+            host_ops.admit(plan.host_ops, self._strict, self._warned)
+            leaves = [*traced._consts, *self._dynamic_leaves(traced, args, kwargs)]
+            shapes = jax.ShapeDtypeStruct, jax.core.Tracer
+            estimation.run(plan, [None if isinstance(x, shapes) else x for x in leaves])
+        return Report(one_call(self._heading(plan), [estimation.report]))
+
+    def _plan(self, jaxpr: Any) -> Plan:
+        with self._lock:
+            if jaxpr not in self._plans:
+                names = jaxpr.jaxpr.debug_info.safe_arg_names(len(jaxpr.in_avals))
+                inputs = [
+                    Value(a, n or "input") for a, n in zip(jaxpr.in_avals, names, strict=True)
+                ]
+                self._plans[jaxpr] = Plan(flatten(jaxpr, inputs))
+            return self._plans[jaxpr]
+
+    def _heading(self, plan: Plan) -> _native.Report:
+        """A report of no launches that says what was asked for."""
+        runtime = self._runtime
+        report = runtime.empty_report()
+        count_samples(report, _batched(plan.body.inputs))
+        report.host_ops = list(plan.host_ops)
+        inputs = [
+            {"name": v.name, "dtype": dtype_name(v.aval.dtype), "shape": list(v.aval.shape)}
+            for v in plan.body.inputs
+        ]
+        describe_workload(report, inputs=inputs, **runtime.options(self._strict))
+        return report
+
+
+def _batched(inputs: Sequence[Value]) -> list[tuple[str, Sequence[int]]]:
+    """The plain arrays after a tree of parameters, as in `f(params, x, y)`, if their lengths agree.
+
+    In any other call, nothing tells a batch from the parameters beside it.
+    """
+    # Raw random keys are uint32.
+    shapes = [(v.name, v.aval.shape) for v in inputs if v.aval.shape and v.aval.dtype != "uint32"]
+    arrays = list(itertools.dropwhile(lambda pair: not pair[0].isidentifier(), shapes))
+    is_plain = all(name.isidentifier() and shape[0] == arrays[0][1][0] for name, shape in arrays)
+    return arrays if is_plain and (len(arrays) == 1 or len(arrays) < len(shapes)) else []
+
+
+def _as_result(data: Any, aval: Any) -> Any:
+    array = jnp.asarray(data, aval.dtype)
+    if jax.typeof(array).weak_type == aval.weak_type:
+        return array
+    return lax.convert_element_type_p.bind(
+        array, new_dtype=aval.dtype, weak_type=aval.weak_type, sharding=None
+    )

@@ -1,0 +1,16 @@
+"""JAX's primitives, composed from the graph's. Importing a family registers it."""
+
+from tilery._frontends.jax.lowerings import (  # noqa: F401
+    conversions,
+    indexing,
+    integers,
+    pointwise,
+    products,
+    random,
+    reductions,
+    views,
+    windows,
+)
+from tilery._frontends.jax.lowerings.registry import Key, lower, require_supported
+
+__all__ = ["Key", "lower", "require_supported"]

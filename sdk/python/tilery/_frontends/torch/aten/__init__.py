@@ -1,0 +1,1 @@
+"""ATen's nodes, tensors and numbers, in the chip's terms."""

@@ -1,0 +1,26 @@
+"""ATen operators as compositions of the graph's primitives, a file for each family."""
+
+from tilery._frontends.torch.lowerings import (  # noqa: F401 (importing a family registers it)
+    activations,
+    attention,
+    convolution,
+    creation,
+    distances,
+    embedding_bags,
+    experts,
+    indexing,
+    matmul,
+    norms,
+    pointwise,
+    pooling,
+    random,
+    reductions,
+    resampling,
+    scatters,
+    sorting,
+    special,
+    views,
+)
+from tilery._frontends.torch.lowerings.registry import Call, lower
+
+__all__ = ["Call", "lower"]

@@ -1,0 +1,188 @@
+"""Scaled dot-product attention, kept whole: two contractions around a softmax."""
+
+import contextlib
+import math
+import string
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import fx
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.functional import scaled_dot_product_attention
+
+from tilery._frontends.torch.aten.nodes import is_transformed
+from tilery._frontends.torch.lowerings.registry import Call, aten, lowers
+from tilery._ops.array import Array, iota, require
+
+
+def _eager_attention(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attn_mask: torch.Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> torch.Tensor:
+    return scaled_dot_product_attention(
+        query, key, value, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
+    )
+
+
+torch.library.custom_op("tilery::attention", _eager_attention, mutates_args=()).register_fake(
+    _eager_attention
+)
+
+
+def keep_attention_whole(module: fx.GraphModule) -> None:
+    """Hides attention in Dynamo's graph from AOTAutograd, which would take it apart.
+
+    Calls that need derivatives, `vmap`, autocasting or random numbers are left to PyTorch.
+    """
+    for node in module.graph.find_nodes(op="call_function", target=scaled_dot_product_attention):
+        result = node.meta["example_value"]
+        dropout = node.args[4] if len(node.args) > 4 else node.kwargs.get("dropout_p", 0)
+        inputs: list[Any] = [n.meta.get("example_value") for n in node.all_input_nodes]
+        plain = all(
+            isinstance(x, torch.Tensor) and x.dtype in (result.dtype, torch.bool) for x in inputs
+        )
+        if plain and dropout == 0 and not (result.requires_grad or is_transformed(node)):
+            node.target = torch.ops.tilery.attention.default
+    module.recompile()
+
+
+def twice_differentiable_attention(
+    module: fx.GraphModule, inputs: Sequence[Any]
+) -> contextlib.AbstractContextManager[Any]:
+    """AOTAutograd differentiates what `torch.func.grad` gives, which flash attention cannot be."""
+    takes_gradient = any(
+        node.target is torch._C._functorch._grad_increment_nesting for node in module.graph.nodes
+    )
+    is_trained = torch.is_grad_enabled() and any(getattr(x, "requires_grad", 0) for x in inputs)
+    if takes_gradient and is_trained:
+        return sdpa_kernel(SDPBackend.MATH)
+    return contextlib.nullcontext()
+
+
+def _for_each_head(x: Array, batch: tuple[int, ...]) -> Array:
+    """Broadcasts keys or values, repeating each head for the group of queries that shares it."""
+    if x.rank > 2 and 1 < x.shape[-3] < batch[-1]:
+        *outer, heads, length, depth = x.shape
+        grouped = [*outer, heads, batch[-1] // heads, length, depth]
+        x = x.unreduce(grouped, [x.rank - 2]).reshape([*outer, batch[-1], length, depth])
+    return x.broadcast([*batch, *x.shape[-2:]])
+
+
+def _summed_over_heads(gradient: Array, x: Array) -> Array:
+    """The gradient of `_for_each_head`, for four axes."""
+    batch, heads, *matrix = gradient.shape
+    gradient = gradient.reshape([batch, x.shape[1], heads // x.shape[1], *matrix])
+    return gradient.reduce("sum", [2] if batch == x.shape[0] else [0, 2]).reshape(x.shape)
+
+
+def _scale(query: Array, scale: float | None) -> float:
+    require(query.shape[-1], "heads of no depth")
+    return query.shape[-1] ** -0.5 if scale is None else scale
+
+
+def _scores(query: Array, key: Array, mask: Array | None, is_causal: bool, scale: float) -> Array:
+    b = string.ascii_lowercase[: query.rank - 2]
+    scores = query.contract(f"{b}qx,{b}kx->{b}qk", key) * scale
+    if is_causal:
+        rows, columns = (iota(query.graph, scores.shape, query.rank - back) for back in (2, 1))
+        scores = (columns <= rows).where(scores, -math.inf)
+    if mask is None:
+        return scores
+    return scores + mask.cast("fp32") if mask.is_float else mask.where(scores, -math.inf)
+
+
+def _attend(
+    batch: tuple[int, ...],
+    operands: tuple[Array, Array, Array],
+    mask: Array | None,
+    is_causal: bool,
+    scale: float | None,
+) -> tuple[Array, Array]:
+    """The result, and the logarithm of each row's sum of exponentials."""
+    query, key, value = (_for_each_head(x, batch) for x in operands)
+    b, keys = string.ascii_lowercase[: query.rank - 2], [query.rank - 1]
+    scores = _scores(query, key, mask, is_causal, _scale(query, scale))
+    # A row with every key masked gives zeros, as in eager PyTorch.
+    largest = scores.reduce("max", keys)
+    largest = largest.eq(-math.inf).where(0, largest)
+    weights = (scores - largest.unreduce(scores.shape, keys)).map("exp")
+    total = weights.reduce("sum", keys)
+    total = total.eq(0).where(1, total)
+    result = weights.cast(value.dtype).contract(f"{b}qk,{b}kx->{b}qx", value)
+    return result * (1 / total).unreduce(result.shape, keys), largest + total.map("log")
+
+
+@lowers(torch.ops.tilery.attention)
+def attention(
+    call: Call,
+    query: Array,
+    key: Array,
+    value: Array,
+    mask: Array | None = None,
+    dropout: float = 0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    grouped: bool = False,
+) -> Array:
+    *outer, length, _ = call.shape
+    shared = key.shape[-3] if grouped and key.shape[-3] == value.shape[-3] else 0
+    if shared and length == 1 and not is_causal and query.shape[:-2] == tuple(outer):
+        # When decoding, a group's queries become rows of one product, which reads the keys once.
+        outer[-1], group = shared, outer[-1] // shared
+        query = query.reshape([*outer, group, query.shape[-1]])
+        if mask is not None and mask.rank > 2 and mask.shape[-3] > 1:
+            mask = mask.reshape([*mask.shape[:-3], shared, group, mask.shape[-1]])
+    return _attend(tuple(outer), (query, key, value), mask, is_causal, scale)[0].reshape(call.shape)
+
+
+@lowers(aten._scaled_dot_product_flash_attention_for_cpu)
+def attention_for_training(
+    call: Call,
+    query: Array,
+    key: Array,
+    value: Array,
+    dropout: float = 0,
+    is_causal: bool = False,
+    attn_mask: Array | None = None,
+    scale: float | None = None,
+) -> tuple[Array, Array]:
+    require(dropout == 0, "dropout within fused attention")
+    return _attend(call.shape[:-2], (query, key, value), attn_mask, is_causal, scale)
+
+
+@lowers(aten._scaled_dot_product_flash_attention_for_cpu_backward)
+def attention_backward(
+    call: Call,
+    gradient: Array,
+    query: Array,
+    key: Array,
+    value: Array,
+    result: Array,
+    log_total: Array,
+    dropout: float,
+    is_causal: bool,
+    attn_mask: Array | None = None,
+    scale: float | None = None,
+) -> tuple[Array, Array, Array]:
+    """Computes the weights again, from the logarithm of each row's sum."""
+    require(dropout == 0, "dropout within fused attention")
+    require(gradient.size and key.size, "attention over nothing")
+    q, k, v = (_for_each_head(x, gradient.shape[:2]) for x in (query, key, value))
+    scale = _scale(q, scale)
+    scores = _scores(q, k, attn_mask, is_causal, scale)
+    weights = (scores - log_total.cast("fp32").unreduce(scores.shape, [3])).map("exp")
+    mean = (gradient.cast("fp32") * result.cast("fp32")).reduce("sum", [3])
+    of_weights = gradient.contract("bhqx,bhkx->bhqk", v)
+    of_scores = (weights * (of_weights - mean.unreduce(scores.shape, [3])) * scale).cast(q.dtype)
+    return (
+        _summed_over_heads(of_scores.contract("bhqk,bhkx->bhqx", k), query),
+        _summed_over_heads(of_scores.contract("bhqk,bhqx->bhkx", q), key),
+        _summed_over_heads(weights.cast(v.dtype).contract("bhqk,bhqx->bhkx", gradient), value),
+    )

@@ -1,0 +1,53 @@
+"""Reads at positions held in tensors. A position out of range is an error when the graph runs."""
+
+from collections.abc import Sequence
+
+from tilery._frontends.torch.lowerings.registry import Call, aten, lowers
+from tilery._ops.array import Array, require
+from tilery._ops.layers.indexing import from_end, take, take_along
+
+
+def with_an_axis(x: Array) -> Array:
+    """PyTorch indexes and sorts a tensor with no axes as one with a single element."""
+    return x.reshape(x.shape or [1])
+
+
+def is_mask(index: Array) -> bool:
+    return index.dtype in ("bool", "uint8")
+
+
+def advanced_index(x: Array, indices: Sequence[Array | None]) -> tuple[dict[int, Array], int]:
+    """The positions along each indexed axis, and where their own axes go in the result."""
+    positions = {}
+    for axis, position in enumerate(indices):
+        if position is not None:
+            require(not is_mask(position), "the chip cannot index by a mask")
+            positions[axis] = from_end(position, x.shape[axis])
+    adjacent = max(positions) - min(positions) + 1 == len(positions)
+    return positions, min(positions) if adjacent else 0
+
+
+@lowers(aten.embedding)
+def embedding(call: Call, table: Array, positions: Array, *for_gradients: object) -> Array:
+    return table.gather(positions)
+
+
+@lowers(aten.index_select)
+def index_select(call: Call, x: Array, axis: int, positions: Array) -> Array:
+    x = with_an_axis(x)
+    return take(x, {x.axis(axis): positions}, x.axis(axis)).reshape(call.shape)
+
+
+@lowers(aten.index.Tensor)
+def index(call: Call, x: Array, indices: Sequence[Array | None]) -> Array:
+    return take(x, *advanced_index(x, indices))
+
+
+@lowers(aten.gather)
+def gather(call: Call, x: Array, axis: int, positions: Array, sparse_grad: bool = False) -> Array:
+    return take_along(with_an_axis(x), x.axis(axis), with_an_axis(positions)).reshape(call.shape)
+
+
+@lowers(aten.take)
+def take_flat(call: Call, x: Array, positions: Array) -> Array:
+    return x.reshape([x.size]).gather(from_end(positions, x.size))

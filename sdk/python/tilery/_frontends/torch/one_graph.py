@@ -1,0 +1,44 @@
+"""A whole call as one graph, to be compiled and timed apart from its capture."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tilery import _native
+from tilery._base.chip import Chip
+from tilery._frontends.common.runtime import Launchable
+from tilery._frontends.common.timing import Operand
+from tilery._frontends.torch.execution.estimator import Estimator
+from tilery._frontends.torch.partition.segment import Segment
+from tilery._frontends.torch.whole_model import Model, run_call
+from tilery._native import Error
+
+
+class Recorder(Estimator):
+    """Keeps what an estimate would launch."""
+
+    def __init__(self) -> None:
+        super().__init__(Chip.load("tiny"))  # graphs know no chip
+        self.launched: list[tuple[Segment, Sequence[Operand]]] = []
+
+    def time(self, segment: Launchable, operands: Sequence[Operand]) -> _native.Report:
+        assert isinstance(segment, Segment)
+        self.launched.append((segment, operands))
+        return self.device.empty_report()
+
+
+def capture_segment(model: Model, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Segment:
+    """Refuses a model that is not one launch, or that leaves an operator to the host."""
+    recorder = Recorder()
+    try:
+        report = run_call(model, args, kwargs, recorder, strict=True)[1]._native
+    except Error as error:  # the user has set no such option
+        raise Error(str(error).removeprefix("strict is set, and ")) from error
+    finally:
+        recorder.close()
+    if report.unseen_work:
+        raise Error(report.notes[-1])
+    if len(recorder.launched) != 1:
+        raise Error(f"the model takes {len(recorder.launched)} launches, not one")
+    return recorder.launched[0][0]

@@ -1,0 +1,1 @@
+"""Dividing an ATen graph into launches and work for the host."""

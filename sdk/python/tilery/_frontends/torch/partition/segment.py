@@ -1,0 +1,208 @@
+"""A run of operators that is one graph, and so one launch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import fx
+
+from tilery._frontends.torch.aten.nodes import (
+    is_item,
+    is_scalar,
+    operator_name,
+    source_module,
+    takes_as_value,
+)
+from tilery._frontends.torch.aten.numbers import as_tensor, check_numbers, sent_type
+from tilery._frontends.torch.aten.precision import float32_factors
+from tilery._frontends.torch.aten.seed import SEED, SEED_LAYOUT
+from tilery._frontends.torch.aten.tensors import Layout, chip_dtype, require_plain
+from tilery._frontends.torch.capture.aot import Argument, Role
+from tilery._frontends.torch.lowerings import Call, lower
+from tilery._frontends.torch.partition.kernels import has_kernel, lower_kernel
+from tilery._frontends.torch.partition.stages import Values
+from tilery._native import Graph
+from tilery._ops.array import Array, require
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output of a graph, and the node whose value passes through it."""
+
+    name: str
+    node: fx.Node
+    layout: Layout
+    is_weight: bool = False
+    is_number: bool = False  # a Python number, converted to the layout's type as it is sent
+    # The operators that take that number, each with the example of its result.
+    users: dict[fx.Node, Any] = field(default_factory=dict, compare=False)
+
+    def describe(self) -> str:
+        """What the user knows it as."""
+        if self.node.op != "call_function":
+            return f"the {'weight' if self.is_weight else 'input'} {self.name!r}"
+        maker = self.node.all_input_nodes[0] if is_item(self.node) else self.node
+        return f"the result of {operator_name(maker)}"
+
+    def packed(self, values: Values) -> torch.Tensor:
+        value = values[self.node]
+        if self.is_number:
+            for user, result in self.users.items():
+                check_numbers(user, result, values)
+            value = as_tensor(value, self.layout.dtype)
+        return self.layout.pack(value)
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the segments of one specialised stage share."""
+
+    examples: Values
+    arguments: Mapping[fx.Node, Argument]
+    varying: Collection[fx.Node]
+    # Results that replace an argument on the device, and that argument.
+    updates: Mapping[fx.Node, fx.Node] = field(default_factory=dict)
+    # Whether tensors cross row-major, rather than in the order of eager's strides.
+    row_major: bool = False
+    # Whether float32 matrix products round their factors to bfloat16.
+    bf16_matmul: bool = False
+    # Whether the target can run hand-written kernels.
+    has_chip: bool = True
+
+    def is_constant(self, node: fx.Node) -> bool:
+        return is_scalar(node) and node not in self.varying
+
+    def is_python_float(self, node: fx.Node) -> bool:
+        return node in self.varying and self.examples[node].dtype == torch.float64
+
+
+class Segment:
+    """Builds a graph. An operand becomes an input unless it was added or `is_free` to repeat."""
+
+    def __init__(self, context: Context, is_free: Callable[[fx.Node], bool]) -> None:
+        self.graph = Graph()
+        self.inputs: list[Port] = []
+        self.outputs: list[Port] = []
+        self.updates: dict[Port, Port] = {}  # an input, and the result that is left in its buffer
+        self._context = context
+        self._declared: dict[fx.Node, tuple[Port, Array]] = {}
+        self._is_free = is_free
+        self._arrays: Values = {}
+        self._numbers: dict[tuple[fx.Node, torch.dtype], tuple[Port, Array]] = {}
+        self._names: set[str] = set()
+        self.draws = 0  # of random numbers
+
+    def keeps(self, port: Port) -> bool:
+        """Whether an input stays on the device between launches."""
+        return port.is_weight or port in self.updates
+
+    def add(self, node: fx.Node) -> None:
+        """Lowers a node, or raises `UnsupportedError`."""
+        if is_item(node):
+            self._arrays[node] = self._operand(node.all_input_nodes[0], node)[node.args[1]]
+            return
+
+        def operand(argument: fx.Node) -> Any:
+            array = self._operand(argument, node)
+            self.graph.set_source(source)
+            return array.cast("bf16") if argument in rounded else array
+
+        rounded = float32_factors(node) if self._context.bf16_matmul else ()
+        source = source_module(node)
+        self.graph.set_source(source)
+        call = Call(self.graph, node, self._context.examples, self._next_draw, operand)
+        if has_kernel(node):
+            require(self._context.has_chip, "its kernel is for a chip, and the target is 'cpu'")
+            self._arrays[node] = lower_kernel(call)
+        else:
+            self._arrays[node] = lower(call)
+
+    def give(self, node: fx.Node, name: str) -> None:
+        """Makes a node's value an output, or the update of the argument that it replaces."""
+        port = Port(self._unique(name), node, self._layout(node))
+        array = self._operand(node, node)
+        state = self._replaced_by(node)
+        self.graph.set_source(source_module(node))
+        if state is None:
+            self.graph.output(port.name, array.permute(port.layout.order).value)
+            self.outputs.append(port)
+        else:
+            old_port, old = self._declared[state]
+            self.graph.update(old.value, array.permute(old_port.layout.order).value)
+            self.updates[old_port] = port
+
+    def _replaced_by(self, node: fx.Node) -> fx.Node | None:
+        """The argument, now an input, whose buffer can take the node's value."""
+        state = self._context.updates.get(node)
+        # `out=` overwrites one that the graph does not read.
+        if state is None or state not in self._context.examples:
+            return None
+        old, new = self._context.examples[state], self._context.examples[node]
+        if (old.dtype, old.shape) != (new.dtype, new.shape) or not new.numel():
+            return None
+        self._operand(state, node)
+        return state
+
+    def _operand(self, node: fx.Node, user: fx.Node) -> Any:
+        example = self._context.examples[node]
+        if example is None or self._context.is_constant(node):
+            return example
+        if is_scalar(node) or (self._context.is_python_float(node) and takes_as_value(user, node)):
+            return self._number(node, user)
+        if node not in self._arrays:
+            if self._is_free(node):
+                self.add(node)
+            else:
+                self._arrays[node] = self._take(node, self._layout(node))
+        return self._arrays[node]
+
+    def _next_draw(self) -> tuple[Array, int]:
+        if not self.draws:
+            self._arrays[SEED] = self._take(SEED, SEED_LAYOUT)
+        self.draws += 1
+        return self._arrays[SEED], self.draws
+
+    def _number(self, node: fx.Node, user: fx.Node) -> Array:
+        """A launch argument. An integer that becomes a float is sent as one, and may be large."""
+        dtype = sent_type(user, self._context.examples)
+        if (node, dtype) not in self._numbers:
+            array = self._take(node, Layout(dtype, (), (), torch.device("cpu")), is_number=True)
+            self._numbers[node, dtype] = self.inputs[-1], array
+        port, array = self._numbers[node, dtype]
+        port.users[user] = self._context.examples[user]
+        return array
+
+    def _take(self, node: fx.Node, layout: Layout, is_number: bool = False) -> Array:
+        role = Role.WEIGHT if node.op == "get_attr" else Role.INPUT
+        argument = self._context.arguments.get(node, Argument(node.name.lstrip("_"), role))
+        is_weight = argument.is_weight
+        port = Port(self._unique(argument.name), node, layout, is_weight, is_number)
+        declare = self.graph.weight if is_weight else self.graph.input
+        self.graph.set_source("")
+        packed = Array(
+            self.graph, declare(port.name, chip_dtype(layout.dtype), layout.packed_shape)
+        )
+        if argument.role is Role.VARIABLE and self._context.has_chip:
+            self.graph.update(packed.value, packed.value)  # which keeps it out of the set-up
+        self.inputs.append(port)
+        self._declared[node] = port, packed
+        order = layout.order
+        return packed.permute([order.index(axis) for axis in range(packed.rank)])
+
+    def _layout(self, node: fx.Node) -> Layout:
+        example = self._context.examples[node]
+        require(isinstance(example, torch.Tensor), "an operand that is no tensor")
+        require_plain(example)
+        layout = Layout.of(example)
+        return layout.contiguous() if self._context.row_major else layout
+
+    def _unique(self, wanted: str) -> str:
+        name, count = wanted, 1
+        while name in self._names:
+            count += 1
+            name = f"{wanted}_{count}"
+        self._names.add(name)
+        return name

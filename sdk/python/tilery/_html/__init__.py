@@ -1,6 +1,0 @@
-"""Self-contained pages for a run and for a sweep. docs/pages.md describes them."""
-
-from tilery._html.run import run_page
-from tilery._html.sweep import sweep_page
-
-__all__ = ["run_page", "sweep_page"]

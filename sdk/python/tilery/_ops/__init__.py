@@ -1,0 +1,1 @@
+"""Operators composed from the graph's primitives, for every front end."""

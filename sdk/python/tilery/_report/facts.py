@@ -1,0 +1,89 @@
+"""What pages and comparisons read from a report's plain data."""
+
+from __future__ import annotations
+
+import collections
+import json
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from tilery._base.chip import _BASE_UNITS, DEFAULT_CHIP, DERIVED, Chip
+from tilery._base.identity import digest
+from tilery._base.tables import flattened
+from tilery._report.formatting import exact
+
+Facts: TypeAlias = Mapping[str, Any]
+GENERATION_VERSION = 1  # of the format that `tilery llm --json` prints
+
+
+def is_generation(result: Facts) -> bool:
+    """Whether this is what `tilery llm --json` prints, which holds a report for each phase."""
+    return "prefill" in result
+
+
+def phases(generation: Facts) -> dict[str, Facts]:
+    return {name: generation[name] for name in ("prefill", "decode") if generation[name]}
+
+
+def chip_keys(report: Facts) -> dict[str, Any]:
+    """The keys of its chip file, without the figures that follow from them."""
+    chip = report.get("chip") or {}
+    return flattened({k: v for k, v in chip.items() if k not in DERIVED})
+
+
+def workload_keys(result: Facts) -> dict[str, Any]:
+    """By dotted key. What is kept whole for a rerun is only named."""
+    workload = dict(result["workload"])
+    if "mappings" in workload:
+        workload["mappings"] = f"with the hash {digest(workload['mappings'])[:8]}"
+    if isinstance(chip := workload.get("compiled_for"), Mapping):
+        workload["compiled_for"] = chip.get("name")
+    return flattened(workload)
+
+
+def chip_texts(keys: Facts) -> dict[str, str]:
+    """Each value with its unit."""
+    units = {}
+    for line in Chip.load(DEFAULT_CHIP).to_toml().splitlines():
+        key, _, value = line.partition(" = ")
+        if " " in value:
+            units[key] = next(filter(value.strip('"').endswith, _BASE_UNITS), "")
+    return {
+        key: exact(value, units.get(key, "")) if isinstance(value, int | float) else text(value)
+        for key, value in keys.items()
+    }
+
+
+def text(value: object) -> str:
+    """A value of a workload or an option. Front ends may describe them in their own way."""
+    if isinstance(value, list):
+        return ", ".join(map(text, value))
+    if isinstance(value, dict) and {"dtype", "shape"} <= value.keys():
+        return f"{value.get('name', '')} {value['dtype']}[{text(value['shape'])}]".strip()
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def seconds_by_bound(report: Facts) -> dict[str, float]:
+    """The greatest first."""
+    seconds: dict[str, float] = collections.defaultdict(float)
+    for kernel in report.get("kernels", []):
+        seconds[kernel["bound"]] += kernel["seconds"]
+    return dict(sorted(seconds.items(), key=lambda entry: -entry[1]))
+
+
+def faults(result: Facts) -> list[str]:
+    """Why the figures of a report or a generation cannot be taken at face value."""
+    found = []
+    if result.get("launches") == 0:
+        found.append("Nothing ran: there was no launch.")
+    elif not result["complete"]:
+        found.append("Incomplete: the true time and cost are higher than these figures.")
+    if result.get("host_ops"):
+        found.append(f"These ran on the host, and are not counted: {text(result['host_ops'])}.")
+    if result.get("unseen_work"):
+        found.append("Some work ran outside any graph, and is not counted.")
+    if (check := result.get("check")) and not check["passed"]:
+        found.append(f"The outputs FAILED the check against {check['name']}.")
+    if over := (result.get("cost") or {}).get("over_limits"):
+        found.append(f"The chip is over a physical limit: {', '.join(over).replace('_', ' ')}.")
+    return found

@@ -1,0 +1,89 @@
+"""From a report, or the result of generating text, and the model that it names."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tilery._base import progress
+from tilery._base.chip import Chip
+from tilery._base.settings import MAPPINGS, NUM_CHIPS, PREFIX, Settings
+from tilery._native import Error
+from tilery._report.facts import Facts, is_generation, phases
+from tilery._report.report import Report
+from tilery._sweep.capture import capture
+from tilery._sweep.job import settings_from
+from tilery._sweep.replay import Replay
+from tilery._sweep.rerun import Run
+from tilery._workloads.spec import LlmRecipe, Recipe, located, model_path, parse_recipe
+
+_TYPES = {"options": dict, "compiled_for": dict, "mappings": list, "phase": str}
+
+
+class StoredReport:
+    def __init__(self, stored: Any) -> None:
+        """Raises `Error` for what is no report with cycles."""
+        if isinstance(stored, dict) and "points" in stored:
+            raise Error("it is a whole sweep; give the sweep's folder")
+        parts = [stored]
+        if isinstance(stored, dict) and is_generation(stored):
+            parts = [stored["prefill"], *filter(None, [stored.get("decode")])]
+        self._reports: dict[str, Facts] = {}
+        for part in parts:
+            # Of generating text, the last phase has the options that were given.
+            self._last = Report.from_dict(part).to_dict()
+            if "chip" not in self._last:
+                raise Error("it ran on no chip, and so has no cycles")
+            workload = self._last["workload"]
+            for key, kind in _TYPES.items():
+                if not isinstance(workload.get(key, kind()), kind):
+                    raise Error(f"its workload.{key} is damaged")
+            self._reports |= _by_phase(self._last)
+        self.version: str = self._last["tilery_version"]
+        self.recipe = parse_recipe(workload["recipe"]) if "recipe" in workload else None
+        self._chip = Chip.from_dict(self._last["chip"])
+        other = workload.get("compiled_for")
+        self._compiled_for = Chip.from_dict(other) if other else None
+
+    def rerun(self, recipe: Recipe, folders: Sequence[Path]) -> list[Run]:
+        """A file that the recipe names is in the first of `folders` that has it."""
+        folder = next((x for x in folders if model_path(recipe.model, x)), folders[0])
+        workload = self._last["workload"]
+        options = {k: v for k, v in workload.get("options", {}).items() if k.startswith(PREFIX)}
+        options |= {"cost.enabled": "false", NUM_CHIPS: str(self._last["num_chips"])}
+        is_pinned = "mappings" in workload and options.get(MAPPINGS)
+        files = {MAPPINGS: "\n".join(map(str, workload["mappings"]))} if is_pinned else {}
+        with settings_from(options, files) as (settings, _):
+            now = _by_phase(self._run(recipe, folder, settings))
+        if not now.keys() >= self._reports.keys():
+            raise Error("the report is of generating text; give no MODEL")
+        return [
+            Run(name, report["cycles"], now[name]["cycles"], _other_work(report, now[name]))
+            for name, report in self._reports.items()
+        ]
+
+    def _run(self, recipe: Recipe, folder: Path, settings: Settings) -> Facts:
+        if self._last["timing_only"] or isinstance(recipe, LlmRecipe):
+            replay = Replay(capture(recipe, folder).text)
+            return replay.run(self._chip, settings, self._compiled_for)
+        progress.observe("load")
+        from tilery._workloads.check import checked_run  # takes seconds, for PyTorch
+        from tilery._workloads.models.prepare import plain_errors
+
+        here = dataclasses.replace(recipe, model=located(recipe.model, folder))
+        with plain_errors():
+            return checked_run(here, self._chip, self._last["target"], settings).to_dict()
+
+
+def _by_phase(result: Facts) -> dict[str, Facts]:
+    if is_generation(result):
+        return phases(result)
+    return {result["workload"].get("phase", "report"): result}
+
+
+def _other_work(stored: Facts, now: Facts) -> str:
+    differing = [key for key in ("launches", "flops") if stored[key] != now[key]]
+    counts = [f"{stored[key]:,} {key} were stored, and this has {now[key]:,}" for key in differing]
+    return f"it is other work: {counts[0]}" if counts else ""

@@ -1,0 +1,159 @@
+"""Building a decoder without weights, and capturing its steps as graphs."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import json
+import math
+import warnings
+from typing import Any
+
+import torch
+import transformers
+
+from tilery._base.causes import failing_as
+from tilery._frontends.torch.one_graph import capture_segment
+from tilery._frontends.torch.partition.segment import Segment
+from tilery._native import Error
+from tilery._workloads.llm import cut, kv_cache
+from tilery._workloads.llm.decoder import Decoder
+from tilery._workloads.llm.steps import CACHE_NAMES, Captured, Outline, Step
+from tilery._workloads.llm.text_part import TextPart
+from tilery._workloads.models import libraries
+from tilery._workloads.models.checkpoint import naming_keys, quantisation_note, scheme_of
+from tilery._workloads.models.int8 import store_as_int8
+
+_MOST_LAYERS = 4096
+# A model's warnings are about values, and here it has none.
+_quietly = functools.partial(warnings.catch_warnings, action="ignore")
+
+
+def build(decoder: Decoder, dtype: torch.dtype) -> Any:
+    """On PyTorch's default device. Of a model that also takes images or sound, the text part."""
+    if not decoder.config:
+        return libraries.transformer(decoder.name, dtype).eval()
+    fields = json.loads(decoder.config)
+    with naming_keys(fields):
+        return _text_part(libraries.configuration(fields), dtype)
+
+
+def _text_part(config: Any, dtype: torch.dtype) -> Any:
+    kind = config.model_type
+    classes = transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    whole, text = config, config.get_text_config(decoder=True)
+    candidates = [] if whole.is_encoder_decoder else [text, whole]
+    config = next((x for x in candidates if type(x) in classes), None)
+    with_images = transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+    if config is None and candidates and type(whole) in with_images:
+        config = text
+    is_encoder = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(
+        config, "is_decoder", False
+    )
+    if config is None or is_encoder:
+        raise Error(f"a {kind} model is not a decoder that generates text by itself")
+    if not 0 < getattr(config, "num_hidden_layers", 1) <= _MOST_LAYERS:
+        raise Error(f"it has {config.num_hidden_layers} layers, not from 1 to {_MOST_LAYERS}")
+    if type(config) not in classes:
+        return TextPart(with_images[type(whole)]._from_config(whole, dtype=dtype)).eval()
+    return classes[type(config)]._from_config(config, dtype=dtype).eval()
+
+
+def step_arguments(
+    model: Any, cache: Any, tokens: torch.Tensor, position: torch.Tensor | None
+) -> dict[str, Any]:
+    """For one token of each sequence at `position`, or with None for whole prompts."""
+    accepted = inspect.signature(model.forward).parameters
+    name = next((name for name in CACHE_NAMES if name in accepted), None)
+    if name is None:
+        raise Error(f"{type(model).__name__} takes no cache")
+    kv_cache.set_position(cache, position)
+    optional: dict[str, Any] = {"logits_to_keep": 1}
+    if position is not None:
+        optional["position_ids"] = position
+    arguments = {"input_ids": tokens, name: cache, "use_cache": True}
+    return arguments | {key: value for key, value in optional.items() if key in accepted}
+
+
+def _likeliest(_: object, __: object, result: Any) -> torch.Tensor:
+    return result.logits[:, -1].argmax(-1)
+
+
+def _fix_frequencies(model: Any) -> None:
+    """Rotary embeddings that adapt to the context branch on a value. Their work is the same."""
+    for module in model.modules():
+        kinds = getattr(module, "rope_type", None)
+        if isinstance(kinds, str | dict):
+            module.rope_type = (
+                "default" if isinstance(kinds, str) else dict.fromkeys(kinds, "default")
+            )
+
+
+def _output_weights(model: Any) -> list[str]:
+    """Every name that they have, since they may be tied to the embedding table."""
+    own = set((model.get_output_embeddings() or torch.nn.Identity()).parameters())
+    return [name for name, x in model.named_parameters(remove_duplicate=False) if x in own]
+
+
+class Tracer:
+    def __init__(self, decoder: Decoder, dtype: str, int8_weights: bool, whole: bool) -> None:
+        self._name = decoder.name
+        with (
+            failing_as(f"cannot load {decoder.name}", also_ours=True),
+            _quietly(),
+            torch.device("meta"),
+        ):
+            self._model = model = build(decoder, getattr(torch, dtype))
+            path, layers = ("", []) if whole else cut.find_layers(model)
+            repeats = cut.count_repeats(layers, model.config)
+            parameters = sum(weight.numel() for weight in model.parameters())
+            if int8_weights:
+                others = [layer for n, layer in enumerate(layers) if n not in repeats]
+                store_as_int8(model, frozenset(m for layer in others for m in layer.modules()))
+            scheme = scheme_of(json.loads(decoder.config or "{}"))
+            used = "int8" if int8_weights else dtype
+            self.outline = Outline(
+                parameters=parameters,
+                layers_path=path,
+                repeats=[repeats.get(number, 0) for number in range(len(layers))],
+                output_weights=_output_weights(model),
+                windows=kv_cache.windows(model.config),
+                positions=getattr(model.config, "max_position_embeddings", None),
+                has_position_table=not getattr(model.config, "rope_parameters", None),
+                notes=[quantisation_note(scheme, used)] if scheme else [],
+            )
+            cut.skip_others(model, layers, list(repeats))
+            _fix_frequencies(model)
+            model.register_forward_hook(_likeliest)
+
+    def capture(self, step: Step) -> Captured:
+        """The graph takes tokens, updates the cache, and gives each sequence's next token."""
+        with failing_as(f"cannot capture {self._name}", also_ours=True), _quietly():
+            try:
+                segment = self._trace(step, with_mask=False)
+            except Error:
+                if step.prompt:
+                    raise
+                # Given no mask, some models make one as long as the position, which is a value.
+                segment = self._trace(step, with_mask=True)
+            if not segment.updates:
+                raise Error("it keeps nothing in its cache, so it is not a decoder")
+        tensors = [
+            (port.name, math.prod(port.layout.shape) * port.layout.dtype.itemsize, port.is_weight)
+            for port in segment.inputs
+        ]
+        return Captured(segment.graph.to_text(), tensors)
+
+    def _trace(self, step: Step, with_mask: bool) -> Segment:
+        model = self._model
+        with torch.device("meta"), torch.no_grad():
+            cache = kv_cache.new_cache(model.config, step.context)
+            # Only running the model tells the shapes of its cache.
+            first = torch.zeros(step.batch, 1, dtype=torch.int64)
+            model(**step_arguments(model, cache, first, None))
+            tokens = torch.zeros(step.batch, step.prompt or 1, dtype=torch.int64)
+            position = None if step.prompt else torch.zeros(1, 1, dtype=torch.int64)
+            arguments = step_arguments(model, cache, tokens, position)
+            if with_mask:
+                arguments["attention_mask"] = torch.ones(step.batch, step.context, dtype=torch.bool)
+        return capture_segment(model, (), arguments)

@@ -1,0 +1,41 @@
+"""From the text of MODEL to a decoder's configuration."""
+
+from __future__ import annotations
+
+import difflib
+import json
+from dataclasses import dataclass
+
+from tilery._native import Error
+from tilery._workloads.models.checkpoint import Checkpoint
+from tilery._workloads.spec import has_ending
+
+BUILT_IN = ("gpt2", "llama3-8b", "llama3-70b")
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """A built-in model, or else one with the text of a `config`."""
+
+    name: str
+    config: str = ""
+
+    @staticmethod
+    def find(model: str) -> Decoder:
+        if model in BUILT_IN:
+            return Decoder(model)
+        name = model.removeprefix("hf:")
+        if not name or (name == model and not has_ending(name, ".json")):
+            nearest = difflib.get_close_matches(model, BUILT_IN, n=1)
+            hint = f"did you mean {nearest[0]}? " if nearest else ""
+            raise Error(
+                f"unknown language model {model!r}; {hint}MODEL is one of {', '.join(BUILT_IN)}, "
+                "hf:NAME_OR_FOLDER or a transformers config.json"
+            )
+        checkpoint = Checkpoint.find(name)
+        if not isinstance(checkpoint.config.get("model_type"), str):
+            raise Error(f"{name} has no model_type, so it is not a transformers config.json")
+        config = checkpoint.config
+        if checkpoint.quantisation:  # wherever it was found, since only this text is kept
+            config = config | {"quantization_config": {"quant_method": checkpoint.quantisation}}
+        return Decoder(model, json.dumps(config))

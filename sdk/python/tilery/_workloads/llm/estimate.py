@@ -1,0 +1,125 @@
+"""From a model, a chip and a request to the result."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from tilery._base.chip import Chip
+from tilery._base.settings import DEFAULT_SETTINGS, MAPPINGS, Settings
+from tilery._native import OUTPUT_TOKENS, Error
+from tilery._report.report import Report, combine, describe_workload, mark_incomplete
+from tilery._workloads.llm import memory
+from tilery._workloads.llm.graphs import Graphs
+from tilery._workloads.llm.programs import PACK_WEIGHTS, Programs
+from tilery._workloads.llm.request import Request
+from tilery._workloads.llm.result import Result
+from tilery._workloads.llm.steps import Outline, Step
+from tilery._workloads.spec import LlmRecipe, describe_origin
+
+_BOTH = "prefill and decode"
+_MOVED = "Prefill and decode deal the cache to the chips differently. Moving it is not counted."
+
+
+def estimate_llm(
+    graphs: Graphs,
+    chip: Chip,
+    input_tokens: int,
+    output_tokens: int,
+    batch: int | None = 1,
+    settings: Settings = DEFAULT_SETTINGS,
+    compiled_for: Chip | None = None,
+) -> Result:
+    """A `batch` of None is the largest that fits. Raises `Error` if the request does not fit.
+
+    With `compiled_for`, `chip` runs the programs that that chip would.
+    """
+    request = Request(input_tokens, output_tokens, 1 if batch is None else batch)
+    if min(dataclasses.astuple(request)) < 1:
+        raise Error("the batch and the numbers of tokens are whole numbers from 1 up")
+    if settings.to_dict()[MAPPINGS]:
+        raise Error("compiler.mappings pins the kernels of one graph, and generating takes several")
+    settings.check_priceable(chip)
+    outline, programs = graphs.outline, Programs(graphs, chip, settings, compiled_for)
+    notes = [*outline.notes, *check_length(graphs.decoder.name, outline, request)]
+
+    if batch is None:
+        request = dataclasses.replace(request, batch=memory.largest_batch(programs, request))
+    samples = request.samples(outline.windows)
+    needed, packed = memory.require_fit(programs, request), False
+    copied = 0
+    if samples and settings.to_dict()[PACK_WEIGHTS] == "true":
+        with_copy = memory.measure(programs, request, packed=True)
+        if with_copy.total <= (compiled_for or chip).to_dict()["dram"]["capacity"]:
+            copied = with_copy.prepared - needed.prepared
+            needed, packed = memory.require_fit(programs, request, packed=True), True
+
+    prompts = programs.simulate(request.prefill)
+    steps = {
+        context: programs.simulate(Step(request.batch, context), packed) for context in samples
+    }
+    notes += _method(outline, request, list(samples))
+    if copied > 0:
+        notes.append(
+            "Decoding reads a second copy of the matrices, as there is room. Packed into whole "
+            f"tiles, with padding, it takes {memory.size_text(copied)}"
+            + ("." if settings.num_chips == 1 else " on each chip.")
+        )
+    is_shared = settings.num_chips == 1 or not samples or memory.shares_cache(programs, request)
+    stored = "int8" if graphs.int8_weights else None
+    recipe = LlmRecipe(
+        graphs.decoder.name, graphs.dtype, stored, request.batch, input_tokens, output_tokens
+    )
+
+    def total(phase: str, terms: list[tuple[Report, float]], tokens: int) -> Report:
+        report = combine(terms, settings, samples=request.batch * tokens)
+        report._native.samples_from = OUTPUT_TOKENS if phase == _BOTH else "tokens taken in"
+        describe_workload(report._native, phase=phase, **dataclasses.asdict(request))
+        describe_origin(report._native, recipe, compiled_for)
+        report._native.notes = [*report._native.notes, *notes]
+        if not is_shared:
+            mark_incomplete(report._native, _MOVED)
+        return report
+
+    prefill = [(prompts, float(request.prefill_launches))]
+    decode = [(steps[context], count) for context, count in samples.items()]
+    return Result(
+        graphs=graphs,
+        request=request,
+        is_largest_batch=batch is None,
+        memory=needed,
+        step_seconds={n: step.to_dict()["end_to_end_seconds"] for n, step in steps.items()},
+        prefill=total("prefill", prefill, input_tokens),
+        decode=total("decode", decode, output_tokens - 1) if decode else None,
+        whole=total(_BOTH, prefill + decode, output_tokens),
+    )
+
+
+def check_length(name: str, outline: Outline, request: Request) -> list[str]:
+    if outline.positions is None or request.positions <= outline.positions:
+        return []
+    excess = f"{name} is made for {outline.positions:,} positions, not {request.positions:,}"
+    if outline.has_position_table:
+        raise Error(f"{excess}: lower --input-tokens or --output-tokens")
+    return [f"{excess}."]
+
+
+def _method(outline: Outline, request: Request, contexts: list[int]) -> list[str]:
+    """What was simulated, and what was inferred."""
+    notes = []
+    if outline.kept_layers < len(outline.repeats):
+        repeated = [f"layer {n} counts {x} times" for n, x in enumerate(outline.repeats) if x > 1]
+        notes.append(
+            f"{outline.kept_layers} of the {len(outline.repeats)} layers were simulated; "
+            f"{', '.join(repeated)}."
+        )
+    if request.prefill_launches > 1:
+        notes.append(
+            f"Prompts are read {request.prefill.batch:,} at a time, in "
+            f"{request.prefill_launches:,} launches, of which one was simulated."
+        )
+    if len(contexts) < request.output_tokens - 1:
+        notes.append(
+            f"Decoding was simulated at contexts {', '.join(map(str, contexts))}; the other "
+            f"{request.output_tokens - 1 - len(contexts):,} steps are interpolated."
+        )
+    return notes

@@ -1,0 +1,167 @@
+"""The DRAM that a whole model needs, from the executables of a cut-down one."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from dataclasses import dataclass
+
+from tilery._native import Error
+from tilery._workloads.llm.programs import MOST_DRAM, Program, Programs
+from tilery._workloads.llm.request import Request
+from tilery._workloads.llm.steps import Outline, OutputAsInput, Step
+
+_MOST_CHIPS_TRIED = 64
+
+
+@dataclass(frozen=True)
+class Memory:
+    """Bytes on each chip, with both the program that reads prompts and the one that decodes."""
+
+    weights: int
+    cache: int
+    prepared: int  # what the set-up programs make of the weights
+    workspace: int  # activations and code
+    capacity: int
+
+    @property
+    def total(self) -> int:
+        return self.weights + self.cache + self.prepared + self.workspace
+
+    @property
+    def spare(self) -> int:
+        return self.capacity - self.total
+
+
+def measure(programs: Programs, request: Request, packed: bool = False) -> Memory:
+    """`packed` is for decoding, which waits on DRAM. Reading prompts gains too little by it."""
+    outline = programs.graphs.outline
+    capacity = int(programs.chip.to_dict()["dram"]["capacity"])
+    if (rough := _beyond_the_compiler(programs, request, capacity)) is not None:
+        return rough
+    steps = [(request.prefill, False), (request.last_step, packed)]
+    both = [programs.build(*step) for step in steps]
+    # A weight that the two programs deal to the chips in different ways is there twice.
+    weights = {
+        (name, run): size * outline.times(name)
+        for program in both
+        for name, size, is_weight, _, run in program.executable.inputs
+        if is_weight
+    }
+    state = [
+        (name, size) for name, size, _, is_updated, _ in both[1].executable.inputs if is_updated
+    ]
+    activations = max(program.executable.workspace_bytes for program in both)
+    return Memory(
+        weights=sum(weights.values()),
+        cache=sum(size * outline.times(name) for name, size in state),
+        prepared=sum(_prepared(programs, *step) for step in steps),
+        workspace=activations + sum(_code(program, outline) for program in both),
+        capacity=capacity,
+    )
+
+
+def shares_cache(programs: Programs, request: Request) -> bool:
+    """Whether decoding finds each part of the cache on the chip where prefill left it."""
+    prefill, decode = (
+        {(name, run) for name, _, _, is_updated, run in executable.inputs if is_updated}
+        for executable in (
+            programs.build(x).executable for x in (request.prefill, request.last_step)
+        )
+    )
+    return prefill <= decode
+
+
+def _beyond_the_compiler(programs: Programs, request: Request, capacity: int) -> Memory | None:
+    """The tensors alone, evenly shared, if even the cut-down model's would fit no chip."""
+    outline, count = programs.graphs.outline, programs.settings.num_chips
+    tensors = programs.graphs.of(request.last_step).tensors
+    if sum(size for _, size, _ in tensors) <= count * MOST_DRAM // 2:
+        return None
+    weights, cache = (
+        sum(size * outline.times(name) for name, size, is_weight in tensors if is_weight == wanted)
+        for wanted in (True, False)
+    )
+    rough = Memory(weights // count, cache // count, 0, 0, capacity)
+    return rough if rough.spare < 0 else None
+
+
+def _prepared(programs: Programs, step: Step, packed: bool) -> int:
+    """All is taken to come from the layers, but for a packed copy of the output's matrix."""
+    program, outline = programs.build(step, packed), programs.graphs.outline
+    weights = [(name, size) for name, size, is_weight, *_ in program.executable.inputs if is_weight]
+    layers = [(name, size) for name, size in weights if outline.layer_of(name) is not None]
+    prepared, kept = program.executable.prepared_bytes, sum(size for _, size in layers)
+    if not kept or outline.kept_layers == len(outline.repeats):
+        return prepared
+    of_layers = prepared
+    if packed:  # only the compiler knows how far it pads that copy
+        without = programs.build(OutputAsInput(*dataclasses.astuple(step)), packed)
+        of_layers = min(without.executable.prepared_bytes, prepared)
+    whole = sum(size * outline.times(name) for name, size in layers)
+    return prepared - of_layers + of_layers * whole // kept
+
+
+def _code(program: Program, outline: Outline) -> int:
+    """With the padding between tensors, and the tokens that go in and come out."""
+    executable = program.executable
+    held = sum(size for _, size, weight, updated, _ in executable.inputs if weight or updated)
+    rest = executable.dram_bytes() - held - executable.workspace_bytes - executable.prepared_bytes
+    return rest * len(outline.repeats) // outline.kept_layers if outline.repeats else rest
+
+
+def largest_batch(programs: Programs, request: Request) -> int:
+    """With one copy of the weights. It is 1 if nothing fits."""
+    memory = measure(programs, dataclasses.replace(request, batch=1))
+    batch, fits, fails, growth = 1, 1, math.inf, max(memory.cache, 1)
+    # Memory is nearly linear in the batch, so each guess is on the line through the last two.
+    while (guess := int(min(batch + memory.spare // growth, fails - 1))) > fits:
+        before, memory = memory, measure(programs, dataclasses.replace(request, batch=guess))
+        growth = max((memory.total - before.total) // (guess - batch), memory.cache // guess, 1)
+        batch = guess
+        fits, fails = (batch, fails) if memory.spare >= 0 else (fits, batch)
+        if memory.spare < 0 and batch + memory.spare // growth <= fits:
+            growth = -memory.spare // max((batch - fits) // 2, 1) + 1  # the line misled: halve
+    return fits
+
+
+def require_fit(programs: Programs, request: Request, packed: bool = False) -> Memory:
+    memory = measure(programs, request, packed)
+    if memory.spare >= 0:
+        return memory
+    count, name = programs.settings.num_chips, programs.chip.name
+    where, each = (f"one {name} chip", "") if count == 1 else (f"{count} {name} chips", " on each")
+    rest = memory.prepared + memory.workspace
+    raise Error(
+        f"{programs.graphs.decoder.name} does not fit the DRAM of {where}: "
+        f"{size_text(-memory.spare)} are missing{each}. It needs {size_text(memory.total)} "
+        f"(weights {size_text(memory.weights)}, cache {size_text(memory.cache)}, other "
+        f"{size_text(rest)}) and has {size_text(memory.capacity)}. "
+        + _enough_chips(programs, request, memory)
+    )
+
+
+def _enough_chips(programs: Programs, request: Request, memory: Memory) -> str:
+    """Each number is tried with the compiler, since not every tensor divides among the chips."""
+    outline, chip, flags = programs.graphs.outline, programs.chip, ""
+    if chip.to_dict()["links"]["count"] < 2:
+        chip, flags = chip.replace({"links.count": 2}), " --set links.count=2"
+    tensors = programs.graphs.of(request.last_step).tensors
+    least = -(-sum(size * outline.times(name) for name, size, _ in tensors) // memory.capacity)
+    least = max(least, programs.settings.num_chips + 1)
+    for count in range(least, _MOST_CHIPS_TRIED + 1):
+        settings = dataclasses.replace(programs.settings, num_chips=count)
+        try:
+            if measure(Programs(programs.graphs, chip, settings), request).spare >= 0:
+                return f"{count} chips would do: --num-chips {count}{flags}"
+        except Error:
+            continue  # the compiler cannot share the model among so many
+    if least > _MOST_CHIPS_TRIED:
+        return f"It would take at least {least:,} chips"
+    return f"No ring of up to {_MOST_CHIPS_TRIED} holds it; raise dram.capacity"
+
+
+def size_text(size: int) -> str:
+    """Such as `1.25 GiB`."""
+    power = min(max(size.bit_length() - 1, 0) // 10, 4)
+    return f"{size / 1024**power:,.2f} {' KMGT'[power]}iB" if power else f"{size} B"

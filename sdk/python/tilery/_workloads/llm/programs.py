@@ -1,0 +1,74 @@
+"""Compiling a cut-down model's steps, and scaling their reports to the whole model."""
+
+from __future__ import annotations
+
+import json
+import time
+from dataclasses import dataclass
+
+from tilery import _native
+from tilery._base.chip import Chip
+from tilery._base.progress import observe
+from tilery._base.settings import Settings
+from tilery._report.report import Report, describe_workload
+from tilery._workloads.llm.graphs import Graphs
+from tilery._workloads.llm.steps import Outline, Step
+
+PACK_WEIGHTS = "compiler.pack_weights"
+# Whether the whole model fits is worked out apart, so the compiler gets all the room it can have.
+MOST_DRAM = 2**40
+
+
+@dataclass(frozen=True)
+class Program:
+    executable: _native.Executable
+    packed: bool
+    options: dict[str, str]
+    compile_seconds: float
+    was_cached: bool
+
+
+class Programs:
+    """Of one model, on one kind of chip."""
+
+    def __init__(
+        self, graphs: Graphs, chip: Chip, settings: Settings, compiled_for: Chip | None = None
+    ) -> None:
+        """They are timed on `chip`, and compiled for it unless another is given."""
+        self.graphs, self.chip, self.settings = graphs, chip, settings
+        self._roomy = (compiled_for or chip).replace({"dram.capacity": MOST_DRAM})
+        self._built: dict[tuple[Step, bool], Program] = {}
+
+    def build(self, step: Step, packed: bool = False) -> Program:
+        """With `packed`, the program keeps its own rearranged copy of the weights."""
+        if (step, packed) not in self._built:
+            options = self.settings.to_dict() | {PACK_WEIGHTS: json.dumps(packed)}
+            native, count = _native.CompilerSettings.parse(options), self.settings.num_chips
+            device = _native.Device.open(self._roomy._native, "sim", True, observe, native, count)
+            graph = self.graphs.of(step).graph
+            start = time.perf_counter()
+            executable, was_cached = _native.build(device, graph, observe)
+            seconds = time.perf_counter() - start
+            self._built[step, packed] = Program(executable, packed, options, seconds, was_cached)
+        return self._built[step, packed]
+
+    def simulate(self, step: Step, packed: bool = False) -> Report:
+        """One launch of the whole model."""
+        program = self.build(step, packed)
+        work = f"prefill of {step.prompt}" if step.prompt else f"decode at {step.context}"
+        name = f"{work} tokens, distinct layers only"
+        report = _native.time_main_program(self.chip._native, program.executable, observe, name)
+        return _whole(report, program, self.graphs.outline)
+
+
+def _whole(cut_down: _native.Report, program: Program, outline: Outline) -> Report:
+    """Counts each kernel as often as the whole model has the layer that it came from."""
+    sources = [kernel["source"] for kernel in Report(cut_down).to_dict()["kernels"]]
+    report = _native.repeat_kernels(cut_down, [outline.times(source) for source in sources])
+    for name, needed, size in program.executable.input_needs:
+        report.tensor_bytes += (outline.times(name) - 1) * needed
+        report.held_bytes += (outline.times(name) - 1) * size
+    describe_workload(report, options=program.options)
+    report.compile_seconds = program.compile_seconds
+    report.cache_hits, report.cache_misses = int(program.was_cached), int(not program.was_cached)
+    return Report(report)

@@ -1,0 +1,180 @@
+"""A result for people, at most 100 columns wide but for addresses. Its wording may change."""
+
+from __future__ import annotations
+
+import collections
+import math
+import textwrap
+from collections.abc import Callable
+from typing import Any
+
+from tilery._workloads.llm import published
+from tilery._workloads.llm.memory import size_text
+from tilery._workloads.llm.result import Result
+
+_Facts = dict[str, Any]
+_MIXED = 'The type "mixed" is the source\'s label for its runs without fp8, most likely in 16 bits.'
+_USD = "usd_per_million_output_tokens"
+
+
+def to_text(result: Result) -> str:
+    facts = result.to_dict()
+    sections = [
+        _heading(facts),
+        _speed(facts),
+        _memory(facts),
+        _price(facts),
+        result.whole._native.cost_text().strip("\n").splitlines(),
+        _published(facts),
+        ["Method", *(_wrapped("  - ", note) for note in facts["notes"])],
+    ]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def _rounded(value: float) -> str:
+    """To three figures, or to the unit."""
+    return f"{value:,.{max(2 - math.floor(math.log10(value)), 0)}f}" if value > 0 else "0"
+
+
+def _si(value: float, unit: str) -> str:
+    power = min(max(-math.floor(math.log10(value) / 3), 0), 3) if value > 0 else 0
+    return f"{_rounded(value * 1000**power)} {['', 'm', 'u', 'n'][power]}{unit}"
+
+
+def _dollars(value: float) -> str:
+    return f"${_rounded(value)}"
+
+
+def _between(ends: _Facts, spell: Callable[[float], str]) -> str:
+    return " to ".join(dict.fromkeys([spell(ends["low"]), spell(ends["high"])]))
+
+
+def _typical_dollars(values: _Facts) -> str:
+    spread = f" ({_between(values, _dollars)})" if values["low"] < values["high"] else ""
+    return _dollars(values["typical"]) + spread
+
+
+def _wrapped(lead: str, words: str) -> str:
+    wrapper = textwrap.TextWrapper(100, lead, " " * len(lead))
+    wrapper.break_long_words = wrapper.break_on_hyphens = False
+    return wrapper.fill(words) or lead.rstrip()
+
+
+def _row(label: str, figure: str, remark: str = "") -> str:
+    return _wrapped(f"  {label:<24}{figure:>12}   ", remark)
+
+
+def _heading(facts: _Facts) -> list[str]:
+    work = facts["workload"]
+    chips = work["chip"] if work["num_chips"] == 1 else f"{work['num_chips']} {work['chip']} chips"
+    largest = ", the largest that fits" if work["is_largest_batch"] else ""
+    return [
+        f"{work['model']} on {chips}" + ("" if facts["complete"] else ": INCOMPLETE, see Method"),
+        f"  {work['parameters']:,} parameters in {work['weight_dtype']}; "
+        f"activations and cache in {work['dtype']}",
+        f"  {work['input_tokens']:,} tokens in and {work['output_tokens']:,} out; "
+        f"batch {work['batch']:,}{largest}",
+    ]
+
+
+def _bounds(report: _Facts) -> str:
+    cycles: collections.Counter[str] = collections.Counter()
+    for kernel in report["kernels"]:
+        cycles[kernel["bound"]] += kernel["cycles"]
+    shares = [(bound, count / report["cycles"]) for bound, count in cycles.most_common(3)]
+    return "bound by " + ", ".join(
+        f"{bound} {share:.0%}" for bound, share in shares if share > 0.02
+    )
+
+
+def _speed(facts: _Facts) -> list[str]:
+    whose = "for the whole batch; " if facts["workload"]["batch"] > 1 else ""
+    first = _si(facts["time_to_first_token"], "s")
+    lines = [
+        "Speed (simulated)",
+        _row("time to first token", first, whose + _bounds(facts["prefill"])),
+    ]
+    if facts["decode"] is not None:
+        mean = _si(facts["time_per_token"], "s")
+        lines.append(_row("time per token", mean, f"on average; {_bounds(facts['decode'])}"))
+    for step in facts["time_per_token_by_context"]:
+        lines.append(_row(f"  at context {step['context']:,}", _si(step["seconds"], "s")))
+    rate, seconds = facts["output_tokens_per_second"], _si(facts["end_to_end_seconds"], "s")
+    return [
+        *lines,
+        _row("output tokens a second", _rounded(rate), f"prefill included; {seconds} in all"),
+    ]
+
+
+def _memory(facts: _Facts) -> list[str]:
+    memory = {key: size_text(size) for key, size in facts["memory"].items()}
+    return [
+        "Memory on each chip" if facts["workload"]["num_chips"] > 1 else "Memory",
+        _row("weights", memory["weights"]),
+        _row("cache", memory["cache"]),
+        _row("prepared", memory["prepared"], "made from the weights by the set-up programs"),
+        _row("workspace", memory["workspace"], "activations and code"),
+        _row("total", memory["total"], f"of {memory['capacity']}"),
+    ]
+
+
+def _price(facts: _Facts) -> list[str]:
+    if facts["cost"] is None:
+        return []
+
+    def row(label: str, key: str, spell: Callable[[float], str], remark: str = "") -> str:
+        return _row(label, spell(facts[key]), _between(facts["range"][key], spell) + remark)
+
+    cost = facts["cost"]
+    busy = cost["ownership_usd_per_hour"] / cost["usd_per_busy_hour"]
+    return [
+        "Output tokens, prefill included (simulated; the cost of owning: typical, and range)"
+        + ("" if facts["complete"] else ": INCOMPLETE"),
+        row("energy for each", "joules_per_output_token", lambda value: _si(value, "J")),
+        row("a million cost", _USD, _dollars, f", if busy {busy:.0%} of the time"),
+        row("  at full load", f"{_USD}_at_full_load", _dollars),
+        "  Below, the run is the whole batch, and a sample is an output token.",
+    ]
+
+
+def _published(facts: _Facts) -> list[str]:
+    work = facts["workload"]
+    if not facts["published"]:
+        others = ", ".join(f"{a}/{b}" for a, b in published.lengths(work["parameters"]))
+        words = f"There are published results for this model at other tokens in/out: {others}."
+        return [_wrapped("", words)] if others else []
+
+    def line(*cells: str) -> str:
+        return "  {:<17} {:<5} {:>5} {:>8}  {:<34} {}".format(*cells).rstrip()
+
+    def cells(system: _Facts, dtype: str | None, rate: float) -> list[str]:
+        batch = f"{system['batch']:,}" if system["batch"] else "-"
+        return [f"{system['num_chips']} x {system['chip']}", dtype or "-", batch, _rounded(rate)]
+
+    lines = [
+        "Beside published results for this model and these lengths, at full load",
+        line("", "type", "batch", "tokens/s", "a million output tokens", ""),
+    ]
+    ours = cells(work, work["weight_dtype"], facts["output_tokens_per_second"])
+    key = f"{_USD}_at_full_load"
+    owning = facts["range"] and _typical_dollars(facts["range"][key] | {"typical": facts[key]})
+    lines.append(line(*ours, f"{owning} to own" if owning else "-", "simulated"))
+    sources: dict[str, int] = {}
+    rents = {}
+    for row in facts["published"]:
+        source = f"{row['model']}: {row['note']}. {row['source']}"
+        number = sources.setdefault(source, len(sources) + 1)
+        label = f"published {row['date'] or 'undated'} [{number}]"
+        rent = row["rental_usd_per_chip_hour"]
+        rents[row["chip"]] = f"{_typical_dollars(rent)} an hour ({rent['source']})"
+        price = _typical_dollars(row[f"rental_{_USD}"])
+        theirs = cells(row, row["dtype"], row["output_tokens_per_second"])
+        lines.append(line(*theirs, f"{price} to rent", label))
+    lines += [_wrapped(f"  [{number}] ", source) for source, number in sources.items()]
+    lines += [_wrapped("  Rent: ", f"{chip} at {rent}") for chip, rent in rents.items()]
+    if any(row["dtype"] == "mixed" for row in facts["published"]):
+        lines.append(_wrapped("  ", _MIXED))
+    caveat = "A rent has the cloud's profit in it, and the cost of owning has not."
+    if not work["is_largest_batch"]:
+        caveat += " The published runs use large batches: compare them with --batch max."
+    return [*lines, _wrapped("  ", caveat)]

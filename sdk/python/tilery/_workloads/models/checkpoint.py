@@ -1,0 +1,114 @@
+"""What a transformers checkpoint says of itself, from a folder, a config.json or the hub."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tilery._base.causes import cause_of
+from tilery._native import Error
+from tilery._workloads.spec import SHORT_TYPES, has_ending
+
+_CONFIG = "config.json"
+_QUANT_CONFIG = "hf_quant_config.json"  # NVIDIA's ModelOpt writes it
+_MAX_BYTES = 1 << 24  # a larger file is weights, given by mistake
+# The table's name in transformers, in early compressed-tensors, and in ModelOpt and MLX.
+_TABLES = ("quantization_config", "compression_config", "quantization")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    config: dict[str, Any]
+    quantisation: str  # the scheme that its weights are stored in, or empty
+
+    @staticmethod
+    def find(name: str) -> Checkpoint:
+        try:
+            path, beside = _locate(name)
+            config = _read(path)
+            scheme = scheme_of(config) or (scheme_of(_read(beside)) if beside else "")
+            return Checkpoint(config, scheme)
+        except OSError as error:
+            raise Error(f"cannot read {error.filename}: {error.strerror}") from error
+
+
+def quantisation_note(scheme: str, used_type: str) -> str:
+    return (
+        f"The checkpoint is quantised as {scheme}. Its weights are in "
+        f"{SHORT_TYPES.get(used_type, used_type)} here instead, so these are not its own figures."
+    )
+
+
+def _locate(name: str) -> tuple[Path, Path | None]:
+    """Its config.json, and its hf_quant_config.json if it has one."""
+    path = Path(name).expanduser()
+    if path.is_dir():
+        path /= _CONFIG
+    elif not (path.exists() or has_ending(name, ".json") or name.startswith((".", "/", "~"))):
+        return _download(name)
+    beside = path.with_name(_QUANT_CONFIG)
+    return path, beside if beside.exists() else None
+
+
+def _download(name: str) -> tuple[Path, Path | None]:
+    try:
+        from huggingface_hub import errors, hf_hub_download
+    except ModuleNotFoundError as error:
+        raise Error(f"this model needs transformers ({error}): pip install transformers") from error
+    paths: dict[str, Path] = {}
+    for file in (_CONFIG, _QUANT_CONFIG):
+        try:
+            paths[file] = Path(hf_hub_download(name, file))
+        except Exception as error:  # the hub's client raises many kinds
+            if file == _CONFIG or not isinstance(error, errors.EntryNotFoundError):
+                reason = f"the hub gave no {file}: {cause_of(error)}"
+                raise Error(f"{name} is no folder, and {reason}") from error
+    return paths[_CONFIG], paths.get(_QUANT_CONFIG)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > _MAX_BYTES or not path.is_file():
+        raise Error(f"{path} is not a transformers config.json")
+    try:
+        fields = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise Error(f"{path} is not JSON: {error}") from error
+    if not isinstance(fields, dict):
+        raise Error(f"{path} has no model_type, so it is not a transformers config.json")
+    return fields
+
+
+def scheme_of(config: dict[str, Any]) -> str:
+    """A model of several parts may give it in the configuration of one, such as `text_config`."""
+    parts = [config, *(part for part in config.values() if isinstance(part, dict))]
+    tables = (part.get(name) for part in parts for name in _TABLES)
+    return next((_describe(x) for x in tables if x and isinstance(x, dict)), "")
+
+
+def _describe(table: dict[str, Any]) -> str:
+    """Such as `fp8 (e4m3)` or `gptq (4 bits)`. Each quantiser has keys of its own."""
+    bits = table.get("bits") or next((n for n in (4, 8) if table.get(f"load_in_{n}bit")), None)
+    cache = table.get("kv_cache_quant_algo")
+    words = [table.get(key) for key in ("quant_algo", "quant_method", "fmt", "format")]
+    words += [bits and f"{bits} bits", cache and f"its cache as {cache}"]
+    name, *details = [str(word) for word in words if word] or ["a scheme that it does not name"]
+    return f"{name} ({', '.join(details)})" if details else name
+
+
+@contextlib.contextmanager
+def naming_keys(config: dict[str, Any]) -> Iterator[None]:
+    """transformers fails on an unknown name or a size of zero without saying which key gave it."""
+    try:
+        yield
+    except (KeyError, ZeroDivisionError) as error:
+        value = error.args[0] if isinstance(error, KeyError) and error.args else 0
+        parts = [config, *(part for part in config.values() if isinstance(part, dict))]
+        keys = [k for x in parts for k, v in x.items() if type(v) is type(value) and v == value]
+        if not (keys := [key for key in keys if not key.endswith("_id")]):
+            raise
+        cause = f"{type(error).__name__}: {error}"
+        raise Error(f"{_CONFIG} gives {value!r} for {', '.join(keys)} ({cause})") from error

@@ -1,0 +1,118 @@
+"""Models from timm and transformers. Code that comes with a download is never run."""
+
+import importlib.util
+import json
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from tilery._native import Error
+from tilery._workloads.models import timm_alone
+from tilery._workloads.models.checkpoint import Checkpoint, naming_keys
+from tilery._workloads.models.sample_inputs import with_sample_inputs
+from tilery._workloads.models.workload import Request, Workload
+
+_LLAMA3 = {
+    "vocab_size": 128256,
+    "num_key_value_heads": 8,
+    "max_position_embeddings": 8192,
+    "rms_norm_eps": 1e-5,
+    "rope_parameters": {"rope_type": "default", "rope_theta": 500000.0},
+}
+# The class, and what differs from its configuration's defaults.
+TRANSFORMERS: dict[str, tuple[str, dict[str, Any]]] = {
+    "bert-base": ("BertModel", {}),
+    "gpt2": ("GPT2LMHeadModel", {}),
+    "llama3-8b": ("LlamaForCausalLM", _LLAMA3 | {"intermediate_size": 14336}),
+    "llama3-70b": (
+        "LlamaForCausalLM",
+        _LLAMA3
+        | {
+            "hidden_size": 8192,
+            "intermediate_size": 28672,
+            "num_hidden_layers": 80,
+            "num_attention_heads": 64,
+        },
+    ),
+}
+
+
+def _library(name: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        raise Error(f"this model needs {name} ({error}): pip install {name}") from error
+
+
+def timm_model(name: str, request: Request) -> Workload:
+    timm_alone.install()
+    model = _library("timm").create_model(name, pretrained=request.pretrained)
+    image = torch.randn(request.batch, *model.pretrained_cfg.get("input_size", (3, 224, 224)))
+    return Workload(model.to(request.dtype).eval(), [image.to(request.dtype)])
+
+
+def transformer(name: str, dtype: torch.dtype, **changes: Any) -> Any:
+    """One of `TRANSFORMERS`, with `changes` to its configuration."""
+    class_name, settings = TRANSFORMERS[name]
+    model_class = getattr(_library("transformers"), class_name)
+    return model_class._from_config(model_class.config_class(**settings | changes), dtype=dtype)
+
+
+def seeded_transformer(name: str, request: Request) -> Workload:
+    return with_sample_inputs(transformer(name, request.dtype), request)
+
+
+def configuration(fields: dict[str, Any]) -> Any:
+    """What transformers makes of a config.json."""
+    transformers = _library("transformers")
+    kind = fields.get("model_type")
+    if (kind or "auto_map" in fields) and kind not in transformers.CONFIG_MAPPING:
+        # Its own message advises an argument that Tilery does not have.
+        raise Error(
+            f"transformers {transformers.__version__} has no model_type {kind!r}, "
+            "and code that comes with a model is never run"
+        )
+    # It decodes some values only as it reads a file, and refuses one with a byte-order mark.
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "config.json").write_text(json.dumps(fields))
+        return transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+
+
+def hub_transformer(name: str, request: Request) -> Workload:
+    transformers = _library("transformers")
+    if not sys.stderr.isatty():
+        transformers.logging.disable_progress_bar()
+    checkpoint = Checkpoint.find(name)
+    try:
+        with naming_keys(checkpoint.config):
+            model = _build(name, configuration(checkpoint.config), request)
+    except ImportError as error:
+        if "timm" not in str(error) or importlib.util.find_spec("torchvision"):
+            raise
+        # Its own message asks for timm, even where that is installed.
+        raise Error(
+            f"transformers builds {name} with timm, which it uses only beside torchvision, and "
+            "that is not installed: pip install timm torchvision"
+        ) from error
+    workload = with_sample_inputs(model, request)
+    workload.quantisation = checkpoint.quantisation
+    return workload
+
+
+def _build(name: str, config: Any, request: Request) -> Any:
+    transformers = _library("transformers")
+    model_class: Any = getattr(transformers, (config.architectures or [""])[0], None)
+    if transformers.PreTrainedModel not in getattr(model_class, "__mro__", ()):
+        model_class = transformers.MODEL_MAPPING[type(config)]
+    if not request.pretrained:
+        return model_class._from_config(config, dtype=request.dtype)
+    return model_class.from_pretrained(
+        name,
+        config=config,
+        generation_config=transformers.GenerationConfig(),  # or it may read config.json again
+        dtype=request.dtype,
+        trust_remote_code=False,
+    )

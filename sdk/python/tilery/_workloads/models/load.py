@@ -1,0 +1,92 @@
+"""From the text of MODEL to a workload."""
+
+import dataclasses
+import difflib
+import functools
+from collections.abc import Callable
+
+import torch
+
+from tilery._native import Error
+from tilery._workloads.models import files, libraries, plain
+from tilery._workloads.models.int8 import store_as_int8
+from tilery._workloads.models.workload import Request, Workload
+from tilery._workloads.spec import has_ending
+
+Builder = Callable[[Request], Workload]
+
+BUILT_IN: dict[str, Builder] = {
+    "mlp": plain.mlp,
+    "resnet18": functools.partial(plain.resnet, (2, 2, 2, 2), False),
+    "resnet50": functools.partial(plain.resnet, (3, 4, 6, 3), True),
+    **{
+        name: functools.partial(libraries.seeded_transformer, name)
+        for name in libraries.TRANSFORMERS
+    },
+}
+
+
+def _builder(spec: str) -> Builder:
+    library, _, name = spec.partition(":")
+    if library == "timm" and name:
+        return functools.partial(libraries.timm_model, name)
+    if library == "hf" and name:
+        return functools.partial(libraries.hub_transformer, name)
+    if spec in BUILT_IN:
+        return BUILT_IN[spec]
+    if has_ending(spec, ".py"):
+        raise Error(f"name the function that builds the model: {spec}:FUNCTION")
+    nearest = difflib.get_close_matches(spec, BUILT_IN, n=1)
+    hint = f"did you mean {nearest[0]}? " if nearest else ""
+    raise Error(
+        f"unknown model {spec!r}; {hint}MODEL is one of {', '.join(BUILT_IN)}, timm:NAME, "
+        "hf:NAME_OR_FOLDER, FILE.pt2 or FILE.py:FUNCTION"
+    )
+
+
+def _from_file(spec: str) -> Workload | None:
+    path, _, function = spec.rpartition(":")
+    if has_ending(path, ".py"):
+        return files.python_function(path, function)
+    return files.exported_program(spec) if has_ending(spec, ".pt2") else None
+
+
+def _adapt(workload: Workload, batch: int | None, dtype: torch.dtype | None) -> None:
+    if batch is not None:  # repeating the sample's rows keeps its values valid
+        workload.map_inputs(lambda x: x[torch.arange(batch) % len(x)] if x.ndim else x)
+    if dtype is not None:
+        workload.map_inputs(lambda x: x.to(dtype) if x.is_floating_point() else x)
+        if isinstance(workload.model, torch.nn.Module):
+            workload.model.to(dtype)
+
+
+def _with_int8_weights(workload: Workload) -> Workload:
+    if not (isinstance(workload.model, torch.nn.Module) and store_as_int8(workload.model)):
+        raise Error("--weight-dtype int8 found no matrix or filter among the model's parameters")
+    return workload
+
+
+def load(
+    spec: str,
+    batch: int | None,
+    dtype: torch.dtype | None,
+    check_size: Callable[[Workload], None],
+    with_values: bool,
+    int8_weights: bool = False,
+) -> Workload:
+    """A named model is built on the meta device first, so `check_size` can refuse it cheaply."""
+    torch.manual_seed(0)
+    stored = _with_int8_weights if int8_weights else lambda workload: workload
+    workload = _from_file(spec)
+    if workload is not None:
+        _adapt(workload, batch, dtype)
+        return stored(workload)
+    build, request = _builder(spec), Request(batch or 1, dtype or torch.float32)
+    with torch.device("meta"):
+        workload = stored(build(dataclasses.replace(request, pretrained=False)))
+    check_size(workload)
+    if with_values:
+        torch.manual_seed(0)
+        workload = stored(build(request))
+    workload.name_inputs()
+    return workload

@@ -1,0 +1,71 @@
+"""From a recipe to a model and inputs, with a plain message for whatever goes wrong."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+
+import torch
+
+from tilery._base.causes import failing_as
+from tilery._base.chip import Chip
+from tilery._native import Error
+from tilery._workloads.models.checkpoint import quantisation_note
+from tilery._workloads.models.load import load
+from tilery._workloads.models.workload import Workload
+from tilery._workloads.spec import ModelRecipe
+
+
+def plain_errors() -> contextlib.AbstractContextManager[None]:
+    """For a whole command: whatever it raises becomes an `Error` of one line."""
+    return failing_as("failed")
+
+
+def _check_fits(name: str, needed: int, available: int, where: str) -> None:
+    if needed > available:
+        raise Error(
+            f"{name} does not fit {where}: its weights and inputs alone need {needed:,} bytes "
+            f"({needed / 2**30:.2f} GiB), and {available:,} ({available / 2**30:.2f} GiB) "
+            "are available"
+        )
+
+
+def prepare(
+    recipe: ModelRecipe, with_values: bool, chip: Chip | None = None, num_chips: int = 1
+) -> Workload:
+    """A named model that cannot fit the chips is refused before its weights are made."""
+
+    def set_inputs(workload: Workload) -> None:
+        for given in recipe.inputs:
+            workload.set_input(given.name, given.shape, _torch_type(given.dtype))
+
+    def check_size(on_meta: Workload) -> None:
+        on_meta.name_inputs()
+        with torch.device("meta"):
+            set_inputs(on_meta)
+        needed = sum(x.nbytes for x in [*on_meta.parameters(), *on_meta.inputs()])
+        if chip is not None:
+            capacity = num_chips * int(chip.to_dict()["dram"]["capacity"])
+            chips = chip.name if num_chips == 1 else f"{num_chips} {chip.name} chips"
+            _check_fits(recipe.model, needed, capacity, f"the DRAM of {chips}")
+        if with_values:
+            memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+            where = "this computer's memory (`tilery estimate` needs no weights)"
+            _check_fits(recipe.model, needed, memory, where)
+
+    dtype, int8 = _torch_type(recipe.dtype), recipe.weight_dtype == "int8"
+    with failing_as(f"cannot load {recipe.model}"):
+        workload = load(recipe.model, recipe.batch, dtype, check_size, with_values, int8)
+        on_meta = any(x.is_meta for x in workload.parameters())
+        with torch.device("meta" if on_meta else "cpu"):
+            set_inputs(workload)
+    if workload.quantisation:
+        used = recipe.weight_dtype or recipe.dtype or "float32"
+        if getattr(workload.model, "is_quantized", False):
+            used = "the form that transformers gives them on this computer"
+        workload.caveats.append(quantisation_note(workload.quantisation, used))
+    return workload
+
+
+def _torch_type(name: str | None) -> torch.dtype | None:
+    return getattr(torch, name) if name else None
