@@ -24,7 +24,7 @@ RUNS = [
 ]
 
 
-def measure(model: str, remark: str, status: int, most_seconds: float) -> list[Figure]:
+def measure(model: str, remark: str, status: int, max_seconds: float) -> list[Figure]:
     """Of a whole process, by the wall clock."""
     command = [sys.executable, "-m", "tilery", "llm", *model.split(), *COMMON.split()]
     start = time.perf_counter()
@@ -38,7 +38,7 @@ def measure(model: str, remark: str, status: int, most_seconds: float) -> list[F
         raise MeasurementError(f"{model} gave:\n{printed}")
     work, busy = f"`{model}`, {remark}", usage.ru_utime + usage.ru_stime
     return [
-        Figure(work, seconds, at_most(most_seconds, "{:.1f} s"), f"{busy:.1f} s of processor time"),
+        Figure(work, seconds, at_most(max_seconds, "{:.1f} s"), f"{busy:.1f} s of processor time"),
         Figure("", usage.ru_maxrss * 1024 / 1e6, at_most(2000, "{:,.0f} MB"), "peak resident size"),
     ]
 

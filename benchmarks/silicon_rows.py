@@ -21,7 +21,7 @@ VECTOR = "vector operators"
 APART = "single matmuls that wait for a copy"
 
 _PARTS = {"layer": LAYERS, "layer_matmuls_only": LAYER_MATMULS, "attention_only": ATTENTION}
-_MOST_WAITING = 0.1
+_MAX_WAITING = 0.1
 
 Cells = dict[str, str]
 
@@ -68,7 +68,7 @@ def _streamed(cells: Cells) -> Row:
 
 def _single(cells: Cells) -> Row:
     time = _time(cells, "device_us")
-    waits = float(cells["copy_wait_us"]) > _MOST_WAITING * time
+    waits = float(cells["copy_wait_us"]) > _MAX_WAITING * time
     return _matmul(cells, APART if waits else SINGLE, time)
 
 

@@ -285,14 +285,14 @@ class Program(nn.Module):
         )
         return functional.scaled_dot_product_attention(q, self.k, self.v, visible, enable_gqa=True)
 
-    def least_bytes(self, position):
+    def min_bytes(self, position):
         first = 0 if self.window is None else max(position - self.window + 1, 0)
         cache = 2 * self.batch * self.heads * (position + self.queries - first) * self.depth
         rows = self.batch * self.queries
         elements = cache + 2 * rows * self.width + len(self.layers) * self.width**2
         return (elements + 2 * self.remembers) * self.k.itemsize + 8 * (rows + 1)
 
-    def least_flops(self, position):
+    def min_flops(self, position):
         keys = sum(min(position + n + 1, self.window or self.length) for n in range(self.queries))
         return (
             2 * self.batch * self.width * (2 * keys + len(self.layers) * self.queries * self.width)
@@ -317,11 +317,11 @@ def holds_for(seed):
     peak = chips * run["chip"]["peak_flops"]["fp32" if model.k.itemsize == 4 else "bf16"]
     for part in (run, *run["kernels"]):
         assert part["flops"] <= peak * part["seconds"]
-    assert model.least_flops(position) <= run["flops"]
+    assert model.min_flops(position) <= run["flops"]
     attention = [kernel for kernel in run["kernels"] if kernel["name"].startswith("attention")]
     assert attention or chips > 1
     assert all(kernel["flops"] <= 2 * kernel["counters"]["matrix_macs"] for kernel in attention)
-    assert 0.95 * model.least_bytes(position) <= run["tensor_bytes"] <= model.least_bytes(position)
+    assert 0.95 * model.min_bytes(position) <= run["tensor_bytes"] <= model.min_bytes(position)
     for key in ("cycles", "flops", "tensor_bytes", "transfer_cycles", "kernels", "energy_joules"):
         assert estimate[key] == run[key], key
 

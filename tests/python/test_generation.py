@@ -121,13 +121,13 @@ def whisper():
 @pytest.mark.parametrize(
     "build", [bart, *(pytest.param(build, marks=pytest.mark.long) for build in (t5, whisper))]
 )
-def test_the_manuals_recipe_puts_an_encoder_on_the_chip(build):
-    (recipe,) = [text for text in texts("docs/python.md", "python") if ".generate(" in text]
+def test_the_manuals_example_puts_an_encoder_on_the_chip(build):
+    (example,) = [text for text in texts("docs/python.md", "python") if ".generate(" in text]
     model, prompt = build()
     with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):
         expected = model.generate(**prompt, max_new_tokens=20, cache_implementation="static")
     names = {"torch": torch, "model": model, "prompt": prompt}
-    _, report = profiled(exec, recipe, names)
+    _, report = profiled(exec, example, names)
     assert names["tokens"].tolist() == expected.tolist()
     assert report["complete"], report["notes"]
     # The counter also counts masked keys.

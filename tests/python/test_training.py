@@ -70,15 +70,15 @@ def test_twenty_steps_track_eager(build):
     assert_close(list(model.buffers()), list(reference.buffers()), rtol=1e-3, atol=1e-3)
 
 
-def test_the_manuals_recipe_puts_a_whole_step_on_the_chip():
-    (recipe,) = [text for text in texts("docs/python.md", "python") if ".backward()" in text]
+def test_the_manuals_example_puts_a_whole_step_on_the_chip():
+    (example,) = [text for text in texts("docs/python.md", "python") if ".backward()" in text]
     model = nn.Sequential(nn.Linear(64, 64), nn.GELU(), nn.Linear(64, 300))
     reference, x, labels = copy.deepcopy(model), torch.randn(32, 64), torch.randint(300, (32,))
     names = {"torch": torch, "criterion": cross_entropy, "x": x, "labels": labels}
     with FlopCounterMode(display=False) as counter:
-        exec(recipe.replace('backend="tilery"', "disable=True"), names | {"model": reference})
+        exec(example.replace('backend="tilery"', "disable=True"), names | {"model": reference})
     with tilery.profile() as run:
-        exec(recipe, names | {"model": model})
+        exec(example, names | {"model": model})
     assert_close(model.state_dict(), reference.state_dict(), rtol=0, atol=1e-4)
     report = run.report.to_dict()
     assert report["complete"], report["notes"]

@@ -15,7 +15,7 @@ PREFIX = "compiler."
 COST_PREFIX = "cost."
 NUM_CHIPS = "num_chips"
 MAPPINGS = "compiler.mappings"
-MOST_FILE_BYTES = 16 << 20  # of one that an option names
+MAX_FILE_BYTES = 16 << 20  # of one that an option names
 ASSUMPTIONS = "cost.assumptions"
 
 
@@ -45,7 +45,7 @@ class Settings:
         texts = _native.CompilerSettings.parse(given).to_text()
         path = texts[MAPPINGS]
         try:
-            fits = path and Path(path).is_file() and Path(path).stat().st_size <= MOST_FILE_BYTES
+            fits = path and Path(path).is_file() and Path(path).stat().st_size <= MAX_FILE_BYTES
             mappings = Path(path).read_bytes() if fits else b""
         except OSError:
             mappings = b""  # opening the device gives the reason

@@ -15,9 +15,9 @@ from tilery._native import Error
 from tilery._workloads.llm.decoder import BUILT_IN
 from tilery._workloads.spec import (
     Input,
-    LlmRecipe,
-    ModelRecipe,
-    Recipe,
+    LlmSpec,
+    ModelSpec,
+    WorkloadSpec,
     batch_or_max,
     float_type,
     positive,
@@ -263,7 +263,7 @@ def _cost_options(arguments: argparse.Namespace, keys: dict[str, str]) -> dict[s
     return options
 
 
-def _recipe(arguments: argparse.Namespace) -> Recipe | None:
+def _spec(arguments: argparse.Namespace) -> WorkloadSpec | None:
     if getattr(arguments, "model", None) is None:
         for name in ("dtype", "weight_dtype", "batch", "input"):
             if getattr(arguments, name, None):
@@ -271,8 +271,8 @@ def _recipe(arguments: argparse.Namespace) -> Recipe | None:
         return None
     shared = arguments.model, arguments.dtype, arguments.weight_dtype, arguments.batch
     if arguments.command == "llm":
-        return LlmRecipe(*shared, arguments.input_tokens, arguments.output_tokens)
-    return ModelRecipe(*shared, tuple(arguments.input))
+        return LlmSpec(*shared, arguments.input_tokens, arguments.output_tokens)
+    return ModelSpec(*shared, tuple(arguments.input))
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -293,7 +293,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         raise Error("--trace has nothing to show on the target cpu, which is no chip")
     if arguments.command != "sweep":  # whose inputs are named in its study
         check_outputs(arguments)
-    arguments.recipe = _recipe(arguments)
+    arguments.spec = _spec(arguments)
     return arguments
 
 

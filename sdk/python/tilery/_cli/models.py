@@ -22,20 +22,20 @@ from tilery._workloads.spec import describe_origin
 
 
 def _printed(report: Report, arguments: argparse.Namespace) -> str:
-    describe_origin(report._native, arguments.recipe)
+    describe_origin(report._native, arguments.spec)
     return outputs.printed(report, arguments)
 
 
 def run(arguments: argparse.Namespace, chip: Chip) -> tuple[str, int]:
     report = checked_run(
-        arguments.recipe, chip, arguments.target, arguments.settings, arguments.strict
+        arguments.spec, chip, arguments.target, arguments.settings, arguments.strict
     )
     return _printed(report, arguments), 0 if report.to_dict()["check"]["passed"] else 1
 
 
 def estimate(arguments: argparse.Namespace, chip: Chip) -> tuple[str, int]:
     runtime = RecordingRuntime(chip, arguments.settings)
-    workload = prepare(arguments.recipe, False, chip, arguments.num_chips)
+    workload = prepare(arguments.spec, False, chip, arguments.num_chips)
     report = estimate_call(workload.model, workload.args, workload.kwargs, runtime)
     report._native.notes = [*report._native.notes, *workload.notes()]
     if arguments.save_mappings is not None:
@@ -50,7 +50,7 @@ def estimate(arguments: argparse.Namespace, chip: Chip) -> tuple[str, int]:
 
 
 def verify(arguments: argparse.Namespace, chip: Chip) -> tuple[str, int]:
-    workload = prepare(arguments.recipe, True, chip, arguments.num_chips)
+    workload = prepare(arguments.spec, True, chip, arguments.num_chips)
     comparison = verify_call(
         workload.model,
         workload.args,
@@ -67,7 +67,7 @@ def verify(arguments: argparse.Namespace, chip: Chip) -> tuple[str, int]:
 
 
 def export(arguments: argparse.Namespace) -> str:
-    workload = prepare(arguments.recipe, with_values=True)
+    workload = prepare(arguments.spec, with_values=True)
     eager_outputs(workload)  # for a plain message, should the inputs not suit the model
     with failing_as(f"cannot export to {arguments.output}"), drafted(arguments.output) as draft:
         export_call(workload.model, workload.args, workload.kwargs, draft)

@@ -47,20 +47,20 @@ def rerun(arguments: argparse.Namespace) -> tuple[str, int]:
 def _runs(arguments: argparse.Namespace) -> tuple[list[Run], str]:
     path = arguments.report
     if os.path.isdir(path):
-        if arguments.recipe is not None:
+        if arguments.spec is not None:
             raise Error("a sweep's folder has its workloads; give no MODEL")
         return rerun_sweep(path, arguments.point, arguments.jobs)
     if arguments.point or arguments.jobs:
         raise Error("--point and --jobs are for the folder of a sweep")
     with opening(path) as facts:
         stored = StoredReport(facts)
-    if arguments.recipe is not None:
-        return stored.rerun(arguments.recipe, [Path()]), stored.version
-    if stored.recipe is None:
+    if arguments.spec is not None:
+        return stored.rerun(arguments.spec, [Path()]), stored.version
+    if stored.spec is None:
         raise Error(
             f"'{path}' was not made by a command, so it does not say how to build its model. "
             "Give that as MODEL, such as FILE.py:FUNCTION"
         )
     # A model's path was relative to wherever the command ran, or to a study.
     folders = [Path(), *path.absolute().parents[:2]]
-    return stored.rerun(stored.recipe, folders), stored.version
+    return stored.rerun(stored.spec, folders), stored.version

@@ -13,7 +13,7 @@ from tilery._cli.outputs import printed
 from tilery._native import Error
 from tilery._report.report import Report
 
-_MOST_MIB = 256
+_MAX_MIB = 256
 
 
 @contextlib.contextmanager
@@ -21,8 +21,8 @@ def opening(path: Path) -> Iterator[Any]:
     """The file's JSON. An `Error` in the block is put down to the file."""
     try:
         with path.open("rb") as file:  # it may be a pipe, which has no size
-            if len(text := file.read(_MOST_MIB * 2**20 + 1)) > _MOST_MIB * 2**20:
-                raise Error(f"it is larger than the limit of {_MOST_MIB} MiB")
+            if len(text := file.read(_MAX_MIB * 2**20 + 1)) > _MAX_MIB * 2**20:
+                raise Error(f"it is larger than the limit of {_MAX_MIB} MiB")
         yield json.loads(text)
     except OSError as error:
         raise Error(f"cannot read the report '{path}': {error.strerror}") from error

@@ -17,7 +17,7 @@ from tilery._workloads.llm.estimate import check_length
 from tilery._workloads.llm.graphs import Graphs
 from tilery._workloads.llm.request import Request
 from tilery._workloads.llm.steps import Step
-from tilery._workloads.spec import LlmRecipe, ModelRecipe, Recipe, located
+from tilery._workloads.spec import LlmSpec, ModelSpec, WorkloadSpec, located
 
 # What a call's report has before any launch is added to it.
 _HEADING = ("workload", "host_ops", "unseen_work", "notes", "samples", "samples_from")
@@ -32,28 +32,28 @@ class Capture:
         return digest(self.text)
 
 
-def capture(recipe: Recipe, folder: Path) -> Capture:
-    """A file that the recipe names is relative to `folder`."""
-    if isinstance(recipe, LlmRecipe):
-        facts = _capture_generation(recipe, folder)
+def capture(spec: WorkloadSpec, folder: Path) -> Capture:
+    """A file that the spec names is relative to `folder`."""
+    if isinstance(spec, LlmSpec):
+        facts = _capture_generation(spec, folder)
     else:
-        facts = _capture_call(recipe, folder)
-    return Capture(json.dumps({"recipe": recipe.to_dict(), **facts}))
+        facts = _capture_call(spec, folder)
+    return Capture(json.dumps({"recipe": spec.to_dict(), **facts}))
 
 
-def _capture_generation(recipe: LlmRecipe, folder: Path) -> dict[str, Any]:
+def _capture_generation(spec: LlmSpec, folder: Path) -> dict[str, Any]:
     """For the largest batch that fits, which depends on the chip, workers capture further steps."""
-    decoder = Decoder(recipe.model, Decoder.find(located(recipe.model, folder)).config)
-    graphs = Graphs(decoder, recipe.dtype, recipe.weight_dtype == "int8")
-    request = Request(recipe.input_tokens, recipe.output_tokens, recipe.batch or 1)
+    decoder = Decoder(spec.model, Decoder.find(located(spec.model, folder)).config)
+    graphs = Graphs(decoder, spec.dtype, spec.weight_dtype == "int8")
+    request = Request(spec.input_tokens, spec.output_tokens, spec.batch or 1)
     check_length(decoder.name, graphs.outline, request)
-    contexts = request.samples(graphs.outline.windows) if recipe.batch else {}
+    contexts = request.samples(graphs.outline.windows) if spec.batch else {}
     for step in [request.prefill, request.last_step, *(Step(request.batch, n) for n in contexts)]:
         graphs.of(step)
     return {"config": decoder.config, "known": graphs.known}
 
 
-def _capture_call(recipe: ModelRecipe, folder: Path) -> dict[str, Any]:
+def _capture_call(spec: ModelSpec, folder: Path) -> dict[str, Any]:
     progress.observe("load")
     import torch  # takes seconds
 
@@ -63,7 +63,7 @@ def _capture_call(recipe: ModelRecipe, folder: Path) -> dict[str, Any]:
 
     recorder = Recorder()
     with plain_errors(), torch.random.fork_rng():
-        here = dataclasses.replace(recipe, model=located(recipe.model, folder))
+        here = dataclasses.replace(spec, model=located(spec.model, folder))
         workload = prepare(here, with_values=False)
         heading = estimate_call(workload.model, workload.args, workload.kwargs, recorder)._native
     recorder.close()

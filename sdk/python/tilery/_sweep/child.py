@@ -22,7 +22,7 @@ from tilery._native import Error
 from tilery._sweep.capture import capture
 from tilery._sweep.job import Job, perform
 from tilery._sweep.replay import Replay
-from tilery._workloads.spec import parse_recipe
+from tilery._workloads.spec import parse_spec
 
 
 def _listen(lines: BinaryIO, requests: queue.Queue[bytes]) -> None:
@@ -33,8 +33,8 @@ def _listen(lines: BinaryIO, requests: queue.Queue[bytes]) -> None:
 
 
 def _answer(request: Mapping[str, Any], replays: dict[str, Replay]) -> dict[str, Any]:
-    if "recipe" in request:
-        return {"text": capture(parse_recipe(request["recipe"]), Path(request["folder"])).text}
+    if "spec" in request:
+        return {"text": capture(parse_spec(request["spec"]), Path(request["folder"])).text}
     job = Job(**request["job"])
     if job.code != code_identity():
         raise Error(

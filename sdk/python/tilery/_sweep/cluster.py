@@ -15,7 +15,7 @@ from tilery._sweep.job import Job, Outcome
 from tilery._sweep.workers import Children
 
 _CONNECT_SECONDS = 15
-_MOST_SECONDS_WITHOUT_WORKERS = 120
+_MAX_SECONDS_WITHOUT_WORKERS = 120
 _SECONDS_BETWEEN_COUNTS = 2
 
 
@@ -88,8 +88,8 @@ class Cluster:
         elif self._empty_since is None:
             self._empty_since = now
             warnings.warn(f"waiting for a worker to join {self._address}", stacklevel=2)
-        elif now - self._empty_since > _MOST_SECONDS_WITHOUT_WORKERS:
-            raise self._failure(f"it has had no worker for {_MOST_SECONDS_WITHOUT_WORKERS} s")
+        elif now - self._empty_since > _MAX_SECONDS_WITHOUT_WORKERS:
+            raise self._failure(f"it has had no worker for {_MAX_SECONDS_WITHOUT_WORKERS} s")
         return self._threads
 
     def close(self) -> None:

@@ -32,5 +32,5 @@ def _checked() -> dict[str, int]:
 
 def extrapolated(design: Design) -> list[str]:
     sizes = flattened(design.chip.to_dict()) | {NUM_CHIPS: int(design.options.get(NUM_CHIPS, 1))}
-    beyond = {key: most for key, most in _checked().items() if sizes[key] > most}
+    beyond = {key: limit for key, limit in _checked().items() if sizes[key] > limit}
     return [f"{key} is over {text}" for key, text in chip_texts(beyond).items()] if beyond else []

@@ -12,10 +12,10 @@ from typing import Any
 from tilery._base.choice import choose
 from tilery._native import Error
 
-MOST_BYTES = 64 * 1024
-MOST_DEPTH = 16
+MAX_BYTES = 64 * 1024
+MAX_DEPTH = 16
 # tomllib's time grows with the square of a dotted key's length.
-_MOST_DOTS = 1000
+_MAX_DOTS = 1000
 
 # For each unit, its spellings in lower case. A bare number is allowed where no prefix is in use.
 _UNITS: dict[str, dict[str, float]] = {
@@ -36,12 +36,12 @@ def at(place: object) -> Iterator[None]:
         raise Error(f"{place}: {error}") from None
 
 
-def read_text(path: Path, most_bytes: int = MOST_BYTES) -> str:
+def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
     try:
         if path.exists() and not path.is_file():
             raise Error(f"'{path}' is not a regular file")
-        if path.stat().st_size > most_bytes:
-            raise Error(f"'{path}' is larger than the limit of {most_bytes // 1024:,} KiB")
+        if path.stat().st_size > max_bytes:
+            raise Error(f"'{path}' is larger than the limit of {max_bytes // 1024:,} KiB")
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise Error(f"cannot read '{path}': {error.strerror}") from None
@@ -52,9 +52,9 @@ def read_text(path: Path, most_bytes: int = MOST_BYTES) -> str:
 
 
 def parse_toml(text: str) -> dict[str, Any]:
-    too_deep = Error(f"it is nested more than {MOST_DEPTH} deep")
-    if any(line.count(".") > _MOST_DOTS for line in text.split("\n")):
-        raise Error(f"a line has more than {_MOST_DOTS:,} dots")
+    too_deep = Error(f"it is nested more than {MAX_DEPTH} deep")
+    if any(line.count(".") > _MAX_DOTS for line in text.split("\n")):
+        raise Error(f"a line has more than {_MAX_DOTS:,} dots")
     try:
         parsed = tomllib.loads(text)
     except ValueError as error:
@@ -62,7 +62,7 @@ def parse_toml(text: str) -> dict[str, Any]:
     except RecursionError:
         raise too_deep from None
     level: list[Any] = [parsed]
-    for _ in range(MOST_DEPTH):
+    for _ in range(MAX_DEPTH):
         level = [y for x in level for y in _parts(x) if isinstance(y, dict | list)]
     if level:
         raise too_deep

@@ -17,7 +17,7 @@ from tilery._report.report import Report, describe_workload, one_call
 from tilery._workloads.llm.decoder import Decoder
 from tilery._workloads.llm.estimate import estimate_llm
 from tilery._workloads.llm.graphs import Graphs
-from tilery._workloads.spec import LlmRecipe, describe_origin, parse_recipe
+from tilery._workloads.spec import LlmSpec, describe_origin, parse_spec
 
 
 @dataclass(eq=False)
@@ -52,10 +52,10 @@ class Replay:
 
     def __init__(self, text: str) -> None:
         self._facts = facts = json.loads(text)
-        self._recipe = recipe = parse_recipe(facts["recipe"])
-        if isinstance(recipe, LlmRecipe):
-            decoder = Decoder(recipe.model, facts["config"])
-            self._graphs = Graphs(decoder, recipe.dtype, recipe.weight_dtype == "int8")
+        self._spec = spec = parse_spec(facts["recipe"])
+        if isinstance(spec, LlmSpec):
+            decoder = Decoder(spec.model, facts["config"])
+            self._graphs = Graphs(decoder, spec.dtype, spec.weight_dtype == "int8")
             self._graphs.known = facts["known"]
         else:
             self._segments = [_Segment(_native.Graph.parse(x["text"])) for x in facts["graphs"]]
@@ -63,9 +63,9 @@ class Replay:
 
     def run(self, chip: Chip, settings: Settings, compiled_for: Chip | None) -> dict[str, Any]:
         """What the command would print with --json. Raises `Error` if it cannot run there."""
-        recipe = self._recipe
-        if isinstance(recipe, LlmRecipe):
-            lengths = recipe.input_tokens, recipe.output_tokens, recipe.batch
+        spec = self._spec
+        if isinstance(spec, LlmSpec):
+            lengths = spec.input_tokens, spec.output_tokens, spec.batch
             return estimate_llm(self._graphs, chip, *lengths, settings, compiled_for).to_dict()
         built = {} if compiled_for is None else self._build(compiled_for, settings)
         runtime = _Runtime(chip, settings, built)
@@ -73,7 +73,7 @@ class Replay:
         for name, value in self._facts["heading"].items():
             setattr(heading, name, value)
         describe_workload(heading, **runtime.options(strict=False))
-        describe_origin(heading, recipe, compiled_for)
+        describe_origin(heading, spec, compiled_for)
         launches = [
             runtime.time(self._segments[number], _operands(self._facts, launch))
             for launch, number in enumerate(self._facts["launches"])

@@ -37,7 +37,7 @@ def default_folder(study: Path) -> Path:
 
 def inputs_of(study: Study) -> list[Path]:
     """The files that it names."""
-    models = (model_path(x.recipe.model, study.path.parent) for x in study.workloads)
+    models = (model_path(x.spec.model, study.path.parent) for x in study.workloads)
     return [study.path, *study.space.inputs, *filter(None, models)]
 
 
@@ -53,8 +53,8 @@ def run(study: Study, folder: Path, jobs: int | None, scheduler: str | None, ret
         for workload in study.workloads:
             with at(f"{study.path}: workload {workload.name!r}"):
                 progress.observe("capture")
-                make = capture_apart if runs_code(workload.recipe.model) else capture
-                captures.append(make(workload.recipe, study.path.parent))
+                make = capture_apart if runs_code(workload.spec.model) else capture
+                captures.append(make(workload.spec, study.path.parent))
         plan = _plan(study, captures, searcher.name)
         with store.writing(folder) as database:
             store.remove_exports(folder)  # or a kill would leave another study's answer
@@ -86,7 +86,7 @@ def _plan(study: Study, captures: Sequence[Capture], search: str) -> dict[str, A
         "planned": study.chips * len(captures),
         "axes": [{"name": x.name, "keys": x.keys, "values": x.labels} for x in space.axes],
         "workloads": [
-            {"name": x.name, "weight": x.weight, "recipe": x.recipe.to_dict(), "capture": y.key}
+            {"name": x.name, "weight": x.weight, "recipe": x.spec.to_dict(), "capture": y.key}
             for x, y in zip(study.workloads, captures, strict=True)
         ],
         "figures": study.figures,

@@ -16,7 +16,7 @@ from tilery._sweep.space import Position
 from tilery._sweep.study import Study
 
 # Optuna may propose a chip that has been tried. After so many in a row, one is drawn at random.
-_MOST_REPEATS = 8
+_MAX_REPEATS = 8
 # Worse than the logarithm of any figure.
 _RULED_OUT = 1000.0
 
@@ -104,7 +104,7 @@ class _Optuna:
         repeats = 0
         while self._position(trial := self._optuna.ask(self._axes)) in self._tried:
             self._optuna.tell(trial, state=self._failed)
-            if (repeats := repeats + 1) == _MOST_REPEATS:
+            if (repeats := repeats + 1) == _MAX_REPEATS:
                 self._optuna.enqueue_trial(dict(zip(self._axes, self._draw(), strict=True)))
         self._tried.add(self._position(trial))
         return trial

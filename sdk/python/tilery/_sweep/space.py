@@ -18,7 +18,7 @@ from tilery._base.settings import (
     ASSUMPTIONS,
     COST_PREFIX,
     MAPPINGS,
-    MOST_FILE_BYTES,
+    MAX_FILE_BYTES,
     NUM_CHIPS,
     PREFIX,
     Settings,
@@ -175,7 +175,7 @@ class Space:
         if key in (MAPPINGS, ASSUMPTIONS):
             if text:
                 self.inputs.append(self._path(text_of(value)))
-                self._files[text] = read_text(self.inputs[-1], MOST_FILE_BYTES)
+                self._files[text] = read_text(self.inputs[-1], MAX_FILE_BYTES)
                 if key == MAPPINGS:
                     _check_mappings(self.inputs[-1])
             return Setting(key, value, text, shapes_program=key == MAPPINGS)

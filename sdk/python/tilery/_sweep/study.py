@@ -18,16 +18,16 @@ from tilery._sweep.goals import Constraint, read_constraints, read_objectives
 from tilery._sweep.job import check_priceable
 from tilery._sweep.reading import at, parse_toml, quantity, read_text, table_of, text_of
 from tilery._sweep.space import CHIP, Space
-from tilery._workloads.spec import LLM_KEYS, MODEL_KEYS, LlmRecipe, Recipe, parse_recipe, positive
+from tilery._workloads.spec import LLM_KEYS, MODEL_KEYS, LlmSpec, WorkloadSpec, parse_spec, positive
 
 FORMAT_VERSION = 1
-MOST_POINTS = 100_000
+MAX_POINTS = 100_000
 
 _KEYS = ("format_version", "name", CHIP, "assumptions", "workloads", "remap", "timeout")
 _TABLES = ("set", "space", "constraints", "objectives", "search")
 _WORKLOAD_KEYS = ("name", "weight", "constraints")
 _LONGEST_TIMEOUT = 30 * 24 * 3600
-_MOST_CHIPS_TRIED = 2000
+_MAX_CHIPS_TRIED = 2000
 
 _Value = TypeVar("_Value")
 
@@ -36,7 +36,7 @@ _Value = TypeVar("_Value")
 class Workload:
     name: str
     weight: float
-    recipe: Recipe
+    spec: WorkloadSpec
     constraints: list[Constraint]
 
 
@@ -135,15 +135,15 @@ def _read_workloads(given: object) -> list[Workload]:
 def _read_workload(entry: object) -> Workload:
     keys = dict.fromkeys([*MODEL_KEYS, *LLM_KEYS, *_WORKLOAD_KEYS])
     table = table_of(entry if isinstance(entry, Mapping) else {"model": entry}, keys)
-    recipe = parse_recipe({key: x for key, x in table.items() if key not in _WORKLOAD_KEYS})
+    spec = parse_spec({key: x for key, x in table.items() if key not in _WORKLOAD_KEYS})
     rest = [key for key in table if key not in ("model", "llm", *_WORKLOAD_KEYS)]
     with at("name"):
-        usual = " ".join([recipe.model, *(f"{key}={table[key]}" for key in rest)])
+        usual = " ".join([spec.model, *(f"{key}={table[key]}" for key in rest)])
         name = text_of(table.get("name", usual))
     with at("weight"):
         weight = quantity(table.get("weight", 1))
     with at("constraints"):
-        return Workload(name, weight, recipe, read_constraints(table.get("constraints", {}), name))
+        return Workload(name, weight, spec, read_constraints(table.get("constraints", {}), name))
 
 
 def _read_search(given: object) -> Search:
@@ -193,8 +193,8 @@ def _is_priced(space: Space) -> bool:
 
 
 def _figures(workloads: list[Workload], is_priced: bool) -> list[str]:
-    answers = [x.recipe.output_tokens for x in workloads if isinstance(x.recipe, LlmRecipe)]
-    kinds = [None, *("llm" if isinstance(x.recipe, LlmRecipe) else "model" for x in workloads)]
+    answers = [x.spec.output_tokens for x in workloads if isinstance(x.spec, LlmSpec)]
+    kinds = [None, *("llm" if isinstance(x.spec, LlmSpec) else "model" for x in workloads)]
     return [
         name
         for name, figure in FIGURES.items()
@@ -216,27 +216,27 @@ def _check_figures(study: Study) -> None:
 
 
 def _check_space(study: Study) -> None:
-    space, recipes = study.space, [workload.recipe for workload in study.workloads]
-    if (points := study.chips * len(recipes)) > MOST_POINTS:
+    space, specs = study.space, [workload.spec for workload in study.workloads]
+    if (points := study.chips * len(specs)) > MAX_POINTS:
         raise Error(
-            f"it has {points:,} points, and the limit is {MOST_POINTS:,}; "
+            f"it has {points:,} points, and the limit is {MAX_POINTS:,}; "
             "give [search] a budget, or a smaller one"
         )
     varied = [x for axis in space.axes for value in axis.values for x in value]
     is_pinned = any(x.key == MAPPINGS and x.text for x in space.fixed + varied)
-    if is_pinned and (len(recipes) > 1 or isinstance(recipes[0], LlmRecipe)):
+    if is_pinned and (len(specs) > 1 or isinstance(specs[0], LlmSpec)):
         raise Error(f"{MAPPINGS} pins the kernels of one `model`, which must be the only workload")
     if not study.remap:
         if shaping := next((x.key for x in varied if x.shapes_program), None):
             raise Error(f"remap = false keeps one program, and each {shaping} needs its own")
-        if any(isinstance(x, LlmRecipe) and x.batch is None for x in recipes):
+        if any(isinstance(x, LlmSpec) and x.batch is None for x in specs):
             raise Error(
                 'remap = false keeps one program, and batch = "max" needs one for each chip'
             )
         with at("the chip that remap = false compiles for"):
             space.design(())
     reasons = []
-    for index in range(min(space.size, _MOST_CHIPS_TRIED)):
+    for index in range(min(space.size, _MAX_CHIPS_TRIED)):
         try:
             return check_priceable(space.design(space.position(index)))
         except Error as error:

@@ -18,7 +18,7 @@ from typing import Any, Protocol
 from tilery._native import Error
 from tilery._sweep.capture import Capture
 from tilery._sweep.job import Job, Outcome, timed_out
-from tilery._workloads.spec import Recipe
+from tilery._workloads.spec import WorkloadSpec
 
 
 class Workers(Protocol):
@@ -99,10 +99,10 @@ class _Child:
         return f"its process {cause}" + (f": {last}" if last else "")
 
 
-def capture_apart(recipe: Recipe, folder: Path) -> Capture:
+def capture_apart(spec: WorkloadSpec, folder: Path) -> Capture:
     """In a new process, which has nobody else's modules, kernels or settings of PyTorch."""
     with contextlib.closing(_Child()) as child:
-        answer = child.ask({"recipe": recipe.to_dict(), "folder": str(folder.absolute())})
+        answer = child.ask({"spec": spec.to_dict(), "folder": str(folder.absolute())})
         if answer is None:
             raise Error(f"it cannot be captured: {child.last_words()}")
     return Capture(answer["text"])

@@ -18,7 +18,7 @@ from tilery._native import Error
 from tilery._report.report import Report
 from tilery._workloads.models.prepare import prepare
 from tilery._workloads.models.workload import Workload
-from tilery._workloads.spec import ModelRecipe
+from tilery._workloads.spec import ModelSpec
 
 # Eager PyTorch rounds a 16-bit type after every operator, and so errs as much as the chip does.
 # Such errors add up as a random walk: 16 roundings' worth allows for 256 in a row.
@@ -87,10 +87,10 @@ def eager_outputs(workload: Workload) -> list[torch.Tensor]:
 
 
 def checked_run(
-    recipe: ModelRecipe, chip: Chip, target: str, settings: Settings, strict: bool = False
+    spec: ModelSpec, chip: Chip, target: str, settings: Settings, strict: bool = False
 ) -> Report:
     """A run with values, whose report has their check against eager PyTorch."""
-    workload = prepare(recipe, True, None if target == "cpu" else chip, settings.num_chips)
+    workload = prepare(spec, True, None if target == "cpu" else chip, settings.num_chips)
     expected = eager_outputs(workload)
     runtime = Runtime(chip, target, settings=settings)
     result, report = run_call(workload.model, workload.args, workload.kwargs, runtime, strict)

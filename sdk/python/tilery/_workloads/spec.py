@@ -1,4 +1,7 @@
-"""How to make a workload: what the flags say, a study lists and a report keeps for a rerun."""
+"""Workload specs: what the flags say, a study lists and a report keeps for a rerun.
+
+Stored files have a spec under the key "recipe".
+"""
 
 from __future__ import annotations
 
@@ -74,7 +77,7 @@ def _check_types(dtype: str | None, stored: str | None) -> None:
 
 
 @dataclass(frozen=True)
-class ModelRecipe:
+class ModelSpec:
     """One call of a model. What is None stays as the model has it."""
 
     model: str
@@ -98,7 +101,7 @@ class ModelRecipe:
 
 
 @dataclass(frozen=True)
-class LlmRecipe:
+class LlmSpec:
     """A language model's generation. A `batch` of None is the largest that fits."""
 
     model: str
@@ -116,14 +119,14 @@ class LlmRecipe:
         return {"llm": fields.pop("model")} | {key: x for key, x in fields.items() if x}
 
 
-Recipe: TypeAlias = ModelRecipe | LlmRecipe
+WorkloadSpec: TypeAlias = ModelSpec | LlmSpec
 
 
 def describe_origin(
-    report: _native.Report, recipe: Recipe, compiled_for: Chip | None = None
+    report: _native.Report, spec: WorkloadSpec, compiled_for: Chip | None = None
 ) -> None:
     """Adds to a report what `tilery rerun` needs besides its chip and options."""
-    describe_workload(report, model=recipe.model, recipe=recipe.to_dict())
+    describe_workload(report, model=spec.model, recipe=spec.to_dict())
     if compiled_for is not None:
         describe_workload(report, compiled_for=compiled_for.to_dict())
 
@@ -175,7 +178,7 @@ LLM_KEYS: _Readers = {"llm": _model_name, **_TYPES, "batch": batch_or_max}
 LLM_KEYS |= {"input_tokens": positive, "output_tokens": positive}
 
 
-def parse_recipe(table: Mapping[str, Any]) -> Recipe:
+def parse_spec(table: Mapping[str, Any]) -> WorkloadSpec:
     """The inverse of `to_dict`."""
     if not isinstance(table, Mapping) or ("model" in table) == ("llm" in table):
         raise Error("give either `model`, for one call, or `llm`, for generating text")
@@ -186,4 +189,4 @@ def parse_recipe(table: Mapping[str, Any]) -> Recipe:
             fields[key] = read(value)
         except Error as error:
             raise Error(f"{key}: {error}") from None
-    return LlmRecipe(fields.pop("llm"), **fields) if "llm" in table else ModelRecipe(**fields)
+    return LlmSpec(fields.pop("llm"), **fields) if "llm" in table else ModelSpec(**fields)

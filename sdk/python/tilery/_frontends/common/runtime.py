@@ -38,7 +38,7 @@ class BaseRuntime:
                 chip._native, target, timing_only, observe, settings.native(), settings.num_chips
             )
         self._lock = threading.RLock()
-        # Weak keys throughout: a loaded program, which holds rearranged copies of weights, goes
+        # Weak keys throughout: a loaded program, which holds packed copies of weights, goes
         # with its segment or with an owner that the front end chooses.
         self._executables: weakref.WeakKeyDictionary[Launchable, _native.Executable]
         self._executables = weakref.WeakKeyDictionary()

@@ -87,7 +87,7 @@ def divide(a: Array, b: Array) -> Array:
 
 def nextafter(x: Array, towards: Array, dtype: str = "fp32") -> Array:
     """The neighbour among the values of `dtype`, which both operands must be. In that type."""
-    fraction_bits, least_exponent = _FORMATS[dtype]
+    fraction_bits, min_exponent = _FORMATS[dtype]
 
     def ordered(value: Array) -> Array:  # integers compare subnormals too
         bits = value.bitcast("int32")
@@ -98,8 +98,8 @@ def nextafter(x: Array, towards: Array, dtype: str = "fp32") -> Array:
     moved = start + direction * 2 ** (_FRACTION_BITS - fraction_bits)
     result = (moved < 0).where(-moved | _SIGN, moved).bitcast("fp32")
     if dtype == "fp16":  # its subnormals are evenly spaced, but normal in fp32
-        stepped = x + direction.cast("fp32") * 2.0 ** (least_exponent - fraction_bits)
-        result = (abs(x) <= 2.0**least_exponent).where(stepped, result)
+        stepped = x + direction.cast("fp32") * 2.0 ** (min_exponent - fraction_bits)
+        result = (abs(x) <= 2.0**min_exponent).where(stepped, result)
         result = (abs(x).eq(math.inf)).where(x.map("max", -65504).map("min", 65504), result)
     result = start.eq(0).where(result, copysign(result, x))
     result = start.eq(end).where(towards, result)

@@ -13,7 +13,7 @@ from tilery._report.html import plots
 from tilery._report.html.plots import Json
 
 # Beyond this, plots pair the first objective with each other one, and not all with all.
-_MOST_OBJECTIVES_PAIRED = 3
+_MAX_OBJECTIVES_PAIRED = 3
 _LOOKS: dict[str, Json] = {
     "excluded": {"color": plots.RED, "size": 7, "opacity": 0.55},
     "off the front": {"color": plots.GREY, "size": 8, "opacity": 0.7},
@@ -85,7 +85,7 @@ def fronts(sweep: Facts) -> list[tuple[str, Json]]:
     if len(measures) == 1:
         measures.append(_companion(sweep, measures[0]))
     pairs = [(0, other) for other in range(1, len(measures))]
-    if count <= _MOST_OBJECTIVES_PAIRED:
+    if count <= _MAX_OBJECTIVES_PAIRED:
         pairs += itertools.combinations(range(1, count), 2)
     pairs = [(y, x) for y, x in pairs if measures[y].values.keys() & measures[x].values.keys()]
     return [

@@ -58,8 +58,8 @@ def _faults(sweep: Facts, best: Facts | None) -> list[str]:
     return faults
 
 
-def _bounds(chip: Facts, most: int = 3) -> str:
-    ranked = sorted(chip["bounds"].items(), key=lambda entry: -entry[1])[:most]
+def _bounds(chip: Facts, limit: int = 3) -> str:
+    ranked = sorted(chip["bounds"].items(), key=lambda entry: -entry[1])[:limit]
     return ", ".join(f"{bound} {part:.0%}" for bound, part in ranked if part >= 0.005)
 
 

@@ -17,7 +17,7 @@ from tilery._sweep.capture import capture
 from tilery._sweep.job import settings_from
 from tilery._sweep.replay import Replay
 from tilery._sweep.rerun import Run
-from tilery._workloads.spec import LlmRecipe, Recipe, located, model_path, parse_recipe
+from tilery._workloads.spec import LlmSpec, WorkloadSpec, located, model_path, parse_spec
 
 _TYPES = {"options": dict, "compiled_for": dict, "mappings": list, "phase": str}
 
@@ -42,21 +42,21 @@ class StoredReport:
                     raise Error(f"its workload.{key} is damaged")
             self._reports |= _by_phase(self._last)
         self.version: str = self._last["tilery_version"]
-        self.recipe = parse_recipe(workload["recipe"]) if "recipe" in workload else None
+        self.spec = parse_spec(workload["recipe"]) if "recipe" in workload else None
         self._chip = Chip.from_dict(self._last["chip"])
         other = workload.get("compiled_for")
         self._compiled_for = Chip.from_dict(other) if other else None
 
-    def rerun(self, recipe: Recipe, folders: Sequence[Path]) -> list[Run]:
-        """A file that the recipe names is in the first of `folders` that has it."""
-        folder = next((x for x in folders if model_path(recipe.model, x)), folders[0])
+    def rerun(self, spec: WorkloadSpec, folders: Sequence[Path]) -> list[Run]:
+        """A file that the spec names is in the first of `folders` that has it."""
+        folder = next((x for x in folders if model_path(spec.model, x)), folders[0])
         workload = self._last["workload"]
         options = {k: v for k, v in workload.get("options", {}).items() if k.startswith(PREFIX)}
         options |= {"cost.enabled": "false", NUM_CHIPS: str(self._last["num_chips"])}
         is_pinned = "mappings" in workload and options.get(MAPPINGS)
         files = {MAPPINGS: "\n".join(map(str, workload["mappings"]))} if is_pinned else {}
         with settings_from(options, files) as (settings, _):
-            now = _by_phase(self._run(recipe, folder, settings))
+            now = _by_phase(self._run(spec, folder, settings))
         if not now.keys() >= self._reports.keys():
             raise Error("the report is of generating text; give no MODEL")
         return [
@@ -64,15 +64,15 @@ class StoredReport:
             for name, report in self._reports.items()
         ]
 
-    def _run(self, recipe: Recipe, folder: Path, settings: Settings) -> Facts:
-        if self._last["timing_only"] or isinstance(recipe, LlmRecipe):
-            replay = Replay(capture(recipe, folder).text)
+    def _run(self, spec: WorkloadSpec, folder: Path, settings: Settings) -> Facts:
+        if self._last["timing_only"] or isinstance(spec, LlmSpec):
+            replay = Replay(capture(spec, folder).text)
             return replay.run(self._chip, settings, self._compiled_for)
         progress.observe("load")
         from tilery._workloads.check import checked_run  # takes seconds, for PyTorch
         from tilery._workloads.models.prepare import plain_errors
 
-        here = dataclasses.replace(recipe, model=located(recipe.model, folder))
+        here = dataclasses.replace(spec, model=located(spec.model, folder))
         with plain_errors():
             return checked_run(here, self._chip, self._last["target"], settings).to_dict()
 

@@ -24,7 +24,7 @@ from tilery._workloads.models import libraries
 from tilery._workloads.models.checkpoint import naming_keys, quantisation_note, scheme_of
 from tilery._workloads.models.int8 import store_as_int8
 
-_MOST_LAYERS = 4096
+_MAX_LAYERS = 4096
 # A model's warnings are about values, and here it has none.
 _quietly = functools.partial(warnings.catch_warnings, action="ignore")
 
@@ -52,8 +52,8 @@ def _text_part(config: Any, dtype: torch.dtype) -> Any:
     )
     if config is None or is_encoder:
         raise Error(f"a {kind} model is not a decoder that generates text by itself")
-    if not 0 < getattr(config, "num_hidden_layers", 1) <= _MOST_LAYERS:
-        raise Error(f"it has {config.num_hidden_layers} layers, not from 1 to {_MOST_LAYERS}")
+    if not 0 < getattr(config, "num_hidden_layers", 1) <= _MAX_LAYERS:
+        raise Error(f"it has {config.num_hidden_layers} layers, not from 1 to {_MAX_LAYERS}")
     if type(config) not in classes:
         return TextPart(with_images[type(whole)]._from_config(whole, dtype=dtype)).eval()
     return classes[type(config)]._from_config(config, dtype=dtype).eval()

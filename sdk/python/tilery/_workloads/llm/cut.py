@@ -76,7 +76,7 @@ def _labels(traits: Sequence[_Traits]) -> set[str]:
     return {name for name, seen in offsets.items() if seen in ({0}, {1})}
 
 
-class _Relay:
+class _Carry:
     """A layer may return a tuple, with state for the next one after the hidden states."""
 
     def __init__(self) -> None:
@@ -92,15 +92,15 @@ class _Relay:
 
 def skip_others(model: nn.Module, layers: Sequence[nn.Module], kept: Sequence[int]) -> None:
     """Makes every layer that is not `kept` hand on its input."""
-    relay = _Relay()
+    carry = _Carry()
 
     def hand_on(_: nn.Module, *args: Any, **kwargs: Any) -> Any:
         hidden = args[0] if args else kwargs["hidden_states"]
-        return hidden if relay.rest is None else (hidden, *relay.rest)
+        return hidden if carry.rest is None else (hidden, *carry.rest)
 
     for number, layer in enumerate(layers):
         if number in kept:
-            layer.register_forward_hook(relay.keep)
+            layer.register_forward_hook(carry.keep)
         else:
             layer.__class__ = type("Skipped", (type(layer),), {"__call__": hand_on})
-    model.register_forward_hook(relay.forget)
+    model.register_forward_hook(carry.forget)

@@ -14,10 +14,10 @@ from tilery._workloads.llm.programs import PACK_WEIGHTS, Programs
 from tilery._workloads.llm.request import Request
 from tilery._workloads.llm.result import Result
 from tilery._workloads.llm.steps import Outline, Step
-from tilery._workloads.spec import LlmRecipe, describe_origin
+from tilery._workloads.spec import LlmSpec, describe_origin
 
 _BOTH = "prefill and decode"
-_MOVED = "Prefill and decode deal the cache to the chips differently. Moving it is not counted."
+_MOVED = "Prefill and decode shard the cache differently. Moving it is not counted."
 
 
 def estimate_llm(
@@ -66,7 +66,7 @@ def estimate_llm(
         )
     is_shared = settings.num_chips == 1 or not samples or memory.shares_cache(programs, request)
     stored = "int8" if graphs.int8_weights else None
-    recipe = LlmRecipe(
+    spec = LlmSpec(
         graphs.decoder.name, graphs.dtype, stored, request.batch, input_tokens, output_tokens
     )
 
@@ -74,7 +74,7 @@ def estimate_llm(
         report = combine(terms, settings, samples=request.batch * tokens)
         report._native.samples_from = OUTPUT_TOKENS if phase == _BOTH else "tokens taken in"
         describe_workload(report._native, phase=phase, **dataclasses.asdict(request))
-        describe_origin(report._native, recipe, compiled_for)
+        describe_origin(report._native, spec, compiled_for)
         report._native.notes = [*report._native.notes, *notes]
         if not is_shared:
             mark_incomplete(report._native, _MOVED)

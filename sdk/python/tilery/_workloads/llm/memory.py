@@ -7,11 +7,11 @@ import math
 from dataclasses import dataclass
 
 from tilery._native import Error
-from tilery._workloads.llm.programs import MOST_DRAM, Program, Programs
+from tilery._workloads.llm.programs import MAX_DRAM, Program, Programs
 from tilery._workloads.llm.request import Request
 from tilery._workloads.llm.steps import Outline, OutputAsInput, Step
 
-_MOST_CHIPS_TRIED = 64
+_MAX_CHIPS_TRIED = 64
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def measure(programs: Programs, request: Request, packed: bool = False) -> Memor
         return rough
     steps = [(request.prefill, False), (request.last_step, packed)]
     both = [programs.build(*step) for step in steps]
-    # A weight that the two programs deal to the chips in different ways is there twice.
+    # A weight that the two programs shard differently is there twice.
     weights = {
         (name, run): size * outline.times(name)
         for program in both
@@ -76,7 +76,7 @@ def _beyond_the_compiler(programs: Programs, request: Request, capacity: int) ->
     """The tensors alone, evenly shared, if even the cut-down model's would fit no chip."""
     outline, count = programs.graphs.outline, programs.settings.num_chips
     tensors = programs.graphs.of(request.last_step).tensors
-    if sum(size for _, size, _ in tensors) <= count * MOST_DRAM // 2:
+    if sum(size for _, size, _ in tensors) <= count * MAX_DRAM // 2:
         return None
     weights, cache = (
         sum(size * outline.times(name) for name, size, is_weight in tensors if is_weight == wanted)
@@ -149,16 +149,16 @@ def _enough_chips(programs: Programs, request: Request, memory: Memory) -> str:
     tensors = programs.graphs.of(request.last_step).tensors
     least = -(-sum(size * outline.times(name) for name, size, _ in tensors) // memory.capacity)
     least = max(least, programs.settings.num_chips + 1)
-    for count in range(least, _MOST_CHIPS_TRIED + 1):
+    for count in range(least, _MAX_CHIPS_TRIED + 1):
         settings = dataclasses.replace(programs.settings, num_chips=count)
         try:
             if measure(Programs(programs.graphs, chip, settings), request).spare >= 0:
                 return f"{count} chips would do: --num-chips {count}{flags}"
         except Error:
             continue  # the compiler cannot share the model among so many
-    if least > _MOST_CHIPS_TRIED:
+    if least > _MAX_CHIPS_TRIED:
         return f"It would take at least {least:,} chips"
-    return f"No ring of up to {_MOST_CHIPS_TRIED} holds it; raise dram.capacity"
+    return f"No ring of up to {_MAX_CHIPS_TRIED} holds it; raise dram.capacity"
 
 
 def size_text(size: int) -> str:

@@ -16,7 +16,7 @@ from tilery._workloads.llm.steps import Outline, Step
 
 PACK_WEIGHTS = "compiler.pack_weights"
 # Whether the whole model fits is worked out apart, so the compiler gets all the room it can have.
-MOST_DRAM = 2**40
+MAX_DRAM = 2**40
 
 
 @dataclass(frozen=True)
@@ -36,11 +36,11 @@ class Programs:
     ) -> None:
         """They are timed on `chip`, and compiled for it unless another is given."""
         self.graphs, self.chip, self.settings = graphs, chip, settings
-        self._roomy = (compiled_for or chip).replace({"dram.capacity": MOST_DRAM})
+        self._roomy = (compiled_for or chip).replace({"dram.capacity": MAX_DRAM})
         self._built: dict[tuple[Step, bool], Program] = {}
 
     def build(self, step: Step, packed: bool = False) -> Program:
-        """With `packed`, the program keeps its own rearranged copy of the weights."""
+        """With `packed`, the program keeps its own packed copy of the weights."""
         if (step, packed) not in self._built:
             options = self.settings.to_dict() | {PACK_WEIGHTS: json.dumps(packed)}
             native, count = _native.CompilerSettings.parse(options), self.settings.num_chips

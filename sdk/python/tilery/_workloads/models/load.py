@@ -26,29 +26,29 @@ BUILT_IN: dict[str, Builder] = {
 }
 
 
-def _builder(spec: str) -> Builder:
-    library, _, name = spec.partition(":")
+def _builder(model: str) -> Builder:
+    library, _, name = model.partition(":")
     if library == "timm" and name:
         return functools.partial(libraries.timm_model, name)
     if library == "hf" and name:
         return functools.partial(libraries.hub_transformer, name)
-    if spec in BUILT_IN:
-        return BUILT_IN[spec]
-    if has_ending(spec, ".py"):
-        raise Error(f"name the function that builds the model: {spec}:FUNCTION")
-    nearest = difflib.get_close_matches(spec, BUILT_IN, n=1)
+    if model in BUILT_IN:
+        return BUILT_IN[model]
+    if has_ending(model, ".py"):
+        raise Error(f"name the function that builds the model: {model}:FUNCTION")
+    nearest = difflib.get_close_matches(model, BUILT_IN, n=1)
     hint = f"did you mean {nearest[0]}? " if nearest else ""
     raise Error(
-        f"unknown model {spec!r}; {hint}MODEL is one of {', '.join(BUILT_IN)}, timm:NAME, "
+        f"unknown model {model!r}; {hint}MODEL is one of {', '.join(BUILT_IN)}, timm:NAME, "
         "hf:NAME_OR_FOLDER, FILE.pt2 or FILE.py:FUNCTION"
     )
 
 
-def _from_file(spec: str) -> Workload | None:
-    path, _, function = spec.rpartition(":")
+def _from_file(model: str) -> Workload | None:
+    path, _, function = model.rpartition(":")
     if has_ending(path, ".py"):
         return files.python_function(path, function)
-    return files.exported_program(spec) if has_ending(spec, ".pt2") else None
+    return files.exported_program(model) if has_ending(model, ".pt2") else None
 
 
 def _adapt(workload: Workload, batch: int | None, dtype: torch.dtype | None) -> None:
@@ -67,7 +67,7 @@ def _with_int8_weights(workload: Workload) -> Workload:
 
 
 def load(
-    spec: str,
+    model: str,
     batch: int | None,
     dtype: torch.dtype | None,
     check_size: Callable[[Workload], None],
@@ -77,11 +77,11 @@ def load(
     """A named model is built on the meta device first, so `check_size` can refuse it cheaply."""
     torch.manual_seed(0)
     stored = _with_int8_weights if int8_weights else lambda workload: workload
-    workload = _from_file(spec)
+    workload = _from_file(model)
     if workload is not None:
         _adapt(workload, batch, dtype)
         return stored(workload)
-    build, request = _builder(spec), Request(batch or 1, dtype or torch.float32)
+    build, request = _builder(model), Request(batch or 1, dtype or torch.float32)
     with torch.device("meta"):
         workload = stored(build(dataclasses.replace(request, pretrained=False)))
     check_size(workload)

@@ -1,4 +1,4 @@
-"""From a recipe to a model and inputs, with a plain message for whatever goes wrong."""
+"""From a workload spec to a model and inputs, with a plain message for whatever goes wrong."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from tilery._native import Error
 from tilery._workloads.models.checkpoint import quantisation_note
 from tilery._workloads.models.load import load
 from tilery._workloads.models.workload import Workload
-from tilery._workloads.spec import ModelRecipe
+from tilery._workloads.spec import ModelSpec
 
 
 def plain_errors() -> contextlib.AbstractContextManager[None]:
@@ -31,12 +31,12 @@ def _check_fits(name: str, needed: int, available: int, where: str) -> None:
 
 
 def prepare(
-    recipe: ModelRecipe, with_values: bool, chip: Chip | None = None, num_chips: int = 1
+    spec: ModelSpec, with_values: bool, chip: Chip | None = None, num_chips: int = 1
 ) -> Workload:
     """A named model that cannot fit the chips is refused before its weights are made."""
 
     def set_inputs(workload: Workload) -> None:
-        for given in recipe.inputs:
+        for given in spec.inputs:
             workload.set_input(given.name, given.shape, _torch_type(given.dtype))
 
     def check_size(on_meta: Workload) -> None:
@@ -47,20 +47,20 @@ def prepare(
         if chip is not None:
             capacity = num_chips * int(chip.to_dict()["dram"]["capacity"])
             chips = chip.name if num_chips == 1 else f"{num_chips} {chip.name} chips"
-            _check_fits(recipe.model, needed, capacity, f"the DRAM of {chips}")
+            _check_fits(spec.model, needed, capacity, f"the DRAM of {chips}")
         if with_values:
             memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
             where = "this computer's memory (`tilery estimate` needs no weights)"
-            _check_fits(recipe.model, needed, memory, where)
+            _check_fits(spec.model, needed, memory, where)
 
-    dtype, int8 = _torch_type(recipe.dtype), recipe.weight_dtype == "int8"
-    with failing_as(f"cannot load {recipe.model}"):
-        workload = load(recipe.model, recipe.batch, dtype, check_size, with_values, int8)
+    dtype, int8 = _torch_type(spec.dtype), spec.weight_dtype == "int8"
+    with failing_as(f"cannot load {spec.model}"):
+        workload = load(spec.model, spec.batch, dtype, check_size, with_values, int8)
         on_meta = any(x.is_meta for x in workload.parameters())
         with torch.device("meta" if on_meta else "cpu"):
             set_inputs(workload)
     if workload.quantisation:
-        used = recipe.weight_dtype or recipe.dtype or "float32"
+        used = spec.weight_dtype or spec.dtype or "float32"
         if getattr(workload.model, "is_quantized", False):
             used = "the form that transformers gives them on this computer"
         workload.caveats.append(quantisation_note(workload.quantisation, used))

@@ -115,14 +115,14 @@ def bucketize(
 
 
 @lowers(aten.histc)
-def histc(call: Call, x: Array, bins: int = 100, least: Number = 0, most: Number = 0) -> Array:
-    require(math.isfinite(least) and least <= most < math.inf, "a range that is not valid")
+def histc(call: Call, x: Array, bins: int = 100, minimum: Number = 0, maximum: Number = 0) -> Array:
+    require(math.isfinite(minimum) and minimum <= maximum < math.inf, "a range that is not valid")
     counts = constant(call.graph, 0, "int32", [bins + 1])  # the last takes what is out of range
     if not x.size:
         return counts.slice(0, 0, bins)
     x = x.reshape([x.size]).cast("fp32")
-    low, high = call.convert(least, "fp32"), call.convert(most, "fp32")
-    if least == most:
+    low, high = call.convert(minimum, "fp32"), call.convert(maximum, "fp32")
+    if minimum == maximum:
         low, high = x.reduce("min", [0]), x.reduce("max", [0])
         margin = low.eq(high).cast("fp32")
         low, high = low - margin, high + margin
@@ -131,7 +131,7 @@ def histc(call: Call, x: Array, bins: int = 100, least: Number = 0, most: Number
     place = (scaled / width).map("round")
     place = (place - (place * width > scaled).cast("fp32")).cast("int32").map("min", bins - 1)
     place = ((x >= low) & (x <= high)).where(place, bins)
-    if least == most:  # an error, as in eager PyTorch, if the data's range is not finite
+    if minimum == maximum:  # an error, as in eager PyTorch, if the data's range is not finite
         place = (width < math.inf).where(place, -1)
     ones = constant(call.graph, 1, "int32", x.shape)
     return scatter_combining(counts, place, ones, "add").slice(0, 0, bins)
