@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import difflib
 import json
 from dataclasses import dataclass
 
+from tilery._base.choice import unknown_model
 from tilery._native import Error
 from tilery._workloads.models.checkpoint import Checkpoint
 from tilery._workloads.spec import has_ending
@@ -26,12 +26,8 @@ class Decoder:
             return Decoder(model)
         name = model.removeprefix("hf:")
         if not name or (name == model and not has_ending(name, ".json")):
-            nearest = difflib.get_close_matches(model, BUILT_IN, n=1)
-            hint = f"did you mean {nearest[0]}? " if nearest else ""
-            raise Error(
-                f"unknown language model {model!r}; {hint}MODEL is one of {', '.join(BUILT_IN)}, "
-                "hf:NAME_OR_FOLDER or a transformers config.json"
-            )
+            others = "hf:NAME_OR_FOLDER or a transformers config.json"
+            raise unknown_model("language model", model, BUILT_IN, others)
         checkpoint = Checkpoint.find(name)
         if not isinstance(checkpoint.config.get("model_type"), str):
             raise Error(f"{name} has no model_type, so it is not a transformers config.json")

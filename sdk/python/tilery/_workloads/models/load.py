@@ -1,12 +1,12 @@
 """From the text of MODEL to a workload."""
 
 import dataclasses
-import difflib
 import functools
 from collections.abc import Callable
 
 import torch
 
+from tilery._base.choice import unknown_model
 from tilery._native import Error
 from tilery._workloads.models import files, libraries, plain
 from tilery._workloads.models.int8 import store_as_int8
@@ -36,12 +36,8 @@ def _builder(model: str) -> Builder:
         return BUILT_IN[model]
     if has_ending(model, ".py"):
         raise Error(f"name the function that builds the model: {model}:FUNCTION")
-    nearest = difflib.get_close_matches(model, BUILT_IN, n=1)
-    hint = f"did you mean {nearest[0]}? " if nearest else ""
-    raise Error(
-        f"unknown model {model!r}; {hint}MODEL is one of {', '.join(BUILT_IN)}, timm:NAME, "
-        "hf:NAME_OR_FOLDER, FILE.pt2 or FILE.py:FUNCTION"
-    )
+    others = "timm:NAME, hf:NAME_OR_FOLDER, FILE.pt2 or FILE.py:FUNCTION"
+    raise unknown_model("model", model, BUILT_IN, others)
 
 
 def _from_file(model: str) -> Workload | None:
