@@ -3,6 +3,7 @@
 import functools
 import operator
 import re
+from collections.abc import Callable
 
 import torch
 from torch import fx
@@ -125,3 +126,12 @@ def source_module(node: fx.Node) -> str:
 def _within_model(path: str) -> str:
     # Dynamo's paths start at a variable, and those of torch.export inside the model.
     return plain_path(path).partition(".")[2] if re.search(r"\b[LG]\[", path) else path
+
+
+def replace_call(node: fx.Node, function: Callable[..., object]) -> None:
+    """Puts a call of `function`, with the same arguments, in the node's place."""
+    with node.graph.inserting_before(node):
+        call = node.graph.call_function(function, node.args, node.kwargs)
+    call.meta = node.meta
+    node.replace_all_uses_with(call)
+    node.graph.erase_node(node)

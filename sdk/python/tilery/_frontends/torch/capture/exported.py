@@ -9,7 +9,7 @@ import torch
 from torch import fx
 from torch.nn.functional import scaled_dot_product_attention
 
-from tilery._frontends.torch.aten.nodes import aten
+from tilery._frontends.torch.aten.nodes import aten, replace_call
 from tilery._native import Error
 
 
@@ -28,8 +28,4 @@ def restore_attention(module: fx.GraphModule) -> None:
     """Export records the operator behind the function that Dynamo would have kept."""
     exported = aten.scaled_dot_product_attention.default
     for node in list(module.graph.find_nodes(op="call_function", target=exported)):
-        with module.graph.inserting_before(node):
-            call = module.graph.call_function(scaled_dot_product_attention, node.args, node.kwargs)
-        call.meta = node.meta
-        node.replace_all_uses_with(call)
-        module.graph.erase_node(node)
+        replace_call(node, scaled_dot_product_attention)

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
-from tilery._frontends.torch.aten.nodes import function_name, is_transformed
+from tilery._frontends.torch.aten.nodes import function_name, is_transformed, replace_call
 
 
 class _Prod(torch.autograd.Function):
@@ -81,9 +81,5 @@ def replace_product_gradients(module: fx.GraphModule) -> None:
         # Autocast has its own rule for the type of a product.
         is_plain = is_plain and result.dtype == (node.kwargs.get("dtype") or x.dtype)
         if is_plain and result.is_floating_point() and not is_transformed(node):
-            with module.graph.inserting_before(node):
-                call = module.graph.call_function(replacement, node.args, node.kwargs)
-            call.meta = node.meta
-            node.replace_all_uses_with(call)
-            module.graph.erase_node(node)
+            replace_call(node, replacement)
     module.recompile()
