@@ -7,22 +7,22 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
-from tilery import __version__
-from tilery._chip import DEFAULT_CHIP, Chip
+from tilery import _native
+from tilery._base.chip import DEFAULT_CHIP, Chip
+from tilery._base.settings import COST_PREFIX, PREFIX, Settings
 from tilery._cli.outputs import check_outputs
-from tilery._llm.decoder import BUILT_IN
 from tilery._native import Error
-from tilery._recipe import (
+from tilery._workloads.llm.decoder import BUILT_IN
+from tilery._workloads.spec import (
     Input,
-    LlmRecipe,
-    ModelRecipe,
-    Recipe,
+    LlmSpec,
+    ModelSpec,
+    WorkloadSpec,
     batch_or_max,
     float_type,
     positive,
     weight_type,
 )
-from tilery._settings import COST_PREFIX, PREFIX, Settings
 
 _Value = TypeVar("_Value")
 
@@ -177,7 +177,7 @@ def _add_cost(parser: argparse.ArgumentParser, optional: bool = True) -> None:
 
 def _make_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="tilery", description="Run PyTorch models on a simulated ML chip.")
-    parser.add_argument("--version", action="version", version=f"tilery {__version__}")
+    parser.add_argument("--version", action="version", version=f"tilery {_native.version}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
@@ -263,7 +263,7 @@ def _cost_options(arguments: argparse.Namespace, keys: dict[str, str]) -> dict[s
     return options
 
 
-def _recipe(arguments: argparse.Namespace) -> Recipe | None:
+def _spec(arguments: argparse.Namespace) -> WorkloadSpec | None:
     if getattr(arguments, "model", None) is None:
         for name in ("dtype", "weight_dtype", "batch", "input"):
             if getattr(arguments, name, None):
@@ -271,8 +271,8 @@ def _recipe(arguments: argparse.Namespace) -> Recipe | None:
         return None
     shared = arguments.model, arguments.dtype, arguments.weight_dtype, arguments.batch
     if arguments.command == "llm":
-        return LlmRecipe(*shared, arguments.input_tokens, arguments.output_tokens)
-    return ModelRecipe(*shared, tuple(arguments.input))
+        return LlmSpec(*shared, arguments.input_tokens, arguments.output_tokens)
+    return ModelSpec(*shared, tuple(arguments.input))
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -293,7 +293,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         raise Error("--trace has nothing to show on the target cpu, which is no chip")
     if arguments.command != "sweep":  # whose inputs are named in its study
         check_outputs(arguments)
-    arguments.recipe = _recipe(arguments)
+    arguments.spec = _spec(arguments)
     return arguments
 
 

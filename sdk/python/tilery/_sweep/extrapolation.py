@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import functools
 
-from tilery._chip import Chip
-from tilery._facts import chip_texts
-from tilery._settings import NUM_CHIPS
+from tilery._base.chip import Chip
+from tilery._base.settings import NUM_CHIPS
+from tilery._base.tables import flattened
+from tilery._report.facts import chip_texts
 from tilery._sweep.space import Design
-from tilery._tables import flattened
 
 # The largest chip of docs/validation.md, and the keys that size what the RTL has.
 LARGEST_CHECKED = "edge"
@@ -32,5 +32,5 @@ def _checked() -> dict[str, int]:
 
 def extrapolated(design: Design) -> list[str]:
     sizes = flattened(design.chip.to_dict()) | {NUM_CHIPS: int(design.options.get(NUM_CHIPS, 1))}
-    beyond = {key: most for key, most in _checked().items() if sizes[key] > most}
+    beyond = {key: limit for key, limit in _checked().items() if sizes[key] > limit}
     return [f"{key} is over {text}" for key, text in chip_texts(beyond).items()] if beyond else []

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tilery import _native, _progress
-from tilery._identity import code_identity, digest
+from tilery import _native
+from tilery._base import progress
+from tilery._base.identity import code_identity, digest
 from tilery._native import Error
-from tilery._recipe import model_path, runs_code
-from tilery._spelling import counted
+from tilery._report.formatting import counted
 from tilery._sweep import store
 from tilery._sweep.capture import Capture, capture
 from tilery._sweep.dispatch import open_workers, outcomes
@@ -28,6 +28,7 @@ from tilery._sweep.space import CHIP, Design, Position
 from tilery._sweep.store import Candidate, Store
 from tilery._sweep.study import Study
 from tilery._sweep.workers import Workers, capture_apart
+from tilery._workloads.spec import model_path, runs_code
 
 
 def default_folder(study: Path) -> Path:
@@ -36,7 +37,7 @@ def default_folder(study: Path) -> Path:
 
 def inputs_of(study: Study) -> list[Path]:
     """The files that it names."""
-    models = (model_path(x.recipe.model, study.path.parent) for x in study.workloads)
+    models = (model_path(x.spec.model, study.path.parent) for x in study.workloads)
     return [study.path, *study.space.inputs, *filter(None, models)]
 
 
@@ -47,13 +48,13 @@ def run(study: Study, folder: Path, jobs: int | None, scheduler: str | None, ret
         if os.path.realpath(path) in written:
             raise Error(f"the results would overwrite the input '{path}'; copy it, or give --out")
     searcher = searcher_for(study)
-    with _progress.shown(), open_workers(jobs, scheduler) as workers:
+    with progress.shown(), open_workers(jobs, scheduler) as workers:
         captures = []
         for workload in study.workloads:
             with at(f"{study.path}: workload {workload.name!r}"):
-                _progress.observe("capture")
-                make = capture_apart if runs_code(workload.recipe.model) else capture
-                captures.append(make(workload.recipe, study.path.parent))
+                progress.observe("capture")
+                make = capture_apart if runs_code(workload.spec.model) else capture
+                captures.append(make(workload.spec, study.path.parent))
         plan = _plan(study, captures, searcher.name)
         with store.writing(folder) as database:
             store.remove_exports(folder)  # or a kill would leave another study's answer
@@ -85,7 +86,7 @@ def _plan(study: Study, captures: Sequence[Capture], search: str) -> dict[str, A
         "planned": study.chips * len(captures),
         "axes": [{"name": x.name, "keys": x.keys, "values": x.labels} for x in space.axes],
         "workloads": [
-            {"name": x.name, "weight": x.weight, "recipe": x.recipe.to_dict(), "capture": y.key}
+            {"name": x.name, "weight": x.weight, "recipe": x.spec.to_dict(), "capture": y.key}
             for x, y in zip(study.workloads, captures, strict=True)
         ],
         "figures": study.figures,
@@ -119,7 +120,7 @@ class _Running:
         chips: list[Candidate] = []
         for position in positions:
             if len(positions) > 1000:
-                _progress.observe("plan", len(chips), len(positions))
+                progress.observe("plan", len(chips), len(positions))
             chips.append(self._candidate(position, work, impossible))
         self._database.add_chips(self._sweep, chips, impossible)
 
@@ -176,7 +177,7 @@ class _Running:
             f"{count:,} {status}" for status, count in self._statuses.items() if status != "ok"
         ]
         remark = ", ".join([f"{done:,} of {counted(planned, 'point')}", *others])
-        _progress.observe("sweep", done, planned, remark)
+        progress.observe("sweep", done, planned, remark)
 
 
 def _chip_file(design: Design) -> str:

@@ -12,21 +12,21 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from tilery import _native
-from tilery._chip import Chip
-from tilery._identity import digest
-from tilery._native import Error
-from tilery._runtime import BaseRuntime
-from tilery._settings import (
+from tilery._base.chip import Chip
+from tilery._base.identity import digest
+from tilery._base.settings import (
     ASSUMPTIONS,
     COST_PREFIX,
     MAPPINGS,
-    MOST_FILE_BYTES,
+    MAX_FILE_BYTES,
     NUM_CHIPS,
     PREFIX,
     Settings,
 )
+from tilery._base.tables import leaves
+from tilery._frontends.common.runtime import BaseRuntime
+from tilery._native import Error
 from tilery._sweep.reading import at, read_text, text_of
-from tilery._tables import leaves
 
 CHIP = "chip"
 
@@ -175,7 +175,7 @@ class Space:
         if key in (MAPPINGS, ASSUMPTIONS):
             if text:
                 self.inputs.append(self._path(text_of(value)))
-                self._files[text] = read_text(self.inputs[-1], MOST_FILE_BYTES)
+                self._files[text] = read_text(self.inputs[-1], MAX_FILE_BYTES)
                 if key == MAPPINGS:
                     _check_mappings(self.inputs[-1])
             return Setting(key, value, text, shapes_program=key == MAPPINGS)
