@@ -3,6 +3,7 @@ a new version of a format adds a folder.
 """
 
 import json
+import pickle
 import shutil
 import tomllib
 
@@ -69,10 +70,18 @@ def test_the_report_opens(cli):
     assert_kept(stored["chip"], tilery.Chip.load("chip.toml").to_dict())
 
 
+@stored_as("objects.pickle")
+def test_pickled_chips_and_reports_open():
+    with open("objects.pickle", "rb") as file:
+        stored = pickle.load(file)
+    assert stored["chip"] == tilery.Chip.load("tiny")
+    assert stored["report"].to_dict()["flops"] == 2 * 2 * 4 * 4
+
+
 @stored_as("sweep.json")
 def test_the_sweep_opens(report):
     stored = read("sweep.json")
-    assert_kept(stored, tilery.Sweep.load("sweep").to_dict(reports=False))
+    assert_kept(stored, tilery.Sweep.load("sweep").to_dict(reports="report" in stored["points"][0]))
     for point in report("sweep", "sweep")["points"]:
         if point["status"] == "ok":
             assert tilery.Report.from_dict(point["report"]).cycles == point["cycles"]

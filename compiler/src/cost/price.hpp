@@ -2,6 +2,8 @@
 // bandwidths.
 #pragma once
 
+#include <vector>
+
 #include "tilery/arch/chip_spec.hpp"
 #include "tilery/arch/isa.hpp"
 

@@ -27,7 +27,7 @@ void bind_chip(nb::module_& module) {
       .def_ro("value", &arch::ChipSetting::value)
       .def_ro("in_stamp", &arch::ChipSetting::in_stamp)
       .def_ro("quantity", &arch::ChipSetting::quantity);
-  module.attr("MOST_CHIPS") = arch::kMaxChips;
+  module.attr("MAX_CHIPS") = arch::kMaxChips;
 }
 
 }  // namespace tilery::python

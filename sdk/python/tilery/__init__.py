@@ -41,6 +41,9 @@ __all__ = [
     "verify",
 ]
 
+# Pickles then hold the public names, which no move changes.
+Chip.__module__ = Report.__module__ = __name__
+
 if typing.TYPE_CHECKING:
     from tilery._sweep.api import Sweep, sweep
 else:

@@ -12,7 +12,7 @@ _Observer: TypeAlias = Callable[[str, int, int], None]
 
 version: str
 source_hash: str
-MOST_CHIPS: int
+MAX_CHIPS: int
 OUTPUT_TOKENS: str
 
 class Error(RuntimeError): ...

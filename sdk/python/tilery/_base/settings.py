@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tilery import _native
 from tilery._base.chip import Chip
-from tilery._native import MOST_CHIPS, Error
+from tilery._native import MAX_CHIPS, Error
 
 PREFIX = "compiler."
 COST_PREFIX = "cost."
@@ -66,8 +66,8 @@ def _count_chips(*counts: object) -> int:
     if given[0] != given[-1]:
         raise Error(f"{NUM_CHIPS} is given twice, as {given[0]!r} and as {given[-1]!r}")
     count = given[0]
-    if not isinstance(count, int) or isinstance(count, bool) or not 0 < count <= MOST_CHIPS:
-        raise Error(f"{NUM_CHIPS} is a whole number from 1 to {MOST_CHIPS}, not {count!r}")
+    if not isinstance(count, int) or isinstance(count, bool) or not 0 < count <= MAX_CHIPS:
+        raise Error(f"{NUM_CHIPS} is a whole number from 1 to {MAX_CHIPS}, not {count!r}")
     return count
 
 
