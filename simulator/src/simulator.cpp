@@ -46,7 +46,7 @@ class Platform : public sc_core::sc_module {
            const Options& options, const HostMemory& host, ValueQueue& values,
            const CoreFactory& make_core)
       : sc_module(name),
-        event_queue_("agenda", kernel, count_actors(chip, options.chips)),
+        event_queue_("event_queue", kernel, count_actors(chip, options.chips)),
         processor_("command_processor", kernel, chip, host, options),
         board_{kernel,
                chip,

@@ -57,8 +57,8 @@ Choice pin(const Pin& entry, const std::vector<Variant>& variants, const Mapper&
   const std::string& name = entry.kernel.text;
   const auto variant = std::ranges::find(variants, entry.variant.text, &Variant::name);
   if (variant == variants.end()) {
-    throw Error(fmt::format("{}: {} has no variant '{}' on this chip; {}", entry.variant.place, name,
-                            entry.variant.text, other_variants(variants)));
+    throw Error(fmt::format("{}: {} has no variant '{}' on this chip; {}", entry.variant.place,
+                            name, entry.variant.text, other_variants(variants)));
   }
   if (entry.maps.size() != variant->kernels.size()) {
     throw Error(fmt::format("{}: {} takes {} 'map' line(s) in this variant, not {}",
