@@ -8,6 +8,8 @@
 #include "chip/chip_file.hpp"
 #include "chip/keys.hpp"
 #include "chip/text.hpp"
+#include "tilery/arch/chip_setting.hpp"
+#include "tilery/arch/error.hpp"
 #include "tilery/arch/invariant.hpp"
 #include "tilery/arch/latency.hpp"
 
@@ -34,7 +36,47 @@ Json json_value(const arch::Key& key, const arch::ChipSpec& chip) {
       key.in(chip));
 }
 
+Json::json_pointer pointer_to(const arch::Key& key) {
+  std::string pointer = fmt::format("/{}", key.name);
+  std::ranges::replace(pointer, '.', '/');
+  return Json::json_pointer(pointer);
+}
+
+template <class Member>
+void read_value(const arch::Key& key, const Json& value, Member* member) {
+  if constexpr (std::is_same_v<Member, std::vector<arch::ElementType>>) {
+    using arch::Type;
+    member->clear();
+    // The costliest first, which is what a product of no known type is priced as.
+    for (const Type::Code type : {Type::fp32, Type::fp16, Type::bf16, Type::int8}) {
+      if (std::ranges::count(value, Json(arch::element_type_name(type))) > 0)
+        member->push_back(type);
+    }
+  } else {
+    // Counts are multiplied together, so they stay far below what sizes may reach.
+    const uint64_t limit = key.most < 0x1p20 ? 1 << 20 : uint64_t{1} << 60;
+    if (std::is_same_v<Member, int64_t> && (!value.is_number_unsigned() || value > limit)) {
+      throw Error(fmt::format("the report's chip has {} for {}", dump(value), key.name));
+    }
+    *member = value.get<Member>();
+  }
+}
+
 }  // namespace
+
+arch::ChipSpec arch::read_chip_json(const std::string& json) {
+  try {
+    const Json stored = Json::parse(json);
+    ChipSpec chip;
+    for (const Key& key : chip_keys()) {
+      const Json& value = stored.at(pointer_to(key));
+      std::visit([&](auto* member) { read_value(key, value, member); }, key.member(chip));
+    }
+    return chip;
+  } catch (const Json::exception& error) {
+    throw Error(fmt::format("the report's chip is not a whole description: {}", error.what()));
+  }
+}
 
 bool arch::ChipSpec::has_matrix_type(int64_t type) const {
   return std::ranges::find(core.matrix.types, type) != core.matrix.types.end();
@@ -100,9 +142,7 @@ std::string Chip::to_toml() const {
 std::string Chip::to_json() const {
   Json chip;
   for (const arch::Key& key : arch::chip_keys()) {
-    std::string pointer = fmt::format("/{}", key.name);
-    std::ranges::replace(pointer, '.', '/');
-    chip[Json::json_pointer(pointer)] = json_value(key, spec());
+    chip[pointer_to(key)] = json_value(key, spec());
   }
   for (const std::string& type : arch::find_key("core.matrix.types").words) {
     chip["peak_flops"][type] = spec().peak_flops(present(arch::find_element_type(type)));

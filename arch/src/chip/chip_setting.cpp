@@ -14,4 +14,12 @@ ChipSetting ChipSetting::parse(std::string_view key, std::string_view value) {
   return setting;
 }
 
+std::map<std::string, std::string> chip_key_units() {
+  std::map<std::string, std::string> units;
+  for (const Key& key : chip_keys()) {
+    if (key.unit != Unit::count) units.emplace(key.name, base_unit(key.unit));
+  }
+  return units;
+}
+
 }  // namespace tilery::arch

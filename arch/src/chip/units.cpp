@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <optional>
@@ -85,6 +86,11 @@ std::optional<Scale> find_scale(std::string_view name, Unit unit) {
 bool is_whole(Unit unit) {
   return unit == Unit::count || unit == Unit::bytes || unit == Unit::bytes_per_cycle ||
          unit == Unit::cycles;
+}
+
+std::string base_unit(Unit unit) {
+  const std::vector<Scale> all = scales(unit);
+  return std::ranges::find_if(all, [](const Scale& x) { return x.tens == 0 && x.twos == 0; })->name;
 }
 
 double parse_quantity(std::string_view text, Unit unit) {

@@ -21,6 +21,7 @@ void bind_chip(nb::module_& module) {
       .def_prop_ro("name", &Chip::name)
       .def("to_toml", &Chip::to_toml)
       .def("to_json", &Chip::to_json);
+  module.def("chip_key_units", &arch::chip_key_units);
   nb::class_<arch::ChipSetting>(module, "ChipSetting")
       .def_static("parse", &arch::ChipSetting::parse)
       .def_ro("key", &arch::ChipSetting::key)

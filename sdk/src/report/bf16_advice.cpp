@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "report/chip_facts.hpp"
 #include "report/json.hpp"
 #include "report/price.hpp"
+#include "tilery/arch/chip_setting.hpp"
 
 namespace tilery::report {
 namespace {
@@ -38,7 +38,7 @@ std::string bf16_advice(const Report& report) {
     }
   }
   if (in_fp32 + in_others > 0 ? in_fp32 < in_others : !has_fp32_input(report)) return "";
-  const arch::ChipSpec chip = read_chip_spec(report.chip);
+  const arch::ChipSpec chip = arch::read_chip_json(report.chip);
   if (!chip.has_matrix_type(arch::Type::bf16)) {
     return "This prices float32. bf16 would halve the bytes, but this chip's arrays lack it.";
   }

@@ -3,8 +3,6 @@
 #include <cstdint>
 #include <string>
 
-#include "tilery/arch/chip_spec.hpp"
-
 namespace tilery::report {
 
 /// The little that a report's own arithmetic needs of its chip. All 0 for no chip.
@@ -19,9 +17,6 @@ struct ChipFacts {
   /// From `Report::chip`. Throws `Error` if that is not a chip's JSON.
   static ChipFacts read(const std::string& json);
 };
-
-/// All of `Report::chip`. Throws `Error` if a key is missing or absurd.
-arch::ChipSpec read_chip_spec(const std::string& json);
 
 /// Whether two values of `Report::chip` describe one chip, however they are laid out.
 bool same_chip(const std::string& a, const std::string& b);

@@ -1,9 +1,9 @@
 // From a report to the cost model.
 #include <algorithm>
 
-#include "report/chip_facts.hpp"
 #include "report/cost_settings.hpp"
 #include "report/price.hpp"
+#include "tilery/arch/chip_setting.hpp"
 #include "tilery/arch/error.hpp"
 
 namespace tilery::report {
@@ -51,7 +51,7 @@ cost::Estimate estimate_cost(const Report& report) {
   if (!report.cost_settings.state().enabled) throw Error("cost.enabled is false");
   if (report.launches == 0) throw Error("nothing ran");
   if (report.chip.empty()) throw Error("the target has no chip");
-  const arch::ChipSpec chip = read_chip_spec(report.chip);
+  const arch::ChipSpec chip = arch::read_chip_json(report.chip);
   const cost::Run run = read_run(report, chip);
   if (run.seconds <= 0) throw Error("the run took no time");
   return cost::estimate(chip, run, report.cost_settings.state().assumptions);

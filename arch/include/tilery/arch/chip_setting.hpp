@@ -1,9 +1,12 @@
-// Internal: one key of a chip file and its value, apart from any chip.
+// Internal: the keys of a chip file and their values, apart from any `Chip`.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+
+#include "tilery/arch/chip_spec.hpp"
 
 namespace tilery::arch {
 
@@ -17,5 +20,12 @@ struct ChipSetting {
   /// it makes a possible chip together with the other keys is left to `Chip`.
   static ChipSetting parse(std::string_view key, std::string_view value);
 };
+
+/// The unit in which `Chip::to_json` gives each key that has one, such as "B/s".
+std::map<std::string, std::string> chip_key_units();
+
+/// What `Chip::to_json` gave, as in a stored report. That must open even if today's rules would
+/// refuse the chip, so this throws `Error` only for a key that is missing or absurd.
+ChipSpec read_chip_json(const std::string& json);
 
 }  // namespace tilery::arch

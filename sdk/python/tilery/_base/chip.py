@@ -16,10 +16,16 @@ ChipLike: TypeAlias = "Chip | str | os.PathLike[str]"
 
 DEFAULT_CHIP = "edge"
 
-# The units of `to_dict`. A chip file's unit is a multiple of the first of these that ends it.
-_BASE_UNITS = ("B/cycle", "B/s", "B", "Hz", "cycles", "s", "m")
+UNITS = _native.chip_key_units()  # in `to_dict`, of each key that has one
 # The entries of `to_dict` that are no keys of a chip file.
 DERIVED = ("peak_flops", "dram_bandwidth")
+
+
+def _as_text(key: str, value: object) -> str:
+    if isinstance(value, str):
+        return value
+    text = json.dumps(value, default=str).strip('"')
+    return f"{text} {UNITS[key]}" if isinstance(value, numbers.Real) and key in UNITS else text
 
 
 class Chip:
@@ -61,17 +67,8 @@ class Chip:
 
         A number is in the unit that `to_dict` gives the key.
         """
-        texts = {str(key): self._as_text(str(key), value) for key, value in settings.items()}
+        texts = {str(key): _as_text(str(key), value) for key, value in settings.items()}
         return Chip(self._native.replace(texts))
-
-    def _as_text(self, key: str, value: object) -> str:
-        if isinstance(value, str):
-            return value
-        text = json.dumps(value, default=str).strip('"')
-        quantity = re.search(rf'^{re.escape(key)} = "\S+ (\S+)"$', self._toml, re.MULTILINE)
-        if isinstance(value, numbers.Real) and quantity and key != "name":
-            return f"{text} {next(filter(quantity[1].endswith, _BASE_UNITS), '')}"
-        return text
 
     @property
     def name(self) -> str:

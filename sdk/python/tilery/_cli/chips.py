@@ -9,13 +9,11 @@ from rich.table import Table
 
 from tilery._base.chip import Chip
 from tilery._cli.flags import chosen_chip
+from tilery._report.formatting import amount, exact
 
 
 def _size(count: int) -> str:
-    for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
-        if count >= scale:
-            return f"{count / scale:.4g} {unit}"
-    return f"{count} B" if count else "none"
+    return exact(count, "B") if count else "none"
 
 
 def _summary(chip: dict[str, Any]) -> dict[str, str]:
@@ -24,12 +22,12 @@ def _summary(chip: dict[str, Any]) -> dict[str, str]:
         "cores": str(core["count"]),
         "arrays per core": "{count} of {rows}x{columns}".format(**core["matrix"]),
         "vector lanes per core": str(core["vector"]["lanes"]),
-        "clock": f"{chip['clock'] / 1e9:.4g} GHz",
-        "peak bf16": f"{chip['peak_flops'].get('bf16', 0) / 1e12:.4g} TFLOP/s",
+        "clock": exact(chip["clock"], "Hz"),
+        "peak bf16": amount(chip["peak_flops"].get("bf16", 0), "FLOP/s"),
         "scratchpad per core": _size(core["scratchpad"]["size"]),
         "shared SRAM": _size(chip["shared_sram"]["size"]),
         "DRAM": f"{_size(dram['capacity'])} {dram['kind']}",
-        "DRAM bandwidth": f"{chip['dram_bandwidth'] / 1e9:.4g} GB/s",
+        "DRAM bandwidth": amount(chip["dram_bandwidth"], "B/s"),
     }
 
 

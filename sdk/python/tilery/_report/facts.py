@@ -7,7 +7,7 @@ import json
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from tilery._base.chip import _BASE_UNITS, DEFAULT_CHIP, DERIVED, Chip
+from tilery._base.chip import DERIVED, UNITS
 from tilery._base.identity import digest
 from tilery._base.tables import flattened
 from tilery._report.formatting import exact
@@ -43,13 +43,8 @@ def workload_keys(result: Facts) -> dict[str, Any]:
 
 def chip_texts(keys: Facts) -> dict[str, str]:
     """Each value with its unit."""
-    units = {}
-    for line in Chip.load(DEFAULT_CHIP).to_toml().splitlines():
-        key, _, value = line.partition(" = ")
-        if " " in value:
-            units[key] = next(filter(value.strip('"').endswith, _BASE_UNITS), "")
     return {
-        key: exact(value, units.get(key, "")) if isinstance(value, int | float) else text(value)
+        key: exact(value, UNITS.get(key, "")) if isinstance(value, int | float) else text(value)
         for key, value in keys.items()
     }
 
