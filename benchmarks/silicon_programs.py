@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from speed.capture import capture
-from speed.timing import Work
+from tilery._native import Graph
 from tilery._workloads.models.workload import Workload
 
 Shape = tuple[int, ...]
@@ -35,7 +35,7 @@ class Program:
     def workload(self) -> Workload:
         return Workload(_Module(self), _tensors(self.inputs), {})
 
-    def work(self) -> Work:
+    def work(self) -> Graph:
         return capture(self.workload())
 
     def tensor_bytes(self) -> int:

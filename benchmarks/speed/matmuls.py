@@ -6,8 +6,9 @@ import statistics
 from dataclasses import dataclass
 
 from speed.figures import Figure, Settings, at_least
-from speed.timing import Work, roofline_seconds, simulate
+from speed.timing import roofline_seconds, simulate
 from tilery import Chip
+from tilery._native import Graph
 
 COUNT = 200
 SHORTEST, LONGEST = 64, 8192
@@ -36,12 +37,12 @@ class Matmul:
     def __str__(self) -> str:
         return f"{self.m}x{self.k}x{self.n}"
 
-    def work(self) -> Work:
-        work = Work(arguments=[("bf16", [self.m, self.k]), ("bf16", [self.k, self.n])])
-        graph = work.graph
-        x, w = graph.input("x", *work.arguments[0]), graph.weight("w", *work.arguments[1])
+    def work(self) -> Graph:
+        graph = Graph()
+        x = graph.input("x", "bf16", [self.m, self.k])
+        w = graph.weight("w", "bf16", [self.k, self.n])
         graph.output("y", graph.cast(graph.contract("mk,kn->mn", x, w), "bf16"))
-        return work
+        return graph
 
 
 def random_matmuls() -> list[Matmul]:

@@ -14,7 +14,8 @@ from speed.capture import capture
 from speed.figures import Figure, MeasurementError, Settings, at_most
 from speed.matmuls import Matmul
 from speed.networks import transformer
-from speed.timing import Work, cold_cache
+from speed.timing import cold_cache
+from tilery._native import Graph
 from tilery._workloads.models.workload import Workload
 
 FEW, MANY = 10, 100
@@ -52,10 +53,10 @@ def run_tool(name: str, *arguments: str | Path) -> Usage:
     return Usage(float(seconds), int(peak))
 
 
-def compile_and_simulate(work: Work) -> tuple[Usage, Usage]:
+def compile_and_simulate(work: Graph) -> tuple[Usage, Usage]:
     with tempfile.TemporaryDirectory() as folder, cold_cache():
         graph, executable = Path(folder, "model.graph"), Path(folder, "model.exe")
-        work.graph.save(str(graph))
+        work.save(str(graph))
         return (
             run_tool("tilery-cc", graph, "-o", executable, "--chip", "server"),
             run_tool("tilery-sim", "run", executable, "--timing-only", "--chip", "server"),

@@ -7,13 +7,14 @@ from speed import scale_sim
 from speed.capture import capture
 from speed.figures import Figure, MeasurementError, Settings, at_least
 from speed.networks import without_weights
-from speed.timing import Report, Work, cold_cache, simulate
+from speed.timing import Report, cold_cache, simulate
 from tilery import Chip
+from tilery._native import Graph
 
 REPEATS = 5
 
 
-def _timed(work: Work, chip: Chip, settings: Settings) -> tuple[float, Report]:
+def _timed(work: Graph, chip: Chip, settings: Settings) -> tuple[float, Report]:
     start = time.process_time()
     report = simulate(work, chip)
     seconds = time.process_time() - start

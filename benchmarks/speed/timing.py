@@ -5,12 +5,12 @@ import json
 import os
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 from unittest import mock
 
 from tilery import Chip, _native
 from tilery._base.progress import observe
+from tilery._base.settings import Settings
 
 Report = dict[str, Any]  # the keys of docs/report.md
 
@@ -25,21 +25,11 @@ def cold_cache() -> Iterator[None]:
         yield
 
 
-@dataclass
-class Work:
-    """A graph, with the type and shape of each of its arguments."""
-
-    graph: _native.Graph = field(default_factory=_native.Graph)
-    arguments: list[tuple[str, list[int]]] = field(default_factory=list)
-
-
-def simulate(work: Work, chip: Chip, effort: str = "normal") -> Report:
+def simulate(graph: _native.Graph, chip: Chip, effort: str = "normal") -> Report:
     """Compiles, and times one launch on a new device."""
-    options = _native.CompilerSettings.parse({"compiler.effort": effort})
-    device = _native.Device.open(chip._native, "sim", True, observe, options)
-    program = device.compile(work.graph, observe)
-    buffers = [device.allocate(dtype, shape, observe) for dtype, shape in work.arguments]
-    return json.loads(device.run(program, buffers, observe)[1].to_json())
+    runtime = Settings.parse({"compiler.effort": effort}).open_runtime(chip)
+    arguments = [(None, None, None) for _ in graph.inputs()]
+    return json.loads(runtime.launch(runtime.add_graph(graph), arguments, [], observe).to_json())
 
 
 def roofline_seconds(flops: int, tensor_bytes: int, chip: Chip) -> float:

@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "command_line.hpp"
+#include "compiling/dry_run.hpp"
 #include "compiling/explanation.hpp"
 #include "progress_bar.hpp"
 #include "report/format.hpp"
@@ -44,13 +45,8 @@ void check_request(const options::variables_map& given) {
 compiling::Explanation explain(const std::string& kernel, const Graph& graph, const Device& device,
                                const Program& program) {
   ProgressBar bar;
-  std::vector<Buffer> arguments;
-  for (const Executable::Tensor& input : program.inputs()) {
-    arguments.push_back(device.allocate(input.type));
-  }
-  const Launch launch = device.launch(program, arguments);
-  launch.wait(bar.callback());
-  return compiling::Explanation::of(kernel, {{&graph, program.mappings(), launch.report()}}, device,
+  const Report report = compiling::dry_run(device, program, bar.callback());
+  return compiling::Explanation::of(kernel, {{&graph, program.mappings(), report}}, device,
                                     bar.callback());
 }
 

@@ -181,19 +181,9 @@ def test_estimates_do_not_use_up_a_functions_recompilations():
 
 @pytest.mark.parametrize("fails", [False, True])
 def test_an_estimate_frees_its_device_when_it_returns(fails, monkeypatch):
-    class Device:
-        """A native device has no weak references."""
-
-        def __init__(self, native):
-            self.native = native
-
-        def __getattr__(self, name):
-            return getattr(self.native, name)
-
     def watched(runtime, *args, **kwargs):
         create(runtime, *args, **kwargs)
-        runtime.device = Device(runtime.device)
-        devices.append(weakref.ref(runtime.device))
+        devices.append(weakref.ref(runtime.native))
 
     create, devices = BaseRuntime.__init__, []
     monkeypatch.setattr(BaseRuntime, "__init__", watched)

@@ -9,7 +9,8 @@ from torch.testing import assert_close
 
 import tilery
 from sample_models import Cache
-from support import compiled, on_host, profiled
+from support import compiled, on_host, profiled, unshared
+from tilery._frontends.torch.execution.runtime import Runtime
 
 
 def arguments(position):
@@ -31,18 +32,14 @@ def test_an_update_moves_only_what_it_changes():
     assert_close(model.rows, reference.rows)
 
 
-def test_unchanged_state_is_sent_once(monkeypatch):
-    sent, upload = [], tilery._native.Device.upload
-
-    def record(device, dtype, shape, *rest):
-        sent.append(list(shape))
-        return upload(device, dtype, shape, *rest)
-
-    monkeypatch.setattr(tilery._native.Device, "upload", record)
-    run = compiled(Cache(8))
-    for position in range(3):
-        run(*arguments(position))
-    assert sent.count([2, 8, 16]) == 1
+def test_unchanged_state_is_sent_once():
+    model, chip = Cache(8), unshared("edge")
+    run, runtime = compiled(model, chip=chip), Runtime.shared(chip, "sim")
+    calls = [arguments(position) for position in range(3)]
+    for inputs in calls:
+        run(*inputs)
+    sent = model.rows.nbytes + sum(x.nbytes for inputs in calls for x in inputs)
+    assert runtime.native.uploaded_bytes == sent
 
 
 @pytest.mark.parametrize(

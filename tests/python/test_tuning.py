@@ -100,16 +100,16 @@ def test_saved_mappings_serve_a_run_and_an_exported_graph(tmp_path, capsys):
 
 def test_mappings_saved_on_the_meta_device_serve_real_weights():
     """PyTorch gives batch norm other unused outputs there."""
-    from tilery._frontends.torch.execution.recording import RecordingRuntime
+    from tilery._frontends.torch.execution.estimator import Estimator
     from tilery._frontends.torch.whole_model import estimate_call
 
     def saved(device):
         with torch.device(device):
             model = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 3), torch.nn.BatchNorm2d(8)).eval()
             x = torch.zeros(1, 3, 8, 8)
-        runtime = RecordingRuntime(tilery.Chip.load("tiny"), tilery._base.settings.DEFAULT_SETTINGS)
+        runtime = Estimator(tilery.Chip.load("tiny"))
         estimate_call(model, (x,), {}, runtime)
-        return runtime.mappings()
+        return runtime.native.mappings()
 
     assert saved("meta") == saved("cpu")
 

@@ -83,6 +83,8 @@ class Program {
   /// The text of a mappings file that pins every kernel as it is here. Throws unless the program
   /// was compiled for a chip, rather than loaded.
   [[nodiscard]] const std::string& mappings() const;
+  /// Internal. Whether `Device::compile` found its executable in the cache.
+  [[nodiscard]] bool was_on_disk() const;
 
  private:
   friend class Device;
@@ -163,8 +165,8 @@ class Device {
   /// several, so only the caller knows when all should have come.
   void check_mappings_used() const;
   /// Throws if it was built for a chip of other sizes, and on `cpu`, which runs only graphs.
-  /// A caller that frees programs to make room says how often it has loaded this one before, for
-  /// the same weights, so that reports count a set-up that keeps recurring.
+  /// `earlier_loads` is Internal: how often a cache that frees programs to make room has loaded
+  /// this one for the same weights, so that reports count a set-up that keeps recurring.
   [[nodiscard]] Program load(Executable executable, int64_t earlier_loads = 0) const;
 
   /// Checks the arguments' count, types, shapes and device, queues the launch and returns. Launches

@@ -1,26 +1,16 @@
 #include "tilery/comparison.hpp"
 
-#include <nanobind/ndarray.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/vector.h>
-
-#include "bindings.hpp"
+#include "arrays.hpp"
 #include "interruptible.hpp"
 
 namespace tilery::python {
 namespace {
 
-using Bytes = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-
-Comparison compare(const Chip& chip, const Executable& executable, const std::vector<Bytes>& inputs,
-                   const std::string& kernel, const std::string& waves, nb::handle observer) {
-  std::vector<std::span<const std::byte>> spans;
-  spans.reserve(inputs.size());
-  for (const Bytes& input : inputs) {
-    spans.push_back(std::as_bytes(std::span(input.data(), input.size())));
-  }
+Comparison compare(const Chip& chip, const Executable& executable,
+                   const std::vector<Source>& inputs, const std::string& kernel,
+                   const std::string& waves, nb::handle observer) {
   return interruptible(observer, [&](const Progress& progress) {
-    return compare_targets(chip, executable, spans,
+    return compare_targets(chip, executable, spans_of(inputs),
                            {.kernel = kernel, .waves = waves, .progress = progress});
   });
 }

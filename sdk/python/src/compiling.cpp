@@ -1,12 +1,6 @@
-#include <nanobind/stl/map.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/string_view.h>
-#include <nanobind/stl/tuple.h>
-#include <nanobind/stl/vector.h>
-
-#include "bindings.hpp"
+// The compiler's settings, cache and results.
 #include "compiling/cache.hpp"
+#include "compiling/dry_run.hpp"
 #include "compiling/explanation.hpp"
 #include "interruptible.hpp"
 #include "tilery/arch/files.hpp"
@@ -16,18 +10,19 @@ namespace {
 
 using compiling::Cache;
 using compiling::Explanation;
-using Launches = std::vector<std::tuple<const Graph*, std::string, Report>>;
+using Tensor = Executable::Tensor;
 
-Explanation explain(const std::string& kernel, const Launches& launches, const Device& device,
-                    nb::handle observer) {
-  std::vector<compiling::Launched> launched;
-  launched.reserve(launches.size());
-  for (const auto& [graph, mappings, report] : launches) {
-    launched.push_back({graph, mappings, report});
-  }
-  return interruptible(observer, [&](const Progress& progress) {
-    return Explanation::of(kernel, launched, device, progress);
+/// It leaves out the set-up program, which takes the host's time and changes none of the main
+/// program's cycles. The caller has sized each cache to its context, so attention is meant to visit
+/// every key.
+Report time_main_program(const Chip& chip, Executable executable, nb::handle observer,
+                         const std::string& trace_name) {
+  executable.setup = {};
+  Report report = interruptible(observer, [&](const Progress& progress) {
+    return compiling::dry_run(chip, executable, {.trace_name = trace_name}, progress);
   });
+  std::erase(report.notes, Report::kTimedAllKeys);
+  return report;
 }
 
 }  // namespace
@@ -43,8 +38,21 @@ void bind_compiling(nb::module_& module) {
       .def_static("open", &Cache::open)
       .def("find", &Cache::find_bytes)
       .def("keep", &Cache::keep_bytes);
-  module.def("explain", &explain);
-  module.def("join_mappings", &compiler::MappingsFile::join);
+  nb::class_<Tensor>(module, "Tensor")
+      .def_ro("name", &Tensor::name)
+      .def_ro("is_weight", &Tensor::is_weight)
+      .def_ro("is_updated", &Tensor::is_updated)
+      .def_ro("block_size", &Tensor::block_size)
+      .def_ro("needed_bytes", &Tensor::needed_bytes)
+      .def_prop_ro("bytes", [](const Tensor& tensor) { return tensor.type.bytes(); })
+      .def("bytes_on_chip", &Tensor::bytes_on_chip);
+  nb::class_<Executable>(module, "Executable")
+      .def("dram_bytes", &Executable::dram_bytes)
+      .def_ro("workspace_bytes", &Executable::workspace_bytes)
+      .def_ro("prepared_bytes", &Executable::prepared_bytes)
+      .def_ro("inputs", &Executable::inputs, nb::rv_policy::copy);
+  module.def("time_main_program", &time_main_program, nb::arg(), nb::arg(), nb::arg(),
+             nb::arg("trace_name") = DeviceOptions().trace_name);
   module.def("write_file", &arch::write_file);
 }
 

@@ -1,12 +1,6 @@
 // Values cross as their ids, and types and operations by name.
 #include "tilery/compiler/graph.hpp"
 
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/string_view.h>
-#include <nanobind/stl/vector.h>
-
 #include "bindings.hpp"
 #include "tilery/arch/error.hpp"
 #include "tilery/compiler/steering.hpp"
@@ -56,6 +50,19 @@ Value view(Graph& graph, Value source, const Shape& shape,
   affine.reserve(index.size());
   for (const auto& [offset, steps] : index) affine.push_back({offset, steps});
   return graph.view(source, shape, affine, fill);
+}
+
+/// Takes back the nodes after the first `count`. No output may be among them.
+void truncate(Graph& graph, size_t count) {
+  if (count >= graph.nodes().size()) return;
+  Graph kept;
+  for (size_t id = 0; id < count; ++id) kept.append(graph.nodes()[id]);
+  for (const auto& [name, value] : graph.outputs()) kept.output(name, value);
+  for (const auto& [input, value] : graph.updates()) {
+    const Value old = graph.inputs()[input];
+    if (std::cmp_less(old.id, count)) kept.update(old, value);
+  }
+  graph = std::move(kept);
 }
 
 }  // namespace
@@ -118,6 +125,9 @@ void bind_graph(nb::module_& module) {
              const TensorType& type = graph.type(x);
              return std::pair(to_string(type.dtype), type.shape);
            })
+      .def("inputs", &Graph::inputs)
+      .def_prop_ro("node_count", [](const Graph& graph) { return graph.nodes().size(); })
+      .def("truncate", &truncate)
       .def("steering_inputs", &compiler::steering_inputs)
       .def("to_text", &Graph::to_text)
       .def("save", &Graph::save);

@@ -1,9 +1,3 @@
-#include <nanobind/stl/map.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/string_view.h>
-#include <nanobind/stl/vector.h>
-
 #include "bindings.hpp"
 #include "compiling/source_hash.hpp"
 #include "tilery/arch/address.hpp"
@@ -49,9 +43,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_chip(module);
   bind_graph(module);
   bind_report(module);
-  bind_host(module);
   bind_compiling(module);
-  bind_device(module);
+  bind_runtime(module);
   bind_comparison(module);
-  bind_timing(module);
 }

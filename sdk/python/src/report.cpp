@@ -1,14 +1,10 @@
 #include "tilery/report.hpp"
 
-#include <nanobind/stl/map.h>
-#include <nanobind/stl/pair.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/vector.h>
-
 #include "bindings.hpp"
 #include "report/price.hpp"
 #include "report/weighted_sum.hpp"
 #include "tilery/arch/chip.hpp"
+#include "tilery/trace.hpp"
 
 namespace tilery::python {
 
@@ -53,6 +49,14 @@ void bind_report(nb::module_& module) {
       .def("__add__", [](const Report& first, const Report& second) { return first + second; })
       .def("to_json", &Report::to_json)
       .def("to_text", &Report::to_text);
+  nb::class_<Trace>(module, "Trace")
+      .def("__init__",
+           [](Trace* self, const nb::bytes& path, int64_t max_slices) {
+             new (self) Trace(std::string(path.c_str(), path.size()), max_slices);
+           })
+      .def("close", &Trace::close, nb::call_guard<nb::gil_scoped_release>())
+      .def("save", &Trace::save, nb::call_guard<nb::gil_scoped_release>())
+      .attr("DEFAULT_SLICES") = Trace::kDefaultSlices;
 }
 
 }  // namespace tilery::python

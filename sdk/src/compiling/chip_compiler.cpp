@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "compiling/cache.hpp"
+#include "compiling/dry_run.hpp"
 #include "compiling/source_hash.hpp"
 #include "tilery/arch/files.hpp"
-#include "tilery/device.hpp"
 
 namespace tilery::compiling {
 namespace {
@@ -18,25 +18,15 @@ constexpr uint64_t kMaxMappingsBytes = 16 << 20;
 using compiler::MappingsFile;
 using Effort = CompilerSettings::Effort;
 
-// A new device each time, so that no trial finds DRAM as the one before left it.
 std::optional<int64_t> simulate(const Chip& chip, Executable executable, int64_t limit,
                                 const Progress& progress) {
-  const Device device = Device::open(
-      chip, Target::sim,
-      {.timing_only = true, .detect_races = false, .watchdog_cycles = limit, .trace_name = ""});
-  const Program program = device.load(std::move(executable));
-  std::vector<Buffer> arguments;
-  for (const Executable::Tensor& input : program.inputs()) {
-    arguments.push_back(device.allocate(input.type));
-  }
-  const Launch launch = device.launch(program, arguments);
   try {
-    launch.wait(progress);
+    const DeviceOptions options{.watchdog_cycles = limit, .trace_name = ""};
+    return dry_run(chip, std::move(executable), options, progress).cycles();
   } catch (const Fault& fault) {
     if (fault.code() != arch::FaultCode::watchdog) throw;
     return std::nullopt;
   }
-  return launch.report().cycles();
 }
 
 }  // namespace

@@ -78,6 +78,8 @@ const std::string& Program::mappings() const {
   throw Error("only a program that was compiled for a chip has mappings");
 }
 
+bool Program::was_on_disk() const { return state_->was_on_disk; }
+
 Device::Device(std::shared_ptr<detail::DeviceState> state) : state_(std::move(state)) {}
 
 Device Device::open(const Chip& chip, Target target, const DeviceOptions& options,
@@ -100,7 +102,7 @@ Program Device::compile(const Graph& graph, const Progress& progress) const {
     program.workload = report::with_options(program.workload, state_->settings);
     program.mappings = std::move(compilation.mappings);
     program.note = std::move(note);
-    (was_cached ? program.cache_hits : program.cache_misses) = 1;
+    program.was_on_disk = was_cached;
     program.compile_seconds = watch.seconds();
     return loaded;
   }

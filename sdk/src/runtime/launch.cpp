@@ -36,8 +36,7 @@ void add_notes(Report& report) {
   if (report.counters[arch::Counter::drawn_indices] > 0) {
     report.notes.emplace_back(
         "Addresses that depend on values that were not given were drawn from a fixed seed, so a "
-        "run "
-        "may take a different time.");
+        "run may take a different time.");
   }
 }
 
@@ -88,9 +87,10 @@ LaunchState::Outcome run(const LaunchState::Request& request, const Progress& pr
   report.launches = 1;
   report.tensor_bytes = tensor_bytes;
   report.held_bytes = program.tensors.held_bytes();
-  report.compile_seconds = std::exchange(program.compile_seconds, 0);
-  report.cache_hits = std::exchange(program.cache_hits, 0);
-  report.cache_misses = std::exchange(program.cache_misses, 0);
+  if (const auto seconds = std::exchange(program.compile_seconds, std::nullopt)) {
+    report.compile_seconds = *seconds;
+    if (device.compiler) ++(program.was_on_disk ? report.cache_hits : report.cache_misses);
+  }
   if (!program.note.empty()) report.notes.push_back(program.note);
   count_samples(program, report);
   add_notes(report);
@@ -109,20 +109,22 @@ void settle(LaunchState& launch, LaunchState::Outcome outcome) {
 
 }  // namespace
 
+std::unique_lock<std::timed_mutex> wait_for(std::timed_mutex& mutex, const Progress& progress) {
+  while (!mutex.try_lock_for(std::chrono::milliseconds(20))) {
+    if (progress && !progress("wait", 0, 0)) throw Cancelled();
+  }
+  return {mutex, std::adopt_lock};
+}
+
 Turn::Turn(DeviceState& device, const Progress& progress) : device_(device) {
   if (device.worker == std::this_thread::get_id()) {
     throw Error("a progress callback cannot use the device whose work it is watching");
   }
-  while (!device.work.try_lock_for(std::chrono::milliseconds(20))) {
-    if (progress && !progress("wait", 0, 0)) throw Cancelled();
-  }
+  lock_ = wait_for(device.work, progress);
   device.worker = std::this_thread::get_id();
 }
 
-Turn::~Turn() {
-  device_.worker = std::thread::id();
-  device_.work.unlock();
-}
+Turn::~Turn() { device_.worker = std::thread::id(); }
 
 bool Turn::run_next_launch(const Progress& progress) {
   std::shared_ptr<LaunchState> launch;

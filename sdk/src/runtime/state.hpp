@@ -6,6 +6,7 @@
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <thread>
 
 #include "runtime/accounting.hpp"
@@ -63,10 +64,8 @@ struct ProgramState {
   std::string workload;
   std::string mappings;  ///< empty unless it was compiled for a chip
   std::string note;      ///< for each report, if any
-  /// Until a report has counted them.
-  double compile_seconds = 0;
-  int64_t cache_hits = 0;
-  int64_t cache_misses = 0;
+  bool was_on_disk = false;
+  std::optional<double> compile_seconds;  ///< until a report has counted the compilation
 };
 
 using Buffers = std::vector<std::shared_ptr<BufferState>>;
@@ -89,6 +88,10 @@ struct LaunchState {
   std::atomic<bool> done = false;
 };
 
+/// Locks `mutex`. Meanwhile `progress` hears the phase "wait", and may cancel.
+[[nodiscard]] std::unique_lock<std::timed_mutex> wait_for(std::timed_mutex& mutex,
+                                                          const Progress& progress);
+
 /// One thread's turn at a device. Waiting for it can be cancelled.
 class Turn {
  public:
@@ -103,6 +106,7 @@ class Turn {
 
  private:
   DeviceState& device_;
+  std::unique_lock<std::timed_mutex> lock_;
 };
 
 }  // namespace tilery::detail

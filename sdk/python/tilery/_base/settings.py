@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tilery import _native
 from tilery._base.chip import Chip
+from tilery._base.progress import observe, shown
 from tilery._native import MAX_CHIPS, Error
 
 PREFIX = "compiler."
@@ -57,8 +58,15 @@ class Settings:
     def to_dict(self) -> dict[str, str]:
         return dict(self.texts)
 
-    def native(self) -> _native.CompilerSettings:
-        return _native.CompilerSettings.parse(self.to_dict())
+    def open_runtime(
+        self, chip: Chip, target: str = "sim", timing_only: bool = True
+    ) -> _native.Runtime:
+        """On a new device."""
+        compiler = _native.CompilerSettings.parse(self.to_dict())
+        with shown():
+            return _native.Runtime(
+                chip._native, target, timing_only, compiler, self.num_chips, self.cost, observe
+            )
 
 
 def _count_chips(*counts: object) -> int:

@@ -9,10 +9,11 @@ import warnings
 from tilery import _native
 from tilery._base.causes import failing_as
 from tilery._base.chip import Chip
+from tilery._base.progress import observe
 from tilery._cli import outputs
 from tilery._cli.drafts import drafted
 from tilery._frontends.torch.comparing import verify_call
-from tilery._frontends.torch.execution.recording import RecordingRuntime
+from tilery._frontends.torch.execution.estimator import Estimator
 from tilery._frontends.torch.export import export_call
 from tilery._frontends.torch.whole_model import estimate_call
 from tilery._report.report import Report, describe_workload
@@ -34,18 +35,18 @@ def run(arguments: argparse.Namespace, chip: Chip) -> tuple[str, int]:
 
 
 def estimate(arguments: argparse.Namespace, chip: Chip) -> tuple[str, int]:
-    runtime = RecordingRuntime(chip, arguments.settings)
+    runtime = Estimator(chip, arguments.settings)
     workload = prepare(arguments.spec, False, chip, arguments.num_chips)
     report = estimate_call(workload.model, workload.args, workload.kwargs, runtime)
     report._native.notes = [*report._native.notes, *workload.notes()]
     if arguments.save_mappings is not None:
-        _native.write_file(str(arguments.save_mappings), runtime.mappings(), "mappings file")
+        _native.write_file(str(arguments.save_mappings), runtime.native.mappings(), "mappings file")
     text = _printed(report, arguments)
     if arguments.explain is None:
         return text, 0
     for note in workload.notes():  # an explanation has no notes
         warnings.warn(note, stacklevel=1)
-    explanation = runtime.explain(arguments.explain)
+    explanation = runtime.native.explain(arguments.explain, observe)
     return explanation.to_json() if arguments.json else explanation.to_text().rstrip("\n"), 0
 
 

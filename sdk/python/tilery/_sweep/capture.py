@@ -12,6 +12,7 @@ from typing import Any
 
 from tilery._base import progress
 from tilery._base.identity import digest
+from tilery._frontends.common.runtime import Operand
 from tilery._workloads.llm.decoder import Decoder
 from tilery._workloads.llm.estimate import check_length
 from tilery._workloads.llm.graphs import Graphs
@@ -67,27 +68,32 @@ def _capture_call(spec: ModelSpec, folder: Path) -> dict[str, Any]:
         workload = prepare(here, with_values=False)
         heading = estimate_call(workload.model, workload.args, workload.kwargs, recorder)._native
     recorder.close()
-    # Every launch of a segment has operands of the same types.
-    segments = dict(recorder.launched)
-    numbers = {segment: n for n, segment in enumerate(segments)}
     heading.notes = [*heading.notes, *workload.notes()]
+    segments = list(dict(recorder.launched))
     graphs = [
         {
             "text": segment.graph.to_text(),
-            "inputs": [[x.dtype, list(x.shape), x.place is not None] for x in operands],
+            "inputs": [
+                [*segment.graph.type(value), segment.keeps(port)]
+                for value, port in zip(segment.graph.inputs(), segment.inputs, strict=True)
+            ],
         }
-        for segment, operands in segments.items()
+        for segment in segments
     ]
+    places: dict[object, int] = {}
+
+    def stored(operand: Operand, is_weight: bool) -> list[object]:
+        place = operand.resident and places.setdefault(operand.resident, len(places))
+        data = b"" if operand.data is None else operand.data.tobytes()
+        return [place, is_weight, base64.b64encode(data).decode() or None]
+
     return {
         "format_version": 2,
         "heading": {name: getattr(heading, name) for name in _HEADING},
         "graphs": graphs,
-        "launches": [numbers[segment] for segment, _ in recorder.launched],
+        "launches": [segments.index(segment) for segment, _ in recorder.launched],
         "operands": [
-            [
-                [x.place, x.is_weight, base64.b64encode(x.data).decode() if x.data else None]
-                for x in each
-            ]
-            for _, each in recorder.launched
+            list(map(stored, operands, (port.is_weight for port in segment.inputs)))
+            for segment, operands in recorder.launched
         ],
     }

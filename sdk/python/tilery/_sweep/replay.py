@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import base64
+import functools
+import itertools
 import json
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 from tilery import _native
 from tilery._base.chip import Chip
 from tilery._base.progress import observe
 from tilery._base.settings import Settings
-from tilery._frontends.common.timing import Operand, TimingRuntime
+from tilery._frontends.common.runtime import BaseRuntime
 from tilery._report.report import Report, describe_workload, one_call
 from tilery._workloads.llm.decoder import Decoder
 from tilery._workloads.llm.estimate import estimate_llm
@@ -20,31 +21,14 @@ from tilery._workloads.llm.graphs import Graphs
 from tilery._workloads.spec import LlmSpec, describe_origin, parse_spec
 
 
-@dataclass(eq=False)
-class _Segment:
-    graph: _native.Graph
-
-
-class _Runtime(TimingRuntime):
-    def __init__(
-        self, chip: Chip, settings: Settings, built: Mapping[_Segment, _native.Executable]
-    ) -> None:
-        super().__init__(chip, settings)
-        for segment, executable in built.items():
-            self._executables[segment] = executable
-
-
-def _operands(facts: Mapping[str, Any], launch: int) -> list[Operand]:
-    number = facts["launches"][launch]
-    inputs = facts["graphs"][number]["inputs"]
+def _operands(facts: Mapping[str, Any], launch: int) -> list[tuple[int | None, bytes | None]]:
+    """For each, the number of its resident and its values, if it has them."""
     if facts.get("format_version", 1) >= 2:
-        details = facts["operands"][launch]
-    else:  # no two launches shared a tensor, and none was given values
-        details = [[launch << 32 | i if x[2] else None, False, None] for i, x in enumerate(inputs)]
-    return [
-        Operand(dtype, shape, place, is_weight, data and base64.b64decode(data))
-        for (dtype, shape, _), (place, is_weight, data) in zip(inputs, details, strict=True)
-    ]
+        operands = facts["operands"][launch]
+        return [(place, data and base64.b64decode(data)) for place, _, data in operands]
+    # No two launches shared a tensor, and none was given values.
+    inputs = facts["graphs"][facts["launches"][launch]]["inputs"]
+    return [(launch << 32 | i if x[2] else None, None) for i, x in enumerate(inputs)]
 
 
 class Replay:
@@ -58,8 +42,8 @@ class Replay:
             self._graphs = Graphs(decoder, spec.dtype, spec.weight_dtype == "int8")
             self._graphs.known = facts["known"]
         else:
-            self._segments = [_Segment(_native.Graph.parse(x["text"])) for x in facts["graphs"]]
-        self._built: dict[Hashable, dict[_Segment, _native.Executable]] = {}
+            self._captured = [_native.Graph.parse(x["text"]) for x in facts["graphs"]]
+        self._built: dict[Hashable, list[_native.Executable]] = {}
 
     def run(self, chip: Chip, settings: Settings, compiled_for: Chip | None) -> dict[str, Any]:
         """What the command would print with --json. Raises `Error` if it cannot run there."""
@@ -67,26 +51,35 @@ class Replay:
         if isinstance(spec, LlmSpec):
             lengths = spec.input_tokens, spec.output_tokens, spec.batch
             return estimate_llm(self._graphs, chip, *lengths, settings, compiled_for).to_dict()
-        built = {} if compiled_for is None else self._build(compiled_for, settings)
-        runtime = _Runtime(chip, settings, built)
-        heading = runtime.empty_report()
+        built = [] if compiled_for is None else self._build(compiled_for, settings)
+        runtime = BaseRuntime(chip, "sim", settings, timing_only=True)
+        heading = runtime.native.empty_report()
         for name, value in self._facts["heading"].items():
             setattr(heading, name, value)
         describe_workload(heading, **runtime.options(strict=False))
         describe_origin(heading, spec, compiled_for)
-        launches = [
-            runtime.time(self._segments[number], _operands(self._facts, launch))
-            for launch, number in enumerate(self._facts["launches"])
-        ]
+        launches = list(self._launch_all(runtime.native, built))
         if compiled_for is None:
-            runtime.device.check_mappings_used()
+            runtime.native.check_mappings_used()
         return Report(one_call(heading, launches)).to_dict()
 
-    def _build(self, chip: Chip, settings: Settings) -> dict[_Segment, _native.Executable]:
+    def _launch_all(
+        self, runtime: _native.Runtime, built: list[_native.Executable]
+    ) -> Iterator[_native.Report]:
+        graphs = [
+            runtime.add_graph(graph, executable=executable)
+            for graph, executable in itertools.zip_longest(self._captured, built)
+        ]
+        resident = functools.cache(lambda place: None if place is None else runtime.add_resident())
+        for launch, number in enumerate(self._facts["launches"]):
+            operands = [(resident(x), data, None) for x, data in _operands(self._facts, launch)]
+            yield runtime.launch(graphs[number], operands, [], observe)
+
+    def _build(self, chip: Chip, settings: Settings) -> list[_native.Executable]:
         key = chip, settings.mappings, settings.texts, settings.num_chips
         if key not in self._built:
-            device = _Runtime(chip, settings, {}).device
-            built = {x: _native.build(device, x.graph, observe)[0] for x in self._segments}
-            device.check_mappings_used()
+            runtime = settings.open_runtime(chip)
+            built = [runtime.executable(runtime.add_graph(x), observe) for x in self._captured]
+            runtime.check_mappings_used()
             self._built = {key: built}
         return self._built[key]

@@ -24,7 +24,6 @@ from tilery._base.settings import (
     Settings,
 )
 from tilery._base.tables import leaves
-from tilery._frontends.common.runtime import BaseRuntime
 from tilery._native import Error
 from tilery._sweep.reading import at, read_text, text_of
 
@@ -205,7 +204,7 @@ class Space:
 
 def _check_mappings(path: Path) -> None:
     """A device parses them as it opens."""
-    BaseRuntime(Chip.load("tiny"), "sim", True, Settings.parse({MAPPINGS: path}))
+    Settings.parse({MAPPINGS: path}).open_runtime(Chip.load("tiny"))
 
 
 def _as_text(value: object) -> str:

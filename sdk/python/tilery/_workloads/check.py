@@ -92,9 +92,9 @@ def checked_run(
     """A run with values, whose report has their check against eager PyTorch."""
     workload = prepare(spec, True, None if target == "cpu" else chip, settings.num_chips)
     expected = eager_outputs(workload)
-    runtime = Runtime(chip, target, settings=settings)
+    runtime = Runtime(chip, target, settings)
     result, report = run_call(workload.model, workload.args, workload.kwargs, runtime, strict)
-    runtime.device.check_mappings_used()
+    runtime.native.check_mappings_used()
     error = largest_error(tensors_in(result), expected)
     allowed = tolerance([*workload.parameters(), *workload.inputs(), *expected])
     report._native.set_check("eager PyTorch", error, allowed)

@@ -71,16 +71,17 @@ def estimate(
     """
     _check(function)
     from tilery._frontends.jax.function import Function
-    from tilery._frontends.jax.runtime import Estimator
+    from tilery._frontends.jax.runtime import Runtime
 
     positional = tuple(args) if isinstance(args, tuple | list) else (args,)
     chip, settings = Chip.load(chip), Settings.parse(options, num_chips)
     settings.check_priceable(chip)
-    with contextlib.closing(Estimator(chip, settings)) as runtime, contextlib.ExitStack() as stack:
+    runtime = Runtime(chip, "sim", settings, timing_only=True)
+    with contextlib.closing(runtime), contextlib.ExitStack() as stack:
         # Tracing runs the function's Python, which may fill a cache with tracers.
         stack.callback(Snapshot([function, positional, kwargs]).restore)
         report = Function(function, runtime, strict=False).estimate(positional, kwargs or {})
-        runtime.device.check_mappings_used()
+        runtime.native.check_mappings_used()
     return report
 
 

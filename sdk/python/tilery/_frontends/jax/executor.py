@@ -12,16 +12,16 @@ from tilery._frontends.jax.dtypes import is_key
 from tilery._frontends.jax.flatten import split_scan_operands
 from tilery._frontends.jax.nodes import Node, Value
 from tilery._frontends.jax.plan import Plan
-from tilery._frontends.jax.runtime import Estimator, Runtime
+from tilery._frontends.jax.runtime import Runtime
 from tilery._report.report import mark_incomplete, without_setup
 
 
 class Execution:
     """Adds what it runs to `report`."""
 
-    def __init__(self, runtime: Runtime | Estimator) -> None:
+    def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self.report = runtime.device.empty_report()
+        self.report = runtime.native.empty_report()
 
     def run(self, plan: Plan, arguments: Sequence[Any]) -> list[Any]:
         values = dict(zip(plan.body.inputs, arguments, strict=True))

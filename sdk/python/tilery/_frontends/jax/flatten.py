@@ -17,7 +17,8 @@ from jax import lax
 from jax.extend import core
 
 from tilery._frontends.jax.nodes import Body, Node, Value
-from tilery._frontends.jax.segment import refusal
+from tilery._frontends.jax.segment import Segment
+from tilery._ops.array import UnsupportedError
 
 # The most nodes that a scan may become. Compiling more takes longer than launching each step.
 _UNROLLED_NODES = 1000
@@ -74,7 +75,14 @@ def _body(jaxpr: Any, fixed: Sequence[Value], source: str) -> Body:
 
 
 def _is_light(node: Node) -> bool:
-    return node.name not in ("dot_general", "conv_general_dilated") and not refusal(node)
+    """Whether the chip can run it, and cheaply enough to do so in a branch that is not taken."""
+    if node.name in ("dot_general", "conv_general_dilated"):
+        return False
+    try:
+        Segment().add(node)
+    except UnsupportedError:
+        return False
+    return True
 
 
 def _folded(equation: Any, inputs: Sequence[Value]) -> Any:

@@ -22,7 +22,7 @@ from tilery._frontends.jax.executor import Estimation, Execution
 from tilery._frontends.jax.flatten import flatten
 from tilery._frontends.jax.nodes import Value
 from tilery._frontends.jax.plan import Plan
-from tilery._frontends.jax.runtime import Estimator, Runtime
+from tilery._frontends.jax.runtime import Runtime
 from tilery._frontends.jax.transforms import tilery_call
 from tilery._report.report import Report, count_samples, describe_workload, one_call
 
@@ -31,7 +31,7 @@ class Function:
     def __init__(
         self,
         function: Callable[..., Any],
-        runtime: Runtime | Estimator,
+        runtime: Runtime,
         strict: bool,
         **statics: Any,
     ) -> None:
@@ -93,7 +93,7 @@ class Function:
     def _heading(self, plan: Plan) -> _native.Report:
         """A report of no launches that says what was asked for."""
         runtime = self._runtime
-        report = runtime.empty_report()
+        report = runtime.native.empty_report()
         count_samples(report, _batched(plan.body.inputs))
         report.host_ops = list(plan.host_ops)
         inputs = [

@@ -1,40 +1,45 @@
-"""A run of primitives that is one graph, and so one launch."""
+"""JAX's primitives as one graph."""
 
 from __future__ import annotations
 
-import collections
-
+from tilery._frontends.common.segment import BaseSegment
 from tilery._frontends.jax.dtypes import chip_dtype, chip_number, chip_shape, is_key
 from tilery._frontends.jax.lowerings import Key, lower, require_supported
 from tilery._frontends.jax.nodes import Node, Value
-from tilery._native import Error, Graph
+from tilery._native import Error
 from tilery._ops.array import Array, UnsupportedError, constant
 
 
-class Segment:
-    """Builds a graph. An operand that no node of it makes becomes an input or a weight."""
+class Segment(BaseSegment[Node, Value]):
+    _REPEATED_NAME = "{} #{}"
 
     def __init__(self) -> None:
-        self.graph = Graph()
         self.inputs: list[Value] = []
         self.outputs: list[Value] = []
-        self._arrays: dict[Value, Array | Key] = {}
-        self._names: collections.Counter[str] = collections.Counter()
+        self._source = ""  # of the last node
+        super().__init__(self.inputs)
 
     def add(self, node: Node) -> None:
-        """Lowers a node, or raises `UnsupportedError`."""
         require_supported(node)
         self.graph.set_source("")
-        operands = [self._operand(value) for value in node.inputs]
-        self.graph.set_source(node.source)
-        self._arrays.update(zip(node.outputs, lower(self.graph, node, operands), strict=True))
+        try:
+            operands = [self._operand(value) for value in node.inputs]
+            self.graph.set_source(node.source)
+            results = lower(self.graph, node, operands)
+        except Error as error:  # a limit of graphs, such as on axes
+            raise UnsupportedError(str(error)) from error
+        self._arrays.update(zip(node.outputs, results, strict=True))
+        self._source = node.source
 
-    def give(self, value: Value) -> None:
-        """Makes a node's result an output."""
+    def give(self, value: Value, name: str | None = None) -> None:
         result = self._arrays[value]
+        self.graph.set_source(self._source)
         array = result.joined() if isinstance(result, Key) else result
-        self.graph.output(self._unique(value.name), array.value)
+        self.graph.output(self._unique(name or value.name), array.value)
         self.outputs.append(value)
+
+    def labels(self) -> list[str]:
+        return [repr(value.name) for value in self.inputs]
 
     def _operand(self, value: Value) -> Array | Key:
         dtype = chip_dtype(value.aval.dtype)
@@ -47,16 +52,3 @@ class Segment:
             self._arrays[value] = Key.of(array) if is_key(value.aval.dtype) else array
             self.inputs.append(value)
         return self._arrays[value]
-
-    def _unique(self, name: str) -> str:
-        self._names[name] += 1
-        return name if self._names[name] == 1 else f"{name} #{self._names[name]}"
-
-
-def refusal(node: Node) -> str | None:
-    """Why the chip cannot run a node, if it cannot."""
-    try:
-        Segment().add(node)
-    except (UnsupportedError, Error) as reason:  # an `Error` is a limit of graphs, such as on axes
-        return str(reason)
-    return None

@@ -37,7 +37,7 @@ class _Compiled:
         if graph_break and strict:
             raise Error(f"strict is set, and {graph_break}")
         if graph_break:
-            report = runtime.device.empty_report()
+            report = runtime.native.empty_report()
             mark_incomplete(report, f"{graph_break}. What it left eager is not counted.")
             record(report)
         return self._executor(runtime, strict)(arguments)

@@ -39,7 +39,7 @@ class _ComparingRuntime(Runtime):
     ) -> None:
         if settings.num_chips != 1:
             raise _native.Error(f"the target 'rtl' is one chip, not {settings.num_chips}")
-        super().__init__(chip, "sim", settings=settings)
+        super().__init__(chip, "sim", settings)
         self._kernel, self._waves = kernel, waves
         self.comparison = _native.Comparison()
         self.compared = False
@@ -47,21 +47,23 @@ class _ComparingRuntime(Runtime):
         self.wave_files: list[str] = []
 
     def launch(self, segment: Segment, values: Values) -> _native.Report:
-        self._compile(segment)
-        self.names.append(_native.kernel_names(self._executables[segment]))
+        executable = self.native.executable(self._graph(segment), observe)
+        self.names.append(_native.kernel_names(executable))
         if self._kernel is None:
-            self._compare(segment, values, "")
+            self._compare(executable, segment, values, "")
             if not self.comparison.identical():
                 raise _Answered
         elif (name := self._kernel.removeprefix(f"{len(self.names)}:")) in self.names[-1]:
             self.comparison.launches = len(self.names) - 1
-            self._compare(segment, values, name)
+            self._compare(executable, segment, values, name)
             raise _Answered
         return super().launch(segment, values)
 
-    def _compare(self, segment: Segment, values: Values, kernel: str) -> None:
+    def _compare(
+        self, executable: _native.Executable, segment: Segment, values: Values, kernel: str
+    ) -> None:
         inputs = [as_bytes(port.packed(values)) for port in segment.inputs]
-        executable, waves = self._executables[segment], self._next_wave_file()
+        waves = self._next_wave_file()
         self.comparison.append(
             _native.compare_targets(self.chip._native, executable, inputs, kernel, waves, observe)
         )
@@ -119,9 +121,9 @@ def verify_call(
 ) -> Comparison:
     runtime = _ComparingRuntime(chip, kernel, Path(waves) if waves else None, settings)
     try:
-        with CallSum(runtime.device.empty_report()) as run:
+        with CallSum(runtime.native.empty_report()) as run:
             report = run_call(*plain_call(model, args, kwargs), runtime)[1]._native
-        runtime.device.check_mappings_used()
+        runtime.native.check_mappings_used()
     except _Answered:
         report = run.report
     finally:

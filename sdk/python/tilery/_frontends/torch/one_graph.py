@@ -7,8 +7,7 @@ from typing import Any
 
 from tilery import _native
 from tilery._base.chip import Chip
-from tilery._frontends.common.runtime import Launchable
-from tilery._frontends.common.timing import Operand
+from tilery._frontends.common.runtime import Bytes, Operand
 from tilery._frontends.torch.execution.estimator import Estimator
 from tilery._frontends.torch.partition.segment import Segment
 from tilery._frontends.torch.whole_model import Model, run_call
@@ -22,10 +21,11 @@ class Recorder(Estimator):
         super().__init__(Chip.load("tiny"))  # graphs know no chip
         self.launched: list[tuple[Segment, Sequence[Operand]]] = []
 
-    def time(self, segment: Launchable, operands: Sequence[Operand]) -> _native.Report:
-        assert isinstance(segment, Segment)
+    def _launch(
+        self, segment: Any, operands: Sequence[Operand], outputs: Sequence[Bytes] = ()
+    ) -> _native.Report:
         self.launched.append((segment, operands))
-        return self.device.empty_report()
+        return self.native.empty_report()
 
 
 def capture_segment(model: Model, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Segment:

@@ -127,7 +127,7 @@ def run_call(
     model: Model,
     args: Sequence[Any],
     kwargs: Mapping[str, Any],
-    runtime: Runtime | Estimator,
+    runtime: Runtime,
     strict: bool = False,
 ) -> tuple[Any, Report]:
     """The result, and a report that is marked incomplete if any work may have gone unseen.
@@ -136,7 +136,7 @@ def run_call(
     """
     build = functools.partial(Executor, runtime=runtime, strict=strict)
     result, gaps = None, []
-    with CallSum(runtime.empty_report()) as run:
+    with CallSum(runtime.native.empty_report()) as run:
         try:
             try:
                 if runtime.timing_only:
@@ -167,7 +167,7 @@ def run_call(
     describe_workload(report._native, batch=report._native.samples)
     for gap in gaps:
         mark_incomplete(report._native, gap)
-        missing = runtime.empty_report()  # for a profile around this call
+        missing = runtime.native.empty_report()  # for a profile around this call
         mark_incomplete(missing, gap)
         record(missing)
     return result, report
@@ -200,5 +200,5 @@ def estimate_call(
         args, kwargs = tree_map_only(torch.Tensor, beside, (args, kwargs))
     with own_work(), same_generators():
         report = run_call(model, args, kwargs, runtime)[1]
-    runtime.device.check_mappings_used()
+    runtime.native.check_mappings_used()
     return report

@@ -6,10 +6,10 @@ import dataclasses
 import math
 from dataclasses import dataclass
 
-from tilery._native import Error
+from tilery._native import Error, Tensor
 from tilery._workloads.llm.programs import MAX_DRAM, Program, Programs
 from tilery._workloads.llm.request import Request
-from tilery._workloads.llm.steps import Outline, OutputAsInput, Step
+from tilery._workloads.llm.steps import OutputAsInput, Step
 
 _MAX_CHIPS_TRIED = 64
 
@@ -35,7 +35,6 @@ class Memory:
 
 def measure(programs: Programs, request: Request, packed: bool = False) -> Memory:
     """`packed` is for decoding, which waits on DRAM. Reading prompts gains too little by it."""
-    outline = programs.graphs.outline
     capacity = int(programs.chip.to_dict()["dram"]["capacity"])
     if (rough := _beyond_the_compiler(programs, request, capacity)) is not None:
         return rough
@@ -43,31 +42,32 @@ def measure(programs: Programs, request: Request, packed: bool = False) -> Memor
     both = [programs.build(*step) for step in steps]
     # A weight that the two programs shard differently is there twice.
     weights = {
-        (name, run): size * outline.times(name)
+        (x.name, x.block_size): _whole_bytes(programs, x)
         for program in both
-        for name, size, is_weight, _, run in program.executable.inputs
-        if is_weight
+        for x in program.executable.inputs
+        if x.is_weight
     }
-    state = [
-        (name, size) for name, size, _, is_updated, _ in both[1].executable.inputs if is_updated
-    ]
     activations = max(program.executable.workspace_bytes for program in both)
     return Memory(
         weights=sum(weights.values()),
-        cache=sum(size * outline.times(name) for name, size in state),
+        cache=sum(_whole_bytes(programs, x) for x in both[1].executable.inputs if x.is_updated),
         prepared=sum(_prepared(programs, *step) for step in steps),
-        workspace=activations + sum(_code(program, outline) for program in both),
+        workspace=activations + sum(_code(programs, program) for program in both),
         capacity=capacity,
     )
+
+
+def _whole_bytes(programs: Programs, tensor: Tensor) -> int:
+    """On one chip, with those of the layers that it stands for."""
+    size = tensor.bytes_on_chip(programs.settings.num_chips)
+    return size * programs.graphs.outline.times(tensor.name)
 
 
 def shares_cache(programs: Programs, request: Request) -> bool:
     """Whether decoding finds each part of the cache on the chip where prefill left it."""
     prefill, decode = (
-        {(name, run) for name, _, _, is_updated, run in executable.inputs if is_updated}
-        for executable in (
-            programs.build(x).executable for x in (request.prefill, request.last_step)
-        )
+        {(x.name, x.block_size) for x in programs.build(step).executable.inputs if x.is_updated}
+        for step in (request.prefill, request.last_step)
     )
     return prefill <= decode
 
@@ -89,23 +89,25 @@ def _beyond_the_compiler(programs: Programs, request: Request, capacity: int) ->
 def _prepared(programs: Programs, step: Step, packed: bool) -> int:
     """All is taken to come from the layers, but for a packed copy of the output's matrix."""
     program, outline = programs.build(step, packed), programs.graphs.outline
-    weights = [(name, size) for name, size, is_weight, *_ in program.executable.inputs if is_weight]
-    layers = [(name, size) for name, size in weights if outline.layer_of(name) is not None]
-    prepared, kept = program.executable.prepared_bytes, sum(size for _, size in layers)
+    weights = [x for x in program.executable.inputs if x.is_weight]
+    layers = [x for x in weights if outline.layer_of(x.name) is not None]
+    prepared = program.executable.prepared_bytes
+    kept = sum(x.bytes_on_chip(programs.settings.num_chips) for x in layers)
     if not kept or outline.kept_layers == len(outline.repeats):
         return prepared
     of_layers = prepared
     if packed:  # only the compiler knows how far it pads that copy
         without = programs.build(OutputAsInput(*dataclasses.astuple(step)), packed)
         of_layers = min(without.executable.prepared_bytes, prepared)
-    whole = sum(size * outline.times(name) for name, size in layers)
+    whole = sum(_whole_bytes(programs, x) for x in layers)
     return prepared - of_layers + of_layers * whole // kept
 
 
-def _code(program: Program, outline: Outline) -> int:
+def _code(programs: Programs, program: Program) -> int:
     """With the padding between tensors, and the tokens that go in and come out."""
-    executable = program.executable
-    held = sum(size for _, size, weight, updated, _ in executable.inputs if weight or updated)
+    executable, outline = program.executable, programs.graphs.outline
+    kept = [x for x in executable.inputs if x.is_weight or x.is_updated]
+    held = sum(x.bytes_on_chip(programs.settings.num_chips) for x in kept)
     rest = executable.dram_bytes() - held - executable.workspace_bytes - executable.prepared_bytes
     return rest * len(outline.repeats) // outline.kept_layers if outline.repeats else rest
 

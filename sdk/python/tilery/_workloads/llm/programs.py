@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tilery import _native
 from tilery._base.chip import Chip
@@ -43,13 +43,13 @@ class Programs:
         """With `packed`, the program keeps its own packed copy of the weights."""
         if (step, packed) not in self._built:
             options = self.settings.to_dict() | {PACK_WEIGHTS: json.dumps(packed)}
-            native, count = _native.CompilerSettings.parse(options), self.settings.num_chips
-            device = _native.Device.open(self._roomy._native, "sim", True, observe, native, count)
-            graph = self.graphs.of(step).graph
+            runtime = replace(self.settings, texts=tuple(options.items())).open_runtime(self._roomy)
+            graph = runtime.add_graph(self.graphs.of(step).graph)
             start = time.perf_counter()
-            executable, was_cached = _native.build(device, graph, observe)
+            executable = runtime.executable(graph, observe)
             seconds = time.perf_counter() - start
-            self._built[step, packed] = Program(executable, packed, options, seconds, was_cached)
+            program = Program(executable, packed, options, seconds, graph.was_on_disk)
+            self._built[step, packed] = program
         return self._built[step, packed]
 
     def simulate(self, step: Step, packed: bool = False) -> Report:
@@ -65,9 +65,9 @@ def _whole(cut_down: _native.Report, program: Program, outline: Outline) -> Repo
     """Counts each kernel as often as the whole model has the layer that it came from."""
     sources = [kernel["source"] for kernel in Report(cut_down).to_dict()["kernels"]]
     report = _native.repeat_kernels(cut_down, [outline.times(source) for source in sources])
-    for name, needed, size in program.executable.input_needs:
-        report.tensor_bytes += (outline.times(name) - 1) * needed
-        report.held_bytes += (outline.times(name) - 1) * size
+    for tensor in program.executable.inputs:
+        report.tensor_bytes += (outline.times(tensor.name) - 1) * tensor.needed_bytes
+        report.held_bytes += (outline.times(tensor.name) - 1) * tensor.bytes
     describe_workload(report, options=program.options)
     report.compile_seconds = program.compile_seconds
     report.cache_hits, report.cache_misses = int(program.was_cached), int(not program.was_cached)

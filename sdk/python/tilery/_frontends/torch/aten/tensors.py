@@ -5,15 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-import numpy.typing as npt
 import torch
 from torch.autograd import forward_ad
 
+from tilery._frontends.common.runtime import Bytes
 from tilery._native import Error
 from tilery._ops.array import require
-
-Bytes = npt.NDArray[np.uint8]
 
 DTYPES = {
     torch.float32: "fp32",

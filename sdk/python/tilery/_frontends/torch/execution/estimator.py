@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import weakref
 from typing import Any
 
@@ -13,9 +12,9 @@ from torch.utils._pytree import tree_leaves
 from tilery import _native
 from tilery._base.chip import Chip
 from tilery._base.settings import DEFAULT_SETTINGS, Settings
-from tilery._frontends.common.timing import Operand, TimingRuntime
-from tilery._frontends.torch.aten.tensors import Layout, as_bytes, chip_dtype
-from tilery._frontends.torch.execution.residents import Resident, Residents
+from tilery._frontends.common.runtime import Operand
+from tilery._frontends.torch.aten.tensors import Layout, as_bytes
+from tilery._frontends.torch.execution.runtime import Runtime
 from tilery._frontends.torch.partition.segment import Port, Segment
 from tilery._frontends.torch.partition.stages import Values
 from tilery._native import Error
@@ -25,13 +24,11 @@ class NeedsValuesError(Error):
     """An estimate has reached something that depends on values which it does not compute."""
 
 
-class Estimator(TimingRuntime):
+class Estimator(Runtime):
     """Results are zeros. It remembers which those are, so that none of them steers the chip."""
 
     def __init__(self, chip: Chip, settings: Settings = DEFAULT_SETTINGS) -> None:
-        super().__init__(chip, settings)
-        self._residents, self._numbers = Residents(), itertools.count()
-        self._places: weakref.WeakKeyDictionary[Resident, int] = weakref.WeakKeyDictionary()
+        super().__init__(chip, "sim", settings, timing_only=True)
         # For memory that does not hold its tensor's true values: those, if anything does.
         self._truths: weakref.WeakKeyDictionary[torch.UntypedStorage, torch.Tensor | None]
         self._truths = weakref.WeakKeyDictionary()
@@ -40,7 +37,7 @@ class Estimator(TimingRuntime):
         """Times a segment, and adds placeholders for its outputs and updates to `values`."""
         steering = zip(segment.inputs, segment.graph.steering_inputs(), strict=True)
         operands = [self._operand(segment, port, values, steers) for port, steers in steering]
-        report = self.time(segment, operands)
+        report = self._launch(segment, operands)
         for port in [*segment.outputs, *segment.updates.values()]:
             values[port.node] = self.placeholder(port.layout)
         return report
@@ -70,14 +67,10 @@ class Estimator(TimingRuntime):
         return stand_in
 
     def _operand(self, segment: Segment, port: Port, values: Values, steers: bool) -> Operand:
-        value, place, data = values[port.node], None, None
-        if segment.keeps(port):
-            resident = self._residents.of(value, port.layout)
-            place = self._places.setdefault(resident, next(self._numbers))
-        if steers and (truth := self._truth(value)) is not None:
-            data = as_bytes(port.packed({port.node: truth})).tobytes()
-        dtype, shape = chip_dtype(port.layout.dtype), port.layout.packed_shape
-        return Operand(dtype, shape, place, port.is_weight, data)
+        truth = self._truth(values[port.node]) if steers else None
+        # A copy, since a capture keeps it.
+        data = None if truth is None else as_bytes(port.packed({port.node: truth})).copy()
+        return Operand(self._resident(segment, port, values), data)
 
     def _truth(self, value: object) -> object:
         if not isinstance(value, torch.Tensor):  # a Python number

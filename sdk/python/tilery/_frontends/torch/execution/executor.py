@@ -51,7 +51,7 @@ class Executor:
     def __init__(
         self,
         graph: AtenGraph,
-        runtime: Runtime | Estimator,
+        runtime: Runtime,
         strict: bool = False,
         warned: set[str] | None = None,
     ) -> None:
@@ -62,7 +62,7 @@ class Executor:
             (stage, {}) for stage in split_into_stages(graph)
         ]
         self._warned = set() if warned is None else warned
-        self._changes = Changes(graph.arguments, runtime) if isinstance(runtime, Runtime) else None
+        self._changes = None if runtime.timing_only else Changes(graph.arguments, runtime)
         self._loaded_plans = _LOADED_PLANS
         self._lock = threading.Lock()
 
@@ -116,7 +116,7 @@ class Executor:
             {"name": a.name, "dtype": DTYPES.get(x.dtype, str(x.dtype)), "shape": list(x.shape)}
             for a, x in tensors
         ]
-        report, options = runtime.empty_report(), runtime.options(self._strict)
+        report, options = runtime.native.empty_report(), runtime.options(self._strict)
         tensors.sort(key=lambda pair: pair[0].place)
         count_samples(report, ((a.name, x.shape) for a, x in tensors))
         describe_workload(report, inputs=inputs, batch=report.samples, **options)

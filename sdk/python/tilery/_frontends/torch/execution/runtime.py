@@ -1,122 +1,69 @@
-"""A device, with the weights, state and programs that stay on it between calls."""
+"""PyTorch's tensors as the arguments and results of launches."""
 
 from __future__ import annotations
 
-import contextlib
-import math
+import weakref
+from collections.abc import Hashable
 
 import torch
 
 from tilery import _native
 from tilery._base.chip import Chip
-from tilery._base.progress import observe
-from tilery._base.settings import DEFAULT_SETTINGS, Settings
-from tilery._frontends.common.runtime import BaseRuntime
-from tilery._frontends.torch.aten.tensors import Layout, as_bytes, chip_dtype
-from tilery._frontends.torch.execution.residents import Resident, Residents, evict_changed
+from tilery._base.settings import Settings
+from tilery._frontends.common.runtime import BaseRuntime, Operand
+from tilery._frontends.torch.aten.tensors import Layout, as_bytes
 from tilery._frontends.torch.partition.segment import Port, Segment
 from tilery._frontends.torch.partition.stages import Values
 
 
+class _Result:
+    """A new tensor, whose values arrive dense with its axes in `order`."""
+
+    def __init__(self, port: Port, order: list[int]) -> None:
+        self._node, self._tensor = port.node, port.layout.empty()
+        self._in_order = self._tensor.permute(order)
+        self._dense = self._in_order.contiguous()
+        self.bytes = as_bytes(self._dense)
+
+    def add_to(self, values: Values) -> None:
+        if self._dense is not self._in_order:
+            self._in_order.copy_(self._dense)
+        values[self._node] = self._tensor
+
+
 class Runtime(BaseRuntime):
-    def __init__(self, chip: Chip, target: str, settings: Settings = DEFAULT_SETTINGS) -> None:
-        super().__init__(chip, target, settings=settings)
-        self._residents = Residents()
+    def __init__(
+        self, chip: Chip, target: str, settings: Settings, timing_only: bool = False
+    ) -> None:
+        super().__init__(chip, target, settings, timing_only)
+        # Each goes when its tensor's memory is freed.
+        self._residents: weakref.WeakKeyDictionary[object, dict[Hashable, _native.Resident]]
+        self._residents = weakref.WeakKeyDictionary()
 
     def close(self) -> None:
-        self._residents = Residents()
+        self._residents.clear()
         super().close()
 
-    def resident_of(self, tensor: torch.Tensor) -> Resident:
-        with self._lock:
-            return self._residents.of(tensor, Layout.of(tensor))
+    def resident_of(self, tensor: torch.Tensor, layout: Layout) -> _native.Resident:
+        """A transposed view travels as the same bytes, and so has the same place."""
+        views = self._residents.setdefault(tensor.untyped_storage(), {})
+        key = layout.dtype, layout.packed_axes, tensor.storage_offset()
+        return views.get(key) or views.setdefault(key, self.native.add_resident())
 
     def launch(self, segment: Segment, values: Values) -> _native.Report:
         """Runs a segment on `values`, and adds its outputs and updates to them."""
         _native.set_host_threads(torch.get_num_threads())
-
-        def attempt() -> _native.Report:
-            try:
-                # No other thread may find a buffer between its update and its host copy's.
-                with self._lock if segment.updates else contextlib.nullcontext():
-                    return self._launch(segment, values)
-            except _native.OutOfMemory:
-                with self._lock:
-                    self._residents.evict_all_but_weights()
-                raise
-
-        return self._making_room(attempt)
-
-    def _launch(self, segment: Segment, values: Values) -> _native.Report:
-        with self._lock:
-            compiled = self._compile(segment)  # first: it knows best what does not fit
-            kept = self._keep(segment, values)
-            program = self._program(segment, self._owner(segment, kept), compiled)
-            arguments = [
-                (resident and resident.buffer) or self._upload(port, port.packed(values))
-                for port, resident in zip(segment.inputs, kept, strict=True)
-            ]
-        updates = [
-            (old, segment.updates[old], resident, buffer)
-            for old, resident, buffer in zip(segment.inputs, kept, arguments, strict=True)
-            if segment.updates and old in segment.updates
-        ]
-        for _, _, resident, _ in updates:
-            if resident:
-                resident.contents = None  # and so they stay, if the launch fails
-                resident.usage.version += 1
-        outputs, report = self.device.run(program, arguments, observe)
-        for port, buffer in zip(segment.outputs, outputs, strict=True):
-            values[port.node] = self._download(port, buffer)
-        for old, new, resident, buffer in updates:
-            updated = self._download(old, buffer)
-            values[new.node] = new.layout.empty().copy_(updated)
-            if resident:
-                resident.contents = as_bytes(old.layout.pack(updated))
+        outputs = [_Result(port, port.layout.order) for port in segment.outputs]
+        updates = {old: _Result(new, old.layout.order) for old, new in segment.updates.items()}
+        operands = []
+        for port in segment.inputs:
+            data = as_bytes(port.packed(values))
+            updated = updates[port].bytes if updates and port in updates else None
+            operands.append(Operand(self._resident(segment, port, values), data, updated))
+        report = self._launch(segment, operands, [output.bytes for output in outputs])
+        for result in [*outputs, *updates.values()]:
+            result.add_to(values)
         return report
 
-    def _keep(self, segment: Segment, values: Values) -> list[Resident | None]:
-        """For each input that stays on the device, its place. It is sent unless it is unchanged."""
-        kept: list[Resident | None] = []
-        ports, residents, packed = [], [], []
-        for port in segment.inputs:
-            resident = None
-            if segment.keeps(port):
-                packed.append(port.packed(values))
-                resident = self._residents.of(values[port.node], port.layout)
-                resident.is_weight |= port.is_weight
-                ports.append(port)
-                residents.append(resident)
-            kept.append(resident)
-        evict_changed(residents, packed)  # first, to make room
-        for port, resident, tensor in zip(ports, residents, packed, strict=True):
-            if resident.buffer is None:
-                copy = tensor.clone()
-                resident.buffer, resident.contents = self._upload(port, copy), as_bytes(copy)
-        return kept
-
-    @staticmethod
-    def _owner(segment: Segment, kept: list[Resident | None]) -> object:
-        """A program goes with its largest weight."""
-        weights = [
-            (math.prod(port.layout.shape), resident)
-            for port, resident in zip(segment.inputs, kept, strict=True)
-            if resident and port.is_weight
-        ]
-        return max(weights, key=lambda weight: weight[0])[1] if weights else segment
-
-    def _upload(self, port: Port, packed: torch.Tensor) -> _native.Buffer:
-        dtype = chip_dtype(packed.dtype)
-        try:
-            return self.device.upload(dtype, packed.shape, as_bytes(packed), observe)
-        except _native.Error as error:
-            raise type(error)(f"cannot send {port.describe()} to the chip: {error}") from None
-
-    def _download(self, port: Port, buffer: _native.Buffer) -> torch.Tensor:
-        tensor = port.layout.empty()
-        in_memory_order = tensor.permute(port.layout.order)
-        dense = in_memory_order.contiguous()
-        buffer.download(as_bytes(dense), observe)
-        if dense is not in_memory_order:
-            in_memory_order.copy_(dense)
-        return tensor
+    def _resident(self, segment: Segment, port: Port, values: Values) -> _native.Resident | None:
+        return self.resident_of(values[port.node], port.layout) if segment.keeps(port) else None

@@ -1,20 +1,19 @@
 """Dividing a specialised stage between the chip and the host.
 
-Work alternates in rounds: host steps, then a segment. Each operator takes the earliest round its
-operands allow, which keeps the segments few. A view is free on either side, so it is repeated
-wherever it is needed; on the host that also gives results eager's aliasing.
+A view is free on either side, so it is repeated wherever it is needed; on the host that also gives
+results eager's aliasing.
 """
 
 from __future__ import annotations
 
 import collections
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 import torch
 from torch import fx
 from torch.utils._pytree import tree_leaves
 
+from tilery._frontends.common.partitioner import Partitioner
 from tilery._frontends.torch.aten.nodes import (
     is_assertion,
     is_item,
@@ -29,29 +28,16 @@ from tilery._frontends.torch.partition.kernels import has_kernel
 from tilery._frontends.torch.partition.segment import Context, Segment
 from tilery._frontends.torch.partition.stages import Values
 from tilery._native import Error
-from tilery._ops.array import TooWideError, UnsupportedError
 
 
-@dataclass
-class Round:
-    segment: Segment
-    host_steps: list[fx.Node] = field(default_factory=list)
-
-
-class Plan:
+class Plan(Partitioner[fx.Node, fx.Node, Segment]):
     """Running `rounds` in order, after `constants`, gives every value that is used later."""
 
     def __init__(self, nodes: Sequence[fx.Node], context: Context) -> None:
+        super().__init__()
         self.context = context
-        self.rounds: list[Round] = []
         self.constants: Values = {}
-        self.host_ops: dict[str, str] = {}  # and why each is there
         self._inside = set(nodes)
-        self._refused: dict[fx.Node, str] = {}
-        self._wide: dict[fx.Node, str] = {}  # int64 results that may not fit the chip, and why
-        self._on_chip: dict[fx.Node, int] = {}  # the round that computes it
-        self._on_host: dict[fx.Node, int] = {}  # the first round whose host steps can read it
-        self._last_host_round = 0
         for node in nodes:
             self._place(node)
         self._deliver([n for n in nodes if any(user not in self._inside for user in n.users)])
@@ -77,49 +63,22 @@ class Plan:
             self.constants[node] = self.context.examples[node]
             self._on_host[node] = 0
         elif node in self.context.varying:
-            self._add_host_step(node, 0)
-        elif not self._runs_on_chip(node):
             self._place_on_host(node)
-        elif not is_view(node):
-            number = max(map(self._chip_round, node.all_input_nodes), default=0)
-            self._round(number).segment.add(node)
-            self._on_chip[node] = number
-            for operand in node.all_input_nodes:
-                self._send(operand, number)
-
-    def _runs_on_chip(self, node: fx.Node) -> bool:
-        wide = [self._wide[operand] for operand in node.all_input_nodes if operand in self._wide]
-        if wide:
-            self._refuse_as_wide(node, wide[0])
-            return False
-        if is_item(node):
-            whole = node.all_input_nodes[0]
-            return whole in self._on_chip or self._is_chip_view(whole)
-        try:  # in a graph of its own, so that a refusal leaves no unused input behind
-            Segment(self.context, lambda _: False).add(node)
-        except TooWideError as reason:
-            self._refuse_as_wide(node, str(reason))
-        except UnsupportedError as reason:
-            self._refused[node] = str(reason)
-        return node not in self._refused
-
-    def _refuse_as_wide(self, node: fx.Node, reason: str) -> None:
-        """Work on such a number stays on the host until its result is of another type."""
-        if not is_item(node):
-            self._refused[node] = reason
-        results = tree_leaves(self.context.examples[node])
-        if any(isinstance(x, torch.Tensor) and x.dtype == torch.int64 for x in results):
-            self._wide[node] = reason
-
-    def _place_on_host(self, node: fx.Node) -> None:
-        if has_kernel(node) and self.context.has_chip:  # nothing may stand in for it
-            raise Error(f"the kernel of {operator_name(node)} cannot run: {self._refused[node]}")
-        if is_item(node) or is_view(node):
-            self._add_host_step(node, 0)
-            return
-        # Host operators keep their order, as random numbers need.
-        self._last_host_round = self._add_host_step(node, self._last_host_round)
-        self._note_if_refused(node)
+        elif is_item(node) and operands[0] not in self._on_chip:
+            if operands[0] in self._wide:
+                self._mark_wide(node, self._wide[operands[0]])
+            if not self._is_chip_view(node):
+                self._place_on_host(node)
+        elif is_view(node):
+            # No segment may need it, so it is tried in one of its own.
+            if not self._lower(node, Segment(self.context, lambda _: False)):
+                self._place_on_host(node)
+        elif not self._place_on_chip(node):
+            if has_kernel(node) and self.context.has_chip:  # nothing may stand in for it
+                reason = self._refused[node]
+                raise Error(f"the kernel of {operator_name(node)} cannot run: {reason}")
+            self._place_on_host(node, is_ordered=True)  # as random numbers need
+            self._note_if_refused(node)
 
     def _note_if_refused(self, node: fx.Node) -> None:
         if node in self._refused and not is_assertion(node):  # reading a verdict is no work
@@ -130,45 +89,28 @@ class Plan:
             return self._is_chip_view(node.all_input_nodes[0])
         return node in self._inside and is_view(node) and node not in self._refused
 
-    def _round(self, number: int) -> Round:
-        while len(self.rounds) <= number:
-            self.rounds.append(Round(Segment(self.context, self._is_chip_view)))
-        return self.rounds[number]
+    def _new_segment(self) -> Segment:
+        return Segment(self.context, self._is_chip_view)
 
-    def _base(self, node: fx.Node) -> fx.Node:
-        while self._is_chip_view(node):
-            node = node.all_input_nodes[0]
-        return node
+    def _operands(self, node: fx.Node) -> Sequence[fx.Node]:
+        return node.all_input_nodes
 
-    def _chip_round(self, node: fx.Node) -> int:
-        """The first round whose segment can read the node."""
-        base = self._base(node)
-        return self._on_chip.get(base, self._on_host.get(base, 0))
+    def _results(self, node: fx.Node) -> Sequence[fx.Node]:
+        return [node]
 
-    def _send(self, node: fx.Node, number: int) -> None:
-        """Segments pass values to each other through the host."""
-        base = self._base(node)
-        if self._on_chip.get(base, number) != number:
-            self._fetch(base)
+    def _has_64_bits(self, value: fx.Node) -> bool:
+        results = tree_leaves(self.context.examples[value])
+        return any(isinstance(x, torch.Tensor) and x.dtype == torch.int64 for x in results)
 
-    def _add_host_step(self, node: fx.Node, earliest: int) -> int:
-        number = max([earliest, *map(self._fetch, node.all_input_nodes)])
-        self._round(number).host_steps.append(node)
-        self._on_host[node] = number
-        return number
+    def _base(self, value: fx.Node) -> fx.Node:
+        while self._is_chip_view(value):
+            value = value.all_input_nodes[0]
+        return value
 
-    def _fetch(self, node: fx.Node) -> int:
-        """Has the host hold the node's value, and returns the first round in which it does."""
-        if node in self._inside and node not in self._on_host:
-            if node in self._on_chip:
-                self._give(node, self._on_chip[node])
-            else:
-                self._add_host_step(node, 0)
-        return self._on_host.get(node, 0)
-
-    def _give(self, node: fx.Node, number: int) -> None:
-        self.rounds[number].segment.give(node, node.name)
-        self._on_host[node] = number + 1
+    def _fetch(self, value: fx.Node) -> int:
+        if value not in self._on_host and self._is_chip_view(value):
+            self._place_on_host(value)
+        return super()._fetch(value)
 
     def _deliver(self, results: Sequence[fx.Node]) -> None:
         """A view that aliases no other result is taken on the chip, so that less leaves it."""
@@ -182,6 +124,6 @@ class Plan:
                 and all(user.op == "output" or user in self._inside for user in node.users)
                 and not Layout.of(example).overlaps
             ):
-                self._give(node, self._on_chip[base])
+                self._give(node)
         for node in results:
             self._fetch(node)

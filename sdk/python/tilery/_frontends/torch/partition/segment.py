@@ -1,4 +1,4 @@
-"""A run of operators that is one graph, and so one launch."""
+"""ATen's operators as one graph."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import fx
 
+from tilery._frontends.common.segment import BaseSegment
 from tilery._frontends.torch.aten.nodes import (
     is_item,
     is_scalar,
@@ -24,8 +25,7 @@ from tilery._frontends.torch.capture.aot import Argument, Role
 from tilery._frontends.torch.lowerings import Call, lower
 from tilery._frontends.torch.partition.kernels import has_kernel, lower_kernel
 from tilery._frontends.torch.partition.stages import Values
-from tilery._native import Graph
-from tilery._ops.array import Array, require
+from tilery._ops.array import Array, UnsupportedError, require
 
 
 @dataclass(frozen=True)
@@ -79,28 +79,26 @@ class Context:
         return node in self.varying and self.examples[node].dtype == torch.float64
 
 
-class Segment:
-    """Builds a graph. An operand becomes an input unless it was added or `is_free` to repeat."""
+class Segment(BaseSegment[fx.Node, fx.Node]):
+    """An operand that `is_free` is repeated here, rather than made an input."""
+
+    _REPEATED_NAME = "{}_{}"
 
     def __init__(self, context: Context, is_free: Callable[[fx.Node], bool]) -> None:
-        self.graph = Graph()
         self.inputs: list[Port] = []
         self.outputs: list[Port] = []
         self.updates: dict[Port, Port] = {}  # an input, and the result that is left in its buffer
-        self._context = context
+        self.draws: list[fx.Node] = []  # the maker of each draw of random numbers
+        self._context, self._is_free = context, is_free
         self._declared: dict[fx.Node, tuple[Port, Array]] = {}
-        self._is_free = is_free
-        self._arrays: Values = {}
         self._numbers: dict[tuple[fx.Node, torch.dtype], tuple[Port, Array]] = {}
-        self._names: set[str] = set()
-        self.draws = 0  # of random numbers
+        super().__init__(self.inputs, self.draws, self._declared, self._numbers)
 
     def keeps(self, port: Port) -> bool:
         """Whether an input stays on the device between launches."""
         return port.is_weight or port in self.updates
 
     def add(self, node: fx.Node) -> None:
-        """Lowers a node, or raises `UnsupportedError`."""
         if is_item(node):
             self._arrays[node] = self._operand(node.all_input_nodes[0], node)[node.args[1]]
             return
@@ -113,19 +111,30 @@ class Segment:
         rounded = float32_factors(node) if self._context.bf16_matmul else ()
         source = source_module(node)
         self.graph.set_source(source)
-        call = Call(self.graph, node, self._context.examples, self._next_draw, operand)
+        call = Call(self.graph, node, self._context.examples, lambda: self._draw(node), operand)
         if has_kernel(node):
             require(self._context.has_chip, "its kernel is for a chip, and the target is 'cpu'")
             self._arrays[node] = lower_kernel(call)
         else:
             self._arrays[node] = lower(call)
 
-    def give(self, node: fx.Node, name: str) -> None:
-        """Makes a node's value an output, or the update of the argument that it replaces."""
-        port = Port(self._unique(name), node, self._layout(node))
-        array = self._operand(node, node)
-        state = self._replaced_by(node)
-        self.graph.set_source(source_module(node))
+    def add_whole(self, node: fx.Node) -> None:
+        try:
+            super().add_whole(node)
+        except UnsupportedError:
+            for port, _ in self._numbers.values():
+                port.users.pop(node, None)
+            raise
+
+    def labels(self) -> list[str]:
+        return [port.describe() for port in self.inputs]
+
+    def give(self, value: fx.Node, name: str | None = None) -> None:
+        """A value that replaces an argument becomes the update of that."""
+        port = Port(self._unique(name or value.name), value, self._layout(value))
+        array = self._operand(value, value)
+        state = self._replaced_by(value)
+        self.graph.set_source(source_module(value))
         if state is None:
             self.graph.output(port.name, array.permute(port.layout.order).value)
             self.outputs.append(port)
@@ -159,11 +168,11 @@ class Segment:
                 self._arrays[node] = self._take(node, self._layout(node))
         return self._arrays[node]
 
-    def _next_draw(self) -> tuple[Array, int]:
+    def _draw(self, node: fx.Node) -> tuple[Array, int]:
         if not self.draws:
             self._arrays[SEED] = self._take(SEED, SEED_LAYOUT)
-        self.draws += 1
-        return self._arrays[SEED], self.draws
+        self.draws.append(node)
+        return self._arrays[SEED], len(self.draws)
 
     def _number(self, node: fx.Node, user: fx.Node) -> Array:
         """A launch argument. An integer that becomes a float is sent as one, and may be large."""
@@ -198,11 +207,3 @@ class Segment:
         require_plain(example)
         layout = Layout.of(example)
         return layout.contiguous() if self._context.row_major else layout
-
-    def _unique(self, wanted: str) -> str:
-        name, count = wanted, 1
-        while name in self._names:
-            count += 1
-            name = f"{wanted}_{count}"
-        self._names.add(name)
-        return name

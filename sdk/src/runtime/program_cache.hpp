@@ -1,0 +1,56 @@
+// The executables that a runtime has compiled, and the programs that it has loaded from them.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "runtime/resident.hpp"
+
+namespace tilery::runtime {
+
+/// A graph that a `Runtime` knows. A front end holds it for as long as it may launch it.
+struct CachedGraph : std::enable_shared_from_this<CachedGraph> {
+  Graph graph;
+  std::vector<std::string> labels;       ///< what errors call each input; may be empty
+  std::optional<Executable> executable;  ///< once it is compiled for a chip
+  std::string mappings;                  ///< if it was compiled here
+  bool was_on_disk = false;              ///< as the executable of an earlier compilation
+  /// Until the first launch takes it: only this program's report counts the compilation.
+  std::optional<Program> compiled;
+};
+
+/// A loaded program holds packed copies of weights, so each graph has one for each `owner`, the
+/// weight that stands for a set of them. Modules that share a graph then keep their own set-up.
+///
+/// `unload` and `forget` may come from any thread at any time, and the rest one at a time.
+class ProgramCache {
+ public:
+  explicit ProgramCache(Device device) : device_(std::move(device)) {}
+
+  /// Does nothing if the executable is known, or on `cpu`, which has none.
+  void compile(CachedGraph& graph, const Progress& progress) const;
+  /// Loads it if it is not loaded. `owner` is null for a graph without weights.
+  Program program(CachedGraph& graph, const Resident* owner, const Progress& progress);
+
+  /// Frees the device memory of a graph's programs, or with null of every graph's.
+  void unload(const CachedGraph* graph);
+  /// For a graph or an owner that is being destroyed.
+  void forget(const void* graph_or_owner);
+
+ private:
+  struct Entry {
+    std::optional<Program> program;
+    int64_t loads = 0;  ///< one that keeps losing its place keeps being set up
+  };
+
+  const Device device_;
+  std::mutex mutex_;
+  std::map<std::pair<const CachedGraph*, const Resident*>, Entry> entries_;
+};
+
+}  // namespace tilery::runtime

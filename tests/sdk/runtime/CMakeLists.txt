@@ -1,0 +1,1 @@
+tilery_test(runtime_tests SOURCES *.cpp LIBRARIES Tilery::sdk)
