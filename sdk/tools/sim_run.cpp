@@ -12,7 +12,6 @@
 #include "compare.hpp"
 #include "progress_bar.hpp"
 #include "report/price.hpp"
-#include "report/workload.hpp"
 #include "safetensors.hpp"
 #include "tilery/tilery.hpp"
 
@@ -231,8 +230,7 @@ Report run(const Request& request, const Device& device, Executable executable) 
     if (program.inputs()[i].is_updated) results.push_back(arguments[i]);
   }
   Report report = launch.report();
-  report.workload =
-      report::with_model(report.workload, std::filesystem::path(request.executable).filename());
+  report.workload.model = std::filesystem::path(request.executable).filename();
   if (!request.output && !request.expect) return report;
 
   const Tensors outputs = download(program, results, bar);

@@ -11,7 +11,8 @@ import tilery
 from llm_support import llm_command, write_config  # noqa: F401
 from page_support import HOSTILE, look, plotted, text_of
 from support import compiled, on_host, profiled
-from tilery._report.formatting import amount, exact, printable
+from tilery._native import exact
+from tilery._report.formatting import amount, printable
 from tilery._report.html import run_page
 
 X = torch.ones(8, 64)
@@ -148,5 +149,5 @@ def test_amounts(value, unit, text):
 
 
 def test_exact_sizes_and_printable_names():
-    assert [exact(size, "B") for size in (0, 1536, 3 << 20)] == ["0 B", "1536 B", "3 MiB"]
+    assert [exact(size, "B") for size in (0, 1536, 3 << 20)] == ["0 B", "1.5 KiB", "3 MiB"]
     assert printable("é\x1b[2J\n") == "é\\x1b[2J\\n"

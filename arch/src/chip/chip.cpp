@@ -45,13 +45,11 @@ Json::json_pointer pointer_to(const arch::Key& key) {
 template <class Member>
 void read_value(const arch::Key& key, const Json& value, Member* member) {
   if constexpr (std::is_same_v<Member, std::vector<arch::ElementType>>) {
-    using arch::Type;
-    member->clear();
-    // The costliest first, which is what a product of no known type is priced as.
-    for (const Type::Code type : {Type::fp32, Type::fp16, Type::bf16, Type::int8}) {
-      if (std::ranges::count(value, Json(arch::element_type_name(type))) > 0)
-        member->push_back(type);
+    for (const std::string& word : key.words) {
+      if (std::ranges::count(value, Json(word)) > 0)
+        member->push_back(present(arch::find_element_type(word)));
     }
+    std::ranges::sort(*member);
   } else {
     // Counts are multiplied together, so they stay far below what sizes may reach.
     const uint64_t limit = key.most < 0x1p20 ? 1 << 20 : uint64_t{1} << 60;
@@ -63,6 +61,16 @@ void read_value(const arch::Key& key, const Json& value, Member* member) {
 }
 
 }  // namespace
+
+std::string arch::write_chip_json(const ChipSpec& chip) {
+  Json json;
+  for (const Key& key : chip_keys()) json[pointer_to(key)] = json_value(key, chip);
+  for (const std::string& type : find_key("core.matrix.types").words) {
+    json["peak_flops"][type] = chip.peak_flops(present(find_element_type(type)));
+  }
+  json["dram_bandwidth"] = chip.dram_bandwidth();
+  return dump(json);
+}
 
 arch::ChipSpec arch::read_chip_json(const std::string& json) {
   try {
@@ -84,9 +92,9 @@ bool arch::ChipSpec::has_matrix_type(int64_t type) const {
 
 double arch::ChipSpec::peak_flops(int64_t type) const {
   if (!has_matrix_type(type)) return 0;
-  const int64_t macs =
-      core.count * core.matrix.count * core.matrix.columns * pass_depth(*this, type);
-  return 2 * static_cast<double>(macs) * clock / static_cast<double>(row_interval(type));
+  const auto columns = static_cast<double>(core.count * core.matrix.count * core.matrix.columns);
+  return 2 * columns * static_cast<double>(pass_depth(*this, type)) * clock /
+         static_cast<double>(row_interval(type));
 }
 
 struct Chip::State {
@@ -139,17 +147,7 @@ std::string Chip::to_toml() const {
   return text;
 }
 
-std::string Chip::to_json() const {
-  Json chip;
-  for (const arch::Key& key : arch::chip_keys()) {
-    chip[pointer_to(key)] = json_value(key, spec());
-  }
-  for (const std::string& type : arch::find_key("core.matrix.types").words) {
-    chip["peak_flops"][type] = spec().peak_flops(present(arch::find_element_type(type)));
-  }
-  chip["dram_bandwidth"] = spec().dram_bandwidth();
-  return dump(chip);
-}
+std::string Chip::to_json() const { return arch::write_chip_json(spec()); }
 
 Chip::Settings Chip::stamp() const {
   Settings stamp;

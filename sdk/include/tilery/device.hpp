@@ -148,6 +148,8 @@ class Device {
   [[nodiscard]] bool timing_only() const;
   [[nodiscard]] int64_t num_chips() const;
   [[nodiscard]] const CompilerSettings& compiler_settings() const;
+  /// Internal. Of no launches on this device.
+  [[nodiscard]] const Report& empty_report() const;
 
   /// A tensor of zeros or, on a timing-only device, of no values. Throws `OutOfMemory`.
   [[nodiscard]] Buffer allocate(const TensorType& type, const Progress& progress = {}) const;

@@ -2,14 +2,17 @@
 
 #include <cstdint>
 #include <iosfwd>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "tilery/arch/chip_spec.hpp"
 #include "tilery/arch/registers.hpp"
 #include "tilery/cost.hpp"
 #include "tilery/target.hpp"
+#include "tilery/workload.hpp"
 
 namespace tilery {
 
@@ -61,12 +64,10 @@ struct Report {
   };
 
   std::optional<Target> target;
-  /// Internal. `Chip::to_json()`, or empty for none.
-  std::string chip;
-  /// Internal. The text of a JSON object. A launch sets "inputs", a list of {"name", "dtype",
-  /// "shape"} without the weights, and the compiler's "options". Front ends add what they know;
-  /// "model" names the run in print.
-  std::string workload = "{}";
+  /// Internal. Null for none. A stored one may be a chip that today's rules would refuse.
+  std::shared_ptr<const arch::ChipSpec> chip;
+  /// Internal.
+  Workload workload;
   /// Internal. Operators that a front end ran on the host, each once.
   std::vector<std::string> host_ops;
   /// Internal. Set by a front end when work went by unseen, as at a graph break.

@@ -13,6 +13,9 @@ void bind_chip(nb::module_& module) {
       .def_static("presets", &Chip::presets)
       .def("replace", &Chip::replace)
       .def_prop_ro("name", &Chip::name)
+      .def_prop_ro("cores", [](const Chip& chip) { return chip.spec().core.count; })
+      .def_prop_ro("links", [](const Chip& chip) { return chip.spec().links.count; })
+      .def_prop_ro("dram_capacity", [](const Chip& chip) { return chip.spec().dram.capacity; })
       .def("to_toml", &Chip::to_toml)
       .def("to_json", &Chip::to_json);
   module.def("chip_key_units", &arch::chip_key_units);

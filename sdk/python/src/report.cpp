@@ -1,14 +1,69 @@
 #include "tilery/report.hpp"
 
+#include <algorithm>
+
 #include "bindings.hpp"
+#include "report/format.hpp"
 #include "report/price.hpp"
+#include "report/text.hpp"
 #include "report/weighted_sum.hpp"
+#include "runtime/accounting.hpp"
 #include "tilery/arch/chip.hpp"
 #include "tilery/trace.hpp"
 
 namespace tilery::python {
 
+namespace {
+
+void bind_workload(nb::module_& module) {
+  nb::class_<Workload::Input>(module, "Input")
+      .def(nb::init<std::string, std::string, Shape>())
+      .def_ro("name", &Workload::Input::name)
+      .def_ro("shape", &Workload::Input::shape);
+  nb::class_<Workload>(module, "Workload")
+      .def_static("from_json", &Workload::from_json)
+      .def_rw("model", &Workload::model)
+      .def_rw("inputs", &Workload::inputs, nb::rv_policy::copy)
+      .def_rw("options", &Workload::options)
+      .def_rw("mappings", &Workload::mappings)
+      .def_rw("phase", &Workload::phase)
+      .def_rw("input_tokens", &Workload::input_tokens)
+      .def_rw("output_tokens", &Workload::output_tokens)
+      .def_rw("batch", &Workload::batch)
+      .def_rw("extras", &Workload::extras)
+      .def("to_json", &Workload::to_json);
+}
+
+void bind_formats(nb::module_& module) {
+  module.def("number", &report::number);
+  module.def("dollars", &report::dollars);
+  module.def("scale", &report::scale);
+  module.def("amount", &report::amount);
+  module.def("binary_size", &report::binary_size);
+  module.def("exact", &report::exact);
+  module.def("module_label", &report::module_label);
+}
+
+void add_notes(Report& report, const std::vector<std::string>& notes) {
+  report.notes.insert(report.notes.end(), notes.begin(), notes.end());
+}
+
+void mark_incomplete(Report& report, const std::string& reason) {
+  report.unseen_work = true;
+  report.notes.push_back(reason);
+}
+
+std::vector<std::string> kernel_sources(const Report& report) {
+  std::vector<std::string> sources(report.kernels.size());
+  std::ranges::transform(report.kernels, sources.begin(), &Report::Kernel::source);
+  return sources;
+}
+
+}  // namespace
+
 void bind_report(nb::module_& module) {
+  bind_workload(module);
+  bind_formats(module);
   nb::class_<CostSettings>(module, "CostSettings")
       .def_static("parse", &CostSettings::parse)
       .def("replace", &CostSettings::replace)
@@ -18,6 +73,7 @@ void bind_report(nb::module_& module) {
       .def("to_toml", &CostSettings::to_toml);
   module.def("weighted_sum", &report::weighted_sum);
   module.def("repeat_kernels", &report::repeat_kernels);
+  module.def("one_call", &runtime::one_call);
   module.attr("OUTPUT_TOKENS") = report::kOutputTokens;
   nb::class_<Report>(module, "Report")
       .def(nb::init<>())
@@ -36,6 +92,14 @@ void bind_report(nb::module_& module) {
       .def_rw("setup_runs", &Report::setup_runs)
       .def_rw("setup_cycles", &Report::setup_cycles)
       .def_ro("cost_settings", &Report::cost_settings, nb::rv_policy::copy)
+      .def_ro("launches", &Report::launches)
+      .def("add_notes", &add_notes)
+      .def("mark_incomplete", &mark_incomplete)
+      .def("count_samples", &runtime::count_samples)
+      .def("kernel_sources", &kernel_sources)
+      .def("describe_work", &report::describe_work)
+      .def("end_to_end_seconds", &Report::end_to_end_seconds)
+      .def("passed", [](const Report& report) { return !report.check || report.check->passed(); })
       .def("priced", &Report::priced)
       .def("check_priced", &report::check_priced)
       .def("cost_text", &report::cost_text)

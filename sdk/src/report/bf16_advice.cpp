@@ -3,18 +3,14 @@
 
 #include <algorithm>
 
-#include "report/json.hpp"
 #include "report/price.hpp"
-#include "tilery/arch/chip_setting.hpp"
 
 namespace tilery::report {
 namespace {
 
 bool has_fp32_input(const Report& report) {
-  const Json inputs = parse_object(report.workload, "a report's workload").value("inputs", Json());
-  return std::ranges::any_of(inputs, [](const Json& input) {
-    return input.is_object() && input.value("dtype", Json()) == "fp32";
-  });
+  const auto& inputs = report.workload.inputs;
+  return inputs && std::ranges::count(*inputs, "fp32", &Workload::Input::dtype) > 0;
 }
 
 }  // namespace
@@ -38,7 +34,7 @@ std::string bf16_advice(const Report& report) {
     }
   }
   if (in_fp32 + in_others > 0 ? in_fp32 < in_others : !has_fp32_input(report)) return "";
-  const arch::ChipSpec chip = arch::read_chip_json(report.chip);
+  const arch::ChipSpec& chip = *report.chip;
   if (!chip.has_matrix_type(arch::Type::bf16)) {
     return "This prices float32. bf16 would halve the bytes, but this chip's arrays lack it.";
   }

@@ -110,8 +110,8 @@ void CostSettings::check(const Chip& chip) const {
   try {
     cost::estimate(chip.spec(), {}, state().assumptions);
   } catch (const Error& error) {
-    throw Error(fmt::format("{}. For cycles alone, give --no-cost or set {} to false", error.what(),
-                            kEnabled));
+    throw Error(fmt::format("{}. For cycles alone, set {} to false, as --no-cost does",
+                            error.what(), kEnabled));
   }
 }
 

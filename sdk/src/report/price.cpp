@@ -5,6 +5,7 @@
 
 #include "report/cost_settings.hpp"
 #include "report/json.hpp"
+#include "tilery/arch/chip_setting.hpp"
 #include "tilery/arch/error.hpp"
 
 namespace tilery {
@@ -88,10 +89,11 @@ Json write_cost(const Report& report, const cost::Estimate& estimate) {
 
 // All that a price follows from. A stored one holds for as long as this is unchanged.
 std::string basis_of(const Report& report) {
-  return dump({report.chip, report.num_chips, report.launches, report.samples,
-               report.counters.values, report.transfer_cycles, report.transfer_bytes,
-               report.tensor_bytes, report.held_bytes, report.spare_work, report.samples_from,
-               report.flops(), report.complete(), identity(report.cost_settings)});
+  return dump({report.chip ? arch::write_chip_json(*report.chip) : "", report.num_chips,
+               report.launches, report.samples, report.counters.values, report.transfer_cycles,
+               report.transfer_bytes, report.tensor_bytes, report.held_bytes, report.spare_work,
+               report.samples_from, report.flops(), report.complete(),
+               identity(report.cost_settings)});
 }
 
 CostSettings read_settings(const Json& cost) {
@@ -118,7 +120,7 @@ Json price_of(const Report& report) {
     if (stored["basis"] == basis_of(report)) return stored;
   }
   Json price = {{"energy_joules", nullptr}, {"cost", nullptr}, {"note", ""}};
-  if (report.launches == 0 || report.chip.empty() || !report.cost_settings.state().enabled) {
+  if (report.launches == 0 || !report.chip || !report.cost_settings.state().enabled) {
     return price;
   }
   try {

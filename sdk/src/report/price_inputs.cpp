@@ -3,7 +3,6 @@
 
 #include "report/cost_settings.hpp"
 #include "report/price.hpp"
-#include "tilery/arch/chip_setting.hpp"
 #include "tilery/arch/error.hpp"
 
 namespace tilery::report {
@@ -50,8 +49,14 @@ cost::Estimate estimate_cost(const Report& report) {
   report.cost_settings.check();
   if (!report.cost_settings.state().enabled) throw Error("cost.enabled is false");
   if (report.launches == 0) throw Error("nothing ran");
-  if (report.chip.empty()) throw Error("the target has no chip");
-  const arch::ChipSpec chip = arch::read_chip_json(report.chip);
+  if (!report.chip) throw Error("the target has no chip");
+  arch::ChipSpec chip = *report.chip;
+  // The costliest first, which is what a product of no known type is priced as.
+  using arch::Type;
+  chip.core.matrix.types.clear();
+  for (const Type::Code type : {Type::fp32, Type::fp16, Type::bf16, Type::int8}) {
+    if (report.chip->has_matrix_type(type)) chip.core.matrix.types.push_back(type);
+  }
   const cost::Run run = read_run(report, chip);
   if (run.seconds <= 0) throw Error("the run took no time");
   return cost::estimate(chip, run, report.cost_settings.state().assumptions);

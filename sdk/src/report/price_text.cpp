@@ -2,7 +2,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "report/cost_settings.hpp"
 #include "report/format.hpp"
@@ -17,16 +16,6 @@ namespace {
 constexpr std::string_view kIncomplete =
     "INCOMPLETE: work on the host or unseen is left out, so the true cost is higher.";
 
-/// Three figures, with no exponent where that can be helped.
-std::string rounded(double value) {
-  if (!(value > 1e-5 && value < 1e7)) return fmt::format("{:.3g}", value);
-  const int digits = static_cast<int>(std::floor(std::log10(value * 1.0005)));
-  if (digits < 2) return fmt::format("{:.{}f}", value, 2 - digits);
-  const double step = std::pow(10, digits - 2);
-  return grouped(std::llround(std::round(value / step) * step));
-}
-
-std::string dollars(double value) { return "$" + rounded(value); }
 std::string watts(double value) { return si(value, "W"); }
 std::string joules(double value) { return si(value, "J"); }
 std::string square_millimetres(double value) { return rounded(value) + " mm2"; }
@@ -88,16 +77,16 @@ std::string baselines(const Json& cost, const Report& report) {
   std::string text;
   std::string kind;
   for (const Json& baseline : cost.at("baselines")) {
-    const auto number = [&](const char* key) { return baseline.at(key).get<double>(); };
+    const auto figure = [&](const char* key) { return baseline.at(key).get<double>(); };
     kind = baseline.at("kind");
     const bool is_bound = kind == "roofline bound";
     const char* least = is_bound ? "at least " : "";
     const std::string name = baseline.at("name");
     text +=
         row(name, fmt::format("{}{} at {} an hour: {}{} samples per $; break-even {}{}", least,
-                              si(number("seconds"), "s"), dollars(number("rental_usd_per_hour")),
-                              is_bound ? "at most " : "", rounded(number("samples_per_usd")), least,
-                              dollars(number("break_even_usd_per_hour"))));
+                              si(figure("seconds"), "s"), dollars(figure("rental_usd_per_hour")),
+                              is_bound ? "at most " : "", rounded(figure("samples_per_usd")), least,
+                              dollars(figure("break_even_usd_per_hour"))));
     if (baseline.at("fits")) continue;
     text += row("", fmt::format("The model's {} do not fit one {}. Several would share that time, "
                                 "and cost no less.",

@@ -8,15 +8,14 @@
 #include <map>
 #include <tuple>
 
-#include "report/chip_facts.hpp"
 #include "report/price.hpp"
+#include "tilery/arch/chip_setting.hpp"
 #include "tilery/arch/error.hpp"
 
 namespace tilery {
 namespace {
 
 using arch::Counter;
-using report::ChipFacts;
 
 // A resource that is idle most of the time is not what holds a kernel back.
 constexpr double kBoundShare = 0.5;
@@ -28,8 +27,13 @@ int64_t pin_bytes(const arch::Counters& counters) {
 }
 
 // Counters are summed over all units of a kind, so each is divided by how many could have worked.
-std::vector<Report::Utilisation> busy_shares(const arch::Counters& counters, const ChipFacts& chip,
-                                             int64_t cores, int64_t chips) {
+// With 0 for `cores`, all could.
+std::vector<Report::Utilisation> busy_shares(const Report& report, const arch::Counters& counters,
+                                             int64_t cores) {
+  if (!report.chip) return {};
+  const arch::ChipSpec& chip = *report.chip;
+  const int64_t chips = report.num_chips;
+  if (cores == 0) cores = chip.core.count;
   std::vector<Report::Utilisation> shares;
   const auto add = [&](const char* name, int64_t busy, int64_t units) {
     if (units == 0) return;
@@ -45,14 +49,15 @@ std::vector<Report::Utilisation> busy_shares(const arch::Counters& counters, con
   add("scratchpad", counters[Counter::scratchpad_busy], cores);
   add("network", std::max(counters[Counter::network_in_busy], counters[Counter::network_out_busy]),
       cores);
-  add("shared_sram", counters[Counter::shared_sram_busy], chip.shared_sram_banks);
-  add("dram", counters[Counter::dram_busy], chip.dram_channels);
+  add("shared_sram", counters[Counter::shared_sram_busy],
+      chip.shared_sram.size > 0 ? chip.shared_sram.banks : 0);
+  add("dram", counters[Counter::dram_busy], chip.dram.channels);
   add("link", counters[Counter::link_busy], chips > 1 ? kLinksLeavingAChip : 0);
   return shares;
 }
 
-double to_seconds(int64_t cycles, const std::string& chip) {
-  return chip.empty() ? 0 : static_cast<double>(cycles) / ChipFacts::read(chip).clock;
+double to_seconds(int64_t cycles, const Report& report) {
+  return report.chip ? static_cast<double>(cycles) / report.chip->clock : 0;
 }
 
 void check_addable(const Report& a, const Report& b) {
@@ -60,11 +65,12 @@ void check_addable(const Report& a, const Report& b) {
     throw Error(fmt::format("cannot add a report of the target '{}' to one of '{}'",
                             to_string(*b.target), to_string(*a.target)));
   }
-  if (!a.chip.empty() && !b.chip.empty() && !report::same_chip(a.chip, b.chip)) {
+  if (!a.chip || !b.chip) return;
+  if (a.chip != b.chip && arch::write_chip_json(*a.chip) != arch::write_chip_json(*b.chip)) {
     throw Error(fmt::format("cannot add reports of two different chips, named '{}' and '{}'",
-                            ChipFacts::read(a.chip).name, ChipFacts::read(b.chip).name));
+                            a.chip->name, b.chip->name));
   }
-  if (!a.chip.empty() && !b.chip.empty() && a.num_chips != b.num_chips) {
+  if (a.num_chips != b.num_chips) {
     throw Error(fmt::format("cannot add reports of different numbers of chips, {} and {}",
                             a.num_chips, b.num_chips));
   }
@@ -109,8 +115,8 @@ bool is_worse(const Report::Check& a, const Report::Check& b) {
 int64_t Report::Kernel::dram_bytes() const { return pin_bytes(counters); }
 
 bool Report::complete() const { return launches > 0 && host_ops.empty() && !unseen_work; }
-double Report::seconds() const { return to_seconds(cycles(), chip); }
-double Report::end_to_end_seconds() const { return to_seconds(cycles() + transfer_cycles, chip); }
+double Report::seconds() const { return to_seconds(cycles(), *this); }
+double Report::end_to_end_seconds() const { return to_seconds(cycles() + transfer_cycles, *this); }
 int64_t Report::dram_bytes() const { return pin_bytes(counters); }
 
 int64_t Report::flops() const {
@@ -120,16 +126,13 @@ int64_t Report::flops() const {
 }
 
 std::vector<Report::Utilisation> Report::utilisation() const {
-  const ChipFacts facts = ChipFacts::read(chip);
-  return busy_shares(counters, facts, facts.cores, num_chips);
+  return busy_shares(*this, counters, 0);
 }
 
 std::string Report::bound(const Kernel& kernel) const {
-  const ChipFacts facts = ChipFacts::read(chip);
   // A kernel that sends to other chips and keeps nothing busy is waiting on the links.
   Utilisation busiest{kernel.counters[Counter::link_bytes] > 0 ? "link" : "latency", 0};
-  for (const Utilisation& resource : busy_shares(
-           kernel.counters, facts, kernel.cores > 0 ? kernel.cores : facts.cores, num_chips)) {
+  for (const Utilisation& resource : busy_shares(*this, kernel.counters, kernel.cores)) {
     // These two count as busy while they wait for memory, so they would hide the real cause.
     if (resource.name == "load" || resource.name == "store") continue;
     if (resource.busy >= kBoundShare && resource.busy > busiest.busy) busiest = resource;
@@ -148,13 +151,13 @@ std::string Report::bound() const {
 Report& Report::operator+=(const Report& other) {
   check_addable(*this, other);
   if (!target) target = other.target;
-  if (chip.empty()) {
+  if (!chip) {
     chip = other.chip;
     num_chips = std::max(num_chips, other.num_chips);
   }
   cost_settings = report::settings_of_sum(cost_settings, other.cost_settings);
   if (stored_price.empty()) stored_price = other.stored_price;
-  if (workload == Report().workload) workload = other.workload;
+  if (workload == Workload()) workload = other.workload;
   add_new(host_ops, other.host_ops);
   add_new(notes, other.notes);
   unseen_work = unseen_work || other.unseen_work;

@@ -1,14 +1,13 @@
-// The printed report.
+#include "report/text.hpp"
+
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <ostream>
 
-#include "report/chip_facts.hpp"
 #include "report/format.hpp"
 #include "report/price.hpp"
 #include "report/workload.hpp"
-#include "tilery/report.hpp"
 
 namespace tilery {
 namespace report {
@@ -24,7 +23,7 @@ double ratio(int64_t part, int64_t whole) {
   return whole > 0 ? static_cast<double>(part) / static_cast<double>(whole) : 0;
 }
 
-std::string amount(int64_t count, std::string_view unit) {
+std::string spell_count(int64_t count, std::string_view unit) {
   return si(static_cast<double>(count), unit);
 }
 
@@ -34,45 +33,39 @@ std::string listed(const std::vector<std::string>& items, size_t limit = kListed
   return items.size() > limit ? fmt::format("{} and {} more", text, items.size() - limit) : text;
 }
 
-// The children of a list of modules are named by number, which alone would not read as a name.
-std::string module_label(const std::string& source) {
-  if (source.empty()) return "-";
-  const size_t end = std::min(source.find_first_not_of("0123456789"), source.size());
-  if (end == 0 || (end < source.size() && source[end] != '.')) return source;
-  return fmt::format("model[{}]{}", source.substr(0, end), source.substr(end));
+std::string rate(const Report& report, int64_t count, std::string_view unit) {
+  return fmt::format("{} at {}/s", spell_count(count, unit),
+                     si(ratio(count, report.cycles()) * report.chip->clock, unit));
 }
 
 class Printer {
  public:
-  explicit Printer(const Report& report)
-      : report_(report),
-        chip_(ChipFacts::read(report.chip)),
-        workload_(spell_workload(report.workload)) {}
+  explicit Printer(const Report& report) : report_(report) {}
 
   [[nodiscard]] std::string print() const {
     std::string text = wrapped("", what_ran()) + accuracy() + particulars();
     if (report_.launches == 0) return text;
     text += "\nTime\n";
-    if (report_.chip.empty()) return text + host_time("running");
+    if (!report_.chip) return text + host_time("running");
     return text + chip_time() + host_time("simulating") + utilisation() + kernels() +
            cost_text(report_);
   }
 
  private:
   [[nodiscard]] std::string what_ran() const {
+    const std::string model = report_.workload.model.value_or("");
     std::string place = report_.target == Target::cpu ? "the CPU reference" : "the chip";
-    if (!report_.chip.empty()) {
+    if (report_.chip) {
       place = report_.num_chips == 1
-                  ? fmt::format("the chip '{}'", chip_.name)
-                  : fmt::format("a ring of {} '{}' chips", report_.num_chips, chip_.name);
+                  ? fmt::format("the chip '{}'", report_.chip->name)
+                  : fmt::format("a ring of {} '{}' chips", report_.num_chips, report_.chip->name);
     }
     if (report_.target) place += fmt::format(" (target {})", to_string(*report_.target));
     if (report_.launches == 0) {
-      const std::string of = workload_.model.empty() ? "" : " of " + workload_.model;
+      const std::string of = model.empty() ? "" : " of " + model;
       return fmt::format("Nothing{} ran on {}: there was no launch.", of, place);
     }
-    return fmt::format("{} ran {} on {}, in {}.",
-                       workload_.model.empty() ? "The workload" : workload_.model,
+    return fmt::format("{} ran {} on {}, in {}.", model.empty() ? "The workload" : model,
                        report_.complete() ? "wholly" : "only PARTLY", place,
                        counted(report_.launches, "launch", "launches"));
   }
@@ -92,31 +85,26 @@ class Printer {
     };
     add("on the host", listed(report_.host_ops, report_.host_ops.size()));
     if (report_.unseen_work) add("unseen", "Some work ran outside any graph, and is not counted.");
-    add("inputs", listed(workload_.inputs));
-    add("with", listed(workload_.details));
+    add("inputs", listed(spell_inputs(report_.workload)));
+    add("with", listed(spell_details(report_.workload)));
     for (const std::string& note : report_.notes) add("note", note);
     return text;
   }
 
   [[nodiscard]] std::string duration(int64_t cycles) const {
-    return si(static_cast<double>(cycles) / chip_.clock, "s");
-  }
-
-  [[nodiscard]] std::string rate(int64_t count, std::string_view unit) const {
-    return fmt::format("{} at {}/s", amount(count, unit),
-                       si(ratio(count, report_.cycles()) * chip_.clock, unit));
+    return si(static_cast<double>(cycles) / report_.chip->clock, "s");
   }
 
   [[nodiscard]] std::string chip_time() const {
     const auto row = [&](std::string_view label, int64_t cycles, const std::string& remark) {
       return fmt::format("  {:<14}{:>8}   {}\n", label, duration(cycles), remark);
     };
-    std::string text =
-        row("on the chip", report_.cycles(),
-            fmt::format("{} cycles at {}", grouped(report_.cycles()), si(chip_.clock, "Hz")));
+    std::string text = row(
+        "on the chip", report_.cycles(),
+        fmt::format("{} cycles at {}", grouped(report_.cycles()), si(report_.chip->clock, "Hz")));
     text += row("end to end", report_.cycles() + report_.transfer_cycles,
                 fmt::format("with {} of inputs and outputs over the host link",
-                            amount(report_.transfer_bytes, "B")));
+                            spell_count(report_.transfer_bytes, "B")));
     if (report_.setup_runs > 0) {
       text += row("set-up", report_.setup_cycles,
                   fmt::format("preparing weights, in {}; not counted above",
@@ -137,40 +125,12 @@ class Printer {
                        si(report_.simulate_seconds, "s"), activity);
   }
 
-  [[nodiscard]] std::string work_of(std::string_view name) const {
-    const arch::Counters& counters = report_.counters;
-    const auto chips = static_cast<double>(report_.num_chips);
-    const auto waiting = [&](Counter stall) {
-      return fmt::format("{:.0f}% waiting for other engines",
-                         100 * ratio(counters[stall], report_.cycles()) /
-                             static_cast<double>(chip_.cores) / chips);
-    };
-    if (name == "matrix") return rate(report_.flops(), "FLOP");
-    if (name == "vector") {
-      const int64_t ops = counters[Counter::vector_lane_ops];
-      return ops == 0 && counters[Counter::vector_busy] > 0 ? "moving data, with no arithmetic"
-                                                            : rate(ops, "op");
-    }
-    if (name == "load") return waiting(Counter::load_stall);
-    if (name == "store") return waiting(Counter::store_stall);
-    if (name == "sequencer") return grouped(counters[Counter::instructions]) + " instructions";
-    if (name == "scratchpad") {
-      return fmt::format("{}; accumulators {}", amount(counters[Counter::scratchpad_bytes], "B"),
-                         amount(counters[Counter::accumulator_bytes], "B"));
-    }
-    if (name == "network") return rate(counters[Counter::network_bytes], "B");
-    if (name == "shared_sram") return rate(counters[Counter::shared_sram_bytes], "B");
-    if (name == "link") return rate(counters[Counter::link_bytes], "B");
-    return fmt::format("{} of {}", rate(report_.dram_bytes(), "B"),
-                       si(chip_.dram_bandwidth * chips, "B/s"));
-  }
-
   [[nodiscard]] std::string utilisation() const {
     std::string text =
         report_.num_chips == 1 ? "\nUtilisation\n" : "\nUtilisation, over all the chips\n";
     for (const auto& [name, busy] : report_.utilisation()) {
       text += fmt::format("  {:<14}{:>7.1f}%   {}   {}\n", name, 100 * busy, bar(busy, kBarWidth),
-                          work_of(name));
+                          describe_work(report_, name));
     }
     return text;
   }
@@ -222,11 +182,38 @@ class Printer {
   }
 
   const Report& report_;
-  const ChipFacts chip_;
-  const WorkloadText workload_;
 };
 
 }  // namespace
+
+std::string describe_work(const Report& report, std::string_view name) {
+  const arch::Counters& counters = report.counters;
+  const auto chips = static_cast<double>(report.num_chips);
+  const auto waiting = [&](Counter stall) {
+    return fmt::format("{:.0f}% waiting for other engines",
+                       100 * ratio(counters[stall], report.cycles()) /
+                           static_cast<double>(report.chip->core.count) / chips);
+  };
+  if (name == "matrix") return rate(report, report.flops(), "FLOP");
+  if (name == "vector") {
+    const int64_t ops = counters[Counter::vector_lane_ops];
+    return ops == 0 && counters[Counter::vector_busy] > 0 ? "moving data, with no arithmetic"
+                                                          : rate(report, ops, "op");
+  }
+  if (name == "load") return waiting(Counter::load_stall);
+  if (name == "store") return waiting(Counter::store_stall);
+  if (name == "sequencer") return grouped(counters[Counter::instructions]) + " instructions";
+  if (name == "scratchpad") {
+    return fmt::format("{}; accumulators {}", spell_count(counters[Counter::scratchpad_bytes], "B"),
+                       spell_count(counters[Counter::accumulator_bytes], "B"));
+  }
+  if (name == "network") return rate(report, counters[Counter::network_bytes], "B");
+  if (name == "shared_sram") return rate(report, counters[Counter::shared_sram_bytes], "B");
+  if (name == "link") return rate(report, counters[Counter::link_bytes], "B");
+  return fmt::format("{} of {}", rate(report, report.dram_bytes(), "B"),
+                     si(report.chip->dram_bandwidth() * chips, "B/s"));
+}
+
 }  // namespace report
 
 std::string Report::to_text() const { return report::Printer(*this).print(); }

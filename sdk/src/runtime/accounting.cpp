@@ -79,6 +79,20 @@ void discount_skipped_keys(const Executable& executable, Report& report) {
   }
 }
 
+void count_samples(Report& report, const NamedShapes& inputs) {
+  const auto first = std::ranges::find_if(inputs, [](const auto& x) { return !x.second.empty(); });
+  report.samples = first == inputs.end() ? 1 : first->second.front();
+  report.samples_from = first == inputs.end() ? "one a call" : "axis 0 of " + first->first;
+}
+
+Report one_call(const Report& heading, const std::vector<Report>& launches) {
+  Report sum = heading;
+  for (const Report& launch : launches) sum += launch;
+  sum.samples = heading.samples;
+  sum.samples_from = heading.samples_from;
+  return sum;
+}
+
 TensorCounter::TensorCounter(const Executable& executable) {
   for (const auto* tensors : {&executable.inputs, &executable.outputs}) {
     for (const Executable::Tensor& tensor : *tensors) {

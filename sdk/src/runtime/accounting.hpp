@@ -46,6 +46,13 @@ void count_setup(const History::Changes& changes, Report setup, Report& report);
 /// main program's kernels, and only those.
 void discount_skipped_keys(const Executable& executable, Report& report);
 
+using NamedShapes = std::vector<std::pair<std::string, Shape>>;
+/// Along the first axis of the first of `inputs` that has one.
+void count_samples(Report& report, const NamedShapes& inputs);
+
+/// One call of a model. However many launches it takes, it has the samples of its heading.
+Report one_call(const Report& heading, const std::vector<Report>& launches);
+
 /// What any machine must move and hold for a launch.
 class TensorCounter {
  public:

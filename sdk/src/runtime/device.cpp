@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "compiling/chip_compiler.hpp"
-#include "report/workload.hpp"
 #include "runtime/state.hpp"
 #include "runtime/stopwatch.hpp"
 
@@ -23,6 +22,15 @@ std::unique_ptr<runtime::Backend> open_backend(const Chip& chip, Target target,
   if (target != Target::cpu) return runtime::open_chip(chip, target, options, progress);
   if (options.timing_only) throw Error("the target 'cpu' has no cycles to time; use 'sim'");
   return runtime::open_cpu(options);
+}
+
+Workload describe_inputs(const std::vector<Executable::Tensor>& tensors) {
+  std::vector<Workload::Input> inputs;
+  for (const Executable::Tensor& x : tensors) {
+    if (!x.is_weight)
+      inputs.push_back({x.name, std::string(to_string(x.type.dtype)), x.type.shape});
+  }
+  return {.inputs = std::move(inputs)};
 }
 
 void check_arguments(const detail::ProgramState& program, const detail::Buffers& arguments) {
@@ -60,7 +68,11 @@ detail::DeviceState::DeviceState(Chip description, Target kind, const DeviceOpti
                    ? nullptr
                    : std::make_shared<compiling::ChipCompiler>(chip, settings, num_chips)),
       backend(open_backend(chip, target, options, progress)),
-      chip_json(target == Target::cpu ? "" : chip.to_json()) {}
+      empty_report{
+          .target = target,
+          .chip = target == Target::cpu ? nullptr : std::make_shared<arch::ChipSpec>(chip.spec()),
+          .timing_only = timing_only,
+          .num_chips = num_chips} {}
 
 Program::Program(std::shared_ptr<detail::ProgramState> state) : state_(std::move(state)) {}
 
@@ -92,6 +104,7 @@ Target Device::target() const { return state_->target; }
 bool Device::timing_only() const { return state_->timing_only; }
 int64_t Device::num_chips() const { return state_->num_chips; }
 const CompilerSettings& Device::compiler_settings() const { return state_->settings; }
+const Report& Device::empty_report() const { return state_->empty_report; }
 
 Program Device::compile(const Graph& graph, const Progress& progress) const {
   const runtime::Stopwatch watch;
@@ -99,7 +112,8 @@ Program Device::compile(const Graph& graph, const Progress& progress) const {
     auto [compilation, was_cached, note] = state_->compiler->compile(graph, progress);
     Program loaded = load(std::move(compilation.executable));
     detail::ProgramState& program = *loaded.state_;
-    program.workload = report::with_options(program.workload, state_->settings);
+    const CompilerSettings::Text options = state_->settings.to_text();
+    program.workload.options.emplace(options.begin(), options.end());
     program.mappings = std::move(compilation.mappings);
     program.note = std::move(note);
     program.was_on_disk = was_cached;
@@ -114,7 +128,7 @@ Program Device::compile(const Graph& graph, const Progress& progress) const {
   program->tensors = runtime::TensorCounter(interface);
   program->inputs = std::move(interface.inputs);
   program->outputs = std::move(interface.outputs);
-  program->workload = report::describe_inputs(program->inputs);
+  program->workload = describe_inputs(program->inputs);
   return Program(std::move(program));
 }
 
@@ -129,7 +143,7 @@ Program Device::load(Executable executable, int64_t earlier_loads) const {
   program->outputs = executable.outputs;
   program->runnable = state_->backend->load(std::move(executable), earlier_loads);
   program->tensors = runtime::TensorCounter(*program->runnable->executable());
-  program->workload = report::describe_inputs(program->inputs);
+  program->workload = describe_inputs(program->inputs);
   return Program(std::move(program));
 }
 

@@ -41,11 +41,11 @@ void add_notes(Report& report) {
 }
 
 void count_samples(const ProgramState& program, Report& report) {
-  const auto first = std::ranges::find_if(program.inputs, [](const Executable::Tensor& input) {
-    return !input.is_weight && !input.is_updated && !input.type.shape.empty();
-  });
-  report.samples = first == program.inputs.end() ? 1 : first->type.shape.front();
-  report.samples_from = first == program.inputs.end() ? "one a call" : "axis 0 of " + first->name;
+  runtime::NamedShapes inputs;
+  for (const Executable::Tensor& input : program.inputs) {
+    if (!input.is_weight && !input.is_updated) inputs.emplace_back(input.name, input.type.shape);
+  }
+  runtime::count_samples(report, inputs);
 }
 
 LaunchState::Outcome run(const LaunchState::Request& request, const Progress& progress) {
@@ -80,7 +80,7 @@ LaunchState::Outcome run(const LaunchState::Request& request, const Progress& pr
   for (const auto& argument : request.arguments) argument->is_from_host = false;
   for (BufferState* buffer : updated) buffer->version = ++device.last_version;
   report.target = device.target;
-  report.chip = device.chip_json;
+  report.chip = device.empty_report.chip;
   report.timing_only = device.timing_only;
   report.num_chips = device.num_chips;
   report.workload = program.workload;

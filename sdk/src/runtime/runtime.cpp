@@ -60,19 +60,12 @@ void evict_stale(const Runtime::Arguments& arguments) {
   }
 }
 
-Report no_launches(const Device& device, CostSettings cost) {
-  return {.target = device.target(),
-          .chip = device.target() == Target::cpu ? "" : device.chip().to_json(),
-          .timing_only = device.timing_only(),
-          .num_chips = device.num_chips(),
-          .cost_settings = std::move(cost)};
-}
-
 }  // namespace
 
-Runtime::Runtime(const Device& device, CostSettings cost, std::function<void()> collect_garbage)
+Runtime::Runtime(const Device& device, const CostSettings& cost,
+                 std::function<void()> collect_garbage)
     : device_(device),
-      empty_report_(no_launches(device, std::move(cost))),
+      empty_report_(device.empty_report().priced(cost)),
       collect_garbage_(std::move(collect_garbage)),
       programs_(std::make_shared<ProgramCache>(device)) {}
 

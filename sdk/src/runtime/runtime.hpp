@@ -27,7 +27,7 @@ class Runtime {
   using Outputs = std::vector<std::span<std::byte>>;
 
   /// `collect_garbage` has the front end drop the graphs and residents that it no longer needs.
-  explicit Runtime(const Device& device, CostSettings cost = {},
+  explicit Runtime(const Device& device, const CostSettings& cost = {},
                    std::function<void()> collect_garbage = {});
 
   [[nodiscard]] const Device& device() const { return device_; }

@@ -29,7 +29,7 @@ struct DeviceState {
   const CompilerSettings settings;
   const std::shared_ptr<compiling::ChipCompiler> compiler;  ///< null on `cpu`
   const std::unique_ptr<runtime::Backend> backend;
-  const std::string chip_json;  ///< for reports; empty on `cpu`
+  const Report empty_report;
 
   /// Held, through `Turn`, for all work on storage and programs. Guards their changing members.
   std::timed_mutex work;
@@ -61,7 +61,7 @@ struct ProgramState {
   std::vector<Executable::Tensor> inputs;
   std::vector<Executable::Tensor> outputs;
   runtime::TensorCounter tensors{Executable()};
-  std::string workload;
+  Workload workload;
   std::string mappings;  ///< empty unless it was compiled for a chip
   std::string note;      ///< for each report, if any
   bool was_on_disk = false;

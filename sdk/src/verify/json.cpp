@@ -1,6 +1,6 @@
 #include <array>
-#include <nlohmann/json.hpp>
 
+#include "report/json.hpp"
 #include "tilery/tilery.hpp"
 #include "verify/figures.hpp"
 
@@ -8,7 +8,7 @@ namespace tilery {
 namespace verify {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using report::Json;
 
 template <class T>
 Json or_null(const std::optional<T>& value) {
@@ -24,14 +24,6 @@ void add_cycles(Json& json, std::span<const Comparison::Kernel> kernels) {
   json["difference"] = or_null(cycles.difference());
 }
 
-Json write_counters(const std::optional<arch::Counters>& counters) {
-  Json json;
-  for (size_t i = 0; counters && i < counters->values.size(); ++i) {
-    json[arch::kCounterNames[i]] = counters->values[i];
-  }
-  return json;
-}
-
 Json write_kernels(const std::vector<Comparison::Kernel>& kernels) {
   Json list = Json::array();
   for (const Comparison::Kernel& kernel : kernels) {
@@ -40,8 +32,8 @@ Json write_kernels(const std::vector<Comparison::Kernel>& kernels) {
                  {"launch", kernel.launch},
                  {"flops", kernel.flops}};
     add_cycles(json, {&kernel, 1});
-    json["sim_counters"] = write_counters(kernel.sim);
-    json["rtl_counters"] = write_counters(kernel.rtl);
+    json["sim_counters"] = kernel.sim ? report::write_counters(*kernel.sim) : Json();
+    json["rtl_counters"] = kernel.rtl ? report::write_counters(*kernel.rtl) : Json();
     list.push_back(std::move(json));
   }
   return list;
@@ -96,7 +88,7 @@ std::string Comparison::to_json() const {
   json["rtl_cycles_per_second"] = verify::rtl_cycles_per_second(*this);
   json["setup_kernels"] = verify::write_kernels(setup_kernels);
   json["kernels"] = verify::write_kernels(kernels);
-  return json.dump(2, ' ', false, Json::error_handler_t::replace);
+  return report::dump(json, 2);
 }
 
 }  // namespace tilery

@@ -48,7 +48,7 @@ TEST_P(Targets, RunAGraph) {
           ? ""
           : R"(,"options":{"compiler.cache":"true","compiler.effort":"normal",)"
             R"("compiler.mappings":"","compiler.pack_weights":"true"})";
-  EXPECT_EQ(report.workload,
+  EXPECT_EQ(report.workload.to_json(),
             R"({"inputs":[{"name":"x","dtype":"fp32","shape":[1,2]}])" + options + "}");
   EXPECT_GT(report.compile_seconds, 0);
   EXPECT_EQ(device.launch(program, {row(1, 10), weights}).report().compile_seconds, 0);

@@ -90,7 +90,7 @@ TEST_F(Tuning, SettingsAreCheckedAndReported) {
   EXPECT_FAILS(CompilerSettings::parse({{"compiler.cache", "no"}}), "true or false");
   EXPECT_FAILS(CompilerSettings::parse({{"effort", "high"}}), "'effort'", "compiler.effort");
   const Report report = run(CompilerSettings::parse({{"compiler.cache", "false"}})).report;
-  EXPECT_THAT(report.workload, HasSubstr(R"("compiler.cache":"false")"));
+  EXPECT_THAT(report.workload.to_json(), HasSubstr(R"("compiler.cache":"false")"));
   EXPECT_THAT(report.to_text(), HasSubstr("compiler.cache false"));
   EXPECT_FALSE(fs::exists(folder / "cache"));
 }

@@ -23,12 +23,16 @@ Report::Kernel kernel(const std::string& name, int64_t cores, Counter busy, int6
   return made;
 }
 
+std::shared_ptr<const arch::ChipSpec> spec_of(const std::string& preset) {
+  return std::make_shared<arch::ChipSpec>(Chip::load(preset).spec());
+}
+
 // On edge: 1 GHz, 4 cores, 4 DRAM channels and 16 banks of shared SRAM.
 Report sample() {
   Report report{
       .target = Target::sim,
-      .chip = Chip::load("edge").to_json(),
-      .workload = R"({"model":"net","inputs":[{"name":"x","dtype":"bf16","shape":[2,3]}]})",
+      .chip = spec_of("edge"),
+      .workload = {.model = "net", .inputs = std::vector<Workload::Input>{{"x", "bf16", {2, 3}}}},
       .launches = 1,
       .setup_runs = 1,
       .setup_cycles = 70,
@@ -112,14 +116,14 @@ TEST(Report, TheSumOfNothingIsIncompleteAndChangesNothing) {
 }
 
 TEST(Report, RefusesToMixChipsOrTargets) {
-  EXPECT_FAILS(sample() + Report{.chip = Chip::load("tiny").to_json()}, "'edge' and 'tiny'");
+  EXPECT_FAILS(sample() + Report{.chip = spec_of("tiny")}, "'edge' and 'tiny'");
   EXPECT_FAILS(sample() + Report{.target = Target::cpu}, "'cpu'", "'sim'");
 }
 
 // Four `server` chips: 32 cores, 256 DRAM channels and 8 one-way links.
 Report ring_of_four(const Report::Kernel& only) {
   return {.target = Target::sim,
-          .chip = Chip::load("server").to_json(),
+          .chip = spec_of("server"),
           .num_chips = 4,
           .launches = 1,
           .counters = only.counters,
@@ -252,7 +256,25 @@ TEST(Report, RefusesBadJson) {
   EXPECT_FAILS(read_with(R"("format_version": 1)", R"("format_version": 2)"), "version 2");
   EXPECT_FAILS(read_with(R"("launches": 1)", R"("launches": -1)"), "'launches'");
   EXPECT_FAILS(read_with(R"("clock")", R"("click")"), "chip", "clock");
-  EXPECT_FAILS(Report{.workload = "resnet"}.to_json(), "workload");
+  EXPECT_FAILS(read_with(R"("model": "net")", R"("model": 5)"), "workload.model");
+  EXPECT_FAILS(Workload::from_json("resnet"), "workload");
+}
+
+TEST(Report, OpensWithoutTheKeysThatCameLater) {
+  std::string json = sample().to_json();
+  for (const std::string key : {"num_chips", "cache_hits", "matrix_type", "link_bytes"}) {
+    for (size_t at = 0; (at = json.find('"' + key + '"')) != std::string::npos;) json[at + 1] = '_';
+  }
+  const Report back = Report::from_json(json);
+  EXPECT_EQ(back.num_chips, 1);
+  EXPECT_EQ(back.kernels, sample().kernels);
+}
+
+TEST(Workload, KeepsEveryKeyOfItsJson) {
+  const std::string json = R"({"model":"m","inputs":[],"options":{"a":null,"b":true,"c":"d"},)"
+                           R"("mappings":["line"],"batch":2,"recipe":{"model":"m"}})";
+  EXPECT_EQ(Workload::from_json(json).to_json(), json);
+  EXPECT_EQ(Workload::from_json(json).batch, 2);
 }
 
 TEST(ReportText, OpensWithTheVerdict) {
@@ -297,7 +319,7 @@ TEST(ReportText, ShowsNumberedModulesAsIndices) {
 TEST(ReportText, StaysWithin100Columns) {
   const std::string long_name(300, 'n');
   Report report = sample();
-  report.workload = R"({"model":")" + long_name + "\"}";
+  report.workload = {.model = long_name};
   report.host_ops.assign(40, "aten.some_operator.default");
   report.notes = {long_name + " " + long_name};
   report.check = {long_name, 1, 2};
@@ -312,6 +334,10 @@ TEST(ReportText, SpellsNumbers) {
   EXPECT_EQ(report::si(0.005214, "s"), "5.21 ms");
   EXPECT_EQ(report::si(999.7, "B"), "1 kB");
   EXPECT_EQ(report::si(0, "B"), "0 B");
+  EXPECT_EQ(report::binary_size(1023), "1023 B");
+  EXPECT_EQ(report::binary_size(int64_t{5} << 28), "1.25 GiB");
+  EXPECT_EQ(report::binary_size(int64_t{1} << 51), "2,048.00 TiB");
+  EXPECT_EQ(report::dollars(12345), "$12,300");
   EXPECT_EQ(report::grouped(-123456), "-123,456");
   EXPECT_EQ(report::shortened("ééééééééé", 10), "é...éé");
 }

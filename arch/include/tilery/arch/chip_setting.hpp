@@ -24,7 +24,9 @@ struct ChipSetting {
 /// The unit in which `Chip::to_json` gives each key that has one, such as "B/s".
 std::map<std::string, std::string> chip_key_units();
 
-/// What `Chip::to_json` gave, as in a stored report. That must open even if today's rules would
+/// As `Chip::to_json`.
+std::string write_chip_json(const ChipSpec& chip);
+/// What that gave, as in a stored report. That must open even if today's rules would
 /// refuse the chip, so this throws `Error` only for a key that is missing or absurd.
 ChipSpec read_chip_json(const std::string& json);
 

@@ -17,8 +17,12 @@ ChipLike: TypeAlias = "Chip | str | os.PathLike[str]"
 DEFAULT_CHIP = "edge"
 
 UNITS = _native.chip_key_units()  # in `to_dict`, of each key that has one
-# The entries of `to_dict` that are no keys of a chip file.
-DERIVED = ("peak_flops", "dram_bandwidth")
+
+
+def keys_of(description: Mapping[str, Any]) -> dict[str, Any]:
+    """The dotted keys in what `to_dict` gave, without the figures that follow from them."""
+    derived = ("peak_flops", "dram_bandwidth")
+    return flattened({key: value for key, value in description.items() if key not in derived})
 
 
 def _as_text(key: str, value: object) -> str:
@@ -57,8 +61,7 @@ class Chip:
         """Opens what `to_dict` gave, such as the `chip` of a report."""
         if not isinstance(description, Mapping):
             raise Error(f"a chip's description is a dictionary, not {description!r}")
-        keys = flattened({k: v for k, v in description.items() if k not in DERIVED})
-        base = Chip.load(DEFAULT_CHIP)
+        keys, base = keys_of(description), Chip.load(DEFAULT_CHIP)
         # The name goes last, or it would be marked as modified.
         return base.replace(keys).replace({"name": keys.get("name", base.name)})
 

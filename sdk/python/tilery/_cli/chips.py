@@ -9,7 +9,8 @@ from rich.table import Table
 
 from tilery._base.chip import Chip
 from tilery._cli.flags import chosen_chip
-from tilery._report.formatting import amount, exact
+from tilery._native import exact
+from tilery._report.formatting import amount
 
 
 def _size(count: int) -> str:

@@ -23,9 +23,9 @@ def llm(arguments: argparse.Namespace, chip: Chip) -> str:
     result = estimate_llm(
         graphs, chip, arguments.input_tokens, arguments.output_tokens, arguments.batch, settings
     )
-    facts = result.to_dict()
-    write_page(facts, arguments)
+    write_page(result.to_dict, arguments)
     if arguments.json:
+        facts = result.to_dict()
         if arguments.explain_cost:
             facts["derivation"] = json.loads(result.whole._native.explained_json())["derivation"]
         return json.dumps(facts, indent=2)

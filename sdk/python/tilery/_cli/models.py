@@ -16,7 +16,7 @@ from tilery._frontends.torch.comparing import verify_call
 from tilery._frontends.torch.execution.estimator import Estimator
 from tilery._frontends.torch.export import export_call
 from tilery._frontends.torch.whole_model import estimate_call
-from tilery._report.report import Report, describe_workload
+from tilery._report.report import Report
 from tilery._workloads.check import checked_run, eager_outputs
 from tilery._workloads.models.prepare import prepare
 from tilery._workloads.spec import describe_origin
@@ -31,14 +31,14 @@ def run(arguments: argparse.Namespace, chip: Chip) -> tuple[str, int]:
     report = checked_run(
         arguments.spec, chip, arguments.target, arguments.settings, arguments.strict
     )
-    return _printed(report, arguments), 0 if report.to_dict()["check"]["passed"] else 1
+    return _printed(report, arguments), 0 if report._native.passed() else 1
 
 
 def estimate(arguments: argparse.Namespace, chip: Chip) -> tuple[str, int]:
     runtime = Estimator(chip, arguments.settings)
     workload = prepare(arguments.spec, False, chip, arguments.num_chips)
     report = estimate_call(workload.model, workload.args, workload.kwargs, runtime)
-    report._native.notes = [*report._native.notes, *workload.notes()]
+    report._native.add_notes(workload.notes())
     if arguments.save_mappings is not None:
         _native.write_file(str(arguments.save_mappings), runtime.native.mappings(), "mappings file")
     text = _printed(report, arguments)
@@ -61,7 +61,7 @@ def verify(arguments: argparse.Namespace, chip: Chip) -> tuple[str, int]:
         arguments.waves,
         arguments.settings,
     )
-    describe_workload(comparison._report, model=arguments.model)
+    comparison._report.workload.model = arguments.model
     comparison._native.notes = [*comparison._native.notes, *workload.notes()]
     text = json.dumps(comparison.to_dict(), indent=2) if arguments.json else str(comparison)
     return text, 0 if comparison.identical else 1

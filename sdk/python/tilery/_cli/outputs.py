@@ -6,7 +6,7 @@ import argparse
 import contextlib
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -73,15 +73,15 @@ def traced(arguments: argparse.Namespace) -> Iterator[None]:
         yield
 
 
-def write_page(facts: dict[str, Any], arguments: argparse.Namespace) -> None:
+def write_page(facts: Callable[[], dict[str, Any]], arguments: argparse.Namespace) -> None:
     if arguments.html is not None:
         from tilery._report.html import run_page
 
-        _native.write_file(str(arguments.html), run_page(facts), "page")
+        _native.write_file(str(arguments.html), run_page(facts()), "page")
 
 
 def printed(report: Report, arguments: argparse.Namespace) -> str:
-    write_page(report.to_dict(), arguments)
+    write_page(report.to_dict, arguments)
     if arguments.json:
         native = report._native
         text = native.explained_json() if arguments.explain_cost else native.to_json()

@@ -7,10 +7,10 @@ import json
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from tilery._base.chip import DERIVED, UNITS
+from tilery._base.chip import UNITS
 from tilery._base.identity import digest
 from tilery._base.tables import flattened
-from tilery._report.formatting import exact
+from tilery._native import exact
 
 Facts: TypeAlias = Mapping[str, Any]
 GENERATION_VERSION = 1  # of the format that `tilery llm --json` prints
@@ -23,12 +23,6 @@ def is_generation(result: Facts) -> bool:
 
 def phases(generation: Facts) -> dict[str, Facts]:
     return {name: generation[name] for name in ("prefill", "decode") if generation[name]}
-
-
-def chip_keys(report: Facts) -> dict[str, Any]:
-    """The keys of its chip file, without the figures that follow from them."""
-    chip = report.get("chip") or {}
-    return flattened({k: v for k, v in chip.items() if k not in DERIVED})
 
 
 def workload_keys(result: Facts) -> dict[str, Any]:

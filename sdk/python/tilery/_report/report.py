@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tilery import _native
@@ -91,32 +91,3 @@ def combine(
     if samples is not None:
         total.samples = samples
     return Report(total if settings is None else total.priced(settings.cost))
-
-
-def one_call(heading: _native.Report, launches: Iterable[_native.Report]) -> _native.Report:
-    """However many launches a call takes, it has the samples of its heading."""
-    total = sum(launches, heading)
-    total.samples, total.samples_from = heading.samples, heading.samples_from
-    return total
-
-
-def count_samples(report: _native.Report, inputs: Iterable[tuple[str, Sequence[int]]]) -> None:
-    """Along the first axis of the first of these names and shapes that has one."""
-    counts = ((shape[0], f"axis 0 of {name}") for name, shape in inputs if shape)
-    report.samples, report.samples_from = next(counts, (1, "one a call"))
-
-
-def describe_workload(report: _native.Report, **facts: object) -> None:
-    report.workload = json.dumps(json.loads(report.workload) | facts)
-
-
-def without_setup(report: _native.Report) -> _native.Report:
-    """The same launches once their weights are set up."""
-    repeated = _native.Report() + report
-    repeated.setup_runs = repeated.setup_cycles = 0
-    return repeated
-
-
-def mark_incomplete(report: _native.Report, reason: str) -> None:
-    report.unseen_work = True
-    report.notes = [*report.notes, reason]

@@ -25,7 +25,7 @@ class Comparison:
         """The comparison as plain data."""
         comparison: dict[str, Any] = json.loads(self._native.to_json())
         return comparison | {
-            "workload": json.loads(self._report.workload),
+            "workload": json.loads(self._report.workload.to_json()),
             "host_ops": self._report.host_ops,
             "complete": not self._report.host_ops and not self._report.unseen_work,
         }

@@ -20,8 +20,8 @@ from tilery._workloads.llm.request import Request
 from tilery._workloads.llm.steps import Step
 from tilery._workloads.spec import LlmSpec, ModelSpec, WorkloadSpec, located
 
-# What a call's report has before any launch is added to it.
-_HEADING = ("workload", "host_ops", "unseen_work", "notes", "samples", "samples_from")
+# What a call's report has before any launch is added to it, besides its workload.
+_HEADING = ("host_ops", "unseen_work", "notes", "samples", "samples_from")
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def _capture_call(spec: ModelSpec, folder: Path) -> dict[str, Any]:
         workload = prepare(here, with_values=False)
         heading = estimate_call(workload.model, workload.args, workload.kwargs, recorder)._native
     recorder.close()
-    heading.notes = [*heading.notes, *workload.notes()]
+    heading.add_notes(workload.notes())
     segments = list(dict(recorder.launched))
     graphs = [
         {
@@ -89,7 +89,8 @@ def _capture_call(spec: ModelSpec, folder: Path) -> dict[str, Any]:
 
     return {
         "format_version": 2,
-        "heading": {name: getattr(heading, name) for name in _HEADING},
+        "heading": {"workload": heading.workload.to_json()}
+        | {name: getattr(heading, name) for name in _HEADING},
         "graphs": graphs,
         "launches": [segments.index(segment) for segment, _ in recorder.launched],
         "operands": [

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import json
-import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -16,9 +15,8 @@ from tilery import _native
 from tilery._base.chip import Chip
 from tilery._base.identity import digest
 from tilery._base.settings import NUM_CHIPS, Settings
-from tilery._native import Error
+from tilery._native import Error, exact
 from tilery._report.facts import faults
-from tilery._report.formatting import exact
 from tilery._sweep.figures import measure
 from tilery._sweep.replay import Replay
 from tilery._sweep.space import Design
@@ -71,10 +69,7 @@ def perform(job: Job, replay: Replay) -> Outcome:
 
 def check_priceable(design: Design) -> None:
     with settings_from(design.options, design.files) as (settings, _):
-        try:
-            settings.check_priceable(design.chip)
-        except Error as error:  # a study has no flags
-            raise Error(re.sub(r"give --no-cost or ", "", str(error))) from None
+        settings.check_priceable(design.chip)
 
 
 @contextlib.contextmanager

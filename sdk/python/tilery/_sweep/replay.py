@@ -14,7 +14,7 @@ from tilery._base.chip import Chip
 from tilery._base.progress import observe
 from tilery._base.settings import Settings
 from tilery._frontends.common.runtime import BaseRuntime
-from tilery._report.report import Report, describe_workload, one_call
+from tilery._report.report import Report
 from tilery._workloads.llm.decoder import Decoder
 from tilery._workloads.llm.estimate import estimate_llm
 from tilery._workloads.llm.graphs import Graphs
@@ -53,15 +53,17 @@ class Replay:
             return estimate_llm(self._graphs, chip, *lengths, settings, compiled_for).to_dict()
         built = [] if compiled_for is None else self._build(compiled_for, settings)
         runtime = BaseRuntime(chip, "sim", settings, timing_only=True)
-        heading = runtime.native.empty_report()
-        for name, value in self._facts["heading"].items():
+        stored = dict(self._facts["heading"])
+        called = _native.Workload.from_json(stored.pop("workload"))
+        heading = runtime.heading(called.inputs)
+        heading.workload.batch = called.batch
+        for name, value in stored.items():
             setattr(heading, name, value)
-        describe_workload(heading, **runtime.options(strict=False))
         describe_origin(heading, spec, compiled_for)
         launches = list(self._launch_all(runtime.native, built))
         if compiled_for is None:
             runtime.native.check_mappings_used()
-        return Report(one_call(heading, launches)).to_dict()
+        return Report(_native.one_call(heading, launches)).to_dict()
 
     def _launch_all(
         self, runtime: _native.Runtime, built: list[_native.Executable]

@@ -98,5 +98,5 @@ def checked_run(
     error = largest_error(tensors_in(result), expected)
     allowed = tolerance([*workload.parameters(), *workload.inputs(), *expected])
     report._native.set_check("eager PyTorch", error, allowed)
-    report._native.notes = [*report._native.notes, *workload.notes(), *caveats(expected)]
+    report._native.add_notes([*workload.notes(), *caveats(expected)])
     return report

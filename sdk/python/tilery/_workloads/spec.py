@@ -6,6 +6,7 @@ Stored files have a spec under the key "recipe".
 from __future__ import annotations
 
 import dataclasses
+import json
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -17,7 +18,6 @@ from tilery import _native
 from tilery._base.chip import Chip
 from tilery._base.choice import choose
 from tilery._native import Error
-from tilery._report.report import describe_workload
 
 # The spellings of each type, and PyTorch's.
 SHORT_TYPES = {"float32": "fp32", "bfloat16": "bf16", "float16": "fp16"}
@@ -126,9 +126,10 @@ def describe_origin(
     report: _native.Report, spec: WorkloadSpec, compiled_for: Chip | None = None
 ) -> None:
     """Adds to a report what `tilery rerun` needs besides its chip and options."""
-    describe_workload(report, model=spec.model, recipe=spec.to_dict())
+    report.workload.model = spec.model
+    report.workload.extras |= {"recipe": json.dumps(spec.to_dict())}
     if compiled_for is not None:
-        describe_workload(report, compiled_for=compiled_for.to_dict())
+        report.workload.extras |= {"compiled_for": compiled_for._native.to_json()}
 
 
 def model_path(model: str, folder: Path) -> Path | None:

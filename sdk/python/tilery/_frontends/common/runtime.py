@@ -43,6 +43,7 @@ class BaseRuntime:
         self.chip, self.target, self.timing_only = chip, target, timing_only
         self.settings = settings
         self.native = settings.open_runtime(chip, target, timing_only)
+        self._pinned = settings.mappings.decode(errors="replace").splitlines() or None
         self._graphs: weakref.WeakKeyDictionary[BaseSegment[Any, Any], _native.CachedGraph]
         self._graphs = weakref.WeakKeyDictionary()
 
@@ -52,12 +53,13 @@ class BaseRuntime:
         key = cls.__module__, chip, target, settings
         return _shared.get(key) or _shared.setdefault(key, cls(chip, target, settings))
 
-    def options(self, strict: bool) -> dict[str, object]:
-        """Entries for a report's workload."""
-        chosen = {"chip": self.chip.name, "target": self.target, "strict": strict}
-        pinned = self.settings.mappings.decode(errors="replace").splitlines()
-        options = {"options": {**chosen, **self.settings.to_dict()}}
-        return {**options, "mappings": pinned} if pinned else {**options}
+    def heading(self, inputs: list[_native.Input] | None, strict: bool = False) -> _native.Report:
+        """A report of no launches that says what a call asked for."""
+        report = self.native.empty_report()
+        chosen = {"chip": self.chip.name, "target": self.target, **self.settings.to_dict()}
+        report.workload.options = {**chosen, "strict": strict}
+        report.workload.inputs, report.workload.mappings = inputs, self._pinned
+        return report
 
     def unload(self, segment: BaseSegment[Any, Any]) -> None:
         if graph := self._graphs.get(segment):

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import collections
 import enum
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tilery import _native
-from tilery._report.report import mark_incomplete
 
 # What glue may touch, as shares of the report's `tensor_bytes`.
 _CHOOSING_SHARE = 0.25
@@ -132,7 +130,7 @@ class Tally:
         (glue if scores <= _CHOOSING_SHARE * report.tensor_bytes else other).merge(self._choosing)
         if other.counts:
             allowance = _OTHER_SHARE * report.tensor_bytes
-            allowance += _OTHER_BYTES_PER_LAUNCH * json.loads(report.to_json())["launches"]
+            allowance += _OTHER_BYTES_PER_LAUNCH * report.launches
             (glue if other.touched <= allowance else large).merge(other)
 
         work = self._work | {"": _Group().merge(self._work.get("", _Group()), large)}
@@ -140,7 +138,7 @@ class Tally:
             if group.counts:
                 report.host_ops = list(dict.fromkeys([*report.host_ops, *group.counts]))
                 advice = cause or "Compile that work for the chip, or move it out of the profile."
-                mark_incomplete(report, f"Ran outside Tilery, and not counted: {group}. {advice}")
+                report.mark_incomplete(f"Ran outside Tilery, and not counted: {group}. {advice}")
         if glue.counts:
-            report.notes = [*report.notes, f"Cheap glue ran on the host, untimed: {glue}."]
-        report.notes = [*report.notes, *self._remarks]
+            report.add_notes([f"Cheap glue ran on the host, untimed: {glue}."])
+        report.add_notes(list(self._remarks))

@@ -13,7 +13,6 @@ from tilery._frontends.jax.flatten import split_scan_operands
 from tilery._frontends.jax.nodes import Node, Value
 from tilery._frontends.jax.plan import Plan
 from tilery._frontends.jax.runtime import Runtime
-from tilery._report.report import mark_incomplete, without_setup
 
 
 class Execution:
@@ -78,9 +77,10 @@ class Estimation(Execution):
             inner.run(plan, [None] * len(plan.body.inputs))
             reports.append(inner.report)
         if node.name == "scan":
-            steps, count = without_setup(reports[0]), node.params["length"] - 1
+            steps, count = reports[0], node.params["length"] - 1
             if count >= 0:
-                self.report += reports[0]
+                self.report += steps
+            steps.setup_runs = steps.setup_cycles = 0  # the first step has set the weights up
             while count > 0:  # by doubling
                 if count % 2:
                     self.report += steps
@@ -97,7 +97,7 @@ class Estimation(Execution):
 
     def _note(self, reason: str) -> None:
         if reason not in self.report.notes:
-            mark_incomplete(self.report, reason)
+            self.report.mark_incomplete(reason)
 
 
 def _evaluate(node: Node, operands: Sequence[Any]) -> list[Any]:

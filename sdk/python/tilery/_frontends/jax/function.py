@@ -24,7 +24,7 @@ from tilery._frontends.jax.nodes import Value
 from tilery._frontends.jax.plan import Plan
 from tilery._frontends.jax.runtime import Runtime
 from tilery._frontends.jax.transforms import tilery_call
-from tilery._report.report import Report, count_samples, describe_workload, one_call
+from tilery._report.report import Report
 
 
 class Function:
@@ -65,7 +65,7 @@ class Function:
             try:
                 results = execution.run(plan, arguments)
             finally:
-                record(one_call(self._heading(plan), [execution.report]))
+                record(_native.one_call(self._heading(plan), [execution.report]))
         return list(map(_as_result, results, jaxpr.out_avals))
 
     @own_work()
@@ -78,7 +78,7 @@ class Function:
             leaves = [*traced._consts, *self._dynamic_leaves(traced, args, kwargs)]
             shapes = jax.ShapeDtypeStruct, jax.core.Tracer
             estimation.run(plan, [None if isinstance(x, shapes) else x for x in leaves])
-        return Report(one_call(self._heading(plan), [estimation.report]))
+        return Report(_native.one_call(self._heading(plan), [estimation.report]))
 
     def _plan(self, jaxpr: Any) -> Plan:
         with self._lock:
@@ -91,16 +91,12 @@ class Function:
             return self._plans[jaxpr]
 
     def _heading(self, plan: Plan) -> _native.Report:
-        """A report of no launches that says what was asked for."""
-        runtime = self._runtime
-        report = runtime.native.empty_report()
-        count_samples(report, _batched(plan.body.inputs))
-        report.host_ops = list(plan.host_ops)
         inputs = [
-            {"name": v.name, "dtype": dtype_name(v.aval.dtype), "shape": list(v.aval.shape)}
-            for v in plan.body.inputs
+            _native.Input(v.name, dtype_name(v.aval.dtype), v.aval.shape) for v in plan.body.inputs
         ]
-        describe_workload(report, inputs=inputs, **runtime.options(self._strict))
+        report = self._runtime.heading(inputs, self._strict)
+        report.count_samples(_batched(plan.body.inputs))
+        report.host_ops = list(plan.host_ops)
         return report
 
 

@@ -17,7 +17,6 @@ from tilery._frontends.torch.execution.executor import Executor
 from tilery._frontends.torch.execution.runtime import Runtime
 from tilery._frontends.torch.options import forget_chip_files, resolve
 from tilery._native import Error
-from tilery._report.report import mark_incomplete
 
 # The host operators that each function has warned of, however often Dynamo has compiled it.
 _warned: weakref.WeakKeyDictionary[CodeType, set[str]] = weakref.WeakKeyDictionary()
@@ -38,7 +37,7 @@ class _Compiled:
             raise Error(f"strict is set, and {graph_break}")
         if graph_break:
             report = runtime.native.empty_report()
-            mark_incomplete(report, f"{graph_break}. What it left eager is not counted.")
+            report.mark_incomplete(f"{graph_break}. What it left eager is not counted.")
             record(report)
         return self._executor(runtime, strict)(arguments)
 

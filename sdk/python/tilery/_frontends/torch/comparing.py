@@ -21,7 +21,6 @@ from tilery._frontends.torch.partition.segment import Segment
 from tilery._frontends.torch.partition.stages import Values
 from tilery._frontends.torch.whole_model import Model, plain_call, run_call
 from tilery._native import Error
-from tilery._report.report import describe_workload
 from tilery._report.verification import Comparison
 
 _LISTED_NAMES = 5
@@ -104,7 +103,7 @@ def _notes(runtime: _ComparingRuntime, report: _native.Report, kernel: str | Non
     if report.host_ops:
         notes.append(f"These ran on the host, and are not compared: {', '.join(report.host_ops)}.")
     if runtime.wave_files:
-        several = runtime.chip.to_dict()["core"]["count"] > 1
+        several = runtime.chip._native.cores > 1
         each = ", with .core0, .core1 and so on before the suffix" if several else ""
         notes.append(f"The waves are in {', '.join(runtime.wave_files)}{each}.")
     return notes
@@ -132,6 +131,6 @@ def verify_call(
         raise Error("nothing of the model runs on the chip, so there is nothing to compare")
     if kernel is not None and not runtime.compared:
         raise _no_such_kernel(kernel, runtime.names)
-    describe_workload(report, options={"chip": chip.name, "kernel": kernel, **settings.to_dict()})
+    report.workload.options = {"chip": chip.name, "kernel": kernel, **settings.to_dict()}
     runtime.comparison.notes = [*_notes(runtime, report, kernel), *runtime.comparison.notes]
     return Comparison(runtime.comparison, report)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-import json
 import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -29,7 +28,7 @@ from tilery._frontends.torch.execution.executor import Executor
 from tilery._frontends.torch.execution.runtime import Runtime
 from tilery._frontends.torch.isolation import preserved, same_generators
 from tilery._native import Error
-from tilery._report.report import Report, count_samples, describe_workload, mark_incomplete
+from tilery._report.report import Report
 
 Model = Callable[..., Any]
 
@@ -159,18 +158,17 @@ def run_call(
             if not (runtime.timing_only and "meta tensor" in str(error)):
                 raise
             gaps.append(f"The estimate stops early: {cause_of(error)}.")
-    report = Report(run.report)
+    report = run.report
     # Each graph of a broken call has counted a batch, and none need have seen the first input.
-    used = json.loads(report._native.workload).get("inputs", [])
-    shapes = _input_shapes(model, args, kwargs) or [(x["name"], x["shape"]) for x in used]
-    count_samples(report._native, shapes)
-    describe_workload(report._native, batch=report._native.samples)
+    used = [(x.name, x.shape) for x in report.workload.inputs or ()]
+    report.count_samples(_input_shapes(model, args, kwargs) or used)
+    report.workload.batch = report.samples
     for gap in gaps:
-        mark_incomplete(report._native, gap)
+        report.mark_incomplete(gap)
         missing = runtime.native.empty_report()  # for a profile around this call
-        mark_incomplete(missing, gap)
+        missing.mark_incomplete(gap)
         record(missing)
-    return result, report
+    return result, Report(report)
 
 
 def plain_call(

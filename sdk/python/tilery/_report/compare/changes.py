@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from tilery._base.chip import keys_of
 from tilery._base.tables import flattened
 from tilery._report import facts
 from tilery._report.compare.matching import Pair, match
@@ -85,7 +86,7 @@ def _settings(result: Facts, report: Facts) -> dict[str, Facts]:
     workload.pop("num_chips", None)
     if report.get("chip"):
         options.pop("chip", None)
-    return {"chip": facts.chip_keys(report), "options": options, "workload": workload}
+    return {"chip": keys_of(report.get("chip") or {}), "options": options, "workload": workload}
 
 
 def _differing(a: Facts, b: Facts) -> dict[str, dict[str, Any]]:

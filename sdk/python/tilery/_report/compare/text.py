@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tilery._native import module_label
 from tilery._report import facts
 from tilery._report.compare.changes import TOTALS
 from tilery._report.facts import Facts
-from tilery._report.formatting import amount, columns, counted, module, printable
+from tilery._report.formatting import amount, columns, counted, printable
 
 _LISTED_KERNELS = 20
 _EXPLAINED_KERNELS = 5
@@ -112,7 +113,7 @@ def _kernels(title: str, changes: Facts) -> list[str]:
     for kernel in listed:
         times = [amount(kernel[side] and kernel[side]["seconds"], "s") for side in _SIDES]
         how = [_either(kernel, "bound"), _mapping(kernel)]
-        names = [module(kernel["source"]), _either(kernel, "name")]
+        names = [module_label(kernel["source"]), _either(kernel, "name")]
         rows.append([_signed(kernel["change"]["seconds"], "s"), *times, *how, *names])
 
     def sum_of(some: Sequence[Facts], words: str) -> list[str]:
@@ -127,6 +128,6 @@ def _kernels(title: str, changes: Facts) -> list[str]:
     lines = [f"{title}, the largest change of time first ({summary})", *table]
     for kernel in listed[:_EXPLAINED_KERNELS]:
         if remarks := _remarks(kernel):
-            lines += ["", f"  {_either(kernel, 'name')} of {module(kernel['source'])}"]
+            lines += ["", f"  {_either(kernel, 'name')} of {module_label(kernel['source'])}"]
             lines += [f"    {remark}" for remark in remarks]
     return lines

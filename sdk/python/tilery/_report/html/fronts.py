@@ -7,8 +7,9 @@ import itertools
 import math
 from dataclasses import dataclass, replace
 
+from tilery._native import scale
 from tilery._report.facts import Facts
-from tilery._report.formatting import amount, scale
+from tilery._report.formatting import amount
 from tilery._report.html import plots
 from tilery._report.html.plots import Json
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from tilery._native import module_label
 from tilery._report import facts
 from tilery._report.facts import Facts
-from tilery._report.formatting import amount, counted, module, share
+from tilery._report.formatting import amount, counted, share
 from tilery._report.html import plots
 from tilery._report.html.plots import Json
 
@@ -31,7 +32,7 @@ def time_by_module(report: Facts) -> Json:
     for kernel in report["kernels"]:
         node = root
         node.kernels.append(kernel)
-        for part in module(kernel["source"]).split(".", _DEEPEST) if kernel["source"] else []:
+        for part in module_label(kernel["source"]).split(".", _DEEPEST) if kernel["source"] else []:
             node = node.children.setdefault(part, _Module())
             node.kernels.append(kernel)
         node.own.append(kernel)

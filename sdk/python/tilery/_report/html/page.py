@@ -9,6 +9,7 @@ from importlib import resources
 import jinja2
 from plotly.offline import get_plotlyjs
 
+from tilery._native import module_label
 from tilery._report import formatting
 from tilery._report.html.plots import bound_colour
 
@@ -37,8 +38,9 @@ def render(template: str, **values: object) -> str:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    spellings = (formatting.amount, formatting.counted, formatting.module, formatting.share)
+    spellings = (formatting.amount, formatting.counted, formatting.share)
     environment.filters |= {spell.__name__: spell for spell in (*spellings, bound_colour)}
+    environment.filters["module"] = module_label
     # A browser takes the digest after it has made every end of line a line feed.
     scripts = ["\n".join(text.split("\r\n")) for text in (get_plotlyjs(), _asset("page.js"))]
     page = environment.get_template(template).render(

@@ -5,9 +5,10 @@ from __future__ import annotations
 import collections
 import math
 
+from tilery._native import module_label, scale
 from tilery._report import facts
 from tilery._report.facts import Facts
-from tilery._report.formatting import amount, module, scale, share
+from tilery._report.formatting import amount, share
 from tilery._report.html import plots
 from tilery._report.html.plots import Json
 
@@ -63,7 +64,7 @@ def _hover(kernel: Facts, report: Facts) -> str:
 
     return plots.hover(
         kernel["name"],
-        kernel["source"] and module(kernel["source"]),
+        kernel["source"] and module_label(kernel["source"]),
         f"{amount(seconds, 's')}, {share(seconds, report['seconds'])} of the run",
         f"{kernel['matrix_type'] or 'matrix work'}: {rate(kernel['flops'], 'FLOP')}",
         f"DRAM: {rate(kernel['dram_bytes'], 'B')}",

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
+from tilery import _native
+from tilery._base.chip import keys_of
 from tilery._report import facts
 from tilery._report.facts import Facts
 from tilery._report.formatting import amount, counted, share
@@ -13,14 +16,6 @@ from tilery._report.html.roofline import roofline
 
 _Card = tuple[str, str, str]  # a label, a figure and a remark
 
-# What each unit's work is counted in.
-_WORK = {
-    "vector": ("vector_lane_ops", "op"),
-    "scratchpad": ("scratchpad_bytes", "B"),
-    "network": ("network_bytes", "B"),
-    "shared_sram": ("shared_sram_bytes", "B"),
-    "link": ("link_bytes", "B"),
-}
 _BREAKDOWNS = {
     "area_mm2": ("Area of one die", "mm2"),
     "energy_joules": ("Energy of the run", "J"),
@@ -48,7 +43,7 @@ def run_page(report: Facts) -> str:
         cost=cost,
         breakdowns=_breakdowns(cost) if cost else [],
         workload={key: facts.text(value) for key, value in workload.items() if value is not None},
-        chip=facts.chip_texts(facts.chip_keys(first)),
+        chip=facts.chip_texts(keys_of(first.get("chip") or {})),
     )
 
 
@@ -125,7 +120,7 @@ def _generation_cards(result: Facts) -> list[_Card]:
 
 
 def _phase(name: str, report: Facts) -> dict[str, Any]:
-    prefix = f"{name or 'kernel'}-"
+    prefix, native = f"{name or 'kernel'}-", _native.Report.from_json(json.dumps(report))
     return {
         "name": name,
         "prefix": prefix,
@@ -134,34 +129,8 @@ def _phase(name: str, report: Facts) -> dict[str, Any]:
         "modules": time_by_module(report),
         "ranked": sorted(enumerate(report["kernels"]), key=lambda entry: -entry[1]["cycles"]),
         "bounds": facts.seconds_by_bound(report),
-        "units": [
-            (unit, busy, _work(unit, report)) for unit, busy in report["utilisation"].items()
-        ],
+        "units": [(x, busy, native.describe_work(x)) for x, busy in report["utilisation"].items()],
     }
-
-
-def _work(unit: str, report: Facts) -> str:
-    counters, chip, chips = report["counters"], report["chip"], report["num_chips"]
-
-    def rate(count: int, name: str) -> str:
-        return f"{amount(count, name)} at {amount(count / (report['seconds'] or 1), name + '/s')}"
-
-    if unit == "matrix":
-        return rate(report["flops"], "FLOP")
-    if unit == "dram":
-        return (
-            f"{rate(report['dram_bytes'], 'B')} of {amount(chip['dram_bandwidth'] * chips, 'B/s')}"
-        )
-    if unit == "sequencer":
-        return counted(counters["instructions"], "instruction")
-    if unit in ("load", "store"):
-        offered = report["cycles"] * chip["core"]["count"] * chips
-        return f"waits for other engines {share(counters[f'{unit}_stall'], offered)} of the time"
-    counter, name = _WORK[unit]
-    work = rate(counters[counter], name)
-    if unit == "scratchpad":
-        work += f"; accumulators {amount(counters['accumulator_bytes'], 'B')}"
-    return work
 
 
 def _breakdowns(cost: Facts) -> list[dict[str, Any]]:

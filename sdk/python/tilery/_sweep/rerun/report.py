@@ -19,8 +19,6 @@ from tilery._sweep.replay import Replay
 from tilery._sweep.rerun import Run
 from tilery._workloads.spec import LlmSpec, WorkloadSpec, located, model_path, parse_spec
 
-_TYPES = {"options": dict, "compiled_for": dict, "mappings": list, "phase": str}
-
 
 class StoredReport:
     def __init__(self, stored: Any) -> None:
@@ -37,9 +35,6 @@ class StoredReport:
             if "chip" not in self._last:
                 raise Error("it ran on no chip, and so has no cycles")
             workload = self._last["workload"]
-            for key, kind in _TYPES.items():
-                if not isinstance(workload.get(key, kind()), kind):
-                    raise Error(f"its workload.{key} is damaged")
             self._reports |= _by_phase(self._last)
         self.version: str = self._last["tilery_version"]
         self.spec = parse_spec(workload["recipe"]) if "recipe" in workload else None
@@ -54,7 +49,7 @@ class StoredReport:
         options = {k: v for k, v in workload.get("options", {}).items() if k.startswith(PREFIX)}
         options |= {"cost.enabled": "false", NUM_CHIPS: str(self._last["num_chips"])}
         is_pinned = "mappings" in workload and options.get(MAPPINGS)
-        files = {MAPPINGS: "\n".join(map(str, workload["mappings"]))} if is_pinned else {}
+        files = {MAPPINGS: "\n".join(workload["mappings"])} if is_pinned else {}
         with settings_from(options, files) as (settings, _):
             now = _by_phase(self._run(spec, folder, settings))
         if not now.keys() >= self._reports.keys():

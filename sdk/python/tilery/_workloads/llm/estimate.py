@@ -6,8 +6,8 @@ import dataclasses
 
 from tilery._base.chip import Chip
 from tilery._base.settings import DEFAULT_SETTINGS, MAPPINGS, Settings
-from tilery._native import OUTPUT_TOKENS, Error
-from tilery._report.report import Report, combine, describe_workload, mark_incomplete
+from tilery._native import OUTPUT_TOKENS, Error, binary_size
+from tilery._report.report import Report, combine
 from tilery._workloads.llm import memory
 from tilery._workloads.llm.graphs import Graphs
 from tilery._workloads.llm.programs import PACK_WEIGHTS, Programs
@@ -49,7 +49,7 @@ def estimate_llm(
     copied = 0
     if samples and settings.to_dict()[PACK_WEIGHTS] == "true":
         with_copy = memory.measure(programs, request, packed=True)
-        if with_copy.total <= (compiled_for or chip).to_dict()["dram"]["capacity"]:
+        if with_copy.total <= (compiled_for or chip)._native.dram_capacity:
             copied = with_copy.prepared - needed.prepared
             needed, packed = memory.require_fit(programs, request, packed=True), True
 
@@ -61,7 +61,7 @@ def estimate_llm(
     if copied > 0:
         notes.append(
             "Decoding reads a second copy of the matrices, as there is room. Packed into whole "
-            f"tiles, with padding, it takes {memory.size_text(copied)}"
+            f"tiles, with padding, it takes {binary_size(copied)}"
             + ("." if settings.num_chips == 1 else " on each chip.")
         )
     is_shared = settings.num_chips == 1 or not samples or memory.shares_cache(programs, request)
@@ -73,11 +73,13 @@ def estimate_llm(
     def total(phase: str, terms: list[tuple[Report, float]], tokens: int) -> Report:
         report = combine(terms, settings, samples=request.batch * tokens)
         report._native.samples_from = OUTPUT_TOKENS if phase == _BOTH else "tokens taken in"
-        describe_workload(report._native, phase=phase, **dataclasses.asdict(request))
+        workload = report._native.workload
+        workload.phase, workload.batch = phase, request.batch
+        workload.input_tokens, workload.output_tokens = input_tokens, output_tokens
         describe_origin(report._native, spec, compiled_for)
-        report._native.notes = [*report._native.notes, *notes]
+        report._native.add_notes(notes)
         if not is_shared:
-            mark_incomplete(report._native, _MOVED)
+            report._native.mark_incomplete(_MOVED)
         return report
 
     prefill = [(prompts, float(request.prefill_launches))]
@@ -87,7 +89,7 @@ def estimate_llm(
         request=request,
         is_largest_batch=batch is None,
         memory=needed,
-        step_seconds={n: step.to_dict()["end_to_end_seconds"] for n, step in steps.items()},
+        step_seconds={n: step._native.end_to_end_seconds() for n, step in steps.items()},
         prefill=total("prefill", prefill, input_tokens),
         decode=total("decode", decode, output_tokens - 1) if decode else None,
         whole=total(_BOTH, prefill + decode, output_tokens),

@@ -6,7 +6,7 @@ import dataclasses
 import math
 from dataclasses import dataclass
 
-from tilery._native import Error, Tensor
+from tilery._native import Error, Tensor, binary_size
 from tilery._workloads.llm.programs import MAX_DRAM, Program, Programs
 from tilery._workloads.llm.request import Request
 from tilery._workloads.llm.steps import OutputAsInput, Step
@@ -35,7 +35,7 @@ class Memory:
 
 def measure(programs: Programs, request: Request, packed: bool = False) -> Memory:
     """`packed` is for decoding, which waits on DRAM. Reading prompts gains too little by it."""
-    capacity = int(programs.chip.to_dict()["dram"]["capacity"])
+    capacity = programs.chip._native.dram_capacity
     if (rough := _beyond_the_compiler(programs, request, capacity)) is not None:
         return rough
     steps = [(request.prefill, False), (request.last_step, packed)]
@@ -136,9 +136,9 @@ def require_fit(programs: Programs, request: Request, packed: bool = False) -> M
     rest = memory.prepared + memory.workspace
     raise Error(
         f"{programs.graphs.decoder.name} does not fit the DRAM of {where}: "
-        f"{size_text(-memory.spare)} are missing{each}. It needs {size_text(memory.total)} "
-        f"(weights {size_text(memory.weights)}, cache {size_text(memory.cache)}, other "
-        f"{size_text(rest)}) and has {size_text(memory.capacity)}. "
+        f"{binary_size(-memory.spare)} are missing{each}. It needs {binary_size(memory.total)} "
+        f"(weights {binary_size(memory.weights)}, cache {binary_size(memory.cache)}, other "
+        f"{binary_size(rest)}) and has {binary_size(memory.capacity)}. "
         + _enough_chips(programs, request, memory)
     )
 
@@ -146,7 +146,7 @@ def require_fit(programs: Programs, request: Request, packed: bool = False) -> M
 def _enough_chips(programs: Programs, request: Request, memory: Memory) -> str:
     """Each number is tried with the compiler, since not every tensor divides among the chips."""
     outline, chip, flags = programs.graphs.outline, programs.chip, ""
-    if chip.to_dict()["links"]["count"] < 2:
+    if chip._native.links < 2:
         chip, flags = chip.replace({"links.count": 2}), " --set links.count=2"
     tensors = programs.graphs.of(request.last_step).tensors
     least = -(-sum(size * outline.times(name) for name, size, _ in tensors) // memory.capacity)
@@ -161,9 +161,3 @@ def _enough_chips(programs: Programs, request: Request, memory: Memory) -> str:
     if least > _MAX_CHIPS_TRIED:
         return f"It would take at least {least:,} chips"
     return f"No ring of up to {_MAX_CHIPS_TRIED} holds it; raise dram.capacity"
-
-
-def size_text(size: int) -> str:
-    """Such as `1.25 GiB`."""
-    power = min(max(size.bit_length() - 1, 0) // 10, 4)
-    return f"{size / 1024**power:,.2f} {' KMGT'[power]}iB" if power else f"{size} B"

@@ -10,7 +10,7 @@ from tilery import _native
 from tilery._base.chip import Chip
 from tilery._base.progress import observe
 from tilery._base.settings import Settings
-from tilery._report.report import Report, describe_workload
+from tilery._report.report import Report
 from tilery._workloads.llm.graphs import Graphs
 from tilery._workloads.llm.steps import Outline, Step
 
@@ -63,12 +63,11 @@ class Programs:
 
 def _whole(cut_down: _native.Report, program: Program, outline: Outline) -> Report:
     """Counts each kernel as often as the whole model has the layer that it came from."""
-    sources = [kernel["source"] for kernel in Report(cut_down).to_dict()["kernels"]]
-    report = _native.repeat_kernels(cut_down, [outline.times(source) for source in sources])
+    report = _native.repeat_kernels(cut_down, list(map(outline.times, cut_down.kernel_sources())))
     for tensor in program.executable.inputs:
         report.tensor_bytes += (outline.times(tensor.name) - 1) * tensor.needed_bytes
         report.held_bytes += (outline.times(tensor.name) - 1) * tensor.bytes
-    describe_workload(report, options=program.options)
+    report.workload.options = program.options
     report.compile_seconds = program.compile_seconds
     report.cache_hits, report.cache_misses = int(program.was_cached), int(not program.was_cached)
     return Report(report)

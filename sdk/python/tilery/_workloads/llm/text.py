@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import collections
-import math
 import textwrap
 from collections.abc import Callable
 from typing import Any
 
+from tilery._native import amount, binary_size, dollars, number
 from tilery._workloads.llm import published
-from tilery._workloads.llm.memory import size_text
 from tilery._workloads.llm.result import Result
 
 _Facts = dict[str, Any]
@@ -31,27 +30,13 @@ def to_text(result: Result) -> str:
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
-def _rounded(value: float) -> str:
-    """To three figures, or to the unit."""
-    return f"{value:,.{max(2 - math.floor(math.log10(value)), 0)}f}" if value > 0 else "0"
-
-
-def _si(value: float, unit: str) -> str:
-    power = min(max(-math.floor(math.log10(value) / 3), 0), 3) if value > 0 else 0
-    return f"{_rounded(value * 1000**power)} {['', 'm', 'u', 'n'][power]}{unit}"
-
-
-def _dollars(value: float) -> str:
-    return f"${_rounded(value)}"
-
-
 def _between(ends: _Facts, spell: Callable[[float], str]) -> str:
     return " to ".join(dict.fromkeys([spell(ends["low"]), spell(ends["high"])]))
 
 
 def _typical_dollars(values: _Facts) -> str:
-    spread = f" ({_between(values, _dollars)})" if values["low"] < values["high"] else ""
-    return _dollars(values["typical"]) + spread
+    spread = f" ({_between(values, dollars)})" if values["low"] < values["high"] else ""
+    return dollars(values["typical"]) + spread
 
 
 def _wrapped(lead: str, words: str) -> str:
@@ -89,25 +74,25 @@ def _bounds(report: _Facts) -> str:
 
 def _speed(facts: _Facts) -> list[str]:
     whose = "for the whole batch; " if facts["workload"]["batch"] > 1 else ""
-    first = _si(facts["time_to_first_token"], "s")
+    first = amount(facts["time_to_first_token"], "s")
     lines = [
         "Speed (simulated)",
         _row("time to first token", first, whose + _bounds(facts["prefill"])),
     ]
     if facts["decode"] is not None:
-        mean = _si(facts["time_per_token"], "s")
+        mean = amount(facts["time_per_token"], "s")
         lines.append(_row("time per token", mean, f"on average; {_bounds(facts['decode'])}"))
     for step in facts["time_per_token_by_context"]:
-        lines.append(_row(f"  at context {step['context']:,}", _si(step["seconds"], "s")))
-    rate, seconds = facts["output_tokens_per_second"], _si(facts["end_to_end_seconds"], "s")
+        lines.append(_row(f"  at context {step['context']:,}", amount(step["seconds"], "s")))
+    rate, seconds = facts["output_tokens_per_second"], amount(facts["end_to_end_seconds"], "s")
     return [
         *lines,
-        _row("output tokens a second", _rounded(rate), f"prefill included; {seconds} in all"),
+        _row("output tokens a second", number(rate), f"prefill included; {seconds} in all"),
     ]
 
 
 def _memory(facts: _Facts) -> list[str]:
-    memory = {key: size_text(size) for key, size in facts["memory"].items()}
+    memory = {key: binary_size(size) for key, size in facts["memory"].items()}
     return [
         "Memory on each chip" if facts["workload"]["num_chips"] > 1 else "Memory",
         _row("weights", memory["weights"]),
@@ -130,9 +115,9 @@ def _price(facts: _Facts) -> list[str]:
     return [
         "Output tokens, prefill included (simulated; the cost of owning: typical, and range)"
         + ("" if facts["complete"] else ": INCOMPLETE"),
-        row("energy for each", "joules_per_output_token", lambda value: _si(value, "J")),
-        row("a million cost", _USD, _dollars, f", if busy {busy:.0%} of the time"),
-        row("  at full load", f"{_USD}_at_full_load", _dollars),
+        row("energy for each", "joules_per_output_token", lambda value: amount(value, "J")),
+        row("a million cost", _USD, dollars, f", if busy {busy:.0%} of the time"),
+        row("  at full load", f"{_USD}_at_full_load", dollars),
         "  Below, the run is the whole batch, and a sample is an output token.",
     ]
 
@@ -149,7 +134,7 @@ def _published(facts: _Facts) -> list[str]:
 
     def cells(system: _Facts, dtype: str | None, rate: float) -> list[str]:
         batch = f"{system['batch']:,}" if system["batch"] else "-"
-        return [f"{system['num_chips']} x {system['chip']}", dtype or "-", batch, _rounded(rate)]
+        return [f"{system['num_chips']} x {system['chip']}", dtype or "-", batch, number(rate)]
 
     lines = [
         "Beside published results for this model and these lengths, at full load",
@@ -163,14 +148,14 @@ def _published(facts: _Facts) -> list[str]:
     rents = {}
     for row in facts["published"]:
         source = f"{row['model']}: {row['note']}. {row['source']}"
-        number = sources.setdefault(source, len(sources) + 1)
-        label = f"published {row['date'] or 'undated'} [{number}]"
+        place = sources.setdefault(source, len(sources) + 1)
+        label = f"published {row['date'] or 'undated'} [{place}]"
         rent = row["rental_usd_per_chip_hour"]
         rents[row["chip"]] = f"{_typical_dollars(rent)} an hour ({rent['source']})"
         price = _typical_dollars(row[f"rental_{_USD}"])
         theirs = cells(row, row["dtype"], row["output_tokens_per_second"])
         lines.append(line(*theirs, f"{price} to rent", label))
-    lines += [_wrapped(f"  [{number}] ", source) for source, number in sources.items()]
+    lines += [_wrapped(f"  [{place}] ", source) for source, place in sources.items()]
     lines += [_wrapped("  Rent: ", f"{chip} at {rent}") for chip, rent in rents.items()]
     if any(row["dtype"] == "mixed" for row in facts["published"]):
         lines.append(_wrapped("  ", _MIXED))

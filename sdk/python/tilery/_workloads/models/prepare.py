@@ -9,7 +9,7 @@ import torch
 
 from tilery._base.causes import failing_as
 from tilery._base.chip import Chip
-from tilery._native import Error
+from tilery._native import Error, binary_size
 from tilery._workloads.models.checkpoint import quantisation_note
 from tilery._workloads.models.load import load
 from tilery._workloads.models.workload import Workload
@@ -25,7 +25,7 @@ def _check_fits(name: str, needed: int, available: int, where: str) -> None:
     if needed > available:
         raise Error(
             f"{name} does not fit {where}: its weights and inputs alone need {needed:,} bytes "
-            f"({needed / 2**30:.2f} GiB), and {available:,} ({available / 2**30:.2f} GiB) "
+            f"({binary_size(needed)}), and {available:,} ({binary_size(available)}) "
             "are available"
         )
 
@@ -45,7 +45,7 @@ def prepare(
             set_inputs(on_meta)
         needed = sum(x.nbytes for x in [*on_meta.parameters(), *on_meta.inputs()])
         if chip is not None:
-            capacity = num_chips * int(chip.to_dict()["dram"]["capacity"])
+            capacity = num_chips * chip._native.dram_capacity
             chips = chip.name if num_chips == 1 else f"{num_chips} {chip.name} chips"
             _check_fits(spec.model, needed, capacity, f"the DRAM of {chips}")
         if with_values:

@@ -33,7 +33,6 @@ from tilery._frontends.torch.partition.stages import (
     evaluate,
     split_into_stages,
 )
-from tilery._report.report import count_samples, describe_workload, one_call
 
 # Of a stage's plans, most recent first: how many keep their executables, and at first their device
 # memory. One more keeps that for each plan that is needed again after it has lost it.
@@ -78,7 +77,7 @@ class Executor:
                     plan = self._plan(graph, roles, stage, plans, values)
                     self._run(stage, plan, values, reports)
         finally:
-            record(one_call(reports[0], reports[1:]))
+            record(_native.one_call(reports[0], reports[1:]))
         results = list(fx.map_arg(self._graph.results, values.__getitem__))
         if self._changes is not None:
             with self._lock:
@@ -105,21 +104,18 @@ class Executor:
             self._runtime.unload(stale.segment)
 
     def _heading(self, graph: AtenGraph, roles: _Roles, values: Values) -> _native.Report:
-        """A report of no launches that says what was asked for."""
-        runtime = self._runtime
         tensors = [
             (a, x)
             for node, a in graph.arguments.items()
             if a.role is Role.INPUT and isinstance(x := values[node], torch.Tensor)
         ]
         inputs = [
-            {"name": a.name, "dtype": DTYPES.get(x.dtype, str(x.dtype)), "shape": list(x.shape)}
-            for a, x in tensors
+            _native.Input(a.name, DTYPES.get(x.dtype, str(x.dtype)), x.shape) for a, x in tensors
         ]
-        report, options = runtime.native.empty_report(), runtime.options(self._strict)
+        report = self._runtime.heading(inputs, self._strict)
         tensors.sort(key=lambda pair: pair[0].place)
-        count_samples(report, ((a.name, x.shape) for a, x in tensors))
-        describe_workload(report, inputs=inputs, batch=report.samples, **options)
+        report.count_samples([(a.name, x.shape) for a, x in tensors])
+        report.workload.batch = report.samples
         if not graph.takes_samples:
             report.samples = 0
         if names := [graph.arguments[n].name for n, role in roles.items() if role is Role.INPUT]:

@@ -1,0 +1,14 @@
+// The printed report.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "tilery/report.hpp"
+
+namespace tilery::report {
+
+/// What an entry of `Report::utilisation` did, such as "4 GB at 50 GB/s".
+std::string describe_work(const Report& report, std::string_view name);
+
+}  // namespace tilery::report
