@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
-import json
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -32,45 +31,47 @@ class Workers(Protocol):
 
 
 class _Child:
+    """Not a `multiprocessing.Process`, which runs the user's script again or forks its threads."""
+
     def __init__(self) -> None:
         self._captures: set[str] = set()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the process)
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "tilery._sweep.child"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-            start_new_session=True,  # Ctrl-C is for the parent, and is no crash
-        )
+        self._connection, theirs = multiprocessing.Pipe()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "tilery._sweep.child", str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=self._log,
+                pass_fds=[theirs.fileno()],
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+                start_new_session=True,  # Ctrl-C is for the parent, and is no crash
+            )
         self._is_late = False
 
     def run(self, job: Job, capture: Capture, timeout: float) -> Outcome:
-        text = None if capture.key in self._captures else capture.text
+        new = None if capture.key in self._captures else capture
         self._captures.add(capture.key)
         alarm = threading.Timer(timeout, self._time_out)
         alarm.daemon = True
         alarm.start()
         try:
-            answer = self.ask({"job": dataclasses.asdict(job), "capture": text})
+            outcome = self.ask(job, new)
         finally:
             alarm.cancel()
         if self._is_late:
             return timed_out(timeout)
-        return Outcome(**answer) if answer else Outcome("crashed", self.last_words())
+        return outcome or Outcome("crashed", self.last_words())
 
-    def ask(self, request: object) -> dict[str, Any] | None:
+    def ask(self, *request: object) -> Any:
         """None if the process has died."""
-        process, line = self._process, b""
-        assert process.stdin is not None
-        assert process.stdout is not None
-        with contextlib.suppress(BrokenPipeError):
-            process.stdin.write(json.dumps(request).encode() + b"\n")
-            process.stdin.flush()
-            line = process.stdout.readline()
-        answer = json.loads(line) if line.endswith(b"\n") else None
-        if answer and "error" in answer:
-            raise Error(answer["error"])
+        try:
+            self._connection.send(request)
+            answer = self._connection.recv()
+        except (EOFError, OSError):
+            return None
+        if isinstance(answer, Error):
+            raise answer
         return answer
 
     @property
@@ -82,8 +83,9 @@ class _Child:
 
     def close(self) -> None:
         self.kill()
-        with contextlib.suppress(BrokenPipeError), self._log, self._process:
-            pass
+        self._process.wait()
+        self._connection.close()
+        self._log.close()
 
     def _time_out(self) -> None:
         self._is_late = True
@@ -102,10 +104,9 @@ class _Child:
 def capture_apart(spec: WorkloadSpec, folder: Path) -> Capture:
     """In a new process, which has nobody else's modules, kernels or settings of PyTorch."""
     with contextlib.closing(_Child()) as child:
-        answer = child.ask({"spec": spec.to_dict(), "folder": str(folder.absolute())})
-        if answer is None:
+        if (capture := child.ask(spec, folder.absolute())) is None:
             raise Error(f"it cannot be captured: {child.last_words()}")
-    return Capture(answer["text"])
+    return capture
 
 
 class Children:
