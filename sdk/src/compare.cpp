@@ -1,10 +1,10 @@
 #include "compare.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
-#include <cstring>
 #include <limits>
+
+#include "cpu/formats.hpp"
 
 namespace tilery {
 namespace {
@@ -13,32 +13,14 @@ using safetensors::Tensor;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-template <class T>
-T element(const Tensor& tensor, int64_t index) {
-  T value;
-  std::memcpy(&value, &tensor.data[index * sizeof(T)], sizeof(T));
-  return value;
-}
-
-double from_fp16(uint16_t bits) {
-  const int exponent = bits >> 10 & 31;
-  const int fraction = bits & 1023;
-  double size = std::ldexp(exponent == 0 ? fraction : 1024 + fraction, std::max(exponent, 1) - 25);
-  if (exponent == 31) size = fraction == 0 ? kInfinity : std::nan("");
-  return bits >> 15 != 0 ? -size : size;
-}
-
 double value_at(const Tensor& tensor, int64_t index) {
-  switch (tensor.type.dtype) {
-    case DType::fp32: return element<float>(tensor, index);
-    case DType::bf16: return std::bit_cast<float>(uint32_t{element<uint16_t>(tensor, index)} << 16);
-    case DType::fp16: return from_fp16(element<uint16_t>(tensor, index));
-    case DType::int64: return static_cast<double>(element<int64_t>(tensor, index));
-    case DType::int32: return element<int32_t>(tensor, index);
-    case DType::int16: return element<int16_t>(tensor, index);
-    case DType::int8: return element<int8_t>(tensor, index);
-    default: return element<uint8_t>(tensor, index);
-  }
+  double value = 0;
+  const auto read = [&]<class Format>(Format /*format*/) {
+    value = static_cast<double>(cpu::element_at<Format>(tensor.data.data(), index));
+  };
+  const DType dtype = tensor.type.dtype;
+  is_float(dtype) ? cpu::with_format<double>(dtype, read) : cpu::with_format<int64_t>(dtype, read);
+  return value;
 }
 
 }  // namespace

@@ -88,6 +88,5 @@ int run(std::span<char* const> arguments) {
 }  // namespace tilery::tools
 
 int main(int argc, char** argv) {
-  namespace tools = tilery::tools;
-  return tools::run_tool("tilery-cc", [&] { return tools::run({argv + 1, argv + argc}); });
+  return tilery::tools::run_tool("tilery-cc", tilery::tools::run, argc, argv);
 }

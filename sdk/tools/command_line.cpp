@@ -49,9 +49,9 @@ bool is_chip_file(const std::string& path) {
 
 }  // namespace
 
-int run_tool(std::string_view name, const std::function<int()>& body) {
+int run_tool(std::string_view name, int (*body)(std::span<char* const>), int argc, char** argv) {
   try {
-    const int status = body();
+    const int status = body({argv + 1, argv + argc});
     if (!std::cout.flush()) throw Error("cannot write to standard output");
     return status;
   } catch (const std::bad_alloc&) {

@@ -3,7 +3,6 @@
 
 #include <boost/program_options/options_description.hpp>
 #include <boost/program_options/variables_map.hpp>
-#include <functional>
 #include <initializer_list>
 #include <optional>
 #include <span>
@@ -22,8 +21,8 @@ inline constexpr int kDone = 0;
 inline constexpr int kCheckFailed = 1;
 inline constexpr int kBadInput = 2;
 
-/// Runs `body`, and turns whatever it throws into a message and an exit status.
-int run_tool(std::string_view name, const std::function<int()>& body);
+/// Runs `body` on the arguments, and turns whatever it throws into a message and an exit status.
+int run_tool(std::string_view name, int (*body)(std::span<char* const>), int argc, char** argv);
 
 struct Command {
   std::string name;     ///< as typed, such as "tilery-sim run"

@@ -37,6 +37,5 @@ int run(std::span<char* const> arguments) {
 }  // namespace tilery::tools
 
 int main(int argc, char** argv) {
-  namespace tools = tilery::tools;
-  return tools::run_tool("tilery-rtl", [&] { return tools::run({argv + 1, argv + argc}); });
+  return tilery::tools::run_tool("tilery-rtl", tilery::tools::run, argc, argv);
 }

@@ -48,6 +48,5 @@ int dispatch(std::span<char* const> arguments) {
 }  // namespace tilery::tools
 
 int main(int argc, char** argv) {
-  namespace tools = tilery::tools;
-  return tools::run_tool("tilery-sim", [&] { return tools::dispatch({argv + 1, argv + argc}); });
+  return tilery::tools::run_tool("tilery-sim", tilery::tools::dispatch, argc, argv);
 }

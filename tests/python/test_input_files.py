@@ -203,3 +203,9 @@ def test_code_that_comes_with_a_model_is_never_run(cli, tmp_path, monkeypatch):
     workload = load(f"hf:{known}", None, None, lambda _: None, with_values=True)
     assert type(workload.model) is transformers.GPT2Model
     assert not list(tmp_path.glob("*/ran"))
+
+
+def test_a_model_file_whose_name_is_not_utf8(report, tmp_path):
+    path = tmp_path / os.fsdecode(b"caf\xe9.py")
+    path.write_text("import torch\ndef make(): return torch.nn.ReLU(), (torch.ones(4),)\n")
+    assert report("estimate", f"{path}:make")["workload"]["model"].endswith("caf?.py:make")

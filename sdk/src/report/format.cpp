@@ -40,7 +40,7 @@ std::string rounded(double value) {
   return grouped(std::llround(std::round(value / step) * step));
 }
 
-std::string dollars(double value) { return "$" + rounded(value); }
+std::string dollars(double value) { return fmt::format("${}", rounded(value)); }
 
 std::pair<double, std::string> scale(double value, std::string_view unit) {
   constexpr std::array kPrefixes = {"p", "n", "u", "m", "", "k", "M", "G", "T", "P", "E"};

@@ -16,6 +16,7 @@ from tilery._frontends.torch.comparing import verify_call
 from tilery._frontends.torch.execution.estimator import Estimator
 from tilery._frontends.torch.export import export_call
 from tilery._frontends.torch.whole_model import estimate_call
+from tilery._report.formatting import as_utf8
 from tilery._report.report import Report
 from tilery._workloads.check import checked_run, eager_outputs
 from tilery._workloads.models.prepare import prepare
@@ -61,7 +62,7 @@ def verify(arguments: argparse.Namespace, chip: Chip) -> tuple[str, int]:
         arguments.waves,
         arguments.settings,
     )
-    comparison._report.workload.model = arguments.model
+    comparison._report.workload.model = as_utf8(arguments.model)
     comparison._native.notes = [*comparison._native.notes, *workload.notes()]
     text = json.dumps(comparison.to_dict(), indent=2) if arguments.json else str(comparison)
     return text, 0 if comparison.identical else 1

@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import sys
-import threading
 import warnings
 from collections.abc import Iterator
 from types import TracebackType
 
-from tilery import _native
 from tilery._frontends.common import watch
-from tilery._frontends.common.launches import listening
 from tilery._frontends.common.tally import Tally
-from tilery._native import Error
 from tilery._report.report import Report
 
 _WATCHED_JAX = "0.10."
@@ -43,25 +39,17 @@ class Profile:
     """The launches of a `with tilery.profile()` block, and the arithmetic that ran beside them."""
 
     def __init__(self) -> None:
-        self._sum: _native.Report | None = None
-        self._conflict: Error | None = None
         self._tally = Tally()
         self._watchers = contextlib.ExitStack()
 
     @property
     def report(self) -> Report:
         """The sum so far. Raises `Error` if the launches were on different chips or targets."""
-        if self._conflict is not None:
-            raise Error(f"{self._conflict}; use a profile for each")
         with watch.lock:
-            # A copy, since later launches can change the verdict.
-            report = _native.Report() + (self._sum or _native.Report())
-            self._tally.annotate(report)
-        return Report(report)
+            return Report(self._tally.report())
 
     def __enter__(self) -> Profile:
         self._watchers.enter_context(_watching(self._tally))
-        self._watchers.enter_context(listening(self._add))
         return self
 
     def __exit__(
@@ -71,19 +59,12 @@ class Profile:
         traceback: TracebackType | None,
     ) -> None:
         self._watchers.close()
-        if kind is None and self._sum is None:
+        if kind is None and self._tally.sum is None:
             warnings.warn(
                 "nothing ran through Tilery in this profile: was the model compiled "
                 'with backend="tilery", and did PyTorch capture it? fullgraph=True says why not.',
                 stacklevel=2,
             )
-
-    def _add(self, report: _native.Report) -> None:
-        self._tally.launched(threading.get_ident())
-        try:
-            self._sum = (self._sum or _native.Report()) + report
-        except Error as error:  # the model's own call should not fail for this
-            self._conflict = error
 
 
 def profile() -> Profile:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -239,6 +239,11 @@ def iota(graph: Graph, shape: Sequence[int], axis: int, dtype: str = "int32") ->
 def concatenate(parts: Sequence[Array], axis: int) -> Array:
     graph = parts[0].graph
     return Array(graph, graph.concatenate([part.value for part in parts], axis))
+
+
+def elementwise(operation: str) -> Callable[..., Array]:
+    """One of the graph's own operations, as a function of arrays."""
+    return lambda first, *rest: first.map(operation, *rest)
 
 
 def common_shape(shapes: Sequence[Sequence[int]]) -> tuple[int, ...]:

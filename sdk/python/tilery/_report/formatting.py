@@ -22,6 +22,11 @@ def counted(count: int, thing: str, plural: str = "") -> str:
     return f"{count:,} {thing if count == 1 else plural or thing + 's'}"
 
 
+def as_utf8(text: str) -> str:
+    """A name taken from a file's may hold bytes that are not UTF-8."""
+    return text.encode(errors="replace").decode()
+
+
 def printable(text: str) -> str:
     """With control characters, such as a terminal's escapes, written out."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

@@ -18,6 +18,7 @@ from tilery import _native
 from tilery._base.chip import Chip
 from tilery._base.choice import choose
 from tilery._native import Error
+from tilery._report.formatting import as_utf8
 
 # The spellings of each type, and PyTorch's.
 SHORT_TYPES = {"float32": "fp32", "bfloat16": "bf16", "float16": "fp16"}
@@ -126,6 +127,7 @@ def describe_origin(
     report: _native.Report, spec: WorkloadSpec, compiled_for: Chip | None = None
 ) -> None:
     """Adds to a report what `tilery rerun` needs besides its chip and options."""
+    spec = dataclasses.replace(spec, model=as_utf8(spec.model))
     report.workload.model = spec.model
     report.workload.extras |= {"recipe": json.dumps(spec.to_dict())}
     if compiled_for is not None:

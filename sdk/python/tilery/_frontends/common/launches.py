@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import contextvars
-import threading
-from collections.abc import Callable, Iterator
 
 from tilery import _native
 from tilery._frontends.common import watch
-
-_listeners: dict[Callable[[_native.Report], None], int] = {}  # and the thread that added each
 
 
 class CallSum:
@@ -30,22 +25,7 @@ class CallSum:
 _calls: contextvars.ContextVar[tuple[CallSum, ...]] = contextvars.ContextVar("calls", default=())
 
 
-@contextlib.contextmanager
-def listening(add: Callable[[_native.Report], None]) -> Iterator[None]:
-    """Passes `add` each launch that a profile opened on this thread counts."""
-    with watch.lock:
-        _listeners[add] = threading.get_ident()
-    try:
-        yield
-    finally:
-        with watch.lock:
-            _listeners.pop(add, None)
-
-
 def record(report: _native.Report) -> None:
     for call in _calls.get():
         call.report = call.report + report
-    with watch.lock:
-        for add, opener in _listeners.items():
-            if watch.counts_this_thread(opener):
-                add(report)
+    watch.launched(report)

@@ -1,4 +1,4 @@
-"""Arithmetic that ran outside Tilery: which of it is glue, and which makes a report incomplete."""
+"""A profile's launches, and which of the arithmetic beside them makes its report incomplete."""
 
 from __future__ import annotations
 
@@ -83,9 +83,11 @@ class _Interval:
 
 
 class Tally:
-    """The calls of one profile. It is not thread-safe."""
+    """The launches and the calls of one profile. It is not thread-safe."""
 
     def __init__(self) -> None:
+        self.sum: _native.Report | None = None
+        self._conflict: _native.Error | None = None
         self._work: dict[str, _Group] = collections.defaultdict(_Group)  # by cause
         self._masks, self._choosing, self._other = _Group(), _Group(), _Group()
         self._scores = 0  # each interval's, however many choices it took to pick a token
@@ -118,12 +120,19 @@ class Tally:
     def remark(self, note: str) -> None:
         self._remarks[note] = None
 
-    def launched(self, thread: int) -> None:
+    def launched(self, report: _native.Report, thread: int) -> None:
         if interval := self._intervals.pop(thread, None):
             self._other.merge(interval.pending)
+        try:
+            self.sum = (self.sum or _native.Report()) + report
+        except _native.Error as error:  # the model's own call should not fail for this
+            self._conflict = error
 
-    def annotate(self, report: _native.Report) -> None:
-        """Adds the verdict on the calls so far to `report`, the sum of the launches so far."""
+    def report(self) -> _native.Report:
+        """The sum of the launches so far, with the verdict on the calls so far."""
+        if self._conflict is not None:
+            raise _native.Error(f"{self._conflict}; use a profile for each")
+        report = _native.Report() + (self.sum or _native.Report())  # a copy
         glue, large = _Group().merge(self._masks), _Group()
         other = _Group().merge(self._other, *(x.pending for x in self._intervals.values()))
         scores = max(self._scores, self._choosing.extent / _PASSES_PER_CHOICE)
@@ -142,3 +151,4 @@ class Tally:
         if glue.counts:
             report.add_notes([f"Cheap glue ran on the host, untimed: {glue}."])
         report.add_notes(list(self._remarks))
+        return report

@@ -1,4 +1,4 @@
-"""Passing what the front ends see outside Tilery to the tallies of the open profiles."""
+"""Passing launches, and what the front ends see outside Tilery, to the open profiles' tallies."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
+from tilery import _native
 from tilery._frontends.common.tally import Call, Tally
 
 # It guards the open profiles and their tallies. A finaliser may run an operator while it is held.
@@ -40,11 +41,6 @@ class Hook:
                     self._remove()
 
 
-def counts_this_thread(opener: int) -> bool:
-    """Whether a profile that the thread `opener` opened covers the calling thread."""
-    return opener in (threading.get_ident(), threading.main_thread().ident)
-
-
 @contextlib.contextmanager
 def tallying(tally: Tally) -> Iterator[None]:
     with lock:
@@ -61,7 +57,15 @@ def is_wanted() -> bool:
 
 
 def _tallies() -> list[Tally]:
-    return [tally for tally, opener in _open.items() if counts_this_thread(opener)]
+    """A profile covers the thread that opened it and, if that is the main one, every other."""
+    openers = threading.get_ident(), threading.main_thread().ident
+    return [tally for tally, opener in _open.items() if opener in openers]
+
+
+def launched(report: _native.Report) -> None:
+    with lock:
+        for tally in _tallies():
+            tally.launched(report, threading.get_ident())
 
 
 def notice(calls: Sequence[Call]) -> None:

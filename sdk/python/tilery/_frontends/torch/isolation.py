@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch.nn.utils import parametrize
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from tilery._frontends.common.snapshot import Snapshot
+from tilery._frontends.torch.aten.modes import EagerMode
 
 # Larger tensors are copied only when they are about to be written. That misses writes through
 # NumPy, and batch norm's to its statistics, which its schema does not declare.
@@ -45,17 +45,11 @@ def preserved(*roots: object) -> Iterator[None]:
         snapshot.restore()
 
 
-class _Storages(TorchDispatchMode):
-    supports_higher_order_operators = True
-
+class _Storages(EagerMode):
     def __init__(self) -> None:
         super().__init__()
         self.copies: weakref.WeakKeyDictionary[torch.UntypedStorage, torch.UntypedStorage]
         self.copies = weakref.WeakKeyDictionary()
-
-    @classmethod
-    def ignore_compile_internals(cls) -> bool:
-        return True
 
     def keep(self, tensor: object, limit: float = float("inf")) -> None:
         is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)

@@ -35,6 +35,15 @@ def checked(x: Array, valid: Array) -> Array:
     return x.reshape([1, *x.shape]).gather(everywhere(valid).cast("int32") - 1)
 
 
+def first_extreme(operation: str, x: Array, axis: int) -> tuple[Array, Array]:
+    """The "max" or the "min" along an axis, and the first position of it or of a NaN."""
+    best = x.reduce(operation, [axis])
+    is_best = x.eq(best.unreduce(x.shape, [axis]))
+    if x.is_float:
+        is_best |= x.is_nan()
+    return best, is_best.where(iota(x.graph, x.shape, axis), x.shape[axis]).reduce("min", [axis])
+
+
 def take(x: Array, positions: Mapping[int, Array], result_axis: int) -> Array:
     """Indexes each axis in `positions`, and puts the positions' own axes at `result_axis`."""
     table, rows = _as_table(x, positions)

@@ -46,5 +46,4 @@ def render(template: str, **values: object) -> str:
     page = environment.get_template(template).render(
         policy=_policy(scripts), scripts=scripts, style=_asset("page.css"), **values
     )
-    # A name taken from a file's may hold bytes that are not UTF-8.
-    return page.encode(errors="replace").decode()
+    return formatting.as_utf8(page)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import collections
 import textwrap
 from collections.abc import Callable
 from typing import Any
 
 from tilery._native import amount, binary_size, dollars, number
+from tilery._report.facts import seconds_by_bound
 from tilery._workloads.llm import published
 from tilery._workloads.llm.result import Result
 
@@ -63,10 +63,7 @@ def _heading(facts: _Facts) -> list[str]:
 
 
 def _bounds(report: _Facts) -> str:
-    cycles: collections.Counter[str] = collections.Counter()
-    for kernel in report["kernels"]:
-        cycles[kernel["bound"]] += kernel["cycles"]
-    shares = [(bound, count / report["cycles"]) for bound, count in cycles.most_common(3)]
+    shares = [(bound, x / report["seconds"]) for bound, x in seconds_by_bound(report).items()][:3]
     return "bound by " + ", ".join(
         f"{bound} {share:.0%}" for bound, share in shares if share > 0.02
     )

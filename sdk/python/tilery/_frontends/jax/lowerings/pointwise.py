@@ -11,12 +11,8 @@ from tilery._frontends.jax.dtypes import is_held_signed
 from tilery._frontends.jax.lowerings import integers
 from tilery._frontends.jax.lowerings.conversions import convert
 from tilery._frontends.jax.lowerings.registry import Call, lowers, widened
-from tilery._ops.array import Array, constant, require
+from tilery._ops.array import Array, constant, elementwise, require
 from tilery._ops.math import bessel, elementary, error_function, floats, gamma
-
-
-def _primitive(name: str) -> Callable[..., Array]:
-    return lambda first, *rest: first.map(name, *rest)
 
 
 def _logistic(x: Array) -> Array:
@@ -25,10 +21,10 @@ def _logistic(x: Array) -> Array:
 
 _SAME_NAME = ("neg", "abs", "add", "sub", "floor", "sqrt", "rsqrt", "exp", "expm1", "log", "log1p")
 _FORMULAS: dict[str, Callable[..., Array]] = {
-    **{name: _primitive(name) for name in (*_SAME_NAME, "sin", "cos", "tanh", "erf", "eq", "ne")},
+    **{name: elementwise(name) for name in (*_SAME_NAME, "sin", "cos", "tanh", "erf", "eq", "ne")},
     **{name: getattr(elementary, name) for name in ("tan", "asin", "acos", "atan", "atan2")},
     **{name: getattr(elementary, name) for name in ("sinh", "cosh", "asinh", "acosh", "atanh")},
-    "add_any": _primitive("add"),
+    "add_any": elementwise("add"),
     "square": lambda x: x * x,
     "ceil": floats.ceil,
     "is_finite": floats.is_finite,

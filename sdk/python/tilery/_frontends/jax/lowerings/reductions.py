@@ -6,8 +6,8 @@ from typing import Any
 
 from tilery._frontends.jax.lowerings.registry import Call, identity, lowers, widened
 from tilery._frontends.jax.lowerings.views import flipped
-from tilery._ops.array import Array, constant, iota, require
-from tilery._ops.layers.indexing import take_along
+from tilery._ops.array import Array, constant, require
+from tilery._ops.layers.indexing import first_extreme, take_along
 from tilery._ops.math import folds, products
 
 Ints = Sequence[int]
@@ -48,17 +48,9 @@ def reduction_of(jaxpr: Any) -> str:
     return _REDUCTIONS[steps[0].primitive.name]
 
 
-def first_extreme(operation: str, x: Array, axis: int) -> Array:
-    """The first position of the "max" or the "min", or of a NaN."""
-    is_best = x.eq(x.reduce(operation, [axis]).unreduce(x.shape, [axis]))
-    if x.is_float:
-        is_best |= x.is_nan()
-    return is_best.where(iota(x.graph, x.shape, axis), x.shape[axis]).reduce("min", [axis])
-
-
 @lowers("argmax", "argmin")
 def position(call: Call, x: Array, *, axes: Ints) -> Array:
-    return first_extreme(call.node.name.removeprefix("arg"), call.ordered(x), axes[0])
+    return first_extreme(call.node.name.removeprefix("arg"), call.ordered(x), axes[0])[1]
 
 
 @lowers("cumsum", "cummax", "cummin", "cumprod", "cumlogsumexp")

@@ -6,10 +6,11 @@ from typing import Any
 
 from jax import lax
 
-from tilery._frontends.jax.lowerings.reductions import first_extreme, reduced, reduction_of
+from tilery._frontends.jax.lowerings.reductions import reduced, reduction_of
 from tilery._frontends.jax.lowerings.registry import Call, identity, lowers, widened
 from tilery._frontends.jax.lowerings.views import dilated
 from tilery._ops.array import Array, Index, Number, concatenate, iota, require
+from tilery._ops.layers.indexing import first_extreme
 
 Ints = Sequence[int]
 
@@ -71,9 +72,8 @@ def _flat_windows(call: Call, x: Array, positions: Ints, fill: Number) -> Array:
 def _winners(call: Call, x: Array, positions: Ints) -> Array:
     """For each window, the number of the first tap that holds its extreme."""
     operation = "max" if call.node.params["select_prim"] is lax.ge_p else "min"
-    return first_extreme(
-        operation, _flat_windows(call, x, positions, identity(x, operation)), x.rank
-    )
+    taps = _flat_windows(call, x, positions, identity(x, operation))
+    return first_extreme(operation, taps, x.rank)[1]
 
 
 @lowers("select_and_gather_add")

@@ -10,14 +10,10 @@ from types import FrameType
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import (
-    TorchDispatchMode,
-    _get_current_dispatch_mode_stack,
-    _pop_mode,
-    _push_mode,
-)
+from torch.utils._python_dispatch import _get_current_dispatch_mode_stack, _pop_mode, _push_mode
 
 from tilery._frontends.common import watch
+from tilery._frontends.torch.aten.modes import EagerMode
 from tilery._frontends.torch.eager import inductor
 from tilery._frontends.torch.eager.calls import describe, is_composite, tensors_in
 
@@ -34,14 +30,8 @@ _UNWATCHED = (
 )
 
 
-class _Watcher(TorchDispatchMode):
+class _Watcher(EagerMode):
     """It is pushed and not entered: `__enter__` sets flags that all threads share."""
-
-    supports_higher_order_operators = True
-
-    @classmethod
-    def ignore_compile_internals(cls) -> bool:
-        return True  # or Dynamo would compile nothing
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None

@@ -6,13 +6,13 @@ import weakref
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from tilery import _native
 from tilery._base.chip import Chip
 from tilery._base.settings import DEFAULT_SETTINGS, Settings
 from tilery._frontends.common.runtime import Operand
+from tilery._frontends.torch.aten.modes import EagerMode
 from tilery._frontends.torch.aten.tensors import Layout, as_bytes
 from tilery._frontends.torch.execution.runtime import Runtime
 from tilery._frontends.torch.partition.segment import Port, Segment
@@ -83,18 +83,12 @@ class Estimator(Runtime):
         return truth.as_strided(value.shape, value.stride(), value.storage_offset())
 
 
-class UnknownValues(TorchDispatchMode):
+class UnknownValues(EagerMode):
     """Follows placeholders through eager code, and stops it before it branches on their zeros."""
-
-    supports_higher_order_operators = True
 
     def __init__(self, estimator: Estimator) -> None:
         super().__init__()
         self._estimator = estimator
-
-    @classmethod
-    def ignore_compile_internals(cls) -> bool:
-        return True
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None

@@ -7,7 +7,7 @@ from tilery._frontends.torch.aten.nodes import packet
 from tilery._frontends.torch.aten.numbers import compared_type
 from tilery._frontends.torch.aten.tensors import chip_dtype
 from tilery._frontends.torch.lowerings.registry import Call, aten, lowers
-from tilery._ops.array import Array, Number, Operand, require
+from tilery._ops.array import Array, Number, Operand, elementwise, require
 from tilery._ops.math import division, floats
 from tilery._ops.math.elementary import integer_power
 
@@ -18,10 +18,6 @@ def unary(operator: object, formula: Callable[[Array], Array]) -> None:
 
 def binary(operator: object, formula: Callable[[Array, Array], Array]) -> None:
     lowers(operator)(lambda call, a, b: formula(call.promote(a), call.promote(b)))
-
-
-def _primitive(name: str) -> Callable[..., Array]:
-    return lambda first, *rest: first.map(name, *rest)
 
 
 def _floor(x: Array) -> Array:
@@ -41,9 +37,9 @@ def _sign(x: Array) -> Array:
 
 
 for _name in ("neg", "abs", "sqrt", "rsqrt", "exp", "expm1", "log", "log1p"):
-    unary(getattr(aten, _name), _primitive(_name))
+    unary(getattr(aten, _name), elementwise(_name))
 for _name in ("sin", "cos", "tanh", "erf"):
-    unary(getattr(aten, _name), _primitive(_name))
+    unary(getattr(aten, _name), elementwise(_name))
 unary(aten.floor, _floor)
 unary(aten.ceil, _ceil)
 unary(aten.trunc, _trunc)
@@ -58,17 +54,17 @@ unary(aten.logical_not, lambda x: ~x)
 binary(aten.copysign, floats.copysign)
 binary(aten.gcd, division.gcd)
 binary(aten.lcm, lambda a, b: abs(a / division.gcd(a, b).map("max", 1) * b))
-binary(aten.maximum, _primitive("max"))
-binary(aten.minimum, _primitive("min"))
+binary(aten.maximum, elementwise("max"))
+binary(aten.minimum, elementwise("min"))
 binary(aten.fmax, lambda a, b: ((a < b) | a.is_nan()).where(b, a))
 binary(aten.fmin, lambda a, b: ((a > b) | a.is_nan()).where(b, a))
-binary(aten.bitwise_left_shift, _primitive("shift_left"))
-binary(aten.bitwise_right_shift, _primitive("shift_right"))
-binary(aten.__lshift__, _primitive("shift_left"))
-binary(aten.__rshift__, _primitive("shift_right"))
+binary(aten.bitwise_left_shift, elementwise("shift_left"))
+binary(aten.bitwise_right_shift, elementwise("shift_right"))
+binary(aten.__lshift__, elementwise("shift_left"))
+binary(aten.__rshift__, elementwise("shift_right"))
 for _name in ("and", "or", "xor"):
-    binary(getattr(aten, f"bitwise_{_name}"), _primitive(f"bit_{_name}"))
-    binary(getattr(aten, f"logical_{_name}"), _primitive(f"bit_{_name}"))
+    binary(getattr(aten, f"bitwise_{_name}"), elementwise(f"bit_{_name}"))
+    binary(getattr(aten, f"logical_{_name}"), elementwise(f"bit_{_name}"))
 
 
 def scaled(x: Array, alpha: Number) -> Array:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from tilery._frontends.torch.lowerings.registry import Call, aten, lowers
 from tilery._ops.array import Array, iota, require
+from tilery._ops.layers.indexing import first_extreme
 from tilery._ops.math import folds, products
 
 Axes = int | Sequence[int] | None
@@ -106,12 +107,7 @@ def _extremes(operation: str) -> None:
     def both(call: Call, x: Array, axis: int | None, keep: bool = False) -> tuple[Array, Array]:
         if axis is None or x.rank == 0:
             x, axis = x.reshape([x.size]), 0
-        axis = x.axis(axis)
-        best = x.reduce(operation, [axis])
-        is_best = x.eq(best.unreduce(x.shape, [axis]))
-        if x.is_float:
-            is_best |= x.is_nan()
-        first = is_best.where(iota(call.graph, x.shape, axis), x.shape[axis]).reduce("min", [axis])
+        best, first = first_extreme(operation, x, x.axis(axis))
         return best.reshape(call.shape), first.reshape(call.shape)
 
     @lowers(getattr(aten, f"arg{operation}"))
