@@ -14,6 +14,7 @@ from torch.testing import assert_close
 
 import tilery
 from support import assert_matches_eager, compiled, on_host, profiled
+from tilery._frontends.torch.partition import segment
 
 
 def small_model():
@@ -300,3 +301,20 @@ def test_inputs_that_overlap_and_are_mutated(target):
     x, reference = torch.arange(6.0), torch.arange(6.0)
     y = compiled(function, target=target)(x[:4], x[2:])
     assert_close((y, x), (function(reference[:4], reference[2:]), reference))
+
+
+@pytest.mark.filterwarnings("ignore:Tilery leaves")
+def test_an_operator_is_lowered_once_and_a_refused_one_leaves_no_input(monkeypatch):
+    def record(call):
+        lowered.append(str(call.node.target))
+        return lower(call)
+
+    lowered, lower = [], segment.lower
+    monkeypatch.setattr(segment, "lower", record)
+    x, integers = torch.randn(4), torch.arange(64).view(1, 8, 8)
+    # The chip pools only floats, which the lowering finds once it has its operand.
+    function = compiled(lambda x, n: (x.exp(), torch.nn.functional.avg_pool2d(n, 2)))
+    report = profiled(function, x, integers)[1]
+    assert lowered == ["aten.exp.default", "aten.avg_pool2d.default"]
+    assert report["host_ops"] == ["aten.avg_pool2d.default"]
+    assert report["transfer_bytes"] == 2 * x.nbytes

@@ -199,3 +199,8 @@ def test_a_chip_file_round_trips(tmp_path):
 def test_chips_need_no_pytorch():
     code = "import sys, tilery._cli.main as cli; cli.main(['chips']); print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("False\n")
+
+
+def test_a_result_too_large_for_the_host_too_is_refused_by_the_compiler():
+    with pytest.raises(tilery.Error, match="does not fit"):
+        compiled(lambda x: x[:, None] + x)(torch.ones(2**19))

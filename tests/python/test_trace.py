@@ -11,6 +11,7 @@ import pytest
 import torch
 
 import tilery
+from support import unshared
 
 ENGINES = "load", "store", "matrix", "vector"
 
@@ -99,6 +100,7 @@ def path(tmp_path):
     ("chip", "target", "cycle"), [("edge", "sim", 1), ("tiny", "sim", 2), ("tiny", "rtl", 2)]
 )
 def test_a_timeline_adds_up_to_the_report(path, chip, target, cycle):
+    chip = unshared(chip) if target == "sim" else chip
     model, x = compiled(layers(24), chip=chip, target=target), torch.randn(40, 24)
     with tilery.profile() as plain:
         expected = model(x)

@@ -17,7 +17,7 @@ bool continues_character(char byte) { return (static_cast<unsigned char>(byte) &
 std::string with_commas(std::string digits) {
   const int64_t first = digits.starts_with('-') ? 1 : 0;
   const auto end = static_cast<int64_t>(std::min(digits.find('.'), digits.size()));
-  for (int64_t at = end - 3; at > first; at -= 3) digits.insert(at, ",");
+  for (int64_t at = end - 3; at > first; at -= 3) digits.insert(at, 1, ',');
   return digits;
 }
 

@@ -47,6 +47,7 @@ int64_t read_count(const Json& json, const char* key) {
 namespace {
 
 arch::Counters read_counters(const Json& json) {
+  if (!json.contains("cycles")) throw Error("a report's counters have no cycles");
   arch::Counters counters;
   for (size_t i = 0; i < counters.values.size(); ++i) {
     counters.values[i] = read_count(json, arch::kCounterNames[i]);

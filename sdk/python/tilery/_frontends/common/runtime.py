@@ -70,10 +70,14 @@ class BaseRuntime:
         self._graphs.clear()
         del self.native
 
-    def _graph(self, segment: BaseSegment[Any, Any]) -> _native.CachedGraph:
-        return self._graphs.get(segment) or self._graphs.setdefault(
-            segment, self.native.add_graph(segment.graph, segment.labels())
-        )
+    def _compiled(self, segment: BaseSegment[Any, Any]) -> _native.CachedGraph:
+        """Ask before making any large tensor: the compiler knows best what does not fit."""
+        if segment not in self._graphs:
+            graph = self.native.add_graph(segment.graph, segment.labels())
+            if self.target != "cpu":
+                self.native.executable(graph, observe)
+            self._graphs.setdefault(segment, graph)
+        return self._graphs[segment]
 
     def _launch(
         self,
@@ -81,4 +85,4 @@ class BaseRuntime:
         operands: Sequence[Operand],
         outputs: Sequence[Bytes] = (),
     ) -> _native.Report:
-        return self.native.launch(self._graph(segment), operands, outputs, observe)
+        return self.native.launch(self._compiled(segment), operands, outputs, observe)

@@ -39,6 +39,7 @@ class Runtime(BaseRuntime):
 
     def launch(self, segment: Segment, inputs: Sequence[Any]) -> tuple[list[Any], _native.Report]:
         """In an estimate an input is None if it has no values, as all the outputs are."""
+        self._compiled(segment)
         if self.timing_only:
             steering = zip(inputs, segment.graph.steering_inputs(), strict=True)
             inputs = [data if steers else None for data, steers in steering]

@@ -46,7 +46,7 @@ class _ComparingRuntime(Runtime):
         self.wave_files: list[str] = []
 
     def launch(self, segment: Segment, values: Values) -> _native.Report:
-        executable = self.native.executable(self._graph(segment), observe)
+        executable = self.native.executable(self._compiled(segment), observe)
         self.names.append(_native.kernel_names(executable))
         if self._kernel is None:
             self._compare(executable, segment, values, "")

@@ -53,6 +53,7 @@ class Runtime(BaseRuntime):
     def launch(self, segment: Segment, values: Values) -> _native.Report:
         """Runs a segment on `values`, and adds its outputs and updates to them."""
         _native.set_host_threads(torch.get_num_threads())
+        self._compiled(segment)
         outputs = [_Result(port, port.layout.order) for port in segment.outputs]
         updates = {old: _Result(new, old.layout.order) for old, new in segment.updates.items()}
         operands = []
