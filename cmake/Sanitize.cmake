@@ -4,7 +4,7 @@
 
 set(hot_sources
     "joined/(tilery_arch/(src|latency)|tilery_sdk/cpu|conformance_support/support)\\.cpp"
-    "joined/tilery_compiler/(attention|choice|codegen|fusion|mapping)\\.cpp"
+    "joined/tilery_compiler/(attention|cost|fuse|lower|nest|tile_ir)\\.cpp"
     "joined/tilery_simulator/(check|core|datapath|kernel|memory|values)\\.cpp"
     "src/(cpu|datapath)/")
 list(JOIN hot_sources "|" hot_sources)

@@ -6,7 +6,9 @@
 #include <utility>
 
 #include "choice/account.hpp"
+#include "choice/chains.hpp"
 #include "choice/mappings_file.hpp"
+#include "choice/residents.hpp"
 #include "expand/expand.hpp"
 #include "fuse/fuse.hpp"
 #include "fuse/layouts.hpp"
@@ -14,6 +16,7 @@
 #include "lower/assemble.hpp"
 #include "lower/memory_plan.hpp"
 #include "partition/shard.hpp"
+#include "schedule/packing/packing.hpp"
 #include "tilery/arch/error.hpp"
 #include "tilery/arch/invariant.hpp"
 
@@ -83,14 +86,14 @@ class Compiler {
   }
 
   Executable take_executable() { return std::move(executable_); }
-  /// For each kernel of the main program.
-  [[nodiscard]] const std::vector<Candidate>& chosen() const { return chosen_; }
+  [[nodiscard]] const std::vector<Choice>& choices() const { return choices_; }
 
   KernelAccount account(size_t number) {
-    const std::vector<Variant>& variants = variants_[main_.at(number)];
+    const size_t kernel = main_.at(number);
     Ranker ranker(present(mapper_), schedule_.buffers, chip_.spec(), interface_, tuning_);
-    KernelAccount account = give_account(chosen_[number], assembled_[main_[number]], variants,
-                                         ranker, schedule_.buffers, chip_.spec());
+    KernelAccount account =
+        give_account(choices_[kernel].candidate(), assembled_[kernel], variants_[kernel],
+                     present(mapper_), ranker, schedule_.buffers, chip_.spec());
     if (sharding_ && divided_[main_[number]]) {
       account.peak_flops *= static_cast<double>(tuning_.num_chips);
     }
@@ -112,21 +115,25 @@ class Compiler {
   }
 
   void run(bool pack_weights) {
+    mapper_.emplace(schedule_.buffers, chip_.spec(), pack_weights);
+    std::vector<Buffer> unplaced;
     do {
       schedule_ = fuse(graph_, chip_.spec(), forced_);
       choose_layouts(schedule_, chip_.spec(), forced_);
       fold_lookups(schedule_, forced_);
-      interface_.workspace_bytes = place_intermediates(schedule_, chip_.spec());
-    } while (!map_all(pack_weights));
+      unplaced = schedule_.buffers;
+    } while (!map_all());
     // Only now are the kernels, and so their names, settled.
+    if (join_chains(schedule_, choices_, tuning_.pins, present(mapper_), chip_.spec())) {
+      schedule_.buffers = std::move(unplaced);
+      map_all();
+    }
     apply_pins();
     if (tuning_.timer) tune();
 
-    chosen_.clear();
-    for (const size_t kernel : main_) chosen_.push_back(choices_[kernel].candidate);
-    assembled_.clear();
-    for (Choice& choice : choices_) assembled_.push_back(std::move(choice.phases));
     std::vector<Buffer> buffers = schedule_.buffers;
+    assembled_ = choose_residents(choices_, buffers, chip_.spec());
+    add_packing(assembled_, buffers, chip_.spec());
     executable_ = interface_;
     assemble(assembled_, buffers, chip_.spec(), executable_,
              [this](size_t done, size_t total) { report("encode", done, total); });
@@ -140,67 +147,78 @@ class Compiler {
   }
 
   /// False if a fused kernel was too much for a core. Its nodes are then kept apart from now on.
-  bool map_all(bool pack_weights) {
+  bool map_all() {
+    interface_.workspace_bytes = place_intermediates(schedule_, chip_.spec());
     choices_.clear();
     variants_.clear();
     main_.clear();
-    mapper_.emplace(schedule_.buffers, chip_.spec(), pack_weights);
+    numbered_.clear();
+    size_t number = 0;
     std::set<int> apart = forced_;
     for (size_t i = 0; i < schedule_.kernels.size(); ++i) {
       report("compile", i, schedule_.kernels.size());
       const Kernel& kernel = schedule_.kernels[i];
-      if (!kernel.is_setup) main_.push_back(i);
+      if (!kernel.is_setup) {
+        numbered_[number] = main_.emplace_back(i);
+        number += kernel.producer ? 2 : 1;
+      }
       variants_.push_back(variants_of(kernel, schedule_.buffers, chip_.spec()));
-      if (!choices_.emplace_back(choose(variants_.back(), *mapper_)).phases.empty()) continue;
+      if (!choices_.emplace_back(choose(variants_.back(), present(mapper_))).parts.empty())
+        continue;
       if (std::ranges::includes(forced_, kernel.nodes)) {
         throw Error(fmt::format("no tile of the {} in '{}' fits a core of '{}'", kernel.kind(),
                                 kernel.source, chip_.name()));
       }
       apart.insert(kernel.nodes.begin(), kernel.nodes.end());
     }
+    numbered_[number] = choices_.size();
     return std::exchange(forced_, apart).size() == apart.size();
   }
 
-  [[nodiscard]] std::string name_of(size_t number) const {
-    const Phases& phases = choices_[main_[number]].phases;
-    return fmt::format("{}_{}", (*std::ranges::max_element(phases, {}, &Phase::estimate))->kind(),
-                       number);
+  /// Of kernel `index`, which the names count as `number`.
+  [[nodiscard]] std::string name_of(size_t index, size_t number) const {
+    const auto part = std::ranges::max_element(
+        choices_[index].parts, {}, [](const Mapped& each) { return each.phase.cost.cycles; });
+    return fmt::format("{}_{}", part->phase.kind, number);
   }
 
   /// A kernel is named after its costliest part, which may be another in another variant.
-  [[nodiscard]] bool answers_to(size_t number, const std::string& name) const {
-    return name == name_of(number) ||
-           std::ranges::any_of(variants_[main_[number]], [&](const Variant& variant) {
-             return std::ranges::any_of(variant.kernels, [&](const Kernel& part) {
-               return name == fmt::format("{}_{}", part.kind(), number);
-             });
-           });
+  [[nodiscard]] bool answers_to(size_t index, size_t number, const std::string& name) const {
+    return std::ranges::any_of(variants_[index], [&](const Variant& variant) {
+      return std::ranges::any_of(variant.kernels, [&](const Kernel& part) {
+        return name == fmt::format("{}_{}", part.kind(), number);
+      });
+    });
   }
 
   void apply_pins() {
     for (const auto& [number, entry] : tuning_.pins) {
-      const bool exists = number < main_.size();
-      if (!exists || !answers_to(number, entry.kernel.text)) {
+      // A chain has two numbers.
+      const auto after = numbered_.upper_bound(number);
+      const bool exists = after != numbered_.end();
+      const auto [own, index] = exists ? *std::prev(after) : std::pair<const size_t, size_t>();
+      if (!exists || own != number || !answers_to(index, number, entry.kernel.text)) {
         throw Error(fmt::format("{}: there is no kernel {} on '{}'; {}", entry.kernel.place,
                                 entry.kernel.text, chip_.name(),
-                                exists ? "the one with that number is " + name_of(number)
+                                exists ? "the one with that number is " + name_of(index, own)
                                        : fmt::format("the graph has {}", main_.size())));
       }
-      choices_[main_[number]] = pin(entry, variants_[main_[number]], present(mapper_));
+      choices_[index] = pin(entry, variants_[index], present(mapper_));
     }
   }
 
   void tune() {
     Ranker ranker(present(mapper_), schedule_.buffers, chip_.spec(), interface_, tuning_);
-    for (size_t number = 0; tuning_.exhaustive && number < main_.size(); ++number) {
-      if (tuning_.pins.contains(number)) continue;
+    std::vector<size_t> unpinned;
+    for (const auto& [number, index] : numbered_) {
+      if (tuning_.pins.contains(number) || index == choices_.size()) continue;
+      unpinned.push_back(index);
       report("tune", 0, main_.size());
-      ranker.require_few_mappings(variants_[main_[number]], name_of(number));
+      if (tuning_.exhaustive) ranker.require_few_mappings(variants_[index], name_of(index, number));
     }
-    for (size_t number = 0; number < main_.size(); ++number) {
-      if (tuning_.pins.contains(number)) continue;
-      report("tune", number, main_.size());
-      choices_[main_[number]] = ranker.best(variants_[main_[number]]);
+    for (size_t done = 0; done < unpinned.size(); ++done) {
+      report("tune", done, unpinned.size());
+      choices_[unpinned[done]] = ranker.best(variants_[unpinned[done]]);
     }
   }
 
@@ -217,8 +235,8 @@ class Compiler {
   std::vector<Choice> choices_;                 ///< likewise
   std::vector<bool> divided_;                   ///< likewise, on several chips
   std::vector<size_t> main_;                    ///< which of them are the main program's
-  std::vector<Candidate> chosen_;
-  std::vector<Phases> assembled_;  ///< the schedule's kernels, then any that `assemble` added
+  std::map<size_t, size_t> numbered_;  ///< those again, by the numbers in their names, and an end
+  std::vector<Phases> assembled_;      ///< the schedule's kernels, then those that pack weights
   Executable executable_;
 };
 
@@ -227,7 +245,7 @@ class Compiler {
 Compilation compile(const Graph& graph, const Chip& chip, const Tuning& tuning) {
   Compiler compiler(graph, chip, tuning);
   Executable executable = compiler.take_executable();
-  std::string mappings = write_mappings(graph, executable.main.kernels, compiler.chosen());
+  std::string mappings = write_mappings(graph, executable.main.kernels, compiler.choices());
   return {std::move(executable), std::move(mappings)};
 }
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <sstream>
 
-#include "schedule/custom_phase.hpp"
+#include "custom/code.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -43,14 +43,13 @@ void add_least_bytes(const Kernel& kernel, const std::vector<Buffer>& buffers,
   std::map<int, int64_t> read;
   if (kernel.custom) {
     for (size_t i = 0; i < kernel.custom->tensors.size(); ++i) {
-      read[buffer_of(kernel, i)] = kernel.custom->tensors[i].bytes;
+      read[kernel.custom_buffer(i)] = kernel.custom->tensors[i].bytes;
     }
     for (const auto& [id, bytes] : read) add(id, bytes);
     return;
   }
-  for (const Term& term : kernel.expression.terms()) {
-    if (!term.reads_memory()) continue;
-    read[term.access.buffer] += bytes_of(term.access, term.dtype, term.is_indexed());
+  for (const Term* load : kernel.loads()) {
+    read[load->access.buffer] += bytes_of(load->access, load->dtype, load->is_indexed());
   }
   for (const auto& [id, bytes] : read) add(id, bytes);
   const Term& root = kernel.root();
@@ -65,27 +64,30 @@ double peak_flops(const Kernel& kernel, const arch::ChipSpec& chip) {
   return chip.peak_flops(chip_type(terms[contract->arguments[0]].dtype));
 }
 
-CandidateText as_text(const Candidate& candidate) {
-  CandidateText text{candidate.variant, {}, candidate.predicted, candidate.simulated};
-  for (const KernelMapping& mapping : candidate.mappings) text.maps.push_back(to_text(mapping));
-  return text;
+std::string listing(const Phase& phase) {
+  if (!phase.kernel.custom) return tile::to_text(phase.program);
+  std::vector<arch::Word> words;
+  for (const auto& instruction : phase.kernel.custom->cores[0].instructions)
+    arch::encode(instruction, words);
+  return "on core 0:\n" + arch::disassemble(words);
 }
 
 }  // namespace
 
 KernelAccount give_account(Candidate chosen, const Phases& phases,
-                           const std::vector<Variant>& variants, Ranker& ranker,
-                           const std::vector<Buffer>& buffers, const arch::ChipSpec& chip) {
+                           const std::vector<Variant>& variants, const Mapper& mapper,
+                           Ranker& ranker, const std::vector<Buffer>& buffers,
+                           const arch::ChipSpec& chip) {
   KernelAccount account;
   for (size_t i = 0; i < phases.size(); ++i) {
-    const Phase& phase = *phases[i];
+    const Phase& phase = phases[i];
     const bool has_parts = phases.size() > 1;
     if (has_parts) account.loop_nest += fmt::format("part {}:\n", i + 1);
-    std::istringstream lines(phase.loop_nest());
+    std::istringstream lines(listing(phase));
     for (std::string line; std::getline(lines, line);) {
       account.loop_nest += fmt::format("{}{}\n", has_parts ? "  " : "", line);
     }
-    const Traffic traffic = phase.traffic();
+    const Traffic& traffic = phase.cost.traffic;
     account.dram_bytes += traffic.dram;
     account.shared_sram_bytes += traffic.shared_sram;
     account.scratchpad_bytes += traffic.scratchpad;
@@ -96,6 +98,11 @@ KernelAccount give_account(Candidate chosen, const Phases& phases,
   add_least_bytes(itself, buffers, account);
   account.peak_flops = peak_flops(itself, chip);
 
+  const auto as_text = [&](const Candidate& candidate) {
+    CandidateText text = realise(candidate, variants, mapper).text();
+    text.simulated = candidate.simulated;
+    return text;
+  };
   ranker.time(chosen, variants);
   account.chosen = as_text(chosen);
   for (const Candidate& other : ranker.rank(variants, kRunnersUp + 1)) {

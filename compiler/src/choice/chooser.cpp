@@ -9,12 +9,6 @@
 namespace tilery::compiler {
 namespace {
 
-void add_phase(Choice& choice, Mapped mapped) {
-  choice.candidate.mappings.push_back(std::move(mapped.mapping));
-  choice.candidate.predicted += mapped.phase->estimate();
-  choice.phases.push_back(std::move(mapped.phase));
-}
-
 std::string other_variants(const std::vector<Variant>& variants) {
   std::string names;
   for (const Variant& variant : variants) {
@@ -26,19 +20,35 @@ std::string other_variants(const std::vector<Variant>& variants) {
 
 }  // namespace
 
+double Choice::predicted() const {
+  double cycles = 0;
+  for (const Mapped& part : parts) cycles += part.phase.cost.cycles;
+  return cycles;
+}
+
+Candidate Choice::candidate() const {
+  Candidate candidate{.variant = variant, .predicted = predicted()};
+  for (const Mapped& part : parts) candidate.mappings.push_back(part.mapping);
+  return candidate;
+}
+
+CandidateText Choice::text() const {
+  CandidateText text{.variant = variant, .predicted = predicted()};
+  for (const Mapped& part : parts) text.maps.push_back(part.builder->to_text(part.mapping));
+  return text;
+}
+
 Choice choose(const std::vector<Variant>& variants, Mapper& mapper) {
   Choice best;
   for (const Variant& variant : variants) {
-    Choice choice{{variant.name}};
+    Choice choice{variant.name};
     for (const Kernel& part : variant.kernels) {
-      std::vector<Mapped> found = mapper.best(part, 1);
-      if (found.empty()) break;
-      add_phase(choice, std::move(found[0]));
+      std::optional<Mapped> found = mapper.best(part);
+      if (!found) break;
+      choice.parts.push_back(std::move(*found));
     }
-    if (choice.phases.size() < variant.kernels.size()) continue;
-    if (best.phases.empty() || choice.candidate.predicted < best.candidate.predicted) {
-      best = std::move(choice);
-    }
+    if (choice.parts.size() < variant.kernels.size()) continue;
+    if (best.parts.empty() || choice.predicted() < best.predicted()) best = std::move(choice);
   }
   return best;
 }
@@ -46,9 +56,9 @@ Choice choose(const std::vector<Variant>& variants, Mapper& mapper) {
 Choice realise(const Candidate& candidate, const std::vector<Variant>& variants,
                const Mapper& mapper) {
   const Variant& variant = *std::ranges::find(variants, candidate.variant, &Variant::name);
-  Choice choice{{variant.name}};
+  Choice choice{variant.name};
   for (size_t i = 0; i < variant.kernels.size(); ++i) {
-    add_phase(choice, mapper.build(variant.kernels[i], candidate.mappings[i]));
+    choice.parts.push_back(mapper.build(variant.kernels[i], candidate.mappings[i]));
   }
   return choice;
 }
@@ -64,11 +74,10 @@ Choice pin(const Pin& entry, const std::vector<Variant>& variants, const Mapper&
     throw Error(fmt::format("{}: {} takes {} 'map' line(s) in this variant, not {}",
                             entry.variant.place, name, variant->kernels.size(), entry.maps.size()));
   }
-  Choice choice{{variant->name}};
+  Choice choice{variant->name};
   for (size_t i = 0; i < entry.maps.size(); ++i) {
     try {
-      const Kernel& part = variant->kernels[i];
-      add_phase(choice, mapper.build(part, mapper.parse(part, entry.maps[i].text)));
+      choice.parts.push_back(mapper.parse(variant->kernels[i], entry.maps[i].text));
     } catch (const Error& error) {
       throw Error(fmt::format("{}: cannot pin {}: {}", entry.maps[i].place, name, error.what()));
     }

@@ -10,19 +10,23 @@ namespace tilery::compiler {
 /// One way to run a kernel.
 struct Candidate {
   std::string variant;
-  std::vector<KernelMapping> mappings;  ///< of each of its parts
-  double predicted = 0;                 ///< cycles
-  std::optional<int64_t> simulated;     ///< alone on the chip
+  std::vector<Mapping> mappings;     ///< of each of its parts
+  double predicted = 0;              ///< cycles
+  std::optional<int64_t> simulated;  ///< alone on the chip
 
   [[nodiscard]] bool runs_as(const Candidate& other) const {
     return variant == other.variant && mappings == other.mappings;
   }
 };
 
-/// A candidate, ready for `assemble`.
+/// A candidate, built.
 struct Choice {
-  Candidate candidate;
-  Phases phases;  ///< none if the kernel fits no core
+  std::string variant;
+  std::vector<Mapped> parts;  ///< none if the kernel fits no core
+
+  [[nodiscard]] double predicted() const;
+  [[nodiscard]] Candidate candidate() const;
+  [[nodiscard]] CandidateText text() const;
 };
 
 /// The variant and the mappings with the fewest predicted cycles.

@@ -1,22 +1,12 @@
 #include "choice/mapper.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <optional>
 
-#include "schedule/attention/search.hpp"
-#include "schedule/custom_phase.hpp"
-#include "schedule/nest/mapped_kernel.hpp"
-#include "schedule/nest/mapping_text.hpp"
-#include "schedule/nest/search.hpp"
-#include "schedule/ring_phase.hpp"
-#include "tilery/arch/error.hpp"
+#include "lower/core_writer.hpp"
+#include "schedule/search.hpp"
 
 namespace tilery::compiler {
 namespace {
-
-constexpr size_t kAttentionTilings = 8;  // that are kept from a search
 
 /// `key`, followed by the kernel's loop nest.
 std::vector<int64_t> with_nest(std::vector<int64_t> key, const Kernel& kernel) {
@@ -26,6 +16,7 @@ std::vector<int64_t> with_nest(std::vector<int64_t> key, const Kernel& kernel) {
   };
   add(kernel.extents);
   add(kernel.output.address.steps);
+  add(kernel.kind());
   key.push_back(static_cast<int64_t>(kernel.reduced));
   for (const Term& term : kernel.expression.terms()) {
     // Sharing a buffer, or an offset of 0, saves a register or a word.
@@ -43,90 +34,53 @@ std::vector<int64_t> with_nest(std::vector<int64_t> key, const Kernel& kernel) {
       add(Shape{guard.begin, guard.end});
     }
   }
-  return key;
-}
-
-std::vector<int64_t> signature_of(const Problem& problem) {
-  std::vector<int64_t> key = {problem.output_in_dram, problem.sram_room,
-                              problem.kernel.lookup ? problem.kernel.lookup->stride : 0,
-                              std::ssize(problem.packed)};
-  key.insert(key.end(), problem.packed.begin(), problem.packed.end());
-  key.insert(key.end(), problem.in_dram.begin(), problem.in_dram.end());
-  return with_nest(std::move(key), problem.kernel);
-}
-
-std::optional<FixedMapping> fixed_mapping(const Kernel& kernel) {
-  if (kernel.collective) return FixedMapping{"ring"};
-  if (kernel.custom) return FixedMapping{"custom"};
-  return std::nullopt;
+  return kernel.producer ? with_nest(std::move(key), *kernel.producer) : key;
 }
 
 }  // namespace
 
-std::string to_text(const KernelMapping& mapping) {
-  if (const auto* nest = std::get_if<Mapping>(&mapping)) return to_text(*nest);
-  if (const auto* attention = std::get_if<AttentionTiling>(&mapping)) return to_text(*attention);
-  return std::string(std::get<FixedMapping>(mapping).name);
+std::optional<Mapped> Mapper::best(const Kernel& kernel) {
+  const auto builder = builder_of(kernel);
+  const auto [entry, is_new] = known_.try_emplace(with_nest(builder->signature(), kernel));
+  if (is_new) entry->second = search(*builder, chip_);
+  const std::vector<Mapping>& found = entry->second;
+  if (found.empty()) return std::nullopt;
+  return Mapped{builder, found.front(), builder->build(found.front()), found};
 }
 
-std::vector<Mapped> Mapper::best(const Kernel& kernel, size_t count) {
-  std::vector<Mapped> found;
-  if (const auto fixed = fixed_mapping(kernel)) {
-    found.push_back(build(kernel, *fixed));
-  } else if (kernel.attention) {
-    const auto [entry, is_new] = known_attention_.try_emplace(signature(kernel));
-    if (is_new) entry->second = search_attention(kernel, buffers_, chip_, kAttentionTilings);
-    for (const AttentionTiling& tiling : entry->second) {
-      if (found.size() < count) found.push_back(build(kernel, tiling));
-    }
-  } else {
-    const Problem problem(kernel, buffers_, pack_weights_);
-    const auto [entry, is_new] = known_.try_emplace(signature_of(problem));
-    if (is_new) entry->second = search(problem, chip_);
-    for (const Mapping& mapping : entry->second) {
-      if (found.size() == count) break;
-      found.push_back({mapping, std::make_unique<MappedKernel>(problem, mapping, chip_)});
-    }
+std::vector<Mapping> Mapper::shortlist(const Kernel& kernel, size_t count) {
+  const std::optional<Mapped> first = best(kernel);
+  if (!first) return {};
+  std::vector<Mapping> found = {first->mapping};
+  for (const Mapping& mapping : first->alternatives.subspan(1)) {
+    if (found.size() < count && fits_sequencer(first->builder->build(mapping), chip_))
+      found.push_back(mapping);
   }
   return found;
 }
 
-std::vector<KernelMapping> Mapper::every(const Kernel& kernel, size_t limit) const {
-  if (const auto fixed = fixed_mapping(kernel)) return {*fixed};
-  if (kernel.attention) {
-    const auto tilings = search_attention(kernel, buffers_, chip_, std::max(limit, limit + 1));
-    return {tilings.begin(), tilings.end()};
-  }
-  const auto mappings = every_mapping({kernel, buffers_, pack_weights_}, chip_, limit);
-  return {mappings.begin(), mappings.end()};
+std::vector<Mapping> Mapper::every(const Kernel& kernel, size_t limit) const {
+  const auto builder = builder_of(kernel);
+  std::vector<Mapping> found = every_mapping(*builder, chip_, limit);
+  if (found.size() > limit) return found;
+  std::erase_if(found,
+                [&](const Mapping& each) { return !fits_sequencer(builder->build(each), chip_); });
+  return found;
 }
 
-Mapped Mapper::build(const Kernel& kernel, const KernelMapping& mapping) const {
-  if (const auto* nest = std::get_if<Mapping>(&mapping)) {
-    const Problem problem(kernel, buffers_, pack_weights_);
-    return {mapping, std::make_unique<MappedKernel>(problem, *nest, chip_)};
-  }
-  if (const auto* tiling = std::get_if<AttentionTiling>(&mapping)) {
-    return {mapping, attention_phase(kernel, *tiling, buffers_, chip_)};
-  }
-  return {mapping, (kernel.custom ? custom_phase : ring_phase)(kernel, buffers_, chip_)};
+Mapped Mapper::build(const Kernel& kernel, const Mapping& mapping) const {
+  const auto builder = builder_of(kernel);
+  return {builder, mapping, builder->build(mapping)};
 }
 
-KernelMapping Mapper::parse(const Kernel& kernel, std::string_view text) const {
-  if (const auto fixed = fixed_mapping(kernel)) {
-    if (text == fixed->name) return *fixed;
-    throw Error(fmt::format("{} has one mapping, which is '{}'",
-                            kernel.custom ? "custom code" : "a collective", fixed->name));
-  }
-  if (kernel.attention) return parse_attention_tiling(text);
-  return parse_mapping(text, {kernel, buffers_, pack_weights_}, chip_);
+Mapped Mapper::parse(const Kernel& kernel, std::string_view text) const {
+  Mapped mapped = build(kernel, builder_of(kernel)->parse(text));
+  if (!fits_sequencer(mapped.phase, chip_)) require_none(Obstacle::code);
+  return mapped;
 }
 
-std::vector<int64_t> Mapper::signature(const Kernel& kernel) const {
-  if (kernel.collective) return with_nest({kernel.collective->kind}, kernel);
-  if (kernel.custom) return {};
-  if (kernel.attention) return with_nest(attention_signature(kernel, buffers_), kernel);
-  return signature_of(Problem(kernel, buffers_, pack_weights_));
+Shape Mapper::signature(const Kernel& kernel) const {
+  return with_nest(builder_of(kernel)->signature(), kernel);
 }
 
 }  // namespace tilery::compiler

@@ -2,31 +2,19 @@
 #pragma once
 
 #include <map>
-#include <string_view>
-#include <variant>
+#include <span>
 
-#include "schedule/attention/tiling.hpp"
-#include "schedule/nest/mapping.hpp"
-#include "schedule/phase.hpp"
-#include "tilery/arch/chip_spec.hpp"
+#include "schedule/builder.hpp"
 
 namespace tilery::compiler {
 
-/// A collective and hand-written code leave nothing to choose.
-struct FixedMapping {
-  std::string_view name;  ///< in a mappings file
-  bool operator==(const FixedMapping&) const = default;
-};
-
-/// Every choice for one kernel.
-using KernelMapping = std::variant<FixedMapping, Mapping, AttentionTiling>;
-
-/// The `map` line of a mappings file, which `Mapper::parse` reads back.
-std::string to_text(const KernelMapping& mapping);
-
+/// A kernel with a mapping.
 struct Mapped {
-  KernelMapping mapping;
-  std::unique_ptr<Phase> phase;
+  std::shared_ptr<const Builder> builder;
+  Mapping mapping;
+  Phase phase;
+  /// That it may still change to, to suit its neighbours. They are the mapper's.
+  std::span<const Mapping> alternatives{};
 };
 
 class Mapper {
@@ -35,26 +23,30 @@ class Mapper {
   Mapper(const std::vector<Buffer>& buffers, const arch::ChipSpec& chip, bool pack_weights)
       : buffers_(buffers), chip_(chip), pack_weights_(pack_weights) {}
 
-  /// Up to `count` alternatives, the fastest first; none if no tile fits a core. Kernels with the
-  /// same signature are searched once.
-  std::vector<Mapped> best(const Kernel& kernel, size_t count);
+  /// Nothing if no tile fits a core. Kernels with the same signature are searched once.
+  std::optional<Mapped> best(const Kernel& kernel);
+  /// Up to `count` mappings that fit, the fastest first.
+  std::vector<Mapping> shortlist(const Kernel& kernel, size_t count);
   /// The whole space that `best` searches. It stops once it has more than `limit`.
-  [[nodiscard]] std::vector<KernelMapping> every(const Kernel& kernel, size_t limit) const;
-  /// For a mapping that was found for this kernel's signature, or parsed for it. With `parse`, it
-  /// throws `Error`, saying why, if the text is malformed or does not suit the kernel or the chip.
-  [[nodiscard]] Mapped build(const Kernel& kernel, const KernelMapping& mapping) const;
-  [[nodiscard]] KernelMapping parse(const Kernel& kernel, std::string_view text) const;
+  [[nodiscard]] std::vector<Mapping> every(const Kernel& kernel, size_t limit) const;
+  /// For a mapping that was found for this kernel's signature.
+  [[nodiscard]] Mapped build(const Kernel& kernel, const Mapping& mapping) const;
+  /// Throws `Error`, saying why, if the text is malformed or does not suit the kernel or the chip.
+  [[nodiscard]] Mapped parse(const Kernel& kernel, std::string_view text) const;
 
   /// All that the search can see of a kernel. It is the same for those that differ only in which
   /// buffers they use.
-  [[nodiscard]] std::vector<int64_t> signature(const Kernel& kernel) const;
+  [[nodiscard]] Shape signature(const Kernel& kernel) const;
 
  private:
+  [[nodiscard]] std::shared_ptr<const Builder> builder_of(const Kernel& kernel) const {
+    return make_builder(kernel, buffers_, chip_, pack_weights_);
+  }
+
   const std::vector<Buffer>& buffers_;
   const arch::ChipSpec& chip_;
   bool pack_weights_;
-  std::map<std::vector<int64_t>, std::vector<Mapping>> known_;
-  std::map<std::vector<int64_t>, std::vector<AttentionTiling>> known_attention_;
+  std::map<Shape, std::vector<Mapping>> known_;
 };
 
 }  // namespace tilery::compiler

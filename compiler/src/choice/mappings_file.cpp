@@ -157,17 +157,17 @@ std::string graph_id(const Graph& graph) {
 }
 
 std::string write_mappings(const Graph& graph, const std::vector<Executable::Kernel>& kernels,
-                           const std::vector<Candidate>& chosen) {
+                           const std::vector<Choice>& chosen) {
   std::string text = fmt::format("{}\ngraph {}\n", heading(), graph_id(graph));
-  for (size_t i = 0; i < chosen.size(); ++i) {
-    const Executable::Kernel& kernel = kernels.at(i);
-    text +=
-        fmt::format("\nkernel {}  # {}{}\n", kernel.name,
-                    kernel.source.empty() ? "" : ir::quote(kernel.source) + ": ", kernel.mapping);
-    if (!chosen[i].variant.empty()) text += fmt::format("  form {}\n", chosen[i].variant);
-    for (const KernelMapping& mapping : chosen[i].mappings) {
-      text += fmt::format("  map {}\n", to_text(mapping));
-    }
+  auto kernel = kernels.begin();
+  for (const Choice& choice : chosen) {
+    if (choice.parts.back().phase.kernel.is_setup) continue;
+    text += fmt::format("\nkernel {}  # {}{}\n", kernel->name,
+                        kernel->source.empty() ? "" : ir::quote(kernel->source) + ": ",
+                        kernel->mapping);
+    if (!choice.variant.empty()) text += fmt::format("  form {}\n", choice.variant);
+    for (const std::string& map : choice.text().maps) text += fmt::format("  map {}\n", map);
+    ++kernel;
   }
   return text;
 }

@@ -5,8 +5,8 @@
 
 namespace tilery::compiler {
 
-/// `chosen` has an entry for each of `kernels`.
+/// Those of `chosen` that are not the set-up program's are `kernels`.
 std::string write_mappings(const Graph& graph, const std::vector<Executable::Kernel>& kernels,
-                           const std::vector<Candidate>& chosen);
+                           const std::vector<Choice>& chosen);
 
 }  // namespace tilery::compiler

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <limits>
 
+#include "choice/residents.hpp"
 #include "lower/assemble.hpp"
+#include "schedule/packing/packing.hpp"
 #include "tilery/arch/error.hpp"
 
 namespace tilery::compiler {
@@ -42,12 +44,12 @@ Ranker::Ranker(Mapper& mapper, const std::vector<Buffer>& buffers, const arch::C
 }
 
 std::vector<Candidate> Ranker::rank(const std::vector<Variant>& variants, size_t count) {
-  const Candidate favourite = choose(variants, mapper_).candidate;
+  const Candidate favourite = choose(variants, mapper_).candidate();
   // A large kernel that is pinned can still be explained.
   const bool all = tuning_.exhaustive && has_few_mappings(variants);
   std::vector<Candidate> ranked;
   const auto enter = [&](Candidate candidate) {
-    candidate = realise(candidate, variants, mapper_).candidate;
+    candidate = realise(candidate, variants, mapper_).candidate();
     if (all || candidate.predicted <= kHopeless * favourite.predicted) {
       // A trial stops as soon as it can no longer be among the first `count`.
       time(candidate, variants, ranked.size() < count ? 0 : ranked.back().simulated.value_or(0));
@@ -59,7 +61,7 @@ std::vector<Candidate> Ranker::rank(const std::vector<Variant>& variants, size_t
   const Candidate first = enter(favourite);
 
   for (const Variant& variant : variants) {
-    std::vector<std::vector<KernelMapping>> parts;
+    std::vector<std::vector<Mapping>> parts;
     Candidate leader{variant.name};
     for (const Kernel& part : variant.kernels) {
       if (parts.emplace_back(alternatives(part, all)).empty()) break;
@@ -95,9 +97,11 @@ void Ranker::time(Candidate& candidate, const std::vector<Variant>& variants, in
   // A trial runs on one chip, and without the data that custom code may read.
   const Kernel& itself = variants.front().kernels.front();
   if (!tuning_.timer || itself.collective || itself.custom) return;
-  std::vector<Phases> kernels;
-  kernels.push_back(realise(candidate, variants, mapper_).phases);
+  std::vector<Choice> choices;
+  choices.push_back(realise(candidate, variants, mapper_));
   std::vector<Buffer> buffers = buffers_;
+  std::vector<Phases> kernels = choose_residents(choices, buffers, chip_);
+  add_packing(kernels, buffers, chip_);
   Executable trial = trial_;
   assemble(kernels, buffers, chip_, trial, [](size_t /*done*/, size_t /*total*/) {});
   trial.setup = {};
@@ -126,12 +130,11 @@ void Ranker::require_few_mappings(const std::vector<Variant>& variants,
       name, source.empty() ? "" : fmt::format(" in '{}'", source), kMaxMappings));
 }
 
-std::vector<KernelMapping> Ranker::alternatives(const Kernel& part, bool all) {
-  std::vector<KernelMapping> mappings;
-  for (Mapped& each : mapper_.best(part, kShortlist)) mappings.push_back(std::move(each.mapping));
+std::vector<Mapping> Ranker::alternatives(const Kernel& part, bool all) {
+  std::vector<Mapping> mappings = mapper_.shortlist(part, kShortlist);
   if (!all) return mappings;
-  const std::vector<KernelMapping> shortlist = mappings;
-  for (KernelMapping& each : mapper_.every(part, kMaxMappings)) {
+  const std::vector<Mapping> shortlist = mappings;
+  for (Mapping& each : mapper_.every(part, kMaxMappings)) {
     if (std::ranges::count(shortlist, each) == 0) mappings.push_back(std::move(each));
   }
   return mappings;

@@ -25,7 +25,7 @@ class Ranker {
 
  private:
   /// The mapper's favourite first.
-  std::vector<KernelMapping> alternatives(const Kernel& part, bool all);
+  std::vector<Mapping> alternatives(const Kernel& part, bool all);
   [[nodiscard]] bool has_few_mappings(const std::vector<Variant>& variants) const;
 
   Mapper& mapper_;

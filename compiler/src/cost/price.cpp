@@ -1,6 +1,7 @@
 #include "cost/price.hpp"
 
 #include <algorithm>
+#include <limits>
 
 #include "tilery/arch/latency.hpp"
 #include "tilery/arch/numbers.hpp"
@@ -14,8 +15,8 @@ using arch::ceil_div;
 constexpr double kBankConflicts = 0.3;
 
 /// A copy as runs of consecutive bytes in global memory.
-struct Runs {
-  explicit Runs(const arch::Copy& copy) {
+struct ByteRuns {
+  explicit ByteRuns(const arch::Copy& copy) {
     const int64_t element = arch::element_bytes(copy.type);
     const int64_t elements = copy.global_stride[0] == 1 ? copy.size[0] : 1;
     bytes = elements * element;
@@ -42,7 +43,7 @@ struct Runs {
   double span = 0;  ///< from the first byte to the last
 };
 
-double dram_cycles(const Runs& runs, bool is_indexed, const arch::ChipSpec& chip) {
+double dram_cycles(const ByteRuns& runs, bool is_indexed, const arch::ChipSpec& chip) {
   const auto& dram = chip.dram;
   // A run opens a row in each channel that it reaches, unless the run before it did.
   double rows = runs.count * std::min(runs.blocks(chip.network.request_size), real(dram.channels));
@@ -70,7 +71,7 @@ double refresh_delay(double requests, const arch::ChipSpec& chip) {
 
 Price price_of(const arch::Copy& copy, bool in_dram, const arch::ChipSpec& chip) {
   if (copy.size[0] == 0) return {.engine = 1};
-  const Runs runs(copy);
+  const ByteRuns runs(copy);
   const int64_t request = chip.network.request_size;
   const double requests = runs.count * runs.blocks(request);
   Price price{.latency = real(2 * chip.network.latency),
@@ -133,6 +134,22 @@ Price price_of(const arch::Vector& vector, const std::vector<arch::LaneStep>& pr
         points * real(arch::element_bytes(vector.in_type[i]));
   }
   return price;
+}
+
+int64_t choose_fold(arch::Vector& vector, const std::vector<arch::LaneStep>& program,
+                    const arch::ChipSpec& chip) {
+  int64_t fewest = std::numeric_limits<int64_t>::max();
+  double points = 1;
+  for (const int64_t size : vector.size) points *= real(size);
+  arch::Vector trial = vector;
+  for (trial.fold = 0; points <= 0x1p40 && (chip.core.vector.lanes >> trial.fold) > 0;
+       ++trial.fold) {
+    const int64_t cycles = arch::vector_cycles(chip, trial, program);
+    if (cycles < fewest) vector.fold = trial.fold;
+    fewest = std::min(fewest, cycles);
+    if ((int64_t{1} << trial.fold) >= trial.size[1]) break;
+  }
+  return fewest;
 }
 
 }  // namespace tilery::compiler

@@ -34,4 +34,8 @@ Price price_of(const arch::Matmul& matmul, const arch::ChipSpec& chip);
 Price price_of(const arch::Vector& vector, const std::vector<arch::LaneStep>& program,
                const arch::ChipSpec& chip);
 
+/// Gives `vector` its fastest `fold`, and returns its cycles with that.
+int64_t choose_fold(arch::Vector& vector, const std::vector<arch::LaneStep>& program,
+                    const arch::ChipSpec& chip);
+
 }  // namespace tilery::compiler

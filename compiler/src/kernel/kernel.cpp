@@ -140,10 +140,24 @@ bool Kernel::needs_whole_rows() const {
   return (output.axes() & reduced) != 0;
 }
 
+std::vector<const Term*> Kernel::loads() const {
+  std::vector<const Term*> found = producer ? producer->loads() : std::vector<const Term*>();
+  for (const Term& term : expression.terms()) {
+    const bool is_produced = producer && term.access.buffer == producer->output.buffer;
+    if (term.reads_memory() && !is_produced) found.push_back(&term);
+  }
+  return found;
+}
+
+int Kernel::custom_buffer(size_t tensor) const {
+  return tensor == 0 ? output.buffer : expression[custom->terms[tensor - 1]].access.buffer;
+}
+
 std::string Kernel::kind() const {
   if (collective)
     return collective->kind == ir::Collective::all_reduce ? "all_reduce" : "all_gather";
   if (attention) return "attention";
+  if (producer) return "chain";
   if (custom) return "custom_" + custom->name;
   if (expression.has(Kind::contract)) return "contract";
   if (expression.has(Kind::reduce)) return "reduce";

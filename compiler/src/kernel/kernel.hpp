@@ -24,6 +24,8 @@ struct Buffer {
   bool is_static = false;  ///< it depends on weights alone
   Home home = Home::workspace;
   int64_t place = 0;
+
+  [[nodiscard]] bool in_dram() const { return home != Home::shared_sram; }
 };
 
 /// Axes run from outermost to innermost, and each is longer than 1 but for axis 0 of a gather or
@@ -59,14 +61,23 @@ struct Kernel {
   /// If set, this is hand-written code. Its loads and its output only name buffers, any of whose
   /// elements it may reach at any time.
   std::shared_ptr<const CustomCode> custom;
+  /// If set, this is a chain of two contractions. The producer has the same axes, and makes each
+  /// tile of the streamed operand as it is needed, so that buffer is never stored.
+  std::shared_ptr<const Kernel> producer;
 
   /// Whether it is a plain loop nest, whose axes and terms may be rearranged.
-  [[nodiscard]] bool is_nest() const { return !attention && !collective && !lookup && !custom; }
+  [[nodiscard]] bool is_nest() const {
+    return !attention && !collective && !lookup && !custom && !producer;
+  }
+  /// The terms that read memory, with those of the producer.
+  [[nodiscard]] std::vector<const Term*> loads() const;
+  /// That holds tensor number `tensor` of its hand-written code.
+  [[nodiscard]] int custom_buffer(size_t tensor) const;
   [[nodiscard]] const Term& root() const { return expression[expression.root()]; }
   /// Whether a reduction's result is used along the reduced axes, so that they cannot be tiled.
   [[nodiscard]] bool needs_whole_rows() const;
-  /// "all_reduce", "all_gather", "attention", "contract", "reduce", "gather", "scatter", "copy",
-  /// "map", or "custom_" and the name of hand-written code.
+  /// "all_reduce", "all_gather", "attention", "chain", "contract", "reduce", "gather", "scatter",
+  /// "copy", "map", or "custom_" and the name of hand-written code.
   [[nodiscard]] std::string kind() const;
 };
 

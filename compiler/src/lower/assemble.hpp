@@ -4,14 +4,14 @@
 #include <functional>
 #include <vector>
 
-#include "schedule/phase.hpp"
+#include "lower/phase.hpp"
 #include "tilery/compiler/executable.hpp"
 
 namespace tilery::compiler {
 
-/// Adds the set-up kernels that pack weights, then fills in `executable`'s `prepared_bytes` and,
-/// unless it then cannot fit the DRAM, its code. Each of `kernels` is one entry of the report, and
-/// they keep their order within each program. `before(done, total)` is called for each.
+/// Fills in `executable`'s `prepared_bytes` and, unless it then cannot fit the DRAM, its code. Each
+/// of `kernels` is one entry of the report, and they keep their order within each program.
+/// `before(done, total)` is called for each.
 void assemble(std::vector<Phases>& kernels, std::vector<Buffer>& buffers,
               const arch::ChipSpec& chip, Executable& executable,
               const std::function<void(size_t, size_t)>& before);

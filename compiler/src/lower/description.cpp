@@ -27,9 +27,9 @@ void add_dataflow(const Kernel& kernel, Dataflow& flow) {
   };
   const bool reads_values =
       kernel.custom && std::ranges::any_of(kernel.custom->cores, &CustomCode::Core::reads_memory);
+  for (const Term* load : kernel.loads()) add(flow.reads, load->access.buffer);
   for (int number = 0; number < kernel.expression.size(); ++number) {
     const Term& term = kernel.expression[number];
-    if (term.reads_memory()) add(flow.reads, term.access.buffer);
     if (term.is_indexed()) steer(Dataflow::addresses, term.arguments[0]);
     if (reads_values) steer(Dataflow::anything, number);
   }
@@ -46,8 +46,13 @@ void add_dataflow(const Kernel& kernel, Dataflow& flow) {
 std::string overflow_cause(const Phases& phases) {
   std::set<std::string> causes;
   bool has_int64 = false;
-  for (const auto& phase : phases) {
-    const Kernel& kernel = phase->kernel();
+  std::vector<const Kernel*> kernels;
+  for (const Phase& phase : phases) {
+    kernels.push_back(&phase.kernel);
+    if (phase.kernel.producer) kernels.push_back(phase.kernel.producer.get());
+  }
+  for (const Kernel* each : kernels) {
+    const Kernel& kernel = *each;
     for (const Term& term : kernel.expression.terms()) {
       const bool is_map = term.kind == Term::Kind::map;
       has_int64 |= term.dtype == DType::int64 && (is_map || term.reduces());
@@ -71,11 +76,11 @@ std::string overflow_cause(const Phases& phases) {
 
 Executable::Kernel describe_kernel(const Phases& phases) {
   Executable::Kernel kernel{.overflow_cause = overflow_cause(phases)};
-  for (const auto& phase : phases) {
-    kernel.mapping += (kernel.mapping.empty() ? "" : "; then ") + phase->summary();
-    kernel.flops += phase->kernel().flops;
-    add_dataflow(phase->kernel(), kernel.dataflow);
-    kernel.max_macs += phase->kernel().max_macs;
+  for (const Phase& phase : phases) {
+    kernel.mapping += (kernel.mapping.empty() ? "" : "; then ") + phase.summary;
+    kernel.flops += phase.kernel.flops;
+    add_dataflow(phase.kernel, kernel.dataflow);
+    kernel.max_macs += phase.kernel.max_macs;
   }
   return kernel;
 }

@@ -1,7 +1,8 @@
 // What an executable says of a kernel beside its code, for the runtime's accounting and messages.
 #pragma once
 
-#include "schedule/phase.hpp"
+#include "lower/phase.hpp"
+#include "tilery/compiler/executable.hpp"
 
 namespace tilery::compiler {
 

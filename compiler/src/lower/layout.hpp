@@ -1,49 +1,54 @@
-// Where one core holds a kernel's tiles.
+// Where one core holds a phase's tiles, and which slot of each is in use.
 #pragma once
 
-#include <array>
-#include <vector>
+#include <map>
 
-#include "lower/bindings.hpp"
+#include "lower/core.hpp"
+#include "lower/phase.hpp"
 
 namespace tilery::compiler {
 
 struct Slots {
-  int64_t address = 0;
-  int64_t bytes = 0;  ///< of each
   int64_t count = 1;
-  int64_t preloaded = 0;  ///< how many are full when the kernel begins
-  int64_t first = 0;      ///< the one that is used first
+  bool is_reused = false;  ///< there are more fills than slots
+  int64_t prefetched = 0;  ///< how many are full when the loops begin
+  int64_t address = 0;     ///< of slot 0
+  int64_t stride = 0;
+  int64_t first = 0;  ///< the one that is used first
 
-  [[nodiscard]] Ring ring(Registers& registers) const {
-    return {address, bytes, bytes == 0 ? 1 : count, registers, first};
-  }
+  /// The address for one of the first `count` fills.
+  [[nodiscard]] int64_t at(int64_t fill) const { return address + (first + fill) % count * stride; }
 };
 
-/// Preloaded slots lie at the very end of the scratchpad that the kernel starts from, where the
-/// kernel before, which starts from the other end, does not reach.
-struct Layout {
-  Layout(const MappedKernel& kernel, const Share& share);
+/// Prefetched slots lie at the very end of the scratchpad that the phase starts from, where the
+/// phase before, which starts from the other end, does not reach.
+class Layout {
+ public:
+  /// Sets the core's `tiles`.
+  Layout(Core& core, const Placement& placement);
+
+  /// At the end of an iteration of these loops, goes on to the next slot of their tiles.
+  void rotate(AxisSet loops, Steps& steps) const;
 
   std::vector<Slots> tiles;
-  std::array<Slots, 2> slices;  ///< of each operand that has a multicast
-};
-
-/// Skips the loads whose work was done before the kernel's loops began.
-class PreloadSkipper {
- public:
-  PreloadSkipper(const Slots& slots, Registers& registers)
-      : is_needed_(slots.preloaded > 0 ? registers.take(1 - slots.preloaded) : 0) {}
-
-  /// Writes the load of a packed tile, or of a slice of one.
-  void load(const arch::CopyFields<arch::Operand>& copy, ProgramBuilder& code) const {
-    if (is_needed_.reg == 0) return code.load(copy);
-    code.loop(is_needed_, {}, [&] { code.load(copy); });
-    code.scalar({arch::ScalarOp::min, is_needed_.reg, is_needed_ + 1, 1});
-  }
+  std::map<int, Slots> slices;  ///< of each tile that is multicast
 
  private:
-  arch::Operand is_needed_;  // rises to 1
+  /// Tiles that rotate together lie side by side in each slot, and share a register.
+  struct Ring {
+    AxisSet loops;
+    Slots slots;
+    tile::Operand offset;
+  };
+
+  void place(Slots& slots, int64_t bytes, bool in_accumulators);
+  void place_tile(size_t tile);
+
+  Core& core_;
+  int64_t top_;
+  int64_t scratchpad_ = 0;
+  int64_t accumulators_ = 0;
+  std::vector<Ring> rings_;
 };
 
 }  // namespace tilery::compiler

@@ -59,9 +59,7 @@ class Arena {
 
 std::vector<int> buffers_of(const Kernel& kernel) {
   std::vector<int> buffers = {kernel.output.buffer};
-  for (const Term& term : kernel.expression.terms()) {
-    if (term.reads_memory()) buffers.push_back(term.access.buffer);
-  }
+  for (const Term* load : kernel.loads()) buffers.push_back(load->access.buffer);
   std::ranges::sort(buffers);
   buffers.erase(std::unique(buffers.begin(), buffers.end()), buffers.end());
   return buffers;

@@ -1,30 +1,35 @@
-// Where a kernel's semaphores are taken and given, which is the same on every core.
+// The semaphores under which one core's engines hand tiles to each other.
 #pragma once
 
-#include <array>
-#include <vector>
-
-#include "schedule/nest/tile_plan.hpp"
+#include "lower/layout.hpp"
 
 namespace tilery::compiler {
 
 struct Handshake {
-  int64_t wait = 0;
-  int64_t signal = 0;
+  tile::Operand wait;
+  tile::Operand signal;
 };
 
-/// A tile that passes between engines has two semaphores: `free` counts the copies that its writer
-/// may fill, and `full` those that its readers may use. Each side takes one before its first step
-/// and gives the other after its last. When that step is in a deeper loop than the tile, an
-/// instruction beside the loop does it.
-struct Protocol {
-  Protocol(const TilePlan& plan, const Mapping& mapping);
+/// `full` counts the slots of a tile that its reader may use and, if slots are reused, `free` those
+/// that its writer may fill. Each side takes one at its first operation and gives the other at its
+/// last. An operation in deeper loops than the tile's does so only in their first or last
+/// iteration, through masks in registers, so that the arrays never drain for a `sync`.
+class Protocol {
+ public:
+  /// `ops` are those that this core runs.
+  Protocol(Core& core, const Layout& layout, std::vector<const tile::Op*> ops);
 
-  std::vector<Handshake> steps;
-  std::vector<std::array<Handshake, arch::kEngines>> around;  ///< each loop, on each engine
-  std::vector<int64_t> free;  ///< of each tile, as a mask; 0 if it is not handed over
-  std::vector<int64_t> full;  ///< likewise
-  int next_semaphore;         ///< the first that it leaves unused
+  [[nodiscard]] Handshake of(const tile::Op& op) const;
+  void begin(Steps& steps) const;
+  /// Leaves the semaphores at 0, and the store engine with nothing unfinished before it.
+  void end(Steps& steps) const;
+
+ private:
+  Core& core_;
+  std::vector<const tile::Op*> ops_;
+  Shape free_;  // of each tile, as a mask, or 0
+  Shape full_;
+  std::map<int64_t, int64_t> credits_;  // the semaphores that start at each count
 };
 
 }  // namespace tilery::compiler

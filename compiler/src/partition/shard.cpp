@@ -355,9 +355,8 @@ std::vector<bool> divided_kernels(const Sharding& sharding, const Schedule& sche
   differs[sharding.inputs.size()] = true;  // the chip's place
   std::vector<bool> divided;
   for (const Kernel& kernel : schedule.kernels) {
-    divided.push_back(std::ranges::any_of(kernel.expression.terms(), [&](const Term& term) {
-      return term.reads_memory() && differs[term.access.buffer];
-    }));
+    divided.push_back(std::ranges::any_of(
+        kernel.loads(), [&](const Term* load) { return differs[load->access.buffer]; }));
     if (divided.back() && !kernel.collective) differs[kernel.output.buffer] = true;
   }
   return divided;

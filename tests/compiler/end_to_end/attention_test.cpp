@@ -302,6 +302,24 @@ TEST(Attention, DecodingStreamsTheCacheOnceAtTheSpeedOfDram) {
   }
 }
 
+TEST(Attention, KeysSplitAcrossCoresAgreeWithTheCpu) {
+  const std::vector<uint32_t> all = seeds(30);
+  size_t split = 0;
+  for (const uint32_t seed : all) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    Spec spec = random_spec(seed);
+    spec.batch = 1;
+    spec.heads = 1 + seed % 3;
+    spec.queries = 1 + spec.queries % 2;
+    spec.keys = 300 + 8 * spec.keys;
+    const Chip chip = Chip::load("tiny").replace({{"core.count", "9"}, {"dram.channels", "8"}});
+    const std::string mapping = expect_agreement(spec, chip).kernels.back().mapping;
+    const bool has_items = mapping.find("cores 1x") == std::string::npos;
+    split += has_items && mapping.find("x(1)") == std::string::npos ? 1 : 0;
+  }
+  EXPECT_GE(split, all.size() / 4);
+}
+
 TEST(Attention, KeysHeldInWideArraysAgreeWithTheCpu) {
   const std::vector<uint32_t> all = seeds(80);
   size_t abreast = 0;

@@ -56,7 +56,7 @@ TEST(Mapping, AnOperandThatEveryCoreNeedsGoesThroughSharedSram) {
   // In bf16 the arrays take 2048^3 / 4096 cycles. From DRAM alone, tiles that fit the accumulators
   // would take twice as long.
   const Report report = estimate(matmul_graph(2048, 2048, 2048, DType::bf16), Chip::load("edge"));
-  EXPECT_THAT(report.kernels[0].mapping, testing::HasSubstr("shared by"));
+  EXPECT_THAT(report.kernels[0].mapping, testing::HasSubstr("multicast to"));
   EXPECT_LE(report.cycles(), 2097152 * 1.05);
 }
 
@@ -72,7 +72,7 @@ TEST(Mapping, RaggedSharedTilesAreRight) {
       << chosen.substr(0, chosen.find("\nkernel "))
       << "\nkernel contract_0\nmap tile=10x18x48 cores=1x3x1 streamed.share=3\n";
   EXPECT_THAT(run(graph, chip, Target::sim, pinned).report.kernels[0].mapping,
-              testing::HasSubstr("shared by 3"));
+              testing::HasSubstr("multicast to 3"));
   EXPECT_TRUE(agrees(graph, chip, 0, pinned));
   EXPECT_TRUE(agrees(graph, chip));
 }

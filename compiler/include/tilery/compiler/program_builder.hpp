@@ -36,7 +36,7 @@ class ProgramBuilder {
   void set(int number, Operand value);
 
   /// Runs what `body` writes `count` times. After each time, every step such as `reg(5) + 64` is
-  /// written back to its register.
+  /// written back to its register. `steps` is read once the body is written.
   void loop(Operand count, const std::vector<Operand>& steps, const std::function<void()>& body);
 
   /// Words written so far. Inside a loop's body this is also the next instruction's final offset.

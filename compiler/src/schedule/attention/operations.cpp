@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "tilery/arch/latency.hpp"
+#include "cost/price.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -26,6 +26,7 @@ Dimension dimension_of(const Lengths& lengths, const std::vector<LocalTile>& til
 std::vector<Dimension> kept_dimensions(const Lengths& lengths, const std::vector<LocalTile>& tiles,
                                        bool reduces, bool across) {
   std::vector<Dimension> dimensions;
+  dimensions.reserve(arch::kDims);
   for (size_t side = across ? 1 : 0; side < lengths.size(); ++side) {
     if (lengths[side].most == 1 || (reduces && side == 2)) continue;
     const Dimension next = dimension_of(lengths, tiles, side);
@@ -46,13 +47,21 @@ std::vector<Dimension> kept_dimensions(const Lengths& lengths, const std::vector
 
 }  // namespace
 
-VectorOperation vector_operation(const arch::ChipSpec& chip, const Lengths& lengths,
-                                 const LocalTile& out, const std::vector<LocalTile>& inputs,
-                                 std::vector<arch::LaneStep> program,
-                                 arch::Reduction::Code reduction, bool across) {
+std::pair<LocalTile, int64_t> dense_tile(const Lengths& lengths, arch::ElementType type) {
+  LocalTile tile{.type = type};
+  int64_t elements = 1;
+  for (size_t side = 0; side < lengths.size(); elements *= lengths[side++].most) {
+    tile.strides[side] = lengths[side].most > 1 ? elements : 0;
+  }
+  return {tile, elements * arch::element_bytes(type)};
+}
+
+tile::Op vector_operation(const arch::ChipSpec& chip, const Lengths& lengths, const LocalTile& out,
+                          const std::vector<LocalTile>& inputs, std::vector<arch::LaneStep> program,
+                          arch::Reduction::Code reduction, bool across) {
   const bool reduces = reduction != arch::Reduction::none;
-  std::vector<LocalTile> tiles = {out};
-  tiles.insert(tiles.end(), inputs.begin(), inputs.end());
+  std::vector<LocalTile> tiles(1 + inputs.size(), out);
+  std::ranges::copy(inputs, tiles.begin() + 1);
   std::vector<Dimension> dimensions = kept_dimensions(lengths, tiles, reduces, across);
   if (across) dimensions.insert(dimensions.begin(), dimension_of(lengths, tiles, 0));
   dimensions.resize(std::max<size_t>(dimensions.size(), reduces ? 2 : 3));
@@ -60,18 +69,18 @@ VectorOperation vector_operation(const arch::ChipSpec& chip, const Lengths& leng
     tiles[0].strides[2] = 0;
     dimensions.insert(dimensions.begin() + 2, dimension_of(lengths, tiles, 2));
   }
-  arch::VectorFields<Operand> fields{.reduce = reduction,
-                                     .depth = reduces ? 1 : 0,
-                                     .across = across ? 1 : 0,
-                                     .out = out.address,
-                                     .out_type = out.type,
-                                     .inputs = std::ssize(inputs)};
+  tile::Vector fields{.reduce = reduction,
+                      .depth = reduces ? 1 : 0,
+                      .across = across ? 1 : 0,
+                      .out = out.address,
+                      .out_type = out.type,
+                      .inputs = std::ssize(inputs)};
   for (size_t i = 0; i < inputs.size(); ++i) {
     fields.in[i] = inputs[i].address;
     fields.in_type[i] = inputs[i].type;
   }
 
-  VectorOperation best{.program = std::move(program)};
+  tile::Op best{.engine = arch::Engine::vector, .program = std::move(program)};
   int64_t fewest = std::numeric_limits<int64_t>::max();
   const int orders = !reduces && dimensions[2].length.most > 1 ? 2 : 1;
   for (int order = 0; order < orders; ++order, std::swap(dimensions[1], dimensions[2])) {
@@ -82,25 +91,18 @@ VectorOperation vector_operation(const arch::ChipSpec& chip, const Lengths& leng
         fields.in_stride[arch::kDims * i + d] = dimensions[d].strides[i + 1];
       }
     }
-    fields.fold = 0;
-    arch::Vector trial = with_registers(fields, [](int64_t /*number*/) { return 0; });
+    arch::Vector trial = tile::map_fields<int64_t>(fields, [](Operand x) { return x.constant; });
     for (size_t d = 0; d < dimensions.size(); ++d) trial.size[d] = dimensions[d].length.most;
-    for (; (chip.core.vector.lanes >> trial.fold) > 0; ++trial.fold) {
-      const int64_t cycles = arch::vector_cycles(chip, trial, best.program);
-      if (cycles < fewest) {
-        fewest = cycles;
-        best.fields = fields;
-        best.fields.fold = trial.fold;
-      }
-      if ((int64_t{1} << trial.fold) >= trial.size[1]) break;
-    }
+    const int64_t cycles = choose_fold(trial, best.program, chip);
+    fields.fold = trial.fold;
+    if (order == 0 || cycles < fewest) best.fields = fields;
+    fewest = std::min(fewest, cycles);
   }
   return best;
 }
 
-arch::CopyFields<Operand> copy_operation(const Lengths& lengths, const LocalTile& local,
-                                         Operand global, const Strides& global_strides,
-                                         Operand end) {
+tile::Copy copy_operation(const Lengths& lengths, const LocalTile& local, Operand global,
+                          const Strides& global_strides, Operand end) {
   std::vector<size_t> sides;
   for (size_t side = 0; side < lengths.size(); ++side) {
     if (lengths[side].most > 1) sides.push_back(side);
@@ -108,7 +110,7 @@ arch::CopyFields<Operand> copy_operation(const Lengths& lengths, const LocalTile
   std::ranges::stable_sort(sides, {}, [&](size_t side) {
     return std::pair(global_strides[side] != 1, local.strides[side]);
   });
-  arch::CopyFields<Operand> copy{.type = local.type, .global = global, .local = local.address};
+  tile::Copy copy{.type = local.type, .global = global, .local = local.address};
   for (size_t d = 0; d < sides.size(); ++d) {
     copy.size[d] = lengths[sides[d]].value;
     copy.global_stride[d] = global_strides[sides[d]];
@@ -118,7 +120,7 @@ arch::CopyFields<Operand> copy_operation(const Lengths& lengths, const LocalTile
   return copy;
 }
 
-arch::CopyFields<Operand> joined(arch::CopyFields<Operand> copy) {
+tile::Copy joined(tile::Copy copy) {
   for (size_t inner = 0; inner < arch::kDims; ++inner) {
     for (size_t outer = inner + 1; outer < arch::kDims; ++outer) {
       const int64_t size = copy.size[inner].constant;

@@ -1,112 +1,105 @@
-// The engines' instructions for one step of attention. The search prices them and the code is
-// written from them.
+// Attention as a tile program. A step's product with the values, and the running sums, lag behind
+// its scores and weights, from item to item as well.
 //
-// Steps overlap. The *front* of one (its scores and weights) runs beside the *back* of the one
-// before (its product with the values, and the running sums), from item to item as well.
+// Its tiles lie in one of two ways. Mostly they are transposed, with the rows along the lanes: the
+// keys stream past the queries, and then the values past the weights. A maximum or a sum over the
+// keys then never crosses lanes.
+//
+// For few queries on wide arrays, the arrays hold the keys and the values instead. One key's values
+// are too few to span the arrays, and too few bytes to fill a request. So a *line* is several
+// consecutive keys abreast, and each has a *place* in it. The rows of scores are those of every
+// place, and hold a score for each line. Multiplied by the lines of values, each row meets the
+// values of every place, and the products with those of its own are added up. Where heads alternate
+// in memory, a place holds one key's values for each of them, and a row takes its own.
 #pragma once
 
-#include <vector>
+#include <map>
 
+#include "schedule/attention/items.hpp"
 #include "schedule/attention/operations.hpp"
-#include "schedule/attention/tiling.hpp"
-#include "schedule/phase.hpp"
 
 namespace tilery::compiler {
 
-/// The scalar registers that a plan's operands name. Those `before` are the back's.
-struct AttentionRegister {
-  enum Number : uint8_t {
-    keys = kFirstKernelRegister,  ///< in this step, in units of the plan's `key_unit`
-    granules,                     ///< the same, in granules
-    key_elements,                 ///< and in elements
-    is_first,                     ///< of its item's steps
-    ping_pong,                    ///< the offset of the copy of each doubled tile that is in use
-    query_ping_pong,
-    keys_before,
-    is_first_before,
-    ping_pong_before,
-    values_before,  ///< global addresses
-    output_before,
-    rows_before,  ///< how many of the tile's queries are stored
-    first_cursor,
+class AttentionPlanner {
+ public:
+  /// For a tiling without a fault. The program may still need more scratchpad than there is.
+  AttentionPlanner(const AttentionProblem& problem, const AttentionTiling& tiling,
+                   const arch::ChipSpec& chip);
+
+  tile::Program program;
+
+ private:
+  using Operand = tile::Operand;
+  using Reduction = arch::Reduction;
+
+  /// A side of a tile runs along one of the kernel's axes, `scale` points at a time.
+  struct TileAxis {
+    size_t axis = Attention::kNoAxis;
+    int64_t scale = 1;
   };
+  using TileAxes = std::array<TileAxis, arch::kDims>;
+
+  // layout.cpp: all that depends on which way the tiles lie.
+  /// Of a tile with so many columns in each row, for so many of a line's places.
+  [[nodiscard]] Lengths each_row(Length columns = 1, int64_t places = 1) const;
+  [[nodiscard]] TileAxes row_axes(TileAxis columns, size_t places = Attention::kNoAxis) const;
+  /// Of an operand or a result of the arrays. If they hold the keys, the rows of one place lie
+  /// together; otherwise one column is `pitch` elements from the next.
+  LocalTile take_rows(std::string_view name, int64_t columns, int64_t pitch, arch::ElementType type,
+                      int64_t slots, bool in_accumulators = false);
+  /// Loads the keys or the values, whose own axis is `inner`.
+  tile::Copy& add_lines(int term, size_t inner, const LocalTile& tile);
+  /// Each returns its result.
+  LocalTile add_product();
+  LocalTile add_mixing(const LocalTile& weights);
+  void reduce_keys(Reduction::Code reduction, const LocalTile& out, LocalTile in);
+  void add_store(LocalTile result);
+
+  // plan.cpp
+  /// Room for a `dense_tile`.
+  LocalTile take(std::string_view name, const Lengths& lengths, int64_t slots = 1,
+                 arch::ElementType type = arch::Type::fp32);
+  tile::Op& add(tile::Op&& op);
+  void add_map(const Lengths& lengths, const LocalTile& out, const std::vector<LocalTile>& inputs,
+               std::vector<arch::LaneStep> lane_program,
+               Reduction::Code reduction = Reduction::none, bool across = false);
+  tile::Copy& add_load(int term, const TileAxes& axes, const Lengths& lengths,
+                       const LocalTile& tile);
+  [[nodiscard]] Operand address_of(const Access& access, arch::ElementType type);
+  static Strides strides_of(const Access& access, const TileAxes& axes);
+  [[nodiscard]] arch::ElementType type_of(int term) const { return chip_type(terms_[term].dtype); }
+  /// Of a tile of a term of the score, which is 1 along an axis that the term is the same on.
+  [[nodiscard]] Lengths lengths_of(int term) const;
+  void add_masks();
+  LocalTile add_scores(const LocalTile& product);
+  /// Returns the weights.
+  LocalTile add_softmax(const LocalTile& scores);
+  void add_update(const LocalTile& mixed);
+  void add_merge();
+  void add_finish();
+
+  const AttentionProblem& problem_;
+  const Attention& attention_;
+  const Expression& terms_;
+  const AttentionTiling& tiling_;
+  const arch::ChipSpec& chip_;
+  const bool holds_;        // the keys and values, in the arrays
+  const bool is_one_step_;  // for each item, which then needs no running sums
+  const int64_t rows_;
+  const int64_t places_;
+  const int64_t pitch_;
+  const int64_t granule_;
+  const ItemLoops loops_;
+  const Length lines_;    // of keys, in this step
+  const Lengths points_;  // of a step's scores
+  const TileAxes sides_;  // likewise
+
+  // Of the operations that are being added.
+  AxisSet scope_ = 0;
+  bool lags_ = false;
+  std::map<int, LocalTile> tiles_;  // of the score's terms
+  LocalTile rescale_;
+  LocalTile largest_, sums_, total_;  // where they are after the operations so far
 };
-
-/// Each `free` counts the copies of a tile that may be filled, and each `full` those that are.
-struct AttentionSemaphore {
-  enum Mask : int32_t {
-    keys_free = 1 << kFirstKernelSemaphore,
-    keys_full = keys_free << 1,
-    values_free = keys_free << 2,
-    values_full = keys_free << 3,
-    mask_free = keys_free << 4,
-    mask_full = keys_free << 5,
-    product_free = keys_free << 6,
-    product_full = keys_free << 7,
-    weights_full = keys_free << 8,
-    mixed_free = keys_free << 9,
-    mixed_full = keys_free << 10,
-    output_free = keys_free << 11,
-    output_full = keys_free << 12,
-    /// The phase has begun, so the sequencer can read its bounds. The sequencer waits for it while
-    /// earlier kernels still run, so it is one that no kernel has another use for.
-    may_read = 1 << kSequencerSemaphore,
-    part_stored = keys_free << 13,
-    parts_loaded = keys_free << 14,
-  };
-};
-
-/// A register that holds a global address, or a position, at the first point of the step.
-struct Cursor {
-  int buffer = -1;
-  AffineIndex place;  ///< in bytes, for an address
-};
-
-struct Transfer {
-  arch::CopyFields<arch::Operand> fields;
-  bool in_dram = true;
-};
-
-struct AttentionPlan {
-  /// Cursor `i` is register `first_cursor + i`. These two come first.
-  static constexpr size_t kValueCursor = 0;
-  static constexpr size_t kOutputCursor = 1;
-
-  AttentionTiling tiling;
-  /// Steps hold a multiple of this many keys.
-  int64_t granule = 1;
-  int64_t key_length = 0;  ///< in elements, if a tile of keys is loaded as one run
-  int64_t key_unit = 1;    ///< 1, or the granule
-  std::vector<Cursor> cursors;
-  int64_t ping_pong_bytes = 0;
-  int64_t query_ping_pong_bytes = 0;
-  int64_t scratchpad_end = 0;
-
-  // The front.
-  Transfer queries;
-  Transfer keys;
-  std::vector<Transfer> masks;
-  arch::MatmulFields<arch::Operand> product;
-  std::vector<VectorOperation> scores;
-  std::vector<VectorOperation> softmax;
-  // The back.
-  Transfer values;
-  arch::MatmulFields<arch::Operand> mixing;
-  std::vector<VectorOperation> update;
-  // After an item's last step.
-  std::vector<VectorOperation> merge;  ///< of its parts' states, once they lie one after another
-  /// Of the rows' largest scores, if a finite mask skips keys. Input 1 is the first bound's shift.
-  std::vector<VectorOperation> check;
-  std::vector<VectorOperation> finish;
-  Transfer output;
-
-  /// Where the running sums and maxima are, as so many fp32 elements.
-  int64_t state = 0;
-  int64_t state_elements = 0;
-};
-
-/// For a tiling without a fault. It may still need more scratchpad than there is.
-AttentionPlan plan_attention(const AttentionProblem& problem, const AttentionTiling& tiling,
-                             const arch::ChipSpec& chip);
 
 }  // namespace tilery::compiler

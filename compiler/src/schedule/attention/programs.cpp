@@ -39,23 +39,29 @@ Term old_maximum(const Inputs& in) {
 }  // namespace
 
 Program decay() {
-  return program_of([](const Inputs& in) { return decayed(in[0], in[1]); });
+  static const Program kProgram =
+      program_of([](const Inputs& in) { return decayed(in[0], in[1]); });
+  return kProgram;
 }
 
 Program raise_maximum() {
-  return program_of([](const Inputs& in) { return step(Op::fmax, old_maximum(in), in[1]); });
+  static const Program kProgram =
+      program_of([](const Inputs& in) { return step(Op::fmax, old_maximum(in), in[1]); });
+  return kProgram;
 }
 
 Program rescaling() {
-  return program_of([](const Inputs& in) {
+  static const Program kProgram = program_of([](const Inputs& in) {
     const Term old = old_maximum(in);
     return decayed(old, step(Op::fmax, old, in[1]));
   });
+  return kProgram;
 }
 
 Program add_step() {
-  return program_of(
+  static const Program kProgram = program_of(
       [](const Inputs& in) { return select(in[3], in[2], step(Op::fma, in[0], in[1], in[2])); });
+  return kProgram;
 }
 
 Program check_score(const Attention& attention) {

@@ -6,14 +6,12 @@
 #include <bit>
 #include <sstream>
 
+#include "tile_ir/scalars.hpp"
 #include "tilery/arch/error.hpp"
 #include "tilery/arch/numbers.hpp"
 
 namespace tilery::compiler {
 namespace {
-
-// The sequencer divides by multiplying, which is exact for numbers below this.
-constexpr int64_t kLargestCount = int64_t{1} << 30;
 
 /// The score as a kernel of its own, which loads the product.
 std::vector<Stage> score_stages(const Kernel& kernel, const std::vector<AxisSet>& axes) {
@@ -40,11 +38,10 @@ AttentionProblem::AttentionProblem(Kernel unmapped, const std::vector<Buffer>& b
     : kernel(std::move(unmapped)),
       attention(*kernel.attention),
       axes(kernel.expression.axes(only(Attention::kDepthAxis))),
-      output_in_dram(buffers[kernel.output.buffer].home != Buffer::Home::shared_sram) {
+      output_in_dram(buffers[kernel.output.buffer].in_dram()) {
   stages = score_stages(kernel, axes);
   for (const Term& term : kernel.expression.terms()) {
-    in_dram.push_back(term.reads_memory() &&
-                      buffers[term.access.buffer].home != Buffer::Home::shared_sram);
+    in_dram.push_back(term.reads_memory() && buffers[term.access.buffer].in_dram());
   }
 }
 
@@ -138,7 +135,7 @@ std::optional<std::string> fault_of(const AttentionProblem& problem, const Atten
   }
   if (problem.depth() > chip.core.scratchpad.size) return "a query does not fit the scratchpad";
   const int64_t items = count_items(problem, tiling);
-  if (items >= kLargestCount || problem.keys() >= kLargestCount / 2)
+  if (std::max(items, 2 * problem.keys()) >= tile::Scalars::kMaxDividend)
     return "there are too many tiles";
   if (tiling.parts > 1 && (problem.attention.partials < 0 || tiling.parts > problem.keys() ||
                            tiling.parts > chip.core.count / items)) {
@@ -157,6 +154,7 @@ int64_t key_pitch(const AttentionProblem& problem, const AttentionTiling& tiling
 
 int64_t key_granule(const AttentionProblem& problem, const AttentionTiling& tiling,
                     const arch::ChipSpec& chip) {
+  if (tiling.holds_keys()) return tiling.abreast;
   constexpr int64_t kInstructionCycles = 16;
   const int64_t pitch = key_pitch(problem, tiling, chip);
   const auto beats = [&](int64_t keys) {

@@ -85,15 +85,10 @@ std::optional<std::string> fault_of(const AttentionProblem& problem, const Atten
 /// of two, so few rows are padded to one.
 int64_t key_pitch(const AttentionProblem& problem, const AttentionTiling& tiling,
                   const arch::ChipSpec& chip);
-/// A reduction over few rows would leave most lanes idle, so it first takes this many keys abreast.
+/// A step holds a multiple of this many keys. Held keys come in lines. Over streaming ones, a
+/// reduction of few rows would leave most lanes idle, so it first takes this many abreast.
 int64_t key_granule(const AttentionProblem& problem, const AttentionTiling& tiling,
                     const arch::ChipSpec& chip);
-
-/// Items go to the cores in zigzag order, which evens out loads that fall steadily. This is
-/// the item that `core` of `cores` takes at its turn number `turn`.
-constexpr int64_t zigzag_item(int64_t core, int64_t cores, int64_t turn) {
-  return turn * cores + (turn % 2 == 0 ? core : cores - 1 - core);
-}
 
 /// A ragged tile of queries is moved to lie inside, and its rows that another tile has are not
 /// stored.

@@ -1,10 +1,8 @@
-#include "schedule/nest/arrangements.hpp"
-
+// Every choice but the tile sizes: the split over cores, the loop order, and each operand's
+// staging.
 #include <algorithm>
-#include <limits>
 
-#include "schedule/nest/cost.hpp"
-#include "tilery/arch/numbers.hpp"
+#include "schedule/nest/nest_builder.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -14,6 +12,96 @@ using Keep = Staging::Keep;
 constexpr int64_t kMaxCopies = 4;
 // Each sharer of a tile takes one of every other sharer's semaphores.
 constexpr int64_t kMaxSharers = 8;
+
+class Arranger {
+ public:
+  Arranger(const Problem& problem, TilePlan& plan, const Tiling& tiling, const arch::ChipSpec& chip,
+           Contest& contest)
+      : problem_(problem),
+        plan_(plan),
+        chip_(chip),
+        contest_(contest),
+        model_(plan.program, chip),
+        mapping_{tiling, Shape(problem.rank(), 1)} {
+    // Loop order matters only for which of the two main operands stays.
+    for (const AxisSet axes : plan.main_axes) {
+      if ((problem.walked & ~problem.kernel.reduced & ~axes) != 0) outers_.push_back(axes);
+    }
+  }
+
+  /// Tries every way to share `cores` among the axes from `axis` on.
+  void try_splits(size_t axis, int64_t cores) {
+    if (axis == problem_.rank() || cores == 1) return try_orders();
+    tile::Axis& along = plan_.program.axes[axis];
+    const int64_t most = problem_.can_split(axis) ? std::min(along.count.constant, cores) : 1;
+    for (int64_t parts = most; parts >= 1; --parts) {
+      if (parts != most && cores % parts != 0) continue;
+      along.split = mapping_.split[axis] = parts;
+      try_splits(axis + 1, cores / parts);
+    }
+  }
+
+ private:
+  void try_orders() {
+    if (!contest_.admits(model_.floor())) return;
+    std::vector<std::vector<size_t>> tried;
+    for (const AxisSet outer : outers_) {
+      order_loops(problem_, mapping_, outer);
+      if (std::ranges::count(tried, mapping_.loops) > 0) continue;
+      tried.push_back(mapping_.loops);
+      plan_.set_loops(mapping_);
+      model_.forget_loops();
+      try_stagings(0);
+    }
+  }
+
+  /// Of this operand and those after it.
+  void try_stagings(size_t operand) {
+    if (operand == plan_.operands.size()) return try_copies();
+    const auto attempt = [&](Staging staging) {
+      mapping_.stagings[operand] = staging;
+      try_stagings(operand + 1);
+    };
+    const TilePlan::Operand& each = plan_.operands[operand];
+    const bool can_keep = each.sweeps != 0;
+    attempt({});
+    if (can_keep) attempt({Keep::scratchpad});
+    if (!each.may_multicast || problem_.sram_room == 0) return;
+
+    int64_t sharers = std::min(each.users, kMaxSharers);
+    while (each.users % sharers != 0) --sharers;
+    if (sharers > 1) attempt({Keep::nowhere, sharers});
+    if (sharers > 1 && can_keep) attempt({Keep::scratchpad, sharers});
+    if (can_keep) attempt({Keep::shared_sram, sharers});
+  }
+
+  /// More copies never slow a mapping, so it gets as many as fit. But a multicast then starts
+  /// later.
+  void try_copies() {
+    const bool is_multicast = mapping_.stagings[0].sharers + mapping_.stagings[1].sharers > 0;
+    mapping_.sums = 2;
+    for (mapping_.copies = kMaxCopies; mapping_.copies >= 2;) {
+      if (plan_.set_staging(mapping_, chip_) != Obstacle::none) return;
+      const Obstacle obstacle = contest_.enter(mapping_, plan_.program, model_, problem_.sram_room);
+      if (obstacle == Obstacle::accumulators && --mapping_.sums > 0) continue;
+      if (obstacle == Obstacle::accumulators || obstacle == Obstacle::semaphores ||
+          (obstacle == Obstacle::none && !is_multicast)) {
+        return;
+      }
+      --mapping_.copies;
+    }
+  }
+
+  const Problem& problem_;
+  TilePlan& plan_;
+  const arch::ChipSpec& chip_;
+  Contest& contest_;
+  CostModel model_;
+  Mapping mapping_;
+  std::vector<AxisSet> outers_ = {0};
+};
+
+}  // namespace
 
 void order_loops(const Problem& problem, Mapping& mapping, AxisSet outer) {
   mapping.loops.clear();
@@ -28,130 +116,12 @@ void order_loops(const Problem& problem, Mapping& mapping, AxisSet outer) {
   }
 }
 
-class Arranger {
- public:
-  /// With `only_gains`, what cannot beat the best so far is not visited.
-  Arranger(const Problem& problem, const TilePlan& plan, const Tiling& tiling,
-           const arch::ChipSpec& chip, const Visit& visit, bool only_gains)
-      : problem_(problem),
-        plan_(plan),
-        chip_(chip),
-        visit_(visit),
-        only_gains_(only_gains),
-        model_(problem, plan, chip),
-        mapping_{tiling, Shape(problem.rank(), 1)} {
-    // Loop order matters only for which of the two main operands stays.
-    const AxisSet kept = first_axes(problem.rank()) & ~problem.kernel.reduced;
-    for (size_t i = 0; i < std::min<size_t>(plan.tiles.size(), 2); ++i) {
-      if ((kept & ~plan.tiles[i].axes) != 0) outers_.push_back(plan.tiles[i].axes);
-    }
-  }
-
-  /// Tries every way to share `cores` among the axes from `axis` on.
-  void try_splits(size_t axis, int64_t cores) {
-    if (axis == problem_.rank() || cores == 1) return try_orders();
-    const int64_t tiles = arch::ceil_div(problem_.kernel.extents[axis], plan_.sizes[axis]);
-    const int64_t most = problem_.can_split(axis) ? std::min(tiles, cores) : 1;
-    for (int64_t parts = most; parts >= 1; --parts) {
-      if (parts != most && cores % parts != 0) continue;
-      mapping_.split[axis] = parts;
-      try_splits(axis + 1, cores / parts);
-    }
-  }
-
- private:
-  void try_orders() {
-    if (only_gains_ && model_.floor(mapping_.split) >= fastest_) return;
-    std::vector<std::vector<size_t>> tried;
-    for (const AxisSet outer : outers_) {
-      order_loops(problem_, mapping_, outer);
-      if (std::ranges::count(tried, mapping_.loops) > 0) continue;
-      tried.push_back(mapping_.loops);
-      const std::vector<Staging> stationary = stagings(1);
-      for (const Staging& first : stagings(0)) {
-        for (const Staging& second : stationary) {
-          mapping_.stagings = {first, second};
-          try_copies();
-        }
-      }
-    }
-  }
-
-  [[nodiscard]] std::vector<Staging> stagings(int operand) const {
-    if (plan_.operands.empty()) return {{}};
-    const AxisSet axes = plan_.tiles[operand].axes;
-    const Reuse reuse = reuse_of(mapping_, axes, tiles_per_core(problem_, mapping_));
-    std::vector<Staging> found = {{}};
-    if (reuse.can_keep) found.push_back({Keep::scratchpad});
-    if (!plan_.steps[operand].in_dram || problem_.sram_room == 0) return found;
-
-    const int64_t users = users_of(mapping_, axes);
-    int64_t sharers = std::min(users, kMaxSharers);
-    while (users % sharers != 0) --sharers;
-    if (sharers > 1) found.push_back({Keep::nowhere, sharers});
-    if (sharers > 1 && reuse.can_keep) found.push_back({Keep::scratchpad, sharers});
-    if (reuse.can_keep) found.push_back({Keep::shared_sram, sharers});
-    return found;
-  }
-
-  /// More copies never slow a mapping, so it gets as many as fit. But a multicast then starts
-  /// later.
-  void try_copies() {
-    const bool is_multicast = mapping_.stagings[0].sharers + mapping_.stagings[1].sharers > 0;
-    mapping_.sums = 2;
-    for (mapping_.copies = kMaxCopies; mapping_.copies >= 2;) {
-      const Needs needs(problem_, plan_, mapping_, chip_);
-      const Obstacle obstacle = needs.obstacle();
-      if (obstacle == Obstacle::accumulators && --mapping_.sums > 0) continue;
-      if (obstacle == Obstacle::none) {
-        mapping_.estimate = model_.cycles(mapping_, needs);
-        if (!only_gains_ || mapping_.estimate < fastest_) visit_(mapping_);
-        fastest_ = std::min(fastest_, mapping_.estimate);
-        if (!is_multicast) return;
-      } else if (obstacle != Obstacle::scratchpad && obstacle != Obstacle::shared_sram &&
-                 obstacle != Obstacle::code) {
-        return;
-      }
-      --mapping_.copies;
-    }
-  }
-
-  const Problem& problem_;
-  const TilePlan& plan_;
-  const arch::ChipSpec& chip_;
-  const Visit& visit_;
-  bool only_gains_;
-  CostModel model_;
-  Mapping mapping_;
-  std::vector<AxisSet> outers_ = {0};
-  double fastest_ = std::numeric_limits<double>::infinity();
-};
-
-void arrange(const Problem& problem, const Tiling& tiling, const arch::ChipSpec& chip,
-             const Visit& visit, bool only_gains) {
-  const std::optional<TilePlan> plan = plan_tile(problem, tiling, chip);
-  if (!plan || !can_fit(problem, *plan, chip)) return;
-  Arranger(problem, *plan, tiling, chip, visit, only_gains).try_splits(0, chip.core.count);
-}
-
-}  // namespace
-
-void for_arrangements(const Problem& problem, const Tiling& tiling, const arch::ChipSpec& chip,
-                      const Visit& visit) {
-  arrange(problem, tiling, chip, visit, false);
-}
-
-std::optional<Mapping> best_with_tiling(const Problem& problem, const Tiling& tiling,
-                                        const arch::ChipSpec& chip) {
-  std::optional<Mapping> best;
-  arrange(problem, tiling, chip, [&](const Mapping& mapping) { best = mapping; }, true);
-  return best;
-}
-
-Mapping make_mapping(const Problem& problem, Tiling tiling, std::vector<int64_t> split) {
-  Mapping mapping{std::move(tiling), std::move(split)};
-  order_loops(problem, mapping, 0);
-  return mapping;
+void NestBuilder::arrange(const Tiling& tiling, Contest& contest) const {
+  if (!is_manageable(tiling.sizes)) return;
+  std::optional<TilePlan> plan = plan_tile(problem_, tiling, {}, chip_);
+  // So far each tile has one slot, and no mapping needs less.
+  if (!plan || obstacle_of(plan->program, 0, chip_) != Obstacle::none) return;
+  Arranger(problem_, *plan, tiling, chip_, contest).try_splits(0, chip_.core.count);
 }
 
 }  // namespace tilery::compiler

@@ -5,9 +5,7 @@
 #include <map>
 #include <sstream>
 
-#include "schedule/nest/arrangements.hpp"
-#include "schedule/nest/cost.hpp"
-#include "schedule/nest/mapping_text.hpp"
+#include "schedule/nest/nest_builder.hpp"
 #include "tilery/arch/error.hpp"
 #include "tilery/arch/numbers.hpp"
 
@@ -17,9 +15,10 @@ namespace {
 using Keep = Staging::Keep;
 
 constexpr int64_t kMaxPinnedCopies = 64;
-constexpr std::array<std::string_view, 10> kKeys = {
-    "tile", "lanes",         "cores",          "loops",           "copies",
-    "sums", "streamed.keep", "streamed.share", "stationary.keep", "stationary.share"};
+constexpr std::array<std::string_view, 11> kKeys = {
+    "tile",       "lanes",         "cores",          "loops",           "copies",
+    "sums",       "streamed.keep", "streamed.share", "stationary.keep", "stationary.share",
+    "second.keep"};
 
 std::vector<std::string> split(const std::string& text, char separator) {
   std::vector<std::string> parts;
@@ -60,12 +59,15 @@ class Parser {
 
   [[nodiscard]] Mapping mapping() const {
     const Tiling tiles = tiling();
-    Mapping mapping = make_mapping(problem_, tiles, cores(tiles));
-    if (const std::string* order = find("loops")) order_loops(mapping, *order);
+    Mapping mapping{tiles, cores(tiles)};
+    order_loops(problem_, mapping);
+    if (const std::string* order = find("loops")) reorder_loops(mapping, *order);
     if (const std::string* text = find("copies"))
       mapping.copies = number("copies", *text, 2, kMaxPinnedCopies);
     if (const std::string* text = find("sums")) mapping.sums = number("sums", *text, 1, 2);
-    mapping.stagings = {staging("streamed"), staging("stationary")};
+    mapping.stagings = {staging("streamed"), staging("stationary"), staging("second")};
+    if (!problem_.producer && mapping.stagings[2] != Staging{})
+      throw Error("only a chain has a second operand");
     return mapping;
   }
 
@@ -105,8 +107,8 @@ class Parser {
     const std::string* sizes = find("tile");
     if (sizes == nullptr) throw Error("tile= is missing");
     Tiling tiling{product("tile", *sizes, kernel.extents), problem_.innermost_lane_axis()};
-    for (size_t each = 0; each < problem_.rank() && kernel.needs_whole_rows(); ++each) {
-      if (problem_.is_reduced(each) && tiling.sizes[each] != kernel.extents[each]) {
+    for (size_t each = 0; each < problem_.rank(); ++each) {
+      if (contains(problem_.whole, each) && tiling.sizes[each] != kernel.extents[each]) {
         throw Error(fmt::format("a tile must cover all {} of i{}, as the kernel needs whole rows",
                                 kernel.extents[each], each));
       }
@@ -138,7 +140,7 @@ class Parser {
     return parts;
   }
 
-  void order_loops(Mapping& mapping, const std::string& text) const {
+  void reorder_loops(Mapping& mapping, const std::string& text) const {
     std::vector<size_t> order;
     for (const std::string& name : split(text, ',')) {
       const size_t each = axis("loops", name);
@@ -182,16 +184,15 @@ class Parser {
 
 }  // namespace
 
-Mapping parse_mapping(std::string_view text, const Problem& problem, const arch::ChipSpec& chip) {
-  Mapping mapping = Parser(text, problem, chip).mapping();
-  const std::optional<TilePlan> plan = plan_tile(problem, mapping.tiling, chip);
+Mapping NestBuilder::parse(std::string_view text) const {
+  Mapping mapping = Parser(text, problem_, chip_).mapping();
+  std::optional<TilePlan> plan = plan_tile(problem_, mapping.tiling, {}, chip_);
   if (!plan) throw Error("such a tile needs more dimensions than an instruction has");
-  const Needs needs(problem, *plan, mapping, chip);
-  if (needs.obstacle() != Obstacle::none) {
-    throw Error(fmt::format("the mapping {}", describe(needs.obstacle())));
-  }
-  if (!can_fit(problem, *plan, chip)) throw Error("such a tile is too large for one instruction");
-  mapping.estimate = CostModel(problem, *plan, chip).cycles(mapping, needs);
+  plan->set_loops(mapping);
+  require_none(plan->set_staging(mapping, chip_));
+  require_none(obstacle_of(plan->program, problem_.sram_room, chip_));
+  if (!is_manageable(mapping.tiling.sizes))
+    throw Error("such a tile is too large for one instruction");
   return mapping;
 }
 

@@ -1,17 +1,10 @@
 #include <algorithm>
-#include <limits>
 
 #include "schedule/nest/planner.hpp"
-#include "tilery/arch/latency.hpp"
 
 namespace tilery::compiler {
 
-using arch::Operand;
-
-bool Planner::add_matmul(int streamed, int stationary, int out) {
-  const Tile& a = plan_.tiles[streamed];
-  const Tile& b = plan_.tiles[stationary];
-  const Tile& c = plan_.tiles[out];
+bool Planner::add_matmul(const View& a, const View& b, const View& c) {
   enum { kA, kB, kOut };
   const auto runs_of = [&](AxisSet axes) {
     return runs(axes, {&a.strides, &b.strides, &c.strides});
@@ -27,11 +20,11 @@ bool Planner::add_matmul(int streamed, int stationary, int out) {
     return false;
   }
 
-  arch::MatmulFields<Operand> matmul{.type = a.type,
-                                     .a = address_of(streamed),
-                                     .b = address_of(stationary),
-                                     .out = address_of(out),
-                                     .accumulate = continues_reduction()};
+  tile::Matmul matmul{.type = a.type,
+                      .a = a.address,
+                      .b = b.address,
+                      .out = c.address,
+                      .accumulate = continues_reduction()};
   for (const Run& run : columns) {
     if (run.strides[kB] != 1 || run.strides[kOut] != 1) return false;
     matmul.n = length(run);
@@ -52,27 +45,20 @@ bool Planner::add_matmul(int streamed, int stationary, int out) {
     matmul.b_batch_stride = run.strides[kB];
     matmul.out_batch_stride = run.strides[kOut];
   }
-  plan_.steps.push_back({.engine = arch::Engine::matrix,
-                         .fields = matmul,
-                         .axes = first_axes(problem_.rank()),
-                         .reads = {streamed, stationary},
-                         .writes = out});
+  add({.engine = arch::Engine::matrix, .fields = matmul, .axes = problem_.walked}, false);
   return true;
 }
 
-bool Planner::add_vector(const Stage& stage, int out) {
-  Step step{.engine = arch::Engine::vector, .program = &stage.program, .writes = out};
-  // Results that stay on this engine have one copy, so whatever makes them keeps in step with the
+bool Planner::add_vector(const Stage& stage, const View& out) {
+  // Results that stay on this engine have one slot, so whatever makes them keeps in step with the
   // innermost loop that could need them.
-  step.axes = first_axes(problem_.rank()) & (stage.is_inner ? ~AxisSet{0} : ~kernel_.reduced);
-  if (stage.is_early) {
-    step.axes = problem_.axes[kernel_.expression[problem_.contraction].arguments[1]];
-    step.is_early = true;
-  }
-  arch::VectorFields<Operand> vector{.reduce = stage.reduction,
-                                     .out = address_of(out),
-                                     .out_type = plan_.tiles[out].type,
-                                     .inputs = std::ssize(stage.inputs)};
+  const AxisSet axes = stage.is_early
+                           ? problem_.axes[kernel_.expression[problem_.contraction].arguments[1]]
+                           : problem_.walked & (stage.is_inner ? ~AxisSet{0} : ~kernel_.reduced);
+  tile::Vector vector{.reduce = stage.reduction,
+                      .out = out.address,
+                      .out_type = out.type,
+                      .inputs = std::ssize(stage.inputs)};
   std::vector<const std::vector<int64_t>*> strides;
   for (size_t i = 0; i < stage.inputs.size(); ++i) {
     const Term& term = kernel_.expression[stage.inputs[i]];
@@ -81,13 +67,13 @@ bool Planner::add_vector(const Stage& stage, int out) {
       vector.in[i] = position(term.access.address.steps, 1) + term.access.address.offset;
       vector.in_type[i] = arch::Type::index;
     } else {
-      const int tile = step.reads.emplace_back(tile_of_[stage.inputs[i]]);
-      strides.push_back(&plan_.tiles[tile].strides);
-      vector.in[i] = address_of(tile);
-      vector.in_type[i] = plan_.tiles[tile].type;
+      const View& view = views_.at(stage.inputs[i]);
+      strides.push_back(&view.strides);
+      vector.in[i] = view.address;
+      vector.in_type[i] = view.type;
     }
   }
-  strides.push_back(&plan_.tiles[out].strides);
+  strides.push_back(&out.strides);
 
   // Columns take the innermost run and rows the next that is kept; reduced runs come before the
   // rest.
@@ -112,24 +98,12 @@ bool Planner::add_vector(const Stage& stage, int out) {
     vector.across = !all.empty() && is_summed(all[0]) ? 1 : 0;
     vector.accumulate = continues_reduction();
   }
-  choose_fold(vector, stage);
-  step.fields = vector;
-  plan_.steps.push_back(std::move(step));
+  arch::Vector first = plan_.program.first(vector);
+  choose_fold(first, stage.program, chip_);
+  vector.fold = first.fold;
+  add({.engine = arch::Engine::vector, .fields = vector, .program = stage.program, .axes = axes},
+      stage.is_early);
   return true;
-}
-
-void Planner::choose_fold(arch::VectorFields<Operand>& vector, const Stage& stage) const {
-  arch::Vector trial = plan_.first(vector, plan_.sizes);
-  double points = 1;
-  for (const int64_t size : trial.size) points *= static_cast<double>(size);
-  if (points > 0x1p40) return;
-  int64_t fastest = std::numeric_limits<int64_t>::max();
-  for (; (chip_.core.vector.lanes >> trial.fold) > 0; ++trial.fold) {
-    const int64_t cycles = arch::vector_cycles(chip_, trial, stage.program);
-    if (cycles < fastest) vector.fold = trial.fold;
-    fastest = std::min(fastest, cycles);
-    if ((int64_t{1} << trial.fold) >= trial.size[1]) break;
-  }
 }
 
 }  // namespace tilery::compiler

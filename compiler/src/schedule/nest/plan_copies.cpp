@@ -10,7 +10,6 @@ namespace tilery::compiler {
 namespace {
 
 using arch::Operand;
-using CopyFields = arch::CopyFields<Operand>;
 
 /// One dimension of a copy: a side, with any whole sides inside it merged in.
 struct BoxDimension {
@@ -20,138 +19,115 @@ struct BoxDimension {
   int64_t local_stride;
 };
 
-Outermost outermost(const arch::Copy& copy) {
-  Outermost found;
-  for (size_t d = 0; d < arch::kDims; ++d) {
-    if (copy.size[d] > 1 && copy.local_stride[d] >= found.stride) {
-      found = {d, copy.size[d], copy.local_stride[d]};
-    }
-  }
-  return found;
-}
-
 }  // namespace
 
-bool Planner::add_load(int tile_index) {
-  const Tile& tile = plan_.tiles[tile_index];
-  const Term& term = kernel_.expression[tile.term];
-  Step step{.engine = arch::Engine::load,
-            .axes = tile.axes,
-            .writes = tile_index,
-            .in_dram = problem_.in_dram[tile.term],
-            .is_early = problem_.contraction < 0 || tile_index < 2 ||
-                        is_widening_input(tile.term) ||
-                        (kernel_.lookup && kernel_.lookup->indices == tile.term)};
-  std::vector<std::pair<Side, int64_t>> sides;
+bool Planner::add_operand(const View& view) {
+  TilePlan::Operand& operand = plan_.operands.emplace_back();
+  if (view.is_resident) return true;
+  if (!add_load(view, true, std::ranges::count(problem_.packed, view.term) > 0)) return false;
+  tile::Op& load = plan_.program.ops.back();
+  operand = {static_cast<int>(plan_.program.ops.size()) - 1, view.axes,
+             load.in_dram && !problem_.is_looked_up(view.term) && !problem_.producer};
+  const arch::Copy copy = plan_.program.first(std::get<tile::Copy>(load.fields));
+  for (size_t d = 0; d < arch::kDims; ++d) {
+    if (copy.size[d] > 1 && copy.local_stride[d] >= load.multicast.stride) {
+      load.multicast = {.dimension = d, .length = copy.size[d], .stride = copy.local_stride[d]};
+    }
+  }
+  return true;
+}
+
+bool Planner::add_load(const View& view, bool is_early, bool is_packed) {
+  if (view.is_resident) return true;
+  const Term& term = kernel_.expression[view.term];
+  Sides sides;
+  sides.reserve(view.sides.size());
   int64_t local_stride = 1;
-  for (const Side& side : tile.sides) {
-    sides.emplace_back(side, local_stride);
-    local_stride = std::min(local_stride * side.length(plan_.sizes), tile.elements);
+  for (const Side& side : view.sides) {
+    sides.emplace_back(&side, local_stride);
+    local_stride = std::min(local_stride * side.length(sizes_), view.elements);
   }
 
-  CopyFields copy{.type = tile.type};
-  if (tile.is_resident) {
-    copy.size[0] = 0;
-  } else if (term.kind == Term::Kind::gather) {
-    sides.pop_back();
-    if (!fill_box(copy, tile, term.access, std::move(sides)) || !fill_indices(copy, tile, term)) {
-      return false;
-    }
-    step.reads = {tile_of_[term.arguments[0]]};
-  } else if (problem_.is_looked_up(tile.term)) {
-    if (!fill_lookup(copy, tile, std::move(sides))) return false;
-    step.reads = {tile_of_[present(kernel_.lookup).indices]};
-  } else {
-    // A packed tile's box is copied by the set-up program, so it has to be possible all the same.
-    const size_t variables = plan_.variables.size();
-    if (!fill_box(copy, tile, term.access, std::move(sides))) return false;
-    if (tile_index < 2 && std::ranges::count(problem_.packed, tile.term) > 0) {
-      plan_.variables.resize(variables);
-      fill_packed(copy, tile, TilePlan::packed_buffer(tile_index));
-      step.in_dram = true;
-      // A ragged tile's last rows are not worth loading.
-      if (!tile.sides.empty()) {
-        const Side& rows = tile.sides.back();
-        copy.size[0] = length(rows.steps, tile.elements / rows.length(plan_.sizes));
-      }
-    }
-  }
-  if (problem_.contraction >= 0 && tile_index < 2) {
-    plan_.operands.push_back(outermost(plan_.first(copy, plan_.sizes)));
-  }
-  if (!tile.is_resident) copy.local = address_of(tile_index);
-  step.fields = copy;
-  plan_.steps.push_back(std::move(step));
+  tile::Copy copy{.type = view.type, .local = view.address};
+  const bool gathers = term.kind == Term::Kind::gather;
+  if (gathers) sides.pop_back();
+  // A packed tile's box is copied by the set-up program, so it has to be possible all the same.
+  const bool is_box = problem_.is_looked_up(view.term) ? fill_lookup(copy, view, std::move(sides))
+                                                       : fill_box(copy, view, term.access, sides);
+  if (!is_box || (gathers && !fill_indices(copy, view, term))) return false;
+  if (is_packed) fill_packed(copy, view);
+  add({.fields = copy,
+       .in_dram = is_packed || problem_.in_dram[view.term],
+       .axes = view.axes,
+       .is_packed = is_packed},
+      is_early);
   return true;
 }
 
-bool Planner::is_widening_input(int term) const {
-  return std::ranges::any_of(problem_.stages, [term](const Stage& stage) {
-    return stage.is_early && std::ranges::count(stage.inputs, term) > 0;
-  });
-}
-
-bool Planner::add_store(int tile_index) {
-  const Tile& tile = plan_.tiles[tile_index];
-  CopyFields copy{.type = tile.type};
-  if (tile.is_resident) {
-    copy.size[0] = 0;
-  } else {
-    std::vector<std::pair<Side, int64_t>> sides;
-    for (const size_t axis : lane_order_) {
-      if (kernel_.output.address.steps[axis] == 0) continue;
-      sides.push_back(
-          {{Shape(problem_.rank()), kernel_.output.address.steps[axis]}, tile.strides[axis]});
-      sides.back().first.steps[axis] = 1;
-    }
-    if (!fill_box(copy, tile, kernel_.output, std::move(sides))) return false;
+bool Planner::add_store(const View& view) {
+  if (view.is_resident) return true;
+  std::vector<Side> outputs;
+  outputs.reserve(lane_order_.size());
+  Sides sides;
+  sides.reserve(lane_order_.size());
+  for (const size_t axis : lane_order_) {
+    const int64_t step = kernel_.output.address.steps[axis];
+    if (step == 0) continue;
+    sides.emplace_back(&outputs.emplace_back(Side{Shape(problem_.rank()), step}),
+                       view.strides[axis]);
+    outputs.back().steps[axis] = 1;
   }
-  std::vector<int> reads = {tile_index};
+  tile::Copy copy{.type = view.type, .local = view.address};
+  if (!fill_box(copy, view, kernel_.output, sides)) return false;
   if (const Term& root = kernel_.root(); root.kind == Term::Kind::scatter) {
-    if (!fill_indices(copy, tile, root)) return false;
+    if (!fill_indices(copy, view, root)) return false;
     copy.add = root.adds ? 1 : 0;
-    reads.push_back(tile_of_[root.arguments[0]]);
   }
-  if (!tile.is_resident) copy.local = address_of(tile_index);
-  plan_.steps.push_back({.engine = arch::Engine::store,
-                         .fields = copy,
-                         .axes = tile.axes,
-                         .reads = std::move(reads),
-                         .in_dram = problem_.output_in_dram});
+  add({.engine = arch::Engine::store,
+       .fields = copy,
+       .in_dram = problem_.output_in_dram,
+       .axes = view.axes},
+      false);
   return true;
 }
 
-bool Planner::fill_box(CopyFields& copy, const Tile& tile, const Access& access,
-                       std::vector<std::pair<Side, int64_t>> sides) {
-  // A side of length 1 needs a dimension only for its bounds, and must not break up the runs.
-  std::ranges::stable_partition(
-      sides, [&](const auto& each) { return each.first.length(plan_.sizes) > 1; });
+bool Planner::fill_box(tile::Copy& copy, const View& view, const Access& access,
+                       const Sides& sides) {
   std::vector<BoxDimension> dimensions;
-  for (const auto& [side, local_stride] : sides) {
-    if (side.length(plan_.sizes) == 1 && !side.bounds) continue;
-    if (!dimensions.empty()) {
-      BoxDimension& inner = dimensions.back();
-      const int64_t size = inner.scale * inner.side->length(plan_.sizes);
-      if (!inner.side->bounds && !is_ragged(axes_of(inner.side->steps)) &&
-          side.stride == inner.global_stride * size && local_stride == inner.local_stride * size) {
-        inner.side = &side;
-        inner.scale = size;
-        continue;
+  dimensions.reserve(sides.size());
+  // A side of length 1 needs a dimension only for its bounds, and must not break up the runs.
+  for (const bool are_long : {true, false}) {
+    for (const auto& [side, local_stride] : sides) {
+      if ((side->length(sizes_) > 1) != are_long || !(are_long || side->bounds)) continue;
+      BoxDimension* inner = dimensions.empty() ? nullptr : &dimensions.back();
+      const int64_t size = inner == nullptr ? 0 : inner->scale * inner->side->length(sizes_);
+      if (inner != nullptr && !inner->side->bounds && !is_ragged(axes_of(inner->side->steps)) &&
+          side->stride == inner->global_stride * size &&
+          local_stride == inner->local_stride * size) {
+        inner->side = side;
+        inner->scale = size;
+      } else {
+        dimensions.push_back({side, 1, side->stride, local_stride});
       }
     }
-    dimensions.push_back({&side, 1, side.stride, local_stride});
   }
   if (dimensions.size() > arch::kDims) return false;
   // Requests follow dimension 0. If that is not the scratchpad's innermost, the transposer turns
   // it.
   const auto run = std::ranges::find_if(dimensions, [&](const BoxDimension& each) {
-    return each.global_stride == 1 && each.scale * each.side->length(plan_.sizes) > 1;
+    return each.global_stride == 1 && each.scale * each.side->length(sizes_) > 1;
   });
-  if (run != dimensions.end()) std::rotate(dimensions.begin(), run, run + 1);
+  if (run != dimensions.end()) {
+    std::rotate(dimensions.begin(), run, run + 1);
+  } else {
+    // Each element is a request, and those that follow each other had better share a DRAM row.
+    std::ranges::stable_sort(dimensions, {},
+                             [](const BoxDimension& each) { return std::abs(each.global_stride); });
+  }
 
-  const int64_t bytes = arch::element_bytes(tile.type);
-  copy.global =
-      position(access.address.steps, bytes, access.buffer) + access.address.offset * bytes;
+  const int64_t bytes = arch::element_bytes(view.type);
+  copy.global = position(access.address.steps, bytes, scalars_.buffer(access.buffer)) +
+                access.address.offset * bytes;
   for (size_t d = 0; d < dimensions.size(); ++d) {
     const auto& [side, scale, global_stride, local_stride] = dimensions[d];
     copy.size[d] = length(side->steps, scale);
@@ -161,57 +137,62 @@ bool Planner::fill_box(CopyFields& copy, const Tile& tile, const Access& access,
     const Operand origin = position(side->steps, -scale);
     copy.begin[d] = origin + side->bounds->first * scale;
     copy.end[d] = origin + side->bounds->second * scale;
-    copy.fill = element_bits(access.fill, kernel_.expression[tile.term].dtype);
+    copy.fill = element_bits(access.fill, kernel_.expression[view.term].dtype);
   }
   return true;
 }
 
-bool Planner::fill_indices(CopyFields& copy, const Tile& tile, const Term& term) {
+bool Planner::fill_indices(tile::Copy& copy, const View& view, const Term& term) {
   return fill_indices(copy, {term.arguments[0], term.index_stride, term.index_limit,
-                             tile.sides.back().steps, tile.strides[0]});
+                             view.sides.back().steps, view.strides[0]});
 }
 
-bool Planner::fill_indices(CopyFields& copy, const Indices& indices) {
+bool Planner::fill_indices(tile::Copy& copy, const Indices& indices) {
   constexpr int kLast = arch::kDims - 1;
   if (copy.size[kLast] != Operand(1)) return false;
   copy.size[kLast] = length(indices.along, 1);
   copy.global_stride[kLast] = indices.global_stride;
   copy.local_stride[kLast] = indices.local_stride;
   copy.indexed = 1;
-  copy.indices = address_of(tile_of_[indices.term]);
+  copy.indices = views_.at(indices.term).address;
   copy.index_limit = std::min<int64_t>(indices.limit, std::numeric_limits<int32_t>::max());
   return true;
 }
 
-bool Planner::fill_lookup(CopyFields& copy, const Tile& tile,
-                          std::vector<std::pair<Side, int64_t>> sides) {
+bool Planner::fill_lookup(tile::Copy& copy, const View& view, Sides sides) {
   const Kernel::Lookup& lookup = present(kernel_.lookup);
-  Access row = access_of(tile);
+  Access row = access_of(view);
   Shape along(problem_.rank());
   if (lookup.axis) {
     row.address.steps[*lookup.axis] = 0;
     along[*lookup.axis] = 1;
-    std::erase_if(sides, [&](const auto& each) { return each.first.steps[*lookup.axis] != 0; });
+    std::erase_if(sides, [&](const auto& each) { return each.first->steps[*lookup.axis] != 0; });
   }
   const Indices indices{lookup.indices, lookup.stride, lookup.limit, along,
-                        lookup.axis ? tile.strides[*lookup.axis] : 0};
-  return fill_box(copy, tile, row, std::move(sides)) && fill_indices(copy, indices);
+                        lookup.axis ? view.strides[*lookup.axis] : 0};
+  return fill_box(copy, view, row, sides) && fill_indices(copy, indices);
 }
 
-void Planner::fill_packed(CopyFields& copy, const Tile& tile, int buffer) {
+void Planner::fill_packed(tile::Copy& copy, const View& view) {
+  TilePlan::Packed& packed = plan_.packed.emplace_back(TilePlan::Packed{&problem_, view.term});
   std::vector<int64_t> steps(problem_.rank());
-  int64_t bytes = tile.bytes();
-  for (const Side& side : tile.sides) {
-    const int axis = std::countr_zero(axes_of(side.steps));
-    const int64_t count = arch::ceil_div(kernel_.extents[axis], plan_.sizes[axis]);
+  int64_t bytes = arch::round_up(view.elements * arch::element_bytes(view.type), 4);
+  for (const Side& side : view.sides) {
+    const size_t axis = packed.axes.emplace_back(std::countr_zero(axes_of(side.steps)));
+    const int64_t count = plan_.program.axes[axis].count.constant;
     if (count > 1) steps[axis] = bytes;
     bytes *= count;
   }
-  copy = {.type = tile.type,
-          .global = variable(Variable::Kind::position, std::move(steps), buffer),
-          .size = {tile.elements},
+  copy = {.type = view.type,
+          .global = scalars_.affine(scalars_.buffer(-static_cast<int>(plan_.packed.size())),
+                                    std::move(steps)),
+          .local = view.address,
           .global_stride = {1},
           .local_stride = {1}};
+  // A ragged tile's last rows are not worth loading.
+  if (view.sides.empty()) return;
+  const Side& rows = view.sides.back();
+  copy.size[0] = length(rows.steps, view.elements / rows.length(sizes_));
 }
 
 }  // namespace tilery::compiler

@@ -14,12 +14,19 @@ struct Run {
 
 class Planner {
  public:
-  using Operand = arch::Operand;
+  using Operand = tile::Operand;
 
-  Planner(const Problem& problem, const Tiling& tiling, const arch::ChipSpec& chip);
-  std::optional<TilePlan> finish();
+  Planner(const Problem& problem, const Tiling& tiling, const Residents& residents,
+          const arch::ChipSpec& chip, TilePlan& plan);
+  /// Adds all but the store, and returns the view of the result. The streamed operand is loaded
+  /// unless it is given.
+  std::optional<View> add_work(const std::optional<View>& produced);
+  bool add_store(const View& view);
 
  private:
+  /// Of a box, each with its stride in the scratchpad.
+  using Sides = std::vector<std::pair<const Side*, int64_t>>;
+
   /// The indexed dimension of a copy.
   struct Indices {
     int term;
@@ -30,20 +37,24 @@ class Planner {
   };
 
   // tile_plan.cpp
-  int add_tile(int term, AxisSet axes, arch::ElementType type);
-  int add_loaded_tile(int term, const std::vector<size_t>& inner_first);
-  /// Gives `stage` a tile for its result, which is also returned, and its instruction.
-  std::optional<int> add_stage(const Stage& stage);
-  Operand variable(Variable::Kind kind, std::vector<int64_t> steps, int owner = -1);
-  Operand address_of(int tile);
+  tile::Op& add(tile::Op&& op, bool is_early);
+  [[nodiscard]] View dense_view(int term, AxisSet axes, arch::ElementType type) const;
+  View loaded_view(int term, const std::vector<size_t>& inner_first, std::string_view name);
+  void allocate(View& view, std::string_view name, bool in_accumulators = false);
+  /// Gives it its place in a resident buffer, or else a tile.
+  void place_or_allocate(View& view, std::string_view name);
+  /// Loads what the stages that come before the matmul read, or what the others do.
+  bool add_inputs(bool of_early_stages);
+  bool add_contraction(const std::optional<View>& produced);
+  bool add_stage(const Stage& stage);
   /// What a loaded tile, or the result's, is a copy of.
-  [[nodiscard]] const Access& access_of(const Tile& tile) const;
-  void view_if_resident(Tile& tile) const;
-  /// `scale * sum(steps * i)` at the tile's first point, plus the address of `buffer` if any.
-  Operand position(std::vector<int64_t> steps, int64_t scale, int buffer = -1);
+  [[nodiscard]] const Access& access_of(const View& view) const;
+  /// `base + scale * sum(steps * i)` at the tile's first point.
+  Operand position(std::vector<int64_t> steps, int64_t scale, Operand base = 0);
   /// `scale` times the length of a side with these steps.
-  Operand length(std::vector<int64_t> steps, int64_t scale);
-  Operand length(const Run& run);
+  Operand length(const std::vector<int64_t>& steps, int64_t scale);
+  Operand length(const Run& run) { return scalars_.mul(size_along(run.axis), run.scale); }
+  [[nodiscard]] Operand size_along(size_t axis) const { return plan_.program.axes[axis].size; }
   /// Not 0 after the first tile of the reduced axes.
   Operand continues_reduction();
   [[nodiscard]] bool is_ragged(AxisSet axes) const;
@@ -52,29 +63,28 @@ class Planner {
       AxisSet axes, const std::vector<const std::vector<int64_t>*>& strides) const;
 
   // plan_copies.cpp
-  bool add_load(int tile);
-  [[nodiscard]] bool is_widening_input(int term) const;
-  bool add_store(int tile);
-  bool fill_box(arch::CopyFields<Operand>& copy, const Tile& tile, const Access& access,
-                std::vector<std::pair<Side, int64_t>> sides);
+  bool add_operand(const View& view);
+  bool add_load(const View& view, bool is_early, bool is_packed = false);
+  bool fill_box(tile::Copy& copy, const View& view, const Access& access, const Sides& sides);
   /// Makes the last dimension that of `term`'s indices; false if the box has taken it.
-  bool fill_indices(arch::CopyFields<Operand>& copy, const Tile& tile, const Term& term);
-  bool fill_indices(arch::CopyFields<Operand>& copy, const Indices& indices);
-  bool fill_lookup(arch::CopyFields<Operand>& copy, const Tile& tile,
-                   std::vector<std::pair<Side, int64_t>> sides);
-  void fill_packed(arch::CopyFields<Operand>& copy, const Tile& tile, int buffer);
+  bool fill_indices(tile::Copy& copy, const View& view, const Term& term);
+  bool fill_indices(tile::Copy& copy, const Indices& indices);
+  bool fill_lookup(tile::Copy& copy, const View& view, Sides sides);
+  void fill_packed(tile::Copy& copy, const View& view);
 
   // plan_arithmetic.cpp
-  bool add_matmul(int streamed, int stationary, int out);
-  bool add_vector(const Stage& stage, int out);
-  void choose_fold(arch::VectorFields<Operand>& vector, const Stage& stage) const;
+  bool add_matmul(const View& a, const View& b, const View& c);
+  bool add_vector(const Stage& stage, const View& out);
 
   const Problem& problem_;
   const Kernel& kernel_;
+  const Shape& sizes_;
+  const Residents& residents_;
   const arch::ChipSpec& chip_;
+  TilePlan& plan_;
+  tile::Scalars& scalars_;
   std::vector<size_t> lane_order_;  // all axes, innermost first
-  std::vector<int> tile_of_;        // each term's, for the vector engine
-  TilePlan plan_;
+  std::map<int, View> views_;  // of the terms that a stage or an index may need, and the result
 };
 
 }  // namespace tilery::compiler

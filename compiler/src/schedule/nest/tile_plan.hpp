@@ -1,108 +1,76 @@
-// The instructions that compute one tile of a kernel. The search prices this plan and the code
-// generator emits it, so the two cannot drift apart.
+// A loop nest's tile program. Its instructions depend only on the tile sizes, so a search builds
+// them once and then rearranges the loops around them.
 #pragma once
 
 #include <optional>
-#include <variant>
 #include <vector>
 
-#include "schedule/nest/mapping.hpp"
-#include "tilery/arch/chip_spec.hpp"
-#include "tilery/arch/isa.hpp"
+#include "schedule/nest/problem.hpp"
+#include "schedule/search.hpp"
 
 namespace tilery::compiler {
 
-/// A number that changes from tile to tile. A plan's operands name variable `i` as register `i +
-/// 1`.
-struct Variable {
-  enum class Kind {
-    position,  ///< `sum(steps * tile number)`, plus the address of `owner` if that is a buffer
-    size,      ///< `sum(steps * this tile's size)`
-    tile,      ///< the address of the copy of tile `owner` that is in use
-  };
-
-  Kind kind = Kind::position;
-  std::vector<int64_t> steps;
-  int owner = -1;
-  bool operator==(const Variable&) const = default;
-};
-
-/// Room for one tile of a term in a core's memory.
-struct Tile {
+/// How a term's elements lie in a tile.
+struct View {
   int term = -1;                 ///< -1 for the kernel's result
   AxisSet axes = 0;              ///< it is filled again whenever the tile moves along one of these
   std::vector<int64_t> strides;  ///< of each axis, in elements
   std::vector<Side> sides;       ///< innermost first
   arch::ElementType type = arch::Type::fp32;
   int64_t elements = 1;
-  bool in_accumulators = false;
-  /// It passes from one engine to another, under semaphores, and has more copies if it is refilled.
-  bool is_handed_over = true;
-  /// It is a window on a resident buffer, so it has no room of its own and its copy is empty.
+  tile::Operand address;
+  /// It is a window on a resident buffer, so it has no room of its own, and is not copied.
   bool is_resident = false;
-
-  /// Of each copy, padded to a whole word.
-  [[nodiscard]] int64_t bytes() const { return (elements * arch::element_bytes(type) + 3) / 4 * 4; }
-};
-
-struct Step {
-  arch::Engine::Code engine = arch::Engine::load;
-  std::variant<arch::CopyFields<arch::Operand>, arch::MatmulFields<arch::Operand>,
-               arch::VectorFields<arch::Operand>>
-      fields;
-  const std::vector<arch::LaneStep>* program = nullptr;  ///< the problem's
-  AxisSet axes = 0;        ///< it runs again whenever the tile moves along one of these
-  std::vector<int> reads;  ///< tiles
-  int writes = -1;
-  bool in_dram = false;   ///< of a copy's far end
-  bool is_early = false;  ///< the matmul or a reduction needs it, if there is either
-  int64_t words = 0;      ///< of its instruction, at most
-};
-
-/// The dimension of a load that is outermost in the scratchpad, along which cores can share it.
-struct Outermost {
-  size_t dimension = 0;
-  int64_t length = 1;
-  int64_t stride = 1;  ///< in the scratchpad
 };
 
 struct TilePlan {
-  /// The tile, and the step, that load a lookup's indices.
-  static constexpr size_t kIndices = 2;
-  /// Stands for a packed tile's buffer until the mapping is chosen.
-  static constexpr int packed_buffer(int tile) { return -2 - tile; }
+  /// Of a contraction, in the order of a mapping's stagings.
+  struct Operand {
+    int load = -1;  ///< none if it is resident
+    AxisSet axes = 0;
+    bool may_multicast = false;
+    // For the loops that are set:
+    AxisSet sweeps = 0;      ///< those in which it brings the same tiles again, if it can keep them
+    int64_t in_a_sweep = 1;  ///< tiles
+    int64_t iterations = 1;  ///< of all the loops around it
+    int64_t fetches = 1;     ///< of those but its sweeps
+    int64_t users = 1;       ///< cores that need the same tiles
+    AxisSet uneven = 0;      ///< loops around it that those cores run unequally often
+  };
+  struct Packed {
+    const Problem* problem;
+    int term;
+    std::vector<size_t> axes;  ///< of its tile, innermost first
+  };
+  /// Where an operation goes.
+  struct Role {
+    bool is_early = false;   ///< the matmul or a reduction needs it, if there is either
+    bool is_second = false;  ///< it belongs to a chain's second contraction
+  };
 
-  Shape sizes;
-  std::vector<Variable> variables;
-  std::vector<Tile> tiles;
-  std::vector<Step> steps;  ///< loads, any widening, the matmul, vector instructions, the store
-  /// One for each operand of a contraction. Those are the first tiles, and loaded by the first
-  /// steps.
-  std::vector<Outermost> operands;
+  /// Sets the program's splits and loops, but leaves its operations in their order.
+  void set_loops(const Mapping& mapping);
+  /// Then its slots and its staging.
+  Obstacle set_staging(const Mapping& mapping, const arch::ChipSpec& chip);
+  /// Of an arranged plan, with the operations in the order of their loops.
+  [[nodiscard]] tile::Program ordered() &&;
 
-  /// Whether a step comes before the loops inside its own. A load for a contraction's epilogue
-  /// comes after them if it can, so that the operands' loads do not wait behind it.
-  [[nodiscard]] bool is_early(const Step& step, const Mapping& mapping) const {
-    return step.is_early || (step.engine == arch::Engine::load &&
-                             mapping.depth_of(step.axes) != mapping.depth_of(steps.back().axes));
-  }
-  /// An instruction as it is for a first tile of these sizes.
-  template <template <class> class Fields>
-  [[nodiscard]] Fields<int64_t> first(const Fields<arch::Operand>& fields,
-                                      const Shape& tile) const {
-    const auto operands = std::bit_cast<arch::Slots<Fields, arch::Operand>>(fields);
-    arch::Slots<Fields, int64_t> values;
-    for (size_t slot = 0; slot < values.size(); ++slot) {
-      const auto [constant, number] = operands[slot];
-      values[slot] = number == 0 ? constant : constant + first_value(variables[number - 1], tile);
-    }
-    return std::bit_cast<Fields<int64_t>>(values);
-  }
-  [[nodiscard]] int64_t first_value(const Variable& variable, const Shape& tile) const;
+  tile::Program program;
+  std::vector<Role> roles;  ///< of each of its operations
+  std::vector<Operand> operands;
+  std::vector<AxisSet> main_axes;  ///< of the first two tiles, which the loop order may favour
+  std::vector<Packed> packed;      ///< number `i` loads from the buffer `-1 - i`
+
+ private:
+  void count_uses(Operand& operand, const Mapping& mapping) const;
+  Obstacle stage(const Operand& operand, Staging staging, int64_t copies,
+                 const arch::ChipSpec& chip);
+
+  AxisSet innermost_ = 0;
 };
 
-/// Nothing if some instruction would need more dimensions than it has.
+/// Nothing if some instruction would need more dimensions than it has. It refers to `problem`.
 std::optional<TilePlan> plan_tile(const Problem& problem, const Tiling& tiling,
-                                  const arch::ChipSpec& chip);
+                                  const Residents& residents, const arch::ChipSpec& chip);
 
 }  // namespace tilery::compiler

@@ -1,59 +1,42 @@
 #include "schedule/packing/packing.hpp"
 
 #include <algorithm>
-#include <ranges>
+#include <map>
 
-#include "schedule/packing/packing_phase.hpp"
+#include "tilery/arch/numbers.hpp"
 
 namespace tilery::compiler {
 namespace {
 
-/// The entries of `values` for a tile's axes, outermost first.
-Shape along(const Tile& tile, const Shape& values) {
-  Shape picked;
-  for (const Side& side : std::views::reverse(tile.sides)) {
-    picked.push_back(values[std::countr_zero(axes_of(side.steps))]);
-  }
-  return picked;
-}
-
-/// The kernel that writes all of `user`'s tiles number `tile` to `buffer`.
-std::unique_ptr<Phase> packing_kernel(const MappedKernel& user, int tile, int buffer,
-                                      const arch::ChipSpec& chip) {
-  const Tile& layout = user.plan.tiles[tile];
-  const Kernel& kernel = user.problem.kernel;
-  const Shape extents = along(layout, kernel.extents);
-  Term load = kernel.expression[layout.term];
-  load.access.address.steps = along(layout, load.access.address.steps);
-  return packing_phase({.extents = extents,
-                        .expression = Expression(load),
-                        .output = {buffer, {0, Shape(extents.size(), 1)}},
-                        .is_setup = true,
-                        .source = kernel.source},
-                       along(layout, user.plan.sizes), chip);
+int64_t packed_bytes(const PackedWeight& weight) {
+  int64_t bytes = arch::round_up(chip_bytes({weight.load.dtype, weight.tile}), 4);
+  for (size_t axis = 0; axis < weight.tile.size(); ++axis)
+    bytes *= arch::ceil_div(weight.extents[axis], weight.tile[axis]);
+  return bytes;
 }
 
 }  // namespace
 
-std::vector<Phases> WeightPacker::pack(MappedKernel& kernel) {
-  const Kernel& user = kernel.problem.kernel;
+void add_packing(std::vector<Phases>& kernels, std::vector<Buffer>& buffers,
+                 const arch::ChipSpec& chip) {
+  std::map<std::vector<Shape>, int> known;
   std::vector<Phases> packers;
-  for (int tile = 0; tile < static_cast<int>(kernel.plan.tiles.size()); ++tile) {
-    const int placeholder = TilePlan::packed_buffer(tile);
-    if (std::ranges::count(kernel.plan.variables, placeholder, &Variable::owner) == 0) continue;
-    const Tile& layout = kernel.plan.tiles[tile];
-    const Access& source = user.expression[layout.term].access;
-    const auto [entry, is_new] = known_.try_emplace({{source.buffer, source.address.offset},
-                                                     along(layout, source.address.steps),
-                                                     along(layout, user.extents),
-                                                     along(layout, kernel.plan.sizes)},
-                                                    static_cast<int>(buffers_.size()));
-    kernel.set_packed_buffer(tile, entry->second);
-    if (!is_new) continue;
-    buffers_.push_back({kernel.packed_bytes(tile), true, Buffer::Home::prepared});
-    packers.emplace_back().push_back(packing_kernel(kernel, tile, entry->second, chip_));
+  for (Phases& phases : kernels) {
+    for (Phase& phase : phases) {
+      for (int number = 0; number < std::ssize(phase.packed); ++number) {
+        const PackedWeight& weight = phase.packed[number];
+        const auto& [offset, steps] = weight.load.access.address;
+        const auto [entry, is_new] = known.try_emplace(
+            {{weight.load.access.buffer, offset}, steps, weight.extents, weight.tile},
+            static_cast<int>(buffers.size()));
+        phase.program.scalars.rename_buffer(-1 - number, entry->second);
+        if (!is_new) continue;
+        buffers.push_back({packed_bytes(weight), true, Buffer::Home::prepared});
+        packers.emplace_back().push_back(packing_phase(weight, entry->second, chip));
+      }
+    }
   }
-  return packers;
+  std::ranges::move(packers, std::back_inserter(kernels));
 }
 
 }  // namespace tilery::compiler

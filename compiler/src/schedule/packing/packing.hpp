@@ -2,26 +2,18 @@
 // is one sequential read. The set-up program does that to weights.
 #pragma once
 
-#include <map>
 #include <vector>
 
-#include "schedule/nest/mapped_kernel.hpp"
+#include "lower/phase.hpp"
 
 namespace tilery::compiler {
 
-class WeightPacker {
- public:
-  WeightPacker(std::vector<Buffer>& buffers, const arch::ChipSpec& chip)
-      : buffers_(buffers), chip_(chip) {}
+/// Gives a buffer to each of the kernels' packed weights, and adds the set-up kernels that fill
+/// them. A weight that several kernels tile alike is packed once.
+void add_packing(std::vector<Phases>& kernels, std::vector<Buffer>& buffers,
+                 const arch::ChipSpec& chip);
 
-  /// Gives a buffer to each packed tile that has none, and returns the set-up kernels that fill the
-  /// new ones. A weight that several kernels tile alike is packed once.
-  std::vector<Phases> pack(MappedKernel& kernel);
-
- private:
-  std::vector<Buffer>& buffers_;
-  const arch::ChipSpec& chip_;
-  std::map<std::vector<Shape>, int> known_;
-};
+/// The set-up kernel that writes one to `buffer`.
+Phase packing_phase(const PackedWeight& weight, int buffer, const arch::ChipSpec& chip);
 
 }  // namespace tilery::compiler

@@ -1,0 +1,117 @@
+#include "cost/loops.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "tilery/arch/numbers.hpp"
+
+namespace tilery::compiler {
+namespace {
+
+// The sequencer's cycles for each operation's scalars and loop.
+constexpr double kOpWords = 9;
+
+size_t depth_of(AxisSet loops) { return std::min(std::popcount(loops), arch::kLoopDepth); }
+
+}  // namespace
+
+void CostModel::Loops::count() {
+  const tile::Program& program = model.program_;
+  totals = {.cores = real(program.cores)};
+  trips.resize(program.axes.size());
+  for (const size_t axis : program.nesting) {
+    const tile::Axis& each = program.axes[axis];
+    const int64_t count = each.count.constant;
+    trips[axis] = each.expected ? Runs{each.expected->most, each.expected->mean}
+                                : Runs{real(arch::ceil_div(count, each.split)),
+                                       real(count) / real(each.split)};
+  }
+  tiles.clear();
+  for (const tile::Tile& tile : program.tiles) {
+    tiles.push_back({depth_of(tile.loops), tile.writer < 0 ? 0 : repeats(tile.loops).most});
+  }
+  ops.clear();
+  for (size_t i = 0; i < program.ops.size(); ++i)
+    ops.push_back(add_op(program.ops[i], model.prices_[i]));
+}
+
+Runs CostModel::Loops::repeats(AxisSet loops) const {
+  Runs runs;
+  for (; loops != 0; loops &= loops - 1) {
+    runs.most *= trips[std::countr_zero(loops)].most;
+    runs.mean *= trips[std::countr_zero(loops)].mean;
+  }
+  return runs;
+}
+
+void CostModel::Loops::add(Load& load, arch::Engine::Code engine, const Price& price,
+                           Runs runs) const {
+  load[engine] += runs.most * price.engine;
+  load[kPort] += runs.most * price.port;
+  load[kDram] += runs.mean * price.dram * totals.cores;
+  load[kSharedSram] += runs.mean * price.shared_sram * totals.cores;
+}
+
+void CostModel::Loops::add(Traffic& traffic, const Price& price, Runs runs) const {
+  const double times = runs.mean * totals.cores;
+  traffic.dram += times * price.bytes.dram;
+  traffic.shared_sram += times * price.bytes.shared_sram;
+  traffic.scratchpad += times * price.bytes.scratchpad;
+  traffic.accumulators += times * price.bytes.accumulators;
+}
+
+double CostModel::Loops::alone(const Price& price) const {
+  return std::max({price.engine, price.dram * totals.cores, price.shared_sram * totals.cores});
+}
+
+CostModel::Loops::OpRuns CostModel::Loops::add_op(const tile::Op& op, const OpPrice& priced) {
+  const Price& price = priced.full;
+  const size_t depth = depth_of(op.loops);
+  const Runs whole = repeats(op.loops);
+  totals.is_pipelined |= op.lags;
+  totals.innermost = std::max(totals.innermost, depth);
+  totals.repeats[depth] = std::max(totals.repeats[depth], whole.most);
+  Runs runs = whole;
+  double last = 1;
+  for (const auto& [axis, saving] : priced.savings) {
+    const double part = model.busiest_share(axis, saving);
+    const tile::Axis& along = model.program_.axes[axis];
+    runs = {runs.most * part,
+            runs.mean * (along.expected ? part : 1 - saving / real(along.count.constant))};
+    if (part < 1) last *= 1 - saving;
+  }
+  totals.always[kSequencer] += whole.most * (priced.words + kOpWords);
+  totals.latency[op.engine] = std::max(totals.latency[op.engine], price.latency);
+  const double each = alone(price);
+  if (op.receives > 0) totals.messages += each;
+  if (op.engine == arch::Engine::load) return {depth, whole, runs};
+
+  add(totals.always, op.engine, price, runs);
+  add(totals.traffic, price, runs);
+  add(totals.tail, op.engine, price, {last, last});
+  totals.alone[op.engine] += each * runs.most / whole.most;
+  totals.last[op.engine] += each * last;
+  if (op.writes >= 0) tiles[op.writes].writing += each * runs.most / tiles[op.writes].fills;
+  for (const int tile : op.reads) {
+    if (op.engine == model.program_.tiles[tile].reader)
+      tiles[tile].reading += each * runs.most / tiles[tile].fills;
+  }
+  if (op.sends) add_send(op, price, runs);
+  return {depth, whole, runs};
+}
+
+void CostModel::Loops::add_send(const tile::Op& op, const Price& price, Runs runs) {
+  const arch::ChipSpec& chip = model.chip_;
+  double latency = 2 * price.latency + real(chip.network.latency);
+  if (op.sends && op.sends->chip != tile::Operand(0)) {
+    // Half the links lead each way, and several cores use both.
+    const int64_t links = std::max<int64_t>(chip.links.count / 2, 1) * (totals.cores > 1 ? 2 : 1);
+    totals.always[kLinks] += runs.mean * totals.cores * price.bytes.scratchpad / real(links) /
+                             chip.links.bandwidth * chip.clock;
+    latency += chip.links.latency * chip.clock;
+  }
+  // The sends of the innermost loop follow each other closely.
+  totals.messages += latency * repeats(op.loops & ~std::bit_floor(op.loops)).most;
+}
+
+}  // namespace tilery::compiler

@@ -1,0 +1,117 @@
+#include "fuse/chains.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "kernel/buffer_users.hpp"
+#include "tilery/arch/invariant.hpp"
+
+namespace tilery::compiler {
+namespace {
+
+const Term* contraction_of(const Kernel& kernel) {
+  const std::vector<Term>& terms = kernel.expression.terms();
+  const auto found = std::ranges::find(terms, Term::Kind::contract, &Term::kind);
+  return kernel.is_nest() && found != terms.end() ? &*found : nullptr;
+}
+
+/// The axis of its stationary operand alone, if there is just one.
+std::optional<size_t> column_axis(const Kernel& kernel, const Term& contraction) {
+  const auto axes_at = [&](size_t i) {
+    return kernel.expression[contraction.arguments[i]].access.axes();
+  };
+  const AxisSet columns = axes_at(1) & ~axes_at(0) & ~kernel.reduced;
+  return std::has_single_bit(columns) ? std::optional<size_t>(std::countr_zero(columns))
+                                      : std::nullopt;
+}
+
+Kernel over_axes(Kernel kernel, const Substitution& change, AxisSet reduced) {
+  kernel.expression = kernel.expression.substitute(change);
+  kernel.output = present(substitute(kernel.output, change));
+  kernel.extents = change.extents;
+  kernel.reduced = reduced;
+  return kernel;
+}
+
+/// The innermost module that holds both.
+std::string common_source(const std::string& a, const std::string& b) {
+  const std::string first = a + '.';
+  const std::string second = b + '.';
+  const std::string shared(first.begin(), std::ranges::mismatch(first, second).in1);
+  return shared.substr(0, shared.find('.') == std::string::npos ? 0 : shared.rfind('.'));
+}
+
+}  // namespace
+
+std::optional<Kernel> chain(const Kernel& first, const Kernel& second) {
+  const Term* making = contraction_of(first);
+  const Term* using_it = contraction_of(second);
+  if (making == nullptr || using_it == nullptr) return std::nullopt;
+  const int link = only_load(second, first.output.buffer);
+  const std::optional<size_t> hidden = column_axis(first, *making);
+  const std::optional<size_t> columns = column_axis(second, *using_it);
+  const auto is_link = [&](const Term& term) {
+    return std::ranges::count(term.arguments, link) > 0;
+  };
+  const auto is_overwritten = [&](const Term* load) {
+    return load->access.buffer == second.output.buffer;
+  };
+  if (!hidden || !columns || link != using_it->arguments[0] ||
+      std::ranges::count_if(second.expression.terms(), is_link) != 1 ||
+      std::ranges::any_of(first.loads(), is_overwritten)) {
+    return std::nullopt;
+  }
+  const Access& read = second.expression[link].access;
+  const AffineIndex& written = first.output.address;
+  if (!read.guards.empty() || read.address.offset != written.offset ||
+      second.expression[link].dtype != first.root().dtype ||
+      (read.axes() | only(*columns)) != first_axes(second.extents.size())) {
+    return std::nullopt;
+  }
+
+  Shape extents = first.extents;
+  extents.insert(extents.begin() + static_cast<std::ptrdiff_t>(*hidden), second.extents[*columns]);
+  Substitution of_first(first.extents.size(), extents);
+  Substitution of_second(second.extents.size(), extents);
+  of_second.rename(*columns, *hidden);
+  AxisSet summed = 0;
+  for (size_t axis = 0; axis < first.extents.size(); ++axis) {
+    const size_t own = axis < *hidden ? axis : axis + 1;
+    of_first.rename(axis, own);
+    if (contains(first.reduced, axis)) {
+      summed |= only(own);
+      continue;
+    }
+    // Each of the second's axes runs over one or more of the first's.
+    const int64_t step = written.steps[axis];
+    size_t other = 0;
+    for (; other < second.extents.size(); ++other) {
+      const int64_t unit = read.address.steps[other];
+      if (unit > 0 && step >= unit && step % unit == 0 && step < unit * second.extents[other])
+        break;
+    }
+    if (other == second.extents.size() || contains(second.reduced, other) != (axis == *hidden))
+      return std::nullopt;
+    of_second.old_axes[other].steps[own] = step / read.address.steps[other];
+  }
+  for (size_t axis = 0; axis < second.extents.size(); ++axis) {
+    int64_t points = 1;
+    for (size_t own = 0; own < extents.size(); ++own)
+      points *= of_second.old_axes[axis].steps[own] != 0 ? extents[own] : 1;
+    if (points != second.extents[axis] ||
+        reach(of_second.old_axes[axis], extents).second != points - 1)
+      return std::nullopt;
+  }
+
+  Kernel both = over_axes(second, of_second, only(*hidden + 1));
+  both.producer = std::make_shared<Kernel>(over_axes(first, of_first, summed));
+  for (const Term* load : both.loads()) {
+    if (!box_sides(load->access, extents)) return std::nullopt;
+  }
+  both.nodes.insert(both.nodes.end(), first.nodes.begin(), first.nodes.end());
+  both.flops += first.flops;
+  both.source = common_source(first.source, second.source);
+  return both;
+}
+
+}  // namespace tilery::compiler

@@ -1,0 +1,246 @@
+#include "lower/core_writer.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "lower/reserved.hpp"
+#include "tilery/arch/error.hpp"
+#include "tilery/arch/invariant.hpp"
+
+namespace tilery::compiler {
+namespace {
+
+using arch::Engine;
+using arch::Opcode;
+using tile::Operand;
+
+// Room for skipping prefetched tiles, and for the cores that are not tried: an operand takes a word
+// only if it is not 0.
+constexpr CodeSize kSpare = {.registers = 2, .loop_words = 16, .nesting = 1};
+
+}  // namespace
+
+CoreWriter::CoreWriter(const Phase& phase, int64_t core, std::span<const Buffer> buffers,
+                       const arch::ChipSpec& chip)
+    : phase_(phase), core_(phase.program, core, buffers), layout_(core_, phase.placement) {
+  // What other cores signal comes first, so that it has the same number on each.
+  int64_t rings = arch::kSharedSramBase + phase.kernel.spare_sram.place;
+  for (const tile::Op& op : phase.program.ops) {
+    if ((op.loops & core_.empty) == 0) ops_.push_back(&op);
+    if (op.sends && arrived_ == 0) arrived_ = core_.take_semaphores();
+    const tile::Multicast& multicast = op.multicast;
+    if (multicast.sharers == 0) continue;
+    multicasts_.try_emplace(&op, core_, op, layout_.slices.at(op.writes), rings, chip);
+    rings += multicast.slot_bytes * multicast.slots * (phase.program.cores / multicast.sharers);
+  }
+  protocol_.emplace(core_, layout_, ops_);
+}
+
+void CoreWriter::write_prefetch(ProgramBuilder& code) {
+  Steps steps;
+  add_prefetch(true, steps);
+  if (!steps.list.empty()) core_.encode(steps, code);
+}
+
+CodeSize CoreWriter::write(ProgramBuilder& code) {
+  const auto sender =
+      std::ranges::find_if(ops_, [](const tile::Op* op) { return op->sends.has_value(); });
+  const Operand chip = sender == ops_.end() ? 0 : core_.bind(present((*sender)->sends).chip);
+  if (chip != Operand(0)) {
+    // What another chip sends may land on an earlier kernel's data, so it waits to be told.
+    steps_.sync({.signal = kNeighbourReady,
+                 .engine = Engine::load,
+                 .scope = arch::Scope::one,
+                 .core = core_.number,
+                 .chip = chip.constant == arch::kNextChip ? arch::kPreviousChip : arch::kNextChip});
+    steps_.sync({.wait = kNeighbourReady, .engine = Engine::store});
+  }
+  present(protocol_).begin(steps_);
+  // These need not wait for any read.
+  core_.encode(std::exchange(steps_, {}), code);
+  add_prefetch(false, steps_);
+  start_multicasts();
+  std::vector<const tile::Op*> ops = ops_;
+  pipeline(ops);
+  add_body(ops, 0);
+  present(protocol_).end(steps_);
+  return core_.encode(steps_, code);
+}
+
+void CoreWriter::add_prefetch(bool is_early, Steps& steps) {
+  const Placement& placement = phase_.placement;
+  if (placement.op < 0) return;
+  const tile::Op& op = phase_.program.ops[placement.op];
+  const auto& whole = std::get<tile::Copy>(op.fields);
+  const auto multicast = multicasts_.find(&op);
+  const bool is_sliced = multicast != multicasts_.end();
+  const Slots& slots = is_sliced ? layout_.slices.at(op.writes) : layout_.tiles[op.writes];
+  const int64_t start = is_sliced ? multicast->second.start : 0;
+  const int64_t elements =
+      is_sliced ? multicast->second.length : phase_.program.scalars.first(whole.size[0]);
+  Handshake each;
+  if (!is_early)
+    each = is_sliced ? Handshake{0, multicast->second.fetched} : present(protocol_).of(op);
+
+  const int64_t bytes = arch::element_bytes(whole.type.constant);
+  for (int64_t fill = 0; fill < slots.prefetched; ++fill) {
+    const int64_t early =
+        std::clamp<int64_t>(placement.early_bytes / bytes - fill * elements, 0, elements);
+    const int64_t skipped = is_early ? 0 : early;
+    const int64_t count = is_early ? early : elements - early;
+    if (count == 0) {
+      if (!is_early) steps.sync({each.wait, each.signal, Engine::load});
+      continue;
+    }
+    const Operand global = core_.in_iteration(op.loops & ~op.kept, fill)(whole.global);
+    steps.add(Opcode::load, tile::Copy{.wait = each.wait,
+                                       .signal = each.signal,
+                                       .type = whole.type,
+                                       .global = global + (start + skipped) * bytes,
+                                       .local = slots.at(fill) + skipped * bytes,
+                                       .size = {count},
+                                       .global_stride = {1},
+                                       .local_stride = {1}});
+  }
+}
+
+void CoreWriter::start_multicasts() {
+  if (multicasts_.empty()) return;
+  const size_t axis = phase_.program.axes.size();
+  const int64_t lead = multicasts_.begin()->first->multicast.lead;
+  core_.scalars.bound(axis, lead);
+  steps_.within({lead, static_cast<int>(axis)}, [&] {
+    for (auto& [op, multicast] : multicasts_) {
+      multicast.fetch(lead > 1 ? core_.scalars.along(axis) : 0, steps_);
+    }
+  });
+}
+
+void CoreWriter::add_body(Ops ops, AxisSet open) {
+  for (auto& each : multicasts_) {
+    const tile::Op& op = *each.first;
+    MulticastWriter& multicast = each.second;
+    if (loops_of(op) != open) continue;
+    steps_.within({core_.in_first(op.kept, 1)}, [&] {
+      multicast.fetch(core_.iteration(multicast.loops()) + op.multicast.lead, steps_);
+    });
+  }
+  while (!ops.empty()) {
+    const AxisSet inner = loops_of(*ops.front()) & ~open;
+    if (inner == 0) {
+      add_op(*ops.front(), steps_);
+      // The arrays get their next work before the sequencer can stall on the lanes' queue.
+      if (open == pipelined_ && ops.front()->engine == Engine::matrix)
+        steps_.append(lagging_products_);
+      ops = ops.subspan(1);
+      continue;
+    }
+    const size_t axis = *std::ranges::find_if(phase_.program.nesting,
+                                              [&](size_t each) { return contains(inner, each); });
+    const auto end =
+        std::ranges::find_if(ops, [&](const tile::Op* op) { return !contains(op->loops, axis); });
+    steps_.within({core_.counts[axis], static_cast<int>(axis)},
+                  [&] { add_body({ops.begin(), end}, open | only(axis)); });
+    if (open == 0 && contains(pipelined_, axis)) {
+      steps_.append(lagging_products_);
+      steps_.append(lagging_rest_);
+    }
+    ops = {end, ops.end()};
+  }
+  if (open == pipelined_) {
+    steps_.append(lagging_rest_);
+    for (const auto& [scalar, variable] : delays_) {
+      core_.set(steps_, variable, scalar == 0 ? 1 : arch::reg(scalar));
+    }
+  }
+  layout_.rotate(open, steps_);
+}
+
+void CoreWriter::add_op(const tile::Op& op, Steps& steps) {
+  const Handshake handshake = present(protocol_).of(op);
+  const auto bound = [&](const auto& fields) {
+    auto own = tile::map_fields<Operand>(fields, [this](Operand x) { return core_.bind(x); });
+    own.wait = handshake.wait;
+    own.signal = handshake.signal;
+    return own;
+  };
+  if (const auto* matmul = std::get_if<tile::Matmul>(&op.fields)) {
+    return steps.add(Opcode::matmul, bound(*matmul));
+  }
+  if (const auto* vector = std::get_if<tile::Vector>(&op.fields)) {
+    return steps.add(Opcode::vector, bound(*vector), op.program);
+  }
+  tile::Copy copy = bound(std::get<tile::Copy>(op.fields));
+  if (op.engine == Engine::load) return add_load(op, copy, steps);
+  steps.add(Opcode::store, copy);
+  if (!op.sends) return;
+  steps.sync({.signal = arrived_,
+              .engine = Engine::store,
+              .scope = arch::Scope::one,
+              .core = core_.bind(op.sends->core),
+              .chip = core_.bind(op.sends->chip)});
+}
+
+void CoreWriter::add_load(const tile::Op& op, tile::Copy copy, Steps& steps) {
+  if (op.receives > 1) steps.sync({.wait = arrived_, .engine = Engine::load, .take = op.receives});
+  if (op.receives == 1) copy.wait = copy.wait + arrived_;
+  if (op.writes < 0) return steps.add(Opcode::load, copy);
+  if (const auto multicast = multicasts_.find(&op); multicast != multicasts_.end()) {
+    const Operand signal = copy.signal;
+    copy = multicast->second.gather(copy.wait);
+    copy.signal = signal;
+  }
+  const int64_t prefetched = layout_.tiles[op.writes].prefetched;
+  const Operand is_due =
+      prefetched > 0 ? core_.scalars.less(prefetched - 1, core_.iteration(op.loops & ~op.kept)) : 1;
+  steps.within({core_.in_first(phase_.program.tiles[op.writes].kept, 1)},
+               [&] { steps.within({is_due}, [&] { steps.add(Opcode::load, copy); }); });
+}
+
+void CoreWriter::pipeline(std::vector<const tile::Op*>& ops) {
+  // Outside every loop there is no iteration to lag behind.
+  const auto lagging = std::ranges::stable_partition(
+      ops, [&](const tile::Op* op) { return !op->lags || loops_of(*op) == 0; });
+  for (const tile::Op* op : lagging) pipelined_ |= loops_of(*op);
+  for (auto op = lagging.begin(); op != lagging.end(); ++op) {
+    // One that follows an inner loop is run from that loop, after its last iteration.
+    const AxisSet after = pipelined_ & ~(*op)->loops;
+    const Operand guard = delay(after == 0 ? 0 : core_.in_last(after, 1).reg);
+    Steps own;
+    add_op(**op, own);
+    for (Step& step : own.list) {
+      for (Scope& scope : step.scopes) scope.count = delayed(scope.count);
+      for (auto& setting : step.instruction.settings) setting.operand = delayed(setting.operand);
+    }
+    const bool precedes_product = std::any_of(
+        op, lagging.end(), [](const tile::Op* each) { return each->engine == Engine::matrix; });
+    Steps& steps = precedes_product ? lagging_products_ : lagging_rest_;
+    steps.within({guard}, [&] { steps.append(own); });
+  }
+  ops.erase(lagging.begin(), lagging.end());
+}
+
+Operand CoreWriter::delay(int64_t scalar) {
+  const auto [entry, is_new] = delays_.try_emplace(scalar);
+  if (is_new) entry->second = core_.variable(0);
+  return entry->second;
+}
+
+bool fits_sequencer(const Phase& phase, const arch::ChipSpec& chip) {
+  if (phase.kernel.custom) return true;
+  try {
+    // The last core has a nest's longest loops and all its ragged edges.
+    return std::ranges::all_of(std::set{int64_t{0}, phase.program.cores - 1}, [&](int64_t core) {
+      ProgramBuilder code;
+      const CodeSize size = CoreWriter(phase, core, {}, chip).write(code);
+      return size.registers + kSpare.registers <= arch::kScalarRegisters &&
+             (size.loop_words + kSpare.loop_words) * arch::kWordBytes <=
+                 chip.core.instruction_buffer &&
+             size.nesting + kSpare.nesting <= arch::kLoopDepth;
+    });
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace tilery::compiler

@@ -1,0 +1,61 @@
+// The one lowering: from a tile program to a core's instructions.
+#pragma once
+
+#include <map>
+
+#include "lower/multicast.hpp"
+#include "lower/protocol.hpp"
+
+namespace tilery::compiler {
+
+/// The instructions come in an order that would also work with no overlap at all, so that queues of
+/// any depth cannot deadlock.
+class CoreWriter {
+ public:
+  CoreWriter(const Phase& phase, int64_t core, std::span<const Buffer> buffers,
+             const arch::ChipSpec& chip);
+
+  /// The loads that need not wait for the phase to begin.
+  void write_prefetch(ProgramBuilder& code);
+  /// The load engine and the others that the program uses begin once the phase may, with its
+  /// semaphores at 0. The code leaves them at 0, and the store engine with nothing before it that
+  /// is unfinished, on any engine of this core.
+  CodeSize write(ProgramBuilder& code);
+
+ private:
+  using Operand = tile::Operand;
+  using Ops = std::span<const tile::Op* const>;
+
+  [[nodiscard]] AxisSet loops_of(const tile::Op& op) const { return op.loops & core_.loops; }
+  void add_prefetch(bool is_early, Steps& steps);
+  void start_multicasts();
+  void add_body(Ops ops, AxisSet open);
+  void add_op(const tile::Op& op, Steps& steps);
+  void add_load(const tile::Op& op, tile::Copy copy, Steps& steps);
+  /// Takes the lagging operations out of `ops`, and makes their steps.
+  void pipeline(std::vector<const tile::Op*>& ops);
+  /// The variable that holds what a scalar was in the iteration before, and 0 in the first. Scalar
+  /// 0 stands for 1.
+  Operand delay(int64_t scalar);
+  Operand delayed(Operand x) { return core_.varies(x) ? delay(x.reg) + x.constant : x; }
+
+  const Phase& phase_;
+  Core core_;
+  Layout layout_;
+  std::vector<const tile::Op*> ops_;  // that this core runs
+  int64_t arrived_ = 0;               // counts the sends to this core
+  std::map<const tile::Op*, MulticastWriter> multicasts_;
+  std::optional<Protocol> protocol_;
+  Steps steps_;
+
+  AxisSet pipelined_ = 0;  // the loops whose innermost runs the lagging operations
+  Steps lagging_products_;
+  Steps lagging_rest_;
+  std::map<int64_t, Operand> delays_;  // the variable for each scalar
+};
+
+/// Whether the registers, the semaphores and the instruction buffer suffice, wherever the phase's
+/// buffers lie and whatever it prefetches.
+bool fits_sequencer(const Phase& phase, const arch::ChipSpec& chip);
+
+}  // namespace tilery::compiler

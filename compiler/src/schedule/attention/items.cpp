@@ -1,0 +1,155 @@
+#include "schedule/attention/items.hpp"
+
+#include <algorithm>
+
+#include "cost/price.hpp"
+#include "tilery/arch/numbers.hpp"
+
+namespace tilery::compiler {
+namespace {
+
+using arch::ceil_div;
+using tile::Operand;
+using Op = arch::ScalarOp;
+
+/// Items go to the cores in zigzag order, which evens out loads that fall steadily. This is the
+/// item that `taker` of `takers` has at its turn number `turn`.
+constexpr int64_t zigzag_item(int64_t taker, int64_t takers, int64_t turn) {
+  return turn * takers + (turn % 2 == 0 ? taker : takers - 1 - taker);
+}
+
+}  // namespace
+
+ItemLoops::ItemLoops(const AttentionProblem& problem, const AttentionTiling& tiling,
+                     int64_t granule, const arch::ChipSpec& chip, tile::Program& program)
+    : rows(tiling.queries),
+      problem_(problem),
+      tiling_(tiling),
+      granule_(granule),
+      scalars_(program.scalars) {
+  const int64_t items = count_items(problem, tiling);
+  const int64_t takers = std::min(items, chip.core.count / tiling.parts);
+  program.cores = takers * tiling.parts;
+  const auto by_taker = [&](const auto& value) {
+    return scalars_.by_core(program.cores,
+                            [&](int64_t core) { return value(core / tiling.parts); });
+  };
+  part = scalars_.by_core(program.cores, [&](int64_t core) { return core % tiling.parts; });
+  const int64_t rounds = items / takers;
+  const size_t turn =
+      program.add_loop({.count = by_taker([&](int64_t taker) {
+                          return rounds + (zigzag_item(taker, takers, rounds) < items ? 1 : 0);
+                        }),
+                        .expected = {{real(ceil_div(items, takers)), real(items) / real(takers)}}});
+  scalars_.bound(turn, ceil_div(items, takers));
+  each_item = only(turn);
+  const Operand first_query = find_place(
+      scalars_.mul(scalars_.remainder(scalars_.along(turn), 2),
+                   by_taker([&](int64_t taker) { return takers - 1 - 2 * taker; }),
+                   scalars_.along(turn, takers, by_taker([](int64_t taker) { return taker; }))));
+
+  for (const KeyBound& bound : problem.attention.bounds) shifts.push_back(read_shift(bound));
+  const Operand length = find_keys(first_query);
+  const bool has_steps = tiling.keys < problem.keys();
+  step_axis_ =
+      program.add_loop({has_steps ? scalars_.divide(length + (tiling.keys - 1), tiling.keys) : 1});
+  scalars_.bound(step_axis_, ceil_div(problem.keys(), tiling.keys));
+  each_step = each_item | only(step_axis_);
+  keys = scalars_.min(scalars_.along(step_axis_, -tiling.keys, length), tiling.keys);
+  expect_steps(takers, program.axes[step_axis_]);
+  is_first = scalars_.max(scalars_.along(step_axis_, -1, 1), 0);
+}
+
+Operand ItemLoops::find_place(Operand item) {
+  const std::vector<ItemAxis> axes = item_axes(problem_, tiling_);
+  Shape counts;
+  for (const ItemAxis& each : axes) counts.push_back(each.count);
+  const std::vector<Operand> numbers = scalars_.digits(item, counts);
+  Operand first_query = 0;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    auto& [along, number] = place_.emplace_back(axes[i], numbers[i]);
+    if (along.axis != problem_.attention.query_axis) continue;
+    const Operand end = scalars_.mul(number, -along.size, problem_.queries());
+    const bool is_ragged = problem_.queries() % along.size != 0;
+    if (is_ragged) rows = scalars_.min(end, along.size);
+    number = first_query = is_ragged ? scalars_.max(end - along.size, 0) : end - along.size;
+    along.size = 1;
+  }
+  return first_query;
+}
+
+Operand ItemLoops::read_shift(const KeyBound& bound) {
+  if (bound.shift < 0) return 0;
+  const Operand held =
+      scalars_.read(scalars_.buffer(problem_.kernel.expression[bound.shift].access.buffer), 4);
+  const Operand below_span = held - (KeyBound::kTag + 2 * bound.span);
+  const Operand is_tagged =
+      scalars_.mul(scalars_.less(below_span, 1), scalars_.less(KeyBound::kTag - 1, held));
+  const Operand shift = scalars_.mul(is_tagged, below_span, bound.span);
+  return bound.is_upper ? shift : scalars_.mul(shift, -1);
+}
+
+Operand ItemLoops::find_keys(Operand first_query) {
+  const std::vector<KeyBound>& bounds = problem_.attention.bounds;
+  Operand begin = 0;
+  Operand end = problem_.keys();
+  for (size_t i = 0; i < bounds.size(); ++i) {
+    const Operand key =
+        scalars_.mul(first_query, bounds[i].slope, shifts[i] + tile_offset(bounds[i], tiling_));
+    (bounds[i].is_upper ? end : begin) =
+        bounds[i].is_upper ? scalars_.min(end, key) : scalars_.max(begin, key);
+  }
+  const int64_t least = granule_ * tiling_.parts;
+  end = scalars_.compute(Op::bit_and, scalars_.max(end, least, granule_ - 1), -granule_);
+  if (begin != Operand(0))
+    begin = scalars_.compute(Op::bit_and, scalars_.min(begin, end - least), -granule_);
+  Operand length = scalars_.mul(begin, -1, end);
+  if (tiling_.parts > 1) {
+    // Parts differ by a granule at most, and the first ones have the more.
+    const Operand granules = scalars_.divide(length, granule_);
+    const Operand each = scalars_.divide(granules, tiling_.parts);
+    const Operand extra = scalars_.mul(each, -tiling_.parts, granules);
+    length = scalars_.mul(scalars_.less(part, extra, each), granule_);
+    begin = scalars_.mul(scalars_.mul(each, part, scalars_.min(extra, part)), granule_, begin);
+  }
+  place_.emplace_back(ItemAxis{Attention::kKeyAxis}, begin);
+  return length;
+}
+
+Operand ItemLoops::position(const AffineIndex& index, int64_t scale, Operand base) const {
+  Operand sum = base + index.offset * scale;
+  for (const auto& [along, number] : place_) {
+    sum = scalars_.mul(number, index.steps[along.axis] * along.size * scale, sum);
+  }
+  return scalars_.along(step_axis_, index.steps[Attention::kKeyAxis] * tiling_.keys * scale, sum);
+}
+
+void ItemLoops::expect_steps(int64_t takers, tile::Axis& axis) const {
+  const int64_t items = count_items(problem_, tiling_);
+  const int64_t tiles = ceil_div(problem_.queries(), tiling_.queries);
+  const int64_t alike = items / tiles;
+  // Each round there and back gives every core two items.
+  const int64_t shared = alike / (2 * takers) * 2;
+  std::vector<double> loads(takers);
+  double to_each = 0;
+  double steps = 0;
+  double visited = 0;
+  double last = 0;
+  for (int64_t tile = 0; tile < tiles; ++tile) {
+    const auto [begin, end] = key_range(problem_, tiling_, granule_, tile);
+    const int64_t own = ceil_div(end - begin, tiling_.parts);
+    last += real((own - 1) % tiling_.keys + 1);
+    steps += real(ceil_div(own, tiling_.keys));
+    visited += real(own);
+    to_each += real(shared * own);
+    for (int64_t item = tile * alike + shared * takers; item < (tile + 1) * alike; ++item) {
+      loads[zigzag_item(item % takers, takers, item / takers) % takers] += real(own);
+    }
+  }
+  const double busiest = (to_each + std::ranges::max(loads)) / real(ceil_div(items, takers));
+  axis.expected = {busiest * steps / visited, steps / real(tiles)};
+  axis.size = keys;
+  axis.last_size = arch::round_up(static_cast<int64_t>(last / real(tiles)), granule_);
+}
+
+}  // namespace tilery::compiler

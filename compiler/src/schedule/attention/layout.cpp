@@ -1,0 +1,154 @@
+// The parts of attention that depend on which way its tiles lie. When the keys stream, a tile's
+// sides are queries, the group and columns. When they are held, they are columns, queries, places,
+// the group and heads.
+#include "schedule/attention/plan.hpp"
+
+namespace tilery::compiler {
+
+using arch::Engine;
+using arch::Type;
+
+namespace {
+
+/// For dense products of these sizes, one after another.
+void set_batch(tile::Matmul& matmul, int64_t batch, int64_t m, int64_t k, int64_t n) {
+  matmul.batch = batch;
+  matmul.a_batch_stride = m * k;
+  matmul.b_batch_stride = k * n;
+  matmul.out_batch_stride = m * n;
+}
+
+}  // namespace
+
+Lengths AttentionPlanner::each_row(Length columns, int64_t places) const {
+  if (holds_) return {columns, tiling_.queries, places, tiling_.group, tiling_.heads};
+  return {tiling_.queries, tiling_.group, columns};
+}
+
+AttentionPlanner::TileAxes AttentionPlanner::row_axes(TileAxis columns, size_t places) const {
+  const TileAxis queries{attention_.query_axis};
+  const TileAxis group{attention_.group_axis};
+  if (holds_) return {columns, queries, {places}, group, {problem_.head_axis()}};
+  return {queries, group, columns};
+}
+
+LocalTile AttentionPlanner::take_rows(std::string_view name, int64_t columns, int64_t pitch,
+                                      arch::ElementType type, int64_t slots, bool in_accumulators) {
+  const int64_t place = rows_ * columns;
+  const int64_t elements = holds_ ? tiling_.heads * places_ * place : columns * pitch;
+  return {program.add_tile(name, elements * arch::element_bytes(type), slots, in_accumulators),
+          type,
+          holds_ ? Strides{1, columns, place, tiling_.queries * columns, places_ * place}
+                 : Strides{1, tiling_.queries, pitch}};
+}
+
+LocalTile AttentionPlanner::add_product() {
+  const int key = terms_[attention_.product].arguments[0];
+  const int query = terms_[attention_.product].arguments[1];
+  const int64_t depth = problem_.depth();
+  const int64_t lines = lines_.most;
+  // Held keys take one product for each head and place, and so a copy of the queries for each.
+  scope_ = loops_.each_item;
+  const LocalTile queries = take_rows("queries", depth, rows_, type_of(query), 2);
+  add_load(query, row_axes({Attention::kDepthAxis}), each_row(depth, places_), queries);
+
+  scope_ = loops_.each_step;
+  const int64_t head = tiling_.keys * depth;
+  const LocalTile keys{
+      program.add_tile("keys", tiling_.heads * head * arch::element_bytes(type_of(key)), 2),
+      type_of(key), holds_ ? Strides{lines, depth * lines, 1, head} : Strides{1, 0, depth}};
+  tile::Copy& load = add_lines(key, Attention::kDepthAxis, keys);
+  // Streaming keys that lie one after another are one run, which takes fewer requests.
+  if (!holds_ && load.global_stride[0] == Operand(1) && load.global_stride[1] == Operand(depth) &&
+      load.size[0] == Operand(depth)) {
+    load.size[0] = program.scalars.mul(std::exchange(load.size[1], 1), depth);
+  }
+  add_masks();
+
+  const LocalTile product = take_rows("products", lines, pitch_, Type::fp32, 1, true);
+  const int64_t columns = holds_ ? lines : rows_;
+  tile::Matmul matmul{.type = keys.type,
+                      .a = (holds_ ? queries : keys).address,
+                      .b = (holds_ ? keys : queries).address,
+                      .out = product.address,
+                      .n = holds_ ? lines_.value : rows_,
+                      .m = {holds_ ? rows_ : lines_.value},
+                      .k = {depth},
+                      .a_m_stride = {depth},
+                      .b_k_stride = {columns},
+                      .out_m_stride = {holds_ ? lines : pitch_}};
+  if (holds_) set_batch(matmul, tiling_.heads * places_, rows_, depth, lines);
+  add({.engine = Engine::matrix, .fields = matmul});
+  return product;
+}
+
+tile::Copy& AttentionPlanner::add_lines(int term, size_t inner, const LocalTile& tile) {
+  return add_load(
+      term,
+      {{{inner}, {Attention::kKeyAxis}, {Attention::kKeyAxis, places_}, {problem_.head_axis()}}},
+      {problem_.kernel.extents[inner], places_, lines_, tiling_.heads}, tile);
+}
+
+void AttentionPlanner::reduce_keys(Reduction::Code reduction, const LocalTile& out, LocalTile in) {
+  if (holds_ || granule_ == 1) return add_map(points_, out, {in}, {}, reduction, holds_);
+  const LocalTile folded = take_rows("granules", granule_, pitch_, Type::fp32, 1);
+  const Length granules(program.scalars.divide(lines_.value, granule_), lines_.most / granule_);
+  const Strides strides = {1, pitch_, granule_ * pitch_};
+  add_map({rows_, granule_, granules}, {folded.address, Type::fp32, strides},
+          {{in.address, in.type, strides}}, {}, reduction);
+  add_map(each_row(granule_), out, {folded}, {}, reduction);
+}
+
+LocalTile AttentionPlanner::add_mixing(const LocalTile& weights) {
+  const int64_t width = problem_.width();
+  const int64_t lines = lines_.most;
+  const int64_t abreast = heads_abreast(problem_, tiling_);
+  const int64_t line = places_ * abreast * width;
+  const int64_t head = tiling_.keys * width;
+  const LocalTile values{
+      program.add_tile("values", tiling_.heads * head * arch::element_bytes(weights.type), 2),
+      weights.type,
+      holds_ ? Strides{1, line / places_, line, abreast > 1 ? width : head} : Strides{lines, 0, 1}};
+  add_lines(attention_.values, attention_.value_axis, values);
+
+  LocalTile mixed = take_rows("weighted values", line, rows_, Type::fp32, 1, true);
+  const int64_t rows = holds_ ? abreast * places_ * rows_ : width;
+  tile::Matmul matmul{.type = values.type,
+                      .a = (holds_ ? weights : values).address,
+                      .b = (holds_ ? values : weights).address,
+                      .out = mixed.address,
+                      .n = holds_ ? line : rows_,
+                      .m = {rows},
+                      .k = {lines_.value},
+                      .a_m_stride = {lines},
+                      .b_k_stride = {holds_ ? line : pitch_},
+                      .out_m_stride = {holds_ ? line : rows_}};
+  if (holds_) set_batch(matmul, tiling_.heads / abreast, rows, lines, line);
+  add({.engine = Engine::matrix, .fields = matmul});
+  if (!holds_) return mixed;
+
+  // Each row keeps the products with its own place's values.
+  mixed.strides[2] += line / places_;
+  if (abreast > 1) mixed.strides[4] += width;
+  const LocalTile own = take("step's sums", each_row(width));
+  add_map(each_row(width, places_), own, {mixed}, {}, Reduction::fadd);
+  return own;
+}
+
+void AttentionPlanner::add_store(LocalTile result) {
+  Lengths lengths = each_row(problem_.width());
+  TileAxes axes = row_axes({attention_.value_axis});
+  if (holds_) {
+    // A copy's bound is on its first side, which must be the queries.
+    std::swap(lengths[0], lengths[1]);
+    std::swap(axes[0], axes[1]);
+    std::swap(result.strides[0], result.strides[1]);
+  }
+  const Access& output = problem_.kernel.output;
+  add({.engine = Engine::store,
+       .fields = copy_operation(lengths, result, address_of(output, result.type),
+                                strides_of(output, axes), loops_.rows),
+       .in_dram = problem_.output_in_dram});
+}
+
+}  // namespace tilery::compiler

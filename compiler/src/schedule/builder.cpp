@@ -1,0 +1,61 @@
+#include "schedule/builder.hpp"
+
+#include <fmt/core.h>
+
+#include "custom/code.hpp"
+#include "tilery/arch/error.hpp"
+
+namespace tilery::compiler {
+namespace {
+
+/// Of a kernel that leaves nothing to choose.
+class FixedBuilder final : public Builder {
+ public:
+  FixedBuilder(Phase phase, std::string_view name) : phase_(std::move(phase)), name_(name) {}
+
+  [[nodiscard]] Phase build(const Mapping& /*mapping*/) const override { return phase_; }
+  [[nodiscard]] std::string to_text(const Mapping& /*mapping*/) const override { return name_; }
+  [[nodiscard]] Mapping parse(std::string_view text) const override {
+    if (text == name_) return {};
+    throw Error(fmt::format("{} has one mapping, which is '{}'",
+                            phase_.kernel.custom ? "custom code" : "a collective", name_));
+  }
+
+ private:
+  Phase phase_;
+  std::string name_;
+};
+
+Phase custom_phase(const Kernel& kernel, const std::vector<Buffer>& buffers,
+                   const arch::ChipSpec& chip) {
+  const CustomCode& code = *kernel.custom;
+  Phase phase(kernel, {.cores = std::ssize(code.cores)},
+              fmt::format("custom code of {} instructions", code.cores[0].instructions.size()),
+              chip);
+  Traffic& traffic = phase.cost.traffic;
+  for (size_t i = 0; i < code.tensors.size(); ++i) {
+    (buffers[kernel.custom_buffer(i)].in_dram() ? traffic.dram : traffic.shared_sram) +=
+        code.tensors[i].moved_bytes;
+    traffic.scratchpad += code.tensors[i].moved_bytes;
+  }
+  // There is nothing to rank, so a lower bound will do.
+  phase.cost.cycles = traffic.dram / chip.dram_bandwidth() * chip.clock;
+  // All of it, so that no buffer stays there and no weights are loaded early.
+  phase.scratchpad_bytes = chip.core.scratchpad.size;
+  return phase;
+}
+
+}  // namespace
+
+std::unique_ptr<Builder> make_builder(const Kernel& kernel, const std::vector<Buffer>& buffers,
+                                      const arch::ChipSpec& chip, bool pack_weights) {
+  if (kernel.custom)
+    return std::make_unique<FixedBuilder>(custom_phase(kernel, buffers, chip), "custom");
+  if (kernel.collective) {
+    return std::make_unique<FixedBuilder>(collective_phase(kernel, buffers, chip), "ring");
+  }
+  return kernel.attention ? attention_builder(kernel, buffers, chip)
+                          : nest_builder(kernel, buffers, chip, pack_weights);
+}
+
+}  // namespace tilery::compiler

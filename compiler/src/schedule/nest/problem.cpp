@@ -1,0 +1,78 @@
+#include "schedule/nest/problem.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <span>
+
+#include "tilery/arch/invariant.hpp"
+
+namespace tilery::compiler {
+
+Problem::Problem(Kernel unmapped, const std::vector<Buffer>& all_buffers, bool may_pack)
+    : kernel(std::move(unmapped)),
+      stages(make_stages(kernel)),
+      axes(kernel.expression.axes(kernel.reduced)),
+      sides(axes.size()),
+      in_dram(axes.size()),
+      output_in_dram(all_buffers[kernel.output.buffer].in_dram()),
+      walked(first_axes(rank())),
+      whole(kernel.needs_whole_rows() ? kernel.reduced : 0) {
+  const Expression& expression = kernel.expression;
+  for (int term = 0; term < expression.size(); ++term) {
+    if (expression[term].kind == Term::Kind::contract) contraction = term;
+    if (!expression[term].reads_memory()) continue;
+    const Access& access = expression[term].access;
+    sides[term] = present(box_sides(access, kernel.extents));
+    in_dram[term] = all_buffers[access.buffer].in_dram();
+  }
+  if (const Term& root = kernel.root(); root.is_indexed()) {
+    // The engine wants an index and a row for each row, even if they are broadcast or overlap.
+    spell_out(root.arguments[0], 1);
+    if (root.kind == Term::Kind::scatter) spell_out(root.arguments[1], rank());
+  }
+  if (contraction < 0) return;
+  if (kernel.producer) {
+    producer = std::make_shared<Problem>(*kernel.producer, all_buffers, may_pack);
+    for (Problem* part : {this, producer.get()})
+      part->walked = part->kernel.output.axes() | part->kernel.reduced;
+    // Tiling either's own axes would repeat the other's work.
+    whole = walked ^ producer->walked;
+  }
+  // Only its leading bits count, so that layers with nearly the same room are searched once.
+  const auto room = static_cast<uint64_t>(kernel.spare_sram.bytes);
+  sram_room = static_cast<int64_t>(room & -std::max<uint64_t>(std::bit_floor(room) / 4, 1));
+  if (!may_pack || kernel.is_setup) return;
+  for (const int operand : std::span(expression[contraction].arguments).first(2)) {
+    if (all_buffers[expression[operand].access.buffer].is_static && can_pack(operand)) {
+      packed.push_back(operand);
+    }
+  }
+}
+
+void Problem::spell_out(int term, size_t count) {
+  axes[term] = first_axes(count);
+  sides[term].clear();
+  for (size_t axis = 0; axis < count; ++axis) {
+    sides[term].push_back({Shape(rank()), kernel.expression[term].access.address.steps[axis]});
+    sides[term].back().steps[axis] = 1;
+  }
+}
+
+size_t Problem::innermost_lane_axis() const {
+  size_t axis = std::max<size_t>(rank(), 1) - 1;
+  while (contraction >= 0 && axis > 0 && !contains(walked & ~kernel.reduced, axis)) --axis;
+  return axis;
+}
+
+bool Problem::can_split(size_t axis) const {
+  return !is_reduced(axis) && !(axis == 0 && kernel.root().kind == Term::Kind::scatter);
+}
+
+bool Problem::can_pack(int term) const {
+  // Packing takes up to two loops for each side.
+  return !is_looked_up(term) && std::ssize(sides[term]) <= arch::kLoopDepth / 2 &&
+         kernel.expression[term].access.guards.empty() &&
+         std::ranges::none_of(sides[term], &Side::is_window);
+}
+
+}  // namespace tilery::compiler

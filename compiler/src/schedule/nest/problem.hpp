@@ -1,0 +1,48 @@
+// A loop nest, ready to be tiled.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "kernel/kernel.hpp"
+#include "schedule/stages.hpp"
+
+namespace tilery::compiler {
+
+/// A kernel with all that does not depend on its mapping worked out.
+struct Problem {
+  Problem(Kernel unmapped, const std::vector<Buffer>& all_buffers, bool may_pack);
+
+  Kernel kernel;
+  std::vector<Stage> stages;
+  std::vector<AxisSet> axes;             ///< of each term
+  std::vector<std::vector<Side>> sides;  ///< of each term that reads memory
+  std::vector<bool> in_dram;             ///< likewise; otherwise it is in the shared SRAM
+  bool output_in_dram = true;
+  int contraction = -1;   ///< its term, if there is one
+  int64_t sram_room = 0;  ///< bytes of the shared SRAM that its operands may pass through
+
+  /// Operands of the contraction that are read as a row of finished tiles; see packing.hpp.
+  std::vector<int> packed;
+
+  std::shared_ptr<Problem> producer;  ///< of a chain, whose contractions share their axes
+  AxisSet walked = 0;                 ///< all the axes, but those of a chain's other part
+  AxisSet whole = 0;                  ///< that a tile must cover
+
+  [[nodiscard]] bool can_pack(int term) const;
+  [[nodiscard]] bool is_looked_up(int term) const {
+    return kernel.lookup && kernel.lookup->operand == term;
+  }
+  [[nodiscard]] size_t rank() const { return kernel.extents.size(); }
+  [[nodiscard]] bool is_reduced(size_t axis) const { return contains(kernel.reduced, axis); }
+  /// The innermost axis; in a contraction, of those that are not summed over.
+  [[nodiscard]] size_t innermost_lane_axis() const;
+  /// Whether cores can share the axis. Only one core's stores keep a scatter's indices in order.
+  [[nodiscard]] bool can_split(size_t axis) const;
+
+ private:
+  /// Gives a load's tile an element for each point of the first `count` axes.
+  void spell_out(int term, size_t count);
+};
+
+}  // namespace tilery::compiler

@@ -1,0 +1,111 @@
+// The tile sizes that are worth trying for a loop nest.
+#include <algorithm>
+#include <bit>
+#include <set>
+
+#include "schedule/nest/nest_builder.hpp"
+#include "tilery/arch/latency.hpp"
+#include "tilery/arch/numbers.hpp"
+
+namespace tilery::compiler {
+namespace {
+
+using arch::ceil_div;
+
+constexpr int64_t kMaxWastedPercent = 3;
+
+/// Sizes that cut `extent` into nearly equal tiles, in whole granules where they are large enough.
+std::vector<int64_t> tile_sizes(int64_t extent, int64_t granule, int64_t cores) {
+  std::set<int64_t> sizes = {extent};
+  const auto add = [&](int64_t count) {
+    const int64_t size = ceil_div(extent, count);
+    sizes.insert(size >= granule
+                     ? std::min(arch::round_up(size, granule), extent)
+                     : static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(size))));
+  };
+  for (int64_t count = 1; count < 2 * extent; count *= 2) {
+    for (const int64_t factor : {int64_t{1}, int64_t{3}, int64_t{5}, int64_t{7}, cores})
+      add(count * factor);
+  }
+  for (int64_t size = granule; size < extent; size *= 2) sizes.insert(size);
+  // Whole granules can leave one core short, and pad a packed weight.
+  for (const int64_t size : std::vector(sizes.begin(), sizes.end())) {
+    const int64_t count = ceil_div(extent, size);
+    const bool is_wasteful = (count * size - extent) * 100 > extent * kMaxWastedPercent;
+    if (size >= granule && is_wasteful) sizes.insert(ceil_div(extent, count));
+  }
+  return {sizes.begin(), sizes.end()};
+}
+
+/// The axes worth laying along the lanes: the innermost, and when that is short, the others.
+std::set<size_t> lane_axes(const Problem& problem, const arch::ChipSpec& chip) {
+  const Kernel& kernel = problem.kernel;
+  const size_t innermost = problem.innermost_lane_axis();
+  if (problem.rank() == 0 || problem.contraction >= 0) return {innermost};
+  std::set<size_t> axes = {innermost};
+  if (kernel.extents[innermost] >= chip.core.vector.lanes || problem.stages.empty()) return axes;
+  axes.insert(std::ranges::max_element(kernel.extents) - kernel.extents.begin());
+  for (size_t axis = 0; axis < problem.rank(); ++axis) {
+    if (kernel.output.address.steps[axis] == 1) axes.insert(axis);
+  }
+  return axes;
+}
+
+/// The size along each axis whose multiples keep the engines full.
+Shape granules(const Problem& problem, size_t lane_axis, const arch::ChipSpec& chip) {
+  Shape sizes(problem.rank(), 1);
+  if (sizes.empty()) return sizes;
+  if (problem.contraction < 0) {
+    sizes[lane_axis] = chip.core.vector.lanes;
+    return sizes;
+  }
+  const Expression& expression = problem.kernel.expression;
+  const DType dtype = expression[expression[problem.contraction].arguments[0]].dtype;
+  const int64_t columns = chip.core.matrix.count * chip.core.matrix.columns;
+  sizes[lane_axis] = columns;
+  sizes.back() = arch::pass_depth(chip, chip_type(dtype));
+  // A chain's depth is its producer's columns.
+  if (problem.producer)
+    sizes[problem.producer->innermost_lane_axis()] = std::max(columns, sizes.back());
+  return sizes;
+}
+
+Space space_of(const Problem& problem, size_t lane_axis, const arch::ChipSpec& chip) {
+  const Shape granule = granules(problem, lane_axis, chip);
+  Space space{lane_axis};
+  Shape granular;
+  // Keeping a whole reduction in one tile lets an operand stay, a valley of its own.
+  Shape deep;
+  for (size_t axis = 0; axis < problem.rank(); ++axis) {
+    const int64_t extent = problem.kernel.extents[axis];
+    const Shape& sizes = space.choices.emplace_back(
+        contains(problem.whole, axis) ? Shape{extent}
+                                      : tile_sizes(extent, granule[axis], chip.core.count));
+    granular.push_back(std::clamp(granule[axis], sizes.front(), extent));
+    deep.push_back(problem.is_reduced(axis) ? extent : granular.back());
+  }
+  space.starts = {granular, deep};
+  if (problem.contraction < 0) return space;
+
+  // So are tiles that span a contraction's columns, and tall ones.
+  for (const int64_t height : {1, 8}) {
+    Shape& sizes = space.starts.emplace_back(granular);
+    for (size_t axis = 0; axis < sizes.size(); ++axis) {
+      if (axis == lane_axis || problem.is_reduced(axis)) continue;
+      sizes[axis] = nearest(space.choices[axis], real(height * chip.core.matrix.rows));
+    }
+    if (height == 1) sizes[lane_axis] = problem.kernel.extents[lane_axis];
+  }
+  return space;
+}
+
+}  // namespace
+
+std::vector<Space> NestBuilder::spaces() const {
+  std::vector<Space> spaces;
+  for (const size_t lane_axis : lane_axes(problem_, chip_))
+    spaces.push_back(space_of(problem_, lane_axis, chip_));
+  return spaces;
+}
+
+}  // namespace tilery::compiler
