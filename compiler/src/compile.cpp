@@ -122,12 +122,8 @@ class Compiler {
       choose_layouts(schedule_, chip_.spec(), forced_);
       fold_lookups(schedule_, forced_);
       unplaced = schedule_.buffers;
-    } while (!map_all());
+    } while (!map_all() || !map_chains(unplaced));
     // Only now are the kernels, and so their names, settled.
-    if (join_chains(schedule_, choices_, tuning_.pins, present(mapper_), chip_.spec())) {
-      schedule_.buffers = std::move(unplaced);
-      map_all();
-    }
     apply_pins();
     if (tuning_.timer) tune();
 
@@ -173,6 +169,15 @@ class Compiler {
     }
     numbered_[number] = choices_.size();
     return std::exchange(forced_, apart).size() == apart.size();
+  }
+
+  /// A chain changes how long buffers live, so they are then placed again. Returns as `map_all`
+  /// does.
+  bool map_chains(const std::vector<Buffer>& unplaced) {
+    if (!join_chains(schedule_, choices_, tuning_.pins, present(mapper_), chip_.spec()))
+      return true;
+    schedule_.buffers = unplaced;
+    return map_all();
   }
 
   /// Of kernel `index`, which the names count as `number`.

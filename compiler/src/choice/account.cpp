@@ -64,8 +64,24 @@ double peak_flops(const Kernel& kernel, const arch::ChipSpec& chip) {
   return chip.peak_flops(chip_type(terms[contract->arguments[0]].dtype));
 }
 
+/// A nest's axes, as a mappings file counts them.
+std::string axes_text(const Phase& phase) {
+  const Kernel& kernel = phase.kernel;
+  const AxisSet reduced = kernel.reduced | (kernel.producer ? kernel.producer->reduced : 0);
+  std::string text;
+  for (size_t axis = 0; axis < kernel.extents.size(); ++axis) {
+    const tile::Axis& along = phase.program.axes[axis];
+    text += fmt::format("i{}: {} {}in tiles of {}{}\n", axis, kernel.extents[axis],
+                        contains(reduced, axis) ? "reduced, " : "",
+                        phase.program.scalars.first(along.size),
+                        along.split > 1 ? fmt::format(", over {} cores", along.split) : "");
+  }
+  return text;
+}
+
 std::string listing(const Phase& phase) {
-  if (!phase.kernel.custom) return tile::to_text(phase.program);
+  if (phase.kernel.attention || phase.kernel.collective) return tile::to_text(phase.program);
+  if (!phase.kernel.custom) return axes_text(phase) + tile::to_text(phase.program);
   std::vector<arch::Word> words;
   for (const auto& instruction : phase.kernel.custom->cores[0].instructions)
     arch::encode(instruction, words);

@@ -22,11 +22,6 @@ class Printer {
   explicit Printer(const Program& program) : program_(program), names_(program.scalars.size()) {}
 
   std::string print() {
-    for (size_t axis = 0; axis < program_.axes.size(); ++axis) {
-      const Axis& each = program_.axes[axis];
-      if (each.split > 1)
-        line(0, fmt::format("i{}: {} tiles over {} cores", axis, each.count.constant, each.split));
-    }
     for (size_t number = 0; number < program_.tiles.size(); ++number) {
       const Tile& tile = program_.tiles[number];
       line(0, fmt::format("t{}: {}, {} x {} B of {}", number, tile.name, tile.slots, tile.bytes,
