@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import gc
 import itertools
 import random
 
@@ -63,6 +64,7 @@ def test_a_buffer_that_changes_at_every_call_costs_what_an_argument_does(change)
 
 
 def test_one_change_of_the_weights_is_shown_apart():
+    gc.collect()  # cycles follow addresses, which would move if earlier tests' tensors went midway
     model, x = nn.Linear(256, 256), torch.randn(8, 256)
     function = compiled(model)
     before = profiled(function, x)[1]

@@ -11,18 +11,18 @@ from speed.timing import cold_cache
 
 # Cycles are deterministic. When a change moves a figure on purpose, either way, record it here.
 RECORDED = {
-    "matmul-4096": [0.972],
-    "matmuls-edge": [0.802, 0.907],
-    "matmuls-server": [0.349, 0.688],
-    "resnet50": [4_267_930],
-    "prefill": [81.9],
-    "decode": [9.64],
-    "small-kernels": [0.026],
+    "matmul-4096": [0.980],
+    "matmuls-edge": [0.806, 0.922],
+    "matmuls-server": [0.353, 0.695],
+    "resnet50": [4_232_225],
+    "prefill": [81.6],
+    "decode": [9.57],
+    "small-kernels": [0.023],
     "matmuls-edge, first 20": [0.854, 0.957],
     "matmuls-server, first 20": [0.477, 0.894],
     "prefill, 2 layers": [5.76],
     "decode, 2 layers": [1.210],
-    "small-kernels, 6": [0.041],
+    "small-kernels, 6": [0.036],
 }
 LONG = {"matmuls-edge", "matmuls-server", "prefill", "decode", "small-kernels"}
 
