@@ -1,12 +1,12 @@
 #include <fmt/core.h>
 
 #include "chip/keys.hpp"
-#include "chip/text.hpp"
 #include "definitions.hpp"
 #include "tilery/arch/chip.hpp"
 #include "tilery/arch/error.hpp"
 #include "tilery/arch/isa.hpp"
 #include "tilery/arch/registers.hpp"
+#include "tilery/arch/text.hpp"
 
 namespace tilery::arch {
 namespace {

@@ -6,6 +6,8 @@
 #include <numeric>
 #include <utility>
 
+#include "graph/queries.hpp"
+
 namespace tilery::compiler {
 namespace {
 
@@ -65,13 +67,6 @@ Footprint footprint_of(const ir::View& view, const Shape& shape, const Shape& so
   return footprint;
 }
 
-template <class Primitive>
-bool is(const ir::Node& node) {
-  return std::holds_alternative<Primitive>(node.primitive);
-}
-
-bool only_moves(const ir::Node& node) { return is<ir::View>(node) || is<ir::Reshape>(node); }
-
 /// Work on weights alone happens once. Where its results are smaller than the weights behind them,
 /// as when it rounds or merges them, a machine need read no more than those.
 void spare_prepared_weights(const Graph& graph, std::vector<int64_t>& bytes) {
@@ -105,8 +100,7 @@ void spare_prepared_weights(const Graph& graph, std::vector<int64_t>& bytes) {
   }
 
   std::vector<bool> is_result(nodes.size());  // every call reads it, or a view of it
-  for (const Graph::Output& output : graph.outputs()) is_result[output.value.id] = true;
-  for (const Graph::Update& update : graph.updates()) is_result[update.value.id] = true;
+  for (const Value result : results_of(graph)) is_result[result.id] = true;
   std::vector<long double> weights(nodes.size());
   std::vector<long double> results(nodes.size());
   for (auto id = static_cast<int>(nodes.size()); id-- > 0;) {
@@ -160,10 +154,6 @@ class NeedsFinder {
     bool is_picked = false;    ///< a gather reads it, or what is made of it element by element
     bool is_matrices = false;  ///< that a gather chose
   };
-
-  static bool is_map(const ir::Node& node, MapOp op) {
-    return is<ir::Map>(node) && std::get<ir::Map>(node.primitive).op == op;
-  }
 
   [[nodiscard]] int64_t elements(Value value) const { return graph_.type(value).elements(); }
   void need(Value value, int64_t count) { states_[value.id].reads.push_back({count, {}}); }
@@ -251,7 +241,7 @@ class NeedsFinder {
       Footprint read = footprint_of(*view, node.type.shape, graph_.type(source).shape);
       read.elements = share_of(read.elements);
       states_[source.id].reads.push_back(std::move(read));
-    } else if (is<ir::Reshape>(node) || is<ir::Map>(node) || is<ir::Concatenate>(node)) {
+    } else if (is<ir::Reshape, ir::Map, ir::Concatenate>(node)) {
       // Of a concatenation, what is needed may lie in the other parts.
       for (const Value part : node.operands) {
         need(part, std::max<int64_t>(needed - (all - elements(part)), 0));

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "fuse/attention/needed_keys.hpp"
+#include "graph/queries.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -11,20 +12,12 @@ namespace {
 /// The operands whose values may decide an address or a count.
 std::span<const Value> steering_operands(const Graph& graph, const ir::Node& node) {
   const std::span<const Value> operands = node.operands;
-  const ir::Primitive& primitive = node.primitive;
-  if (std::holds_alternative<ir::Gather>(primitive) ||
-      std::holds_alternative<ir::Scatter>(primitive)) {
-    return operands.subspan(1, 1);
-  }
-  const auto* map = std::get_if<ir::Map>(&primitive);
-  const auto* custom = std::get_if<CustomKernel>(&primitive);
-  const bool compares_positions = map != nullptr &&
-                                  (map->op == MapOp::lt || map->op == MapOp::le) &&
-                                  !is_float(graph.type(operands[0]).dtype);
+  if (is<ir::Gather, ir::Scatter>(node)) return operands.subspan(1, 1);
+  const auto* custom = std::get_if<CustomKernel>(&node.primitive);
+  const bool compares_positions =
+      is_map(node, MapOp::lt, MapOp::le) && !is_float(graph.type(operands[0]).dtype);
   const bool may_read = custom != nullptr && custom->code.find("read") != std::string::npos;
-  return compares_positions || may_read || std::holds_alternative<ir::Sort>(primitive)
-             ? operands
-             : operands.first(0);
+  return compares_positions || may_read || is<ir::Sort>(node) ? operands : operands.first(0);
 }
 
 }  // namespace
@@ -33,11 +26,9 @@ std::vector<bool> knowable_nodes(const Graph& graph) {
   std::vector<bool> is_knowable;
   for (const ir::Node& node : graph.nodes()) {
     const auto knowable = [&](Value each) -> bool { return is_knowable[each.id]; };
-    is_knowable.push_back(std::holds_alternative<ir::Input>(node.primitive)
-                              ? node.type.elements() <= kMaxGivenElements
-                              : !std::holds_alternative<ir::Contract>(node.primitive) &&
-                                    !std::holds_alternative<CustomKernel>(node.primitive) &&
-                                    std::ranges::all_of(node.operands, knowable));
+    is_knowable.push_back(is<ir::Input>(node) ? node.type.elements() <= kMaxGivenElements
+                                              : !is<ir::Contract, CustomKernel>(node) &&
+                                                    std::ranges::all_of(node.operands, knowable));
   }
   return is_knowable;
 }

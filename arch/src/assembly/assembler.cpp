@@ -7,6 +7,7 @@
 
 #include "assembly/evaluator.hpp"
 #include "tilery/arch/error.hpp"
+#include "tilery/arch/text.hpp"
 
 namespace tilery::arch {
 namespace {
@@ -257,9 +258,7 @@ Assembly assemble(std::string_view text, const Symbols& symbols) {
     throw Error(fmt::format("the assembly has {} bytes, and the limit is {}", text.size(),
                             kMaxAssemblyBytes));
   }
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
-  Scanner scanner(text);
+  Scanner scanner(without_byte_order_mark(text));
   Assembler assembler(scanner, symbols);
   try {
     while (scanner.next_statement()) assembler.read_statement();

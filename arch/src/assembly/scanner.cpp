@@ -6,18 +6,12 @@
 #include <charconv>
 
 #include "tilery/arch/error.hpp"
+#include "tilery/arch/text.hpp"
 
 namespace tilery::arch {
 namespace {
 
 constexpr size_t kLongestName = 64;
-
-bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
-
-bool is_in_name(char letter) {
-  return is_digit(letter) || (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
-         letter == '_';
-}
 
 std::string_view past_blanks(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t\r"), text.size()));
@@ -60,10 +54,7 @@ void Scanner::expect(std::string_view mark) {
   if (!accept(mark)) fail_expecting(fmt::format("'{}'", mark));
 }
 
-std::string_view Scanner::peek_name() {
-  if (at_digit()) return {};
-  return rest_.substr(0, std::ranges::find_if_not(rest_, is_in_name) - rest_.begin());
-}
+std::string_view Scanner::peek_name() { return at_digit() ? "" : leading_word(rest_); }
 
 std::string_view Scanner::name(std::string_view what) {
   const size_t length = peek_name().size();
@@ -81,9 +72,8 @@ std::string_view Scanner::number() {
   for (; length < rest_.size(); ++length) {
     const char letter = rest_[length];
     const bool follows_e = !is_hexadecimal && (rest_[length - 1] | 0x20) == 'e';
-    if (!is_in_name(letter) && letter != '.' && !(follows_e && (letter == '-' || letter == '+'))) {
-      break;
-    }
+    const bool is_sign = follows_e && (letter == '-' || letter == '+');
+    if (leading_word({&letter, 1}).empty() && letter != '.' && !is_sign) break;
   }
   return take(length);
 }

@@ -7,7 +7,6 @@
 
 #include "chip/chip_file.hpp"
 #include "chip/keys.hpp"
-#include "chip/text.hpp"
 #include "tilery/arch/chip_setting.hpp"
 #include "tilery/arch/error.hpp"
 #include "tilery/arch/invariant.hpp"

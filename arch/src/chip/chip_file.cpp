@@ -7,9 +7,9 @@
 #include <cctype>
 #include <filesystem>
 
-#include "chip/text.hpp"
 #include "tilery/arch/error.hpp"
 #include "tilery/arch/files.hpp"
+#include "tilery/arch/text.hpp"
 
 namespace tilery::arch {
 namespace {

@@ -8,8 +8,8 @@
 
 #include "chip/dram_kinds.hpp"
 #include "chip/keys.hpp"
-#include "chip/text.hpp"
 #include "tilery/arch/error.hpp"
+#include "tilery/arch/text.hpp"
 
 namespace tilery::arch {
 namespace {

@@ -3,11 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
+#include <utility>
 
 #include "chip/dram_kinds.hpp"
-#include "chip/text.hpp"
 #include "tilery/arch/error.hpp"
 #include "tilery/arch/invariant.hpp"
+#include "tilery/arch/text.hpp"
 
 namespace tilery::arch {
 namespace {
@@ -105,6 +107,20 @@ double parse_number(const Key& key, std::string_view text) {
   return value;
 }
 
+/// Edit distance, where leaving out a letter of `candidate` costs less: people shorten keys.
+size_t distance(std::string_view text, std::string_view candidate) {
+  std::vector<size_t> row(candidate.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : text) {
+    size_t diagonal = std::exchange(row[0], row[0] + 3);
+    for (size_t j = 1; j < row.size(); ++j) {
+      const size_t replace = diagonal + (letter == candidate[j - 1] ? 0 : 3);
+      diagonal = std::exchange(row[j], std::min({replace, row[j] + 3, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
 }  // namespace
 
 void Key::set(ChipSpec& chip, std::string_view text) const {
@@ -141,14 +157,16 @@ std::span<const Key> chip_keys() {
 
 const Key& find_key(std::string_view name) {
   const std::string lower = lower_case(trim(name));
-  std::vector<std::string> names = {"base"};
+  std::vector<std::string_view> names = {"base"};
   for (const Key& key : chip_keys()) {
     if (key.name == lower) return key;
     names.emplace_back(key.name);
   }
   if (lower == "base") throw Error("'base' can only be set in a chip file");
-  throw Error(
-      fmt::format("unknown chip key '{}'; the nearest is '{}'", name, nearest(name, names)));
+  const std::string typed = lower_case(name.substr(0, 200));
+  const auto from_typed = [&](std::string_view key) { return distance(typed, key); };
+  throw Error(fmt::format("unknown chip key '{}'; the nearest is '{}'", name,
+                          std::ranges::min(names, {}, from_typed)));
 }
 
 }  // namespace tilery::arch

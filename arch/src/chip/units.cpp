@@ -8,8 +8,8 @@
 #include <optional>
 #include <vector>
 
-#include "chip/text.hpp"
 #include "tilery/arch/error.hpp"
+#include "tilery/arch/text.hpp"
 
 namespace tilery::arch {
 namespace {

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "expand/rewrites.hpp"
+#include "graph/queries.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -19,13 +20,11 @@ std::optional<Slice> as_slice(const Graph& graph, Value part) {
   for (const ir::Node* node = &graph.nodes()[part.id]; is_float(node->type.dtype);
        node = &graph.nodes()[node->operands[0].id]) {
     if (node->type.elements() == 0) break;
-    if (std::holds_alternative<ir::View>(node->primitive)) {
+    if (is<ir::View>(*node)) {
       slice.view = *node;
       return slice;
     }
-    const auto* map = std::get_if<ir::Map>(&node->primitive);
-    const bool is_cheap = map != nullptr && (map->op == MapOp::cast || map->op == MapOp::neg);
-    if (!is_cheap || slice.maps.size() == kMaxMaps) break;
+    if (!is_map(*node, MapOp::cast, MapOp::neg) || slice.maps.size() == kMaxMaps) break;
     slice.maps.push_back(*node);
   }
   return std::nullopt;

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "expand/rewrites.hpp"
+#include "graph/queries.hpp"
 #include "lanes/lane_math.hpp"
 #include "tilery/arch/invariant.hpp"
 
@@ -27,8 +28,7 @@ class Masker {
  public:
   explicit Masker(const Graph& graph)
       : old_(graph), nodes_(graph.nodes()), region_of_(nodes_.size()), placed_(nodes_.size()) {
-    for (const Graph::Output& output : graph.outputs()) use(output.value, 0);
-    for (const Graph::Update& update : graph.updates()) use(update.value, 0);
+    for (const Value result : results_of(graph)) use(result, 0);
     for (size_t id = nodes_.size(); id-- > 0;) {
       if (const auto region = region_of_[id]) use_operands(nodes_[id], *region);
     }
@@ -53,13 +53,13 @@ class Masker {
   }
 
   void use_operands(const ir::Node& node, int region) {
-    const auto* map = std::get_if<ir::Map>(&node.primitive);
+    const bool divides_integers =
+        is_map(node, MapOp::div, MapOp::rem) && !is_float(node.type.dtype);
     for (size_t i = 0; i < node.operands.size(); ++i) {
       // A divisor is needed everywhere, since a masked one could be 0.
-      if (map == nullptr || (i == 1 && (map->op == MapOp::div || map->op == MapOp::rem) &&
-                             !is_float(node.type.dtype))) {
+      if (!is<ir::Map>(node) || (divides_integers && i == 1)) {
         use(node.operands[i], 0);
-      } else if (map->op == MapOp::select && i > 0) {
+      } else if (is_map(node, MapOp::select) && i > 0) {
         regions_.push_back({region, node.operands[0], i == 1});
         use(node.operands[i], static_cast<int>(regions_.size()) - 1);
       } else {
@@ -99,7 +99,7 @@ class Masker {
     for (Value& operand : node.operands) {
       const ir::Node& made = nodes_[operand.id];
       operand = placed_[operand.id];
-      if (region == 0 || std::holds_alternative<ir::Constant>(made.primitive)) continue;
+      if (region == 0 || is<ir::Constant>(made)) continue;
       operand = new_.map(MapOp::select, {mask(region), operand, new_.constant(0, made.type)});
     }
     return new_.append(std::move(node));

@@ -1,6 +1,7 @@
 #include "expand/expand.hpp"
 
 #include "expand/rewrites.hpp"
+#include "graph/queries.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -18,7 +19,7 @@ Value add_node(Expansion& expansion, const ir::Node& node) {
   if (scatter != nullptr && scatter->op == ScatterOp::add) {
     return add_adding_scatter(graph, operands[0], operands[1], operands[2]);
   }
-  if (std::holds_alternative<ir::Concatenate>(node.primitive)) {
+  if (is<ir::Concatenate>(node)) {
     if (const std::optional<Value> rotated = add_rotation(expansion, node)) return *rotated;
   }
   return graph.append(node);

@@ -1,14 +1,7 @@
 #include "expand/rewrites.hpp"
+#include "graph/queries.hpp"
 
 namespace tilery::compiler {
-namespace {
-
-bool is_map(const ir::Node& node, MapOp op) {
-  const auto* map = std::get_if<ir::Map>(&node.primitive);
-  return map != nullptr && map->op == op;
-}
-
-}  // namespace
 
 std::map<int, Value> needless_roundings(const Graph& graph) {
   const std::vector<ir::Node>& nodes = graph.nodes();
@@ -16,8 +9,7 @@ std::map<int, Value> needless_roundings(const Graph& graph) {
   for (const ir::Node& node : nodes) {
     for (const Value operand : node.operands) ++uses[operand.id];
   }
-  for (const Graph::Output& output : graph.outputs()) ++uses[output.value.id];
-  for (const Graph::Update& update : graph.updates()) ++uses[update.value.id];
+  for (const Value result : results_of(graph)) ++uses[result.id];
   const auto rounds = [&](const ir::Node& node) {
     return is_map(node, MapOp::cast) && is_float(node.type.dtype) &&
            graph.type(node.operands[0]).dtype == DType::fp32;
@@ -28,7 +20,7 @@ std::map<int, Value> needless_roundings(const Graph& graph) {
   std::map<int, Value> found;
   for (auto id = static_cast<int>(nodes.size()) - 1; id >= 0; --id) {
     const ir::Node& node = nodes[id];
-    const bool picks = is_map(node, MapOp::min) || is_map(node, MapOp::max);
+    const bool picks = is_map(node, MapOp::min, MapOp::max);
     for (const Value operand : node.operands) {
       if (uses[operand.id] != 1) continue;
       const ir::Node& made = nodes[operand.id];

@@ -4,16 +4,9 @@
 #include <bit>
 
 #include "kernel/buffer_users.hpp"
-#include "tilery/arch/invariant.hpp"
 
 namespace tilery::compiler {
 namespace {
-
-const Term* contraction_of(const Kernel& kernel) {
-  const std::vector<Term>& terms = kernel.expression.terms();
-  const auto found = std::ranges::find(terms, Term::Kind::contract, &Term::kind);
-  return kernel.is_nest() && found != terms.end() ? &*found : nullptr;
-}
 
 /// The axis of its stationary operand alone, if there is just one.
 std::optional<size_t> column_axis(const Kernel& kernel, const Term& contraction) {
@@ -23,14 +16,6 @@ std::optional<size_t> column_axis(const Kernel& kernel, const Term& contraction)
   const AxisSet columns = axes_at(1) & ~axes_at(0) & ~kernel.reduced;
   return std::has_single_bit(columns) ? std::optional<size_t>(std::countr_zero(columns))
                                       : std::nullopt;
-}
-
-Kernel over_axes(Kernel kernel, const Substitution& change, AxisSet reduced) {
-  kernel.expression = kernel.expression.substitute(change);
-  kernel.output = present(substitute(kernel.output, change));
-  kernel.extents = change.extents;
-  kernel.reduced = reduced;
-  return kernel;
 }
 
 /// The innermost module that holds both.
@@ -44,8 +29,9 @@ std::string common_source(const std::string& a, const std::string& b) {
 }  // namespace
 
 std::optional<Kernel> chain(const Kernel& first, const Kernel& second) {
-  const Term* making = contraction_of(first);
-  const Term* using_it = contraction_of(second);
+  if (!first.is_nest() || !second.is_nest()) return std::nullopt;
+  const Term* making = first.expression.contraction();
+  const Term* using_it = second.expression.contraction();
   if (making == nullptr || using_it == nullptr) return std::nullopt;
   const int link = only_load(second, first.output.buffer);
   const std::optional<size_t> hidden = column_axis(first, *making);
@@ -103,8 +89,11 @@ std::optional<Kernel> chain(const Kernel& first, const Kernel& second) {
       return std::nullopt;
   }
 
-  Kernel both = over_axes(second, of_second, only(*hidden + 1));
-  both.producer = std::make_shared<Kernel>(over_axes(first, of_first, summed));
+  const auto producer = std::make_shared<Kernel>(first);
+  change_axes(*producer, of_first, summed);
+  Kernel both = second;
+  change_axes(both, of_second, only(*hidden + 1));
+  both.producer = producer;
   for (const Term* load : both.loads()) {
     if (!box_sides(load->access, extents)) return std::nullopt;
   }

@@ -6,6 +6,7 @@
 
 #include "custom/code.hpp"
 #include "fuse/attention/lower.hpp"
+#include "graph/queries.hpp"
 #include "kernel/schedule_writer.hpp"
 #include "kernel/uses.hpp"
 #include "tilery/arch/invariant.hpp"
@@ -19,9 +20,7 @@ using Kind = Term::Kind;
 /// same bits, or a maximum would not equal the element that it came from.
 void round_to_type(Fragment& value) {
   const Term& root = value.root();
-  const bool is_unrounded =
-      root.kind == Kind::reduce || (root.kind == Kind::map && root.map_op != MapOp::cast);
-  if (is_unrounded && is_float(root.dtype) && root.dtype != DType::fp32) {
+  if (root.is_unrounded() && root.dtype != DType::fp32) {
     value.expression.add(Term::map(MapOp::cast, root.dtype, {value.expression.root()}));
   }
 }
@@ -62,9 +61,8 @@ class Fuser {
         Fragment stored = writer_.output(value, output->second, id_);
         if (!value.is_load()) value = std::move(stored);
       }
-      const bool is_contraction = std::holds_alternative<ir::Contract>(node().primitive);
       const bool is_cheap = value.is_trivial() || (uses_[id_].is_static && value.narrow_source());
-      const bool repeatable = is_cheap && !forced_.contains(id_) && !is_contraction;
+      const bool repeatable = is_cheap && !forced_.contains(id_) && !is<ir::Contract>(node());
       if (uses_[id_].is_kept && !repeatable) in_memory({id_});
     }
     return writer_.finish();
@@ -92,7 +90,7 @@ class Fuser {
     Fragment& wide = values_[value.id];
     const Term root = wide.root();
     const Term& source = root.kind == Kind::map ? wide.expression[root.arguments[0]] : root;
-    if (root.kind != Kind::map || root.map_op != MapOp::cast || source.kind == Kind::load ||
+    if (!root.is_map(MapOp::cast) || source.kind == Kind::load ||
         dtype_bytes(source.dtype) >= dtype_bytes(root.dtype)) {
       in_memory(value);
       return;
@@ -306,8 +304,7 @@ Schedule fuse(const Graph& graph, const arch::ChipSpec& chip, std::set<int> forc
     bool again = false;
     for (const Kernel& kernel : schedule.kernels) {
       for (const int id : kernel.nodes) {
-        const bool contracts = std::holds_alternative<ir::Contract>(graph.nodes()[id].primitive);
-        if (contracts && !seen.insert(id).second)
+        if (is<ir::Contract>(graph.nodes()[id]) && !seen.insert(id).second)
           again |= forced.insert(fuser.fork_after(id)).second;
       }
     }

@@ -55,9 +55,7 @@ std::optional<Kernel> joined(Kernel writer, Kernel reader) {
   const int load = only_load(reader, buffer);
   Expression& expression = writer.expression;
   const Term& value = writer.root();
-  const bool is_unrounded =
-      value.kind == Kind::reduce || (value.kind == Kind::map && value.map_op != MapOp::cast);
-  if (load != reader.expression.root() && is_unrounded && is_float(value.dtype)) {
+  if (load != reader.expression.root() && value.is_unrounded()) {
     expression.add(Term::map(MapOp::cast, value.dtype, {expression.root()}));
   }
   const int stored = expression.root();
@@ -65,8 +63,7 @@ std::optional<Kernel> joined(Kernel writer, Kernel reader) {
   std::vector<int> placed;
   for (Term term : rest.terms()) {
     for (int& argument : term.arguments) argument = placed[argument];
-    const bool is_stored = term.reads_memory() && term.access.buffer == buffer;
-    placed.push_back(is_stored ? stored : expression.add(std::move(term)));
+    placed.push_back(term.reads(buffer) ? stored : expression.add(std::move(term)));
   }
   expression.add(Term(expression[placed[rest.root()]]));
   if (expression.count(Kind::load) > kMaxJoinedLoads || expression.size() > kMaxJoinedTerms)

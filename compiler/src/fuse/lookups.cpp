@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "kernel/buffer_users.hpp"
-#include "tilery/arch/invariant.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -24,14 +23,13 @@ bool gathers_plain_rows(const Kernel& kernel) {
 /// `reader` taking its stationary operand through the indices of `gather`, if it can.
 std::optional<Kernel> with_lookup(Kernel reader, const Kernel& gather) {
   const std::vector<Term> terms = reader.expression.terms();
-  const auto contract = std::ranges::find(terms, Term::Kind::contract, &Term::kind);
+  const Term* contract = reader.expression.contraction();
   const int operand = only_load(reader, gather.output.buffer);
-  if (!reader.is_nest() || contract == terms.end() || contract->arguments[1] != operand) return {};
+  if (!reader.is_nest() || contract == nullptr || contract->arguments[1] != operand) return {};
   const Term& rows = gather.root();
   Term indices = gather.expression[rows.arguments[0]];
   const auto reads_either = [&](const Term& term) {
-    return term.reads_memory() && (term.access.buffer == indices.access.buffer ||
-                                   term.access.buffer == rows.access.buffer);
+    return term.reads(indices.access.buffer) || term.reads(rows.access.buffer);
   };
   Access access = terms[operand].access;
   if (!access.guards.empty() || std::ranges::any_of(terms, reads_either)) return std::nullopt;
@@ -54,17 +52,15 @@ std::optional<Kernel> with_lookup(Kernel reader, const Kernel& gather) {
     indices.access.address.steps[axis] = index_step;
   }
   const auto [least, greatest] = reach(access.address, reader.extents);
-  const std::vector<Side> sides = present(box_sides(access, reader.extents));
-  if (least < 0 || greatest >= row || std::ranges::any_of(sides, &Side::is_window)) return {};
+  if (least < 0 || greatest >= row || slides(access, reader.extents)) return {};
   if (lookup.axis) steps[*lookup.axis] = row;
   access.address.offset += rows.access.address.offset;
   access.buffer = rows.access.buffer;
 
   const int root = reader.expression.root();
-  reader.expression = {};
-  for (int term = 0; term < std::ssize(terms); ++term) {
-    reader.expression.add(term == operand ? Term::load(access, rows.dtype) : terms[term]);
-  }
+  reader.expression = with_terms(reader.expression, [&](int number, Term& term) {
+    if (number == operand) term = Term::load(access, rows.dtype);
+  });
   lookup.indices = reader.expression.add(indices);
   reader.expression.add(terms[root]);
   reader.lookup = lookup;

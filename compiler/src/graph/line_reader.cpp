@@ -7,25 +7,16 @@
 
 #include "graph/spelling.hpp"
 #include "tilery/arch/error.hpp"
+#include "tilery/arch/text.hpp"
 
 namespace tilery::ir {
-namespace {
-
-bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
-
-bool is_word_letter(char letter) {
-  return is_digit(letter) || (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
-         letter == '_';
-}
-
-}  // namespace
 
 bool LineReader::at_end() {
   skip_blanks();
   return rest_.empty() || rest_.front() == '#';
 }
 
-bool LineReader::at_digit() { return !at_end() && is_digit(rest_.front()); }
+bool LineReader::at_digit() { return !at_end() && arch::is_digit(rest_.front()); }
 
 bool LineReader::accept(char mark) {
   skip_blanks();
@@ -112,7 +103,7 @@ void LineReader::skip_blanks() {
 
 std::string_view LineReader::peek_word() {
   skip_blanks();
-  return rest_.substr(0, std::ranges::find_if_not(rest_, is_word_letter) - rest_.begin());
+  return arch::leading_word(rest_);
 }
 
 }  // namespace tilery::ir

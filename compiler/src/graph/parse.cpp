@@ -7,6 +7,7 @@
 #include "graph/spelling.hpp"
 #include "tilery/arch/error.hpp"
 #include "tilery/arch/files.hpp"
+#include "tilery/arch/text.hpp"
 #include "tilery/compiler/graph.hpp"
 
 namespace tilery {
@@ -244,8 +245,7 @@ Graph Graph::parse(std::string_view text) {
     throw Error(
         fmt::format("the graph has {} bytes, and the limit is {}", text.size(), kMaxGraphBytes));
   }
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  text = arch::without_byte_order_mark(text);
   Parser parser;
   int64_t number = 0;
   try {

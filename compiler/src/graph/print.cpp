@@ -14,6 +14,7 @@ namespace {
 struct Arguments {
   std::string operands;
 
+  std::string operator()(const auto& /*reshape, map or gather*/) const { return operands; }
   std::string operator()(const ir::Input& input) const { return ir::quote(input.name); }
   std::string operator()(const ir::View& view) const {
     std::string indices;
@@ -24,12 +25,10 @@ struct Arguments {
     return fmt::format("{}[{}]{}", operands, indices,
                        usual_fill ? "" : fmt::format(" fill {}", view.fill));
   }
-  std::string operator()(const ir::Reshape&) const { return operands; }
   std::string operator()(const ir::Constant& constant) const {
     return fmt::format("{}", constant.value);
   }
   std::string operator()(const ir::Iota& iota) const { return fmt::format("axis {}", iota.axis); }
-  std::string operator()(const ir::Map&) const { return operands; }
   std::string operator()(const ir::Reduce& reduce) const {
     return fmt::format("{} {} axes {}", to_string(reduce.op), operands,
                        ir::spell_list(reduce.axes));
@@ -37,7 +36,6 @@ struct Arguments {
   std::string operator()(const ir::Contract& contract) const {
     return fmt::format("{} {}", ir::quote(ir::spell_equation(contract)), operands);
   }
-  std::string operator()(const ir::Gather&) const { return operands; }
   std::string operator()(const ir::Scatter& scatter) const {
     return fmt::format("{} {}", to_string(scatter.op), operands);
   }

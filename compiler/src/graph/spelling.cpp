@@ -1,6 +1,7 @@
 #include "graph/spelling.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "tilery/arch/error.hpp"
 
@@ -56,10 +57,7 @@ std::string quote(std::string_view text) {
 }
 
 std::string spell_list(const std::vector<int64_t>& numbers) {
-  std::string text;
-  for (const int64_t number : numbers)
-    text += fmt::format("{}{}", text.empty() ? "" : ", ", number);
-  return "[" + text + "]";
+  return fmt::format("[{}]", fmt::join(numbers, ", "));
 }
 
 std::string spell_index(const AffineIndex& index) {

@@ -9,6 +9,7 @@
 
 #include "graph/spelling.hpp"
 #include "tilery/arch/error.hpp"
+#include "tilery/arch/text.hpp"
 #include "tilery/compiler/graph.hpp"
 
 namespace tilery::ir {
@@ -192,16 +193,18 @@ TensorType result(const Map& map, const Operands& operands, const TensorType& as
   return {map_dtype(map.op, last.dtype, asked.dtype), last.shape};
 }
 
-void check_reduction(ReduceOp op, const TensorType& source) {
+/// For the operations of reductions, scans and scatters, of which only `adding` refuses bool.
+template <class Op>
+void check_combines(Op op, Op adding, const TensorType& source) {
   const std::string_view name = to_string(op);
-  if (op == ReduceOp::sum && source.dtype == DType::boolean) {
+  if (op == adding && source.dtype == DType::boolean) {
     reject("{} takes floats or integers, but got {}; cast it first", name, to_string(source));
   }
 }
 
 TensorType result(const Reduce& reduce, const Operands& operands, const TensorType&) {
   const TensorType& source = only(operands);
-  check_reduction(reduce.op, source);
+  check_combines(reduce.op, ReduceOp::sum, source);
   TensorType type = source;
   int64_t previous = -1;
   for (const int64_t axis : reduce.axes) {
@@ -293,10 +296,7 @@ TensorType result(const Gather&, const Operands& operands, const TensorType&) {
 TensorType result(const Scatter& scatter, const Operands& operands, const TensorType&) {
   check_count(operands, 3);
   const TensorType& target = operands[0];
-  const std::string_view name = to_string(scatter.op);
-  if (scatter.op == ScatterOp::add && target.dtype == DType::boolean) {
-    reject("{} takes floats or integers, but got {}; cast it first", name, to_string(target));
-  }
+  check_combines(scatter.op, ScatterOp::add, target);
   if (const TensorType rows = indexed_rows("target", target, operands[1]); operands[2] != rows) {
     reject("the updates of {} at {} must be {}, but got {}", to_string(target),
            to_string(operands[1]), to_string(rows), to_string(operands[2]));
@@ -314,7 +314,7 @@ TensorType result(const Sort& sort, const Operands& operands, const TensorType&)
 
 TensorType result(const Scan& scan, const Operands& operands, const TensorType&) {
   const TensorType& source = only(operands);
-  check_reduction(scan.op, source);
+  check_combines(scan.op, ReduceOp::sum, source);
   check_axis(scan.axis, source);
   return source;
 }
@@ -352,12 +352,8 @@ TensorType result(const Collective& collective, const Operands& operands, const 
 
 TensorType result(const CustomKernel& kernel, const Operands& operands, const TensorType& asked) {
   constexpr size_t kLongestName = 64;
-  const auto is_plain = [](char letter) {
-    return letter == '_' || (letter >= '0' && letter <= '9') ||
-           ((letter | 0x20) >= 'a' && (letter | 0x20) <= 'z');
-  };
   if (kernel.name.empty() || kernel.name.size() > kLongestName ||
-      !std::ranges::all_of(kernel.name, is_plain)) {
+      arch::leading_word(kernel.name) != kernel.name) {
     reject("the name must be 1 to {} letters, digits and underscores, but got {}", kLongestName,
            quote(kernel.name.substr(0, kLongestName + 1)));
   }

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "tilery/arch/error.hpp"
+#include "tilery/arch/invariant.hpp"
 #include "tilery/arch/isa.hpp"
 
 namespace tilery::compiler {
@@ -105,8 +106,7 @@ bool Access::guard(const AffineIndex& index, int64_t limit, const Shape& extents
 
   auto same = std::ranges::find(guards, added.steps, &Guard::steps);
   if (same == guards.end()) same = guards.insert(same, added);
-  const int64_t highest = reach({0, added.steps}, extents).second;
-  const int64_t lowest = reach({0, added.steps}, extents).first;
+  const auto [lowest, highest] = reach({0, added.steps}, extents);
   same->begin = std::max({same->begin, added.begin, lowest});
   same->end = std::min({same->end, added.end, highest + 1});
   return same->begin < same->end;
@@ -161,6 +161,10 @@ std::optional<std::vector<Side>> box_sides(const Access& access, const Shape& ex
     sides.back().steps[axis] = strides[axis] / sides.back().stride;
   }
   return sides;
+}
+
+bool slides(const Access& access, const Shape& extents) {
+  return std::ranges::any_of(present(box_sides(access, extents)), &Side::is_window);
 }
 
 }  // namespace tilery::compiler

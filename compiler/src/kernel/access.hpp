@@ -72,5 +72,7 @@ struct Side {
 
 /// Nothing if the guards are not the faces of a box that one copy instruction can fill.
 std::optional<std::vector<Side>> box_sides(const Access& access, const Shape& extents);
+/// Whether one of those sides, which it must have, is a window.
+bool slides(const Access& access, const Shape& extents);
 
 }  // namespace tilery::compiler

@@ -19,9 +19,7 @@ std::vector<Users> find_users(const Schedule& schedule) {
 
 int only_load(const Kernel& kernel, int buffer) {
   const std::vector<Term>& terms = kernel.expression.terms();
-  const auto reads = [&](const Term& term) {
-    return term.reads_memory() && term.access.buffer == buffer;
-  };
+  const auto reads = [&](const Term& term) { return term.reads(buffer); };
   if (std::ranges::count_if(terms, reads) != 1) return -1;
   return static_cast<int>(std::ranges::find_if(terms, reads) - terms.begin());
 }

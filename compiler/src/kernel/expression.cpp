@@ -35,22 +35,17 @@ int Expression::add(Term term) {
 }
 
 int Expression::add(const Expression& other) {
-  std::vector<int> placed;
-  for (Term term : other.terms_) {
-    for (int& argument : term.arguments) argument = placed[argument];
-    placed.push_back(add(std::move(term)));
-  }
-  return root_ = placed[other.root_];
+  return add_changed(other, [](int /*number*/, Term& /*term*/) {})[other.root_];
 }
 
 bool Expression::fuse_product(size_t position) {
   Term sum = terms_[root_];
-  if (sum.kind != Term::Kind::map || sum.map_op != MapOp::add || !is_float(sum.dtype)) return false;
+  if (!sum.is_map(MapOp::add) || !is_float(sum.dtype)) return false;
   const Term& product = terms_[sum.arguments[position]];
-  if (product.kind != Term::Kind::map || product.map_op != MapOp::mul) return false;
+  if (!product.is_map(MapOp::mul)) return false;
   sum.arguments = {product.arguments[0], product.arguments[1], sum.arguments[1 - position]};
   add(sum);
-  drop_unused();
+  *this = part_of(*this, root_);
   return true;
 }
 
@@ -60,23 +55,13 @@ void Expression::rename_buffer(int from, int to) {
   }
 }
 
-void Expression::drop_unused() {
-  std::vector<bool> is_used(terms_.size());
-  is_used[root_] = true;
-  for (int term = root_; term >= 0; --term) {
-    if (!is_used[term]) continue;
-    for (const int argument : terms_[term].arguments) is_used[argument] = true;
-  }
-  std::vector<int> placed;
-  for (Term& term : std::exchange(terms_, {})) {
-    const bool stays = is_used[placed.size()];
-    for (int& argument : term.arguments) argument = placed[argument];
-    placed.push_back(stays ? add(std::move(term)) : -1);
-  }
-}
-
 int Expression::count(Term::Kind kind) const {
   return static_cast<int>(std::ranges::count(terms_, kind, &Term::kind));
+}
+
+const Term* Expression::contraction() const {
+  const auto found = std::ranges::find(terms_, Term::Kind::contract, &Term::kind);
+  return found == terms_.end() ? nullptr : &*found;
 }
 
 std::vector<AxisSet> Expression::axes(AxisSet reduced) const {
@@ -90,22 +75,15 @@ std::vector<AxisSet> Expression::axes(AxisSet reduced) const {
 }
 
 Expression Expression::substitute(const Substitution& change) const {
-  Expression changed;
-  changed.terms_ = terms_;
-  changed.root_ = root_;
-  for (Term& term : changed.terms_) {
-    if (!term.reads_memory() && term.kind != Term::Kind::index) continue;
-    const std::optional<Access> access = compiler::substitute(term.access, change);
-    if (access) {
+  // Terms that differed only in their axes may become one.
+  return with_terms(*this, [&](int /*number*/, Term& term) {
+    if (!term.reads_memory() && term.kind != Term::Kind::index) return;
+    if (const std::optional<Access> access = compiler::substitute(term.access, change)) {
       term.access = *access;
     } else {
       term = Term::constant(term.access.fill, term.dtype);
     }
-  }
-  // Terms that differed only in their axes may now be equal.
-  Expression result;
-  result.add(changed);
-  return result;
+  });
 }
 
 bool Expression::can_merge(size_t outer, size_t inner, int64_t extent) const {
@@ -116,6 +94,24 @@ bool Expression::can_merge(size_t outer, size_t inner, int64_t extent) const {
     return follows(term.access.address.steps) &&
            std::ranges::all_of(term.access.guards, follows, &Guard::steps);
   });
+}
+
+Expression part_of(const Expression& expression, int root) {
+  std::vector<bool> is_needed(root + 1);
+  is_needed[root] = true;
+  for (int term = root; term >= 0; --term) {
+    if (!is_needed[term]) continue;
+    for (const int argument : expression[term].arguments) is_needed[argument] = true;
+  }
+  Expression part;
+  std::vector<int> placed(root + 1);
+  for (int term = 0; term <= root; ++term) {
+    if (!is_needed[term]) continue;
+    Term copy = expression[term];
+    for (int& argument : copy.arguments) argument = placed[argument];
+    placed[term] = part.add(std::move(copy));
+  }
+  return part;
 }
 
 }  // namespace tilery::compiler

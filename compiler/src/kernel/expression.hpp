@@ -35,6 +35,13 @@ struct Term {
   static Term map(MapOp op, DType dtype, std::vector<int> arguments);
 
   [[nodiscard]] bool reads_memory() const { return kind == Kind::load || kind == Kind::gather; }
+  [[nodiscard]] bool reads(int buffer) const { return reads_memory() && access.buffer == buffer; }
+  [[nodiscard]] bool is_map(MapOp op) const { return kind == Kind::map && map_op == op; }
+  /// Whether it is a float that the lanes may hold with more bits than its type has.
+  [[nodiscard]] bool is_unrounded() const {
+    return is_float(dtype) &&
+           (kind == Kind::reduce || (kind == Kind::map && map_op != MapOp::cast));
+  }
   [[nodiscard]] bool is_indexed() const { return kind == Kind::gather || kind == Kind::scatter; }
   [[nodiscard]] bool reduces() const { return kind == Kind::reduce || kind == Kind::contract; }
   bool operator==(const Term& other) const;
@@ -49,6 +56,19 @@ class Expression {
   /// Each returns the new root.
   int add(Term term);
   int add(const Expression& other);
+  /// Adds the terms of `other`, each as `change(number, term)` leaves it, and returns their new
+  /// numbers. A term's arguments must stay earlier terms of `other`.
+  template <class Change>
+  std::vector<int> add_changed(const Expression& other, Change change) {
+    std::vector<int> placed;
+    for (Term term : other.terms_) {
+      change(static_cast<int>(placed.size()), term);
+      for (int& argument : term.arguments) argument = placed[argument];
+      placed.push_back(add(std::move(term)));
+    }
+    root_ = placed[other.root_];
+    return placed;
+  }
   /// If the root adds floats and its argument `position` is a product, makes the two one step.
   bool fuse_product(size_t position);
   void rename_buffer(int from, int to);
@@ -59,6 +79,8 @@ class Expression {
   [[nodiscard]] int root() const { return root_; }
   [[nodiscard]] int count(Term::Kind kind) const;
   [[nodiscard]] bool has(Term::Kind kind) const { return count(kind) > 0; }
+  /// The first, or null.
+  [[nodiscard]] const Term* contraction() const;
 
   /// For each term, the axes that its value depends on.
   [[nodiscard]] std::vector<AxisSet> axes(AxisSet reduced) const;
@@ -67,10 +89,19 @@ class Expression {
   [[nodiscard]] bool can_merge(size_t outer, size_t inner, int64_t extent) const;
 
  private:
-  void drop_unused();
-
   std::vector<Term> terms_;
   int root_ = -1;
 };
+
+/// `expression` with `change(number, term)` applied to each term, as by `add_changed`.
+template <class Change>
+Expression with_terms(const Expression& expression, Change change) {
+  Expression result;
+  result.add_changed(expression, change);
+  return result;
+}
+
+/// Just the terms that `root` needs, in their order.
+Expression part_of(const Expression& expression, int root);
 
 }  // namespace tilery::compiler

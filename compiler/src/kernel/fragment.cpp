@@ -50,10 +50,6 @@ bool is_permutation(const ir::View& view, const Shape& from, const Shape& to) {
   return unused == 0;
 }
 
-bool slides(const Access& access, const Shape& extents) {
-  return std::ranges::any_of(present(box_sides(access, extents)), &Side::is_window);
-}
-
 int add_cast(Expression& expression, int term, DType dtype) {
   return expression[term].dtype == dtype ? term
                                          : expression.add(Term::map(MapOp::cast, dtype, {term}));

@@ -9,9 +9,8 @@ namespace {
 using Home = Buffer::Home;
 
 bool reads(const Kernel& kernel, int buffer) {
-  return std::ranges::any_of(kernel.expression.terms(), [&](const Term& term) {
-    return term.reads_memory() && term.access.buffer == buffer;
-  });
+  return std::ranges::any_of(kernel.expression.terms(),
+                             [&](const Term& term) { return term.reads(buffer); });
 }
 
 bool is_written(std::span<const Kernel> kernels, int buffer) {
@@ -51,7 +50,7 @@ bool can_share(std::span<const Kernel> kernels, size_t copy) {
   size_t first = 0;
   while (kernels[first].output.buffer != from) ++first;
   const auto sees_no_change = [&](const Term& term) {
-    return !term.reads_memory() || term.access.buffer != to || is_in_step(kernels[first], term);
+    return !term.reads(to) || is_in_step(kernels[first], term);
   };
   return !is_used(kernels.subspan(first + 1, copy - first - 1), to) &&
          std::ranges::all_of(kernels[first].expression.terms(), sees_no_change);

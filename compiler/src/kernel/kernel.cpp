@@ -12,16 +12,10 @@ namespace {
 
 using Kind = Term::Kind;
 
-std::vector<size_t> all_axes(size_t count) {
-  std::vector<size_t> order(count);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
-
 /// Batch axes, rows, columns, then the depth as the streamed operand's tile will lie.
 std::vector<size_t> contraction_order(const Expression& expression, const Shape& extents,
                                       AxisSet reduced) {
-  const Term& contract = *std::ranges::find(expression.terms(), Kind::contract, &Term::kind);
+  const Term& contract = *expression.contraction();
   const Access& streamed = expression[contract.arguments[0]].access;
   const AxisSet rows = streamed.axes();
   const AxisSet columns = expression[contract.arguments[1]].access.axes();
@@ -29,7 +23,8 @@ std::vector<size_t> contraction_order(const Expression& expression, const Shape&
   const std::vector<Side> sides = present(box_sides(streamed, extents));
   for (const Side& side : sides) sliding |= side.is_window() ? axes_of(side.steps) : 0;
 
-  std::vector<size_t> order = all_axes(extents.size());
+  std::vector<size_t> order(extents.size());
+  std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](size_t axis) -> std::pair<int, int64_t> {
     if (contains(reduced, axis)) {
       return {contains(sliding, axis) ? 3 : 4, -std::abs(streamed.address.steps[axis])};
@@ -79,13 +74,6 @@ std::vector<size_t> walk_order(const Expression& expression, const Shape& extent
     std::ranges::stable_partition(order, [](size_t axis) { return axis == 0; });
   }
   return order;
-}
-
-void change_axes(Kernel& kernel, const Substitution& change, AxisSet reduced) {
-  kernel.expression = kernel.expression.substitute(change);
-  kernel.output = present(substitute(kernel.output, change));
-  kernel.extents = change.extents;
-  kernel.reduced = reduced;
 }
 
 /// Makes each row axis one with its hidden twin, so that both share their loads and their terms.
@@ -164,6 +152,13 @@ std::string Kernel::kind() const {
   if (expression.has(Kind::gather)) return "gather";
   if (expression.has(Kind::scatter)) return "scatter";
   return root().kind == Kind::load ? "copy" : "map";
+}
+
+void change_axes(Kernel& kernel, const Substitution& change, AxisSet reduced) {
+  kernel.expression = kernel.expression.substitute(change);
+  kernel.output = present(substitute(kernel.output, change));
+  kernel.extents = change.extents;
+  kernel.reduced = reduced;
 }
 
 std::vector<size_t> natural_order(const Fragment& fragment) {

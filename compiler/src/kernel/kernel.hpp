@@ -86,6 +86,9 @@ struct Schedule {
   std::vector<Kernel> kernels;  ///< in the order they run, within the set-up and the main program
 };
 
+/// Rewrites a kernel over new axes, of which `reduced` are summed over.
+void change_axes(Kernel& kernel, const Substitution& change, AxisSet reduced);
+
 /// All of a fragment's axes, from outermost to innermost, as its kernel would best walk them. The
 /// visible ones, in this order, are the layout in which it is cheapest to store.
 std::vector<size_t> natural_order(const Fragment& fragment);

@@ -4,8 +4,6 @@
 #include <array>
 #include <bit>
 
-#include "tilery/arch/invariant.hpp"
-
 namespace tilery::compiler {
 namespace {
 
@@ -16,7 +14,7 @@ std::vector<const Access*> accesses_to(const Kernel& kernel, int buffer) {
   std::vector<const Access*> found;
   if (kernel.output.buffer == buffer) found.push_back(&kernel.output);
   for (const Term& term : kernel.expression.terms()) {
-    if (term.reads_memory() && term.access.buffer == buffer) found.push_back(&term.access);
+    if (term.reads(buffer)) found.push_back(&term.access);
   }
   return found;
 }
@@ -41,10 +39,8 @@ void split(Kernel& kernel, size_t axis, int64_t inner) {
     change.rename(old, old < axis ? old : old + 1);
   }
   change.old_axes[axis].steps[axis] = inner;
-  kernel.expression = kernel.expression.substitute(change);
-  kernel.output = present(substitute(kernel.output, change));
-  kernel.extents = extents;
-  kernel.reduced = (kernel.reduced & first_axes(axis + 1)) | (kernel.reduced >> axis << (axis + 1));
+  change_axes(kernel, change,
+              (kernel.reduced & first_axes(axis + 1)) | (kernel.reduced >> axis << (axis + 1)));
 }
 
 /// False if the position along `inner` or `middle` would carry into the next.
@@ -114,20 +110,18 @@ std::optional<Kernel> with_buffer_turned(Kernel kernel, int buffer, int64_t midd
   bool is_affine =
       kernel.output.buffer != buffer || transpose(kernel.output, kernel.extents, middle, inner);
   kernel.expression = with_terms(kernel.expression, [&](int /*number*/, Term& term) {
-    if (!term.reads_memory() || term.access.buffer != buffer) return;
-    const auto slides = [&] {
-      return std::ranges::any_of(box_sides(term.access, kernel.extents).value(), &Side::is_window);
-    };
-    is_affine = is_affine && !slides() && transpose(term.access, kernel.extents, middle, inner) &&
-                !slides();
+    if (!is_affine || !term.reads(buffer)) return;
+    is_affine = !slides(term.access, kernel.extents) &&
+                transpose(term.access, kernel.extents, middle, inner) &&
+                !slides(term.access, kernel.extents);
   });
   return is_affine ? std::optional(std::move(kernel)) : std::nullopt;
 }
 
 double transfer_cycles(const Kernel& kernel, const arch::ChipSpec& chip) {
   const Expression& expression = kernel.expression;
-  const auto sum = std::ranges::find(expression.terms(), Term::Kind::contract, &Term::kind);
-  const bool contracts = sum != expression.terms().end();
+  const Term* sum = expression.contraction();
+  const bool contracts = sum != nullptr;
   const auto cycles = [&](const Access& access, DType dtype, bool is_streamed) {
     const int64_t port = std::min(chip.network.port_width, chip.scratchpad_width());
     const AxisSet inner = contracts && !is_streamed ? ~kernel.reduced : ~AxisSet{0};

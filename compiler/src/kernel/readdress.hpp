@@ -2,26 +2,10 @@
 #pragma once
 
 #include <optional>
-#include <vector>
 
 #include "kernel/kernel.hpp"
 
 namespace tilery::compiler {
-
-/// `expression` with `change(term)` applied to each term. It must leave the arguments earlier.
-template <class Change>
-Expression with_terms(const Expression& expression, Change change) {
-  Expression result;
-  std::vector<int> placed;
-  for (int old = 0; old < expression.size(); ++old) {
-    Term term = expression[old];
-    change(old, term);
-    for (int& argument : term.arguments) argument = placed[argument];
-    placed.push_back(result.add(std::move(term)));
-  }
-  result.add(Term(result[placed[expression.root()]]));
-  return result;
-}
 
 /// Splits any axis along which the kernel passes a multiple of `boundary` elements of `buffer`.
 /// False if one does not divide there, or is padded, slides or runs over indices.

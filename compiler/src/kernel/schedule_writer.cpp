@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "custom/code.hpp"
+#include "graph/queries.hpp"
 #include "kernel/in_place.hpp"
 
 namespace tilery::compiler {
@@ -37,23 +38,12 @@ int64_t bytes_of(const Layout& layout, DType dtype) {
   return layout.elements * arch::element_bytes(chip_type(dtype));
 }
 
-int64_t flops_of(const Graph& graph, const ir::Node& node) {
-  const auto* equation = std::get_if<ir::Contract>(&node.primitive);
-  if (equation == nullptr) return 0;
-  int64_t flops = 2 * node.type.elements();
-  const Shape& lhs = graph.type(node.operands[0]).shape;
-  for (size_t axis = 0; axis < lhs.size(); ++axis) {
-    if (equation->result.find(equation->lhs[axis]) == std::string::npos) flops *= lhs[axis];
-  }
-  return flops;
-}
-
 /// A kernel is named after its heaviest node, and among equals the last.
 int weight_in_name(const ir::Node& node) {
-  if (std::holds_alternative<ir::Contract>(node.primitive)) return 4;
+  if (is<ir::Contract>(node)) return 4;
   if (node.source.empty()) return 0;
-  if (std::holds_alternative<ir::Reduce>(node.primitive)) return 3;
-  return std::holds_alternative<ir::Map>(node.primitive) ? 2 : 1;
+  if (is<ir::Reduce>(node)) return 3;
+  return is<ir::Map>(node) ? 2 : 1;
 }
 
 }  // namespace
@@ -234,7 +224,7 @@ void ScheduleWriter::add_kernel(const Fragment& fragment, const Access& target, 
   const ir::Node* named = &graph_.nodes()[node];
   for (const int id : kernel.nodes) {
     const ir::Node& each = graph_.nodes()[id];
-    kernel.flops += flops_of(graph_, each);
+    kernel.flops += 2 * multiply_adds(graph_, each);
     if (weight_in_name(each) >= weight_in_name(*named)) named = &each;
   }
   kernel.source = named->source;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "graph/queries.hpp"
+
 namespace tilery::compiler {
 
 std::vector<Use> find_uses(const Graph& graph, const std::set<int>& forced,
@@ -16,12 +18,8 @@ std::vector<Use> find_uses(const Graph& graph, const std::set<int>& forced,
                                  return uses[operand.id].is_static;
                                });
   }
-  for (const Graph::Output& output : graph.outputs()) {
-    uses[output.value.id].is_live = uses[output.value.id].is_kept = true;
-  }
-  for (const Graph::Update& update : graph.updates()) {
-    uses[update.value.id].is_live = uses[update.value.id].is_kept = true;
-  }
+  for (const Value result : results_of(graph))
+    uses[result.id].is_live = uses[result.id].is_kept = true;
 
   // The node whose kernel computes each node. Users come later, so theirs is known by then.
   std::vector<int> kernel(nodes.size());
@@ -30,17 +28,12 @@ std::vector<Use> find_uses(const Graph& graph, const std::set<int>& forced,
     if (!use.is_live) continue;
     use.is_kept |= forced.contains(id) || whole.contains(id);
     for (const int user : use.users) {
-      const ir::Primitive& primitive = nodes[user].primitive;
-      use.is_kept |= whole.contains(user) || std::holds_alternative<ir::Contract>(primitive) ||
-                     std::holds_alternative<ir::Gather>(primitive) ||
-                     (std::holds_alternative<ir::Scatter>(primitive) && use.users.size() > 1) ||
+      use.is_kept |= whole.contains(user) || is<ir::Contract, ir::Gather>(nodes[user]) ||
+                     (is<ir::Scatter>(nodes[user]) && use.users.size() > 1) ||
                      kernel[user] != kernel[use.users[0]] || use.is_static != uses[user].is_static;
     }
-    const bool ends_kernel = use.is_kept ||
-                             std::holds_alternative<ir::Concatenate>(nodes[id].primitive) ||
-                             std::holds_alternative<CustomKernel>(nodes[id].primitive) ||
-                             std::holds_alternative<ir::Collective>(nodes[id].primitive) ||
-                             std::holds_alternative<ir::Scatter>(nodes[id].primitive);
+    const bool ends_kernel = use.is_kept || is<ir::Concatenate, CustomKernel>(nodes[id]) ||
+                             is<ir::Collective, ir::Scatter>(nodes[id]);
     kernel[id] = ends_kernel ? id : kernel[use.users[0]];
     for (const Value operand : whole.contains(id) ? whole.at(id) : nodes[id].operands) {
       uses[operand.id].is_live = true;

@@ -2,17 +2,14 @@
 
 #include <algorithm>
 
+#include "graph/queries.hpp"
 #include "tilery/arch/invariant.hpp"
 
 namespace tilery::compiler {
 namespace {
 
-bool is_cheap_to_repeat(const ir::Primitive& primitive) {
-  return std::holds_alternative<ir::View>(primitive) ||
-         std::holds_alternative<ir::Reshape>(primitive) ||
-         std::holds_alternative<ir::Map>(primitive) ||
-         std::holds_alternative<ir::Constant>(primitive) ||
-         std::holds_alternative<ir::Iota>(primitive);
+bool is_cheap_to_repeat(const ir::Node& node) {
+  return is<ir::View, ir::Reshape, ir::Map, ir::Constant, ir::Iota>(node);
 }
 
 std::string unused_name(const Graph& graph) {
@@ -59,7 +56,7 @@ bool Parts::follows_operand(Value value) const {
 
 // Rows of a large table of weights, such as embeddings: each chip can hold some of its columns.
 std::optional<ShardSpec> Parts::lookup_spec(Value value) const {
-  if (!std::holds_alternative<ir::Gather>(node(value).primitive)) return std::nullopt;
+  if (!is<ir::Gather>(node(value))) return std::nullopt;
   const Value table = node(value).operands[0];
   const auto* input = std::get_if<ir::Input>(&node(table).primitive);
   if (input == nullptr || !input->is_weight || whole_.type(table).rank() < 2 ||
@@ -92,7 +89,7 @@ Value Parts::get(Value value, ShardSpec spec) {
     local = gathered(value, state.spec);
   } else {
     local = build(value, spec);
-    if (!is_made(value) && !is_cheap_to_repeat(node(value).primitive)) settle(value, spec, local);
+    if (!is_made(value) && !is_cheap_to_repeat(node(value))) settle(value, spec, local);
   }
   return state.made[spec] = local;
 }
@@ -103,7 +100,7 @@ void Parts::settle(Value value, ShardSpec spec, Value local) {
   State& state = states_[value.id];
   state.spec = spec;
   state.made[spec] = local;
-  state.is_sealed |= !is_cheap_to_repeat(node(value).primitive);
+  state.is_sealed |= !is_cheap_to_repeat(node(value));
 }
 
 Value Parts::build(Value value, ShardSpec spec) {

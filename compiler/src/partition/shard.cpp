@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/queries.hpp"
 #include "kernel/uses.hpp"
 #include "partition/parts.hpp"
 
@@ -41,7 +42,7 @@ class Sharder {
     for (int id = 0; id < count; ++id) {
       const Value value{id};
       if (!uses_[id].is_live || parts_.is_made(value)) continue;
-      if (std::holds_alternative<ir::Contract>(node(value).primitive)) {
+      if (is<ir::Contract>(node(value))) {
         contract(value);
         continue;
       }
@@ -80,6 +81,7 @@ class Sharder {
 
   [[nodiscard]] const ir::Node& node(Value value) const { return graph_.nodes()[value.id]; }
   [[nodiscard]] int64_t elements(Value value) const { return node(value).type.elements(); }
+  [[nodiscard]] int64_t work(Value value) const { return multiply_adds(graph_, node(value)); }
   [[nodiscard]] const ir::Contract& equation(Value value) const {
     return std::get<ir::Contract>(node(value).primitive);
   }
@@ -91,20 +93,14 @@ class Sharder {
   [[nodiscard]] bool holds_weights(Value value) const {
     const ir::Node& made = node(value);
     if (const auto* input = std::get_if<ir::Input>(&made.primitive)) return input->is_weight;
-    if (std::holds_alternative<ir::Gather>(made.primitive)) {
+    if (is<ir::Gather>(made)) {
       return holds_weights_[made.operands[0].id];
     }
     const auto holds = [&](Value each) { return holds_weights_[each.id]; };
     const auto is_fixed = [&](Value each) { return holds(each) || uses_[each.id].is_static; };
-    const bool computes = !is_cheap(made) && !uses_[value.id].is_static;
+    const bool computes = !is<ir::View, ir::Reshape, ir::Map>(made) && !uses_[value.id].is_static;
     return !computes && std::ranges::any_of(made.operands, holds) &&
            std::ranges::all_of(made.operands, is_fixed);
-  }
-
-  static bool is_cheap(const ir::Node& made) {
-    return std::holds_alternative<ir::View>(made.primitive) ||
-           std::holds_alternative<ir::Reshape>(made.primitive) ||
-           std::holds_alternative<ir::Map>(made.primitive);
   }
 
   /// Gives a node the shard spec of an operand, if the others can have theirs for nothing.
@@ -166,17 +162,6 @@ class Sharder {
       return true;
     }
     return false;
-  }
-
-  /// Multiply-adds.
-  [[nodiscard]] int64_t work(Value value) const {
-    const Factor lhs = factor(value, 0);
-    int64_t count = elements(value);
-    for (size_t axis = 0; axis < lhs.letters.size(); ++axis) {
-      if (has_letter(equation(value).result, lhs.letters[axis])) continue;
-      count *= node(lhs.value).type.shape[axis];
-    }
-    return count;
   }
 
   bool start_spec(Value value) {
@@ -279,7 +264,7 @@ class Sharder {
         if (!seen.insert(id).second || reduces(user, spec)) continue;
         const std::vector<Value>& operands = node(user).operands;
         const size_t position = std::ranges::find(operands, value) - operands.begin();
-        if (std::holds_alternative<ir::Contract>(node(user).primitive)) {
+        if (is<ir::Contract>(node(user))) {
           const char letter = factor(user, position).letters[spec.axis];
           const Factor other = factor(user, 1 - position);
           const bool is_batch = has_letter(equation(user).result, letter);
@@ -300,9 +285,8 @@ class Sharder {
     const Use& use = uses_[value.id];
     if (use.users.size() != 1 || use.is_kept) return value;
     const ir::Node& user = node({use.users[0]});
-    const auto* map = std::get_if<ir::Map>(&user.primitive);
-    const bool narrows = map != nullptr && map->op == MapOp::cast &&
-                         chip_bytes(user.type) < chip_bytes(node(value).type);
+    const bool narrows =
+        is_map(user, MapOp::cast) && chip_bytes(user.type) < chip_bytes(node(value).type);
     return narrows ? Value{use.users[0]} : value;
   }
 

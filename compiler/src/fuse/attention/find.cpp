@@ -5,6 +5,7 @@
 #include <limits>
 #include <ranges>
 
+#include "graph/queries.hpp"
 #include "kernel/uses.hpp"
 
 namespace tilery::compiler {
@@ -64,9 +65,7 @@ class Softmax {
   };
 
   [[nodiscard]] int argument(int term, size_t i) const { return terms_[term].arguments[i]; }
-  [[nodiscard]] bool is(int term, MapOp op) const {
-    return terms_[term].kind == Kind::map && terms_[term].map_op == op;
-  }
+  [[nodiscard]] bool is(int term, MapOp op) const { return terms_[term].is_map(op); }
   [[nodiscard]] bool is_reduction(int term, ReduceOp op) const {
     return terms_[term].kind == Kind::reduce && terms_[term].reduce_op == op;
   }
@@ -122,16 +121,12 @@ class Softmax {
 /// Keeps the leaves that the expression still loads.
 void drop_unused_leaves(Trace& trace) {
   std::vector<Element> leaves;
-  Expression renumbered;
-  for (Term term : trace.expression.terms()) {
-    if (term.kind == Kind::load) {
-      leaves.push_back(trace.leaves[term.access.buffer]);
-      term.access.buffer = static_cast<int>(leaves.size()) - 1;
-    }
-    renumbered.add(std::move(term));
-  }
+  trace.expression = with_terms(trace.expression, [&](int /*number*/, Term& term) {
+    if (term.kind != Kind::load) return;
+    leaves.push_back(trace.leaves[term.access.buffer]);
+    term.access.buffer = static_cast<int>(leaves.size()) - 1;
+  });
   trace.leaves = std::move(leaves);
-  trace.expression = std::move(renumbered);
 }
 
 std::optional<AttentionMatch> match(Trace trace, const TypeFilter& takes) {
@@ -161,33 +156,25 @@ std::optional<AttentionMatch> match(Trace trace, const TypeFilter& takes) {
   }
   attention.value_axis = std::countr_zero(own);
 
-  Expression ordered;
-  for (Term term : expression.terms()) {
+  expression = with_terms(expression, [&](int /*number*/, Term& term) {
     if (term.kind == Kind::contract && has_keys(term.arguments[1])) {
       std::swap(term.arguments[0], term.arguments[1]);
     }
-    ordered.add(std::move(term));
-  }
-  attention.values = ordered.add(values);
-  expression = std::move(ordered);
+  });
+  attention.values = expression.add(values);
   drop_unused_leaves(trace);
   return AttentionMatch{std::move(trace), std::move(attention)};
 }
 
 /// Whether the node could come between a softmax's exponential and attention's result.
 bool scales_or_moves(const ir::Node& node) {
-  if (const auto* map = std::get_if<ir::Map>(&node.primitive)) {
-    return is_float(node.type.dtype) &&
-           (map->op == MapOp::cast || map->op == MapOp::mul || map->op == MapOp::div);
-  }
-  return std::holds_alternative<ir::View>(node.primitive) ||
-         std::holds_alternative<ir::Reshape>(node.primitive);
+  return only_moves(node) ||
+         (is_float(node.type.dtype) && is_map(node, MapOp::cast, MapOp::mul, MapOp::div));
 }
 
 bool follows_exponential(const Graph& graph, Value value, int steps) {
   const ir::Node& node = graph.nodes()[value.id];
-  const auto* map = std::get_if<ir::Map>(&node.primitive);
-  if (map != nullptr && map->op == MapOp::exp) return true;
+  if (is_map(node, MapOp::exp)) return true;
   return steps > 0 && scales_or_moves(node) && std::ranges::any_of(node.operands, [&](Value each) {
            return follows_exponential(graph, each, steps - 1);
          });
@@ -197,8 +184,7 @@ class Finder {
  public:
   Finder(const Graph& graph, const TypeFilter& takes)
       : graph_(graph), takes_(takes), uses_(find_uses(graph, {})), tracer_(graph) {
-    for (const Graph::Output& output : graph.outputs()) results_.insert(output.value.id);
-    for (const Graph::Update& update : graph.updates()) results_.insert(update.value.id);
+    for (const Value result : results_of(graph)) results_.insert(result.id);
   }
 
   std::optional<AttentionMatch> find(Value mixing, size_t weights) {
@@ -248,7 +234,7 @@ std::map<int, AttentionMatch> match_attention(const Graph& graph, const TypeFilt
   std::optional<Finder> finder;
   for (int id = 0; id < std::ssize(graph.nodes()); ++id) {
     const ir::Node& node = graph.nodes()[id];
-    if (!std::holds_alternative<ir::Contract>(node.primitive)) continue;
+    if (!is<ir::Contract>(node)) continue;
     for (size_t side = 0; side < 2; ++side) {
       if (!follows_exponential(graph, node.operands[side], kLongestPath)) continue;
       if (!finder) finder.emplace(graph, takes);

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <set>
 
+#include "graph/queries.hpp"
+
 namespace tilery::compiler {
 namespace {
 
@@ -113,7 +115,6 @@ struct Evaluator {
     }
     return true;
   }
-  bool operator()(const ir::Collective&) const { return false; }
   bool operator()(const ir::Concatenate& concatenate) const {
     int64_t rows = 1;
     for (int64_t d = 0; d < concatenate.axis; ++d) rows *= node.type.shape[d];
@@ -169,7 +170,7 @@ KnownIntegers::KnownIntegers(const Graph& graph) : graph_(graph) {
     const DType dtype = node.type.dtype;
     is_computable_.push_back(
         (dtype == DType::boolean || dtype == DType::int32 || dtype == DType::int64) &&
-        node.type.elements() > 0 && !std::holds_alternative<ir::Input>(node.primitive) &&
+        node.type.elements() > 0 && !is<ir::Input>(node) &&
         std::ranges::all_of(node.operands,
                             [&](Value each) -> bool { return is_computable_[each.id]; }));
   }

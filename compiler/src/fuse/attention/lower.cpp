@@ -22,17 +22,14 @@ class Lowering {
     kernel_.reduced = only(Attention::kKeyAxis) | only(Attention::kDepthAxis);
     kernel_.nodes = {trace_.product.id};
     // Two leaves can be one load, so the terms may get other numbers.
-    std::vector<int> placed;
-    for (Term term : trace_.expression.terms()) {
-      for (int& argument : term.arguments) argument = placed[argument];
-      if (term.kind == Term::Kind::load) {
-        const Access& whole = leaves[term.access.buffer].root().access;
-        Substitution change(0, kernel_.extents);
-        change.old_axes = trace_.leaves[term.access.buffer].index;
-        term.access = {whole.buffer, change.apply(whole.address)};
-      }
-      placed.push_back(kernel_.expression.add(std::move(term)));
-    }
+    const auto place_load = [&](int /*number*/, Term& term) {
+      if (term.kind != Term::Kind::load) return;
+      const Access& whole = leaves[term.access.buffer].root().access;
+      Substitution change(0, kernel_.extents);
+      change.old_axes = trace_.leaves[term.access.buffer].index;
+      term.access = {whole.buffer, change.apply(whole.address)};
+    };
+    const std::vector<int> placed = kernel_.expression.add_changed(trace_.expression, place_load);
     for (int* term : {&attention_.product, &attention_.score, &attention_.values}) {
       *term = placed[*term];
     }

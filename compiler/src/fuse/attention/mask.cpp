@@ -38,8 +38,8 @@ class MaskReader {
   [[nodiscard]] std::optional<double> constant(int term) const {
     const Term& each = terms_[term];
     if (each.kind == Kind::constant) return each.access.fill;
-    const bool keeps_value = each.kind == Kind::map && each.map_op == MapOp::cast &&
-                             (each.dtype == DType::fp32 || each.dtype == DType::bf16);
+    const bool keeps_value =
+        each.is_map(MapOp::cast) && (each.dtype == DType::fp32 || each.dtype == DType::bf16);
     return keeps_value ? constant(each.arguments[0]) : std::nullopt;
   }
 
@@ -57,16 +57,15 @@ class MaskReader {
     if (is_spent()) return;
     const Term& each = terms_[term];
     const std::vector<int>& arguments = each.arguments;
-    if (each.kind == Kind::map && each.map_op == MapOp::add) {
+    if (each.is_map(MapOp::add)) {
       for (const int argument : arguments) read_score(argument, true);
       return;
     }
-    if (each.kind == Kind::map && each.map_op == MapOp::cast &&
-        is_float(terms_[arguments[0]].dtype)) {
+    if (each.is_map(MapOp::cast) && is_float(terms_[arguments[0]].dtype)) {
       read_score(arguments[0], is_added);
       return;
     }
-    for (size_t i = 1; each.kind == Kind::map && each.map_op == MapOp::select && i < 3; ++i) {
+    for (size_t i = 1; each.is_map(MapOp::select) && i < 3; ++i) {
       const double fill = constant(arguments[i]).value_or(0);
       if (!(fill <= kRemoved) && fill != kLowestFp16) continue;
       require(arguments[0], i == 2, {fill, is_added});
@@ -87,7 +86,7 @@ class MaskReader {
     const Term& each = terms_[term];
     const std::vector<int>& arguments = each.arguments;
     if (each.kind == Kind::constant && (each.access.fill != 0) == wanted) return;
-    const auto is = [&](MapOp op) { return each.kind == Kind::map && each.map_op == op; };
+    const auto is = [&](MapOp op) { return each.is_map(op); };
     const bool is_bool = each.dtype == DType::boolean;
     const bool keeps_truth =
         (is(MapOp::cast) && (is_bool || terms_[arguments[0]].dtype == DType::boolean)) ||
@@ -137,7 +136,7 @@ class MaskReader {
       }
       return true;
     }
-    if (each.kind == Kind::map && (each.map_op == MapOp::add || each.map_op == MapOp::sub)) {
+    if (each.is_map(MapOp::add) || each.is_map(MapOp::sub)) {
       return add(condition, each.arguments[0], sign) &&
              add(condition, each.arguments[1], each.map_op == MapOp::add ? sign : -sign);
     }

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "fuse/attention/find.hpp"
+#include "graph/queries.hpp"
 #include "kernel/uses.hpp"
 #include "tilery/arch/numbers.hpp"
 #include "tilery/compiler/steering.hpp"
@@ -17,15 +18,10 @@ constexpr int64_t kMaxMaskPoints = int64_t{1} << 22;
 // float16's lowest is the mildest fill that models use.
 constexpr double kLowestVisibleScore = -6e4;
 
-bool is_view_or_reshape(const ir::Node& node) {
-  return std::holds_alternative<ir::View>(node.primitive) ||
-         std::holds_alternative<ir::Reshape>(node.primitive);
-}
-
 /// Which operand of a contraction is a view of `leaf`.
 size_t side_of(const Graph& graph, Value contraction, Value leaf) {
   Value value = graph.nodes()[contraction.id].operands[1];
-  while (value != leaf && is_view_or_reshape(graph.nodes()[value.id])) {
+  while (value != leaf && only_moves(graph.nodes()[value.id])) {
     value = graph.nodes()[value.id].operands[0];
   }
   return value == leaf ? 1 : 0;
@@ -61,13 +57,11 @@ std::vector<std::set<size_t>> sole_readers(const Graph& graph,
   for (auto id = static_cast<int>(readers.size()); id-- > 0;) {
     const ir::Node& node = graph.nodes()[id];
     const Readers& own = readers[id];
-    const auto* map = std::get_if<ir::Map>(&node.primitive);
     for (size_t i = 0; uses[id].is_live && i < node.operands.size(); ++i) {
       Readers& operand = readers[node.operands[i].id];
-      const bool passes_on = is_view_or_reshape(node) ||
-                             std::holds_alternative<ir::Concatenate>(node.primitive) ||
-                             (std::holds_alternative<ir::Scatter>(node.primitive) && i == 0) ||
-                             (map != nullptr && (!own.is_kept || map->op == MapOp::select));
+      const bool passes_on = only_moves(node) || is<ir::Concatenate>(node) ||
+                             (is<ir::Scatter>(node) && i == 0) ||
+                             (is<ir::Map>(node) && !own.is_kept) || is_map(node, MapOp::select);
       if (const auto found = operands.find({id, i}); found != operands.end()) {
         operand.matches.insert(found->second);
       } else if (passes_on && !own.has_others) {
@@ -101,17 +95,14 @@ std::optional<BareMask> bare_mask(const AttentionMatch& match,
                                   const std::vector<bool>& is_knowable) {
   const Trace& trace = match.trace;
   Expression bare;
-  std::vector<int> placed;
-  for (Term term : trace.expression.terms()) {
-    for (int& argument : term.arguments) argument = placed[argument];
+  const auto placed = bare.add_changed(trace.expression, [&](int /*number*/, Term& term) {
     const bool is_unknown =
         term.kind == Term::Kind::load && !is_knowable[trace.leaves[term.access.buffer].value.id];
     // A bias that is worked out from the activations hides nothing.
     if (term.kind == Term::Kind::contract || (is_unknown && is_float(term.dtype))) {
       term = Term::constant(0, term.dtype);
     }
-    placed.push_back(bare.add(std::move(term)));
-  }
+  });
   bare = part_of(bare, placed[match.attention.score]);
   BareMask mask{.terms = bare.terms(), .extents = trace.extents, .axes = bare.axes(0).back()};
   for (Term& term : mask.terms) {
@@ -221,7 +212,7 @@ class ShareWriter {
     for (const int id : missing) {
       if (copies_.contains(id)) continue;
       ir::Node node = whole_.nodes()[id];
-      if (std::holds_alternative<ir::Input>(node.primitive)) {
+      if (is<ir::Input>(node)) {
         const auto position = std::ranges::find(whole_.inputs(), Value{id});
         node.primitive = ir::Input{std::to_string(position - whole_.inputs().begin())};
       }

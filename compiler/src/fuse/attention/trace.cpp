@@ -4,6 +4,7 @@
 #include <ranges>
 #include <utility>
 
+#include "graph/queries.hpp"
 #include "kernel/attention.hpp"
 
 namespace tilery::compiler {
@@ -90,7 +91,7 @@ class Tracer::Walk {
   std::optional<int> follow(const Element& element, bool only_views) {
     const ir::Node& node = graph_.nodes()[element.value.id];
     const auto* view = std::get_if<ir::View>(&node.primitive);
-    if (view != nullptr || std::holds_alternative<ir::Reshape>(node.primitive)) {
+    if (only_moves(node)) {
       const Shape& source = graph_.type(node.operands[0]).shape;
       const std::optional<Index> index = view != nullptr
                                              ? viewed(*view, node.type.shape, source, element.index)
@@ -105,15 +106,15 @@ class Tracer::Walk {
     if (const auto* iota = std::get_if<ir::Iota>(&node.primitive)) {
       return position(element.index[iota->axis], node.type.dtype);
     }
-    if (std::holds_alternative<ir::Gather>(node.primitive)) return known(element);
+    if (is<ir::Gather>(node)) return known(element);
     const bool is_scored = tracer_.follows_contraction_[element.value.id];
-    if (std::holds_alternative<ir::Map>(node.primitive) && (is_scored || request_.follows_masks)) {
+    if (is<ir::Map>(node) && (is_scored || request_.follows_masks)) {
       return map(node, element.index);
     }
-    if (std::holds_alternative<ir::Reduce>(node.primitive) && is_scored) {
+    if (is<ir::Reduce>(node) && is_scored) {
       return reduce(node, element.index);
     }
-    if (std::holds_alternative<ir::Contract>(node.primitive)) return contract(element);
+    if (is<ir::Contract>(node)) return contract(element);
     return std::nullopt;
   }
 
@@ -283,12 +284,9 @@ class Tracer::Walk {
 
 Tracer::Tracer(const Graph& graph) : graph_(graph), known_(graph) {
   for (const ir::Node& node : graph.nodes()) {
-    const bool passes_on = std::holds_alternative<ir::Map>(node.primitive) ||
-                           std::holds_alternative<ir::View>(node.primitive) ||
-                           std::holds_alternative<ir::Reshape>(node.primitive) ||
-                           std::holds_alternative<ir::Reduce>(node.primitive);
+    const bool passes_on = is<ir::Map, ir::View>(node) || is<ir::Reshape, ir::Reduce>(node);
     const auto follows = [&](Value operand) -> bool { return follows_contraction_[operand.id]; };
-    follows_contraction_.push_back(std::holds_alternative<ir::Contract>(node.primitive) ||
+    follows_contraction_.push_back(is<ir::Contract>(node) ||
                                    (passes_on && std::ranges::any_of(node.operands, follows)));
   }
 }
@@ -329,24 +327,6 @@ AffineIndex flattened(const Index& index, const Shape& shape, size_t rank) {
   int64_t stride = 1;
   for (size_t d = shape.size(); d-- > 0; stride *= shape[d]) add_scaled(flat, index[d], stride);
   return flat;
-}
-
-Expression part_of(const Expression& expression, int root) {
-  std::vector<bool> is_needed(root + 1);
-  is_needed[root] = true;
-  for (int term = root; term >= 0; --term) {
-    if (!is_needed[term]) continue;
-    for (const int argument : expression[term].arguments) is_needed[argument] = true;
-  }
-  Expression part;
-  std::vector<int> placed(root + 1);
-  for (int term = 0; term <= root; ++term) {
-    if (!is_needed[term]) continue;
-    Term copy = expression[term];
-    for (int& argument : copy.arguments) argument = placed[argument];
-    placed[term] = part.add(std::move(copy));
-  }
-  return part;
 }
 
 }  // namespace tilery::compiler

@@ -57,7 +57,4 @@ class Tracer {
 /// The element's place in row-major order.
 AffineIndex flattened(const std::vector<AffineIndex>& index, const Shape& shape, size_t rank);
 
-/// Just the terms that `root` needs, in their order.
-Expression part_of(const Expression& expression, int root);
-
 }  // namespace tilery::compiler

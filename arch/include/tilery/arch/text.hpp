@@ -1,4 +1,4 @@
-// Small string helpers for reading chip files.
+// Internal. Small string helpers for the readers of chip files, assembly, graphs and assumptions.
 #pragma once
 
 #include <string>
@@ -12,7 +12,10 @@ std::string lower_case(std::string_view text);
 /// Without spaces, tabs and no-break spaces at either end.
 std::string_view trim(std::string_view text);
 std::string join(const std::vector<std::string>& parts);
-/// The candidate that a mistyped `text` most likely meant.
-std::string nearest(std::string_view text, const std::vector<std::string>& candidates);
+
+constexpr bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+/// The letters, digits and underscores that `text` starts with.
+std::string_view leading_word(std::string_view text);
+std::string_view without_byte_order_mark(std::string_view text);
 
 }  // namespace tilery::arch

@@ -1,0 +1,44 @@
+// Questions that many passes ask of a graph and its nodes.
+#pragma once
+
+#include <vector>
+
+#include "tilery/compiler/graph.hpp"
+
+namespace tilery::compiler {
+
+/// Whether the node is one of these primitives.
+template <class... Primitives>
+bool is(const ir::Node& node) {
+  return (std::holds_alternative<Primitives>(node.primitive) || ...);
+}
+
+/// Whether the node is a map of one of these operations.
+template <class... Ops>
+bool is_map(const ir::Node& node, Ops... ops) {
+  return is<ir::Map>(node) && ((std::get<ir::Map>(node.primitive).op == ops) || ...);
+}
+
+inline bool only_moves(const ir::Node& node) { return is<ir::View, ir::Reshape>(node); }
+
+/// The values of the outputs, then those of the updates.
+inline std::vector<Value> results_of(const Graph& graph) {
+  std::vector<Value> results;
+  for (const Graph::Output& output : graph.outputs()) results.push_back(output.value);
+  for (const Graph::Update& update : graph.updates()) results.push_back(update.value);
+  return results;
+}
+
+/// 0 unless the node is a contraction.
+inline int64_t multiply_adds(const Graph& graph, const ir::Node& node) {
+  const auto* equation = std::get_if<ir::Contract>(&node.primitive);
+  if (equation == nullptr) return 0;
+  int64_t count = node.type.elements();
+  const Shape& lhs = graph.type(node.operands[0]).shape;
+  for (size_t axis = 0; axis < lhs.size(); ++axis) {
+    if (equation->result.find(equation->lhs[axis]) == std::string::npos) count *= lhs[axis];
+  }
+  return count;
+}
+
+}  // namespace tilery::compiler
