@@ -15,7 +15,7 @@ file(CONFIGURE OUTPUT generated/presets.inc CONTENT "// Generated from arch/pres
 target_include_directories(tilery_arch PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 if(TILERY_TESTS)
-  add_executable(tilery-definitions tools/main.cpp tools/markdown.cpp)
+  add_executable(tilery-definitions tools/definitions.cpp)
   target_include_directories(tilery-definitions PRIVATE src)
   target_link_libraries(tilery-definitions PRIVATE Tilery::arch fmt::fmt)
   target_compile_options(tilery-definitions PRIVATE -O0)

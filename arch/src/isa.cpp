@@ -8,30 +8,20 @@ namespace {
 constexpr bool kSignedS = true;
 constexpr bool kSignedU = false;
 
-struct FieldInfo {
-  std::string_view name;
-  int entries;  // 0 for a field with one value
-  int bits;
-  bool is_signed;
-  int64_t initial;
-  std::string_view meaning;
-};
-
-std::vector<SlotInfo> slots_of(std::initializer_list<FieldInfo> fields) {
+/// A slot for each entry, given the first slot of each field.
+std::vector<SlotInfo> slots_of(std::initializer_list<SlotInfo> fields) {
   std::vector<SlotInfo> slots;
-  for (const FieldInfo& field : fields) {
-    for (int entry = field.entries == 0 ? -1 : 0; entry < field.entries; ++entry) {
-      slots.push_back({field.name, entry, std::max(field.entries, 1), field.bits, field.is_signed,
-                       field.initial, field.meaning});
-    }
+  for (SlotInfo slot : fields) {
+    for (int i = 0; i < slot.entries; ++i, ++slot.entry) slots.push_back(slot);
   }
   return slots;
 }
 
 struct SlotTables {
-#define ONE(name, bits, sign, initial, meaning) {#name, 0, bits, kSigned##sign, initial, meaning},
+#define ONE(name, bits, sign, initial, meaning) \
+  {#name, -1, 1, bits, kSigned##sign, initial, meaning},
 #define MANY(name, count, bits, sign, initial, meaning) \
-  {#name, count, bits, kSigned##sign, initial, meaning},
+  {#name, 0, count, bits, kSigned##sign, initial, meaning},
   std::vector<SlotInfo> of_None;
   std::vector<SlotInfo> of_Scalar = slots_of({TILERY_SCALAR_FIELDS(ONE, MANY)});
   std::vector<SlotInfo> of_Read = slots_of({TILERY_READ_FIELDS(ONE, MANY)});

@@ -1,5 +1,3 @@
-#include "faults.hpp"
-
 #include <fmt/core.h>
 
 #include <algorithm>

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "faults.hpp"
 #include "registers.hpp"
 #include "tilery/arch/isa.hpp"
 

@@ -7,12 +7,10 @@
 #include <utility>
 #include <vector>
 
-#include "check/accesses.hpp"
-#include "check/validate.hpp"
+#include "check/rules.hpp"
 #include "core/engine_log.hpp"
 #include "core/semaphores.hpp"
 #include "kernel/gauge.hpp"
-#include "monitor_decoder.hpp"
 
 namespace tilery::rtl {
 namespace {
@@ -36,6 +34,50 @@ auto if_passes(Check check) -> std::optional<decltype(check())> {
 }
 
 bool has_bit(uint32_t bits, int unit) { return (bits >> unit & 1) != 0; }
+
+/// Gathers the words that pass a core's decoder into instructions.
+class TraceDecoder {
+ public:
+  void add(const Trace& trace) {
+    if (words_.empty() || std::ssize(words_) == arch::instruction_words(words_[0])) {
+      start_ = trace.offset;
+      words_.clear();
+      values_.clear();
+    }
+    words_.push_back(trace.word);
+    values_.push_back(trace.value);
+  }
+
+  /// The word at which the latest instruction starts.
+  [[nodiscard]] int64_t start() const { return start_; }
+
+  /// The latest instruction, whose operands are the constants that the core made of them. Nothing
+  /// if a core should have refused it or not have finished it.
+  [[nodiscard]] std::optional<arch::Instruction> instruction() const {
+    std::optional<arch::Instruction> decoded = arch::decode(words_);
+    if (!decoded) return {};
+    const auto slots = arch::find_opcode(static_cast<int>(decoded->opcode))->slots;
+    auto value = values_.begin();
+    for (auto& [slot, operand] : decoded->settings) {
+      operand = *++value;
+      if (!slots[slot].holds(*value)) return {};
+    }
+    return decoded;
+  }
+
+ private:
+  int64_t start_ = 0;
+  std::vector<arch::Word> words_;
+  std::vector<int64_t> values_;
+};
+
+/// Of an instruction that names no register. `Fields` must be those of its opcode.
+template <template <class> class Fields>
+Fields<int64_t> operands(const arch::Instruction& instruction) {
+  Fields<int64_t> fields;
+  arch::resolve(instruction, std::array<int64_t, arch::kScalarRegisters>{}, fields);
+  return fields;
+}
 
 }  // namespace
 
@@ -66,7 +108,7 @@ class Monitor::State {
     for (int engine = 0; engine < arch::kEngines && !lost_; ++engine) {
       if (has_bit(trace.retire, engine)) retire(engine, trace);
     }
-    if (trace.decode) decoder_.add(trace.offset, trace.word, trace.value);
+    if (trace.decode) decoder_.add(trace);
   }
 
   void count_stored(int64_t bytes) {
@@ -112,19 +154,19 @@ class Monitor::State {
     const auto push = [&](int64_t engine, const auto& op) {
       queues_[engine].waiting.push_back({.op = op,
                                          .program = std::move(instruction->program),
-                                         .word = instruction->word,
+                                         .word = decoder_.start(),
                                          .after = waited_for_});
     };
     switch (instruction->opcode) {
       case Opcode::sync: {
-        const arch::Sync op = instruction->operands<arch::SyncFields>();
+        const arch::Sync op = operands<arch::SyncFields>(*instruction);
         return push(op.engine, op);
       }
-      case Opcode::mark: return push(Engine::load, instruction->operands<arch::MarkFields>());
-      case Opcode::load: return push(Engine::load, instruction->operands<arch::CopyFields>());
-      case Opcode::store: return push(Engine::store, instruction->operands<arch::CopyFields>());
-      case Opcode::matmul: return push(Engine::matrix, instruction->operands<arch::MatmulFields>());
-      case Opcode::vector: return push(Engine::vector, instruction->operands<arch::VectorFields>());
+      case Opcode::mark: return push(Engine::load, operands<arch::MarkFields>(*instruction));
+      case Opcode::load: return push(Engine::load, operands<arch::CopyFields>(*instruction));
+      case Opcode::store: return push(Engine::store, operands<arch::CopyFields>(*instruction));
+      case Opcode::matmul: return push(Engine::matrix, operands<arch::MatmulFields>(*instruction));
+      case Opcode::vector: return push(Engine::vector, operands<arch::VectorFields>(*instruction));
       default: return;
     }
   }
@@ -139,10 +181,10 @@ class Monitor::State {
     const auto instruction = decoder_.instruction();
     lost_ = !instruction || instruction->opcode != Opcode::read;
     if (lost_) return;
-    const arch::Read op = instruction->operands<arch::ReadFields>();
+    const arch::Read op = operands<arch::ReadFields>(*instruction);
     RaceChecker& races = races_[Site::kSequencer];
     take(op.wait, 1, races);
-    races.begin_instruction(Site{core_, Site::kSequencer, instruction->word}.pack());
+    races.begin_instruction(Site{core_, Site::kSequencer, decoder_.start()}.pack());
     if (const auto bytes = if_passes([&] { return simulator::validate(chip_, op); })) {
       races.read(global_, *bytes);
     }
@@ -185,12 +227,10 @@ class Monitor::State {
     const bool is_store = engine == Engine::store;
     auto shape = if_passes([&] { return simulator::locate(chip_, op, is_store); });
     if (!shape) return false;
-    check_rules(op, *shape, is_store);
     RaceChecker& races = races_[engine];
-    touch_local(races, local_, *shape, is_store);
-    for_each_slab(chip_, op, *shape, probe_, [&](const Footprint& slab) {
-      is_store ? races.write(global_, slab) : races.read(global_, slab);
-    });
+    check_rules(op, *shape, is_store, races, local_);
+    for_each_slab(chip_, op, *shape, probe_,
+                  [&](const Footprint& slab) { races.touch(global_, slab, is_store); });
     if (is_store) {
       int64_t bytes = arch::element_bytes(op.type);
       for (int d = 0; d < arch::kDims; ++d) bytes *= shape->last[d] - shape->first[d];
@@ -203,8 +243,7 @@ class Monitor::State {
   bool check(int engine, const Op& op) {
     auto shape = if_passes([&] { return simulator::locate(chip_, op); });
     if (!shape) return false;
-    check_rules(op, *shape);
-    touch_local(races_[engine], local_, *shape);
+    check_rules(op, *shape, races_[engine], local_);
     return true;
   }
 

@@ -10,7 +10,6 @@
 
 #include "axi/read_channels.hpp"
 #include "axi/write_channels.hpp"
-#include "design_error.hpp"
 #include "tilery/arch/address.hpp"
 
 namespace tilery::rtl {

@@ -137,10 +137,6 @@ class SimulatedBus final : public arch::Bus {
   std::unique_ptr<Platform> platform_;
 };
 
-std::unique_ptr<Core> make_core_model(const char* name, const CoreAdapter& adapter) {
-  return std::make_unique<CoreModel>(name, adapter);
-}
-
 }  // namespace
 
 std::unique_ptr<arch::Bus> open_platform(const Chip& chip, const Options& options,
@@ -150,7 +146,9 @@ std::unique_ptr<arch::Bus> open_platform(const Chip& chip, const Options& option
 }
 
 std::unique_ptr<arch::Bus> open(const Chip& chip, const Options& options) {
-  return open_platform(chip, options, make_core_model);
+  return open_platform(chip, options, [](const char* name, const CoreAdapter& adapter) {
+    return std::make_unique<CoreModel>(name, adapter);
+  });
 }
 
 }  // namespace tilery::simulator

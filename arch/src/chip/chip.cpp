@@ -61,6 +61,23 @@ void read_value(const arch::Key& key, const Json& value, Member* member) {
 
 }  // namespace
 
+arch::ChipSetting arch::ChipSetting::parse(std::string_view key, std::string_view value) {
+  Description alone;
+  alone.apply(std::vector<Setting>{{std::string(key), std::string(value)}});
+  const Key& found = find_key(key);
+  ChipSetting setting{std::string(found.name), found.get(alone.spec()), found.in_stamp};
+  if (found.unit != Unit::count) setting.quantity = parse_quantity(setting.value, found.unit);
+  return setting;
+}
+
+std::map<std::string, std::string> arch::chip_key_units() {
+  std::map<std::string, std::string> units;
+  for (const Key& key : chip_keys()) {
+    if (key.unit != Unit::count) units.emplace(key.name, base_unit(key.unit));
+  }
+  return units;
+}
+
 std::string arch::write_chip_json(const ChipSpec& chip) {
   Json json;
   for (const Key& key : chip_keys()) json[pointer_to(key)] = json_value(key, chip);

@@ -20,6 +20,10 @@ constexpr int64_t kMaxCoreMemory = int64_t{8} << 30;
 /// A request is one AXI4 burst.
 constexpr int64_t kMaxBeats = 256;
 
+bool is_set_by_dram_kind(std::string_view key) {
+  return key.starts_with("dram.") && key != "dram.channels" && key != "dram.capacity";
+}
+
 std::string size_text(int64_t bytes) {
   return format_quantity(static_cast<double>(bytes), Unit::bytes);
 }

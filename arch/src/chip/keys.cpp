@@ -22,6 +22,8 @@ std::vector<Key> make_keys() {
   using enum Unit;
   constexpr bool kStamp = true;
   constexpr bool kFree = false;
+  std::vector<std::string> standards;
+  for (const ChipSpec::Dram& dram : dram_kinds()) standards.push_back(dram.kind);
 #define KEY(path) #path, [](ChipSpec& chip) -> Key::Member { return &chip.path; }
   // clang-format off
   return {
@@ -49,7 +51,7 @@ std::vector<Key> make_keys() {
     {KEY(network.port_width), bytes_per_cycle, 4, 4096, kFree, "Of each core, each way. A power of two."},
     {KEY(network.latency), cycles, 1, 10000, kFree, "One way."},
     {KEY(network.request_size), bytes, 64, 4096, kFree, "The largest request, and the interleave of DRAM channels and SRAM banks. A power of two from `dram.burst_size` to `dram.row_size`, and at most 256 x `network.port_width`."},
-    {KEY(dram.kind), count, 0, 0, kFree, "Sets every key below `dram.capacity`.", dram_kind_names()},
+    {KEY(dram.kind), count, 0, 0, kFree, "Sets every key below `dram.capacity`.", standards},
     {KEY(dram.channels), count, 1, 1024, kFree, "Independent channels; for HBM, pseudo-channels."},
     {KEY(dram.capacity), bytes, kMiB, 1024 * kGiB, kFree, "Of all channels together."},
     {KEY(dram.channel_bandwidth), bytes_per_second, 1e6, 1e12, kFree, "At one channel's pins."},

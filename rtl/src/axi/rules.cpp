@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "design_error.hpp"
 #include "tilery/arch/address.hpp"
 
 namespace tilery::rtl {

@@ -7,8 +7,15 @@
 #include <string_view>
 
 #include "tilery/arch/chip_spec.hpp"
+#include "tilery/arch/error.hpp"
 
 namespace tilery::rtl {
+
+/// The hardware did what no program can make a correct core do. The catcher adds where and when.
+class DesignError : public Error {
+ public:
+  using Error::Error;
+};
 
 /// The pins of an address channel.
 struct Burst {

@@ -63,8 +63,6 @@ class Tile {
   Reach reach_;
 };
 
-bool has_zero(std::span<const int64_t> sizes) { return std::ranges::count(sizes, 0) > 0; }
-
 bool clip_to_inside(const arch::Copy& op, CopyShape& shape) {
   for (int d = 0; d < kDims; ++d) {
     shape.first[d] = std::max<int64_t>(op.begin[d], 0);
@@ -120,8 +118,8 @@ CopyShape locate(const ChipSpec& chip, const arch::Copy& op, bool is_store) {
   require(bytes > 0, op, op.type);
   require(op.add == 0 || (is_store && (op.type == Type::fp32 || op.type == Type::int32)), op,
           op.add);
-  CopyShape shape{.has_work = !has_zero(op.size)};
-  if (!shape.has_work) return shape;
+  CopyShape shape;
+  if (!has_work(op)) return shape;
 
   const bool any_inside = clip_to_inside(op, shape);
   check_aligned(op.local, bytes);
@@ -161,8 +159,8 @@ Footprint validate_index(const ChipSpec& chip, const arch::Copy& op, const CopyS
 MatmulShape locate(const ChipSpec& chip, const arch::Matmul& op) {
   require(chip.has_matrix_type(op.type), op, op.type);
   require(op.a_k_stride[0] == 1, op, op.a_k_stride[0]);
-  MatmulShape shape{.has_work = op.n != 0 && op.batch != 0 && !has_zero(op.m) && !has_zero(op.k)};
-  if (!shape.has_work) return shape;
+  MatmulShape shape;
+  if (!has_work(op)) return shape;
 
   const int64_t bytes = element_bytes(op.type);
   check_aligned(op.a, bytes);
@@ -199,8 +197,8 @@ VectorShape locate(const ChipSpec& chip, const arch::Vector& op) {
   for (int i = 0; i < op.inputs; ++i) {
     require(op.in_type[i] < arch::kElementTypeCount, op, op.in_type[i]);
   }
-  VectorShape shape{.has_work = !has_zero(op.size)};
-  if (!shape.has_work) return shape;
+  VectorShape shape;
+  if (!has_work(op)) return shape;
 
   check_aligned(op.out, out_bytes);
   Tile out(shape.out, op.out, out_bytes);

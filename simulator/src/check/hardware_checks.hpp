@@ -2,6 +2,7 @@
 // tilery_checker.sv makes them. Each throws a `Fault`. Fields must already be within their ranges.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -24,11 +25,16 @@ void validate(const arch::Scalar& op);
 void validate(const arch::ChipSpec& chip, const arch::Sync& op);
 Footprint validate(const arch::ChipSpec& chip, const arch::Read& op);
 
+/// False if one of its sizes is 0.
+bool has_work(const auto& op) { return std::ranges::min(op.size) > 0; }
+inline bool has_work(const arch::Matmul& op) {
+  return std::min({op.n, op.batch, std::ranges::min(op.m), std::ranges::min(op.k)}) > 0;
+}
+
 // `locate` checks an instruction and returns the bytes it will touch. It leaves the counts of
 // elements, multiply-adds, points and results at 0, for `check_rules`.
 
 struct CopyShape {
-  bool has_work = false;
   int64_t elements = 0;
   /// The elements inside `begin` and `end`, clipped to the tile. If there are none, all are 0.
   std::array<int64_t, arch::kDims> first{};
@@ -45,7 +51,6 @@ Footprint validate_index(const arch::ChipSpec& chip, const arch::Copy& op, const
                          int64_t index);
 
 struct MatmulShape {
-  bool has_work = false;
   int64_t macs = 0;
   Footprint a;
   Footprint b;
@@ -54,7 +59,6 @@ struct MatmulShape {
 MatmulShape locate(const arch::ChipSpec& chip, const arch::Matmul& op);
 
 struct VectorShape {
-  bool has_work = false;
   int64_t points = 0;
   int64_t results = 0;
   std::array<Footprint, arch::kVectorInputs> in;

@@ -27,17 +27,11 @@ SharedHistory RaceChecker::release() const {
   return enabled_ ? std::make_shared<const History>(history_) : nullptr;
 }
 
-void RaceChecker::read(AddressSpace& space, const Footprint& footprint) {
+void RaceChecker::touch(AddressSpace& space, const Footprint& footprint, bool is_write) {
   if (!enabled_ || footprint.empty()) return;
   check(space.writes_, footprint);
-  record(space.reads_, footprint);
-}
-
-void RaceChecker::write(AddressSpace& space, const Footprint& footprint) {
-  if (!enabled_ || footprint.empty()) return;
-  check(space.writes_, footprint);
-  check(space.reads_, footprint);
-  record(space.writes_, footprint);
+  if (is_write) check(space.reads_, footprint);
+  record(is_write ? space.writes_ : space.reads_, footprint);
 }
 
 void RaceChecker::check(Logs& logs, const Footprint& footprint) const {

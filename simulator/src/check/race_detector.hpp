@@ -16,13 +16,6 @@ using SharedHistory = std::shared_ptr<const History>;
 
 /// The accesses made so far to a core's local memories, or to global memory.
 class AddressSpace {
- public:
-  void clear() {
-    reads_.clear();
-    writes_.clear();
-  }
-
- private:
   friend class RaceChecker;
   struct UnitLog {
     size_t unit;
@@ -46,8 +39,9 @@ class RaceChecker {
   [[nodiscard]] SharedHistory release() const;
 
   /// These throw a `race` fault.
-  void read(AddressSpace& space, const Footprint& footprint);
-  void write(AddressSpace& space, const Footprint& footprint);
+  void touch(AddressSpace& space, const Footprint& footprint, bool is_write);
+  void read(AddressSpace& space, const Footprint& footprint) { touch(space, footprint, false); }
+  void write(AddressSpace& space, const Footprint& footprint) { touch(space, footprint, true); }
 
  private:
   using Logs = std::vector<AddressSpace::UnitLog>;

@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "check/accesses.hpp"
-#include "check/validate.hpp"
+#include "check/rules.hpp"
 #include "tilery/arch/latency.hpp"
 #include "tilery/arch/numbers.hpp"
 #include "values/value_queue.hpp"
@@ -60,8 +59,8 @@ template class ComputeEngine<arch::Vector>;
 
 void MatrixEngine::start(const Task& task, Cycle now) {
   const auto& op = std::get<arch::Matmul>(task.op);
-  const MatmulShape shape = validate(core_.chip, op);
-  touch_local(races_, core_.local_accesses, shape);
+  MatmulShape shape = locate(core_.chip, op);
+  check_rules(op, shape, races_, core_.local_accesses);
 
   if (shape.macs == 0) return schedule(op, false, now, now + 1, now + 1);
 
@@ -126,8 +125,8 @@ void MatrixEngine::execute(const arch::Matmul& op, int64_t cost) {
 
 void VectorEngine::start(const Task& task, Cycle now) {
   const auto& op = std::get<arch::Vector>(task.op);
-  const VectorShape shape = validate(core_.chip, op);
-  touch_local(races_, core_.local_accesses, shape);
+  VectorShape shape = locate(core_.chip, op);
+  check_rules(op, shape, races_, core_.local_accesses);
 
   program_ = task.program;
   Cycle finish = now + 1;

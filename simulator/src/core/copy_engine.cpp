@@ -4,7 +4,6 @@
 #include <cstdlib>
 #include <utility>
 
-#include "check/accesses.hpp"
 #include "memory/interleave.hpp"
 #include "memory/route.hpp"
 #include "tilery/arch/address.hpp"
@@ -52,12 +51,12 @@ void CopyEngine::start(const Task& task, Cycle now) {
   const int64_t named = arch::chip_of(op_.global);
   neighbour_ = may_leave && core_.is_neighbour(named) ? named : 0;
   op_.global -= arch::chip_base(neighbour_);
-  shape_ = validate(core_.chip, op_, is_store_);
+  shape_ = locate(core_.chip, op_, is_store_);
+  check_rules(op_, shape_, is_store_, races_, core_.local_accesses);
   if (shape_.elements == 0) {
     busy_.cover(now, now + 1);
     return complete(now + 1, now + 1);
   }
-  touch_local(races_, core_.local_accesses, shape_, is_store_);
   if (op_.indexed == 0) touch_global(shape_.global);
   if (is_store_ && shape_.last[0] == 0) {
     // With nothing to write it has no slot, so it waits to finish in its turn.
@@ -105,12 +104,7 @@ void CopyEngine::narrow_to_inside() {
 void CopyEngine::touch_global(const Footprint& footprint) {
   constexpr int64_t kSearchCost = 5000;
   core_.pacer.spend(kSearchCost);
-  AddressSpace& accesses = core_.global_accesses[core_.place_of(neighbour_)];
-  if (is_store_) {
-    races_.write(accesses, footprint);
-  } else {
-    races_.read(accesses, footprint);
-  }
+  races_.touch(core_.global_accesses[core_.place_of(neighbour_)], footprint, is_store_);
 }
 
 inline bool CopyEngine::is_inside(int dimension) const {

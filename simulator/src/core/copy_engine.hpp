@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "check/validate.hpp"
+#include "check/rules.hpp"
 #include "core/copy_mover.hpp"
 #include "core/copy_pipeline.hpp"
 #include "core/engine.hpp"

@@ -3,13 +3,22 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
 
 #include "check/fault.hpp"
 #include "check/race_detector.hpp"
 #include "kernel/cycle.hpp"
 #include "tilery/arch/registers.hpp"
+#include "tilery/simulator/simulator.hpp"
 
 namespace tilery::simulator {
+
+class EventQueue;
+class Kernel;
+class NetworkPort;
+class ValueQueue;
 
 /// Adds `amount` to each of a core's semaphores in `mask`.
 struct Signal {
@@ -72,5 +81,22 @@ class Core {
   [[nodiscard]] virtual Wait wait(int unit) const = 0;
   virtual void add_counters(Cycle now, arch::Counters& counters) const = 0;
 };
+
+/// What surrounds one core. All that it refers to outlives the core.
+struct CoreAdapter {
+  Kernel& kernel;
+  const arch::ChipSpec& chip;
+  const Options& options;
+  int number;  ///< counted over all the chips
+  CoreListener& listener;
+  std::span<AddressSpace> global_accesses;  ///< of each chip
+  ValueQueue& values;
+  EventQueue& event_queue;  ///< for a core that is not a process of its own
+  NetworkPort& port;        ///< for the core to bind its socket to
+};
+
+/// Called within the kernel's scope, once for each core, while the platform is being built.
+using CoreFactory =
+    std::function<std::unique_ptr<Core>(const char* name, const CoreAdapter& adapter)>;
 
 }  // namespace tilery::simulator

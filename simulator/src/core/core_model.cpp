@@ -33,19 +33,9 @@ struct CoreModel::Units {
 
 CoreModel::CoreModel(const sc_core::sc_module_name& name, const CoreAdapter& adapter)
     : sc_module(name),
-      event_queue_(adapter.event_queue),
       master_(adapter.kernel),
-      parts_{adapter.chip,
-             adapter.options,
-             adapter.number,
-             adapter.listener,
-             master_,
-             adapter.port.route(),
-             adapter.values,
-             adapter.global_accesses,
-             adapter.kernel.pacer(),
-             *this} {
-  event_queue_.enrol(adapter.number, *this);
+      parts_{adapter, master_, adapter.port.route(), adapter.kernel.pacer(), *this} {
+  parts_.event_queue.enrol(adapter.number, *this);
   master_.socket.bind(adapter.port.socket);
   if (adapter.options.timing_only && !adapter.options.detail) return;
   scratchpad_ = allocate_zeroed(adapter.chip.core.scratchpad.size + LocalMemory::kSlack);
@@ -59,7 +49,7 @@ void CoreModel::clear() {
   stop();
   units_.reset();
   inbox_.clear();
-  parts_.local_accesses.clear();
+  parts_.local_accesses = {};
   parts_.semaphores.clear();
   parts_.transfer_port.clear();
   parts_.counters = {};
@@ -69,12 +59,12 @@ void CoreModel::start(Cycle at, arch::CodeRange code, const std::array<uint64_t,
   units_ = std::make_unique<Units>(parts_, master_, at, code, arguments);
   state_ = State::running;
   others_due_ = at;
-  event_queue_.start(parts_.number, at);
+  parts_.event_queue.start(parts_.number, at);
 }
 
 void CoreModel::stop() {
   state_ = State::halted;
-  event_queue_.cancel(parts_.number);
+  parts_.event_queue.cancel(parts_.number);
 }
 
 void CoreModel::receive(Cycle at, const Signal& signal) {
@@ -82,7 +72,7 @@ void CoreModel::receive(Cycle at, const Signal& signal) {
   inbox_.emplace_back(at, signal);
   state_ = State::running;
   others_due_ = std::min(others_due_, at);
-  event_queue_.hasten(parts_.number, at);
+  parts_.event_queue.hasten(parts_.number, at);
 }
 
 inline bool CoreModel::stream(Cycle now) {

@@ -8,9 +8,8 @@
 #include "core/core.hpp"
 #include "core/unit.hpp"
 #include "kernel/event_queue.hpp"
-#include "memory/sockets.hpp"
-#include "memory/zeroed_bytes.hpp"
-#include "platform.hpp"
+#include "memory/memory_system.hpp"
+#include "values/zeroed_bytes.hpp"
 
 namespace tilery::simulator {
 
@@ -46,7 +45,6 @@ class CoreModel final : public sc_core::sc_module,
   void read_local(int64_t address, std::span<std::byte> bytes) const override;
   void read_global(int64_t address, std::span<std::byte> bytes) const override;
 
-  EventQueue& event_queue_;
   Master master_;
   ZeroedBytes scratchpad_;
   ZeroedBytes accumulators_;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "check/validate.hpp"
+#include "check/hardware_checks.hpp"
 #include "core/completion.hpp"
 #include "kernel/gauge.hpp"
 
@@ -18,13 +18,9 @@ struct SemaphoreFields {
 
 /// Whether an instruction waits for its engine's earlier ones to finish. All without work do.
 struct Drains {
-  static bool has_zero(std::span<const int64_t> sizes) { return std::ranges::count(sizes, 0) > 0; }
-
-  bool operator()(const arch::Copy& op) const { return op.indexed != 0 || has_zero(op.size); }
-  bool operator()(const arch::Vector& op) const { return has_zero(op.size); }
-  bool operator()(const arch::Matmul& op) const {
-    return op.n == 0 || op.batch == 0 || has_zero(op.m) || has_zero(op.k);
-  }
+  bool operator()(const arch::Copy& op) const { return op.indexed != 0 || !has_work(op); }
+  bool operator()(const arch::Vector& op) const { return !has_work(op); }
+  bool operator()(const arch::Matmul& op) const { return !has_work(op); }
   bool operator()(const auto& /*op*/) const { return true; }
 };
 

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-#include "check/validate.hpp"
+#include "check/hardware_checks.hpp"
 #include "tilery/arch/scalar.hpp"
 
 namespace tilery::simulator {

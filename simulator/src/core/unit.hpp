@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 
 #include "check/race_detector.hpp"
 #include "core/core.hpp"
@@ -14,24 +13,16 @@
 #include "memory/global_memory.hpp"
 #include "tilery/arch/address.hpp"
 #include "tilery/arch/chip_spec.hpp"
-#include "tilery/simulator/simulator.hpp"
 
 namespace tilery::simulator {
 
 class Probe;
 class Route;
-class ValueQueue;
 
 /// The parts of a core, and of the chip around it, that its units share.
-struct CoreParts {
-  const arch::ChipSpec& chip;
-  Options options;
-  int number;  ///< counted over all the chips
-  CoreListener& listener;
+struct CoreParts : CoreAdapter {
   GlobalMemory& global;
   Route& route;  ///< that `global` takes
-  ValueQueue& values;
-  std::span<AddressSpace> global_accesses;  ///< of each chip
   Pacer& pacer;
   const Probe& probe;
 

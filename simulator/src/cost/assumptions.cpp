@@ -18,19 +18,12 @@ namespace {
 
 constexpr std::string_view kBuiltIn =
 #include "assumptions.inc"
+#include "tilery/arch/text.hpp"
     ;
 
 // Far above any real file, and low enough that the parser's recursion stays shallow.
 constexpr size_t kLargestFile = 64 << 10;
 constexpr int64_t kMaxDotsInALine = 200;
-
-std::string lowered(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) {
-    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
-  }
-  return lower;
-}
 
 /// One value of a file, under its dotted key in lower case.
 struct Leaf {
@@ -40,7 +33,7 @@ struct Leaf {
 
 void flatten(const toml::table& table, const std::string& prefix, std::vector<Leaf>& leaves) {
   for (const auto& [key, node] : table) {
-    const std::string name = prefix + lowered(key.str());
+    const std::string name = prefix + arch::lower_case(key.str());
     if (const auto* inner = node.as_table()) {
       flatten(*inner, name + ".", leaves);
     } else {
@@ -71,7 +64,7 @@ bool same_numbers(const Input& a, const Input& b) {
 
 /// Letter case is free, except that a b could mean bits.
 bool is_unit(std::string_view given, std::string_view unit) {
-  return lowered(given) == lowered(unit) &&
+  return arch::lower_case(given) == arch::lower_case(unit) &&
          (unit.find('B') == std::string_view::npos || given[unit.find('B')] == 'B');
 }
 
@@ -269,7 +262,7 @@ void Assumptions::merge_file(const std::string& path) {
 }
 
 void Assumptions::set(const std::string& key, std::string_view value) {
-  const auto [name, field] = split_field(lowered(key));
+  const auto [name, field] = split_field(arch::lower_case(key));
   Input changed = known(name, "");
   if (field == "unit" || field == "source") {
     throw Error(fmt::format("{} can be given only in an assumptions file", key));

@@ -1,8 +1,11 @@
 // The facts that the model starts from, and the order of its parts.
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "cost/model.hpp"
 #include "tilery/arch/error.hpp"
+#include "tilery/arch/text.hpp"
 
 namespace tilery::cost {
 namespace {
@@ -14,13 +17,10 @@ constexpr double kGiB = 1 << 30;
 std::string node_prefix(const arch::ChipSpec& chip, const Assumptions& assumptions) {
   const double nanometres = chip.process.node * 1e9;
   const std::string name = fmt::format("{:g}nm", nanometres);
-  std::string known;
-  for (const std::string& node : assumptions.nodes()) {
-    if (node == name) return fmt::format("node.{}.", name);
-    known += (known.empty() ? "" : ", ") + node;
-  }
+  const std::vector<std::string> known = assumptions.nodes();
+  if (std::ranges::count(known, name) > 0) return fmt::format("node.{}.", name);
   throw Error(fmt::format("process.node is {:g} nm, and the assumptions know only the nodes {}",
-                          nanometres, known));
+                          nanometres, arch::join(known)));
 }
 
 void add_chip(Sheet& sheet, const arch::ChipSpec& chip) {

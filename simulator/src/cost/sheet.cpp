@@ -8,30 +8,35 @@
 #include "tilery/arch/error.hpp"
 
 namespace tilery::cost {
+
+/// How a node follows from two earlier ones. One that has a single operand is given it twice.
+struct Operation {
+  double (*compute)(double a, double b);
+  const char* form;  ///< in which the operands are written
+  // How tightly it holds together, and how tightly each operand must to need no parentheses.
+  int binding = 4;
+  int left = 0;
+  int right = 0;
+};
+
 namespace {
 
-using Op = Sheet::Op;
+constexpr Operation kLine{[](double a, double) { return a; }, "{}"};
+constexpr Operation kAdd{[](double a, double b) { return a + b; }, "{} + {}", 1, 1, 1};
+constexpr Operation kSubtract{[](double a, double b) { return a - b; }, "{} - {}", 1, 1, 2};
+constexpr Operation kMultiply{[](double a, double b) { return a * b; }, "{} * {}", 2, 2, 2};
+constexpr Operation kDivide{[](double a, double b) { return a / b; }, "{} / {}", 2, 2, 3};
+constexpr Operation kPower{[](double a, double b) { return std::pow(a, b); }, "{} ^ {}", 3, 4, 4};
+constexpr Operation kMax{[](double a, double b) { return std::max(a, b); }, "max({}, {})"};
+constexpr Operation kSqrt{[](double a, double) { return std::sqrt(a); }, "sqrt({})"};
+constexpr Operation kFloor{[](double a, double) { return std::floor(a); }, "floor({})"};
+// A ratio that is whole but for rounding must not cost one more.
+constexpr Operation kCeil{[](double a, double) { return std::ceil(a * (1 - 1e-12)); }, "ceil({})"};
 
 constexpr size_t kListedMovers = 10;
 
-double compute(Op op, double a, double b) {
-  switch (op) {
-    case Op::add: return a + b;
-    case Op::subtract: return a - b;
-    case Op::multiply: return a * b;
-    case Op::divide: return a / b;
-    case Op::power: return std::pow(a, b);
-    case Op::max: return std::max(a, b);
-    case Op::sqrt: return std::sqrt(a);
-    case Op::floor: return std::floor(a);
-    // A ratio that is whole but for rounding must not cost one more.
-    case Op::ceil: return std::ceil(a * (1 - 1e-12));
-    default: return a;
-  }
-}
-
-Term binary(Op op, Term a, Term b) {
-  return (a.sheet != nullptr ? a.sheet : b.sheet)->apply(op, a, b);
+Term binary(const Operation& operation, Term a, Term b) {
+  return (a.sheet != nullptr ? a.sheet : b.sheet)->apply(operation, a, b);
 }
 
 bool is_sound(double value) { return std::isfinite(value) && value >= 0; }
@@ -57,15 +62,15 @@ double strength(const Mover& mover) {
 
 }  // namespace
 
-Term operator+(Term a, Term b) { return binary(Op::add, a, b); }
-Term operator-(Term a, Term b) { return binary(Op::subtract, a, b); }
-Term operator*(Term a, Term b) { return binary(Op::multiply, a, b); }
-Term operator/(Term a, Term b) { return binary(Op::divide, a, b); }
-Term pow(Term a, Term b) { return binary(Op::power, a, b); }
-Term max(Term a, Term b) { return binary(Op::max, a, b); }
-Term sqrt(Term a) { return binary(Op::sqrt, a, a); }
-Term floor(Term a) { return binary(Op::floor, a, a); }
-Term ceil(Term a) { return binary(Op::ceil, a, a); }
+Term operator+(Term a, Term b) { return binary(kAdd, a, b); }
+Term operator-(Term a, Term b) { return binary(kSubtract, a, b); }
+Term operator*(Term a, Term b) { return binary(kMultiply, a, b); }
+Term operator/(Term a, Term b) { return binary(kDivide, a, b); }
+Term pow(Term a, Term b) { return binary(kPower, a, b); }
+Term max(Term a, Term b) { return binary(kMax, a, b); }
+Term sqrt(Term a) { return binary(kSqrt, a, a); }
+Term floor(Term a) { return binary(kFloor, a, a); }
+Term ceil(Term a) { return binary(kCeil, a, a); }
 
 const Line* Estimate::find(std::string_view name) const {
   const auto found = std::ranges::find(lines, name, &Line::name);
@@ -82,8 +87,8 @@ size_t Sheet::place(Term term) {
   return term.sheet != nullptr ? term.index : append({.value = term.value}).index;
 }
 
-Term Sheet::apply(Op op, Term a, Term b) {
-  return append({op, place(a), place(b), compute(op, a.value, b.value)});
+Term Sheet::apply(const Operation& operation, Term a, Term b) {
+  return append({&operation, place(a), place(b), operation.compute(a.value, b.value)});
 }
 
 Term Sheet::operator[](const std::string& name) {
@@ -93,7 +98,7 @@ Term Sheet::operator[](const std::string& name) {
   const Input* input = assumptions_.find(name);
   if (input == nullptr) throw Error(fmt::format("the assumptions have no {}", name));
   result_.inputs.push_back(*input);
-  return append({.op = Op::input, .value = input->typical, .name = name});
+  return append({.value = input->typical, .name = name});
 }
 
 Term Sheet::line(const std::string& name, const std::string& unit, Term term) {
@@ -109,31 +114,17 @@ Term Sheet::line(const std::string& name, const std::string& unit, Term term) {
         line.formula.empty() ? "" : fmt::format(": it is {} = {}", line.formula, line.arithmetic)));
   }
   result_.lines.push_back(line);
-  return append({Op::line, index, index, term.value, name});
+  return append({&kLine, index, index, term.value, name});
 }
 
 // `outer` is how tightly the surroundings bind.
 std::string Sheet::spell(size_t index, bool in_numbers, int outer) const {
   const Node& node = nodes_[index];
-  const auto inner = [&](size_t operand, int binding = 0) {
-    return spell(operand, in_numbers, binding);
-  };
-  const auto infix = [&](const char* sign, int binding, int left, int right) {
-    const std::string text =
-        fmt::format("{} {} {}", inner(node.a, left), sign, inner(node.b, right));
+  if (node.operation != nullptr && node.operation != &kLine) {
+    const auto& [compute, form, binding, left, right] = *node.operation;
+    const std::string text = fmt::format(fmt::runtime(form), spell(node.a, in_numbers, left),
+                                         spell(node.b, in_numbers, right));
     return binding < outer ? "(" + text + ")" : text;
-  };
-  switch (node.op) {
-    case Op::add: return infix("+", 1, 1, 1);
-    case Op::subtract: return infix("-", 1, 1, 2);
-    case Op::multiply: return infix("*", 2, 2, 2);
-    case Op::divide: return infix("/", 2, 2, 3);
-    case Op::power: return infix("^", 3, 4, 4);
-    case Op::max: return fmt::format("max({}, {})", inner(node.a), inner(node.b));
-    case Op::sqrt: return fmt::format("sqrt({})", inner(node.a));
-    case Op::floor: return fmt::format("floor({})", inner(node.a));
-    case Op::ceil: return fmt::format("ceil({})", inner(node.a));
-    default: break;
   }
   if (!in_numbers && !node.name.empty()) return node.name;
   const bool is_count = node.value == std::floor(node.value) && node.value < 1e8;
@@ -144,10 +135,10 @@ std::vector<double> Sheet::values_with(size_t input, double value) const {
   std::vector<double> values(nodes_.size());
   for (size_t i = 0; i < nodes_.size(); ++i) {
     const Node& node = nodes_[i];
-    const bool is_given = node.op == Op::constant || node.op == Op::input;
-    values[i] = is_given ? node.value : compute(node.op, values[node.a], values[node.b]);
+    const bool is_given = node.operation == nullptr;
+    values[i] = is_given ? node.value : node.operation->compute(values[node.a], values[node.b]);
     if (i == input) values[i] = value;
-    if (node.op == Op::line && !is_sound(values[i])) {
+    if (node.operation == &kLine && !is_sound(values[i])) {
       throw Error(fmt::format("{} comes out as {:.4g} when {} is {:g}, an end of its range",
                               node.name, values[i], nodes_[input].name, value));
     }

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <map>
 #include <string>
 #include <vector>
@@ -13,6 +12,7 @@
 namespace tilery::cost {
 
 class Sheet;
+struct Operation;
 
 /// A number on a sheet, or a constant.
 struct Term {
@@ -37,21 +37,6 @@ Term ceil(Term a);
 
 class Sheet {
  public:
-  enum class Op : uint8_t {
-    constant,
-    input,
-    line,
-    add,
-    subtract,
-    multiply,
-    divide,
-    power,
-    max,
-    sqrt,
-    floor,
-    ceil
-  };
-
   explicit Sheet(const Assumptions& assumptions) : assumptions_(assumptions) {}
   Sheet(const Sheet&) = delete;
   Sheet& operator=(const Sheet&) = delete;
@@ -69,18 +54,18 @@ class Sheet {
     result_.cautions.push_back({limit, times, sentence});
   }
 
-  Term apply(Op op, Term a, Term b);
+  Term apply(const Operation& operation, Term a, Term b);
 
   /// Works out every line's range, and ranks the inputs by how far they move the line `price`.
   Estimate finish(const std::string& price);
 
  private:
   struct Node {
-    Op op = Op::constant;
+    const Operation* operation = nullptr;  ///< none for a constant or an input
     size_t a = 0;
     size_t b = 0;
     double value = 0;
-    std::string name;
+    std::string name;  ///< of an input or a line
   };
 
   Term append(const Node& node);

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <string>
 
-#include "check/validate.hpp"
+#include "check/hardware_checks.hpp"
 #include "tilery/arch/encoding.hpp"
 
 namespace tilery::simulator {

@@ -49,7 +49,7 @@ void Die::restart(Tracer* tracer) {
   memory_.restart(gauge);
   for (const auto& core : cores_) core->clear();
   for (const auto& link : links_) link->restart(gauge);
-  board_.global_accesses[number_].clear();
+  board_.global_accesses[number_] = {};
 }
 
 void Die::stop() {

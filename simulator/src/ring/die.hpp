@@ -5,7 +5,6 @@
 
 #include "core/core.hpp"
 #include "memory/memory_system.hpp"
-#include "platform.hpp"
 #include "ring/link.hpp"
 
 namespace tilery::simulator {

@@ -5,8 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "memory/sparse_memory.hpp"
 #include "tilery/arch/isa.hpp"
+#include "values/sparse_memory.hpp"
 
 namespace tilery::simulator {
 

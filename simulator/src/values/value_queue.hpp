@@ -7,9 +7,9 @@
 #include <span>
 #include <vector>
 
-#include "memory/sparse_memory.hpp"
 #include "tilery/arch/address.hpp"
 #include "values/batch.hpp"
+#include "values/sparse_memory.hpp"
 #include "values/worker.hpp"
 
 namespace tilery::simulator {

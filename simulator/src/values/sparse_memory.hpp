@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "memory/zeroed_bytes.hpp"
+#include "values/zeroed_bytes.hpp"
 
 namespace tilery::simulator {
 

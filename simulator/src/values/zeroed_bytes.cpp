@@ -1,4 +1,4 @@
-#include "memory/zeroed_bytes.hpp"
+#include "values/zeroed_bytes.hpp"
 
 #include <sys/mman.h>
 

@@ -1,4 +1,4 @@
-#include "check/validate.hpp"
+#include "check/rules.hpp"
 
 #include "check/fault.hpp"
 
@@ -36,14 +36,18 @@ bool is_in_place(const arch::Vector& op, int input) {
 
 }  // namespace
 
-void check_rules(const arch::Copy& op, CopyShape& shape, bool is_store) {
-  if (!shape.has_work) return;
+void check_rules(const arch::Copy& op, CopyShape& shape, bool is_store, RaceChecker& races,
+                 AddressSpace& local) {
+  if (!has_work(op)) return;
   shape.elements = count_points(op);
   require(is_store || !shape.indices.overlap(shape.local), op, op.indices);
+  races.read(local, shape.indices);
+  races.touch(local, shape.local, !is_store);
 }
 
-void check_rules(const arch::Matmul& op, MatmulShape& shape) {
-  if (!shape.has_work) return;
+void check_rules(const arch::Matmul& op, MatmulShape& shape, RaceChecker& races,
+                 AddressSpace& local) {
+  if (!has_work(op)) return;
   shape.macs =
       product(op, {&op.n, &op.m[0], &op.m[1], &op.m[2], &op.k[0], &op.k[1], &op.k[2], &op.batch});
 
@@ -54,10 +58,14 @@ void check_rules(const arch::Matmul& op, MatmulShape& shape) {
     const bool in_one_product = overlaps_itself(4 * op.n, std::span(rows).first(arch::kMatmulDims));
     require(false, op, in_one_product ? op.out_m_stride[0] : op.out_batch_stride);
   }
+  races.read(local, shape.a);
+  races.read(local, shape.b);
+  races.write(local, shape.out);
 }
 
-void check_rules(const arch::Vector& op, VectorShape& shape) {
-  if (!shape.has_work) return;
+void check_rules(const arch::Vector& op, VectorShape& shape, RaceChecker& races,
+                 AddressSpace& local) {
+  if (!has_work(op)) return;
   shape.points = count_points(op);
 
   const int64_t bytes = element_bytes(op.out_type);
@@ -77,24 +85,8 @@ void check_rules(const arch::Vector& op, VectorShape& shape) {
   for (int i = 0; i < op.inputs; ++i) {
     require(is_in_place(op, i) || !shape.in[i].overlap(shape.out), op, op.in[i]);
   }
-}
-
-CopyShape validate(const arch::ChipSpec& chip, const arch::Copy& op, bool is_store) {
-  CopyShape shape = locate(chip, op, is_store);
-  check_rules(op, shape, is_store);
-  return shape;
-}
-
-MatmulShape validate(const arch::ChipSpec& chip, const arch::Matmul& op) {
-  MatmulShape shape = locate(chip, op);
-  check_rules(op, shape);
-  return shape;
-}
-
-VectorShape validate(const arch::ChipSpec& chip, const arch::Vector& op) {
-  VectorShape shape = locate(chip, op);
-  check_rules(op, shape);
-  return shape;
+  for (const Footprint& input : shape.in) races.read(local, input);
+  races.write(local, shape.out);
 }
 
 }  // namespace tilery::simulator

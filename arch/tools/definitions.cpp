@@ -1,9 +1,13 @@
+// Developers' tool: writes the definitions in arch/ into the manual.
+#include <iostream>
+#include <map>
+
 #include <fmt/core.h>
 
 #include "chip/keys.hpp"
-#include "definitions.hpp"
 #include "tilery/arch/chip.hpp"
 #include "tilery/arch/error.hpp"
+#include "tilery/arch/files.hpp"
 #include "tilery/arch/isa.hpp"
 #include "tilery/arch/registers.hpp"
 #include "tilery/arch/text.hpp"
@@ -63,8 +67,7 @@ std::string key_table() {
   return table;
 }
 
-}  // namespace
-
+/// The manual's tables, by name.
 std::map<std::string, std::string> markdown_tables() {
   std::map<std::string, std::string> tables = {{"chip keys", key_table()}};
   std::string& listed = tables["opcodes"] = header("code", "instruction", "effect");
@@ -96,6 +99,7 @@ std::map<std::string, std::string> markdown_tables() {
   return tables;
 }
 
+/// `document` with the text between each `<!-- table: NAME -->` and `<!-- end -->` written afresh.
 std::string refresh_tables(const std::string& document) {
   constexpr std::string_view kOpen = "<!-- table: ";
   constexpr std::string_view kOpenEnd = " -->\n";
@@ -116,4 +120,29 @@ std::string refresh_tables(const std::string& document) {
   return result + document.substr(copied);
 }
 
+}  // namespace
 }  // namespace tilery::arch
+
+int main(int argc, char** argv) try {
+  using namespace tilery::arch;
+  const std::vector<std::string> arguments(argv + 1, argv + argc);
+  const std::string command = arguments.empty() ? "" : arguments[0];
+  if ((command != "update" && command != "check") || arguments.size() < 2) {
+    std::cerr << "usage: tilery-definitions update PAGE.md... | check PAGE.md...\n";
+    return 2;
+  }
+  for (size_t i = 1; i < arguments.size(); ++i) {
+    const std::string page = read_file(arguments[i], "page");
+    const std::string fresh = refresh_tables(page);
+    if (fresh == page) continue;
+    if (command == "check") {
+      std::cerr << "out of date; run: tilery-definitions update " << arguments[i] << "\n";
+      return 1;
+    }
+    write_file(arguments[i], fresh, "page");
+  }
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << "tilery-definitions: " << error.what() << "\n";
+  return 2;
+}
