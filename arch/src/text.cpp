@@ -1,5 +1,7 @@
 #include "tilery/arch/text.hpp"
 
+#include <algorithm>
+
 namespace tilery::arch {
 
 std::string lower_case(std::string_view text) {
@@ -28,9 +30,7 @@ std::string join(const std::vector<std::string>& parts) {
 }
 
 std::string_view leading_word(std::string_view text) {
-  constexpr std::string_view kLetters =
-      "abcdefghijklmnopqrstuvwxyz0123456789_ABCDEFGHIJKLMNOPQRSTUVWXYZ";
-  return text.substr(0, text.find_first_not_of(kLetters));
+  return text.substr(0, std::ranges::find_if_not(text, is_word_letter) - text.begin());
 }
 
 std::string_view without_byte_order_mark(std::string_view text) {

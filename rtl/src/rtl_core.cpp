@@ -146,7 +146,7 @@ void RtlCore::act(Cycle now) {
     launch.inputs.reset = launch.lead_in == 2;
     clock(launch.lead_in--);
   } catch (const Fault& fault) {
-    adapter_.listener.on_fault(fault);
+    adapter_.supervisor.on_fault(fault);
   } catch (const DesignError& error) {
     throw Error(fmt::format("the RTL of core {} failed in cycle {} of a launch: {}",
                             adapter_.number, now, error.what()));
@@ -166,7 +166,7 @@ void RtlCore::begin_cycle(Cycle now) {
   Launch& launch = *launch_;
   launch.clocked = now;
   launch.outputs = launch.next;
-  if (launch.outputs.mark) adapter_.listener.on_mark(launch.outputs.mark_slot);
+  if (launch.outputs.mark) adapter_.supervisor.on_mark(launch.outputs.mark_slot);
   launch.reads.serve(now, launch.outputs, launch.inputs);
   launch.writes.serve(now, launch.outputs, launch.inputs);
 
@@ -185,12 +185,12 @@ void RtlCore::end_cycle() {
   if (launch.outputs.halted) {
     launch.outputs = launch.next;
     stop();
-    return adapter_.listener.on_rest();
+    return adapter_.supervisor.on_rest();
   }
   wake_at(launch.clocked + 1);
   const bool is_stuck = launch.outputs.stuck && !launch.inputs.receive && launch.inbox.empty();
   const State before = std::exchange(state_, is_stuck ? State::stuck : State::running);
-  if (is_stuck && before != State::stuck) adapter_.listener.on_rest();
+  if (is_stuck && before != State::stuck) adapter_.supervisor.on_rest();
 }
 
 void RtlCore::report_events() {

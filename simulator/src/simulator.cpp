@@ -48,18 +48,13 @@ class Platform : public sc_core::sc_module {
       : sc_module(name),
         event_queue_("event_queue", kernel, count_actors(chip, options.chips)),
         processor_("command_processor", kernel, chip, host, options),
-        board_{kernel,
-               chip,
-               options,
-               values,
-               event_queue_,
-               processor_,
-               std::vector<AddressSpace>(options.chips)} {
+        global_accesses_(options.chips) {
+    const Board board{kernel, chip, options, values, event_queue_, processor_, global_accesses_};
     const auto chips = static_cast<int>(options.chips);
     for (int place = 0; place < chips; ++place) {
       const std::string die_name = "chip" + std::to_string(place);
       processor_.attach(
-          *dies_.emplace_back(std::make_unique<Die>(die_name.c_str(), board_, place, make_core)));
+          *dies_.emplace_back(std::make_unique<Die>(die_name.c_str(), board, place, make_core)));
     }
     for (int place = 0; chips > 1 && place < chips; ++place) {
       dies_[place]->connect(*dies_[(place + 1) % chips], *dies_[(place + chips - 1) % chips]);
@@ -71,7 +66,7 @@ class Platform : public sc_core::sc_module {
  private:
   EventQueue event_queue_;
   CommandProcessor processor_;
-  Board board_;
+  std::vector<AddressSpace> global_accesses_;
   std::vector<std::unique_ptr<Die>> dies_;
 };
 

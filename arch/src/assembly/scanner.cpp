@@ -73,7 +73,7 @@ std::string_view Scanner::number() {
     const char letter = rest_[length];
     const bool follows_e = !is_hexadecimal && (rest_[length - 1] | 0x20) == 'e';
     const bool is_sign = follows_e && (letter == '-' || letter == '+');
-    if (leading_word({&letter, 1}).empty() && letter != '.' && !is_sign) break;
+    if (!is_word_letter(letter) && letter != '.' && !is_sign) break;
   }
   return take(length);
 }

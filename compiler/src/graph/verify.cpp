@@ -353,7 +353,7 @@ TensorType result(const Collective& collective, const Operands& operands, const 
 TensorType result(const CustomKernel& kernel, const Operands& operands, const TensorType& asked) {
   constexpr size_t kLongestName = 64;
   if (kernel.name.empty() || kernel.name.size() > kLongestName ||
-      arch::leading_word(kernel.name) != kernel.name) {
+      !std::ranges::all_of(kernel.name, arch::is_word_letter)) {
     reject("the name must be 1 to {} letters, digits and underscores, but got {}", kLongestName,
            quote(kernel.name.substr(0, kLongestName + 1)));
   }

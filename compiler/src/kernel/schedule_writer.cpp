@@ -65,16 +65,13 @@ Fragment ScheduleWriter::input(size_t position) const {
 }
 
 Fragment ScheduleWriter::output(const Fragment& fragment, size_t position, int node) {
-  const Access target = row_major(graph_.inputs().size() + position, fragment.shape);
-  add_kernel(fragment, target, node);
-  return Fragment::load(target, fragment.type());
+  return store_at(fragment, row_major(graph_.inputs().size() + position, fragment.shape), node);
 }
 
 Fragment ScheduleWriter::update(const Fragment& fragment, size_t position, int node) {
   const Access target = row_major(add_buffer(chip_bytes(fragment.type()), false), fragment.shape);
   versions_.insert(target.buffer);
-  add_kernel(fragment, target, node);
-  updates_.push_back({Fragment::load(target, fragment.type()), position, node});
+  updates_.push_back({store_at(fragment, target, node), position, node});
   return updates_.back().value;
 }
 
@@ -95,8 +92,7 @@ Fragment ScheduleWriter::store(const Fragment& fragment, int node,
   const Layout layout = dense(fragment.shape, order);
   const Access target{add_buffer(bytes_of(layout, fragment.root().dtype), is_static(fragment)),
                       layout.address};
-  add_kernel(fragment, target, node);
-  return Fragment::load(target, fragment.type());
+  return store_at(fragment, target, node);
 }
 
 Fragment ScheduleWriter::store(Kernel kernel, const TensorType& type, int node) {
@@ -112,8 +108,7 @@ Fragment ScheduleWriter::store_row_major(const Fragment& fragment, int node) {
   if (fragment.is_load() && source == row_major(source.buffer, fragment.shape)) return fragment;
   const Access target =
       row_major(add_buffer(chip_bytes(fragment.type()), is_static(fragment)), fragment.shape);
-  add_kernel(fragment, target, node);
-  return Fragment::load(target, fragment.type());
+  return store_at(fragment, target, node);
 }
 
 Fragment ScheduleWriter::custom(CustomCode code, const std::vector<int>& operands, int node) {
@@ -142,7 +137,7 @@ Fragment ScheduleWriter::concatenate(std::span<const Fragment* const> parts, int
   Access slice = whole;
   for (const Fragment* part : parts) {
     slice.address.steps[axis] = part->shape[axis] > 1 ? whole.address.steps[axis] : 0;
-    add_kernel(*part, slice, node);
+    store_at(*part, slice, node);
     slice.address.offset += part->shape[axis] * whole.address.steps[axis];
   }
   return Fragment::load(whole, type);
@@ -155,7 +150,7 @@ Fragment ScheduleWriter::scatter(ScatterOp op, const Fragment& target, const Fra
   const bool all_static = is_static(target) && is_static(indices) && is_static(rows);
   const Access whole{add_buffer(bytes_of(layout, type.dtype), all_static), layout.address};
   versions_.insert(whole.buffer);
-  add_kernel(target, whole, node);
+  store_at(target, whole, node);
 
   Fragment moves{.shape = rows.shape};
   Term index = indices.root();
@@ -168,7 +163,7 @@ Fragment ScheduleWriter::scatter(ScatterOp op, const Fragment& target, const Fra
        .index_stride = std::exchange(first_row.address.steps[0], 0),
        .index_limit = type.shape[0],
        .adds = op == ScatterOp::add});
-  add_kernel(moves, first_row, node);
+  store_at(moves, first_row, node);
   return Fragment::load(whole, type);
 }
 
@@ -200,7 +195,7 @@ Fragment ScheduleWriter::collective(const ir::Collective& op, const Fragment& op
 
 Schedule ScheduleWriter::finish() {
   for (const auto& [value, position, node] : updates_) {
-    add_kernel(value, row_major(position, value.shape), node);
+    store_at(value, row_major(position, value.shape), node);
   }
   work_in_place(schedule_, std::move(versions_));
   return std::move(schedule_);
@@ -217,8 +212,9 @@ int ScheduleWriter::add_buffer(int64_t bytes, bool is_static) {
   return static_cast<int>(schedule_.buffers.size()) - 1;
 }
 
-void ScheduleWriter::add_kernel(const Fragment& fragment, const Access& target, int node) {
-  if (fragment.type().elements() == 0) return;
+Fragment ScheduleWriter::store_at(const Fragment& fragment, const Access& target, int node) {
+  Fragment stored = Fragment::load(target, fragment.type());
+  if (fragment.type().elements() == 0) return stored;
   Kernel kernel = make_kernel(fragment, target);
   kernel.is_setup = schedule_.buffers[target.buffer].is_static;
   const ir::Node* named = &graph_.nodes()[node];
@@ -229,6 +225,7 @@ void ScheduleWriter::add_kernel(const Fragment& fragment, const Access& target, 
   }
   kernel.source = named->source;
   schedule_.kernels.push_back(std::move(kernel));
+  return stored;
 }
 
 }  // namespace tilery::compiler

@@ -48,7 +48,7 @@ class ScheduleWriter {
     int node;
   };
 
-  void add_kernel(const Fragment& fragment, const Access& target, int node);
+  Fragment store_at(const Fragment& fragment, const Access& target, int node);
 
   const Graph& graph_;
   Schedule schedule_;

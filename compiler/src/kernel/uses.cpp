@@ -32,8 +32,8 @@ std::vector<Use> find_uses(const Graph& graph, const std::set<int>& forced,
                      (is<ir::Scatter>(nodes[user]) && use.users.size() > 1) ||
                      kernel[user] != kernel[use.users[0]] || use.is_static != uses[user].is_static;
     }
-    const bool ends_kernel = use.is_kept || is<ir::Concatenate, CustomKernel>(nodes[id]) ||
-                             is<ir::Collective, ir::Scatter>(nodes[id]);
+    const bool ends_kernel =
+        use.is_kept || is<ir::Concatenate, CustomKernel, ir::Collective, ir::Scatter>(nodes[id]);
     kernel[id] = ends_kernel ? id : kernel[use.users[0]];
     for (const Value operand : whole.contains(id) ? whole.at(id) : nodes[id].operands) {
       uses[operand.id].is_live = true;

@@ -41,8 +41,8 @@ class Supervisor {
   ~Supervisor() = default;
 };
 
-/// What a core reports.
-class CoreListener : public Supervisor {
+/// Where a core's signals for other cores go.
+class CoreListener {
  public:
   static constexpr int kAllCores = -1;
 
@@ -82,17 +82,23 @@ class Core {
   virtual void add_counters(Cycle now, arch::Counters& counters) const = 0;
 };
 
-/// What surrounds one core. All that it refers to outlives the core.
-struct CoreAdapter {
+/// What all the chips of a ring have in common. All that it refers to outlives them.
+struct Board {
   Kernel& kernel;
   const arch::ChipSpec& chip;
   const Options& options;
+  ValueQueue& values;
+  /// With a place for each core, in case it is not a process of its own, and then for each link.
+  EventQueue& event_queue;
+  Supervisor& supervisor;
+  std::span<AddressSpace> global_accesses;  ///< of each chip
+};
+
+/// What surrounds one core. All that it refers to outlives the core.
+struct CoreAdapter : Board {
   int number;  ///< counted over all the chips
   CoreListener& listener;
-  std::span<AddressSpace> global_accesses;  ///< of each chip
-  ValueQueue& values;
-  EventQueue& event_queue;  ///< for a core that is not a process of its own
-  NetworkPort& port;        ///< for the core to bind its socket to
+  NetworkPort& port;  ///< for the core to bind its socket to
 };
 
 /// Called within the kernel's scope, once for each core, while the platform is being built.

@@ -100,7 +100,7 @@ Cycle CoreModel::act(Cycle now) {
     return rest_until(advance_units(now));
   } catch (Fault& fault) {
     if (fault.site == arch::Site::kNone) fault.site = advancing_->site();
-    parts_.listener.on_fault(fault);
+    parts_.supervisor.on_fault(fault);
     return kNever;
   }
 }
@@ -109,7 +109,7 @@ Cycle CoreModel::rest_until(Cycle next) {
   const bool halted = units_->sequencer.has_halted();
   if (!halted && next != kNever) return next;
   state_ = halted ? State::halted : State::stuck;
-  parts_.listener.on_rest();
+  parts_.supervisor.on_rest();
   return kNever;
 }
 

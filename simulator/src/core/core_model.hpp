@@ -40,7 +40,7 @@ class CoreModel final : public sc_core::sc_module,
   /// Returns when the next unit is due.
   Cycle advance_units(Cycle now);
   void advance_sequencer(Cycle now);
-  /// Tells the listener if the core has halted or is stuck. Returns what `act` should.
+  /// Tells the supervisor if the core has halted or is stuck. Returns what `act` should.
   Cycle rest_until(Cycle next);
   void read_local(int64_t address, std::span<std::byte> bytes) const override;
   void read_global(int64_t address, std::span<std::byte> bytes) const override;

@@ -94,7 +94,7 @@ bool Engine::try_start(const Task& task, Cycle now) {
                          sync.signal != 0 ? races_.release() : nullptr, neighbour}};
 
   if (is_control(task)) {
-    if (const auto* mark = std::get_if<arch::Mark>(&task.op)) core_.listener.on_mark(mark->slot);
+    if (const auto* mark = std::get_if<arch::Mark>(&task.op)) core_.supervisor.on_mark(mark->slot);
     complete(now + 1, now + 1);
   } else {
     working_ = true;

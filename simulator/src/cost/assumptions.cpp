@@ -10,6 +10,7 @@
 
 #include "tilery/arch/error.hpp"
 #include "tilery/arch/files.hpp"
+#include "tilery/arch/text.hpp"
 #include "tilery/arch/units.hpp"
 #include "tilery/simulator/cost.hpp"
 
@@ -18,7 +19,6 @@ namespace {
 
 constexpr std::string_view kBuiltIn =
 #include "assumptions.inc"
-#include "tilery/arch/text.hpp"
     ;
 
 // Far above any real file, and low enough that the parser's recursion stays shallow.

@@ -88,9 +88,7 @@ uint32_t coarse_fma(uint32_t a, uint32_t b, uint32_t c) {
 #endif
 }
 
-uint32_t canonical(uint32_t x) {
-  return (x & binary32::kMagnitude) > binary32::kInfinity ? binary32::kNan : x;
-}
+uint32_t canonical(uint32_t x) { return binary32::is_nan(x) ? binary32::kNan : x; }
 
 /// A subnormal sum is exact, so it can be flushed afterwards.
 uint32_t add(uint32_t a, uint32_t b) {

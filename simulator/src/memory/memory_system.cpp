@@ -12,7 +12,13 @@ using tlm::tlm_generic_payload;
 
 NetworkPort::NetworkPort(const sc_module_name& name, const Kernel& kernel,
                          const arch::ChipSpec& chip, Route::Owner owner, Memories& behind)
-    : Target(name, kernel), behind_(behind), route_(chip, owner, behind.dram, behind.shared_sram) {}
+    : sc_module(name),
+      kernel_(kernel),
+      behind_(behind),
+      route_(chip, owner, behind.dram, behind.shared_sram) {
+  socket.register_b_transport(this, &NetworkPort::b_transport);
+  socket.register_transport_dbg(this, &NetworkPort::transport_dbg);
+}
 
 void NetworkPort::b_transport(tlm_generic_payload& payload, sc_time& delay) {
   if (payload.get_data_ptr() != nullptr) transport_dbg(payload);

@@ -1,11 +1,13 @@
 // Everything between a core's socket and the bytes: network ports, shared SRAM and DRAM.
 #pragma once
 
+#include <tlm_utils/passthrough_target_socket.h>
+
 #include <memory>
 #include <vector>
 
+#include "memory/master.hpp"
 #include "memory/route.hpp"
-#include "memory/sockets.hpp"
 #include "tilery/arch/chip_spec.hpp"
 #include "tilery/arch/registers.hpp"
 
@@ -22,7 +24,7 @@ struct Memories {
 };
 
 /// One way into the crossbar.
-class NetworkPort final : public Target {
+class NetworkPort final : public sc_core::sc_module {
  public:
   NetworkPort(const sc_core::sc_module_name& name, const Kernel& kernel, const arch::ChipSpec& chip,
               Route::Owner owner, Memories& behind);
@@ -30,10 +32,13 @@ class NetworkPort final : public Target {
   /// A request without data may book this directly, and take the same time as through the socket.
   Route& route() { return route_; }
 
- private:
-  void b_transport(tlm::tlm_generic_payload& payload, sc_core::sc_time& delay) override;
-  unsigned transport_dbg(tlm::tlm_generic_payload& payload) override;
+  tlm_utils::passthrough_target_socket<NetworkPort> socket{"socket"};
 
+ private:
+  void b_transport(tlm::tlm_generic_payload& payload, sc_core::sc_time& delay);
+  unsigned transport_dbg(tlm::tlm_generic_payload& payload);
+
+  const Kernel& kernel_;
   Memories& behind_;
   Route route_;
 };

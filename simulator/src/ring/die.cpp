@@ -5,7 +5,7 @@
 
 namespace tilery::simulator {
 
-Die::Die(const sc_core::sc_module_name& name, Board& board, int number,
+Die::Die(const sc_core::sc_module_name& name, const Board& board, int number,
          const CoreFactory& make_core)
     : sc_module(name),
       board_(board),
@@ -13,9 +13,7 @@ Die::Die(const sc_core::sc_module_name& name, Board& board, int number,
       memory_("memory", board.kernel, board.chip, board.values, number) {
   const auto count = static_cast<int>(board.chip.core.count);
   for (int core = 0; core < count; ++core) {
-    const CoreAdapter adapter{
-        board.kernel,          board.chip,   board.options,     number * count + core,  *this,
-        board.global_accesses, board.values, board.event_queue, memory_.core_port(core)};
+    const CoreAdapter adapter{board, number * count + core, *this, memory_.core_port(core)};
     cores_.push_back(make_core(("core" + std::to_string(core)).c_str(), adapter));
   }
 }
@@ -24,8 +22,7 @@ void Die::connect(Die& next, Die& previous) {
   size_t place = board_.options.chips * cores_.size() + 2 * static_cast<size_t>(number_);
   for (const auto& [receiver, path] :
        {std::pair{&next, Tracer::Path::next_chip}, {&previous, Tracer::Path::previous_chip}}) {
-    links_.push_back(std::make_unique<Link>(board_.chip, board_.event_queue, place++, *receiver,
-                                            path, board_.supervisor));
+    links_.push_back(std::make_unique<Link>(board_, place++, *receiver, path));
   }
   for (int core = 0; core < std::ssize(cores_); ++core) {
     memory_.core_port(core).route().connect({links_[0].get(), links_[1].get()});

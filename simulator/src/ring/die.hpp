@@ -9,21 +9,11 @@
 
 namespace tilery::simulator {
 
-/// What all the chips of a ring have in common. It outlives them.
-struct Board {
-  Kernel& kernel;
-  const arch::ChipSpec& chip;
-  const Options& options;
-  ValueQueue& values;
-  EventQueue& event_queue;  ///< with a place for each core, and then for each link
-  Supervisor& supervisor;
-  std::vector<AddressSpace> global_accesses;  ///< of each chip
-};
-
 /// One chip: its cores, its memories, and the links that leave it.
 class Die final : public sc_core::sc_module, private CoreListener {
  public:
-  Die(const sc_core::sc_module_name& name, Board& board, int number, const CoreFactory& make_core);
+  Die(const sc_core::sc_module_name& name, const Board& board, int number,
+      const CoreFactory& make_core);
   /// Only in a ring.
   void connect(Die& next, Die& previous);
 
@@ -43,12 +33,9 @@ class Die final : public sc_core::sc_module, private CoreListener {
   void add_counters(arch::Counters& counters) const;
 
  private:
-  void on_rest() override { board_.supervisor.on_rest(); }
-  void on_fault(const Fault& fault) override { board_.supervisor.on_fault(fault); }
-  void on_mark(int64_t slot) override { board_.supervisor.on_mark(slot); }
   void on_signal(int core, const Signal& signal) override;
 
-  Board& board_;
+  const Board board_;
   const int number_;
   MemorySystem memory_;
   std::vector<std::unique_ptr<Core>> cores_;

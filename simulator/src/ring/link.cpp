@@ -9,23 +9,21 @@ namespace tilery::simulator {
 
 using arch::Counter;
 
-Link::Link(const arch::ChipSpec& chip, EventQueue& event_queue, size_t number, Die& receiver,
-           Tracer::Path path, Supervisor& supervisor)
-    : event_queue_(event_queue),
+Link::Link(const Board& board, size_t number, Die& receiver, Tracer::Path path)
+    : board_(board),
       number_(number),
       receiver_(receiver),
       path_(path),
-      supervisor_(supervisor),
-      width_(chip.links.count / 2),
-      cycles_per_byte_(chip.clock / chip.links.bandwidth / static_cast<double>(width_)),
-      latency_(whole(chip.links.latency * chip.clock)) {
-  event_queue.enrol(number, *this);
+      width_(board.chip.links.count / 2),
+      cycles_per_byte_(board.chip.clock / board.chip.links.bandwidth / static_cast<double>(width_)),
+      latency_(whole(board.chip.links.latency * board.chip.clock)) {
+  board.event_queue.enrol(number, *this);
 }
 
 void Link::stop() {
   wire_.clear();
   arrived_.clear();
-  event_queue_.cancel(number_);
+  board_.event_queue.cancel(number_);
 }
 
 void Link::restart(const Gauge& gauge) {
@@ -51,7 +49,7 @@ Cycle Link::send(Cycle at, Packet packet) {
   gauge_.record(path_, begin, free_, packet.bytes);
   const Cycle left = whole(free_);
   packet.due = left + latency_;
-  if (wire_.empty()) event_queue_.hasten(number_, packet.due);
+  if (wire_.empty()) board_.event_queue.hasten(number_, packet.due);
   wire_.push_back(std::move(packet));
   return left;
 }
@@ -70,7 +68,7 @@ Cycle Link::act(Cycle now) {
   for (; !arrived_.empty() && arrived_.front().due <= now; arrived_.pop_front()) {
     receiver_.deliver(arrived_.front().core, arrived_.front().signal);
   }
-  if (is_empty()) supervisor_.on_rest();
+  if (is_empty()) board_.supervisor.on_rest();
   return std::min(wire_.empty() ? kNever : wire_.front().due,
                   arrived_.empty() ? kNever : arrived_.front().due);
 }

@@ -7,7 +7,6 @@
 #include "kernel/event_queue.hpp"
 #include "kernel/gauge.hpp"
 #include "memory/route.hpp"
-#include "tilery/arch/chip_spec.hpp"
 
 namespace tilery::simulator {
 
@@ -17,10 +16,9 @@ class Die;
 /// is over for its sender once it is on the wire. A signal is delivered after the writes before it.
 class Link final : public Outlet, private EventQueue::Member {
  public:
-  /// `number` is its place on the event queue. `supervisor` hears `on_rest` when the link falls
+  /// `number` is its place on the event queue. The supervisor hears `on_rest` when the link falls
   /// empty.
-  Link(const arch::ChipSpec& chip, EventQueue& event_queue, size_t number, Die& receiver,
-       Tracer::Path path, Supervisor& supervisor);
+  Link(const Board& board, size_t number, Die& receiver, Tracer::Path path);
 
   /// Drops what it holds, but keeps its counters.
   void stop();
@@ -48,11 +46,10 @@ class Link final : public Outlet, private EventQueue::Member {
   /// Returns when it has left.
   Cycle send(Cycle at, Packet packet);
 
-  EventQueue& event_queue_;
+  const Board& board_;
   const size_t number_;
   Die& receiver_;
   const Tracer::Path path_;
-  Supervisor& supervisor_;
   const int64_t width_;  ///< links side by side
   const double cycles_per_byte_;
   const Cycle latency_;

@@ -14,14 +14,11 @@ namespace {
 constexpr int64_t kBatchCost = 500'000;
 constexpr size_t kBatchJobs = 512;
 
-std::atomic<int>& threads() {
-  static std::atomic<int> count = 1;
-  return count;
-}
+std::atomic<int> threads = 1;
 
 }  // namespace
 
-void set_threads(int count) { threads() = count; }
+void set_threads(int count) { threads = count; }
 
 ValueQueue::ValueQueue(const arch::ChipSpec& chip, int64_t chips)
     : chip_(chip), spaces_(2 * chips), worker_(chip) {
@@ -33,7 +30,7 @@ ValueQueue::ValueQueue(const arch::ChipSpec& chip, int64_t chips)
 
 // A thread that lasts no longer than this call is safe from `fork` and from the end of the process.
 void ValueQueue::run(const std::function<void()>& model) {
-  may_use_worker_ = threads() > 1;
+  may_use_worker_ = threads > 1;
   try {
     model();
     finish();

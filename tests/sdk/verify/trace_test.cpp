@@ -64,7 +64,7 @@ class Monitor : public ::testing::Test, private rtl::Probe {
   }
 
   std::unique_ptr<rtl::Monitor> make() {
-    global_.clear();
+    global_ = {};
     return std::make_unique<rtl::Monitor>(tiny().spec(), options_, 0, global_, probe_);
   }
 

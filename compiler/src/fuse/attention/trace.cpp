@@ -75,6 +75,13 @@ class Tracer::Walk {
     return index;
   }
 
+  /// `function` of an element's index, in terms of the nest's axes.
+  [[nodiscard]] AffineIndex composed(const AffineIndex& function, const Index& index) const {
+    AffineIndex sum{function.offset, Shape(trace_.extents.size())};
+    for (size_t d = 0; d < index.size(); ++d) add_scaled(sum, index[d], function.steps[d]);
+    return sum;
+  }
+
   /// A contraction's operand is read from memory, so only its views are followed.
   int visit(const Element& element, bool only_views) {
     const auto known = std::ranges::find(visited_, element, &std::pair<Element, int>::first);
@@ -133,13 +140,8 @@ class Tracer::Walk {
   [[nodiscard]] std::optional<Index> viewed(const ir::View& view, const Shape& shape,
                                             const Shape& source, const Index& index) const {
     if (!is_inside(view.index, source, shape)) return std::nullopt;
-    Index result(source.size(), zero());
-    for (size_t d = 0; d < source.size(); ++d) {
-      result[d].offset = view.index[d].offset;
-      for (size_t j = 0; j < index.size(); ++j) {
-        add_scaled(result[d], index[j], view.index[d].steps[j]);
-      }
-    }
+    Index result;
+    for (const AffineIndex& each : view.index) result.push_back(composed(each, index));
     return result;
   }
 
@@ -173,11 +175,7 @@ class Tracer::Walk {
   std::optional<int> known(const Element& element) {
     const std::optional<AffineIndex>& function = tracer_.known_.as_affine(element.value);
     if (!function) return std::nullopt;
-    AffineIndex sum = zero();
-    sum.offset = function->offset;
-    for (size_t d = 0; d < element.index.size(); ++d)
-      add_scaled(sum, element.index[d], function->steps[d]);
-    return position(sum, graph_.type(element.value).dtype);
+    return position(composed(*function, element.index), graph_.type(element.value).dtype);
   }
 
   /// Without the parts of a mask that are always true.
@@ -284,7 +282,7 @@ class Tracer::Walk {
 
 Tracer::Tracer(const Graph& graph) : graph_(graph), known_(graph) {
   for (const ir::Node& node : graph.nodes()) {
-    const bool passes_on = is<ir::Map, ir::View>(node) || is<ir::Reshape, ir::Reduce>(node);
+    const bool passes_on = is<ir::Map, ir::View, ir::Reshape, ir::Reduce>(node);
     const auto follows = [&](Value operand) -> bool { return follows_contraction_[operand.id]; };
     follows_contraction_.push_back(is<ir::Contract>(node) ||
                                    (passes_on && std::ranges::any_of(node.operands, follows)));

@@ -1,52 +1,13 @@
-// The two ends of a TLM-2.0 connection. Transport is blocking and loosely timed: a target never
-// waits, but adds the time it takes, queueing included, to the annotated delay.
+// The initiator's end of a TLM-2.0 connection. Transport is blocking and loosely timed: a target
+// never waits, but adds the time it takes, queueing included, to the annotated delay.
 #pragma once
 
-#include <tlm>
+#include <tlm_utils/simple_initiator_socket.h>
 
 #include "kernel/kernel.hpp"
 #include "memory/global_memory.hpp"
 
 namespace tilery::simulator {
-
-class InitiatorSocket : public tlm::tlm_initiator_socket<>, private tlm::tlm_bw_transport_if<> {
- public:
-  explicit InitiatorSocket(const char* name) : tlm_initiator_socket(name) {
-    bind(static_cast<tlm::tlm_bw_transport_if<>&>(*this));
-  }
-
- private:
-  tlm::tlm_sync_enum nb_transport_bw(tlm::tlm_generic_payload& /*payload*/,
-                                     tlm::tlm_phase& /*phase*/,
-                                     sc_core::sc_time& /*delay*/) override {
-    return tlm::TLM_COMPLETED;
-  }
-  void invalidate_direct_mem_ptr(sc_dt::uint64 /*begin*/, sc_dt::uint64 /*end*/) override {}
-};
-
-/// A module that any number of initiators may bind to.
-class Target : public sc_core::sc_module, public tlm::tlm_fw_transport_if<> {
- public:
-  tlm::tlm_target_socket<32, tlm::tlm_base_protocol_types, 0> socket{"socket"};
-
- protected:
-  Target(const sc_core::sc_module_name& name, const Kernel& kernel)
-      : sc_module(name), kernel_(kernel) {
-    socket.bind(*this);
-  }
-
-  const Kernel& kernel_;
-
- private:
-  tlm::tlm_sync_enum nb_transport_fw(tlm::tlm_generic_payload& payload, tlm::tlm_phase& /*phase*/,
-                                     sc_core::sc_time& delay) override {
-    b_transport(payload, delay);
-    return tlm::TLM_COMPLETED;
-  }
-  bool get_direct_mem_ptr(tlm::tlm_generic_payload& /*payload*/, tlm::tlm_dmi& /*dmi*/) override {
-    return false;
-  }
-};
 
 /// Turns requests into generic payloads.
 class Master final : public GlobalMemory {
@@ -69,7 +30,7 @@ class Master final : public GlobalMemory {
     socket->transport_dbg(describe(tlm::TLM_WRITE_COMMAND, address, data, bytes));
   }
 
-  InitiatorSocket socket;
+  tlm_utils::simple_initiator_socket<Master> socket;
 
  private:
   tlm::tlm_generic_payload& describe(tlm::tlm_command command, int64_t address, std::byte* data,
