@@ -1,4 +1,4 @@
-#include "datapath/plane_copy.hpp"
+#include "values/plane_copy.hpp"
 
 #include <algorithm>
 #include <array>
