@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "lower/core_writer.hpp"
+#include "tilery/arch/invariant.hpp"
 #include "tilery/arch/numbers.hpp"
 
 namespace tilery::compiler {
@@ -53,7 +54,7 @@ class Keeper {
   [[nodiscard]] bool has_remapped() const { return has_remapped_; }
 
   Phase take(size_t i) {
-    Phase phase = changed_[i] ? std::move(*changed_[i]) : parts_[i]->phase;
+    Phase phase = changed_[i] ? std::move(present(changed_[i])) : parts_[i]->phase;
     phase.ceiling = ceiling(i);
     return phase;
   }
@@ -65,7 +66,7 @@ class Keeper {
   };
 
   [[nodiscard]] const Phase& phase(size_t i) const {
-    return changed_[i] ? *changed_[i] : parts_[i]->phase;
+    return changed_[i] ? present(changed_[i]) : parts_[i]->phase;
   }
   [[nodiscard]] int64_t ceiling(size_t i) const {
     return taken_[i].empty() ? parts_[i]->phase.ceiling : taken_[i].begin()->first;

@@ -22,8 +22,14 @@ Program ProgramCache::program(CachedGraph& graph, const Resident* owner, const P
                                : device_.compile(graph.graph, progress);
   }
   lock.lock();
-  ++entry.loads;
+  entry.has_run = false;
   return entry.program.emplace(*program);
+}
+
+void ProgramCache::confirm(const CachedGraph& graph, const Resident* owner) {
+  const std::lock_guard lock(mutex_);
+  Entry& entry = entries_.at({&graph, owner});
+  if (!std::exchange(entry.has_run, true)) ++entry.loads;
 }
 
 void ProgramCache::unload(const CachedGraph* graph) {

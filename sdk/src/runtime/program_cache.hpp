@@ -36,6 +36,8 @@ class ProgramCache {
   void compile(CachedGraph& graph, const Progress& progress) const;
   /// Loads it if it is not loaded. `owner` is null for a graph without weights.
   Program program(CachedGraph& graph, const Resident* owner, const Progress& progress);
+  /// Says that it has run. A load counts only then: one that found no room set nothing up.
+  void confirm(const CachedGraph& graph, const Resident* owner);
 
   /// Frees the device memory of a graph's programs, or with null of every graph's.
   void unload(const CachedGraph* graph);
@@ -45,7 +47,8 @@ class ProgramCache {
  private:
   struct Entry {
     std::optional<Program> program;
-    int64_t loads = 0;  ///< one that keeps losing its place keeps being set up
+    int64_t loads = 0;     ///< one that keeps losing its place keeps being set up
+    bool has_run = false;  ///< since it was last loaded
   };
 
   const Device device_;

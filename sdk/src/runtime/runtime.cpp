@@ -142,8 +142,8 @@ Report Runtime::run(CachedGraph& graph, const Arguments& arguments, const Output
                     const Progress& progress) {
   // Residents take their room first, so that what lasts for one launch leaves no holes among them.
   make_resident(graph, arguments, progress);
-  const Program program =
-      programs_->program(graph, largest_weight(graph.graph, arguments), progress);
+  const Resident* owner = largest_weight(graph.graph, arguments);
+  const Program program = programs_->program(graph, owner, progress);
   std::vector<Buffer> buffers;
   for (const auto& [resident, data, updated] : arguments) {
     buffers.push_back(resident ? present(resident->buffer)
@@ -155,6 +155,7 @@ Report Runtime::run(CachedGraph& graph, const Arguments& arguments, const Output
   try {
     const Launch launch = device_.launch(program, buffers);
     const std::vector<Buffer> results = launch.wait(progress).outputs;
+    programs_->confirm(graph, owner);
     for (size_t i = 0; i < outputs.size(); ++i) results.at(i).download(outputs[i], progress);
     for (size_t i = 0; i < arguments.size(); ++i) {
       const auto& [resident, data, updated] = arguments[i];

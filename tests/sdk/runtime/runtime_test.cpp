@@ -108,7 +108,10 @@ TEST(Runtime, EvictsProgramsToMakeRoom) {
   const auto graph = runtime.add_graph(product());
   std::vector<Layer> layers;
   layers.reserve(5);
-  for (int i = 0; i < 5; ++i) layers.emplace_back(runtime).run(*graph);
+  for (int i = 0; i < 5; ++i) {
+    // Each is set up for the first time, even if its first attempt found no room.
+    EXPECT_THAT(layers.emplace_back(runtime).run(*graph).notes, testing::IsEmpty()) << i;
+  }
   EXPECT_GT(collections, 0);
   EXPECT_THAT(layers.back().y, Each(2 * kSide));
   EXPECT_THAT(layers.front().run(*graph).notes, Contains(HasSubstr("The set-up program")));

@@ -172,10 +172,6 @@ int64_t key_granule(const AttentionProblem& problem, const AttentionTiling& tili
   return granule;
 }
 
-int64_t first_query(const AttentionProblem& problem, const AttentionTiling& tiling, int64_t tile) {
-  return std::max<int64_t>(problem.queries() - (tile + 1) * tiling.queries, 0);
-}
-
 int64_t tile_offset(const KeyBound& bound, const AttentionTiling& tiling) {
   const int64_t across = bound.slope * (tiling.queries - 1);
   return bound.offset +
@@ -185,12 +181,12 @@ int64_t tile_offset(const KeyBound& bound, const AttentionTiling& tiling) {
 std::pair<int64_t, int64_t> key_range(const AttentionProblem& problem,
                                       const AttentionTiling& tiling, int64_t granule,
                                       int64_t tile) {
+  const int64_t first_query = std::max<int64_t>(problem.queries() - (tile + 1) * tiling.queries, 0);
   int64_t begin = 0;
   int64_t end = problem.keys();
   for (const KeyBound& bound : problem.attention.bounds) {
     if (bound.shift >= 0) continue;
-    const int64_t key =
-        bound.slope * first_query(problem, tiling, tile) + tile_offset(bound, tiling);
+    const int64_t key = bound.slope * first_query + tile_offset(bound, tiling);
     end = bound.is_upper ? std::min(end, key) : end;
     begin = bound.is_upper ? begin : std::max(begin, key);
   }

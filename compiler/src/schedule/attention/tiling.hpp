@@ -90,12 +90,9 @@ int64_t key_pitch(const AttentionProblem& problem, const AttentionTiling& tiling
 int64_t key_granule(const AttentionProblem& problem, const AttentionTiling& tiling,
                     const arch::ChipSpec& chip);
 
-/// A ragged tile of queries is moved to lie inside, and its rows that another tile has are not
-/// stored.
-int64_t first_query(const AttentionProblem& problem, const AttentionTiling& tiling, int64_t tile);
-
-/// The keys that are visited for that tile when no run-time bound removes any. Both ends are
-/// multiples of `granule`, and there is a granule for each part.
+/// The keys that are visited for a tile of queries when no run-time bound removes any. Both ends
+/// are multiples of `granule`, and there is a granule for each part. A ragged tile is moved to lie
+/// inside, and its rows that another tile has are not stored.
 std::pair<int64_t, int64_t> key_range(const AttentionProblem& problem,
                                       const AttentionTiling& tiling, int64_t granule, int64_t tile);
 

@@ -88,6 +88,7 @@ Phase NestBuilder::build(const Mapping& mapping) const {
 
 Phase NestBuilder::finish(TilePlan plan, const Mapping& mapping, const Residents& residents) const {
   std::vector<PackedWeight> packed;
+  packed.reserve(plan.packed.size());
   for (const TilePlan::Packed& each : plan.packed) {
     packed.push_back(packed_weight(each, mapping.tiling.sizes));
   }

@@ -91,8 +91,8 @@ bool Planner::add_contraction(const std::optional<View>& produced) {
   const std::vector<int>& operands = kernel_.expression[term].arguments;
   if (kernel_.lookup) {
     const int indices = kernel_.lookup->indices;
-    if (!add_load(views_[indices] = loaded_view(indices, lane_order_, "indices"), true))
-      return false;
+    views_[indices] = loaded_view(indices, lane_order_, "indices");
+    if (!add_load(views_[indices], true)) return false;
   }
   const AxisSet columns = problem_.axes[operands[1]] & ~problem_.axes[operands[0]];
   const std::vector<size_t> depth_first = with_first(lane_order_, kernel_.reduced);
