@@ -1,6 +1,6 @@
 #include "tilery/target.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 
@@ -16,12 +16,11 @@ constexpr std::array<std::string_view, 3> kNames = {"cpu", "sim", "rtl"};
 std::string_view to_string(Target target) { return kNames.at(static_cast<size_t>(target)); }
 
 Target parse_target(std::string_view name) {
-  std::string known;
   for (size_t i = 0; i < kNames.size(); ++i) {
     if (kNames[i] == name) return static_cast<Target>(i);
-    known += fmt::format("{}{}", i == 0 ? "" : ", ", kNames[i]);
   }
-  throw Error(fmt::format("unknown target '{}'; the targets are {}", name, known));
+  throw Error(
+      fmt::format("unknown target '{}'; the targets are {}", name, fmt::join(kNames, ", ")));
 }
 
 }  // namespace tilery

@@ -10,19 +10,16 @@
 namespace tilery {
 namespace {
 
-std::atomic<int>& setting() {
-  static std::atomic<int> count = 1;
-  return count;
-}
+constinit std::atomic<int> thread_count = 1;
 
 }  // namespace
 
 void set_host_threads(int count) {
   if (count < 1) throw Error(fmt::format("a launch needs at least 1 host thread, not {}", count));
-  setting() = count;
+  thread_count = count;
   simulator::set_threads(count);
 }
 
-int host_threads() { return setting(); }
+int host_threads() { return thread_count; }
 
 }  // namespace tilery

@@ -17,9 +17,6 @@ Command describe_command() {
   Command command{"tilery-cc", "GRAPH",
                   "Usage: tilery-cc GRAPH -o EXE [options]\n\n"
                   "Compiles a graph file, such as 'tilery export' writes, for a chip."};
-  const auto text = [](const char* name) {
-    return options::value<std::string>()->value_name(name);
-  };
   command.flags.add_options()("output,o", text("EXE"), "the executable to write");
   add_chip_flags(command,
                  "change a key of the chip, or compiler.effort, compiler.mappings, "

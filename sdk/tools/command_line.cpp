@@ -24,17 +24,6 @@ std::string explain_missing(const std::string& operand, const options::parsed_op
   return operand + " is missing";
 }
 
-std::vector<std::string> words_of(const options::variable_value& value) {
-  if (value.empty()) return {};
-  if (const auto* word = boost::any_cast<std::string>(&value.value())) return {*word};
-  return value.as<std::vector<std::string>>();
-}
-
-bool is_preset(const std::string& name) {
-  const std::vector<std::string> presets = Chip::presets();
-  return std::ranges::find(presets, name) != presets.end();
-}
-
 /// Any one may be a base of the chip that was given.
 bool is_chip_file(const std::string& path) {
   std::error_code error;
@@ -101,13 +90,19 @@ std::optional<options::variables_map> parse(Command command, std::span<char* con
   return given;
 }
 
+std::vector<std::string> words_of(const options::variable_value& value) {
+  if (value.empty()) return {};
+  if (const auto* word = boost::any_cast<std::string>(&value.value())) return {*word};
+  return value.as<std::vector<std::string>>();
+}
+
 void check_output_is_no_input(const options::variables_map& given,
                               std::initializer_list<std::string> inputs, const std::string& flag) {
   if (!given.contains(flag)) return;
   const auto& output = given[flag].as<std::string>();
   for (const std::string& input : inputs) {
     for (const std::string& path : words_of(given[input])) {
-      if (input == "chip" && is_preset(path)) continue;
+      if (input == "chip" && std::ranges::count(Chip::presets(), path) > 0) continue;
       std::error_code absent;
       if (!std::filesystem::equivalent(path, output, absent)) continue;
       throw Error(fmt::format("--{} '{}' would overwrite the input '{}'", flag, output, path));
@@ -120,8 +115,7 @@ void check_output_is_no_input(const options::variables_map& given,
 
 void add_chip_flags(Command& command, const char* set_help) {
   auto add = command.flags.add_options();
-  add("chip", options::value<std::string>()->value_name("NAME|FILE")->default_value("edge"),
-      "a preset or a chip file");
+  add("chip", text("NAME|FILE")->default_value("edge"), "a preset or a chip file");
   add("set", options::value<std::vector<std::string>>()->value_name("KEY=VALUE"), set_help);
 }
 

@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "tilery/arch/chip.hpp"
 #include "tilery/compiler_settings.hpp"
@@ -31,10 +32,15 @@ struct Command {
   options::options_description flags{"Options", 100};
 };
 
+/// The value of a flag that takes one word, which the help calls `name`.
+inline auto* text(const char* name) { return options::value<std::string>()->value_name(name); }
+
 /// The operand is stored under its own name. Returns nothing once it has answered `--help` or
 /// `--version`. Throws `Error`.
 std::optional<options::variables_map> parse(Command command, std::span<char* const> arguments);
 void print_version();
+/// None for a flag that was not given.
+std::vector<std::string> words_of(const options::variable_value& value);
 
 /// Throws `Error` if `flag` is a file that one of these flags or operands names, by any path.
 void check_output_is_no_input(const options::variables_map& given,

@@ -35,8 +35,8 @@ ProgressBar::ProgressBar() : is_terminal_(isatty(STDERR_FILENO) != 0) {
 ProgressBar::~ProgressBar() { wipe(); }
 
 void ProgressBar::show(std::string_view phase, int64_t done, int64_t total) {
-  const Clock::time_point now = Clock::now();
-  if (!is_terminal_ || now - last_drawn_ < std::chrono::milliseconds(100)) return;
+  const double now = watch_.seconds();
+  if (!is_terminal_ || now - last_drawn_ < 0.1) return;
   last_drawn_ = now;
   std::string line = fmt::format("{}{:<10}", kWipeLine, phase);
   if (total > 0) {
@@ -44,8 +44,7 @@ void ProgressBar::show(std::string_view phase, int64_t done, int64_t total) {
     line += fmt::format(" {} {:3.0f}%", report::bar(share, 30), 100 * share);
   }
   is_drawn = 1;
-  std::cerr << fmt::format("{} {:.1f} s", line,
-                           std::chrono::duration<double>(now - start_).count());
+  std::cerr << fmt::format("{} {:.1f} s", line, now);
 }
 
 Progress ProgressBar::callback() {

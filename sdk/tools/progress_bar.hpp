@@ -1,7 +1,6 @@
 #pragma once
 
-#include <chrono>
-
+#include "runtime/stopwatch.hpp"
 #include "tilery/arch/progress.hpp"
 
 namespace tilery::tools {
@@ -20,10 +19,9 @@ class ProgressBar {
   Progress callback();
 
  private:
-  using Clock = std::chrono::steady_clock;
   bool is_terminal_;
-  Clock::time_point start_ = Clock::now();
-  Clock::time_point last_drawn_ = start_;
+  runtime::Stopwatch watch_;
+  double last_drawn_ = 0;
 };
 
 }  // namespace tilery::tools

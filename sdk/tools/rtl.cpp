@@ -16,8 +16,7 @@ int run(std::span<char* const> arguments) {
       "Usage: tilery-rtl -o DIR [options]\n\n"
       "Writes all the SystemVerilog of a chip's core, whose top module is tilery_core.\n"
       "DIR/files.f lists the files in order, relative to DIR."};
-  command.flags.add_options()("output,o",
-                              options::value<std::string>()->value_name("DIR")->required(),
+  command.flags.add_options()("output,o", text("DIR")->required(),
                               "the folder to write, which is made if need be");
   add_chip_flags(command);
   const auto given = parse(command, arguments);

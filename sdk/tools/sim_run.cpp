@@ -20,15 +20,6 @@ namespace {
 
 using safetensors::Tensors;
 
-struct Request {
-  std::string executable;
-  std::vector<std::string> tensors;
-  std::optional<std::string> output;
-  std::optional<std::string> expect;
-  std::optional<double> tolerance;
-  bool timing_only = false;
-};
-
 Command describe_command() {
   Command command{
       "tilery-sim run", "EXE",
@@ -39,9 +30,6 @@ Command describe_command() {
       "--expect, 2 bad input."};
   add_chip_flags(command,
                  "change a key of the chip, or an assumption as cost.KEY; may be repeated");
-  const auto text = [](const char* name) {
-    return options::value<std::string>()->value_name(name);
-  };
   auto add = command.flags.add_options();
   add("target", text("NAME")->default_value("sim"), "what runs the executable: sim or rtl");
   add("waves", text("FILE"), "with --target rtl, write the waves as FST");
@@ -63,22 +51,15 @@ Command describe_command() {
   return command;
 }
 
-Request read_request(const options::variables_map& given) {
-  Request request{.executable = given["EXE"].as<std::string>(),
-                  .timing_only = given.contains("timing-only")};
-  if (given.contains("tensors")) request.tensors = given["tensors"].as<std::vector<std::string>>();
-  if (given.contains("output")) request.output = given["output"].as<std::string>();
-  if (given.contains("expect")) request.expect = given["expect"].as<std::string>();
-  if (given.contains("tolerance")) request.tolerance = given["tolerance"].as<double>();
-  if (request.timing_only && (request.output || request.expect)) {
+void check_request(const options::variables_map& given) {
+  if (given.contains("timing-only") && (given.contains("output") || given.contains("expect"))) {
     throw Error("--timing-only computes no values, so it cannot go with --output or --expect");
   }
-  if (request.tolerance && !request.expect) throw Error("--tolerance needs --expect");
-  if (request.tolerance && !(std::isfinite(*request.tolerance) && *request.tolerance >= 0)) {
-    throw Error(
-        fmt::format("--tolerance must be 0 or more, and finite, not {}", *request.tolerance));
+  if (!given.contains("tolerance")) return;
+  if (!given.contains("expect")) throw Error("--tolerance needs --expect");
+  if (const auto x = given["tolerance"].as<double>(); !std::isfinite(x) || x < 0) {
+    throw Error(fmt::format("--tolerance must be 0 or more, and finite, not {}", x));
   }
-  return request;
 }
 
 Tensors load_inputs(const std::vector<std::string>& paths, const Program& program) {
@@ -128,17 +109,18 @@ Tensors load_expected(const std::string& path, const Program& program) {
   return expected;
 }
 
-std::vector<Buffer> place_arguments(const Request& request, const Device& device,
+std::vector<Buffer> place_arguments(const options::variables_map& given, const Device& device,
                                     const Program& program, ProgressBar& bar) {
   std::vector<Buffer> arguments;
-  const Tensors tensors = request.timing_only ? Tensors() : load_inputs(request.tensors, program);
+  const Tensors tensors =
+      device.timing_only() ? Tensors() : load_inputs(words_of(given["tensors"]), program);
   const Progress by_tensor = [&](std::string_view phase, int64_t /*done*/, int64_t /*total*/) {
     bar.show(phase, std::ssize(arguments), std::ssize(program.inputs()));
     return true;
   };
   for (const Executable::Tensor& input : program.inputs()) {
     try {
-      arguments.push_back(request.timing_only
+      arguments.push_back(device.timing_only()
                               ? device.allocate(input.type)
                               : device.upload(input.type, tensors.at(input.name).data, by_tensor));
     } catch (const Error& error) {
@@ -159,8 +141,9 @@ Tensors download(const Program& program, const std::vector<Buffer>& buffers, Pro
   return outputs;
 }
 
-// The same as `tilery run` allows; docs/cli.md gives the reasons.
-double default_tolerance(const Program& program) {
+// The default is the same as `tilery run` allows; docs/cli.md gives the reasons.
+double chosen_tolerance(const options::variables_map& given, const Program& program) {
+  if (given.contains("tolerance")) return given["tolerance"].as<double>();
   const auto uses = [&](DType dtype) {
     const auto is_of_type = [&](const Executable::Tensor& tensor) {
       return tensor.type.dtype == dtype;
@@ -194,11 +177,12 @@ std::string printed(const Report& report, const options::variables_map& given) {
   return report.to_text() + (explains ? "\n" + report.explain_cost() : "");
 }
 
-Device open_device(const options::variables_map& given, const Request& request, const Chip& chip,
+Device open_device(const options::variables_map& given, const Chip& chip,
                    const Executable& executable) {
   const Target target = parse_target(given["target"].as<std::string>());
   if (target == Target::rtl) executable.check_runs_on(chip);  // before a long build, not after
-  DeviceOptions chosen{.timing_only = request.timing_only, .num_chips = executable.num_chips};
+  DeviceOptions chosen{.timing_only = given.contains("timing-only"),
+                       .num_chips = executable.num_chips};
   if (given.contains("waves")) chosen.waves = given["waves"].as<std::string>();
   ProgressBar bar;
   return Device::open(chip, target, chosen, bar.callback());
@@ -219,23 +203,26 @@ std::optional<Trace> open_trace(const options::variables_map& given) {
   return std::make_optional<Trace>(path);
 }
 
-Report run(const Request& request, const Device& device, Executable executable) {
+Report run(const options::variables_map& given, const Device& device, Executable executable) {
+  const auto file = [&](const char* flag) { return given[flag].as<std::string>(); };
+  const bool saves = given.contains("output");
+  const bool checks = given.contains("expect");
   ProgressBar bar;
   const Program program = device.load(std::move(executable));
-  const Tensors expected = request.expect ? load_expected(*request.expect, program) : Tensors();
-  const std::vector<Buffer> arguments = place_arguments(request, device, program, bar);
+  const Tensors expected = checks ? load_expected(file("expect"), program) : Tensors();
+  const std::vector<Buffer> arguments = place_arguments(given, device, program, bar);
   const Launch launch = device.launch(program, arguments);
   std::vector<Buffer> results = launch.wait(bar.callback()).outputs;
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (program.inputs()[i].is_updated) results.push_back(arguments[i]);
   }
   Report report = launch.report();
-  report.workload.model = std::filesystem::path(request.executable).filename();
-  if (!request.output && !request.expect) return report;
+  report.workload.model = std::filesystem::path(file("EXE")).filename();
+  if (!saves && !checks) return report;
 
   const Tensors outputs = download(program, results, bar);
-  if (request.output) safetensors::save(*request.output, outputs);
-  if (request.expect) {
+  if (saves) safetensors::save(file("output"), outputs);
+  if (checks) {
     double error = 0;
     for (const auto& [name, tensor] : outputs) {
       error = std::max(error, relative_error(tensor, expected.at(name)));
@@ -244,7 +231,7 @@ Report run(const Request& request, const Device& device, Executable executable) 
             "The expected '{}' is all NaN or infinite, so matching it shows little.", name));
       }
     }
-    report.check = {*request.expect, error, request.tolerance.value_or(default_tolerance(program))};
+    report.check = {file("expect"), error, chosen_tolerance(given, program)};
   }
   return report;
 }
@@ -254,20 +241,20 @@ Report run(const Request& request, const Device& device, Executable executable) 
 int run_executable(std::span<char* const> arguments) {
   const auto given = parse(describe_command(), arguments);
   if (!given) return kDone;
-  const Request request = read_request(*given);
+  check_request(*given);
   for (const char* flag : {"output", "waves", "trace"}) {
     check_output_is_no_input(*given, {"EXE", "chip", "tensors", "expect", "assumptions"}, flag);
   }
   std::optional<Trace> trace = open_trace(*given);
-  Executable executable = Executable::load(request.executable);
+  Executable executable = Executable::load((*given)["EXE"].as<std::string>());
   CostSettings::Text cost_keys;
   const Chip chip = chosen_chip(*given, nullptr, &cost_keys);
   const CostSettings cost = chosen_cost(*given, cost_keys);
   cost.check(chip);
-  const Device device = open_device(*given, request, chip, executable);
+  const Device device = open_device(*given, chip, executable);
   Report report;
   try {
-    report = run(request, device, std::move(executable)).priced(cost);
+    report = run(*given, device, std::move(executable)).priced(cost);
   } catch (const Fault&) {
     if (trace) trace->save();  // what led up to it
     throw;

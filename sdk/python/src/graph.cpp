@@ -25,17 +25,12 @@ using Axes = std::vector<int64_t>;
 using Name = std::string_view;
 
 MapOp map_op(Name wanted) {
-#define X(name, ...) \
-  if (wanted == #name) return MapOp::name;
-  TILERY_MAP_OPS(X)
-#undef X
+  if (const auto op = ir::find_map_op(wanted)) return *op;
   throw Error("no elementwise operation is called " + std::string(wanted));
 }
 
 ReduceOp reduce_op(Name wanted) {
-  for (const ReduceOp op : {ReduceOp::sum, ReduceOp::max, ReduceOp::min}) {
-    if (to_string(op) == wanted) return op;
-  }
+  if (const auto op = ir::find_reduce_op(wanted)) return *op;
   throw Error("no reduction is called " + std::string(wanted));
 }
 

@@ -1,50 +1,16 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <future>
 #include <mutex>
 #include <string>
+#include <tuple>
 
 #include "bindings.hpp"
 #include "tilery/arch/progress.hpp"
 
 namespace tilery::python {
-
-/// The latest progress of some work, passed from the thread doing it to the thread watching it.
-class Watch {
- public:
-  /// For the work: false once it should stop.
-  bool update(std::string_view phase, int64_t done, int64_t total) {
-    const std::scoped_lock lock(mutex_);
-    phase_ = phase;
-    done_ = done;
-    total_ = total;
-    return !stopped_;
-  }
-
-  /// With the GIL: runs signal handlers, then tells `observer`. Throws whatever either raises.
-  void poll(nb::handle observer) {
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    std::unique_lock lock(mutex_);
-    const std::string phase = phase_;
-    const int64_t done = done_;
-    const int64_t total = total_;
-    lock.unlock();
-    if (!phase.empty()) observer(nb::str(phase.c_str()), done, total);
-  }
-
-  void stop() {
-    const std::scoped_lock lock(mutex_);
-    stopped_ = true;
-  }
-
- private:
-  std::mutex mutex_;
-  std::string phase_;
-  int64_t done_ = 0;
-  int64_t total_ = 0;
-  bool stopped_ = false;
-};
 
 /// Returns `work(progress)`, without the GIL, calling `observer(phase, done, total)` meanwhile.
 /// Ctrl-C cancels the work and raises KeyboardInterrupt.
@@ -54,9 +20,13 @@ class Watch {
 template <class Work>
 auto interruptible(nb::handle observer, const Work& work) {
   constexpr std::chrono::milliseconds kPollInterval(50);
-  Watch watch;
+  std::atomic<bool> stopped = false;
+  std::mutex mutex;  // guards `latest`
+  std::tuple<std::string, int64_t, int64_t> latest;
   const Progress progress = [&](std::string_view phase, int64_t done, int64_t total) {
-    return watch.update(phase, done, total);
+    const std::scoped_lock lock(mutex);
+    latest = std::tie(phase, done, total);
+    return !stopped;
   };
   auto result = std::async(std::launch::async, [&] { return work(progress); });
   const auto finished = [&] {
@@ -64,9 +34,15 @@ auto interruptible(nb::handle observer, const Work& work) {
     return result.wait_for(kPollInterval) == std::future_status::ready;
   };
   try {
-    while (!finished()) watch.poll(observer);
+    while (!finished()) {
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+      std::unique_lock lock(mutex);
+      const auto [phase, done, total] = latest;
+      lock.unlock();
+      if (!phase.empty()) observer(nb::str(phase.c_str()), done, total);
+    }
   } catch (...) {
-    watch.stop();
+    stopped = true;
     const nb::gil_scoped_release release;
     result.wait();
     throw;

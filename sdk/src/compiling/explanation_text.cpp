@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <sstream>
 
 #include "compiling/explanation.hpp"
 #include "report/format.hpp"
+#include "report/json.hpp"
 #include "tilery/tilery.hpp"
 
 namespace tilery::compiling {
@@ -16,8 +16,8 @@ namespace {
 
 using arch::Counter;
 using compiler::CandidateText;
-using Json = nlohmann::ordered_json;
 using report::grouped;
+using report::Json;
 using report::si;
 
 struct Level {
@@ -145,7 +145,7 @@ std::string Explanation::to_json() const {
   for (const CandidateText& other : account.runners_up) {
     json["runners_up"].push_back(candidate_json(other));
   }
-  return json.dump(2, ' ', false, Json::error_handler_t::replace);
+  return report::dump(json, 2);
 }
 
 std::string Explanation::to_text() const {

@@ -50,32 +50,6 @@ struct Evaluator {
   Tensor operator()(const CustomKernel& kernel) const { throw needs_chip(kernel); }
 };
 
-// A node to compute, and the values that nothing needs after it.
-struct Step {
-  Value value;
-  std::vector<Value> last_uses;
-};
-
-// The nodes that the outputs and the updates depend on, in order.
-std::vector<Step> plan(const Graph& graph) {
-  std::vector<bool> needed(graph.nodes().size());
-  for (const Graph::Output& output : graph.outputs()) needed[output.value.id] = true;
-  for (const Graph::Update& update : graph.updates()) needed[update.value.id] = true;
-  std::vector<Step> steps;
-  for (auto id = static_cast<int32_t>(needed.size()); id-- > 0;) {
-    const ir::Node& node = graph.nodes()[id];
-    if (!needed[id] || std::holds_alternative<ir::Input>(node.primitive)) continue;
-    if (const auto* kernel = std::get_if<CustomKernel>(&node.primitive)) throw needs_chip(*kernel);
-    Step& step = steps.emplace_back(Step{{id}});
-    for (const Value operand : node.operands) {
-      if (!needed[operand.id]) step.last_uses.push_back(operand);
-      needed[operand.id] = true;
-    }
-  }
-  std::ranges::reverse(steps);
-  return steps;
-}
-
 Tensor evaluate(const Graph& graph, Value value, const std::vector<Tensor>& values,
                 ThreadPool& thread_pool, ProgressPoll& poll) {
   const ir::Node& node = graph.nodes()[value.id];
@@ -97,42 +71,47 @@ Tensor evaluate(const Graph& graph, Value value, const std::vector<Tensor>& valu
 
 }  // namespace
 
-struct CpuProgram::State {
-  Graph graph;
-  std::vector<Step> steps;
-};
-
-CpuProgram::CpuProgram(Graph graph) : state_(std::make_unique<State>(State{std::move(graph)})) {
-  state_->steps = plan(state_->graph);
+CpuProgram::CpuProgram(Graph graph) : graph_(std::move(graph)) {
+  std::vector<bool> needed(graph_.nodes().size());
+  for (const Graph::Output& output : graph_.outputs()) needed[output.value.id] = true;
+  for (const Graph::Update& update : graph_.updates()) needed[update.value.id] = true;
+  for (auto id = static_cast<int32_t>(needed.size()); id-- > 0;) {
+    const ir::Node& node = graph_.nodes()[id];
+    if (!needed[id] || std::holds_alternative<ir::Input>(node.primitive)) continue;
+    if (const auto* kernel = std::get_if<CustomKernel>(&node.primitive)) throw needs_chip(*kernel);
+    Step& step = steps_.emplace_back(Step{{id}});
+    for (const Value operand : node.operands) {
+      if (!needed[operand.id]) step.last_uses.push_back(operand);
+      needed[operand.id] = true;
+    }
+  }
+  std::ranges::reverse(steps_);
 }
-
-CpuProgram::~CpuProgram() = default;
 
 void CpuProgram::run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
                      const Progress& progress, int threads) const {
-  const Graph& graph = state_->graph;
-  const size_t results = graph.outputs().size() + graph.updates().size();
-  if (inputs.size() != graph.inputs().size() || outputs.size() != results) {
+  const size_t results = graph_.outputs().size() + graph_.updates().size();
+  if (inputs.size() != graph_.inputs().size() || outputs.size() != results) {
     throw Error(fmt::format("the graph has {} inputs and {} outputs, but got {} and {}",
-                            graph.inputs().size(), results, inputs.size(), outputs.size()));
+                            graph_.inputs().size(), results, inputs.size(), outputs.size()));
   }
-  std::vector<Tensor> values(graph.nodes().size());
+  std::vector<Tensor> values(graph_.nodes().size());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const TensorType& type = graph.type(graph.inputs()[i]);
-    values[graph.inputs()[i].id] = {type.dtype, Layout::dense(type.shape), inputs[i]};
+    const TensorType& type = graph_.type(graph_.inputs()[i]);
+    values[graph_.inputs()[i].id] = {type.dtype, Layout::dense(type.shape), inputs[i]};
   }
-  ProgressPoll poll(progress, std::ssize(state_->steps));
+  ProgressPoll poll(progress, std::ssize(steps_));
   poll.call();
   ThreadPool thread_pool(threads);
-  for (const Step& step : state_->steps) {
-    values[step.value.id] = evaluate(graph, step.value, values, thread_pool, poll);
+  for (const Step& step : steps_) {
+    values[step.value.id] = evaluate(graph_, step.value, values, thread_pool, poll);
     for (const Value done : step.last_uses) values[done.id] = {};
     poll.finish_node();
   }
   std::vector<Tensor> finished;
   finished.reserve(results);
-  for (const Graph::Output& output : graph.outputs()) finished.push_back(values[output.value.id]);
-  for (const Graph::Update& update : graph.updates()) {
+  for (const Graph::Output& output : graph_.outputs()) finished.push_back(values[output.value.id]);
+  for (const Graph::Update& update : graph_.updates()) {
     // A view of an input would change as the updates are written.
     const Tensor& value = values[update.value.id];
     finished.push_back(value.owner ? value : dense_copy(value, poll).tensor);

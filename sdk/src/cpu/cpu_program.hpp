@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
 #include <span>
+#include <vector>
 
 #include "tilery/arch/progress.hpp"
 #include "tilery/compiler/graph.hpp"
@@ -13,7 +13,6 @@ namespace tilery::cpu {
 class CpuProgram {
  public:
   explicit CpuProgram(Graph graph);
-  ~CpuProgram();
 
   /// Tensors are dense, row-major host memory of the graph's types, in the graph's order. Throws
   /// `Error` for an index out of range or an integer division by zero. Safe from several threads.
@@ -23,8 +22,14 @@ class CpuProgram {
            const Progress& progress = {}, int threads = 1) const;
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  /// A node to compute, and the values that nothing needs after it.
+  struct Step {
+    Value value;
+    std::vector<Value> last_uses{};
+  };
+
+  Graph graph_;
+  std::vector<Step> steps_;  ///< the nodes that the outputs and the updates depend on, in order
 };
 
 }  // namespace tilery::cpu

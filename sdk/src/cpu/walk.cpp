@@ -5,7 +5,7 @@
 namespace tilery::cpu {
 
 template <typename Number>
-void Reader::read_as(int64_t count, Number* to) {
+void Reader::read(int64_t count, Number* to) {
   with_format<Number>(dtype_, [&]<typename Format>(Format) {
     const std::byte* const data = data_;
     const int64_t stride = walk_.stride();
@@ -17,11 +17,11 @@ void Reader::read_as(int64_t count, Number* to) {
   });
 }
 
-void Reader::read(int64_t count, double* to) { read_as(count, to); }
-void Reader::read(int64_t count, int64_t* to) { read_as(count, to); }
+template void Reader::read(int64_t count, double* to);
+template void Reader::read(int64_t count, int64_t* to);
 
 template <typename Number>
-void Writer::write_from(int64_t count, const Number* from) {
+void Writer::write(int64_t count, const Number* from) {
   with_format<Number>(made_.tensor.dtype, [&]<typename Format>(Format) {
     using Bits = typename Format::Bits;
     std::byte* const to = made_.bytes + written_ * sizeof(Bits);
@@ -33,7 +33,7 @@ void Writer::write_from(int64_t count, const Number* from) {
   written_ += count;
 }
 
-void Writer::write(int64_t count, const double* from) { write_from(count, from); }
-void Writer::write(int64_t count, const int64_t* from) { write_from(count, from); }
+template void Writer::write(int64_t count, const double* from);
+template void Writer::write(int64_t count, const int64_t* from);
 
 }  // namespace tilery::cpu

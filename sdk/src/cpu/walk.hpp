@@ -68,19 +68,16 @@ class Walk {
   int64_t position_ = 0;
 };
 
-/// Reads a tensor as the type it is computed in.
+/// Reads a tensor as the type it is computed in: `double` or `int64_t`.
 class Reader {
  public:
   explicit Reader(const Tensor& tensor)
       : dtype_(tensor.dtype), data_(tensor.data), walk_(tensor.layout) {}
 
-  void read(int64_t count, double* to);
-  void read(int64_t count, int64_t* to);
+  template <typename Number>
+  void read(int64_t count, Number* to);
 
  private:
-  template <typename Number>
-  void read_as(int64_t count, Number* to);
-
   DType dtype_;
   const std::byte* data_;
   Walk walk_;
@@ -92,14 +89,11 @@ class Writer {
  public:
   explicit Writer(const TensorType& type) : made_(type) {}
 
-  void write(int64_t count, const double* from);
-  void write(int64_t count, const int64_t* from);
+  template <typename Number>
+  void write(int64_t count, const Number* from);
   [[nodiscard]] const Tensor& tensor() const { return made_.tensor; }
 
  private:
-  template <typename Number>
-  void write_from(int64_t count, const Number* from);
-
   NewTensor made_;
   int64_t written_ = 0;
 };

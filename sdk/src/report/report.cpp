@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "report/price.hpp"
+#include "report/weighted_sum.hpp"
 #include "tilery/arch/chip_setting.hpp"
 #include "tilery/arch/error.hpp"
 
@@ -163,12 +164,7 @@ Report& Report::operator+=(const Report& other) {
   unseen_work = unseen_work || other.unseen_work;
   timing_only = timing_only || other.timing_only;
   if (other.check && (!check || is_worse(*other.check, *check))) check = other.check;
-  launches += other.launches;
   counters += other.counters;
-  setup_runs += other.setup_runs;
-  setup_cycles += other.setup_cycles;
-  transfer_cycles += other.transfer_cycles;
-  transfer_bytes += other.transfer_bytes;
   if (samples == 0) {
     samples_from = other.samples_from;
   } else if (other.samples > 0 && samples_from != other.samples_from) {
@@ -176,8 +172,7 @@ Report& Report::operator+=(const Report& other) {
   }
   held_bytes = std::max(held_bytes, other.held_bytes);
   spare_work = spare_work || other.spare_work;
-  samples += other.samples;
-  tensor_bytes += other.tensor_bytes;
+  for (const auto count : report::kRunCounts) this->*count += other.*count;
   merge_kernels(kernels, other.kernels);
   compile_seconds += other.compile_seconds;
   simulate_seconds += other.simulate_seconds;

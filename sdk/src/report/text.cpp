@@ -38,151 +38,133 @@ std::string rate(const Report& report, int64_t count, std::string_view unit) {
                      si(ratio(count, report.cycles()) * report.chip->clock, unit));
 }
 
-class Printer {
- public:
-  explicit Printer(const Report& report) : report_(report) {}
-
-  [[nodiscard]] std::string print() const {
-    std::string text = wrapped("", what_ran()) + accuracy() + particulars();
-    if (report_.launches == 0) return text;
-    text += "\nTime\n";
-    if (!report_.chip) return text + host_time("running");
-    return text + chip_time() + host_time("simulating") + utilisation() + kernels() +
-           cost_text(report_);
+std::string what_ran(const Report& report) {
+  const std::string model = report.workload.model.value_or("");
+  std::string place = report.target == Target::cpu ? "the CPU reference" : "the chip";
+  if (report.chip) {
+    place = report.num_chips == 1
+                ? fmt::format("the chip '{}'", report.chip->name)
+                : fmt::format("a ring of {} '{}' chips", report.num_chips, report.chip->name);
   }
-
- private:
-  [[nodiscard]] std::string what_ran() const {
-    const std::string model = report_.workload.model.value_or("");
-    std::string place = report_.target == Target::cpu ? "the CPU reference" : "the chip";
-    if (report_.chip) {
-      place = report_.num_chips == 1
-                  ? fmt::format("the chip '{}'", report_.chip->name)
-                  : fmt::format("a ring of {} '{}' chips", report_.num_chips, report_.chip->name);
-    }
-    if (report_.target) place += fmt::format(" (target {})", to_string(*report_.target));
-    if (report_.launches == 0) {
-      const std::string of = model.empty() ? "" : " of " + model;
-      return fmt::format("Nothing{} ran on {}: there was no launch.", of, place);
-    }
-    return fmt::format("{} ran {} on {}, in {}.", model.empty() ? "The workload" : model,
-                       report_.complete() ? "wholly" : "only PARTLY", place,
-                       counted(report_.launches, "launch", "launches"));
+  if (report.target) place += fmt::format(" (target {})", to_string(*report.target));
+  if (report.launches == 0) {
+    const std::string of = model.empty() ? "" : " of " + model;
+    return fmt::format("Nothing{} ran on {}: there was no launch.", of, place);
   }
+  return fmt::format("{} ran {} on {}, in {}.", model.empty() ? "The workload" : model,
+                     report.complete() ? "wholly" : "only PARTLY", place,
+                     counted(report.launches, "launch", "launches"));
+}
 
-  [[nodiscard]] std::string accuracy() const {
-    if (!report_.check) return "";
-    const auto& [name, error, tolerance] = *report_.check;
-    return wrapped("",
-                   fmt::format("Error against {}: {:.2g}, {} the tolerance of {:g}.", name, error,
-                               report_.check->passed() ? "within" : "FAILING", tolerance));
+std::string accuracy(const Report& report) {
+  if (!report.check) return "";
+  const auto& [name, error, tolerance] = *report.check;
+  return wrapped("", fmt::format("Error against {}: {:.2g}, {} the tolerance of {:g}.", name, error,
+                                 report.check->passed() ? "within" : "FAILING", tolerance));
+}
+
+std::string particulars(const Report& report) {
+  std::string text;
+  const auto add = [&](std::string_view label, const std::string& words) {
+    if (!words.empty()) text += wrapped(fmt::format("  {:<14}", label), words);
+  };
+  add("on the host", listed(report.host_ops, report.host_ops.size()));
+  if (report.unseen_work) add("unseen", "Some work ran outside any graph, and is not counted.");
+  add("inputs", listed(spell_inputs(report.workload)));
+  add("with", listed(spell_details(report.workload)));
+  for (const std::string& note : report.notes) add("note", note);
+  return text;
+}
+
+std::string duration(const Report& report, int64_t cycles) {
+  return si(static_cast<double>(cycles) / report.chip->clock, "s");
+}
+
+std::string chip_time(const Report& report) {
+  const auto row = [&](std::string_view label, int64_t cycles, const std::string& remark) {
+    return fmt::format("  {:<14}{:>8}   {}\n", label, duration(report, cycles), remark);
+  };
+  std::string text =
+      row("on the chip", report.cycles(),
+          fmt::format("{} cycles at {}", grouped(report.cycles()), si(report.chip->clock, "Hz")));
+  text += row("end to end", report.cycles() + report.transfer_cycles,
+              fmt::format("with {} of inputs and outputs over the host link",
+                          spell_count(report.transfer_bytes, "B")));
+  if (report.setup_runs > 0) {
+    text += row("set-up", report.setup_cycles,
+                fmt::format("preparing weights, in {}; not counted above",
+                            counted(report.setup_runs, "launch", "launches")));
   }
+  return text;
+}
 
-  [[nodiscard]] std::string particulars() const {
-    std::string text;
-    const auto add = [&](std::string_view label, const std::string& words) {
-      if (!words.empty()) text += wrapped(fmt::format("  {:<14}", label), words);
-    };
-    add("on the host", listed(report_.host_ops, report_.host_ops.size()));
-    if (report_.unseen_work) add("unseen", "Some work ran outside any graph, and is not counted.");
-    add("inputs", listed(spell_inputs(report_.workload)));
-    add("with", listed(spell_details(report_.workload)));
-    for (const std::string& note : report_.notes) add("note", note);
-    return text;
+std::string host_time(const Report& report, std::string_view activity) {
+  std::string compiling = "compiling";
+  if (report.cache_hits > 0) {
+    compiling += fmt::format(" ({} of {} from the cache)", report.cache_hits,
+                             report.cache_hits + report.cache_misses);
   }
+  return fmt::format("  {:<14}{:>8}   {} {}, {} {}\n", "host's own",
+                     si(report.compile_seconds + report.simulate_seconds, "s"),
+                     si(report.compile_seconds, "s"), compiling, si(report.simulate_seconds, "s"),
+                     activity);
+}
 
-  [[nodiscard]] std::string duration(int64_t cycles) const {
-    return si(static_cast<double>(cycles) / report_.chip->clock, "s");
+std::string utilisation_text(const Report& report) {
+  std::string text =
+      report.num_chips == 1 ? "\nUtilisation\n" : "\nUtilisation, over all the chips\n";
+  for (const auto& [name, busy] : report.utilisation()) {
+    text += fmt::format("  {:<14}{:>7.1f}%   {}   {}\n", name, 100 * busy, bar(busy, kBarWidth),
+                        describe_work(report, name));
   }
+  return text;
+}
 
-  [[nodiscard]] std::string chip_time() const {
-    const auto row = [&](std::string_view label, int64_t cycles, const std::string& remark) {
-      return fmt::format("  {:<14}{:>8}   {}\n", label, duration(cycles), remark);
-    };
-    std::string text = row(
-        "on the chip", report_.cycles(),
-        fmt::format("{} cycles at {}", grouped(report_.cycles()), si(report_.chip->clock, "Hz")));
-    text += row("end to end", report_.cycles() + report_.transfer_cycles,
-                fmt::format("with {} of inputs and outputs over the host link",
-                            spell_count(report_.transfer_bytes, "B")));
-    if (report_.setup_runs > 0) {
-      text += row("set-up", report_.setup_cycles,
-                  fmt::format("preparing weights, in {}; not counted above",
-                              counted(report_.setup_runs, "launch", "launches")));
-    }
-    return text;
+std::string kernel_table(const Report& report) {
+  if (report.kernels.empty()) return "";
+  std::vector<Report::Kernel> ranked = report.kernels;
+  std::ranges::stable_sort(ranked, std::greater(), &Report::Kernel::cycles);
+  ranked.resize(std::min(ranked.size(), kListedKernels));
+
+  // The module and the kernel's name share what the other columns leave.
+  constexpr size_t kRoom = kColumns - 37;
+  size_t source_width = std::string_view("module").size();
+  size_t name_width = 0;
+  for (const Report::Kernel& kernel : ranked) {
+    source_width = std::max(source_width, module_label(kernel.source).size());
+    name_width = std::max(name_width, kernel.name.size());
   }
+  source_width = std::min(source_width, kRoom - std::min(name_width, kRoom / 3));
+  const auto row = [&](std::string_view share, std::string_view time, std::string_view bound,
+                       std::string_view source, std::string_view name) {
+    return fmt::format("  {:>6}  {:>10}  {:<11}  {:<{}}  {}\n", share, time, bound,
+                       shortened(source, source_width), source_width,
+                       shortened(name, kRoom - source_width));
+  };
+  const auto share = [&](int64_t cycles) {
+    return fmt::format("{:.1f}%", 100 * ratio(cycles, report.cycles()));
+  };
 
-  [[nodiscard]] std::string host_time(std::string_view activity) const {
-    std::string compiling = "compiling";
-    if (report_.cache_hits > 0) {
-      compiling += fmt::format(" ({} of {} from the cache)", report_.cache_hits,
-                               report_.cache_hits + report_.cache_misses);
-    }
-    return fmt::format("  {:<14}{:>8}   {} {}, {} {}\n", "host's own",
-                       si(report_.compile_seconds + report_.simulate_seconds, "s"),
-                       si(report_.compile_seconds, "s"), compiling,
-                       si(report_.simulate_seconds, "s"), activity);
+  const std::string bound = report.bound();
+  int64_t bound_cycles = 0;
+  for (const Report::Kernel& kernel : report.kernels) {
+    if (report.bound(kernel) == bound) bound_cycles += kernel.cycles();
   }
-
-  [[nodiscard]] std::string utilisation() const {
-    std::string text =
-        report_.num_chips == 1 ? "\nUtilisation\n" : "\nUtilisation, over all the chips\n";
-    for (const auto& [name, busy] : report_.utilisation()) {
-      text += fmt::format("  {:<14}{:>7.1f}%   {}   {}\n", name, 100 * busy, bar(busy, kBarWidth),
-                          describe_work(report_, name));
-    }
-    return text;
+  std::string text = fmt::format("\nCostliest kernels ({} of the run is bound by {})\n",
+                                 share(bound_cycles), bound) +
+                     row("share", "time", "bound by", "module", "kernel");
+  int64_t rest = report.cycles();
+  for (const Report::Kernel& kernel : ranked) {
+    const std::string times = kernel.launches > 1 ? fmt::format(" x{}", kernel.launches) : "";
+    text += row(share(kernel.cycles()), duration(report, kernel.cycles()), report.bound(kernel),
+                module_label(kernel.source), kernel.name + times);
+    rest -= kernel.cycles();
   }
-
-  [[nodiscard]] std::string kernels() const {
-    if (report_.kernels.empty()) return "";
-    std::vector<Report::Kernel> ranked = report_.kernels;
-    std::ranges::stable_sort(ranked, std::greater(), &Report::Kernel::cycles);
-    ranked.resize(std::min(ranked.size(), kListedKernels));
-
-    // The module and the kernel's name share what the other columns leave.
-    constexpr size_t kRoom = kColumns - 37;
-    size_t source_width = std::string_view("module").size();
-    size_t name_width = 0;
-    for (const Report::Kernel& kernel : ranked) {
-      source_width = std::max(source_width, module_label(kernel.source).size());
-      name_width = std::max(name_width, kernel.name.size());
-    }
-    source_width = std::min(source_width, kRoom - std::min(name_width, kRoom / 3));
-    const auto row = [&](std::string_view share, std::string_view time, std::string_view bound,
-                         std::string_view source, std::string_view name) {
-      return fmt::format("  {:>6}  {:>10}  {:<11}  {:<{}}  {}\n", share, time, bound,
-                         shortened(source, source_width), source_width,
-                         shortened(name, kRoom - source_width));
-    };
-    const auto share = [&](int64_t cycles) {
-      return fmt::format("{:.1f}%", 100 * ratio(cycles, report_.cycles()));
-    };
-
-    const std::string bound = report_.bound();
-    int64_t bound_cycles = 0;
-    for (const Report::Kernel& kernel : report_.kernels) {
-      if (report_.bound(kernel) == bound) bound_cycles += kernel.cycles();
-    }
-    std::string text = fmt::format("\nCostliest kernels ({} of the run is bound by {})\n",
-                                   share(bound_cycles), bound) +
-                       row("share", "time", "bound by", "module", "kernel");
-    int64_t rest = report_.cycles();
-    for (const Report::Kernel& kernel : ranked) {
-      const std::string times = kernel.launches > 1 ? fmt::format(" x{}", kernel.launches) : "";
-      text += row(share(kernel.cycles()), duration(kernel.cycles()), report_.bound(kernel),
-                  module_label(kernel.source), kernel.name + times);
-      rest -= kernel.cycles();
-    }
-    const auto others = std::ssize(report_.kernels) - std::ssize(ranked);
-    if (others == 0) return text;
-    return text + fmt::format("  {:>6}  {:>10}  in {}\n", share(rest), duration(rest),
-                              counted(others, "other kernel", "other kernels"));
-  }
-
-  const Report& report_;
-};
+  const auto others = std::ssize(report.kernels) - std::ssize(ranked);
+  if (others == 0) return text;
+  return text + fmt::format("  {:>6}  {:>10}  in {}\n", share(rest), duration(report, rest),
+                            counted(others, "other kernel", "other kernels"));
+}
 
 }  // namespace
 
@@ -216,7 +198,15 @@ std::string describe_work(const Report& report, std::string_view name) {
 
 }  // namespace report
 
-std::string Report::to_text() const { return report::Printer(*this).print(); }
+std::string Report::to_text() const {
+  using namespace report;
+  std::string text = wrapped("", what_ran(*this)) + accuracy(*this) + particulars(*this);
+  if (launches == 0) return text;
+  text += "\nTime\n";
+  if (!chip) return text + host_time(*this, "running");
+  return text + chip_time(*this) + host_time(*this, "simulating") + utilisation_text(*this) +
+         kernel_table(*this) + cost_text(*this);
+}
 
 std::ostream& operator<<(std::ostream& out, const Report& report) {
   return out << report.to_text();

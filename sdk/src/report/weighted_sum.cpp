@@ -104,9 +104,7 @@ Report weighted_sum(const Terms& terms) {
     reports.emplace_back(&report, weight);
   }
   const bool ran = sum.launches > 0;
-  for (int64_t Report::* count :
-       {&Report::launches, &Report::setup_runs, &Report::setup_cycles, &Report::transfer_cycles,
-        &Report::transfer_bytes, &Report::samples, &Report::tensor_bytes}) {
+  for (const auto count : kRunCounts) {
     sum.*count = std::max<int64_t>(total(reports, [&](const Report& r) { return r.*count; }), 0);
   }
   if (ran) sum.launches = std::max<int64_t>(sum.launches, 1);

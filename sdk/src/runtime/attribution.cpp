@@ -33,14 +33,6 @@ std::span<const arch::Word> words_of(const Executable::Code& code, size_t kernel
   return kernel > 0 ? words.subspan(code.kernels[kernel].first_word[core]) : words;
 }
 
-int64_t working_cores(const Executable::Code& code, size_t kernel) {
-  int64_t count = 0;
-  for (size_t core = 0; core < code.cores.size(); ++core) {
-    count += has_work(words_of(code, kernel, core), kernel + 1 >= code.kernels.size()) ? 1 : 0;
-  }
-  return count;
-}
-
 // The widest type in the matmuls of the first core that has any. The counters do not tell types
 // apart, and energy depends on them.
 std::string matrix_type(const Executable::Code& code, size_t kernel) {
@@ -76,19 +68,20 @@ std::string describe(const arch::Site& site, const Executable::Code& code, int64
 }  // namespace
 
 std::vector<Report::Kernel> list_kernels(const Executable::Code& code) {
-  if (code.kernels.empty() && !code.cores.empty()) {
-    return {
-        {.name = "program", .cores = working_cores(code, 0), .matrix_type = matrix_type(code, 0)}};
-  }
   std::vector<Report::Kernel> kernels;
   kernels.reserve(code.kernels.size());
   for (const Executable::Kernel& kernel : code.kernels) {
     kernels.push_back({.name = kernel.name,
                        .source = kernel.source,
                        .mapping = kernel.mapping,
-                       .cores = working_cores(code, kernels.size()),
-                       .flops = kernel.flops,
-                       .matrix_type = matrix_type(code, kernels.size())});
+                       .flops = kernel.flops});
+  }
+  if (kernels.empty() && !code.cores.empty()) kernels.push_back({.name = "program"});
+  for (size_t i = 0; i < kernels.size(); ++i) {
+    kernels[i].matrix_type = matrix_type(code, i);
+    for (size_t core = 0; core < code.cores.size(); ++core) {
+      if (has_work(words_of(code, i, core), i + 1 == kernels.size())) ++kernels[i].cores;
+    }
   }
   return kernels;
 }

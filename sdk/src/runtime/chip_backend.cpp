@@ -70,7 +70,6 @@ class ChipProgram : public Runnable {
         probes_(std::move(probes)),
         executable_(std::move(executable)),
         kernels_(list_kernels(executable_.main)),
-        repeats_much_(repeats_much(executable_.main)),
         history_(executable_, earlier_loads) {}
 
   [[nodiscard]] const Executable* executable() const override { return &executable_; }
@@ -158,7 +157,7 @@ class ChipProgram : public Runnable {
           "chip also does work that nothing chose, and can take several times as long as it need.");
     }
     if (steering_) steering_->qualify(report);
-    if (repeats_much_) {
+    if (repeats_much(executable_.main)) {
       report.notes.push_back(fmt::format(
           "Over a quarter of the flops are repeated on every chip, not shared: those layers are "
           "small, or their sizes are not multiples of {}.",
@@ -252,7 +251,6 @@ class ChipProgram : public Runnable {
   const Probes probes_;
   const Executable executable_;
   const std::vector<Report::Kernel> kernels_;
-  const bool repeats_much_;
   History history_;
   std::optional<Steering> steering_;  ///< of the latest launch, if that had no values
   bool is_resident_ = false;

@@ -24,13 +24,21 @@ std::unique_ptr<runtime::Backend> open_backend(const Chip& chip, Target target,
   return runtime::open_cpu(options);
 }
 
-Workload describe_inputs(const std::vector<Executable::Tensor>& tensors) {
+std::shared_ptr<detail::ProgramState> make_program(std::shared_ptr<detail::DeviceState> device,
+                                                   std::unique_ptr<runtime::Runnable> runnable,
+                                                   const Executable& interface) {
   std::vector<Workload::Input> inputs;
-  for (const Executable::Tensor& x : tensors) {
+  for (const Executable::Tensor& x : interface.inputs) {
     if (!x.is_weight)
       inputs.push_back({x.name, std::string(to_string(x.type.dtype)), x.type.shape});
   }
-  return {.inputs = std::move(inputs)};
+  return std::make_shared<detail::ProgramState>(
+      detail::ProgramState{.device = std::move(device),
+                           .runnable = std::move(runnable),
+                           .inputs = interface.inputs,
+                           .outputs = interface.outputs,
+                           .tensors = runtime::TensorCounter(interface),
+                           .workload = {.inputs = std::move(inputs)}});
 }
 
 void check_arguments(const detail::ProgramState& program, const detail::Buffers& arguments) {
@@ -120,15 +128,9 @@ Program Device::compile(const Graph& graph, const Progress& progress) const {
     program.compile_seconds = watch.seconds();
     return loaded;
   }
-  auto program = std::make_shared<detail::ProgramState>();
-  program->device = state_;
-  program->runnable = state_->backend->compile(graph, progress);
+  auto program = make_program(state_, state_->backend->compile(graph, progress),
+                              Executable::interface_of(graph));
   program->compile_seconds = watch.seconds();
-  Executable interface = Executable::interface_of(graph);
-  program->tensors = runtime::TensorCounter(interface);
-  program->inputs = std::move(interface.inputs);
-  program->outputs = std::move(interface.outputs);
-  program->workload = describe_inputs(program->inputs);
   return Program(std::move(program));
 }
 
@@ -137,14 +139,9 @@ void Device::check_mappings_used() const {
 }
 
 Program Device::load(Executable executable, int64_t earlier_loads) const {
-  auto program = std::make_shared<detail::ProgramState>();
-  program->device = state_;
-  program->inputs = executable.inputs;
-  program->outputs = executable.outputs;
-  program->runnable = state_->backend->load(std::move(executable), earlier_loads);
-  program->tensors = runtime::TensorCounter(*program->runnable->executable());
-  program->workload = describe_inputs(program->inputs);
-  return Program(std::move(program));
+  auto runnable = state_->backend->load(std::move(executable), earlier_loads);
+  const Executable& loaded = *runnable->executable();
+  return Program(make_program(state_, std::move(runnable), loaded));
 }
 
 Launch Device::launch(const Program& program, const std::vector<Buffer>& arguments) const {

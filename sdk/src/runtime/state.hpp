@@ -60,7 +60,7 @@ struct ProgramState {
   std::unique_ptr<runtime::Runnable> runnable;
   std::vector<Executable::Tensor> inputs;
   std::vector<Executable::Tensor> outputs;
-  runtime::TensorCounter tensors{Executable()};
+  runtime::TensorCounter tensors;
   Workload workload;
   std::string mappings;  ///< empty unless it was compiled for a chip
   std::string note;      ///< for each report, if any

@@ -12,44 +12,23 @@ namespace {
 using Dataflow = Executable::Dataflow;
 using simulator::Detail;
 
-/// What is known of each buffer, as the kernels run.
-class Knowledge {
- public:
-  explicit Knowledge(const std::vector<bool>& given) {
-    for (size_t i = 0; i < given.size(); ++i) is_known_[static_cast<int64_t>(i)] = given[i];
-  }
-
-  [[nodiscard]] bool has(const std::vector<int64_t>& buffers) const {
-    return std::ranges::all_of(buffers, [&](int64_t buffer) {
-      const auto found = is_known_.find(buffer);
-      return found != is_known_.end() && found->second;
-    });
-  }
-
-  void run(const Executable::Kernel& kernel) {
-    const bool computes = kernel.flops == 0 && has(kernel.dataflow.reads);
-    // A kernel may write only part of a buffer, so what was unknown stays so.
-    for (const int64_t buffer : kernel.dataflow.writes) {
-      is_known_.try_emplace(buffer, true).first->second &= computes;
-    }
-  }
-
- private:
-  std::map<int64_t, bool> is_known_;
-};
-
 /// One for each kernel. Leaves in `wanted` the buffers whose values some kernel uses.
 std::vector<Detail> choose_details(const Executable& executable, std::vector<bool> given,
                                    std::set<int64_t>& wanted) {
   if (executable.num_chips > 1) given.push_back(true);  // the chip's place
-  Knowledge knowledge(given);
+  std::map<int64_t, bool> is_known;                     // of each buffer, as the kernels run
+  for (int64_t i = 0; i < std::ssize(given); ++i) is_known[i] = given[i];
+  const auto are_known = [&](const std::vector<int64_t>& buffers) {
+    return std::ranges::all_of(
+        buffers, [&](int64_t buffer) { return is_known.contains(buffer) && is_known.at(buffer); });
+  };
   std::vector<const Dataflow*> flows;
   std::vector<Detail> details;
   for (const Executable::Code* code : {&executable.setup, &executable.main}) {
     for (const Executable::Kernel& kernel : code->kernels) {
       const Dataflow& flow = *flows.emplace_back(&kernel.dataflow);
       Detail detail = Detail::none;
-      if (flow.steering != Dataflow::nothing && !knowledge.has(flow.steered_by)) {
+      if (flow.steering != Dataflow::nothing && !are_known(flow.steered_by)) {
         detail = Detail::unknown;
       } else if (flow.steering == Dataflow::addresses) {
         detail = Detail::indices;
@@ -57,7 +36,11 @@ std::vector<Detail> choose_details(const Executable& executable, std::vector<boo
         detail = Detail::all;
       }
       details.push_back(detail);
-      knowledge.run(kernel);
+      const bool computes = kernel.flops == 0 && are_known(flow.reads);
+      // A kernel may write only part of a buffer, so what was unknown stays so.
+      for (const int64_t buffer : flow.writes) {
+        is_known.try_emplace(buffer, true).first->second &= computes;
+      }
     }
   }
   for (size_t i = flows.size(); i-- > 0;) {

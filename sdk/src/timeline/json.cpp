@@ -4,8 +4,8 @@
 #include <array>
 #include <cmath>
 #include <iterator>
-#include <nlohmann/json.hpp>
 
+#include "report/json.hpp"
 #include "tilery/arch/isa.hpp"
 #include "timeline/timeline.hpp"
 
@@ -19,10 +19,6 @@ constexpr std::array kRowNames = {"launches", "steps", "kernels"};
 constexpr int kNotesRow = kRowNames.size();
 constexpr std::array<const char*, arch::kEngines> kEngineNames = {"load", "store", "matrix",
                                                                   "vector"};
-
-std::string in_quotes(std::string_view text) {
-  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-}
 
 /// Perfetto keeps whole nanoseconds. Rounding both ends of a slice keeps neighbours apart.
 std::string microseconds(int64_t nanoseconds) {
@@ -43,7 +39,7 @@ std::string name_of(const Series& series) {
 }
 
 std::string name_of(const Slice& slice, bool is_engine) {
-  if (slice.label) return in_quotes(slice.label->name);
+  if (slice.label) return report::dump(slice.label->name);
   if (!is_engine) return R"("merged")";
   return slice.cycles > slice.waited ? R"("merged: mostly work")" : R"("merged: mostly waits")";
 }
@@ -66,7 +62,7 @@ std::string arguments_of(const Slice& slice, bool is_engine) {
     if (const auto* number = std::get_if<int64_t>(&value)) {
       add(key, *number);
     } else {
-      add(key, in_quotes(std::get<std::string>(value)));
+      add(key, report::dump(std::get<std::string>(value)));
     }
   }
   return text;
@@ -149,7 +145,7 @@ class Writer {
     const int tid = thread(pid, kNotesRow, "notes");
     for (const std::string& note : notes) {
       event(R"("ph":"X","pid":{},"tid":{},"ts":0,"dur":{},"name":{})", pid, tid,
-            microseconds(std::llround(timeline_.length)), in_quotes(note));
+            microseconds(std::llround(timeline_.length)), report::dump(note));
     }
   }
 

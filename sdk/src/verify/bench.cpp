@@ -6,6 +6,7 @@
 
 #include "runtime/stopwatch.hpp"
 #include "tilery/rtl/rtl.hpp"
+#include "verify/byte_difference.hpp"
 
 namespace tilery::verify {
 namespace {
@@ -131,11 +132,14 @@ void Bench::run_copies(std::vector<ProgramBuilder>& cores) {
   if (const Run done = run(part, {}, watchdog); done.fault) throw Fault(*done.fault);
 }
 
-void Bench::read_beside(Bench& other, size_t block, const PairVisitor& visit) {
-  const driver::Memory& memory = blocks_[block].memory;
+Mismatch::Bytes Bench::compare(Bench& rtl, size_t block) {
+  const auto& [name, memory] = blocks_[block];
+  Mismatch::Bytes bytes{.block = name};
   for (int64_t offset = 0; offset < memory.bytes(); offset += kPieceBytes) {
-    visit(memory.address() + offset, read(block, offset), other.read(block, offset));
+    add_difference(bytes, true, memory.address() + offset, read(block, offset),
+                   rtl.read(block, offset));
   }
+  return bytes;
 }
 
 Run Bench::run(const Part& part, const simulator::Observer& observer, int64_t watchdog,

@@ -52,10 +52,8 @@ class Bench {
 
   /// The inputs, then the outputs, then the rest.
   [[nodiscard]] const std::vector<Block>& blocks() const { return blocks_; }
-  /// Calls `visit(address, ours, theirs)` for each piece of a block.
-  using PairVisitor =
-      std::function<void(int64_t, std::span<const std::byte>, std::span<const std::byte>)>;
-  void read_beside(Bench& other, size_t block, const PairVisitor& visit);
+  /// A block of `sim`, which this is, against the same block of `rtl`.
+  [[nodiscard]] Mismatch::Bytes compare(Bench& rtl, size_t block);
 
  private:
   std::unique_ptr<arch::Bus> open(const Chip& chip, Target target);

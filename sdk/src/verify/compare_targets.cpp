@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "runtime/attribution.hpp"
@@ -8,7 +9,6 @@
 #include "tilery/comparison.hpp"
 #include "tilery/rtl/rtl.hpp"
 #include "verify/bench.hpp"
-#include "verify/byte_difference.hpp"
 #include "verify/replay.hpp"
 #include "verify/trace.hpp"
 
@@ -57,16 +57,14 @@ class Comparer {
         whole_(Part::of(executable)),
         result_{.chip = chip.name(), .launches = 1} {
     if (!options.kernel.empty()) {
-      replay_.emplace(whole_, options.kernel, [this](bool with_inputs) {
-        return with_inputs ? open_with_inputs() : open(Target::sim);
-      });
+      replay_.emplace(whole_, options.kernel, std::bind_front(&Comparer::open_sim, this));
     }
     parts_ = replay_ ? std::span(&replay_->kernel(), 1) : std::span<const Part>(whole_);
   }
 
   Comparison run() {
     sim_ = open_at_start();
-    rtl_ = open(Target::rtl);
+    rtl_ = std::make_unique<Bench>(chip_, Target::rtl, executable_, options_);
     rtl_->copy_from(*sim_);
     if (replay_) replay_->fill_scratchpads(*rtl_);
     bool both_halted = true;
@@ -84,20 +82,16 @@ class Comparer {
     Trace trace;
   };
 
-  [[nodiscard]] std::unique_ptr<Bench> open(Target target) const {
-    return std::make_unique<Bench>(chip_, target, executable_, options_);
-  }
-
-  [[nodiscard]] std::unique_ptr<Bench> open_with_inputs() const {
-    std::unique_ptr<Bench> bench = open(Target::sim);
-    bench->upload(inputs_);
+  [[nodiscard]] std::unique_ptr<Bench> open_sim(bool with_inputs) const {
+    auto bench = std::make_unique<Bench>(chip_, Target::sim, executable_, options_);
+    if (with_inputs) bench->upload(inputs_);
     return bench;
   }
 
   // A replay moves to a new chip, so that its local memory starts as does that of `rtl`.
   [[nodiscard]] std::unique_ptr<Bench> open_at_start() const {
-    if (!replay_) return open_with_inputs();
-    std::unique_ptr<Bench> bench = open(Target::sim);
+    std::unique_ptr<Bench> bench = open_sim(/*with_inputs=*/!replay_);
+    if (!replay_) return bench;
     bench->copy_from(*replay_->run_up_to_kernel());
     replay_->fill_scratchpads(*bench);
     return bench;
@@ -184,10 +178,7 @@ class Comparer {
   // Not only the outputs: a write outside an instruction's own tile shows nowhere else.
   void compare_memory() {
     for (size_t block = 0; block < sim_->blocks().size(); ++block) {
-      Mismatch::Bytes bytes{.block = sim_->blocks()[block].name};
-      sim_->read_beside(*rtl_, block, [&](int64_t address, auto sim, auto rtl) {
-        add_difference(bytes, true, address, sim, rtl);
-      });
+      Mismatch::Bytes bytes = sim_->compare(*rtl_, block);
       if (const Executable::Tensor* tensor = result_in(block); tensor != nullptr && !replay_) {
         result_.outputs.push_back({tensor->name, 1, bytes.compared, bytes.differing});
       }

@@ -1,7 +1,5 @@
 #include "verify/figures.hpp"
 
-#include <fmt/core.h>
-
 namespace tilery {
 namespace verify {
 
@@ -28,14 +26,6 @@ double rtl_cycles_per_second(const Comparison& comparison) {
 std::string_view engine_name(const arch::Site& site) {
   const auto engines = arch::field_choices("engine");
   return site.unit >= 0 && site.unit < std::ssize(engines) ? engines[site.unit].name : "sequencer";
-}
-
-std::string hex(std::span<const std::byte> bytes, std::string_view separator) {
-  std::string text;
-  for (const std::byte byte : bytes) {
-    text += fmt::format("{}{:02x}", text.empty() ? "" : separator, static_cast<int>(byte));
-  }
-  return text;
 }
 
 }  // namespace verify

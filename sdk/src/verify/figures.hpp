@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <string>
 #include <string_view>
 
 #include "tilery/comparison.hpp"
@@ -23,7 +22,5 @@ struct Cycles {
 
 double rtl_cycles_per_second(const Comparison& comparison);
 std::string_view engine_name(const arch::Site& site);
-/// Two digits for each byte, in the order of memory.
-std::string hex(std::span<const std::byte> bytes, std::string_view separator);
 
 }  // namespace tilery::verify

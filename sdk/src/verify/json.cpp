@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <array>
 
 #include "report/json.hpp"
@@ -47,9 +49,10 @@ Json write_instruction(const Mismatch::Instruction& instruction) {
 }
 
 Json write_bytes(const Mismatch::Bytes& bytes) {
+  const auto hex = [](const auto& some) { return fmt::format("{:02x}", fmt::join(some, "")); };
   return {{"memory", bytes.memory},    {"block", or_null(bytes.block)},
-          {"address", bytes.address},  {"sim", hex(bytes.sim, "")},
-          {"rtl", hex(bytes.rtl, "")}, {"differing", bytes.differing},
+          {"address", bytes.address},  {"sim", hex(bytes.sim)},
+          {"rtl", hex(bytes.rtl)},     {"differing", bytes.differing},
           {"compared", bytes.compared}};
 }
 
