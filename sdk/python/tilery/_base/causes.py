@@ -21,6 +21,15 @@ _STDLIB = sysconfig.get_path("stdlib")
 
 
 @contextlib.contextmanager
+def at(place: object) -> Iterator[None]:
+    """An `Error` in the block is put down to `place`."""
+    try:
+        yield
+    except Error as error:
+        raise Error(f"{place}: {error}") from None
+
+
+@contextlib.contextmanager
 def failing_as(what: str, also_ours: bool = False) -> Iterator[None]:
     """Models and their libraries can raise anything, and PyTorch logs its traceback first.
 

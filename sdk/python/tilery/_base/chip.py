@@ -79,8 +79,7 @@ class Chip:
 
     def to_dict(self) -> dict[str, Any]:
         """Every key, nested, in SI units, plus `peak_flops` by type and `dram_bandwidth`."""
-        description: dict[str, Any] = json.loads(self._native.to_json())
-        return description
+        return json.loads(self._native.to_json())
 
     def to_toml(self) -> str:
         """A chip file with every key, which loads to an equal chip."""

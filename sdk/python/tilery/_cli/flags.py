@@ -25,6 +25,7 @@ from tilery._workloads.spec import (
 )
 
 _Value = TypeVar("_Value")
+_Flags = Callable[[argparse.ArgumentParser], None]  # adds a group of them
 
 _MODEL_HELP = (
     "mlp, resnet18, resnet50, bert-base, gpt2, llama3-8b, llama3-70b, timm:NAME, "
@@ -180,37 +181,28 @@ def _make_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"tilery {_native.version}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=summary, description=summary)
+    def command(name: str, summary: str, *groups: _Flags) -> argparse.ArgumentParser:
+        own = commands.add_parser(name, help=summary, description=summary)
+        for add_group in groups:
+            add_group(own)
+        return own
 
-    run = command("run", "run a model, check its outputs against eager PyTorch, and report")
-    _add_model(run)
-    _add_chip(run)
-    _add_cost(run)
-    _add_views(run)
+    timed = _add_chip, _add_cost, _add_views
+    summary = "run a model, check its outputs against eager PyTorch, and report"
+    run = command("run", summary, _add_model, *timed)
     run.add_argument("--target", default="sim", choices=["sim", "rtl", "cpu"], help="default: sim")
     run.add_argument("--strict", action="store_true", help="refuse to leave work to the host")
 
-    estimate = command("estimate", "time a model without its weights")
-    _add_model(estimate)
-    _add_chip(estimate)
-    _add_cost(estimate)
-    _add_views(estimate)
-    add = estimate.add_argument
+    add = command("estimate", "time a model without its weights", _add_model, *timed).add_argument
     add("--explain", metavar="KERNEL", help="print its loop nest, traffic, roofline and runners-up")
     add("--save-mappings", type=Path, metavar="FILE", help="write them, for compiler.mappings")
 
-    generate = command("llm", "time and price a language model's generation, without its weights")
-    _add_generation(generate)
-    _add_chip(generate)
-    _add_cost(generate)
-    _add_views(generate)
+    summary = "time and price a language model's generation, without its weights"
+    command("llm", summary, _add_generation, *timed)
+    command("sweep", "time and price a study's workloads on many chips, and rank those", _add_sweep)
 
-    _add_sweep(command("sweep", "time and price a study's workloads on many chips, and rank those"))
-
-    verify = command("verify", "run a model on sim and on rtl, and compare bytes and cycles")
-    _add_model(verify)
-    _add_chip(verify)
+    summary = "run a model on sim and on rtl, and compare bytes and cycles"
+    verify = command("verify", summary, _add_model, _add_chip)
     verify.add_argument("--kernel", metavar="NAME", help="replay only this, from the state of sim")
     verify.add_argument("--waves", type=Path, metavar="FILE", help="write the RTL's waves as FST")
 
@@ -237,9 +229,8 @@ def _make_parser() -> argparse.ArgumentParser:
     compare.add_argument("after", type=Path, metavar="B.json", help="likewise")
     _add_json(compare)
 
-    _add_rerun(
-        command("rerun", "run a stored report or a sweep's points again, and compare cycles")
-    )
+    summary = "run a stored report or a sweep's points again, and compare cycles"
+    command("rerun", summary, _add_rerun)
     return parser
 
 

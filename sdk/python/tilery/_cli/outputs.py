@@ -6,7 +6,7 @@ import argparse
 import contextlib
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from tilery._base.chip import Chip
 from tilery._base.settings import MAPPINGS
 from tilery._native import Error
 from tilery._report.report import Report
+from tilery._report.trace import trace
 
 _OUTPUTS = ("save_mappings", "html", "trace", "csv")
 _INPUTS = ("model", "chip", "assumptions", "report", "study")
@@ -62,15 +63,9 @@ def _is_same(path: Path, other: Path | str) -> bool:
     return os.path.realpath(path) == os.path.realpath(other)
 
 
-@contextlib.contextmanager
-def traced(arguments: argparse.Namespace) -> Iterator[None]:
-    if getattr(arguments, "trace", None) is None:
-        yield
-        return
-    from tilery._report.trace import trace
-
-    with trace(arguments.trace):
-        yield
+def traced(arguments: argparse.Namespace) -> contextlib.AbstractContextManager[None]:
+    path = getattr(arguments, "trace", None)
+    return contextlib.nullcontext() if path is None else trace(path)
 
 
 def write_page(facts: Callable[[], dict[str, Any]], arguments: argparse.Namespace) -> None:

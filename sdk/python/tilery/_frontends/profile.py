@@ -6,7 +6,6 @@ import contextlib
 import sys
 import warnings
 from collections.abc import Iterator
-from types import TracebackType
 
 from tilery._frontends.common import watch
 from tilery._frontends.common.tally import Tally
@@ -52,12 +51,7 @@ class Profile:
         self._watchers.enter_context(_watching(self._tally))
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
         self._watchers.close()
         if kind is None and self._tally.sum is None:
             warnings.warn(

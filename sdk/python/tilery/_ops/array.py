@@ -44,6 +44,14 @@ class Index(NamedTuple):
     offset: int = 0
 
 
+def _binary(operation: str) -> Callable[[Array, Operand], Array]:
+    return lambda x, other: x.map(operation, other)
+
+
+def _reflected(operation: str) -> Callable[[Array, Operand], Array]:
+    return lambda x, other: _map(operation, _unify(x, (other, x)))
+
+
 class Array:
     """Operators broadcast and take Python numbers, but never convert between element types."""
 
@@ -103,11 +111,16 @@ class Array:
             return self
         return self.view(shape, [Index({axis: 1}) for axis in axes])
 
-    def slice(self, axis: int, start: int, length: int, step: int = 1) -> Array:
+    def slice(self, axis: int, start: int, length: int, step: int = 1, fill: Number = 0) -> Array:
         if (start, length, step) == (0, self.shape[axis], 1):
             return self
         index = [Index({a: step}, start) if a == axis else Index({a: 1}) for a in range(self.rank)]
-        return self.view([*self.shape[:axis], length, *self.shape[axis + 1 :]], index)
+        return self.view([*self.shape[:axis], length, *self.shape[axis + 1 :]], index, fill)
+
+    def flip(self, axes: Sequence[int]) -> Array:
+        lengths = enumerate(self.shape)
+        index = [Index({a: -1}, n - 1) if a in axes else Index({a: 1}) for a, n in lengths]
+        return self.view(self.shape, index)
 
     # Elementwise work
 
@@ -124,20 +137,11 @@ class Array:
     def map(self, operation: str, *others: Operand) -> Array:
         return _map(operation, _unify(self, (self, *others)))
 
-    def _reflected(self, operation: str, other: Operand) -> Array:
-        return _map(operation, _unify(self, (other, self)))
-
     def where(self, chosen: Operand, otherwise: Operand) -> Array:
         """Selects by this boolean array. At least one of the choices is an array."""
         like = chosen if isinstance(chosen, Array) else otherwise
         assert isinstance(like, Array)
         return _map("select", _unify(like, (self, chosen, otherwise)))
-
-    def eq(self, other: Operand) -> Array:
-        return self.map("eq", other)
-
-    def ne(self, other: Operand) -> Array:
-        return self.map("ne", other)
 
     def is_nan(self) -> Array:
         return self.ne(self)
@@ -151,41 +155,20 @@ class Array:
     def __invert__(self) -> Array:
         return self.map("bit_not")
 
-    def __add__(self, other: Operand) -> Array:
-        return self.map("add", other)
-
-    def __sub__(self, other: Operand) -> Array:
-        return self.map("sub", other)
-
-    def __mul__(self, other: Operand) -> Array:
-        return self.map("mul", other)
-
-    def __truediv__(self, other: Operand) -> Array:
-        return self.map("div", other)
-
-    def __rsub__(self, other: Operand) -> Array:
-        return self._reflected("sub", other)
-
-    def __rtruediv__(self, other: Operand) -> Array:
-        return self._reflected("div", other)
-
-    def __and__(self, other: Operand) -> Array:
-        return self.map("bit_and", other)
-
-    def __or__(self, other: Operand) -> Array:
-        return self.map("bit_or", other)
-
-    def __lt__(self, other: Operand) -> Array:
-        return self.map("lt", other)
-
-    def __le__(self, other: Operand) -> Array:
-        return self.map("le", other)
-
-    def __gt__(self, other: Operand) -> Array:
-        return self._reflected("lt", other)
-
-    def __ge__(self, other: Operand) -> Array:
-        return self._reflected("le", other)
+    eq = _binary("eq")
+    ne = _binary("ne")
+    __add__ = _binary("add")
+    __sub__ = _binary("sub")
+    __mul__ = _binary("mul")
+    __truediv__ = _binary("div")
+    __and__ = _binary("bit_and")
+    __or__ = _binary("bit_or")
+    __lt__ = _binary("lt")
+    __le__ = _binary("le")
+    __rsub__ = _reflected("sub")
+    __rtruediv__ = _reflected("div")
+    __gt__ = _reflected("lt")
+    __ge__ = _reflected("le")
 
     # The other primitives
 

@@ -25,6 +25,12 @@ def phases(generation: Facts) -> dict[str, Facts]:
     return {name: generation[name] for name in ("prefill", "decode") if generation[name]}
 
 
+def asked(sweep: Facts) -> list[str]:
+    """A sweep's objectives, and then the figures that are constrained."""
+    constrained = [constraint["figure"] for constraint in sweep["constraints"]]
+    return list(dict.fromkeys([*sweep["objectives"], *constrained]))
+
+
 def workload_keys(result: Facts) -> dict[str, Any]:
     """By dotted key. What is kept whole for a rerun is only named."""
     workload = dict(result["workload"])

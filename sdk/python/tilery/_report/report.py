@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tilery import _native
+from tilery._base.causes import at
 from tilery._base.settings import Settings, as_texts
 from tilery._native import Error
 
@@ -32,8 +33,7 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """The report as plain data, in SI units."""
-        report: dict[str, Any] = json.loads(self._native.to_json())
-        return report
+        return json.loads(self._native.to_json())
 
     def to_html(self) -> str:
         """A page with the roofline, the time by module and the cost. It works offline."""
@@ -59,10 +59,8 @@ class Report:
         if not isinstance(options, Mapping | None):
             raise Error('options is a dictionary such as {"cost.margin": 0.3}')
         priced = self._native.priced(self._native.cost_settings.replace(as_texts(options or {})))
-        try:
+        with at("there is no price"):
             priced.check_priced()
-        except Error as error:
-            raise Error(f"there is no price: {error}") from None
         return Report(priced)
 
     def explain_cost(self) -> str:

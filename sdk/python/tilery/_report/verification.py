@@ -23,8 +23,7 @@ class Comparison:
 
     def to_dict(self) -> dict[str, Any]:
         """The comparison as plain data."""
-        comparison: dict[str, Any] = json.loads(self._native.to_json())
-        return comparison | {
+        return json.loads(self._native.to_json()) | {
             "workload": json.loads(self._report.workload.to_json()),
             "host_ops": self._report.host_ops,
             "complete": not self._report.host_ops and not self._report.unseen_work,

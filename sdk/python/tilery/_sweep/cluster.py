@@ -76,6 +76,7 @@ class Cluster:
             raise self._failure(error) from error
 
     def capacity(self) -> int:
+        """How many jobs can run at once now. Raises `Error` if none ever will again."""
         now = time.monotonic()
         if now - self._counted_at >= _SECONDS_BETWEEN_COUNTS:
             try:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from tilery._base.causes import at
 from tilery._base.choice import choose
 from tilery._native import Error
 from tilery._report.formatting import amount
 from tilery._sweep.figures import FIGURES
-from tilery._sweep.reading import at, quantity, table_of
+from tilery._sweep.reading import quantity, table_of
 
 
 @dataclass(frozen=True)

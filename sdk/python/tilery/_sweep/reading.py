@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 import tomllib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,15 +24,6 @@ _UNITS: dict[str, dict[str, float]] = {
     "mm2": {"mm2": 1, "mm²": 1, "mm^2": 1, "": 1},
     "USD": {"usd": 1, "$": 1, "": 1},
 }
-
-
-@contextlib.contextmanager
-def at(place: object) -> Iterator[None]:
-    """An `Error` in the block is put down to `place`."""
-    try:
-        yield
-    except Error as error:
-        raise Error(f"{place}: {error}") from None
 
 
 def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:

@@ -12,22 +12,22 @@ from typing import Any
 
 from tilery import _native
 from tilery._base import progress
+from tilery._base.causes import at
 from tilery._base.identity import code_identity, digest
 from tilery._native import Error
 from tilery._report.formatting import counted
 from tilery._sweep import store
 from tilery._sweep.capture import Capture, capture
-from tilery._sweep.dispatch import open_workers, outcomes
+from tilery._sweep.dispatch import Workers, open_workers, outcomes
 from tilery._sweep.extrapolation import extrapolated
 from tilery._sweep.job import ACCIDENTS, Job, Outcome, check_priceable, timed_out
-from tilery._sweep.ranking import judge
-from tilery._sweep.reading import at
+from tilery._sweep.ranking import Standing, judge
 from tilery._sweep.results import Sweep
-from tilery._sweep.search import searcher_for
+from tilery._sweep.search import Grid, Optuna
 from tilery._sweep.space import CHIP, Design, Position
 from tilery._sweep.store import Candidate, Store
 from tilery._sweep.study import Study
-from tilery._sweep.workers import Workers, capture_apart
+from tilery._sweep.workers import capture_apart
 from tilery._workloads.spec import model_path, runs_code
 
 
@@ -47,7 +47,7 @@ def run(study: Study, folder: Path, jobs: int | None, scheduler: str | None, ret
     for path in inputs_of(study):
         if os.path.realpath(path) in written:
             raise Error(f"the results would overwrite the input '{path}'; copy it, or give --out")
-    searcher = searcher_for(study)
+    searcher = Grid(study) if study.search.method == "grid" else Optuna(study)
     with progress.shown(), open_workers(jobs, scheduler) as workers:
         captures = []
         for workload in study.workloads:
@@ -59,12 +59,8 @@ def run(study: Study, folder: Path, jobs: int | None, scheduler: str | None, ret
         with store.writing(folder) as database:
             store.remove_exports(folder)  # or a kill would leave another study's answer
             key = database.begin(plan, study.text, captures)
-            running = _Running(study, captures, database, key, workers, retry)
-            while positions := searcher.propose():
-                chips = running.try_chips(positions)
-                searcher.learn(
-                    [judge(plan, [database.outcome(x) for x in chip.results]) for chip in chips]
-                )
+            running = _Running(study, captures, database, key, plan, workers, retry)
+            searcher.explore(running.try_chips)
             results = Sweep(folder, database, key, plan, running.ran)
             results._export()
     return results
@@ -102,18 +98,19 @@ class _Running:
         captures: Sequence[Capture],
         database: Store,
         sweep: str,
+        plan: dict[str, Any],
         workers: Workers,
         retry: bool,
     ) -> None:
         self._study, self._captures, self._workers = study, captures, workers
-        self._database, self._sweep = database, sweep
+        self._database, self._sweep, self._plan = database, sweep, plan
         self._to_run = ("pending", *ACCIDENTS) if retry else ("pending",)
         self._compiled_for = None if study.remap else study.space.design(()).chip.to_toml()
         self._chips = 0
         self._statuses: collections.Counter[str] = collections.Counter()
         self.ran = 0
 
-    def try_chips(self, positions: Sequence[Position]) -> list[Candidate]:
+    def try_chips(self, positions: Sequence[Position]) -> list[Standing]:
         """Returns when each of their points has an outcome in the database."""
         work: dict[str, tuple[Job, Capture]] = {}
         impossible: dict[str, Outcome] = {}
@@ -136,7 +133,7 @@ class _Running:
             self._statuses[outcome.status] += points[job.key]
             self.ran += points[job.key]
             self._show()
-        return chips
+        return [judge(self._plan, list(map(self._database.outcome, x.results))) for x in chips]
 
     def _stands(self, stored: Outcome) -> bool:
         had_other_timeout = stored.status == "timeout" and stored != timed_out(self._study.timeout)

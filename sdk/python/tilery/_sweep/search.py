@@ -6,8 +6,8 @@ import importlib.metadata
 import math
 import random
 import warnings
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from tilery._native import Error
 from tilery._sweep.goals import costs
@@ -20,37 +20,23 @@ _MAX_REPEATS = 8
 # Worse than the logarithm of any figure.
 _RULED_OUT = 1000.0
 
-
-class Searcher(Protocol):
-    """Given the same standings it proposes the same chips, so resuming is running it again."""
-
-    name: str
-
-    def propose(self) -> list[Position]:
-        """Chips that have not been tried and can run at once. None when the search is over."""
-
-    def learn(self, standings: Sequence[Standing]) -> None:
-        """Of the chips last proposed, in their order."""
+# Runs chips that have not been tried, and gives their standings in the same order.
+TryChips = Callable[[Sequence[Position]], list[Standing]]
 
 
-def searcher_for(study: Study) -> Searcher:
-    return _Grid(study) if study.search.method == "grid" else _Optuna(study)
+class Grid:
+    """Tries every chip, all at once."""
 
-
-class _Grid:
     name = "grid"
 
     def __init__(self, study: Study) -> None:
-        self._rest = [study.space.position(index) for index in range(study.space.size)]
+        self._space = study.space
 
-    def propose(self) -> list[Position]:
-        return self._rest
-
-    def learn(self, standings: Sequence[Standing]) -> None:
-        self._rest = []
+    def explore(self, try_chips: TryChips) -> None:
+        try_chips([self._space.position(index) for index in range(self._space.size)])
 
 
-class _Optuna:
+class Optuna:
     """Its multi-objective TPE, in rounds of a fixed size so that timing cannot steer it."""
 
     def __init__(self, study: Study) -> None:
@@ -80,22 +66,21 @@ class _Optuna:
         optuna.logging.set_verbosity(verbosity)
         self._random = random.Random(search.seed)
         self._tried: set[Position] = set()
-        self._trials: list[Any] = []
 
-    def propose(self) -> list[Position]:
-        count = min(self._study.search.at_once, self._study.chips - len(self._tried))
-        self._trials = [self._ask_for_new() for _ in range(count)]
-        return [self._position(trial) for trial in self._trials]
+    def explore(self, try_chips: TryChips) -> None:
+        """Given the same standings it tries the same chips, so resuming is running it again."""
+        while count := min(self._study.search.at_once, self._study.chips - len(self._tried)):
+            trials = [self._ask_for_new() for _ in range(count)]
+            standings = try_chips([self._position(trial) for trial in trials])
+            for trial, standing in zip(trials, standings, strict=True):
+                self._optuna.tell(trial, self._scores(standing))
 
-    def learn(self, standings: Sequence[Standing]) -> None:
-        objectives = self._study.objectives
-        for trial, standing in zip(self._trials, standings, strict=True):
-            # Any chip within the constraints beats any outside, and a near miss beats a far one.
-            values = [_RULED_OUT * (1 + standing.excess)] * len(objectives)
-            if standing.status == "ok":
-                turned = costs(objectives, standing.figures)
-                values = [math.log(x) if x > 0 else -math.log(-x) if x else 0 for x in turned]
-            self._optuna.tell(trial, values)
+    def _scores(self, standing: Standing) -> list[float]:
+        """Any chip within the constraints beats any outside, and a near miss beats a far one."""
+        if standing.status != "ok":
+            return [_RULED_OUT * (1 + standing.excess)] * len(self._study.objectives)
+        turned = costs(self._study.objectives, standing.figures)
+        return [math.log(x) if x > 0 else -math.log(-x) if x else 0 for x in turned]
 
     def _position(self, trial: Any) -> Position:
         return tuple(int(trial.params[name]) for name in self._axes)

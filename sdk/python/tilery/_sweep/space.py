@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from tilery import _native
+from tilery._base.causes import at
 from tilery._base.chip import Chip
 from tilery._base.identity import digest
 from tilery._base.settings import (
@@ -25,7 +26,7 @@ from tilery._base.settings import (
 )
 from tilery._base.tables import leaves
 from tilery._native import Error
-from tilery._sweep.reading import at, read_text, text_of
+from tilery._sweep.reading import read_text, text_of
 
 CHIP = "chip"
 
@@ -110,9 +111,6 @@ class Space:
         self._claim([setting.key])
         self.fixed.append(setting)
 
-    def check_fixed(self) -> None:
-        self._check_options([])
-
     def read_axes(self, table: Mapping[str, Any]) -> None:
         """A list is an axis. Text names the key that this one follows."""
         entries = list(leaves(table))
@@ -138,7 +136,7 @@ class Space:
             if label in seen:
                 raise Error(f"it has the value {label} twice")
             seen.add(label)
-            self._check_options(value)
+            self.check_options(value)
         axis = Axis(", ".join(setting.key for setting in values[0]), values, labels)
         self._claim(axis.keys)
         self.axes.append(axis)
@@ -195,7 +193,7 @@ class Space:
         self._chips[name] = Chip.load(path.absolute() if is_file else name)
         self.inputs += [path] if is_file else []
 
-    def _check_options(self, more: Sequence[Setting]) -> None:
+    def check_options(self, more: Sequence[Setting] = ()) -> None:
         options = {x.key: x.text for x in [*self.fixed, *more] if x.key.startswith(COST_PREFIX)}
         if name := options.pop(ASSUMPTIONS, ""):
             options[ASSUMPTIONS] = str(self._path(name))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from tilery._base.causes import at
 from tilery._base.chip import DEFAULT_CHIP
 from tilery._base.choice import choose
 from tilery._base.settings import ASSUMPTIONS, MAPPINGS
@@ -16,7 +17,7 @@ from tilery._native import Error
 from tilery._sweep.figures import FIGURES
 from tilery._sweep.goals import Constraint, read_constraints, read_objectives
 from tilery._sweep.job import check_priceable
-from tilery._sweep.reading import at, parse_toml, quantity, read_text, table_of, text_of
+from tilery._sweep.reading import parse_toml, quantity, read_text, table_of, text_of
 from tilery._sweep.space import CHIP, Space
 from tilery._workloads.spec import LLM_KEYS, MODEL_KEYS, LlmSpec, WorkloadSpec, parse_spec, positive
 
@@ -67,13 +68,9 @@ class Study:
         return min(self.space.size, self.search.budget or self.space.size)
 
     @property
-    def is_priced(self) -> bool:
-        return _is_priced(self.space)
-
-    @property
     def figures(self) -> list[str]:
         """Those that its results will have."""
-        return _figures(self.workloads, self.is_priced)
+        return _figures(self.workloads, _is_priced(self.space))
 
     @staticmethod
     def load(path: Path) -> Study:
@@ -178,7 +175,7 @@ def _read_space(folder: Path, table: Mapping[str, Any]) -> Space:
         for key, value in leaves(table.get("set", {})):
             with at(key):
                 space.fix(key, value)
-    space.check_fixed()
+    space.check_options()
     with at("[space]"):
         space.read_axes(table.get("space", {}))
         if any("cost.enabled" in axis.keys for axis in space.axes):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 from pathlib import Path
 
-from tilery._report.facts import Facts
+from tilery._report.facts import Facts, asked
 from tilery._report.formatting import amount, columns, counted, printable
 from tilery._sweep import store
 from tilery._sweep.goals import Constraint
@@ -36,8 +36,7 @@ def _figure(sweep: Facts, chip: Facts, name: str) -> str:
 
 
 def _shown_figures(sweep: Facts) -> list[str]:
-    named = [*sweep["objectives"], *(x["figure"] for x in sweep["constraints"]), *_USUAL_FIGURES]
-    return [name for name in dict.fromkeys(named) if name in sweep["figures"]]
+    return [x for x in dict.fromkeys([*asked(sweep), *_USUAL_FIGURES]) if x in sweep["figures"]]
 
 
 def _heading(sweep: Facts, ran: int | None) -> list[str]:

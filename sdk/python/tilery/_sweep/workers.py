@@ -12,22 +12,12 @@ import tempfile
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from tilery._native import Error
 from tilery._sweep.capture import Capture
 from tilery._sweep.job import Job, Outcome, timed_out
 from tilery._workloads.spec import WorkloadSpec
-
-
-class Workers(Protocol):
-    def submit(self, job: Job, capture: Capture, timeout: float) -> Future[Outcome]: ...
-
-    def capacity(self) -> int:
-        """How many jobs can run at once now. Raises `Error` if none ever will again."""
-
-    def close(self) -> None:
-        """Abandons what is still running."""
 
 
 class _Child:
@@ -163,8 +153,10 @@ class LocalWorkers:
         return self._threads.submit(self._children.run, job, capture, timeout)
 
     def capacity(self) -> int:
+        """How many jobs can run at once."""
         return self._count
 
     def close(self) -> None:
+        """Abandons what is still running."""
         self._children.close()
         self._threads.shutdown(cancel_futures=True)

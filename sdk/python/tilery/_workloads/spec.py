@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from tilery import _native
+from tilery._base.causes import at
 from tilery._base.chip import Chip
 from tilery._base.choice import choose
 from tilery._native import Error
@@ -188,8 +189,6 @@ def parse_spec(table: Mapping[str, Any]) -> WorkloadSpec:
     readers, fields = LLM_KEYS if "llm" in table else MODEL_KEYS, {}
     for key, value in table.items():
         read = readers[choose(key, readers, "key")]
-        try:
+        with at(key):
             fields[key] = read(value)
-        except Error as error:
-            raise Error(f"{key}: {error}") from None
     return LlmSpec(fields.pop("llm"), **fields) if "llm" in table else ModelSpec(**fields)

@@ -7,7 +7,7 @@ operands allow, which keeps the segments few. Lowering it there shows whether th
 from __future__ import annotations
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -26,7 +26,8 @@ class Round(Generic[Node, Segment]):
 class Partitioner(abc.ABC, Generic[Node, Value, Segment]):
     """A front end places its nodes in order, and then fetches the results."""
 
-    def __init__(self) -> None:
+    def __init__(self, new_segment: Callable[[], Segment]) -> None:
+        self._new_segment = new_segment
         self.rounds: list[Round[Node, Segment]] = []
         self.host_ops: dict[str, str] = {}  # and why each is there
         self._refused: dict[Node, str] = {}
@@ -34,9 +35,6 @@ class Partitioner(abc.ABC, Generic[Node, Value, Segment]):
         self._on_chip: dict[Value, int] = {}  # the round that computes it
         self._on_host: dict[Value, int] = {}  # the first round whose host steps can read it
         self._last_ordered = 0
-
-    @abc.abstractmethod
-    def _new_segment(self) -> Segment: ...
 
     @abc.abstractmethod
     def _operands(self, node: Node) -> Sequence[Value]: ...

@@ -46,8 +46,8 @@ def _calls(equation: Any) -> Iterator[Call]:
     if _PRODUCTS.fullmatch(primitive):
         yield Call(name, Kind.WORK, flops=_flops(equation))
         return
-    inner = [] if primitive.startswith(("scatter", "reduce", "select_and")) else _inner(equation)
-    if inner:
+    inner = list(jaxprs_in_params(equation.params))
+    if inner and not primitive.startswith(("scatter", "reduce", "select_and")):
         steps = equation.params["length"] if primitive == "scan" else 1
         calls = [call for jaxpr in inner for call in calls_of(jaxpr) if steps]
         if primitive == "while":  # nothing bounds its work
@@ -62,10 +62,6 @@ def _calls(equation: Any) -> Iterator[Call]:
         return
     kind = Kind.CHOICE if _CHOICES.fullmatch(primitive) else Kind.OTHER
     yield Call.over(name, kind, [(x.size, x.dtype.itemsize) for x in (*inputs, *outputs)])
-
-
-def _inner(equation: Any) -> list[Any]:
-    return list(jaxprs_in_params(equation.params))
 
 
 def _arrays(variables: Any) -> list[Any]:

@@ -44,17 +44,16 @@ class Function:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         traced = self._jitted.trace(*args, **kwargs)
-        # The tracers that the function closes over are the jaxpr's first inputs.
-        operands = [*traced._consts, *self._dynamic_leaves(traced, args, kwargs)]
+        operands = self._operands(traced, args, kwargs)
         results = tilery_call.bind(*operands, jaxpr=traced.jaxpr, run=self.run)
         return jax.tree.unflatten(traced.out_tree, results)
 
-    def _dynamic_leaves(
-        self, traced: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> list[Any]:
+    def _operands(self, traced: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+        """The tracers that the function closes over, and then the arguments that are not static."""
         static = {i % len(args) for i in self._jitted._jit_info.static_argnums if i < len(args)}
         dynamic = [x for i, x in enumerate(args) if i not in static]
-        return jax.tree.leaves((dynamic, {name: kwargs[name] for name in traced.args_info[1]}))
+        named = {name: kwargs[name] for name in traced.args_info[1]}
+        return [*traced._consts, *jax.tree.leaves((dynamic, named))]
 
     @own_work()
     def run(self, jaxpr: Any, arguments: Sequence[Any]) -> list[Any]:
@@ -75,7 +74,7 @@ class Function:
             traced = self._jitted.trace(*args, **kwargs)
             plan = self._plan(traced.jaxpr)
             host_ops.admit(plan.host_ops, self._strict, self._warned)
-            leaves = [*traced._consts, *self._dynamic_leaves(traced, args, kwargs)]
+            leaves = self._operands(traced, args, kwargs)
             shapes = jax.ShapeDtypeStruct, jax.core.Tracer
             estimation.run(plan, [None if isinstance(x, shapes) else x for x in leaves])
         return Report(_native.one_call(self._heading(plan), [estimation.report]))

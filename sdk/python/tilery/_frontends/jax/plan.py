@@ -12,7 +12,7 @@ from tilery._frontends.jax.segment import Segment
 
 class Plan(Partitioner[Node, Value, Segment]):
     def __init__(self, body: Body) -> None:
-        super().__init__()
+        super().__init__(Segment)
         self.body = body
         self.inner = {node: list(map(Plan, node.bodies)) for node in body.nodes if node.bodies}
         for node in body.nodes:
@@ -30,9 +30,6 @@ class Plan(Partitioner[Node, Value, Segment]):
         else:
             self.host_ops.setdefault(node.name, self._refused[node])
         self._place_on_host(node, is_ordered=bool(node.equation.effects))
-
-    def _new_segment(self) -> Segment:
-        return Segment()
 
     def _operands(self, node: Node) -> Sequence[Value]:
         return node.inputs

@@ -23,16 +23,11 @@ def from_end(position: Array, length: int) -> Array:
     return (position < 0).where(position + length, position)
 
 
-def everywhere(condition: Array) -> Array:
-    """Whether it holds for every element, of which there is at least one."""
-    return condition.reduce("min", range(condition.rank))
-
-
 def checked(x: Array, valid: Array) -> Array:
     """`x`, whose use is an index error unless `valid` holds everywhere."""
     if not valid.size:
         return x
-    return x.reshape([1, *x.shape]).gather(everywhere(valid).cast("int32") - 1)
+    return x.reshape([1, *x.shape]).gather(valid.reduce("min", range(valid.rank)).cast("int32") - 1)
 
 
 def first_extreme(operation: str, x: Array, axis: int) -> tuple[Array, Array]:

@@ -3,26 +3,21 @@
 import math
 from collections.abc import Callable, Sequence
 
-from tilery._ops.array import Array, Index, Number, constant
+from tilery._ops.array import Array, Number, constant
 from tilery._ops.math.elementary import logaddexp
 
 Combine = Callable[[Array, Array], Array]
 
 
-def _window(x: Array, axis: int, start: int, length: int, fill: Number) -> Array:
-    index = [Index({a: 1}, start if a == axis else 0) for a in range(x.rank)]
-    return x.view([*x.shape[:axis], length, *x.shape[axis + 1 :]], index, fill)
-
-
 def shifted(x: Array, axis: int, distance: int, fill: Number = 0) -> Array:
     """`result[i] = x[i - distance]` along the axis."""
-    return _window(x, axis, -distance, x.shape[axis], fill)
+    return x.slice(axis, -distance, x.shape[axis], fill=fill)
 
 
 def halved(combine: Combine, identity: Number, x: Array, axis: int) -> Array:
     """The first half of the axis combined with the second."""
     half = (x.shape[axis] + 1) // 2
-    return combine(x.slice(axis, 0, half), _window(x, axis, half, half, identity))
+    return combine(x.slice(axis, 0, half), x.slice(axis, half, half, fill=identity))
 
 
 def fold(combine: Combine, identity: Number, x: Array, axes: Sequence[int]) -> Array:

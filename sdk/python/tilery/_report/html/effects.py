@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import itertools
 
-from tilery._report.facts import Facts
+from tilery._report.facts import Facts, asked
 from tilery._report.formatting import amount, counted
 from tilery._report.html import plots
-from tilery._report.html.fronts import asked, words
+from tilery._report.html.fronts import words
 from tilery._report.html.plots import Json
 
 

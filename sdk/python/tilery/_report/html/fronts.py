@@ -36,12 +36,6 @@ def words(figure: str) -> str:
     return figure.replace("_", " ")
 
 
-def asked(sweep: Facts) -> list[str]:
-    """The objectives, and then the figures that are constrained."""
-    constrained = [constraint["figure"] for constraint in sweep["constraints"]]
-    return list(dict.fromkeys([*sweep["objectives"], *constrained]))
-
-
 def standing(chip: Facts) -> str:
     if chip["status"] != "ok":
         return str(chip["status"])

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import collections
 
-from tilery._report.facts import Facts
+from tilery._report.facts import Facts, asked
 from tilery._report.formatting import amount, counted, share
 from tilery._report.html.effects import effects
-from tilery._report.html.fronts import asked, fronts, limited, standing, words
+from tilery._report.html.fronts import fronts, limited, standing, words
 from tilery._report.html.page import render
 
 # Other figures fill up the objectives and the constrained ones to this many.

@@ -22,7 +22,6 @@ MAX_DRAM = 2**40
 @dataclass(frozen=True)
 class Program:
     executable: _native.Executable
-    packed: bool
     options: dict[str, str]
     compile_seconds: float
     was_cached: bool
@@ -48,8 +47,7 @@ class Programs:
             start = time.perf_counter()
             executable = runtime.executable(graph, observe)
             seconds = time.perf_counter() - start
-            program = Program(executable, packed, options, seconds, graph.was_on_disk)
-            self._built[step, packed] = program
+            self._built[step, packed] = Program(executable, options, seconds, graph.was_on_disk)
         return self._built[step, packed]
 
     def simulate(self, step: Step, packed: bool = False) -> Report:

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Callable
-from typing import Any
 
 from tilery._native import amount, binary_size, dollars, number
-from tilery._report.facts import seconds_by_bound
+from tilery._report.facts import Facts, seconds_by_bound
 from tilery._workloads.llm import published
 from tilery._workloads.llm.result import Result
 
-_Facts = dict[str, Any]
 _MIXED = 'The type "mixed" is the source\'s label for its runs without fp8, most likely in 16 bits.'
 _USD = "usd_per_million_output_tokens"
 
@@ -30,11 +28,11 @@ def to_text(result: Result) -> str:
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
-def _between(ends: _Facts, spell: Callable[[float], str]) -> str:
+def _between(ends: Facts, spell: Callable[[float], str]) -> str:
     return " to ".join(dict.fromkeys([spell(ends["low"]), spell(ends["high"])]))
 
 
-def _typical_dollars(values: _Facts) -> str:
+def _typical_dollars(values: Facts) -> str:
     spread = f" ({_between(values, dollars)})" if values["low"] < values["high"] else ""
     return dollars(values["typical"]) + spread
 
@@ -49,7 +47,7 @@ def _row(label: str, figure: str, remark: str = "") -> str:
     return _wrapped(f"  {label:<24}{figure:>12}   ", remark)
 
 
-def _heading(facts: _Facts) -> list[str]:
+def _heading(facts: Facts) -> list[str]:
     work = facts["workload"]
     chips = work["chip"] if work["num_chips"] == 1 else f"{work['num_chips']} {work['chip']} chips"
     largest = ", the largest that fits" if work["is_largest_batch"] else ""
@@ -62,14 +60,14 @@ def _heading(facts: _Facts) -> list[str]:
     ]
 
 
-def _bounds(report: _Facts) -> str:
+def _bounds(report: Facts) -> str:
     shares = [(bound, x / report["seconds"]) for bound, x in seconds_by_bound(report).items()][:3]
     return "bound by " + ", ".join(
         f"{bound} {share:.0%}" for bound, share in shares if share > 0.02
     )
 
 
-def _speed(facts: _Facts) -> list[str]:
+def _speed(facts: Facts) -> list[str]:
     whose = "for the whole batch; " if facts["workload"]["batch"] > 1 else ""
     first = amount(facts["time_to_first_token"], "s")
     lines = [
@@ -88,7 +86,7 @@ def _speed(facts: _Facts) -> list[str]:
     ]
 
 
-def _memory(facts: _Facts) -> list[str]:
+def _memory(facts: Facts) -> list[str]:
     memory = {key: binary_size(size) for key, size in facts["memory"].items()}
     return [
         "Memory on each chip" if facts["workload"]["num_chips"] > 1 else "Memory",
@@ -100,7 +98,7 @@ def _memory(facts: _Facts) -> list[str]:
     ]
 
 
-def _price(facts: _Facts) -> list[str]:
+def _price(facts: Facts) -> list[str]:
     if facts["cost"] is None:
         return []
 
@@ -119,7 +117,7 @@ def _price(facts: _Facts) -> list[str]:
     ]
 
 
-def _published(facts: _Facts) -> list[str]:
+def _published(facts: Facts) -> list[str]:
     work = facts["workload"]
     if not facts["published"]:
         others = ", ".join(f"{a}/{b}" for a, b in published.lengths(work["parameters"]))
@@ -129,7 +127,7 @@ def _published(facts: _Facts) -> list[str]:
     def line(*cells: str) -> str:
         return "  {:<17} {:<5} {:>5} {:>8}  {:<34} {}".format(*cells).rstrip()
 
-    def cells(system: _Facts, dtype: str | None, rate: float) -> list[str]:
+    def cells(system: Facts, dtype: str | None, rate: float) -> list[str]:
         batch = f"{system['batch']:,}" if system["batch"] else "-"
         return [f"{system['num_chips']} x {system['chip']}", dtype or "-", batch, number(rate)]
 

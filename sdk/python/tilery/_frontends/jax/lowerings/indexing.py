@@ -4,7 +4,7 @@ Out of range, JAX moves a block back inside, fills it or drops it; it never fail
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import jax.numpy as jnp
@@ -12,12 +12,11 @@ from jax import lax
 
 from tilery._frontends.jax.dtypes import chip_number, is_key
 from tilery._frontends.jax.lowerings.conversions import as_position
-from tilery._frontends.jax.lowerings.registry import Call, identity, lowers
+from tilery._frontends.jax.lowerings.registry import Call, Ints, identity, lowers
 from tilery._frontends.jax.lowerings.views import placed
 from tilery._ops.array import Array, Number, constant, iota, require
 from tilery._ops.layers.indexing import scatter_combining
 
-Ints = Sequence[int]
 _Mode = lax.GatherScatterMode
 
 

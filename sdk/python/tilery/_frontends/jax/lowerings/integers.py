@@ -8,11 +8,6 @@ for _name in ("not", "and", "or", "xor"):
     lowers(_name)(lambda call, x, *others: x.map(f"bit_{call.node.name}", *others))
 
 
-@lowers("shift_left")
-def shift_left(call: Call, x: Array, count: Array) -> Array:
-    return x.map("shift_left", count)
-
-
 @lowers("shift_right_logical")
 def shift_right_logical(call: Call, x: Array, count: Array) -> Array:
     known, width = call.number(1), bit_count(x)

@@ -14,23 +14,19 @@ from tilery._frontends.jax.lowerings.registry import Call, lowers, widened
 from tilery._ops.array import Array, constant, elementwise, require
 from tilery._ops.math import bessel, elementary, error_function, floats, gamma
 
-
-def _logistic(x: Array) -> Array:
-    return 1 / ((-x).map("exp") + 1)
-
-
 _SAME_NAME = ("neg", "abs", "add", "sub", "floor", "sqrt", "rsqrt", "exp", "expm1", "log", "log1p")
 _FORMULAS: dict[str, Callable[..., Array]] = {
     **{name: elementwise(name) for name in (*_SAME_NAME, "sin", "cos", "tanh", "erf", "eq", "ne")},
     **{name: getattr(elementary, name) for name in ("tan", "asin", "acos", "atan", "atan2")},
     **{name: getattr(elementary, name) for name in ("sinh", "cosh", "asinh", "acosh", "atanh")},
+    "shift_left": elementwise("shift_left"),
     "add_any": elementwise("add"),
     "square": lambda x: x * x,
     "ceil": floats.ceil,
     "is_finite": floats.is_finite,
     "exp2": lambda x: constant(x.graph, 2, x.dtype).map("pow", x),
     "cbrt": lambda x: floats.copysign(abs(x).map("pow", 1 / 3), x),
-    "logistic": _logistic,
+    "logistic": elementary.logistic,
     "erfc": error_function.erfc,
     "erf_inv": error_function.erfinv,
     "lgamma": gamma.lgamma,

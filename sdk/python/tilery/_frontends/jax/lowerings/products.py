@@ -8,11 +8,9 @@ import jax.numpy as jnp
 
 from tilery._frontends.jax.dtypes import is_held_signed
 from tilery._frontends.jax.lowerings.conversions import convert
-from tilery._frontends.jax.lowerings.registry import Call, lowers
+from tilery._frontends.jax.lowerings.registry import Call, Ints, lowers
 from tilery._ops.array import Array, require
 from tilery._ops.layers.convolution import convolve
-
-Ints = Sequence[int]
 
 
 def _factors(call: Call, a: Array, b: Array) -> tuple[Array, Array]:

@@ -1,16 +1,13 @@
 """Reductions, the positions of extremes, running totals and sorting."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
-from tilery._frontends.jax.lowerings.registry import Call, identity, lowers, widened
+from tilery._frontends.jax.lowerings.registry import Call, Ints, identity, lowers, widened
 from tilery._frontends.jax.lowerings.views import flipped
 from tilery._ops.array import Array, constant, require
 from tilery._ops.layers.indexing import first_extreme, take_along
 from tilery._ops.math import folds, products
-
-Ints = Sequence[int]
 
 # By the binary primitive that each repeats.
 _REDUCTIONS = {"add": "sum", "mul": "prod", **{n: n for n in ("max", "min", "and", "or", "xor")}}

@@ -18,6 +18,7 @@ from tilery._frontends.jax.nodes import Node
 from tilery._native import Graph
 from tilery._ops.array import Array, Index, Number, concatenate, constant, require
 
+Ints = Sequence[int]
 _Rule = TypeVar("_Rule", bound=Callable[..., Any])
 
 
@@ -62,7 +63,7 @@ class Call:
     def ordered(self, x: Array, operand: int = 0) -> Array:
         """Maps values of an operand's type to ones that the chip orders alike, and back again."""
         flips = is_held_signed(self.operand_dtype(operand))
-        return x.map("bit_xor", extreme(x, "min")) if flips else x
+        return x.map("bit_xor", identity(x, "max")) if flips else x
 
     def ranked(self, x: Array) -> Array:
         """Integers in XLA's total order: -0 below +0, and NaN beyond the infinity of its sign."""
@@ -82,18 +83,16 @@ def bit_count(x: Array) -> int:
     return jnp.iinfo(x.dtype).bits
 
 
-def extreme(x: Array, operation: str) -> Number:
-    """The "min" or the "max" of what the chip holds in this array's type."""
-    if x.is_float:
-        return math.inf if operation == "max" else -math.inf
-    if x.dtype == "bool":
-        return operation == "max"
-    return int(getattr(jnp.iinfo("int32" if x.dtype == "int64" else x.dtype), operation))
-
-
 def identity(x: Array, operation: str) -> Number:
-    """What a "sum", "max" or "min" ignores."""
-    return 0 if operation == "sum" else extreme(x, "min" if operation == "max" else "max")
+    """What a "sum", "max" or "min" ignores, of what the chip holds in this array's type."""
+    if operation == "sum":
+        return 0
+    if x.is_float:
+        return math.inf if operation == "min" else -math.inf
+    if x.dtype == "bool":
+        return operation == "min"
+    limits = jnp.iinfo("int32" if x.dtype == "int64" else x.dtype)
+    return int(limits.max if operation == "min" else limits.min)
 
 
 class _Lowering(NamedTuple):

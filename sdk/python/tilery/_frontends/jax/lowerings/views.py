@@ -3,10 +3,8 @@
 import itertools
 from collections.abc import Sequence
 
-from tilery._frontends.jax.lowerings.registry import Call, lowers
+from tilery._frontends.jax.lowerings.registry import Call, Ints, lowers
 from tilery._ops.array import Array, Index, Number, concatenate, constant, iota
-
-Ints = Sequence[int]
 
 
 @lowers("iota")
@@ -43,8 +41,7 @@ def slice_(call: Call, x: Array, *, start_indices: Ints, strides: Ints | None) -
 
 
 def flipped(x: Array, axes: Ints) -> Array:
-    index = [Index({a: -1}, n - 1) if a in axes else Index({a: 1}) for a, n in enumerate(x.shape)]
-    return x.view(x.shape, index) if axes else x
+    return x.flip(axes) if axes else x
 
 
 @lowers("rev", moves=True)

@@ -7,12 +7,10 @@ from typing import Any
 from jax import lax
 
 from tilery._frontends.jax.lowerings.reductions import reduced, reduction_of
-from tilery._frontends.jax.lowerings.registry import Call, identity, lowers, widened
+from tilery._frontends.jax.lowerings.registry import Call, Ints, identity, lowers, widened
 from tilery._frontends.jax.lowerings.views import dilated
 from tilery._ops.array import Array, Index, Number, concatenate, iota, require
 from tilery._ops.layers.indexing import first_extreme
-
-Ints = Sequence[int]
 
 
 def _sliding(params: Mapping[str, Any]) -> dict[int, int]:

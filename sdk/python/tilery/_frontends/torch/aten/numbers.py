@@ -152,4 +152,3 @@ def keep_integers_exact(module: fx.GraphModule) -> None:
         dtype = node.kwargs.get("dtype")
         if isinstance(dtype, torch.dtype) and not (dtype.is_floating_point or dtype.is_complex):
             node.target = _integer_linspace
-    module.recompile()

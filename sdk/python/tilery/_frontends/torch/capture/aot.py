@@ -86,8 +86,7 @@ class AtenGraph:
 
     @property
     def results(self) -> Sequence[Any]:
-        results: Sequence[Any] = self.module.graph.output_node().args[0]  # type: ignore[assignment]
-        return results
+        return self.module.graph.output_node().args[0]  # type: ignore[return-value]
 
 
 Runner = Callable[[Sequence[Any]], Sequence[Any]]
@@ -229,6 +228,7 @@ def compile_aten(
     replace_product_gradients(module)
     restore_attention(module)
     keep_attention_whole(module)
+    module.recompile()  # the rewrites above change only its graph
     backend = aot_autograd(
         fw_compiler=forward,
         bw_compiler=backward,

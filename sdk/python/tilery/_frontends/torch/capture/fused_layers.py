@@ -135,4 +135,3 @@ def open_fused_layers(module: fx.GraphModule) -> None:
             if not x.is_nested and result.dtype == x.dtype and 0 not in x.shape:
                 is_last = _ends_packed_encoder(node, module)
                 node.target = _last_encoder_layer if is_last else written_out
-    module.recompile()

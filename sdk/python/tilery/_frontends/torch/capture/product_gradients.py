@@ -62,8 +62,7 @@ def _prod(
 
 
 def _cumprod(input: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:
-    result: Tensor = _Cumprod.apply(input.to(dtype or input.dtype), dim)
-    return result
+    return _Cumprod.apply(input.to(dtype or input.dtype), dim)
 
 
 _REPLACEMENTS: dict[str, Callable[..., Tensor]] = {"prod": _prod, "cumprod": _cumprod}
@@ -82,4 +81,3 @@ def replace_product_gradients(module: fx.GraphModule) -> None:
         is_plain = is_plain and result.dtype == (node.kwargs.get("dtype") or x.dtype)
         if is_plain and result.is_floating_point() and not is_transformed(node):
             replace_call(node, replacement)
-    module.recompile()

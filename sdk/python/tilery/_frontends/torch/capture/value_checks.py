@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -50,14 +51,11 @@ _CHECKS: dict[Any, Callable[..., None]] = {
 def with_value_checks(table: Mapping[Any, Callable[..., Any]]) -> dict[Any, Callable[..., Any]]:
     """The decompositions, with their checks. The host reads the verdict, a single byte."""
 
-    def checked(operator: Any) -> Callable[..., Any]:
-        def decomposition(*args: Any, **kwargs: Any) -> Any:
-            _CHECKS[operator](*args, **kwargs)
-            return table[operator](*args, **kwargs)
+    def checked(operator: Any, /, *args: Any, **kwargs: Any) -> Any:
+        _CHECKS[operator](*args, **kwargs)
+        return table[operator](*args, **kwargs)
 
-        return decomposition
-
-    checks = {operator: checked(operator) for operator in _CHECKS}
+    checks = {operator: functools.partial(checked, operator) for operator in _CHECKS}
     return {**table, **checks, aten.binary_cross_entropy.default: _binary_cross_entropy}
 
 
@@ -84,4 +82,3 @@ def insert_value_checks(module: fx.GraphModule) -> None:
         if not is_transformed(node):
             with module.graph.inserting_before(node):
                 module.graph.call_function(check, node.args, node.kwargs)
-    module.recompile()

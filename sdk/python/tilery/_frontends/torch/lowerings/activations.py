@@ -5,9 +5,10 @@ import math
 from tilery._frontends.torch.lowerings.pointwise import scaled, unary
 from tilery._frontends.torch.lowerings.registry import Call, aten, lowers
 from tilery._ops.array import Array
+from tilery._ops.math.elementary import logistic
 
 unary(aten.relu, lambda x: x.map("max", 0))
-unary(aten.sigmoid, lambda x: 1 / ((-x).map("exp") + 1))
+unary(aten.sigmoid, logistic)
 
 
 @lowers(aten.gelu)

@@ -50,7 +50,6 @@ def keep_attention_whole(module: fx.GraphModule) -> None:
         )
         if plain and dropout == 0 and not (result.requires_grad or is_transformed(node)):
             node.target = torch.ops.tilery.attention.default
-    module.recompile()
 
 
 def twice_differentiable_attention(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from tilery._frontends.torch.lowerings.pointwise import scaled
 from tilery._frontends.torch.lowerings.registry import Call, aten, lowers, prims
 from tilery._ops.array import FLOATS, Array, Number, Operand, concatenate, constant, iota, require
 
@@ -38,8 +39,7 @@ lowers(aten._new_zeros_with_same_feature_meta)(lambda call, *like, **_: fill(cal
 def _progression(call: Call, start: Number, step: Number) -> Array:
     whole = isinstance(start, int) and isinstance(step, int)
     require(whole or call.dtype in FLOATS, "fractional steps in an integer type")
-    x = call.promote(iota(call.graph, call.shape, 0))
-    x = x if step == 1 else x * step
+    x = scaled(call.promote(iota(call.graph, call.shape, 0)), step)
     return x if start == 0 else x + start
 
 

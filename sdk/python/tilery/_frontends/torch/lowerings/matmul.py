@@ -3,6 +3,7 @@
 import string
 from collections.abc import Sequence
 
+from tilery._frontends.torch.lowerings.pointwise import scaled
 from tilery._frontends.torch.lowerings.registry import Call, aten, lowers
 from tilery._ops.array import Array, Number
 
@@ -22,12 +23,10 @@ def addmm(
     call: Call, bias: Array, a: Array, b: Array, *, beta: Number = 1, alpha: Number = 1
 ) -> Array:
     product = a.contract({1: "mk,k->m", 2: "mk,kn->mn", 3: "bmk,bkn->mn"}[b.rank], b)
-    if alpha != 1:
-        product *= alpha
+    product = scaled(product, alpha)
     if beta == 0:  # even a NaN in the bias is ignored
         return product
-    bias = bias.cast(product.dtype)
-    return product + (bias if beta == 1 else bias * beta)
+    return product + scaled(bias.cast(product.dtype), beta)
 
 
 @lowers(aten._trilinear)

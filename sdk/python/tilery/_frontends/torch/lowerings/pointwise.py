@@ -20,16 +20,8 @@ def binary(operator: object, formula: Callable[[Array, Array], Array]) -> None:
     lowers(operator)(lambda call, a, b: formula(call.promote(a), call.promote(b)))
 
 
-def _floor(x: Array) -> Array:
-    return x.map("floor") if x.is_float else x
-
-
-def _ceil(x: Array) -> Array:
-    return floats.ceil(x) if x.is_float else x
-
-
-def _trunc(x: Array) -> Array:
-    return floats.trunc(x) if x.is_float else x
+def _rounded(x: Array, rounding: Callable[[Array], Array]) -> Array:
+    return rounding(x) if x.is_float else x
 
 
 def _sign(x: Array) -> Array:
@@ -40,9 +32,9 @@ for _name in ("neg", "abs", "sqrt", "rsqrt", "exp", "expm1", "log", "log1p"):
     unary(getattr(aten, _name), elementwise(_name))
 for _name in ("sin", "cos", "tanh", "erf"):
     unary(getattr(aten, _name), elementwise(_name))
-unary(aten.floor, _floor)
-unary(aten.ceil, _ceil)
-unary(aten.trunc, _trunc)
+unary(aten.floor, lambda x: _rounded(x, elementwise("floor")))
+unary(aten.ceil, lambda x: _rounded(x, floats.ceil))
+unary(aten.trunc, lambda x: _rounded(x, floats.trunc))
 unary(aten.sign, _sign)
 unary(aten.reciprocal, lambda x: 1 / x)
 unary(aten.log2, lambda x: x.map("log") / math.log(2))
@@ -147,7 +139,7 @@ def div(call: Call, a: Operand, b: Operand, rounding_mode: str | None = None) ->
         return division.floor_divide(left, right)
     if rounding_mode == "trunc":
         quotient = floats.divide(left, right) if left.is_float else left / right
-        return _trunc(call.promote(quotient.cast(call.dtype)))
+        return _rounded(call.promote(quotient.cast(call.dtype)), floats.trunc)
     if not isinstance(b, Array) and 2**-64 < abs(b) < 2**64 and _hides_last_bit(call):
         return left * (1 / b)  # a step shorter
     return left / right

@@ -62,7 +62,8 @@ def uniform(call: Call, like: object, low: float = 0, high: float = 1) -> Array:
     return (x < high).where(x, low)  # rounding may reach the end that is excluded
 
 
-def _normal(call: Call, mean: Operand, deviation: Operand) -> Array:
+@lowers(aten.normal)
+def normal(call: Call, mean: Operand, deviation: Operand = 1, shape: object = None) -> Array:
     """By the Box-Muller transform."""
     first, second = _words(call, call.shape)
     radius = (_open_fraction(first).map("log") * -2).map("max", 0).map("sqrt")
@@ -76,17 +77,12 @@ def _normal(call: Call, mean: Operand, deviation: Operand) -> Array:
 
 @lowers(aten.randn.default, aten.randn_like.default, aten.normal_functional)
 def randn(call: Call, like: object, mean: float = 0, deviation: float = 1) -> Array:
-    return _normal(call, mean, deviation)
-
-
-@lowers(aten.normal)
-def normal(call: Call, mean: Operand, deviation: Operand = 1, shape: object = None) -> Array:
-    return _normal(call, mean, deviation)
+    return normal(call, mean, deviation)
 
 
 @lowers(aten.log_normal)
 def log_normal(call: Call, like: Array, mean: float = 1, deviation: float = 2) -> Array:
-    return _normal(call, mean, deviation).map("exp")
+    return normal(call, mean, deviation).map("exp")
 
 
 @lowers(aten.exponential)

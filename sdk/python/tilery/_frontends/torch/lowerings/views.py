@@ -81,12 +81,7 @@ def split_evenly(call: Call, x: Array, length: int, axis: int = 0) -> list[Array
 
 @lowers(aten.flip)
 def flip(call: Call, x: Array, axes: Sequence[int]) -> Array:
-    flipped = {x.axis(axis) for axis in axes}
-    index = [
-        Index({a: -1}, length - 1) if a in flipped else Index({a: 1})
-        for a, length in enumerate(x.shape)
-    ]
-    return x.view(x.shape, index)
+    return x.flip([x.axis(axis) for axis in axes])
 
 
 @lowers(aten.diagonal)

@@ -34,7 +34,7 @@ class Plan(Partitioner[fx.Node, fx.Node, Segment]):
     """Running `rounds` in order, after `constants`, gives every value that is used later."""
 
     def __init__(self, nodes: Sequence[fx.Node], context: Context) -> None:
-        super().__init__()
+        super().__init__(lambda: Segment(context, self._is_chip_view))
         self.context = context
         self.constants: Values = {}
         self._inside = set(nodes)
@@ -88,9 +88,6 @@ class Plan(Partitioner[fx.Node, fx.Node, Segment]):
         if is_item(node):
             return self._is_chip_view(node.all_input_nodes[0])
         return node in self._inside and is_view(node) and node not in self._refused
-
-    def _new_segment(self) -> Segment:
-        return Segment(self.context, self._is_chip_view)
 
     def _operands(self, node: fx.Node) -> Sequence[fx.Node]:
         return node.all_input_nodes
