@@ -123,3 +123,20 @@ def test_an_edited_mappings_file_is_read_again(tmp_path):
     result, report = profiled(run, X)
     assert report["kernels"][0]["mapping"].startswith("tile 3x4x(5)")
     assert torch.equal(result, square(X))
+
+
+def test_the_roofline_of_attention_leaves_out_the_keys_that_it_skipped(report, tmp_path):
+    model = tmp_path / "decode.py"
+    model.write_text(
+        "import torch\n"
+        "class Decode(torch.nn.Module):\n"
+        "    def forward(self, q, k, v, position):\n"
+        "        mask = (torch.arange(2048) <= position).view(1, 1, 1, -1)\n"
+        "        return torch.nn.functional.scaled_dot_product_attention(q, k, v, mask)\n"
+        "def build():\n"
+        "    q, k, v = (torch.randn(1, 4, length, 64) for length in (1, 2048, 2048))\n"
+        "    return Decode(), (q, k, v, torch.tensor([511]))\n"
+    )
+    explained = report("estimate", f"{model}:build", "--explain", "attention_1")
+    # A quarter of the keys and values.
+    assert explained["roofline"]["roofs"]["dram"]["amount"] == pytest.approx(2**20, rel=0.02)

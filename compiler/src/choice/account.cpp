@@ -13,17 +13,13 @@ namespace {
 constexpr size_t kRunnersUp = 5;
 
 /// The elements of an access, with those that windows share counted once.
-int64_t elements_reached(const Access& access, const Shape& extents) {
+int64_t elements_reached(const Access& access, const Kernel& kernel) {
+  const auto sides = box_sides(access, kernel.extents);
+  if (!sides) return points(kernel, axes_of(access.address.steps));
   int64_t elements = 1;
-  if (const auto sides = box_sides(access, extents)) {
-    for (const Side& side : *sides) {
-      const int64_t length = side.length(extents);
-      elements *= side.bounds ? std::min(length, side.bounds->second - side.bounds->first) : length;
-    }
-    return elements;
-  }
-  for (size_t axis = 0; axis < extents.size(); ++axis) {
-    if (access.address.steps[axis] != 0) elements *= extents[axis];
+  for (const Side& side : *sides) {
+    const int64_t length = side.length(kernel.extents);
+    elements *= side.bounds ? std::min(length, side.bounds->second - side.bounds->first) : length;
   }
   return elements;
 }
@@ -32,7 +28,7 @@ void add_least_bytes(const Kernel& kernel, const std::vector<Buffer>& buffers,
                      KernelAccount& account) {
   const auto bytes_of = [&](const Access& access, DType dtype, bool is_indexed) {
     const int64_t rows = is_indexed && !contains(access.axes(), 0) ? kernel.extents[0] : 1;
-    return chip_bytes({dtype, {rows * elements_reached(access, kernel.extents)}});
+    return chip_bytes({dtype, {rows * elements_reached(access, kernel)}});
   };
   const auto add = [&](int id, int64_t bytes) {
     const Buffer& buffer = buffers[id];
@@ -58,10 +54,8 @@ void add_least_bytes(const Kernel& kernel, const std::vector<Buffer>& buffers,
 
 double peak_flops(const Kernel& kernel, const arch::ChipSpec& chip) {
   if (kernel.custom) return chip.peak_flops(kernel.custom->matrix_type);
-  const std::vector<Term>& terms = kernel.expression.terms();
-  const auto contract = std::ranges::find(terms, Term::Kind::contract, &Term::kind);
-  if (contract == terms.end()) return 0;
-  return chip.peak_flops(chip_type(terms[contract->arguments[0]].dtype));
+  if (kernel.expression.contraction() == nullptr) return 0;
+  return chip.peak_flops(chip_type(Product(kernel).streamed->dtype));
 }
 
 /// A nest's axes, as a mappings file counts them.

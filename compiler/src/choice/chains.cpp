@@ -5,6 +5,18 @@
 #include "kernel/buffer_users.hpp"
 
 namespace tilery::compiler {
+namespace {
+
+// Predictions for different kinds of program differ in their errors, so the gain must be clear.
+constexpr double kWorthChaining = 0.9;
+
+/// The cycles of full arrays.
+double least_cycles(const Kernel& kernel, const arch::ChipSpec& chip) {
+  return real(kernel.flops) / chip.peak_flops(chip_type(Product(kernel).streamed->dtype)) *
+         chip.clock;
+}
+
+}  // namespace
 
 bool join_chains(Schedule& schedule, const std::vector<Choice>& choices,
                  const std::map<size_t, Pin>& pins, Mapper& mapper, const arch::ChipSpec& chip) {
@@ -14,33 +26,39 @@ bool join_chains(Schedule& schedule, const std::vector<Choice>& choices,
   for (size_t i = 0; i < kernels.size(); ++i) {
     if (!kernels[i].is_setup) main.push_back(i);
   }
-  std::vector<Phases> apart;  // found only once a chain looks good
+  std::vector<Phases> kept;  // with their resident buffers; found only once a chain looks good
+  const auto is_faster = [&](const Kernel& both, size_t first, size_t second) {
+    const double apart =
+        kWorthChaining * (choices[first].predicted() + choices[second].predicted());
+    const std::optional<Mapped> best =
+        least_cycles(both, chip) < apart ? mapper.best(both) : std::nullopt;
+    if (!best || best->phase.cost.cycles >= apart) return false;
+    if (kept.empty()) {
+      std::vector<Choice> copies = choices;
+      kept = choose_residents(copies, schedule.buffers, chip);
+    }
+    double cycles = 0;
+    for (const size_t each : {first, second}) {
+      for (const Phase& phase : kept[each]) cycles += phase.cost.cycles;
+    }
+    return best->phase.cost.cycles < kWorthChaining * cycles;
+  };
+
   std::vector<bool> is_absorbed(kernels.size());
   for (size_t number = 0; number + 1 < main.size(); ++number) {
     const size_t first = main[number];
     const size_t second = main[number + 1];
     const int link = kernels[first].output.buffer;
-    const Buffer::Home home = schedule.buffers[link].home;
     const bool is_pinned = pins.contains(number);
-    const bool is_wanted = is_pinned
-                               ? pins.at(number).kernel.text.starts_with("chain_")
-                               : home == Buffer::Home::workspace && !pins.contains(number + 1);
-    if (!is_wanted || home == Buffer::Home::argument || users[link].writers.size() != 1 ||
+    if (is_pinned ? !pins.at(number).kernel.text.starts_with("chain_") : pins.contains(number + 1))
+      continue;
+    if (schedule.buffers[link].home == Buffer::Home::argument || users[link].writers.size() != 1 ||
         users[link].readers != std::vector{second}) {
       continue;
     }
     std::optional<Kernel> both = chain(kernels[first], kernels[second]);
-    const std::optional<Mapped> best = both ? mapper.best(*both) : std::nullopt;
-    if (!both || !best) continue;
-    if (!is_pinned) {
-      if (best->phase.cost.cycles >= choices[first].predicted() + choices[second].predicted())
-        continue;
-      if (apart.empty()) {
-        std::vector<Choice> copies = choices;
-        apart = choose_residents(copies, schedule.buffers, chip);
-      }
-      if (apart[first].back().residents.contains(link)) continue;
-    }
+    if (!both || !(is_pinned ? mapper.best(*both).has_value() : is_faster(*both, first, second)))
+      continue;
     kernels[second] = std::move(*both);
     is_absorbed[first] = true;
   }

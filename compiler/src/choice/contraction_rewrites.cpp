@@ -24,9 +24,7 @@ Kernel reordered(Kernel kernel, const std::vector<size_t>& order) {
   for (const size_t axis : order) extents.push_back(kernel.extents[axis]);
   Substitution change(order.size(), extents);
   for (size_t i = 0; i < order.size(); ++i) change.rename(order[i], i);
-  kernel.expression = kernel.expression.substitute(change);
-  kernel.output = present(substitute(kernel.output, change));
-  kernel.extents = extents;
+  change_axes(kernel, change, kernel.reduced);
   return kernel;
 }
 
@@ -70,26 +68,6 @@ std::vector<Side> gathered_sides(std::vector<Side> sides, const Taps& taps) {
 }
 
 }  // namespace
-
-Product::Product(const Kernel& kernel) {
-  const Expression& expression = kernel.expression;
-  while (expression[++term].kind != Term::Kind::contract) {
-  }
-  streamed = &expression[expression[term].arguments[0]];
-  stationary = &expression[expression[term].arguments[1]];
-  const AxisSet kept = first_axes(kernel.extents.size()) & ~kernel.reduced;
-  rows = kept & streamed->access.axes() & ~stationary->access.axes();
-  columns = kept & stationary->access.axes() & ~streamed->access.axes();
-  batch = kept & ~rows & ~columns;
-}
-
-int64_t points(const Kernel& kernel, AxisSet axes) {
-  int64_t count = 1;
-  for (size_t axis = 0; axis < kernel.extents.size(); ++axis) {
-    if (contains(axes, axis)) count *= kernel.extents[axis];
-  }
-  return count;
-}
 
 std::optional<Kernel> with_operands_swapped(const Kernel& kernel) {
   const Product product(kernel);

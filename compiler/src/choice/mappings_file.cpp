@@ -11,6 +11,7 @@
 #include "graph/spelling.hpp"
 #include "tilery/arch/cache.hpp"
 #include "tilery/arch/error.hpp"
+#include "tilery/arch/text.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -109,9 +110,7 @@ class Parser {
 }  // namespace
 
 MappingsFile MappingsFile::parse(std::string_view text, const std::string& path) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
-  return Parser().parse(text, path);
+  return Parser().parse(arch::without_byte_order_mark(text), path);
 }
 
 std::string MappingsFile::join(const std::vector<std::string>& texts) {

@@ -9,21 +9,6 @@
 
 namespace tilery::compiler {
 
-/// A kernel's contraction, seen as a batch of matrix products.
-struct Product {
-  explicit Product(const Kernel& kernel);
-
-  int term = -1;
-  const Term* streamed = nullptr;
-  const Term* stationary = nullptr;
-  AxisSet batch = 0;
-  AxisSet rows = 0;
-  AxisSet columns = 0;
-};
-
-/// The points of the nest along `axes`.
-int64_t points(const Kernel& kernel, AxisSet axes);
-
 /// The same kernel with the other operand stationary in the array, if that one can be.
 std::optional<Kernel> with_operands_swapped(const Kernel& kernel);
 

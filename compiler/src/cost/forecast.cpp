@@ -155,8 +155,9 @@ double CostModel::Forecast::stalls(double iteration) const {
   for (size_t depth = 1; depth < innermost; ++depth) {
     cycles += (repeats[depth] - 1) * std::max(loading_[depth] - slack, 0.0);
   }
-  // Software pipelining gives the arrays other work meanwhile.
-  if (is_pipelined) return cycles;
+  // Software pipelining gives each engine other work meanwhile, but for what a short iteration
+  // lacks.
+  if (is_pipelined) return cycles + std::min(ragged[Engine::matrix], ragged[Engine::vector]);
   // Measured: the arrays lose about their latency whenever an outer loop changes one of their
   // tiles.
   size_t outer = 0;

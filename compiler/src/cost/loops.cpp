@@ -8,7 +8,8 @@
 namespace tilery::compiler {
 namespace {
 
-// The sequencer's cycles for each operation's scalars and loop.
+// The sequencer's cycles for each operation's scalars and loop. One that lags has as many again,
+// for its guard and its scalars' copies.
 constexpr double kOpWords = 9;
 
 size_t depth_of(AxisSet loops) { return std::min(std::popcount(loops), arch::kLoopDepth); }
@@ -79,8 +80,11 @@ CostModel::Loops::OpRuns CostModel::Loops::add_op(const tile::Op& op, const OpPr
     runs = {runs.most * part,
             runs.mean * (along.expected ? part : 1 - saving / real(along.count.constant))};
     if (part < 1) last *= 1 - saving;
+    if (depth > 0 && axis == model.program_.nesting[depth - 1] && trips[axis].mean > 1) {
+      totals.ragged[op.engine] += saving * price.engine * whole.most / trips[axis].most;
+    }
   }
-  totals.always[kSequencer] += whole.most * (priced.words + kOpWords);
+  totals.always[kSequencer] += whole.most * (priced.words + kOpWords * (op.lags ? 2 : 1));
   totals.latency[op.engine] = std::max(totals.latency[op.engine], price.latency);
   const double each = alone(price);
   if (op.receives > 0) totals.messages += each;

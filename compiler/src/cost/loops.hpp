@@ -40,6 +40,7 @@ struct CostModel::Loops {
     double cores = 1;
     size_t innermost = 0;
     bool is_pipelined = false;
+    PerEngine ragged{};  ///< what the short last iterations of each inner loop save
     PerDepth repeats{1};
     Load always{};
     Load tail{};        ///< after the last load

@@ -56,10 +56,11 @@ CostModel::OpPrice CostModel::price(const tile::Op& op, const Fields<Operand>& f
   };
   OpPrice priced{.full = price_as(program_.first(fields)),
                  .words = real(kFixedWords + operand_words(fields) + std::ssize(op.program))};
-  for (AxisSet axes = sizing_axes(program_.scalars, fields); axes != 0; axes &= axes - 1) {
-    const size_t axis = std::countr_zero(axes);
+  const AxisSet sizing = sizing_axes(program_.scalars, fields);
+  for (size_t axis = 0; sizing != 0 && axis < program_.axes.size(); ++axis) {
     const tile::Axis& along = program_.axes[axis];
-    if (along.size.reg == 0) continue;
+    const AxisSet needed = program_.scalars.axes(along.size);
+    if (needed == 0 || (needed & ~sizing) != 0) continue;
     const Price last = price_as(tile::map_fields<int64_t>(fields, [&](Operand x) {
       return program_.scalars.supposing(x, along.size, along.last_size);
     }));

@@ -8,16 +8,6 @@
 namespace tilery::compiler {
 namespace {
 
-/// The axis of its stationary operand alone, if there is just one.
-std::optional<size_t> column_axis(const Kernel& kernel, const Term& contraction) {
-  const auto axes_at = [&](size_t i) {
-    return kernel.expression[contraction.arguments[i]].access.axes();
-  };
-  const AxisSet columns = axes_at(1) & ~axes_at(0) & ~kernel.reduced;
-  return std::has_single_bit(columns) ? std::optional<size_t>(std::countr_zero(columns))
-                                      : std::nullopt;
-}
-
 /// The innermost module that holds both.
 std::string common_source(const std::string& a, const std::string& b) {
   const std::string first = a + '.';
@@ -29,20 +19,21 @@ std::string common_source(const std::string& a, const std::string& b) {
 }  // namespace
 
 std::optional<Kernel> chain(const Kernel& first, const Kernel& second) {
-  if (!first.is_nest() || !second.is_nest()) return std::nullopt;
-  const Term* making = first.expression.contraction();
-  const Term* using_it = second.expression.contraction();
-  if (making == nullptr || using_it == nullptr) return std::nullopt;
+  const auto multiplies = [](const Kernel& kernel) {
+    return kernel.is_nest() && kernel.expression.contraction() != nullptr &&
+           std::has_single_bit(Product(kernel).columns);
+  };
+  if (!multiplies(first) || !multiplies(second)) return std::nullopt;
   const int link = only_load(second, first.output.buffer);
-  const std::optional<size_t> hidden = column_axis(first, *making);
-  const std::optional<size_t> columns = column_axis(second, *using_it);
+  const size_t hidden = std::countr_zero(Product(first).columns);
+  const size_t columns = std::countr_zero(Product(second).columns);
   const auto is_link = [&](const Term& term) {
     return std::ranges::count(term.arguments, link) > 0;
   };
   const auto is_overwritten = [&](const Term* load) {
     return load->access.buffer == second.output.buffer;
   };
-  if (!hidden || !columns || link != using_it->arguments[0] ||
+  if (link != second.expression.contraction()->arguments[0] ||
       std::ranges::count_if(second.expression.terms(), is_link) != 1 ||
       std::ranges::any_of(first.loads(), is_overwritten)) {
     return std::nullopt;
@@ -51,18 +42,18 @@ std::optional<Kernel> chain(const Kernel& first, const Kernel& second) {
   const AffineIndex& written = first.output.address;
   if (!read.guards.empty() || read.address.offset != written.offset ||
       second.expression[link].dtype != first.root().dtype ||
-      (read.axes() | only(*columns)) != first_axes(second.extents.size())) {
+      (read.axes() | only(columns)) != first_axes(second.extents.size())) {
     return std::nullopt;
   }
 
   Shape extents = first.extents;
-  extents.insert(extents.begin() + static_cast<std::ptrdiff_t>(*hidden), second.extents[*columns]);
+  extents.insert(extents.begin() + static_cast<std::ptrdiff_t>(hidden), second.extents[columns]);
   Substitution of_first(first.extents.size(), extents);
   Substitution of_second(second.extents.size(), extents);
-  of_second.rename(*columns, *hidden);
+  of_second.rename(columns, hidden);
   AxisSet summed = 0;
   for (size_t axis = 0; axis < first.extents.size(); ++axis) {
-    const size_t own = axis < *hidden ? axis : axis + 1;
+    const size_t own = axis < hidden ? axis : axis + 1;
     of_first.rename(axis, own);
     if (contains(first.reduced, axis)) {
       summed |= only(own);
@@ -76,7 +67,7 @@ std::optional<Kernel> chain(const Kernel& first, const Kernel& second) {
       if (unit > 0 && step >= unit && step % unit == 0 && step < unit * second.extents[other])
         break;
     }
-    if (other == second.extents.size() || contains(second.reduced, other) != (axis == *hidden))
+    if (other == second.extents.size() || contains(second.reduced, other) != (axis == hidden))
       return std::nullopt;
     of_second.old_axes[other].steps[own] = step / read.address.steps[other];
   }
@@ -92,7 +83,7 @@ std::optional<Kernel> chain(const Kernel& first, const Kernel& second) {
   const auto producer = std::make_shared<Kernel>(first);
   change_axes(*producer, of_first, summed);
   Kernel both = second;
-  change_axes(both, of_second, only(*hidden + 1));
+  change_axes(both, of_second, only(hidden + 1));
   both.producer = producer;
   for (const Term* load : both.loads()) {
     if (!box_sides(load->access, extents)) return std::nullopt;

@@ -161,6 +161,24 @@ void change_axes(Kernel& kernel, const Substitution& change, AxisSet reduced) {
   kernel.reduced = reduced;
 }
 
+Product::Product(const Kernel& kernel)
+    : term(static_cast<int>(kernel.expression.contraction() - kernel.expression.terms().data())),
+      streamed(&kernel.expression[kernel.expression[term].arguments[0]]),
+      stationary(&kernel.expression[kernel.expression[term].arguments[1]]) {
+  const AxisSet kept = first_axes(kernel.extents.size()) & ~kernel.reduced;
+  rows = kept & streamed->access.axes() & ~stationary->access.axes();
+  columns = kept & stationary->access.axes() & ~streamed->access.axes();
+  batch = kept & ~rows & ~columns;
+}
+
+int64_t points(const Kernel& kernel, AxisSet axes) {
+  int64_t count = 1;
+  for (size_t axis = 0; axis < kernel.extents.size(); ++axis) {
+    if (contains(axes, axis)) count *= kernel.extents[axis];
+  }
+  return count;
+}
+
 std::vector<size_t> natural_order(const Fragment& fragment) {
   return walk_order(fragment.expression, fragment.extents(), fragment.hidden_axes());
 }

@@ -81,6 +81,21 @@ struct Kernel {
   [[nodiscard]] std::string kind() const;
 };
 
+/// A kernel's contraction, seen as a batch of matrix products.
+struct Product {
+  explicit Product(const Kernel& kernel);
+
+  int term;
+  const Term* streamed;
+  const Term* stationary;
+  AxisSet batch;
+  AxisSet rows;
+  AxisSet columns;
+};
+
+/// The points of the nest along `axes`.
+int64_t points(const Kernel& kernel, AxisSet axes);
+
 struct Schedule {
   std::vector<Buffer> buffers;  ///< the inputs, the outputs, then the rest
   std::vector<Kernel> kernels;  ///< in the order they run, within the set-up and the main program

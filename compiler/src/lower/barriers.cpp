@@ -7,6 +7,7 @@ namespace {
 
 // Between two barriers, so that the cores never drift far from core 0, whose marks time the phases.
 constexpr size_t kMaxPhases = 8;
+constexpr int64_t kMinIterations = 16;
 
 struct Touch {
   Buffer buffer;
@@ -42,10 +43,12 @@ bool stands_alone(const Phase& phase) {
   return phase.kernel.custom || phase.kernel.attention || phase.kernel.collective;
 }
 
-/// Whether core 0 has as much to do as any, so that its time is the phase's.
-bool is_even(const tile::Program& program) {
-  return std::ranges::all_of(
-      program.axes, [](const tile::Axis& axis) { return axis.count.constant % axis.split == 0; });
+/// Whether core 0's marks time it without a barrier. That core must have as much to do as any, and
+/// the tiles that the others load ahead of its mark must be a small part of them all.
+bool is_timed_by_core_0(const tile::Program& program) {
+  const auto is_even = [](const tile::Axis& axis) { return axis.count.constant % axis.split == 0; };
+  return program.cores == 1 || (std::ranges::all_of(program.axes, is_even) &&
+                                program.iterations(~AxisSet{0}) >= kMinIterations);
 }
 
 }  // namespace
@@ -64,7 +67,8 @@ std::vector<bool> find_barriers(std::span<Phase* const> phases,
                                                     touches, unfinished, conflict) != touches.end();
       barriers[i - 1] = (depends && phase.program.cores > 1) || stands_alone(phase) ||
                         stands_alone(before) || phase.program.cores != before.program.cores ||
-                        !is_even(before.program) || i - first == kMaxPhases;
+                        !is_timed_by_core_0(before.program) || !is_timed_by_core_0(phase.program) ||
+                        i - first == kMaxPhases;
       if (barriers[i - 1]) {
         unfinished.clear();
         first = i;

@@ -1,6 +1,6 @@
 // The tile IR: what one kernel's cores do, as loops over operations on tiles. It means what it
 // would if each operation finished before the next began. Overlap, and the semaphores, registers
-// and local addresses that it takes, are the lowering's affair. docs/compiler.md has an example.
+// and local addresses that it takes, are the lowering's affair. docs/matmul.md has an example.
 #pragma once
 
 #include <string>

@@ -70,6 +70,15 @@ Explanation Explanation::of(const std::string& kernel, const std::vector<Launche
   tuning.num_chips = device.num_chips();
   // With every kernel pinned as it ran, only this one's candidates are simulated.
   tuning.pins = compiler::MappingsFile::parse(launch.mappings, "").graphs.begin()->second.pins;
+  compiler::KernelAccount account =
+      compiler::account_for(*launch.graph, device.chip(), tuning, found->number);
+  // Keys that attention skipped at run time need not be read.
+  if (const Report::Kernel& ran = *found->kernel; ran.max_flops > 0) {
+    const double visited = static_cast<double>(ran.flops) / static_cast<double>(ran.max_flops);
+    for (int64_t* bytes : {&account.min_dram_bytes, &account.min_shared_sram_bytes}) {
+      *bytes = static_cast<int64_t>(static_cast<double>(*bytes) * visited);
+    }
+  }
   return {.chip = device.chip(),
           .settings = device.compiler_settings(),
           .num_chips = device.num_chips(),
@@ -78,7 +87,7 @@ Explanation Explanation::of(const std::string& kernel, const std::vector<Launche
           .is_first = found->number == 0,
           .kernel = *found->kernel,
           .bound = launch.report.bound(*found->kernel),
-          .account = compiler::account_for(*launch.graph, device.chip(), tuning, found->number)};
+          .account = std::move(account)};
 }
 
 }  // namespace tilery::compiling

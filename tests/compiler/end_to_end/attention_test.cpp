@@ -216,7 +216,9 @@ TEST(Attention, ChipsShareItsHeadsWithoutUsingALink) {
     const Report report = expect_agreement(spec, chip, Target::sim, 2);
     EXPECT_EQ(is_fused(report), is_fused(alone));
     EXPECT_EQ(report.counters[arch::Counter::link_bytes], 0);
-    EXPECT_LE(report.flops(), alone.flops() * 5 / 4);  // tiles, and so those skipped, may differ
+    // The tiles, and so those that are skipped, are those of one chip with half the heads.
+    spec.heads = 2;
+    EXPECT_EQ(report.flops(), 2 * estimate(attention(spec), chip).flops());
   }
 }
 
@@ -299,6 +301,19 @@ TEST(Attention, DecodingStreamsTheCacheOnceAtTheSpeedOfDram) {
     constexpr double kCacheBytes = 2 * 65536 * 128 * 2;
     EXPECT_LT(report.dram_bytes(), 1.02 * kCacheBytes);
     EXPECT_LT(report.kernels.back().cycles(), 1.2 * kCacheBytes / 1638e9 * 1.5e9) << heads;
+  }
+}
+
+TEST(Attention, LengthsJustPastATileAreMappedNearlyAsWellAsBySimulation) {
+  using Effort = CompilerSettings::Effort;
+  for (const Spec& spec :
+       {Spec{.heads = 4, .queries = 49, .keys = 49, .depth = 32, .width = 32, .last_key = 0},
+        Spec{.heads = 4, .queries = 77, .keys = 77, .depth = 64, .width = 64}}) {
+    const auto cycles = [&](Effort effort) {
+      return run(attention(spec), Chip::load("tiny"), Target::sim, {.effort = effort})
+          .report.cycles();
+    };
+    EXPECT_LT(cycles(Effort::normal), 1.1 * cycles(Effort::high)) << spec.keys;
   }
 }
 

@@ -88,6 +88,15 @@ TEST(Chains, AnIntermediateTooLargeForTheChipNeverLeavesTheCores) {
   EXPECT_LT(report.counters[arch::Counter::network_bytes], 16384 * 384 * 2);
 }
 
+TEST(Chains, MoreSharedSramDoesNotUndoOne) {
+  const Graph graph =
+      mlp_graph({.rows = 10000, .depth = 16, .hidden = 384, .columns = 16, .dtype = DType::bf16});
+  const auto cycles = [&](const char* size) {
+    return estimate(graph, Chip::load("edge").replace({{"shared_sram.size", size}})).cycles();
+  };
+  EXPECT_LE(cycles("16 MiB"), 1.01 * cycles("4 MiB"));
+}
+
 TEST(Chains, AreNotMadeWhereWholeRowsOfSumsWouldStarveTheArrays) {
   // 128 KiB of accumulators hold only 7 rows of 4,096 sums, so each 7 would read all the weights.
   const Mlp mlp{.rows = 1024, .depth = 64, .hidden = 8192, .columns = 4096, .dtype = DType::bf16};
@@ -148,7 +157,7 @@ TEST(Chains, EveryMappingThatIsAcceptedIsRight) {
 
 TEST(Chains, APinOfEitherKernelKeepsThemApartAndLaterNamesStay) {
   const ScratchFolder folder;
-  Graph graph = mlp_graph({.rows = 2048});
+  Graph graph = mlp_graph({.rows = 2048, .dtype = DType::bf16});
   graph.output("z", graph.map(MapOp::neg, {graph.input("w", {DType::fp32, {64}})}));
   const Chip chip = Chip::load("tiny");
   const auto names = [&](const std::string& entries) {

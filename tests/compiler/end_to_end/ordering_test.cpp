@@ -48,7 +48,7 @@ TEST(Ordering, AKernelWaitsForWhatOtherCoresWrote) {
 
 TEST(Ordering, KernelsThatPassResidentBuffersNeedNoBarrier) {
   Graph graph;
-  Value x = graph.input("x", {DType::fp32, {512, 8}});
+  Value x = graph.input("x", {DType::fp32, {2048, 8}});
   for (const char* name : {"u", "v", "w"}) {
     x = graph.contract("mk,nk->mn", x, graph.weight(name, {DType::fp32, {8, 8}}));
   }

@@ -102,7 +102,7 @@ TEST(Stagings, EveryMappingThatIsAcceptedIsRight) {
   const ScratchFolder folder;
   const CompilerSettings settings{.mappings = folder / "pins", .cache = false};
   std::string all_pins;
-  for (const uint32_t seed : seeds(12)) {
+  for (const uint32_t seed : seeds(20)) {
     std::mt19937 random(seed);
     const Graph graph = two_layers(random);
     const Chip chip = Chip::load("tiny").replace({{"core.count", seed % 2 == 0 ? "6" : "9"},

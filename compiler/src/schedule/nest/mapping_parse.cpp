@@ -109,8 +109,9 @@ class Parser {
     Tiling tiling{product("tile", *sizes, kernel.extents), problem_.innermost_lane_axis()};
     for (size_t each = 0; each < problem_.rank(); ++each) {
       if (contains(problem_.whole, each) && tiling.sizes[each] != kernel.extents[each]) {
-        throw Error(fmt::format("a tile must cover all {} of i{}, as the kernel needs whole rows",
-                                kernel.extents[each], each));
+        throw Error(fmt::format(
+            "a tile must cover all {} of i{}, as {}", kernel.extents[each], each,
+            problem_.producer ? "a chain would repeat its work" : "the kernel needs whole rows"));
       }
     }
     const std::string* lanes = find("lanes");

@@ -59,11 +59,9 @@ Shape granules(const Problem& problem, size_t lane_axis, const arch::ChipSpec& c
     sizes[lane_axis] = chip.core.vector.lanes;
     return sizes;
   }
-  const Expression& expression = problem.kernel.expression;
-  const DType dtype = expression[expression[problem.contraction].arguments[0]].dtype;
   const int64_t columns = chip.core.matrix.count * chip.core.matrix.columns;
   sizes[lane_axis] = columns;
-  sizes.back() = arch::pass_depth(chip, chip_type(dtype));
+  sizes.back() = arch::pass_depth(chip, chip_type(Product(problem.kernel).streamed->dtype));
   // A chain's depth is its producer's columns.
   if (problem.producer)
     sizes[problem.producer->innermost_lane_axis()] = std::max(columns, sizes.back());
