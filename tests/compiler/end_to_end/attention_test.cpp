@@ -218,7 +218,7 @@ TEST(Attention, ChipsShareItsHeadsWithoutUsingALink) {
     EXPECT_EQ(report.counters[arch::Counter::link_bytes], 0);
     // The tiles, and so those that are skipped, are those of one chip with half the heads.
     spec.heads = 2;
-    EXPECT_EQ(report.flops(), 2 * estimate(attention(spec), chip).flops());
+    EXPECT_EQ(report.flops(), 2 * steered_estimate(attention(spec), chip).flops());
   }
 }
 
