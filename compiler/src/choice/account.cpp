@@ -32,8 +32,7 @@ void add_least_bytes(const Kernel& kernel, const std::vector<Buffer>& buffers,
   };
   const auto add = [&](int id, int64_t bytes) {
     const Buffer& buffer = buffers[id];
-    (buffer.home == Buffer::Home::shared_sram ? account.min_shared_sram_bytes
-                                              : account.min_dram_bytes) +=
+    (buffer.in_dram() ? account.min_dram_bytes : account.min_shared_sram_bytes) +=
         std::min(bytes, buffer.bytes);
   };
   std::map<int, int64_t> read;

@@ -1,6 +1,6 @@
 #include "choice/chooser.hpp"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -10,12 +10,10 @@ namespace tilery::compiler {
 namespace {
 
 std::string other_variants(const std::vector<Variant>& variants) {
-  std::string names;
-  for (const Variant& variant : variants) {
-    if (!variant.name.empty())
-      names += fmt::format("{}'{}'", names.empty() ? "" : ", ", variant.name);
-  }
-  return names.empty() ? "it has none but itself, which takes no 'form' line" : "it has " + names;
+  std::vector<std::string> names;
+  for (const Variant& variant : std::span(variants).subspan(1)) names.push_back(variant.name);
+  if (names.empty()) return "it has none but itself, which takes no 'form' line";
+  return fmt::format("it has '{}'", fmt::join(names, "', '"));
 }
 
 }  // namespace

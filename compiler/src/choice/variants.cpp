@@ -31,9 +31,7 @@ double port_width(const arch::ChipSpec& chip) {
   return real(std::min(chip.network.port_width, chip.scratchpad_width()));
 }
 
-double dram_width(const arch::ChipSpec& chip) {
-  return chip.dram.channel_bandwidth * real(chip.dram.channels) / chip.clock;
-}
+double dram_width(const arch::ChipSpec& chip) { return chip.dram_bandwidth() / chip.clock; }
 
 /// The least that one more kernel costs: a load, a store and the barrier each make a round trip.
 double kernel_overhead(const arch::ChipSpec& chip) {
@@ -110,7 +108,7 @@ bool is_bound_by_dram(const Kernel& kernel, const std::vector<Buffer>& buffers,
   const arch::ElementType type = chip_type(product.streamed->dtype);
   double bytes = 0;
   for (const Term* operand : {product.streamed, product.stationary}) {
-    if (buffers[operand->access.buffer].home == Buffer::Home::shared_sram) continue;
+    if (!buffers[operand->access.buffer].in_dram()) continue;
     bytes += real(points(kernel, operand->access.axes())) * real(arch::element_bytes(type));
   }
   const auto& matrix = chip.core.matrix;

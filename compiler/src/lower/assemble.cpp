@@ -112,8 +112,7 @@ void assemble(std::vector<Phases>& kernels, std::vector<Buffer>& buffers,
   // A variant's own buffers were added after the workspace was measured.
   for (const Phases& phases : kernels) {
     for (const Phase& phase : phases) {
-      executable.workspace_bytes = std::max(executable.workspace_bytes,
-                                            workspace_reach(buffers[phase.kernel.output.buffer]));
+      executable.workspace_bytes = std::max(executable.workspace_bytes, phase.kernel.workspace_end);
     }
   }
   executable.prepared_bytes = place_prepared(buffers);

@@ -127,10 +127,6 @@ int add_temporary(int64_t bytes, Kernel& kernel, std::vector<Buffer>& buffers) {
   return static_cast<int>(buffers.size()) - 1;
 }
 
-int64_t workspace_reach(const Buffer& buffer) {
-  return buffer.home == Home::workspace ? buffer.place + padded_bytes(buffer) : 0;
-}
-
 int64_t place_prepared(std::vector<Buffer>& buffers) {
   int64_t bytes = 0;
   for (Buffer& buffer : buffers) {

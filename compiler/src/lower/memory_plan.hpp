@@ -12,10 +12,8 @@ namespace tilery::compiler {
 int64_t place_intermediates(Schedule& schedule, const arch::ChipSpec& chip);
 
 /// Adds a buffer that lives only while `kernel` runs, and takes its room from what is spare then.
-/// In the workspace it may end past the size that `place_intermediates` gave.
+/// The kernel's `workspace_end` may then pass the size that `place_intermediates` gave.
 int add_temporary(int64_t bytes, Kernel& kernel, std::vector<Buffer>& buffers);
-/// The size of a workspace that just holds `buffer`; 0 if it lives elsewhere.
-int64_t workspace_reach(const Buffer& buffer);
 
 /// Returns the bytes they take.
 int64_t place_prepared(std::vector<Buffer>& buffers);

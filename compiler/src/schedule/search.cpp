@@ -176,8 +176,7 @@ std::vector<Mapping> search(const Builder& builder, const arch::ChipSpec& chip) 
 std::vector<Mapping> every_mapping(const Builder& builder, const arch::ChipSpec& chip,
                                    size_t limit) {
   const std::vector<Space> spaces = builder.spaces();
-  if (spaces.empty()) return {Mapping{}};
-  std::vector<Mapping> found;
+  std::vector<Mapping> found(spaces.empty() ? 1 : 0);
   for (const Space& space : spaces) Search(builder, space, chip, false).enumerate(found, limit);
   return found;
 }

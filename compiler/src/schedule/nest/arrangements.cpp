@@ -117,7 +117,7 @@ void order_loops(const Problem& problem, Mapping& mapping, AxisSet outer) {
 }
 
 void NestBuilder::arrange(const Tiling& tiling, Contest& contest) const {
-  if (!is_manageable(tiling.sizes)) return;
+  if (!may_fit(problem_, tiling.sizes, chip_)) return;
   std::optional<TilePlan> plan = plan_tile(problem_, tiling, {}, chip_);
   // So far each tile has one slot, and no mapping needs less.
   if (!plan || obstacle_of(plan->program, 0, chip_) != Obstacle::none) return;

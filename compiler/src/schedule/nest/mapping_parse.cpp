@@ -192,7 +192,7 @@ Mapping NestBuilder::parse(std::string_view text) const {
   plan->set_loops(mapping);
   require_none(plan->set_staging(mapping, chip_));
   require_none(obstacle_of(plan->program, problem_.sram_room, chip_));
-  if (!is_manageable(mapping.tiling.sizes))
+  if (!may_fit(problem_, mapping.tiling.sizes, chip_))
     throw Error("such a tile is too large for one instruction");
   return mapping;
 }

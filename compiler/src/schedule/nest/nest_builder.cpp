@@ -21,28 +21,6 @@ PackedWeight packed_weight(const TilePlan::Packed& packed, const Shape& sizes) {
   return {load, along(user.extents), along(sizes), user.source};
 }
 
-bool may_fit(const Problem& problem, const Shape& sizes, const arch::ChipSpec& chip) {
-  const auto points = [&](AxisSet axes) {
-    double count = 1;
-    for (size_t axis = 0; axis < sizes.size(); ++axis)
-      count *= contains(axes, axis) ? real(sizes[axis]) : 1;
-    return count;
-  };
-  double loaded = 0;
-  for (int term = 0; term < std::ssize(problem.sides); ++term) {
-    if (problem.sides[term].empty()) continue;
-    double bytes = real(arch::element_bytes(chip_type(problem.kernel.expression[term].dtype)));
-    for (const Side& side : problem.sides[term]) bytes *= real(side.length(sizes));
-    loaded += bytes;
-  }
-  const double sums = problem.contraction < 0 ? 0 : 4 * points(problem.axes[problem.contraction]);
-  // A tile of something broadcast takes no memory, but it must still fit the instructions' fields,
-  // and its sums stay accurate only while they are no longer than those of a real tile.
-  return loaded <= real(chip.core.scratchpad.size) && sums <= real(chip.core.accumulators.size) &&
-         points(problem.walked) <= 0x1p36 &&
-         points(problem.kernel.reduced) <= std::min(real(chip.core.scratchpad.size / 4), 0x1p20);
-}
-
 /// Whether the buffer is a stationary operand that passes through the lanes.
 bool widens(const Problem& problem, int buffer) {
   if (problem.contraction < 0) return false;
@@ -74,9 +52,27 @@ Shape NestBuilder::signature() const {
   return key;
 }
 
-bool NestBuilder::is_manageable(const Shape& sizes) const {
-  return may_fit(problem_, sizes, chip_) &&
-         (!problem_.producer || may_fit(*problem_.producer, sizes, chip_));
+bool may_fit(const Problem& problem, const Shape& sizes, const arch::ChipSpec& chip) {
+  if (problem.producer && !may_fit(*problem.producer, sizes, chip)) return false;
+  const auto points = [&](AxisSet axes) {
+    double count = 1;
+    for (size_t axis = 0; axis < sizes.size(); ++axis)
+      count *= contains(axes, axis) ? real(sizes[axis]) : 1;
+    return count;
+  };
+  double loaded = 0;
+  for (int term = 0; term < std::ssize(problem.sides); ++term) {
+    if (problem.sides[term].empty()) continue;
+    double bytes = real(arch::element_bytes(chip_type(problem.kernel.expression[term].dtype)));
+    for (const Side& side : problem.sides[term]) bytes *= real(side.length(sizes));
+    loaded += bytes;
+  }
+  const double sums = problem.contraction < 0 ? 0 : 4 * points(problem.axes[problem.contraction]);
+  // A tile of something broadcast takes no memory, but it must still fit the instructions' fields,
+  // and its sums stay accurate only while they are no longer than those of a real tile.
+  return loaded <= real(chip.core.scratchpad.size) && sums <= real(chip.core.accumulators.size) &&
+         points(problem.walked) <= 0x1p36 &&
+         points(problem.kernel.reduced) <= std::min(real(chip.core.scratchpad.size / 4), 0x1p20);
 }
 
 Phase NestBuilder::build(const Mapping& mapping) const {

@@ -28,8 +28,6 @@ class NestBuilder final : public Builder {
   /// Of an arranged plan.
   [[nodiscard]] Phase finish(TilePlan plan, const Mapping& mapping,
                              const Residents& residents) const;
-  /// False if tiles of these sizes are plainly too large for a core or an instruction.
-  [[nodiscard]] bool is_manageable(const Shape& sizes) const;
   /// Such as "tile 14x64x(64) of 56x64x(576), cores 4x1x(1), loops i2"; reduced axes are bracketed.
   [[nodiscard]] std::string describe(const Mapping& mapping) const;
 
@@ -40,6 +38,9 @@ class NestBuilder final : public Builder {
 /// As mappings files call them.
 inline constexpr std::array<std::string_view, 3> kOperandNames = {"streamed", "stationary",
                                                                   "second"};
+
+/// False if tiles of these sizes are plainly too large for a core or an instruction.
+bool may_fit(const Problem& problem, const Shape& sizes, const arch::ChipSpec& chip);
 
 /// Gives a mapping a loop for each axis that needs one: those of `outer`, the others, and last the
 /// reduced ones.

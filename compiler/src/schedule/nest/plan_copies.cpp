@@ -54,7 +54,8 @@ bool Planner::add_load(const View& view, bool is_early, bool is_packed) {
   // A packed tile's box is copied by the set-up program, so it has to be possible all the same.
   const bool is_box = problem_.is_looked_up(view.term) ? fill_lookup(copy, view, std::move(sides))
                                                        : fill_box(copy, view, term.access, sides);
-  if (!is_box || (gathers && !fill_indices(copy, view, term))) return false;
+  if (!is_box || (gathers && !fill_indices(copy, term, view.sides.back().steps, view.strides[0])))
+    return false;
   if (is_packed) fill_packed(copy, view);
   add({.fields = copy,
        .in_dram = is_packed || problem_.in_dram[view.term],
@@ -80,7 +81,7 @@ bool Planner::add_store(const View& view) {
   tile::Copy copy{.type = view.type, .local = view.address};
   if (!fill_box(copy, view, kernel_.output, sides)) return false;
   if (const Term& root = kernel_.root(); root.kind == Term::Kind::scatter) {
-    if (!fill_indices(copy, view, root)) return false;
+    if (!fill_indices(copy, root, view.sides.back().steps, view.strides[0])) return false;
     copy.add = root.adds ? 1 : 0;
   }
   add({.engine = arch::Engine::store,
@@ -142,20 +143,16 @@ bool Planner::fill_box(tile::Copy& copy, const View& view, const Access& access,
   return true;
 }
 
-bool Planner::fill_indices(tile::Copy& copy, const View& view, const Term& term) {
-  return fill_indices(copy, {term.arguments[0], term.index_stride, term.index_limit,
-                             view.sides.back().steps, view.strides[0]});
-}
-
-bool Planner::fill_indices(tile::Copy& copy, const Indices& indices) {
+bool Planner::fill_indices(tile::Copy& copy, const Term& term, const Shape& along,
+                           int64_t local_stride) {
   constexpr int kLast = arch::kDims - 1;
   if (copy.size[kLast] != Operand(1)) return false;
-  copy.size[kLast] = length(indices.along, 1);
-  copy.global_stride[kLast] = indices.global_stride;
-  copy.local_stride[kLast] = indices.local_stride;
+  copy.size[kLast] = length(along, 1);
+  copy.global_stride[kLast] = term.index_stride;
+  copy.local_stride[kLast] = local_stride;
   copy.indexed = 1;
-  copy.indices = views_.at(indices.term).address;
-  copy.index_limit = std::min<int64_t>(indices.limit, std::numeric_limits<int32_t>::max());
+  copy.indices = views_.at(term.arguments[0]).address;
+  copy.index_limit = std::min<int64_t>(term.index_limit, std::numeric_limits<int32_t>::max());
   return true;
 }
 
@@ -168,9 +165,10 @@ bool Planner::fill_lookup(tile::Copy& copy, const View& view, Sides sides) {
     along[*lookup.axis] = 1;
     std::erase_if(sides, [&](const auto& each) { return each.first->steps[*lookup.axis] != 0; });
   }
-  const Indices indices{lookup.indices, lookup.stride, lookup.limit, along,
-                        lookup.axis ? view.strides[*lookup.axis] : 0};
-  return fill_box(copy, view, row, sides) && fill_indices(copy, indices);
+  const Term gather{
+      .arguments = {lookup.indices}, .index_stride = lookup.stride, .index_limit = lookup.limit};
+  return fill_box(copy, view, row, sides) &&
+         fill_indices(copy, gather, along, lookup.axis ? view.strides[*lookup.axis] : 0);
 }
 
 void Planner::fill_packed(tile::Copy& copy, const View& view) {

@@ -27,15 +27,6 @@ class Planner {
   /// Of a box, each with its stride in the scratchpad.
   using Sides = std::vector<std::pair<const Side*, int64_t>>;
 
-  /// The indexed dimension of a copy.
-  struct Indices {
-    int term;
-    int64_t global_stride;
-    int64_t limit;
-    Shape along;  ///< the steps of its side
-    int64_t local_stride;
-  };
-
   // tile_plan.cpp
   tile::Op& add(tile::Op&& op, bool is_early);
   [[nodiscard]] View dense_view(int term, AxisSet axes, arch::ElementType type) const;
@@ -66,9 +57,9 @@ class Planner {
   bool add_operand(const View& view);
   bool add_load(const View& view, bool is_early, bool is_packed = false);
   bool fill_box(tile::Copy& copy, const View& view, const Access& access, const Sides& sides);
-  /// Makes the last dimension that of `term`'s indices; false if the box has taken it.
-  bool fill_indices(tile::Copy& copy, const View& view, const Term& term);
-  bool fill_indices(tile::Copy& copy, const Indices& indices);
+  /// Makes the last dimension that of `term`'s indices, on a side with these steps; false if the
+  /// box has taken it.
+  bool fill_indices(tile::Copy& copy, const Term& term, const Shape& along, int64_t local_stride);
   bool fill_lookup(tile::Copy& copy, const View& view, Sides sides);
   void fill_packed(tile::Copy& copy, const View& view);
 

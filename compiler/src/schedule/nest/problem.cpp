@@ -43,7 +43,11 @@ Problem::Problem(Kernel unmapped, const std::vector<Buffer>& all_buffers, bool m
   sram_room = static_cast<int64_t>(room & -std::max<uint64_t>(std::bit_floor(room) / 4, 1));
   if (!may_pack || kernel.is_setup) return;
   for (const int operand : std::span(expression[contraction].arguments).first(2)) {
-    if (all_buffers[expression[operand].access.buffer].is_static && can_pack(operand)) {
+    const Access& access = expression[operand].access;
+    // Packing takes up to two loops for each side.
+    if (all_buffers[access.buffer].is_static && !is_looked_up(operand) && access.guards.empty() &&
+        std::ssize(sides[operand]) <= arch::kLoopDepth / 2 &&
+        std::ranges::none_of(sides[operand], &Side::is_window)) {
       packed.push_back(operand);
     }
   }
@@ -66,13 +70,6 @@ size_t Problem::innermost_lane_axis() const {
 
 bool Problem::can_split(size_t axis) const {
   return !is_reduced(axis) && !(axis == 0 && kernel.root().kind == Term::Kind::scatter);
-}
-
-bool Problem::can_pack(int term) const {
-  // Packing takes up to two loops for each side.
-  return !is_looked_up(term) && std::ssize(sides[term]) <= arch::kLoopDepth / 2 &&
-         kernel.expression[term].access.guards.empty() &&
-         std::ranges::none_of(sides[term], &Side::is_window);
 }
 
 }  // namespace tilery::compiler

@@ -29,7 +29,6 @@ struct Problem {
   AxisSet walked = 0;                 ///< all the axes, but those of a chain's other part
   AxisSet whole = 0;                  ///< that a tile must cover
 
-  [[nodiscard]] bool can_pack(int term) const;
   [[nodiscard]] bool is_looked_up(int term) const {
     return kernel.lookup && kernel.lookup->operand == term;
   }
