@@ -53,14 +53,22 @@ std::vector<Entry> list_entries(const std::vector<Launched>& launches) {
                           entries.size() > kSuggestions ? ", such as" : ":", names));
 }
 
+/// Its own, and a chain's for the two kernels that it stands for.
+std::vector<std::string> names_of(const std::string& name) {
+  if (!name.starts_with("chain_")) return {name};
+  const int64_t first = std::stoll(name.substr(name.find('_') + 1));
+  return {name, fmt::format("contract_{}", first), fmt::format("contract_{}", first + 1)};
+}
+
 }  // namespace
 
 Explanation Explanation::of(const std::string& kernel, const std::vector<Launched>& launches,
                             const Device& device, const Progress& progress) {
   const std::vector<Entry> entries = list_entries(launches);
   const auto found = std::ranges::find_if(entries, [&](const Entry& entry) {
-    return kernel == entry.kernel->name ||
-           kernel == fmt::format("{}:{}", entry.launch + 1, entry.kernel->name);
+    return std::ranges::any_of(names_of(entry.kernel->name), [&](const std::string& name) {
+      return kernel == name || kernel == fmt::format("{}:{}", entry.launch + 1, name);
+    });
   });
   if (found == entries.end()) fail_to_find(kernel, entries);
 
