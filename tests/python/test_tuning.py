@@ -140,3 +140,15 @@ def test_the_roofline_of_attention_leaves_out_the_keys_that_it_skipped(report, t
     explained = report("estimate", f"{model}:build", "--explain", "attention_1")
     # A quarter of the keys and values.
     assert explained["roofline"]["roofs"]["dram"]["amount"] == pytest.approx(2**20, rel=0.02)
+
+
+def test_a_chain_is_explained_by_the_name_of_either_of_its_kernels(report, tmp_path):
+    model = tmp_path / "mlp.py"
+    model.write_text(
+        "import torch\n"
+        "def build():\n"
+        "    layers = torch.nn.Linear(96, 384), torch.nn.GELU(), torch.nn.Linear(384, 96)\n"
+        "    return torch.nn.Sequential(*layers).bfloat16(), (torch.ones(16384, 96).bfloat16(),)\n"
+    )
+    for name in ("chain_0", "contract_0", "contract_1"):
+        assert report("estimate", f"{model}:build", "--explain", name)["name"] == "chain_0"

@@ -7,8 +7,9 @@
 namespace tilery::compiler {
 namespace {
 
-// Predictions for different kinds of program differ in their errors, so the gain must be clear.
-constexpr double kWorthChaining = 0.9;
+/// The cycles that a chain must beat. Predictions for different kinds of program differ in their
+/// errors, and the report can no longer tell its modules apart, so the gain must be clear.
+double to_beat(double apart) { return std::min(0.9 * apart, apart - 1000); }
 
 /// The cycles of full arrays.
 double least_cycles(const Kernel& kernel, const arch::ChipSpec& chip) {
@@ -28,8 +29,7 @@ bool join_chains(Schedule& schedule, const std::vector<Choice>& choices,
   }
   std::vector<Phases> kept;  // with their resident buffers; found only once a chain looks good
   const auto is_faster = [&](const Kernel& both, size_t first, size_t second) {
-    const double apart =
-        kWorthChaining * (choices[first].predicted() + choices[second].predicted());
+    const double apart = to_beat(choices[first].predicted() + choices[second].predicted());
     const std::optional<Mapped> best =
         least_cycles(both, chip) < apart ? mapper.best(both) : std::nullopt;
     if (!best || best->phase.cost.cycles >= apart) return false;
@@ -41,7 +41,7 @@ bool join_chains(Schedule& schedule, const std::vector<Choice>& choices,
     for (const size_t each : {first, second}) {
       for (const Phase& phase : kept[each]) cycles += phase.cost.cycles;
     }
-    return best->phase.cost.cycles < kWorthChaining * cycles;
+    return best->phase.cost.cycles < to_beat(cycles);
   };
 
   std::vector<bool> is_absorbed(kernels.size());

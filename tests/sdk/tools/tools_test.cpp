@@ -89,17 +89,13 @@ TEST_F(Tools, SavePinAndExplainMappings) {
   ASSERT_EQ(run("tilery-cc g -o a --save-mappings m --set compiler.effort=high"), 0) << err;
   ASSERT_EQ(run("tilery-cc g -o b --set compiler.mappings=m"), 0) << err;
   EXPECT_EQ(Executable::load(folder / "a"), Executable::load(folder / "b"));
-  // On `edge` the two are a chain.
   ASSERT_EQ(run("tilery-cc g --explain contract_1"), 0) << err;
-  EXPECT_THAT(out, testing::StartsWith("chain_0"));
-  ASSERT_EQ(run("tilery-cc g --chip tiny --explain contract_1"), 0) << err;
   for (const char* part : {"'second'", "Loop nest", "Traffic", "Roofline", "chosen", "map tile="}) {
     EXPECT_THAT(out, HasSubstr(part));
   }
   test::two_products(24).save(folder / "other");
   expect_refused("tilery-cc other -o a --set compiler.mappings=m", "m:3: no graph");
-  expect_refused("tilery-cc g --chip tiny --explain second",
-                 "2 kernels: contract_1 (second), contract_0");
+  expect_refused("tilery-cc g --explain second", "2 kernels: contract_1 (second), contract_0");
   expect_refused("tilery-cc g --save-mappings g", "would overwrite");
   expect_refused("tilery-cc g -o a --set compiler.efort=high", "compiler.effort");
   expect_refused("tilery-sim run a --timing-only --set compiler.effort=high", "tilery-cc");
