@@ -72,7 +72,8 @@ def lowest(tmp_path_factory):
     pins = {x.partition(",")[0].replace(">=", "==") for x in [*FOR_USERS, *EXTRAS["dev"]]}
     (timm,) = (x for x in pins if x.startswith("timm="))
     # These serve other tests, and would raise the bounds.
-    call("pip", "install", *sorted(pins - {timm, "flax", "torchao"}), "pillow")
+    others = {x for x in pins if x.startswith(("flax", "torchao", "import-linter"))}
+    call("pip", "install", *sorted(pins - others - {timm}), "pillow")
     call("pip", "install", "--no-deps", timm)  # its torchvision would replace PyTorch
     yield call
     shutil.rmtree(folder)
