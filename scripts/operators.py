@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 from tilery._frontends.torch.capture.aot import _decompositions
+from tilery._frontends.torch.lowerings import complex_numbers
 from tilery._frontends.torch.lowerings.registry import _LOWERINGS
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "operators.md"
@@ -36,6 +37,8 @@ def _families() -> dict[str, set[str]]:
     families = collections.defaultdict(set)
     for operator, entry in _LOWERINGS.items():
         families[entry.module].add(_name(operator))
+    lowered = set().union(*families.values())
+    families[complex_numbers.__name__] = set(map(_name, complex_numbers._FORMULAS)) - lowered
     return dict(sorted(families.items()))
 
 

@@ -10,7 +10,7 @@ from support import compiled, profiled
 
 
 @pytest.mark.parametrize(
-    ("dtype", "name"), [(torch.float64, "float64"), (torch.cfloat, "complex64")]
+    ("dtype", "name"), [(torch.float64, "float64"), (torch.cdouble, "complex128")]
 )
 def test_wide_types_run_on_the_host_and_are_listed(dtype, name, target):
     def function(wide, x):

@@ -63,7 +63,7 @@ def sent_type(user: fx.Node, examples: Mapping[fx.Node, Any]) -> torch.dtype:
         dtype = examples[user].dtype
     if dtype == torch.bool:
         return dtype
-    return torch.float32 if dtype.is_floating_point else torch.int64
+    return torch.float32 if dtype.is_floating_point or dtype.is_complex else torch.int64
 
 
 def as_tensor(value: Number | torch.Tensor, dtype: torch.dtype) -> torch.Tensor:

@@ -36,6 +36,13 @@ def require_plain(tensor: torch.Tensor) -> None:
     require(tensor.device.type in ("cpu", "meta"), f"a tensor on {tensor.device}")
 
 
+def stored_form(tensor: torch.Tensor) -> torch.Tensor:
+    """What the chip holds of it: for complex64, a last axis of two reals."""
+    if tensor.dtype != torch.complex64 or tensor.layout != torch.strided:
+        return tensor
+    return torch.view_as_real(tensor.resolve_conj())
+
+
 def describe(tensor: torch.Tensor) -> str:
     """Such as `fp32[2, 3]`."""
     return f"{DTYPES.get(tensor.dtype, tensor.dtype)}{list(tensor.shape)}"
@@ -103,7 +110,7 @@ class Layout:
         if forward_ad.unpack_dual(tensor).tangent is not None:
             raise Error("a launch would drop a dual tensor's tangent; compile make_dual too")
         plain = tensor.detach().resolve_neg()
-        return (plain if self._is_in_order else plain.permute(self.order)).contiguous()
+        return stored_form(plain if self._is_in_order else plain.permute(self.order)).contiguous()
 
     def empty(self) -> torch.Tensor:
         strides = self.contiguous().strides if self.overlaps else self.strides

@@ -17,6 +17,7 @@ from tilery._frontends.torch.lowerings import (  # noqa: F401 (importing a famil
     reductions,
     resampling,
     scatters,
+    solvers,
     sorting,
     special,
     views,

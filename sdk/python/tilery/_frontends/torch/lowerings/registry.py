@@ -105,6 +105,11 @@ def lowers(*operators: object) -> Callable[[Lowering], Lowering]:
 
 def lower(call: Call) -> Array | Sequence[Array | None]:
     """Adds the call to its graph."""
+    return lower_with(call, None)
+
+
+def lower_with(call: Call, args: Sequence[Any] | None) -> Array | Sequence[Array | None]:
+    """With `args`, if given, in place of the node's positional arguments."""
     node, operand = call.node, call.operand
     packet = getattr(node.target, "overloadpacket", None)
     entry = _LOWERINGS.get(node.target) or _LOWERINGS.get(packet) or _LOWERINGS.get(str(packet))
@@ -114,7 +119,7 @@ def lower(call: Call) -> Array | Sequence[Array | None]:
     expected = call.examples[node]
     for example in _tensors(expected):
         require_plain(example)
-    args = fx.map_arg(node.args, operand)
+    args = fx.map_arg(node.args, operand) if args is None else args
     kwargs = {k: v for k, v in fx.map_arg(node.kwargs, operand).items() if k not in _PLACEMENT}
     try:
         signature.bind(call, *args, **kwargs)

@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from tilery._frontends.torch.aten.tensors import require_plain
 from tilery._frontends.torch.lowerings import Call
+from tilery._frontends.torch.lowerings.complex_numbers import is_complex
 from tilery._native import Error
 from tilery._ops.array import Array, require
 
@@ -99,6 +100,7 @@ def lower_kernel(call: Call) -> Array:
         code = _definitions(schema, examples) + code.removeprefix("\ufeff")
 
     require_plain(call.result)
+    require(not is_complex(call), "a kernel takes no complex tensor")
     leaves = tree_leaves(fx.map_arg(list(arguments.values()), call.operand))
     operands = [leaf.value for leaf in leaves if isinstance(leaf, Array)]
     require(operands, "it takes no tensor")

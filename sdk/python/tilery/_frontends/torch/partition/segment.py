@@ -20,10 +20,12 @@ from tilery._frontends.torch.aten.nodes import (
 from tilery._frontends.torch.aten.numbers import as_tensor, check_numbers, sent_type
 from tilery._frontends.torch.aten.precision import float32_factors
 from tilery._frontends.torch.aten.seed import SEED, SEED_LAYOUT
-from tilery._frontends.torch.aten.tensors import Layout, chip_dtype, require_plain
+from tilery._frontends.torch.aten.tensors import Layout, require_plain, stored_form
 from tilery._frontends.torch.capture.aot import Argument, Role
 from tilery._frontends.torch.lowerings import Call, lower
+from tilery._frontends.torch.lowerings.complex_numbers import is_complex, lower_complex
 from tilery._frontends.torch.partition.kernels import has_kernel, lower_kernel
+from tilery._frontends.torch.partition.ports import from_port, port_type, to_port
 from tilery._frontends.torch.partition.stages import Values
 from tilery._ops.array import Array, UnsupportedError, require
 
@@ -116,7 +118,7 @@ class Segment(BaseSegment[fx.Node, fx.Node]):
             require(self._context.has_chip, "its kernel is for a chip, and the target is 'cpu'")
             self._arrays[node] = lower_kernel(call)
         else:
-            self._arrays[node] = lower(call)
+            self._arrays[node] = lower_complex(call) if is_complex(call) else lower(call)
 
     def add_whole(self, node: fx.Node) -> None:
         try:
@@ -136,11 +138,11 @@ class Segment(BaseSegment[fx.Node, fx.Node]):
         state = self._replaced_by(value)
         self.graph.set_source(source_module(value))
         if state is None:
-            self.graph.output(port.name, array.permute(port.layout.order).value)
+            self.graph.output(port.name, to_port(array, port.layout).value)
             self.outputs.append(port)
         else:
             old_port, old = self._declared[state]
-            self.graph.update(old.value, array.permute(old_port.layout.order).value)
+            self.graph.update(old.value, to_port(array, old_port.layout).value)
             self.updates[old_port] = port
 
     def _replaced_by(self, node: fx.Node) -> fx.Node | None:
@@ -184,26 +186,23 @@ class Segment(BaseSegment[fx.Node, fx.Node]):
         port.users[user] = self._context.examples[user]
         return array
 
-    def _take(self, node: fx.Node, layout: Layout, is_number: bool = False) -> Array:
+    def _take(self, node: fx.Node, layout: Layout, is_number: bool = False) -> Any:
         role = Role.WEIGHT if node.op == "get_attr" else Role.INPUT
         argument = self._context.arguments.get(node, Argument(node.name.lstrip("_"), role))
         is_weight = argument.is_weight
         port = Port(self._unique(argument.name), node, layout, is_weight, is_number)
         declare = self.graph.weight if is_weight else self.graph.input
         self.graph.set_source("")
-        packed = Array(
-            self.graph, declare(port.name, chip_dtype(layout.dtype), layout.packed_shape)
-        )
+        packed = Array(self.graph, declare(port.name, *port_type(layout)))
         if argument.role is Role.VARIABLE and self._context.has_chip:
             self.graph.update(packed.value, packed.value)  # which keeps it out of the set-up
         self.inputs.append(port)
         self._declared[node] = port, packed
-        order = layout.order
-        return packed.permute([order.index(axis) for axis in range(packed.rank)])
+        return from_port(packed, layout)
 
     def _layout(self, node: fx.Node) -> Layout:
         example = self._context.examples[node]
         require(isinstance(example, torch.Tensor), "an operand that is no tensor")
-        require_plain(example)
+        require_plain(stored_form(example))
         layout = Layout.of(example)
         return layout.contiguous() if self._context.row_major else layout

@@ -1,0 +1,76 @@
+"""Complex numbers, as two fp32 arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tilery._ops.array import Array, constant, iota
+from tilery._ops.math.elementary import atan2, hypot
+
+
+@dataclass(frozen=True)
+class Complex:
+    """Both parts have one shape. Operators broadcast, as those of `Array` do."""
+
+    real: Array
+    imag: Array
+
+    @staticmethod
+    def from_real(x: Array) -> Complex:
+        return Complex(x.cast("fp32"), constant(x.graph, 0, "fp32", x.shape))
+
+    @staticmethod
+    def from_polar(length: Array, angle: Array) -> Complex:
+        return Complex(length * angle.map("cos"), length * angle.map("sin"))
+
+    @staticmethod
+    def from_pairs(pairs: Array) -> Complex:
+        """The last axis holds a real and an imaginary part, as memory does."""
+        *shape, _ = pairs.shape
+        return Complex(*(pairs.slice(len(shape), part, 1).reshape(shape) for part in (0, 1)))
+
+    def pairs(self) -> Array:
+        """The inverse of `from_pairs`. It selects, since that fuses with the work on the parts."""
+        shape, last = [*self.real.shape, 2], self.real.rank
+        real, imag = (part.unreduce(shape, [last]) for part in (self.real, self.imag))
+        return iota(real.graph, shape, last).eq(0).where(real, imag)
+
+    def each(self, function: Callable[[Array], Array]) -> Complex:
+        return Complex(function(self.real), function(self.imag))
+
+    def conjugate(self) -> Complex:
+        return Complex(self.real, -self.imag)
+
+    def angle(self) -> Array:
+        return atan2(self.imag, self.real)
+
+    def exp(self) -> Complex:
+        return Complex.from_polar(self.real.map("exp"), self.imag)
+
+    def product(self, other: Complex, multiply: Callable[[Array, Array], Array]) -> Complex:
+        """By any `multiply` that is linear in each operand, such as a contraction."""
+        return Complex(
+            multiply(self.real, other.real) - multiply(self.imag, other.imag),
+            multiply(self.real, other.imag) + multiply(self.imag, other.real),
+        )
+
+    def __abs__(self) -> Array:
+        return hypot(self.real, self.imag)
+
+    def __add__(self, other: Complex) -> Complex:
+        return Complex(self.real + other.real, self.imag + other.imag)
+
+    def __sub__(self, other: Complex) -> Complex:
+        return Complex(self.real - other.real, self.imag - other.imag)
+
+    def __mul__(self, other: Complex) -> Complex:
+        return self.product(other, Array.__mul__)
+
+    def __truediv__(self, other: Complex) -> Complex:
+        """The divisor is scaled to about 1 first, so that its square stays in range."""
+        scale = abs(other.real).map("max", abs(other.imag))
+        is_zero = scale.eq(0)
+        unit = Complex(is_zero.where(1, other.real / scale), is_zero.where(0, other.imag / scale))
+        square = unit.real * unit.real + unit.imag * unit.imag
+        return (self * unit.conjugate().each(lambda x: x / square)).each(lambda x: x / scale)
