@@ -7,6 +7,7 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
+import tilery
 from support import assert_matches_eager, compiled, profiled
 
 generator = torch.Generator().manual_seed(0)
@@ -57,6 +58,20 @@ def test_rotary_embeddings_take_one_launch():
         y, report = profiled(run, X.bfloat16(), scale)
         assert_close((y, model.phase), (eager(X.bfloat16(), scale), eager.phase))
         assert report["launches"] == 1
+
+
+def test_complex_rotary_embeddings_cost_about_what_real_ones_do():
+    def of_pairs(x, angles):
+        turns = torch.polar(torch.ones_like(angles), angles)
+        return torch.view_as_real(torch.view_as_complex(x.unflatten(-1, (-1, 2))) * turns)
+
+    def of_halves(x, angles):
+        angles, (a, b) = torch.cat([angles, angles], -1), x.chunk(2, -1)
+        return x * angles.cos() + torch.cat([-b, a], -1) * angles.sin()
+
+    inputs = torch.empty(64, 32, 128), torch.empty(64, 1, 64)
+    pairs, halves = (tilery.estimate(f, inputs).cycles for f in (of_pairs, of_halves))
+    assert pairs < 2 * halves
 
 
 def test_a_conjugate_view_is_sent_with_its_own_values():

@@ -74,7 +74,9 @@ def _product(equation: str) -> Callable[[Call, Complex, Complex], Complex]:
 
 
 _FORMULAS: dict[object, Callable[..., Complex | Array]] = {
-    aten.complex: lambda call, real, imag: Complex(real, imag),
+    aten.complex: lambda call, real, imag: Complex(
+        real.broadcast(call.shape), imag.broadcast(call.shape)
+    ),
     aten.polar: lambda call, length, angle: Complex.from_polar(length, angle),
     aten.view_as_complex: lambda call, pairs: Complex.from_pairs(pairs),
     aten.view_as_real: lambda call, z: z.pairs(),
@@ -120,6 +122,8 @@ def lower_complex(call: Call) -> Any:
         result = formula(call, *args, **kwargs)
         if isinstance(result, Array):
             return result.cast(call.dtype)
+        if result.real.shape == call.shape:
+            return result
         return result.each(lambda part: part.broadcast(call.shape))
     except Error as error:  # the graph refused a node
         raise UnsupportedError(str(error)) from error

@@ -16,11 +16,11 @@ def port_type(layout: Layout) -> tuple[str, list[int]]:
 def from_port(packed: Array, layout: Layout) -> Array | Complex:
     order = [layout.order.index(axis) for axis in range(len(layout.shape))]
     if layout.dtype == torch.complex64:
-        return Complex.from_pairs(packed).each(lambda part: part.permute(order))
+        return Complex.from_pairs(packed.permute([*order, len(order)]))
     return packed.permute(order)
 
 
 def to_port(value: Array | Complex, layout: Layout) -> Array:
     if isinstance(value, Complex):
-        return value.each(lambda part: part.permute(layout.order)).pairs()
+        return value.pairs().permute([*layout.order, len(layout.order)])
     return value.permute(layout.order)
