@@ -33,7 +33,7 @@ def measure(model: str, remark: str, status: int, max_seconds: float) -> list[Fi
         printed = process.stdout.read().decode()
         _, ending, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - start
-    expected = "chips would do" if status else "time to first token"
+    expected = "--num-chips" if status else "time to first token"
     if os.waitstatus_to_exitcode(ending) != status or expected not in printed:
         raise MeasurementError(f"{model} gave:\n{printed}")
     work, busy = f"`{model}`, {remark}", usage.ru_utime + usage.ru_stime

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -165,9 +166,10 @@ def test_without_room_there_is_one_copy_of_the_weights(small, llm):
 
 def test_a_model_that_does_not_fit_is_told_a_number_of_chips_that_does(small, llm):
     tight = [*small, "--set", "dram.capacity=16 MiB"]
-    message = llm(*tight, status=2)
+    with mock.patch.object(Programs, "build", side_effect=AssertionError("it compiled")):
+        message = llm(*tight, status=2)
     assert "MiB are missing" in message
-    assert "2 chips would do" in message
+    assert "It takes at least 2 chips" in message
     shared = llm(*tight, *message.rpartition(": ")[2].split(), "--json")
     assert shared["memory"]["cache"] == BATCH * CACHE_BYTES // 2
     assert shared["decode"]["num_chips"] == 2
@@ -176,6 +178,22 @@ def test_a_model_that_does_not_fit_is_told_a_number_of_chips_that_does(small, ll
     assert [(x["kind"], x["seconds"]) for x in shared["cost"]["baselines"]] == [
         ("roofline bound", x["seconds"]) for x in alone
     ]
+
+
+@pytest.mark.long
+def test_the_compiler_names_the_chips_if_only_the_workspace_does_not_fit(small, llm):
+    needs = llm(*small, "--json")["memory"]
+    room = (needs["weights"] + needs["cache"]) // 2**16 * 2**16 + 2**16
+    assert "2 chips would do" in llm(*small, f"--set=dram.capacity={room}", status=2)
+
+
+def test_python_gives_what_the_command_prints(small, llm):
+    lengths = {"input_tokens": PROMPT, "output_tokens": ANSWER, "batch": BATCH}
+    result = tilery.llm(small[0], **lengths, options={"cost.utilisation": 0.5})
+    assert f"{result}\n" == llm(*small, "--set=cost.utilisation=0.5")
+    assert result.prefill.cycles + result.decode.cycles == result.whole.cycles
+    with pytest.raises(tilery.Error, match=r"batch: 0 is not a whole number"):
+        tilery.llm(Path(small[0]).parent, batch=0)
 
 
 def test_a_second_run_imports_no_pytorch_and_simulates_again(small, llm):
@@ -293,7 +311,7 @@ def test_70b_on_one_chip_says_how_many_would_do(llm):
     message = llm("llama3-70b", "--chip=server", status=2)
     # 141.1 GB of weights are 83.4 GiB too many. Three chips have the room, but there are 64 heads.
     assert "83.5" in message
-    assert "4 chips would do" in message
+    assert "at least 4 chips" in message
 
 
 @pytest.mark.long

@@ -4,7 +4,7 @@ import pytest
 import torch
 import transformers
 
-from llm_support import llm_command  # noqa: F401
+from llm_support import FAMILIES, llm_command, write_config  # noqa: F401
 from tilery._base.settings import DEFAULT_SETTINGS
 from tilery._workloads.llm import memory, published
 from tilery._workloads.llm.graphs import Graphs
@@ -71,6 +71,7 @@ BAD_CONFIGS = {
     "": "is not JSON",
     "[1]": "has no model_type",
     '{"model_type": "mine", "auto_map": {"AutoConfig": "mine.Config"}}': "is never run",
+    '{"model_type": "mine", "architectures": ["Mine", "pipeline", 3]}': "none of the architectures",
     '{"model_type": "t5"}': "not a decoder",
     '{"model_type": "bert"}': "not a decoder",
     '{"model_type": "llama", "hidden_size": "wide"}': "hidden_size",
@@ -87,6 +88,37 @@ def test_bad_input_gets_one_line(line, llm):
 def test_a_bad_configuration_gets_one_line(text, llm, tmp_path):
     (tmp_path / "config.json").write_text(text)
     assert BAD_CONFIGS[text] in llm(f"hf:{tmp_path}", status=2)
+
+
+def test_a_model_type_that_transformers_lacks_is_known_by_its_architectures(tmp_path):
+    usual = Graphs(write_config(tmp_path, "deepseek_v3")).outline
+    fields = FAMILIES["deepseek_v3"] | {"architectures": ["Mine", "DeepseekV3ForCausalLM"]}
+    renamed = Graphs(write_config(tmp_path, "mine", **fields)).outline
+    assert (renamed.parameters, renamed.repeats) == (usual.parameters, usual.repeats)
+    assert "built as DeepseekV3ForCausalLM" in renamed.notes[0]
+
+
+# In billions, as their makers give them. That of Llama 4 includes a vision tower.
+SIZES = {
+    "qwen3-32b": 32.8,
+    "qwen3-30b-a3b": 30.5,
+    "qwen3-235b-a22b": 235,
+    "qwen3.5-27b": 27,
+    "deepseek-v3": 671,
+    "deepseek-v3.2": 671,
+    "kimi-k2": 1040,
+    "gpt-oss-20b": 20.9,
+    "gpt-oss-120b": 116.8,
+    "llama4-scout": 109,
+    "gemma4-26b-a4b": 25.2,
+    "mamba2-7b": 7.3,
+}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", SIZES)
+def test_a_built_in_model_has_its_published_size(name):
+    assert Graphs(name).outline.parameters == pytest.approx(SIZES[name] * 1e9, rel=0.015)
 
 
 @pytest.mark.long

@@ -28,12 +28,14 @@ __all__ = [
     "Chip",
     "Comparison",
     "Error",
+    "Generation",
     "Profile",
     "Report",
     "Sweep",
     "__version__",
     "estimate",
     "jax",
+    "llm",
     "profile",
     "register_kernel",
     "sweep",
@@ -46,10 +48,13 @@ Chip.__module__ = Report.__module__ = __name__
 
 if typing.TYPE_CHECKING:
     from tilery._sweep.api import Sweep, sweep
+    from tilery._workloads.llm.api import Generation, llm
 else:
 
     def __getattr__(name: str) -> object:
         """Sweeps bring NumPy and SQLite, which their workers and most commands do without."""
+        if name in ("Generation", "llm"):
+            return getattr(importlib.import_module("tilery._workloads.llm.api"), name)
         if name in ("Sweep", "sweep"):
             return getattr(importlib.import_module("tilery._sweep.api"), name)
         raise AttributeError(f"module 'tilery' has no attribute {name!r}")

@@ -95,6 +95,17 @@ def _output_weights(model: Any) -> list[str]:
     return [name for name, x in model.named_parameters(remove_duplicate=False) if x in own]
 
 
+def _notes(fields: dict[str, Any], weight_type: str) -> list[str]:
+    """On how the model that is timed may differ from the checkpoint."""
+    notes = [quantisation_note(scheme, weight_type)] if (scheme := scheme_of(fields)) else []
+    if stand_in := libraries.stand_in_class(fields):
+        notes.append(
+            f"transformers has no model_type {fields.get('model_type')!r}, so the model is built "
+            f"as {stand_in.__name__}, which its architectures name."
+        )
+    return notes
+
+
 class Tracer:
     def __init__(self, decoder: Decoder, dtype: str, int8_weights: bool, whole: bool) -> None:
         self._name = decoder.name
@@ -110,8 +121,6 @@ class Tracer:
             if int8_weights:
                 others = [layer for n, layer in enumerate(layers) if n not in repeats]
                 store_as_int8(model, frozenset(m for layer in others for m in layer.modules()))
-            scheme = scheme_of(json.loads(decoder.config or "{}"))
-            used = "int8" if int8_weights else dtype
             self.outline = Outline(
                 parameters=parameters,
                 layers_path=path,
@@ -120,7 +129,7 @@ class Tracer:
                 windows=kv_cache.windows(model.config),
                 positions=getattr(model.config, "max_position_embeddings", None),
                 has_position_table=not getattr(model.config, "rope_parameters", None),
-                notes=[quantisation_note(scheme, used)] if scheme else [],
+                notes=_notes(json.loads(decoder.config or "{}"), "int8" if int8_weights else dtype),
             )
             cut.skip_others(model, layers, list(repeats))
             _fix_frequencies(model)

@@ -9,15 +9,21 @@ from tilery._base.settings import DEFAULT_SETTINGS, MAPPINGS, Settings
 from tilery._native import OUTPUT_TOKENS, Error, binary_size
 from tilery._report.report import Report, combine
 from tilery._workloads.llm import memory
+from tilery._workloads.llm.generation import Generation
 from tilery._workloads.llm.graphs import Graphs
 from tilery._workloads.llm.programs import PACK_WEIGHTS, Programs
 from tilery._workloads.llm.request import Request
-from tilery._workloads.llm.result import Result
 from tilery._workloads.llm.steps import Outline, Step
 from tilery._workloads.spec import LlmSpec, describe_origin
 
 _BOTH = "prefill and decode"
 _MOVED = "Prefill and decode shard the cache differently. Moving it is not counted."
+
+
+def estimate_spec(spec: LlmSpec, chip: Chip, settings: Settings) -> Generation:
+    use_cache = settings.to_dict()["compiler.cache"] == "true"
+    graphs = Graphs(spec.model, spec.dtype, spec.weight_dtype == "int8", use_cache)
+    return estimate_llm(graphs, chip, spec.input_tokens, spec.output_tokens, spec.batch, settings)
 
 
 def estimate_llm(
@@ -28,7 +34,7 @@ def estimate_llm(
     batch: int | None = 1,
     settings: Settings = DEFAULT_SETTINGS,
     compiled_for: Chip | None = None,
-) -> Result:
+) -> Generation:
     """A `batch` of None is the largest that fits. Raises `Error` if the request does not fit.
 
     With `compiled_for`, `chip` runs the programs that that chip would.
@@ -84,7 +90,7 @@ def estimate_llm(
 
     prefill = [(prompts, float(request.prefill_launches))]
     decode = [(steps[context], count) for context, count in samples.items()]
-    return Result(
+    return Generation(
         graphs=graphs,
         request=request,
         is_largest_batch=batch is None,

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import itertools
 import math
 from dataclasses import dataclass
 
-from tilery._native import Error, Tensor, binary_size
-from tilery._workloads.llm.programs import MAX_DRAM, Program, Programs
+from tilery._native import MAX_CHIPS, Error, Tensor, binary_size
+from tilery._workloads.llm.programs import Program, Programs
 from tilery._workloads.llm.request import Request
 from tilery._workloads.llm.steps import OutputAsInput, Step
 
-_MAX_CHIPS_TRIED = 64
+# Compiling for many chips is slow, and a refusal should not be.
+_MAX_COUNTS_COMPILED = 3
 
 
 @dataclass(frozen=True)
@@ -34,10 +37,13 @@ class Memory:
 
 
 def measure(programs: Programs, request: Request, packed: bool = False) -> Memory:
-    """`packed` is for decoding, which waits on DRAM. Reading prompts gains too little by it."""
-    capacity = programs.chip._native.dram_capacity
-    if (rough := _beyond_the_compiler(programs, request, capacity)) is not None:
-        return rough
+    """`packed` is for decoding, which waits on DRAM. Reading prompts gains too little by it.
+
+    If the tensors alone do not fit, nothing is compiled, and only they are counted.
+    """
+    least = _lower_bound(programs, request, programs.settings.num_chips)
+    if least.spare < 0:
+        return least
     steps = [(request.prefill, False), (request.last_step, packed)]
     both = [programs.build(*step) for step in steps]
     # A weight that the two programs shard differently is there twice.
@@ -53,7 +59,7 @@ def measure(programs: Programs, request: Request, packed: bool = False) -> Memor
         cache=sum(_whole_bytes(programs, x) for x in both[1].executable.inputs if x.is_updated),
         prepared=sum(_prepared(programs, *step) for step in steps),
         workspace=activations + sum(_code(programs, program) for program in both),
-        capacity=capacity,
+        capacity=least.capacity,
     )
 
 
@@ -72,18 +78,12 @@ def shares_cache(programs: Programs, request: Request) -> bool:
     return prefill <= decode
 
 
-def _beyond_the_compiler(programs: Programs, request: Request, capacity: int) -> Memory | None:
-    """The tensors alone, evenly shared, if even the cut-down model's would fit no chip."""
-    outline, count = programs.graphs.outline, programs.settings.num_chips
-    tensors = programs.graphs.of(request.last_step).tensors
-    if sum(size for _, size, _ in tensors) <= count * MAX_DRAM // 2:
-        return None
-    weights, cache = (
-        sum(size * outline.times(name) for name, size, is_weight in tensors if is_weight == wanted)
-        for wanted in (True, False)
-    )
-    rough = Memory(weights // count, cache // count, 0, 0, capacity)
-    return rough if rough.spare < 0 else None
+def _lower_bound(programs: Programs, request: Request, count: int) -> Memory:
+    """The tensors alone, with no compiling. One that `count` chips do not divide stays whole."""
+    outline, sizes = programs.graphs.outline, {True: 0, False: 0}
+    for name, size, is_weight in programs.graphs.of(request.last_step).tensors:
+        sizes[is_weight] += (size if size % count else size // count) * outline.times(name)
+    return Memory(sizes[True], sizes[False], 0, 0, programs.chip._native.dram_capacity)
 
 
 def _prepared(programs: Programs, step: Step, packed: bool) -> int:
@@ -133,31 +133,32 @@ def require_fit(programs: Programs, request: Request, packed: bool = False) -> M
         return memory
     count, name = programs.settings.num_chips, programs.chip.name
     where, each = (f"one {name} chip", "") if count == 1 else (f"{count} {name} chips", " on each")
+    parts = f"weights {binary_size(memory.weights)}, cache {binary_size(memory.cache)}"
     rest = memory.prepared + memory.workspace
+    parts += f", other {binary_size(rest)}" if rest else ", and room to work"
     raise Error(
         f"{programs.graphs.decoder.name} does not fit the DRAM of {where}: "
         f"{binary_size(-memory.spare)} are missing{each}. It needs {binary_size(memory.total)} "
-        f"(weights {binary_size(memory.weights)}, cache {binary_size(memory.cache)}, other "
-        f"{binary_size(rest)}) and has {binary_size(memory.capacity)}. "
-        + _enough_chips(programs, request, memory)
+        f"({parts}) and has {binary_size(memory.capacity)}. " + _enough_chips(programs, request)
     )
 
 
-def _enough_chips(programs: Programs, request: Request, memory: Memory) -> str:
-    """Each number is tried with the compiler, since not every tensor divides among the chips."""
-    outline, chip, flags = programs.graphs.outline, programs.chip, ""
+def _enough_chips(programs: Programs, request: Request) -> str:
+    """The compiler is asked only if the lower bound has misled already, for the chips as given."""
+    chip, given, flags = programs.chip, programs.settings.num_chips, ""
     if chip._native.links < 2:
         chip, flags = chip.replace({"links.count": 2}), " --set links.count=2"
-    tensors = programs.graphs.of(request.last_step).tensors
-    least = -(-sum(size * outline.times(name) for name, size, _ in tensors) // memory.capacity)
-    least = max(least, programs.settings.num_chips + 1)
-    for count in range(least, _MAX_CHIPS_TRIED + 1):
-        settings = dataclasses.replace(programs.settings, num_chips=count)
-        try:
-            if measure(Programs(programs.graphs, chip, settings), request).spare >= 0:
-                return f"{count} chips would do: --num-chips {count}{flags}"
-        except Error:
-            continue  # the compiler cannot share the model among so many
-    if least > _MAX_CHIPS_TRIED:
-        return f"It would take at least {least:,} chips"
-    return f"No ring of up to {_MAX_CHIPS_TRIED} holds it; raise dram.capacity"
+    counts = (
+        count
+        for count in range(given + 1, MAX_CHIPS + 1)
+        if _lower_bound(programs, request, count).spare >= 0
+    )
+    if _lower_bound(programs, request, given).spare >= 0:
+        for count in itertools.islice(counts, _MAX_COUNTS_COMPILED):
+            settings = dataclasses.replace(programs.settings, num_chips=count)
+            with contextlib.suppress(Error):  # the compiler cannot share the model among so many
+                if measure(Programs(programs.graphs, chip, settings), request).spare >= 0:
+                    return f"{count} chips would do: --num-chips {count}{flags}"
+    if least := next(counts, None):
+        return f"It takes at least {least:,} chips: --num-chips {least}{flags}"
+    return f"No ring of up to {MAX_CHIPS:,} holds it; raise dram.capacity"

@@ -16,7 +16,7 @@ from tilery._workloads.llm.steps import Outline, Step
 
 PACK_WEIGHTS = "compiler.pack_weights"
 # Whether the whole model fits is worked out apart, so the compiler gets all the room it can have.
-MAX_DRAM = 2**40
+_MAX_DRAM = 2**40
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Programs:
     ) -> None:
         """They are timed on `chip`, and compiled for it unless another is given."""
         self.graphs, self.chip, self.settings = graphs, chip, settings
-        self._roomy = (compiled_for or chip).replace({"dram.capacity": MAX_DRAM})
+        self._roomy = (compiled_for or chip).replace({"dram.capacity": _MAX_DRAM})
         self._built: dict[tuple[Step, bool], Program] = {}
 
     def build(self, step: Step, packed: bool = False) -> Program:

@@ -1,4 +1,4 @@
-"""A result for people, at most 100 columns wide but for addresses. Its wording may change."""
+"""A generation for people, at most 100 columns wide but for addresses. Its wording may change."""
 
 from __future__ import annotations
 
@@ -8,20 +8,18 @@ from collections.abc import Callable
 from tilery._native import amount, binary_size, dollars, number
 from tilery._report.facts import Facts, seconds_by_bound
 from tilery._workloads.llm import published
-from tilery._workloads.llm.result import Result
 
 _MIXED = 'The type "mixed" is the source\'s label for its runs without fp8, most likely in 16 bits.'
 _USD = "usd_per_million_output_tokens"
 
 
-def to_text(result: Result) -> str:
-    facts = result.to_dict()
+def to_text(facts: Facts, cost_text: str) -> str:
     sections = [
         _heading(facts),
         _speed(facts),
         _memory(facts),
         _price(facts),
-        result.whole._native.cost_text().strip("\n").splitlines(),
+        cost_text.strip("\n").splitlines(),
         _published(facts),
         ["Method", *(_wrapped("  - ", note) for note in facts["notes"])],
     ]

@@ -65,14 +65,31 @@ def seeded_transformer(name: str, request: Request) -> Workload:
     return with_sample_inputs(transformer(name, request.dtype), request)
 
 
+def _is_known(kind: object) -> bool:
+    return isinstance(kind, str) and kind in _library("transformers").CONFIG_MAPPING
+
+
+def stand_in_class(fields: dict[str, Any]) -> Any:
+    """The class that `architectures` names, if transformers has it but not the `model_type`."""
+    names, transformers = fields.get("architectures"), _library("transformers")
+    if _is_known(fields.get("model_type")) or not isinstance(names, list):
+        return None
+    classes = (getattr(transformers, str(name), None) for name in names)
+    kinds = ((x, getattr(getattr(x, "config_class", None), "model_type", None)) for x in classes)
+    return next((x for x, kind in kinds if _is_known(kind)), None)
+
+
 def configuration(fields: dict[str, Any]) -> Any:
     """What transformers makes of a config.json."""
     transformers = _library("transformers")
-    kind = fields.get("model_type")
-    if (kind or "auto_map" in fields) and kind not in transformers.CONFIG_MAPPING:
+    if stand_in := stand_in_class(fields):
+        fields = fields | {"model_type": stand_in.config_class.model_type}
+    kind, classes = fields.get("model_type"), fields.get("architectures")
+    if (kind or classes or "auto_map" in fields) and not _is_known(kind):
         # Its own message advises an argument that Tilery does not have.
+        nor = f" and none of the architectures {classes}" if classes else ""
         raise Error(
-            f"transformers {transformers.__version__} has no model_type {kind!r}, "
+            f"transformers {transformers.__version__} has no model_type {kind!r}{nor}, "
             "and code that comes with a model is never run"
         )
     # It decodes some values only as it reads a file, and refuses one with a byte-order mark.

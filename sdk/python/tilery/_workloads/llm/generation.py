@@ -14,6 +14,7 @@ from tilery._workloads.llm import published
 from tilery._workloads.llm.graphs import Graphs
 from tilery._workloads.llm.memory import Memory
 from tilery._workloads.llm.request import Request
+from tilery._workloads.llm.text import to_text
 from tilery._workloads.spec import SHORT_TYPES
 
 _PRICES = (
@@ -23,8 +24,13 @@ _PRICES = (
 )
 
 
-@dataclass(frozen=True)
-class Result:
+@dataclass(frozen=True, repr=False)
+class Generation:
+    """What `tilery llm` prints. Print it, or read `to_dict`; docs/llm.md has the keys.
+
+    `prefill`, `decode` and `whole` are the reports of each phase, and of both.
+    """
+
     graphs: Graphs
     request: Request
     is_largest_batch: bool
@@ -34,8 +40,21 @@ class Result:
     decode: Report | None  # the prompt's launch gives the first token, so one token needs none
     whole: Report
 
+    def __repr__(self) -> str:
+        return to_text(self.to_dict(), self.whole._native.cost_text())
+
+    def to_html(self) -> str:
+        """A page with each phase's roofline, time by module and cost. It works offline."""
+        from tilery._report.html import run_page  # Plotly and Jinja are slow to load
+
+        return run_page(self.to_dict())
+
+    def explain_cost(self) -> str:
+        """How the price is worked out, line by line. Raises `Error` if there is none."""
+        return self.whole.explain_cost()
+
     def to_dict(self) -> dict[str, Any]:
-        """docs/llm.md has the keys."""
+        """What `--json` prints, in SI units."""
         request, graphs, whole = self.request, self.graphs, self.whole.to_dict()
         prefill, decode = self.prefill.to_dict(), self.decode and self.decode.to_dict()
         tokens, dtype = request.batch * request.output_tokens, SHORT_TYPES[graphs.dtype]
