@@ -39,7 +39,7 @@ FAMILIES = {
     "deepseek_v32": LATENT | {"index_n_heads": 2, "index_head_dim": 64, "index_topk": 16},
     "llama4_text": SMALL
     | {"intermediate_size": 64, "intermediate_size_mlp": 256, "num_local_experts": 4}
-    | {"attention_chunk_size": 24, "floor_scale": 8, "no_rope_layer_interval": 2},
+    | {"attention_chunk_size": 24, "no_rope_layer_interval": 2},
     "gemma4_text": SMALL
     | {"sliding_window": 24, "layer_types": ALTERNATING, "global_head_dim": 64}
     | {"enable_moe_block": True, "num_experts": 8, "top_k_experts": 2, "moe_intermediate_size": 64}

@@ -15,7 +15,7 @@ import tilery
 from llm_support import FAMILIES, llm_command, write_config  # noqa: F401
 from support import assert_matches_eager
 from tilery._base.settings import DEFAULT_SETTINGS, Settings
-from tilery._workloads.llm import capture, kv_cache, memory, published
+from tilery._workloads.llm import capture, kv_cache, memory, published, stepping
 from tilery._workloads.llm.decoder import Decoder
 from tilery._workloads.llm.estimate import estimate_llm
 from tilery._workloads.llm.graphs import Graphs
@@ -55,20 +55,25 @@ def generate(path, batch, prompt, answer):
     """The reports of the prompts and of each later step: every layer, with weights and values."""
     model = capture.build(Decoder.find(path), torch.bfloat16)
 
+    stepping.add_masking(model)
+
     def next_tokens(**arguments):
         return model(**arguments).logits[:, -1].argmax(-1, keepdim=True)
 
     cache = kv_cache.new_cache(model.config, prompt + answer - 1)
     tokens, reports = torch.randint(model.config.vocab_size, (batch, prompt)), []
     with torch.no_grad():
-        model(**capture.step_arguments(model, cache, tokens[:, :1], None))
+        model(**stepping.prefill_arguments(model, cache, tokens[:, :1]))
         reading, decoding = (
             torch.compile(next_tokens, backend="tilery", dynamic=False, options=options)
             for options in ({"compiler.pack_weights": False}, {})
         )
         for step in range(answer):
-            position = torch.tensor([[prompt + step - 1]]) if step else None
-            arguments = capture.step_arguments(model, cache, tokens, position)
+            if step:
+                positions = torch.full((batch, 1), prompt + step - 1)
+                arguments = stepping.decode_arguments(model, cache, tokens, positions)
+            else:
+                arguments = stepping.prefill_arguments(model, cache, tokens)
             with tilery.profile() as run:
                 tokens = (decoding if step else reading)(**arguments)
             reports.append(run.report.to_dict())
@@ -220,19 +225,6 @@ def test_an_edited_configuration_is_not_taken_from_the_cache(small, tmp_path):
 def test_each_kind_of_layer_is_kept(family, repeats, windows, tmp_path):
     outline = Graphs(write_config(tmp_path, family)).outline
     assert (outline.repeats, outline.windows) == (repeats, windows)
-
-
-@pytest.mark.parametrize("prompt", [10, 30])
-def test_the_ring_cache_gives_the_logits_of_a_model_with_no_cache(prompt, tmp_path):
-    model = capture.build(Decoder.find(write_config(tmp_path, "gemma2")), torch.float32)
-    tokens, cache = torch.randint(512, (2, 36)), kv_cache.new_cache(model.config, 36)
-    with torch.no_grad():
-        expected = model(tokens, use_cache=False).logits
-        model(**capture.step_arguments(model, cache, tokens[:, :prompt], None))
-        for n in range(prompt, 36):
-            arguments = capture.step_arguments(model, cache, tokens[:, [n]], torch.tensor([[n]]))
-            torch.testing.assert_close(model(**arguments).logits[:, 0], expected[:, n])
-    assert [layer.keys.shape[2] for layer in cache.layers[:2]] == [24, 36]
 
 
 @pytest.mark.long

@@ -24,6 +24,12 @@ def each(*functions):
     return lambda *args: [function(*args) for function in functions]
 
 
+def by_ranges(x):
+    two, down = torch.arange(2), torch.arange(8, 0, -3)
+    views = x[two[:, None], :, down], x[:, two + 3, (two + 1)[:, None]], x[two, two], x[two[:1]]
+    return *views, x[:, two - 1], x[:, torch.arange(-1, 2)], x[:, torch.arange(4).view(2, 2)]
+
+
 def of(*names):
     return each(*(getattr(torch, name) for name in names))
 
@@ -112,6 +118,7 @@ CASES = {
     "embedding": (F.embedding, n(0, 5, 2, 3), X),
     "index_select": (lambda x, i: x.index_select(2, i), IMAGE, n(0, 9, 4)),
     "index": (lambda x, i, j: (x[:, i], x[:, i, j], x[:, i, :, j]), IMAGE, *POSITIONS),
+    "index_by_ranges": (by_ranges, IMAGE),
     "gather": (lambda x, i: (x.gather(0, i), x.gather(1, i)), X, n(0, 5, 4, 6)),
     "upsample": (lambda x: (F.interpolate(x, 20), F.interpolate(x, 5, mode="bilinear")), IMAGE),
     "attention": (attention, *QKV),

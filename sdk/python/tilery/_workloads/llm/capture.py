@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import json
 import math
 import warnings
@@ -16,9 +15,9 @@ from tilery._base.causes import failing_as
 from tilery._frontends.torch.one_graph import capture_segment
 from tilery._frontends.torch.partition.segment import Segment
 from tilery._native import Error
-from tilery._workloads.llm import cut, kv_cache
+from tilery._workloads.llm import cut, kv_cache, stepping
 from tilery._workloads.llm.decoder import Decoder
-from tilery._workloads.llm.steps import CACHE_NAMES, Captured, Outline, Step
+from tilery._workloads.llm.steps import Captured, Outline, Step
 from tilery._workloads.llm.text_part import TextPart
 from tilery._workloads.models import libraries
 from tilery._workloads.models.checkpoint import naming_keys, quantisation_note, scheme_of
@@ -57,22 +56,6 @@ def _text_part(config: Any, dtype: torch.dtype) -> Any:
     if type(config) not in classes:
         return TextPart(with_images[type(whole)]._from_config(whole, dtype=dtype)).eval()
     return classes[type(config)]._from_config(config, dtype=dtype).eval()
-
-
-def step_arguments(
-    model: Any, cache: Any, tokens: torch.Tensor, position: torch.Tensor | None
-) -> dict[str, Any]:
-    """For one token of each sequence at `position`, or with None for whole prompts."""
-    accepted = inspect.signature(model.forward).parameters
-    name = next((name for name in CACHE_NAMES if name in accepted), None)
-    if name is None:
-        raise Error(f"{type(model).__name__} takes no cache")
-    kv_cache.set_position(cache, position)
-    optional: dict[str, Any] = {"logits_to_keep": 1}
-    if position is not None:
-        optional["position_ids"] = position
-    arguments = {"input_ids": tokens, name: cache, "use_cache": True}
-    return arguments | {key: value for key, value in optional.items() if key in accepted}
 
 
 def _likeliest(_: object, __: object, result: Any) -> torch.Tensor:
@@ -133,18 +116,13 @@ class Tracer:
             )
             cut.skip_others(model, layers, list(repeats))
             _fix_frequencies(model)
+            stepping.add_masking(model)
             model.register_forward_hook(_likeliest)
 
     def capture(self, step: Step) -> Captured:
         """The graph takes tokens, updates the cache, and gives each sequence's next token."""
         with failing_as(f"cannot capture {self._name}", also_ours=True), _quietly():
-            try:
-                segment = self._trace(step, with_mask=False)
-            except Error:
-                if step.prompt:
-                    raise
-                # Given no mask, some models make one as long as the position, which is a value.
-                segment = self._trace(step, with_mask=True)
+            segment = self._trace(step)
             if not segment.updates:
                 raise Error("it keeps nothing in its cache, so it is not a decoder")
         tensors = [
@@ -153,16 +131,16 @@ class Tracer:
         ]
         return Captured(segment.graph.to_text(), tensors)
 
-    def _trace(self, step: Step, with_mask: bool) -> Segment:
+    def _trace(self, step: Step) -> Segment:
         model = self._model
         with torch.device("meta"), torch.no_grad():
             cache = kv_cache.new_cache(model.config, step.context)
             # Only running the model tells the shapes of its cache.
             first = torch.zeros(step.batch, 1, dtype=torch.int64)
-            model(**step_arguments(model, cache, first, None))
+            model(**stepping.prefill_arguments(model, cache, first))
             tokens = torch.zeros(step.batch, step.prompt or 1, dtype=torch.int64)
-            position = None if step.prompt else torch.zeros(1, 1, dtype=torch.int64)
-            arguments = step_arguments(model, cache, tokens, position)
-            if with_mask:
-                arguments["attention_mask"] = torch.ones(step.batch, step.context, dtype=torch.bool)
+            if step.prompt:
+                arguments = stepping.prefill_arguments(model, cache, tokens)
+            else:
+                arguments = stepping.decode_arguments(model, cache, tokens, first)
         return capture_segment(model, (), arguments)

@@ -1,7 +1,7 @@
-"""A cache of keys and values that works as a server's does.
+"""A cache of keys and values that works as a server's does, with a position for each sequence.
 
-transformers' own static cache hides from the compiler that a prompt starts at position 0, so no
-masked tile would be skipped, and it moves a whole sliding window along at every step.
+transformers' own static cache has one position for the batch, and moves a whole sliding window
+along at every step. It also hides that a prompt starts at 0, so no masked tile would be skipped.
 """
 
 from __future__ import annotations
@@ -13,59 +13,94 @@ from transformers import cache_utils
 
 
 class RingLayer(cache_utils.StaticLayer):  # type: ignore[misc]
-    """Position p lies in row p modulo the length, so a sliding window overwrites its oldest row."""
+    """Position p lies in row p modulo the length, so a sliding window overwrites its oldest row.
 
-    def __init__(self, length: int, is_sliding: bool) -> None:
+    A chunked layer sees only its current chunk, which is the rows up to the newest. That differs
+    from the other layers' mask, so it has its own, which starts at `mask_offset` in theirs.
+    """
+
+    def __init__(self, length: int, is_sliding: bool, mask_offset: int = 0) -> None:
         super().__init__(max_cache_len=length)
-        self.is_sliding = is_sliding
-        self.position: torch.Tensor | None = None  # of the one new token; None for a prompt
+        self.is_sliding, self.mask_offset = is_sliding, mask_offset
+        self.is_decoding = False
+        self.positions: torch.Tensor | None = None  # of the new tokens; None if they count from 0
+
+    def lazy_initialization(self, keys: torch.Tensor, values: torch.Tensor) -> None:
+        """A position's heads lie together, so that a token is one row to write."""
+        self.keys, self.values = (
+            x.new_zeros(len(x), self.max_cache_len, x.shape[1], x.shape[3]).transpose(1, 2)
+            for x in (keys, values)
+        )
+        for x in (self.keys, self.values):
+            torch._dynamo.mark_static_address(x)
+        self.is_initialized = True
 
     def update(
         self, keys: torch.Tensor, values: torch.Tensor, *_: Any, **__: Any
     ) -> tuple[torch.Tensor, torch.Tensor]:
         if not self.is_initialized:
             self.lazy_initialization(keys, values)
-        if self.position is not None:
-            self._write(self.position.reshape(1), keys, values)
-            return self.keys, self.values
-        count = keys.shape[-2]
-        first = max(count - self.max_cache_len, 0)
-        positions = torch.arange(first, count, device=keys.device)
-        self._write(positions, keys[:, :, first:], values[:, :, first:])
-        return keys, values
-
-    def _write(self, positions: torch.Tensor, keys: torch.Tensor, values: torch.Tensor) -> None:
-        rows = positions % self.max_cache_len if self.is_sliding else positions
-        self.keys.index_copy_(2, rows, keys)
-        self.values.index_copy_(2, rows, values)
+        (batch, _, count, _), length = keys.shape, self.max_cache_len
+        positions = self.positions
+        if positions is None:
+            positions = torch.arange(count, device=keys.device)[None]
+        # Padding has negative positions, and so lands on rows that its sequence has not reached.
+        starts = torch.arange(batch, device=keys.device)[:, None] * length
+        rows = (starts + positions[:, -length:] % length).flatten()
+        for stored, new in ((self.keys, keys), (self.values, values)):
+            table = stored.transpose(1, 2).flatten(0, 1)
+            table.index_copy_(0, rows, new[:, :, -length:].transpose(1, 2).flatten(0, 1))
+        return (self.keys, self.values) if self.is_decoding else (keys, values)
 
     def get_mask_sizes(self, query_length: int) -> tuple[int, int]:
-        return query_length if self.position is None else self.max_cache_len, 0
+        return (self.max_cache_len, self.mask_offset) if self.is_decoding else (query_length, 0)
 
     def get_seq_length(self) -> torch.Tensor | int:
-        """What the mask takes for the query's place: a full ring hides none of its rows."""
-        if self.position is None:
+        """What the causal mask takes for the queries' place. `seen_rows` hides the rest."""
+        if self.positions is None or not self.is_decoding:
             return 0
-        position = self.position.reshape(())
-        return position.clamp(max=self.max_cache_len - 1) if self.is_sliding else position
+        furthest = self.positions.max()
+        if self.is_sliding:
+            furthest = furthest.clamp(max=self.max_cache_len - 1) + self.mask_offset
+        return furthest
 
 
 def new_cache(config: Any, length: int) -> Any:
     """For `length` positions. Other kinds of state, such as a recurrence's, stay transformers'."""
     cache = cache_utils.StaticCache(config=config, max_cache_len=length)
-    for number, layer in enumerate(cache.layers):
+    kinds = getattr(config, "layer_types", None) or [None] * len(cache.layers)
+    for number, (layer, kind) in enumerate(zip(cache.layers, kinds, strict=False)):
         if type(layer) in (cache_utils.StaticLayer, cache_utils.StaticSlidingWindowLayer):
-            cache.layers[number] = RingLayer(layer.max_cache_len, layer.is_sliding)
+            own = layer.max_cache_len
+            has_chunks = kind == "chunked_attention" and own < length
+            offset = -(-length // own) * own if has_chunks else 0  # a chunk starts there
+            cache.layers[number] = RingLayer(own, layer.is_sliding, offset)
     return cache
 
 
-def set_position(cache: Any, position: torch.Tensor | None) -> None:
-    """Readies the cache for one token at `position`, or with None for a prompt."""
+def set_positions(cache: Any, positions: torch.Tensor | None, is_decoding: bool) -> None:
+    """Readies the cache for new tokens. Layers that are not rings keep one count for the batch."""
     for layer in cache.layers:
         if isinstance(layer, RingLayer):
-            layer.position = position
-        elif position is None:
+            layer.positions, layer.is_decoding = positions, is_decoding
+        elif not is_decoding:
             layer.reset()
+
+
+def seen_rows(cache: Any) -> torch.Tensor | None:
+    """While decoding, which rows each sequence attends to, as transformers' padding mask."""
+    rings = [x for x in cache.layers if isinstance(x, RingLayer) and x.is_decoding]
+    if not rings:
+        return None
+    ring = sorted(rings, key=lambda x: x.mask_offset + x.max_cache_len)[-1]  # Dynamo lacks this max
+    positions, offset = ring.positions, ring.mask_offset
+    assert positions is not None
+    rows = torch.arange(offset + ring.max_cache_len, device=positions.device)
+    if not offset:
+        return rows <= positions
+    return torch.where(
+        rows < offset, rows <= positions, rows - offset <= positions % ring.max_cache_len
+    )
 
 
 def windows(config: Any) -> list[int]:

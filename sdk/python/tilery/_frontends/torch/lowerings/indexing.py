@@ -1,9 +1,11 @@
 """Reads at positions held in tensors. A position out of range is an error when the graph runs."""
 
 from collections.abc import Sequence
+from typing import Any
 
+from tilery._frontends.torch.aten.progressions import progression
 from tilery._frontends.torch.lowerings.registry import Call, aten, lowers
-from tilery._ops.array import Array, require
+from tilery._ops.array import Array, Index, require
 from tilery._ops.layers.indexing import from_end, take, take_along
 
 
@@ -38,9 +40,28 @@ def index_select(call: Call, x: Array, axis: int, positions: Array) -> Array:
     return take(x, {x.axis(axis): positions}, x.axis(axis)).reshape(call.shape)
 
 
+def _as_view(call: Call, x: Array, positions: dict[int, Array], place: int) -> Array | None:
+    """Evenly spaced positions need no gather. transformers reads its padding masks so."""
+    nodes: Any = call.node.args[1]
+    rank = max(position.rank for position in positions.values())
+    others = (axis for axis in range(len(call.shape)) if not place <= axis < place + rank)
+    index = []
+    for axis, length in enumerate(x.shape):
+        if axis not in positions:
+            index.append(Index({next(others): 1}))
+            continue
+        known, shape = progression(nodes[axis], call.examples), positions[axis].shape
+        along = [a for a, n in enumerate(shape, place + rank - len(shape)) if n > 1]
+        if not known or len(along) > 1 or not all(0 <= known[end] < length for end in (0, -1)):
+            return None
+        index.append(Index(dict.fromkeys(along, known.step), known.start))
+    return x.view(call.shape, index)
+
+
 @lowers(aten.index.Tensor)
 def index(call: Call, x: Array, indices: Sequence[Array | None]) -> Array:
-    return take(x, *advanced_index(x, indices))
+    positions, place = advanced_index(x, indices)
+    return _as_view(call, x, positions, place) or take(x, positions, place)
 
 
 @lowers(aten.gather)
