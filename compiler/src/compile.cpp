@@ -70,7 +70,7 @@ class Compiler {
         sharding_(shard_if_several(graph, tuning.num_chips)),
         interface_(interface_of(sharding_ ? sharding_->graph : graph, chip)) {
     require_fit(interface_, chip, tuning.num_chips);
-    Expansion expansion = expand(sharding_ ? sharding_->graph : graph);
+    Expansion expansion = expand(sharding_ ? sharding_->graph : graph, chip.spec());
     graph_ = std::move(expansion.graph);
     forced_ = std::move(expansion.stored);
     run(tuning.pack_weights);

@@ -42,6 +42,12 @@ void verify_tensors(const std::vector<Executable::Tensor>& tensors, std::string_
   }
 }
 
+bool has_possible_groups(const Executable::Kernel& kernel) {
+  const auto& [rows, groups, block, choices] = kernel.segments;
+  return 0 < block && block <= rows && rows <= INT32_MAX && 0 < choices && choices <= groups &&
+         groups <= Graph::kMaxGroups && !kernel.dataflow.steered_by.empty();
+}
+
 void verify_kernels(const Executable::Code& code) {
   std::vector<int64_t> earliest(code.cores.size());
   int64_t flops = 0;
@@ -49,7 +55,9 @@ void verify_kernels(const Executable::Code& code) {
     if (kernel.flops < 0 || __builtin_add_overflow(flops, kernel.flops, &flops)) {
       throw Error(fmt::format("kernel '{}' cannot have {} flops", kernel.name, kernel.flops));
     }
-    if (kernel.dataflow.steering > Executable::Dataflow::anything || kernel.max_macs < 0) {
+    const bool is_ragged = kernel.dataflow.steering == Executable::Dataflow::blocks;
+    if (kernel.dataflow.steering > Executable::Dataflow::blocks || kernel.max_macs < 0 ||
+        (is_ragged && !has_possible_groups(kernel))) {
       throw Error(fmt::format("kernel '{}' has an impossible description", kernel.name));
     }
     if (kernel.first_word.size() != code.cores.size()) {

@@ -250,6 +250,11 @@ class NeedsFinder {
       need(node.operands[0], needed);
       need(node.operands[1], share_of(elements(node.operands[1])));
       states_[node.operands[0].id].is_picked = true;
+    } else if (is<ir::RaggedContract>(node)) {
+      // At most a matrix for each row. A launch takes away those that it did not read.
+      const Shape& matrices = graph_.type(node.operands[1]).shape;
+      need(node.operands[1], std::min(node.type.shape[0], matrices[0]) * matrices[1] * matrices[2]);
+      for (const size_t other : {0, 2}) need_all(node.operands[other]);
     } else if (const auto* scatter = std::get_if<ir::Scatter>(&node.primitive)) {
       const int64_t replaced = scatter->op == ScatterOp::set ? elements(node.operands[2]) : 0;
       need(node.operands[0], std::max<int64_t>(needed - replaced, 0));

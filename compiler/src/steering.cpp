@@ -13,6 +13,7 @@ namespace {
 std::span<const Value> steering_operands(const Graph& graph, const ir::Node& node) {
   const std::span<const Value> operands = node.operands;
   if (is<ir::Gather, ir::Scatter>(node)) return operands.subspan(1, 1);
+  if (is<ir::RaggedContract>(node)) return operands.last(1);
   const auto* custom = std::get_if<CustomKernel>(&node.primitive);
   const bool compares_positions =
       is_map(node, MapOp::lt, MapOp::le) && !is_float(graph.type(operands[0]).dtype);
@@ -27,7 +28,7 @@ std::vector<bool> knowable_nodes(const Graph& graph) {
   for (const ir::Node& node : graph.nodes()) {
     const auto knowable = [&](Value each) -> bool { return is_knowable[each.id]; };
     is_knowable.push_back(is<ir::Input>(node) ? node.type.elements() <= kMaxGivenElements
-                                              : !is<ir::Contract, CustomKernel>(node) &&
+                                              : !is_product(node) && !is<CustomKernel>(node) &&
                                                     std::ranges::all_of(node.operands, knowable));
   }
   return is_knowable;

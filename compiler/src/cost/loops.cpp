@@ -23,9 +23,13 @@ void CostModel::Loops::count() {
   for (const size_t axis : program.nesting) {
     const tile::Axis& each = program.axes[axis];
     const int64_t count = each.count.constant;
-    trips[axis] = each.expected ? Runs{each.expected->most, each.expected->mean}
-                                : Runs{real(arch::ceil_div(count, each.split)),
-                                       real(count) / real(each.split)};
+    const double split = real(each.split);
+    // Of cores that take turns, the first has half a turn more than the mean.
+    trips[axis] = each.expected
+                      ? Runs{std::max((each.expected->most + (split - 1) / 2) / split,
+                                      std::min(each.expected->most, 1.0)),
+                             each.expected->mean / split}
+                      : Runs{real(arch::ceil_div(count, each.split)), real(count) / split};
   }
   tiles.clear();
   for (const tile::Tile& tile : program.tiles) {

@@ -1,12 +1,13 @@
 #include "expand/expand.hpp"
 
+#include "expand/ragged.hpp"
 #include "expand/rewrites.hpp"
 #include "graph/queries.hpp"
 
 namespace tilery::compiler {
 namespace {
 
-Value add_node(Expansion& expansion, const ir::Node& node) {
+Value add_node(Expansion& expansion, const ir::Node& node, const arch::ChipSpec& chip) {
   Graph& graph = expansion.graph;
   const std::vector<Value>& operands = node.operands;
   if (const auto* scan = std::get_if<ir::Scan>(&node.primitive)) {
@@ -17,7 +18,8 @@ Value add_node(Expansion& expansion, const ir::Node& node) {
   }
   const auto* scatter = std::get_if<ir::Scatter>(&node.primitive);
   if (scatter != nullptr && scatter->op == ScatterOp::add) {
-    return add_adding_scatter(graph, operands[0], operands[1], operands[2]);
+    return add_adding_scatter(graph, operands[0], operands[1], operands[2],
+                              chip.core.count * chip.core.vector.lanes);
   }
   if (is<ir::Concatenate>(node)) {
     if (const std::optional<Value> rotated = add_rotation(expansion, node)) return *rotated;
@@ -45,13 +47,14 @@ void copy_results(const Graph& from, const std::vector<Value>& placed, Graph& to
   }
 }
 
-Expansion expand(const Graph& original) {
+Expansion expand(const Graph& original, const arch::ChipSpec& chip) {
   const Graph graph = mask_discarded(original);
   std::vector<ir::Node> nodes = graph.nodes();
   for (const Graph::Update& update : original.updates()) {
     std::get<ir::Input>(nodes[graph.inputs()[update.input].id].primitive).is_weight = false;
   }
   Expansion expansion;
+  RaggedExpander ragged(graph, expansion, chip);
   std::vector<Value> placed;
   const std::map<int, Value> unrounded = needless_roundings(graph);
   for (ir::Node& node : nodes) {
@@ -62,7 +65,14 @@ Expansion expand(const Graph& original) {
     }
     for (Value& operand : node.operands) operand = placed[operand.id];
     expansion.graph.set_source(node.source);
-    placed.push_back(add_node(expansion, node));
+    const Value own{static_cast<int32_t>(placed.size())};
+    if (is<ir::RaggedContract>(node)) {
+      placed.push_back(ragged.add(own, node));
+    } else if (permutes_rows(graph, graph.nodes()[own.id])) {
+      placed.push_back(add_permutation(expansion.graph, node));
+    } else {
+      placed.push_back(add_node(expansion, node, chip));
+    }
   }
   copy_results(graph, placed, expansion.graph);
   return expansion;

@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "tilery/arch/chip_spec.hpp"
 #include "tilery/compiler/graph.hpp"
 
 namespace tilery::compiler {
@@ -14,6 +15,7 @@ struct Expansion {
 
 /// The same computation with no scan or sort, no scatter that adds in a type other than fp32 or
 /// int32, and no updated weight: those become inputs. An int64 that is discarded cannot overflow.
-Expansion expand(const Graph& graph);
+/// Each ragged contraction has its table of blocks, which suit the chip.
+Expansion expand(const Graph& graph, const arch::ChipSpec& chip);
 
 }  // namespace tilery::compiler

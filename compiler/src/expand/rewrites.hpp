@@ -12,7 +12,12 @@ namespace tilery::compiler {
 /// In log2(length) steps, in each of which every element takes in the one twice as far back.
 Value add_scan(Graph& graph, const ir::Scan& scan, Value value);
 Value add_sort(Expansion& expansion, const ir::Sort& sort, Value keys);
-Value add_adding_scatter(Graph& graph, Value target, Value indices, Value updates);
+/// `lanes` are those of all the cores.
+Value add_adding_scatter(Graph& graph, Value target, Value indices, Value updates, int64_t lanes);
+/// Whether the node scatters rows to the positions that a sort gave, and so sets each row once.
+bool permutes_rows(const Graph& graph, const ir::Node& node);
+/// Such a scatter as a gather, which needs no copy of the target and can use every core.
+Value add_permutation(Graph& graph, const ir::Node& scatter);
 /// A concatenation of two slices of one tensor, as a choice between two shifted views of it. That
 /// fuses with its users, where a concatenation takes a kernel for each part. Nothing for any other.
 std::optional<Value> add_rotation(Expansion& expansion, const ir::Node& node);

@@ -62,7 +62,7 @@ class Fuser {
         if (!value.is_load()) value = std::move(stored);
       }
       const bool is_cheap = value.is_trivial() || (uses_[id_].is_static && value.narrow_source());
-      const bool repeatable = is_cheap && !forced_.contains(id_) && !is<ir::Contract>(node());
+      const bool repeatable = is_cheap && !forced_.contains(id_) && !is_product(node());
       if (uses_[id_].is_kept && !repeatable) in_memory({id_});
     }
     return writer_.finish();
@@ -214,20 +214,32 @@ class Fuser {
     return present(composer_.reduce(in_memory(node().operands[0]), reduce));
   }
 
-  Fragment lower(const ir::Contract& equation) {
-    if (is_empty(0)) return Fragment::constant(0, node().type);
-    const bool keep_lhs = writer_.is_static(operand(0)) && !writer_.is_static(operand(1));
-    const auto contract = [&] {
-      return composer_.contract(equation, operand(0), operand(1), node().type, keep_lhs);
-    };
-    const Value kept = node().operands[keep_lhs ? 0 : 1];
-    in_memory(node().operands[keep_lhs ? 1 : 0]);
+  /// Stores as much of the first two operands as `contract` needs.
+  Fragment product(size_t stationary, const auto& contract) {
+    const Value kept = node().operands[stationary];
+    in_memory(node().operands[1 - stationary]);
     // 8-bit integers are widened a tile at a time, so that they cross the memories as they are.
     if (values_[kept.id].narrow_source()) {
       if (auto result = contract()) return *result;
     }
     in_memory(kept);
     return present(contract());
+  }
+
+  Fragment lower(const ir::Contract& equation) {
+    if (is_empty(0)) return Fragment::constant(0, node().type);
+    const bool keep_lhs = writer_.is_static(operand(0)) && !writer_.is_static(operand(1));
+    return product(keep_lhs ? 0 : 1, [&] {
+      return composer_.contract(equation, operand(0), operand(1), node().type, keep_lhs);
+    });
+  }
+
+  Fragment lower(const ir::RaggedContract& /*product*/) {
+    const int table = writer_.store_row_major(operand(2), id_).root().access.buffer;
+    Fragment rows = in_memory(node().operands[0]);
+    // The arrays need an operand that moves with the rows.
+    if (!contains(rows.root().access.axes(), 0)) rows = writer_.store_row_major(rows, id_);
+    return product(1, [&] { return composer_.ragged(rows, operand(1), table, node().type); });
   }
 
   Fragment lower(const ir::Gather& /*gather*/) {
@@ -304,7 +316,7 @@ Schedule fuse(const Graph& graph, const arch::ChipSpec& chip, std::set<int> forc
     bool again = false;
     for (const Kernel& kernel : schedule.kernels) {
       for (const int id : kernel.nodes) {
-        if (is<ir::Contract>(graph.nodes()[id]) && !seen.insert(id).second)
+        if (is_product(graph.nodes()[id]) && !seen.insert(id).second)
           again |= forced.insert(fuser.fork_after(id)).second;
       }
     }

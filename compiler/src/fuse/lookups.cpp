@@ -20,12 +20,15 @@ bool gathers_plain_rows(const Kernel& kernel) {
          (is_single || kernel.expression[rows.arguments[0]].access.address.steps[0] != 0);
 }
 
-/// `reader` taking its stationary operand through the indices of `gather`, if it can.
+/// `reader` taking an operand through the indices of `gather`, if it can.
 std::optional<Kernel> with_lookup(Kernel reader, const Kernel& gather) {
   const std::vector<Term> terms = reader.expression.terms();
   const Term* contract = reader.expression.contraction();
   const int operand = only_load(reader, gather.output.buffer);
-  if (!reader.is_nest() || contract == nullptr || contract->arguments[1] != operand) return {};
+  if (contract == nullptr || reader.lookup || !(reader.is_nest() || reader.ragged) ||
+      contract->arguments[reader.ragged ? 0 : 1] != operand) {
+    return std::nullopt;
+  }
   const Term& rows = gather.root();
   Term indices = gather.expression[rows.arguments[0]];
   const auto reads_either = [&](const Term& term) {
@@ -44,7 +47,8 @@ std::optional<Kernel> with_lookup(Kernel reader, const Kernel& gather) {
     // Along any but a batch, the rows are small and cores would rather share them.
     if (axis == steps.size() || reader.extents[axis] != gather.extents[0] ||
         contains(reader.reduced, axis) ||
-        !contains(terms[contract->arguments[0]].access.axes(), axis)) {
+        !contains(terms[contract->arguments[0]].access.axes(), axis) ||
+        (reader.ragged && axis != reader.ragged->row_axis)) {
       return std::nullopt;
     }
     lookup.axis = axis;

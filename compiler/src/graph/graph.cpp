@@ -137,6 +137,10 @@ Value Graph::contract(std::string_view equation, Value lhs, Value rhs) {
   return add(ir::parse_equation(equation), {lhs, rhs}, {});
 }
 
+Value Graph::ragged_contract(Value rows, Value matrices, Value ends) {
+  return add(ir::RaggedContract{}, {rows, matrices, ends}, {});
+}
+
 Value Graph::gather(Value source, Value indices) {
   return add(ir::Gather{}, {source, indices}, {});
 }

@@ -113,9 +113,10 @@ class Parser {
     if (!line.accept("tilery") || !line.accept("graph")) {
       line.fail_expecting("'tilery graph', which starts every graph");
     }
-    if (const int64_t version = line.integer(); version != Graph::kFormatVersion) {
-      throw Error(fmt::format("the graph has format version {}, but this Tilery reads version {}",
-                              version, Graph::kFormatVersion));
+    if (const int64_t version = line.integer(); version < 1 || version > Graph::kFormatVersion) {
+      throw Error(
+          fmt::format("the graph has format version {}, but this Tilery reads up to version {}",
+                      version, Graph::kFormatVersion));
     }
     begun_ = true;
   }
@@ -210,6 +211,7 @@ class Parser {
   static ir::Primitive plain_primitive(std::string_view name) {
     if (name == "reshape") return ir::Reshape{};
     if (name == "gather") return ir::Gather{};
+    if (name == "ragged_contract") return ir::RaggedContract{};
     if (const auto op = ir::find_map_op(name)) return ir::Map{*op};
     throw Error(fmt::format("unknown operation {}", ir::quote(name)));
   }

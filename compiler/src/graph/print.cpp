@@ -1,8 +1,10 @@
 // Writes the text form of docs/graph.md.
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 
+#include "graph/queries.hpp"
 #include "graph/spelling.hpp"
 #include "tilery/arch/files.hpp"
 #include "tilery/compiler/graph.hpp"
@@ -79,7 +81,9 @@ std::string ir::spell_node(const ir::Node& node) {
 }
 
 std::string Graph::to_text() const {
-  std::string text = fmt::format("tilery graph {}\n", kFormatVersion);
+  // The earliest version that has its primitives, since a graph is known by its text's digest.
+  const bool is_later = std::ranges::any_of(nodes_, compiler::is<ir::RaggedContract>);
+  std::string text = fmt::format("tilery graph {}\n", is_later ? 2 : 1);
   std::string_view source;
   for (size_t id = 0; id < nodes_.size(); ++id) {
     if (nodes_[id].source != source) {

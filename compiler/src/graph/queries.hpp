@@ -29,9 +29,17 @@ inline std::vector<Value> results_of(const Graph& graph) {
   return results;
 }
 
-/// 0 unless the node is a contraction.
+inline bool is_product(const ir::Node& node) { return is<ir::Contract, ir::RaggedContract>(node); }
+
+/// Null unless the node is a product. A ragged one sums over its groups, of which a row has one.
+inline const ir::Contract* equation_of(const ir::Node& node) {
+  static const ir::Contract kRagged{"mk", "gkn", "mn"};
+  return is<ir::RaggedContract>(node) ? &kRagged : std::get_if<ir::Contract>(&node.primitive);
+}
+
+/// 0 unless the node is a product.
 inline int64_t multiply_adds(const Graph& graph, const ir::Node& node) {
-  const auto* equation = std::get_if<ir::Contract>(&node.primitive);
+  const ir::Contract* equation = equation_of(node);
   if (equation == nullptr) return 0;
   int64_t count = node.type.elements();
   const Shape& lhs = graph.type(node.operands[0]).shape;

@@ -275,6 +275,27 @@ TensorType result(const Contract& contract, const Operands& operands, const Tens
   return type;
 }
 
+TensorType result(const RaggedContract& ragged, const Operands& operands, const TensorType& asked) {
+  check_count(operands, 3);
+  const TensorType& rows = operands[0];
+  const TensorType& matrices = operands[1];
+  if (rows.rank() != 2 || matrices.rank() != 3) {
+    reject("takes rows[m, k] and matrices[g, k, n], but got {} and {}", to_string(rows),
+           to_string(matrices));
+  }
+  const int64_t groups = matrices.shape[0];
+  if (groups > Graph::kMaxGroups) {
+    reject("takes at most {} groups, but got {}", Graph::kMaxGroups, groups);
+  }
+  check_representable("number of rows", static_cast<double>(rows.shape[0]), DType::int32);
+  if (const TensorType ends{DType::int32, {groups}}; ragged.block == 0 && operands[2] != ends) {
+    reject("the ends of {} must be {}, but got {}", to_string(matrices), to_string(ends),
+           to_string(operands[2]));
+  }
+  const TensorType one{matrices.dtype, {matrices.shape[1], matrices.shape[2]}};
+  return result(Contract{"mk", "kn", "mn"}, {rows, one}, asked);
+}
+
 /// The type of the rows of `source` that `indices` name.
 TensorType indexed_rows(std::string_view role, const TensorType& source,
                         const TensorType& indices) {

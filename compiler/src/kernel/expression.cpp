@@ -64,6 +64,11 @@ const Term* Expression::contraction() const {
   return found == terms_.end() ? nullptr : &*found;
 }
 
+const Term* Expression::ragged_sum() const {
+  const auto found = std::ranges::find_if(terms_, &Term::is_ragged);
+  return found == terms_.end() ? nullptr : &*found;
+}
+
 std::vector<AxisSet> Expression::axes(AxisSet reduced) const {
   std::vector<AxisSet> sets;
   for (const Term& term : terms_) {
@@ -77,7 +82,7 @@ std::vector<AxisSet> Expression::axes(AxisSet reduced) const {
 Expression Expression::substitute(const Substitution& change) const {
   // Terms that differed only in their axes may become one.
   return with_terms(*this, [&](int /*number*/, Term& term) {
-    if (!term.reads_memory() && term.kind != Term::Kind::index) return;
+    if (!term.reads_memory() && term.kind != Term::Kind::index && !term.is_ragged()) return;
     if (const std::optional<Access> access = compiler::substitute(term.access, change)) {
       term.access = *access;
     } else {

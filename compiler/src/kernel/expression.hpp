@@ -44,6 +44,9 @@ struct Term {
   }
   [[nodiscard]] bool is_indexed() const { return kind == Kind::gather || kind == Kind::scatter; }
   [[nodiscard]] bool reduces() const { return kind == Kind::reduce || kind == Kind::contract; }
+  /// A sum that takes just one group for each row. Its `access` names the table of blocks, and has
+  /// the step 1 along the rows and along the groups, which are a reduced axis.
+  [[nodiscard]] bool is_ragged() const { return reduces() && access.buffer >= 0; }
   bool operator==(const Term& other) const;
 };
 
@@ -81,6 +84,7 @@ class Expression {
   [[nodiscard]] bool has(Term::Kind kind) const { return count(kind) > 0; }
   /// The first, or null.
   [[nodiscard]] const Term* contraction() const;
+  [[nodiscard]] const Term* ragged_sum() const;
 
   /// For each term, the axes that its value depends on.
   [[nodiscard]] std::vector<AxisSet> axes(AxisSet reduced) const;

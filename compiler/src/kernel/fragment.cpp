@@ -154,6 +154,13 @@ std::optional<Fragment> Composer::if_one_kernel(Fragment fragment) const {
   if (expression.count(Kind::load) > kMaxLoads || expression.size() > kMaxTerms) return {};
   const int contractions = expression.count(Kind::contract);
   if (contractions > 1 || (contractions == 1 && expression.has(Kind::reduce))) return {};
+  if (const Term* sum = expression.ragged_sum()) {
+    // Its rows stay one axis, in their order.
+    if (contractions + expression.count(Kind::reduce) > 1 || sum->access.address.offset != 0 ||
+        std::popcount(sum->access.axes()) != 2) {
+      return {};
+    }
+  }
 
   const Shape extents = fragment.extents();
   for (const Term& term : expression.terms()) {
@@ -183,8 +190,9 @@ std::optional<Fragment> Composer::view(const Fragment& source, const Shape& shap
   // Work is not pushed through a view that would repeat it or leave it undefined.
   if (pads && !source.is_load()) return {};
   if (repeats && !source.is_trivial()) return {};
-  if (source.expression.has(Kind::contract) && !is_permutation(view, source.shape, shape))
-    return {};
+  const bool is_product =
+      source.expression.has(Kind::contract) || source.expression.ragged_sum() != nullptr;
+  if (is_product && !is_permutation(view, source.shape, shape)) return {};
 
   Fragment result{shape, source.hidden, source.expression.substitute(change), source.nodes};
   if (!pads) return if_one_kernel(std::move(result));
@@ -326,6 +334,22 @@ std::optional<Fragment> Composer::contract(const ir::Contract& equation, const F
       MapOp::mul, type.dtype,
       {add_cast(expression, streamed, type.dtype), add_cast(expression, stationary, type.dtype)}));
   if (!result.hidden.empty()) expression.add({Kind::reduce, type.dtype, {product}});
+  return result;
+}
+
+std::optional<Fragment> Composer::ragged(const Fragment& rows, const Fragment& matrices, int table,
+                                         const TensorType& type) const {
+  Substitution each_group(2, {rows.shape[0], matrices.shape[0], rows.shape[1]});
+  each_group.rename(0, 0);
+  each_group.rename(1, 2);
+  const Fragment repeated{each_group.extents, {}, rows.expression.substitute(each_group)};
+  std::optional<Fragment> result = contract({"mgk", "gkn", "mn"}, repeated, matrices, type, false);
+  if (!result) return result;
+  Access blocks{table, {0, {1, 0, 1}}};
+  blocks.address.steps.resize(result->extents().size());
+  result->expression = with_terms(result->expression, [&](int /*number*/, Term& term) {
+    if (term.reduces()) term.access = blocks;
+  });
   return result;
 }
 

@@ -64,6 +64,9 @@ class Composer {
   [[nodiscard]] std::optional<Fragment> contract(const ir::Contract& equation, const Fragment& lhs,
                                                  const Fragment& rhs, const TensorType& type,
                                                  bool keep_lhs) const;
+  /// Likewise, with the matrices stationary. There are several rows and several groups.
+  [[nodiscard]] std::optional<Fragment> ragged(const Fragment& rows, const Fragment& matrices,
+                                               int table, const TensorType& type) const;
 
  private:
   /// `fragment` if one kernel can compute it without repeating a reduction.

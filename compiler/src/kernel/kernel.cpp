@@ -1,6 +1,7 @@
 #include "kernel/kernel.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 #include <tuple>
 
@@ -19,7 +20,7 @@ std::vector<size_t> contraction_order(const Expression& expression, const Shape&
   const Access& streamed = expression[contract.arguments[0]].access;
   const AxisSet rows = streamed.axes();
   const AxisSet columns = expression[contract.arguments[1]].access.axes();
-  AxisSet sliding = 0;
+  AxisSet sliding = contract.access.axes();  // groups, like taps, come before the dense depth
   const std::vector<Side> sides = present(box_sides(streamed, extents));
   for (const Side& side : sides) sliding |= side.is_window() ? axes_of(side.steps) : 0;
 
@@ -146,6 +147,7 @@ std::string Kernel::kind() const {
     return collective->kind == ir::Collective::all_reduce ? "all_reduce" : "all_gather";
   if (attention) return "attention";
   if (producer) return "chain";
+  if (ragged) return "ragged";
   if (custom) return "custom_" + custom->name;
   if (expression.has(Kind::contract)) return "contract";
   if (expression.has(Kind::reduce)) return "reduce";
@@ -193,6 +195,20 @@ Kernel make_kernel(const Fragment& fragment, Access output) {
   if (fragment.has_rows()) unite_rows(kernel, fragment);
   simplify_axes(kernel);
   return kernel;
+}
+
+void make_ragged(Kernel& kernel, const ir::RaggedContract& product) {
+  Access table = kernel.expression.ragged_sum()->access;
+  const size_t rows = std::countr_zero(table.axes() & ~kernel.reduced);
+  const size_t groups = std::countr_zero(table.axes() & kernel.reduced);
+  std::ranges::fill(table.address.steps, 0);
+  const Term root = kernel.root();
+  kernel.ragged = {{kernel.extents[rows], kernel.extents[groups], product.block, product.choices},
+                   kernel.expression.add(Term::load(table, DType::int32)),
+                   rows,
+                   groups};
+  kernel.expression.add(root);
+  if (kernel.expression.has(Kind::contract)) kernel.max_macs = kernel.flops / 2;
 }
 
 }  // namespace tilery::compiler

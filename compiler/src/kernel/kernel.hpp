@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kernel/fragment.hpp"
+#include "tilery/compiler/segments.hpp"
 
 namespace tilery::compiler {
 
@@ -31,7 +32,7 @@ struct Buffer {
 /// Axes run from outermost to innermost, and each is longer than 1 but for axis 0 of a gather or
 /// a scatter, which runs over the indices.
 struct Kernel {
-  /// A contraction's stationary operand that is rows of a table. Its step along `axis` only tells
+  /// A contraction's operand that is rows of a table. Its step along `axis` only tells
   /// the rows apart: the one that is read lies `stride` times an index from the access's offset.
   struct Lookup {
     int operand = -1;              ///< a term, as is the next
@@ -39,6 +40,14 @@ struct Kernel {
     std::optional<size_t> axis{};  ///< none if there is one row
     int64_t limit = 0;
     int64_t stride = 0;
+  };
+
+  /// A product whose tiles are the blocks of a table, each some rows of one group.
+  struct Ragged {
+    Segments segments;
+    int table = -1;  ///< a load that no other term uses
+    size_t row_axis = 0;
+    size_t group_axis = 0;
   };
 
   Shape extents;
@@ -58,6 +67,7 @@ struct Kernel {
   /// If set, it covers the whole of its root's buffer, and term 0 loads the chip's place.
   std::optional<ir::Collective> collective;
   std::optional<Lookup> lookup;
+  std::optional<Ragged> ragged;
   /// If set, this is hand-written code. Its loads and its output only name buffers, any of whose
   /// elements it may reach at any time.
   std::shared_ptr<const CustomCode> custom;
@@ -67,7 +77,7 @@ struct Kernel {
 
   /// Whether it is a plain loop nest, whose axes and terms may be rearranged.
   [[nodiscard]] bool is_nest() const {
-    return !attention && !collective && !lookup && !custom && !producer;
+    return !attention && !collective && !lookup && !ragged && !custom && !producer;
   }
   /// The terms that read memory, with those of the producer.
   [[nodiscard]] std::vector<const Term*> loads() const;
@@ -76,8 +86,8 @@ struct Kernel {
   [[nodiscard]] const Term& root() const { return expression[expression.root()]; }
   /// Whether a reduction's result is used along the reduced axes, so that they cannot be tiled.
   [[nodiscard]] bool needs_whole_rows() const;
-  /// "all_reduce", "all_gather", "attention", "chain", "contract", "reduce", "gather", "scatter",
-  /// "copy", "map", or "custom_" and the name of hand-written code.
+  /// "all_reduce", "all_gather", "attention", "chain", "ragged", "contract", "reduce", "gather",
+  /// "scatter", "copy", "map", or "custom_" and the name of hand-written code.
   [[nodiscard]] std::string kind() const;
 };
 
@@ -111,5 +121,7 @@ std::vector<size_t> natural_order(const Fragment& fragment);
 /// The kernel that stores `fragment` at `output`, an address over its visible axes. An axis with
 /// the step 0 there is one that the fragment does not depend on.
 Kernel make_kernel(const Fragment& fragment, Access output);
+/// Completes one that was so made of a ragged sum, and has its flops.
+void make_ragged(Kernel& kernel, const ir::RaggedContract& product);
 
 }  // namespace tilery::compiler

@@ -40,7 +40,7 @@ int64_t bytes_of(const Layout& layout, DType dtype) {
 
 /// A kernel is named after its heaviest node, and among equals the last.
 int weight_in_name(const ir::Node& node) {
-  if (is<ir::Contract>(node)) return 4;
+  if (is_product(node)) return 4;
   if (node.source.empty()) return 0;
   if (is<ir::Reduce>(node)) return 3;
   return is<ir::Map>(node) ? 2 : 1;
@@ -203,7 +203,7 @@ Schedule ScheduleWriter::finish() {
 
 bool ScheduleWriter::is_static(const Fragment& fragment) const {
   return std::ranges::all_of(fragment.expression.terms(), [&](const Term& term) {
-    return !term.reads_memory() || schedule_.buffers[term.access.buffer].is_static;
+    return term.access.buffer < 0 || schedule_.buffers[term.access.buffer].is_static;
   });
 }
 
@@ -224,6 +224,9 @@ Fragment ScheduleWriter::store_at(const Fragment& fragment, const Access& target
     if (weight_in_name(each) >= weight_in_name(*named)) named = &each;
   }
   kernel.source = named->source;
+  if (const auto* product = std::get_if<ir::RaggedContract>(&named->primitive)) {
+    make_ragged(kernel, *product);
+  }
   schedule_.kernels.push_back(std::move(kernel));
   return stored;
 }

@@ -28,7 +28,8 @@ std::vector<Use> find_uses(const Graph& graph, const std::set<int>& forced,
     if (!use.is_live) continue;
     use.is_kept |= forced.contains(id) || whole.contains(id);
     for (const int user : use.users) {
-      use.is_kept |= whole.contains(user) || is<ir::Contract, ir::Gather>(nodes[user]) ||
+      use.is_kept |= whole.contains(user) || is_product(nodes[user]) ||
+                     is<ir::Gather>(nodes[user]) ||
                      (is<ir::Scatter>(nodes[user]) && use.users.size() > 1) ||
                      kernel[user] != kernel[use.users[0]] || use.is_static != uses[user].is_static;
     }

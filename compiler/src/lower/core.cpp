@@ -25,12 +25,14 @@ Core::Core(const tile::Program& whole, int64_t which, std::span<const Buffer> bu
     Operand count = bind(program.axes[axis].count);
     const tile::Share share(count.constant, split, parts.emplace_back(which % split));
     which /= split;
+    const bool takes_turns = count.reg != 0 && split > 1;
+    if (takes_turns) count = scalars.divide(count + (split - 1 - parts.back()), split);
     if (count.reg == 0) scalars.bound(axis, (count = share.count).constant);
     if (count == Operand(0)) empty |= only(axis);
     if (count.reg != 0 || count.constant > 1) loops |= only(axis);
     counts.push_back(count);
-    firsts_.push_back(share.first);
-    iterations_.push_back(contains(loops, axis) ? scalars.along(axis) : 0);
+    firsts_.push_back(takes_turns ? parts.back() : share.first);
+    iterations_.push_back(contains(loops, axis) ? scalars.along(axis, takes_turns ? split : 1) : 0);
   }
 }
 

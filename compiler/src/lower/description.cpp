@@ -8,6 +8,7 @@
 #include "custom/code.hpp"
 #include "kernel/attention.hpp"
 #include "lanes/lane_math.hpp"
+#include "tilery/arch/invariant.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -33,13 +34,27 @@ void add_dataflow(const Kernel& kernel, Dataflow& flow) {
     if (term.is_indexed()) steer(Dataflow::addresses, term.arguments[0]);
     if (reads_values) steer(Dataflow::anything, number);
   }
-  if (kernel.lookup) steer(Dataflow::addresses, kernel.lookup->indices);
+  if (kernel.ragged) steer(Dataflow::blocks, kernel.ragged->table);
+  if (kernel.lookup)
+    steer(kernel.ragged ? Dataflow::blocks : Dataflow::addresses, kernel.lookup->indices);
   if (kernel.attention) {
     for (const KeyBound& bound : kernel.attention->bounds) {
       if (bound.shift >= 0) steer(Dataflow::key_range, bound.shift);
     }
   }
   add(flow.writes, kernel.output.buffer);
+}
+
+/// The buffer of a ragged kernel's largest load that depends on the group, and its bytes for each.
+std::pair<int64_t, int64_t> group_matrices(const Kernel& kernel) {
+  const AxisSet group = only(present(kernel.ragged).group_axis);
+  std::pair<int64_t, int64_t> largest;
+  for (const Term* load : kernel.loads()) {
+    const AxisSet axes = load->access.axes();
+    const int64_t bytes = chip_bytes({load->dtype, {points(kernel, axes & ~group)}});
+    if ((axes & group) != 0 && bytes > largest.second) largest = {load->access.buffer, bytes};
+  }
+  return largest;
 }
 
 /// The lanes have one fault for every number that is out of range.
@@ -81,6 +96,10 @@ Executable::Kernel describe_kernel(const Phases& phases) {
     kernel.flops += phase.kernel.flops;
     add_dataflow(phase.kernel, kernel.dataflow);
     kernel.max_macs += phase.kernel.max_macs;
+    if (const auto& ragged = phase.kernel.ragged) {
+      kernel.segments = ragged->segments;
+      std::tie(kernel.matrices, kernel.matrix_bytes) = group_matrices(phase.kernel);
+    }
   }
   return kernel;
 }

@@ -42,7 +42,7 @@ class Sharder {
     for (int id = 0; id < count; ++id) {
       const Value value{id};
       if (!uses_[id].is_live || parts_.is_made(value)) continue;
-      if (is<ir::Contract>(node(value))) {
+      if (is_product(node(value))) {
         contract(value);
         continue;
       }
@@ -83,7 +83,12 @@ class Sharder {
   [[nodiscard]] int64_t elements(Value value) const { return node(value).type.elements(); }
   [[nodiscard]] int64_t work(Value value) const { return multiply_adds(graph_, node(value)); }
   [[nodiscard]] const ir::Contract& equation(Value value) const {
-    return std::get<ir::Contract>(node(value).primitive);
+    return *equation_of(node(value));
+  }
+  /// Which rows meet which group is known only at run time, so neither is sharded.
+  [[nodiscard]] bool is_ragged(Value value, char letter) const {
+    return is<ir::RaggedContract>(node(value)) &&
+           (letter == equation(value).lhs[0] || letter == equation(value).rhs[0]);
   }
   [[nodiscard]] Factor factor(Value value, size_t side) const {
     return {node(value).operands[side], side == 0 ? equation(value).lhs : equation(value).rhs};
@@ -148,6 +153,7 @@ class Sharder {
       const ShardSpec spec = parts_.spec_of(own.value);
       if (spec.is_whole()) continue;
       const char letter = own.letters[spec.axis];
+      if (is_ragged(value, letter)) continue;
       const ShardSpec needed = spec_at(other.letters, letter, spec.block);
       // Every chip would have to hold all of those weights.
       if (needed.is_whole() && holds_weights_[other.value.id] && !holds_weights_[own.value.id]) {
@@ -213,8 +219,8 @@ class Sharder {
     for (const char letter : letters) {
       const int64_t size = node(weights.value).type.shape[weights.letters.find(letter)];
       const ShardSpec spec = spec_at(weights.letters, letter, size / chips_);
-      if (has_letter(equation(value).result, letter) || spec.block < kMinShare ||
-          !parts_.is_free(weights.value, spec)) {
+      if (has_letter(equation(value).result, letter) || is_ragged(value, letter) ||
+          spec.block < kMinShare || !parts_.is_free(weights.value, spec)) {
         continue;
       }
       divide(value, letter, spec.block);
@@ -264,7 +270,7 @@ class Sharder {
         if (!seen.insert(id).second || reduces(user, spec)) continue;
         const std::vector<Value>& operands = node(user).operands;
         const size_t position = std::ranges::find(operands, value) - operands.begin();
-        if (is<ir::Contract>(node(user))) {
+        if (is_product(node(user)) && position < 2) {
           const char letter = factor(user, position).letters[spec.axis];
           const Factor other = factor(user, 1 - position);
           const bool is_batch = has_letter(equation(user).result, letter);
@@ -307,6 +313,7 @@ class Sharder {
       const Factor each = factor(value, side);
       partial.operands[side] = parts_.get(each.value, spec_at(each.letters, letter, block));
     }
+    if (is<ir::RaggedContract>(partial)) partial.operands[2] = parts_.get(partial.operands[2], {});
     Value part = parts_.local().append(std::move(partial));
     // Rounding each chip's sum to bf16 errs no more than the operands did. fp16 could overflow.
     const Value sent = narrowed(value);

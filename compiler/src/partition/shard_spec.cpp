@@ -97,6 +97,10 @@ std::optional<std::vector<ShardSpec>> ShardRules::wanted(Value value, ShardSpec 
     return std::vector{spec_at(equation->lhs, letter, spec.block),
                        spec_at(equation->rhs, letter, spec.block)};
   }
+  if (std::holds_alternative<ir::RaggedContract>(primitive)) {
+    if (spec.axis == 0) return std::nullopt;
+    return std::vector{ShardSpec{}, moved_by(1), ShardSpec{}};
+  }
   if (std::holds_alternative<ir::Gather>(primitive)) {
     const int64_t rank = graph_.type(operands[1]).rank();
     return spec.axis < rank ? std::vector{ShardSpec{}, spec}

@@ -24,9 +24,10 @@ struct Axis {
     double mean = 1;
   };
 
-  Operand count = 1;  ///< at least 1 if it is known only at run time
-  /// Cores that each take a stretch of a constant count. The first axis's part runs fastest in a
-  /// core's number.
+  /// If it is known only at run time, it is at least 1, unless its loop holds every operation.
+  Operand count = 1;
+  /// Cores that each take a stretch of a constant count, or take turns at any other. The first
+  /// axis's part runs fastest in a core's number.
   int64_t split = 1;
 
   // The lowering has no use for the rest.

@@ -154,8 +154,8 @@ Operand Scalars::by_core(int64_t cores, const std::function<int64_t(int64_t)>& v
   return add({.kind = Kind::by_core, .numbers = std::move(numbers), .first = first});
 }
 
-Operand Scalars::read(Operand address, int64_t bytes) {
-  return add({.kind = Kind::read, .id = bytes, .operands = {address}});
+Operand Scalars::read(Operand address, int64_t bytes, int64_t usual) {
+  return add({.kind = Kind::read, .id = bytes, .operands = {address}, .first = usual});
 }
 
 Operand Scalars::leaf(Kind kind, int64_t id, int64_t first) {

@@ -31,7 +31,7 @@ struct Scalar {
   std::array<Operand, 3> operands{};
   Shape numbers{};
   AxisSet axes = 0;   ///< of the loops that change it
-  int64_t first = 0;  ///< in core 0's first iteration, if every buffer lay at 0 and held zeros
+  int64_t first = 0;  ///< in core 0's first iteration, with buffers at 0 and usual reads
   std::optional<std::pair<int64_t, int64_t>> range{};  ///< inclusive
 };
 
@@ -60,7 +60,8 @@ class Scalars {
   /// `number` in a mixed radix, the fastest digit first. The last is not reduced by its radix.
   std::vector<Operand> digits(Operand number, const Shape& radices);
   Operand by_core(int64_t cores, const std::function<int64_t(int64_t core)>& value);
-  Operand read(Operand address, int64_t bytes);
+  /// The cost model takes it for `usual`.
+  Operand read(Operand address, int64_t bytes, int64_t usual = 0);
   Operand leaf(Scalar::Kind kind, int64_t id, int64_t first = 0);
   Operand buffer(int id) { return leaf(Scalar::Kind::buffer, id); }
   void rename_buffer(int from, int to);

@@ -132,6 +132,11 @@ struct DeviceOptions {
   int64_t num_chips = 1;
   /// What an open `Trace` calls its launches. If empty, it leaves them out.
   std::string trace_name = "launch";
+  /// Where the groups of a ragged contraction depend on values that a timing-only launch lacks,
+  /// they are drawn: the nth most popular is chosen in proportion to n to the power
+  /// `-routing_skew`. It is from 0, which is uniform, to `kMaxRoutingSkew`.
+  double routing_skew = 0;
+  static constexpr double kMaxRoutingSkew = 4;
 };
 
 /// The phases that `Progress` hears are the compiler's own, "upload", "download", "set up" and

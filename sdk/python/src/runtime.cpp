@@ -22,11 +22,14 @@ void collect_garbage() {
 }
 
 void open(Runtime* self, const Chip& chip, std::string_view target, bool timing_only,
-          const CompilerSettings& compiler, int64_t num_chips, const CostSettings& cost,
-          nb::handle observer) {
+          const CompilerSettings& compiler, int64_t num_chips, double routing_skew,
+          const CostSettings& cost, nb::handle observer) {
   const Device device = interruptible(observer, [&](const Progress& progress) {
     return Device::open(chip, parse_target(target),
-                        {.timing_only = timing_only, .compiler = compiler, .num_chips = num_chips},
+                        {.timing_only = timing_only,
+                         .compiler = compiler,
+                         .num_chips = num_chips,
+                         .routing_skew = routing_skew},
                         progress);
   });
   new (self) Runtime(device, cost, collect_garbage);
@@ -61,6 +64,7 @@ auto begin_call(RoleTracker& self, const std::vector<std::tuple<MaybeResident, b
 }  // namespace
 
 void bind_runtime(nb::module_& module) {
+  module.attr("MAX_ROUTING_SKEW") = DeviceOptions::kMaxRoutingSkew;
   module.def("set_host_threads", &set_host_threads);
   const nb::class_<Resident> resident(module, "Resident");
   nb::class_<CachedGraph>(module, "CachedGraph").def_ro("was_on_disk", &CachedGraph::was_on_disk);

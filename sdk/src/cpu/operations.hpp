@@ -47,5 +47,7 @@ Tensor scan(const ir::Scan& scan, const Tensor& source, const TensorType& type, 
 
 Tensor contract(const ir::Contract& contract, const Tensor& lhs, const Tensor& rhs,
                 const TensorType& type, ThreadPool& thread_pool, ProgressPoll& poll);
+Tensor ragged_contract(const Tensor& rows, const Tensor& matrices, const Tensor& ends,
+                       const TensorType& type, ThreadPool& thread_pool, ProgressPoll& poll);
 
 }  // namespace tilery::cpu

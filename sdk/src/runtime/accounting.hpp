@@ -42,9 +42,10 @@ class History {
 /// Adds a run of the set-up program, with its kernels, to the report of the main one.
 void count_setup(const History::Changes& changes, Report setup, Report& report);
 
-/// Takes the keys that attention skipped at run time out of the `flops` of a report that has the
-/// main program's kernels, and only those.
-void discount_skipped_keys(const Executable& executable, Report& report);
+/// Of a report that has the main program's kernels, and only those: takes the keys and rows that
+/// were skipped at run time out of its `flops`, and the matrices of groups without rows out of its
+/// `tensor_bytes`.
+void discount_skipped_work(const Executable& executable, Report& report);
 
 using NamedShapes = std::vector<std::pair<std::string, Shape>>;
 /// Along the first axis of the first of `inputs` that has one.

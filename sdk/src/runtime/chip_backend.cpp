@@ -56,11 +56,18 @@ bool repeats_much(const Executable::Code& code) {
   return repeated > all / 4;
 }
 
+/// The program that is running without values.
+struct Steered {
+  Steering* steering = nullptr;
+  const Executable::Code* code = nullptr;
+};
+
 /// What a device's programs share with the chip that runs them.
 struct Probes {
   std::shared_ptr<Recorder> recorder;
   /// Null for a chip with values. Otherwise each program sets it before it runs.
-  std::shared_ptr<decltype(simulator::Options::detail)> detail;
+  std::shared_ptr<Steered> steered;
+  double routing_skew = 0;
 };
 
 class ChipProgram : public Runnable {
@@ -84,7 +91,7 @@ class ChipProgram : public Runnable {
     make_resident(progress);
     const Tensors tensors(executable_, arguments, progress);
     const driver::LaunchCommand command = bind(tensors, progress);
-    if (probes_.detail) give_steering_values(tensors, progress);
+    if (probes_.steered) give_steering_values(tensors, progress);
 
     Report report;
     charge_kept_tensors(tensors, changes, progress, report);
@@ -118,7 +125,8 @@ class ChipProgram : public Runnable {
     std::vector<bool> given;
     given.reserve(tensors.inputs.size());
     for (const ChipStorage* input : tensors.inputs) given.push_back(input->has_values());
-    const Steering& steering = steering_.emplace(executable_, std::move(given));
+    const Steering& steering =
+        steering_.emplace(executable_, std::move(given), probes_.routing_skew);
     for (size_t i = 0; i < tensors.inputs.size(); ++i) {
       if (steering.needs(i)) tensors.inputs[i]->deliver(progress);
       if (executable_.inputs[i].is_updated) tensors.inputs[i]->forget_given();
@@ -149,7 +157,7 @@ class ChipProgram : public Runnable {
   }
 
   void count_work(Report& report) const {
-    discount_skipped_keys(executable_, report);
+    discount_skipped_work(executable_, report);
     report.spare_work = executable_.has_spare_work;
     if (report.spare_work) {
       report.notes.emplace_back(
@@ -209,11 +217,7 @@ class ChipProgram : public Runnable {
     command.code = words;
     command.marks = std::ssize(code.kernels);
     if (progress && !progress(phase, 0, command.marks)) throw Cancelled();
-    if (steering_) {
-      *probes_.detail = [&code, steering = &*steering_](int64_t core, int64_t word) {
-        return steering->detail(code, core, word);
-      };
-    }
+    if (steering_) *probes_.steered = {&*steering_, &code};
     try {
       const std::string_view name = &code == &executable_.main ? "main" : phase;
       const driver::Completion completion = probes_.recorder->program(name, code, device_, [&] {
@@ -317,9 +321,13 @@ std::unique_ptr<Backend> open_chip(const Chip& chip, Target target, const Device
                               .chips = options.num_chips,
                               .tracer = probes.recorder};
   if (options.timing_only) {
-    probes.detail = std::make_shared<decltype(platform.detail)>();
-    platform.detail = [ask = probes.detail](int64_t core, int64_t word) {
-      return (*ask)(core, word);
+    probes.steered = std::make_shared<Steered>();
+    probes.routing_skew = options.routing_skew;
+    platform.detail = [now = probes.steered](int64_t core, int64_t word) {
+      return now->steering->detail(*now->code, core, word);
+    };
+    platform.draw = [now = probes.steered](int64_t core, int64_t word, int64_t address) {
+      return now->steering->draw(*now->code, core, word, address);
     };
   }
   std::unique_ptr<arch::Bus> bus =

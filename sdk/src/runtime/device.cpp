@@ -19,6 +19,10 @@ std::unique_ptr<runtime::Backend> open_backend(const Chip& chip, Target target,
     throw Error(
         fmt::format("num_chips is from 1 to {}, not {}", arch::kMaxChips, options.num_chips));
   }
+  if (!(options.routing_skew >= 0 && options.routing_skew <= DeviceOptions::kMaxRoutingSkew)) {
+    throw Error(fmt::format("routing_skew is from 0 to {}, not {}", DeviceOptions::kMaxRoutingSkew,
+                            options.routing_skew));
+  }
   if (target != Target::cpu) return runtime::open_chip(chip, target, options, progress);
   if (options.timing_only) throw Error("the target 'cpu' has no cycles to time; use 'sim'");
   return runtime::open_cpu(options);

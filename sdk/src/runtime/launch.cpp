@@ -85,7 +85,7 @@ LaunchState::Outcome run(const LaunchState::Request& request, const Progress& pr
   report.num_chips = device.num_chips;
   report.workload = program.workload;
   report.launches = 1;
-  report.tensor_bytes = tensor_bytes;
+  report.tensor_bytes += tensor_bytes;
   report.held_bytes = program.tensors.held_bytes();
   if (const auto seconds = std::exchange(program.compile_seconds, std::nullopt)) {
     report.compile_seconds = *seconds;

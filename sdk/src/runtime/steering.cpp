@@ -28,9 +28,11 @@ std::vector<Detail> choose_details(const Executable& executable, std::vector<boo
     for (const Executable::Kernel& kernel : code->kernels) {
       const Dataflow& flow = *flows.emplace_back(&kernel.dataflow);
       Detail detail = Detail::none;
+      const bool has_blocks = flow.steering == Dataflow::blocks;
       if (flow.steering != Dataflow::nothing && !are_known(flow.steered_by)) {
-        detail = Detail::unknown;
-      } else if (flow.steering == Dataflow::addresses) {
+        // The table comes first. If that is known, only the rows' indices are drawn.
+        detail = has_blocks && are_known({flow.steered_by[0]}) ? Detail::none : Detail::unknown;
+      } else if (flow.steering == Dataflow::addresses || has_blocks) {
         detail = Detail::indices;
       } else if (flow.steering == Dataflow::anything) {
         detail = Detail::all;
@@ -50,15 +52,17 @@ std::vector<Detail> choose_details(const Executable& executable, std::vector<boo
       details[i] = Detail::all;
     }
     const std::vector<int64_t>& used = details[i] == Detail::all ? flow.reads : flow.steered_by;
-    wanted.insert(used.begin(), used.end());
+    for (const int64_t buffer : used) {
+      if (details[i] != Detail::none || are_known({buffer})) wanted.insert(buffer);
+    }
   }
   return details;
 }
 
 }  // namespace
 
-Steering::Steering(const Executable& executable, std::vector<bool> given)
-    : executable_(executable) {
+Steering::Steering(const Executable& executable, std::vector<bool> given, double routing_skew)
+    : executable_(executable), routing_skew_(routing_skew) {
   std::set<int64_t> wanted;
   details_ = choose_details(executable, given, wanted);
   // The set-up program's results serve later launches too, which may be given more.
@@ -82,6 +86,17 @@ Detail Steering::detail(const Executable::Code& code, int64_t core, int64_t word
   return details_[first + (kernel - code.kernels.data())];
 }
 
+int32_t Steering::draw(const Executable::Code& code, int64_t core, int64_t word, int64_t address) {
+  const Executable::Kernel& kernel = *code.kernel_at(core, word);
+  if (kernel.dataflow.steering != Dataflow::blocks) return 0;
+  const auto [entry, is_new] = tables_.try_emplace(kernel.dataflow.steered_by[0]);
+  Table& table = entry->second;
+  // Every core begins with the number of blocks, which is where the table begins.
+  if (is_new) table = {address, kernel.segments.drawn_table(routing_skew_, tables_.size())};
+  const size_t index = (address - table.address) / sizeof(int32_t);
+  return index < table.entries.size() ? table.entries[index] : 0;
+}
+
 void Steering::qualify(Report& report) const {
   const std::vector<Executable::Kernel>& kernels = executable_.main.kernels;
   const auto first_blind = [&](Dataflow::Steering steering) -> const Executable::Kernel* {
@@ -92,6 +107,14 @@ void Steering::qualify(Report& report) const {
     return nullptr;
   };
   if (first_blind(Dataflow::key_range) != nullptr) report.notes.emplace_back(Report::kTimedAllKeys);
+  if (first_blind(Dataflow::blocks) != nullptr) {
+    report.notes.push_back(fmt::format(
+        "Routing depends on values, so it was drawn: {}.",
+        routing_skew_ == 0
+            ? "uniformly; routing.skew makes some experts more popular"
+            : fmt::format("the nth most popular expert is chosen in proportion to 1/n^{:g}",
+                          routing_skew_)));
+  }
   if (const Executable::Kernel* kernel = first_blind(Dataflow::anything)) {
     report.unseen_work = true;
     report.notes.push_back(

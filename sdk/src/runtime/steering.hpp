@@ -1,7 +1,8 @@
-// The few values that steer the chip: indices, and the positions that bound attention. A run
-// without values computes them all the same wherever their inputs are given.
+// The few values that steer the chip: indices, the positions that bound attention, and the ends of
+// groups. A run without values computes them all the same wherever their inputs are given.
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "tilery/compiler/executable.hpp"
@@ -14,18 +15,27 @@ namespace tilery::runtime {
 class Steering {
  public:
   /// `given` says of each input whether there are values for it. `executable` must outlive this.
-  Steering(const Executable& executable, std::vector<bool> given);
+  Steering(const Executable& executable, std::vector<bool> given, double routing_skew);
 
   /// Whether the chip has to hold the input's values.
   [[nodiscard]] bool needs(size_t input) const { return needed_[input]; }
   /// For an instruction of one of the executable's two programs.
   [[nodiscard]] simulator::Detail detail(const Executable::Code& code, int64_t core,
                                          int64_t word) const;
+  /// For a `read` whose detail is `unknown`. A table of blocks is drawn, and anything else is 0.
+  int32_t draw(const Executable::Code& code, int64_t core, int64_t word, int64_t address);
   /// Says what the figures of the main program rest on, for want of values.
   void qualify(Report& report) const;
 
  private:
+  struct Table {
+    int64_t address = 0;
+    std::vector<int32_t> entries;
+  };
+
   const Executable& executable_;
+  double routing_skew_;
+  std::map<int64_t, Table> tables_;         ///< that were drawn, by their buffers
   std::vector<simulator::Detail> details_;  ///< the set-up program's kernels, then the main one's
   std::vector<bool> needed_;
 };

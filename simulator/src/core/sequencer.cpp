@@ -193,7 +193,11 @@ bool Sequencer::read(Cycle now) {
 
   int64_t value = 0;
   ready_ = core_.global.read(now, op.address, reinterpret_cast<std::byte*>(&value), op.bytes);
-  if (op.bytes == 4 && detail() == Detail::unknown) value = 0;
+  if (op.bytes == 4 && detail() == Detail::unknown) {
+    const auto& draw = core_.options.draw;
+    value = draw ? draw(core_.number_on_chip(), word_, op.address) : 0;
+    if (value != 0) ++core_.counters[Counter::drawn_indices];
+  }
   set_register(op.dst, op.bytes == 4 ? static_cast<int32_t>(value) : value);
   stall_.close(now);
   stall_.cover(now, ready_);

@@ -116,8 +116,8 @@ class Generator {
       case 4: return viewed(value);
       case 5: return reduced(value, false);
       case 6: return reduced(value, true);
-      case 7:
-      case 8: return contracted(value);
+      case 7: return contracted(value);
+      case 8: return dice_.one_in(3) ? contracted(value) : ragged(value);
       case 9: return contracted(viewed(value));
       case 10: return gathered(value);
       case 11:
@@ -277,6 +277,24 @@ class Generator {
     lhs = typed(lhs);
     return tamed(dice_.one_in(4) ? graph_.contract(right + "," + left + "->" + result, rhs, lhs)
                                  : graph_.contract(left + "," + right + "->" + result, lhs, rhs));
+  }
+
+  /// The groups' ends may fall, and lie outside the rows.
+  Value ragged(Value value) {
+    const int64_t depth = shape(value).back();
+    const int64_t rows = depth == 0 ? 3 : elements(shape(value)) / depth;
+    const Shape other = {dice_.between(1, 7), depth, any_extent()};
+    if (elements(other) > 4 * kMaxElements || rows * other[2] > kMaxElements) return value;
+    const DType type = dice_.among({DType::fp32, DType::bf16, DType::int8, DType::int32});
+    const Value matrices = is_float(type) && dice_.one_in(4) ? quantised(other)
+                           : dice_.one_in(2)                 ? fresh(other)
+                                                             : partner(other);
+    const TensorType each{DType::int32, {other[0]}};
+    const Value scale = graph_.constant(static_cast<double>(dice_.between(1, 1 + rows / 8)), each);
+    Value ends = graph_.map(MapOp::mul, {graph_.cast(partner(each.shape), DType::int32), scale});
+    if (!dice_.one_in(3)) ends = graph_.scan(ReduceOp::sum, graph_.map(MapOp::abs, {ends}), 0);
+    const Value lhs = graph_.cast(graph_.reshape(value, {rows, depth}), type);
+    return tamed(graph_.ragged_contract(lhs, graph_.cast(matrices, type), ends));
   }
 
   Value gathered(Value value) {

@@ -8,6 +8,7 @@
 
 #include "tilery/arch/chip.hpp"
 #include "tilery/arch/encoding.hpp"
+#include "tilery/compiler/segments.hpp"
 #include "tilery/compiler/tensor_type.hpp"
 
 namespace tilery {
@@ -25,7 +26,7 @@ class Graph;
 /// its table. That then has one more entry after the inputs: the address of an int32, the chip's
 /// place in the ring, from 0.
 struct Executable {
-  static constexpr int kFormatVersion = 2;
+  static constexpr int kFormatVersion = 3;
   static constexpr int kTableRegister = 1;
   static constexpr int kWorkspaceRegister = 2;
   static constexpr int kPreparedRegister = 3;
@@ -58,6 +59,7 @@ struct Executable {
       addresses,  ///< of its indexed copies
       key_range,  ///< that attention visits
       anything,   ///< in hand-written code that reads memory
+      blocks,     ///< of a ragged axis
     };
 
     std::vector<int64_t> reads;
@@ -76,10 +78,15 @@ struct Executable {
     std::vector<int64_t> first_word;  ///< where it starts in each core's code
     bool is_repeated = false;         ///< each of several chips does the same work
     Dataflow dataflow{};
-    /// Internal. If it skips keys at run time, one chip's `matrix_macs` for all of its `flops`.
+    /// Internal. If it skips work at run time, one chip's `matrix_macs` for all of its `flops`.
     int64_t max_macs = 0;
     /// Internal. What an overflow fault in it means, if not only that an integer is too large.
     std::string overflow_cause{};
+    /// Internal. Of a ragged product: its groups, the buffer of their matrices, and the bytes of
+    /// each on one chip.
+    Segments segments{};
+    int64_t matrices = 0;
+    int64_t matrix_bytes = 0;
     bool operator==(const Kernel&) const = default;
   };
 

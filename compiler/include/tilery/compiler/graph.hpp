@@ -16,8 +16,9 @@ namespace tilery {
 /// bf16 and fp16 results may be held as fp32 until they are stored; only `cast` is sure to round.
 class Graph {
  public:
-  static constexpr int kFormatVersion = 1;
+  static constexpr int kFormatVersion = 2;
   static constexpr int kMaxRank = 12;
+  static constexpr int64_t kMaxGroups = 1 << 16;
 
   struct Output {
     std::string name;
@@ -72,6 +73,10 @@ class Graph {
   /// bool; the result is fp32 for floats, int64 for int64 and otherwise int32. A letter appears at
   /// most once in each part, and in at least two of the three parts.
   Value contract(std::string_view equation, Value lhs, Value rhs);
+  /// `rows[m, k]` times one of `matrices[g, k, n]` each, in the type that `contract` gives. Group
+  /// `i` is the rows from where the one before it stops up to `ends[i]`, an int32, and has none if
+  /// that is no further. Rows past the last group give zeros.
+  Value ragged_contract(Value rows, Value matrices, Value ends);
   /// `result[i..., j...] = source[indices[i...], j...]`, with int32 or int64 indices. One that is
   /// negative or too large is an error when the graph runs.
   Value gather(Value source, Value indices);

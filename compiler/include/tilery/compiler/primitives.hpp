@@ -131,6 +131,12 @@ struct Reduce {
 struct Contract {
   std::string lhs, rhs, result;  ///< a letter for each axis
 };
+struct RaggedContract {
+  /// Set by the compiler's expansion, which replaces the ends by a table of blocks of up to so many
+  /// rows, and leaves the rows of no group undefined. See segments.hpp.
+  int64_t block = 0;
+  int64_t choices = 1;  ///< as in `Segments`
+};
 struct Gather {};
 struct Scatter {
   ScatterOp op = ScatterOp::set;
@@ -157,8 +163,9 @@ struct Collective {
   int64_t chips = 0;
 };
 
-using Primitive = std::variant<Input, View, Reshape, Constant, Iota, Map, Reduce, Contract, Gather,
-                               Scatter, Scan, Sort, Concatenate, Collective, CustomKernel>;
+using Primitive =
+    std::variant<Input, View, Reshape, Constant, Iota, Map, Reduce, Contract, Gather, Scatter, Scan,
+                 Sort, Concatenate, Collective, CustomKernel, RaggedContract>;
 
 struct Node {
   Primitive primitive;

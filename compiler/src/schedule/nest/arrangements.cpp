@@ -33,7 +33,9 @@ class Arranger {
   void try_splits(size_t axis, int64_t cores) {
     if (axis == problem_.rank() || cores == 1) return try_orders();
     tile::Axis& along = plan_.program.axes[axis];
-    const int64_t most = problem_.can_split(axis) ? std::min(along.count.constant, cores) : 1;
+    const int64_t most = problem_.can_split(axis)
+                             ? std::min(problem_.tiles(axis, mapping_.tiling.sizes[axis]), cores)
+                             : 1;
     for (int64_t parts = most; parts >= 1; --parts) {
       if (parts != most && cores % parts != 0) continue;
       along.split = mapping_.split[axis] = parts;
@@ -105,11 +107,12 @@ class Arranger {
 
 void order_loops(const Problem& problem, Mapping& mapping, AxisSet outer) {
   mapping.loops.clear();
+  if (problem.kernel.ragged) mapping.loops.push_back(problem.kernel.ragged->row_axis);
   const AxisSet reduced = problem.kernel.reduced;
   for (const AxisSet group : {outer & ~reduced, ~outer & ~reduced, reduced}) {
     for (size_t axis = 0; axis < problem.rank(); ++axis) {
-      if (contains(group, axis) &&
-          mapping.tiling.sizes[axis] * mapping.split[axis] < problem.kernel.extents[axis]) {
+      if (contains(group, axis) && !problem.has_blocks(axis) &&
+          mapping.split[axis] < problem.tiles(axis, mapping.tiling.sizes[axis])) {
         mapping.loops.push_back(axis);
       }
     }

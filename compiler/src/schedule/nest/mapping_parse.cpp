@@ -7,7 +7,6 @@
 
 #include "schedule/nest/nest_builder.hpp"
 #include "tilery/arch/error.hpp"
-#include "tilery/arch/numbers.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -108,6 +107,11 @@ class Parser {
     if (sizes == nullptr) throw Error("tile= is missing");
     Tiling tiling{product("tile", *sizes, kernel.extents), problem_.innermost_lane_axis()};
     for (size_t each = 0; each < problem_.rank(); ++each) {
+      if (const int64_t fixed = problem_.fixed_size(each);
+          kernel.ragged && fixed > 0 && tiling.sizes[each] != fixed) {
+        throw Error(
+            fmt::format("a tile is one block of a group, which has {} along i{}", fixed, each));
+      }
       if (contains(problem_.whole, each) && tiling.sizes[each] != kernel.extents[each]) {
         throw Error(fmt::format(
             "a tile must cover all {} of i{}, as {}", kernel.extents[each], each,
@@ -128,7 +132,7 @@ class Parser {
     if (text == nullptr) return Shape(problem_.rank(), 1);
     Shape most;
     for (size_t each = 0; each < problem_.rank(); ++each) {
-      const int64_t tiles = arch::ceil_div(problem_.kernel.extents[each], tiling.sizes[each]);
+      const int64_t tiles = problem_.tiles(each, tiling.sizes[each]);
       most.push_back(problem_.can_split(each) ? std::min(tiles, chip_.core.count) : 1);
     }
     const Shape parts = product("cores", *text, most);
@@ -155,6 +159,9 @@ class Parser {
     if (!std::ranges::is_partitioned(order,
                                      [&](size_t each) { return !problem_.is_reduced(each); })) {
       throw Error("the reduced axes must come last in loops");
+    }
+    if (problem_.kernel.ragged && order.front() != mapping.loops.front()) {
+      throw Error(fmt::format("the ragged axis, i{}, must come first in loops", mapping.loops[0]));
     }
     mapping.loops = order;
   }

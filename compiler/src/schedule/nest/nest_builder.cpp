@@ -36,6 +36,9 @@ void add_signature(const Problem& problem, Shape& key) {
                          std::ssize(problem.packed)});
   key.insert(key.end(), problem.packed.begin(), problem.packed.end());
   key.insert(key.end(), problem.in_dram.begin(), problem.in_dram.end());
+  if (const auto& ragged = problem.kernel.ragged) {
+    key.insert(key.end(), {ragged->segments.block, ragged->segments.choices});
+  }
   if (problem.producer) add_signature(*problem.producer, key);
 }
 
@@ -89,7 +92,9 @@ Phase NestBuilder::finish(TilePlan plan, const Mapping& mapping, const Residents
     packed.push_back(packed_weight(each, mapping.tiling.sizes));
   }
   std::string summary = describe(mapping);
-  if (problem_.kernel.lookup) summary += ", stationary read by index";
+  if (problem_.kernel.lookup) {
+    summary += problem_.kernel.ragged ? ", rows read by index" : ", stationary read by index";
+  }
   const bool leaves = residents.contains(problem_.kernel.output.buffer);
   if (residents.size() > (leaves ? 1 : 0)) summary += ", input in the scratchpad";
   if (leaves) summary += ", result left in the scratchpad";
@@ -102,7 +107,8 @@ Phase NestBuilder::finish(TilePlan plan, const Mapping& mapping, const Residents
 std::vector<Stretch> NestBuilder::reach(const Mapping& mapping, int buffer) const {
   // The vector and matrix engines read and write the scratchpad in place, but cannot pad or index.
   const Kernel& kernel = problem_.kernel;
-  if (problem_.stages.empty() || kernel.lookup || widens(problem_, buffer)) return {};
+  if (problem_.stages.empty() || kernel.lookup || kernel.ragged || widens(problem_, buffer))
+    return {};
   std::vector<const Access*> accesses;
   if (kernel.output.buffer == buffer) accesses.push_back(&kernel.output);
   for (const Term* load : kernel.loads()) {

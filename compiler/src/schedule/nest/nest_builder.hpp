@@ -42,8 +42,8 @@ inline constexpr std::array<std::string_view, 3> kOperandNames = {"streamed", "s
 /// False if tiles of these sizes are plainly too large for a core or an instruction.
 bool may_fit(const Problem& problem, const Shape& sizes, const arch::ChipSpec& chip);
 
-/// Gives a mapping a loop for each axis that needs one: those of `outer`, the others, and last the
-/// reduced ones.
+/// Gives a mapping a loop for each axis that needs one: that of a ragged axis, those of `outer`,
+/// the others, and last the reduced ones.
 void order_loops(const Problem& problem, Mapping& mapping, AxisSet outer = 0);
 
 }  // namespace tilery::compiler

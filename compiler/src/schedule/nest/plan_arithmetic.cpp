@@ -45,6 +45,7 @@ bool Planner::add_matmul(const View& a, const View& b, const View& c) {
     matmul.b_batch_stride = run.strides[kB];
     matmul.out_batch_stride = run.strides[kOut];
   }
+  matmul.n = scalars_.mul(matmul.n, plan_.block.has_group);
   add({.engine = arch::Engine::matrix, .fields = matmul, .axes = problem_.walked}, false);
   return true;
 }

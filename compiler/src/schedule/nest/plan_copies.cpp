@@ -26,8 +26,11 @@ bool Planner::add_operand(const View& view) {
   if (view.is_resident) return true;
   if (!add_load(view, true, std::ranges::count(problem_.packed, view.term) > 0)) return false;
   tile::Op& load = plan_.program.ops.back();
-  operand = {static_cast<int>(plan_.program.ops.size()) - 1, view.axes,
-             load.in_dram && !problem_.is_looked_up(view.term) && !problem_.producer};
+  operand = {
+      static_cast<int>(plan_.program.ops.size()) - 1, view.axes,
+      load.in_dram && !problem_.is_looked_up(view.term) && !problem_.producer && !kernel_.ragged};
+  Operand& size = std::get<tile::Copy>(load.fields).size[0];
+  size = scalars_.mul(size, plan_.block.has_group);
   const arch::Copy copy = plan_.program.first(std::get<tile::Copy>(load.fields));
   for (size_t d = 0; d < arch::kDims; ++d) {
     if (copy.size[d] > 1 && copy.local_stride[d] >= load.multicast.stride) {

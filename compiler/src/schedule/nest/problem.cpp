@@ -5,6 +5,7 @@
 #include <span>
 
 #include "tilery/arch/invariant.hpp"
+#include "tilery/arch/numbers.hpp"
 
 namespace tilery::compiler {
 
@@ -41,7 +42,7 @@ Problem::Problem(Kernel unmapped, const std::vector<Buffer>& all_buffers, bool m
   // Only its leading bits count, so that layers with nearly the same room are searched once.
   const auto room = static_cast<uint64_t>(kernel.spare_sram.bytes);
   sram_room = static_cast<int64_t>(room & -std::max<uint64_t>(std::bit_floor(room) / 4, 1));
-  if (!may_pack || kernel.is_setup) return;
+  if (!may_pack || kernel.is_setup || kernel.ragged) return;
   for (const int operand : std::span(expression[contraction].arguments).first(2)) {
     const Access& access = expression[operand].access;
     // Packing takes up to two loops for each side.
@@ -60,6 +61,18 @@ void Problem::spell_out(int term, size_t count) {
     sides[term].push_back({Shape(rank()), kernel.expression[term].access.address.steps[axis]});
     sides[term].back().steps[axis] = 1;
   }
+}
+
+int64_t Problem::fixed_size(size_t axis) const {
+  if (kernel.ragged && axis == kernel.ragged->row_axis) return kernel.ragged->segments.block;
+  if (kernel.ragged && axis == kernel.ragged->group_axis) return 1;
+  return contains(whole, axis) ? kernel.extents[axis] : 0;
+}
+
+int64_t Problem::tiles(size_t axis, int64_t size) const {
+  if (kernel.ragged && axis == kernel.ragged->row_axis) return kernel.ragged->segments.max_blocks();
+  if (kernel.ragged && axis == kernel.ragged->group_axis) return 1;
+  return arch::ceil_div(kernel.extents[axis], size);
 }
 
 size_t Problem::innermost_lane_axis() const {

@@ -32,6 +32,13 @@ struct Problem {
   [[nodiscard]] bool is_looked_up(int term) const {
     return kernel.lookup && kernel.lookup->operand == term;
   }
+  [[nodiscard]] bool has_blocks(size_t axis) const {
+    return kernel.ragged && kernel.ragged->row_axis == axis;
+  }
+  /// The size of every tile along the axis, or 0 if the mapping chooses it.
+  [[nodiscard]] int64_t fixed_size(size_t axis) const;
+  /// Tiles along the axis; of blocks, the most that there can be.
+  [[nodiscard]] int64_t tiles(size_t axis, int64_t size) const;
   [[nodiscard]] size_t rank() const { return kernel.extents.size(); }
   [[nodiscard]] bool is_reduced(size_t axis) const { return contains(kernel.reduced, axis); }
   /// The innermost axis; in a contraction, of those that are not summed over.

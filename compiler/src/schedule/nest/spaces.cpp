@@ -76,11 +76,11 @@ Space space_of(const Problem& problem, size_t lane_axis, const arch::ChipSpec& c
   Shape deep;
   for (size_t axis = 0; axis < problem.rank(); ++axis) {
     const int64_t extent = problem.kernel.extents[axis];
+    const int64_t fixed = problem.fixed_size(axis);
     const Shape& sizes = space.choices.emplace_back(
-        contains(problem.whole, axis) ? Shape{extent}
-                                      : tile_sizes(extent, granule[axis], chip.core.count));
-    granular.push_back(std::clamp(granule[axis], sizes.front(), extent));
-    deep.push_back(problem.is_reduced(axis) ? extent : granular.back());
+        fixed > 0 ? Shape{fixed} : tile_sizes(extent, granule[axis], chip.core.count));
+    granular.push_back(std::clamp(granule[axis], sizes.front(), sizes.back()));
+    deep.push_back(problem.is_reduced(axis) ? sizes.back() : granular.back());
   }
   space.starts = {granular, deep};
   if (problem.contraction < 0) return space;
@@ -92,7 +92,7 @@ Space space_of(const Problem& problem, size_t lane_axis, const arch::ChipSpec& c
       if (axis == lane_axis || problem.is_reduced(axis)) continue;
       sizes[axis] = nearest(space.choices[axis], real(height * chip.core.matrix.rows));
     }
-    if (height == 1) sizes[lane_axis] = problem.kernel.extents[lane_axis];
+    if (height == 1) sizes[lane_axis] = space.choices[lane_axis].back();
   }
   return space;
 }

@@ -1,10 +1,11 @@
 #include "schedule/nest/tile_plan.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "schedule/nest/planner.hpp"
-#include "tilery/arch/numbers.hpp"
+#include "tilery/arch/invariant.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -40,6 +41,26 @@ void lay_out(View& tile, const Shape& sizes) {
 
 arch::ElementType lane_type(DType dtype) {
   return is_float(dtype) ? arch::Type::fp32 : arch::Type::int32;
+}
+
+/// Makes the tiles along the rows those of the table.
+void walk_blocks(const Kernel& kernel, TilePlan& plan) {
+  constexpr int64_t kBytes = sizeof(int32_t);
+  constexpr int64_t kEntryBytes = Segments::kFields * kBytes;
+  const auto& [segments, term, axis, group_axis] = present(kernel.ragged);
+  tile::Scalars& scalars = plan.program.scalars;
+  const Operand table = scalars.buffer(kernel.expression[term].access.buffer);
+  const Operand entry = scalars.along(axis, kEntryBytes, table) + kEntryBytes;
+  const double blocks = segments.expected_blocks();
+  const int64_t usual =
+      std::min<int64_t>(std::llround(real(segments.rows) / blocks), segments.block);
+  plan.program.axes[axis] = {.count = scalars.read(table, kBytes),
+                             .expected = {{blocks, blocks}},
+                             .size = scalars.read(entry + Segments::kRows * kBytes, kBytes, usual),
+                             .last_size = usual};
+  const Operand group = scalars.read(entry + Segments::kGroup * kBytes, kBytes);
+  plan.block = {scalars.read(entry + Segments::kFirstRow * kBytes, kBytes),
+                scalars.min(group, segments.groups - 1), scalars.less(group, segments.groups)};
 }
 
 }  // namespace
@@ -115,6 +136,8 @@ bool Planner::add_contraction(const std::optional<View>& produced) {
 }
 
 tile::Op& Planner::add(tile::Op&& op, bool is_early) {
+  // A core may get no block, and must then hand over no tile.
+  if (kernel_.ragged) op.axes |= only(kernel_.ragged->row_axis);
   plan_.roles.push_back({is_early, problem_.producer != nullptr});
   return plan_.program.add(std::move(op));
 }
@@ -188,6 +211,12 @@ const Access& Planner::access_of(const View& view) const {
 }
 
 Operand Planner::position(std::vector<int64_t> steps, int64_t scale, Operand base) {
+  if (const auto& ragged = kernel_.ragged) {
+    base = scalars_.mul(plan_.block.first_row, std::exchange(steps[ragged->row_axis], 0) * scale,
+                        base);
+    base =
+        scalars_.mul(plan_.block.group, std::exchange(steps[ragged->group_axis], 0) * scale, base);
+  }
   for (size_t axis = 0; axis < steps.size(); ++axis) {
     steps[axis] *= sizes_[axis] < kernel_.extents[axis] ? sizes_[axis] * scale : 0;
   }
@@ -206,14 +235,14 @@ Operand Planner::length(const std::vector<int64_t>& steps, int64_t scale) {
 Operand Planner::continues_reduction() {
   std::vector<int64_t> steps(problem_.rank());
   for (size_t axis = 0; axis < steps.size(); ++axis) {
-    steps[axis] = problem_.is_reduced(axis) && sizes_[axis] < kernel_.extents[axis] ? 1 : 0;
+    steps[axis] = problem_.is_reduced(axis) && problem_.tiles(axis, sizes_[axis]) > 1 ? 1 : 0;
   }
   return scalars_.affine(0, std::move(steps));
 }
 
 bool Planner::is_ragged(AxisSet axes) const {
   for (size_t axis = 0; axis < problem_.rank(); ++axis) {
-    if (contains(axes, axis) && kernel_.extents[axis] % sizes_[axis] != 0) return true;
+    if (contains(axes, axis) && size_along(axis).reg != 0) return true;
   }
   return false;
 }
@@ -255,10 +284,11 @@ std::optional<TilePlan> plan_tile(const Problem& problem, const Tiling& tiling,
     const int64_t size = tiling.sizes[axis];
     tile::Scalars& scalars = plan.program.scalars;
     plan.program.axes.push_back(
-        {.count = arch::ceil_div(extent, size),
+        {.count = problem.tiles(axis, size),
          .size = extent % size == 0 ? size : scalars.min(scalars.along(axis, -size, extent), size),
          .last_size = extent % size});
   }
+  if (problem.kernel.ragged) walk_blocks(problem.kernel, plan);
   std::optional<View> produced;
   if (problem.producer) {
     const Tiling own{tiling.sizes, problem.producer->innermost_lane_axis()};

@@ -48,6 +48,13 @@ struct TilePlan {
     bool is_second = false;  ///< it belongs to a chain's second contraction
   };
 
+  /// Of a ragged kernel, as its table has them.
+  struct Block {
+    tile::Operand first_row;
+    tile::Operand group;
+    tile::Operand has_group = 1;  ///< 0 for the rows past the last end
+  };
+
   /// Sets the program's splits and loops, but leaves its operations in their order.
   void set_loops(const Mapping& mapping);
   /// Then its slots and its staging.
@@ -59,7 +66,8 @@ struct TilePlan {
   std::vector<Role> roles;  ///< of each of its operations
   std::vector<Operand> operands;
   std::vector<AxisSet> main_axes;  ///< of the first two tiles, which the loop order may favour
-  std::vector<Packed> packed;      ///< number `i` loads from the buffer `-1 - i`
+  Block block;
+  std::vector<Packed> packed;  ///< number `i` loads from the buffer `-1 - i`
 
  private:
   void count_uses(Operand& operand, const Mapping& mapping) const;

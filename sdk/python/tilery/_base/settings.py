@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,12 +11,13 @@ from pathlib import Path
 from tilery import _native
 from tilery._base.chip import Chip
 from tilery._base.progress import observe, shown
-from tilery._native import MAX_CHIPS, Error
+from tilery._native import MAX_CHIPS, MAX_ROUTING_SKEW, Error
 
 PREFIX = "compiler."
 COST_PREFIX = "cost."
 NUM_CHIPS = "num_chips"
 MAPPINGS = "compiler.mappings"
+ROUTING_SKEW = "routing.skew"
 MAX_FILE_BYTES = 16 << 20  # of one that an option names
 ASSUMPTIONS = "cost.assumptions"
 
@@ -43,7 +45,10 @@ class Settings:
         given = as_texts(rest)
         priced = {key: given.pop(key) for key in list(given) if key.startswith(COST_PREFIX)}
         cost = _native.CostSettings.parse(priced)
+        skew = _routing_skew(given.pop(ROUTING_SKEW, "0"))
         texts = _native.CompilerSettings.parse(given).to_text()
+        if skew:
+            texts[ROUTING_SKEW] = str(skew)
         path = texts[MAPPINGS]
         try:
             fits = path and Path(path).is_file() and Path(path).stat().st_size <= MAX_FILE_BYTES
@@ -62,10 +67,19 @@ class Settings:
         self, chip: Chip, target: str = "sim", timing_only: bool = True
     ) -> _native.Runtime:
         """On a new device."""
-        compiler = _native.CompilerSettings.parse(self.to_dict())
+        texts = self.to_dict()
+        skew = float(texts.pop(ROUTING_SKEW, 0))
+        compiler = _native.CompilerSettings.parse(texts)
         with shown():
             return _native.Runtime(
-                chip._native, target, timing_only, compiler, self.num_chips, self.cost, observe
+                chip._native,
+                target,
+                timing_only,
+                compiler,
+                self.num_chips,
+                skew,
+                self.cost,
+                observe,
             )
 
 
@@ -77,6 +91,13 @@ def _count_chips(*counts: object) -> int:
     if not isinstance(count, int) or isinstance(count, bool) or not 0 < count <= MAX_CHIPS:
         raise Error(f"{NUM_CHIPS} is a whole number from 1 to {MAX_CHIPS}, not {count!r}")
     return count
+
+
+def _routing_skew(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= float(text) <= MAX_ROUTING_SKEW:
+            return float(text)
+    raise Error(f"{ROUTING_SKEW} is a number from 0 to {MAX_ROUTING_SKEW:g}, not {text!r}")
 
 
 def as_texts(options: Mapping[str, object]) -> dict[str, str]:

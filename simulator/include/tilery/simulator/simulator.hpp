@@ -14,7 +14,7 @@ namespace tilery::simulator {
 /// How much an instruction has to do with values, in timing-only mode.
 enum class Detail : uint8_t {
   none,     ///< it moves and computes no bytes, and its indices are drawn
-  unknown,  ///< likewise, and a `read` of four bytes gives 0, since memory does not hold the value
+  unknown,  ///< likewise, and a `read` of four bytes is drawn, since memory does not hold the value
   indices,  ///< plain copies of int32 move their bytes, and indexed ones follow them but move none
   all,
 };
@@ -34,6 +34,8 @@ struct Options {
   /// In timing-only mode, asked about each instruction, by its core's number on the chip and its
   /// word. This is how the few values that steer the chip get computed.
   std::function<Detail(int64_t core, int64_t word)> detail{};
+  /// What a `read` gives where that says `unknown`; 0 if this is not set.
+  std::function<int32_t(int64_t core, int64_t word, int64_t address)> draw{};
 };
 
 /// With 2 or more, values are computed on a second thread, beside the timing model. It changes no

@@ -1,0 +1,31 @@
+// Internal. How the chip walks a ragged axis: by a table of blocks, which it makes from the groups'
+// ends. Each block is some rows of one group, so a group without rows has no block.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace tilery {
+
+struct Segments {
+  /// The int32 of each of the table's entries. Entry 0 has the number of blocks in each, and the
+  /// blocks follow in the order of their rows. Rows past the last end have the group `groups`.
+  enum Field : uint8_t { kGroup, kFirstRow, kRows, kFields };
+
+  int64_t rows = 0;
+  int64_t groups = 0;  ///< 0 if there is no ragged axis
+  int64_t block = 0;   ///< the most rows of a block
+  /// So many rows come from each token, and no two of them are in one group. It serves estimates
+  /// alone, and never changes a result.
+  int64_t choices = 1;
+
+  [[nodiscard]] int64_t max_blocks() const;
+  /// If tokens choose uniformly.
+  [[nodiscard]] double expected_blocks() const;
+  /// The table for a typical draw. The group of rank `r` in popularity is chosen in proportion to
+  /// `r` to the power `-skew`.
+  [[nodiscard]] std::vector<int32_t> drawn_table(double skew, uint64_t seed) const;
+  bool operator==(const Segments&) const = default;
+};
+
+}  // namespace tilery

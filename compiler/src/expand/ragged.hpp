@@ -1,0 +1,43 @@
+// Gives each ragged contraction the table of blocks that its kernel walks.
+#pragma once
+
+#include <map>
+
+#include "expand/expand.hpp"
+#include "tilery/compiler/segments.hpp"
+
+namespace tilery::compiler {
+
+class RaggedExpander {
+ public:
+  RaggedExpander(const Graph& original, Expansion& expansion, const arch::ChipSpec& chip)
+      : original_(original), graph_(expansion.graph), stored_(expansion.stored), chip_(chip) {}
+
+  /// `node` is that of `value` in the original graph, with its operands in the expansion.
+  Value add(Value value, ir::Node node);
+
+ private:
+  struct Table {
+    Value blocks;
+    Value grouped_rows;  ///< one int32
+    ir::RaggedContract primitive;
+  };
+
+  /// A product that has one matrix to read, and so needs no table.
+  Value add_plain(const ir::Node& node);
+  Table add_table(Value ends, const Segments& segments);
+  /// Zeros in the rows of `product` from `count` on.
+  Value only_first_rows(Value product, Value count);
+  /// A vector from `offset` on, along the last axis of `shape`.
+  Value along_last(Value vector, const Shape& shape, int64_t offset = 0, double fill = 0);
+  /// Reduces the last axis, with zeros where `counts` is false. The result is stored.
+  Value reduce_where(ReduceOp op, Value counts, Value terms);
+
+  const Graph& original_;
+  Graph& graph_;
+  std::set<int>& stored_;
+  const arch::ChipSpec& chip_;
+  std::map<std::pair<int, int64_t>, Table> tables_;  // by the ends and the rows
+};
+
+}  // namespace tilery::compiler
