@@ -11,6 +11,8 @@ namespace {
 
 using Kind = Scalar::Kind;
 
+constexpr size_t kUsualSize = 32;
+
 int64_t apply(int64_t op, int64_t a, int64_t b) {
   using Op = arch::ScalarOp;
   switch (op) {
@@ -39,6 +41,7 @@ Operand Scalars::add(Scalar&& scalar) {
   });
   if (same != scalars_.end()) return arch::reg(same - scalars_.begin() + 1);
   for (const Operand operand : scalar.operands) scalar.axes |= axes(operand);
+  scalars_.reserve(kUsualSize);
   scalars_.push_back(std::move(scalar));
   return arch::reg(size());
 }

@@ -40,8 +40,6 @@ class Scalars {
  public:
   using Op = arch::ScalarOp;
 
-  Scalars() { scalars_.reserve(kUsualSize); }
-
   /// Says that an axis's index is below `count`, so that what follows from that can be folded.
   void bound(size_t axis, int64_t count);
 
@@ -76,7 +74,6 @@ class Scalars {
   [[nodiscard]] int64_t supposing(Operand x, Operand other, int64_t value) const;
 
  private:
-  static constexpr size_t kUsualSize = 32;
   using Range = std::optional<std::pair<int64_t, int64_t>>;
 
   Operand add(Scalar&& scalar);
@@ -120,6 +117,8 @@ template <class To, template <class> class Fields, class Change>
 Fields<To> map_fields(const Fields<Operand>& fields, Change&& change) {
   const auto from = std::bit_cast<arch::Slots<Fields, Operand>>(fields);
   arch::Slots<Fields, To> to;
+  // The search does this for every instruction that it prices. Unrolled, neither cast is a copy.
+#pragma GCC unroll 128
   for (size_t slot = 0; slot < to.size(); ++slot) {
     to[slot] = from[slot].reg == 0 ? To(from[slot].constant) : change(from[slot]);
   }

@@ -67,6 +67,7 @@ class AttentionBuilder final : public Builder {
     const auto enter = [&](const AttentionTiling& tiling) {
       if (fault_of(problem_, tiling, chip_)) return;
       const AttentionPlanner plan(problem_, tiling, chip_);
+      if (obstacle_of(plan.program, 0, chip_) != Obstacle::none) return;
       Mapping mapping = mapping_of(tiling);
       contest.enter(mapping, plan.program, CostModel(plan.program, chip_));
     };

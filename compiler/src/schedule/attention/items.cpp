@@ -10,7 +10,6 @@ namespace {
 
 using arch::ceil_div;
 using tile::Operand;
-using Op = arch::ScalarOp;
 
 /// Items go to the cores in zigzag order, which evens out loads that fall steadily. This is the
 /// item that `taker` of `takers` has at its turn number `turn`.
@@ -90,19 +89,7 @@ Operand ItemLoops::read_shift(const KeyBound& bound) {
 }
 
 Operand ItemLoops::find_keys(Operand first_query) {
-  const std::vector<KeyBound>& bounds = problem_.attention.bounds;
-  Operand begin = 0;
-  Operand end = problem_.keys();
-  for (size_t i = 0; i < bounds.size(); ++i) {
-    const Operand key =
-        scalars_.mul(first_query, bounds[i].slope, shifts[i] + tile_offset(bounds[i], tiling_));
-    (bounds[i].is_upper ? end : begin) =
-        bounds[i].is_upper ? scalars_.min(end, key) : scalars_.max(begin, key);
-  }
-  const int64_t least = granule_ * tiling_.parts;
-  end = scalars_.compute(Op::bit_and, scalars_.max(end, least, granule_ - 1), -granule_);
-  if (begin != Operand(0))
-    begin = scalars_.compute(Op::bit_and, scalars_.min(begin, end - least), -granule_);
+  auto [begin, end] = key_range(problem_, tiling_, granule_, scalars_, first_query, shifts);
   Operand length = scalars_.mul(begin, -1, end);
   if (tiling_.parts > 1) {
     // Parts differ by a granule at most, and the first ones have the more.

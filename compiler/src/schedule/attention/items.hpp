@@ -29,7 +29,7 @@ struct ItemLoops {
   /// Returns the first query.
   Operand find_place(Operand item);
   Operand read_shift(const KeyBound& bound);
-  /// As `key_range` does, then this core's part of that. Returns the number of keys.
+  /// This core's part of the `key_range`. Returns the number of keys.
   Operand find_keys(Operand first_query);
   /// For the cost model, with the most work that the run-time bounds could leave.
   void expect_steps(int64_t takers, tile::Axis& axis) const;

@@ -16,23 +16,25 @@ struct Dimension {
   std::array<int64_t, arch::kVectorInputs + 1> strides{};  // of the result, then of each input
 };
 
-Dimension dimension_of(const Lengths& lengths, const std::vector<LocalTile>& tiles, size_t side) {
-  Dimension dimension{lengths[side]};
-  for (size_t i = 0; i < tiles.size(); ++i) dimension.strides[i] = tiles[i].strides[side];
+Dimension dimension_of(const Lengths& lengths, const LocalTile& out,
+                       const std::vector<LocalTile>& inputs, size_t side) {
+  Dimension dimension{lengths[side], {out.strides[side]}};
+  for (size_t i = 0; i < inputs.size(); ++i) dimension.strides[i + 1] = inputs[i].strides[side];
   return dimension;
 }
 
 /// The sides that are not reduced, without those of one element, merged where every tile allows it.
-std::vector<Dimension> kept_dimensions(const Lengths& lengths, const std::vector<LocalTile>& tiles,
-                                       bool reduces, bool across) {
+std::vector<Dimension> kept_dimensions(const Lengths& lengths, const LocalTile& out,
+                                       const std::vector<LocalTile>& inputs, bool reduces,
+                                       bool across) {
   std::vector<Dimension> dimensions;
   dimensions.reserve(arch::kDims);
   for (size_t side = across ? 1 : 0; side < lengths.size(); ++side) {
     if (lengths[side].most == 1 || (reduces && side == 2)) continue;
-    const Dimension next = dimension_of(lengths, tiles, side);
+    const Dimension next = dimension_of(lengths, out, inputs, side);
     bool merges = !dimensions.empty() && next.length.value.reg == 0 &&
                   dimensions.back().length.value.reg == 0;
-    for (size_t i = 0; i < tiles.size(); ++i) {
+    for (size_t i = 0; i <= inputs.size(); ++i) {
       merges =
           merges && next.strides[i] == dimensions.back().strides[i] * dimensions.back().length.most;
     }
@@ -60,14 +62,12 @@ tile::Op vector_operation(const arch::ChipSpec& chip, const Lengths& lengths, co
                           const std::vector<LocalTile>& inputs, std::vector<arch::LaneStep> program,
                           arch::Reduction::Code reduction, bool across) {
   const bool reduces = reduction != arch::Reduction::none;
-  std::vector<LocalTile> tiles(1 + inputs.size(), out);
-  std::ranges::copy(inputs, tiles.begin() + 1);
-  std::vector<Dimension> dimensions = kept_dimensions(lengths, tiles, reduces, across);
-  if (across) dimensions.insert(dimensions.begin(), dimension_of(lengths, tiles, 0));
+  std::vector<Dimension> dimensions = kept_dimensions(lengths, out, inputs, reduces, across);
+  if (across) dimensions.insert(dimensions.begin(), dimension_of(lengths, out, inputs, 0));
   dimensions.resize(std::max<size_t>(dimensions.size(), reduces ? 2 : 3));
   if (reduces) {
-    tiles[0].strides[2] = 0;
-    dimensions.insert(dimensions.begin() + 2, dimension_of(lengths, tiles, 2));
+    dimensions.insert(dimensions.begin() + 2, dimension_of(lengths, out, inputs, 2))->strides[0] =
+        0;
   }
   tile::Vector fields{.reduce = reduction,
                       .depth = reduces ? 1 : 0,

@@ -30,6 +30,7 @@ AttentionPlanner::AttentionPlanner(const AttentionProblem& problem, const Attent
       sides_(row_axes({Attention::kKeyAxis, places_}, Attention::kKeyAxis)) {
   constexpr size_t kUsualOps = 24;
   program.ops.reserve(kUsualOps);
+  program.tiles.reserve(kUsualOps);
   const LocalTile weights = add_softmax(add_scores(add_product()));
   lags_ = true;
   add_update(add_mixing(weights));
@@ -210,8 +211,8 @@ void AttentionPlanner::add_finish() {
   const Lengths all = each_row(problem_.width());
   const LocalTile inverse = take("reciprocals", each_row());
   const LocalTile result = take("result", all, 1, chip_type(attention_.casts.back()));
-  add_map(each_row(), inverse, {total_}, programs::invert(attention_.empty_rows_are_zero));
-  add_map(all, result, {sums_, inverse}, programs::product(attention_.casts));
+  add_map(each_row(), inverse, {total_}, problem_.invert_total);
+  add_map(all, result, {sums_, inverse}, problem_.scale_sums);
   add_store(result);
 }
 

@@ -6,12 +6,14 @@
 #include <bit>
 #include <sstream>
 
-#include "tile_ir/scalars.hpp"
+#include "schedule/attention/programs.hpp"
 #include "tilery/arch/error.hpp"
 #include "tilery/arch/numbers.hpp"
 
 namespace tilery::compiler {
 namespace {
+
+using tile::Operand;
 
 /// The score as a kernel of its own, which loads the product.
 std::vector<Stage> score_stages(const Kernel& kernel, const std::vector<AxisSet>& axes) {
@@ -32,13 +34,23 @@ std::vector<Stage> score_stages(const Kernel& kernel, const std::vector<AxisSet>
   return make_stages(score);
 }
 
+/// A bound over a whole tile of queries is `slope * first_query` plus this, before its shift. For
+/// an upper bound that is one past the last key.
+int64_t tile_offset(const KeyBound& bound, const AttentionTiling& tiling) {
+  const int64_t across = bound.slope * (tiling.queries - 1);
+  return bound.offset +
+         (bound.is_upper ? std::max<int64_t>(across, 0) + 1 : std::min<int64_t>(across, 0));
+}
+
 }  // namespace
 
 AttentionProblem::AttentionProblem(Kernel unmapped, const std::vector<Buffer>& buffers)
     : kernel(std::move(unmapped)),
       attention(*kernel.attention),
       axes(kernel.expression.axes(only(Attention::kDepthAxis))),
-      output_in_dram(buffers[kernel.output.buffer].in_dram()) {
+      output_in_dram(buffers[kernel.output.buffer].in_dram()),
+      invert_total(softmax_programs::invert(attention.empty_rows_are_zero)),
+      scale_sums(softmax_programs::product(attention.casts)) {
   stages = score_stages(kernel, axes);
   for (const Term& term : kernel.expression.terms()) {
     in_dram.push_back(term.reads_memory() && buffers[term.access.buffer].in_dram());
@@ -172,27 +184,33 @@ int64_t key_granule(const AttentionProblem& problem, const AttentionTiling& tili
   return granule;
 }
 
-int64_t tile_offset(const KeyBound& bound, const AttentionTiling& tiling) {
-  const int64_t across = bound.slope * (tiling.queries - 1);
-  return bound.offset +
-         (bound.is_upper ? std::max<int64_t>(across, 0) + 1 : std::min<int64_t>(across, 0));
+std::pair<Operand, Operand> key_range(const AttentionProblem& problem,
+                                      const AttentionTiling& tiling, int64_t granule,
+                                      tile::Scalars& scalars, Operand first_query,
+                                      std::span<const Operand> shifts) {
+  Operand begin = 0;
+  Operand end = problem.keys();
+  for (size_t i = 0; i < problem.attention.bounds.size(); ++i) {
+    const KeyBound& bound = problem.attention.bounds[i];
+    if (shifts.empty() && bound.shift >= 0) continue;
+    const Operand key = scalars.mul(first_query, bound.slope,
+                                    (shifts.empty() ? 0 : shifts[i]) + tile_offset(bound, tiling));
+    (bound.is_upper ? end : begin) =
+        bound.is_upper ? scalars.min(end, key) : scalars.max(begin, key);
+  }
+  const int64_t least = granule * tiling.parts;
+  end = scalars.compute(arch::ScalarOp::bit_and, scalars.max(end, least, granule - 1), -granule);
+  if (begin == Operand(0)) return {begin, end};
+  return {scalars.compute(arch::ScalarOp::bit_and, scalars.min(begin, end - least), -granule), end};
 }
 
 std::pair<int64_t, int64_t> key_range(const AttentionProblem& problem,
                                       const AttentionTiling& tiling, int64_t granule,
                                       int64_t tile) {
   const int64_t first_query = std::max<int64_t>(problem.queries() - (tile + 1) * tiling.queries, 0);
-  int64_t begin = 0;
-  int64_t end = problem.keys();
-  for (const KeyBound& bound : problem.attention.bounds) {
-    if (bound.shift >= 0) continue;
-    const int64_t key = bound.slope * first_query + tile_offset(bound, tiling);
-    end = bound.is_upper ? std::min(end, key) : end;
-    begin = bound.is_upper ? begin : std::max(begin, key);
-  }
-  const int64_t least = granule * tiling.parts;
-  end = arch::round_up(std::max(end, least), granule);
-  return {std::min(begin, end - least) / granule * granule, end};
+  tile::Scalars folded;
+  const auto [begin, end] = key_range(problem, tiling, granule, folded, first_query, {});
+  return {begin.constant, end.constant};
 }
 
 // Bounds are straight lines, so the first tile or the last skips the most.

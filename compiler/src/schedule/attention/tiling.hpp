@@ -6,6 +6,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -13,6 +14,7 @@
 
 #include "kernel/attention.hpp"
 #include "schedule/stages.hpp"
+#include "tile_ir/scalars.hpp"
 
 namespace tilery::compiler {
 
@@ -26,6 +28,8 @@ struct AttentionProblem {
   std::vector<AxisSet> axes;   ///< of each term
   std::vector<bool> in_dram;   ///< of each term that loads
   bool output_in_dram;
+  /// The lane programs that take a row's sums to its result.
+  std::vector<arch::LaneStep> invert_total, scale_sums;
 
   [[nodiscard]] int64_t keys() const { return kernel.extents[Attention::kKeyAxis]; }
   [[nodiscard]] int64_t depth() const { return kernel.extents[Attention::kDepthAxis]; }
@@ -90,17 +94,19 @@ int64_t key_pitch(const AttentionProblem& problem, const AttentionTiling& tiling
 int64_t key_granule(const AttentionProblem& problem, const AttentionTiling& tiling,
                     const arch::ChipSpec& chip);
 
-/// The keys that are visited for a tile of queries when no run-time bound removes any. Both ends
-/// are multiples of `granule`, and there is a granule for each part. A ragged tile is moved to lie
-/// inside, and its rows that another tile has are not stored.
+/// The keys that are visited for the tile that begins at `first_query`. Both ends are multiples of
+/// `granule`, and there is a granule for each part. `shifts` is what each bound adds to its key;
+/// with none, the run-time bounds remove no key.
+std::pair<tile::Operand, tile::Operand> key_range(const AttentionProblem& problem,
+                                                  const AttentionTiling& tiling, int64_t granule,
+                                                  tile::Scalars& scalars, tile::Operand first_query,
+                                                  std::span<const tile::Operand> shifts);
+/// That for tile number `tile`, with no shifts. A ragged tile is moved to lie inside, and its rows
+/// that another tile has are not stored.
 std::pair<int64_t, int64_t> key_range(const AttentionProblem& problem,
                                       const AttentionTiling& tiling, int64_t granule, int64_t tile);
 
 /// Whether any tile of queries may pass over any key.
 bool skips_keys(const AttentionProblem& problem, const AttentionTiling& tiling, int64_t granule);
-
-/// A bound over a whole tile of queries is `slope * first_query` plus this, before its shift. For
-/// an upper bound that is one past the last key.
-int64_t tile_offset(const KeyBound& bound, const AttentionTiling& tiling);
 
 }  // namespace tilery::compiler
