@@ -131,7 +131,7 @@ class Compiler {
     assembled_ = choose_residents(choices_, buffers, chip_.spec());
     add_packing(assembled_, buffers, chip_.spec());
     executable_ = interface_;
-    assemble(assembled_, buffers, chip_.spec(), executable_,
+    assemble(assembled_, numbers_, buffers, chip_.spec(), executable_,
              [this](size_t done, size_t total) { report("encode", done, total); });
   }
 
@@ -148,15 +148,14 @@ class Compiler {
     choices_.clear();
     variants_.clear();
     main_.clear();
-    numbered_.clear();
-    size_t number = 0;
+    numbers_ = {0};
     std::set<int> apart = forced_;
     for (size_t i = 0; i < schedule_.kernels.size(); ++i) {
       report("compile", i, schedule_.kernels.size());
       const Kernel& kernel = schedule_.kernels[i];
       if (!kernel.is_setup) {
-        numbered_[number] = main_.emplace_back(i);
-        number += kernel.producer ? 2 : 1;
+        main_.push_back(i);
+        numbers_.push_back(numbers_.back() + (kernel.producer ? 2 : 1));
       }
       variants_.push_back(variants_of(kernel, schedule_.buffers, chip_.spec()));
       if (!choices_.emplace_back(choose(variants_.back(), present(mapper_))).parts.empty())
@@ -167,7 +166,6 @@ class Compiler {
       }
       apart.insert(kernel.nodes.begin(), kernel.nodes.end());
     }
-    numbered_[number] = choices_.size();
     return std::exchange(forced_, apart).size() == apart.size();
   }
 
@@ -198,10 +196,10 @@ class Compiler {
 
   void apply_pins() {
     for (const auto& [number, entry] : tuning_.pins) {
-      // A chain has two numbers.
-      const auto after = numbered_.upper_bound(number);
-      const bool exists = after != numbered_.end();
-      const auto [own, index] = exists ? *std::prev(after) : std::pair<const size_t, size_t>();
+      const size_t place = std::ranges::upper_bound(numbers_, number) - numbers_.begin() - 1;
+      const bool exists = place < main_.size();
+      const size_t own = numbers_[place];
+      const size_t index = exists ? main_[place] : 0;
       if (!exists || own != number || !answers_to(index, number, entry.kernel.text)) {
         throw Error(fmt::format("{}: there is no kernel {} on '{}'; {}", entry.kernel.place,
                                 entry.kernel.text, chip_.name(),
@@ -215,11 +213,12 @@ class Compiler {
   void tune() {
     Ranker ranker(present(mapper_), schedule_.buffers, chip_.spec(), interface_, tuning_);
     std::vector<size_t> unpinned;
-    for (const auto& [number, index] : numbered_) {
-      if (tuning_.pins.contains(number) || index == choices_.size()) continue;
-      unpinned.push_back(index);
+    for (size_t place = 0; place < main_.size(); ++place) {
+      if (tuning_.pins.contains(numbers_[place])) continue;
+      const size_t index = unpinned.emplace_back(main_[place]);
       report("tune", 0, main_.size());
-      if (tuning_.exhaustive) ranker.require_few_mappings(variants_[index], name_of(index, number));
+      if (tuning_.exhaustive)
+        ranker.require_few_mappings(variants_[index], name_of(index, numbers_[place]));
     }
     for (size_t done = 0; done < unpinned.size(); ++done) {
       report("tune", done, unpinned.size());
@@ -240,8 +239,8 @@ class Compiler {
   std::vector<Choice> choices_;                 ///< likewise
   std::vector<bool> divided_;                   ///< likewise, on several chips
   std::vector<size_t> main_;                    ///< which of them are the main program's
-  std::map<size_t, size_t> numbered_;  ///< those again, by the numbers in their names, and an end
-  std::vector<Phases> assembled_;      ///< the schedule's kernels, then those that pack weights
+  std::vector<size_t> numbers_;                 ///< in their names, and an end; a chain takes two
+  std::vector<Phases> assembled_;  ///< the schedule's kernels, then those that pack weights
   Executable executable_;
 };
 

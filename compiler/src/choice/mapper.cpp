@@ -74,7 +74,9 @@ Mapped Mapper::build(const Kernel& kernel, const Mapping& mapping) const {
 }
 
 Mapped Mapper::parse(const Kernel& kernel, std::string_view text) const {
-  Mapped mapped = build(kernel, builder_of(kernel)->parse(text));
+  const auto builder = builder_of(kernel);
+  const Mapping mapping = builder->parse(text);
+  Mapped mapped{builder, mapping, builder->build(mapping)};
   if (!fits_sequencer(mapped.phase, chip_)) require_none(Obstacle::code);
   return mapped;
 }

@@ -103,7 +103,7 @@ void Ranker::time(Candidate& candidate, const std::vector<Variant>& variants, in
   std::vector<Phases> kernels = choose_residents(choices, buffers, chip_);
   add_packing(kernels, buffers, chip_);
   Executable trial = trial_;
-  assemble(kernels, buffers, chip_, trial, [](size_t /*done*/, size_t /*total*/) {});
+  assemble(kernels, {0}, buffers, chip_, trial, [](size_t /*done*/, size_t /*total*/) {});
   trial.setup = {};
   if (trial.dram_bytes() > chip_.dram.capacity) return;
   candidate.simulated = tuning_.timer(std::move(trial), limit);

@@ -32,10 +32,9 @@ class ProgramWriter {
     barriers_ = find_barriers(all, buffers);
   }
 
-  void add(const Phases& phases) {
+  void add(const Phases& phases, size_t number) {
     Executable::Kernel& kernel = kernels_.emplace_back(describe_kernel(phases));
-    kernel.name = fmt::format("{}_{}", costliest(phases).kind, kernels_.size() - 1 + absorbed_);
-    if (phases.back().kernel.producer) ++absorbed_;
+    kernel.name = fmt::format("{}_{}", costliest(phases).kind, number);
     kernel.source = costliest(phases).kernel.source;
     for (const Phase& phase : phases) {
       for (int64_t core = 0; core < std::ssize(cores_); ++core)
@@ -43,6 +42,8 @@ class ProgramWriter {
       waiting_ = barriers_[done_++] ? std::ssize(cores_) : phase.program.cores;
     }
   }
+
+  [[nodiscard]] size_t size() const { return kernels_.size(); }
 
   Executable::Code finish() {
     if (kernels_.empty()) return {};
@@ -100,14 +101,13 @@ class ProgramWriter {
   std::vector<bool> barriers_;  // after each phase
   std::vector<Executable::Kernel> kernels_;
   size_t done_ = 0;      // phases
-  size_t absorbed_ = 0;  // kernels that a chain stands for, whose numbers are passed over
   int64_t waiting_ = 0;  // the cores that the last phase tells to go on
 };
 
 }  // namespace
 
-void assemble(std::vector<Phases>& kernels, std::vector<Buffer>& buffers,
-              const arch::ChipSpec& chip, Executable& executable,
+void assemble(std::vector<Phases>& kernels, const std::vector<size_t>& numbers,
+              std::vector<Buffer>& buffers, const arch::ChipSpec& chip, Executable& executable,
               const std::function<void(size_t, size_t)>& before) {
   // A variant's own buffers were added after the workspace was measured.
   for (const Phases& phases : kernels) {
@@ -123,7 +123,8 @@ void assemble(std::vector<Phases>& kernels, std::vector<Buffer>& buffers,
   ProgramWriter main(kernels, false, buffers, chip);
   for (size_t i = 0; i < kernels.size(); ++i) {
     before(i, kernels.size());
-    (kernels[i].back().kernel.is_setup ? setup : main).add(kernels[i]);
+    const bool is_setup = kernels[i].back().kernel.is_setup;
+    (is_setup ? setup : main).add(kernels[i], is_setup ? setup.size() : numbers[main.size()]);
   }
   executable.setup = setup.finish();
   executable.main = main.finish();
