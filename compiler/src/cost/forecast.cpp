@@ -21,8 +21,6 @@ constexpr double kStallLoss = 0.5;
 constexpr double kCrowdedStart = 1.55;
 // Cores gather in step, and for this share of the time DRAM has nothing left to do.
 constexpr double kIdleWhileGathering = 0.08;
-// This share of the sequencer's time is added, so that of two equals the shorter run is simulated.
-constexpr double kSequencerWeight = 0.05;
 // The sequencer's cycles for a multicast's scalars, and for each of its signals.
 constexpr double kMulticastWords = 70;
 constexpr double kSignalWords = 5;
@@ -45,11 +43,21 @@ double overlapped(const Load& load) {
 }  // namespace
 
 CostModel::Forecast::Forecast(const CostModel& model)
-    : Totals(model.loops_->totals), model_(model), program_(model.program_), loops_(*model.loops_) {
+    : Totals(model.loops().totals), model_(model), program_(model.program_), loops_(model.loops()) {
   for (size_t i = 0; i < loops_.ops.size(); ++i) {
     const tile::Op& op = program_.ops[i];
     if (op.engine == Engine::load && op.writes >= 0) add_load(op, model.prices_[i], loops_.ops[i]);
   }
+}
+
+double CostModel::Forecast::floor() const {
+  Load work = always;
+  for (int resource = 0; resource < kResources; ++resource) {
+    for (const Load& load : first_sweep_) work[resource] += load[resource];
+    work[resource] -= head_[resource];
+  }
+  return kCrowdedStart * std::ranges::max(head_) + multicast_latency_ +
+         Totals::floor(work, model_.chip_);
 }
 
 Cost CostModel::Forecast::cost() const {
@@ -68,13 +76,11 @@ Cost CostModel::Forecast::cost() const {
     for (const Load& load : first_sweep_) dram += load[kDram];
     steady += kJitterLoss * std::min(dram, arithmetic) / (ahead_ - 1);
   }
-  // From the last load to the end of the barrier, which crosses the network and returns.
-  double way_out = 2 * real(model_.chip_.network.latency);
-  for (int engine = 0; engine < arch::kEngines; ++engine) way_out += last[engine] + latency[engine];
+  const double leaving = way_out(model_.chip_);
   const double spare = std::max(alone[Engine::matrix], alone[Engine::vector]) - loading_[innermost];
   return {.cycles = kCrowdedStart * std::ranges::max(head_) + multicast_latency_ + steady +
-                    messages + way_out + kSequencerWeight * always[kSequencer],
-          .after_loading = way_out + (std::min(ahead_, iterations) - 1) * std::max(spare, 0.0),
+                    messages + leaving + kSequencerWeight * always[kSequencer],
+          .after_loading = leaving + (std::min(ahead_, iterations) - 1) * std::max(spare, 0.0),
           .traffic = traffic};
 }
 

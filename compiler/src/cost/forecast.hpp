@@ -11,6 +11,8 @@ namespace tilery::compiler {
 class CostModel::Forecast : Loops::Totals {
  public:
   explicit Forecast(const CostModel& model);
+  /// At most the cycles of `cost`, and far quicker to find.
+  [[nodiscard]] double floor() const;
   [[nodiscard]] Cost cost() const;
 
  private:

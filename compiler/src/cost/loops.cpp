@@ -16,6 +16,19 @@ size_t depth_of(AxisSet loops) { return std::min(std::popcount(loops), arch::kLo
 
 }  // namespace
 
+double CostModel::Loops::Totals::way_out(const arch::ChipSpec& chip) const {
+  double cycles = 2 * real(chip.network.latency);
+  for (int engine = 0; engine < arch::kEngines; ++engine) cycles += last[engine] + latency[engine];
+  return cycles;
+}
+
+double CostModel::Loops::Totals::floor(const Load& work, const arch::ChipSpec& chip) const {
+  double busiest = 0;
+  for (int resource = 0; resource < kResources; ++resource)
+    busiest = std::max(busiest, work[resource] - tail[resource]);
+  return busiest + messages + way_out(chip) + kSequencerWeight * always[kSequencer];
+}
+
 void CostModel::Loops::count() {
   const tile::Program& program = model.program_;
   totals = {.cores = real(program.cores)};
@@ -28,10 +41,12 @@ void CostModel::Loops::count() {
                                        real(count) / real(each.split)};
   }
   tiles.clear();
+  tiles.reserve(program.tiles.size());
   for (const tile::Tile& tile : program.tiles) {
     tiles.push_back({depth_of(tile.loops), tile.writer < 0 ? 0 : repeats(tile.loops).most});
   }
   ops.clear();
+  ops.reserve(program.ops.size());
   for (size_t i = 0; i < program.ops.size(); ++i)
     ops.push_back(add_op(program.ops[i], model.prices_[i]));
 }

@@ -8,6 +8,9 @@
 
 namespace tilery::compiler {
 
+/// This share of the sequencer's time is added, so that of two equals the shorter run is simulated.
+inline constexpr double kSequencerWeight = 0.05;
+
 /// How often something runs: on the busiest core, and on average.
 struct Runs {
   double most = 1;
@@ -49,6 +52,11 @@ struct CostModel::Loops {
     PerEngine latency{};
     double messages = 0;  ///< waits for other cores, which nothing hides
     Traffic traffic;
+
+    /// From the last load to the end of the barrier, which crosses the network and returns.
+    [[nodiscard]] double way_out(const arch::ChipSpec& chip) const;
+    /// The cycles of a program with this much work, if all that can overlap did.
+    [[nodiscard]] double floor(const Load& work, const arch::ChipSpec& chip) const;
   };
 
   explicit Loops(const CostModel& whole) : model(whole) {}

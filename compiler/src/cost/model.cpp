@@ -35,8 +35,9 @@ AxisSet sizing_axes(const tile::Scalars& scalars, const auto& fields) {
 template <template <class> class Fields>
 int64_t operand_words(const Fields<Operand>& fields) {
   const auto set = std::bit_cast<arch::Slots<Fields, Operand>>(fields);
-  static const auto kDefaults = std::bit_cast<arch::Slots<Fields, Operand>>(Fields<Operand>{});
+  constexpr auto kDefaults = std::bit_cast<arch::Slots<Fields, Operand>>(Fields<Operand>{});
   int64_t count = 0;
+#pragma GCC unroll 128
   for (size_t slot = 0; slot < set.size(); ++slot) count += set[slot] != kDefaults[slot] ? 1 : 0;
   return count;
 }
@@ -130,9 +131,22 @@ double CostModel::floor() const {
   return std::ranges::max(busy);
 }
 
-Cost CostModel::cost() const {
+const CostModel::Loops& CostModel::loops() const {
   if (!std::exchange(knows_loops_, true)) loops_->count();
-  return Forecast(*this).cost();
+  return *loops_;
+}
+
+double CostModel::floor_in_loops() const {
+  const Loops::Totals& totals = loops().totals;
+  return totals.floor(totals.always, chip_);
+}
+
+Cost CostModel::cost() const { return Forecast(*this).cost(); }
+
+double CostModel::cycles(double limit) const {
+  const Forecast forecast(*this);
+  const double least = forecast.floor();
+  return least < limit ? forecast.cost().cycles : least;
 }
 
 }  // namespace tilery::compiler

@@ -32,7 +32,11 @@ class CostModel {
   void forget_loops() { knows_loops_ = false; }
   /// No program with these instructions and splits takes fewer cycles.
   [[nodiscard]] double floor() const;
+  /// Nor one with these loops as well, whatever its staging.
+  [[nodiscard]] double floor_in_loops() const;
   [[nodiscard]] Cost cost() const;
+  /// Those of `cost` if they are below `limit`, and otherwise any number that is not.
+  [[nodiscard]] double cycles(double limit) const;
 
  private:
   struct OpPrice {
@@ -55,6 +59,7 @@ class CostModel {
 
   template <template <class> class Fields>
   OpPrice price(const tile::Op& op, const Fields<tile::Operand>& fields) const;
+  [[nodiscard]] const Loops& loops() const;
   /// What a ragged edge with this `saving` leaves of the busiest core's work.
   [[nodiscard]] double busiest_share(size_t axis, double saving) const;
   [[nodiscard]] const MulticastPrice& multicast_price(const tile::Op& load) const;

@@ -150,7 +150,7 @@ Obstacle Contest::enter(Mapping& mapping, const tile::Program& program, const Co
                         int64_t sram_room) {
   const Obstacle obstacle = obstacle_of(program, sram_room, chip_);
   if (obstacle != Obstacle::none) return obstacle;
-  mapping.estimate = model.cost().cycles;
+  mapping.estimate = model.cycles(only_gains_ ? fastest_ : kNever);
   if (!admits(mapping.estimate)) return Obstacle::none;
   if (strict_ && !fits_sequencer(builder_.build(mapping), chip_)) return Obstacle::code;
   fastest_ = std::min(fastest_, mapping.estimate);

@@ -28,6 +28,7 @@ Op& Program::add(Op&& op) {
       op.writes = number;
       tile.writer = op.engine;
     } else if (std::ranges::count(op.reads, number) == 0) {
+      op.reads.reserve(arch::kVectorInputs);
       op.reads.push_back(number);
       if (tile.writer >= 0 && tile.writer != op.engine) tile.reader = op.engine;
     }

@@ -51,7 +51,7 @@ class Arranger {
       tried.push_back(mapping_.loops);
       plan_.set_loops(mapping_);
       model_.forget_loops();
-      try_stagings(0);
+      if (contest_.admits(model_.floor_in_loops())) try_stagings(0);
     }
   }
 

@@ -7,7 +7,7 @@ namespace tilery::compiler {
 bool Planner::add_matmul(const View& a, const View& b, const View& c) {
   enum { kA, kB, kOut };
   const auto runs_of = [&](AxisSet axes) {
-    return runs(axes, {&a.strides, &b.strides, &c.strides});
+    return runs(axes, std::array{&a.strides, &b.strides, &c.strides});
   };
   const std::vector<Run> batch = runs_of(c.axes & a.axes & b.axes);
   const std::vector<Run> rows = runs_of(c.axes & ~b.axes);
@@ -59,27 +59,27 @@ bool Planner::add_vector(const Stage& stage, const View& out) {
                       .out = out.address,
                       .out_type = out.type,
                       .inputs = std::ssize(stage.inputs)};
-  std::vector<const std::vector<int64_t>*> strides;
+  std::array<const Shape*, arch::kVectorInputs + 1> strides{};
   for (size_t i = 0; i < stage.inputs.size(); ++i) {
     const Term& term = kernel_.expression[stage.inputs[i]];
     if (term.kind == Term::Kind::index) {
-      strides.push_back(&term.access.address.steps);
+      strides[i] = &term.access.address.steps;
       vector.in[i] = position(term.access.address.steps, 1) + term.access.address.offset;
       vector.in_type[i] = arch::Type::index;
     } else {
       const View& view = views_.at(stage.inputs[i]);
-      strides.push_back(&view.strides);
+      strides[i] = &view.strides;
       vector.in[i] = view.address;
       vector.in_type[i] = view.type;
     }
   }
-  strides.push_back(&out.strides);
+  strides[stage.inputs.size()] = &out.strides;
 
   // Columns take the innermost run and rows the next that is kept; reduced runs come before the
   // rest.
   const bool reduces = stage.reduction != arch::Reduction::none;
   const auto is_summed = [&](const Run& run) { return reduces && problem_.is_reduced(run.axis); };
-  const std::vector<Run> all = runs(stage.axes, strides);
+  const std::vector<Run> all = runs(stage.axes, std::span(strides).first(stage.inputs.size() + 1));
   const int64_t depth = all.empty() ? 0 : std::count_if(all.begin() + 1, all.end(), is_summed);
   int64_t next_summed = 2;
   int64_t next_kept = 1;
@@ -88,7 +88,7 @@ bool Planner::add_vector(const Stage& stage, const View& out) {
     if (next_kept == 2) next_kept += depth;
     if (d >= arch::kDims) return false;
     vector.size[d] = length(all[i]);
-    vector.out_stride[d] = all[i].strides.back();
+    vector.out_stride[d] = all[i].strides[stage.inputs.size()];
     for (size_t input = 0; input < stage.inputs.size(); ++input) {
       vector.in_stride[arch::kDims * input + d] = all[i].strides[input];
     }

@@ -43,9 +43,9 @@ bool Planner::add_load(const View& view, bool is_early, bool is_packed) {
   Sides sides;
   sides.reserve(view.sides.size());
   int64_t local_stride = 1;
-  for (const Side& side : view.sides) {
-    sides.emplace_back(&side, local_stride);
-    local_stride = std::min(local_stride * side.length(sizes_), view.elements);
+  for (const Side* side : view.sides) {
+    sides.emplace_back(side, local_stride);
+    local_stride = std::min(local_stride * side->length(sizes_), view.elements);
   }
 
   tile::Copy copy{.type = view.type, .local = view.address};
@@ -54,7 +54,7 @@ bool Planner::add_load(const View& view, bool is_early, bool is_packed) {
   // A packed tile's box is copied by the set-up program, so it has to be possible all the same.
   const bool is_box = problem_.is_looked_up(view.term) ? fill_lookup(copy, view, std::move(sides))
                                                        : fill_box(copy, view, term.access, sides);
-  if (!is_box || (gathers && !fill_indices(copy, term, view.sides.back().steps, view.strides[0])))
+  if (!is_box || (gathers && !fill_indices(copy, term, view.sides.back()->steps, view.strides[0])))
     return false;
   if (is_packed) fill_packed(copy, view);
   add({.fields = copy,
@@ -67,21 +67,16 @@ bool Planner::add_load(const View& view, bool is_early, bool is_packed) {
 
 bool Planner::add_store(const View& view) {
   if (view.is_resident) return true;
-  std::vector<Side> outputs;
-  outputs.reserve(lane_order_.size());
   Sides sides;
   sides.reserve(lane_order_.size());
   for (const size_t axis : lane_order_) {
-    const int64_t step = kernel_.output.address.steps[axis];
-    if (step == 0) continue;
-    sides.emplace_back(&outputs.emplace_back(Side{Shape(problem_.rank()), step}),
-                       view.strides[axis]);
-    outputs.back().steps[axis] = 1;
+    const Side& side = problem_.axis_sides[axis];
+    if (side.stride != 0) sides.emplace_back(&side, view.strides[axis]);
   }
   tile::Copy copy{.type = view.type, .local = view.address};
   if (!fill_box(copy, view, kernel_.output, sides)) return false;
   if (const Term& root = kernel_.root(); root.kind == Term::Kind::scatter) {
-    if (!fill_indices(copy, root, view.sides.back().steps, view.strides[0])) return false;
+    if (!fill_indices(copy, root, view.sides.back()->steps, view.strides[0])) return false;
     copy.add = root.adds ? 1 : 0;
   }
   add({.engine = arch::Engine::store,
@@ -175,8 +170,8 @@ void Planner::fill_packed(tile::Copy& copy, const View& view) {
   TilePlan::Packed& packed = plan_.packed.emplace_back(TilePlan::Packed{&problem_, view.term});
   std::vector<int64_t> steps(problem_.rank());
   int64_t bytes = arch::round_up(view.elements * arch::element_bytes(view.type), 4);
-  for (const Side& side : view.sides) {
-    const size_t axis = packed.axes.emplace_back(std::countr_zero(axes_of(side.steps)));
+  for (const Side* side : view.sides) {
+    const size_t axis = packed.axes.emplace_back(std::countr_zero(axes_of(side->steps)));
     const int64_t count = plan_.program.axes[axis].count.constant;
     if (count > 1) steps[axis] = bytes;
     bytes *= count;
@@ -189,7 +184,7 @@ void Planner::fill_packed(tile::Copy& copy, const View& view) {
           .local_stride = {1}};
   // A ragged tile's last rows are not worth loading.
   if (view.sides.empty()) return;
-  const Side& rows = view.sides.back();
+  const Side& rows = *view.sides.back();
   copy.size[0] = length(rows.steps, view.elements / rows.length(sizes_));
 }
 

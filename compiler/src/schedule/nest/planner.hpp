@@ -1,15 +1,17 @@
 // The work in progress behind `plan_tile`. Each engine's instructions are written in its own file.
 #pragma once
 
+#include <span>
+
 #include "schedule/nest/tile_plan.hpp"
 
 namespace tilery::compiler {
 
 /// Neighbouring axes that an instruction can walk as one of its dimensions.
 struct Run {
-  size_t axis = 0;               ///< the outermost, and the only one that may be ragged
-  int64_t scale = 1;             ///< the product of the others' sizes
-  std::vector<int64_t> strides;  ///< in each operand
+  size_t axis = 0;    ///< the outermost, and the only one that may be ragged
+  int64_t scale = 1;  ///< the product of the others' sizes
+  std::array<int64_t, arch::kVectorInputs + 1> strides{};  ///< in each operand
 };
 
 class Planner {
@@ -50,8 +52,7 @@ class Planner {
   Operand continues_reduction();
   [[nodiscard]] bool is_ragged(AxisSet axes) const;
   /// The runs of `axes`, innermost first, over operands that have these strides along each axis.
-  [[nodiscard]] std::vector<Run> runs(
-      AxisSet axes, const std::vector<const std::vector<int64_t>*>& strides) const;
+  [[nodiscard]] std::vector<Run> runs(AxisSet axes, std::span<const Shape* const> strides) const;
 
   // plan_copies.cpp
   bool add_operand(const View& view);

@@ -17,6 +17,10 @@ Problem::Problem(Kernel unmapped, const std::vector<Buffer>& all_buffers, bool m
       output_in_dram(all_buffers[kernel.output.buffer].in_dram()),
       walked(first_axes(rank())),
       whole(kernel.needs_whole_rows() ? kernel.reduced : 0) {
+  for (size_t axis = 0; axis < rank(); ++axis) {
+    axis_sides.push_back({Shape(rank()), kernel.output.address.steps[axis]});
+    axis_sides.back().steps[axis] = 1;
+  }
   const Expression& expression = kernel.expression;
   for (int term = 0; term < expression.size(); ++term) {
     if (expression[term].kind == Term::Kind::contract) contraction = term;
@@ -57,8 +61,8 @@ void Problem::spell_out(int term, size_t count) {
   axes[term] = first_axes(count);
   sides[term].clear();
   for (size_t axis = 0; axis < count; ++axis) {
-    sides[term].push_back({Shape(rank()), kernel.expression[term].access.address.steps[axis]});
-    sides[term].back().steps[axis] = 1;
+    sides[term].push_back(
+        {axis_sides[axis].steps, kernel.expression[term].access.address.steps[axis]});
   }
 }
 

@@ -18,6 +18,7 @@ struct Problem {
   std::vector<AxisSet> axes;             ///< of each term
   std::vector<std::vector<Side>> sides;  ///< of each term that reads memory
   std::vector<bool> in_dram;             ///< likewise; otherwise it is in the shared SRAM
+  std::vector<Side> axis_sides;          ///< along each axis alone, with its stride in the output
   bool output_in_dram = true;
   int contraction = -1;   ///< its term, if there is one
   int64_t sram_room = 0;  ///< bytes of the shared SRAM that its operands may pass through

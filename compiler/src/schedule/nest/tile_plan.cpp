@@ -20,21 +20,15 @@ std::vector<size_t> with_first(const std::vector<size_t>& order, AxisSet set) {
   return moved;
 }
 
-std::vector<int64_t> unit_steps(size_t rank, size_t axis) {
-  std::vector<int64_t> steps(rank);
-  steps[axis] = 1;
-  return steps;
-}
-
 void lay_out(View& tile, const Shape& sizes) {
   tile.strides.assign(sizes.size(), 0);
-  for (const Side& side : tile.sides) {
+  for (const Side* side : tile.sides) {
     for (size_t axis = 0; axis < sizes.size(); ++axis) {
-      tile.strides[axis] += side.steps[axis] * tile.elements;
+      tile.strides[axis] += side->steps[axis] * tile.elements;
     }
     // Anything this large is refused for its size; the cap only keeps the arithmetic defined.
     tile.elements = static_cast<int64_t>(std::min(
-        static_cast<double>(tile.elements) * static_cast<double>(side.length(sizes)), 0x1p40));
+        static_cast<double>(tile.elements) * static_cast<double>(side->length(sizes)), 0x1p40));
   }
 }
 
@@ -141,7 +135,7 @@ View Planner::dense_view(int term, AxisSet axes, arch::ElementType type) const {
   View view{.term = term, .axes = axes, .type = type};
   view.sides.reserve(lane_order_.size());
   for (const size_t axis : lane_order_) {
-    if (contains(axes, axis)) view.sides.push_back({unit_steps(problem_.rank(), axis)});
+    if (contains(axes, axis)) view.sides.push_back(&problem_.axis_sides[axis]);
   }
   lay_out(view, sizes_);
   return view;
@@ -149,15 +143,13 @@ View Planner::dense_view(int term, AxisSet axes, arch::ElementType type) const {
 
 View Planner::loaded_view(int term, const std::vector<size_t>& inner_first, std::string_view name) {
   const Term& load = kernel_.expression[term];
-  View view{.term = term,
-            .axes = problem_.axes[term],
-            .sides = problem_.sides[term],
-            .type = chip_type(load.dtype)};
-  std::ranges::sort(view.sides, {}, [&](const Side& side) {
-    return std::ranges::find_if(inner_first, [&](size_t axis) { return side.steps[axis] != 0; });
+  View view{.term = term, .axes = problem_.axes[term], .type = chip_type(load.dtype)};
+  view.sides.reserve(problem_.sides[term].size());
+  for (const Side& side : problem_.sides[term]) view.sides.push_back(&side);
+  std::ranges::sort(view.sides, {}, [&](const Side* side) {
+    return std::ranges::find_if(inner_first, [&](size_t axis) { return side->steps[axis] != 0; });
   });
-  if (load.kind == Kind::gather)
-    view.sides.push_back({unit_steps(problem_.rank(), 0), load.index_stride});
+  if (load.kind == Kind::gather) view.sides.push_back(problem_.axis_sides.data());
   lay_out(view, sizes_);
   place_or_allocate(view, name);
   return view;
@@ -218,8 +210,7 @@ bool Planner::is_ragged(AxisSet axes) const {
   return false;
 }
 
-std::vector<Run> Planner::runs(AxisSet axes,
-                               const std::vector<const std::vector<int64_t>*>& strides) const {
+std::vector<Run> Planner::runs(AxisSet axes, std::span<const Shape* const> strides) const {
   std::vector<Run> found;
   for (const size_t axis : lane_order_) {
     if (!contains(axes, axis) || sizes_[axis] == 1) continue;
@@ -235,8 +226,9 @@ std::vector<Run> Planner::runs(AxisSet axes,
       inner->scale = inner_size;
       continue;
     }
-    found.push_back({.axis = axis});
-    for (const std::vector<int64_t>* each : strides) found.back().strides.push_back((*each)[axis]);
+    found.reserve(lane_order_.size());
+    Run& run = found.emplace_back(Run{.axis = axis});
+    for (size_t i = 0; i < strides.size(); ++i) run.strides[i] = (*strides[i])[axis];
   }
   return found;
 }
@@ -250,6 +242,8 @@ std::optional<TilePlan> plan_tile(const Problem& problem, const Tiling& tiling,
   plan.program.tiles.reserve(ops);
   plan.program.axes.reserve(problem.rank());
   plan.roles.reserve(ops);
+  plan.operands.reserve(std::tuple_size_v<decltype(Mapping::stagings)>);
+  plan.main_axes.reserve(2);
   for (size_t axis = 0; axis < problem.rank(); ++axis) {
     const int64_t extent = problem.kernel.extents[axis];
     const int64_t size = tiling.sizes[axis];

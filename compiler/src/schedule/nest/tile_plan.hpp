@@ -15,7 +15,7 @@ struct View {
   int term = -1;                 ///< -1 for the kernel's result
   AxisSet axes = 0;              ///< it is filled again whenever the tile moves along one of these
   std::vector<int64_t> strides;  ///< of each axis, in elements
-  std::vector<Side> sides;       ///< innermost first
+  std::vector<const Side*> sides;  ///< the problem's, innermost first
   arch::ElementType type = arch::Type::fp32;
   int64_t elements = 1;
   tile::Operand address;
