@@ -12,7 +12,7 @@ from tilery._base.causes import cause_of
 from tilery._native import Error
 from tilery._sweep.capture import Capture
 from tilery._sweep.job import Job, Outcome
-from tilery._sweep.workers import Children
+from tilery._sweep.workers import LocalWorkers
 
 _CONNECT_SECONDS = 15
 _MAX_SECONDS_WITHOUT_WORKERS = 120
@@ -20,12 +20,12 @@ _SECONDS_BETWEEN_COUNTS = 2
 
 
 @functools.cache
-def _children() -> Children:
-    return Children()
+def _local() -> LocalWorkers:
+    return LocalWorkers(None)
 
 
 def _run(job: Job, capture: Capture, timeout: float) -> Outcome:
-    return _children().run(job, capture, timeout)
+    return _local().run(job, capture, timeout)
 
 
 class Cluster:

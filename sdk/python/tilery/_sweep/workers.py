@@ -1,4 +1,4 @@
-"""Running jobs in worker processes on this machine."""
+"""Running jobs on this machine: a pool of threads, each with a worker process of its own."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from tilery._workloads.spec import WorkloadSpec
 
 
 class _Child:
-    """Not a `multiprocessing.Process`, which runs the user's script again or forks its threads."""
+    """Not of `multiprocessing`, loky or Pebble: docs/architecture.md gives the reasons."""
 
     def __init__(self) -> None:
         self._captures: set[str] = set()
@@ -99,58 +99,23 @@ def capture_apart(spec: WorkloadSpec, folder: Path) -> Capture:
     return capture
 
 
-class Children:
-    """Processes that are started when needed and kept for the next job. Threads may share it."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._idle: list[_Child] = []
-        self._busy: set[_Child] = set()
-        self._is_closed = False
-
-    def run(self, job: Job, capture: Capture, timeout: float) -> Outcome:
-        """A crash is tried again, since something else may have killed the process."""
-        outcome = self._try(job, capture, timeout, may_reuse=True)
-        if outcome.status == "crashed":
-            return self._try(job, capture, timeout, may_reuse=False)
-        return outcome
-
-    def _try(self, job: Job, capture: Capture, timeout: float, may_reuse: bool) -> Outcome:
-        with self._lock:
-            if self._is_closed:
-                raise Error("the sweep has ended")
-            try:
-                child = self._idle.pop() if self._idle and may_reuse else _Child()
-            except OSError as error:
-                raise Error(f"cannot start a worker process: {error.strerror}") from error
-            self._busy.add(child)
-        try:
-            return child.run(job, capture, timeout)
-        finally:
-            with self._lock:
-                self._busy.remove(child)
-                if child.is_alive and not self._is_closed:
-                    self._idle.append(child)
-                else:
-                    child.close()
-
-    def close(self) -> None:
-        with self._lock:
-            self._is_closed = True
-            for child in self._busy:
-                child.kill()
-            while self._idle:
-                self._idle.pop().close()
-
-
 class LocalWorkers:
     def __init__(self, count: int | None) -> None:
         self._count = count or len(os.sched_getaffinity(0))
-        self._children = Children()
         self._threads = ThreadPoolExecutor(self._count)
+        self._lock = threading.Lock()
+        self._children: dict[int, _Child] = {}  # by thread
+        self._is_closed = False
 
     def submit(self, job: Job, capture: Capture, timeout: float) -> Future[Outcome]:
-        return self._threads.submit(self._children.run, job, capture, timeout)
+        return self._threads.submit(self.run, job, capture, timeout)
+
+    def run(self, job: Job, capture: Capture, timeout: float) -> Outcome:
+        """A crash is tried again, since something else may have killed the process."""
+        outcome = self._own_child().run(job, capture, timeout)
+        if outcome.status == "crashed":
+            return self._own_child().run(job, capture, timeout)
+        return outcome
 
     def capacity(self) -> int:
         """How many jobs can run at once."""
@@ -158,5 +123,25 @@ class LocalWorkers:
 
     def close(self) -> None:
         """Abandons what is still running."""
-        self._children.close()
+        with self._lock:
+            self._is_closed = True
+        for child in self._children.values():
+            child.kill()
         self._threads.shutdown(cancel_futures=True)
+        for child in self._children.values():
+            child.close()
+
+    def _own_child(self) -> _Child:
+        """The calling thread's process, which is kept for its next job."""
+        thread = threading.get_ident()
+        with self._lock:
+            if self._is_closed:
+                raise Error("the sweep has ended")
+            if thread in self._children and not self._children[thread].is_alive:
+                self._children.pop(thread).close()
+            if thread not in self._children:
+                try:
+                    self._children[thread] = _Child()
+                except OSError as error:
+                    raise Error(f"cannot start a worker process: {error.strerror}") from error
+            return self._children[thread]
