@@ -12,6 +12,7 @@ from llm_support import llm_command, write_config  # noqa: F401
 from support import compiled, profiled
 from tilery._report.compare import compare
 from tilery._report.compare.matching import match
+from tilery._report.formatting import columns
 
 NAMES = ("a.json", "b.json")
 X = torch.ones(32, 64)
@@ -118,3 +119,13 @@ def test_generations_are_compared_by_phase(reports, llm, tmp_path):
     assert "Kernels of decode" in str(comparison)
     with pytest.raises(tilery.Error, match=r"a result of tilery llm, with 'b\.json', a report"):
         compare(a, reports[0], NAMES)
+
+
+def test_a_table_loses_no_letter_and_stays_aligned():
+    rows = [["[red]", "1* ", "y" * 60], ["模型", "10", ""], ["x" * 46, "", ""]]
+    assert columns(rows, "<><") == [
+        "  [red]" + " " * 39 + "  1*   " + "y" * 60,
+        "  模型" + " " * 40 + "   10",
+        "  " + "x" * 44,
+        "  xx",
+    ]

@@ -2,15 +2,13 @@
 
 import argparse
 import json
+import textwrap
 from typing import Any
-
-from rich.console import Console
-from rich.table import Table
 
 from tilery._base.chip import Chip
 from tilery._cli.flags import chosen_chip
 from tilery._native import exact
-from tilery._report.formatting import amount
+from tilery._report.formatting import amount, columns
 
 
 def _size(count: int) -> str:
@@ -40,10 +38,5 @@ def describe_chips(arguments: argparse.Namespace) -> str:
     if arguments.json:
         return json.dumps(chips, indent=2)
     summaries = [_summary(chip) for chip in chips.values()]
-    table = Table("", *chips, box=None, pad_edge=False)
-    for fact in summaries[0]:
-        table.add_row(fact, *(summary[fact] for summary in summaries))
-    console = Console(width=100, color_system=None)
-    with console.capture() as printed:
-        console.print(table)
-    return "\n".join(line.rstrip() for line in printed.get().splitlines())
+    rows = [[fact, *(summary[fact] for summary in summaries)] for fact in summaries[0]]
+    return textwrap.dedent("\n".join(columns([["", *chips], *rows], "<" * len(rows[0]))))

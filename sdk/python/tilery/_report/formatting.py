@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
+from typing import Literal
 
 from tilery import _native
 
 _WIDEST_CELL = 44
+_SIDES: dict[str, Literal["left", "right"]] = {"<": "left", ">": "right"}
 
 
 def amount(value: float | None, unit: str = "") -> str:
@@ -33,13 +36,17 @@ def printable(text: str) -> str:
 
 
 def columns(rows: Sequence[Sequence[str]], alignment: str) -> list[str]:
-    """A long cell pushes its own row out, and is never cut: it may be all that differs."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [
-        max((len(cell) for cell in column if len(cell) <= _WIDEST_CELL), default=0)
-        for column in zip(*cells, strict=True)
-    ]
-    return [
-        "".join(f"  {c:{a}{w}}" for c, a, w in zip(row, alignment, widths, strict=True)).rstrip()
-        for row in cells
-    ]
+    """Indented lines. `alignment` has "<" or ">" for each column.
+
+    A long cell is never cut, as it may be all that differs. It is folded, unless it ends its row.
+    """
+    from rich import align, console, table, text
+
+    grid = table.Table.grid(padding=(0, 0, 0, 2), pad_edge=True, collapse_padding=False)
+    for _ in alignment[:-1]:
+        grid.add_column(max_width=_WIDEST_CELL)
+    for row in rows:
+        cells = [text.Text(printable(cell), overflow="fold") for cell in row]
+        grid.add_row(*(align.Align(x, _SIDES[a]) for x, a in zip(cells, alignment, strict=True)))
+    lines = console.Console(width=sys.maxsize).render_lines(grid, pad=False)
+    return ["".join(piece.text for piece in line).rstrip() for line in lines if rows]
