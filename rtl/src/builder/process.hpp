@@ -1,3 +1,4 @@
+// Over posix_spawn; docs/architecture.md says why Boost.Process does not serve.
 #pragma once
 
 #include <filesystem>

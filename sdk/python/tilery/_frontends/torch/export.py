@@ -25,6 +25,7 @@ def _one_segment(graph: AtenGraph, values: Values) -> Segment:
     stage, *_ = split_into_stages(graph)
     examples, narrow = stage.examples(values), matmul_may_use_bf16()
     context = Context(examples, graph.arguments, stage.varying, row_major=True, bf16_matmul=narrow)
+    # Only for its refusals: its own segment leaves some views and results to the host.
     plan = Plan(stage.nodes, context)
     host_ops = plan.host_ops | plan.host_views | cut_reason(stage)
     if host_ops:
