@@ -1,7 +1,7 @@
 find_package(tomlplusplus REQUIRED)
 
 tilery_layer(arch)
-target_link_libraries(tilery_arch PRIVATE tomlplusplus::tomlplusplus
+target_link_libraries(tilery_arch PRIVATE tomlplusplus::tomlplusplus ${TILERY_XXHASH_LIBRARY}
                                           $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 # The presets are compiled in, so that no tool has to find a data folder.
@@ -13,6 +13,7 @@ foreach(preset tiny edge server tpu-v5e-like)
 endforeach()
 file(CONFIGURE OUTPUT generated/presets.inc CONTENT "// Generated from arch/presets.\n@TILERY_PRESETS@" @ONLY)
 target_include_directories(tilery_arch PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+target_include_directories(tilery_arch SYSTEM PRIVATE ${TILERY_XXHASH_INCLUDE_DIR})
 
 if(TILERY_TESTS)
   add_executable(tilery-definitions tools/definitions.cpp)

@@ -1,8 +1,8 @@
 #include "tilery/arch/cache.hpp"
 
 #include <fmt/core.h>
+#include <xxhash.h>
 
-#include <cstdint>
 #include <cstdlib>
 #include <utility>
 
@@ -12,13 +12,17 @@
 namespace tilery::arch {
 namespace {
 
-constexpr size_t kSealBytes = 32;
+constexpr size_t kSealBytes = 16;
 
 std::string seal(std::string_view key, std::string_view bytes) {
-  return Digest().add(key).add(bytes).hex();
+  return fmt::format("{:016x}", hash(bytes, hash(key)));
 }
 
 }  // namespace
+
+uint64_t hash(std::string_view bytes, uint64_t seed) {
+  return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
+}
 
 Digest& Digest::add(std::string_view part) {
   constexpr __uint128_t kPrime = __uint128_t{1} << 88 | 0x13b;

@@ -81,13 +81,12 @@ class Builder {
         flags_(verilator_flags(!options.waves.empty())),
         design_(design_sources(chip, options.sources)),
         shim_(shim_sources()) {
-    arch::Digest digest;
-    digest.add(tools_.versions);
-    for (const std::string& flag : flags_) digest.add(flag);
+    uint64_t key = arch::hash(tools_.versions);
+    for (const std::string& flag : flags_) key = arch::hash(flag, key);
     for (const auto* sources : {&design_, &shim_}) {
-      for (const Source& source : *sources) digest.add(source.name).add(source.text);
+      for (const auto& [name, text] : *sources) key = arch::hash(text, arch::hash(name, key));
     }
-    key_ = digest.hex();
+    key_ = fmt::format("{:016x}", key);
   }
 
   fs::path get() {

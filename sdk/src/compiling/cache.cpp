@@ -53,7 +53,7 @@ std::optional<Cache> Cache::open() {
 }
 
 fs::path Cache::path_of(const std::string& key) const {
-  return folder_ / arch::Digest().add(key).hex().append(kExtension);
+  return folder_ / fmt::format("{:016x}{}", arch::hash(key), kExtension);
 }
 
 std::optional<compiler::Compilation> Cache::find(const std::string& key) const {

@@ -1,9 +1,8 @@
 #include "verify/trace.hpp"
 
 #include <algorithm>
-#include <functional>
-#include <string_view>
 
+#include "tilery/arch/cache.hpp"
 #include "verify/byte_difference.hpp"
 
 namespace tilery::verify {
@@ -11,8 +10,8 @@ namespace {
 
 using simulator::Completion;
 
-uint64_t hash(std::span<const std::byte> bytes) {
-  return std::hash<std::string_view>{}({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+uint64_t mix_bytes(uint64_t state, std::span<const std::byte> bytes) {
+  return arch::hash({reinterpret_cast<const char*>(bytes.data()), bytes.size()}, state);
 }
 
 uint64_t placed_digest(const Completion& completion) {
@@ -22,6 +21,10 @@ uint64_t placed_digest(const Completion& completion) {
 std::pair<int, int> engine_of(const arch::Site& site) { return {site.core, site.unit}; }
 
 }  // namespace
+
+uint64_t mix(uint64_t state, uint64_t value) {
+  return mix_bytes(state, std::as_bytes(std::span(&value, 1)));
+}
 
 uint64_t digest(const Completion& completion, bool with_bytes) {
   const arch::Instruction instruction = completion.instruction();
@@ -35,7 +38,7 @@ uint64_t digest(const Completion& completion, bool with_bytes) {
   }
   if (!with_bytes) return state;
   completion.read([&](int64_t address, std::span<const std::byte> bytes) {
-    state = mix(mix(state, address), hash(bytes));
+    state = mix_bytes(mix(state, address), bytes);
   });
   return state;
 }

@@ -17,10 +17,7 @@
 namespace tilery::verify {
 
 /// Adds `value` to a digest.
-inline uint64_t mix(uint64_t state, uint64_t value) {
-  state = (state ^ value) * 0x9e3779b97f4a7c15;
-  return state ^ state >> 29;
-}
+uint64_t mix(uint64_t state, uint64_t value);
 
 /// Of the instruction with its operands, and, if `with_bytes`, of what it wrote. Not of its place.
 uint64_t digest(const simulator::Completion& completion, bool with_bytes);

@@ -8,6 +8,7 @@ _PACKAGES = {
     "libfmt": "libfmt-dev",
     "libtomlplusplus": "libtomlplusplus-dev",
     "libhwy": "libhwy-dev",
+    "libxxhash": "libxxhash-dev",
     "libboost_program_options": "libboost-program-options-dev",
 }
 
