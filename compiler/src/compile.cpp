@@ -10,6 +10,7 @@
 #include "choice/mappings_file.hpp"
 #include "choice/residents.hpp"
 #include "expand/expand.hpp"
+#include "expand/sparse_rows.hpp"
 #include "fuse/fuse.hpp"
 #include "fuse/layouts.hpp"
 #include "fuse/lookups.hpp"
@@ -64,13 +65,15 @@ std::optional<Sharding> shard_if_several(const Graph& graph, int64_t chips) {
 /// Compiles as it is constructed, and keeps what `account` needs.
 class Compiler {
  public:
-  Compiler(const Graph& graph, const Chip& chip, const Tuning& tuning)
+  Compiler(const Graph& given, const Chip& chip, const Tuning& tuning)
       : chip_(chip),
         tuning_(tuning),
-        sharding_(shard_if_several(graph, tuning.num_chips)),
-        interface_(interface_of(sharding_ ? sharding_->graph : graph, chip)) {
+        rewritten_(skip_zero_rows(given)),
+        whole_(rewritten_ ? *rewritten_ : given),
+        sharding_(shard_if_several(whole_, tuning.num_chips)),
+        interface_(interface_of(sharding_ ? sharding_->graph : whole_, chip)) {
     require_fit(interface_, chip, tuning.num_chips);
-    Expansion expansion = expand(sharding_ ? sharding_->graph : graph, chip.spec());
+    Expansion expansion = expand(sharding_ ? sharding_->graph : whole_, chip.spec());
     graph_ = std::move(expansion.graph);
     forced_ = std::move(expansion.stored);
     run(tuning.pack_weights);
@@ -79,7 +82,7 @@ class Compiler {
     require_fit(executable_, chip, tuning.num_chips);
     if (sharding_) {
       describe_ring();
-      const Executable whole = Executable::interface_of(graph);
+      const Executable whole = Executable::interface_of(whole_);
       executable_.has_spare_work = whole.has_spare_work;
       executable_.key_shares = whole.key_shares;
     }
@@ -228,6 +231,8 @@ class Compiler {
 
   const Chip& chip_;
   const Tuning& tuning_;
+  const std::optional<Graph> rewritten_;
+  const Graph& whole_;  ///< before it is sharded
   const std::optional<Sharding> sharding_;
   Executable interface_;  ///< of one chip
   Graph graph_;

@@ -197,15 +197,3 @@ def test_batch_norm_updates_its_running_statistics():
     for x in (IMAGE, IMAGE * 3 + 1):
         torch.testing.assert_close(values_and_gradients(run, [x]), values_and_gradients(eager, [x]))
     torch.testing.assert_close(chip.state_dict(), eager.state_dict())
-
-
-@pytest.mark.parametrize(
-    ("rows", "ends"),
-    [(24, [5, 5, 17, 24]), (3, [0] * 5 + [2] * 6 + [3] * 5), (1100, [0, 1, 700] + [1100] * 13)],
-    ids=["every_expert", "few_rows", "many_rows"],
-)
-def test_a_grouped_product_applies_each_matrix_to_its_own_rows(rows, ends):
-    x, weights = r(rows, 8).bfloat16(), r(len(ends), 8, 16).bfloat16()
-    ends = torch.tensor(ends, dtype=torch.int32)
-    report = assert_matches_eager(torch._grouped_mm, x, weights, ends, tolerance=1e-2)
-    assert report["flops"] <= 4 * 2 * rows * 8 * 16

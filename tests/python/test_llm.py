@@ -321,7 +321,7 @@ def test_int8_experts_are_widened_only_once_chosen(tmp_path, llm):
     path = write_config(tmp_path, "mixtral", num_local_experts=32)
     flags = ["--input-tokens=2", "--output-tokens=2", "--set=compiler.pack_weights=false", "--json"]
     wide, narrow = (llm(path, *flags, f"--weight-dtype={x}") for x in ("bf16", "int8"))
-    assert wide["cost"]["baselines"][0]["kind"] == "roofline estimate"
+    assert wide["cost"]["baselines"][0]["kind"] == "roofline bound"
     assert narrow["memory"]["total"] < 0.6 * wide["memory"]["total"]
     read = 6 * (2 * 3 * 128 * 256 + 3 * 128 * 128 + 32 * 128) + 512 * 128  # with two experts
     saved = wide["decode"]["dram_bytes"] - narrow["decode"]["dram_bytes"]

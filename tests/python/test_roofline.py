@@ -53,11 +53,17 @@ def test_masked_attention_is_in_no_bound():
     assert "run.float_flops = 0\n" in report.explain_cost()
 
 
-@pytest.mark.parametrize("rows", [4, 512])  # which gather matrices, and use every expert
-def test_spare_work_makes_it_an_estimate(rows):
-    x, experts = torch.ones(rows, 32).bfloat16(), torch.ones(4, 32, 32).bfloat16()
-    ends = torch.arange(1, 5, dtype=torch.int32) * (rows // 4)
-    report = tilery.estimate(lambda *given: torch._grouped_mm(*given), (x, experts, ends))
+@pytest.mark.parametrize(
+    "choose",
+    [
+        lambda x, experts, picks: x[:, None] @ experts[picks],
+        lambda x, experts, picks: (x @ experts)[picks, torch.arange(4)],
+    ],
+    ids=["gathered matrices", "every expert"],
+)
+def test_spare_work_makes_it_an_estimate(choose):
+    x, experts = torch.ones(4, 32).bfloat16(), torch.ones(4, 32, 32).bfloat16()
+    report = tilery.estimate(choose, (x, experts, torch.arange(4)))
     assert {x["kind"] for x in report.to_dict()["cost"]["baselines"]} == {"roofline estimate"}
     assert "This is no bound" in str(report)
     assert "at least" not in str(report)

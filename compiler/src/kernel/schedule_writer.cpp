@@ -224,8 +224,8 @@ Fragment ScheduleWriter::store_at(const Fragment& fragment, const Access& target
     if (weight_in_name(each) >= weight_in_name(*named)) named = &each;
   }
   kernel.source = named->source;
-  if (const auto* product = std::get_if<ir::RaggedContract>(&named->primitive)) {
-    make_ragged(kernel, *product);
+  if (kernel.expression.ragged_sum() != nullptr) {
+    make_ragged(kernel, std::get<ir::RaggedContract>(named->primitive));
   }
   schedule_.kernels.push_back(std::move(kernel));
   return stored;

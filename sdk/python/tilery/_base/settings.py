@@ -13,7 +13,7 @@ from tilery._base.chip import Chip
 from tilery._base.progress import observe, shown
 from tilery._native import MAX_CHIPS, MAX_ROUTING_SKEW, Error
 
-PREFIX = "compiler."
+PREFIXES = ("compiler.", "routing.")  # of the options that may change what is simulated
 COST_PREFIX = "cost."
 NUM_CHIPS = "num_chips"
 MAPPINGS = "compiler.mappings"
@@ -39,7 +39,7 @@ class Settings:
         A bad cost option is no error until `check_priceable`.
         """
         if not isinstance(options, Mapping | None):
-            raise Error(f'options is a dictionary such as {{"{PREFIX}effort": "high"}}')
+            raise Error('options is a dictionary such as {"compiler.effort": "high"}')
         rest = dict(options or {})
         chips = _count_chips(rest.pop(NUM_CHIPS, None), num_chips)
         given = as_texts(rest)

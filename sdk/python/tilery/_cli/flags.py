@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeVar
 
 from tilery import _native
 from tilery._base.chip import DEFAULT_CHIP, Chip
-from tilery._base.settings import COST_PREFIX, PREFIX, Settings
+from tilery._base.settings import COST_PREFIX, PREFIXES, Settings
 from tilery._cli.outputs import check_outputs
 from tilery._native import Error
 from tilery._workloads.llm.decoder import BUILT_IN
@@ -269,8 +269,8 @@ def _spec(arguments: argparse.Namespace) -> WorkloadSpec | None:
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     arguments = _make_parser().parse_args(argv)
     keys = getattr(arguments, "set", [])
-    arguments.set = [pair for pair in keys if not pair[0].startswith((PREFIX, COST_PREFIX))]
-    for_compiler = dict(pair for pair in keys if pair[0].startswith(PREFIX))
+    arguments.set = [pair for pair in keys if not pair[0].startswith((*PREFIXES, COST_PREFIX))]
+    for_compiler = dict(pair for pair in keys if pair[0].startswith(PREFIXES))
     if for_compiler and arguments.command == "chips":
         raise Error(f"`tilery chips` compiles nothing, so it takes no {next(iter(for_compiler))}")
     for_cost = dict(pair for pair in keys if pair[0].startswith(COST_PREFIX))

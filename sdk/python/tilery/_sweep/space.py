@@ -21,7 +21,8 @@ from tilery._base.settings import (
     MAPPINGS,
     MAX_FILE_BYTES,
     NUM_CHIPS,
-    PREFIX,
+    PREFIXES,
+    ROUTING_SKEW,
     Settings,
 )
 from tilery._base.tables import leaves
@@ -44,7 +45,7 @@ class Setting:
 
     @property
     def is_option(self) -> bool:
-        return self.key.startswith((PREFIX, COST_PREFIX)) or self.key == NUM_CHIPS
+        return self.key.startswith((*PREFIXES, COST_PREFIX)) or self.key == NUM_CHIPS
 
 
 @dataclass(frozen=True)
@@ -176,8 +177,9 @@ class Space:
                 if key == MAPPINGS:
                     _check_mappings(self.inputs[-1])
             return Setting(key, value, text, shapes_program=key == MAPPINGS)
-        if key.startswith(PREFIX):
-            return Setting(key, value, Settings.parse({key: text.lower()}).to_dict()[key], True)
+        if key.startswith(PREFIXES):
+            parsed_options = {ROUTING_SKEW: "0.0"} | Settings.parse({key: text.lower()}).to_dict()
+            return Setting(key, value, parsed_options[key], key != ROUTING_SKEW)
         if key.startswith(COST_PREFIX):
             text = text.lower() if key == "cost.enabled" else text
             return Setting(key, value, text, shapes_program=False)

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tilery._base.chip import DEFAULT_CHIP, Chip
-from tilery._base.settings import COST_PREFIX, DEFAULT_SETTINGS, NUM_CHIPS, PREFIX, Settings
+from tilery._base.settings import COST_PREFIX, DEFAULT_SETTINGS, NUM_CHIPS, PREFIXES, Settings
 from tilery._frontends.torch.execution.runtime import Runtime
 from tilery._native import Error
 
@@ -25,7 +25,7 @@ _last_read: dict[str, Chip] = {}  # by a chip file's path, as it was given
 
 def resolve(options: Mapping[str, Any]) -> tuple[Runtime, bool]:
     """The runtime, and whether to be strict."""
-    dotted = {key: options[key] for key in options if str(key).startswith((PREFIX, COST_PREFIX))}
+    dotted = {key: options[key] for key in options if str(key).startswith((*PREFIXES, COST_PREFIX))}
     for name in options:
         if name not in _DEFAULTS and name not in dotted:
             known = ", ".join([*_DEFAULTS, *DEFAULT_SETTINGS.to_dict(), f"{COST_PREFIX}*"])

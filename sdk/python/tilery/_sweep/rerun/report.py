@@ -9,7 +9,7 @@ from typing import Any
 
 from tilery._base import progress
 from tilery._base.chip import Chip
-from tilery._base.settings import MAPPINGS, NUM_CHIPS, PREFIX, Settings
+from tilery._base.settings import MAPPINGS, NUM_CHIPS, PREFIXES, Settings
 from tilery._native import Error
 from tilery._report.facts import Facts, is_generation, phases
 from tilery._report.report import Report
@@ -46,7 +46,7 @@ class StoredReport:
         """A file that the spec names is in the first of `folders` that has it."""
         folder = next((x for x in folders if model_path(spec.model, x)), folders[0])
         workload = self._last["workload"]
-        options = {k: v for k, v in workload.get("options", {}).items() if k.startswith(PREFIX)}
+        options = {k: v for k, v in workload.get("options", {}).items() if k.startswith(PREFIXES)}
         options |= {"cost.enabled": "false", NUM_CHIPS: str(self._last["num_chips"])}
         is_pinned = "mappings" in workload and options.get(MAPPINGS)
         files = {MAPPINGS: "\n".join(workload["mappings"])} if is_pinned else {}

@@ -1,5 +1,6 @@
 """Contractions and convolutions."""
 
+import math
 import string
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from tilery._frontends.jax.lowerings.conversions import convert
 from tilery._frontends.jax.lowerings.registry import Call, Ints, lowers
 from tilery._ops.array import Array, require
 from tilery._ops.layers.convolution import convolve
+from tilery._ops.layers.groups import rows_by_group, sums_by_group
 
 
 def _factors(call: Call, a: Array, b: Array) -> tuple[Array, Array]:
@@ -38,6 +40,30 @@ def dot_general(call: Call, a: Array, b: Array, *, dimension_numbers: Any) -> Ar
     result += [letter for letter in (*left, *right) if (letter in left) != (letter in right)]
     a, b = _factors(call, a, b)
     return a.contract(f"{left},{''.join(right)}->{''.join(result)}", b)
+
+
+@lowers("ragged_dot_general")
+def ragged_dot_general(
+    call: Call,
+    a: Array,
+    b: Array,
+    sizes: Array,
+    *,
+    ragged_dot_dimension_numbers: Any,
+    group_offset: object,
+) -> Array:
+    """As `ragged_dot` and its gradients use it."""
+    numbers = ragged_dot_dimension_numbers
+    (a_summed, b_summed), (batch, _) = numbers.dot_dimension_numbers
+    is_plain = a.rank == 2 and len(a_summed) == sizes.rank == 1 and not batch
+    require(is_plain and group_offset is None, "a ragged product of more than rows and matrices")
+    a, b = _factors(call, a, b)
+    a, ends = a.permute([1 - a_summed[0], *a_summed]), sizes.cast("int32").scan("sum", 0)
+    order = [*numbers.rhs_group_dimensions, *b_summed]
+    b = b.permute([*order, *(axis for axis in range(b.rank) if axis not in order)])
+    b = b.reshape([*b.shape[: len(order)], math.prod(b.shape[len(order) :])])
+    product = rows_by_group if numbers.rhs_group_dimensions else sums_by_group
+    return product(a, b, ends).reshape(call.shape)
 
 
 @lowers("conv_general_dilated")

@@ -1,0 +1,106 @@
+"""Mixtures of experts: grouped products, and the routing that an estimate draws."""
+
+import jax
+import jax.numpy as jnp
+import pytest
+import torch
+from torch import nn
+
+import tilery
+from jax_support import assert_matches_jax, normal
+from support import assert_matches_eager, compiled, relative_error
+from tilery._cli.main import main
+
+
+@pytest.mark.parametrize(
+    ("rows", "ends"),
+    [(24, [5, 5, 17, 24]), (3, [0] * 5 + [2] * 6 + [3] * 5), (1100, [0, 1, 700] + [1100] * 13)],
+    ids=["every_expert", "few_rows", "many_rows"],
+)
+def test_a_grouped_product_applies_each_matrix_to_its_own_rows(rows, ends):
+    x, weights = torch.randn(rows, 8).bfloat16(), torch.randn(len(ends), 8, 16).bfloat16()
+    ends = torch.tensor(ends, dtype=torch.int32)
+    report = assert_matches_eager(torch._grouped_mm, x, weights, ends, tolerance=1e-2)
+    assert report["flops"] == 2 * rows * 8 * 16
+    assert not report["spare_work"]
+
+
+def test_the_gradient_of_the_matrices_sums_each_groups_rows():
+    x, gradient = torch.randn(96, 8).bfloat16(), torch.randn(96, 16).bfloat16()
+    ends = torch.tensor([0, 8, 8, 72, 80, 80, 88, 96], dtype=torch.int32)
+    report = assert_matches_eager(torch._grouped_mm, x.T, gradient, ends, tolerance=1e-2)
+    assert report["flops"] <= 2 * 2 * 96 * 8 * 16
+
+
+def test_jaxs_ragged_dot_and_its_gradients():
+    def loss(x, weights, sizes):
+        return (jax.lax.ragged_dot(x, weights, sizes) ** 2).sum()
+
+    arguments = normal(20, 6), normal(4, 6, 5, seed=1), jnp.array([3, 0, 14, 1])
+    assert_matches_jax(jax.value_and_grad(loss, (0, 1)), *arguments, target="sim")
+
+
+class Experts(nn.Module):
+    """Two of sixteen for each token."""
+
+    def __init__(self, width):
+        super().__init__()
+        self.router = nn.Linear(width, 16)
+        self.weights = nn.Parameter(torch.randn(16, width, width) / width**0.5)
+
+    def forward(self, x):
+        chosen, order = self.router(x).topk(2).indices.flatten().sort()
+        ends = torch.histc(chosen.float(), 16, 0, 15).cumsum(0, dtype=torch.int32)
+        y = torch._grouped_mm(x[order // 2], self.weights, ends)
+        return torch.empty_like(y).index_copy(0, order, y).view(len(x), 2, -1).sum(1)
+
+
+class ZeroedExperts(Experts):
+    """Every expert is given every token, scaled by a score that is mostly zero."""
+
+    def forward(self, x):
+        logits = self.router(x)
+        best, chosen = logits.topk(2)
+        scores = torch.full_like(logits, -torch.inf).scatter(1, chosen, best).sigmoid()
+        copies = (x.repeat(16, 1) * scores.T.reshape(-1, 1)).view(16, len(x), -1)
+        return (nn.functional.silu(copies @ self.weights) @ self.weights.mT).sum(0)
+
+
+def matrices_read(model, tokens, **options):
+    with torch.device("meta"):
+        arguments = model(512).bfloat16(), (torch.ones(tokens, 512).bfloat16(),)
+    report = tilery.estimate(*arguments, options=options).to_dict()
+    kernel = next(x for x in report["kernels"] if x["name"].startswith("ragged"))
+    return kernel["dram_bytes"] / (512 * 512 * 2), report
+
+
+@pytest.mark.parametrize("model", [Experts, ZeroedExperts])
+def test_a_token_reads_only_its_own_experts(model):
+    read, report = matrices_read(model, 1)
+    assert read == pytest.approx(2, abs=0.05)
+    assert report["tensor_bytes"] < 2.1 * 512 * 512 * 2
+    assert {x["kind"] for x in report["cost"]["baselines"]} == {"roofline bound"}
+
+
+def test_routing_is_drawn_uniformly_unless_it_is_skewed():
+    read, report = matrices_read(Experts, 8)
+    assert read == pytest.approx(16 * (1 - (1 - 2 / 16) ** 8), abs=0.7)
+    assert any("drawn: uniformly" in note for note in report["notes"])
+    skewed, report = matrices_read(Experts, 8, **{"routing.skew": 2})
+    assert skewed < 0.6 * read
+    assert any("1/n^2" in note for note in report["notes"])
+    assert report["workload"]["options"]["routing.skew"] == "2.0"
+
+
+@pytest.mark.parametrize("skew", ["-1", "nan", "much", "5"])
+def test_an_impossible_skew_is_named(skew, capsys):
+    assert main(["estimate", "mlp", f"--set=routing.skew={skew}"]) == 2
+    assert "routing.skew is a number from 0 to 4" in capsys.readouterr().err
+
+
+def test_experts_that_zeros_pass_over_do_no_work():
+    model, x = ZeroedExperts(24), torch.randn(20, 24)
+    with torch.no_grad(), tilery.profile() as profile:
+        y = compiled(model, strict=True)(x)
+    assert relative_error(y, model(x)) < 2e-5
+    assert profile.report.to_dict()["flops"] == 2 * 20 * 24 * (16 + 2 * 2 * 24)
