@@ -40,13 +40,13 @@ Choice choose(const std::vector<Variant>& variants, Mapper& mapper) {
   Choice best;
   for (const Variant& variant : variants) {
     Choice choice{variant.name};
+    const auto leads = [&] { return best.parts.empty() || choice.predicted() < best.predicted(); };
     for (const Kernel& part : variant.kernels) {
-      std::optional<Mapped> found = mapper.best(part);
+      std::optional<Mapped> found = leads() ? mapper.best(part) : std::nullopt;
       if (!found) break;
       choice.parts.push_back(std::move(*found));
     }
-    if (choice.parts.size() < variant.kernels.size()) continue;
-    if (best.parts.empty() || choice.predicted() < best.predicted()) best = std::move(choice);
+    if (choice.parts.size() == variant.kernels.size() && leads()) best = std::move(choice);
   }
   return best;
 }

@@ -45,10 +45,10 @@ class Arranger {
   void try_orders() {
     if (!contest_.admits(model_.floor())) return;
     std::vector<std::vector<size_t>> tried;
-    for (const AxisSet outer : outers_) {
+    for (const AxisSet& outer : outers_) {
       order_loops(problem_, mapping_, outer);
       if (std::ranges::count(tried, mapping_.loops) > 0) continue;
-      tried.push_back(mapping_.loops);
+      if (&outer != &outers_.back()) tried.push_back(mapping_.loops);
       plan_.set_loops(mapping_);
       model_.forget_loops();
       if (contest_.admits(model_.floor_in_loops())) try_stagings(0);
@@ -118,10 +118,12 @@ void order_loops(const Problem& problem, Mapping& mapping, AxisSet outer) {
 
 void NestBuilder::arrange(const Tiling& tiling, Contest& contest) const {
   if (!may_fit(problem_, tiling.sizes, chip_)) return;
-  std::optional<TilePlan> plan = plan_tile(problem_, tiling, {}, chip_);
+  std::optional<TilePlan> plan = plan_tile(problem_, tiling, {}, chip_, std::move(spent_));
+  if (!plan) return;
   // So far each tile has one slot, and no mapping needs less.
-  if (!plan || obstacle_of(plan->program, 0, chip_) != Obstacle::none) return;
-  Arranger(problem_, *plan, tiling, chip_, contest).try_splits(0, chip_.core.count);
+  if (obstacle_of(plan->program, 0, chip_) == Obstacle::none)
+    Arranger(problem_, *plan, tiling, chip_, contest).try_splits(0, chip_.core.count);
+  spent_ = std::move(*plan);
 }
 
 }  // namespace tilery::compiler

@@ -33,6 +33,7 @@ class NestBuilder final : public Builder {
 
   Problem problem_;
   const arch::ChipSpec& chip_;
+  mutable TilePlan spent_;  // the last that `arrange` made
 };
 
 /// As mappings files call them.

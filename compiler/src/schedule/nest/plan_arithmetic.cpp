@@ -99,7 +99,7 @@ bool Planner::add_vector(const Stage& stage, const View& out) {
     vector.accumulate = continues_reduction();
   }
   arch::Vector first = plan_.program.first(vector);
-  choose_fold(first, stage.program, chip_);
+  if (first.size[1] > 1) choose_fold(first, stage.program, chip_);
   vector.fold = first.fold;
   add({.engine = arch::Engine::vector, .fields = vector, .program = stage.program, .axes = axes},
       stage.is_early);

@@ -28,11 +28,12 @@ bool Planner::add_operand(const View& view) {
   tile::Op& load = plan_.program.ops.back();
   operand = {static_cast<int>(plan_.program.ops.size()) - 1, view.axes,
              load.in_dram && !problem_.is_looked_up(view.term) && !problem_.producer};
-  const arch::Copy copy = plan_.program.first(std::get<tile::Copy>(load.fields));
+  const tile::Copy& copy = std::get<tile::Copy>(load.fields);
   for (size_t d = 0; d < arch::kDims; ++d) {
-    if (copy.size[d] > 1 && copy.local_stride[d] >= load.multicast.stride) {
-      load.multicast = {.dimension = d, .length = copy.size[d], .stride = copy.local_stride[d]};
-    }
+    const int64_t length = scalars_.first(copy.size[d]);
+    const int64_t stride = copy.local_stride[d].constant;
+    if (length > 1 && stride >= load.multicast.stride)
+      load.multicast = {.dimension = d, .length = length, .stride = stride};
   }
   return true;
 }

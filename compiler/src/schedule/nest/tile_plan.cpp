@@ -234,16 +234,14 @@ std::vector<Run> Planner::runs(AxisSet axes, std::span<const Shape* const> strid
 }
 
 std::optional<TilePlan> plan_tile(const Problem& problem, const Tiling& tiling,
-                                  const Residents& residents, const arch::ChipSpec& chip) {
-  TilePlan plan;
-  // The search makes thousands of these.
+                                  const Residents& residents, const arch::ChipSpec& chip,
+                                  TilePlan spent) {
+  // A copy, unlike a move, leaves the vectors their capacity.
+  static const TilePlan kEmpty;
+  TilePlan plan = std::move(spent);
+  plan = kEmpty;
   const size_t ops = problem.kernel.expression.count(Kind::load) + problem.stages.size() + 2;
   plan.program.ops.reserve(ops);
-  plan.program.tiles.reserve(ops);
-  plan.program.axes.reserve(problem.rank());
-  plan.roles.reserve(ops);
-  plan.operands.reserve(std::tuple_size_v<decltype(Mapping::stagings)>);
-  plan.main_axes.reserve(2);
   for (size_t axis = 0; axis < problem.rank(); ++axis) {
     const int64_t extent = problem.kernel.extents[axis];
     const int64_t size = tiling.sizes[axis];

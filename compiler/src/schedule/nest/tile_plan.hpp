@@ -70,7 +70,9 @@ struct TilePlan {
 };
 
 /// Nothing if some instruction would need more dimensions than it has. It refers to `problem`.
+/// It takes over the memory of a `spent` plan, since a search makes thousands.
 std::optional<TilePlan> plan_tile(const Problem& problem, const Tiling& tiling,
-                                  const Residents& residents, const arch::ChipSpec& chip);
+                                  const Residents& residents, const arch::ChipSpec& chip,
+                                  TilePlan spent = {});
 
 }  // namespace tilery::compiler
