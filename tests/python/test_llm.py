@@ -124,6 +124,25 @@ def test_flops_and_memory_are_those_worked_out_by_hand(small, llm):
         assert sum(kernel["cycles"] for kernel in report["kernels"]) == report["cycles"]
 
 
+def test_each_phase_is_beside_the_roofline_worked_out_by_hand(small, llm):
+    estimate = llm(*small, "--json")
+    prefill, decode = estimate["roofline"].values()
+    chip, matrices = estimate["decode"]["chip"], LAYERS * LAYER_MATRICES
+    # Attention adds a few percent to the one, and the cache's mean size is added to the other.
+    multiplying = 2 * BATCH * PROMPT * matrices / chip["peak_flops"]["bf16"]
+    cache = BATCH * LAYERS * 4 * WIDTH * (PROMPT + ANSWER / 2)
+    reading = (ANSWER - 1) * (2 * (matrices + TABLE) + cache) / chip["dram_bandwidth"]
+    assert (prefill["bound"], decode["bound"]) == ("matrix", "dram")
+    assert 1 < prefill["roofline_seconds"] / multiplying < 1.05
+    assert decode["roofline_seconds"] == pytest.approx(reading, rel=0.002)
+    for phase in (prefill, decode):
+        assert phase["seconds"] > phase["roofline_seconds"]
+        assert phase["executed_flops"] >= phase["useful_flops"]
+    assert decode["executed_bytes"] == pytest.approx(decode["useful_bytes"], rel=0.1)
+    assert "decode. The rest" not in llm(*small)
+    assert "limits prefill or decode" in llm(*small, "--set=launch_latency=1 ms")
+
+
 def test_a_trace_names_the_launches_that_were_sampled(small, llm, tmp_path):
     with tilery.trace(tmp_path / "trace.json"):
         llm(*small)

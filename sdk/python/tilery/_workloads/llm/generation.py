@@ -14,6 +14,7 @@ from tilery._workloads.llm import published
 from tilery._workloads.llm.graphs import Graphs
 from tilery._workloads.llm.memory import Memory
 from tilery._workloads.llm.request import Request
+from tilery._workloads.llm.roofline import roofline
 from tilery._workloads.llm.text import to_text
 from tilery._workloads.spec import SHORT_TYPES
 
@@ -83,6 +84,7 @@ class Generation:
             ],
             "end_to_end_seconds": whole["end_to_end_seconds"],
             "output_tokens_per_second": tokens / whole["end_to_end_seconds"],
+            "roofline": {"prefill": roofline(prefill), "decode": decode and roofline(decode)},
             **self._prices(whole["cost"] is not None),
             "memory": dataclasses.asdict(self.memory) | {"total": self.memory.total},
             "published": published.results(

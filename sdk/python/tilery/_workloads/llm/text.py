@@ -10,6 +10,7 @@ from tilery._report.facts import Facts, seconds_by_bound
 from tilery._workloads.llm import published
 
 _MIXED = 'The type "mixed" is the source\'s label for its runs without fp8, most likely in 16 bits.'
+_FAR = 1.5  # times the roofline
 _USD = "usd_per_million_output_tokens"
 
 
@@ -17,6 +18,7 @@ def to_text(facts: Facts, cost_text: str) -> str:
     sections = [
         _heading(facts),
         _speed(facts),
+        _roofline(facts),
         _memory(facts),
         _price(facts),
         cost_text.strip("\n").splitlines(),
@@ -82,6 +84,33 @@ def _speed(facts: Facts) -> list[str]:
         *lines,
         _row("output tokens a second", number(rate), f"prefill included; {seconds} in all"),
     ]
+
+
+def _roofline(facts: Facts) -> list[str]:
+    def line(phase: str, *cells: str) -> str:
+        return "  {:<8}{:>13}{:>13}{:>11}{:>11}{:>11} {:<8}{:>10}{:>10}".format(phase, *cells)
+
+    lines = [
+        "Beside the roofline (the useful work alone, at the peak rate of the arrays or of DRAM)",
+        line("", "useful", "executed", "needed", "moved", "roofline", "", "taken", "ratio"),
+    ]
+    far = []
+    for phase, own in facts["roofline"].items():
+        if own is None:
+            continue
+        flops = (amount(own[f"{kind}_flops"], "FLOP") for kind in ("useful", "executed"))
+        traffic = (amount(own[f"{kind}_bytes"], "B") for kind in ("useful", "executed"))
+        least, taken = own["roofline_seconds"], own["seconds"]
+        times = amount(least, "s"), f"({own['bound']})", amount(taken, "s")
+        lines.append(line(phase, *flops, *traffic, *times, f"{taken / least:.2f}"))
+        if taken > _FAR * least:
+            far.append(phase)
+    remark = (
+        f"The chip's peak rates are not what limits {' or '.join(far)}. The rest of the time is "
+        "the compiled program's extra work and traffic, vector work and waiting. "
+        "--html shows it by kernel."
+    )
+    return [*lines, _wrapped("  ", remark)] if far else lines
 
 
 def _memory(facts: Facts) -> list[str]:
