@@ -30,6 +30,15 @@ def by_ranges(x):
     return *views, x[:, two - 1], x[:, torch.arange(-1, 2)], x[:, torch.arange(4).view(2, 2)]
 
 
+def interleaved(x, y):
+    def woven(*parts, axis=-1):
+        return torch.stack(parts, axis).flatten(-2)
+
+    odd, even = x[..., 1::2], x[..., ::2]
+    shifts = woven(-odd, even), woven(x[..., 2::3], -x[..., ::3], x[..., ::3])
+    return *shifts, woven(odd, y[..., ::2]), woven(odd, even, axis=1), woven(x[:, ::2], x[:, 1::2])
+
+
 def of(*names):
     return each(*(getattr(torch, name) for name in names))
 
@@ -119,6 +128,9 @@ CASES = {
     "index_select": (lambda x, i: x.index_select(2, i), IMAGE, n(0, 9, 4)),
     "index": (lambda x, i, j: (x[:, i], x[:, i, j], x[:, i, :, j]), IMAGE, *POSITIONS),
     "index_by_ranges": (by_ranges, IMAGE),
+    "interleaving": (interleaved, r(3, 4, 12), r(3, 4, 12)),
+    "long_cumsum": (lambda x: (x.cumsum(1), x.cumsum(2)), r(2, 300, 17) / 9),
+    "cumsum_of_edges": (lambda x: torch.cat([x[:9], x, x]).cumsum(0), EDGES),
     "gather": (lambda x, i: (x.gather(0, i), x.gather(1, i)), X, n(0, 5, 4, 6)),
     "upsample": (lambda x: (F.interpolate(x, 20), F.interpolate(x, 5, mode="bilinear")), IMAGE),
     "attention": (attention, *QKV),
@@ -159,6 +171,20 @@ def test_matches_eager_in_16_bits(name, dtype, target):
     function, *args = CASES[name]
     args = [x.to(dtype) if x.is_floating_point() else x for x in args]
     assert_matches_eager(function, *args, tolerance=2 * torch.finfo(dtype).eps, target=target)
+
+
+def test_ranges_and_slices_from_before_a_shape_that_depends_on_data():
+    def function(x):
+        rows, odd = (torch.arange(2) + 1)[:, None], (-x[:, 1::2])[..., None]
+        x = x * x.nonzero().shape[0]
+        return x[rows], torch.cat([odd, odd], -1)
+
+    with (
+        torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True),
+        pytest.warns(UserWarning, match="nonzero"),
+    ):
+        actual = compiled(function, target="cpu")(X[:, :6])
+    torch.testing.assert_close(actual, function(X[:, :6]))
 
 
 @pytest.mark.parametrize("name", ON_THE_HOST)

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 
-from tilery._ops.array import Array, Number, constant
+from tilery._ops.array import Array, Number, constant, iota
 from tilery._ops.math.elementary import logaddexp
 
 Combine = Callable[[Array, Array], Array]
+_BLOCK = 16
 
 
 def shifted(x: Array, axis: int, distance: int, fill: Number = 0) -> Array:
@@ -38,6 +39,24 @@ def running(combine: Combine, identity: Number, x: Array, axis: int) -> Array:
         x = combine(shifted(x, axis, distance, identity), x)
         distance *= 2
     return x
+
+
+def running_sum(x: Array, axis: int) -> Array:
+    """A blocked scan. It adds more than doubling does, but passes over `x` only twice."""
+    outer, length, inner = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    if length <= 2:
+        return x.scan("sum", axis)
+    size = min(_BLOCK, length)
+    count = -(-length // size)
+    blocks = x.slice(axis, 0, count * size).reshape(
+        [math.prod(outer), count, size, math.prod(inner)]
+    )
+    pairs = [*blocks.shape[:3], size, blocks.shape[3]]
+    is_earlier = iota(x.graph, pairs, 3) <= iota(x.graph, pairs, 2)
+    sums = is_earlier.where(blocks.unreduce(pairs, [2]), 0).reduce("sum", [3])
+    if count > 1:
+        sums += shifted(running_sum(blocks.reduce("sum", [2]), 1), 1, 1).unreduce(sums.shape, [2])
+    return sums.reshape([*outer, count * size, *inner]).slice(axis, 0, length)
 
 
 def logcumsumexp(x: Array, axis: int) -> Array:

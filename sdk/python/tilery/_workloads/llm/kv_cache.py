@@ -26,9 +26,9 @@ class RingLayer(cache_utils.StaticLayer):  # type: ignore[misc]
         self.positions: torch.Tensor | None = None  # of the new tokens; None if they count from 0
 
     def lazy_initialization(self, keys: torch.Tensor, values: torch.Tensor) -> None:
-        """A position's heads lie together, so that a token is one row to write."""
+        """Heads are outermost. One index then names a token, and chips can divide the heads."""
         self.keys, self.values = (
-            x.new_zeros(len(x), self.max_cache_len, x.shape[1], x.shape[3]).transpose(1, 2)
+            x.new_zeros(x.shape[1], len(x), self.max_cache_len, x.shape[3]).transpose(0, 1)
             for x in (keys, values)
         )
         for x in (self.keys, self.values):
@@ -40,7 +40,7 @@ class RingLayer(cache_utils.StaticLayer):  # type: ignore[misc]
     ) -> tuple[torch.Tensor, torch.Tensor]:
         if not self.is_initialized:
             self.lazy_initialization(keys, values)
-        (batch, _, count, _), length = keys.shape, self.max_cache_len
+        batch, count, length = len(keys), keys.shape[2], self.max_cache_len
         positions = self.positions
         if positions is None:
             positions = torch.arange(count, device=keys.device)[None]
@@ -48,8 +48,8 @@ class RingLayer(cache_utils.StaticLayer):  # type: ignore[misc]
         starts = torch.arange(batch, device=keys.device)[:, None] * length
         rows = (starts + positions[:, -length:] % length).flatten()
         for stored, new in ((self.keys, keys), (self.values, values)):
-            table = stored.transpose(1, 2).flatten(0, 1)
-            table.index_copy_(0, rows, new[:, :, -length:].transpose(1, 2).flatten(0, 1))
+            table = stored.transpose(0, 1).flatten(1, 2)
+            table.index_copy_(1, rows, new[:, :, -length:].transpose(0, 1).flatten(1, 2))
         return (self.keys, self.values) if self.is_decoding else (keys, values)
 
     def get_mask_sizes(self, query_length: int) -> tuple[int, int]:

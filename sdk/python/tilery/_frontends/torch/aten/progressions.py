@@ -15,8 +15,10 @@ def progression(node: fx.Node, examples: Mapping[fx.Node, Any]) -> range | None:
     example = examples[node]
     if node.op != "call_function" or node.kwargs.get("alpha", 1) != 1:
         return None
-    first, *rest = node.args or [None]
-    rest = fx.map_arg(rest, examples.__getitem__)
+    if any(operand not in examples for operand in node.all_input_nodes):  # from an earlier stage
+        return None
+    first: Any = node.args[0] if node.args else None
+    rest: Any = fx.map_arg(node.args[1:], examples.__getitem__)
     if example.is_floating_point() or example.element_size() < 4 or not example.numel():
         return None
     if node.target is aten.arange.start_step and type(first) is int:
@@ -28,5 +30,6 @@ def progression(node: fx.Node, examples: Mapping[fx.Node, Any]) -> range | None:
         return progression(first, examples) if examples[first].numel() == example.numel() else None
     if packet(node) is aten.add and len(node.all_input_nodes) == 1 and [*map(type, rest)] == [int]:
         before = progression(first, examples)
-        return before and range(before.start + rest[0], before.stop + rest[0], before.step)
+        if before is not None:
+            return range(before.start + rest[0], before.stop + rest[0], before.step)
     return None

@@ -131,7 +131,9 @@ _extremes("min")
 def cumsum(call: Call, x: Array, axis: int) -> Array:
     require(call.dtype != "bool", "a running sum in bool")
     x = _summand(call, x)
-    return x.scan("sum", x.axis(axis)) if x.rank else x
+    if not x.rank:
+        return x
+    return folds.running_sum(x, x.axis(axis)) if x.is_float else x.scan("sum", x.axis(axis))
 
 
 @lowers(aten.cumprod)

@@ -7,6 +7,7 @@ import torch
 
 from tilery._frontends.torch.aten.nodes import storage_root
 from tilery._frontends.torch.aten.tensors import Layout
+from tilery._frontends.torch.lowerings.interleaving import reinterleaved
 from tilery._frontends.torch.lowerings.registry import Call, aten, lowers, prims
 from tilery._ops.array import Array, Index, Number, concatenate, iota, require
 
@@ -163,6 +164,10 @@ def pad(call: Call, x: Array, widths: Sequence[int], fill: Number = 0) -> Array:
 
 @lowers(aten.cat)
 def cat(call: Call, parts: Sequence[Array], axis: int = 0) -> Array:
+    return reinterleaved(call) or _joined(call, parts, axis)
+
+
+def _joined(call: Call, parts: Sequence[Array], axis: int) -> Array:
     parts = [part.cast(call.dtype) for part in parts if part.size]
     return parts[0] if len(parts) == 1 else concatenate(parts, parts[0].axis(axis))
 
@@ -187,7 +192,7 @@ def slice_scatter(
     if step == 1 or count <= 1:
         before = x.slice(axis, 0, start)
         after = x.slice(axis, start + count, x.shape[axis] - start - count)
-        return cat(call, [before, update, after], axis)
+        return _joined(call, [before, update, after], axis)
     position = iota(call.graph, x.shape, axis) - start
     chosen = (position >= 0) & (position < count * step) & position.map("rem", step).eq(0)
     outer, inner = x.shape[:axis], x.shape[axis + 1 :]
