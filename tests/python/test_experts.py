@@ -87,7 +87,9 @@ def test_routing_is_drawn_uniformly_unless_it_is_skewed():
     assert read == pytest.approx(16 * (1 - (1 - 2 / 16) ** 8), abs=0.7)
     assert any("drawn: uniformly" in note for note in report["notes"])
     skewed, report = matrices_read(Experts, 8, **{"routing.skew": 2})
-    assert skewed < 0.6 * read
+    odds = torch.arange(1.0, 17).pow(-2).expand(4000, 16)
+    picks = torch.multinomial(odds, 2, generator=torch.Generator().manual_seed(0)).view(500, 16)
+    assert skewed == pytest.approx(sum(len(x.unique()) for x in picks) / 500, abs=0.7)
     assert any("1/n^2" in note for note in report["notes"])
     assert report["workload"]["options"]["routing.skew"] == "2.0"
 

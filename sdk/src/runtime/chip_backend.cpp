@@ -161,8 +161,8 @@ class ChipProgram : public Runnable {
     report.spare_work = executable_.has_spare_work;
     if (report.spare_work) {
       report.notes.emplace_back(
-          "Indices choose among products, as in a mixture of experts. Shapes are static, so the "
-          "chip also does work that nothing chose, and can take several times as long as it need.");
+          "Indices choose among products or matrices, so the chip also does work that nothing "
+          "chose. It can take several times as long as a grouped product would.");
     }
     if (steering_) steering_->qualify(report);
     if (repeats_much(executable_.main)) {
