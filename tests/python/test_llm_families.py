@@ -109,7 +109,8 @@ def test_the_estimate_is_within_2_percent_of_a_run_with_the_same_routing(family,
 
     def eager(arguments):
         routing.append([])
-        return model(**arguments).logits[:, -1]
+        with mock.patch.object(torch, "topk", record):
+            return model(**arguments).logits[:, -1]
 
     def replay(scores, k, dim=-1, **_):
         indices = pending.pop(0)
@@ -119,6 +120,7 @@ def test_the_estimate_is_within_2_percent_of_a_run_with_the_same_routing(family,
         pending.extend(choices)
         return model(**arguments).logits[:, -1]
 
+    @mock.patch.object(torch, "topk", replay)
     def launch(arguments):
         choices = routing.pop(0)
         assert bool(choices) == (family in EXPERTS)
@@ -131,8 +133,5 @@ def test_the_estimate_is_within_2_percent_of_a_run_with_the_same_routing(family,
             assert estimate[key] == pytest.approx(run[key], rel=0.02), key
         return logits
 
-    with mock.patch.object(torch, "topk", record):
-        expected = together(model, prompts, eager)
-    with mock.patch.object(torch, "topk", replay):
-        step = on_sim(routed)
-        torch.testing.assert_close(together(model, prompts, launch), expected, rtol=1e-3, atol=1e-3)
+    expected, step = together(model, prompts, eager), on_sim(routed)
+    torch.testing.assert_close(together(model, prompts, launch), expected, rtol=1e-3, atol=1e-3)
