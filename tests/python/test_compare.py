@@ -12,6 +12,7 @@ from llm_support import llm_command, write_config  # noqa: F401
 from support import compiled, profiled
 from tilery._report.compare import compare
 from tilery._report.compare.matching import match
+from tilery._report.compare.text import to_text
 from tilery._report.formatting import columns
 
 NAMES = ("a.json", "b.json")
@@ -28,7 +29,7 @@ def reports():
 def test_two_chips(reports):
     a, b = reports
     comparison = compare(a, b, NAMES)
-    changes = json.loads(json.dumps(comparison.to_dict(), allow_nan=False))
+    changes = json.loads(json.dumps(comparison, allow_nan=False))
     chip = changes["differences"]["chip"]
     assert chip["core.count"] == {"a": a["chip"]["core"]["count"], "b": 1}
     assert chip.keys() == {"name", "core.count", "core.scratchpad.size"}
@@ -39,11 +40,11 @@ def test_two_chips(reports):
     sizes = [abs(k["change"]["seconds"]) for k in kernels]
     assert sizes == sorted(sizes, reverse=True)
     for words in ("A is a.json", "128 KiB", "model[1]"):
-        assert words in str(comparison)
+        assert words in to_text(comparison)
 
 
 def test_a_report_against_itself(reports):
-    text = str(compare(reports[0], reports[0], NAMES))
+    text = to_text(compare(reports[0], reports[0], NAMES))
     assert "do not differ" in text
     assert f"none of {len(reports[0]['kernels'])} changed" in text
 
@@ -51,8 +52,8 @@ def test_a_report_against_itself(reports):
 def test_a_changed_assumption_is_named(reports):
     repriced = tilery.Report.from_dict(reports[0]).reprice({"cost.margin": 0.123}).to_dict()
     comparison = compare(reports[0], repriced, NAMES)
-    assert comparison.to_dict()["totals"]["price_usd"]["change"] != 0
-    assert "0.123" in str(comparison)
+    assert comparison["totals"]["price_usd"]["change"] != 0
+    assert "0.123" in to_text(comparison)
 
 
 def paired(a, b):
@@ -78,7 +79,7 @@ def test_kernels_are_matched_at_another_batch():
 def test_names_cannot_drive_a_terminal(reports):
     a, b = copy.deepcopy(reports)
     b["chip"]["name"] = b["kernels"][0]["source"] = "x\x1b[2J\ny"
-    text = str(compare(a, b, ("a\x1b", "b")))
+    text = to_text(compare(a, b, ("a\x1b", "b")))
     assert "\x1b" not in text
     assert text.count("x\\x1b[2J\\ny") == 2
 
@@ -87,9 +88,9 @@ def test_figures_that_mislead_are_flagged(reports):
     _, on_cpu = profiled(compiled(torch.relu, target="cpu"), X)
     partial = reports[0] | {"host_ops": ["aten.foo"], "complete": False}
     comparison = compare(partial, on_cpu, NAMES)
-    assert comparison.to_dict()["kernels"] == []
+    assert comparison["kernels"] == []
     for words in ("Incomplete", "aten.foo", "cpu has no chip"):
-        assert words in str(comparison)
+        assert words in to_text(comparison)
 
 
 @pytest.mark.parametrize(
@@ -112,11 +113,10 @@ def test_generations_are_compared_by_phase(reports, llm, tmp_path):
     config = write_config(tmp_path, "gpt2", n_layer=1)
     a = llm(config, "--input-tokens", 8, "--output-tokens", 2, "--json")
     b = a | {"decode": None, "time_per_token": None}
-    comparison = compare(a, b, NAMES)
-    changes = comparison.to_dict()
+    changes = compare(a, b, NAMES)
     assert changes["prefill"]["totals"]["cycles"]["ratio"] == 1
     assert [k["b"] for k in changes["decode"]["kernels"]] == [None] * len(a["decode"]["kernels"])
-    assert "Kernels of decode" in str(comparison)
+    assert "Kernels of decode" in to_text(changes)
     with pytest.raises(tilery.Error, match=r"a result of tilery llm, with 'b\.json', a report"):
         compare(a, reports[0], NAMES)
 

@@ -13,7 +13,7 @@ from page_support import HOSTILE, look, plotted, text_of
 from support import compiled, on_host, profiled
 from tilery._native import exact
 from tilery._report.formatting import amount, printable
-from tilery._report.html import run_page
+from tilery._report.html.run import run_page
 
 X = torch.ones(8, 64)
 

@@ -9,8 +9,8 @@ import pareto_plot
 import tilery
 from page_support import HOSTILE, look, plotted, text_of
 from sweep_support import write_study
-from tilery._report.html import sweep_page
 from tilery._report.html.plots import BLUE
+from tilery._report.html.sweep import sweep_page
 
 NAME = json.dumps(HOSTILE)
 # The tallest array does not fit the scratchpad, and over four cores are extrapolated.

@@ -70,7 +70,7 @@ def traced(arguments: argparse.Namespace) -> contextlib.AbstractContextManager[N
 
 def write_page(facts: Callable[[], dict[str, Any]], arguments: argparse.Namespace) -> None:
     if arguments.html is not None:
-        from tilery._report.html import run_page
+        from tilery._report.html.run import run_page
 
         _native.write_file(str(arguments.html), run_page(facts()), "page")
 

@@ -40,10 +40,11 @@ def price(arguments: argparse.Namespace) -> str:
 
 def compare(arguments: argparse.Namespace) -> str:
     from tilery._report.compare import compare
+    from tilery._report.compare.text import to_text
 
     reports = []
     for path in (arguments.before, arguments.after):
         with opening(path) as stored:
             reports.append(stored)
-    difference = compare(reports[0], reports[1], (str(arguments.before), str(arguments.after)))
-    return json.dumps(difference.to_dict(), indent=2) if arguments.json else str(difference)
+    changes = compare(reports[0], reports[1], (str(arguments.before), str(arguments.after)))
+    return json.dumps(changes, indent=2) if arguments.json else to_text(changes)

@@ -38,7 +38,7 @@ class Report:
     def to_html(self) -> str:
         """A page with the roofline, the time by module and the cost. It works offline."""
         # Plotly and Jinja load only when a page is wanted.
-        from tilery._report.html import run_page
+        from tilery._report.html.run import run_page
 
         return run_page(self.to_dict())
 

@@ -54,7 +54,7 @@ class Sweep:
 
     def to_html(self) -> str:
         """One page, which works offline."""
-        from tilery._report.html import sweep_page
+        from tilery._report.html.sweep import sweep_page
 
         return sweep_page(self.to_dict(reports=False))
 

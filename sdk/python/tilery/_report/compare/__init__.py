@@ -2,35 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 from tilery import _native
 from tilery._native import Error
 from tilery._report import facts
 from tilery._report.compare.changes import FORMAT_VERSION, of_generations, of_reports
-from tilery._report.compare.text import to_text
 from tilery._report.facts import GENERATION_VERSION, Facts
 from tilery._report.report import Report
-
-__all__ = ["Changes", "compare"]
 
 _KINDS = {False: "a report", True: "a result of tilery llm"}
 
 
-@dataclass(frozen=True)
-class Changes:
-    _changes: dict[str, Any]
-
-    def to_dict(self) -> dict[str, Any]:
-        return self._changes
-
-    def __str__(self) -> str:
-        """Plain text, with no markup and no control character but the ends of lines."""
-        return to_text(self._changes)
-
-
-def compare(a: object, b: object, names: tuple[str, str]) -> Changes:
+def compare(a: object, b: object, names: tuple[str, str]) -> dict[str, Any]:
     """Of two parsed reports, or two results of `tilery llm`. An `Error` names the one at fault."""
     first, second = _opened(a, names[0]), _opened(b, names[1])
     kinds = [facts.is_generation(result) for result in (first, second)]
@@ -39,7 +23,7 @@ def compare(a: object, b: object, names: tuple[str, str]) -> Changes:
         raise Error(f"cannot compare {each[0]}, with {each[1]}")
     heading = {"format_version": FORMAT_VERSION, "tilery_version": _native.version}
     changes = (of_generations if kinds[0] else of_reports)(first, second)
-    return Changes(heading | {"names": list(names)} | changes)
+    return heading | {"names": list(names)} | changes
 
 
 def _opened(stored: object, name: str) -> Facts:

@@ -16,6 +16,7 @@ _SIDES = ("a", "b")
 
 
 def to_text(changes: Facts) -> str:
+    """Plain text, with no markup and no control character but the ends of lines."""
     heading = []
     for side, name in zip(_SIDES, changes["names"], strict=True):
         heading.append(f"{side.upper()} is {name}")
