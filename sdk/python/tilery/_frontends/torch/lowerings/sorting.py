@@ -8,7 +8,7 @@ from tilery._frontends.torch.aten.tensors import chip_dtype
 from tilery._frontends.torch.lowerings.indexing import with_an_axis
 from tilery._frontends.torch.lowerings.registry import Call, aten, lowers
 from tilery._ops.array import Array, Number, Operand, constant, iota, require
-from tilery._ops.layers.indexing import scatter_combining, take_along
+from tilery._ops.layers.indexing import first_extreme, scatter_combining, take_along
 from tilery._ops.math.folds import shifted
 
 
@@ -73,8 +73,7 @@ def mode(call: Call, x: Array, axis: int = -1, keep: bool = False) -> tuple[Arra
     order = x.sort(axis)
     values, ranks = take_along(x, axis, order), iota(call.graph, x.shape, axis)
     run = ranks - values.ne(shifted(values, axis, 1)).where(ranks, 0).scan("max", axis)
-    is_longest = run.eq(run.reduce("max", [axis]).unreduce(x.shape, [axis]))
-    rank = is_longest.where(ranks, x.shape[axis]).reduce("min", [axis])
+    _, rank = first_extreme("max", run, axis)
     return _picked(call, x, axis, take_along(order, axis, _kept(rank, axis)))
 
 
