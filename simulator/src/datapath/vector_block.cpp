@@ -2,40 +2,10 @@
 
 #include <cstring>
 
+#include "datapath/plane_copy.hpp"
 #include "datapath/words.hpp"
 
 namespace tilery::simulator {
-namespace {
-
-/// Strides are in elements.
-struct Strided {
-  int64_t row, column;
-};
-
-template <int64_t kBytes>
-void copy_as(const std::byte* from, Strided source, std::byte* to, Strided target, int64_t rows,
-             int64_t columns) {
-  for (int64_t row = 0; row < rows; ++row) {
-    const std::byte* read = from + row * source.row * kBytes;
-    std::byte* write = to + row * target.row * kBytes;
-    if (columns > 1 && source.column == 1 && target.column == 1) {
-      std::memmove(write, read, columns * kBytes);
-      continue;
-    }
-    for (int64_t i = 0; i < columns; ++i) {
-      std::memmove(write + i * target.column * kBytes, read + i * source.column * kBytes, kBytes);
-    }
-  }
-}
-
-/// Touches only the elements themselves.
-void copy_elements(int64_t bytes, const std::byte* from, Strided source, std::byte* to,
-                   Strided target, int64_t rows, int64_t columns) {
-  const auto copy = bytes == 4 ? copy_as<4> : bytes == 2 ? copy_as<2> : copy_as<1>;
-  copy(from, source, to, target, rows, columns);
-}
-
-}  // namespace
 
 Port::Port(const Kernels& kernels, const VectorNest& nest, int slot, int64_t type, int64_t address,
            LocalMemory memory, uint32_t* spare)
@@ -81,8 +51,8 @@ void Port::read_strip(int64_t first, int64_t rows, int64_t columns, uint32_t* wo
     kernels_->widen(type_, {element(first), rows, row_stride_ * bytes_, 1}, spare_);
     kernels_->ramp(starts, columns, 0, words);
   } else {
-    copy_elements(bytes_, element(first), {row_stride_, column_stride_}, as_bytes(spare_),
-                  {columns, 1}, rows, columns);
+    copy_plane({rows, columns, bytes_}, as_bytes(spare_), {columns * bytes_, bytes_},
+               element(first), {row_stride_ * bytes_, column_stride_ * bytes_});
     kernels_->widen(type_, {as_bytes(spare_), 1, 0, rows * columns}, words);
   }
 }
@@ -99,8 +69,9 @@ void Port::write(const Block& block, const Offsets& shift, const uint32_t* words
     if (is_dense(strip.rows, block.columns)) {
       std::memmove(first, next, bytes);
     } else {
-      copy_elements(bytes_, next, {block.columns, 1}, first, {row_stride_, column_stride_},
-                    strip.rows, block.columns);
+      copy_plane({strip.rows, block.columns, bytes_}, first,
+                 {row_stride_ * bytes_, column_stride_ * bytes_}, next,
+                 {block.columns * bytes_, bytes_});
     }
     next += bytes;
   }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "values/plane_copy.hpp"
+#include "datapath/plane_copy.hpp"
 
 namespace tilery::simulator {
 namespace {

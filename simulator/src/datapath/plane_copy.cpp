@@ -1,4 +1,4 @@
-#include "values/plane_copy.hpp"
+#include "datapath/plane_copy.hpp"
 
 #include <algorithm>
 #include <array>
