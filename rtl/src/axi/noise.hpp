@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include "core/split_mix.hpp"
 #include "kernel/cycle.hpp"
 
 namespace tilery::rtl {
@@ -11,19 +12,12 @@ namespace tilery::rtl {
 /// All that is arbitrary on a bus, from a seed. With a seed of 0 there is garbage but no stall.
 class Noise {
  public:
-  Noise(uint64_t seed, int stream) : stalls_(seed != 0), state_(seed) {
-    state_ = next() + static_cast<uint64_t>(stream);
-  }
+  Noise(uint64_t seed, int stream)
+      : stalls_(seed != 0), seed_(simulator::split_mix(seed, 0) + static_cast<uint64_t>(stream)) {}
 
   [[nodiscard]] bool stalls() const { return stalls_; }
 
-  /// SplitMix64.
-  uint64_t next() {
-    uint64_t bits = state_ += 0x9e3779b97f4a7c15;
-    bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
-    bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
-    return bits ^ (bits >> 31);
-  }
+  uint64_t next() { return simulator::split_mix(seed_, draws_++); }
 
   void scramble(std::span<std::byte> bytes) {
     for (std::byte& byte : bytes) byte = static_cast<std::byte>(next());
@@ -49,7 +43,8 @@ class Noise {
 
  private:
   bool stalls_;
-  uint64_t state_;
+  uint64_t seed_;
+  uint64_t draws_ = 0;
   uint64_t eighths_ = 4;
 };
 

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "core/split_mix.hpp"
 #include "memory/interleave.hpp"
 #include "memory/route.hpp"
 #include "tilery/arch/address.hpp"
@@ -17,14 +18,6 @@ using arch::kDims;
 
 /// One event issues this many cycles of requests to shared SRAM.
 constexpr Cycle kQuantum = 32;
-
-/// The `n`th number of the SplitMix64 sequence.
-uint64_t random_bits(uint64_t n) {
-  uint64_t bits = (n + 1) * 0x9e3779b97f4a7c15;
-  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
-  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
-  return bits ^ (bits >> 31);
-}
 
 /// Whether each row has bytes of global memory that the next has too.
 bool rows_overlap(const arch::Copy& op) { return std::abs(op.global_stride[1]) < op.size[0]; }
@@ -144,7 +137,7 @@ int64_t CopyEngine::next_index(int64_t position) {
   const uint64_t draw = draws_++;
   if (has_indices_) return mover_.read_index(op_.indices + 4 * position);
   ++core_.counters[Counter::drawn_indices];
-  return static_cast<int64_t>(random_bits(draw) >> 32) * op_.index_limit >> 32;
+  return static_cast<int64_t>(split_mix(0, draw) >> 32) * op_.index_limit >> 32;
 }
 
 void CopyEngine::begin_plane() {
