@@ -97,9 +97,7 @@ double parse_number(std::string_view text, const Input& input, std::string_view 
   rest.remove_prefix(std::min(rest.find_first_not_of(" +"), rest.size()));
   double value = 0;
   const auto [end, error] = std::from_chars(rest.data(), rest.data() + rest.size(), value);
-  rest.remove_prefix(end - rest.data());
-  while (rest.starts_with(' ')) rest.remove_prefix(1);
-  while (rest.ends_with(' ')) rest.remove_suffix(1);
+  rest = arch::trim(rest.substr(end - rest.data()));
   if (error == std::errc() && (rest.empty() || is_unit(rest, input.unit))) return value;
   if (const std::optional<double> number = converted(text, input.unit)) return *number;
   throw Error(fmt::format("{}{} takes a number such as {:g} (its unit is {}), not '{}'", where,
