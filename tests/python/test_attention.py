@@ -6,6 +6,9 @@ import pytest
 import torch
 import transformers
 from torch.nn.functional import scaled_dot_product_attention
+from transformers.models.gpt_oss.modeling_gpt_oss import (
+    eager_attention_forward as gpt_oss_attention,
+)
 
 import tilery
 from jax_support import assert_matches_jax, normal
@@ -82,3 +85,53 @@ def test_rtl_gives_the_simulators_bytes(cores, queries):
     assert attention_mappings(assert_matches_eager(cached, *inputs, chip=chip, target="rtl"))
     on_rtl, on_sim = (compiled(cached, chip=chip, target=t)(*inputs) for t in ("rtl", "sim"))
     assert torch.equal(on_rtl, on_sim)
+
+
+def test_sinks_as_transformers_writes_them_are_fused():
+    module = torch.nn.Module().eval()
+    module.sinks, module.num_key_value_groups = 3 * torch.randn(4), 2
+
+    def with_sinks(q, k, v):
+        back = torch.arange(70)[:, None] - torch.arange(70)
+        mask = torch.where((back >= 0) & (back < 9), 0, torch.finfo(q.dtype).min)
+        return gpt_oss_attention(module, q, k, v, mask, scaling=0.3)[0]
+
+    report = assert_matches_eager(
+        with_sinks, torch.randn(1, 4, 70, 8), *torch.randn(2, 1, 2, 70, 8)
+    )
+    (mapping,) = attention_mappings(report)
+    assert mapping.endswith("skipping masked keys")
+
+
+@pytest.mark.parametrize("selected", [256, 32])
+def test_decoding_attends_to_the_latent_cache_or_to_the_rows_that_it_selects(selected):
+    up = torch.nn.Linear(32, 8 * 32, bias=False)
+
+    def decode(q, latent, rotary, chosen):
+        expanded = up(latent).view(2, 256, 8, 32).transpose(1, 2)
+        k, v = expanded.split(16, -1)
+        k = torch.cat([k, rotary.expand(-1, 8, -1, -1)], -1)
+        mask = torch.zeros(2, 1, 1, 256, dtype=torch.bool).scatter(-1, chosen, True)
+        return scaled_dot_product_attention(q, k, v, mask)
+
+    inputs = torch.randn(2, 8, 1, 20), torch.randn(2, 1, 256, 32), torch.randn(2, 1, 256, 4)
+    report = assert_matches_eager(decode, *inputs, torch.randint(256, (2, 1, 1, selected)))
+    absorbing = 2 * 8 * 32 * (16 + 16)
+    assert report["flops"] == 2 * (absorbing + 2 * 8 * selected * (32 + 4 + 32))
+
+
+@pytest.mark.parametrize("fill", [None, pytest.param(-1e9, marks=pytest.mark.long)])
+def test_a_mask_that_is_passed_in_skips_padding_and_an_estimate_agrees(fill):
+    mask = torch.ones(2, 1, 256, 256, dtype=torch.bool).tril()
+    mask[0, :, :, :130] = False
+    mask = mask if fill is None else torch.where(mask, 0, fill)
+    inputs = torch.randn(2, 16, 256, 4), *torch.randn(2, 2, 1, 256, 4), mask
+
+    def attend(q, k, v, mask):
+        return scaled_dot_product_attention(q, k, v, mask, enable_gqa=True)
+
+    report = assert_matches_eager(attend, *inputs)
+    # With a finite fill, the padding's own rows weigh every key.
+    assert report["flops"] < (0.55 if fill is None else 0.9) * (2 * 2 * 16 * 256 * 256 * 8)
+    estimated = tilery.estimate(attend, inputs).to_dict()
+    assert (estimated["flops"], estimated["cycles"]) == (report["flops"], report["cycles"])

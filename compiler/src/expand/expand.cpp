@@ -1,5 +1,6 @@
 #include "expand/expand.hpp"
 
+#include "associate/associate.hpp"
 #include "expand/ragged.hpp"
 #include "expand/rewrites.hpp"
 #include "graph/queries.hpp"
@@ -48,7 +49,8 @@ void copy_results(const Graph& from, const std::vector<Value>& placed, Graph& to
 }
 
 Expansion expand(const Graph& original, const arch::ChipSpec& chip) {
-  const Graph graph = mask_discarded(original);
+  const std::optional<Graph> associated = reassociate(original);
+  const Graph graph = mask_discarded(associated ? *associated : original);
   std::vector<ir::Node> nodes = graph.nodes();
   for (const Graph::Update& update : original.updates()) {
     std::get<ir::Input>(nodes[graph.inputs()[update.input].id].primitive).is_weight = false;

@@ -7,25 +7,25 @@
 
 namespace tilery::compiler {
 
-/// The mask removes every key above `slope * query + offset + shift`, or, for a lower bound, below
-/// `slope * query + offset - shift`.
+/// The mask removes every key above `slope * query + offset - shift`, or, for a lower bound, below
+/// `slope * query + offset + shift`.
 struct KeyBound {
-  /// Memory holds `kTag + span + shift`. Any other number, such as those that a timing-only run
-  /// finds there, stands for the shift that removes nothing.
-  static constexpr int64_t kTag = 0x5a3c0000;
-
   bool is_upper = true;
   int64_t slope = 0;
   int64_t offset = 0;
-  int shift = -1;    ///< the term that loads it, or -1 if it is 0
-  int64_t span = 0;  ///< the shift is within this of 0, and at `span` no key is removed
+  /// The term that loads it from the skip table, which an earlier kernel works out from the mask;
+  /// or -1 if it is 0. A timing-only run that lacks the mask reads 0, and so skips no key.
+  int shift = -1;
 };
 
 /// Axes that are not named here are batch axes. Numbers that are not axes are the kernel's terms.
 struct Attention {
   static constexpr size_t kKeyAxis = 0;
   static constexpr size_t kDepthAxis = 1;
-  static constexpr size_t kNoAxis = 2;  ///< has the extent 1
+  static constexpr size_t kSecondDepthAxis = 2;
+  static constexpr size_t kNoAxis = 3;  ///< has the extent 1
+  static constexpr AxisSet kDepthAxes = only(kDepthAxis) | only(kSecondDepthAxis);
+  static constexpr int64_t kTurnSlots = 4;
 
   size_t value_axis = kNoAxis;
   /// The keys and the values are the same along both of these.
@@ -34,16 +34,27 @@ struct Attention {
 
   int product = -1;  ///< of the keys (its argument 0) and the queries
   int score = -1;    ///< a map of the product. The terms up to this one are all that it needs
+  /// If set, one like it over the second depth, which is summed into it before the score sees it.
+  int second_product = -1;
   int values = -1;
+  int sink = -1;      ///< if set, one more score in each row's softmax, which has no value
   int partials = -1;  ///< room for cores to pass each other sums, if they may share a row's keys
+  /// If the values are the start of the keys, room for each core to transpose `kTurnSlots` tiles
+  /// of weights, of `turn_elements` each.
+  int turning = -1;
+  int64_t turn_elements = 0;
 
-  std::vector<KeyBound> bounds;
-  /// If not 0, the bounds skip keys whose mask is finite. That is right only while each row's
-  /// largest score is above minus this, and, for a mask that is added, below it too.
+  std::vector<KeyBound> bounds;  ///< those with a shift come last
+  /// Queries that share an entry of the skip table; only the first block may have fewer.
+  int64_t skip_block = 1;
+  /// If not 0, keys are skipped whose mask is finite. That is right only while each row's largest
+  /// score is above minus this, and, for a mask that is added, below it too.
   double score_limit = 0;
   bool mask_is_added = false;
   bool empty_rows_are_zero = false;  ///< otherwise they are NaN
   std::vector<DType> casts;          ///< that the result goes through; the last is its type
+
+  [[nodiscard]] bool has_skip_table() const { return !bounds.empty() && bounds.back().shift >= 0; }
 };
 
 }  // namespace tilery::compiler

@@ -29,6 +29,16 @@ struct Spec {
   bool flattens_heads = false;     ///< for the contractions, as PyTorch's bmm does
   bool keeps_weights = false;      ///< as an output
   bool interleaves_heads = false;  ///< in the keys and values, as JAX lays them out
+  bool has_lengths = false;        ///< each sequence has a position of its own
+  int64_t chunk = 0;               ///< a query sees only the keys in the chunk of its last one
+  bool has_documents = false;      ///< as chunks, but their ends are in a tensor
+  bool stores_mask = false;        ///< so that it reaches attention as data
+  enum class Sink : uint8_t { none, last, first, apart } sink = Sink::none;
+  bool shifts_twice = false;  ///< by the maximum
+  int64_t second_depth = 0;   ///< of a second product, whose keys all heads share
+  int64_t selected = 0;       ///< indices for each query, which name the only keys that it sees
+  bool selects_across_rows = false;
+  bool values_are_keys = false;  ///< or the start of each
 };
 
 class Builder {
@@ -38,14 +48,40 @@ class Builder {
 
   Graph build() {
     const Value q = g_.input("q", {s_.dtype, {s_.batch, s_.queries, shape_[1], s_.depth}});
-    const Value scores = masked(
-        scaled(contract("qd,{}kd->{}qk", g_.permute(q, {0, 2, 1, 3}), repeated("k", s_.depth))));
+    Value product = contract("qd,{}kd->{}qk", g_.permute(q, {0, 2, 1, 3}), repeated("k", s_.depth));
+    if (s_.second_depth > 0) product = g_.map(MapOp::add, {product, second_product()});
+    Value scores = masked(scaled(product));
+    const bool joins = s_.sink == Spec::Sink::last || s_.sink == Spec::Sink::first;
+    const int64_t first = s_.sink == Spec::Sink::first ? 1 : 0;
+    const int64_t length = s_.keys + (joins ? 1 : 0);
+    Value sinks;
+    if (s_.sink != Spec::Sink::none) {
+      sinks = g_.broadcast(with(MapOp::mul, g_.weight("sinks", {DType::fp32, {shape_[1], 1}}), 2),
+                           {shape_[0], shape_[1], shape_[2]});
+    }
+    if (joins) {
+      const Value column = along(sinks, 1);
+      scores = g_.concatenate({first == 1 ? column : scores, first == 1 ? scores : column}, 3);
+    }
+    if (s_.shifts_twice && s_.sink != Spec::Sink::apart) {
+      scores = g_.map(MapOp::sub, {scores, along(g_.reduce(ReduceOp::max, scores, {3}), length)});
+    }
     Value largest = g_.reduce(ReduceOp::max, scores, {3});
+    if (s_.sink == Spec::Sink::apart) largest = g_.map(MapOp::max, {sinks, largest});
     if (s_.guards_empty_rows) largest = replaced(largest, -kInfinity, 0);
-    Value weights = g_.map(MapOp::exp, {g_.map(MapOp::sub, {scores, along(largest, s_.keys)})});
+    Value weights = g_.map(MapOp::exp, {g_.map(MapOp::sub, {scores, along(largest, length)})});
     Value total = g_.reduce(ReduceOp::sum, weights, {3});
+    if (s_.sink == Spec::Sink::apart) {
+      total =
+          g_.map(MapOp::add, {total, g_.map(MapOp::exp, {g_.map(MapOp::sub, {sinks, largest})})});
+    }
     if (s_.guards_empty_rows) total = replaced(total, 0, 1);
-    if (s_.divides_first) weights = g_.map(MapOp::div, {weights, along(total, s_.keys)});
+    if (s_.divides_first) weights = g_.map(MapOp::div, {weights, along(total, length)});
+    if (joins) {
+      weights =
+          g_.view(weights, shape_,
+                  {{0, {1, 0, 0, 0}}, {0, {0, 1, 0, 0}}, {0, {0, 0, 1, 0}}, {first, {0, 0, 0, 1}}});
+    }
     if (s_.keeps_weights) g_.output("weights", weights);
     Value result = contract("qk,{}kd->{}qd", g_.cast(weights, s_.dtype), repeated("v", s_.width));
     if (!s_.divides_first) {
@@ -71,11 +107,21 @@ class Builder {
     return g_.broadcast(column, {shape_[0], shape_[1], shape_[2], length});
   }
   Value repeated(const std::string& name, int64_t length) {
-    const Value x =
-        s_.interleaves_heads
-            ? g_.permute(g_.input(name, {s_.dtype, {s_.batch, s_.keys, 1, s_.heads, length}}),
-                         {0, 3, 2, 1, 4})
-            : g_.input(name, {s_.dtype, {s_.batch, s_.heads, 1, s_.keys, length}});
+    Value x = keys_;
+    if (x != Value{} && s_.values_are_keys) {
+      x = g_.view(x, {s_.batch, s_.heads, 1, s_.keys, length},
+                  {{0, {1, 0, 0, 0, 0}},
+                   {0, {0, 1, 0, 0, 0}},
+                   {0, {0, 0, 0, 0, 0}},
+                   {0, {0, 0, 0, 1, 0}},
+                   {0, {0, 0, 0, 0, 1}}});
+    } else {
+      keys_ = x =
+          s_.interleaves_heads
+              ? g_.permute(g_.input(name, {s_.dtype, {s_.batch, s_.keys, 1, s_.heads, length}}),
+                           {0, 3, 2, 1, 4})
+              : g_.input(name, {s_.dtype, {s_.batch, s_.heads, 1, s_.keys, length}});
+    }
     return g_.reshape(g_.broadcast(x, {s_.batch, s_.heads, s_.group, s_.keys, length}),
                       {s_.batch, shape_[1], s_.keys, length});
   }
@@ -89,6 +135,37 @@ class Builder {
     };
     const Value product = g_.contract(equation, flat(a), flat(b));
     return g_.reshape(product, {shape_[0], shape_[1], shape_[2], g_.type(product).shape[2]});
+  }
+  Value second_product() {
+    const Value q = g_.input("q2", {s_.dtype, {s_.batch, shape_[1], s_.queries, s_.second_depth}});
+    const Value k = g_.input("k2", {s_.dtype, {s_.batch, s_.keys, s_.second_depth}});
+    return g_.contract("bhqd,bkd->bhqk", q, k);
+  }
+  /// A concatenation is always stored, and attention does not look into it.
+  Value stored(Value mask) {
+    const Shape shape = g_.type(mask).shape;
+    return g_.view(g_.concatenate({mask, mask}, 1), shape,
+                   {{0, {1, 0, 0, 0}}, {1, {0, 0, 0, 0}}, {0, {0, 0, 1, 0}}, {0, {0, 0, 0, 1}}});
+  }
+  /// As a front end writes a scatter along the last axis. An index may repeat, or name no key.
+  Value selection(const Shape& square) {
+    const TensorType type{DType::int32, {s_.batch, s_.queries, s_.selected}};
+    const auto places = static_cast<double>(s_.keys + 1);
+    Value index = with(MapOp::mul, g_.map(MapOp::abs, {g_.input("picks", type)}), 5);
+    index = with(MapOp::rem, g_.map(MapOp::sub, {index, g_.iota(2, type)}), places);
+    index = with(MapOp::rem, with(MapOp::add, index, places), places);
+    const Value is_inside = g_.map(MapOp::bit_and, {g_.map(MapOp::le, {like(index, 0), index}),
+                                                    with(MapOp::lt, index, places)});
+    index = g_.map(MapOp::select, {is_inside, index, like(index, 0)});
+    for (const int64_t axis : {0, 1}) {
+      const double step = axis == 0 ? places * static_cast<double>(s_.queries) : places;
+      if (axis == 0 && s_.selects_across_rows) continue;
+      index = g_.map(MapOp::add, {index, with(MapOp::mul, g_.iota(axis, type), step)});
+    }
+    const Value none = g_.constant(0, {DType::boolean, {s_.batch * s_.queries * (s_.keys + 1)}});
+    const Value marks =
+        g_.scatter(ScatterOp::set, none, index, g_.constant(1, {DType::boolean, type.shape}));
+    return g_.view(marks, square, {{0, {s_.queries * (s_.keys + 1), 0, s_.keys + 1, 1}}});
   }
   Value scaled(Value product) {
     Value scores = with(MapOp::mul, product, 0.125);
@@ -110,13 +187,34 @@ class Builder {
         last = g_.map(MapOp::add, {last, g_.broadcast(position, {s_.queries})});
       }
       last = g_.broadcast(g_.reshape(last, {s_.queries, 1}), square);
+      if (s_.has_lengths) {
+        const Value lengths = g_.input("lengths", {DType::int64, {s_.batch, 1, 1, 1}});
+        const double step = std::floor(static_cast<double>(s_.keys) / 8);
+        last = g_.map(MapOp::add, {last, g_.broadcast(with(MapOp::mul, lengths, step), square)});
+      }
       const Value key = g_.broadcast(positions(s_.keys), square);
       conditions.push_back(g_.map(MapOp::le, {key, last}));
+      if (s_.chunk > 0) {
+        const auto size = static_cast<double>(s_.chunk);
+        conditions.push_back(
+            g_.map(MapOp::eq, {with(MapOp::div, last, size), with(MapOp::div, key, size)}));
+      }
       if (s_.window > 0) {
         conditions.push_back(
             with(MapOp::lt, g_.map(MapOp::sub, {last, key}), static_cast<double>(s_.window)));
       }
     }
+    if (s_.has_documents) {
+      // About one token in seven begins a document.
+      const Value marks =
+          g_.input("marks", {DType::int32, {s_.batch, std::max(s_.queries, s_.keys)}});
+      const Value documents =
+          g_.scan(ReduceOp::sum, g_.cast(with(MapOp::eq, marks, 0), DType::int32), 1);
+      const Value of_query = g_.view(documents, square, {{0, {1, 0, 0, 0}}, {0, {0, 0, 1, 0}}});
+      const Value of_key = g_.view(documents, square, {{0, {1, 0, 0, 0}}, {0, {0, 0, 0, 1}}});
+      conditions.push_back(g_.map(MapOp::eq, {of_query, of_key}));
+    }
+    if (s_.selected > 0) conditions.push_back(selection(square));
     if (s_.has_padding) {
       conditions.push_back(
           g_.broadcast(g_.input("padding", {DType::boolean, {s_.batch, 1, 1, s_.keys}}), square));
@@ -126,16 +224,18 @@ class Builder {
     for (size_t i = 1; i < conditions.size(); ++i)
       keeps = g_.map(MapOp::bit_and, {keeps, conditions[i]});
     if (!s_.adds_mask) {
+      if (s_.stores_mask) keeps = stored(keeps);
       return g_.map(MapOp::select, {g_.broadcast(keeps, shape_), scores, like(scores, s_.fill)});
     }
     const Value zero = g_.constant(0, {DType::fp32, square});
     const Value mask = g_.map(MapOp::select, {keeps, zero, like(zero, s_.fill)});
-    return g_.map(MapOp::add, {scores, g_.broadcast(mask, shape_)});
+    return g_.map(MapOp::add, {scores, g_.broadcast(s_.stores_mask ? stored(mask) : mask, shape_)});
   }
 
   Spec s_;
   Shape shape_;
   Graph g_;
+  Value keys_;
 };
 
 Graph attention(const Spec& spec) { return Builder(spec).build(); }
@@ -191,6 +291,13 @@ Spec random_spec(uint32_t seed) {
   spec.flattens_heads = one_in(2);
   // Added to a score, a small fill would leave some of it in a row that has every key masked.
   if (!spec.adds_mask && one_in(3)) spec.fill = one_in(2) ? -1e9 : -65504;
+  spec.has_lengths = one_in(3);
+  if (one_in(6)) spec.chunk = up_to(30);
+  spec.has_documents = one_in(8);
+  spec.stores_mask = one_in(6);
+  if (one_in(3)) spec.sink = static_cast<Spec::Sink>(up_to(3));
+  spec.shifts_twice = one_in(6);
+  if (one_in(4)) spec.second_depth = 1 + up_to(6);
   return spec;
 }
 
@@ -211,6 +318,7 @@ TEST(Attention, ChipsShareItsHeadsWithoutUsingALink) {
     Spec spec = random_spec(seed);
     spec.batch = 1;
     spec.heads = 4;
+    spec.second_depth = 0;  // its keys have no heads to share out
     const Chip chip = Chip::load("edge").replace({{"links.count", "2"}});
     const Report alone = estimate(attention(spec), chip);
     const Report report = expect_agreement(spec, chip, Target::sim, 2);
@@ -272,6 +380,135 @@ TEST(Attention, MaskedKeysAreSkipped) {
   expect_share(causal, 0.5, 0.57);
   causal.window = 128;
   expect_share(causal, 0.11, 0.25);
+}
+
+TEST(Attention, SinksCapsAndASecondProductAreFusedAndStillSkip) {
+  using Sink = Spec::Sink;
+  for (const Sink sink : {Sink::last, Sink::first, Sink::apart}) {
+    SCOPED_TRACE(static_cast<int>(sink));
+    const Spec spec{.heads = 2,
+                    .group = 2,
+                    .queries = 512,
+                    .keys = 512,
+                    .last_key = 0,
+                    .window = 64,
+                    .has_cap = true,
+                    .divides_first = sink != Sink::first,
+                    .sink = sink,
+                    .shifts_twice = true,
+                    .second_depth = 2};
+    const Report report = estimate(attention(spec), Chip::load("edge"));
+    ASSERT_EQ(report.kernels.size(), 1);
+    EXPECT_LT(report.flops(), 0.4 * 2 * 4 * 512 * 512 * 10);
+  }
+}
+
+TEST(Attention, EachSequenceSkipsItsOwnKeysWithOrWithoutValues) {
+  const Spec spec{
+      .batch = 8, .heads = 2, .group = 2, .keys = 512, .last_key = 256, .has_lengths = true};
+  const Chip chip = Chip::load("edge");
+  const Report report = expect_agreement(spec, chip);
+  const Report timed = steered_estimate(attention(spec), chip);
+  EXPECT_EQ(timed.cycles(), report.cycles());
+  EXPECT_EQ(timed.flops(), report.flops());
+  // Lengths run from 65 to 449, and the longest alone would leave 0.88 of the work.
+  const Report whole = estimate(attention(spec), chip);
+  EXPECT_EQ(whole.flops(), 2 * 8 * 4 * 512 * 8);
+  const double share = static_cast<double>(report.flops()) / static_cast<double>(whole.flops());
+  const double needed =
+      static_cast<double>(report.tensor_bytes) / static_cast<double>(whole.tensor_bytes);
+  EXPECT_LT(share, 0.7);
+  EXPECT_NEAR(share, needed, 0.05);
+}
+
+TEST(Attention, MasksThatAreScannedAgreeWithTheCpuAndWithAnEstimate) {
+  const std::vector<uint32_t> all = seeds(12);
+  size_t skipping = 0;
+  for (const uint32_t seed : all) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    Spec spec = random_spec(seed);
+    spec.heads = 2;
+    spec.group = 5;
+    spec.queries = 30 + spec.queries;
+    spec.keys = 64 + spec.keys % 32;
+    spec.depth = spec.width = 2;
+    spec.has_bias = false;
+    spec.last_key = spec.last_key.value_or(3);
+    spec.has_documents = seed % 3 == 0;
+    spec.stores_mask = seed % 3 == 1;
+    if (seed % 3 == 2) spec.chunk = 5 + seed % 20;
+    const Chip chip = Chip::load("tiny");
+    const Report report = expect_agreement(spec, chip);
+    EXPECT_EQ(steered_estimate(attention(spec), chip).cycles(), report.cycles());
+    const Report::Kernel& kernel = report.kernels.back();
+    skipping += 4 * kernel.flops < 3 * kernel.max_flops ? 1 : 0;
+  }
+  EXPECT_GE(skipping, all.size() / 3);
+}
+
+TEST(Attention, SelectedKeysAgreeWithTheCpu) {
+  const std::vector<uint32_t> all = seeds(24);
+  size_t gathered = 0;
+  for (const uint32_t seed : all) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    Spec spec = random_spec(seed);
+    spec.queries = 1 + spec.queries % 2;
+    spec.keys += 40;
+    spec.selected = 2 + seed % 7;
+    spec.selects_across_rows = seed % 8 == 7;
+    spec.interleaves_heads = seed % 3 == 0;
+    if (spec.last_key) *spec.last_key += 20;
+    if (seed % 6 != 5) spec.fill = -kInfinity;
+    const std::string mapping = expect_agreement(spec, random_chip(seed)).kernels.back().mapping;
+    gathered +=
+        mapping.find(fmt::format("x({}), cores", spec.selected)) != std::string::npos ? 1 : 0;
+  }
+  EXPECT_GE(gathered, all.size() / 4);
+}
+
+TEST(Attention, KeysKeptAsValuesAgreeWithTheCpu) {
+  const std::vector<uint32_t> all = seeds(20);
+  size_t kept = 0;
+  for (const uint32_t seed : all) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    Spec spec = random_spec(seed);
+    spec.values_are_keys = true;
+    spec.queries = 1 + spec.queries % 3;
+    spec.keys *= 3;
+    spec.width += 40;
+    spec.depth = spec.width + seed % 2;
+    spec.interleaves_heads = seed % 3 == 0;
+    const Chip chip = Chip::load("edge").replace({{"core.count", seed % 4 == 0 ? "1" : "2"},
+                                                  {"core.queue_depth", seed % 5 == 0 ? "1" : "16"},
+                                                  {"dram.channels", "1"}});
+    const std::string mapping = expect_agreement(spec, chip).kernels.back().mapping;
+    kept += mapping.find("kept") != std::string::npos ? 1 : 0;
+  }
+  EXPECT_GE(kept, all.size() / 2);
+}
+
+TEST(Attention, ALatentCacheIsReadOnce) {
+  const Spec spec{.batch = 16,
+                  .group = 128,
+                  .keys = 4096,
+                  .depth = 512,
+                  .width = 512,
+                  .second_depth = 64,
+                  .values_are_keys = true};
+  const Report report = estimate(attention(spec), Chip::load("server"));
+  constexpr double kKeys = 16 * 4096;
+  EXPECT_LT(report.dram_bytes(), 1.1 * kKeys * 576 * 2);
+  // Each key takes one of the eight cores' arrays five cycles, and its values four.
+  EXPECT_LT(report.cycles(), 1.3 * kKeys * 9 / 8);
+}
+
+TEST(Attention, OnlySelectedKeysAreRead) {
+  const Spec spec{
+      .batch = 2, .heads = 2, .group = 4, .keys = 8192, .depth = 64, .width = 64, .selected = 256};
+  const Report report = estimate(attention(spec), Chip::load("edge"));
+  EXPECT_EQ(report.flops(), 2 * 2 * 8 * 256 * 128);
+  constexpr int64_t kSelectedBytes = 2 * 2 * 256 * 128 * 2;
+  EXPECT_LT(report.dram_bytes(), 1.25 * kSelectedBytes);
 }
 
 TEST(Attention, ARunSkipsWhatTheCacheLacksAndAnEstimateDoesNot) {

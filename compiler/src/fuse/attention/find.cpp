@@ -4,6 +4,7 @@
 #include <bit>
 #include <limits>
 #include <ranges>
+#include <utility>
 
 #include "graph/queries.hpp"
 #include "kernel/uses.hpp"
@@ -26,7 +27,7 @@ class Softmax {
  public:
   explicit Softmax(const Expression& expression) : terms_(expression) {}
 
-  /// The score's term, with `attention`'s values, casts and empty rows filled in.
+  /// The score's term, with `attention`'s values, sink, casts and empty rows filled in.
   std::optional<int> match(Attention& attention) {
     int term = terms_.root();
     for (; is_float_cast(term); term = argument(term, 0)) {
@@ -43,22 +44,49 @@ class Softmax {
     const int divisor = before ? before->divisor : after->divisor;
 
     const int total = unguarded(divisor, 0, 1);
-    if (!is_reduction(total, ReduceOp::sum) || uncast(argument(total, 0)) != powers) return {};
-    if (!is(powers, MapOp::exp)) return std::nullopt;
-    const int difference = uncast(argument(powers, 0));
-    if (!is(difference, MapOp::sub)) return std::nullopt;
-    const int shift = uncast(argument(difference, 1));
-    const int guarded = unguarded(shift, -kInfinity, 0);
-    const int largest = unbounded(guarded);
-    const int score = unwidened(argument(difference, 0));
-    if (!is_reduction(largest, ReduceOp::max) || unwidened(argument(largest, 0)) != score)
-      return {};
-    attention.empty_rows_are_zero = total != divisor && guarded != shift;
+    const std::optional<Row> sum = row_of(total, ReduceOp::sum);
+    if (!sum || uncast(sum->keys) != powers || !is(powers, MapOp::exp)) return std::nullopt;
+    Row row{argument(powers, 0)};
+    if (sum->sink >= 0) {
+      if (!is(uncast(sum->sink), MapOp::exp)) return std::nullopt;
+      row.sink = argument(uncast(sum->sink), 0);
+    }
+    std::optional<Shifted> shifted = unshifted(row);
+    if (!shifted) return std::nullopt;
+    // Some models subtract the maximum themselves first, which changes no weight.
+    bool is_guarded = total != divisor;
+    for (; shifted; shifted = unshifted(row)) {
+      row = shifted->row;
+      is_guarded &= shifted->is_guarded;
+    }
+    attention.empty_rows_are_zero = is_guarded;
     attention.values = argument(mixing, 1);
-    return score;
+    attention.sink = row.sink;
+    return row.keys;
+  }
+
+  /// The term that adds a trace's two products, if one does.
+  [[nodiscard]] std::optional<int> sum_of_products() const {
+    const auto is_product = [&](int term) { return terms_[uncast(term)].kind == Kind::contract; };
+    for (int term = 0; term < terms_.size(); ++term) {
+      if (is(term, MapOp::add) && std::ranges::all_of(terms_[term].arguments, is_product) &&
+          uncast(argument(term, 0)) != uncast(argument(term, 1))) {
+        return term;
+      }
+    }
+    return std::nullopt;
   }
 
  private:
+  /// The terms of a row's elements: one for all its keys, and one for its sink if it has one.
+  struct Row {
+    int keys;
+    int sink = -1;
+  };
+  struct Shifted {
+    Row row;
+    bool is_guarded;  ///< against a maximum of minus infinity
+  };
   struct Quotient {
     int dividend;
     int divisor;
@@ -84,6 +112,36 @@ class Softmax {
   [[nodiscard]] int unwidened(int term) const {
     while (is_float_cast(term) && terms_[term].dtype == DType::fp32) term = argument(term, 0);
     return term;
+  }
+
+  /// The row that the term is the sum or the maximum of.
+  [[nodiscard]] std::optional<Row> row_of(int term, ReduceOp op) const {
+    if (is_reduction(term, op)) return Row{argument(term, 0)};
+    for (size_t i = 0; i < 2 && is(term, op == ReduceOp::max ? MapOp::max : MapOp::add); ++i) {
+      const int reduced = uncast(argument(term, i));
+      if (is_reduction(reduced, op)) return Row{argument(reduced, 0), argument(term, 1 - i)};
+    }
+    return std::nullopt;
+  }
+
+  /// `x`, if the row is `x - max(x)`.
+  [[nodiscard]] std::optional<Shifted> unshifted(Row row) const {
+    const int difference = uncast(row.keys);
+    if (!is(difference, MapOp::sub)) return std::nullopt;
+    const int shift = uncast(argument(difference, 1));
+    Row inner{unwidened(argument(difference, 0))};
+    if (row.sink >= 0) {
+      const int own = uncast(row.sink);
+      if (!is(own, MapOp::sub) || uncast(argument(own, 1)) != shift) return std::nullopt;
+      inner.sink = unwidened(argument(own, 0));
+    }
+    const int guarded = unguarded(shift, -kInfinity, 0);
+    const std::optional<Row> largest = row_of(unbounded(guarded), ReduceOp::max);
+    if (!largest || unwidened(largest->keys) != inner.keys ||
+        (largest->sink >= 0 && unwidened(largest->sink) != inner.sink)) {
+      return std::nullopt;
+    }
+    return Shifted{inner, guarded != shift};
   }
 
   /// `a / b`, or `a * (1 / b)`.
@@ -129,39 +187,96 @@ void drop_unused_leaves(Trace& trace) {
   trace.leaves = std::move(leaves);
 }
 
+/// Makes the keys each contraction's argument 0. False unless just one argument moves with them.
+bool put_keys_first(Expression& expression) {
+  const std::vector<AxisSet> axes = expression.axes(Attention::kDepthAxes);
+  const auto has_keys = [&](int term) { return contains(axes[term], Attention::kKeyAxis); };
+  bool holds = true;
+  expression = with_terms(expression, [&](int /*number*/, Term& term) {
+    if (term.kind != Kind::contract) return;
+    holds &= has_keys(term.arguments[0]) != has_keys(term.arguments[1]);
+    if (has_keys(term.arguments[1])) std::swap(term.arguments[0], term.arguments[1]);
+  });
+  return holds;
+}
+
+int first_product(const Expression& expression) {
+  return static_cast<int>(expression.contraction() - expression.terms().data());
+}
+
+/// Leaves the first product in the place of the sum of two, and returns the second. Nothing unless
+/// the arrays can take them as one, over the two depths joined.
+std::optional<Expression> split_off_second_product(Expression& score) {
+  const std::optional<int> sum = Softmax(score).sum_of_products();
+  if (!sum) return std::nullopt;
+  std::vector<int> products;
+  for (int term = 0; term < score.size(); ++term) {
+    if (score[term].kind == Kind::contract) products.push_back(term);
+  }
+  for (size_t side = 0; side < 2; ++side) {
+    const Term& first = score[score[products[0]].arguments[side]];
+    const Term& second = score[score[products[1]].arguments[side]];
+    if (first.dtype != second.dtype || !contains(first.access.axes(), Attention::kDepthAxis) ||
+        (second.access.axes() & ~first.access.axes() & ~only(Attention::kSecondDepthAxis)) != 0) {
+      return std::nullopt;
+    }
+  }
+  Expression second = part_of(score, products[1]);
+  // Neither product may be seen but through their sum.
+  const Expression rest = with_terms(score, [&](int number, Term& term) {
+    if (number == *sum) term = Term::constant(0, term.dtype);
+  });
+  if (part_of(rest, rest.root()).has(Kind::contract)) return std::nullopt;
+  const Expression whole = with_terms(score, [&](int number, Term& term) {
+    if (number != *sum) return;
+    term = term.dtype == DType::fp32 ? score[products[0]]
+                                     : Term::map(MapOp::cast, term.dtype, {products[0]});
+  });
+  score = part_of(whole, whole.root());
+  return second;
+}
+
 std::optional<AttentionMatch> match(Trace trace, const TypeFilter& takes) {
   Attention attention;
   const std::optional<int> score = Softmax(trace.expression).match(attention);
   if (!score) return std::nullopt;
   const Term values = trace.expression[attention.values];
-  Expression& expression = trace.expression = part_of(trace.expression, *score);
-  if (expression.count(Kind::contract) != 1 || expression.has(Kind::reduce) ||
+  Expression expression = part_of(trace.expression, *score);
+  const bool has_second = trace.second_product != Value{};
+  if (expression.count(Kind::contract) != (has_second ? 2 : 1) || !put_keys_first(expression)) {
+    return std::nullopt;
+  }
+  const std::optional<Expression> second =
+      has_second ? split_off_second_product(expression) : std::nullopt;
+  if (second.has_value() != has_second || expression.has(Kind::reduce) ||
       expression.size() > kMaxTerms || expression.count(Kind::load) > kMaxLoads ||
       expression.count(Kind::index) > kMaxPositions || values.kind != Kind::load) {
     return std::nullopt;
   }
   attention.score = expression.root();
-  const auto product = std::ranges::find(expression.terms(), Kind::contract, &Term::kind);
-  attention.product = static_cast<int>(product - expression.terms().begin());
+  attention.product = first_product(expression);
 
-  const std::vector<AxisSet> axes = expression.axes(only(Attention::kDepthAxis));
-  const auto has_keys = [&](int term) { return contains(axes[term], Attention::kKeyAxis); };
-  const AxisSet own = values.access.axes() & ~axes[attention.score];
-  if (has_keys(product->arguments[0]) == has_keys(product->arguments[1]) ||
-      !std::has_single_bit(own)) {
-    return std::nullopt;
-  }
-  for (const DType dtype : {values.dtype, expression[product->arguments[0]].dtype}) {
+  const AxisSet rows = expression.axes(Attention::kDepthAxes)[attention.score];
+  const AxisSet own = values.access.axes() & ~rows;
+  if (!std::has_single_bit(own)) return std::nullopt;
+  const DType of_keys = expression[expression[attention.product].arguments[0]].dtype;
+  for (const DType dtype : {values.dtype, of_keys}) {
     if (!is_float(dtype) || !takes(dtype)) return std::nullopt;
   }
   attention.value_axis = std::countr_zero(own);
 
-  expression = with_terms(expression, [&](int /*number*/, Term& term) {
-    if (term.kind == Kind::contract && has_keys(term.arguments[1])) {
-      std::swap(term.arguments[0], term.arguments[1]);
+  if (attention.sink >= 0) {
+    const Expression sink = part_of(trace.expression, attention.sink);
+    if (sink.has(Kind::contract) || sink.has(Kind::reduce) || sink.size() > kMaxTerms ||
+        sink.count(Kind::load) > kMaxLoads ||
+        (sink.axes(0)[sink.root()] & (own | only(Attention::kKeyAxis))) != 0) {
+      return std::nullopt;
     }
-  });
+    attention.sink = expression.add(sink);
+  }
+  if (second) attention.second_product = expression.add(*second);
   attention.values = expression.add(values);
+  trace.expression = std::move(expression);
   drop_unused_leaves(trace);
   return AttentionMatch{std::move(trace), std::move(attention)};
 }
@@ -193,9 +308,7 @@ class Finder {
     const std::vector<Value> roots = path_from(mixing);
     for (const Value root : std::views::reverse(roots)) {
       for (const bool follows_masks : {true, false}) {
-        std::optional<Trace> trace = tracer_.trace({root, mixing, weights, follows_masks});
-        std::optional<AttentionMatch> found =
-            trace ? match(std::move(*trace), takes_) : std::nullopt;
+        std::optional<AttentionMatch> found = find({root, mixing, weights, follows_masks});
         if (!found) continue;
         tracer_.stop_at(root);
         found->mixing = mixing;
@@ -206,6 +319,15 @@ class Finder {
   }
 
  private:
+  /// A second product that cannot join the first is a leaf, such as a bias.
+  std::optional<AttentionMatch> find(TraceRequest request) {
+    std::optional<Trace> trace = tracer_.trace(request);
+    const bool may_retry = !trace || trace->second_product != Value{};
+    std::optional<AttentionMatch> found = trace ? match(std::move(*trace), takes_) : std::nullopt;
+    if (found || !may_retry || !std::exchange(request.follows_second_product, false)) return found;
+    return find(request);
+  }
+
   [[nodiscard]] std::vector<Value> path_from(Value value) const {
     std::vector<Value> path = {value};
     while (std::ssize(path) < kLongestPath && !results_.contains(value.id) &&
@@ -253,6 +375,10 @@ std::map<int, AttentionMatch> find_attention(const Graph& graph, const arch::Chi
       match_attention(graph, [&](DType dtype) { return chip.has_matrix_type(chip_type(dtype)); });
   std::erase_if(matches,
                 [&](const auto& each) { return forced.contains(each.second.trace.product.id); });
+  for (auto& [root, found] : matches) {
+    found.selection = find_selection(graph, found.trace, found.attention);
+    if (found.selection) found.trace.leaves[found.selection->leaf] = {found.selection->indices, {}};
+  }
   // Giving up one match can make the scores of another needed.
   while (!matches.empty()) {
     const std::vector<Use> uses = find_uses(graph, forced, operands_of(matches));

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "fuse/attention/selection.hpp"
 #include "fuse/attention/trace.hpp"
 #include "kernel/attention.hpp"
 #include "tilery/arch/chip_spec.hpp"
@@ -14,9 +15,11 @@ namespace tilery::compiler {
 /// A contraction, maps, a softmax along one axis and a contraction over that axis, with the views
 /// and casts around them.
 struct AttentionMatch {
-  Trace trace;          ///< its expression holds the score's terms, then the load of the values
+  Trace trace;  ///< its expression holds the score's terms, then the others that `attention` names
   Attention attention;  ///< without its query axes, its bounds and its partials
   Value mixing{};       ///< the second contraction
+  /// If set, only these keys are read, and its leaf is now the whole of its indices.
+  std::optional<Selection> selection{};
 };
 
 using TypeFilter = std::function<bool(DType)>;

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "graph/queries.hpp"
+#include "kernel/element.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -163,6 +164,12 @@ std::optional<AffineIndex> fit(const Elements& elements, const TensorType& type)
   return fits ? std::optional(function) : std::nullopt;
 }
 
+bool pads(const Graph& graph, const ir::Node& node) {
+  const auto* view = std::get_if<ir::View>(&node.primitive);
+  return view != nullptr &&
+         !stays_inside(view->index, graph.type(node.operands[0]).shape, node.type.shape);
+}
+
 }  // namespace
 
 KnownIntegers::KnownIntegers(const Graph& graph) : graph_(graph) {
@@ -173,6 +180,10 @@ KnownIntegers::KnownIntegers(const Graph& graph) : graph_(graph) {
         node.type.elements() > 0 && !is<ir::Input>(node) &&
         std::ranges::all_of(node.operands,
                             [&](Value each) -> bool { return is_computable_[each.id]; }));
+    const auto is_hidden = [&](Value each) { return is_indirect(each); };
+    is_indirect_.push_back(is_computable_.back() &&
+                           (is<ir::Gather, ir::Concatenate>(node) || pads(graph, node) ||
+                            std::ranges::any_of(node.operands, is_hidden)));
   }
 }
 

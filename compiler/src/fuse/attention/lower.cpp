@@ -1,17 +1,23 @@
 #include "fuse/attention/lower.hpp"
 
 #include <algorithm>
-#include <numeric>
 
+#include "fuse/attention/gathering.hpp"
 #include "fuse/attention/mask.hpp"
+#include "fuse/attention/skips.hpp"
+#include "tilery/arch/numbers.hpp"
 
 namespace tilery::compiler {
 namespace {
 
-// A run-time position beyond this could make the mask's own arithmetic wrap, so it bounds nothing.
-constexpr int64_t kLargestShift = int64_t{1} << 29;
-constexpr int64_t kLargestSpan = int64_t{1} << 27;
 constexpr size_t kMaxBounds = 4;
+constexpr int64_t kTurnedPasses = 4;  // of the arrays, along each side of a tile of weights
+
+// A mask is scanned if that takes at most this share of attention's time, by these rough counts.
+constexpr double kMaxScanShare = 0.125;
+constexpr double kScanStartCycles = 1000;
+constexpr double kLaneStepsPerPoint = 8;  // of a scan, and of a softmax
+constexpr int64_t kMinPassesOfKeys = 4;   // with fewer, the keys are about one tile
 
 class Lowering {
  public:
@@ -19,27 +25,23 @@ class Lowering {
            const arch::ChipSpec& chip, ScheduleWriter& writer)
       : trace_(match.trace), chip_(chip), writer_(writer), attention_(match.attention) {
     kernel_.extents = trace_.extents;
-    kernel_.reduced = only(Attention::kKeyAxis) | only(Attention::kDepthAxis);
+    kernel_.reduced = only(Attention::kKeyAxis) | Attention::kDepthAxes;
     kernel_.nodes = {trace_.product.id};
-    // Two leaves can be one load, so the terms may get other numbers.
-    const auto place_load = [&](int /*number*/, Term& term) {
-      if (term.kind != Term::Kind::load) return;
-      const Access& whole = leaves[term.access.buffer].root().access;
-      Substitution change(0, kernel_.extents);
-      change.old_axes = trace_.leaves[term.access.buffer].index;
-      term.access = {whole.buffer, change.apply(whole.address)};
-    };
-    const std::vector<int> placed = kernel_.expression.add_changed(trace_.expression, place_load);
-    for (int* term : {&attention_.product, &attention_.score, &attention_.values}) {
-      *term = placed[*term];
+    Expression whole;
+    const std::vector<int> placed = place_terms(match.selection, leaves, whole);
+    for (int* term :
+         {&attention_.score, &attention_.product, &attention_.second_product, &attention_.values}) {
+      if (*term >= 0) *term = kernel_.expression.add(part_of(whole, placed[*term]));
     }
+    if (attention_.sink >= 0) add_sink(part_of(whole, placed[attention_.sink]));
   }
 
   Fragment run(const TensorType& type) {
-    const Mask mask = read_mask(kernel_.expression, attention_.score, kernel_.extents);
+    Mask mask = read_mask(kernel_.expression, attention_.score, kernel_.extents);
     choose_rows(mask);
-    add_bounds(mask);
+    add_skipping(std::move(mask));
     add_partials();
+    add_turning();
     kernel_.expression.add(
         {Term::Kind::contract, DType::fp32, {attention_.score, attention_.values}});
     kernel_.output.address = flattened(trace_.root.index, type.shape, kernel_.extents.size());
@@ -49,6 +51,42 @@ class Lowering {
 
  private:
   [[nodiscard]] int64_t extent(size_t axis) const { return kernel_.extents[axis]; }
+  [[nodiscard]] int64_t columns() const {
+    return chip_.core.matrix.count * chip_.core.matrix.columns;
+  }
+
+  /// Adds the trace's terms with their true accesses. Returns their new numbers.
+  std::vector<int> place_terms(const std::optional<Selection>& selection,
+                               std::span<const Fragment> leaves, Expression& to) {
+    std::optional<KeyGatherer> gatherer;
+    if (selection) {
+      gatherer.emplace(*selection, trace_.extents, leaves[selection->leaf], writer_,
+                       trace_.product.id);
+      kernel_.extents[Attention::kKeyAxis] = selection->count;
+    }
+    std::vector<int> placed;
+    for (Term term : trace_.expression.terms()) {
+      for (int& argument : term.arguments) argument = placed[argument];
+      if (term.kind == Term::Kind::load) {
+        if (selection && gatherer && term.access.buffer == selection->leaf) {
+          placed.push_back(to.add(gatherer->mask()));
+          continue;
+        }
+        const Access& whole = leaves[term.access.buffer].root().access;
+        Substitution change(0, trace_.extents);
+        change.old_axes = trace_.leaves[term.access.buffer].index;
+        term.access = {whole.buffer, change.apply(whole.address)};
+      }
+      placed.push_back(gatherer ? gatherer->add(to, std::move(term)) : to.add(std::move(term)));
+    }
+    return placed;
+  }
+
+  void add_sink(Expression expression) {
+    Fragment sink{kernel_.extents, {}, std::move(expression)};
+    if (!sink.is_load()) sink = writer_.store(sink, trace_.product.id);
+    attention_.sink = kernel_.expression.add(sink.root());
+  }
 
   /// Of the axes that share their keys and values, the queries are what the mask slides along.
   void choose_rows(const Mask& mask) {
@@ -83,7 +121,6 @@ class Lowering {
       int64_t first = 0;
       int64_t last = extent(Attention::kKeyAxis) - 1;
       for (const MaskCondition& condition : conditions) {
-        if (condition.term >= 0) return false;
         const KeyBound bound = bound_of(condition);
         const int64_t key = bound.slope * query + bound.offset;
         last = bound.is_upper ? std::min(last, key) : last;
@@ -94,83 +131,69 @@ class Lowering {
     return true;
   }
 
-  void add_bounds(Mask mask) {
-    mask.is_complete &= std::erase_if(mask.conditions, [&](const MaskCondition& condition) {
-                          const AxisSet own =
-                              only(Attention::kKeyAxis) | only(attention_.query_axis);
-                          return (axes_of(condition.index.steps) & ~own) != 0;
-                        }) == 0;
-    // One run-time bound can see for itself whether it leaves a key.
-    const bool checks_itself = mask.conditions.size() == 1 && mask.conditions[0].term >= 0 &&
-                               bound_of(mask.conditions[0]).is_upper;
-    const bool has_keys = mask.is_complete && (checks_itself || leaves_keys(mask.conditions));
-    for (const MaskCondition& condition : mask.conditions) {
-      if ((condition.is_finite() && !has_keys) || attention_.bounds.size() == kMaxBounds) continue;
-      KeyBound bound = bound_of(condition);
-      if (condition.term >= 0 && !add_shift(condition, bound)) continue;
-      attention_.bounds.push_back(bound);
-      if (condition.is_finite()) limit_scores(condition.fill);
+  /// Whether the condition is one straight line for every sequence and head.
+  [[nodiscard]] bool is_bound(const MaskCondition& condition) const {
+    const AxisSet own = only(Attention::kKeyAxis) | only(attention_.query_axis);
+    return condition.term < 0 && (axes_of(condition.index.steps) & ~own) == 0;
+  }
+
+  /// Bounds cost nothing, a table of linear conditions little, and a scan of the mask the most.
+  void add_skipping(Mask mask) {
+    // Skipping by a finite fill is right only in rows that are known to keep a key.
+    if (!mask.is_complete) mask.drop_finite();
+    const bool is_linear = std::ranges::all_of(mask.tests, &MaskTest::is_linear);
+    if (!is_linear && !is_worth_scanning(mask)) mask.drop_finite();
+    const bool scans = is_worth_scanning(mask);
+    const bool has_table = scans || !std::ranges::all_of(mask.conditions, [&](const auto& each) {
+                             return is_bound(each);
+                           });
+    if (!has_table && !leaves_keys(mask.conditions)) mask.drop_finite();
+
+    for (const MaskTest& test : mask.tests) {
+      if (test.fill.is_finite() && (scans || !mask.conditions.empty())) limit_scores(test.fill);
     }
+    const bool table_needs_all = attention_.score_limit != 0;
+    std::vector<MaskCondition> tabled;
+    for (const MaskCondition& condition : mask.conditions) {
+      if (!is_bound(condition) || table_needs_all) tabled.push_back(condition);
+      if (is_bound(condition) && !(has_table && condition.fill.is_finite()) &&
+          attention_.bounds.size() < kMaxBounds) {
+        attention_.bounds.push_back(bound_of(condition));
+      }
+    }
+    if (!has_table) return;
+    const SkipWriter table{kernel_, attention_, chip_, writer_, trace_.product.id};
+    scans ? table.by_scanning(mask.tests) : table.by_solving(tabled);
+  }
+
+  [[nodiscard]] bool is_worth_scanning(const Mask& mask) const {
+    const std::vector<AxisSet> axes = kernel_.expression.axes(Attention::kDepthAxes);
+    AxisSet scanned = 0;
+    bool hides_keys = false;
+    for (const MaskTest& test : mask.tests) {
+      scanned |= axes[test.term];
+      hides_keys |= !test.is_linear && contains(axes[test.term], Attention::kKeyAxis);
+    }
+    const int64_t rows = chip_.core.matrix.rows;
+    if (!hides_keys || extent(Attention::kKeyAxis) < kMinPassesOfKeys * rows) return false;
+    const auto total = [&](AxisSet along) { return static_cast<double>(points(kernel_, along)); };
+    const double each_point = kLaneStepsPerPoint / static_cast<double>(chip_.core.vector.lanes);
+    // Each key streams through the arrays once for every tile of rows.
+    const AxisSet shared = only(attention_.query_axis) | only(attention_.group_axis);
+    const int64_t passes =
+        arch::ceil_div(points(kernel_, shared), columns()) *
+        arch::ceil_div(extent(Attention::kDepthAxis) + extent(attention_.value_axis), rows);
+    const double attending =
+        std::max(each_point * total(axes[attention_.score]),
+                 static_cast<double>(passes) * total(axes[attention_.score] & ~shared));
+    return kScanStartCycles * static_cast<double>(chip_.core.count) + each_point * total(scanned) <=
+           kMaxScanShare * attending;
   }
 
   void limit_scores(const MaskFill& fill) {
     double& limit = attention_.score_limit;
     if (limit == 0 || -fill.value / 2 < limit) limit = -fill.value / 2;
     attention_.mask_is_added |= fill.is_added;
-  }
-
-  /// Adds the kernel that stores the greatest shift of any row.
-  bool add_shift(const MaskCondition& condition, KeyBound& bound) {
-    const size_t query_axis = attention_.query_axis;
-    Fragment shift{kernel_.extents, {}, part_of(kernel_.expression, condition.term)};
-    Expression& expression = shift.expression;
-    const int term = expression.root();
-    const DType dtype = expression[term].dtype;
-    AxisSet axes = expression.axes(0)[term];
-    // Positions that are loaded for each query most likely rise with it.
-    const int64_t slope = bound.slope;
-    if (slope == 0 && contains(axes, query_axis)) bound.slope = 1;
-    bound.span = extent(Attention::kKeyAxis) + std::abs(bound.offset) +
-                 std::abs(bound.slope) * extent(query_axis);
-    if (bound.span > kLargestSpan) return false;
-
-    const auto number = [&](int64_t value) {
-      return expression.add(Term::constant(static_cast<double>(value), dtype));
-    };
-    const auto map = [&](MapOp op, int a, int b) {
-      return expression.add(Term::map(op, op == MapOp::le ? DType::boolean : dtype, {a, b}));
-    };
-    const auto row = [&](int64_t offset, int64_t step) {
-      Term index{.kind = Term::Kind::index, .dtype = dtype};
-      index.access.address = {offset, Shape(kernel_.extents.size())};
-      index.access.address.steps[query_axis] = step;
-      axes |= step != 0 ? only(query_axis) : 0;
-      return expression.add(index);
-    };
-    const auto unless = [&](int holds, int value) {
-      return expression.add(Term::map(MapOp::select, dtype, {holds, value, number(kLargestShift)}));
-    };
-    int value = map(MapOp::min, term, number(kLargestShift));
-    value = map(MapOp::max, value, number(-kLargestShift));
-    if (condition.sign < 0) value = map(MapOp::sub, number(0), value);
-    value = unless(map(MapOp::le, number(1 - kLargestShift), value), value);
-    if (condition.is_finite()) {
-      value = unless(map(MapOp::le, row(-bound.offset, -slope), value), value);
-    }
-    if (slope != bound.slope) value = map(MapOp::add, value, row(0, bound.is_upper ? -1 : 1));
-    value = map(MapOp::min, value, number(bound.span));
-    value = map(MapOp::max, value, number(-bound.span));
-    map(MapOp::add, value, number(KeyBound::kTag + bound.span));
-
-    ir::Reduce greatest{ReduceOp::max, Shape(shift.shape.size())};
-    std::iota(greatest.axes.begin(), greatest.axes.end(), 0);
-    for (size_t axis = 0; axis < shift.shape.size(); ++axis) {
-      if (!contains(axes, axis)) shift.shape[axis] = 1;
-    }
-    const std::optional<Fragment> reduced = Composer(chip_).reduce(shift, greatest);
-    if (!reduced) return false;
-    bound.shift = add_load(writer_.store(*reduced, trace_.product.id).root().access.buffer, dtype);
-    return true;
   }
 
   /// Cores share a row's keys only when there are too few rows to go round.
@@ -181,14 +204,32 @@ class Lowering {
       if (axis != attention_.value_axis) batch *= extent(axis);
     }
     batch /= rows;
-    const int64_t columns = chip_.core.matrix.count * chip_.core.matrix.columns;
-    if (2 * batch > chip_.core.count || rows > columns) return;
+    if (2 * batch > chip_.core.count || rows > columns()) return;
     const int64_t elements = chip_.core.count * rows * (extent(attention_.value_axis) + 2);
-    attention_.partials = add_load(writer_.add_buffer(4 * elements, false), DType::fp32);
+    attention_.partials = add_room({DType::fp32, {elements}});
   }
 
-  int add_load(int buffer, DType dtype) {
-    return kernel_.expression.add(Term::load({buffer, {0, Shape(kernel_.extents.size())}}, dtype));
+  /// With many rows, reading the same memory twice costs little beside the arithmetic.
+  void add_turning() {
+    const Expression& terms = kernel_.expression;
+    Term keys = terms[terms[attention_.product].arguments[0]];
+    Shape& steps = keys.access.address.steps;
+    std::swap(steps[Attention::kDepthAxis], steps[attention_.value_axis]);
+    const int64_t rows = extent(attention_.query_axis) * extent(attention_.group_axis);
+    if (keys != terms[attention_.values] || rows > kTurnedPasses * columns() ||
+        extent(attention_.value_axis) > extent(Attention::kDepthAxis)) {
+      return;
+    }
+    attention_.turn_elements =
+        rows * std::min(extent(Attention::kKeyAxis), kTurnedPasses * chip_.core.matrix.rows);
+    attention_.turning =
+        add_room({keys.dtype, {chip_.core.count, Attention::kTurnSlots, attention_.turn_elements}});
+  }
+
+  int add_room(const TensorType& type) {
+    const Access room{writer_.add_buffer(chip_bytes(type), false),
+                      {0, Shape(kernel_.extents.size())}};
+    return kernel_.expression.add(Term::load(room, type.dtype));
   }
 
   const Trace& trace_;

@@ -8,8 +8,8 @@
 
 namespace tilery::compiler {
 
-/// `leaves` are loads without padding, one for each of the match's. A small kernel comes first for
-/// each bound that is known only at run time. Returns a load of the result.
+/// `leaves` are loads without padding, one for each of the match's. Small kernels may come first,
+/// for selected keys, sinks and a table of the keys to skip. Returns a load of the result.
 Fragment lower_attention(const AttentionMatch& match, std::span<const Fragment> leaves,
                          const TensorType& type, const arch::ChipSpec& chip,
                          ScheduleWriter& writer);

@@ -22,7 +22,13 @@ constexpr int kMaxMaskVisits = 1000;
 class MaskReader {
  public:
   MaskReader(const Expression& expression, const Shape& extents)
-      : terms_(expression), extents_(extents), axes_(expression.axes(0)) {}
+      : terms_(expression), extents_(extents), axes_(expression.axes(0)) {
+    for (const Term& term : terms_.terms()) {
+      const auto is_scored = [&](int argument) -> bool { return is_scored_[argument]; };
+      is_scored_.push_back(term.kind == Kind::contract ||
+                           std::ranges::any_of(term.arguments, is_scored));
+    }
+  }
 
   Mask read(int score) {
     read_score(score, false);
@@ -68,7 +74,7 @@ class MaskReader {
     for (size_t i = 1; each.is_map(MapOp::select) && i < 3; ++i) {
       const double fill = constant(arguments[i]).value_or(0);
       if (!(fill <= kRemoved) && fill != kLowestFp16) continue;
-      require(arguments[0], i == 2, {fill, is_added});
+      add_test(arguments[0], i == 2, {fill, is_added});
       // A finite fill may be above the scores that an inner mask leaves, and lets in its keys.
       if (std::isfinite(fill) && !is_plain(arguments[3 - i])) {
         mask_.is_complete = false;
@@ -77,31 +83,49 @@ class MaskReader {
       }
       return;
     }
-    if (!is_plain(term)) mask_.is_complete = false;
+    if (is_plain(term)) return;
+    if (is_added && !is_scored_[term]) {
+      const double fill = each.dtype == DType::fp16 ? kLowestFp16 : kRemoved;
+      mask_.tests.push_back({term, MaskTest::bias, {fill, true}});
+    } else {
+      mask_.is_complete = false;
+    }
   }
 
-  /// A key counts only if the term is not 0 or, unless `wanted`, only if it is 0.
-  void require(int term, bool wanted, MaskFill fill) {
-    if (is_spent()) return;
+  void add_test(int term, bool wanted, MaskFill fill) {
+    const bool is_linear = require(term, wanted, fill);
+    if (is_scored_[term]) {
+      mask_.is_complete = false;
+    } else {
+      mask_.tests.push_back(
+          {term, wanted ? MaskTest::keeps_if_true : MaskTest::keeps_if_false, fill, is_linear});
+    }
+  }
+
+  /// A key counts only if the term is not 0 or, unless `wanted`, only if it is 0. Returns
+  /// whether the conditions that it adds say all of that.
+  bool require(int term, bool wanted, MaskFill fill) {
+    if (is_spent()) return false;
     const Term& each = terms_[term];
     const std::vector<int>& arguments = each.arguments;
-    if (each.kind == Kind::constant && (each.access.fill != 0) == wanted) return;
+    if (each.kind == Kind::constant && (each.access.fill != 0) == wanted) return true;
     const auto is = [&](MapOp op) { return each.is_map(op); };
     const bool is_bool = each.dtype == DType::boolean;
     const bool keeps_truth =
         (is(MapOp::cast) && (is_bool || terms_[arguments[0]].dtype == DType::boolean)) ||
         (is(MapOp::select) && constant(arguments[1]) == 1.0 && constant(arguments[2]) == 0.0);
+    if (is_bool && wanted && each.kind == Kind::load && !fill.is_finite())
+      mask_.flags.push_back(term);
     if (is_bool && is(wanted ? MapOp::bit_and : MapOp::bit_or)) {
-      for (const int argument : arguments) require(argument, wanted, fill);
-    } else if (is_bool && is(MapOp::bit_not)) {
-      require(arguments[0], !wanted, fill);
-    } else if (keeps_truth) {
-      require(arguments[0], wanted, fill);
-    } else if ((is(MapOp::eq) || is(MapOp::ne)) && constant(arguments[1]) == 0.0) {
-      require(arguments[0], wanted == is(MapOp::ne), fill);
-    } else if (!(is(MapOp::le) || is(MapOp::lt)) || !compare(each, wanted, fill)) {
-      mask_.is_complete = false;
+      const bool first = require(arguments[0], wanted, fill);
+      return require(arguments[1], wanted, fill) && first;
     }
+    if (is_bool && is(MapOp::bit_not)) return require(arguments[0], !wanted, fill);
+    if (keeps_truth) return require(arguments[0], wanted, fill);
+    if ((is(MapOp::eq) || is(MapOp::ne)) && constant(arguments[1]) == 0.0) {
+      return require(arguments[0], wanted == is(MapOp::ne), fill);
+    }
+    return (is(MapOp::le) || is(MapOp::lt)) && compare(each, wanted, fill);
   }
 
   bool compare(const Term& comparison, bool wanted, MaskFill fill) {
@@ -149,12 +173,19 @@ class MaskReader {
   const Expression& terms_;
   const Shape& extents_;
   std::vector<AxisSet> axes_;
+  std::vector<bool> is_scored_;  // whether each term depends on the product
   Mask mask_;
   int visits_ = 0;
   int64_t magnitude_ = 0;  // of the comparison's positions and constants together
 };
 
 }  // namespace
+
+void Mask::drop_finite() {
+  const auto is_finite = [](const auto& each) { return each.fill.is_finite(); };
+  std::erase_if(conditions, is_finite);
+  std::erase_if(tests, is_finite);
+}
 
 Mask read_mask(const Expression& expression, int score, const Shape& extents) {
   return MaskReader(expression, extents).read(score);

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <set>
 
+#include "associate/associate.hpp"
 #include "fuse/attention/find.hpp"
 #include "graph/queries.hpp"
 #include "kernel/uses.hpp"
@@ -27,9 +28,9 @@ size_t side_of(const Graph& graph, Value contraction, Value leaf) {
   return value == leaf ? 1 : 0;
 }
 
-const Term& keys_of(const AttentionMatch& match) {
+const Term& keys_of(const AttentionMatch& match, int product) {
   const Expression& terms = match.trace.expression;
-  return terms[terms[match.attention.product].arguments[0]];
+  return terms[terms[product].arguments[0]];
 }
 
 /// For each input that is read as keys and values and in no other way, the matches that do.
@@ -42,12 +43,15 @@ std::vector<std::set<size_t>> sole_readers(const Graph& graph,
   };
   std::map<std::pair<int, size_t>, size_t> operands;  // by contraction and side
   for (size_t number = 0; number < matches.size(); ++number) {
-    const auto& [trace, attention, mixing] = matches[number];
+    const auto& [trace, attention, mixing, selection] = matches[number];
     const auto add = [&](Value contraction, const Term& load) {
       const Value leaf = matches[number].trace.leaves[load.access.buffer].value;
       operands.emplace(std::pair(contraction.id, side_of(graph, contraction, leaf)), number);
     };
-    add(trace.product, keys_of(matches[number]));
+    add(trace.product, keys_of(matches[number], attention.product));
+    if (attention.second_product >= 0) {
+      add(trace.second_product, keys_of(matches[number], attention.second_product));
+    }
     add(mixing, trace.expression[attention.values]);
   }
   std::vector<Readers> readers(graph.nodes().size());
@@ -111,7 +115,7 @@ std::optional<BareMask> bare_mask(const AttentionMatch& match,
     term.access.buffer = static_cast<int>(mask.leaves.size()) - 1;
     if (!is_knowable[mask.leaves.back().value.id]) return std::nullopt;
   }
-  mask.shared = mask.axes & ~keys_of(match).access.axes();
+  mask.shared = mask.axes & ~keys_of(match, match.attention.product).access.axes();
   if (!contains(mask.axes, Attention::kKeyAxis)) return std::nullopt;
   return mask;
 }
@@ -233,7 +237,10 @@ class ShareWriter {
 
 }  // namespace
 
-NeededKeys find_needed_keys(const Graph& graph) {
+NeededKeys find_needed_keys(const Graph& written) {
+  // Only then does attention read a latent cache itself.
+  const std::optional<Graph> associated = reassociate(written);
+  const Graph& graph = associated ? *associated : written;
   std::vector<AttentionMatch> matches;
   std::vector<BareMask> masks;
   const std::vector<bool> is_knowable = knowable_nodes(graph);

@@ -15,6 +15,6 @@ struct NeededKeys {
   std::vector<std::vector<int64_t>> masks;
 };
 
-NeededKeys find_needed_keys(const Graph& graph);
+NeededKeys find_needed_keys(const Graph& written);
 
 }  // namespace tilery::compiler

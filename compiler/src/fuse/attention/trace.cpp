@@ -14,24 +14,9 @@ using Kind = Term::Kind;
 using Index = std::vector<AffineIndex>;
 
 constexpr int kMaxVisits = 400;
-constexpr size_t kMaxAxes = 24;
+constexpr size_t kMaxAxes = 25;
 // Positions up to this are exact in every integer type that an iota can have.
 constexpr int64_t kLargestPosition = int64_t{1} << 27;
-
-void add_scaled(AffineIndex& sum, const AffineIndex& index, int64_t scale) {
-  sum.offset += scale * index.offset;
-  for (size_t axis = 0; axis < index.steps.size(); ++axis) {
-    sum.steps[axis] += scale * index.steps[axis];
-  }
-}
-
-bool is_inside(const Index& index, const Shape& shape, const Shape& extents) {
-  for (size_t d = 0; d < shape.size(); ++d) {
-    const auto [least, greatest] = reach(index[d], extents);
-    if (least < 0 || greatest >= shape[d]) return false;
-  }
-  return true;
-}
 
 /// The length of the one axis longer than 1 that a contraction sums over.
 std::optional<int64_t> summed_length(const Graph& graph, const ir::Node& node) {
@@ -44,6 +29,18 @@ std::optional<int64_t> summed_length(const Graph& graph, const ir::Node& node) {
     }
   }
   return summed.size() == 1 && summed[0] > 1 ? std::optional(summed[0]) : std::nullopt;
+}
+
+/// 1 if the value is made, by maps, from a concatenation whose first part is one column.
+int64_t first_key(const Graph& graph, Value value) {
+  for (const ir::Node* node = &graph.nodes()[value.id]; !node->operands.empty();
+       node = &graph.nodes()[node->operands[0].id]) {
+    if (const auto* joined = std::get_if<ir::Concatenate>(&node->primitive)) {
+      return graph.type(node->operands[0]).shape[joined->axis] == 1 ? 1 : 0;
+    }
+    if (!is<ir::Map, ir::Reshape>(*node)) break;
+  }
+  return 0;
 }
 
 }  // namespace
@@ -64,8 +61,12 @@ class Tracer::Walk {
     return std::move(trace_);
   }
 
-  /// An axis that should have been two, and the extent of the inner one.
-  [[nodiscard]] std::optional<std::pair<size_t, int64_t>> split() const { return split_; }
+  /// The first of the root's axes that should have been two.
+  [[nodiscard]] std::optional<AxisSplit> split() const {
+    const auto found = std::ranges::find_if(
+        splits_, [](const AxisSplit& each) { return each.axis > Attention::kNoAxis; });
+    return found == splits_.end() ? std::nullopt : std::optional(*found);
+  }
 
  private:
   [[nodiscard]] AffineIndex zero() const { return {0, Shape(trace_.extents.size())}; }
@@ -73,13 +74,6 @@ class Tracer::Walk {
     AffineIndex index = zero();
     index.steps[axis] = length > 1 ? 1 : 0;
     return index;
-  }
-
-  /// `function` of an element's index, in terms of the nest's axes.
-  [[nodiscard]] AffineIndex composed(const AffineIndex& function, const Index& index) const {
-    AffineIndex sum{function.offset, Shape(trace_.extents.size())};
-    for (size_t d = 0; d < index.size(); ++d) add_scaled(sum, index[d], function.steps[d]);
-    return sum;
   }
 
   /// A contraction's operand is read from memory, so only its views are followed.
@@ -97,14 +91,10 @@ class Tracer::Walk {
 
   std::optional<int> follow(const Element& element, bool only_views) {
     const ir::Node& node = graph_.nodes()[element.value.id];
-    const auto* view = std::get_if<ir::View>(&node.primitive);
-    if (only_moves(node)) {
-      const Shape& source = graph_.type(node.operands[0]).shape;
-      const std::optional<Index> index = view != nullptr
-                                             ? viewed(*view, node.type.shape, source, element.index)
-                                             : reshaped(node.type.shape, source, element.index);
-      if (!index || !is_inside(*index, source, trace_.extents)) return std::nullopt;
-      return visit({node.operands[0], *index}, only_views);
+    const bool is_scored = tracer_.follows_contraction_[element.value.id];
+    if (only_moves(node) || (is<ir::Concatenate>(node) && is_scored && !only_views)) {
+      const std::optional<Element> source = source_of(graph_, element, trace_.extents, splits_);
+      return source ? std::optional(visit(*source, only_views)) : std::nullopt;
     }
     if (only_views) return std::nullopt;
     if (const auto* constant = std::get_if<ir::Constant>(&node.primitive)) {
@@ -113,8 +103,10 @@ class Tracer::Walk {
     if (const auto* iota = std::get_if<ir::Iota>(&node.primitive)) {
       return position(element.index[iota->axis], node.type.dtype);
     }
-    if (is<ir::Gather>(node)) return known(element);
-    const bool is_scored = tracer_.follows_contraction_[element.value.id];
+    if (is<ir::Gather>(node) ||
+        (tracer_.known_.is_indirect(element.value) && node.type.dtype != DType::boolean)) {
+      if (const std::optional<int> term = known(element)) return term;
+    }
     if (is<ir::Map>(node) && (is_scored || request_.follows_masks)) {
       return map(node, element.index);
     }
@@ -137,35 +129,6 @@ class Tracer::Walk {
     return trace_.expression.add(Term::load(access, graph_.type(element.value).dtype));
   }
 
-  [[nodiscard]] std::optional<Index> viewed(const ir::View& view, const Shape& shape,
-                                            const Shape& source, const Index& index) const {
-    if (!is_inside(view.index, source, shape)) return std::nullopt;
-    Index result;
-    for (const AffineIndex& each : view.index) result.push_back(composed(each, index));
-    return result;
-  }
-
-  /// Right if it stays inside the source, since then no axis carries into the next.
-  std::optional<Index> reshaped(const Shape& shape, const Shape& source, const Index& index) {
-    AffineIndex rest = flattened(index, shape, trace_.extents.size());
-    Index result(source.size(), zero());
-    int64_t stride = TensorType{DType::fp32, source}.elements();
-    for (size_t d = 0; d < source.size(); ++d) {
-      stride /= source[d];
-      result[d].offset = rest.offset / stride;
-      rest.offset %= stride;
-      for (size_t axis = 0; axis < rest.steps.size(); ++axis) {
-        if (rest.steps[axis] == 0 || rest.steps[axis] % stride != 0) continue;
-        const int64_t step = result[d].steps[axis] = std::exchange(rest.steps[axis], 0) / stride;
-        if (step < 0 || source[d] % step != 0 || axis <= Attention::kNoAxis || split_) continue;
-        const int64_t inner = source[d] / step;
-        const int64_t extent = trace_.extents[axis];
-        if (inner > 1 && inner < extent && extent % inner == 0) split_ = {axis, inner};
-      }
-    }
-    return result;
-  }
-
   std::optional<int> position(const AffineIndex& index, DType dtype) {
     const auto [least, greatest] = reach(index, trace_.extents);
     if (least < -kLargestPosition || greatest > kLargestPosition) return std::nullopt;
@@ -175,7 +138,8 @@ class Tracer::Walk {
   std::optional<int> known(const Element& element) {
     const std::optional<AffineIndex>& function = tracer_.known_.as_affine(element.value);
     if (!function) return std::nullopt;
-    return position(composed(*function, element.index), graph_.type(element.value).dtype);
+    return position(composed(*function, element.index, trace_.extents.size()),
+                    graph_.type(element.value).dtype);
   }
 
   /// Without the parts of a mask that are always true.
@@ -232,27 +196,49 @@ class Tracer::Walk {
     };
     if (std::ranges::any_of(index, has_keys)) return std::nullopt;
     Index inner = index;
-    Shape summed;
+    std::vector<int64_t> summed;
     for (const int64_t axis : reduction.axes) {
       inner.insert(inner.begin() + axis, along(Attention::kKeyAxis, source[axis]));
-      if (source[axis] != 1) summed.push_back(source[axis]);
+      if (source[axis] != 1) summed.push_back(axis);
     }
-    if (summed != Shape{trace_.extents[Attention::kKeyAxis]}) return std::nullopt;
-    return trace_.expression.add({.kind = Kind::reduce,
-                                  .dtype = node.type.dtype,
-                                  .arguments = {visit({node.operands[0], inner}, false)},
-                                  .reduce_op = reduction.op});
+    if (summed.size() != 1) return std::nullopt;
+    const int64_t keys = trace_.extents[Attention::kKeyAxis];
+    const bool has_sink = source[summed[0]] == keys + 1 && reduction.op != ReduceOp::min;
+    if (source[summed[0]] != keys && !has_sink) return std::nullopt;
+    AffineIndex& key = inner[summed[0]];
+    if (has_sink) key.offset = first_key(graph_, node.operands[0]);
+    const int reduced =
+        trace_.expression.add({.kind = Kind::reduce,
+                               .dtype = node.type.dtype,
+                               .arguments = {visit({node.operands[0], inner}, false)},
+                               .reduce_op = reduction.op});
+    if (!has_sink) return reduced;
+    key = {key.offset == 0 ? keys : 0, zero().steps};
+    const int sink = visit({node.operands[0], inner}, false);
+    const MapOp op = reduction.op == ReduceOp::max ? MapOp::max : MapOp::add;
+    return trace_.expression.add(Term::map(op, node.type.dtype, {reduced, sink}));
+  }
+
+  /// The axis that a product sums over, unless the trace has all the products that it takes.
+  std::optional<size_t> take_product(Value value) {
+    const std::optional<int64_t> depth = summed_length(graph_, graph_.nodes()[value.id]);
+    const auto is_free = [&](Value taken) { return taken == Value{} || taken == value; };
+    const bool is_first = is_free(trace_.product);
+    if (!depth ||
+        !(is_first || (request_.follows_second_product && is_free(trace_.second_product)))) {
+      return std::nullopt;
+    }
+    (is_first ? trace_.product : trace_.second_product) = value;
+    const size_t axis = is_first ? Attention::kDepthAxis : Attention::kSecondDepthAxis;
+    trace_.extents[axis] = *depth;
+    return axis;
   }
 
   std::optional<int> contract(const Element& element) {
     const ir::Node& node = graph_.nodes()[element.value.id];
     const bool mixes = element.value == request_.mixing;
-    if (!mixes) {
-      const std::optional<int64_t> depth = summed_length(graph_, node);
-      if (!depth || (trace_.product != Value{} && trace_.product != element.value)) return {};
-      trace_.product = element.value;
-      trace_.extents[Attention::kDepthAxis] = *depth;
-    }
+    const std::optional<size_t> summed = mixes ? Attention::kKeyAxis : take_product(element.value);
+    if (!summed) return std::nullopt;
     const auto& equation = std::get<ir::Contract>(node.primitive);
     Term term{.kind = Kind::contract, .dtype = node.type.dtype};
     const size_t first = mixes ? request_.weights : 0;
@@ -263,8 +249,7 @@ class Tracer::Walk {
         const size_t place = equation.result.find(letters[d]);
         operand.index.push_back(place != std::string::npos
                                     ? element.index[place]
-                                    : along(mixes ? Attention::kKeyAxis : Attention::kDepthAxis,
-                                            graph_.type(operand.value).shape[d]));
+                                    : along(*summed, graph_.type(operand.value).shape[d]));
       }
       term.arguments.push_back(visit(operand, !mixes || side != first));
     }
@@ -276,13 +261,13 @@ class Tracer::Walk {
   const TraceRequest& request_;
   Trace trace_;
   std::vector<std::pair<Element, int>> visited_;
-  std::optional<std::pair<size_t, int64_t>> split_;
+  std::vector<AxisSplit> splits_;
   int visits_ = 0;
 };
 
 Tracer::Tracer(const Graph& graph) : graph_(graph), known_(graph) {
   for (const ir::Node& node : graph.nodes()) {
-    const bool passes_on = is<ir::Map, ir::View, ir::Reshape, ir::Reduce>(node);
+    const bool passes_on = is<ir::Map, ir::View, ir::Reshape, ir::Concatenate, ir::Reduce>(node);
     const auto follows = [&](Value operand) -> bool { return follows_contraction_[operand.id]; };
     follows_contraction_.push_back(is<ir::Contract>(node) ||
                                    (passes_on && std::ranges::any_of(node.operands, follows)));
@@ -293,7 +278,7 @@ std::optional<Trace> Tracer::trace(const TraceRequest& request) {
   const std::optional<int64_t> keys = summed_length(graph_, graph_.nodes()[request.mixing.id]);
   const TensorType& type = graph_.type(request.root);
   if (!keys || type.elements() == 0) return std::nullopt;
-  Shape extents = {*keys, 1, 1};
+  Shape extents = {*keys, 1, 1, 1};
   std::vector<size_t> owners(extents.size());  // the root's axis that each is a part of
   for (size_t d = 0; d < type.shape.size(); ++d) {
     if (type.shape[d] == 1) continue;
@@ -318,13 +303,6 @@ std::optional<Trace> Tracer::trace(const TraceRequest& request) {
     owners.insert(owners.begin() + after, size_t{owners[axis]});
   }
   return std::nullopt;
-}
-
-AffineIndex flattened(const Index& index, const Shape& shape, size_t rank) {
-  AffineIndex flat{0, Shape(rank)};
-  int64_t stride = 1;
-  for (size_t d = shape.size(); d-- > 0; stride *= shape[d]) add_scaled(flat, index[d], stride);
-  return flat;
 }
 
 }  // namespace tilery::compiler

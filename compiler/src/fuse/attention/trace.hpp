@@ -6,26 +6,22 @@
 #include <vector>
 
 #include "fuse/attention/known.hpp"
+#include "kernel/element.hpp"
 #include "kernel/expression.hpp"
 #include "tilery/compiler/graph.hpp"
 
 namespace tilery::compiler {
 
-/// An element of a value: its index along each of the value's axes, in terms of the nest's.
-struct Element {
-  Value value;
-  std::vector<AffineIndex> index;
-  bool operator==(const Element&) const = default;
-};
-
 /// The first axes are those that `Attention` names. The rest are the root's, split wherever a
-/// reshape had merged two. Reductions and the mixing contraction run over the keys.
+/// reshape had merged two. Reductions and the mixing contraction run over the keys. A reduction
+/// over one more element, as with a sink, is that and a map.
 struct Trace {
   Shape extents;
   Element root;
   Expression expression;  ///< a load's buffer is its place in `leaves`, and its steps are 0 or 1
   std::vector<Element> leaves;
   Value product;  ///< the contraction that runs over the depth
+  Value second_product;
 };
 
 struct TraceRequest {
@@ -34,6 +30,7 @@ struct TraceRequest {
   size_t weights = 0;  ///< which of its operands those are; they become its term's argument 0
   /// Whether to follow maps that no contraction feeds, which are masks and biases.
   bool follows_masks = true;
+  bool follows_second_product = true;
 };
 
 class Tracer {
@@ -49,12 +46,9 @@ class Tracer {
   class Walk;
 
   const Graph& graph_;
-  std::vector<bool> follows_contraction_;  // through maps, views and reductions only
+  std::vector<bool> follows_contraction_;  // through maps, views, concatenations and reductions
   std::set<int> stops_;
   KnownIntegers known_;
 };
-
-/// The element's place in row-major order.
-AffineIndex flattened(const std::vector<AffineIndex>& index, const Shape& shape, size_t rank);
 
 }  // namespace tilery::compiler

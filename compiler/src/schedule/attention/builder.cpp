@@ -28,14 +28,23 @@ Shape sizes_along(int64_t extent, std::initializer_list<int64_t> sides) {
 
 AttentionTiling tiling_of(const Mapping& mapping) {
   const Shape& sizes = mapping.tiling.sizes;
-  return {sizes[0], sizes[1], sizes[2], mapping.split[0], mapping.abreast, mapping.heads};
+  return {sizes[0],
+          sizes[1],
+          sizes[2],
+          mapping.split[0],
+          mapping.abreast,
+          mapping.heads,
+          mapping.stagings[1].keep == Staging::Keep::scratchpad};
 }
 
 Mapping mapping_of(const AttentionTiling& tiling) {
-  return {.tiling = {{tiling.queries, tiling.group, tiling.keys}},
-          .split = {tiling.parts},
-          .abreast = tiling.abreast,
-          .heads = tiling.heads};
+  return {
+      .tiling = {{tiling.queries, tiling.group, tiling.keys}},
+      .split = {tiling.parts},
+      .stagings = {{{},
+                    {tiling.keeps_values ? Staging::Keep::scratchpad : Staging::Keep::nowhere}}},
+      .abreast = tiling.abreast,
+      .heads = tiling.heads};
 }
 
 class AttentionBuilder final : public Builder {
@@ -74,6 +83,11 @@ class AttentionBuilder final : public Builder {
     const AttentionTiling whole{sizes.sizes[0], sizes.sizes[1], sizes.sizes[2]};
     AttentionTiling tiling = whole;
     enter(tiling);
+    if (problem_.attention.turning >= 0) {
+      AttentionTiling keeping = whole;
+      keeping.keeps_values = true;
+      enter(keeping);
+    }
     for (tiling.parts = chip_.core.count / count_items(problem_, whole); tiling.parts > 1;
          tiling.parts /= 2)
       enter(tiling);
@@ -96,6 +110,10 @@ class AttentionBuilder final : public Builder {
                  static_cast<int64_t>(attention.query_axis),
                  static_cast<int64_t>(attention.group_axis),
                  attention.partials,
+                 attention.second_product,
+                 attention.sink,
+                 attention.turning,
+                 attention.skip_block,
                  attention.empty_rows_are_zero ? 1 : 0,
                  attention.score_limit == 0 ? 0 : 1,
                  attention.mask_is_added ? 1 : 0,
@@ -118,8 +136,9 @@ class AttentionBuilder final : public Builder {
                     program.cores / tiling.parts, tiling.parts);
     if (tiling.holds_keys())
       summary += fmt::format(", keys of {} head(s) held {} abreast", tiling.heads, tiling.abreast);
+    if (tiling.keeps_values) summary += ", keys kept as values";
     if (!problem_.attention.bounds.empty()) summary += ", skipping masked keys";
-    if (problem_.has_run_time_bound()) summary += " at run time";
+    if (problem_.attention.has_skip_table()) summary += " at run time";
     return {with_work(tiling), std::move(program), std::move(summary), chip_};
   }
 
@@ -154,7 +173,7 @@ class AttentionBuilder final : public Builder {
       const auto [begin, end] = key_range(problem_, tiling, granule, tile);
       const int64_t queries = std::min(tiling.queries, problem_.queries() - tile * tiling.queries);
       kernel.flops += 2 * heads * queries * (end - begin) * (problem_.depth() + problem_.width());
-      if (problem_.has_run_time_bound())
+      if (problem_.attention.has_skip_table())
         kernel.max_macs += heads * tiling.queries * (end - begin) * (problem_.depth() + line);
     }
     return kernel;

@@ -41,13 +41,13 @@ ItemLoops::ItemLoops(const AttentionProblem& problem, const AttentionTiling& til
                         }),
                         .expected = {{real(ceil_div(items, takers)), real(items) / real(takers)}}});
   scalars_.bound(turn, ceil_div(items, takers));
+  item_axis_ = turn;
   each_item = only(turn);
   const Operand first_query = find_place(
       scalars_.mul(scalars_.remainder(scalars_.along(turn), 2),
                    by_taker([&](int64_t taker) { return takers - 1 - 2 * taker; }),
                    scalars_.along(turn, takers, by_taker([](int64_t taker) { return taker; }))));
 
-  for (const KeyBound& bound : problem.attention.bounds) shifts.push_back(read_shift(bound));
   const Operand length = find_keys(first_query);
   const bool has_steps = tiling.keys < problem.keys();
   step_axis_ =
@@ -77,18 +77,42 @@ Operand ItemLoops::find_place(Operand item) {
   return first_query;
 }
 
-Operand ItemLoops::read_shift(const KeyBound& bound) {
-  if (bound.shift < 0) return 0;
-  const Operand held =
-      scalars_.read(scalars_.buffer(problem_.kernel.expression[bound.shift].access.buffer), 4);
-  const Operand below_span = held - (KeyBound::kTag + 2 * bound.span);
-  const Operand is_tagged =
-      scalars_.mul(scalars_.less(below_span, 1), scalars_.less(KeyBound::kTag - 1, held));
-  const Operand shift = scalars_.mul(is_tagged, below_span, bound.span);
-  return bound.is_upper ? shift : scalars_.mul(shift, -1);
+Operand ItemLoops::read_skips(int term, Operand first_query) {
+  if (term < 0) return 0;
+  const Access& access = problem_.kernel.expression[term].access;
+  Operand table = scalars_.buffer(access.buffer);
+  if (access.axes() == 0) return scalars_.read(table + 4 * access.address.offset, 4);
+  // A kernel's first read waits for the loads before it. This one, which adds nothing, does that
+  // once, so that those in the loop need not drain the pipeline.
+  table = scalars_.compute(arch::ScalarOp::min, scalars_.read(table, 4), 0, table);
+  AffineIndex index = access.address;
+  const int64_t step = 4 * std::exchange(index.steps[problem_.attention.query_axis], 0);
+  const Operand blocks = position(index, 4, table);
+  if (step == 0) return scalars_.read(blocks, 4);
+
+  // Tiles and blocks are both counted back from the last query.
+  const int64_t block = problem_.attention.skip_block;
+  const int64_t size = tiling_.queries;
+  const int64_t missing = arch::round_up(problem_.queries(), block) - problem_.queries();
+  const auto read = [&](int64_t query) {
+    const Operand number = scalars_.divide(first_query + (missing + query), block);
+    return scalars_.read(scalars_.mul(number, step, blocks), 4);
+  };
+  Operand least = read(0);
+  for (int64_t query = block; query < size; query += block)
+    least = scalars_.min(least, read(query));
+  const bool is_aligned =
+      problem_.queries() % size == 0 && (size % block == 0 || block % size == 0);
+  return is_aligned ? least : scalars_.min(least, read(size - 1));
 }
 
 Operand ItemLoops::find_keys(Operand first_query) {
+  std::vector<Operand> shifts;
+  for (const KeyBound& bound : problem_.attention.bounds) {
+    const Operand count = read_skips(bound.shift, first_query);
+    skipped = scalars_.compute(arch::ScalarOp::add, skipped, count);
+    shifts.push_back(bound.is_upper ? scalars_.mul(count, -1) : count);
+  }
   auto [begin, end] = key_range(problem_, tiling_, granule_, scalars_, first_query, shifts);
   Operand length = scalars_.mul(begin, -1, end);
   if (tiling_.parts > 1) {
@@ -109,6 +133,12 @@ Operand ItemLoops::position(const AffineIndex& index, int64_t scale, Operand bas
     sum = scalars_.mul(number, index.steps[along.axis] * along.size * scale, sum);
   }
   return scalars_.along(step_axis_, index.steps[Attention::kKeyAxis] * tiling_.keys * scale, sum);
+}
+
+Operand ItemLoops::slot() const {
+  const auto parity = [&](size_t axis) { return scalars_.remainder(scalars_.along(axis), 2); };
+  const Operand of_item = parity(item_axis_);
+  return scalars_.mul(parity(step_axis_), 2, of_item);
 }
 
 void ItemLoops::expect_steps(int64_t takers, tile::Axis& axis) const {

@@ -17,27 +17,32 @@ struct ItemLoops {
   /// `base + scale * index` at the first point of an item, or of a step if it moves with the keys.
   [[nodiscard]] Operand position(const AffineIndex& index, int64_t scale, Operand base) const;
 
+  /// From 0 to `Attention::kTurnSlots`, and never the same in one step as in the next.
+  [[nodiscard]] Operand slot() const;
+
   AxisSet each_item = 0;
-  AxisSet each_step = 0;        ///< both loops
-  Operand part;                 ///< of an item's keys, that the core takes
-  Operand rows;                 ///< how many of the item's queries are stored
-  Operand keys;                 ///< in this step
-  Operand is_first;             ///< of its item's steps
-  std::vector<Operand> shifts;  ///< what each bound adds to its key
+  AxisSet each_step = 0;  ///< both loops
+  Operand part;           ///< of an item's keys, that the core takes
+  Operand rows;           ///< how many of the item's queries are stored
+  Operand keys;           ///< in this step
+  Operand is_first;       ///< of its item's steps
+  Operand skipped;        ///< not 0 if the skip table spares the item any key
 
  private:
   /// Returns the first query.
   Operand find_place(Operand item);
-  Operand read_shift(const KeyBound& bound);
+  /// The least that a bound's shift is for any of the item's queries.
+  Operand read_skips(int term, Operand first_query);
   /// This core's part of the `key_range`. Returns the number of keys.
   Operand find_keys(Operand first_query);
-  /// For the cost model, with the most work that the run-time bounds could leave.
+  /// For the cost model, with the most work that the skip table could leave.
   void expect_steps(int64_t takers, tile::Axis& axis) const;
 
   const AttentionProblem& problem_;
   const AttentionTiling& tiling_;
   int64_t granule_;
   tile::Scalars& scalars_;
+  size_t item_axis_ = 0;
   size_t step_axis_ = 0;
   std::vector<std::pair<ItemAxis, Operand>> place_;  // of the item's first point, in tiles
 };

@@ -1,6 +1,9 @@
 // The parts of attention that depend on which way its tiles lie. When the keys stream, a tile's
 // sides are queries, the group and columns. When they are held, they are columns, queries, places,
 // the group and heads.
+#include <algorithm>
+#include <functional>
+
 #include "schedule/attention/plan.hpp"
 
 namespace tilery::compiler {
@@ -16,6 +19,11 @@ void set_batch(tile::Matmul& matmul, int64_t batch, int64_t m, int64_t k, int64_
   matmul.a_batch_stride = m * k;
   matmul.b_batch_stride = k * n;
   matmul.out_batch_stride = m * n;
+}
+
+/// Makes the columns, the third side, the first.
+void put_columns_first(auto& sides) {
+  std::rotate(sides.begin(), sides.begin() + 2, sides.begin() + 3);
 }
 
 }  // namespace
@@ -47,15 +55,29 @@ LocalTile AttentionPlanner::add_product() {
   const int query = terms_[attention_.product].arguments[1];
   const int64_t depth = problem_.depth();
   const int64_t lines = lines_.most;
+  const int64_t first = problem_.kernel.extents[Attention::kDepthAxis];
+  // A second product's operands carry on from the first one's, along the tile's side of the depth.
+  const auto second = [&](size_t operand) {
+    return terms_[attention_.second_product].arguments[operand];
+  };
+  const auto rest_of = [&](LocalTile tile, size_t side) {
+    tile.address = tile.address + first * tile.strides[side] * arch::element_bytes(tile.type);
+    return tile;
+  };
   // Held keys take one product for each head and place, and so a copy of the queries for each.
   scope_ = loops_.each_item;
   const LocalTile queries = take_rows("queries", depth, rows_, type_of(query), 2);
-  add_load(query, row_axes({Attention::kDepthAxis}), each_row(depth, places_), queries);
+  add_load(query, row_axes({Attention::kDepthAxis}), each_row(first, places_), queries);
+  if (first < depth) {
+    add_load(second(1), row_axes({Attention::kSecondDepthAxis}), each_row(depth - first, places_),
+             rest_of(queries, holds_ ? 0 : 2));
+  }
 
   scope_ = loops_.each_step;
   const int64_t head = tiling_.keys * depth;
-  const LocalTile keys{
-      program.add_tile("keys", tiling_.heads * head * arch::element_bytes(type_of(key)), 2),
+  const LocalTile& keys = keys_ = {
+      program.add_tile("keys", tiling_.heads * head * arch::element_bytes(type_of(key)),
+                       tiling_.keeps_values ? 3 : 2),
       type_of(key), holds_ ? Strides{lines, depth * lines, 1, head} : Strides{1, 0, depth}};
   tile::Copy& load = add_lines(key, Attention::kDepthAxis, keys);
   // Streaming keys that lie one after another are one run, which takes fewer requests.
@@ -63,6 +85,7 @@ LocalTile AttentionPlanner::add_product() {
       load.size[0] == Operand(depth)) {
     load.size[0] = program.scalars.mul(std::exchange(load.size[1], 1), depth);
   }
+  if (first < depth) add_lines(second(0), Attention::kSecondDepthAxis, rest_of(keys, 0));
   add_masks();
 
   const LocalTile product = take_rows("products", lines, pitch_, Type::fp32, 1, true);
@@ -133,6 +156,63 @@ LocalTile AttentionPlanner::add_mixing(const LocalTile& weights) {
   const LocalTile own = take("step's sums", each_row(width));
   add_map(each_row(width, places_), own, {mixed}, {}, Reduction::fadd);
   return own;
+}
+
+LocalTile AttentionPlanner::add_kept_mixing(const LocalTile& weights) {
+  const int64_t width = problem_.width();
+  const int64_t lines = lines_.most;
+  const int64_t bytes = arch::element_bytes(weights.type);
+  tile::Scalars& scalars = program.scalars;
+  const Operand core = scalars.by_core(program.cores, std::identity());
+  const Operand room = scalars.buffer(terms_[attention_.turning].access.buffer);
+  const int64_t slot_bytes = attention_.turn_elements * bytes;
+  const Operand own = scalars.mul(core, Attention::kTurnSlots * slot_bytes, room);
+  const Operand slot = scalars.mul(loops_.slot(), slot_bytes, own);
+  const Strides strides = {lines, tiling_.queries * lines, 1};
+  const auto add_copy = [&](Engine::Code engine, const LocalTile& tile) -> tile::Op& {
+    return add({.engine = engine,
+                .fields = joined(copy_operation(points_, tile, slot, strides)),
+                .in_dram = problem_.in_dram[attention_.turning]});
+  };
+  lags_ = false;
+  add_copy(Engine::store, weights).sends = {core};
+  lags_ = true;
+  const LocalTile turned{program.add_tile("transposed weights", rows_ * lines * bytes, 2),
+                         weights.type, strides};
+  add_copy(Engine::load, turned).receives = 1;
+
+  auto [mixed, size] = sums_tile(Type::fp32);
+  mixed.address = program.add_tile("weighted values", size, 1, true);
+  add({.engine = Engine::matrix,
+       .fields = tile::Matmul{.type = weights.type,
+                              .a = turned.address,
+                              .b = keys_.address,
+                              .out = mixed.address,
+                              .n = width,
+                              .m = {rows_},
+                              .k = {lines_.value},
+                              .a_m_stride = {lines},
+                              .b_k_stride = {problem_.depth()},
+                              .out_m_stride = {width}}});
+  return mixed;
+}
+
+std::pair<LocalTile, int64_t> AttentionPlanner::sums_tile(arch::ElementType type) const {
+  const int64_t width = problem_.width();
+  auto [tile, bytes] = dense_tile(each_row(width), type);
+  if (tiling_.keeps_values) tile.strides = {width, tiling_.queries * width, 1};
+  return {tile, bytes};
+}
+
+void AttentionPlanner::add_sums_map(LocalTile out, std::vector<LocalTile> inputs,
+                                    std::vector<arch::LaneStep> lane_program) {
+  Lengths lengths = each_row(problem_.width());
+  if (tiling_.keeps_values) {
+    put_columns_first(lengths);
+    put_columns_first(out.strides);
+    for (LocalTile& input : inputs) put_columns_first(input.strides);
+  }
+  add_map(lengths, out, inputs, std::move(lane_program));
 }
 
 void AttentionPlanner::add_store(LocalTile result) {

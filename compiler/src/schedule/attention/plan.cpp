@@ -33,7 +33,7 @@ AttentionPlanner::AttentionPlanner(const AttentionProblem& problem, const Attent
   program.tiles.reserve(kUsualOps);
   const LocalTile weights = add_softmax(add_scores(add_product()));
   lags_ = true;
-  add_update(add_mixing(weights));
+  add_update(tiling.keeps_values ? add_kept_mixing(weights) : add_mixing(weights));
   lags_ = false;
   scope_ = loops_.each_item;
   if (tiling.parts > 1) add_merge();
@@ -149,14 +149,14 @@ void AttentionPlanner::add_update(const LocalTile& mixed) {
   if (is_one_step_) return;
   // One tile, with the totals after the sums, so that a part's can be sent as one.
   const int64_t width = problem_.width();
-  LocalTile sums = dense_tile(each_row(width), Type::fp32).first;
+  LocalTile sums = sums_tile(Type::fp32).first;
   LocalTile total = total_;
   const int64_t bytes = 4 * rows_ * tiling_.heads;
   sums.address = program.add_tile("sums and totals", (width + 1) * bytes);
   total.address = sums.address + width * bytes;
   const LocalTile is_first{loops_.is_first, Type::index};
   add_map(each_row(), total, {total, rescale_, total_, is_first}, programs::add_step());
-  add_map(each_row(width), sums, {sums, rescale_, mixed, is_first}, programs::add_step());
+  add_sums_map(sums, {sums, rescale_, mixed, is_first}, programs::add_step());
   total_ = total;
   sums_ = sums;
 }
@@ -202,17 +202,30 @@ void AttentionPlanner::add_merge() {
           Reduction::fadd);
 }
 
+// The maximum leaves the sink out. If its weight then overflows, the result is 0, as it should be.
+LocalTile AttentionPlanner::add_sink() {
+  const TileAxes sides = row_axes({});
+  const Lengths lengths = lengths_of(attention_.sink);
+  const LocalTile sinks = take("sinks", lengths, 2, type_of(attention_.sink));
+  add_load(attention_.sink, sides, lengths, sinks);
+  const LocalTile weights = take("sinks' weights", each_row(), 2);
+  add_map(each_row(), weights, {sinks, largest_}, programs::decay());
+  return weights;
+}
+
 void AttentionPlanner::add_finish() {
   if (attention_.score_limit != 0 && skips_keys(problem_, tiling_, granule_)) {
     add_map(each_row(), take("check", each_row(), 1, Type::int32),
-            {largest_, {loops_.shifts.front(), Type::index}}, programs::check_score(attention_));
+            {largest_, {loops_.skipped, Type::index}}, programs::check_score(attention_));
   }
+  std::vector<LocalTile> totals = {total_};
+  if (attention_.sink >= 0) totals.push_back(add_sink());
   lags_ = tiling_.parts == 1;
-  const Lengths all = each_row(problem_.width());
   const LocalTile inverse = take("reciprocals", each_row());
-  const LocalTile result = take("result", all, 1, chip_type(attention_.casts.back()));
-  add_map(each_row(), inverse, {total_}, problem_.invert_total);
-  add_map(all, result, {sums_, inverse}, problem_.scale_sums);
+  auto [result, bytes] = sums_tile(chip_type(attention_.casts.back()));
+  result.address = program.add_tile("result", bytes);
+  add_map(each_row(), inverse, totals, problem_.invert_total);
+  add_sums_map(result, {sums_, inverse}, problem_.scale_sums);
   add_store(result);
 }
 

@@ -11,6 +11,11 @@
 // place, and hold a score for each line. Multiplied by the lines of values, each row meets the
 // values of every place, and the products with those of its own are added up. Where heads alternate
 // in memory, a place holds one key's values for each of them, and a row takes its own.
+//
+// Where the values are the start of the keys, as in a latent cache, the keys' tile may be *kept*
+// for them, and is then the stationary operand. The weights have to be transposed for that, which
+// only a DMA engine can do, so they go out to memory and back. The sums then have a row's columns
+// along the lanes.
 #pragma once
 
 #include <map>
@@ -52,6 +57,12 @@ class AttentionPlanner {
   /// Each returns its result.
   LocalTile add_product();
   LocalTile add_mixing(const LocalTile& weights);
+  LocalTile add_kept_mixing(const LocalTile& weights);
+  /// Of a tile like the sums, with no address yet, and its bytes.
+  [[nodiscard]] std::pair<LocalTile, int64_t> sums_tile(arch::ElementType type) const;
+  /// Over such a tile.
+  void add_sums_map(LocalTile out, std::vector<LocalTile> inputs,
+                    std::vector<arch::LaneStep> lane_program);
   void reduce_keys(Reduction::Code reduction, const LocalTile& out, LocalTile in);
   void add_store(LocalTile result);
 
@@ -76,6 +87,8 @@ class AttentionPlanner {
   LocalTile add_softmax(const LocalTile& scores);
   void add_update(const LocalTile& mixed);
   void add_merge();
+  /// Returns its weight.
+  LocalTile add_sink();
   void add_finish();
 
   const AttentionProblem& problem_;
@@ -98,6 +111,7 @@ class AttentionPlanner {
   AxisSet scope_ = 0;
   bool lags_ = false;
   std::map<int, LocalTile> tiles_;  // of the score's terms
+  LocalTile keys_;
   LocalTile rescale_;
   LocalTile largest_, sums_, total_;  // where they are after the operations so far
 };

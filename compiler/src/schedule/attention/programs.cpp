@@ -69,16 +69,15 @@ Program check_score(const Attention& attention) {
     const auto limit = static_cast<float>(std::min(attention.score_limit, 0x1p127));
     Term is_past = attention.mask_is_added ? step(Op::fle, limit, lane_math::magnitude(in[0]))
                                            : step(Op::fle, in[0], -limit);
-    if (const KeyBound& bound = attention.bounds.front(); bound.shift >= 0) {
-      is_past = step(Op::bit_and, is_past, step(Op::ilt, in[1], static_cast<int32_t>(bound.span)));
-    }
+    if (attention.has_skip_table()) is_past = select(in[1], is_past, 0);
     return step(Op::iadd_checked, is_past, INT32_MAX);
   });
 }
 
-Program invert(bool spares_zero) {
+Program invert(const Attention& attention) {
   return program_of([&](const Inputs& in) {
-    return step(Op::recip, spares_zero ? select(in[0], in[0], 1.0F) : in[0]);
+    const Term total = attention.sink < 0 ? in[0] : step(Op::fadd, in[0], in[1]);
+    return step(Op::recip, attention.empty_rows_are_zero ? select(total, total, 1.0F) : total);
   });
 }
 

@@ -47,9 +47,9 @@ int64_t tile_offset(const KeyBound& bound, const AttentionTiling& tiling) {
 AttentionProblem::AttentionProblem(Kernel unmapped, const std::vector<Buffer>& buffers)
     : kernel(std::move(unmapped)),
       attention(*kernel.attention),
-      axes(kernel.expression.axes(only(Attention::kDepthAxis))),
+      axes(kernel.expression.axes(Attention::kDepthAxes)),
       output_in_dram(buffers[kernel.output.buffer].in_dram()),
-      invert_total(softmax_programs::invert(attention.empty_rows_are_zero)),
+      invert_total(softmax_programs::invert(attention)),
       scale_sums(softmax_programs::product(attention.casts)) {
   stages = score_stages(kernel, axes);
   for (const Term& term : kernel.expression.terms()) {
@@ -66,15 +66,11 @@ size_t AttentionProblem::head_axis() const {
   return Attention::kNoAxis;
 }
 
-bool AttentionProblem::has_run_time_bound() const {
-  return std::ranges::any_of(attention.bounds,
-                             [](const KeyBound& each) { return each.shift >= 0; });
-}
-
 std::string to_text(const AttentionTiling& tiling) {
   const std::string held = tiling.holds_keys()
                                ? fmt::format(", abreast {}, heads {}", tiling.abreast, tiling.heads)
-                               : "";
+                           : tiling.keeps_values ? ", kept"
+                                                 : "";
   return fmt::format("queries {}, group {}, keys {}, parts {}{}", tiling.queries, tiling.group,
                      tiling.keys, tiling.parts, held);
 }
@@ -88,6 +84,8 @@ AttentionTiling parse_attention_tiling(std::string_view text) {
     return words >> word >> value && word == name && value > 0;
   };
   AttentionTiling tiling;
+  tiling.keeps_values = spaced.ends_with(" kept");
+  if (tiling.keeps_values) words.str(spaced.substr(0, spaced.rfind(' ')));
   const auto is_over = [&] { return (words >> std::ws).eof(); };
   if (read("queries", tiling.queries) && read("group", tiling.group) && read("keys", tiling.keys) &&
       read("parts", tiling.parts) &&
@@ -97,7 +95,7 @@ AttentionTiling parse_attention_tiling(std::string_view text) {
   }
   throw Error(
       fmt::format("a mapping of attention has four positive numbers, as in '{}', and may add "
-                  "'abreast' and 'heads'; not '{}'",
+                  "'abreast' and 'heads', or 'kept'; not '{}'",
                   to_text(AttentionTiling{64, 1, 128, 1}), text));
 }
 
@@ -134,12 +132,20 @@ std::optional<std::string> fault_of(const AttentionProblem& problem, const Atten
   }
   if (problem.group() % tiling.group != 0) return "the group does not divide its axis";
   if (problem.heads() % tiling.heads != 0) return "the heads do not divide their axis";
+  if (tiling.heads > 1 && problem.attention.has_skip_table() &&
+      contains(problem.axes[problem.attention.bounds.back().shift], problem.head_axis())) {
+    return "each head skips keys of its own";
+  }
   const int64_t abreast = std::max<int64_t>(tiling.abreast, 1);
   if (!std::has_single_bit(static_cast<uint64_t>(abreast)) || tiling.keys % abreast != 0 ||
       problem.keys() % abreast != 0) {
     return "the keys abreast must be a power of two that divides the keys and their tile";
   }
   if (tiling.holds_keys() && tiling.parts > 1) return "cores cannot share keys that they hold";
+  if (tiling.keeps_values && (tiling.holds_keys() || tiling.parts > 1 ||
+                              tiling.rows() * tiling.keys > problem.attention.turn_elements)) {
+    return "only a small tile of streaming keys that are also the values, on one core, can be kept";
+  }
   const int64_t accumulators = chip.core.accumulators.size / 4 / tiling.heads / abreast;
   const int64_t line = abreast * heads_abreast(problem, tiling) * problem.width();
   if (tiling.rows() > accumulators / (tiling.keys / abreast + line)) {
@@ -219,7 +225,7 @@ bool skips_keys(const AttentionProblem& problem, const AttentionTiling& tiling, 
     const auto [begin, end] = key_range(problem, tiling, granule, tile);
     return end - begin < problem.keys();
   };
-  return problem.has_run_time_bound() || skips(0) ||
+  return problem.attention.has_skip_table() || skips(0) ||
          skips(arch::ceil_div(problem.queries(), tiling.queries) - 1);
 }
 

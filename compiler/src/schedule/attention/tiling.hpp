@@ -32,11 +32,14 @@ struct AttentionProblem {
   std::vector<arch::LaneStep> invert_total, scale_sums;
 
   [[nodiscard]] int64_t keys() const { return kernel.extents[Attention::kKeyAxis]; }
-  [[nodiscard]] int64_t depth() const { return kernel.extents[Attention::kDepthAxis]; }
+  /// Of its products together.
+  [[nodiscard]] int64_t depth() const {
+    return kernel.extents[Attention::kDepthAxis] +
+           (attention.second_product < 0 ? 0 : kernel.extents[Attention::kSecondDepthAxis]);
+  }
   [[nodiscard]] int64_t width() const { return kernel.extents[attention.value_axis]; }
   [[nodiscard]] int64_t queries() const { return kernel.extents[attention.query_axis]; }
   [[nodiscard]] int64_t group() const { return kernel.extents[attention.group_axis]; }
-  [[nodiscard]] bool has_run_time_bound() const;
   /// The innermost of the batch axes that are longer than 1, or `kNoAxis`.
   [[nodiscard]] size_t head_axis() const;
   [[nodiscard]] int64_t heads() const { return kernel.extents[head_axis()]; }
@@ -55,13 +58,16 @@ struct AttentionTiling {
   int64_t abreast = 0;
   /// With keys of their own, in an item whose keys are held. Divides its extent.
   int64_t heads = 1;
+  /// The values are not loaded: the tile of keys, which they are the start of, is kept for them.
+  bool keeps_values = false;
 
   [[nodiscard]] bool holds_keys() const { return abreast > 0; }
   [[nodiscard]] int64_t rows() const { return queries * group; }
   bool operator==(const AttentionTiling&) const = default;
 };
 
-/// Such as "queries 256, group 4, keys 128, parts 1", which ", abreast 4, heads 2" may follow.
+/// Such as "queries 256, group 4, keys 128, parts 1", which ", abreast 4, heads 2" or ", kept" may
+/// follow.
 std::string to_text(const AttentionTiling& tiling);
 /// Throws `Error` unless the text has that form.
 AttentionTiling parse_attention_tiling(std::string_view text);
