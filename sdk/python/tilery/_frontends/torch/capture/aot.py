@@ -27,6 +27,7 @@ from torch.utils._pytree import tree_leaves
 from tilery._frontends.torch.aten.nodes import aten, storage_root
 from tilery._frontends.torch.aten.numbers import keep_integers_exact
 from tilery._frontends.torch.capture.exported import restore_attention
+from tilery._frontends.torch.capture.flex import open_flex_attention
 from tilery._frontends.torch.capture.foreach import foreach_decompositions
 from tilery._frontends.torch.capture.fused_layers import open_fused_layers
 from tilery._frontends.torch.capture.modules import name_as_the_model_does
@@ -226,6 +227,7 @@ def compile_aten(
     insert_value_checks(module)
     keep_integers_exact(module)
     replace_product_gradients(module)
+    open_flex_attention(module)
     restore_attention(module)
     keep_attention_whole(module)
     module.recompile()  # the rewrites above change only its graph

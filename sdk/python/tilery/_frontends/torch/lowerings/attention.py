@@ -1,9 +1,9 @@
-"""Scaled dot-product attention, kept whole: two contractions around a softmax."""
+"""Scaled dot-product attention, whole or in two halves: two contractions around a softmax."""
 
 import contextlib
 import math
 import string
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -31,9 +31,27 @@ def _eager_attention(
     )
 
 
-torch.library.custom_op("tilery::attention", _eager_attention, mutates_args=()).register_fake(
-    _eager_attention
-)
+def _eager_heads(x: torch.Tensor, heads: int) -> torch.Tensor:
+    return x.repeat_interleave(heads // x.shape[1], 1)
+
+
+def _eager_scores(query: torch.Tensor, key: torch.Tensor, scale: float) -> torch.Tensor:
+    dtype = torch.promote_types(query.dtype, torch.float32)
+    return query.to(dtype) @ _eager_heads(key, query.shape[1]).to(dtype).mT * scale
+
+
+def _eager_mixing(scores: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
+    weights = torch._safe_softmax(scores, -1).to(value.dtype)
+    return weights @ _eager_heads(value, scores.shape[1])
+
+
+def _define(name: str, eager: Callable[..., torch.Tensor]) -> None:
+    torch.library.custom_op(f"tilery::{name}", eager, mutates_args=()).register_fake(eager)
+
+
+_define("attention", _eager_attention)
+_define("attention_scores", _eager_scores)
+_define("attention_mixing", _eager_mixing)
 
 
 def keep_attention_whole(module: fx.GraphModule) -> None:
@@ -97,17 +115,9 @@ def _scores(query: Array, key: Array, mask: Array | None, is_causal: bool, scale
     return scores + mask.cast("fp32") if mask.is_float else mask.where(scores, -math.inf)
 
 
-def _attend(
-    batch: tuple[int, ...],
-    operands: tuple[Array, Array, Array],
-    mask: Array | None,
-    is_causal: bool,
-    scale: float | None,
-) -> tuple[Array, Array]:
+def _mix(scores: Array, value: Array) -> tuple[Array, Array]:
     """The result, and the logarithm of each row's sum of exponentials."""
-    query, key, value = (_for_each_head(x, batch) for x in operands)
-    b, keys = string.ascii_lowercase[: query.rank - 2], [query.rank - 1]
-    scores = _scores(query, key, mask, is_causal, _scale(query, scale))
+    b, keys = string.ascii_lowercase[: scores.rank - 2], [scores.rank - 1]
     # A row with every key masked gives zeros, as in eager PyTorch.
     largest = scores.reduce("max", keys)
     largest = largest.eq(-math.inf).where(0, largest)
@@ -116,6 +126,27 @@ def _attend(
     total = total.eq(0).where(1, total)
     result = weights.cast(value.dtype).contract(f"{b}qk,{b}kx->{b}qx", value)
     return result * (1 / total).unreduce(result.shape, keys), largest + total.map("log")
+
+
+def _attend(
+    batch: tuple[int, ...],
+    operands: tuple[Array, Array, Array],
+    mask: Array | None,
+    is_causal: bool,
+    scale: float | None,
+) -> tuple[Array, Array]:
+    query, key, value = (_for_each_head(x, batch) for x in operands)
+    return _mix(_scores(query, key, mask, is_causal, _scale(query, scale)), value)
+
+
+@lowers(torch.ops.tilery.attention_scores)
+def attention_scores(call: Call, query: Array, key: Array, scale: float) -> Array:
+    return _scores(query, _for_each_head(key, call.shape[:-2]), None, False, scale)
+
+
+@lowers(torch.ops.tilery.attention_mixing)
+def attention_mixing(call: Call, scores: Array, value: Array) -> Array:
+    return _mix(scores, _for_each_head(value, call.shape[:-2]))[0]
 
 
 @lowers(torch.ops.tilery.attention)
