@@ -446,6 +446,15 @@ TEST(Attention, MasksThatAreScannedAgreeWithTheCpuAndWithAnEstimate) {
   EXPECT_GE(skipping, all.size() / 3);
 }
 
+TEST(Attention, ChunksAreSkippedWithoutASetUpProgram) {
+  const Spec spec{
+      .heads = 4, .group = 8, .queries = 1024, .keys = 1024, .last_key = 0, .chunk = 256};
+  const Report report = estimate(attention(spec), Chip::load("edge"));
+  EXPECT_EQ(report.setup_cycles, 0);
+  // A causal mask alone leaves half of the scores, and with four chunks an eighth.
+  EXPECT_LT(report.flops(), 0.2 * 2 * 32 * 1024 * 1024 * 8);
+}
+
 TEST(Attention, SelectedKeysAgreeWithTheCpu) {
   const std::vector<uint32_t> all = seeds(24);
   size_t gathered = 0;

@@ -4,6 +4,7 @@
 #include <bit>
 #include <map>
 
+#include "kernel/element.hpp"
 #include "tilery/arch/invariant.hpp"
 #include "tilery/arch/numbers.hpp"
 
@@ -93,6 +94,17 @@ Fragment least_of_runs(const Fragment& source, const std::map<size_t, int64_t>& 
   return least;
 }
 
+/// A mask of positions alone could be left to the set-up program. It is not, because the main
+/// program must take the same time when it is timed without that.
+Fragment store_part(const SkipWriter& to, const Fragment& part) {
+  if (part.expression.has(Term::Kind::load)) return to.writer.store(part, to.node);
+  const size_t rank = part.shape.size();
+  Substitution same(rank, part.shape);
+  for (size_t axis = 0; axis < rank; ++axis) same.rename(axis, axis);
+  const Access dense{-1, same.apply(flattened(same.old_axes, part.shape, rank))};
+  return to.writer.store(make_kernel(part, dense), part.type(), to.node);
+}
+
 /// Stores what each block of queries can skip, from what each row can.
 void store_table(const SkipWriter& to, Fragment rows, bool has_front, bool has_back) {
   const size_t query_axis = to.attention.query_axis;
@@ -108,7 +120,7 @@ void store_table(const SkipWriter& to, Fragment rows, bool has_front, bool has_b
   if (const int64_t group = rows.shape[to.attention.group_axis]; group > 1) {
     runs[to.attention.group_axis] = group;
   }
-  if (missing > 0 || (!runs.empty() && !rows.hidden.empty())) rows = to.writer.store(rows, to.node);
+  if (missing > 0 || (!runs.empty() && !rows.hidden.empty())) rows = store_part(to, rows);
   if (missing > 0) {
     Substitution same(rows.shape.size(), rows.shape);
     for (size_t axis = 0; axis < rows.shape.size(); ++axis) same.rename(axis, axis);
@@ -117,7 +129,7 @@ void store_table(const SkipWriter& to, Fragment rows, bool has_front, bool has_b
     same.extents[query_axis] += missing;
     rows = present(Composer(to.chip).view(rows, same.extents, padding));
   }
-  Term load = to.writer.store(runs.empty() ? rows : least_of_runs(rows, runs), to.node).root();
+  Term load = store_part(to, runs.empty() ? rows : least_of_runs(rows, runs)).root();
   const int64_t to_back = std::exchange(load.access.address.steps[kEndAxis], 0);
   if (has_front) to.attention.bounds.push_back({false, 0, 0, to.kernel.expression.add(load)});
   load.access.address.offset += to_back;
