@@ -208,7 +208,7 @@ def test_a_model_that_does_not_fit_is_told_a_number_of_chips_that_does(small, ll
 def test_the_compiler_names_the_chips_if_only_the_workspace_does_not_fit(small, llm):
     needs = llm(*small, "--json")["memory"]
     room = (needs["weights"] + needs["cache"]) // 2**16 * 2**16 + 2**16
-    assert "2 chips would do" in llm(*small, f"--set=dram.capacity={room}", status=2)
+    assert "2 chips would do" in llm(*small, f"--set=dram.capacity={room} B", status=2)
 
 
 def test_python_gives_what_the_command_prints(small, llm):
@@ -320,8 +320,8 @@ def test_a_model_on_four_chips_scales_to_the_whole_one(small):
 @pytest.mark.long
 def test_70b_on_one_chip_says_how_many_would_do(llm):
     message = llm("llama3-70b", "--chip=server", status=2)
-    # 141.1 GB of weights are 83.4 GiB too many. Three chips have the room, but there are 64 heads.
-    assert "83.5" in message
+    # 131.42 GiB of weights and 0.08 of cache, in 48. Three chips have room, but divide no layer.
+    assert "83.49 GiB are missing" in message
     assert "at least 4 chips" in message
 
 
