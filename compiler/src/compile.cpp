@@ -11,9 +11,7 @@
 #include "choice/residents.hpp"
 #include "expand/expand.hpp"
 #include "expand/sparse_rows.hpp"
-#include "fuse/fuse.hpp"
-#include "fuse/layouts.hpp"
-#include "fuse/lookups.hpp"
+#include "fuse/loops.hpp"
 #include "lower/assemble.hpp"
 #include "lower/memory_plan.hpp"
 #include "partition/shard.hpp"
@@ -121,9 +119,7 @@ class Compiler {
     mapper_.emplace(schedule_.buffers, chip_.spec(), pack_weights);
     std::vector<Buffer> unplaced;
     do {
-      schedule_ = fuse(graph_, chip_.spec(), forced_);
-      choose_layouts(schedule_, chip_.spec(), forced_);
-      fold_lookups(schedule_, forced_);
+      schedule_ = fuse_with_loops(graph_, chip_.spec(), forced_);
       unplaced = schedule_.buffers;
     } while (!map_all() || !map_chains(unplaced));
     // Only now are the kernels, and so their names, settled.

@@ -48,6 +48,22 @@ bool has_possible_groups(const Executable::Kernel& kernel) {
          groups <= Graph::kMaxGroups && !kernel.dataflow.steered_by.empty();
 }
 
+/// `earliest` has those of the kernel or the copy before it, and takes these.
+void verify_first_words(const Executable::Code& code, const std::string& name,
+                        const std::vector<int64_t>& words, std::vector<int64_t>& earliest) {
+  if (words.size() != code.cores.size()) {
+    throw Error(fmt::format("kernel '{}' has a first word for {} cores, but there is code for {}",
+                            name, words.size(), code.cores.size()));
+  }
+  for (size_t core = 0; core < code.cores.size(); ++core) {
+    if (words[core] < earliest[core] || words[core] > std::ssize(code.cores[core])) {
+      throw Error(fmt::format("kernel '{}' starts at word {} of core {}, outside {} to {}", name,
+                              words[core], core, earliest[core], code.cores[core].size()));
+    }
+  }
+  earliest = words;
+}
+
 void verify_kernels(const Executable::Code& code) {
   std::vector<int64_t> earliest(code.cores.size());
   int64_t flops = 0;
@@ -56,22 +72,18 @@ void verify_kernels(const Executable::Code& code) {
       throw Error(fmt::format("kernel '{}' cannot have {} flops", kernel.name, kernel.flops));
     }
     const bool is_ragged = kernel.dataflow.steering == Executable::Dataflow::blocks;
-    if (kernel.dataflow.steering > Executable::Dataflow::blocks || kernel.max_macs < 0 ||
+    if (kernel.dataflow.steering > Executable::Dataflow::iterations || kernel.max_macs < 0 ||
         (is_ragged && !has_possible_groups(kernel))) {
       throw Error(fmt::format("kernel '{}' has an impossible description", kernel.name));
     }
-    if (kernel.first_word.size() != code.cores.size()) {
-      throw Error(fmt::format("kernel '{}' has a first word for {} cores, but there is code for {}",
-                              kernel.name, kernel.first_word.size(), code.cores.size()));
+    verify_first_words(code, kernel.name, kernel.first_word, earliest);
+  }
+  earliest.assign(code.cores.size(), 0);
+  for (const auto& [kernel, words] : code.copies) {
+    if (kernel < 0 || kernel >= std::ssize(code.kernels)) {
+      throw Error(fmt::format("there is a copy of kernel {}, but no such kernel", kernel));
     }
-    for (size_t core = 0; core < code.cores.size(); ++core) {
-      const int64_t word = kernel.first_word[core];
-      if (word < earliest[core] || word > std::ssize(code.cores[core])) {
-        throw Error(fmt::format("kernel '{}' starts at word {} of core {}, outside {} to {}",
-                                kernel.name, word, core, earliest[core], code.cores[core].size()));
-      }
-      earliest[core] = word;
-    }
+    verify_first_words(code, code.kernels[kernel].name, words, earliest);
   }
 }
 
@@ -115,10 +127,15 @@ int64_t Executable::Tensor::bytes_on_chip(int64_t chips) const {
 }
 
 const Executable::Kernel* Executable::Code::kernel_at(size_t core, int64_t word) const {
-  const auto after = std::ranges::partition_point(kernels, [&](const Kernel& kernel) {
-    return core < kernel.first_word.size() && kernel.first_word[core] <= word;
-  });
-  return after == kernels.begin() ? nullptr : &*std::prev(after);
+  const auto has_begun = [&](const auto& each) {
+    return core < each.first_word.size() && each.first_word[core] <= word;
+  };
+  const auto after = std::ranges::partition_point(kernels, has_begun);
+  if (after == kernels.begin()) return nullptr;
+  const auto copy = std::ranges::partition_point(copies, has_begun);
+  const bool is_copied = copy != copies.begin() &&
+                         std::prev(copy)->first_word[core] > std::prev(after)->first_word[core];
+  return is_copied ? &kernels[std::prev(copy)->kernel] : &*std::prev(after);
 }
 
 Executable Executable::for_chip(const Chip& chip) { return {.stamp = chip.stamp()}; }

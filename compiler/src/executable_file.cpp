@@ -45,13 +45,16 @@ void members(Archive& archive, T& it) {
   } else if constexpr (std::same_as<Plain, Executable::Kernel>) {
     each(it.name, it.source, it.mapping, it.flops, it.first_word, it.is_repeated);
     if (archive.version >= 2) each(it.dataflow, it.max_macs, it.overflow_cause);
-    if (archive.version >= 3) each(it.segments, it.matrices, it.matrix_bytes);
+    if (archive.version >= 3) each(it.segments, it.matrices, it.matrix_bytes, it.is_looped);
   } else if constexpr (std::same_as<Plain, Segments>) {
     each(it.rows, it.groups, it.block, it.choices);
+  } else if constexpr (std::same_as<Plain, Executable::Copy>) {
+    each(it.kernel, it.first_word);
   } else if constexpr (std::same_as<Plain, Executable::Dataflow>) {
     each(it.reads, it.writes, it.steering, it.steered_by);
   } else if constexpr (std::same_as<Plain, Executable::Code>) {
     each(it.cores, it.kernels);
+    if (archive.version >= 3) each(it.copies);
   } else {
     each(it.stamp, it.num_chips, it.inputs, it.outputs, it.workspace_bytes, it.prepared_bytes,
          it.setup, it.main, it.has_spare_work);

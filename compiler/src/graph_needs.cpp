@@ -6,6 +6,7 @@
 #include <numeric>
 #include <utility>
 
+#include "graph/loops.hpp"
 #include "graph/queries.hpp"
 
 namespace tilery::compiler {
@@ -91,7 +92,8 @@ void spare_prepared_weights(const Graph& graph, std::vector<int64_t>& bytes) {
       continue;
     }
     const std::vector<Value>& operands = nodes[id].operands;
-    is_static[id] = std::ranges::all_of(operands, [&](Value x) -> bool { return is_static[x.id]; });
+    is_static[id] = !is<ir::Loop>(nodes[id]) &&
+                    std::ranges::all_of(operands, [&](Value x) -> bool { return is_static[x.id]; });
     for (const Value operand : operands) {
       if (!is_static[id] || group[operand.id] < 0) continue;
       if (group[id] < 0) group[id] = group_of(operand.id);
@@ -105,7 +107,8 @@ void spare_prepared_weights(const Graph& graph, std::vector<int64_t>& bytes) {
   std::vector<long double> results(nodes.size());
   for (auto id = static_cast<int>(nodes.size()); id-- > 0;) {
     const ir::Node& node = nodes[id];
-    if (bytes[id] > 0 && (!is_static[id] || (is_result[id] && only_moves(node)))) {
+    if ((bytes[id] > 0 || is<ir::Loop>(node)) &&
+        (!is_static[id] || (is_result[id] && only_moves(node)))) {
       for (const Value operand : node.operands) is_result[operand.id] = true;
     }
     if (group[id] < 0) continue;
@@ -223,9 +226,26 @@ class NeedsFinder {
     return total;
   }
 
+  /// One that may stop need not run at all.
+  void pass_through_loop(const ir::Node& node) {
+    const auto& loop = std::get<ir::Loop>(node.primitive);
+    if (loop.is_counted || loop.limit == 0) return;
+    const Graph& body = *loop.body;
+    const GraphNeeds inner = find_graph_needs(body);
+    needs_.has_spare_work |= inner.has_spare_work;
+    for (size_t i = 0; i < body.inputs().size(); ++i) {
+      const TensorType& type = body.type(body.inputs()[i]);
+      const int64_t each =
+          std::min(inner.input_bytes[i] / dtype_bytes(type.dtype), type.elements());
+      const bool takes_all = loop.flag.empty() && takes_rows(graph_, node, i);
+      need(node.operands[i], takes_all ? each * loop.limit : each);
+    }
+  }
+
   void pass_back(size_t id) {
     const ir::Node& node = nodes_[id];
     State& state = states_[id];
+    if (is<ir::Loop>(node) && !state.reads.empty()) return pass_through_loop(node);
     const int64_t all = node.type.elements();
     const int64_t needed = state.needed = std::min(united(std::move(state.reads)), all);
     if (needed == 0) return;

@@ -35,6 +35,7 @@ void add_least_bytes(const Kernel& kernel, const std::vector<Buffer>& buffers,
     (buffer.in_dram() ? account.min_dram_bytes : account.min_shared_sram_bytes) +=
         std::min(bytes, buffer.bytes);
   };
+  if (kernel.bracket) return;
   std::map<int, int64_t> read;
   if (kernel.custom) {
     for (size_t i = 0; i < kernel.custom->tensors.size(); ++i) {

@@ -145,6 +145,8 @@ std::string graph_id(const Graph& graph) {
     for (Value& operand : node.operands) operand.id = numbers[operand.id];
     numbers[i] = count++;
     digest.add(ir::spell_node(node));
+    if (const auto* loop = std::get_if<ir::Loop>(&node.primitive))
+      digest.add(graph_id(*loop->body));
   }
   for (const Graph::Output& output : graph.outputs()) {
     digest.add(std::to_string(numbers[output.value.id]));

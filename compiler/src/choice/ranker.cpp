@@ -96,7 +96,7 @@ Choice Ranker::best(const std::vector<Variant>& variants) {
 void Ranker::time(Candidate& candidate, const std::vector<Variant>& variants, int64_t limit) const {
   // A trial runs on one chip, and without the data that custom code may read.
   const Kernel& itself = variants.front().kernels.front();
-  if (!tuning_.timer || itself.collective || itself.custom) return;
+  if (!tuning_.timer || itself.collective || itself.custom || itself.bracket) return;
   std::vector<Choice> choices;
   choices.push_back(realise(candidate, variants, mapper_));
   std::vector<Buffer> buffers = buffers_;

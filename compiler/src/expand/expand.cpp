@@ -3,6 +3,7 @@
 #include "associate/associate.hpp"
 #include "expand/ragged.hpp"
 #include "expand/rewrites.hpp"
+#include "graph/loops.hpp"
 #include "graph/queries.hpp"
 
 namespace tilery::compiler {
@@ -59,22 +60,35 @@ Expansion expand(const Graph& original, const arch::ChipSpec& chip) {
   RaggedExpander ragged(graph, expansion, chip);
   std::vector<Value> placed;
   const std::map<int, Value> unrounded = needless_roundings(graph);
+  std::map<int, std::set<size_t>> used = used_results(graph);
+  std::map<int, std::map<size_t, Value>> results;  // of each loop
   for (ir::Node& node : nodes) {
-    if (const auto same = unrounded.find(static_cast<int>(placed.size()));
-        same != unrounded.end()) {
+    const auto id = static_cast<int>(placed.size());
+    if (const auto same = unrounded.find(id); same != unrounded.end()) {
       placed.push_back(placed[same->second.id]);
       continue;
     }
-    for (Value& operand : node.operands) operand = placed[operand.id];
     expansion.graph.set_source(node.source);
-    const Value own{static_cast<int32_t>(placed.size())};
-    if (is<ir::RaggedContract>(node)) {
-      placed.push_back(ragged.add(own, node));
-    } else if (permutes_rows(graph, graph.nodes()[own.id])) {
+    if (const auto* result = std::get_if<ir::Result>(&node.primitive)) {
+      const std::map<size_t, Value>& made = results.at(node.operands[0].id);
+      placed.push_back(made.contains(result->number) ? made.at(result->number)
+                                                     : expansion.graph.constant(0, node.type));
+      continue;
+    }
+    for (Value& operand : node.operands) operand = placed[operand.id];
+    if (is<ir::Loop>(node)) {
+      results[id] = add_loop(expansion, node, used[id], chip);
+      placed.push_back(expansion.graph.constant(0, node.type));
+    } else if (is<ir::RaggedContract>(node)) {
+      placed.push_back(ragged.add({id}, node));
+    } else if (permutes_rows(graph, graph.nodes()[id])) {
       placed.push_back(add_permutation(expansion.graph, node));
     } else {
       placed.push_back(add_node(expansion, node, chip));
     }
+  }
+  for (const auto& [loop, offset] : body_offsets(expansion.graph)) {
+    for (const int id : expansion.stored_in_bodies.at(loop)) expansion.stored.insert(offset + id);
   }
   copy_results(graph, placed, expansion.graph);
   return expansion;

@@ -22,6 +22,12 @@ Value add_permutation(Graph& graph, const ir::Node& scatter);
 /// fuses with its users, where a concatenation takes a kernel for each part. Nothing for any other.
 std::optional<Value> add_rotation(Expansion& expansion, const ir::Node& node);
 
+/// For each loop, the numbers of its results that the graph's own depend on.
+std::map<int, std::set<size_t>> used_results(const Graph& graph);
+/// With its body expanded. Returns its results by number, but for stacks that are empty or unused.
+std::map<size_t, Value> add_loop(Expansion& expansion, const ir::Node& node,
+                                 const std::set<size_t>& used, const arch::ChipSpec& chip);
+
 /// Gives zeros to each map that could overflow, at the elements that reach the graph's
 /// results only through maps and then a `select` that discards them.
 Graph mask_discarded(const Graph& graph);

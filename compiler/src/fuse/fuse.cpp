@@ -6,6 +6,7 @@
 
 #include "custom/code.hpp"
 #include "fuse/attention/lower.hpp"
+#include "graph/loops.hpp"
 #include "graph/queries.hpp"
 #include "kernel/schedule_writer.hpp"
 #include "kernel/uses.hpp"
@@ -110,7 +111,8 @@ class Fuser {
   }
 
   Fragment lower() {
-    if (node().type.elements() == 0) return Fragment::constant(0, node().type);
+    if (node().type.elements() == 0 && !is<ir::Loop>(node()))
+      return Fragment::constant(0, node().type);
     if (attention_.contains(id_)) return lower(attention_.at(id_));
     return std::visit([&](const auto& primitive) { return lower(primitive); }, node().primitive);
   }
@@ -282,13 +284,30 @@ class Fuser {
     return writer_.collective(collective, operand(0), operand(1), node().type, id_);
   }
 
+  Fragment in_row_major(Value each) {
+    Fragment& value = values_[each.id];
+    Fragment stored = writer_.store_row_major(value, each.id);
+    if (!value.is_load() && !value.is_trivial()) value = stored;
+    return stored;
+  }
+
+  Fragment lower(const ir::Loop& loop) {
+    std::vector<Fragment> operands;
+    for (size_t i = 0; i < node().operands.size(); ++i) {
+      const bool is_carried = carrying_update(*loop.body, i).has_value();
+      operands.push_back(is_carried ? operand(i) : in_row_major(node().operands[i]));
+    }
+    results_[id_] = writer_.loop(operands, id_);
+    return Fragment::constant(0, node().type);
+  }
+  Fragment lower(const ir::Result& result) {
+    return results_.at(node().operands[0].id)[result.number];
+  }
+
   Fragment lower(const CustomKernel& /*kernel*/) {
     std::vector<int> buffers;
     for (const Value each : node().operands) {
-      Fragment& value = values_[each.id];
-      Fragment stored = writer_.store_row_major(value, each.id);
-      buffers.push_back(stored.root().access.buffer);
-      if (!value.is_load() && !value.is_trivial()) value = std::move(stored);
+      buffers.push_back(in_row_major(each).root().access.buffer);
     }
     return writer_.custom(assemble_custom(graph_, node(), chip_), buffers, id_);
   }
@@ -301,7 +320,8 @@ class Fuser {
   Composer composer_;
   ScheduleWriter writer_;
   std::vector<Fragment> values_;
-  int id_ = 0;  // the node being lowered
+  std::map<int, std::vector<Fragment>> results_;  // of each loop
+  int id_ = 0;                                    // the node being lowered
 };
 
 }  // namespace

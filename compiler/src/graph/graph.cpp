@@ -7,6 +7,7 @@
 #include <limits>
 #include <numeric>
 
+#include "graph/loops.hpp"
 #include "graph/spelling.hpp"
 #include "graph/verify.hpp"
 #include "tilery/arch/error.hpp"
@@ -164,6 +165,17 @@ Value Graph::concatenate(const std::vector<Value>& parts, int64_t axis) {
 Value Graph::custom(CustomKernel kernel, const std::vector<Value>& operands,
                     const TensorType& result) {
   return add(std::move(kernel), operands, result);
+}
+
+std::vector<Value> Graph::loop(Graph body, std::vector<Value> operands,
+                               const LoopControl& control) {
+  if (control.count) operands.push_back(*control.count);
+  const ir::Loop loop{std::make_shared<const Graph>(std::move(body)), control.limit,
+                      control.count.has_value(), control.flag, control.is_reversed};
+  const Value whole = add(loop, operands, {});
+  std::vector<Value> results(compiler::result_types(loop).size());
+  for (size_t i = 0; i < results.size(); ++i) results[i] = add(ir::Result{i}, {whole}, {});
+  return results;
 }
 
 const TensorType& Graph::type(Value value) const {

@@ -1,7 +1,9 @@
 // Reads the text form of docs/graph.md.
 #include <fmt/core.h>
 
+#include <memory>
 #include <unordered_map>
+#include <utility>
 
 #include "graph/line_reader.hpp"
 #include "graph/spelling.hpp"
@@ -93,6 +95,7 @@ class Parser {
  public:
   void read_line(LineReader line) {
     if (line.at_end()) return;
+    if (body_ && !body_->ended_) return body_->read_line(line);
     if (ended_) line.fail_expecting("nothing after 'end'");
     if (begun_) {
       read_statement(line);
@@ -127,8 +130,11 @@ class Parser {
       code_ = std::move(code_).value_or("") + line.quoted();
       return;
     }
+    const bool follows_body = body_ != nullptr;
     if (line.accept('%')) {
       read_node(line);
+    } else if (line.accept("body")) {
+      begin_body();
     } else if (line.accept("source")) {
       source_ = line.quoted();
     } else if (line.accept("output")) {
@@ -140,9 +146,34 @@ class Parser {
     } else if (line.accept("end")) {
       ended_ = true;
     } else {
-      line.fail_expecting("'%', 'code', 'source', 'output', 'update' or 'end'");
+      line.fail_expecting("'%', 'body', 'code', 'source', 'output', 'update' or 'end'");
     }
     if (code_) throw Error("'code' lines must be followed by their custom node");
+    if (follows_body && body_) throw Error("a body must be followed by its loop");
+  }
+
+  void begin_body() {
+    if (depth_ == LoopControl::kMaxDepth) {
+      throw Error(fmt::format("loops nest at most {} deep", LoopControl::kMaxDepth));
+    }
+    body_ = std::make_unique<Parser>();
+    body_->begun_ = true;
+    body_->depth_ = depth_ + 1;
+  }
+
+  ir::Loop read_loop(LineReader& line, std::vector<Value>& operands) {
+    if (!body_) throw Error("loop: its 'body' must come first");
+    ir::Loop loop{std::make_shared<const Graph>(std::exchange(body_, nullptr)->finish()),
+                  line.integer()};
+    line.expect('(');
+    if (!line.accept(')')) {
+      operands = read_operands(line);
+      line.expect(')');
+    }
+    loop.is_counted = line.accept("counted");
+    if (line.accept("while")) loop.flag = line.quoted();
+    loop.is_reversed = line.accept("reversed");
+    return loop;
   }
 
   void read_node(LineReader& line) {
@@ -194,6 +225,13 @@ class Parser {
       operands = read_operands(line);
       return ir::Concatenate{read_axis(line)};
     }
+    if (name == "loop") return read_loop(line, operands);
+    if (name == "result") {
+      const ir::Result result{static_cast<size_t>(line.integer())};
+      line.expect("of");
+      operands = read_operands(line);
+      return result;
+    }
     if (name == "custom") {
       if (!code_) throw Error("custom: 'code' lines must come first");
       CustomKernel kernel{line.quoted(), std::move(*code_)};
@@ -236,6 +274,8 @@ class Parser {
   std::unordered_map<std::string_view, Value> values_;  // the labels point into the text
   std::string source_;
   std::optional<std::string> code_;  // of the custom node that must come next
+  std::unique_ptr<Parser> body_;     // of the loop that must come next
+  int depth_ = 0;
   bool begun_ = false;
   bool ended_ = false;
 };

@@ -53,6 +53,14 @@ struct Arguments {
   std::string operator()(const ir::Collective& collective) const {
     return fmt::format("{} chips {}", operands, collective.chips);
   }
+  std::string operator()(const ir::Loop& loop) const {
+    return fmt::format("{} ({}){}{}{}", loop.limit, operands, loop.is_counted ? " counted" : "",
+                       loop.flag.empty() ? "" : " while " + ir::quote(loop.flag),
+                       loop.is_reversed ? " reversed" : "");
+  }
+  std::string operator()(const ir::Result& result) const {
+    return fmt::format("{} of {}", result.number, operands);
+  }
   std::string operator()(const CustomKernel& kernel) const {
     return fmt::format("{} {}{}", ir::quote(kernel.name), operands,
                        kernel.flops ? fmt::format(" flops {}", *kernel.flops) : "");
@@ -65,6 +73,33 @@ std::string code_statements(std::string_view code) {
     const size_t end = std::min(code.find('\n', start), code.size());
     text += fmt::format("code {}\n", ir::quote(code.substr(start, end - start)));
     start = end + 1;
+  }
+  return text;
+}
+
+std::string statements(const Graph& graph, const std::string& indent) {
+  std::string text;
+  std::string_view source;
+  for (size_t id = 0; id < graph.nodes().size(); ++id) {
+    const ir::Node& node = graph.nodes()[id];
+    if (node.source != source) {
+      source = node.source;
+      text += fmt::format("\n{}source {}\n", indent, ir::quote(source));
+    }
+    if (const auto* kernel = std::get_if<CustomKernel>(&node.primitive)) {
+      text += code_statements(kernel->code);
+    }
+    if (const auto* loop = std::get_if<ir::Loop>(&node.primitive)) {
+      text += fmt::format("{0}body\n{1}{0}end\n", indent, statements(*loop->body, indent + "  "));
+    }
+    text += fmt::format("{}%{} = {}\n", indent, id, ir::spell_node(node));
+  }
+  text += '\n';
+  for (const auto& [name, value] : graph.outputs()) {
+    text += fmt::format("{}output {} %{}\n", indent, ir::quote(name), value.id);
+  }
+  for (const auto& [input, value] : graph.updates()) {
+    text += fmt::format("{}update %{} %{}\n", indent, graph.inputs()[input].id, value.id);
   }
   return text;
 }
@@ -82,27 +117,8 @@ std::string ir::spell_node(const ir::Node& node) {
 
 std::string Graph::to_text() const {
   // The earliest version that has its primitives, since a graph is known by its text's digest.
-  const bool is_later = std::ranges::any_of(nodes_, compiler::is<ir::RaggedContract>);
-  std::string text = fmt::format("tilery graph {}\n", is_later ? 2 : 1);
-  std::string_view source;
-  for (size_t id = 0; id < nodes_.size(); ++id) {
-    if (nodes_[id].source != source) {
-      source = nodes_[id].source;
-      text += fmt::format("\nsource {}\n", ir::quote(source));
-    }
-    if (const auto* kernel = std::get_if<CustomKernel>(&nodes_[id].primitive)) {
-      text += code_statements(kernel->code);
-    }
-    text += fmt::format("%{} = {}\n", id, ir::spell_node(nodes_[id]));
-  }
-  text += '\n';
-  for (const auto& [name, value] : outputs_) {
-    text += fmt::format("output {} %{}\n", ir::quote(name), value.id);
-  }
-  for (const auto& [input, value] : updates_) {
-    text += fmt::format("update %{} %{}\n", inputs_[input].id, value.id);
-  }
-  return text + "end\n";
+  const bool is_later = std::ranges::any_of(nodes_, compiler::is<ir::RaggedContract, ir::Loop>);
+  return fmt::format("tilery graph {}\n{}end\n", is_later ? 2 : 1, statements(*this, ""));
 }
 
 void Graph::save(const std::string& path) const { arch::write_file(path, to_text(), "graph file"); }

@@ -39,6 +39,8 @@ struct OperationName {
   std::string_view operator()(const Scan&) { return "scan"; }
   std::string_view operator()(const Sort&) { return "sort"; }
   std::string_view operator()(const Concatenate&) { return "concatenate"; }
+  std::string_view operator()(const Loop&) { return "loop"; }
+  std::string_view operator()(const Result&) { return "result"; }
   std::string_view operator()(const CustomKernel&) { return "custom"; }
   std::string_view operator()(const Collective& collective) {
     return collective.kind == Collective::all_reduce ? "all_reduce" : "all_gather";

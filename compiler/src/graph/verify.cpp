@@ -7,6 +7,7 @@
 #include <cmath>
 #include <map>
 
+#include "graph/loops.hpp"
 #include "graph/spelling.hpp"
 #include "tilery/arch/error.hpp"
 #include "tilery/arch/text.hpp"
@@ -391,6 +392,66 @@ TensorType result(const CustomKernel& kernel, const Operands& operands, const Te
   return asked;
 }
 
+void check_body(const Graph& body, int depth) {
+  if (depth > LoopControl::kMaxDepth) reject("loops nest at most {} deep", LoopControl::kMaxDepth);
+  for (const Node& node : body.nodes()) {
+    if (const auto* loop = std::get_if<Loop>(&node.primitive)) check_body(*loop->body, depth + 1);
+    if (const auto* kernel = std::get_if<CustomKernel>(&node.primitive)) {
+      reject("its body holds the custom kernel {}, which may use any register",
+             quote(kernel->name));
+    }
+  }
+}
+
+void check_flag(const Loop& loop) {
+  const std::vector<Graph::Output>& outputs = loop.body->outputs();
+  const auto flag = std::ranges::find(outputs, loop.flag, &Graph::Output::name);
+  if (flag == outputs.end()) reject("its body has no output {} to be its flag", quote(loop.flag));
+  const TensorType& type = loop.body->type(flag->value);
+  if (type.rank() > 0 || (type.dtype != DType::boolean && type.dtype != DType::int32)) {
+    reject("the flag must be bool[] or int32[], but got {}", to_string(type));
+  }
+}
+
+TensorType result(const Loop& loop, const Operands& operands, const TensorType&) {
+  const Graph& body = *loop.body;
+  if (loop.limit < 0 || loop.limit > LoopControl::kMaxLimit) {
+    reject("the limit is from 0 to {}, not {}", LoopControl::kMaxLimit, loop.limit);
+  }
+  check_body(body, 1);
+  check_count(operands, body.inputs().size() + (loop.is_counted ? 1 : 0));
+  if (loop.is_counted && (operands.back().rank() > 0 || !is_index_type(operands.back().dtype))) {
+    reject("the count must be int32[] or int64[], but got {}", to_string(operands.back()));
+  }
+  if (!loop.flag.empty()) check_flag(loop);
+  for (size_t i = 0; i < body.inputs().size(); ++i) {
+    const Node& input = body.nodes()[body.inputs()[i].id];
+    if (operands[i] == input.type) continue;
+    TensorType rows = input.type;
+    rows.shape.insert(rows.shape.begin(), loop.limit);
+    const bool is_carried = compiler::carrying_update(body, i).has_value();
+    if (operands[i] == rows && !is_carried) continue;
+    reject("the body's input {} takes {}{}, but got {}",
+           quote(std::get<Input>(input.primitive).name), to_string(input.type),
+           is_carried ? "" : " or the rows of " + to_string(rows), to_string(operands[i]));
+  }
+  for (const TensorType& type : compiler::result_types(loop)) check_type(type);
+  return {DType::boolean, {0}};
+}
+
+TensorType type_of_result(const Result& result, const Node& node,
+                          const std::vector<Node>& earlier) {
+  const auto* loop = node.operands.size() == 1
+                         ? std::get_if<Loop>(&earlier[node.operands[0].id].primitive)
+                         : nullptr;
+  if (loop == nullptr) reject("its one operand must be a loop");
+  const std::vector<TensorType> types = compiler::result_types(*loop);
+  if (result.number >= types.size()) {
+    reject("the loop has {} results, counted from 0, so none is {}", types.size(), result.number);
+  }
+  return types[result.number];
+}
+
 }  // namespace
 
 TensorType verified_type(const Node& node, const std::vector<Node>& earlier) {
@@ -403,9 +464,14 @@ TensorType verified_type(const Node& node, const std::vector<Node>& earlier) {
       }
       operands.push_back(earlier[operand.id].type);
     }
-    TensorType type =
-        std::visit([&](const auto& primitive) { return result(primitive, operands, node.type); },
-                   node.primitive);
+    const auto type_of = [&]<class Kind>(const Kind& primitive) {
+      if constexpr (std::is_same_v<Kind, Result>) {
+        return type_of_result(primitive, node, earlier);
+      } else {
+        return result(primitive, operands, node.type);
+      }
+    };
+    TensorType type = std::visit(type_of, node.primitive);
     check_type(type);
     return type;
   } catch (const Error& error) {

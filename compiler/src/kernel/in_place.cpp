@@ -26,8 +26,9 @@ bool is_used(std::span<const Kernel> kernels, int buffer) {
 /// Whether `term` is the element at the very position that the kernel writes. A tile of it is then
 /// loaded before that tile is stored, and by the same core.
 bool is_in_step(const Kernel& kernel, const Term& term) {
-  return !kernel.collective && !kernel.custom && !kernel.ragged && term.kind == Term::Kind::load &&
-         term.access.guards.empty() && term.access.address == kernel.output.address;
+  return !kernel.collective && !kernel.custom && !kernel.ragged && !kernel.bracket &&
+         term.kind == Term::Kind::load && term.access.guards.empty() &&
+         term.access.address == kernel.output.address;
 }
 
 /// Whether each element of one buffer goes to the same position in another of the same kind.

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "custom/code.hpp"
+#include "kernel/bracket.hpp"
 #include "tilery/arch/invariant.hpp"
 
 namespace tilery::compiler {
@@ -118,6 +119,11 @@ void simplify_axes(Kernel& kernel) {
 
 }  // namespace
 
+int owner(std::span<const Buffer> buffers, int id) {
+  while (const std::optional<Buffer::Alias>& alias = buffers[id].alias) id = alias->whole;
+  return id;
+}
+
 bool Kernel::needs_whole_rows() const {
   std::vector<bool> follows_reduction;
   for (const Term& term : expression.terms()) {
@@ -145,6 +151,7 @@ int Kernel::custom_buffer(size_t tensor) const {
 std::string Kernel::kind() const {
   if (collective)
     return collective->kind == ir::Collective::all_reduce ? "all_reduce" : "all_gather";
+  if (bracket) return bracket->side == Bracket::Side::opens ? "loop" : "end";
   if (attention) return "attention";
   if (producer) return "chain";
   if (ragged) return "ragged";

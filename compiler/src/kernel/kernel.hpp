@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,7 @@
 namespace tilery::compiler {
 
 struct Attention;
+struct Bracket;
 struct CustomCode;
 
 struct Buffer {
@@ -21,13 +23,25 @@ struct Buffer {
     shared_sram,
   };
 
+  /// In a loop's body, a name for all of another buffer, or for one row of it in each iteration.
+  struct Alias {
+    int whole = -1;
+    int64_t stride = 0;  ///< bytes from one row to the next; 0 for all of it
+    int64_t limit = 0;   ///< of the loop's iterations
+    int depth = 0;       ///< how many other loops are around that one
+  };
+
   int64_t bytes = 0;
   bool is_static = false;  ///< it depends on weights alone
   Home home = Home::workspace;
   int64_t place = 0;
+  std::optional<Alias> alias{};  ///< if so, it has the other's home and no place
 
   [[nodiscard]] bool in_dram() const { return home != Home::shared_sram; }
 };
+
+/// The buffer that owns the memory of buffer `id`.
+int owner(std::span<const Buffer> buffers, int id);
 
 /// Axes run from outermost to innermost, and each is longer than 1 but for axis 0 of a gather or
 /// a scatter, which runs over the indices.
@@ -74,10 +88,12 @@ struct Kernel {
   /// If set, this is a chain of two contractions. The producer has the same axes, and makes each
   /// tile of the streamed operand as it is needed, so that buffer is never stored.
   std::shared_ptr<const Kernel> producer;
+  /// If set, this opens or closes a loop. Its loads and its output only name buffers.
+  std::shared_ptr<const Bracket> bracket;
 
   /// Whether it is a plain loop nest, whose axes and terms may be rearranged.
   [[nodiscard]] bool is_nest() const {
-    return !attention && !collective && !lookup && !ragged && !custom && !producer;
+    return !attention && !collective && !lookup && !ragged && !custom && !producer && !bracket;
   }
   /// The terms that read memory, with those of the producer.
   [[nodiscard]] std::vector<const Term*> loads() const;
@@ -87,7 +103,7 @@ struct Kernel {
   /// Whether a reduction's result is used along the reduced axes, so that they cannot be tiled.
   [[nodiscard]] bool needs_whole_rows() const;
   /// "all_reduce", "all_gather", "attention", "chain", "ragged", "contract", "reduce", "gather",
-  /// "scatter", "copy", "map", or "custom_" and the name of hand-written code.
+  /// "scatter", "copy", "map", "loop", "end", or "custom_" and the name of hand-written code.
   [[nodiscard]] std::string kind() const;
 };
 

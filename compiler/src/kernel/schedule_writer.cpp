@@ -6,7 +6,9 @@
 #include <utility>
 
 #include "custom/code.hpp"
+#include "graph/loops.hpp"
 #include "graph/queries.hpp"
+#include "kernel/bracket.hpp"
 #include "kernel/in_place.hpp"
 
 namespace tilery::compiler {
@@ -191,6 +193,58 @@ Fragment ScheduleWriter::collective(const ir::Collective& op, const Fragment& op
   access.buffer = to;
   if (gathers) access.address.steps.insert(access.address.steps.begin(), elements);
   return Fragment::load(access, type);
+}
+
+std::vector<Fragment> ScheduleWriter::loop(std::span<const Fragment> operands, int node) {
+  const ir::Node& made = graph_.nodes()[node];
+  const auto& loop = std::get<ir::Loop>(made.primitive);
+  const Graph& body = *loop.body;
+  Kernel opening{.output = {add_nothing(schedule_.buffers)}, .source = made.source};
+  Bracket bracket{.limit = loop.limit, .is_reversed = loop.is_reversed, .node = node};
+  const auto add_version = [&](const TensorType& type) {
+    const Access whole = row_major(add_buffer(chip_bytes(type), false), type.shape);
+    versions_.insert(whole.buffer);
+    bracket.arguments.push_back(hold(opening, whole.buffer));
+    return whole;
+  };
+
+  std::vector<Fragment> results(body.updates().size());
+  for (size_t i = 0; i < body.inputs().size(); ++i) {
+    bracket.is_row.push_back(takes_rows(graph_, made, i));
+    if (const std::optional<size_t> update = carrying_update(body, i)) {
+      results[*update] = store_at(operands[i], add_version(operands[i].type()), node);
+      bracket.carried.push_back(bracket.arguments.back());
+    } else {
+      bracket.arguments.push_back(hold(opening, operands[i].root().access.buffer));
+    }
+  }
+  if (loop.is_counted) bracket.last = hold(opening, operands.back().root().access.buffer);
+  for (const auto& [name, value] : body.outputs()) {
+    TensorType type = body.type(value);
+    bracket.is_row.push_back(name != loop.flag);
+    if (name == loop.flag) {
+      add_version(type);
+      bracket.flag = bracket.arguments.back();
+      continue;
+    }
+    type.shape.insert(type.shape.begin(), loop.limit);
+    const Access rows = add_version(type);
+    bracket.stacked.push_back(bracket.arguments.back());
+    const bool may_stop = loop.is_counted || !loop.flag.empty();
+    results.push_back(may_stop ? store_at(Fragment::constant(0, type), rows, node)
+                               : Fragment::load(rows, type));
+  }
+
+  opening.bracket = std::make_shared<const Bracket>(std::move(bracket));
+  schedule_.kernels.push_back(opening);
+  for (const Fragment& result : results) {
+    const Kernel writes{.expression = Expression(Term::constant(0, DType::int32)),
+                        .output = result.root().access,
+                        .bracket = opening.bracket};
+    schedule_.kernels.push_back(on_side(writes, Bracket::Side::body));
+  }
+  schedule_.kernels.push_back(on_side(opening, Bracket::Side::closes));
+  return results;
 }
 
 Schedule ScheduleWriter::finish() {

@@ -36,6 +36,9 @@ class ScheduleWriter {
   /// `place` is a load.
   Fragment collective(const ir::Collective& op, const Fragment& operand, const Fragment& place,
                       const TensorType& type, int node);
+  /// The results of a loop whose body is still to be placed between its brackets. A carried operand
+  /// is copied, and any other must lie row-major from the start of a buffer.
+  std::vector<Fragment> loop(std::span<const Fragment> operands, int node);
 
   int add_buffer(int64_t bytes, bool is_static);
   [[nodiscard]] bool is_static(const Fragment& fragment) const;

@@ -14,9 +14,10 @@ std::vector<Use> find_uses(const Graph& graph, const std::set<int>& forced,
     const auto* input = std::get_if<ir::Input>(&nodes[id].primitive);
     uses[id].is_static = input != nullptr
                              ? input->is_weight
-                             : std::ranges::all_of(nodes[id].operands, [&](Value operand) {
-                                 return uses[operand.id].is_static;
-                               });
+                             : !is<ir::Loop>(nodes[id]) &&
+                                   std::ranges::all_of(nodes[id].operands, [&](Value operand) {
+                                     return uses[operand.id].is_static;
+                                   });
   }
   for (const Value result : results_of(graph))
     uses[result.id].is_live = uses[result.id].is_kept = true;
@@ -34,7 +35,8 @@ std::vector<Use> find_uses(const Graph& graph, const std::set<int>& forced,
                      kernel[user] != kernel[use.users[0]] || use.is_static != uses[user].is_static;
     }
     const bool ends_kernel =
-        use.is_kept || is<ir::Concatenate, CustomKernel, ir::Collective, ir::Scatter>(nodes[id]);
+        use.is_kept ||
+        is<ir::Concatenate, CustomKernel, ir::Collective, ir::Scatter, ir::Loop>(nodes[id]);
     kernel[id] = ends_kernel ? id : kernel[use.users[0]];
     for (const Value operand : whole.contains(id) ? whole.at(id) : nodes[id].operands) {
       uses[operand.id].is_live = true;

@@ -11,7 +11,7 @@ namespace tilery::compiler {
 
 struct Use {
   bool is_live = false;    ///< an output or an update depends on it
-  bool is_static = false;  ///< it depends on weights alone
+  bool is_static = false;  ///< it depends on weights alone, and on no loop
   /// It is worth a buffer: it goes to more than one kernel, to a primitive that reads from memory,
   /// or from the set-up program to the main one.
   bool is_kept = false;

@@ -8,9 +8,11 @@
 #include "lower/core_writer.hpp"
 #include "lower/custom_writer.hpp"
 #include "lower/description.hpp"
+#include "lower/loop_writer.hpp"
 #include "lower/memory_plan.hpp"
 #include "lower/prefetch.hpp"
 #include "lower/reserved.hpp"
+#include "tilery/arch/invariant.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -23,6 +25,7 @@ class ProgramWriter {
   ProgramWriter(std::vector<Phases>& kernels, bool is_setup, const std::vector<Buffer>& buffers,
                 const arch::ChipSpec& chip)
       : buffers_(buffers), chip_(chip), cores_(chip.core.count) {
+    open_scope();
     std::vector<Phase*> all;
     for (Phases& phases : kernels) {
       if (phases.back().kernel.is_setup != is_setup) continue;
@@ -33,14 +36,19 @@ class ProgramWriter {
   }
 
   void add(const Phases& phases, size_t number) {
-    Executable::Kernel& kernel = kernels_.emplace_back(describe_kernel(phases));
+    const Kernel& first = phases.front().kernel;
+    Executable::Kernel& kernel = kernels_.emplace_back(describe_kernel(phases, buffers_));
     kernel.name = fmt::format("{}_{}", costliest(phases).kind, number);
     kernel.source = costliest(phases).kernel.source;
+    kernel.is_looped = first.bracket || scopes_.size() > 1;
+    add_counts(kernel.dataflow);
+    if (first.bracket) return add_bracket(phases.front());
     for (const Phase& phase : phases) {
       for (int64_t core = 0; core < std::ssize(cores_); ++core)
         add(phase, core, &phase == phases.data());
       waiting_ = barriers_[done_++] ? std::ssize(cores_) : phase.program.cores;
     }
+    unmarked_ = std::ssize(kernels_) - 1;
   }
 
   [[nodiscard]] size_t size() const { return kernels_.size(); }
@@ -48,24 +56,113 @@ class ProgramWriter {
   Executable::Code finish() {
     if (kernels_.empty()) return {};
     for (ProgramBuilder& core : cores_) core.sync({.wait = kMayBegin, .engine = Engine::load});
-    cores_[0].mark(std::ssize(kernels_) - 1);
+    cores_[0].mark(present(unmarked_));
+    for (ProgramBuilder& core : cores_) core.append({.opcode = arch::Opcode::halt});
+    std::vector<Listing> listings = close_scope().listings;
+
     Executable::Code code{.kernels = std::move(kernels_)};
-    for (ProgramBuilder& core : cores_) code.cores.push_back(core.finish());
+    for (size_t i = 0; i < listings[0].starts.size(); ++i) {
+      const int64_t number = listings[0].starts[i].kernel;
+      std::vector<int64_t>& own = code.kernels[number].first_word;
+      std::vector<int64_t>& words =
+          own.empty() ? own : code.copies.emplace_back(Executable::Copy{number}).first_word;
+      for (const Listing& listing : listings) words.push_back(listing.starts[i].word);
+    }
+    for (Listing& listing : listings) code.cores.push_back(std::move(listing.words));
     return code;
   }
 
  private:
+  /// The whole program, or the body of a loop.
+  struct Scope {
+    std::vector<Listing> listings;  ///< `cores_` has what the innermost scope's are yet to take
+    int64_t registers = 0;          ///< that its kernels use
+    std::vector<int64_t> counts;    ///< the buffers that decide whether it runs
+  };
+
+  void flush() {
+    for (size_t core = 0; core < cores_.size(); ++core) {
+      scopes_.back().listings[core].add(cores_[core]);
+    }
+  }
+  void open_scope(std::vector<int64_t> counts = {}) {
+    scopes_.push_back({std::vector<Listing>(cores_.size()), 0, std::move(counts)});
+  }
+  Scope close_scope() {
+    flush();
+    Scope scope = std::move(scopes_.back());
+    scopes_.pop_back();
+    return scope;
+  }
+
+  /// A run without values must not follow those of a kernel that a real run may skip.
+  void add_counts(Executable::Dataflow& flow) const {
+    for (const Scope& scope : scopes_) {
+      for (const int64_t count : scope.counts) {
+        flow.reads.push_back(count);
+        if (flow.steering != Executable::Dataflow::nothing) flow.steered_by.push_back(count);
+      }
+    }
+  }
+
+  void wait_to_begin(int64_t core, bool marks) {
+    if (core < waiting_) cores_[core].sync({.wait = kMayBegin, .engine = Engine::load});
+    if (marks && core == 0 && unmarked_) cores_[core].mark(*unmarked_);
+  }
+
+  void note_start(int64_t core) {
+    Listing& listing = scopes_.back().listings[core];
+    listing.starts.push_back({std::ssize(kernels_) - 1, listing.size() + cores_[core].words()});
+  }
+
+  /// Each working core tells core 0 that it has finished, and core 0 tells them all.
+  void add_barrier(int64_t core, int64_t working) {
+    if (core > 0) {
+      return cores_[core].sync(
+          {.signal = kFinished, .engine = Engine::store, .scope = arch::Scope::one});
+    }
+    cores_[0].sync({.wait = working > 1 ? kFinished : 0,
+                    .signal = kMayBegin,
+                    .engine = Engine::store,
+                    .take = std::max<int64_t>(working - 1, 1),
+                    .scope = cores_.size() > 1 ? arch::Scope::all : arch::Scope::self});
+  }
+
+  /// Before it, after it and so between iterations, every core has yet to wait for `kMayBegin`.
+  void add_bracket(const Phase& phase) {
+    const Bracket& loop = *phase.kernel.bracket;
+    const bool opens = loop.side == Bracket::Side::opens;
+    const bool reads = loop.scalar() >= 0;
+    for (int64_t core = 0; core < std::ssize(cores_); ++core) {
+      if (opens || reads) wait_to_begin(core, true);
+      note_start(core);
+      write_bracket(phase.kernel, buffers_, cores_[core]);
+      if (reads) {
+        add_barrier(core, std::ssize(cores_));
+      } else if (opens) {
+        cores_[core].sync({.signal = kMayBegin, .engine = Engine::load});
+      }
+    }
+    ++done_;
+    waiting_ = std::ssize(cores_);
+    cores_[0].set(kMarkRegister, opens || reads ? std::ssize(kernels_) - 1 : present(unmarked_));
+    unmarked_ = arch::reg(kMarkRegister);
+    if (opens) {
+      flush();
+      return open_scope(kernels_.back().dataflow.steered_by);
+    }
+    const Scope body = close_scope();
+    write_loop(phase.kernel, body.listings, body.registers, chip_, scopes_.back().listings);
+  }
+
   void add(const Phase& phase, int64_t core, bool begins_kernel) {
     ProgramBuilder& code = cores_[core];
     const bool works = core < phase.program.cores;
     std::optional<CoreWriter> writer;
     if (works && !phase.kernel.custom)
       writer.emplace(phase, core, buffers_, chip_).write_prefetch(code);
-    if (core < waiting_) code.sync({.wait = kMayBegin, .engine = Engine::load});
-    if (begins_kernel) {
-      if (core == 0 && kernels_.size() > 1) code.mark(std::ssize(kernels_) - 2);
-      kernels_.back().first_word.push_back(code.words());
-    }
+    wait_to_begin(core, begins_kernel);
+    if (begins_kernel) note_start(core);
     if (!works) return;
 
     const auto if_used = [&](Engine::Code engine, int64_t mask) {
@@ -77,31 +174,25 @@ class ProgramWriter {
     if (vector != 0) code.sync({.wait = vector, .engine = Engine::vector});
     if (matrix != 0) code.sync({.wait = matrix, .engine = Engine::matrix});
     if (writer) {
-      writer->write(code);
+      int64_t& registers = scopes_.back().registers;
+      registers = std::max(registers, writer->write(code).registers);
     } else {
       write_custom(phase.kernel, core, buffers_, code);
     }
 
     if (!barriers_[done_]) return code.sync({.signal = kMayBegin, .engine = Engine::store});
-    // The barrier: each working core tells core 0 that it has finished, and core 0 tells them all.
-    if (core > 0) {
-      return code.sync({.signal = kFinished, .engine = Engine::store, .scope = arch::Scope::one});
-    }
-    const int64_t others = phase.program.cores - 1;
-    code.sync({.wait = others > 0 ? kFinished : 0,
-               .signal = kMayBegin,
-               .engine = Engine::store,
-               .take = std::max<int64_t>(others, 1),
-               .scope = cores_.size() > 1 ? arch::Scope::all : arch::Scope::self});
+    add_barrier(core, phase.program.cores);
   }
 
   const std::vector<Buffer>& buffers_;
   const arch::ChipSpec& chip_;
   std::vector<ProgramBuilder> cores_;
+  std::vector<Scope> scopes_;
   std::vector<bool> barriers_;  // after each phase
   std::vector<Executable::Kernel> kernels_;
-  size_t done_ = 0;      // phases
-  int64_t waiting_ = 0;  // the cores that the last phase tells to go on
+  std::optional<arch::Operand> unmarked_;  // the kernel that the next mark ends
+  size_t done_ = 0;                        // phases
+  int64_t waiting_ = 0;                    // the cores that the last phase tells to go on
 };
 
 }  // namespace

@@ -30,7 +30,8 @@ bool multicasts(const Phase& phase) {
 std::vector<Touch> touches_of(const Phase& phase, const std::vector<Buffer>& buffers) {
   std::vector<Touch> touches;
   const auto add = [&](int buffer, bool writes) {
-    if (!phase.residents.contains(buffer)) touches.push_back({buffers[buffer], writes});
+    if (!phase.residents.contains(buffer))
+      touches.push_back({buffers[owner(buffers, buffer)], writes});
   };
   for (const Term* load : phase.kernel.loads()) add(load->access.buffer, false);
   add(phase.kernel.output.buffer, true);
@@ -38,9 +39,11 @@ std::vector<Touch> touches_of(const Phase& phase, const std::vector<Buffer>& buf
   return touches;
 }
 
-/// Its cores may signal each other at any time, or the report reads its work off the counters.
+/// Its cores may signal each other at any time, or the report reads its work off the counters, or
+/// it is the edge of a loop, where every core must wait in the same way whatever ran before.
 bool stands_alone(const Phase& phase) {
-  return phase.kernel.custom || phase.kernel.attention || phase.kernel.collective;
+  return phase.kernel.custom || phase.kernel.attention || phase.kernel.collective ||
+         phase.kernel.bracket;
 }
 
 /// Whether core 0's marks time it without a barrier. That core must have as much to do as any, and

@@ -227,7 +227,7 @@ Operand CoreWriter::delay(int64_t scalar) {
 }
 
 bool fits_sequencer(const Phase& phase, const arch::ChipSpec& chip) {
-  if (phase.kernel.custom) return true;
+  if (phase.kernel.custom || phase.kernel.bracket) return true;
   try {
     // The last core has a nest's longest loops and all its ragged edges.
     return std::ranges::all_of(std::set{int64_t{0}, phase.program.cores - 1}, [&](int64_t core) {

@@ -1,6 +1,7 @@
 #include "lower/custom_writer.hpp"
 
 #include "custom/code.hpp"
+#include "lower/address.hpp"
 #include "lower/reserved.hpp"
 #include "tilery/compiler/executable.hpp"
 
@@ -14,19 +15,6 @@ constexpr int64_t kToStore = semaphores({kFirstPhaseSemaphore});
 static_assert(CustomKernel::kFirstSemaphore > kFirstPhaseSemaphore);
 static_assert(CustomKernel::kCoreCountRegister == kFirstPhaseRegister);
 
-void set_address(int number, const Buffer& buffer, ProgramBuilder& code) {
-  switch (buffer.home) {
-    case Buffer::Home::argument:
-      return code.read(
-          {.dst = number, .address = arch::reg(Executable::kTableRegister) + 8 * buffer.place});
-    case Buffer::Home::workspace:
-      return code.set(number, arch::reg(Executable::kWorkspaceRegister) + buffer.place);
-    case Buffer::Home::prepared:
-      return code.set(number, arch::reg(Executable::kPreparedRegister) + buffer.place);
-    case Buffer::Home::shared_sram: return code.set(number, arch::kSharedSramBase + buffer.place);
-  }
-}
-
 }  // namespace
 
 void write_custom(const Kernel& kernel, int64_t core, const std::vector<Buffer>& buffers,
@@ -39,7 +27,7 @@ void write_custom(const Kernel& kernel, int64_t core, const std::vector<Buffer>&
   }
   for (size_t i = 0; i < custom.tensors.size(); ++i) {
     const int number = CustomKernel::kResultRegister + static_cast<int>(i);
-    if (is_given(number)) set_address(number, buffers[kernel.custom_buffer(i)], code);
+    if (is_given(number)) set_address(number, kernel.custom_buffer(i), buffers, code);
   }
 
   // The store engine and the sequencer run ahead of the barrier unless they are held back.

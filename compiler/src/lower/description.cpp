@@ -7,6 +7,7 @@
 
 #include "custom/code.hpp"
 #include "kernel/attention.hpp"
+#include "kernel/bracket.hpp"
 #include "lanes/lane_math.hpp"
 #include "tilery/arch/invariant.hpp"
 
@@ -15,9 +16,37 @@ namespace {
 
 using Dataflow = Executable::Dataflow;
 
-void add_dataflow(const Kernel& kernel, Dataflow& flow) {
+/// What a loop leaves depends on how long it ran. What it carries changes under the kernels that
+/// read it, so it is made to depend on the bracket's own output, which is never known.
+Dataflow dataflow_of_bracket(const Kernel& kernel, const std::vector<Buffer>& buffers) {
+  const Bracket& loop = *kernel.bracket;
+  const auto add = [&](std::vector<int64_t>& list, const std::vector<int>& terms) {
+    for (const int term : terms) {
+      if (term >= 0) list.push_back(owner(buffers, kernel.expression[term].access.buffer));
+    }
+  };
+  Dataflow flow{.writes = {kernel.output.buffer}};
+  if (loop.scalar() >= 0) flow.steering = Dataflow::iterations;
+  add(flow.steered_by, {loop.scalar()});
+  add(flow.reads, {loop.last});
+  add(flow.writes, loop.carried);
+  if (loop.side == Bracket::Side::opens) {
+    flow.reads.push_back(kernel.output.buffer);
+  } else {
+    add(flow.reads, {loop.flag});
+    add(flow.writes, loop.stacked);
+  }
+  return flow;
+}
+
+void add_dataflow(const Kernel& kernel, const std::vector<Buffer>& buffers, Dataflow& flow) {
+  if (kernel.bracket) {
+    flow = dataflow_of_bracket(kernel, buffers);
+    return;
+  }
   // A buffer that an earlier phase wrote is the kernel's own affair.
-  const auto add = [&](std::vector<int64_t>& list, int64_t buffer) {
+  const auto add = [&](std::vector<int64_t>& list, int id) {
+    const int64_t buffer = owner(buffers, id);
     if (std::ranges::count(list, buffer) + std::ranges::count(flow.writes, buffer) == 0) {
       list.push_back(buffer);
     }
@@ -89,16 +118,17 @@ std::string overflow_cause(const Phases& phases) {
 
 }  // namespace
 
-Executable::Kernel describe_kernel(const Phases& phases) {
+Executable::Kernel describe_kernel(const Phases& phases, const std::vector<Buffer>& buffers) {
   Executable::Kernel kernel{.overflow_cause = overflow_cause(phases)};
   for (const Phase& phase : phases) {
     kernel.mapping += (kernel.mapping.empty() ? "" : "; then ") + phase.summary;
     kernel.flops += phase.kernel.flops;
-    add_dataflow(phase.kernel, kernel.dataflow);
+    add_dataflow(phase.kernel, buffers, kernel.dataflow);
     kernel.max_macs += phase.kernel.max_macs;
     if (const auto& ragged = phase.kernel.ragged) {
       kernel.segments = ragged->segments;
       std::tie(kernel.matrices, kernel.matrix_bytes) = group_matrices(phase.kernel);
+      kernel.matrices = owner(buffers, static_cast<int>(kernel.matrices));
     }
   }
   return kernel;

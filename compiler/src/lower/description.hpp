@@ -7,6 +7,6 @@
 namespace tilery::compiler {
 
 /// All but its name, its source and its first words.
-Executable::Kernel describe_kernel(const Phases& phases);
+Executable::Kernel describe_kernel(const Phases& phases, const std::vector<Buffer>& buffers);
 
 }  // namespace tilery::compiler

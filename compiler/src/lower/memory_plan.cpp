@@ -57,9 +57,9 @@ class Arena {
   std::map<int64_t, int64_t> taken_;
 };
 
-std::vector<int> buffers_of(const Kernel& kernel) {
-  std::vector<int> buffers = {kernel.output.buffer};
-  for (const Term* load : kernel.loads()) buffers.push_back(load->access.buffer);
+std::vector<int> buffers_of(const Kernel& kernel, const std::vector<Buffer>& all) {
+  std::vector<int> buffers = {owner(all, kernel.output.buffer)};
+  for (const Term* load : kernel.loads()) buffers.push_back(owner(all, load->access.buffer));
   std::ranges::sort(buffers);
   buffers.erase(std::unique(buffers.begin(), buffers.end()), buffers.end());
   return buffers;
@@ -70,7 +70,8 @@ int64_t place_program(Schedule& schedule, bool is_setup, int64_t shared_sram) {
   std::vector<int> uses_left(schedule.buffers.size());
   for (Kernel& kernel : schedule.kernels) {
     if (kernel.is_setup != is_setup) continue;
-    std::vector<int>& buffers = touched.emplace_back(&kernel, buffers_of(kernel)).second;
+    std::vector<int>& buffers =
+        touched.emplace_back(&kernel, buffers_of(kernel, schedule.buffers)).second;
     std::erase_if(buffers, [&](int id) { return schedule.buffers[id].home != Home::workspace; });
     for (const int id : buffers) ++uses_left[id];
   }
@@ -104,13 +105,17 @@ int64_t place_program(Schedule& schedule, bool is_setup, int64_t shared_sram) {
 int64_t place_intermediates(Schedule& schedule, const arch::ChipSpec& chip) {
   for (const Kernel& kernel : schedule.kernels) {
     if (kernel.is_setup) continue;
-    for (const int id : buffers_of(kernel)) {
+    for (const int id : buffers_of(kernel, schedule.buffers)) {
       Buffer& buffer = schedule.buffers[id];
       if (buffer.is_static && buffer.home == Home::workspace) buffer.home = Home::prepared;
     }
   }
-  return std::max(place_program(schedule, true, chip.shared_sram.size),
-                  place_program(schedule, false, chip.shared_sram.size));
+  const int64_t bytes = std::max(place_program(schedule, true, chip.shared_sram.size),
+                                 place_program(schedule, false, chip.shared_sram.size));
+  for (int id = 0; id < std::ssize(schedule.buffers); ++id) {
+    schedule.buffers[id].home = schedule.buffers[owner(schedule.buffers, id)].home;
+  }
+  return bytes;
 }
 
 int add_temporary(int64_t bytes, Kernel& kernel, std::vector<Buffer>& buffers) {
@@ -130,7 +135,7 @@ int add_temporary(int64_t bytes, Kernel& kernel, std::vector<Buffer>& buffers) {
 int64_t place_prepared(std::vector<Buffer>& buffers) {
   int64_t bytes = 0;
   for (Buffer& buffer : buffers) {
-    if (buffer.home != Home::prepared) continue;
+    if (buffer.home != Home::prepared || buffer.alias) continue;
     buffer.place = bytes;
     bytes += padded_bytes(buffer);
   }

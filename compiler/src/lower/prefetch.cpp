@@ -1,7 +1,9 @@
 #include "lower/prefetch.hpp"
 
 #include <algorithm>
+#include <set>
 
+#include "kernel/bracket.hpp"
 #include "tilery/arch/numbers.hpp"
 
 namespace tilery::compiler {
@@ -18,31 +20,60 @@ const tile::Op* packed_load(const tile::Program& program) {
   return found;
 }
 
+Placement placement_after(const Phase& before, const Phase& phase, const arch::ChipSpec& chip) {
+  const tile::Op* load = packed_load(phase.program);
+  if (load == nullptr) return {};
+  const bool was_at_top = before.placement.top > 0;
+  const int64_t top = was_at_top ? 0 : std::min(before.ceiling, phase.ceiling) / 4 * 4;
+  if (!was_at_top && phase.scratchpad_bytes > top) return {};
+
+  const int64_t bytes = load->multicast.sharers > 0 ? load->multicast.slice_bytes
+                                                    : phase.program.tiles[load->writes].bytes;
+  const int64_t room = (was_at_top ? before.placement.top : top) - before.scratchpad_bytes;
+  // The phase waits for them, so no more is loaded before it than there is time for.
+  const double rate = std::min(chip.dram_bandwidth() / chip.clock / real(phase.program.cores),
+                               real(chip.network.port_width));
+  const int64_t early = arch::round_up(static_cast<int64_t>(before.cost.after_loading * rate) + 1,
+                                       chip.network.request_size);
+  const int64_t count =
+      std::min({arch::ceil_div(early, bytes), room / bytes, chip.core.queue_depth});
+  if (count <= 0) return {};
+  return {top, static_cast<int>(load - phase.program.ops.data()), count, early};
+}
+
+/// The last phase in the loop that `phases` begins within, other than a bracket; null if none is.
+const Phase* last_in_loop(std::span<Phase* const> phases) {
+  const Phase* last = nullptr;
+  int depth = 0;
+  for (const Phase* phase : phases) {
+    if (!phase->kernel.bracket) {
+      last = phase;
+    } else if ((depth += phase->kernel.bracket->side == Bracket::Side::opens ? 1 : -1) < 0) {
+      break;
+    }
+  }
+  return last;
+}
+
 }  // namespace
 
+// A loop begins only once all that precedes it has finished. So its first phase can overlap only
+// its last, which then has to keep the place that it has so far.
 void plan_prefetches(std::span<Phase* const> phases, const arch::ChipSpec& chip) {
-  for (size_t i = 1; i < phases.size(); ++i) {
+  const Phase* before = nullptr;
+  std::set<const Phase*> held;
+  for (size_t i = 0; i < phases.size(); ++i) {
     Phase& phase = *phases[i];
-    const Phase& before = *phases[i - 1];
-    const tile::Op* load = packed_load(phase.program);
-    if (load == nullptr) continue;
-    const bool was_at_top = before.placement.top > 0;
-    const int64_t top = was_at_top ? 0 : std::min(before.ceiling, phase.ceiling) / 4 * 4;
-    if (!was_at_top && phase.scratchpad_bytes > top) continue;
-
-    const int64_t bytes = load->multicast.sharers > 0 ? load->multicast.slice_bytes
-                                                      : phase.program.tiles[load->writes].bytes;
-    const int64_t room = (was_at_top ? before.placement.top : top) - before.scratchpad_bytes;
-    // The phase waits for them, so no more is loaded before it than there is time for.
-    const double rate = std::min(chip.dram_bandwidth() / chip.clock / real(phase.program.cores),
-                                 real(chip.network.port_width));
-    const int64_t early = arch::round_up(static_cast<int64_t>(before.cost.after_loading * rate) + 1,
-                                         chip.network.request_size);
-    const int64_t count =
-        std::min({arch::ceil_div(early, bytes), room / bytes, chip.core.queue_depth});
-    if (count > 0) {
-      phase.placement = {top, static_cast<int>(load - phase.program.ops.data()), count, early};
+    if (const auto& bracket = phase.kernel.bracket) {
+      if (bracket->side == Bracket::Side::opens) before = last_in_loop(phases.subspan(i + 1));
+      continue;
     }
+    if (before != nullptr && before != &phase) {
+      const Placement placement = placement_after(*before, phase, chip);
+      if (placement.top == 0 || !held.contains(&phase)) phase.placement = placement;
+      if (phase.placement.op >= 0) held.insert(before);
+    }
+    before = &phase;
   }
 }
 

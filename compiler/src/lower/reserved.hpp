@@ -22,4 +22,19 @@ inline constexpr int64_t kSequencerMayRead = semaphores({5});
 inline constexpr int kFirstPhaseRegister = 5;
 inline constexpr int kFirstPhaseSemaphore = 6;
 
+/// Around the edges of a graph's loop, on core 0: the kernel that its next `mark` ends.
+inline constexpr int kMarkRegister = arch::kScalarRegisters - 1;
+
+/// While a graph's loop runs. They count down from the top, and phases take theirs from below.
+struct LoopRegisters {
+  /// `depth` other loops are around it.
+  explicit LoopRegisters(int depth) : row(kMarkRegister - 1 - 4 * depth) {}
+  [[nodiscard]] int lowest() const { return round; }
+
+  int row;              ///< that this iteration takes and gives
+  int left = row - 1;   ///< iterations, this one included, if only the run tells
+  int guard = row - 2;  ///< a count for the sequencer, made of that
+  int round = row - 3;  ///< the most that it may be
+};
+
 }  // namespace tilery::compiler

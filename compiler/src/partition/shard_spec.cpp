@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/queries.hpp"
 #include "kernel/access.hpp"
 #include "tilery/arch/invariant.hpp"
 
@@ -110,7 +111,7 @@ std::optional<std::vector<ShardSpec>> ShardRules::wanted(Value value, ShardSpec 
     if (spec.axis == 0) return std::nullopt;
     return std::vector{spec, ShardSpec{}, moved_by(graph_.type(operands[1]).rank() - 1)};
   }
-  if (std::holds_alternative<CustomKernel>(primitive)) return std::nullopt;
+  if (is<CustomKernel, ir::Result>(node(value))) return std::nullopt;
   const auto* scan = std::get_if<ir::Scan>(&primitive);
   const auto* sort = std::get_if<ir::Sort>(&primitive);
   if ((scan != nullptr && scan->axis == spec.axis) ||

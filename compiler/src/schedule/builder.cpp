@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "custom/code.hpp"
+#include "kernel/bracket.hpp"
 #include "tilery/arch/error.hpp"
 
 namespace tilery::compiler {
@@ -17,8 +18,10 @@ class FixedBuilder final : public Builder {
   [[nodiscard]] std::string to_text(const Mapping& /*mapping*/) const override { return name_; }
   [[nodiscard]] Mapping parse(std::string_view text) const override {
     if (text == name_) return {};
+    const Kernel& kernel = phase_.kernel;
+    const std::string_view other = kernel.bracket ? "a loop" : "a collective";
     throw Error(fmt::format("{} has one mapping, which is '{}'",
-                            phase_.kernel.custom ? "custom code" : "a collective", name_));
+                            kernel.custom ? "custom code" : other, name_));
   }
 
  private:
@@ -47,10 +50,22 @@ Phase custom_phase(const Kernel& kernel, const std::vector<Buffer>& buffers,
 
 }  // namespace
 
+Phase bracket_phase(const Kernel& kernel, const arch::ChipSpec& chip) {
+  const Bracket& loop = *kernel.bracket;
+  const bool may_stop = loop.last >= 0 || loop.flag >= 0;
+  std::string summary = loop.flag >= 0 ? "reads the loop's flag" : "ends the loop";
+  if (loop.side == Bracket::Side::opens) {
+    summary = fmt::format("runs the kernels up to its end {}{} time{}", may_stop ? "at most " : "",
+                          loop.limit, loop.limit == 1 ? "" : "s");
+  }
+  return {kernel, {.cores = chip.core.count}, summary, chip};
+}
+
 std::unique_ptr<Builder> make_builder(const Kernel& kernel, const std::vector<Buffer>& buffers,
                                       const arch::ChipSpec& chip, bool pack_weights) {
   if (kernel.custom)
     return std::make_unique<FixedBuilder>(custom_phase(kernel, buffers, chip), "custom");
+  if (kernel.bracket) return std::make_unique<FixedBuilder>(bracket_phase(kernel, chip), "loop");
   if (kernel.collective) {
     return std::make_unique<FixedBuilder>(collective_phase(kernel, buffers, chip), "ring");
   }

@@ -69,6 +69,7 @@ std::unique_ptr<Builder> attention_builder(const Kernel& kernel, const std::vect
                                            const arch::ChipSpec& chip);
 Phase collective_phase(const Kernel& kernel, const std::vector<Buffer>& buffers,
                        const arch::ChipSpec& chip);
+Phase bracket_phase(const Kernel& kernel, const arch::ChipSpec& chip);
 
 /// The one for the kernel's kind.
 std::unique_ptr<Builder> make_builder(const Kernel& kernel, const std::vector<Buffer>& buffers,

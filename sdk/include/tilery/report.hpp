@@ -38,8 +38,9 @@ struct Report {
     int64_t flops = 0;
     arch::Counters counters;
     std::string matrix_type;  ///< Internal. The widest that its arrays multiply, or empty
-    /// Internal. If run-time values decide its flops, the most that one launch can have.
+    /// Internal. If run-time values decide its flops, the most that it can have each time it runs.
     int64_t max_flops = 0;
+    int64_t runs = 1;  ///< Internal. In its first launch, which a loop makes any number
 
     [[nodiscard]] int64_t cycles() const { return counters[arch::Counter::cycles]; }
     [[nodiscard]] int64_t dram_bytes() const;

@@ -116,6 +116,13 @@ void bind_graph(nb::module_& module) {
           },
           nb::arg("name"), nb::arg("code"), nb::arg("flops").none(), nb::arg("operands"),
           nb::arg("dtype"), nb::arg("shape"))
+      .def(
+          "loop",
+          [](Graph& graph, const Graph& body, const std::vector<Value>& operands, int64_t limit,
+             std::optional<Value> count, const std::string& flag,
+             bool reverse) { return graph.loop(body, operands, {limit, count, flag, reverse}); },
+          nb::arg("body"), nb::arg("operands"), nb::arg("limit"), nb::arg("count").none(),
+          nb::arg("flag"), nb::arg("reverse"))
       .def("type",
            [](const Graph& graph, Value x) {
              const TensorType& type = graph.type(x);

@@ -40,6 +40,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   error.attr("__module__") = "tilery";
   error.attr("__doc__") = "Every failure Tilery reports. The message names the cause.";
   const nb::exception<OutOfMemory> out_of_memory(module, "OutOfMemory", error);
+  const nb::exception<LoopTooLarge> loop_too_large(module, "LoopTooLarge", error);
 
   module.attr("version") = std::string(version());
   module.attr("source_hash") = std::string(compiling::source_hash());

@@ -19,6 +19,7 @@ OUTPUT_TOKENS: str
 
 class Error(RuntimeError): ...
 class OutOfMemory(Error): ...  # noqa: N818
+class LoopTooLarge(Error): ...  # noqa: N818
 
 class Chip:
     @staticmethod
@@ -83,6 +84,15 @@ class Graph:
     def custom(
         self, name: str, code: str, flops: int | None, operands: _Ints, dtype: str, shape: _Ints
     ) -> int: ...
+    def loop(
+        self,
+        body: Graph,
+        operands: _Ints,
+        limit: int,
+        count: int | None,
+        flag: str,
+        reverse: bool,
+    ) -> list[int]: ...
     def type(self, value: int, /) -> tuple[str, list[int]]: ...
     def inputs(self) -> list[int]: ...
     @property

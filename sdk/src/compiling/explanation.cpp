@@ -60,6 +60,13 @@ std::vector<std::string> names_of(const std::string& name) {
   return {name, fmt::format("contract_{}", first), fmt::format("contract_{}", first + 1)};
 }
 
+Report::Kernel mean_iteration(Report::Kernel kernel) {
+  const int64_t runs = std::max<int64_t>(kernel.runs, 1);
+  kernel.flops /= runs;
+  for (auto& count : kernel.counters.values) count /= runs;
+  return kernel;
+}
+
 }  // namespace
 
 Explanation Explanation::of(const std::string& kernel, const std::vector<Launched>& launches,
@@ -80,8 +87,9 @@ Explanation Explanation::of(const std::string& kernel, const std::vector<Launche
   tuning.pins = compiler::MappingsFile::parse(launch.mappings, "").graphs.begin()->second.pins;
   compiler::KernelAccount account =
       compiler::account_for(*launch.graph, device.chip(), tuning, found->number);
+  const Report::Kernel ran = mean_iteration(*found->kernel);
   // Keys that attention skipped at run time need not be read.
-  if (const Report::Kernel& ran = *found->kernel; ran.max_flops > 0) {
+  if (ran.max_flops > 0) {
     const double visited = static_cast<double>(ran.flops) / static_cast<double>(ran.max_flops);
     for (int64_t* bytes : {&account.min_dram_bytes, &account.min_shared_sram_bytes}) {
       *bytes = static_cast<int64_t>(static_cast<double>(*bytes) * visited);
@@ -93,7 +101,7 @@ Explanation Explanation::of(const std::string& kernel, const std::vector<Launche
           .launch = found->launch + 1,
           .launches = launches.size(),
           .is_first = found->number == 0,
-          .kernel = *found->kernel,
+          .kernel = ran,
           .bound = launch.report.bound(*found->kernel),
           .account = std::move(account)};
 }

@@ -156,6 +156,10 @@ std::string Explanation::to_text() const {
                       grouped(kernel.cycles()),
                       si(static_cast<double>(kernel.cycles()) / chip.spec().clock, "s"),
                       report::counted(kernel.cores, "core", "cores"), chip.name(), bound));
+  if (kernel.runs != 1) {
+    text += fmt::format("It is in a loop, and ran {}. The figures are the mean of those.\n",
+                        report::counted(kernel.runs, "time", "times"));
+  }
   if (is_first)
     text += "As the first kernel, it includes the launch's overhead, which is not predicted.\n";
   if (num_chips > 1)

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <map>
 #include <new>
 
 #include "cpu/operations.hpp"
@@ -50,15 +51,14 @@ struct Evaluator {
   Tensor operator()(const ir::Collective&) const {
     throw Error("the cpu target runs whole graphs, not one chip's share");
   }
+  Tensor operator()(const ir::Loop&) const { throw Error("a loop has many results"); }
+  Tensor operator()(const ir::Result&) const { throw Error("a result is its loop's to compute"); }
   Tensor operator()(const CustomKernel& kernel) const { throw needs_chip(kernel); }
 };
 
-Tensor evaluate(const Graph& graph, Value value, const std::vector<Tensor>& values,
+Tensor evaluate(const Graph& graph, Value value, std::span<const Tensor> operands,
                 ThreadPool& thread_pool, ProgressPoll& poll) {
   const ir::Node& node = graph.nodes()[value.id];
-  std::vector<Tensor> operands;
-  operands.reserve(node.operands.size());
-  for (const Value operand : node.operands) operands.push_back(values[operand.id]);
   const auto failure = [&](std::string_view cause) {
     return Error(fmt::format("{}, while computing %{} ({}){}{}", cause, value.id,
                              to_string(node.type), node.source.empty() ? "" : " in ", node.source));
@@ -83,6 +83,9 @@ CpuProgram::CpuProgram(Graph graph) : graph_(std::move(graph)) {
     if (!needed[id] || std::holds_alternative<ir::Input>(node.primitive)) continue;
     if (const auto* kernel = std::get_if<CustomKernel>(&node.primitive)) throw needs_chip(*kernel);
     Step& step = steps_.emplace_back(Step{{id}});
+    if (const auto* loop = std::get_if<ir::Loop>(&node.primitive)) {
+      step.body = std::make_shared<const CpuProgram>(*loop->body);
+    }
     for (const Value operand : node.operands) {
       if (!needed[operand.id]) step.last_uses.push_back(operand);
       needed[operand.id] = true;
@@ -91,35 +94,61 @@ CpuProgram::CpuProgram(Graph graph) : graph_(std::move(graph)) {
   std::ranges::reverse(steps_);
 }
 
+std::vector<Tensor> CpuProgram::results(std::span<const Tensor> inputs, ThreadPool& thread_pool,
+                                        ProgressPoll& poll, bool is_whole) const {
+  std::vector<Tensor> values(graph_.nodes().size());
+  for (size_t i = 0; i < inputs.size(); ++i) values[graph_.inputs()[i].id] = inputs[i];
+  std::map<int, std::vector<Tensor>> loops;
+  for (const Step& step : steps_) {
+    const ir::Node& node = graph_.nodes()[step.value.id];
+    std::vector<Tensor> operands;
+    operands.reserve(node.operands.size());
+    for (const Value operand : node.operands) operands.push_back(values[operand.id]);
+    if (const auto* each = std::get_if<ir::Loop>(&node.primitive)) {
+      const auto iterate = [&](std::span<const Tensor> arguments) {
+        return step.body->results(arguments, thread_pool, poll, false);
+      };
+      loops[step.value.id] = loop(*each, operands, iterate, poll);
+      values[step.value.id] = constant(0, node.type);
+    } else if (const auto* result = std::get_if<ir::Result>(&node.primitive)) {
+      values[step.value.id] = loops.at(node.operands[0].id)[result->number];
+    } else {
+      values[step.value.id] = evaluate(graph_, step.value, operands, thread_pool, poll);
+    }
+    for (const Value done : step.last_uses) {
+      values[done.id] = {};
+      loops.erase(done.id);
+    }
+    is_whole ? poll.finish_node() : poll.beat(kBlockSize);
+  }
+  std::vector<Tensor> finished;
+  finished.reserve(graph_.outputs().size() + graph_.updates().size());
+  for (const Graph::Output& output : graph_.outputs()) finished.push_back(values[output.value.id]);
+  for (const Graph::Update& update : graph_.updates()) finished.push_back(values[update.value.id]);
+  return finished;
+}
+
 void CpuProgram::run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
                      const Progress& progress, int threads) const {
-  const size_t results = graph_.outputs().size() + graph_.updates().size();
-  if (inputs.size() != graph_.inputs().size() || outputs.size() != results) {
+  const size_t count = graph_.outputs().size() + graph_.updates().size();
+  if (inputs.size() != graph_.inputs().size() || outputs.size() != count) {
     throw Error(fmt::format("the graph has {} inputs and {} outputs, but got {} and {}",
-                            graph_.inputs().size(), results, inputs.size(), outputs.size()));
+                            graph_.inputs().size(), count, inputs.size(), outputs.size()));
   }
-  std::vector<Tensor> values(graph_.nodes().size());
+  std::vector<Tensor> given;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const TensorType& type = graph_.type(graph_.inputs()[i]);
-    values[graph_.inputs()[i].id] = {type.dtype, Layout::dense(type.shape), inputs[i]};
+    given.push_back({type.dtype, Layout::dense(type.shape), inputs[i]});
   }
   ProgressPoll poll(progress, std::ssize(steps_));
   poll.call();
   ThreadPool thread_pool(threads);
-  for (const Step& step : steps_) {
-    values[step.value.id] = evaluate(graph_, step.value, values, thread_pool, poll);
-    for (const Value done : step.last_uses) values[done.id] = {};
-    poll.finish_node();
-  }
-  std::vector<Tensor> finished;
-  finished.reserve(results);
-  for (const Graph::Output& output : graph_.outputs()) finished.push_back(values[output.value.id]);
-  for (const Graph::Update& update : graph_.updates()) {
+  std::vector<Tensor> finished = results(given, thread_pool, poll, true);
+  for (Tensor& value : std::span(finished).subspan(graph_.outputs().size())) {
     // A view of an input would change as the updates are written.
-    const Tensor& value = values[update.value.id];
-    finished.push_back(value.owner ? value : dense_copy(value, poll).tensor);
+    if (!value.owner) value = dense_copy(value, poll).tensor;
   }
-  for (size_t i = 0; i < results; ++i) {
+  for (size_t i = 0; i < count; ++i) {
     copy(finished[i], outputs[i], Layout::dense(finished[i].layout.shape), poll);
   }
 }

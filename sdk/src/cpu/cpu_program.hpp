@@ -2,9 +2,13 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <span>
 #include <vector>
 
+#include "cpu/progress_poll.hpp"
+#include "cpu/tensor.hpp"
+#include "cpu/thread_pool.hpp"
 #include "tilery/arch/progress.hpp"
 #include "tilery/compiler/graph.hpp"
 
@@ -26,7 +30,12 @@ class CpuProgram {
   struct Step {
     Value value;
     std::vector<Value> last_uses{};
+    std::shared_ptr<const CpuProgram> body{};  ///< of a loop
   };
+
+  /// The outputs, then the new values of the updated inputs. They may be views of the inputs.
+  std::vector<Tensor> results(std::span<const Tensor> inputs, ThreadPool& thread_pool,
+                              ProgressPoll& poll, bool is_whole) const;
 
   Graph graph_;
   std::vector<Step> steps_;  ///< the nodes that the outputs and the updates depend on, in order

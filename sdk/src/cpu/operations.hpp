@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <span>
 
 #include "cpu/progress_poll.hpp"
@@ -49,5 +50,10 @@ Tensor contract(const ir::Contract& contract, const Tensor& lhs, const Tensor& r
                 const TensorType& type, ThreadPool& thread_pool, ProgressPoll& poll);
 Tensor ragged_contract(const Tensor& rows, const Tensor& matrices, const Tensor& ends,
                        const TensorType& type, ThreadPool& thread_pool, ProgressPoll& poll);
+
+/// One run of a loop's body: from its inputs to its outputs, and then its updates.
+using Iteration = std::function<std::vector<Tensor>(std::span<const Tensor>)>;
+std::vector<Tensor> loop(const ir::Loop& loop, std::span<const Tensor> operands,
+                         const Iteration& iterate, ProgressPoll& poll);
 
 }  // namespace tilery::cpu

@@ -88,7 +88,7 @@ void merge_kernels(std::vector<Report::Kernel>& sum, const std::vector<Report::K
   const auto identity = [](const Report::Kernel& kernel) {
     const int64_t flops = kernel.flops / std::max<int64_t>(kernel.launches, 1);
     return std::tuple(kernel.name, kernel.source, kernel.mapping, kernel.cores, kernel.matrix_type,
-                      std::max(flops, kernel.max_flops));
+                      kernel.max_flops > 0 ? kernel.max_flops : flops);
   };
   std::multimap<decltype(identity(sum.front())), size_t> unmatched;
   for (size_t i = 0; i < sum.size(); ++i) unmatched.emplace(identity(sum[i]), i);

@@ -101,7 +101,7 @@ void discount_skipped_work(const Executable& executable, Report& report) {
         static_cast<long double>(counted.counters[arch::Counter::matrix_macs]) /
         executable.num_chips / kernel.max_macs;
     counted.max_flops = kernel.flops;
-    counted.flops = std::llround(kernel.flops * std::min(visited, 1.0L));
+    counted.flops = std::llround(kernel.flops * std::min<long double>(visited, counted.runs));
   }
 }
 

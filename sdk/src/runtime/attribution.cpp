@@ -9,7 +9,6 @@
 namespace tilery::runtime {
 namespace {
 
-using arch::Counter;
 using arch::Opcode;
 
 // A core with no share of a kernel still runs its barriers, and may load the next one's weights.
@@ -30,6 +29,14 @@ std::span<const arch::Word> words_of(const Executable::Code& code, size_t kernel
   std::span<const arch::Word> words = code.cores[core];
   if (kernel + 1 < code.kernels.size())
     words = words.first(code.kernels[kernel + 1].first_word[core]);
+  if (kernel > 0 && !code.copies.empty()) {
+    const auto copy = std::ranges::partition_point(code.copies, [&](const Executable::Copy& each) {
+      return each.first_word[core] <= code.kernels[kernel].first_word[core];
+    });
+    if (copy != code.copies.end()) {
+      words = words.first(std::min<size_t>(copy->first_word[core], words.size()));
+    }
+  }
   return kernel > 0 ? words.subspan(code.kernels[kernel].first_word[core]) : words;
 }
 
@@ -84,17 +91,6 @@ std::vector<Report::Kernel> list_kernels(const Executable::Code& code) {
     }
   }
   return kernels;
-}
-
-void attribute_counters(const driver::Completion& launch, std::vector<Report::Kernel>& kernels) {
-  const arch::Counters* begin = &launch.begin;
-  for (size_t i = 0; i < kernels.size(); ++i) {
-    const arch::Counters* end = i + 1 == kernels.size() ? &launch.end : &launch.profile[i];
-    // A mark that was skipped, or came out of order, leaves its time to the next kernel.
-    if ((*end)[Counter::cycles] < std::max<int64_t>((*begin)[Counter::cycles], 1)) end = begin;
-    kernels[i].counters = *end - *begin;
-    begin = end;
-  }
 }
 
 Fault attribute_fault(const Fault& fault, const Executable::Code& code, int64_t cores) {

@@ -1,4 +1,4 @@
-// Ties what the driver saw, words and counters, to the kernels of an executable.
+// Ties what the driver saw, in words of code, to the kernels of an executable.
 #pragma once
 
 #include <vector>
@@ -11,9 +11,6 @@ namespace tilery::runtime {
 
 /// A report's entry for each kernel, with no counts yet. Code that names no kernel is one.
 std::vector<Report::Kernel> list_kernels(const Executable::Code& code);
-
-/// Shares out a launch's counters at its marks. The last kernel runs on to the launch's end.
-void attribute_counters(const driver::Completion& launch, std::vector<Report::Kernel>& kernels);
 
 /// `fault`, with the kernel, the source module and the instruction added to each site. Each chip
 /// has so many `cores`.

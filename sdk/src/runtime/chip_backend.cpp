@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <deque>
+#include <functional>
 #include <map>
 #include <utility>
 
@@ -54,6 +55,22 @@ bool repeats_much(const Executable::Code& code) {
     repeated += kernel.is_repeated ? kernel.flops : 0;
   }
   return repeated > all / 4;
+}
+
+void note_assumed_counts(const Steering& steering, const Executable::Code& code, Report& report) {
+  for (size_t i = 0; i < code.kernels.size(); ++i) {
+    const Executable::Kernel& kernel = code.kernels[i];
+    if (kernel.dataflow.steering != Executable::Dataflow::iterations ||
+        report.kernels[i].runs == 0 || code.cores.empty() ||
+        steering.detail(code, 0, kernel.first_word[0]) != simulator::Detail::unknown) {
+      continue;
+    }
+    report.unseen_work = true;
+    report.notes.emplace_back(
+        "How long a loop runs, or which branch, depends on values that were not computed. One "
+        "iteration of each such loop is counted, and every branch.");
+    return;
+  }
 }
 
 /// The program that is running without values.
@@ -164,7 +181,10 @@ class ChipProgram : public Runnable {
           "Indices choose among products or matrices, so the chip also does work that nothing "
           "chose. It can take several times as long as a grouped product would.");
     }
-    if (steering_) steering_->qualify(report);
+    if (steering_) {
+      steering_->qualify(report);
+      note_assumed_counts(*steering_, executable_.main, report);
+    }
     if (repeats_much(executable_.main)) {
       report.notes.push_back(fmt::format(
           "Over a quarter of the flops are repeated on every chip, not shared: those layers are "
@@ -220,11 +240,11 @@ class ChipProgram : public Runnable {
     if (steering_) *probes_.steered = {&*steering_, &code};
     try {
       const std::string_view name = &code == &executable_.main ? "main" : phase;
-      const driver::Completion completion = probes_.recorder->program(name, code, device_, [&] {
+      const auto launch = [&] {
         return finish(device_, device_.launch(std::move(command)), phase, progress);
-      });
-      report.counters = completion.counters();
-      attribute_counters(completion, report.kernels);
+      };
+      report.counters =
+          probes_.recorder->program(name, code, device_, launch, report.kernels).counters();
     } catch (const Fault& fault) {
       throw attribute_fault(fault, code, device_.core_count());
     }
@@ -320,6 +340,7 @@ std::unique_ptr<Backend> open_chip(const Chip& chip, Target target, const Device
                               .detect_races = options.detect_races,
                               .chips = options.num_chips,
                               .tracer = probes.recorder};
+  platform.on_mark = std::bind_front(&Recorder::on_mark, probes.recorder);
   if (options.timing_only) {
     probes.steered = std::make_shared<Steered>();
     probes.routing_skew = options.routing_skew;

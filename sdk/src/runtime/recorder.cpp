@@ -58,11 +58,14 @@ Report Recorder::launch(const std::function<Report()>& run) {
 }
 
 driver::Completion Recorder::program(std::string_view name, const Executable::Code& code,
-                                     const driver::Device& device, const Command& command) {
-  if (!timeline_) return command();
+                                     const driver::Device& device, const Command& command,
+                                     std::vector<Report::Kernel>& kernels) {
+  profile_.begin(code, chips_, timeline_.has_value());
   const int64_t begin = elapsed_;
-  driver::Completion completion = step({std::string(name)}, &code, device, command);
-  add_kernels(code, completion, begin);
+  driver::Completion completion =
+      timeline_ ? step({std::string(name)}, &code, device, command) : command();
+  profile_.end(completion, kernels);
+  if (timeline_) add_kernels(code, begin);
   return completion;
 }
 
@@ -98,19 +101,18 @@ driver::Completion Recorder::step(Label label, const Executable::Code* code,
   return completion;
 }
 
-void Recorder::add_kernels(const Executable::Code& code, const driver::Completion& completion,
-                           int64_t begin) {
-  std::vector<Report::Kernel> kernels = list_kernels(code);
-  attribute_counters(completion, kernels);
-  for (const Report::Kernel& kernel : kernels) {
+void Recorder::add_kernels(const Executable::Code& code, int64_t begin) {
+  const std::vector<Report::Kernel> kernels = list_kernels(code);
+  for (const auto& [number, cycles, dram_bytes] : profile_.spans()) {
+    const Report::Kernel& kernel = kernels[number];
     add_outline(timeline::kKernels,
                 {kernel.name,
                  {{"source", kernel.source},
                   {"mapping", kernel.mapping},
                   {"flops", kernel.flops},
-                  {"dram_bytes", kernel.dram_bytes()}}},
-                begin, kernel.cycles());
-    begin += kernel.cycles();
+                  {"dram_bytes", dram_bytes}}},
+                begin, cycles);
+    begin += cycles;
   }
 }
 

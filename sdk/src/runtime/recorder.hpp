@@ -5,6 +5,7 @@
 #include <optional>
 #include <string_view>
 
+#include "runtime/profile.hpp"
 #include "tilery/device.hpp"
 #include "tilery/driver/driver.hpp"
 #include "tilery/simulator/tracer.hpp"
@@ -14,7 +15,7 @@ namespace tilery::runtime {
 
 /// Turns what one device's chip tells into a timeline for each launch, for the traces that are
 /// open. It hears only the commands that a report counts, and lays them end to end. With no trace
-/// open it only calls what it is given.
+/// open it only counts each kernel's share.
 class Recorder final : public simulator::Tracer {
  public:
   using Command = std::function<driver::Completion()>;
@@ -24,10 +25,13 @@ class Recorder final : public simulator::Tracer {
   /// A launch that throws is recorded as far as it got.
   Report launch(const std::function<Report()>& run);
   /// Within a launch: `command` runs `code` on `device`, or copies a tensor to or from one chip.
+  /// The code's `kernels` get their counts, whether or not a trace is open.
   driver::Completion program(std::string_view name, const Executable::Code& code,
-                             const driver::Device& device, const Command& command);
+                             const driver::Device& device, const Command& command,
+                             std::vector<Report::Kernel>& kernels);
   driver::Completion transfer(std::string_view name, const std::string& tensor, int64_t chip,
                               const driver::Device& device, const Command& command);
+  void on_mark(int64_t slot, const arch::Counters& counters) { profile_.on_mark(slot, counters); }
 
  private:
   struct Labels {
@@ -47,8 +51,7 @@ class Recorder final : public simulator::Tracer {
 
   driver::Completion step(timeline::Label label, const Executable::Code* code,
                           const driver::Device& device, const Command& command);
-  void add_kernels(const Executable::Code& code, const driver::Completion& completion,
-                   int64_t begin);
+  void add_kernels(const Executable::Code& code, int64_t begin);
   /// `begin` counts from the start of the launch.
   void add_outline(timeline::OutlineRow row, timeline::Label label, int64_t begin, int64_t cycles);
   const Labels& labels_of(int core, int64_t word);
@@ -64,6 +67,7 @@ class Recorder final : public simulator::Tracer {
   std::optional<timeline::Timeline> timeline_;  ///< of the launch under way, if it is traced
   int64_t elapsed_ = 0;                         ///< cycles of its commands that have ended
   std::optional<Step> step_;
+  Profile profile_;
 };
 
 }  // namespace tilery::runtime

@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 
+#include "runtime/attribution.hpp"
 #include "runtime/stopwatch.hpp"
 #include "tilery/rtl/rtl.hpp"
 #include "verify/byte_difference.hpp"
@@ -59,9 +61,10 @@ Bench::Bench(const Chip& chip, Target target, const Executable& executable,
 }
 
 std::unique_ptr<arch::Bus> Bench::open(const Chip& chip, Target target) {
-  const simulator::Options platform{.observer = [this](const simulator::Completion& completion) {
+  simulator::Options platform{.observer = [this](const simulator::Completion& completion) {
     if (observer_) observer_(completion);
   }};
+  platform.on_mark = std::bind_front(&runtime::Profile::on_mark, &profile_);
   if (target == Target::sim) return simulator::open(chip, platform);
   return rtl::open(chip,
                    {.platform = platform, .waves = options_.waves, .progress = options_.progress});
@@ -150,13 +153,15 @@ Run Bench::run(const Part& part, const simulator::Observer& observer, int64_t wa
   device_.synchronize();
   device_.set_watchdog(watchdog);
   observer_ = observer;
+  profile_.begin(part.code, 1);
 
-  Run run;
+  Run run{.kernels = runtime::list_kernels(part.code)};
   const arch::Counters before = device_.counters();
   const runtime::Stopwatch watch;
   try {
-    run.completion = finish(device_, device_.launch(std::move(command)), "simulate",
-                            progress ? progress : options_.progress);
+    profile_.end(finish(device_, device_.launch(std::move(command)), "simulate",
+                        progress ? progress : options_.progress),
+                 run.kernels);
   } catch (const Fault& fault) {
     run.fault = part.explain(fault);
   }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/chip_storage.hpp"
+#include "runtime/profile.hpp"
 #include "tilery/comparison.hpp"
 #include "tilery/compiler/program_builder.hpp"
 #include "tilery/simulator/completion.hpp"
@@ -17,8 +18,8 @@ namespace tilery::verify {
 
 /// How a part ended on one target.
 struct Run {
-  std::optional<driver::Completion> completion;
-  std::optional<Fault> fault;  ///< if there is no completion
+  std::optional<Fault> fault;
+  std::vector<Report::Kernel> kernels;  ///< with their counts, unless it faulted
   int64_t cycles = 0;
   double seconds = 0;  ///< of the host
 };
@@ -66,6 +67,7 @@ class Bench {
   int64_t cores_;
   int64_t scratchpad_bytes_;
   simulator::Observer observer_;
+  runtime::Profile profile_;
   driver::Device device_;
   std::vector<std::unique_ptr<runtime::ChipStorage>> tensors_;
   std::vector<Block> blocks_;

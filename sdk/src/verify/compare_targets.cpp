@@ -4,7 +4,6 @@
 #include <functional>
 #include <utility>
 
-#include "runtime/attribution.hpp"
 #include "tilery/arch/invariant.hpp"
 #include "tilery/comparison.hpp"
 #include "tilery/rtl/rtl.hpp"
@@ -154,14 +153,11 @@ class Comparer {
   }
 
   void add_kernels(const Part& part, const Run& sim, const Run& rtl) {
-    std::vector<Report::Kernel> on_sim = runtime::list_kernels(part.code);
-    std::vector<Report::Kernel> on_rtl = on_sim;
-    if (sim.completion) runtime::attribute_counters(*sim.completion, on_sim);
-    if (rtl.completion) runtime::attribute_counters(*rtl.completion, on_rtl);
-    for (size_t i = 0; i < on_sim.size(); ++i) {
-      Comparison::Kernel kernel{on_sim[i].name, on_sim[i].source, 1, on_sim[i].flops};
-      if (sim.completion) kernel.sim = on_sim[i].counters;
-      if (rtl.completion) kernel.rtl = on_rtl[i].counters;
+    for (size_t i = 0; i < sim.kernels.size(); ++i) {
+      const Report::Kernel& on_sim = sim.kernels[i];
+      Comparison::Kernel kernel{on_sim.name, on_sim.source, 1, on_sim.flops};
+      if (!sim.fault) kernel.sim = on_sim.counters;
+      if (!rtl.fault) kernel.rtl = rtl.kernels[i].counters;
       (part.is_setup ? result_.setup_kernels : result_.kernels).push_back(std::move(kernel));
     }
   }

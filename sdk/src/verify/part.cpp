@@ -39,6 +39,11 @@ std::vector<Part> Part::of(const Executable& executable) {
 Part Part::cut(size_t first, size_t last) const {
   Part part{.is_setup = is_setup};
   part.code.kernels.assign(code.kernels.begin() + first, code.kernels.begin() + last);
+  if (first == 0) {
+    std::ranges::copy_if(
+        code.copies, std::back_inserter(part.code.copies),
+        [&](const Executable::Copy& copy) { return std::cmp_less(copy.kernel, last); });
+  }
   for (size_t core = 0; core < code.cores.size(); ++core) {
     const std::vector<arch::Word>& words = code.cores[core];
     const auto start_of = [&](size_t kernel) -> int64_t {
@@ -83,6 +88,11 @@ KernelPlace find_kernel(const std::vector<Part>& parts, std::string_view name) {
   for (size_t part = 0; part < parts.size(); ++part) {
     const auto& kernels = parts[part].code.kernels;
     for (size_t kernel = 0; kernel < kernels.size(); ++kernel) {
+      if (kernels[kernel].name == name && kernels[kernel].is_looped) {
+        throw Error(fmt::format(
+            "kernel '{}' is part of a loop, and cannot run alone; compare the whole program",
+            name));
+      }
       if (kernels[kernel].name == name) return {part, kernel};
       names.push_back(kernels[kernel].name);
     }

@@ -32,7 +32,7 @@ struct KernelPlace {
   size_t kernel;
 };
 
-/// Throws `Error`, with the nearest names, if there is none such.
+/// Throws `Error`, with the nearest names, if there is none such, or if it is in a loop.
 KernelPlace find_kernel(const std::vector<Part>& parts, std::string_view name);
 
 }  // namespace tilery::verify

@@ -241,6 +241,7 @@ void CommandProcessor::on_fault(const Fault& fault) {
 
 void CommandProcessor::on_mark(int64_t slot) {
   registers_.last_mark = slot + 1;
+  if (options_.on_mark) options_.on_mark(slot, counters());
   const uint64_t offset = slot * sizeof(arch::Counters);
   if (offset + sizeof(arch::Counters) <= command_.bytes) write_counters(command_.host + offset);
 }

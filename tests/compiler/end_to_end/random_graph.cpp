@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 #include <random>
+#include <span>
 
 #include "chip/chip_file.hpp"
 #include "chip/keys.hpp"
@@ -39,7 +40,7 @@ int64_t elements(const Shape& shape) { return TensorType{DType::fp32, shape}.ele
 /// Every value is fp32, whole, and at most 60 in magnitude.
 class Generator {
  public:
-  Generator(uint32_t seed, int64_t chips) : dice_(seed), chips_(chips) {}
+  Generator(uint32_t seed, int64_t chips) : seed_(seed), dice_(seed), chips_(chips) {}
 
   Graph finish() {
     pool_.push_back(fresh(any_shape()));
@@ -49,6 +50,8 @@ class Generator {
       const TensorType& type = graph_.type(next);
       if (type.elements() <= kMaxElements && type.rank() <= 6) pool_.push_back(next);
     }
+    // Drawn from other dice, so that the rest of a seed's graph is the same with or without one.
+    if (Dice own(~seed_ * 31); own.one_in(4)) pool_.push_back(looped(pool_.back(), own, 0));
     graph_.output("last", pool_.back());
     if (dice_.one_in(3)) graph_.output("other", earlier());
     for (const Value input : std::vector(graph_.inputs())) {
@@ -339,6 +342,67 @@ class Generator {
     return graph_.concatenate(parts, axis);
   }
 
+  /// A body's input stands for a new one of the graph, or for its rows.
+  Value operand_for(const ir::Node& input, int64_t rows) {
+    TensorType type = input.type;
+    if (type.elements() * rows <= kMaxElements && dice_.one_in(2)) {
+      type.shape.insert(type.shape.begin(), rows);
+    }
+    const std::string name = "in" + std::to_string(graph_.inputs().size());
+    return std::get<ir::Input>(input.primitive).is_weight ? graph_.weight(name, type)
+                                                          : graph_.input(name, type);
+  }
+
+  /// `value` mixed with what a few steps make of it, so that it keeps its shape.
+  Value evolved(Value value, Dice& own, int depth) {
+    pool_ = {value};
+    for (int64_t steps = dice_.between(1, 3); steps > 0; --steps) {
+      const Value next = step(pool_.back());
+      const TensorType& type = graph_.type(next);
+      if (type.elements() <= kMaxElements / 4 && type.rank() <= 5) pool_.push_back(next);
+    }
+    if (depth < 2 && own.one_in(5)) pool_.push_back(looped(pool_.back(), own, depth + 1));
+    const Value other =
+        shape(pool_.back()) == shape(value) ? pool_.back() : total(pool_.back(), shape(value));
+    return dice_.one_in(3) ? other : tamed(graph_.map(MapOp::add, {value, other}));
+  }
+
+  Value total(Value value, const Shape& wanted) {
+    std::vector<int64_t> axes(shape(value).size());
+    std::iota(axes.begin(), axes.end(), 0);
+    return graph_.broadcast(tamed(graph_.reduce(ReduceOp::sum, value, axes)), wanted);
+  }
+
+  /// Carries `value` through a loop, whose count may be fixed, given or decided as it runs.
+  Value looped(Value value, Dice& own, int depth) {
+    Generator inner(static_cast<uint32_t>(own.between(0, 1 << 30)), 1);
+    Graph& body = inner.graph_;
+    const Value old = body.input("carried", graph_.type(value));
+    const bool has_second = own.one_in(3);
+    const Value second = has_second ? body.input("second", graph_.type(value)) : old;
+    const Value next = inner.evolved(second, own, depth);
+    body.update(old, next);
+    if (has_second) body.update(second, old);
+    const bool stacks = own.one_in(2);
+    if (stacks) body.output("rows", inner.earlier());
+
+    LoopControl control{.limit = own.among({0, 1, 1, 2, 3, 3, 5, 6}), .is_reversed = own.one_in(3)};
+    if (own.one_in(3)) {
+      const Value odd = inner.remainder(inner.total(own.one_in(2) ? next : inner.fresh({}), {}), 3);
+      body.output(control.flag = "flag", own.one_in(2) ? odd : body.cast(odd, DType::boolean));
+    }
+    if (own.one_in(2)) control.count = remainder(own.one_in(3) ? total(value, {}) : fresh({}), 5);
+    std::vector<Value> operands(has_second ? 2 : 1, value);
+    for (const Value input : std::span(body.inputs()).subspan(operands.size())) {
+      operands.push_back(operand_for(body.nodes()[input.id], control.limit));
+    }
+    const std::vector<Value> results = graph_.loop(body, operands, control);
+    if (stacks && depth == 0) graph_.output("rows", results.back());
+    if (!stacks || depth == 0) return results[0];
+    return tamed(graph_.map(MapOp::sub, {results[0], total(results.back(), shape(value))}));
+  }
+
+  uint32_t seed_;
   Dice dice_;
   int64_t chips_;
   Graph graph_;

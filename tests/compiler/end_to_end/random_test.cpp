@@ -28,6 +28,7 @@ TEST(RandomGraphs, TakeTheCyclesOfARunWithoutValuesUnlessIndicesAreDrawn) {
     const Graph graph = random_graph(seed, chips);
     const Chip chip = random_chip(seed).replace({{"links.count", "2"}});
     const Report given = steered_estimate(graph, chip, chips);
+    if (given.unseen_work) continue;
     if (given.counters[arch::Counter::drawn_indices] > 0) continue;
     const Report real = run(graph, chip, Target::sim, {}, chips).report;
     EXPECT_EQ(given.kernels, real.kernels) << "seed " << seed;

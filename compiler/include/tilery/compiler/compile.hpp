@@ -1,11 +1,18 @@
 #pragma once
 
 #include "tilery/arch/chip.hpp"
+#include "tilery/arch/error.hpp"
 #include "tilery/arch/progress.hpp"
 #include "tilery/compiler/executable.hpp"
 #include "tilery/compiler/graph.hpp"
 
 namespace tilery {
+
+/// A loop neither fits a core's sequencer, nor has few enough iterations to be written out.
+class LoopTooLarge : public Error {
+ public:
+  using Error::Error;
+};
 
 struct CompileOptions {
   Progress progress;

@@ -56,10 +56,11 @@ struct Executable {
     /// What values decide, and so what a run without values has to know to time the kernel.
     enum Steering : uint8_t {
       nothing,
-      addresses,  ///< of its indexed copies
-      key_range,  ///< that attention visits
-      anything,   ///< in hand-written code that reads memory
-      blocks,     ///< of a ragged axis
+      addresses,   ///< of its indexed copies
+      key_range,   ///< that attention visits
+      anything,    ///< in hand-written code that reads memory
+      blocks,      ///< of a ragged axis
+      iterations,  ///< of a loop
     };
 
     std::vector<int64_t> reads;
@@ -69,7 +70,7 @@ struct Executable {
     bool operator==(const Dataflow&) const = default;
   };
 
-  /// Kernel `i` lasts from mark `i - 1`, or the start of the launch, to mark `i`.
+  /// Kernel `i` lasts from the mark before, or the start of the launch, to mark `i`.
   struct Kernel {
     std::string name;
     std::string source;               ///< the module it came from
@@ -87,12 +88,22 @@ struct Executable {
     Segments segments{};
     int64_t matrices = 0;
     int64_t matrix_bytes = 0;
+    /// Internal. It opens or closes a loop, or is in one. Its counts are those of one iteration.
+    bool is_looped = false;
     bool operator==(const Kernel&) const = default;
+  };
+
+  /// Internal. A kernel's code once more, in a loop that is too long for the instruction buffer.
+  struct Copy {
+    int64_t kernel = 0;
+    std::vector<int64_t> first_word{};
+    bool operator==(const Copy&) const = default;
   };
 
   struct Code {
     std::vector<std::vector<arch::Word>> cores;  ///< one for each core, or none if there is no work
     std::vector<Kernel> kernels;
+    std::vector<Copy> copies{};  ///< Internal. In the order of their words
 
     /// The kernel that holds a word of a core's code; null if none does.
     [[nodiscard]] const Kernel* kernel_at(size_t core, int64_t word) const;

@@ -92,6 +92,12 @@ class Graph {
   /// What `kernel` writes, given its operands dense and row-major. The code is assembled and
   /// checked when the graph is compiled for a chip; the target `cpu` cannot run it.
   Value custom(CustomKernel kernel, const std::vector<Value>& operands, const TensorType& result);
+  /// Runs `body` again and again, with an operand for each of its inputs. One with an extra first
+  /// axis, of `control.limit` rows, gives each iteration a row. An input that the body updates is
+  /// carried: its operand is its first value. Returns the last value of each of those, in the order
+  /// of the updates, and then each output but the flag, stacked in rows. A row that no iteration
+  /// gave is zero. The body may hold no custom kernel.
+  std::vector<Value> loop(Graph body, std::vector<Value> operands, const LoopControl& control);
 
   /// The reference lasts until the graph next changes.
   [[nodiscard]] const TensorType& type(Value value) const;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,6 +12,8 @@
 #include "tilery/compiler/tensor_type.hpp"
 
 namespace tilery {
+
+class Graph;
 
 // clang-format off
 // name, operands, the types it takes (any, number, real, integer, or bits: integer and bool), meaning
@@ -98,6 +101,19 @@ struct CustomKernel {
   std::optional<int64_t> flops;
 };
 
+/// How often a loop runs, and in which order it takes rows.
+struct LoopControl {
+  static constexpr int64_t kMaxLimit = (int64_t{1} << 31) - 1;
+  static constexpr int kMaxDepth = 6;  ///< of loops within loops
+
+  int64_t limit = 1;  ///< so many iterations run, unless one of the next two stops it sooner
+  std::optional<Value> count{};  ///< an int32 or int64 with no axes: at most so many run
+  /// If not empty, names an output of the body, a bool or an int32 with no axes. The loop stops
+  /// after an iteration that makes it 0.
+  std::string flag{};
+  bool is_reversed = false;  ///< the first iteration has the last row
+};
+
 /// Internal: nodes as the compiler and the CPU target read them. `Graph` documents each.
 namespace ir {
 
@@ -163,9 +179,22 @@ struct Collective {
   int64_t chips = 0;
 };
 
+/// Its operands are one for each of the body's inputs, and then any count. Its own value is empty.
+struct Loop {
+  std::shared_ptr<const Graph> body;
+  int64_t limit = 0;
+  bool is_counted = false;
+  std::string flag;
+  bool is_reversed = false;
+};
+/// Of the loop that is its operand.
+struct Result {
+  size_t number = 0;
+};
+
 using Primitive =
     std::variant<Input, View, Reshape, Constant, Iota, Map, Reduce, Contract, Gather, Scatter, Scan,
-                 Sort, Concatenate, Collective, CustomKernel, RaggedContract>;
+                 Sort, Concatenate, Collective, CustomKernel, RaggedContract, Loop, Result>;
 
 struct Node {
   Primitive primitive;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "kernel/bracket.hpp"
+#include "schedule/builder.hpp"
 #include "tilery/arch/numbers.hpp"
 
 namespace tilery::compiler {
@@ -13,6 +15,31 @@ int64_t packed_bytes(const PackedWeight& weight) {
   for (size_t axis = 0; axis < weight.tile.size(); ++axis)
     bytes *= arch::ceil_div(weight.extents[axis], weight.tile[axis]);
   return bytes;
+}
+
+/// The buffer that `id` is another name for, or else `id`.
+int unaliased(int id, const std::vector<Buffer>& buffers) {
+  const std::optional<Buffer::Alias>& alias = buffers[id].alias;
+  return alias && alias->stride == 0 ? unaliased(alias->whole, buffers) : id;
+}
+
+/// Adds the buffer and its kernel. A row of a loop's weights is packed for every iteration.
+void add_packer(const PackedWeight& weight, std::vector<Buffer>& buffers,
+                const arch::ChipSpec& chip, std::vector<Phases>& packers) {
+  const auto packed = static_cast<int>(buffers.size());
+  buffers.push_back({packed_bytes(weight), true, Buffer::Home::prepared});
+  std::vector<Phases> kernels = {{packing_phase(weight, packed, chip)}};
+  int rows = packed;
+  for (int id = weight.load.access.buffer; const auto alias = buffers[id].alias;
+       id = alias->whole) {
+    if (alias->stride == 0) continue;
+    give_rows(rows, alias->limit, alias->depth, buffers);
+    rows = owner(buffers, rows);
+    const Kernel opening = setup_bracket(alias->limit, alias->depth, weight.source, buffers);
+    kernels.insert(kernels.begin(), {bracket_phase(opening, chip)});
+    kernels.push_back({bracket_phase(on_side(opening, Bracket::Side::closes), chip)});
+  }
+  std::ranges::move(kernels, std::back_inserter(packers));
 }
 
 }  // namespace
@@ -26,13 +53,14 @@ void add_packing(std::vector<Phases>& kernels, std::vector<Buffer>& buffers,
       for (int number = 0; number < std::ssize(phase.packed); ++number) {
         const PackedWeight& weight = phase.packed[number];
         const auto& [offset, steps] = weight.load.access.address;
-        const auto [entry, is_new] = known.try_emplace(
-            {{weight.load.access.buffer, offset}, steps, weight.extents, weight.tile},
-            static_cast<int>(buffers.size()));
+        const auto [entry, is_new] =
+            known.try_emplace({{unaliased(weight.load.access.buffer, buffers), offset},
+                               steps,
+                               weight.extents,
+                               weight.tile},
+                              static_cast<int>(buffers.size()));
         phase.program.scalars.rename_buffer(-1 - number, entry->second);
-        if (!is_new) continue;
-        buffers.push_back({packed_bytes(weight), true, Buffer::Home::prepared});
-        packers.emplace_back().push_back(packing_phase(weight, entry->second, chip));
+        if (is_new) add_packer(weight, buffers, chip, packers);
       }
     }
   }

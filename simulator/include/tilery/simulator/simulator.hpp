@@ -6,6 +6,7 @@
 
 #include "tilery/arch/bus.hpp"
 #include "tilery/arch/chip.hpp"
+#include "tilery/arch/registers.hpp"
 #include "tilery/simulator/completion.hpp"
 #include "tilery/simulator/tracer.hpp"
 
@@ -36,6 +37,8 @@ struct Options {
   std::function<Detail(int64_t core, int64_t word)> detail{};
   /// What a `read` gives where that says `unknown`; 0 if this is not set.
   std::function<int32_t(int64_t core, int64_t word, int64_t address)> draw{};
+  /// Learns of each `mark`, with what it would write. It changes no cycle count.
+  std::function<void(int64_t slot, const arch::Counters& counters)> on_mark{};
 };
 
 /// With 2 or more, values are computed on a second thread, beside the timing model. It changes no

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 from tilery import _native
@@ -64,6 +64,16 @@ class BaseRuntime:
     def unload(self, segment: BaseSegment[Any, Any]) -> None:
         if graph := self._graphs.get(segment):
             self.native.unload(graph)
+
+    def refuses_loops(self, segments: Iterable[BaseSegment[Any, Any]]) -> str | None:
+        """Why the chip cannot run the loops of one of them. Only the compiler can tell."""
+        try:
+            for segment in segments:
+                if segment.has_loops:
+                    self._compiled(segment)
+        except _native.LoopTooLarge as reason:
+            return str(reason)
+        return None
 
     def close(self) -> None:
         """Frees the device now. A front end's caches may hold this object itself for ever."""

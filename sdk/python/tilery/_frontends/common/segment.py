@@ -20,6 +20,7 @@ class BaseSegment(abc.ABC, Generic[Node, Value]):
     def __init__(self, *records: list[Any] | dict[Any, Any]) -> None:
         """`records` are whatever else `add` appends to."""
         self.graph = Graph()
+        self.has_loops = False
         self._arrays: dict[Value, Any] = {}
         self._names: dict[str, None] = {}
         self._records = [self._arrays, self._names, *records]

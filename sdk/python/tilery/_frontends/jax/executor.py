@@ -1,4 +1,4 @@
-"""Running a plan once: its launches, its host operators, and the loops that the host steps."""
+"""Running a plan once: its launches, its host operators, and any loops left to the host."""
 
 from __future__ import annotations
 
@@ -9,8 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tilery._frontends.jax.dtypes import is_key
-from tilery._frontends.jax.flatten import split_scan_operands
-from tilery._frontends.jax.nodes import Node, Value
+from tilery._frontends.jax.nodes import Node, Value, split_scan_operands
 from tilery._frontends.jax.plan import Plan
 from tilery._frontends.jax.runtime import Runtime
 

@@ -1,6 +1,6 @@
-"""Turning a jaxpr into a `Body`: calls are inlined, short scans unrolled and dead work dropped.
+"""Turning a jaxpr into a `Body`: calls are inlined and dead work is dropped.
 
-The chip has no branches. A loop or a branch that is not written out keeps bodies of its own.
+A loop or a branch keeps bodies of its own.
 """
 
 from __future__ import annotations
@@ -16,12 +16,9 @@ import numpy as np
 from jax import lax
 from jax.extend import core
 
-from tilery._frontends.jax.nodes import Body, Node, Value
+from tilery._frontends.jax.nodes import Body, Node, Value, split_scan_operands
 from tilery._frontends.jax.segment import Segment
 from tilery._ops.array import UnsupportedError
-
-# The most nodes that a scan may become. Compiling more takes longer than launching each step.
-_UNROLLED_NODES = 1000
 
 # Primitives that only call a jaxpr, and the parameter that holds it.
 _CALLS = {
@@ -46,7 +43,7 @@ _IDENTITIES = {
     "stage",
     "stop_gradient",
 }
-# Enough arithmetic to follow a loop's counter, so that what it indexes is a plain slice.
+# Enough arithmetic to follow an unrolled loop's counter, so that what it indexes is a plain slice.
 _FOLDS: dict[str, Callable[..., Any]] = {
     "add": np.add,
     "sub": np.subtract,
@@ -76,7 +73,7 @@ def _body(jaxpr: Any, fixed: Sequence[Value], source: str) -> Body:
 
 def _is_light(node: Node) -> bool:
     """Whether the chip can run it, and cheaply enough to do so in a branch that is not taken."""
-    if node.name in ("dot_general", "conv_general_dilated"):
+    if node.bodies or node.name in ("dot_general", "conv_general_dilated"):
         return False
     try:
         Segment().add(node)
@@ -164,12 +161,11 @@ class _Builder:
     def _scan(self, node: Node) -> list[Value] | None:
         jaxpr, length = node.params["jaxpr"], node.params["length"]
         fixed, carry, rows = split_scan_operands(node, node.inputs)
-        body = _body(jaxpr, fixed, node.source)
         if length == 0:
             empty = [value.aval for value in node.outputs[len(carry) :]]
             return carry + self._trace(lambda: [jnp.zeros_like(x) for x in empty], [], node.source)
-        if length > 1 and length * (len(body.nodes) + len(rows)) > _UNROLLED_NODES:
-            node.bodies = [body]
+        if 0 < node.params["unroll"] < length:
+            node.bodies = [_body(jaxpr, fixed, node.source)]
             return None
         columns = [self._trace(jnp.unstack, [x], node.source) for x in rows]
         results = {}
@@ -202,13 +198,6 @@ class _Builder:
             _body(jax.make_jaxpr(functools.partial(part, node))(*avals), fixed, node.source)
             for part in (_goes_on, _step)
         ]
-
-
-def split_scan_operands(node: Node, operands: Sequence[Any]) -> tuple[list[Any], ...]:
-    """What every step reads, the first carry, and what the steps read a row of each."""
-    first = node.params["num_consts"]
-    last = first + node.params["num_carry"]
-    return list(operands[:first]), list(operands[first:last]), list(operands[last:])
 
 
 def _predicate(loop: Node, operands: Sequence[Any]) -> Any:

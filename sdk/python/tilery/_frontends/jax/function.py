@@ -21,7 +21,7 @@ from tilery._frontends.jax.eager import own_work
 from tilery._frontends.jax.executor import Estimation, Execution
 from tilery._frontends.jax.flatten import flatten
 from tilery._frontends.jax.nodes import Value
-from tilery._frontends.jax.plan import Plan
+from tilery._frontends.jax.plan import Plan, make_plan
 from tilery._frontends.jax.runtime import Runtime
 from tilery._frontends.jax.transforms import tilery_call
 from tilery._report.report import Report
@@ -86,7 +86,7 @@ class Function:
                 inputs = [
                     Value(a, n or "input") for a, n in zip(jaxpr.in_avals, names, strict=True)
                 ]
-                self._plans[jaxpr] = Plan(flatten(jaxpr, inputs))
+                self._plans[jaxpr] = make_plan(flatten(jaxpr, inputs), self._runtime.refuses_loops)
             return self._plans[jaxpr]
 
     def _heading(self, plan: Plan) -> _native.Report:

@@ -25,7 +25,7 @@ class Node:
     inputs: Sequence[Value]
     outputs: Sequence[Value]
     source: str
-    bodies: Sequence[Body] = ()  # of a loop or a branch that the host steps through
+    bodies: Sequence[Body] = ()  # of a loop or a branch
 
     @property
     def name(self) -> str:
@@ -41,3 +41,10 @@ class Body:
     inputs: Sequence[Value]
     nodes: Sequence[Node]
     outputs: Sequence[Value]
+
+
+def split_scan_operands(node: Node, operands: Sequence[Any]) -> tuple[list[Any], ...]:
+    """What every step reads, the first carry, and what the steps read a row of each."""
+    first = node.params["num_consts"]
+    last = first + node.params["num_carry"]
+    return list(operands[:first]), list(operands[first:last]), list(operands[last:])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from tilery import _native
@@ -20,6 +20,9 @@ class Recorder(Estimator):
     def __init__(self) -> None:
         super().__init__(Chip.load("tiny"))  # graphs know no chip
         self.launched: list[tuple[Segment, Sequence[Operand]]] = []
+
+    def refuses_loops(self, segments: Iterable[Any]) -> str | None:
+        return None
 
     def _launch(
         self, segment: Any, operands: Sequence[Operand], outputs: Sequence[Bytes] = ()

@@ -19,6 +19,7 @@ COMPARISONS = (aten.eq, aten.ne, aten.lt, aten.le, aten.gt, aten.ge)
 FILLS = (aten.scalar_tensor, aten.full, aten.full_like)
 # These take a number as they would a tensor with no axes.
 _TAKE_VALUES = {aten.add, aten.sub, aten.mul, aten.div, aten.clamp, *COMPARISONS, *FILLS}
+_LOOPS = ("cond", "while_loop", "scan", "map_impl")
 
 
 def packet(node: fx.Node) -> object:
@@ -61,12 +62,24 @@ def takes_as_value(user: fx.Node, scalar: fx.Node) -> bool:
     return packet(user) in _TAKE_VALUES and scalar in operands and scalar not in others
 
 
+def is_loop(node: fx.Node) -> bool:
+    """Whether it is control flow that the graph's loop can stand for."""
+    is_higher = isinstance(node.target, torch._ops.HigherOrderOperator)
+    return is_higher and node.target.__name__ in _LOOPS  # type: ignore[union-attr]
+
+
 def depends_on_data(node: fx.Node) -> bool:
     """Whether only running it can tell its result's shape, or the Python number it returns."""
     if node.target is aten.index.Tensor:
         return any(
             n.meta["val"].dtype in (torch.bool, torch.uint8) for n in node.all_input_nodes[1:]
         )
+    if is_loop(node):
+        owner = node.graph.owning_module
+        parts = [getattr(owner, str(n.target)) for n in node.all_input_nodes if n.op == "get_attr"]
+        modules = [part for part in parts if isinstance(part, fx.GraphModule)]
+        inner = (each for module in modules for each in module.graph.nodes)
+        return bool(node.meta.get("unbacked_bindings")) or any(map(depends_on_data, inner))
     tags = getattr(node.target, "tags", ())
     return (
         torch.Tag.data_dependent_output in tags

@@ -33,7 +33,7 @@ from tilery._frontends.torch.capture.fused_layers import open_fused_layers
 from tilery._frontends.torch.capture.modules import name_as_the_model_does
 from tilery._frontends.torch.capture.overlaps import find_overlaps, guard_overlaps
 from tilery._frontends.torch.capture.product_gradients import replace_product_gradients
-from tilery._frontends.torch.capture.recurrent import unrolling_lstm
+from tilery._frontends.torch.capture.recurrent import scan_recurrent_layers, unrolling_lstm
 from tilery._frontends.torch.capture.shared_heads import share_heads
 from tilery._frontends.torch.capture.value_checks import insert_value_checks, with_value_checks
 from tilery._frontends.torch.lowerings.attention import (
@@ -224,6 +224,7 @@ def compile_aten(
         return _boxed(build(AtenGraph(aten_module, arguments, takes_samples=False)))
 
     open_fused_layers(module)
+    scan_recurrent_layers(module)
     insert_value_checks(module)
     keep_integers_exact(module)
     replace_product_gradients(module)

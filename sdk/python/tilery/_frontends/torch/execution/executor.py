@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -147,6 +148,8 @@ class Executor:
                     has_chip=self._runtime.target != "cpu",
                 )
                 plan = Plan(stage.nodes, context)
+                if reason := self._runtime.refuses_loops(each.segment for each in plan.rounds):
+                    plan = Plan(stage.nodes, replace(context, without_loops=reason))
             plans[signature] = plan
             if len(plans) > self._loaded_plans:
                 self._unload(list(plans.values())[-self._loaded_plans - 1])

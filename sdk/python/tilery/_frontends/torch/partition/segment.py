@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+import functools
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 from torch import fx
+from torch.utils._pytree import tree_leaves
 
 from tilery._frontends.common.segment import BaseSegment
 from tilery._frontends.torch.aten.nodes import (
     is_item,
+    is_loop,
     is_scalar,
+    is_view,
     operator_name,
     source_module,
     takes_as_value,
@@ -25,8 +29,10 @@ from tilery._frontends.torch.capture.aot import Argument, Role
 from tilery._frontends.torch.lowerings import Call, lower
 from tilery._frontends.torch.lowerings.complex_numbers import is_complex, lower_complex
 from tilery._frontends.torch.partition.kernels import has_kernel, lower_kernel
+from tilery._frontends.torch.partition.loops import lower_loop
 from tilery._frontends.torch.partition.ports import from_port, port_type, to_port
-from tilery._frontends.torch.partition.stages import Values
+from tilery._frontends.torch.partition.stages import Values, subgraph_examples
+from tilery._native import Graph
 from tilery._ops.array import Array, UnsupportedError, require
 
 
@@ -73,6 +79,8 @@ class Context:
     bf16_matmul: bool = False
     # Whether the target can run hand-written kernels.
     has_chip: bool = True
+    # Why loops and branches are left to the host, if they are.
+    without_loops: str | None = None
 
     def is_constant(self, node: fx.Node) -> bool:
         return is_scalar(node) and node not in self.varying
@@ -111,12 +119,17 @@ class Segment(BaseSegment[fx.Node, fx.Node]):
             return array.cast("bf16") if argument in rounded else array
 
         rounded = float32_factors(node) if self._context.bf16_matmul else ()
-        source = source_module(node)
+        source = self._source_of(node)
         self.graph.set_source(source)
         call = Call(self.graph, node, self._context.examples, lambda: self._draw(node), operand)
         if has_kernel(node):
             require(self._context.has_chip, "its kernel is for a chip, and the target is 'cpu'")
             self._arrays[node] = lower_kernel(call)
+        elif is_loop(node):
+            require(not self._context.without_loops, self._context.without_loops or "")
+            inline = functools.partial(_inline, self._context, source)
+            self._arrays[node] = lower_loop(call, source, inline)
+            self.has_loops = True
         else:
             self._arrays[node] = lower_complex(call) if is_complex(call) else lower(call)
 
@@ -144,6 +157,9 @@ class Segment(BaseSegment[fx.Node, fx.Node]):
             old_port, old = self._declared[state]
             self.graph.update(old.value, to_port(array, old_port.layout).value)
             self.updates[old_port] = port
+
+    def _source_of(self, node: fx.Node) -> str:
+        return source_module(node)
 
     def _replaced_by(self, node: fx.Node) -> fx.Node | None:
         """The argument, now an input, whose buffer can take the node's value."""
@@ -206,3 +222,45 @@ class Segment(BaseSegment[fx.Node, fx.Node]):
         require_plain(stored_form(example))
         layout = Layout.of(example)
         return layout.contiguous() if self._context.row_major else layout
+
+
+class _Subgraph(Segment):
+    """Adds a function that a loop calls to a graph that has its arguments already."""
+
+    def __init__(self, context: Context, graph: Graph, arguments: Values, source: str) -> None:
+        super().__init__(context, is_view)
+        self.graph, self._source = graph, source
+        self._arrays.update(arguments)
+
+    def results(self, output: fx.Node) -> list[Any]:
+        return tree_leaves(fx.map_arg(output.args, lambda node: self._operand(node, output)))
+
+    def _source_of(self, node: fx.Node) -> str:
+        own = source_module(node)
+        return own if own.startswith(self._source) else self._source
+
+    def _draw(self, node: fx.Node) -> tuple[Array, int]:
+        raise UnsupportedError("it draws random numbers")
+
+    def _take(self, node: fx.Node, layout: Layout, is_number: bool = False) -> Array:
+        raise UnsupportedError("it holds a constant tensor")
+
+
+def _inline(
+    outer: Context,
+    source: str,
+    graph: Graph,
+    module: fx.GraphModule,
+    arguments: Sequence[Any],
+    examples: Sequence[Any],
+) -> list[Any]:
+    context = replace(outer, examples=subgraph_examples(module, examples), varying=())
+    given = dict(zip(module.graph.find_nodes(op="placeholder"), arguments, strict=True))
+    subgraph = _Subgraph(context, graph, given, source)
+    for node in module.graph.nodes:
+        if node.op == "call_function" and not (is_view(node) or context.is_constant(node)):
+            try:
+                subgraph.add(node)
+            except UnsupportedError as reason:
+                raise UnsupportedError(f"{operator_name(node)} is in it: {reason}") from reason
+    return subgraph.results(module.graph.output_node())

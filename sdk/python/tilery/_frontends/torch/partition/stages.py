@@ -26,11 +26,29 @@ def evaluate(node: fx.Node, values: Mapping[fx.Node, Any]) -> Any:
     return node.target(*args, **kwargs)
 
 
-def constants(graph: AtenGraph) -> Values:
+def _attributes(module: fx.GraphModule) -> Values:
     return {
-        node: functools.reduce(getattr, str(node.target).split("."), graph.module)
-        for node in graph.module.graph.find_nodes(op="get_attr")
+        node: functools.reduce(getattr, str(node.target).split("."), module)
+        for node in module.graph.find_nodes(op="get_attr")
     }
+
+
+def constants(graph: AtenGraph) -> Values:
+    return _attributes(graph.module)
+
+
+def subgraph_examples(module: fx.GraphModule, arguments: Sequence[Any]) -> Values:
+    """As `Stage.examples`, for a function that a loop calls with arguments like these."""
+    mode = FakeTensorMode(allow_non_fake_inputs=True)
+    examples = _attributes(module)
+    with mode, torch.no_grad():
+        for node, x in zip(module.graph.find_nodes(op="placeholder"), arguments, strict=True):
+            is_tensor = isinstance(x, torch.Tensor)
+            examples[node] = torch.empty(x.shape, dtype=x.dtype) if is_tensor else x
+        for node in module.graph.nodes:
+            if node.op == "call_function":
+                examples[node] = evaluate(node, examples)
+    return examples
 
 
 @dataclass(frozen=True)

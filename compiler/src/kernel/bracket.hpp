@@ -1,0 +1,52 @@
+// A loop is its body's kernels between two others, which open and close it.
+#pragma once
+
+#include <vector>
+
+#include "kernel/kernel.hpp"
+
+namespace tilery::compiler {
+
+/// Both kernels load every buffer that the loop shares with what is around it, so that each holds
+/// its memory throughout. They store nothing.
+struct Bracket {
+  enum class Side {
+    opens,
+    body,  ///< stands for the body's writing of its output, until the body's kernels replace it
+    closes,
+  };
+
+  Side side = Side::opens;
+  int64_t limit = 0;  ///< of its iterations; at least 1
+  bool is_reversed = false;
+  int depth = 0;  ///< how many loops are around it
+  /// Terms that load an int32, or -1. A run without values reads 0 from both, and so takes the
+  /// loop once.
+  int last = -1;  ///< one less than its count
+  int flag = -1;  ///< 1 if it goes on after this iteration, otherwise 0
+
+  int node = -1;               ///< of the graph
+  std::vector<int> arguments;  ///< a term for each of the body's inputs, then for its outputs
+  std::vector<bool> is_row;    ///< of each of those: the body has a row of it in each iteration
+  std::vector<int> carried;    ///< the terms whose buffers the body updates
+  std::vector<int> stacked;    ///< and those of which it writes a row
+
+  /// The term that this side has the sequencer read, or -1.
+  [[nodiscard]] int scalar() const { return side == Side::opens ? last : flag; }
+};
+
+/// Has it load the buffer, and returns that term.
+int hold(Kernel& bracket, int buffer);
+
+/// The kernel that opens a loop of the set-up program over `limit` rows.
+Kernel setup_bracket(int64_t limit, int depth, const std::string& source,
+                     std::vector<Buffer>& buffers);
+/// `opening`, on another side of its loop.
+Kernel on_side(Kernel opening, Bracket::Side side);
+/// A buffer that a bracket can name as its output.
+int add_nothing(std::vector<Buffer>& buffers);
+
+/// Makes buffer `id` a row of a new one of its kind, which has a row for each iteration.
+void give_rows(int id, int64_t limit, int depth, std::vector<Buffer>& buffers);
+
+}  // namespace tilery::compiler

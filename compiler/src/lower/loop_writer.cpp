@@ -1,0 +1,153 @@
+#include "lower/loop_writer.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "lower/address.hpp"
+#include "lower/reserved.hpp"
+#include "tilery/compiler/compile.hpp"
+
+namespace tilery::compiler {
+namespace {
+
+using arch::reg;
+using arch::ScalarOp;
+
+// Of one loop that is written out, on all the cores.
+constexpr int64_t kMaxWrittenWords = int64_t{1} << 24;
+// No loop can be left early, so one with a flag runs in rounds, each so many times as long as the
+// last. Once the flag drops, the rest of its round is skipped one iteration at a time.
+constexpr int64_t kGrowth = 4;
+
+class LoopWriter {
+ public:
+  explicit LoopWriter(const Bracket& loop) : loop_(loop), registers_(loop.depth) {
+    steps_.push_back(reg(registers_.row) + (loop.is_reversed ? -1 : 1));
+    if (is_dynamic()) steps_.push_back(reg(registers_.left) - 1);
+  }
+
+  [[nodiscard]] bool is_dynamic() const { return loop_.last >= 0 || loop_.flag >= 0; }
+
+  [[nodiscard]] Listing rolled(const Listing& body) const {
+    Listing listing;
+    if (loop_.flag < 0) {
+      listing.add_loop(is_dynamic() ? reg(registers_.left) : loop_.limit, body, steps_);
+      return listing;
+    }
+    ProgramBuilder code;
+    Listing iteration = guard_from(1);
+    iteration.add_loop(reg(registers_.guard), body, steps_);
+
+    code.scalar({ScalarOp::mul, registers_.round, reg(registers_.round), kGrowth});
+    Listing round;
+    round.add(code);
+    round.add(guard_from(reg(registers_.round)));
+    round.add_loop(reg(registers_.guard), iteration, {});
+
+    int64_t rounds = 1;
+    for (int64_t length = kGrowth; length < loop_.limit; length *= kGrowth) ++rounds;
+    code.set(registers_.round, 1);
+    listing.add(code);
+    listing.add_loop(rounds, round, {});
+    return listing;
+  }
+
+  /// One of the copies of a loop that is written out.
+  [[nodiscard]] Listing iteration(const Listing& body, int64_t room) const {
+    Listing listing = is_dynamic() ? guard_from(1) : body;
+    if (is_dynamic()) listing.add_guarded(reg(registers_.guard), body, room);
+    ProgramBuilder code;
+    for (const arch::Operand step : steps_) code.set(static_cast<int>(step.reg), step);
+    listing.add(code);
+    return listing;
+  }
+
+ private:
+  [[nodiscard]] Listing guard_from(arch::Operand most) const {
+    ProgramBuilder code;
+    code.scalar({ScalarOp::min, registers_.guard, reg(registers_.left), most});
+    Listing listing;
+    listing.add(code);
+    return listing;
+  }
+
+  const Bracket& loop_;
+  LoopRegisters registers_;
+  std::vector<arch::Operand> steps_;
+};
+
+int64_t greatest(std::span<const Listing> listings, int64_t (Listing::*measure)() const) {
+  int64_t most = 0;
+  for (const Listing& each : listings) most = std::max(most, (each.*measure)());
+  return most;
+}
+
+}  // namespace
+
+void write_bracket(const Kernel& kernel, const std::vector<Buffer>& buffers, ProgramBuilder& code) {
+  const Bracket& loop = *kernel.bracket;
+  const LoopRegisters registers(loop.depth);
+  const bool opens = loop.side == Bracket::Side::opens;
+  if (opens) code.set(registers.row, loop.is_reversed ? loop.limit - 1 : 0);
+  if (loop.scalar() < 0) {
+    if (opens && loop.flag >= 0) code.set(registers.left, loop.limit);
+    return;
+  }
+  constexpr int kScalar = kFirstPhaseRegister;
+  set_address(kScalar, kernel.expression[loop.scalar()].access.buffer, buffers, code);
+  code.sync({.signal = kSequencerMayRead, .engine = arch::Engine::load});
+  code.read({kSequencerMayRead, kScalar, reg(kScalar), sizeof(int32_t)});
+  if (opens) {
+    code.scalar({ScalarOp::min, registers.left, reg(kScalar) + 1, loop.limit});
+  } else {
+    code.scalar({ScalarOp::mul, registers.left, reg(registers.left), reg(kScalar)});
+  }
+}
+
+void write_loop(const Kernel& closing, std::span<const Listing> bodies, int64_t registers,
+                const arch::ChipSpec& chip, std::span<Listing> listings) {
+  const Bracket& loop = *closing.bracket;
+  const auto refuse = [&](std::string_view cause) {
+    throw LoopTooLarge(fmt::format("the loop{} is too large for a core: {}",
+                                   closing.source.empty() ? "" : " in '" + closing.source + "'",
+                                   cause));
+  };
+  if (registers > LoopRegisters(loop.depth).lowest()) {
+    refuse("its kernels leave it no scalar registers");
+  }
+  // Each loop around it may need a guard.
+  const int64_t capacity = chip.core.instruction_buffer / arch::kWordBytes;
+  const int64_t room = capacity - loop.depth * kGuardWords;
+  const int64_t levels = arch::kLoopDepth - loop.depth;
+
+  const LoopWriter writer(loop);
+  std::vector<Listing> parts;
+  for (const Listing& body : bodies) parts.push_back(writer.rolled(body));
+  int64_t copies = 1;
+  if (const int64_t words = greatest(parts, &Listing::size);
+      words > room || greatest(parts, &Listing::nesting) > levels) {
+    copies = loop.limit;
+    const bool can_guard = greatest(bodies, &Listing::longest_piece) + kGuardWords <= room &&
+                           greatest(bodies, &Listing::nesting) < levels;
+    if (writer.is_dynamic() && !can_guard) refuse("one of its kernels fills the sequencer");
+    int64_t total = 0;
+    for (size_t core = 0; core < parts.size(); ++core) {
+      parts[core] = writer.iteration(bodies[core], room - kGuardWords);
+      total += parts[core].size();
+    }
+    if (total > kMaxWrittenWords / copies) {
+      refuse(fmt::format("{}, and up to {} iterations are too many to write out",
+                         words > room
+                             ? fmt::format("its code takes {} bytes, core.instruction_buffer is {}",
+                                           words * arch::kWordBytes, chip.core.instruction_buffer)
+                             : fmt::format("with its kernels' loops it nests over {} deep", levels),
+                         copies));
+    }
+  }
+  for (size_t core = 0; core < parts.size(); ++core) {
+    for (int64_t copy = 0; copy < copies; ++copy) listings[core].add(parts[core]);
+  }
+}
+
+}  // namespace tilery::compiler

@@ -1,0 +1,162 @@
+#include "fails_with.hpp"
+#include "harness.hpp"
+
+namespace tilery::test {
+namespace {
+
+constexpr int64_t kWidth = 24;
+const TensorType kState{DType::fp32, {2, kWidth}};
+const TensorType kSquare{DType::fp32, {kWidth, kWidth}};
+constexpr int64_t kStepFlops = int64_t{2} * 2 * kWidth * kWidth;
+
+Value wrapped(Graph& graph, Value x) {
+  const Value seven = graph.constant(7, {DType::int32, graph.type(x).shape});
+  return graph.cast(graph.map(MapOp::rem, {graph.cast(x, DType::int32), seven}), DType::fp32);
+}
+
+/// The state times a matrix, so many times over.
+Graph products_body(int64_t products) {
+  Graph body;
+  const Value old = body.input("state", kState);
+  const Value matrix = body.map(MapOp::neg, {body.input("matrix", kSquare)});
+  Value state = old;
+  body.set_source("step");
+  for (int64_t i = 0; i < products; ++i) {
+    state = wrapped(body, body.contract("mk,kn->mn", state, matrix));
+  }
+  body.update(old, state);
+  return body;
+}
+
+/// With a matrix for each iteration. `count` is given at run time, if at all.
+Graph layers(int64_t limit, int64_t products = 1, std::optional<int64_t> count = {}) {
+  Graph graph;
+  LoopControl control{.limit = limit};
+  if (count) {
+    const Value given = graph.input("given", {DType::int32, {}});
+    control.count =
+        graph.map(MapOp::add, {graph.map(MapOp::sub, {given, given}),
+                               graph.constant(static_cast<double>(*count), graph.type(given))});
+  }
+  Graph body = products_body(products);
+  body.output("states", body.inputs()[0]);
+  const std::vector<Value> operands = {graph.input("x", kState),
+                                       graph.weight("w", {DType::fp32, {limit, kWidth, kWidth}})};
+  const std::vector<Value> results = graph.loop(body, operands, control);
+  graph.output("last", results[0]);
+  graph.output("all", results[1]);
+  return graph;
+}
+
+/// Stops after so many iterations, which it counts itself.
+Graph until(int64_t iterations, int64_t products, int64_t limit = LoopControl::kMaxLimit) {
+  const TensorType scalar{DType::int32, {}};
+  Graph body = products_body(products);
+  const Value old = body.input("done", scalar);
+  const Value done = body.map(MapOp::add, {old, body.constant(1, scalar)});
+  body.update(old, done);
+  body.output("more",
+              body.map(MapOp::lt, {done, body.constant(static_cast<double>(iterations), scalar)}));
+  Graph graph;
+  const std::vector<Value> operands = {graph.input("x", kState), graph.weight("w", kSquare),
+                                       graph.constant(0, scalar)};
+  const std::vector<Value> results = graph.loop(body, operands, {.limit = limit, .flag = "more"});
+  graph.output("last", results[0]);
+  graph.output("done", results[1]);
+  return graph;
+}
+
+Chip small_buffer() {
+  return Chip::load("tiny").replace({{"core.count", "2"}, {"core.instruction_buffer", "4 KiB"}});
+}
+
+int64_t cycles_of_kernels(const Report& report) {
+  int64_t cycles = 0;
+  for (const Report::Kernel& kernel : report.kernels) cycles += kernel.cycles();
+  return cycles;
+}
+
+TEST(Loops, HaveTheSameCodeForAnyNumberOfIterations) {
+  const Chip chip = Chip::load("edge");
+  const Executable few = compile(layers(3), chip);
+  const Executable many = compile(layers(300), chip);
+  EXPECT_EQ(few.main.cores[0].size(), many.main.cores[0].size());
+  EXPECT_EQ(few.setup.cores[0].size(), many.setup.cores[0].size());
+  EXPECT_TRUE(agrees(layers(9), chip));
+}
+
+TEST(Loops, ReportEachKernelOnceWithTheIterationsThatRan) {
+  const Chip chip = Chip::load("edge");
+  for (const int64_t count : {-2, 0, 1, 4, 9}) {
+    const Graph graph = layers(5, 1, count);
+    EXPECT_TRUE(agrees(graph, chip));
+    const Report report = run(graph, chip, Target::sim).report;
+    EXPECT_EQ(report.flops(), std::clamp<int64_t>(count, 0, 5) * kStepFlops);
+    EXPECT_EQ(report.counters[arch::Counter::matrix_macs] * 2, report.flops());
+    EXPECT_EQ(std::ranges::count(report.kernels, "fp32", &Report::Kernel::matrix_type), 1);
+    EXPECT_EQ(cycles_of_kernels(report), report.cycles());
+    EXPECT_EQ(steered_estimate(graph, chip).kernels, report.kernels);
+  }
+}
+
+TEST(Loops, OfUnknownLengthAreTimedOnceAndIncomplete) {
+  const Report report = estimate(layers(5, 1, 4), Chip::load("edge"));
+  EXPECT_EQ(report.flops(), kStepFlops);
+  EXPECT_FALSE(report.complete());
+  EXPECT_TRUE(estimate(layers(5), Chip::load("edge")).complete());
+}
+
+TEST(Loops, StopOnTheirFlagOrAtTheirLimit) {
+  for (const int64_t iterations : {1, 4, 5, 21}) {
+    const Outcome outcome = run(until(iterations, 1), small_buffer(), Target::sim);
+    EXPECT_EQ(outcome.outputs, run(until(iterations, 1), small_buffer(), Target::cpu).outputs);
+    EXPECT_EQ(outcome.outputs[1][0], static_cast<double>(iterations));
+    EXPECT_EQ(outcome.report.flops(), iterations * kStepFlops);
+  }
+  EXPECT_EQ(run(until(21, 1, 17), small_buffer(), Target::sim).outputs[1][0], 17);
+}
+
+TEST(Loops, TooLongForTheInstructionBufferAreWrittenOut) {
+  constexpr int64_t kProducts = 6;
+  for (const auto& [graph, runs] : {std::pair(layers(3, kProducts), 3),
+                                    {layers(3, kProducts, 2), 2},
+                                    {until(2, kProducts, 3), 2}}) {
+    const Executable executable = compile(graph, small_buffer());
+    EXPECT_FALSE(executable.main.copies.empty());
+    EXPECT_EQ(Executable::deserialize(executable.serialize()), executable);
+    EXPECT_TRUE(agrees(graph, small_buffer()));
+    EXPECT_EQ(run(graph, small_buffer(), Target::sim).report.flops(),
+              runs * kProducts * kStepFlops);
+  }
+  EXPECT_FAILS(compile(until(2, kProducts), small_buffer()), "core.instruction_buffer is 4096");
+}
+
+TEST(Loops, KeepTheirText) {
+  for (const Graph& graph : {layers(3, 1, 2), until(2, 1)}) {
+    EXPECT_TRUE(graph.to_text().starts_with("tilery graph 2\n"));
+    EXPECT_EQ(Graph::parse(graph.to_text()).to_text(), graph.to_text());
+  }
+  EXPECT_FAILS(Graph::parse("tilery graph 2\n%0 = loop 1 () : bool[0]\nend"), "must come first");
+  EXPECT_FAILS(Graph::parse("tilery graph 2\nbody\nend\nend"), "followed by its loop");
+  EXPECT_FAILS(Graph::parse("tilery graph 2\nbody\nend\n%0 = loop 1 () : bool[0]\n"
+                            "%1 = result 0 of %0 : bool[]\nend"),
+               "has 0 results");
+}
+
+TEST(Loops, RefuseOperandsThatDoNotSuitTheBody) {
+  Graph graph;
+  const Value x = graph.input("x", kState);
+  const Value w = graph.input("w", kSquare);
+  const Value rows = graph.input("rows", {DType::fp32, {3, 2, kWidth}});
+  const Graph body = products_body(1);
+  EXPECT_FAILS(graph.loop(body, {x}, {}), "takes 2 operands");
+  EXPECT_FAILS(graph.loop(body, {rows, w}, {.limit = 3}), "\"state\" takes fp32[2, 24], but");
+  EXPECT_FAILS(graph.loop(body, {x, x}, {.limit = 3}), "or the rows of fp32[3, 24, 24]");
+  EXPECT_FAILS(graph.loop(body, {x, w}, {.count = x}), "the count must be");
+  EXPECT_FAILS(graph.loop(body, {x, w}, {.flag = "more"}), "no output \"more\"");
+  EXPECT_FAILS(graph.loop(body, {x, w}, {.limit = -1}), "the limit is from 0");
+  EXPECT_EQ(graph.nodes().size(), 3);
+}
+
+}  // namespace
+}  // namespace tilery::test
