@@ -142,15 +142,35 @@ def test_a_short_scan_and_its_gradient_are_one_launch(target):
     assert report["launches"] == 1
 
 
-def test_a_long_scan_is_a_launch_a_step(target):
+def test_a_long_scan_is_one_launch_too(target):
     function, xs = functools.partial(recurrence, W, reverse=True), normal(210, 6)
     report = assert_matches_jax(function, xs, target=target, tolerance=1e-4)
-    assert report["launches"] == 212
+    assert report["launches"] == 1
     if target == "sim":
         estimate = tilery.jax.estimate(function, xs)
         assert estimate.complete
-        assert estimate.to_dict()["flops"] == report["flops"]
+        assert estimate.to_dict()["flops"] == report["flops"] == 2 * 210 * (6 * 6 + 1)
         assert estimate.cycles == pytest.approx(report["cycles"], rel=0.05)
+
+
+@pytest.mark.filterwarnings("ignore:Tilery leaves")
+def test_the_host_steps_through_a_loop_that_the_chip_cannot_hold():
+    def transforms(x):
+        return lax.scan(lambda c, row: (jnp.fft.fft(c).real + row, c), x[0], x)
+
+    actual, report = profiled(tilery.jax.jit(transforms), X)
+    assert_same(actual, transforms(X), 1e-4)
+    assert "fft" in report["host_ops"]
+
+    def deep(x):
+        def step(state):
+            return state[0] + 1, functools.reduce(lambda y, _: layer(W, y), range(12), state[1])
+
+        return lax.while_loop(lambda state: state[0] < 3, step, (0, x))
+
+    actual, report = profiled(tilery.jax.jit(deep, chip="tiny", target="sim"), X)
+    assert_same(actual, deep(X), 1e-4)
+    assert (report["complete"], report["flops"]) == (True, 3 * 12 * 2 * 4 * 6 * 6)
 
 
 def test_counted_loops_and_light_branches_are_one_launch(target):
@@ -170,16 +190,17 @@ def test_a_heavy_branch_runs_only_when_taken():
 
     assert assert_matches_jax(function, True, X, target="sim")["flops"] == 2 * 4 * 6 * 6
     assert assert_matches_jax(function, False, X, target="sim")["flops"] == 0
-    estimate = tilery.jax.estimate(function, (False, X))
-    assert not estimate.complete
-    assert "slowest" in str(estimate)
+    given = tilery.jax.estimate(function, (False, X))
+    assert (given.complete, given.to_dict()["flops"]) == (True, 0)
+    blind = tilery.jax.estimate(function, (jax.ShapeDtypeStruct((), bool), X))
+    assert (blind.complete, blind.to_dict()["flops"]) == (False, 2 * 4 * 6 * 6)
 
 
 def test_while_loops(target):
     def doublings(x, limit):
         return lax.while_loop(lambda s: s[1] < limit, lambda s: (s[0] + 1, s[1] * 2), (0, x))
 
-    assert_matches_jax(doublings, 3.0, 20.0, target=target)
+    assert assert_matches_jax(doublings, 3.0, 20.0, target=target)["launches"] == 1
     starts = np.array([1, 30, 7], "f")
     assert_matches_jax(jax.vmap(doublings, (0, None)), starts, 20.0, target=target)
     assert not tilery.jax.estimate(doublings, (3.0, 20.0)).complete

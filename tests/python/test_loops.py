@@ -1,0 +1,97 @@
+"""PyTorch's control flow and recurrent layers, as loops on the chip."""
+
+import pytest
+import torch
+from torch import nn
+from torch._higher_order_ops import scan, while_loop
+
+import tilery
+from support import assert_matches_eager, compiled, on_host, profiled
+
+W, X = torch.randn(6, 6) / 3, torch.randn(4, 6)
+STEP_FLOPS = 2 * 4 * 6 * 6
+
+
+def branch(taken, x):
+    return torch.cond(taken, lambda x: (x @ W).tanh(), lambda x: -x, (x,))
+
+
+def products(steps, x, per_step=1):
+    def step(i, x):
+        for _ in range(per_step):
+            x = (x @ W).tanh()
+        return i + 1, x
+
+    return while_loop(lambda i, _: i < steps, step, (torch.zeros((), dtype=torch.int64), x))
+
+
+def test_only_the_branch_that_is_taken_runs():
+    for taken in (True, False):
+        report = assert_matches_eager(branch, torch.tensor(taken), X, target="sim")
+        assert (report["launches"], report["flops"]) == (1, STEP_FLOPS * taken)
+    estimate = tilery.estimate(branch, (torch.tensor(False), X))
+    assert (estimate.complete, estimate.to_dict()["flops"]) == (True, 0)
+
+
+def test_a_while_loop_is_one_launch():
+    for steps in (0, 7):
+        report = assert_matches_eager(products, torch.tensor(steps), X, target="sim")
+        assert (report["launches"], report["flops"]) == (1, STEP_FLOPS * steps)
+
+
+def test_a_scan_along_any_axis_and_in_either_direction(target):
+    def sums(x):
+        def step(total, row):
+            total = total @ W + row
+            return total, total * 2
+
+        return scan(step, torch.zeros(6), x, dim=1, reverse=True)
+
+    assert assert_matches_eager(sums, X.T.contiguous(), target=target)["launches"] == 1
+
+
+@pytest.mark.filterwarnings("ignore:Tilery leaves")
+def test_the_host_runs_a_loop_that_the_chip_cannot():
+    def lacking(taken, x):
+        return torch.cond(taken, on_host, torch.neg, (x,))
+
+    actual, report = profiled(compiled(lacking, target="cpu"), torch.tensor(True), X)
+    torch.testing.assert_close(actual, X * X)
+    assert (report["complete"], report["host_ops"]) == (False, ["cond"])
+
+    long = compiled(products, target="sim", chip="tiny", strict=True)
+    with pytest.raises(tilery.Error, match=r"while_loop.*core\.instruction_buffer"):
+        long(torch.tensor(2), X, 12)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: nn.LSTM(6, 5, 2, batch_first=True, bidirectional=True, proj_size=3),
+        pytest.param(lambda: nn.GRU(6, 5, bias=False, bidirectional=True), marks=pytest.mark.long),
+        pytest.param(lambda: nn.RNN(6, 5, 2, nonlinearity="relu"), marks=pytest.mark.long),
+    ],
+)
+@torch._dynamo.config.patch(allow_rnn=True)
+def test_recurrent_layers(make):
+    report = assert_matches_eager(make(), torch.randn(3, 7, 6), target="sim")
+    assert report["launches"] == 1
+
+
+def test_a_recurrent_layer_has_the_same_kernels_for_any_length():
+    layer = nn.GRU(6, 6)
+    short, long = (tilery.estimate(layer, (torch.ones(n, 4, 6),)).to_dict() for n in (8, 800))
+    assert len(short["kernels"]) == len(long["kernels"])
+    assert (long["complete"], long["flops"]) == (True, 800 * 6 * STEP_FLOPS)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU, nn.RNN])
+@torch._dynamo.config.patch(allow_rnn=True)
+def test_gradients_of_recurrent_layers(kind):
+    layer, x = kind(6, 5, bidirectional=True), torch.randn(7, 3, 6, requires_grad=True)
+    leaves = [x, *layer.parameters()]
+    expected = torch.autograd.grad(layer(x)[0].square().sum(), leaves)
+    run = compiled(layer, target="sim", strict=True)
+    actual = torch.autograd.grad(run(x)[0].square().sum(), leaves)
+    torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
