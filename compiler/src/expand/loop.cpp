@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "expand/rewrites.hpp"
+#include "graph/copying.hpp"
 #include "graph/loops.hpp"
 #include "graph/queries.hpp"
 
@@ -47,10 +48,7 @@ PrunedLoop pruned(const ir::Node& node, const std::set<size_t>& used) {
   PrunedLoop kept;
   std::vector<Value> placed(is_needed.size());
   for (size_t id = 0; id < placed.size(); ++id) {
-    if (!is_needed[id]) continue;
-    ir::Node copy = body.nodes()[id];
-    for (Value& operand : copy.operands) operand = placed[operand.id];
-    placed[id] = kept.body.append(std::move(copy));
+    if (is_needed[id]) placed[id] = append_with(kept.body, body.nodes()[id], placed);
   }
   for (size_t i = 0; i < body.inputs().size(); ++i) {
     if (is_needed[body.inputs()[i].id]) kept.operands.push_back(node.operands[i]);

@@ -29,14 +29,15 @@ void round_to_type(Fragment& value) {
 /// Walks the graph once, holding each value as a fragment until something makes it store it.
 class Fuser {
  public:
-  Fuser(const Graph& graph, const arch::ChipSpec& chip, const std::set<int>& forced)
+  Fuser(const Graph& graph, const arch::ChipSpec& chip, const std::set<int>& forced,
+        std::span<const AffineIndex> layouts)
       : graph_(graph),
         chip_(chip),
         forced_(forced),
         attention_(find_attention(graph, chip, forced)),
         uses_(find_uses(graph, forced, operands_of(attention_))),
         composer_(chip),
-        writer_(graph),
+        writer_(graph, layouts),
         values_(graph.nodes().size()) {}
 
   Schedule run() {
@@ -293,10 +294,11 @@ class Fuser {
 
   Fragment lower(const ir::Loop& loop) {
     std::vector<Fragment> operands;
-    for (size_t i = 0; i < node().operands.size(); ++i) {
+    for (size_t i = 0; i < loop.body->inputs().size(); ++i) {
       const bool is_carried = carrying_update(*loop.body, i).has_value();
-      operands.push_back(is_carried ? operand(i) : in_row_major(node().operands[i]));
+      operands.push_back(is_carried ? operand(i) : unpadded(in_memory(node().operands[i])));
     }
+    if (loop.is_counted) operands.push_back(in_row_major(node().operands.back()));
     results_[id_] = writer_.loop(operands, id_);
     return Fragment::constant(0, node().type);
   }
@@ -326,11 +328,12 @@ class Fuser {
 
 }  // namespace
 
-Schedule fuse(const Graph& graph, const arch::ChipSpec& chip, std::set<int> forced) {
+Schedule fuse(const Graph& graph, const arch::ChipSpec& chip, std::set<int> forced,
+              std::span<const AffineIndex> layouts) {
   // A value's users are expected to meet in one kernel. Where they did not and a contraction was
   // copied into two, it is stored where its users part, and the walk is made again.
   while (true) {
-    Fuser fuser(graph, chip, forced);
+    Fuser fuser(graph, chip, forced, layouts);
     Schedule schedule = fuser.run();
     std::set<int> seen;
     bool again = false;

@@ -12,6 +12,9 @@
 namespace tilery::compiler {
 namespace {
 
+Schedule fuse_at_depth(const Graph& graph, const arch::ChipSpec& chip, const std::set<int>& forced,
+                       std::span<const AffineIndex> layouts, int depth);
+
 Graph with_weights(const Graph& body, const std::vector<bool>& is_weight) {
   Graph graph;
   for (ir::Node node : body.nodes()) {
@@ -54,7 +57,8 @@ class BodyPlacer {
     }
     std::set<int> own;
     for (auto id = forced.lower_bound(offset); id != forced.end(); ++id) own.insert(*id - offset);
-    Schedule inner = fuse_with_loops(with_weights(body, is_weight), chip, own, bracket_.depth + 1);
+    Schedule inner = fuse_at_depth(with_weights(body, is_weight), chip, own, bracket_.layouts,
+                                   bracket_.depth + 1);
 
     add_buffers(inner.buffers);
     for (Kernel& kernel : inner.kernels) {
@@ -76,8 +80,7 @@ class BodyPlacer {
       Buffer buffer = own[i];
       if (buffer.alias) buffer.alias->whole += first_;
       if (i < bracket_.arguments.size()) {
-        const bool is_row = bracket_.is_row[i];
-        buffer.alias = {argument(i), is_row ? buffer.bytes : 0, bracket_.limit, bracket_.depth};
+        buffer.alias = {argument(i), bracket_.strides[i], bracket_.limit, bracket_.depth};
         hold(opening_, static_cast<int>(buffers_.size()));
       }
       buffers_.push_back(buffer);
@@ -136,11 +139,9 @@ class BodyPlacer {
   const int first_;  // of the body's buffers
 };
 
-}  // namespace
-
-Schedule fuse_with_loops(const Graph& graph, const arch::ChipSpec& chip,
-                         const std::set<int>& forced, int depth) {
-  Schedule schedule = fuse(graph, chip, forced);
+Schedule fuse_at_depth(const Graph& graph, const arch::ChipSpec& chip, const std::set<int>& forced,
+                       std::span<const AffineIndex> layouts, int depth) {
+  Schedule schedule = fuse(graph, chip, forced, layouts);
   choose_layouts(schedule, chip, forced);
   fold_lookups(schedule, forced);
   const std::map<int, int> offsets = body_offsets(graph);
@@ -154,6 +155,13 @@ Schedule fuse_with_loops(const Graph& graph, const arch::ChipSpec& chip,
     }
   }
   return schedule;
+}
+
+}  // namespace
+
+Schedule fuse_with_loops(const Graph& graph, const arch::ChipSpec& chip,
+                         const std::set<int>& forced) {
+  return fuse_at_depth(graph, chip, forced, {}, 0);
 }
 
 }  // namespace tilery::compiler

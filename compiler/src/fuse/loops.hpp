@@ -11,6 +11,6 @@ namespace tilery::compiler {
 /// All the passes from an expanded graph to its kernels, for the graph and for each loop's body.
 /// `forced` is as for `fuse`. It and the kernels number the bodies' nodes as `body_offsets` does.
 Schedule fuse_with_loops(const Graph& graph, const arch::ChipSpec& chip,
-                         const std::set<int>& forced, int depth = 0);
+                         const std::set<int>& forced);
 
 }  // namespace tilery::compiler

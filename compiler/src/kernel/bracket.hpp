@@ -27,9 +27,10 @@ struct Bracket {
 
   int node = -1;               ///< of the graph
   std::vector<int> arguments;  ///< a term for each of the body's inputs, then for its outputs
-  std::vector<bool> is_row;    ///< of each of those: the body has a row of it in each iteration
-  std::vector<int> carried;    ///< the terms whose buffers the body updates
-  std::vector<int> stacked;    ///< and those of which it writes a row
+  Shape strides;  ///< of each of those: bytes from one iteration's row to the next's, or 0
+  std::vector<AffineIndex> layouts;  ///< where each input's elements lie, in row 0 if it has rows
+  std::vector<int> carried;          ///< the terms whose buffers the body updates
+  std::vector<int> stacked;          ///< and those of which it writes a row
 
   /// The term that this side has the sequencer read, or -1.
   [[nodiscard]] int scalar() const { return side == Side::opens ? last : flag; }

@@ -50,7 +50,8 @@ int weight_in_name(const ir::Node& node) {
 
 }  // namespace
 
-ScheduleWriter::ScheduleWriter(const Graph& graph) : graph_(graph) {
+ScheduleWriter::ScheduleWriter(const Graph& graph, std::span<const AffineIndex> layouts)
+    : graph_(graph), layouts_(layouts) {
   const auto add_argument = [&](Value value, bool is_weight) {
     schedule_.buffers.push_back({chip_bytes(graph.type(value)), is_weight, Buffer::Home::argument,
                                  static_cast<int64_t>(schedule_.buffers.size())});
@@ -63,7 +64,8 @@ ScheduleWriter::ScheduleWriter(const Graph& graph) : graph_(graph) {
 
 Fragment ScheduleWriter::input(size_t position) const {
   const TensorType& type = graph_.type(graph_.inputs()[position]);
-  return Fragment::load(row_major(position, type.shape), type);
+  if (layouts_.empty()) return Fragment::load(row_major(position, type.shape), type);
+  return Fragment::load({static_cast<int>(position), layouts_[position]}, type);
 }
 
 Fragment ScheduleWriter::output(const Fragment& fragment, size_t position, int node) {
@@ -210,18 +212,24 @@ std::vector<Fragment> ScheduleWriter::loop(std::span<const Fragment> operands, i
 
   std::vector<Fragment> results(body.updates().size());
   for (size_t i = 0; i < body.inputs().size(); ++i) {
-    bracket.is_row.push_back(takes_rows(graph_, made, i));
+    Access access = operands[i].root().access;
     if (const std::optional<size_t> update = carrying_update(body, i)) {
-      results[*update] = store_at(operands[i], add_version(operands[i].type()), node);
+      access = add_version(operands[i].type());
+      results[*update] = store_at(operands[i], access, node);
       bracket.carried.push_back(bracket.arguments.back());
     } else {
-      bracket.arguments.push_back(hold(opening, operands[i].root().access.buffer));
+      bracket.arguments.push_back(hold(opening, access.buffer));
     }
+    Shape& steps = bracket.layouts.emplace_back(access.address).steps;
+    int64_t& stride = bracket.strides.emplace_back(0);
+    if (!takes_rows(graph_, made, i)) continue;
+    stride = steps.front() * arch::element_bytes(chip_type(operands[i].root().dtype));
+    steps.erase(steps.begin());
   }
   if (loop.is_counted) bracket.last = hold(opening, operands.back().root().access.buffer);
   for (const auto& [name, value] : body.outputs()) {
     TensorType type = body.type(value);
-    bracket.is_row.push_back(name != loop.flag);
+    bracket.strides.push_back(name == loop.flag ? 0 : chip_bytes(type));
     if (name == loop.flag) {
       add_version(type);
       bracket.flag = bracket.arguments.back();

@@ -12,7 +12,8 @@ namespace tilery::compiler {
 /// Each call returns a load of what it stored, and labels its kernels with graph node `node`.
 class ScheduleWriter {
  public:
-  explicit ScheduleWriter(const Graph& graph);
+  /// The inputs lie as `layouts` says, or row-major if that is empty.
+  ScheduleWriter(const Graph& graph, std::span<const AffineIndex> layouts);
 
   /// The graph's input at this position.
   [[nodiscard]] Fragment input(size_t position) const;
@@ -37,7 +38,7 @@ class ScheduleWriter {
   Fragment collective(const ir::Collective& op, const Fragment& operand, const Fragment& place,
                       const TensorType& type, int node);
   /// The results of a loop whose body is still to be placed between its brackets. A carried operand
-  /// is copied, and any other must lie row-major from the start of a buffer.
+  /// is copied. The others are loads without padding, and a count is at the start of its buffer.
   std::vector<Fragment> loop(std::span<const Fragment> operands, int node);
 
   int add_buffer(int64_t bytes, bool is_static);
@@ -54,6 +55,7 @@ class ScheduleWriter {
   Fragment store_at(const Fragment& fragment, const Access& target, int node);
 
   const Graph& graph_;
+  std::span<const AffineIndex> layouts_;
   Schedule schedule_;
   std::vector<Update> updates_;
   std::set<int> versions_;  // buffers that hold a changed version of another

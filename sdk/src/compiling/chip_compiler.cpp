@@ -9,6 +9,7 @@
 #include "compiling/dry_run.hpp"
 #include "compiling/source_hash.hpp"
 #include "tilery/arch/files.hpp"
+#include "tilery/compiler/roll.hpp"
 
 namespace tilery::compiling {
 namespace {
@@ -59,7 +60,13 @@ ChipCompiler::ChipCompiler(Chip chip, CompilerSettings settings, int64_t num_chi
                     ? MappingsFile()
                     : MappingsFile::parse(mappings_text_, settings_.mappings)) {}
 
-ChipCompiler::Result ChipCompiler::compile(const Graph& graph, const Progress& progress) {
+ChipCompiler::Result ChipCompiler::compile(const Graph& given, const Progress& progress) {
+  // Several chips share the steps that are written out, and would each run all of a loop.
+  const bool is_pinned =
+      !mappings_.graphs.empty() && mappings_.graphs.contains(compiler::graph_id(given));
+  const std::optional<Graph> rolled =
+      num_chips_ > 1 || is_pinned ? std::nullopt : compiler::roll_steps(given);
+  const Graph& graph = rolled ? *rolled : given;
   Result result;
   compiler::Tuning tuning = tuning_for(chip_, settings_.effort, progress);
   tuning.pack_weights = settings_.pack_weights;

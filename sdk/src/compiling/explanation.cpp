@@ -7,6 +7,7 @@
 
 #include "compiling/chip_compiler.hpp"
 #include "report/format.hpp"
+#include "tilery/compiler/roll.hpp"
 
 namespace tilery::compiling {
 namespace {
@@ -84,9 +85,12 @@ Explanation Explanation::of(const std::string& kernel, const std::vector<Launche
   tuning.pack_weights = device.compiler_settings().pack_weights;
   tuning.num_chips = device.num_chips();
   // With every kernel pinned as it ran, only this one's candidates are simulated.
-  tuning.pins = compiler::MappingsFile::parse(launch.mappings, "").graphs.begin()->second.pins;
+  const auto [id, section] = *compiler::MappingsFile::parse(launch.mappings, "").graphs.begin();
+  tuning.pins = section.pins;
+  const std::optional<Graph> rolled =
+      id == compiler::graph_id(*launch.graph) ? std::nullopt : compiler::roll_steps(*launch.graph);
   compiler::KernelAccount account =
-      compiler::account_for(*launch.graph, device.chip(), tuning, found->number);
+      compiler::account_for(rolled ? *rolled : *launch.graph, device.chip(), tuning, found->number);
   const Report::Kernel ran = mean_iteration(*found->kernel);
   // Keys that attention skipped at run time need not be read.
   if (ran.max_flops > 0) {
