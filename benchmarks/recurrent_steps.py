@@ -71,7 +71,9 @@ def measure(name: str) -> list[Figure]:
     model, shapes = CASES[name]
     (quick, small), (slow, large) = (compile_once(model, shapes(steps)) for steps in (FEW, MANY))
     return [
-        Figure(f"{name}: time", slow / quick, at_most(2, "{:.2f}x"), f"{quick:.3f} to {slow:.3f} s"),
+        Figure(
+            f"{name}: time", slow / quick, at_most(2, "{:.2f}x"), f"{quick:.3f} to {slow:.3f} s"
+        ),
         Figure("size", large / small, at_most(1.2, "{:.2f}x"), f"{small:,} to {large:,} bytes"),
     ]
 

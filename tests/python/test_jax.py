@@ -164,13 +164,13 @@ def test_the_host_steps_through_a_loop_that_the_chip_cannot_hold():
 
     def deep(x):
         def step(state):
-            return state[0] + 1, functools.reduce(lambda y, _: layer(W, y), range(12), state[1])
+            return state[0] + 1, functools.reduce(lambda y, _: layer(W, y), range(24), state[1])
 
         return lax.while_loop(lambda state: state[0] < 3, step, (0, x))
 
     actual, report = profiled(tilery.jax.jit(deep, chip="tiny", target="sim"), X)
     assert_same(actual, deep(X), 1e-4)
-    assert (report["complete"], report["flops"]) == (True, 3 * 12 * 2 * 4 * 6 * 6)
+    assert (report["complete"], report["flops"]) == (True, 3 * 24 * 2 * 4 * 6 * 6)
 
 
 def test_counted_loops_and_light_branches_are_one_launch(target):

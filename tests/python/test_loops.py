@@ -61,7 +61,7 @@ def test_the_host_runs_a_loop_that_the_chip_cannot():
 
     long = compiled(products, target="sim", chip="tiny", strict=True)
     with pytest.raises(tilery.Error, match=r"while_loop.*core\.instruction_buffer"):
-        long(torch.tensor(2), X, 12)
+        long(torch.tensor(2), X, 24)
 
 
 @pytest.mark.parametrize(

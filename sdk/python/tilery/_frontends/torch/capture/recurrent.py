@@ -51,7 +51,9 @@ def _one_direction(
         new = cell(row, linear(old[0], weight, rest.pop(0) if has_biases else None), *old)
         if rest:  # an LSTM's projection
             new[0] = linear(new[0], rest[0])
-        return [*new, new[0].clone()]  # a scan's results may not alias each other
+        return [
+            state.clone() for state in (*new, new[0])
+        ]  # a scan's results may not alias each other
 
     return list(scan_op(step, states, [projected], (w_hidden, *others)))
 

@@ -84,7 +84,9 @@ class _Operator:
         loop, whole = loops.Body(self.call.graph, self.source), self.arrays(stacks)
         require(whole and whole[0].shape[0], "it has no steps")
         carried = list(map(loop.carried, self.arrays(firsts)))
-        rows = [torch.empty(x.shape[1:], dtype=x.dtype, device="meta") for x in self.examples(stacks)]
+        rows = [
+            torch.empty(x.shape[1:], dtype=x.dtype, device="meta") for x in self.examples(stacks)
+        ]
         examples = [*self.examples(firsts), *rows]
         results = self.iterate(loop, step, [*carried, *map(loop.row, whole)], examples, fixed)
         for old, new in zip(carried, results, strict=False):
