@@ -18,7 +18,6 @@
 #include "schedule/packing/packing.hpp"
 #include "tilery/arch/error.hpp"
 #include "tilery/arch/invariant.hpp"
-#include "tilery/compiler/roll.hpp"
 
 namespace tilery {
 namespace compiler {
@@ -265,8 +264,7 @@ KernelAccount account_for(const Graph& graph, const Chip& chip, const Tuning& tu
 
 Executable compile(const Graph& graph, const Chip& chip, const CompileOptions& options) {
   const compiler::Tuning tuning{.progress = options.progress, .num_chips = options.num_chips};
-  const auto rolled = options.num_chips == 1 ? compiler::roll_steps(graph) : std::nullopt;
-  return compiler::Compiler(rolled ? *rolled : graph, chip, tuning).take_executable();
+  return compiler::Compiler(graph, chip, tuning).take_executable();
 }
 
 }  // namespace tilery

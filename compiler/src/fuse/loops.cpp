@@ -15,7 +15,10 @@ namespace {
 Schedule fuse_at_depth(const Graph& graph, const arch::ChipSpec& chip, const std::set<int>& forced,
                        std::span<const AffineIndex> layouts, int depth);
 
-Graph with_weights(const Graph& body, const std::vector<bool>& is_weight) {
+/// With these inputs as its weights. A value that is carried in a stack is that stack's output, and
+/// no update.
+Graph body_to_fuse(const ir::Loop& loop, const std::vector<bool>& is_weight) {
+  const Graph& body = *loop.body;
   Graph graph;
   for (ir::Node node : body.nodes()) {
     if (auto* input = std::get_if<ir::Input>(&node.primitive)) {
@@ -23,8 +26,17 @@ Graph with_weights(const Graph& body, const std::vector<bool>& is_weight) {
     }
     graph.append(std::move(node));
   }
-  for (const auto& [name, value] : body.outputs()) graph.output(name, value);
-  for (const auto& [input, value] : body.updates()) graph.update(graph.inputs()[input], value);
+  std::vector<Graph::Output> outputs = body.outputs();
+  const std::map<size_t, size_t> stacked = stacked_updates(loop);
+  for (size_t update = 0; update < body.updates().size(); ++update) {
+    const auto& [input, value] = body.updates()[update];
+    if (stacked.contains(update)) {
+      outputs[stacked.at(update)].value = value;
+    } else {
+      graph.update(graph.inputs()[input], value);
+    }
+  }
+  for (const auto& [name, value] : outputs) graph.output(name, value);
   return graph;
 }
 
@@ -48,8 +60,9 @@ class BodyPlacer {
     opening_.bracket = std::make_shared<const Bracket>(bracket_);
   }
 
-  void place(const Graph& body, const arch::ChipSpec& chip, const std::set<int>& forced,
+  void place(const ir::Loop& loop, const arch::ChipSpec& chip, const std::set<int>& forced,
              int offset) {
+    const Graph& body = *loop.body;
     std::vector<bool> is_weight;
     is_weight.reserve(body.inputs().size());
     for (size_t i = 0; i < body.inputs().size(); ++i) {
@@ -57,7 +70,7 @@ class BodyPlacer {
     }
     std::set<int> own;
     for (auto id = forced.lower_bound(offset); id != forced.end(); ++id) own.insert(*id - offset);
-    Schedule inner = fuse_at_depth(with_weights(body, is_weight), chip, own, bracket_.layouts,
+    Schedule inner = fuse_at_depth(body_to_fuse(loop, is_weight), chip, own, bracket_.layouts,
                                    bracket_.depth + 1);
 
     add_buffers(inner.buffers);
@@ -72,7 +85,7 @@ class BodyPlacer {
 
  private:
   [[nodiscard]] int argument(size_t number) const {
-    return opening_.expression[bracket_.arguments[number]].access.buffer;
+    return opening_.expression[bracket_.arguments[number].term].access.buffer;
   }
 
   void add_buffers(const std::vector<Buffer>& own) {
@@ -80,7 +93,8 @@ class BodyPlacer {
       Buffer buffer = own[i];
       if (buffer.alias) buffer.alias->whole += first_;
       if (i < bracket_.arguments.size()) {
-        buffer.alias = {argument(i), bracket_.strides[i], bracket_.limit, bracket_.depth};
+        const auto& [term, stride, offset] = bracket_.arguments[i];
+        buffer.alias = {argument(i), stride, bracket_.limit, bracket_.depth, offset};
         hold(opening_, static_cast<int>(buffers_.size()));
       }
       buffers_.push_back(buffer);
@@ -150,8 +164,8 @@ Schedule fuse_at_depth(const Graph& graph, const arch::ChipSpec& chip, const std
       schedule.kernels.push_back(std::move(kernel));
     } else if (kernel.bracket->side == Bracket::Side::opens) {
       const int node = kernel.bracket->node;
-      const Graph& body = *std::get<ir::Loop>(graph.nodes()[node].primitive).body;
-      BodyPlacer(std::move(kernel), depth, schedule).place(body, chip, forced, offsets.at(node));
+      const auto& loop = std::get<ir::Loop>(graph.nodes()[node].primitive);
+      BodyPlacer(std::move(kernel), depth, schedule).place(loop, chip, forced, offsets.at(node));
     }
   }
   return schedule;

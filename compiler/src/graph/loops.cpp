@@ -42,6 +42,23 @@ std::optional<size_t> carrying_update(const Graph& body, size_t input) {
   return update - body.updates().begin();
 }
 
+std::map<size_t, size_t> stacked_updates(const ir::Loop& loop) {
+  std::map<size_t, size_t> outputs;
+  if (loop.is_counted || !loop.flag.empty()) return outputs;
+  const Graph& body = *loop.body;
+  for (size_t output = 0; output < body.outputs().size(); ++output) {
+    const Value row = body.outputs()[output].value;
+    for (size_t update = 0; update < body.updates().size(); ++update) {
+      const auto& [input, value] = body.updates()[update];
+      if ((row == value || row == body.inputs()[input]) && body.type(row).elements() > 0 &&
+          outputs.try_emplace(update, output).second) {
+        break;
+      }
+    }
+  }
+  return outputs;
+}
+
 bool takes_rows(const Graph& graph, const ir::Node& loop, size_t operand) {
   const Graph& body = *std::get<ir::Loop>(loop.primitive).body;
   return graph.type(loop.operands[operand]).rank() > body.type(body.inputs()[operand]).rank();

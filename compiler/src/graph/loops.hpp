@@ -17,6 +17,10 @@ std::vector<TensorType> result_types(const ir::Loop& loop);
 /// The position among the body's updates of the one that carries this input, if any.
 std::optional<size_t> carrying_update(const Graph& body, size_t input);
 
+/// For some of the body's updates, an output that is that update's old or new value. The loop
+/// has a fixed count, so each iteration can read one row of that stack and write the next.
+std::map<size_t, size_t> stacked_updates(const ir::Loop& loop);
+
 /// Whether a loop of `graph` gives its body a row of this operand in each iteration.
 bool takes_rows(const Graph& graph, const ir::Node& loop, size_t operand);
 

@@ -25,12 +25,18 @@ struct Bracket {
   int last = -1;  ///< one less than its count
   int flag = -1;  ///< 1 if it goes on after this iteration, otherwise 0
 
-  int node = -1;               ///< of the graph
-  std::vector<int> arguments;  ///< a term for each of the body's inputs, then for its outputs
-  Shape strides;  ///< of each of those: bytes from one iteration's row to the next's, or 0
-  std::vector<AffineIndex> layouts;  ///< where each input's elements lie, in row 0 if it has rows
-  std::vector<int> carried;          ///< the terms whose buffers the body updates
-  std::vector<int> stacked;          ///< and those of which it writes a row
+  /// Where the body finds an input, or puts an output.
+  struct Argument {
+    int term = -1;
+    int64_t stride = 0;  ///< as in `Buffer::Alias`, as is the next
+    int64_t offset = 0;
+  };
+
+  int node = -1;                     ///< of the graph
+  std::vector<Argument> arguments;   ///< the body's inputs, then its outputs
+  std::vector<AffineIndex> layouts;  ///< of each input's elements, in row 0 if it has rows
+  std::vector<int> carried;          ///< the terms whose buffers the body reads and writes
+  std::vector<int> stacked;          ///< and those of which it only writes a row
 
   /// The term that this side has the sequencer read, or -1.
   [[nodiscard]] int scalar() const { return side == Side::opens ? last : flag; }

@@ -29,6 +29,7 @@ struct Buffer {
     int64_t stride = 0;  ///< bytes from one row to the next; 0 for all of it
     int64_t limit = 0;   ///< of the loop's iterations
     int depth = 0;       ///< how many other loops are around that one
+    int64_t offset = 0;  ///< bytes from the start of the other to row 0
   };
 
   int64_t bytes = 0;

@@ -40,6 +40,24 @@ int64_t bytes_of(const Layout& layout, DType dtype) {
   return layout.elements * arch::element_bytes(chip_type(dtype));
 }
 
+/// Of a load.
+Fragment row_of(const Fragment& rows, int64_t row) {
+  Access access = rows.root().access;
+  Shape& steps = access.address.steps;
+  access.address.offset += row * steps.front();
+  steps.erase(steps.begin());
+  return Fragment::load(access, {rows.root().dtype, {rows.shape.begin() + 1, rows.shape.end()}});
+}
+
+/// Of a load, from row `first`, which is 0 or 1.
+Fragment all_but_one_row(const Fragment& rows, int64_t first) {
+  Access access = rows.root().access;
+  TensorType type = rows.type();
+  access.address.offset += first * access.address.steps.front();
+  if (--type.shape.front() == 1) access.address.steps.front() = 0;
+  return Fragment::load(access, type);
+}
+
 /// A kernel is named after its heaviest node, and among equals the last.
 int weight_in_name(const ir::Node& node) {
   if (is_product(node)) return 4;
@@ -203,44 +221,66 @@ std::vector<Fragment> ScheduleWriter::loop(std::span<const Fragment> operands, i
   const Graph& body = *loop.body;
   Kernel opening{.output = {add_nothing(schedule_.buffers)}, .source = made.source};
   Bracket bracket{.limit = loop.limit, .is_reversed = loop.is_reversed, .node = node};
-  const auto add_version = [&](const TensorType& type) {
+  const auto add_version = [&](TensorType type, std::optional<int64_t> rows) {
+    if (rows) type.shape.insert(type.shape.begin(), *rows);
     const Access whole = row_major(add_buffer(chip_bytes(type), false), type.shape);
     versions_.insert(whole.buffer);
-    bracket.arguments.push_back(hold(opening, whole.buffer));
-    return whole;
+    return Fragment::load(whole, type);
+  };
+  const auto term_of = [&](const Fragment& load) {
+    return hold(opening, load.root().access.buffer);
   };
 
+  const std::map<size_t, size_t> stacked = stacked_updates(loop);
+  std::map<size_t, std::pair<Bracket::Argument, Fragment>> histories;  // by output
   std::vector<Fragment> results(body.updates().size());
   for (size_t i = 0; i < body.inputs().size(); ++i) {
-    Access access = operands[i].root().access;
-    if (const std::optional<size_t> update = carrying_update(body, i)) {
-      access = add_version(operands[i].type());
-      results[*update] = store_at(operands[i], access, node);
-      bracket.carried.push_back(bracket.arguments.back());
-    } else {
-      bracket.arguments.push_back(hold(opening, access.buffer));
-    }
-    Shape& steps = bracket.layouts.emplace_back(access.address).steps;
-    int64_t& stride = bracket.strides.emplace_back(0);
-    if (!takes_rows(graph_, made, i)) continue;
-    stride = steps.front() * arch::element_bytes(chip_type(operands[i].root().dtype));
-    steps.erase(steps.begin());
-  }
-  if (loop.is_counted) bracket.last = hold(opening, operands.back().root().access.buffer);
-  for (const auto& [name, value] : body.outputs()) {
-    TensorType type = body.type(value);
-    bracket.strides.push_back(name == loop.flag ? 0 : chip_bytes(type));
-    if (name == loop.flag) {
-      add_version(type);
-      bracket.flag = bracket.arguments.back();
+    const std::optional<size_t> update = carrying_update(body, i);
+    const TensorType type = operands[i].type();
+    if (!update) {
+      Bracket::Argument& argument = bracket.arguments.emplace_back();
+      argument.term = term_of(operands[i]);
+      Shape& steps = bracket.layouts.emplace_back(operands[i].root().access.address).steps;
+      if (!takes_rows(graph_, made, i)) continue;
+      argument.stride = steps.front() * arch::element_bytes(chip_type(type.dtype));
+      steps.erase(steps.begin());
       continue;
     }
-    type.shape.insert(type.shape.begin(), loop.limit);
-    const Access rows = add_version(type);
-    bracket.stacked.push_back(bracket.arguments.back());
-    const bool may_stop = loop.is_counted || !loop.flag.empty();
-    results.push_back(may_stop ? store_at(Fragment::constant(0, type), rows, node)
-                               : Fragment::load(rows, type));
+    bracket.layouts.push_back(row_major(0, type.shape).address);
+    if (!stacked.contains(*update)) {
+      const Fragment state = add_version(type, std::nullopt);
+      results[*update] = store_at(operands[i], state.root().access, node);
+      bracket.arguments.push_back({bracket.carried.emplace_back(term_of(state))});
+      continue;
+    }
+    // The first value, and then that after each iteration, in the order of the loop's rows.
+    const Fragment history = add_version(type, loop.limit + 1);
+    const int term = bracket.carried.emplace_back(term_of(history));
+    const int64_t old_row = loop.is_reversed ? 1 : 0;
+    const int64_t bytes = chip_bytes(type);
+    store_at(operands[i], row_of(history, old_row * loop.limit).root().access, node);
+    results[*update] = row_of(history, (1 - old_row) * loop.limit);
+    bracket.arguments.push_back({term, bytes, old_row * bytes});
+    const size_t output = stacked.at(*update);
+    const bool stacks_new = body.outputs()[output].value == body.updates()[*update].value;
+    histories[output] = {{term, bytes, (1 - old_row) * bytes},
+                         all_but_one_row(history, stacks_new ? 1 - old_row : old_row)};
+  }
+  if (loop.is_counted) bracket.last = term_of(operands.back());
+  for (size_t i = 0; i < body.outputs().size(); ++i) {
+    const TensorType& type = body.type(body.outputs()[i].value);
+    if (histories.contains(i)) {
+      bracket.arguments.push_back(histories.at(i).first);
+      results.push_back(histories.at(i).second);
+    } else if (body.outputs()[i].name == loop.flag) {
+      bracket.arguments.push_back({bracket.flag = term_of(add_version(type, std::nullopt))});
+    } else {
+      const Fragment& rows = results.emplace_back(add_version(type, loop.limit));
+      bracket.arguments.push_back({bracket.stacked.emplace_back(term_of(rows)), chip_bytes(type)});
+      if (loop.is_counted || !loop.flag.empty()) {
+        store_at(Fragment::constant(0, rows.type()), rows.root().access, node);
+      }
+    }
   }
 
   opening.bracket = std::make_shared<const Bracket>(std::move(bracket));

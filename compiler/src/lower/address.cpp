@@ -11,7 +11,8 @@ void set_address(int number, int id, const std::vector<Buffer>& buffers, Program
     set_address(number, alias->whole, buffers, code);
     if (alias->stride == 0) return;
     const arch::Operand row = arch::reg(LoopRegisters(alias->depth).row);
-    return code.scalar({arch::ScalarOp::mul, number, row, alias->stride, arch::reg(number)});
+    return code.scalar(
+        {arch::ScalarOp::mul, number, row, alias->stride, arch::reg(number) + alias->offset});
   }
   switch (buffer.home) {
     case Buffer::Home::argument:

@@ -51,7 +51,7 @@ Operand Core::address_of(int64_t buffer) {
       is_known ? buffers_[buffer] : Buffer{0, false, Buffer::Home::argument, buffer};
   const auto base = [this](int64_t reg) { return scalars.leaf(Kind::machine, reg); };
   if (const std::optional<Buffer::Alias>& alias = held.alias) {
-    const Operand whole = address_of(alias->whole);
+    const Operand whole = address_of(alias->whole) + alias->offset;
     if (alias->stride == 0) return whole;
     return scalars.mul(base(LoopRegisters(alias->depth).row), alias->stride, whole);
   }

@@ -6,9 +6,13 @@
 
 #include "fuse/attention/find.hpp"
 #include "graph/copying.hpp"
+#include "graph/loops.hpp"
 #include "graph/queries.hpp"
+#include "kernel/uses.hpp"
 #include "roll/assignments.hpp"
 #include "roll/plan.hpp"
+#include "roll/trial.hpp"
+#include "tilery/compiler/tuning.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -73,7 +77,8 @@ bool mixes_carried_and_fixed(const Graph& graph, const LoopPlan& plan) {
 
 class Roller {
  public:
-  explicit Roller(const Graph& graph) : graph_(graph), placed_(graph.nodes().size()) {
+  explicit Roller(const Graph& graph)
+      : graph_(graph), uses_(find_uses(graph, {})), placed_(graph.nodes().size()) {
     const std::vector<int> kinds = node_kinds(graph);
     std::vector<int> uses(kinds.size());
     for (const ir::Node& node : graph.nodes()) {
@@ -89,7 +94,7 @@ class Roller {
     }
   }
 
-  std::optional<Graph> roll() {
+  std::optional<Rolled> roll() {
     if (plans_.empty()) return std::nullopt;
     for (int id = 0; id < std::ssize(placed_); ++id) {
       const ir::Node& node = graph_.nodes()[id];
@@ -104,7 +109,7 @@ class Roller {
       }
     }
     give_results(graph_, placed_, rolled_);
-    return std::move(rolled_);
+    return Rolled{std::move(rolled_), std::move(trials_)};
   }
 
  private:
@@ -144,12 +149,25 @@ class Roller {
     for (const Value input : step.inputs) {
       operands.push_back(run.holds(input) ? rows_of(input, run) : placed_[input.id]);
     }
+    add_trial(step, run);
     const std::vector<Value> results = rolled_.loop(std::move(step.body), operands, {run.count});
     auto result = results.begin();
     for (const int node : plan.carried) placed_[node + (run.count - 1) * run.period] = *result++;
     for (const LoopPlan::Stack& stack : plan.stacks) {
       stacks_.at(stack.concatenation)[stack.first_part] = *result++;
     }
+  }
+
+  void add_trial(const Step& step, const Run& run) {
+    if (!tried_.insert(graph_id(step.body)).second) return;
+    std::vector<TrialOperand> operands;
+    operands.reserve(step.inputs.size());
+    for (const Value input : step.inputs) {
+      const bool is_weight =
+          uses_[input.id].is_static && !carrying_update(step.body, operands.size());
+      operands.push_back({run.holds(input), is_weight});
+    }
+    trials_.push_back(make_trial(step.body, operands));
   }
 
   Value add_concatenation(const ir::Node& node, const Stacks& stacks) {
@@ -174,15 +192,18 @@ class Roller {
   }
 
   const Graph& graph_;
+  const std::vector<Use> uses_;
   std::map<int, LoopPlan> plans_;  // by their first nodes
   std::map<int, Stacks> stacks_;   // by their concatenations
+  std::vector<Rolled::Trial> trials_;
+  std::set<std::string> tried_;
   Graph rolled_;
   std::vector<Value> placed_;
 };
 
 }  // namespace
 
-std::optional<Graph> roll_steps(const Graph& graph) {
+std::optional<Rolled> roll_steps(const Graph& graph) {
   // Steps come from one module. Most graphs have none with so many sums, and are not looked into.
   std::map<std::string_view, int> sums;
   const auto is_one_of_many = [&](const ir::Node& node) {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <tuple>
 #include <utility>
 
@@ -27,6 +28,29 @@ std::optional<int64_t> simulate(const Chip& chip, Executable executable, int64_t
   } catch (const Fault& fault) {
     if (fault.code() != arch::FaultCode::watchdog) throw;
     return std::nullopt;
+  }
+}
+
+/// Whether no loop is slower than its steps written out, over the first few of them.
+bool costs_nothing(const compiler::Rolled& rolled, const Chip& chip, bool pack_weights,
+                   const Progress& progress) {
+  const Progress waiting = [&](std::string_view /*phase*/, int64_t /*done*/, int64_t /*total*/) {
+    return !progress || progress("compile", 0, 1);
+  };
+  const compiler::Tuning tuning{.progress = waiting, .pack_weights = pack_weights};
+  const auto cycles = [&](const Graph& graph) {
+    Executable executable = compiler::compile(graph, chip, tuning).executable;
+    executable.setup = {};
+    return simulate(chip, std::move(executable), 0, waiting);
+  };
+  try {
+    return std::ranges::all_of(rolled.trials, [&](const compiler::Rolled::Trial& trial) {
+      return cycles(trial.rolled) <= cycles(trial.written_out);
+    });
+  } catch (const Cancelled&) {
+    throw;
+  } catch (const Error&) {
+    return false;  // a trial does not fit the chip; the whole graph will say so if it does not
   }
 }
 
@@ -60,21 +84,23 @@ ChipCompiler::ChipCompiler(Chip chip, CompilerSettings settings, int64_t num_chi
                     ? MappingsFile()
                     : MappingsFile::parse(mappings_text_, settings_.mappings)) {}
 
-ChipCompiler::Result ChipCompiler::compile(const Graph& given, const Progress& progress) {
-  // Several chips share the steps that are written out, and would each run all of a loop.
-  const bool is_pinned =
-      !mappings_.graphs.empty() && mappings_.graphs.contains(compiler::graph_id(given));
-  const std::optional<Graph> rolled =
-      num_chips_ > 1 || is_pinned ? std::nullopt : compiler::roll_steps(given);
-  const Graph& graph = rolled ? *rolled : given;
+ChipCompiler::Result ChipCompiler::compile(const Graph& graph, const Progress& progress) {
   Result result;
   compiler::Tuning tuning = tuning_for(chip_, settings_.effort, progress);
   tuning.pack_weights = settings_.pack_weights;
   tuning.num_chips = num_chips_;
+  // Several chips share steps that are written out, and would each run all of a loop.
+  const std::optional<compiler::Rolled> rolled =
+      num_chips_ == 1 ? compiler::roll_steps(graph) : std::nullopt;
+  const Graph* pinned = nullptr;
   if (!settings_.mappings.empty()) {
-    const std::string id = compiler::graph_id(graph);
+    const bool names_rolled =
+        rolled && mappings_.graphs.contains(compiler::graph_id(rolled->graph));
+    const Graph& named = names_rolled ? rolled->graph : graph;
+    const std::string id = compiler::graph_id(named);
     if (const auto section = mappings_.graphs.find(id); section != mappings_.graphs.end()) {
       tuning.pins = section->second.pins;
+      pinned = &named;
     } else {
       result.note =
           fmt::format("'{}' does not have the graph {}, so none of its kernels is pinned.",
@@ -88,7 +114,15 @@ ChipCompiler::Result ChipCompiler::compile(const Graph& given, const Progress& p
   const std::string key = cache ? cache_key(graph) : "";
   std::optional<compiler::Compilation> found = cache ? cache->find(key) : std::nullopt;
   result.was_cached = found.has_value();
-  result.compilation = found ? std::move(*found) : compiler::compile(graph, chip_, tuning);
+  if (!found) {
+    const bool rolls =
+        pinned == nullptr && rolled && costs_nothing(*rolled, chip_, tuning.pack_weights, progress);
+    found = compiler::compile(rolls               ? rolled->graph
+                              : pinned != nullptr ? *pinned
+                                                  : graph,
+                              chip_, tuning);
+  }
+  result.compilation = std::move(*found);
   if (cache && !result.was_cached) cache->keep(key, result.compilation);
   return result;
 }

@@ -87,10 +87,10 @@ Explanation Explanation::of(const std::string& kernel, const std::vector<Launche
   // With every kernel pinned as it ran, only this one's candidates are simulated.
   const auto [id, section] = *compiler::MappingsFile::parse(launch.mappings, "").graphs.begin();
   tuning.pins = section.pins;
-  const std::optional<Graph> rolled =
+  const std::optional<compiler::Rolled> rolled =
       id == compiler::graph_id(*launch.graph) ? std::nullopt : compiler::roll_steps(*launch.graph);
-  compiler::KernelAccount account =
-      compiler::account_for(rolled ? *rolled : *launch.graph, device.chip(), tuning, found->number);
+  compiler::KernelAccount account = compiler::account_for(rolled ? rolled->graph : *launch.graph,
+                                                          device.chip(), tuning, found->number);
   const Report::Kernel ran = mean_iteration(*found->kernel);
   // Keys that attention skipped at run time need not be read.
   if (ran.max_flops > 0) {

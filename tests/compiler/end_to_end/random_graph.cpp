@@ -384,7 +384,7 @@ class Generator {
     body.update(old, next);
     if (has_second) body.update(second, old);
     const bool stacks = own.one_in(2);
-    if (stacks) body.output("rows", inner.earlier());
+    if (stacks) body.output("rows", own.one_in(3) ? next : inner.earlier());
 
     LoopControl control{.limit = own.among({0, 1, 1, 2, 3, 3, 5, 6}), .is_reversed = own.one_in(3)};
     if (own.one_in(3)) {

@@ -47,10 +47,11 @@ TEST(Rolling, KeepsTheValuesAndTheFlopsInCodeOfOneSize) {
   const Chip chip = Chip::load("tiny");
   for (const Gives gives : {Gives::last, Gives::stack, Gives::assignments}) {
     const Graph graph = traced_steps(20, gives);
-    EXPECT_TRUE(agrees(graph, chip));
-    EXPECT_EQ(estimate(graph, chip).flops(), 20 * 2 * 3 * 5 * 5);
-    EXPECT_EQ(compile(graph, chip).main.kernels.size(),
-              compile(traced_steps(40, gives), chip).main.kernels.size());
+    const Graph rolled = compiler::roll_steps(graph).value().graph;
+    EXPECT_EQ(run(rolled, chip, Target::sim).outputs, run(graph, chip, Target::cpu).outputs);
+    EXPECT_EQ(estimate(rolled, chip).flops(), 20 * 2 * 3 * 5 * 5);
+    EXPECT_EQ(rolled.nodes().size(),
+              compiler::roll_steps(traced_steps(40, gives)).value().graph.nodes().size());
   }
 }
 
@@ -59,14 +60,22 @@ TEST(Rolling, LeavesFewStepsAndThoseThatAreNeededLater) {
   EXPECT_FALSE(compiler::roll_steps(traced_steps(20, Gives::third_too)));
 }
 
-TEST(Rolling, GivesWayToMappingsOfTheStepsAsTheyWereWritten) {
-  const Graph graph = traced_steps(20, Gives::last);
+TEST(Rolling, IsChosenOnlyIfItIsNoSlowerAndMappingsDoNotSayOtherwise) {
+  const Chip chip = Chip::load("tiny");
   const ScratchFolder folder;
-  const std::string path = folder / "steps.mappings";
-  arch::write_file(path, "tilery mappings 1\ngraph " + compiler::graph_id(graph) + "\n",
-                   "mappings");
-  const Report report = run(graph, Chip::load("tiny"), Target::sim, {.mappings = path}).report;
-  EXPECT_GE(report.kernels.size(), 20);
+  const auto pinned = [&](const Graph& graph, const Graph& named) {
+    const std::string path = folder / "steps.mappings";
+    arch::write_file(path, "tilery mappings 1\ngraph " + compiler::graph_id(named), "mappings");
+    return run(graph, chip, Target::sim, {.mappings = path}).report;
+  };
+  for (const Gives gives : {Gives::last, Gives::stack}) {
+    const Graph graph = traced_steps(20, gives);
+    const Report written_out = pinned(graph, graph);
+    const Report rolled = pinned(graph, compiler::roll_steps(graph).value().graph);
+    EXPECT_GE(written_out.kernels.size(), 20);
+    EXPECT_LT(rolled.kernels.size(), 20);
+    EXPECT_LE(run(graph, chip, Target::sim).report.cycles(), written_out.cycles());
+  }
 }
 
 }  // namespace

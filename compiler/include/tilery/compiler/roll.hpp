@@ -2,13 +2,26 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "tilery/compiler/graph.hpp"
 
 namespace tilery::compiler {
 
-/// The same computation, with the same inputs and results, in which each long run of equal steps
-/// is a loop. Nothing if there is no such run.
-std::optional<Graph> roll_steps(const Graph& graph);
+struct Rolled {
+  /// The first few steps of a loop in both forms, for timing one against the other.
+  struct Trial {
+    Graph written_out;
+    Graph rolled;
+  };
+
+  /// The same computation, with the same inputs and results, in which each long run of equal steps
+  /// is a loop.
+  Graph graph;
+  std::vector<Trial> trials;  ///< one for each kind of loop
+};
+
+/// Nothing if there is no such run.
+std::optional<Rolled> roll_steps(const Graph& graph);
 
 }  // namespace tilery::compiler
