@@ -22,7 +22,7 @@ std::vector<int64_t> offsets_apart(const ir::Node& from, const ir::Node& to) {
 class LoopPlanner {
  public:
   LoopPlanner(const Graph& graph, const std::vector<int>& kinds, const std::vector<int>& uses,
-              const Run& run)
+              const StepRun& run)
       : graph_(graph),
         nodes_(graph.nodes()),
         kinds_(kinds),
@@ -110,19 +110,19 @@ class LoopPlanner {
   const std::vector<ir::Node>& nodes_;
   const std::vector<int>& kinds_;
   const std::vector<int>& uses_;
-  const Run& run_;
+  const StepRun& run_;
   LoopPlan plan_;
   std::vector<int> uses_left_;  // of the steps' nodes, that the loop does not account for
 };
 
 }  // namespace
 
-std::vector<int64_t> offset_steps(const Graph& graph, const Run& run, int node) {
+std::vector<int64_t> offset_steps(const Graph& graph, const StepRun& run, int node) {
   return offsets_apart(graph.nodes()[node], graph.nodes()[node + run.period]);
 }
 
 std::optional<LoopPlan> plan_loop(const Graph& graph, const std::vector<int>& kinds,
-                                  const std::vector<int>& uses, const Run& run) {
+                                  const std::vector<int>& uses, const StepRun& run) {
   return LoopPlanner(graph, kinds, uses, run).plan();
 }
 

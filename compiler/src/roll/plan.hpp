@@ -18,17 +18,17 @@ struct LoopPlan {
     std::vector<int> moves;  ///< that make the first part of that node
   };
 
-  Run run;
+  StepRun run;
   std::set<int> carried;  ///< which the next step reads
   std::vector<Stack> stacks;
 };
 
 /// How far a view's offsets move from the first step to the second; none for any other node.
-std::vector<int64_t> offset_steps(const Graph& graph, const Run& run, int node);
+std::vector<int64_t> offset_steps(const Graph& graph, const StepRun& run, int node);
 
 /// Nothing if the steps are irregular, or if what follows needs anything of them but stacks and the
 /// last step's carried values. `uses` counts each node's appearances as an operand or a result.
 std::optional<LoopPlan> plan_loop(const Graph& graph, const std::vector<int>& kinds,
-                                  const std::vector<int>& uses, const Run& run);
+                                  const std::vector<int>& uses, const StepRun& run);
 
 }  // namespace tilery::compiler

@@ -37,7 +37,7 @@ class Step {
         node.operands = {row};
         row = body.append(std::move(node));
       }
-      body.output(std::to_string(body.outputs().size()), row);
+      body.output("rows " + std::to_string(body.outputs().size()), row);
     }
   }
 
@@ -60,13 +60,13 @@ class Step {
   }
 
   const Graph& graph_;
-  const Run& run_;
+  const StepRun& run_;
   std::map<int, Value> placed_;
 };
 
 /// Whether a node from before the steps is both the first value of what they carry and read by all.
 bool mixes_carried_and_fixed(const Graph& graph, const LoopPlan& plan) {
-  const Run& run = plan.run;
+  const StepRun& run = plan.run;
   for (int id = run.begin + run.period; id < run.begin + 2 * run.period; ++id) {
     for (const Value operand : graph.nodes()[id].operands) {
       if (operand.id < run.begin && plan.carried.contains(operand.id + run.period)) return true;
@@ -85,10 +85,10 @@ class Roller {
       for (const Value operand : node.operands) ++uses[operand.id];
     }
     for (const Value result : results_of(graph)) ++uses[result.id];
-    for (const Run& run : find_runs(graph, kinds)) {
+    for (const StepRun& run : find_runs(graph, kinds)) {
       // A step at either end may give more than the others, and then stays outside.
       for (const auto& [first, last] : {std::pair(0, 0), {0, 1}, {1, 1}}) {
-        const Run inner{run.begin + first * run.period, run.period, run.count - first - last};
+        const StepRun inner{run.begin + first * run.period, run.period, run.count - first - last};
         if (accept(plan_loop(graph, kinds, uses, inner))) break;
       }
     }
@@ -128,7 +128,7 @@ class Roller {
   }
 
   /// What a view of the first step is in every step.
-  Value rows_of(Value value, const Run& run) {
+  Value rows_of(Value value, const StepRun& run) {
     const ir::Node& node = graph_.nodes()[value.id];
     ir::View view = std::get<ir::View>(node.primitive);
     const std::vector<int64_t> steps = offset_steps(graph_, run, value.id);
@@ -141,7 +141,7 @@ class Roller {
   }
 
   void add_loop(const LoopPlan& plan) {
-    const Run& run = plan.run;
+    const StepRun& run = plan.run;
     Step step(graph_, plan);
     rolled_.set_source(graph_.nodes()[run.begin].source);
     std::vector<Value> operands;
@@ -158,7 +158,7 @@ class Roller {
     }
   }
 
-  void add_trial(const Step& step, const Run& run) {
+  void add_trial(const Step& step, const StepRun& run) {
     if (!tried_.insert(graph_id(step.body)).second) return;
     std::vector<TrialOperand> operands;
     operands.reserve(step.inputs.size());

@@ -22,8 +22,8 @@ class RunFinder {
   RunFinder(const Graph& graph, const std::vector<int>& kinds)
       : nodes_(graph.nodes()), kinds_(kinds), size_(static_cast<int>(kinds.size())) {}
 
-  std::vector<Run> find() {
-    std::vector<Run> runs;
+  std::vector<StepRun> find() {
+    std::vector<StepRun> runs;
     int free = 0;
     for (int id = 0; id < size_; ++id) {
       if (id < free || !(is_product(nodes_[id]) || is<ir::Reduce>(nodes_[id]))) continue;
@@ -110,7 +110,7 @@ std::vector<int> node_kinds(const Graph& graph) {
   return kinds;
 }
 
-std::vector<Run> find_runs(const Graph& graph, const std::vector<int>& kinds) {
+std::vector<StepRun> find_runs(const Graph& graph, const std::vector<int>& kinds) {
   return RunFinder(graph, kinds).find();
 }
 

@@ -9,7 +9,7 @@ namespace tilery::compiler {
 
 /// Steps that follow each other, with the same nodes in the same order but for where their views
 /// begin. Each operand is one value for them all, or lies as far back in each.
-struct Run {
+struct StepRun {
   int begin = 0;
   int period = 0;  ///< nodes in a step
   int count = 0;   ///< of steps
@@ -27,6 +27,6 @@ std::vector<int> node_kinds(const Graph& graph);
 
 /// In order, and apart. Each step holds a product or a reduction: steps of maps alone would share
 /// their kernels if they stayed as they are. They begin where least passes from one to the next.
-std::vector<Run> find_runs(const Graph& graph, const std::vector<int>& kinds);
+std::vector<StepRun> find_runs(const Graph& graph, const std::vector<int>& kinds);
 
 }  // namespace tilery::compiler
