@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch import nn
 from torch._higher_order_ops import scan, while_loop
+from torch.utils.checkpoint import checkpoint
 
 import tilery
 from support import assert_matches_eager, compiled, on_host, profiled
@@ -59,6 +60,9 @@ def test_the_host_runs_a_loop_that_the_chip_cannot():
     torch.testing.assert_close(actual, X * X)
     assert (report["complete"], report["host_ops"]) == (False, ["cond"])
 
+
+@pytest.mark.long
+def test_a_loop_that_is_too_large_for_the_chip_is_the_hosts():
     long = compiled(products, target="sim", chip="tiny", strict=True)
     with pytest.raises(tilery.Error, match=r"while_loop.*core\.instruction_buffer"):
         long(torch.tensor(2), X, 24)
@@ -95,3 +99,16 @@ def test_gradients_of_recurrent_layers(kind):
     run = compiled(layer, target="sim", strict=True)
     actual = torch.autograd.grad(run(x)[0].square().sum(), leaves)
     torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_dropout_under_a_checkpoint_draws_the_same_mask_again():
+    def loss(x):
+        return checkpoint(lambda x: nn.functional.dropout(x * x, 0.5), x, use_reentrant=False)
+
+    x = torch.full((200,), 3.0, requires_grad=True)
+    run = compiled(loss, target="sim", strict=True)
+    y, again = run(x), run(x)
+    y.sum().backward()
+    assert 60 < (y == 18).sum() == 200 - (y == 0).sum() < 140
+    assert not torch.equal(y, again)
+    torch.testing.assert_close(x.grad, y.detach() * 2 / 3)

@@ -33,6 +33,7 @@ from tilery._frontends.torch.capture.fused_layers import open_fused_layers
 from tilery._frontends.torch.capture.modules import name_as_the_model_does
 from tilery._frontends.torch.capture.overlaps import find_overlaps, guard_overlaps
 from tilery._frontends.torch.capture.product_gradients import replace_product_gradients
+from tilery._frontends.torch.capture.recomputed_draws import seed_recomputed_draws
 from tilery._frontends.torch.capture.recurrent import scan_recurrent_layers, unrolling_lstm
 from tilery._frontends.torch.capture.shared_heads import share_heads
 from tilery._frontends.torch.capture.value_checks import insert_value_checks, with_value_checks
@@ -198,6 +199,7 @@ def compile_aten(
 
     def forward(aten_module: fx.GraphModule, _: object, is_training: bool = True) -> Runner:
         _drop_type_checks(aten_module)
+        seed_recomputed_draws(aten_module)
         share_heads(aten_module)
         placeholders = aten_module.graph.find_nodes(op="placeholder")
         metadata = torch._guards.TracingContext.get().fw_metadata
@@ -219,6 +221,7 @@ def compile_aten(
 
     def backward(aten_module: fx.GraphModule, _: object) -> Runner:
         _drop_type_checks(aten_module)
+        seed_recomputed_draws(aten_module)
         placeholders = aten_module.graph.find_nodes(op="placeholder")
         arguments = {node: saved.get(node.name, Argument(node.name)) for node in placeholders}
         return _boxed(build(AtenGraph(aten_module, arguments, takes_samples=False)))

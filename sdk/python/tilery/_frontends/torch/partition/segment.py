@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -23,7 +24,7 @@ from tilery._frontends.torch.aten.nodes import (
 )
 from tilery._frontends.torch.aten.numbers import as_tensor, check_numbers, sent_type
 from tilery._frontends.torch.aten.precision import float32_factors
-from tilery._frontends.torch.aten.seed import SEED, SEED_LAYOUT
+from tilery._frontends.torch.aten.seed import SEED, SEED_LAYOUT, from_seed
 from tilery._frontends.torch.aten.tensors import Layout, require_plain, stored_form
 from tilery._frontends.torch.capture.aot import Argument, Role
 from tilery._frontends.torch.lowerings import Call, lower
@@ -89,6 +90,26 @@ class Context:
         return node in self.varying and self.examples[node].dtype == torch.float64
 
 
+def _unwrapped(call: Call) -> Call:
+    """The random operator that a call of `from_seed` makes."""
+    node, graph = call.node, fx.Graph()
+    seed, operator, *args = node.args
+    assert isinstance(seed, fx.Node) and callable(operator)
+    stand_ins = {each: graph.placeholder(each.name) for each in node.all_input_nodes}
+    inner = graph.call_function(
+        operator, *fx.map_arg((tuple(args), node.kwargs), stand_ins.__getitem__)
+    )
+    outer = {stand_in: each for each, stand_in in stand_ins.items()} | {inner: node}
+    draws = itertools.count()
+    return Call(
+        call.graph,
+        inner,
+        {own: call.examples[each] for own, each in outer.items()},
+        lambda: (call.operand(seed), next(draws)),
+        lambda own: call.operand(outer[own]),
+    )
+
+
 class Segment(BaseSegment[fx.Node, fx.Node]):
     """An operand that `is_free` is repeated here, rather than made an input."""
 
@@ -125,6 +146,8 @@ class Segment(BaseSegment[fx.Node, fx.Node]):
         if has_kernel(node):
             require(self._context.has_chip, "its kernel is for a chip, and the target is 'cpu'")
             self._arrays[node] = lower_kernel(call)
+        elif node.target is from_seed:
+            self._arrays[node] = lower(_unwrapped(call))
         elif is_loop(node):
             require(not self._context.without_loops, self._context.without_loops or "")
             inline = functools.partial(_inline, self._context, source)
