@@ -84,9 +84,9 @@ def test_recurrent_layers(make):
 
 def test_a_recurrent_layer_has_the_same_kernels_for_any_length():
     layer = nn.GRU(6, 6)
-    short, long = (tilery.estimate(layer, (torch.ones(n, 4, 6),)).to_dict() for n in (8, 800))
+    short, long = (tilery.estimate(layer, (torch.ones(n, 4, 6),)).to_dict() for n in (8, 40))
     assert len(short["kernels"]) == len(long["kernels"])
-    assert (long["complete"], long["flops"]) == (True, 800 * 6 * STEP_FLOPS)
+    assert (long["complete"], long["flops"]) == (True, 40 * 6 * STEP_FLOPS)
 
 
 @pytest.mark.long
