@@ -81,7 +81,7 @@ TEST(Loops, HaveTheSameCodeForAnyNumberOfIterations) {
   const Executable few = compile(layers(3), chip);
   const Executable many = compile(layers(300), chip);
   EXPECT_EQ(few.main.kernels.size(), many.main.kernels.size());
-  // Only the copy of the stack to the output differs, in its tiles.
+  // Only the copy of the stack to the output grows, by a loop over its tiles.
   EXPECT_LT(many.main.cores[0].size(), few.main.cores[0].size() * 3 / 2);
   EXPECT_EQ(few.setup.cores[0].size(), many.setup.cores[0].size());
   EXPECT_TRUE(agrees(layers(9), chip));

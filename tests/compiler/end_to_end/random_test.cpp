@@ -16,7 +16,11 @@ TEST(RandomGraphs, AgreeWithTheCpuOnRandomChips) {
 
 TEST(RandomGraphs, AgreeWithTheCpuOnAnyChip) {
   for (const uint32_t seed : seeds(40)) {
-    const Chip chip = any_chip(seed);
+    Chip chip = any_chip(seed);
+    // Every core has code of its own, and for hundreds of them the least DRAM has no room.
+    if (chip.spec().dram.capacity / chip.spec().core.count < 8192) {
+      chip = chip.replace({{"dram.capacity", "16 MiB"}});
+    }
     EXPECT_TRUE(agrees(random_graph(seed), chip)) << "seed " << seed << "\n" << chip.to_toml();
   }
 }
