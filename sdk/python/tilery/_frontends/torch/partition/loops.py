@@ -120,6 +120,6 @@ def lower_loop(call: Call, source: str, inline: Inline) -> list[Any]:
     require(not is_complex, "it takes or gives complex numbers")
     lowering = getattr(_Operator(call, source, inline), call.node.target.__name__)  # type: ignore[union-attr]
     try:
-        return lowering(*call.node.args)  # type: ignore[no-any-return]
+        return lowering(*call.node.args)
     except Error as error:  # the graph refused a node: a hand-written kernel, say
         raise UnsupportedError(str(error)) from error
