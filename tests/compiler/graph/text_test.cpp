@@ -140,7 +140,7 @@ TEST(TextTest, NamesTheLineAndTheCause) {
       {"%y = constant one : fp32[]", "expected a number"},
       {"source \"open", "expected a closing quote"},
       {R"(source "\x4")", "expected a quote, a backslash, or x"},
-      {"return %x", "expected '%', 'code', 'source', 'output', 'update' or 'end'"},
+      {"return %x", "expected '%', 'body', 'code', 'source', 'output', 'update' or 'end'"},
   };
   for (const auto& entry : cases) {
     EXPECT_FAILS(Graph::parse(with_header(entry.first)), "line 3: " + entry.second);
