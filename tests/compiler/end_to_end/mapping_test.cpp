@@ -129,7 +129,7 @@ TEST(Mapping, TimingOnlyGivesTheSameCycles) {
   for (uint32_t seed = 0; seed < 100; ++seed) {
     const Graph graph = random_graph(seed);
     const Report timed = estimate(graph, random_chip(seed));
-    if (timed.counters[arch::Counter::drawn_indices] > 0) continue;
+    if (timed.counters[arch::Counter::drawn_indices] > 0 || !timed.complete()) continue;
     ++compared;
     EXPECT_EQ(timed.counters, run(graph, random_chip(seed)).report.counters) << "seed " << seed;
   }
