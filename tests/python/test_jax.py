@@ -310,5 +310,6 @@ def test_an_estimate_sets_up_a_long_scans_weights_once():
         return tilery.jax.estimate(lambda x: jax.lax.scan(step, x, length=length)[0], (x,))
 
     short, long = estimate(600).to_dict(), estimate(1200).to_dict()
-    assert long["cycles"] == 2 * short["cycles"]
+    assert long["flops"] == 2 * short["flops"]
+    assert long["cycles"] == pytest.approx(2 * short["cycles"], rel=0.01)  # one launch's latency
     assert long["setup_cycles"] == short["setup_cycles"] > 0
