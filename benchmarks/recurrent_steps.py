@@ -22,6 +22,18 @@ FEW, MANY = 32, 256
 REPEATS = 3
 
 
+class Stepped(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.cell = nn.GRUCell(256, 256)
+
+    def forward(self, x: Tensor) -> Tensor:
+        states = [torch.zeros_like(x[0])]
+        for row in x:
+            states.append(self.cell(row, states[-1]))
+        return torch.stack(states[1:])
+
+
 def selective_scan(decay: Tensor, inputs: Tensor, readout: Tensor) -> Tensor:
     """Mamba's recurrence, a token at a time."""
     state, outputs = torch.zeros_like(inputs[:, 0]), []
@@ -45,6 +57,7 @@ def delta_rule(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
 # A model, and the shapes of its arguments for so many steps.
 CASES: dict[str, tuple[Any, Callable[[int], list[tuple[int, ...]]]]] = {
     "`nn.LSTM`": (nn.LSTM(256, 256), lambda n: [(n, 4, 256)]),
+    "`nn.GRUCell`, in a Python loop": (Stepped(), lambda n: [(n, 4, 256)]),
     "a selective scan, in a Python loop": (
         selective_scan,
         lambda n: [(1536, n, 16), (1536, n, 16), (n, 16)],

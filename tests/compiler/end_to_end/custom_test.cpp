@@ -102,8 +102,8 @@ Graph with_copies(const Graph& original, uint32_t seed) {
   for (ir::Node node : original.nodes()) {
     for (Value& operand : node.operands) operand = placed[operand.id];
     const Value value = graph.append(node);
-    placed.push_back(random() % 5 == 0 ? graph.custom({"copy", kAnyCopy}, {value}, node.type)
-                                       : value);
+    const bool copies = random() % 5 == 0 && !std::holds_alternative<ir::Loop>(node.primitive);
+    placed.push_back(copies ? graph.custom({"copy", kAnyCopy}, {value}, node.type) : value);
   }
   for (const auto& [name, value] : original.outputs()) graph.output(name, placed[value.id]);
   for (const auto& [input, value] : original.updates()) {

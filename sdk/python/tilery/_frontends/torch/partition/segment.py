@@ -94,7 +94,8 @@ def _unwrapped(call: Call) -> Call:
     """The random operator that a call of `from_seed` makes."""
     node, graph = call.node, fx.Graph()
     seed, operator, *args = node.args
-    assert isinstance(seed, fx.Node) and callable(operator)
+    assert isinstance(seed, fx.Node)
+    assert callable(operator)
     stand_ins = {each: graph.placeholder(each.name) for each in node.all_input_nodes}
     inner = graph.call_function(
         operator, *fx.map_arg((tuple(args), node.kwargs), stand_ins.__getitem__)
