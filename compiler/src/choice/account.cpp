@@ -24,13 +24,15 @@ int64_t elements_reached(const Access& access, const Kernel& kernel) {
   return elements;
 }
 
-void add_least_bytes(const Kernel& kernel, const std::vector<Buffer>& buffers,
+void add_least_bytes(const Kernel& kernel, const Phases& phases, const std::vector<Buffer>& buffers,
                      KernelAccount& account) {
   const auto bytes_of = [&](const Access& access, DType dtype, bool is_indexed) {
     const int64_t rows = is_indexed && !contains(access.axes(), 0) ? kernel.extents[0] : 1;
     return chip_bytes({dtype, {rows * elements_reached(access, kernel)}});
   };
   const auto add = [&](int id, int64_t bytes) {
+    const auto is_resident = [id](const Phase& phase) { return phase.residents.contains(id); };
+    if (std::ranges::any_of(phases, is_resident)) return;
     const Buffer& buffer = buffers[id];
     (buffer.in_dram() ? account.min_dram_bytes : account.min_shared_sram_bytes) +=
         std::min(bytes, buffer.bytes);
@@ -45,7 +47,12 @@ void add_least_bytes(const Kernel& kernel, const std::vector<Buffer>& buffers,
     return;
   }
   for (const Term* load : kernel.loads()) {
-    read[load->access.buffer] += bytes_of(load->access, load->dtype, load->is_indexed());
+    int64_t bytes = bytes_of(load->access, load->dtype, load->is_indexed());
+    // Every token may choose the same groups.
+    if (kernel.ragged && contains(load->access.axes(), kernel.ragged->group_axis)) {
+      bytes = bytes / kernel.ragged->segments.groups * kernel.ragged->segments.choices;
+    }
+    read[load->access.buffer] += bytes;
   }
   for (const auto& [id, bytes] : read) add(id, bytes);
   const Term& root = kernel.root();
@@ -105,7 +112,7 @@ KernelAccount give_account(Candidate chosen, const Phases& phases,
   }
 
   const Kernel& itself = variants.front().kernels.front();
-  add_least_bytes(itself, buffers, account);
+  add_least_bytes(itself, phases, buffers, account);
   account.peak_flops = peak_flops(itself, chip);
 
   const auto as_text = [&](const Candidate& candidate) {

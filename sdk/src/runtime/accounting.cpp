@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <ranges>
 #include <utility>
 
 #include "cpu/cpu_program.hpp"
@@ -21,6 +22,15 @@ int64_t unread_matrix_bytes(const Executable& executable, const Report& report) 
                                            executable.num_chips);
     const int64_t read = report.kernels[i].counters[arch::Counter::dram_read_bytes];
     shares[kernel.matrices] = std::max(shares[kernel.matrices], static_cast<double>(read) / all);
+  }
+  // What the set-up program made stands for the weights behind it.
+  for (const Executable::Kernel& kernel : std::views::reverse(executable.setup.kernels)) {
+    for (const int64_t made : kernel.dataflow.writes) {
+      if (!shares.contains(made)) continue;
+      for (const int64_t source : kernel.dataflow.reads) {
+        shares[source] = std::max(shares[source], shares[made]);
+      }
+    }
   }
   int64_t unread = 0;
   for (const auto& [buffer, share] : shares) {

@@ -68,6 +68,39 @@ TEST(Ragged, AMatrixIsReadOnceIfItIsChosenAndOtherwiseNever) {
   EXPECT_FALSE(report.spare_work);
 }
 
+TEST(Ragged, OnlyTheChosenOfPreparedMatricesAreNeeded) {
+  Graph graph;
+  const Value w = graph.cast(graph.weight("w", {DType::fp32, {4, 256, 256}}), DType::bf16);
+  const Value x = graph.input("x", {DType::bf16, {4, 256}});
+  graph.output("y", graph.ragged_contract(x, w, integers(graph, {0, 4, 4, 4})));
+  const Report report = estimate(graph, Chip::load("edge"));
+  EXPECT_NEAR(static_cast<double>(report.tensor_bytes) / (256 * 256 * 2), 1, 0.1);
+}
+
+TEST(Ragged, RowsThatAScatterLeftZeroAreSkipped) {
+  for (const uint32_t seed : seeds(6)) {
+    Graph graph;
+    // Three scores of the 4 x 5 are set, and the first two may be the same one.
+    const TensorType three{DType::int32, {3}};
+    const Value picks = graph.map(MapOp::abs, {graph.input("picks", three)});
+    const Value places = graph.map(MapOp::add, {picks, integers(graph, {0, 0, 13})});
+    const Value scores = graph.scatter(ScatterOp::set, graph.constant(0, {DType::fp32, {20}}),
+                                       seed % 2 == 0 ? places : integers(graph, {7, 7, 2}),
+                                       graph.input("scores", {DType::fp32, {3}}));
+    const Shape all = {4, 5, 6};
+    const Value scales =
+        graph.view(graph.reshape(scores, {5, 4}), all, {{0, {0, 1, 0}}, {0, {1, 0, 0}}});
+    const Value x = graph.broadcast(graph.input("x", {DType::fp32, {5, 6}}), all);
+    const Value y = graph.contract("bmk,bnk->bmn", graph.map(MapOp::mul, {x, scales}),
+                                   graph.weight("w", {DType::fp32, {4, 7, 6}}));
+    graph.output("sum", graph.reduce(ReduceOp::sum, y, {0}));
+    graph.output("each", graph.map(MapOp::add, {y, graph.constant(1, graph.type(y))}));
+    const Chip chip = random_chip(seed);
+    EXPECT_TRUE(agrees(graph, chip)) << "seed " << seed;
+    EXPECT_EQ(estimate(graph, chip).flops(), 2 * 3 * 6 * 7);
+  }
+}
+
 TEST(Ragged, GatheredRowsAreReadWhereTheyLie) {
   for (const uint32_t seed : seeds(12)) {
     Graph graph;
