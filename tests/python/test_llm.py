@@ -336,6 +336,17 @@ def test_int8_weights_halve_the_matrices(small, llm):
 
 
 @pytest.mark.long
+def test_every_layer_counts_only_the_experts_that_were_drawn(tmp_path, llm):
+    path = write_config(tmp_path, "mixtral", num_local_experts=32)
+    flags = ["--input-tokens=2", "--output-tokens=2", "--batch=8", "--json"]
+    even, skewed = (llm(path, *flags, f"--set=routing.skew={x}")["decode"] for x in (0, 3))
+    experts = 6 * 32 * (1 - (1 - 2 / 32) ** 8) * 3 * 128 * 256
+    others = 6 * (3 * 128 * 128 + 32 * 128) + 512 * 128
+    assert even["tensor_bytes"] == pytest.approx(2 * (experts + others), rel=0.05)
+    assert skewed["tensor_bytes"] < 0.5 * even["tensor_bytes"]
+
+
+@pytest.mark.long
 def test_int8_experts_are_widened_only_once_chosen(tmp_path, llm):
     path = write_config(tmp_path, "mixtral", num_local_experts=32)
     flags = ["--input-tokens=2", "--output-tokens=2", "--set=compiler.pack_weights=false", "--json"]

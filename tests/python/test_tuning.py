@@ -142,6 +142,20 @@ def test_the_roofline_of_attention_leaves_out_the_keys_that_it_skipped(report, t
     assert explained["roofline"]["roofs"]["dram"]["amount"] == pytest.approx(2**20, rel=0.02)
 
 
+def test_the_roofline_leaves_out_what_stays_in_the_scratchpads(report, tmp_path):
+    model = tmp_path / "two.py"
+    model.write_text(
+        "import torch\n"
+        "def build():\n"
+        "    layers = torch.nn.Linear(64, 64), torch.nn.LayerNorm(64)\n"
+        "    return torch.nn.Sequential(*layers), (torch.randn(512, 64),)\n"
+    )
+    norm = report("estimate", f"{model}:build")["kernels"][1]
+    assert "input in the scratchpad" in norm["mapping"]
+    roofs = report("estimate", f"{model}:build", "--explain", norm["name"])["roofline"]["roofs"]
+    assert roofs.get("shared_sram", {"amount": 0})["amount"] == 0
+
+
 def test_a_chain_is_explained_by_the_name_of_either_of_its_kernels(report, tmp_path):
     model = tmp_path / "mlp.py"
     model.write_text(

@@ -3,6 +3,7 @@
 #include "compiling/dry_run.hpp"
 #include "compiling/explanation.hpp"
 #include "interruptible.hpp"
+#include "runtime/accounting.hpp"
 #include "tilery/arch/files.hpp"
 
 namespace tilery::python {
@@ -15,11 +16,12 @@ using Tensor = Executable::Tensor;
 /// It leaves out the set-up program, which takes the host's time and changes none of the main
 /// program's cycles. The caller has sized each cache to its context, so attention is meant to visit
 /// every key.
-Report time_main_program(const Chip& chip, Executable executable, nb::handle observer,
-                         const std::string& trace_name) {
+Report time_main_program(const Chip& chip, Executable executable, double routing_skew,
+                         nb::handle observer, const std::string& trace_name) {
   executable.setup = {};
   Report report = interruptible(observer, [&](const Progress& progress) {
-    return compiling::dry_run(chip, executable, {.trace_name = trace_name}, progress);
+    return compiling::dry_run(chip, executable,
+                              {.trace_name = trace_name, .routing_skew = routing_skew}, progress);
   });
   std::erase(report.notes, Report::kTimedAllKeys);
   return report;
@@ -51,8 +53,8 @@ void bind_compiling(nb::module_& module) {
       .def_ro("workspace_bytes", &Executable::workspace_bytes)
       .def_ro("prepared_bytes", &Executable::prepared_bytes)
       .def_ro("inputs", &Executable::inputs, nb::rv_policy::copy);
-  module.def("time_main_program", &time_main_program, nb::arg(), nb::arg(), nb::arg(),
-             nb::arg("trace_name") = DeviceOptions().trace_name);
+  module.def("time_main_program", &time_main_program);
+  module.def("unread_bytes", &runtime::unread_bytes);
   module.def("write_file", &arch::write_file);
 }
 

@@ -9,39 +9,6 @@
 #include "cpu/cpu_program.hpp"
 
 namespace tilery::runtime {
-namespace {
-
-/// Of the inputs that hold ragged products' matrices, what their kernels cannot have read.
-int64_t unread_matrix_bytes(const Executable& executable, const Report& report) {
-  std::map<int64_t, double> shares;  // of each such input's needed bytes
-  for (size_t i = 0; i < executable.main.kernels.size(); ++i) {
-    const Executable::Kernel& kernel = executable.main.kernels[i];
-    if (kernel.matrix_bytes <= 0) continue;
-    const double all = static_cast<double>(kernel.matrix_bytes) *
-                       static_cast<double>(std::min(kernel.segments.rows, kernel.segments.groups) *
-                                           executable.num_chips);
-    const int64_t read = report.kernels[i].counters[arch::Counter::dram_read_bytes];
-    shares[kernel.matrices] = std::max(shares[kernel.matrices], static_cast<double>(read) / all);
-  }
-  // What the set-up program made stands for the weights behind it.
-  for (const Executable::Kernel& kernel : std::views::reverse(executable.setup.kernels)) {
-    for (const int64_t made : kernel.dataflow.writes) {
-      if (!shares.contains(made)) continue;
-      for (const int64_t source : kernel.dataflow.reads) {
-        shares[source] = std::max(shares[source], shares[made]);
-      }
-    }
-  }
-  int64_t unread = 0;
-  for (const auto& [buffer, share] : shares) {
-    if (buffer < 0 || buffer >= std::ssize(executable.inputs) || share >= 1) continue;
-    unread +=
-        std::llround((1 - share) * static_cast<double>(executable.inputs[buffer].needed_bytes));
-  }
-  return unread;
-}
-
-}  // namespace
 
 History::History(const Executable& executable, int64_t earlier_loads)
     : has_setup_(!executable.setup.cores.empty()),
@@ -100,9 +67,38 @@ void count_setup(const History::Changes& changes, Report setup, Report& report) 
       "The set-up program keeps running again, so it is counted in every figure.");
 }
 
+std::vector<int64_t> unread_bytes(const Executable& executable, const Report& report) {
+  std::map<int64_t, double> shares;  // of each such input's needed bytes
+  for (size_t i = 0; i < executable.main.kernels.size(); ++i) {
+    const Executable::Kernel& kernel = executable.main.kernels[i];
+    if (kernel.matrix_bytes <= 0) continue;
+    const double all = static_cast<double>(kernel.matrix_bytes) *
+                       static_cast<double>(std::min(kernel.segments.rows, kernel.segments.groups) *
+                                           executable.num_chips);
+    const int64_t read = report.kernels[i].counters[arch::Counter::dram_read_bytes];
+    shares[kernel.matrices] = std::max(shares[kernel.matrices], static_cast<double>(read) / all);
+  }
+  // What the set-up program made stands for the weights behind it.
+  for (const Executable::Kernel& kernel : std::views::reverse(executable.setup.kernels)) {
+    for (const int64_t made : kernel.dataflow.writes) {
+      if (!shares.contains(made)) continue;
+      for (const int64_t source : kernel.dataflow.reads) {
+        shares[source] = std::max(shares[source], shares[made]);
+      }
+    }
+  }
+  std::vector<int64_t> unread(executable.inputs.size());
+  for (const auto& [buffer, share] : shares) {
+    if (buffer < 0 || buffer >= std::ssize(unread) || share >= 1) continue;
+    unread[buffer] =
+        std::llround((1 - share) * static_cast<double>(executable.inputs[buffer].needed_bytes));
+  }
+  return unread;
+}
+
 // The chip's own counters tell how much was visited, on any target.
 void discount_skipped_work(const Executable& executable, Report& report) {
-  report.tensor_bytes -= unread_matrix_bytes(executable, report);
+  for (const int64_t bytes : unread_bytes(executable, report)) report.tensor_bytes -= bytes;
   for (size_t i = 0; i < executable.main.kernels.size(); ++i) {
     const Executable::Kernel& kernel = executable.main.kernels[i];
     if (kernel.max_macs == 0) continue;

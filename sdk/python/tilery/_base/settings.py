@@ -63,13 +63,17 @@ class Settings:
     def to_dict(self) -> dict[str, str]:
         return dict(self.texts)
 
+    @property
+    def routing_skew(self) -> float:
+        return float(self.to_dict().get(ROUTING_SKEW, 0))
+
     def open_runtime(
         self, chip: Chip, target: str = "sim", timing_only: bool = True
     ) -> _native.Runtime:
         """On a new device."""
-        texts = self.to_dict()
-        skew = float(texts.pop(ROUTING_SKEW, 0))
-        compiler = _native.CompilerSettings.parse(texts)
+        compiler = _native.CompilerSettings.parse(
+            {k: v for k, v in self.texts if k != ROUTING_SKEW}
+        )
         with shown():
             return _native.Runtime(
                 chip._native,
@@ -77,7 +81,7 @@ class Settings:
                 timing_only,
                 compiler,
                 self.num_chips,
-                skew,
+                self.routing_skew,
                 self.cost,
                 observe,
             )

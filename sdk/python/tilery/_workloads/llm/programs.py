@@ -55,15 +55,18 @@ class Programs:
         program = self.build(step, packed)
         work = f"prefill of {step.prompt}" if step.prompt else f"decode at {step.context}"
         name = f"{work} tokens, distinct layers only"
-        report = _native.time_main_program(self.chip._native, program.executable, observe, name)
+        report = _native.time_main_program(
+            self.chip._native, program.executable, self.settings.routing_skew, observe, name
+        )
         return _whole(report, program, self.graphs.outline)
 
 
 def _whole(cut_down: _native.Report, program: Program, outline: Outline) -> Report:
     """Counts each kernel as often as the whole model has the layer that it came from."""
     report = _native.repeat_kernels(cut_down, list(map(outline.times, cut_down.kernel_sources())))
-    for tensor in program.executable.inputs:
-        report.tensor_bytes += (outline.times(tensor.name) - 1) * tensor.needed_bytes
+    unread = _native.unread_bytes(program.executable, cut_down)
+    for tensor, spared in zip(program.executable.inputs, unread, strict=True):
+        report.tensor_bytes += (outline.times(tensor.name) - 1) * (tensor.needed_bytes - spared)
         report.held_bytes += (outline.times(tensor.name) - 1) * tensor.bytes
     report.workload.options = program.options
     report.compile_seconds = program.compile_seconds
