@@ -103,7 +103,7 @@ class LayoutChooser {
     const Kernel& kernel = kernels_[number];
     const Buffer& buffer = schedule_.buffers[kernel.output.buffer];
     const Users& users = users_[kernel.output.buffer];
-    return kernel.is_nest() && buffer.home == Buffer::Home::workspace &&
+    return (kernel.is_nest() || kernel.ragged) && buffer.home == Buffer::Home::workspace &&
            users.writers.size() == 1 && !users.readers.empty() && users.readers[0] > number &&
            kernel.root().kind != Kind::scatter &&
            is_dense(kernel.output, kernel.extents, kernel.root().dtype, buffer);
@@ -117,7 +117,8 @@ class LayoutChooser {
   bool join_with_reader(size_t number) {
     const Kernel& writer = kernels_[number];
     const int buffer = writer.output.buffer;
-    if (!writes_alone(number) || users_[buffer].readers.size() != 1) return false;
+    if (!writer.is_nest() || !writes_alone(number) || users_[buffer].readers.size() != 1)
+      return false;
     const size_t place = users_[buffer].readers[0];
     Kernel& reader = kernels_[place];
     const int load = only_load(reader, buffer);
@@ -153,7 +154,7 @@ class LayoutChooser {
     numbers.push_back(writer);
     double fewest = 0;
     for (const size_t number : numbers) {
-      if (!kernels_[number].is_nest()) return;
+      if (!kernels_[number].is_nest() && !kernels_[number].ragged) return;
       fewest += kWorthTransposing * transfer_cycles(kernels_[number], chip_);
     }
     std::vector<Kernel> best;

@@ -20,7 +20,9 @@ std::vector<const Access*> accesses_to(const Kernel& kernel, int buffer) {
 }
 
 bool can_split(const Kernel& kernel, size_t axis) {
-  if (kernel.extents.size() >= kMaxAxes || (axis == 0 && kernel.root().is_indexed())) return false;
+  if (kernel.ragged || kernel.extents.size() >= kMaxAxes ||
+      (axis == 0 && kernel.root().is_indexed()))
+    return false;
   return std::ranges::none_of(kernel.expression.terms(), [&](const Term& term) {
     return term.reads_memory() &&
            std::ranges::any_of(box_sides(term.access, kernel.extents).value(),
@@ -103,8 +105,8 @@ bool split_at(Kernel& kernel, int buffer, int64_t boundary) {
 }
 
 std::optional<Kernel> with_buffer_turned(Kernel kernel, int buffer, int64_t middle, int64_t inner) {
-  if (!kernel.is_nest() || kernel.root().is_indexed() || !split_at(kernel, buffer, inner) ||
-      !split_at(kernel, buffer, middle * inner)) {
+  if (!(kernel.is_nest() || kernel.ragged) || kernel.root().is_indexed() ||
+      !split_at(kernel, buffer, inner) || !split_at(kernel, buffer, middle * inner)) {
     return std::nullopt;
   }
   bool is_affine =
@@ -131,6 +133,9 @@ double transfer_cycles(const Kernel& kernel, const arch::ChipSpec& chip) {
   double total = cycles(kernel.output, kernel.root().dtype, false);
   for (int term = 0; term < expression.size(); ++term) {
     if (!expression[term].reads_memory()) continue;
+    // How many of a ragged product's matrices are read is not known, and would hide the rest.
+    if (kernel.ragged && contains(expression[term].access.axes(), kernel.ragged->group_axis))
+      continue;
     total += cycles(expression[term].access, expression[term].dtype,
                     contracts && sum->arguments[0] == term);
   }

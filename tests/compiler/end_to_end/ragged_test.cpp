@@ -101,6 +101,20 @@ TEST(Ragged, RowsThatAScatterLeftZeroAreSkipped) {
   }
 }
 
+TEST(Ragged, InterleavedColumnsAreNotReadOneByOne) {
+  Graph graph;
+  const Value x = graph.input("x", {DType::bf16, {256, 8}});
+  const Value w = graph.weight("w", {DType::bf16, {3, 8, 256}});
+  const Value y = graph.ragged_contract(x, w, integers(graph, {90, 150, 256}));
+  const auto half = [&](int64_t first) {
+    return graph.view(y, {256, 128}, {{0, {1, 0}}, {first, {0, 2}}});
+  };
+  graph.output("y", graph.map(MapOp::mul, {half(0), half(1)}));
+  const Chip chip = Chip::load("edge").replace({{"core.count", "1"}});
+  EXPECT_TRUE(agrees(graph, chip));
+  EXPECT_LT(estimate(graph, chip).kernels.back().cycles(), 256 * 256 / 4);
+}
+
 TEST(Ragged, GatheredRowsAreReadWhereTheyLie) {
   for (const uint32_t seed : seeds(12)) {
     Graph graph;
