@@ -48,9 +48,10 @@ const Phase* last_in_loop(std::span<Phase* const> phases) {
   for (const Phase* phase : phases) {
     if (!phase->kernel.bracket) {
       last = phase;
-    } else if ((depth += phase->kernel.bracket->side == Bracket::Side::opens ? 1 : -1) < 0) {
-      break;
+      continue;
     }
+    depth += phase->kernel.bracket->side == Bracket::Side::opens ? 1 : -1;
+    if (depth < 0) break;
   }
   return last;
 }

@@ -43,15 +43,20 @@ Graph traced_steps(int64_t steps, Gives gives) {
   return graph;
 }
 
+Graph rolled_form(const Graph& graph) {
+  std::optional<compiler::Rolled> rolled = compiler::roll_steps(graph);
+  if (!rolled) throw Error("the steps were not rolled");
+  return std::move(rolled->graph);
+}
+
 TEST(Rolling, KeepsTheValuesAndTheFlopsInCodeOfOneSize) {
   const Chip chip = Chip::load("tiny");
   for (const Gives gives : {Gives::last, Gives::stack, Gives::assignments}) {
     const Graph graph = traced_steps(20, gives);
-    const Graph rolled = compiler::roll_steps(graph).value().graph;
+    const Graph rolled = rolled_form(graph);
     EXPECT_EQ(run(rolled, chip, Target::sim).outputs, run(graph, chip, Target::cpu).outputs);
     EXPECT_EQ(estimate(rolled, chip).flops(), 20 * 2 * 3 * 5 * 5);
-    EXPECT_EQ(rolled.nodes().size(),
-              compiler::roll_steps(traced_steps(40, gives)).value().graph.nodes().size());
+    EXPECT_EQ(rolled.nodes().size(), rolled_form(traced_steps(40, gives)).nodes().size());
   }
 }
 
@@ -71,7 +76,7 @@ TEST(Rolling, IsChosenOnlyIfItIsNoSlowerAndMappingsDoNotSayOtherwise) {
   for (const Gives gives : {Gives::last, Gives::stack}) {
     const Graph graph = traced_steps(20, gives);
     const Report written_out = pinned(graph, graph);
-    const Report rolled = pinned(graph, compiler::roll_steps(graph).value().graph);
+    const Report rolled = pinned(graph, rolled_form(graph));
     EXPECT_GE(written_out.kernels.size(), 20);
     EXPECT_LT(rolled.kernels.size(), 20);
     EXPECT_LE(run(graph, chip, Target::sim).report.cycles(), written_out.cycles());
