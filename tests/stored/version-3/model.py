@@ -7,12 +7,12 @@ from torch import nn
 class Steps(nn.Module):
     def __init__(self):
         super().__init__()
-        self.experts = nn.Parameter(torch.randn(3, 8, 8))
+        self.experts = nn.Parameter(torch.randn(3, 8, 8).bfloat16())
         self.recurrence = nn.RNN(8, 8)
 
     def forward(self, x, ends):
-        return self.recurrence(torch._grouped_mm(x, self.experts, ends))[0]
+        return self.recurrence(torch._grouped_mm(x, self.experts, ends).float())[0]
 
 
 def build():
-    return Steps(), (torch.randn(40, 8), torch.tensor([9, 9, 40], dtype=torch.int32))
+    return Steps(), (torch.randn(40, 8).bfloat16(), torch.tensor([9, 9, 40], dtype=torch.int32))

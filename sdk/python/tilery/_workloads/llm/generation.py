@@ -46,7 +46,7 @@ class Generation:
 
     def to_html(self) -> str:
         """A page with each phase's roofline, time by module and cost. It works offline."""
-        from tilery._report.html import run_page  # Plotly and Jinja are slow to load
+        from tilery._report.html.run import run_page  # Plotly and Jinja are slow to load
 
         return run_page(self.to_dict())
 
