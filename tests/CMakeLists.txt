@@ -20,7 +20,8 @@ function(tilery_test_program name)
   endforeach()
   # Test bodies are many and run once: optimising them costs more than it saves.
   target_compile_options(${name} PRIVATE -O0)
-  target_compile_definitions(${name} PRIVATE _GLIBCXX_ASSERTIONS)
+  target_compile_definitions(${name} PRIVATE _GLIBCXX_ASSERTIONS
+                                             $<$<BOOL:${TILERY_SANITIZE}>:TILERY_SANITIZE>)
 endfunction()
 
 # The same, and each of its tests becomes one of CTest's.

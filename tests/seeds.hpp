@@ -20,4 +20,13 @@ inline std::vector<uint32_t> seeds(uint32_t count) {
   return all;
 }
 
+/// For the slowest tests. The sanitizers take ten times as long, and so get a third of the seeds;
+/// the release build, which `scripts/test --long` runs, gets them all.
+inline std::vector<uint32_t> many_seeds(uint32_t count) {
+#ifdef TILERY_SANITIZE
+  count /= 3;
+#endif
+  return seeds(count);
+}
+
 }  // namespace tilery::test

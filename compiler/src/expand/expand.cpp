@@ -15,9 +15,6 @@ Value add_node(Expansion& expansion, const ir::Node& node, const arch::ChipSpec&
   if (const auto* scan = std::get_if<ir::Scan>(&node.primitive)) {
     return add_scan(graph, *scan, operands[0]);
   }
-  if (const auto* sort = std::get_if<ir::Sort>(&node.primitive)) {
-    return add_sort(expansion, *sort, operands[0]);
-  }
   const auto* scatter = std::get_if<ir::Scatter>(&node.primitive);
   if (scatter != nullptr && scatter->op == ScatterOp::add) {
     return add_adding_scatter(graph, operands[0], operands[1], operands[2],
@@ -81,6 +78,8 @@ Expansion expand(const Graph& original, const arch::ChipSpec& chip) {
       placed.push_back(expansion.graph.constant(0, node.type));
     } else if (is<ir::RaggedContract>(node)) {
       placed.push_back(ragged.add({id}, node));
+    } else if (const auto* sort = std::get_if<ir::Sort>(&node.primitive)) {
+      placed.push_back(add_sort(expansion, *sort, node.operands[0], places_used(graph, {id})));
     } else if (permutes_rows(graph, graph.nodes()[id])) {
       placed.push_back(add_permutation(expansion.graph, node));
     } else {

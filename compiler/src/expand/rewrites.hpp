@@ -11,7 +11,10 @@ namespace tilery::compiler {
 
 /// In log2(length) steps, in each of which every element takes in the one twice as far back.
 Value add_scan(Graph& graph, const ir::Scan& scan, Value value);
-Value add_sort(Expansion& expansion, const ir::Sort& sort, Value keys);
+/// Only the first `used` places along the axis need be right.
+Value add_sort(Expansion& expansion, const ir::Sort& sort, Value keys, int64_t used);
+/// Of a sort: how many of its first places the graph may read, as the k of a top-k.
+int64_t places_used(const Graph& graph, Value value);
 /// `lanes` are those of all the cores.
 Value add_adding_scatter(Graph& graph, Value target, Value indices, Value updates, int64_t lanes);
 /// Whether the node scatters rows to the positions that a sort gave, and so sets each row once.

@@ -1,10 +1,13 @@
-// Both methods sort each column of an int32 matrix upwards, and give the positions.
+// Each method sorts each column of an int32 matrix upwards, and give the positions.
 #include <algorithm>
 #include <bit>
 #include <limits>
 #include <numeric>
+#include <span>
 
 #include "expand/rewrites.hpp"
+#include "graph/queries.hpp"
+#include "kernel/access.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -46,6 +49,32 @@ class Sorter {
     const Value found =
         graph_.map(MapOp::select, {is_here, other_place, graph_.constant(0, pairs)});
     return graph_.reduce(ReduceOp::sum, found, {1});
+  }
+
+  /// Only the first `count` places, each the least key that goes after the one before.
+  Value by_selection(Value keys, int64_t count) {
+    const TensorType type = graph_.type(store(keys));
+    const Value place = graph_.iota(0, type);
+    const Value none = graph_.constant(kGreatest, type);
+    const auto least = [&](Value counts, Value of) {
+      return store(
+          graph_.reduce(ReduceOp::min, graph_.map(MapOp::select, {counts, of, none}), {0}));
+    };
+    const auto each = [&](Value value) { return graph_.broadcast(value, type.shape); };
+    Value key = graph_.constant(-1.0 - kGreatest, {DType::int32, {columns_}});
+    Value found = graph_.constant(-1, {DType::int32, {columns_}});
+    std::vector<Value> rows;
+    while (std::ssize(rows) < count) {
+      // Each kernel compares for itself, which is quicker than storing the answers.
+      const auto is_left = [&, last = key] {
+        return goes_before(each(last), each(found), keys, place);
+      };
+      key = least(is_left(), keys);
+      found = least(
+          graph_.map(MapOp::bit_and, {is_left(), graph_.map(MapOp::eq, {keys, each(key)})}), place);
+      rows.push_back(graph_.reshape(found, {1, columns_}));
+    }
+    return graph_.view(graph_.concatenate(rows, 0), type.shape, identity_index(2));
   }
 
   /// A bitonic network. Most of its steps pair near neighbours, so wire `i` is kept in the row
@@ -120,7 +149,22 @@ class Sorter {
 
 }  // namespace
 
-Value add_sort(Expansion& expansion, const ir::Sort& sort, Value keys) {
+int64_t places_used(const Graph& graph, Value value) {
+  const int64_t axis = std::get<ir::Sort>(graph.nodes()[value.id].primitive).axis;
+  const int64_t length = graph.type(value).shape[axis];
+  if (length <= kLongestCounted || std::ranges::count(results_of(graph), value) > 0) return length;
+  int64_t used = 1;
+  for (const ir::Node& user : std::span(graph.nodes()).subspan(value.id)) {
+    if (user.type.elements() == 0 && !is<ir::Loop>(user)) continue;
+    if (std::ranges::count(user.operands, value) == 0) continue;
+    const auto* view = std::get_if<ir::View>(&user.primitive);
+    if (view == nullptr) return length;
+    used = std::max(used, reach(view->index[axis], user.type.shape).second + 1);
+  }
+  return std::min(used, length);
+}
+
+Value add_sort(Expansion& expansion, const ir::Sort& sort, Value keys, int64_t used) {
   Graph& graph = expansion.graph;
   const TensorType type{DType::int32, graph.type(keys).shape};
   const int64_t length = type.shape[sort.axis];
@@ -139,8 +183,11 @@ Value add_sort(Expansion& expansion, const ir::Sort& sort, Value keys) {
   const int64_t columns = type.elements() / length;
   keys = graph.reshape(keys, {length, columns});
   Sorter sorter(expansion, length, columns);
-  const Value places =
-      length <= kLongestCounted ? sorter.by_counting(keys) : sorter.by_network(keys);
+  // A place takes three kernels to select, and a step of the network two.
+  const auto bits = static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(length - 1)));
+  const Value places = length <= kLongestCounted       ? sorter.by_counting(keys)
+                       : used <= bits * (bits + 1) / 4 ? sorter.by_selection(keys, used)
+                                                       : sorter.by_network(keys);
   return graph.permute(graph.reshape(places, turned), back);
 }
 

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "expand/rewrites.hpp"
+#include "graph/copying.hpp"
 #include "graph/queries.hpp"
 #include "kernel/access.hpp"
 #include "tilery/arch/invariant.hpp"
@@ -61,7 +62,7 @@ class RowFollower {
 
   std::optional<Graph> run() {
     bool has_skipped = false;
-    for (ir::Node node : old_.nodes()) {
+    for (const ir::Node& node : old_.nodes()) {
       new_.set_source(node.source);
       const std::optional<SparseRows>& own = sparse_[placed_.size()] = follow(node);
       has_skipped |= own && own->is_product;
@@ -72,15 +73,11 @@ class RowFollower {
         placed_.push_back(new_.reshape(new_.scatter(ScatterOp::set, all, own->positions, own->rows),
                                        node.type.shape));
       } else {
-        for (Value& operand : node.operands) operand = placed_[operand.id];
-        placed_.push_back(new_.append(std::move(node)));
+        placed_.push_back(append_with(new_, node, placed_));
       }
     }
     if (!has_skipped) return std::nullopt;
-    for (const auto& [name, value] : old_.outputs()) new_.output(name, placed_[value.id]);
-    for (const auto& [input, value] : old_.updates()) {
-      new_.update(new_.inputs()[input], placed_[value.id]);
-    }
+    give_results(old_, placed_, new_);
     return std::move(new_);
   }
 

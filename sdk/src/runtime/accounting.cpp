@@ -72,9 +72,15 @@ std::vector<int64_t> unread_bytes(const Executable& executable, const Report& re
   for (size_t i = 0; i < executable.main.kernels.size(); ++i) {
     const Executable::Kernel& kernel = executable.main.kernels[i];
     if (kernel.matrix_bytes <= 0) continue;
-    const double all = static_cast<double>(kernel.matrix_bytes) *
-                       static_cast<double>(std::min(kernel.segments.rows, kernel.segments.groups) *
-                                           executable.num_chips);
+    double all = static_cast<double>(kernel.matrix_bytes) *
+                 static_cast<double>(std::min(kernel.segments.rows, kernel.segments.groups) *
+                                     executable.num_chips);
+    // A loop may take other matrices of the input in each iteration.
+    if (kernel.is_looped && kernel.matrices >= 0 &&
+        kernel.matrices < std::ssize(executable.inputs)) {
+      all = static_cast<double>(executable.inputs[kernel.matrices].needed_bytes *
+                                executable.num_chips);
+    }
     const int64_t read = report.kernels[i].counters[arch::Counter::dram_read_bytes];
     shares[kernel.matrices] = std::max(shares[kernel.matrices], static_cast<double>(read) / all);
   }

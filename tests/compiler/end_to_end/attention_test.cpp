@@ -302,7 +302,7 @@ Spec random_spec(uint32_t seed) {
 }
 
 TEST(Attention, RandomShapesMasksAndChipsAgreeWithTheCpu) {
-  const std::vector<uint32_t> all = seeds(120);
+  const std::vector<uint32_t> all = many_seeds(120);
   size_t fused = 0;
   for (const uint32_t seed : all) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
@@ -583,7 +583,7 @@ TEST(Attention, KeysSplitAcrossCoresAgreeWithTheCpu) {
 }
 
 TEST(Attention, KeysHeldInWideArraysAgreeWithTheCpu) {
-  const std::vector<uint32_t> all = seeds(80);
+  const std::vector<uint32_t> all = many_seeds(80);
   size_t abreast = 0;
   size_t several_heads = 0;
   size_t heads_abreast = 0;

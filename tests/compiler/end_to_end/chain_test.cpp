@@ -105,7 +105,7 @@ TEST(Chains, AreNotMadeWhereWholeRowsOfSumsWouldStarveTheArrays) {
 }
 
 TEST(Chains, AgreeWithTheCpuOnRandomChips) {
-  const std::vector<uint32_t> all = seeds(60);
+  const std::vector<uint32_t> all = many_seeds(60);
   size_t chains = 0;
   for (const uint32_t seed : all) {
     std::mt19937 random(seed);
@@ -119,7 +119,7 @@ TEST(Chains, AgreeWithTheCpuOnRandomChips) {
 
 TEST(Chains, EveryMappingThatIsAcceptedIsRight) {
   const ScratchFolder folder;
-  const std::vector<uint32_t> all = seeds(60);
+  const std::vector<uint32_t> all = many_seeds(60);
   size_t accepted = 0;
   for (const uint32_t seed : all) {
     std::mt19937 random(seed);

@@ -113,7 +113,7 @@ Graph with_copies(const Graph& original, uint32_t seed) {
 }
 
 TEST(Custom, MayStandAnywhereInARandomGraph) {
-  for (const uint32_t seed : seeds(100)) {
+  for (const uint32_t seed : many_seeds(100)) {
     const int64_t chips = seed % 4 == 0 ? 2 : 1;
     const Chip chip = chips == 1 ? random_chip(seed) : Chip::load("server");
     const Graph original = random_graph(seed, chips);

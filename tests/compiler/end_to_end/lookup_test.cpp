@@ -39,7 +39,7 @@ bool reads_by_index(const Report& report) {
 }
 
 TEST(Lookups, AgreeWithTheCpuOnRandomChips) {
-  const std::vector<uint32_t> all = seeds(100);
+  const std::vector<uint32_t> all = many_seeds(100);
   size_t folded = 0;
   for (const uint32_t seed : all) {
     std::mt19937 random(seed);

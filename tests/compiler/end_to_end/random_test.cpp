@@ -9,7 +9,7 @@ namespace tilery::test {
 namespace {
 
 TEST(RandomGraphs, AgreeWithTheCpuOnRandomChips) {
-  for (const uint32_t seed : seeds(1000)) {
+  for (const uint32_t seed : many_seeds(1000)) {
     EXPECT_TRUE(agrees(random_graph(seed), random_chip(seed))) << "seed " << seed;
   }
 }
@@ -27,7 +27,8 @@ TEST(RandomGraphs, AgreeWithTheCpuOnAnyChip) {
 
 TEST(RandomGraphs, TakeTheCyclesOfARunWithoutValuesUnlessIndicesAreDrawn) {
   int64_t steered = 0;
-  for (const uint32_t seed : seeds(150)) {
+  const std::vector<uint32_t> all = many_seeds(150);
+  for (const uint32_t seed : all) {
     const int64_t chips = seed % 5 == 0 ? 2 : 1;
     const Graph graph = random_graph(seed, chips);
     const Chip chip = random_chip(seed).replace({{"links.count", "2"}});
@@ -39,7 +40,7 @@ TEST(RandomGraphs, TakeTheCyclesOfARunWithoutValuesUnlessIndicesAreDrawn) {
     EXPECT_EQ(given.tensor_bytes, real.tensor_bytes) << "seed " << seed;
     steered += estimate(graph, chip, chips).counters[arch::Counter::drawn_indices] > 0 ? 1 : 0;
   }
-  EXPECT_GT(steered, 10);
+  EXPECT_GT(steered, std::ssize(all) / 15);
 }
 
 TEST(AnyChip, ReachesBothEndsOfEveryKey) {

@@ -34,7 +34,7 @@ Graph two_layers(int64_t rows, int64_t width, int64_t hidden) {
 }
 
 TEST(Ring, RandomGraphsAgreeWithTheCpu) {
-  const std::vector<uint32_t> all = seeds(400);
+  const std::vector<uint32_t> all = many_seeds(400);
   size_t used_links = 0;
   for (const uint32_t seed : all) {
     const int64_t chips = 2 + seed % 3;

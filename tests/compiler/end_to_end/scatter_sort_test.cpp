@@ -104,6 +104,16 @@ TEST(Sort, IsStableWithNanGreatestAndZerosEqual) {
   }
 }
 
+TEST(Sort, ATopKSelectsItsPlacesInOrderWithoutSortingTheRest) {
+  for (const bool descending : {false, true}) {
+    Graph graph;
+    const Value order = graph.sort(graph.input("x", {DType::fp32, {3, 300}}), 1, descending);
+    graph.output("first", graph.view(order, {3, 5}, {{0, {1, 0}}, {0, {0, 1}}}));
+    EXPECT_TRUE(agrees(graph, Chip::load("edge")));
+    EXPECT_LE(estimate(graph, Chip::load("edge")).kernels.size(), 3 * 5 + 2);
+  }
+}
+
 TEST(Sort, LongAxesAgreeWithTheCpu) {
   for (const Shape& shape : {Shape{1, 257}, Shape{2, 512, 3}, Shape{1, 50'000}}) {
     Graph graph;
