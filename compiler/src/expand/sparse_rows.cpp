@@ -100,7 +100,7 @@ class RowFollower {
     if (is<ir::Scatter>(node)) return scattered(node);
     if (is<ir::Map>(node)) return mapped(node);
     if (node.operands.empty() || !sparse_[node.operands[0].id]) return std::nullopt;
-    const SparseRows& source = *sparse_[node.operands[0].id];
+    const SparseRows& source = present(sparse_[node.operands[0].id]);
     if (is<ir::Reshape>(node)) return source;
     if (is<ir::View>(node)) return viewed(node, source);
     return is<ir::Contract>(node) ? multiplied(node, source) : std::nullopt;
