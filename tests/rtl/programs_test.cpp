@@ -39,7 +39,7 @@ TEST(Generators, MutateIntoEveryFaultOfOneInstruction) {
 }
 
 TEST(Rtl, RunsRandomProgramsAsTheSimulatorDoes) {
-  for (const uint32_t seed : seeds(40)) {
+  for (const uint32_t seed : many_seeds(40)) {
     const Chip chip = chip_for(seed);
     const Trial trial = random_program(chip.spec(), seed);
     const Result on_sim = run(Model::sim, chip, trial);
@@ -52,7 +52,7 @@ TEST(Rtl, RunsRandomProgramsAsTheSimulatorDoes) {
 TEST(Rtl, FaultsOnMutatedProgramsAsTheSimulatorDoes) {
   const Chip one_core = chip_under_test(1);
   const Chip two_cores = chip_under_test(2);
-  for (const uint32_t seed : seeds(1000)) {
+  for (const uint32_t seed : many_seeds(1000)) {
     const Chip& chip = seed % 8 == 7 ? two_cores : one_core;
     const Trial trial = mutated_program(chip.spec(), seed);
     const Result on_sim = run(Model::sim, chip, trial);

@@ -15,7 +15,7 @@ TEST(RandomGraphs, AgreeWithTheCpuOnRandomChips) {
 }
 
 TEST(RandomGraphs, AgreeWithTheCpuOnAnyChip) {
-  for (const uint32_t seed : seeds(40)) {
+  for (const uint32_t seed : many_seeds(40)) {
     Chip chip = any_chip(seed);
     // Every core has code of its own, and for hundreds of them the least DRAM has no room.
     if (chip.spec().dram.capacity / chip.spec().core.count < 8192) {

@@ -102,7 +102,7 @@ TEST(Stagings, EveryMappingThatIsAcceptedIsRight) {
   const ScratchFolder folder;
   const CompilerSettings settings{.mappings = folder / "pins", .cache = false};
   std::string all_pins;
-  for (const uint32_t seed : seeds(20)) {
+  for (const uint32_t seed : many_seeds(20)) {
     std::mt19937 random(seed);
     const Graph graph = two_layers(random);
     const Chip chip = Chip::load("tiny").replace({{"core.count", seed % 2 == 0 ? "6" : "9"},
@@ -120,6 +120,7 @@ TEST(Stagings, EveryMappingThatIsAcceptedIsRight) {
     EXPECT_TRUE(agrees(graph, chip, 0, settings)) << "seed " << seed << "\n" << pins;
     all_pins += pins;
   }
+  if (many_seeds(20).size() < 20) return;  // too few to meet every choice
   for (const char* choices : {"keep=scratchpad\n", "keep=scratchpad \\w+.share=[23]",
                               "keep=shared_sram \\w+.share=[23]", "keep=nowhere \\w+.share=[23]"}) {
     EXPECT_TRUE(std::regex_search(all_pins, std::regex(choices))) << choices;
