@@ -7,6 +7,7 @@
 namespace tilery::testing {
 namespace {
 
+using test::many_seeds;
 using test::seeds;
 
 Chip chip_for(uint32_t seed) {
