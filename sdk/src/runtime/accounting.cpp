@@ -81,7 +81,9 @@ std::vector<int64_t> unread_bytes(const Executable& executable, const Report& re
       all = static_cast<double>(executable.inputs[kernel.matrices].needed_bytes *
                                 executable.num_chips);
     }
-    const int64_t read = report.kernels[i].counters[arch::Counter::dram_read_bytes];
+    int64_t read = report.kernels[i].counters[arch::Counter::dram_read_bytes];
+    read -=
+        read / executable.num_chips % kernel.matrix_bytes * executable.num_chips;  // code and rows
     shares[kernel.matrices] = std::max(shares[kernel.matrices], static_cast<double>(read) / all);
   }
   // What the set-up program made stands for the weights behind it.

@@ -256,7 +256,7 @@ TEST_F(Tuning, TuningCanBeCancelled) {
 
 TEST_F(Tuning, AnExplanationHasTheRoofline) {
   const compiling::Explanation it = explain(run(), "1:contract_0");
-  EXPECT_THAT(it.to_json(), HasSubstr("result left in the scratchpad"));
+  EXPECT_EQ(it.account.loop_nest.find("store"), std::string::npos);  // the result is resident
   EXPECT_EQ(it.account.min_dram_bytes, 4 * (16 * 32 + 32 * 48));
   // An 8x8 array takes four cycles for a row of fp32, at 500 MHz.
   EXPECT_EQ(it.account.peak_flops, 2 * 64 / 4.0 * 500e6);
