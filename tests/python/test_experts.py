@@ -45,7 +45,7 @@ def test_a_scan_over_layers_needs_only_the_chosen_matrices_of_each():
         sizes = jnp.array([0, 8, 0, 0])
         return jax.lax.scan(lambda x, w: (jax.lax.ragged_dot(x, w, sizes), None), x, weights)[0]
 
-    report = tilery.jax.estimate(layers, normal(8, 256), normal(6, 4, 256, 256)).to_dict()
+    report = tilery.jax.estimate(layers, (normal(8, 256), normal(6, 4, 256, 256))).to_dict()
     assert report["flops"] == 6 * 2 * 8 * 256 * 256
     assert report["tensor_bytes"] == pytest.approx(6 * 256 * 256 * 4, rel=0.05)
 
