@@ -148,10 +148,10 @@ void check_versions(const Header& header) {
                     "compile it again, or use the Tilery that wrote it",
                     header.format_version, Executable::kFormatVersion));
   }
-  if (header.isa_version != arch::kIsaVersion) {
+  if (header.isa_version < 1 || header.isa_version > arch::kIsaVersion) {
     throw Error(fmt::format(
-        "the executable is for instruction set version {}, and this Tilery has version {}: compile "
-        "it again",
+        "the executable is for instruction set version {}, and this Tilery runs versions 1 to {}: "
+        "compile it again",
         header.isa_version, arch::kIsaVersion));
   }
 }

@@ -150,14 +150,14 @@ module tilery_core
 
   // Instructions, from memory to the engines
 
-  offset_t next_word, oldest_word, demanded_word, arrived_word, sequencer_offset;
+  offset_t next_word, oldest_word, stop_word, demanded_word, arrived_word, sequencer_offset;
   logic [Engines-1:0] room, push, idle, stuck, waiting, ready, start;
   ticket_t ticket;
   copy_task_t decoded_copy, load_task, store_task;
   matmul_t decoded_matmul, matmul_task;
   vector_task_t decoded_vector, vector_task;
   claim_t read_claim;
-  logic decodes_step, starved, stalled, blocked;
+  logic restarts_fetch, decodes_step, starved, stalled, blocked;
   fault_t sequencer_fault, overflow, fault;
   fault_t engine_faults[Engines];
   logic [2:0] overflow_giver;
@@ -171,8 +171,9 @@ module tilery_core
       .clk_i,
       .rst_ni,
       .code_addr_i,
-      .code_words_i,
       .oldest_i(oldest_word),
+      .stop_i(stop_word),
+      .restart_i(restarts_fetch),
       .demand_i(demanded_word),
       .arrived_o(arrived_word),
       .next_i(next_word),
@@ -196,6 +197,8 @@ module tilery_core
       .arrived_i(arrived_word),
       .next_o(next_word),
       .oldest_o(oldest_word),
+      .stop_o(stop_word),
+      .restart_o(restarts_fetch),
       .demand_o(demanded_word),
       .room_i(room),
       .engines_idle_i(&idle),

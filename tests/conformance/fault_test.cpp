@@ -136,14 +136,6 @@ TEST_F(Faults, BadLoops) {
   EXPECT_EQ(nested(arch::kLoopDepth), kRuns);
   EXPECT_EQ(nested(arch::kLoopDepth + 1), Verdict(FaultCode::bad_loop, 1));
 
-  // With its own three words and its `end`, this is one word more than the buffer's 1,024.
-  EXPECT_EQ(run([](ProgramBuilder& code) {
-              code.loop(2, {}, [&] {
-                for (int i = 0; i < 1021; ++i) code.scalar({});
-              });
-            }),
-            Verdict(FaultCode::bad_loop, 1022));
-
   using Loop = arch::LoopFields<arch::Operand>;
   EXPECT_EQ(run(Opcode::loop, Loop{.length = 0}), Verdict(FaultCode::bad_loop, 0));
   EXPECT_EQ(run(Opcode::loop, Loop{.length = 1}), Verdict(FaultCode::bad_loop, 1));

@@ -115,6 +115,45 @@ TEST(Sequencer, RunsCodeLongerThanItsBufferAndLoopsThatFillIt) {
   EXPECT_EQ(results(rig, code, 1), Ints{1001 + 5 * 340});
 }
 
+TEST(Sequencer, RunsLoopsLongerThanItsBuffer) {
+  TargetRig rig;
+  ProgramBuilder code;
+  const auto count_in = [&](int number, int times) {
+    for (int i = 0; i < times; ++i) code.set(number, reg(number) + 1);
+  };
+  // One word more than the buffer's 1,024.
+  code.loop(3, {reg(6) + 1}, [&] { count_in(5, 340); });
+  ASSERT_EQ(code.words(), 1025);
+  // The inner long loop runs 0, 1 and 2 times.
+  code.loop(3, {reg(7) + 1}, [&] {
+    code.loop(4, {}, [&] { count_in(8, 5); });
+    code.loop(reg(7), {}, [&] {
+      count_in(9, 401);
+      code.loop(2, {}, [&] { count_in(10, 300); });
+    });
+  });
+  code.loop(0, {}, [&] { count_in(5, 1000); });
+  for (int number = 5; number <= 10; ++number) report(code, reg(number), 4 * (number - 5));
+  EXPECT_EQ(results(rig, code, 6), (Ints{3 * 340, 3, 3, 3 * 4 * 5, 3 * 401, 3 * 2 * 300}));
+}
+
+TEST(Sequencer, FetchesALongLoopOnceForEachIterationAndNothingBeyondIt) {
+  constexpr int64_t kWords = 2048;
+  const auto fetched = [](int64_t count) {
+    ProgramBuilder code;
+    while (code.words() < 64 - 3) code.scalar({});
+    code.loop(count, {}, [&] {
+      for (int i = 1; i < kWords; ++i) code.scalar({});
+    });
+    for (int i = 0; i < 500; ++i) code.scalar({});
+    return TargetRig().run(code)[Counter::dram_read_bytes] / arch::kWordBytes;
+  };
+  const int64_t twice = fetched(2);
+  EXPECT_EQ(fetched(4) - twice, 2 * kWords);
+  // No more of a skipped one than the buffer held by then.
+  EXPECT_LE(fetched(0), twice - 2 * kWords + 1024);
+}
+
 TEST(Sync, OrdersCoresThroughOneSignalOrABarrier) {
   TargetRig rig(Chip::Settings{{"core.count", "2"}});
   for (const int scope : {Scope::one, Scope::all}) {

@@ -162,15 +162,17 @@ def test_the_host_steps_through_a_loop_that_the_chip_cannot_hold():
     assert_same(actual, transforms(X), 1e-4)
     assert "fft" in report["host_ops"]
 
-    def deep(x):
+    # Each takes three of the sequencer's twelve levels.
+    def deep(x, depth=5):
         def step(state):
-            return state[0] + 1, functools.reduce(lambda y, _: layer(W, y), range(24), state[1])
+            return state[0] + 1, deep(state[1], depth - 1) if depth > 1 else layer(W, state[1])
 
-        return lax.while_loop(lambda state: state[0] < 3, step, (0, x))
+        return lax.while_loop(lambda state: state[0] < 2, step, (0, x))[1]
 
     actual, report = profiled(tilery.jax.jit(deep, chip="tiny", target="sim"), X)
     assert_same(actual, deep(X), 1e-4)
-    assert (report["complete"], report["flops"]) == (True, 3 * 24 * 2 * 4 * 6 * 6)
+    assert (report["complete"], report["flops"]) == (True, 2**5 * 2 * 4 * 6 * 6)
+    assert report["launches"] > 1
 
 
 def test_counted_loops_and_light_branches_are_one_launch(target):

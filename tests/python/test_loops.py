@@ -62,10 +62,9 @@ def test_the_host_runs_a_loop_that_the_chip_cannot():
 
 
 @pytest.mark.long
-def test_a_loop_that_is_too_large_for_the_chip_is_the_hosts():
-    long = compiled(products, target="sim", chip="tiny", strict=True)
-    with pytest.raises(tilery.Error, match=r"while_loop.*core\.instruction_buffer"):
-        long(torch.tensor(2), X, 24)
+def test_a_loop_may_be_longer_than_the_instruction_buffer():
+    report = assert_matches_eager(products, torch.tensor(2), X, 24, target="sim", chip="tiny")
+    assert (report["launches"], report["flops"]) == (1, STEP_FLOPS * 2 * 24)
 
 
 @pytest.mark.parametrize(

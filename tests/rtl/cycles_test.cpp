@@ -54,5 +54,25 @@ TEST(Cycles, AgreeWhenCoresContendForDram) {
   EXPECT_LE(std::ranges::max(each), 0.10) << all;
 }
 
+TEST(Cycles, AgreeOnLoopsLongerThanTheBuffer) {
+  const Chip chip = Chip::load("tiny");
+  for (const int64_t count : {0, 1, 3}) {
+    Trial trial;
+    trial.cores.push_back(program([&](ProgramBuilder& code) {
+      code.loop(4, {}, [&] {
+        code.loop(20, {}, [&] { code.set(5, 1); });
+        code.loop(count, {}, [&] {
+          for (int i = 0; i < 400; ++i) code.set(5, 1);
+        });
+      });
+    }));
+    const Outcome sim = run(Model::sim, chip, trial).outcome;
+    const Outcome rtl = run(Model::rtl, chip, trial).outcome;
+    ASSERT_EQ(sim.fault, FaultCode::none);
+    ASSERT_EQ(rtl.fault, FaultCode::none);
+    EXPECT_EQ(sim.cycles(), rtl.cycles()) << count;
+  }
+}
+
 }  // namespace
 }  // namespace tilery::testing

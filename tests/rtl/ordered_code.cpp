@@ -61,7 +61,6 @@ void OrderedCode::loop(arch::Operand count, const arch::EndFields<arch::Operand>
   Code head;
   arch::encode(arch::make_instruction(Opcode::loop, arch::LoopFields<arch::Operand>{count, length}),
                head);
-  if (std::ssize(head) + length > chip_.core.instruction_buffer / arch::kWordBytes) return;
   code_.insert(code_.begin() + start, head.begin(), head.end());
   code_.insert(code_.end(), tail.begin(), tail.end());
 }

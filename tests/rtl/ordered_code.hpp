@@ -32,7 +32,6 @@ class OrderedCode {
   }
   /// Reads after every store so far.
   void read(arch::ReadFields<arch::Operand> fields);
-  /// A body that is too long for the instruction buffer runs once, without the steps.
   void loop(arch::Operand count, const arch::EndFields<arch::Operand>& end,
             const std::function<void()>& body);
   /// A barrier across the chip. Every core gives the same `number`, below 8, and `give`.

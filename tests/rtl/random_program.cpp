@@ -285,6 +285,14 @@ class Writer {
             .c = reg(kResult)});
   }
 
+  /// About as long as the instruction buffer, and the hash shows any word that is lost.
+  void lengthen() {
+    const int64_t words = chip_.core.instruction_buffer / arch::kWordBytes;
+    for (int64_t left = samples_.between(words * 3 / 4, words * 5 / 4); left > 0; left -= 4) {
+      scalar({.dst = kHash, .a = reg(kHash), .b = left});
+    }
+  }
+
   void loop() {
     Operand count = samples_.between(-1, kMaxIterations);
     if (samples_.one_in(3)) {
@@ -300,7 +308,10 @@ class Writer {
     end.step[samples_.between(0, arch::kLoopSteps - 1)] = reg(number) + 4;
     ++depth_;
     repeats_ *= kMaxIterations;
-    code_.loop(count, end, [&] { block(samples_.between(1, 4)); });
+    code_.loop(count, end, [&] {
+      if (depth_ < 3 && samples_.one_in(16)) lengthen();
+      block(samples_.between(1, 4));
+    });
     repeats_ /= kMaxIterations;
     --depth_;
   }

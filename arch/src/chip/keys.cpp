@@ -33,7 +33,7 @@ std::vector<Key> make_keys() {
     {KEY(process.node), metres, 1e-9, 180e-9, kFree, "Recorded in reports; it changes no timing."},
     {KEY(core.count), count, 1, 1024, kStamp, "Cores."},
     {KEY(core.queue_depth), count, 1, 256, kFree, "Instructions that can wait at each engine."},
-    {KEY(core.instruction_buffer), bytes, 4 * kKiB, kMiB, kStamp, "Holds the running loop and the words fetched ahead. A power of two."},
+    {KEY(core.instruction_buffer), bytes, 4 * kKiB, kMiB, kStamp, "Holds the running loop and the words fetched ahead. A longer loop is fetched in every iteration. A power of two."},
     {KEY(core.requests_in_flight), count, 1, 4096, kFree, "For the load engine, and as many for the store engine."},
     {KEY(core.matrix.count), count, 1, 16, kStamp, "Arrays in a core. They share an input row and cover different columns."},
     {KEY(core.matrix.rows), count, 1, 1024, kStamp, "Of each array: the depth of one pass."},

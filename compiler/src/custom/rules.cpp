@@ -33,7 +33,7 @@ class CoreChecker {
     }
     if (fixed(instruction, "chip") != 0) throw Error("it may not signal another chip");
     if (opcode == Opcode::matmul) check_matrix_type(fixed(instruction, "type"));
-    if (opcode == Opcode::loop) open_loop(fixed(instruction, "length"), stop);
+    if (opcode == Opcode::loop) loop_stops_.push_back(stop + fixed(instruction, "length"));
     if (opcode == Opcode::end) close_loop(stop);
   }
 
@@ -81,14 +81,6 @@ class CoreChecker {
       throw Error(fmt::format("core.matrix.types lacks {}", arch::element_type_name(type)));
     }
     code_.matrix_type = type;
-  }
-
-  void open_loop(int64_t length, int64_t stop) {
-    if (length * arch::kWordBytes > chip_.core.instruction_buffer) {
-      throw Error(fmt::format("the loop takes {} bytes, and core.instruction_buffer has {}",
-                              length * arch::kWordBytes, chip_.core.instruction_buffer));
-    }
-    loop_stops_.push_back(stop + length);
   }
 
   // The assembler's own loops always match, but not those that `word` spells.

@@ -62,10 +62,7 @@ class ProgramWriter {
 
     Executable::Code code{.kernels = std::move(kernels_)};
     for (size_t i = 0; i < listings[0].starts.size(); ++i) {
-      const int64_t number = listings[0].starts[i].kernel;
-      std::vector<int64_t>& own = code.kernels[number].first_word;
-      std::vector<int64_t>& words =
-          own.empty() ? own : code.copies.emplace_back(Executable::Copy{number}).first_word;
+      std::vector<int64_t>& words = code.kernels[listings[0].starts[i].kernel].first_word;
       for (const Listing& listing : listings) words.push_back(listing.starts[i].word);
     }
     for (Listing& listing : listings) code.cores.push_back(std::move(listing.words));

@@ -19,20 +19,12 @@ struct Listing {
   [[nodiscard]] int64_t size() const { return std::ssize(words); }
   /// Of the loops in it.
   [[nodiscard]] int64_t nesting() const;
-  /// Of its longest loop, or instruction outside any.
-  [[nodiscard]] int64_t longest_piece() const;
 
   /// Takes what `code` has, and leaves it empty.
   void add(ProgramBuilder& code);
   void add(const Listing& other);
   /// As `ProgramBuilder::loop`.
   void add_loop(arch::Operand count, const Listing& body, const std::vector<arch::Operand>& steps);
-  /// `body` runs only if `guard` is 1. It is cut between its own loops into stretches of at most
-  /// `room` words, and each is a loop with that count.
-  void add_guarded(arch::Operand guard, const Listing& body, int64_t room);
 };
-
-/// What `add_guarded` puts around a stretch.
-inline constexpr int64_t kGuardWords = 4;
 
 }  // namespace tilery::compiler

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "lower/address.hpp"
 #include "lower/reserved.hpp"
 #include "tilery/compiler/compile.hpp"
@@ -14,8 +12,6 @@ namespace {
 using arch::reg;
 using arch::ScalarOp;
 
-// Of one loop that is written out, on all the cores.
-constexpr int64_t kMaxWrittenWords = int64_t{1} << 24;
 // No loop can be left early, so one with a flag runs in rounds, each so many times as long as the
 // last. Once the flag drops, the rest of its round is skipped one iteration at a time.
 constexpr int64_t kGrowth = 4;
@@ -26,8 +22,6 @@ class LoopWriter {
     steps_.push_back(reg(registers_.row) + (loop.is_reversed ? -1 : 1));
     if (is_dynamic()) steps_.push_back(reg(registers_.left) - 1);
   }
-
-  [[nodiscard]] bool is_dynamic() const { return loop_.last >= 0 || loop_.flag >= 0; }
 
   [[nodiscard]] Listing rolled(const Listing& body) const {
     Listing listing;
@@ -53,17 +47,9 @@ class LoopWriter {
     return listing;
   }
 
-  /// One of the copies of a loop that is written out.
-  [[nodiscard]] Listing iteration(const Listing& body, int64_t room) const {
-    Listing listing = is_dynamic() ? guard_from(1) : body;
-    if (is_dynamic()) listing.add_guarded(reg(registers_.guard), body, room);
-    ProgramBuilder code;
-    for (const arch::Operand step : steps_) code.set(static_cast<int>(step.reg), step);
-    listing.add(code);
-    return listing;
-  }
-
  private:
+  [[nodiscard]] bool is_dynamic() const { return loop_.last >= 0 || loop_.flag >= 0; }
+
   [[nodiscard]] Listing guard_from(arch::Operand most) const {
     ProgramBuilder code;
     code.scalar({ScalarOp::min, registers_.guard, reg(registers_.left), most});
@@ -76,12 +62,6 @@ class LoopWriter {
   LoopRegisters registers_;
   std::vector<arch::Operand> steps_;
 };
-
-int64_t greatest(std::span<const Listing> listings, int64_t (Listing::*measure)() const) {
-  int64_t most = 0;
-  for (const Listing& each : listings) most = std::max(most, (each.*measure)());
-  return most;
-}
 
 }  // namespace
 
@@ -106,7 +86,7 @@ void write_bracket(const Kernel& kernel, const std::vector<Buffer>& buffers, Pro
 }
 
 void write_loop(const Kernel& closing, std::span<const Listing> bodies, int64_t registers,
-                const arch::ChipSpec& chip, std::span<Listing> listings) {
+                const arch::ChipSpec& /*chip*/, std::span<Listing> listings) {
   const Bracket& loop = *closing.bracket;
   const auto refuse = [&](std::string_view cause) {
     throw LoopTooLarge(fmt::format("the loop{} is too large for a core: {}",
@@ -116,37 +96,17 @@ void write_loop(const Kernel& closing, std::span<const Listing> bodies, int64_t 
   if (registers > LoopRegisters(loop.depth).lowest()) {
     refuse("its kernels leave it no scalar registers");
   }
-  // Each loop around it may need a guard.
-  const int64_t capacity = chip.core.instruction_buffer / arch::kWordBytes;
-  const int64_t room = capacity - loop.depth * kGuardWords;
-  const int64_t levels = arch::kLoopDepth - loop.depth;
-
+  const int length_bits = arch::find_opcode(static_cast<int>(arch::Opcode::loop))->slots[1].bits;
   const LoopWriter writer(loop);
-  std::vector<Listing> parts;
-  for (const Listing& body : bodies) parts.push_back(writer.rolled(body));
-  int64_t copies = 1;
-  if (const int64_t words = greatest(parts, &Listing::size);
-      words > room || greatest(parts, &Listing::nesting) > levels) {
-    copies = loop.limit;
-    const bool can_guard = greatest(bodies, &Listing::longest_piece) + kGuardWords <= room &&
-                           greatest(bodies, &Listing::nesting) < levels;
-    if (writer.is_dynamic() && !can_guard) refuse("one of its kernels fills the sequencer");
-    int64_t total = 0;
-    for (size_t core = 0; core < parts.size(); ++core) {
-      parts[core] = writer.iteration(bodies[core], room - kGuardWords);
-      total += parts[core].size();
+  for (size_t core = 0; core < bodies.size(); ++core) {
+    const Listing rolled = writer.rolled(bodies[core]);
+    if (rolled.nesting() > arch::kLoopDepth) {
+      refuse(fmt::format("with the loops in it, it nests over {} deep", arch::kLoopDepth));
     }
-    if (total > kMaxWrittenWords / copies) {
-      refuse(fmt::format("{}, and up to {} iterations are too many to write out",
-                         words > room
-                             ? fmt::format("its code takes {} bytes, core.instruction_buffer is {}",
-                                           words * arch::kWordBytes, chip.core.instruction_buffer)
-                             : fmt::format("with its kernels' loops it nests over {} deep", levels),
-                         copies));
+    if (rolled.size() >> length_bits != 0) {
+      refuse(fmt::format("its code takes 2^{} words or more", length_bits));
     }
-  }
-  for (size_t core = 0; core < parts.size(); ++core) {
-    for (int64_t copy = 0; copy < copies; ++copy) listings[core].add(parts[core]);
+    listings[core].add(rolled);
   }
 }
 

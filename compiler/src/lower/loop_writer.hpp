@@ -12,9 +12,8 @@ namespace tilery::compiler {
 /// far, and must then not change until every core has read it.
 void write_bracket(const Kernel& kernel, const std::vector<Buffer>& buffers, ProgramBuilder& code);
 
-/// Adds each core's `bodies`, which end with the closing bracket, to its `listings` as a loop. One
-/// that is too long for the instruction buffer is written out for each iteration. Their kernels use
-/// so many `registers`. Throws `LoopTooLarge` if neither can be done.
+/// Adds each core's `bodies`, which end with the closing bracket, to its `listings` as a loop.
+/// Their kernels use so many `registers`. Throws `LoopTooLarge` if a sequencer cannot run it.
 void write_loop(const Kernel& closing, std::span<const Listing> bodies, int64_t registers,
                 const arch::ChipSpec& chip, std::span<Listing> listings);
 

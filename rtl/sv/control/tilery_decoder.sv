@@ -14,6 +14,8 @@ module tilery_decoder
     input  offset_t                 arrived_i,
     output offset_t                 next_o,
     output offset_t                 oldest_o,
+    output offset_t                 stop_o,
+    output logic                    restart_o,
     output offset_t                 demand_o,
     output logic                    starved_o,
     // The word that passes in this cycle.
@@ -105,7 +107,9 @@ module tilery_decoder
       .active_o(in_loop),
       .body_o(loop_body),
       .end_o(loop_end),
-      .oldest_o
+      .oldest_o,
+      .stop_o,
+      .restart_o
   );
 
   function automatic logic is_illegal();

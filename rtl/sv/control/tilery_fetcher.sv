@@ -8,8 +8,9 @@ module tilery_fetcher
     input  logic                 clk_i,
     input  logic                 rst_ni,
     input  global_addr_t         code_addr_i,
-    input  offset_t              code_words_i,
     input  offset_t              oldest_i,      // words before this are no longer needed
+    input  offset_t              stop_i,        // words from this on are not fetched
+    input  logic                 restart_i,     // empties the ring, to go on from `next_i`
     input  offset_t              demand_i,      // words before this are being waited for
     output offset_t              arrived_o,     // words before this have come
     input  offset_t              next_i,        // the word to give in the next cycle
@@ -36,19 +37,22 @@ module tilery_fetcher
 
   offset_t requested_q, words, request_end;
   global_addr_t address;
-  logic full, unused_empty, issue;
+  logic full, empty, issue, restarted_q, drains, keeps;
 
   // A request is cut short only for words that the sequencer is waiting for.
   always_comb begin
     offset_t room;
     address = code_addr_i + (global_addr_t'(requested_q) << 3);
     words = offset_t'(RequestWords) - offset_t'(address[$clog2(RequestSize)-1:3]);
-    if (words > code_words_i - requested_q) words = code_words_i - requested_q;
+    if (words > stop_i - requested_q) words = stop_i - requested_q;
     room = oldest_i + offset_t'(RingWords) - requested_q;
     if (words > room) words = demand_i > requested_q ? room : '0;
   end
 
-  assign issue = words != '0 && !full && (!ar_valid_o || ar_ready_i);
+  // What was requested before a restart is dropped, and nothing is requested until it is all back.
+  assign drains = restarted_q && !empty;
+  assign keeps = r_valid_i && !drains;
+  assign issue = words != '0 && !full && !restart_i && !drains && (!ar_valid_o || ar_ready_i);
 
   tilery_fifo #(
       .Bits ($bits(offset_t)),
@@ -61,7 +65,7 @@ module tilery_fetcher
       .full_o (full),
       .pop_i  (r_valid_i && r_last_i),
       .data_o (request_end),
-      .empty_o(unused_empty)
+      .empty_o(empty)
   );
 
   ring_addr_t cursor_q, beat_end, read_addr;
@@ -76,6 +80,7 @@ module tilery_fetcher
       requested_q <= '0;
       arrived_o <= '0;
       ar_valid_o <= 1'b0;
+      restarted_q <= 1'b0;
       cursor_q <= place('0);
     end else begin
       if (ar_ready_i) ar_valid_o <= 1'b0;
@@ -84,8 +89,14 @@ module tilery_fetcher
         ar_o <= '{addr: address, bytes: 13'(words << 3)};
         requested_q <= requested_q + words;
       end
-      if (r_valid_i) cursor_q <= beat_end;
-      if (r_valid_i && r_last_i) arrived_o <= request_end;
+      if (keeps) cursor_q <= beat_end;
+      if (keeps && r_last_i) arrived_o <= request_end;
+      restarted_q <= restart_i || drains;
+      if (restart_i) begin
+        requested_q <= next_i;
+        arrived_o <= next_i;
+        cursor_q <= read_addr;
+      end
     end
   end
 
@@ -105,7 +116,7 @@ module tilery_fetcher
     ring_addr_t bytes;
     bytes = beat_end - cursor_q;
     write_masks[0] = '0;
-    if (r_valid_i) write_masks[0] = ~({LineBytes{1'b1}} << bytes) << cursor_q[LineBits-1:0];
+    if (keeps) write_masks[0] = ~({LineBytes{1'b1}} << bytes) << cursor_q[LineBits-1:0];
   end
 
   tilery_sram #(

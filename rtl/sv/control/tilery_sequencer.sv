@@ -16,6 +16,8 @@ module tilery_sequencer
     input  offset_t                     arrived_i,
     output offset_t                     next_o,
     output offset_t                     oldest_o,
+    output offset_t                     stop_o,
+    output logic                        restart_o,
     output offset_t                     demand_o,
     // The queues.
     input  logic          [Engines-1:0] room_i,
@@ -65,6 +67,8 @@ module tilery_sequencer
       .arrived_i,
       .next_o,
       .oldest_o,
+      .stop_o,
+      .restart_o,
       .demand_o,
       .starved_o,
       .passes_o(decodes_o),

@@ -27,4 +27,9 @@ void Fetcher::advance(Cycle now) {
   next_issue_ = now + 1;
 }
 
+void Fetcher::restart(int64_t word, Cycle now) {
+  requested_ = demanded_ = word;
+  next_issue_ = std::max(now, last_arrival_) + 1;
+}
+
 }  // namespace tilery::simulator

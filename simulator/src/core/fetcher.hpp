@@ -30,6 +30,10 @@ class Fetcher {
 
   /// Words before this one are no longer needed.
   void release(int64_t word) { oldest_ = word; }
+  /// Words from this one on are not fetched. None of them may have been requested.
+  void stop_at(int64_t word) { stop_ = word; }
+  /// Empties the buffer, and goes on from `word` once the requests in flight are back.
+  void restart(int64_t word, Cycle now);
   /// When all words before `end` will be here; `kNever` if they are yet to be requested.
   Cycle demand(int64_t end) {
     demanded_ = end;
@@ -49,7 +53,7 @@ class Fetcher {
   [[nodiscard]] int64_t next_request_words() const {
     const int64_t line = std::ssize(request_);
     const int64_t words = std::min(line - ((address_ / arch::kWordBytes + requested_) & (line - 1)),
-                                   code_words_ - requested_);
+                                   stop_ - requested_);
     const int64_t room = oldest_ + capacity() - requested_;
     if (words <= room) return words;
     return demanded_ > requested_ ? room : 0;
@@ -61,6 +65,7 @@ class Fetcher {
   std::vector<Entry> ring_;
   std::vector<arch::Word> request_;
 
+  int64_t stop_ = code_words_;
   int64_t oldest_ = 0;
   int64_t requested_ = 0;
   int64_t demanded_ = 0;

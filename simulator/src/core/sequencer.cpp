@@ -53,7 +53,7 @@ void Sequencer::advance(Cycle now) {
       ++core_.counters[Counter::instructions];
       current_ = nullptr;
       word_ = next_word_;
-      fetcher_.release(loops_.empty() ? word_ : outer_loop_);
+      fetcher_.release(holds_loop() ? held_loop_ : word_);
     } else {
       if (current_->opcode != Opcode::halt) stall_.cover(now, kNever);
       return;
@@ -81,7 +81,7 @@ bool Sequencer::await_words(int64_t end, Cycle now) {
 
 inline bool Sequencer::decode(Cycle now) {
   move_to(word_);
-  if (const int32_t index = loops_.empty() ? -1 : decoded_at_[word_ - outer_loop_]; index >= 0) {
+  if (const int32_t index = holds_loop() ? decoded_at_[word_ - held_loop_] : -1; index >= 0) {
     current_ = &decoded_[index];
     next_word_ = word_ + current_->words();
     if (next_word_ > loops_.back().end) fail_loop();
@@ -103,10 +103,10 @@ bool Sequencer::decode_anew(Cycle now) {
   if (!await_words(next_word_, now)) return false;
   fetch_stall_.close(now);
 
-  if (loops_.empty()) {
-    decoded_.clear();
+  if (holds_loop()) {
+    decoded_at_[word_ - held_loop_] = static_cast<int32_t>(decoded_.size());
   } else {
-    decoded_at_[word_ - outer_loop_] = static_cast<int32_t>(decoded_.size());
+    decoded_.clear();
   }
   words_.resize(words);
   for (int64_t i = 0; i < words; ++i) words_[i] = fetcher_[word_ + i];
@@ -162,8 +162,8 @@ bool Sequencer::execute(Cycle now) {
     case Opcode::matmul: return dispatch<arch::MatmulFields>(arch::Engine::matrix, now);
     case Opcode::vector: return dispatch<arch::VectorFields>(arch::Engine::vector, now);
     case Opcode::scalar: scalar(); break;
-    case Opcode::loop: begin_loop(); break;
-    case Opcode::end: end_loop(); break;
+    case Opcode::loop: begin_loop(now); break;
+    case Opcode::end: end_loop(now); break;
   }
   return true;
 }
@@ -204,37 +204,45 @@ bool Sequencer::read(Cycle now) {
   return true;
 }
 
-void Sequencer::begin_loop() {
+int64_t Sequencer::fetch_stop() const {
+  if (loops_.empty()) return fetcher_.code_words();
+  const Loop& loop = loops_.back();
+  return !loop.fits && loop.remaining > 1 ? loop.end : loop.outer_stop;
+}
+
+void Sequencer::begin_loop(Cycle now) {
   const arch::Loop op = operands<arch::LoopFields>();
   const int64_t end = next_word_ + op.length;
-  const int64_t limit = loops_.empty()
-                            ? std::min(fetcher_.code_words(), word_ + fetcher_.capacity())
-                            : loops_.back().end - 1;
+  const int64_t limit = loops_.empty() ? fetcher_.code_words() : loops_.back().end - 1;
   if (op.length == 0 || end > limit || loops_.size() == arch::kLoopDepth) {
     throw Fault{FaultCode::bad_loop, op.length};
   }
+  const bool fits = end - word_ <= fetcher_.capacity();
   if (op.count <= 0) {
     next_word_ = end;
+    if (!fits) fetcher_.restart(end, now);
     return;
   }
-  if (loops_.empty()) {
-    outer_loop_ = word_;
+  if (fits && !holds_loop()) {
+    held_loop_ = word_;
     decoded_at_.assign(end - word_, -1);
   }
-  loops_.push_back({next_word_, end, op.count});
+  loops_.push_back({next_word_, end, op.count, fits, fetch_stop()});
+  fetcher_.stop_at(fetch_stop());
 }
 
-void Sequencer::end_loop() {
+void Sequencer::end_loop(Cycle now) {
   for (const auto& [slot, operand] : current_->settings) {
     const uint64_t sum =
         arch::scalar_result(ScalarOp::add, registers_[operand.reg], operand.constant);
     set_register(operand.reg, static_cast<int64_t>(sum));
   }
-  if (--loops_.back().remaining > 0) {
-    next_word_ = loops_.back().body;
-  } else {
-    loops_.pop_back();
-  }
+  Loop& loop = loops_.back();
+  if (--loop.remaining == 0) return loops_.pop_back();
+  next_word_ = loop.body;
+  if (loop.fits) return;
+  fetcher_.restart(loop.body, now);
+  fetcher_.stop_at(fetch_stop());
 }
 
 void Sequencer::fail_loop() const {

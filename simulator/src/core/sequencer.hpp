@@ -32,7 +32,13 @@ class Sequencer final : public Unit {
     int64_t body;
     int64_t end;
     int64_t remaining;
+    bool fits;           ///< the buffer; if not, it is fetched in every iteration
+    int64_t outer_stop;  ///< `fetch_stop` of the loops around it
   };
+
+  [[nodiscard]] bool holds_loop() const { return !loops_.empty() && loops_.back().fits; }
+  /// The end of the innermost loop that will be fetched again, or else of the code.
+  [[nodiscard]] int64_t fetch_stop() const;
 
   /// Each returns false if it has to wait.
   bool decode(Cycle now);
@@ -49,8 +55,8 @@ class Sequencer final : public Unit {
   template <template <class> class Fields>
   Fields<int64_t> operands() const;
   void scalar();
-  void begin_loop();
-  void end_loop();
+  void begin_loop(Cycle now);
+  void end_loop(Cycle now);
   [[noreturn]] void fail_loop() const;
   void set_register(int64_t number, int64_t value);
 
@@ -67,8 +73,8 @@ class Sequencer final : public Unit {
   const arch::Instruction* current_ = nullptr;
   Cycle ready_;  ///< to execute `current_`, or to decode if there is none
 
-  // The outermost running loop's instructions are decoded once.
-  int64_t outer_loop_ = 0;
+  // The outermost running loop that fits stays in the buffer, and is decoded once.
+  int64_t held_loop_ = 0;
   std::vector<int32_t> decoded_at_;  ///< for each of its words, an index into `decoded_`, or -1
   std::vector<arch::Instruction> decoded_;
   std::vector<arch::Word> words_;

@@ -118,19 +118,21 @@ TEST(Loops, StopOnTheirFlagOrAtTheirLimit) {
   EXPECT_EQ(run(until(21, 1, 17), small_buffer(), Target::sim).outputs[1][0], 17);
 }
 
-TEST(Loops, TooLongForTheInstructionBufferAreWrittenOut) {
-  constexpr int64_t kProducts = 6;
+TEST(Loops, MayBeLongerThanTheInstructionBuffer) {
+  constexpr int64_t kProducts = 7;
+  const auto words = [](const Graph& graph) {
+    return std::ssize(compile(graph, small_buffer()).main.cores[0]);
+  };
+  EXPECT_GT(words(until(2, kProducts)) - words(until(2, 1)), 4096 / arch::kWordBytes);
+  EXPECT_EQ(words(until(2, kProducts, 30)), words(until(2, kProducts, 60)));
   for (const auto& [graph, runs] : {std::pair(layers(3, kProducts), 3),
                                     {layers(3, kProducts, 2), 2},
-                                    {until(2, kProducts, 3), 2}}) {
-    const Executable executable = compile(graph, small_buffer());
-    EXPECT_FALSE(executable.main.copies.empty());
-    EXPECT_EQ(Executable::deserialize(executable.serialize()), executable);
+                                    {layers(3, kProducts, 0), 0},
+                                    {until(2, kProducts), 2}}) {
     EXPECT_TRUE(agrees(graph, small_buffer()));
     EXPECT_EQ(run(graph, small_buffer(), Target::sim).report.flops(),
               runs * kProducts * kStepFlops);
   }
-  EXPECT_FAILS(compile(until(2, kProducts), small_buffer()), "core.instruction_buffer is 4096");
 }
 
 TEST(Loops, KeepTheirText) {

@@ -23,7 +23,7 @@ struct ChipSpec {
   struct Core {
     int64_t count = 0;
     int64_t queue_depth = 0;         ///< instructions waiting at each engine
-    int64_t instruction_buffer = 0;  ///< bytes; the outermost running loop must fit
+    int64_t instruction_buffer = 0;  ///< bytes; a longer loop is fetched in every iteration
     int64_t requests_in_flight = 0;  ///< for the load engine, and as many for the store engine
     struct Matrix {
       int64_t count = 0;  ///< arrays side by side: one input row, different columns

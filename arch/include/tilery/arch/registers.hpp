@@ -36,7 +36,7 @@ namespace tilery::arch {
   X(bad_host_address,    2,  "a host address is not mapped", "the address") \
   X(illegal_instruction, 3,  "the words are not an instruction", "the header word") \
   X(bad_operand,         4,  "an operand is out of range or does not suit this chip", "its slot") \
-  X(bad_loop,            5,  "loops nest too deeply, overflow the instruction buffer or do not match their `end`", "the loop's length") \
+  X(bad_loop,            5,  "loops nest too deeply, run past the code or do not match their `end`", "the loop's length") \
   X(global_bounds,       6,  "a global address is outside every memory", "the address") \
   X(local_bounds,        7,  "a local address is outside the scratchpad or the accumulators", "the address") \
   X(misaligned,          8,  "an address is not a multiple of its element's size", "the address") \

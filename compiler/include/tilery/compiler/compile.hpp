@@ -8,7 +8,7 @@
 
 namespace tilery {
 
-/// A loop neither fits a core's sequencer, nor has few enough iterations to be written out.
+/// A loop needs more scalar registers, levels of nesting or words than a core's sequencer allows.
 class LoopTooLarge : public Error {
  public:
   using Error::Error;
