@@ -45,6 +45,10 @@ def test_the_gradient_of_attention_under_vmap():
     )
 
 
+def test_python_numbers_beside_single_elements_under_vmap():
+    assert_matches_eager(lambda x: func.vmap(lambda x: x * 2.5 + 1)(x), torch.arange(4))
+
+
 def test_a_fused_layer_under_vmap():
     layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
     assert_matches_eager(lambda x: func.vmap(lambda x: layer(x))(x), torch.randn(3, 2, 5, 8))

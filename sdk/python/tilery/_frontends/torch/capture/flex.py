@@ -10,20 +10,8 @@ import torch
 from torch import fx
 from torch._dynamo._trace_wrapped_higher_order_op import TransformGetItemToIndex
 from torch._higher_order_ops.flex_attention import flex_attention
-from torch.utils._python_dispatch import TorchDispatchMode
 
-from tilery._frontends.torch.aten.nodes import aten, replace_call
-
-
-class _NumbersAsTensors(TorchDispatchMode):
-    """Beside a tensor with no axes, `vmap` converts a Python number as if that were one too."""
-
-    def __torch_dispatch__(
-        self, func: Any, types: object, args: Sequence[Any] = (), kwargs: Any = None
-    ) -> Any:
-        if func is aten._to_copy.default and not isinstance(args[0], torch.Tensor):
-            func = aten.scalar_tensor.default
-        return func(*args, **(kwargs or {}))
+from tilery._frontends.torch.aten.nodes import replace_call
 
 
 def _at_every_point(
@@ -41,7 +29,7 @@ def _at_every_point(
     for axis in reversed(range(len(positions))):
         moving = [0 if other == axis else None for other in range(len(positions))]
         mapped = torch.vmap(mapped, in_dims=(*[0] * len(scores), *moving))
-    with TransformGetItemToIndex(), _NumbersAsTensors():
+    with TransformGetItemToIndex():
         return mapped(*scores, *positions)
 
 

@@ -22,9 +22,9 @@ def fill(call: Call, value: Operand) -> Array:
 lowers(aten.full, aten.full_like)(lambda call, shape, value: fill(call, value))
 lowers(aten.copy)(lambda call, destination, source, non_blocking=False: fill(call, source))
 lowers(prims.convert_element_type)(lambda call, x, dtype: x)
-lowers(aten._to_copy, aten.clone, aten.conj_physical, aten.detach_copy, aten.lift_fresh_copy)(
-    lambda call, x: x
-)
+lowers(aten.clone, aten.conj_physical, aten.detach_copy, aten.lift_fresh_copy)(lambda call, x: x)
+# Beside a tensor with no axes, `vmap` converts a Python number as if that were one too.
+lowers(aten._to_copy)(lambda call, x: x if isinstance(x, Array) else fill(call, x))
 
 
 @lowers(aten.empty.memory_format, aten.empty_strided, aten.empty_permuted)
