@@ -1,5 +1,4 @@
-// Lets a contraction read what is gathered, such as an expert's matrix or its tokens, where it
-// lies.
+// Lets a kernel read what is gathered, such as an expert's matrix or its tokens, where it lies.
 #pragma once
 
 #include <set>
@@ -8,9 +7,10 @@
 
 namespace tilery::compiler {
 
-/// Drops each gather of whole matrices whose only reader keeps them stationary, or of rows that a
-/// ragged product streams, and gives that reader a `lookup`, unless it computes a `forced` node. No
+/// Drops a gather and gives its readers a `lookup`, unless one computes a `forced` node: whole
+/// matrices that their only reader keeps stationary, rows that a ragged product streams, and long
+/// rows that would crowd the shared SRAM, for the lanes. A kernel takes the largest that it can. No
 /// kernel's axes may change afterwards.
-void fold_lookups(Schedule& schedule, const std::set<int>& forced);
+void fold_lookups(Schedule& schedule, const arch::ChipSpec& chip, const std::set<int>& forced);
 
 }  // namespace tilery::compiler

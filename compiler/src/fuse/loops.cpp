@@ -157,7 +157,7 @@ Schedule fuse_at_depth(const Graph& graph, const arch::ChipSpec& chip, const std
                        std::span<const AffineIndex> layouts, int depth) {
   Schedule schedule = fuse(graph, chip, forced, layouts);
   choose_layouts(schedule, chip, forced);
-  fold_lookups(schedule, forced);
+  fold_lookups(schedule, chip, forced);
   const std::map<int, int> offsets = body_offsets(graph);
   for (Kernel& kernel : std::exchange(schedule.kernels, {})) {
     if (!kernel.bracket) {

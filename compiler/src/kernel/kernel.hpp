@@ -47,14 +47,20 @@ int owner(std::span<const Buffer> buffers, int id);
 /// Axes run from outermost to innermost, and each is longer than 1 but for axis 0 of a gather or
 /// a scatter, which runs over the indices.
 struct Kernel {
-  /// A contraction's operand that is rows of a table. Its step along `axis` only tells
+  /// A load that is rows of a table. Its step along `axis` only tells
   /// the rows apart: the one that is read lies `stride` times an index from the access's offset.
   struct Lookup {
     int operand = -1;              ///< a term, as is the next
     int indices = -1;              ///< a load that no other term uses
     std::optional<size_t> axis{};  ///< none if there is one row
+    /// If over 1, the extent of the next axis, which also tells rows apart and is never tiled.
+    int64_t inner_rows = 1;
     int64_t limit = 0;
     int64_t stride = 0;
+
+    [[nodiscard]] AxisSet inner_axis() const {
+      return axis && inner_rows > 1 ? only(*axis + 1) : 0;
+    }
   };
 
   /// A product whose tiles are the blocks of a table, each some rows of one group.

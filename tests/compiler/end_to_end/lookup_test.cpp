@@ -1,4 +1,4 @@
-// Contractions with matrices that indices choose, as a mixture of experts has.
+// Kernels that read matrices and rows that indices choose, as a mixture of experts has.
 #include <algorithm>
 #include <random>
 
@@ -63,6 +63,34 @@ TEST(Lookups, OnlyTheChosenMatricesCrossTheDramPinsAndOnce) {
     const auto bytes = static_cast<double>(chosen * 4096 * 14336 * 2);
     EXPECT_NEAR(static_cast<double>(report.dram_bytes()) / bytes, 1, 0.02);
     EXPECT_LT(report.seconds(), 1.5 * bytes / 1638e9);  // by way of a copy, it would be three times
+  }
+}
+
+TEST(Lookups, SumsAndRaggedEpiloguesReadLongRowsByIndex) {
+  const Chip chip = Chip::load("edge").replace({{"shared_sram.size", "64 KiB"}});
+  for (const uint32_t seed : many_seeds(6)) {
+    std::mt19937 random(seed);
+    const auto up_to = [&](int64_t most) { return 1 + static_cast<int64_t>(random() % most); };
+    const int64_t tokens = 32 + up_to(20);
+    const int64_t choices = up_to(3);
+    const int64_t columns = 128 + up_to(200);
+    Graph graph;
+    const Value picks =
+        graph.map(MapOp::abs, {graph.input("picks", {DType::int32, {tokens * choices}})});
+    Value y = graph.gather(graph.weight("table", {DType::fp32, {4, columns}}), picks);
+    if (seed % 2 == 0) {
+      y = graph.reshape(y, {tokens, choices, columns});
+      y = graph.reduce(ReduceOp::sum, y, {choices > 1 ? 1 : 2});
+    } else {
+      const TensorType groups{DType::int32, {3}};
+      const Value ends = graph.map(MapOp::mul, {graph.iota(0, groups), graph.constant(15, groups)});
+      y = graph.map(MapOp::add, {y, graph.ragged_contract(
+                                        graph.input("x", {DType::fp32, {tokens * choices, 5}}),
+                                        graph.weight("w", {DType::fp32, {3, 5, columns}}), ends)});
+    }
+    graph.output("y", y);
+    EXPECT_TRUE(agrees(graph, chip)) << "seed " << seed;
+    EXPECT_TRUE(reads_by_index(estimate(graph, chip))) << "seed " << seed;
   }
 }
 

@@ -31,11 +31,12 @@ bool widens(const Problem& problem, int buffer) {
 }
 
 void add_signature(const Problem& problem, Shape& key) {
-  key.insert(key.end(), {problem.output_in_dram, problem.sram_room,
-                         problem.kernel.lookup ? problem.kernel.lookup->stride : 0,
-                         std::ssize(problem.packed)});
+  key.insert(key.end(), {problem.output_in_dram, problem.sram_room, std::ssize(problem.packed)});
   key.insert(key.end(), problem.packed.begin(), problem.packed.end());
   key.insert(key.end(), problem.in_dram.begin(), problem.in_dram.end());
+  if (const auto& lookup = problem.kernel.lookup) {
+    key.insert(key.end(), {lookup->operand, lookup->stride});
+  }
   if (const auto& ragged = problem.kernel.ragged) {
     key.insert(key.end(), {ragged->segments.block, ragged->segments.choices});
   }
@@ -93,7 +94,8 @@ Phase NestBuilder::finish(TilePlan plan, const Mapping& mapping, const Residents
   }
   std::string summary = describe(mapping);
   if (problem_.kernel.lookup) {
-    summary += problem_.kernel.ragged ? ", rows read by index" : ", stationary read by index";
+    const bool is_stationary = problem_.contraction >= 0 && !problem_.kernel.ragged;
+    summary += is_stationary ? ", stationary read by index" : ", rows read by index";
   }
   const bool leaves = residents.contains(problem_.kernel.output.buffer);
   if (residents.size() > (leaves ? 1 : 0)) summary += ", input in the scratchpad";

@@ -158,15 +158,25 @@ bool Planner::fill_lookup(tile::Copy& copy, const View& view, Sides sides) {
   const Kernel::Lookup& lookup = present(kernel_.lookup);
   Access row = access_of(view);
   Shape along(problem_.rank());
+  int64_t local_stride = 0;
   if (lookup.axis) {
-    row.address.steps[*lookup.axis] = 0;
-    along[*lookup.axis] = 1;
-    std::erase_if(sides, [&](const auto& each) { return each.first->steps[*lookup.axis] != 0; });
+    const size_t outer = *lookup.axis;
+    const size_t inner = outer + (lookup.inner_rows > 1 ? 1 : 0);
+    const AxisSet axes = only(outer) | only(inner);
+    // The two are one dimension of the copy, so no other may lie between them in a tile.
+    local_stride = view.strides[inner];
+    if (view.strides[outer] != local_stride * lookup.inner_rows) return false;
+    row.address.steps[outer] = row.address.steps[inner] = 0;
+    along[outer] = 1;
+    std::erase_if(sides,
+                  [&](const auto& each) { return (axes_of(each.first->steps) & axes) != 0; });
   }
   const Term gather{
       .arguments = {lookup.indices}, .index_stride = lookup.stride, .index_limit = lookup.limit};
-  return fill_box(copy, view, row, sides) &&
-         fill_indices(copy, gather, along, lookup.axis ? view.strides[*lookup.axis] : 0);
+  if (!fill_box(copy, view, row, sides) || !fill_indices(copy, gather, along, local_stride))
+    return false;
+  copy.size.back() = length(along, lookup.inner_rows);
+  return true;
 }
 
 void Planner::fill_packed(tile::Copy& copy, const View& view) {

@@ -74,6 +74,11 @@ Planner::Planner(const Problem& problem, const Tiling& tiling, const Residents& 
 }
 
 std::optional<View> Planner::add_work(const std::optional<View>& produced) {
+  if (kernel_.lookup) {
+    const int indices = kernel_.lookup->indices;
+    views_[indices] = loaded_view(indices, lane_order_, "indices");
+    if (!add_load(views_[indices], true)) return std::nullopt;
+  }
   if (problem_.contraction >= 0 && !add_contraction(produced)) return std::nullopt;
   if (!add_inputs(false)) return std::nullopt;
   const Term& root = kernel_.root();
@@ -104,11 +109,6 @@ bool Planner::add_inputs(bool of_early_stages) {
 bool Planner::add_contraction(const std::optional<View>& produced) {
   const int term = problem_.contraction;
   const std::vector<int>& operands = kernel_.expression[term].arguments;
-  if (kernel_.lookup) {
-    const int indices = kernel_.lookup->indices;
-    views_[indices] = loaded_view(indices, lane_order_, "indices");
-    if (!add_load(views_[indices], true)) return false;
-  }
   const AxisSet columns = problem_.axes[operands[1]] & ~problem_.axes[operands[0]];
   const std::vector<size_t> depth_first = with_first(lane_order_, kernel_.reduced);
   const View streamed = produced ? *produced : loaded_view(operands[0], depth_first, "streamed");
