@@ -67,14 +67,18 @@ def put(
 
 
 def take_along(x: Array, axis: int, positions: Array) -> Array:
-    """`result[i, j, k] = x[i, positions[i, j, k], k]`, for axis 1."""
-    return x.reshape([x.size]).gather(_flat_positions(x.shape, axis, positions))
+    """`result[i, j, k] = x[i, positions[i, j, k], k]`, for axis 1.
+
+    The last axes of `x` are taken whole if `positions` lacks them.
+    """
+    table, rows = _as_table_along(x, axis, positions)
+    return table.gather(rows)
 
 
 def put_along(x: Array, axis: int, positions: Array, updates: Array, operation: str) -> Array:
     """Combines `updates` into the elements that `take_along` would read."""
-    flat = _flat_positions(x.shape, axis, positions)
-    return scatter_combining(x.reshape([x.size]), flat, updates, operation).reshape(x.shape)
+    table, rows = _as_table_along(x, axis, positions)
+    return scatter_combining(table, rows, updates, operation).reshape(x.shape)
 
 
 def scatter_combining(target: Array, rows: Array, updates: Array, operation: str) -> Array:
@@ -141,13 +145,16 @@ def _as_table(x: Array, positions: Mapping[int, Array]) -> tuple[Array, Array]:
     return table, rows
 
 
-def _flat_positions(shape: Sequence[int], axis: int, positions: Array) -> Array:
+def _as_table_along(x: Array, axis: int, positions: Array) -> tuple[Array, Array]:
+    """`x` with the axes of `positions` merged into its first, and the positions along that."""
+    shape = x.shape[: positions.rank]
+    table = x.reshape([math.prod(shape), *x.shape[positions.rank :]])
     if len(shape) == 1:
-        return positions
+        return table, positions
     strides = [math.prod(shape[a + 1 :]) for a in range(len(shape))]
     valid = in_range(positions, shape[axis])
     flat = valid.where(positions, 0) * strides[axis]
     for other, length in enumerate(positions.shape):
         if other != axis and length > 1:
             flat += iota(flat.graph, flat.shape, other, flat.dtype) * strides[other]
-    return valid.where(flat, -1)
+    return table, valid.where(flat, -1)

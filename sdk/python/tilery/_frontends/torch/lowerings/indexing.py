@@ -64,9 +64,23 @@ def index(call: Call, x: Array, indices: Sequence[Array | None]) -> Array:
     return _as_view(call, x, positions, place) or take(x, positions, place)
 
 
+def row_positions(call: Call, x: Array, axis: int, positions: Array) -> Array:
+    """Of a gather or a scatter, less the last axes where they repeat along whole rows of `x`."""
+    if not positions.size:
+        return positions
+    strides = call.example(2).stride()
+    for last in range(len(strides) - 1, axis, -1):
+        if strides[last] or positions.shape[last] != x.shape[last]:
+            break
+        positions = positions.slice(last, 0, 1).reshape(positions.shape[:last])
+    return positions
+
+
 @lowers(aten.gather)
 def gather(call: Call, x: Array, axis: int, positions: Array, sparse_grad: bool = False) -> Array:
-    return take_along(with_an_axis(x), x.axis(axis), with_an_axis(positions)).reshape(call.shape)
+    x, axis = with_an_axis(x), x.axis(axis)
+    rows = row_positions(call, x, axis, with_an_axis(positions))
+    return take_along(x, axis, rows).reshape(call.shape)
 
 
 @lowers(aten.take)

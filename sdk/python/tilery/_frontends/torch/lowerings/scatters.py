@@ -3,7 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 
-from tilery._frontends.torch.lowerings.indexing import advanced_index, is_mask, with_an_axis
+from tilery._frontends.torch.lowerings.indexing import (
+    advanced_index,
+    is_mask,
+    row_positions,
+    with_an_axis,
+)
 from tilery._frontends.torch.lowerings.registry import Call, aten, lowers
 from tilery._ops.array import Array, Number, Operand, constant, require
 from tilery._ops.layers.indexing import from_end, put, put_along, scatter_combining, take
@@ -69,9 +74,10 @@ def scatter(
             updates = updates.slice(a, 0, length)
     else:
         updates = constant(call.graph, source, x.dtype, positions.shape)
+    rows = row_positions(call, x, x.axis(axis), positions)
 
     def write(target: Array, values: Array, operation: str) -> Array:
-        return put_along(target, x.axis(axis), positions, values, operation)
+        return put_along(target, x.axis(axis), rows, values, operation)
 
     return _reduce_into(x, updates, write, reduce, include_self).reshape(call.shape)
 
