@@ -30,6 +30,14 @@ def by_ranges(x):
     return *views, x[:, two - 1], x[:, torch.arange(-1, 2)], x[:, torch.arange(4).view(2, 2)]
 
 
+def by_rows(x, i):
+    """The positions repeat along whole rows of `x`, and then along part of them."""
+    rows = i[..., None, None].expand(-1, -1, *x.shape[2:])
+    taken = x.gather(1, rows)
+    largest = x.scatter_reduce(1, rows, taken + 1, "amax", include_self=False)
+    return taken, x.gather(1, rows[..., :2]), x.scatter_add(1, rows, taken), largest
+
+
 def interleaved(x, y):
     def woven(*parts, axis=-1):
         return torch.stack(parts, axis).flatten(-2)
@@ -132,6 +140,7 @@ CASES = {
     "long_cumsum": (lambda x: (x.cumsum(1), x.cumsum(2)), r(2, 300, 17) / 9),
     "cumsum_of_edges": (lambda x: torch.cat([x[:9], x, x]).cumsum(0), EDGES),
     "gather": (lambda x, i: (x.gather(0, i), x.gather(1, i)), X, n(0, 5, 4, 6)),
+    "by_rows": (by_rows, IMAGE, torch.tensor([[2, 0, 2], [1, 1, 0]])),
     "upsample": (lambda x: (F.interpolate(x, 20), F.interpolate(x, 5, mode="bilinear")), IMAGE),
     "attention": (attention, *QKV),
     "causal_attention": (lambda *qkv: attention(*qkv, is_causal=True, scale=0.2), *QKV),
@@ -171,6 +180,23 @@ def test_matches_eager_in_16_bits(name, dtype, target):
     function, *args = CASES[name]
     args = [x.to(dtype) if x.is_floating_point() else x for x in args]
     assert_matches_eager(function, *args, tolerance=2 * torch.finfo(dtype).eps, target=target)
+
+
+@pytest.mark.parametrize("count", [20, 200, 260])
+def test_a_mask_of_a_top_k_is_eagers_with_ties_and_takes_no_sorting_network(count):
+    def function(scores, counts):
+        values, order = scores.sort(descending=True, stable=True)
+        chosen = order[..., :count].masked_fill(values[..., :count] == 0, -1)
+        places = torch.searchsorted(counts, chosen.flatten(1), right=True).view_as(chosen)
+        return torch.zeros(2, 2, 8, dtype=torch.bool).scatter(-1, places, True)
+
+    def of_top_k(scores):
+        return scores.scatter(-1, scores.topk(count).indices, 0)
+
+    scores = (torch.arange(1040) * 7 % 11 % 3).float().view(2, 2, 260)
+    assert_matches_eager(function, scores, torch.tensor([[0, 3, 4, 90, 91, 250, 259]] * 2))
+    distinct = torch.randperm(1040).float().view(2, 2, 260)
+    assert len(assert_matches_eager(of_top_k, distinct)["kernels"]) < 45  # a network takes 90
 
 
 def test_ranges_and_slices_from_before_a_shape_that_depends_on_data():

@@ -20,6 +20,9 @@ Value add_node(Expansion& expansion, const ir::Node& node, const arch::ChipSpec&
     return add_adding_scatter(graph, operands[0], operands[1], operands[2],
                               chip.core.count * chip.core.vector.lanes);
   }
+  if (is<ir::Contract>(node) && chip.has_matrix_type(arch::Type::bf16)) {
+    return add_narrow_product(graph, node);
+  }
   if (is<ir::Concatenate>(node)) {
     if (const std::optional<Value> rotated = add_rotation(expansion, node)) return *rotated;
   }
@@ -48,7 +51,9 @@ void copy_results(const Graph& from, const std::vector<Value>& placed, Graph& to
 
 Expansion expand(const Graph& original, const arch::ChipSpec& chip) {
   const std::optional<Graph> associated = reassociate(original);
-  const Graph graph = mask_discarded(associated ? *associated : original);
+  const Graph& ordered = associated ? *associated : original;
+  const std::optional<Graph> unsorted = unsort_masks(ordered);
+  const Graph graph = mask_discarded(unsorted ? *unsorted : ordered);
   std::vector<ir::Node> nodes = graph.nodes();
   for (const Graph::Update& update : original.updates()) {
     std::get<ir::Input>(nodes[graph.inputs()[update.input].id].primitive).is_weight = false;
@@ -78,10 +83,10 @@ Expansion expand(const Graph& original, const arch::ChipSpec& chip) {
       placed.push_back(expansion.graph.constant(0, node.type));
     } else if (is<ir::RaggedContract>(node)) {
       placed.push_back(ragged.add({id}, node));
-    } else if (const auto* sort = std::get_if<ir::Sort>(&node.primitive)) {
-      placed.push_back(add_sort(expansion, *sort, node.operands[0], places_used(graph, {id})));
+    } else if (is<ir::Sort>(node)) {
+      placed.push_back(add_sort(expansion, graph, {id}, node.operands[0]));
     } else if (permutes_rows(graph, graph.nodes()[id])) {
-      placed.push_back(add_permutation(expansion.graph, node));
+      placed.push_back(add_permutation(expansion, node));
     } else {
       placed.push_back(add_node(expansion, node, chip));
     }

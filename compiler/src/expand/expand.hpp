@@ -15,6 +15,7 @@ struct Expansion {
   /// While it is being made, the same of each loop's body. They then join `stored`, numbered as by
   /// `body_offsets`.
   std::map<int, std::set<int>> stored_in_bodies;
+  std::map<int, Value> ranks;  ///< of the keys of each sort that found them: its inverse
 };
 
 /// The same computation with no scan or sort, no scatter that adds in a type other than fp32 or

@@ -9,18 +9,27 @@
 
 namespace tilery::compiler {
 
+/// Of a sort. Counting is two kernels of quadratic work; the network is about log2(length)^2 of
+/// linear work.
+inline constexpr int64_t kLongestCounted = 256;
+
 /// In log2(length) steps, in each of which every element takes in the one twice as far back.
 Value add_scan(Graph& graph, const ir::Scan& scan, Value value);
-/// Only the first `used` places along the axis need be right.
-Value add_sort(Expansion& expansion, const ir::Sort& sort, Value keys, int64_t used);
-/// Of a sort: how many of its first places the graph may read, as the k of a top-k.
-int64_t places_used(const Graph& graph, Value value);
+/// The sort `value` of `original`, given its keys in the expansion. Only the places that are read
+/// need be right.
+Value add_sort(Expansion& expansion, const Graph& original, Value value, Value keys);
+/// Integers whose rising order is the sort's.
+Value sort_keys(Graph& graph, const ir::Sort& sort, Value keys);
+/// Whether one such integer, at its place, is sorted before another.
+Value goes_before(Graph& graph, Value key, Value place, Value other_key, Value other_place);
 /// `lanes` are those of all the cores.
 Value add_adding_scatter(Graph& graph, Value target, Value indices, Value updates, int64_t lanes);
 /// Whether the node scatters rows to the positions that a sort gave, and so sets each row once.
 bool permutes_rows(const Graph& graph, const ir::Node& node);
 /// Such a scatter as a gather, which needs no copy of the target and can use every core.
-Value add_permutation(Graph& graph, const ir::Node& scatter);
+Value add_permutation(Expansion& expansion, const ir::Node& scatter);
+/// A contraction, in bf16 if both operands were widened from that: the products are the same.
+Value add_narrow_product(Graph& graph, ir::Node product);
 /// A concatenation of two slices of one tensor, as a choice between two shifted views of it. That
 /// fuses with its users, where a concatenation takes a kernel for each part. Nothing for any other.
 std::optional<Value> add_rotation(Expansion& expansion, const ir::Node& node);
@@ -30,6 +39,10 @@ std::map<int, std::set<size_t>> used_results(const Graph& graph);
 /// With its body expanded. Returns its results by number, but for stacks that are empty or unused.
 std::map<size_t, Value> add_loop(Expansion& expansion, const ir::Node& node,
                                  const std::set<size_t>& used, const arch::ChipSpec& chip);
+
+/// Where a long top-k only decides which elements a scatter sets to one value, its order does not
+/// matter, and its last place tells which it holds. Nothing if there is no such top-k.
+std::optional<Graph> unsort_masks(const Graph& graph);
 
 /// Gives zeros to each map that could overflow, at the elements that reach the graph's
 /// results only through maps and then a `select` that discards them.

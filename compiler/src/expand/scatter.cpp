@@ -85,21 +85,21 @@ bool permutes_rows(const Graph& graph, const ir::Node& node) {
   const auto* scatter = std::get_if<ir::Scatter>(&node.primitive);
   if (scatter == nullptr || scatter->op != ScatterOp::set) return false;
   const int64_t rows = node.type.shape[0];
-  const ir::Node* made = &graph.nodes()[node.operands[1].id];
-  while (is<ir::Reshape>(*made) ||
-         (is_map(*made, MapOp::cast) && made->type.dtype == DType::int64)) {
-    made = &graph.nodes()[made->operands[0].id];
-  }
-  const auto* sort = std::get_if<ir::Sort>(&made->primitive);
-  return sort != nullptr && made->type.shape[sort->axis] == rows && made->type.elements() == rows &&
+  const ir::Node& made = graph.nodes()[unwidened(graph, node.operands[1]).id];
+  const auto* sort = std::get_if<ir::Sort>(&made.primitive);
+  return sort != nullptr && made.type.shape[sort->axis] == rows && made.type.elements() == rows &&
          node.type.elements() > rows;
 }
 
-Value add_permutation(Graph& graph, const ir::Node& scatter) {
+Value add_permutation(Expansion& expansion, const ir::Node& scatter) {
+  Graph& graph = expansion.graph;
   const TensorType places{DType::int32, {scatter.type.shape[0]}};
   const Value row = graph.iota(0, places);
-  const Value inverse =
-      graph.scatter(ScatterOp::set, row, graph.reshape(scatter.operands[1], places.shape), row);
+  const auto ranks = expansion.ranks.find(unwidened(graph, scatter.operands[1]).id);
+  const Value inverse = ranks != expansion.ranks.end()
+                            ? ranks->second
+                            : graph.scatter(ScatterOp::set, row,
+                                            graph.reshape(scatter.operands[1], places.shape), row);
   return graph.gather(graph.reshape(scatter.operands[2], scatter.type.shape), inverse);
 }
 

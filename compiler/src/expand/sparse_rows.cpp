@@ -88,12 +88,6 @@ class RowFollower {
   [[nodiscard]] int64_t listed(const SparseRows& of) const {
     return new_.type(of.positions).shape[0];
   }
-  [[nodiscard]] std::optional<double> constant_of(Value value) const {
-    const ir::Node& node = old_.nodes()[value.id];
-    if (is<ir::Reshape>(node)) return constant_of(node.operands[0]);
-    const auto* constant = std::get_if<ir::Constant>(&node.primitive);
-    return constant != nullptr ? std::optional(constant->value) : std::nullopt;
-  }
 
   std::optional<SparseRows> follow(const ir::Node& node) {
     if (!is_float(node.type.dtype) || node.type.elements() == 0) return std::nullopt;
@@ -106,14 +100,15 @@ class RowFollower {
     return is<ir::Contract>(node) ? multiplied(node, source) : std::nullopt;
   }
 
-  std::optional<SparseRows> scattered(ir::Node node) {
-    const std::optional<double> background = constant_of(node.operands[0]);
+  std::optional<SparseRows> scattered(const ir::Node& node) {
+    const std::optional<double> background = constant_of(old_, node.operands[0]);
     const int64_t count = node.type.shape[0];
     const int64_t set = old_.type(node.operands[1]).elements();
     if (!background || set == 0 || 2 * set > count || count > INT32_MAX) return std::nullopt;
-    for (Value& operand : node.operands) operand = placed_[operand.id];
-    const Value positions = new_.cast(new_.reshape(node.operands[1], {set}), DType::int32);
-    const Value all = new_.reshape(new_.append(node), in_rows(node.type, count).shape);
+    const Value positions =
+        new_.cast(new_.reshape(placed_[node.operands[1].id], {set}), DType::int32);
+    const Value all =
+        new_.reshape(append_with(new_, node, placed_), in_rows(node.type, count).shape);
     return SparseRows{count, positions, new_.gather(all, positions), *background};
   }
 
@@ -131,7 +126,7 @@ class RowFollower {
       if (other && other->positions == result.positions && other->count == result.count) {
         own.operands.push_back(other->rows);
         backgrounds.push_back(other->background);
-      } else if (const std::optional<double> constant = constant_of(operand)) {
+      } else if (const std::optional<double> constant = constant_of(old_, operand)) {
         own.operands.push_back(new_.constant(*constant, {old_.type(operand).dtype, type.shape}));
         backgrounds.push_back(*constant);
       } else if (hides_others) {
@@ -290,10 +285,7 @@ class RowFollower {
 
 std::optional<Graph> skip_zero_rows(const Graph& graph) {
   const auto sets_few = [&](const ir::Node& node) {
-    if (!is<ir::Scatter>(node)) return false;
-    const ir::Node* target = &graph.nodes()[node.operands[0].id];
-    while (is<ir::Reshape>(*target)) target = &graph.nodes()[target->operands[0].id];
-    return is<ir::Constant>(*target);
+    return is<ir::Scatter>(node) && constant_of(graph, node.operands[0]);
   };
   return std::ranges::any_of(graph.nodes(), sets_few) ? RowFollower(graph).run() : std::nullopt;
 }

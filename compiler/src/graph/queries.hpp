@@ -1,6 +1,7 @@
 // Questions that many passes ask of a graph and its nodes.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "tilery/compiler/graph.hpp"
@@ -20,6 +21,22 @@ bool is_map(const ir::Node& node, Ops... ops) {
 }
 
 inline bool only_moves(const ir::Node& node) { return is<ir::View, ir::Reshape>(node); }
+
+/// The value of a constant, or of a reshape of one.
+inline std::optional<double> constant_of(const Graph& graph, Value value) {
+  const ir::Node& node = graph.nodes()[value.id];
+  if (is<ir::Reshape>(node)) return constant_of(graph, node.operands[0]);
+  const auto* constant = std::get_if<ir::Constant>(&node.primitive);
+  return constant != nullptr ? std::optional(constant->value) : std::nullopt;
+}
+
+/// What `indices` are made of by reshapes and casts of integers to int64.
+inline Value unwidened(const Graph& graph, Value indices) {
+  const ir::Node& node = graph.nodes()[indices.id];
+  const bool widens = is_map(node, MapOp::cast) && node.type.dtype == DType::int64 &&
+                      !is_float(graph.type(node.operands[0]).dtype);
+  return widens || is<ir::Reshape>(node) ? unwidened(graph, node.operands[0]) : indices;
+}
 
 /// The values of the outputs, then those of the updates.
 inline std::vector<Value> results_of(const Graph& graph) {

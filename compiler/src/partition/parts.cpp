@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/copying.hpp"
 #include "graph/queries.hpp"
 #include "tilery/arch/invariant.hpp"
 
@@ -167,10 +168,7 @@ Graph Parts::finish() {
   std::vector<Value> placed(local_.nodes().size());
   for (const Value input : inputs) placed[input.id] = graph.append(local_.nodes()[input.id]);
   for (size_t id = 0; id < placed.size(); ++id) {
-    if (placed[id].id >= 0) continue;
-    ir::Node copy = local_.nodes()[id];
-    for (Value& operand : copy.operands) operand = placed[operand.id];
-    placed[id] = graph.append(std::move(copy));
+    if (placed[id].id < 0) placed[id] = append_with(graph, local_.nodes()[id], placed);
   }
   auto result = results.begin();
   for (const Graph::Output& output : whole_.outputs()) {

@@ -146,5 +146,18 @@ TEST_F(Fusion, ABroadcastIndexGathersTheSameRow) {
               testing::Contains("gather_1"));
 }
 
+TEST(WidenedOperands, AreMultipliedAtTheSpeedOfTheirOwnType) {
+  const auto widened = [](int64_t size) {
+    Graph graph;
+    const Value x = graph.cast(graph.input("x", {DType::bf16, {size, size}}), DType::fp32);
+    graph.output("y", graph.contract("mk,kn->mn", x, graph.permute(x, {1, 0})));
+    return graph;
+  };
+  const Chip chip = Chip::load("server");
+  EXPECT_TRUE(agrees(widened(9), chip));
+  // Eight arrays of 128 by 128 take four cycles for a row of fp32.
+  EXPECT_LT(estimate(widened(2048), chip).cycles(), 2 * (2048 / 128) * (2048 / 128) * 2048 / 8);
+}
+
 }  // namespace
 }  // namespace tilery::test

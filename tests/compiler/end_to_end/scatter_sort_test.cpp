@@ -114,6 +114,30 @@ TEST(Sort, ATopKSelectsItsPlacesInOrderWithoutSortingTheRest) {
   }
 }
 
+TEST(Sort, OnePlaceIsFoundWithoutSortingTheRest) {
+  for (const bool descending : {false, true}) {
+    Graph graph;
+    const Value order = graph.sort(graph.input("x", {DType::fp32, {3, 300}}), 1, descending);
+    graph.output("kth", graph.view(order, {3}, {{0, {1}}, {descending ? 299 : 140, {0}}}));
+    EXPECT_TRUE(agrees(graph, Chip::load("edge")));
+    EXPECT_LE(estimate(graph, Chip::load("edge")).kernels.size(), 10);
+  }
+}
+
+TEST(Sort, TheChoicesOfATopKAreGroupedByCounting) {
+  for (const bool descending : {false, true}) {
+    Graph graph;
+    const Value experts = graph.sort(graph.input("scores", {DType::fp32, {111, 7}}), 1);
+    const Value chosen = graph.view(experts, {111, 3}, {{0, {1, 0}}, {0, {0, 1}}});
+    const Value order = graph.sort(graph.reshape(chosen, {333}), 0, descending);
+    const Value rows = graph.input("rows", {DType::fp32, {333, 2}});
+    graph.output("order", order);
+    graph.output("unsorted", graph.scatter(ScatterOp::set, rows, order, rows));
+    EXPECT_TRUE(agrees(graph, Chip::load("edge")));
+    EXPECT_LE(estimate(graph, Chip::load("edge")).kernels.size(), 20);  // a network takes 90
+  }
+}
+
 TEST(Sort, LongAxesAgreeWithTheCpu) {
   for (const Shape& shape : {Shape{1, 257}, Shape{2, 512, 3}, Shape{1, 50'000}}) {
     Graph graph;

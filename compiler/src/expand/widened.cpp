@@ -1,0 +1,43 @@
+#include <ranges>
+
+#include "expand/rewrites.hpp"
+#include "graph/queries.hpp"
+
+namespace tilery::compiler {
+namespace {
+
+/// The views and reshapes, the last first, and then the cast that make `value` of bf16, if they do.
+std::optional<std::vector<ir::Node>> widening_of(const Graph& graph, Value value) {
+  std::vector<ir::Node> steps = {graph.nodes()[value.id]};
+  while (only_moves(steps.back())) {
+    const auto* view = std::get_if<ir::View>(&steps.back().primitive);
+    if (view != nullptr && view->fill != 0) return std::nullopt;
+    steps.push_back(graph.nodes()[steps.back().operands[0].id]);
+  }
+  const ir::Node& cast = steps.back();
+  const bool widens = is_map(cast, MapOp::cast) && cast.type.dtype == DType::fp32 &&
+                      graph.type(cast.operands[0]).dtype == DType::bf16;
+  return widens ? std::optional(std::move(steps)) : std::nullopt;
+}
+
+Value add_unwidened(Graph& graph, std::vector<ir::Node> steps) {
+  Value value = steps.back().operands[0];
+  steps.pop_back();
+  for (ir::Node& move : std::views::reverse(steps)) {
+    move.operands = {value};
+    move.type.dtype = DType::bf16;
+    value = graph.append(std::move(move));
+  }
+  return value;
+}
+
+}  // namespace
+
+Value add_narrow_product(Graph& graph, ir::Node product) {
+  const auto lhs = widening_of(graph, product.operands[0]);
+  const auto rhs = widening_of(graph, product.operands[1]);
+  if (lhs && rhs) product.operands = {add_unwidened(graph, *lhs), add_unwidened(graph, *rhs)};
+  return graph.append(std::move(product));
+}
+
+}  // namespace tilery::compiler
