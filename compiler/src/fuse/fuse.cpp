@@ -1,11 +1,14 @@
 #include "fuse/fuse.hpp"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <stdexcept>
 
 #include "custom/code.hpp"
 #include "fuse/attention/lower.hpp"
+#include "fuse/factored.hpp"
+#include "fuse/operands.hpp"
 #include "graph/loops.hpp"
 #include "graph/queries.hpp"
 #include "kernel/schedule_writer.hpp"
@@ -16,6 +19,31 @@ namespace tilery::compiler {
 namespace {
 
 using Kind = Term::Kind;
+
+// A tensor of more than this share of shared SRAM is likely to go to DRAM and back.
+constexpr int64_t kLargeShare = 4;
+// A value that is made from operands this many times smaller, in so few terms, is made again.
+constexpr int64_t kSpread = 16;
+constexpr int kMaxRepeatedTerms = 16;
+
+/// Whether the value is cheap, and far larger than all that it reads, as an outer product is.
+bool spreads_out(const Fragment& value) {
+  if (!value.hidden.empty() || value.expression.size() > kMaxRepeatedTerms) return false;
+  return std::ranges::all_of(value.expression.terms(), [&](const Term& term) {
+    return term.kind != Kind::load ||
+           distinct_elements(Fragment::load(term.access, value.type())) * kSpread <=
+               distinct_elements(value);
+  });
+}
+
+/// Whether the value repeats reductions along a row, and reads nothing else along it.
+bool only_spreads_totals(const Fragment& value) {
+  AxisSet row = 0;
+  for (const size_t axis : value.row_axes()) row |= only(axis);
+  return row != 0 && std::ranges::none_of(value.expression.terms(), [&](const Term& term) {
+           return term.kind == Kind::load && (term.access.axes() & row) != 0;
+         });
+}
 
 /// A shared value may reach one user in a register and another through memory. Both must see the
 /// same bits, or a maximum would not equal the element that it came from.
@@ -30,15 +58,18 @@ void round_to_type(Fragment& value) {
 class Fuser {
  public:
   Fuser(const Graph& graph, const arch::ChipSpec& chip, const std::set<int>& forced,
-        std::span<const AffineIndex> layouts)
+        const std::set<int>& prompt, std::span<const AffineIndex> layouts)
       : graph_(graph),
         chip_(chip),
         forced_(forced),
+        prompt_(prompt),
         attention_(find_attention(graph, chip, forced)),
         uses_(find_uses(graph, forced, operands_of(attention_))),
         composer_(chip),
+        factorer_(graph, composer_),
         writer_(graph, layouts),
-        values_(graph.nodes().size()) {}
+        values_(graph.nodes().size()),
+        unmerged_(graph.nodes().size()) {}
 
   Schedule run() {
     std::multimap<int, size_t> outputs;
@@ -54,6 +85,7 @@ class Fuser {
       if (!uses_[id_].is_live) continue;
       Fragment& value = values_[id_] = lower();
       if (!value.is_load()) value.nodes.push_back(id_);
+      if (is<ir::Contract>(node()) && !attention_.contains(id_)) store_if_repeated();
       if (uses_[id_].users.size() > 1) round_to_type(value);
       for (auto [update, end] = updates.equal_range(id_); update != end; ++update) {
         Fragment stored = writer_.update(value, update->second, id_);
@@ -63,12 +95,25 @@ class Fuser {
         Fragment stored = writer_.output(value, output->second, id_);
         if (!value.is_load()) value = std::move(stored);
       }
-      const bool is_cheap = value.is_trivial() || (uses_[id_].is_static && value.narrow_source());
-      const bool repeatable = is_cheap && !forced_.contains(id_) && !is_product(node());
-      if (uses_[id_].is_kept && !repeatable) in_memory({id_});
+      if (is<ir::Reduce>(node()) && prompt_.contains(id_)) in_memory({id_});
+      if (uses_[id_].is_kept && !is_repeatable() && !waits_for_product({id_})) in_memory({id_});
+      if (try_merging({id_})) continue;
+      for (const Value each : node().operands) {
+        if (is_factored(each))
+          unmerged_[id_].insert(unmerged_[each.id].begin(), unmerged_[each.id].end());
+      }
     }
-    return writer_.finish();
+    Schedule schedule = writer_.finish();
+    for (Kernel& kernel : schedule.kernels) {
+      for (const int id : kernel.nodes) {
+        if (spared_flops_.contains(id)) kernel.flops -= spared_flops_.at(id);
+      }
+    }
+    return schedule;
   }
+
+  /// The reshapes and reductions whose store was put off, only for a later node to make one.
+  [[nodiscard]] const std::set<int>& put_off_in_vain() const { return in_vain_; }
 
   /// The first node, from `id` on, that has several users.
   [[nodiscard]] int fork_after(int id) const {
@@ -80,11 +125,83 @@ class Fuser {
   [[nodiscard]] const ir::Node& node() const { return graph_.nodes()[id_]; }
   [[nodiscard]] Fragment& operand(size_t position) { return values_[node().operands[position].id]; }
 
-  /// Makes `value` a load, for its later users too.
+  [[nodiscard]] bool is_large(const Fragment& value) const {
+    return chip_bytes(value.type()) / repeats_of(value) > chip_.shared_sram.size / kLargeShare;
+  }
+
+  /// Whether this node is better computed by each of its users than stored.
+  [[nodiscard]] bool is_repeatable() const {
+    if (forced_.contains(id_) || is_product(node())) return false;
+    const Fragment& value = values_[id_];
+    if (value.is_trivial()) return true;
+    if (uses_[id_].is_static) return value.narrow_source().has_value();
+    return is_large(value) && spreads_out(value);
+  }
+
+  /// Whether the value is maps whose only user is a contraction that may do without storing it.
+  [[nodiscard]] bool waits_for_product(Value value) const {
+    const Use& use = uses_[value.id];
+    const Fragment& fragment = values_[value.id];
+    if (use.users.size() != 1 || use.is_static || forced_.contains(value.id) ||
+        attention_.contains(use.users[0]) || fragment.is_load() || !fragment.hidden.empty() ||
+        fragment.narrow_source()) {
+      return false;
+    }
+    const ir::Node& user = graph_.nodes()[use.users[0]];
+    return uses_once(graph_, user, value) ||
+           (is<ir::Contract>(user) && is_large(fragment) && as_scaled_broadcast(fragment));
+  }
+
+  /// A product whose operands are both broadcast along an axis is computed once. An epilogue that
+  /// changed along that axis would repeat it.
+  void store_if_repeated() {
+    if (values_[id_].hidden.empty()) return;
+    const int64_t repeats = repeats_of(values_[id_]);
+    if (repeats == 1) return;
+    spared_flops_[id_] = 2 * multiply_adds(graph_, node()) / repeats * (repeats - 1);
+    in_memory({id_});
+  }
+
+  /// Makes `value` a load, for its later users too. It stays factored only if it was a load, or
+  /// where a factor is a broadcast.
   Fragment& in_memory(Value value) {
     Fragment& fragment = values_[value.id];
-    if (!fragment.is_load()) fragment = writer_.store(fragment, value.id);
+    if (fragment.is_load()) return fragment;
+    std::vector<ReshapeGroup> groups;
+    if (is_factored(value)) groups = reshape_groups(fragment.shape, graph_.type(value).shape);
+    std::erase_if(groups,
+                  [&](const ReshapeGroup& group) { return !varies_along(fragment, group.from); });
+    fragment = writer_.store(fragment, value.id, groups);
+    try_merging(value);
     return fragment;
+  }
+
+  [[nodiscard]] bool is_factored(Value value) const {
+    return values_[value.id].shape != graph_.type(value).shape;
+  }
+  [[nodiscard]] bool has_factored_operand() const {
+    return std::ranges::any_of(node().operands, [&](Value each) { return is_factored(each); });
+  }
+
+  /// Gives `value` its node's shape, if that takes no copy.
+  bool try_merging(Value value) {
+    if (!is_factored(value)) return true;
+    std::optional<Fragment> whole = composer_.reshape(values_[value.id], graph_.type(value).shape);
+    if (whole) values_[value.id] = std::move(*whole);
+    return whole.has_value();
+  }
+
+  /// Gives `value` its node's shape.
+  void merge(Value value) {
+    if (try_merging(value)) return;
+    Fragment& fragment = values_[value.id];
+    // A contraction is stored in any case.
+    if (!fragment.expression.has(Kind::contract))
+      in_vain_.insert(unmerged_[value.id].begin(), unmerged_[value.id].end());
+    fragment = reshaped(fragment, graph_.type(value).shape);
+  }
+  void merge_operands() {
+    for (const Value each : node().operands) merge(each);
   }
 
   /// Stores a map's operand. One that ends by widening is stored while it is still narrow.
@@ -115,6 +232,7 @@ class Fuser {
     if (node().type.elements() == 0 && !is<ir::Loop>(node()))
       return Fragment::constant(0, node().type);
     if (attention_.contains(id_)) return lower(attention_.at(id_));
+    if (!is<ir::View, ir::Reshape, ir::Map, ir::Contract>(node())) merge_operands();
     return std::visit([&](const auto& primitive) { return lower(primitive); }, node().primitive);
   }
 
@@ -125,8 +243,10 @@ class Fuser {
   Fragment lower(const AttentionMatch& match) {
     std::vector<Fragment> leaves;
     leaves.reserve(match.trace.leaves.size());
-    for (const Element& leaf : match.trace.leaves)
+    for (const Element& leaf : match.trace.leaves) {
+      merge(leaf.value);
       leaves.push_back(unpadded(in_memory(leaf.value)));
+    }
     return lower_attention(match, leaves, node().type, chip_, writer_);
   }
 
@@ -145,6 +265,10 @@ class Fuser {
   Fragment lower(ir::View view) {
     const Shape& shape = node().type.shape;
     if (is_empty(0)) return Fragment::constant(view.fill, node().type);
+    if (has_factored_operand()) {
+      if (auto result = factorer_.view(node(), operand(0))) return *result;
+      merge_operands();
+    }
     if (auto result = composer_.view(operand(0), shape, view)) return *result;
     Fragment source = unpadded(in_memory(node().operands[0]));
     // Padding that is not a box, as along a diagonal, is stored one axis at a time.
@@ -168,7 +292,21 @@ class Fuser {
     return writer_.store(present(composer_.view(source, shape, pad)), id_);
   }
 
-  Fragment lower(const ir::Reshape& /*reshape*/) { return reshaped(operand(0), node().type.shape); }
+  /// A copy is put off if it would be large, or would write out a broadcast.
+  Fragment lower(const ir::Reshape& /*reshape*/) {
+    const Shape& shape = node().type.shape;
+    const Fragment& source = operand(0);
+    if (auto result = composer_.reshape(source, shape)) return *result;
+    if (!uses_[id_].is_static && !prompt_.contains(id_) &&
+        (has_factored_operand() || is_large(source) || repeats_of(source) > 1)) {
+      if (auto result = factorer_.aligned(std::array{&source}, shape)) {
+        unmerged_[id_].insert(id_);
+        return result->front();
+      }
+    }
+    merge_operands();
+    return reshaped(operand(0), shape);
+  }
 
   Fragment reshaped(Fragment& source, const Shape& shape) {
     if (auto result = composer_.reshape(source, shape)) return *result;
@@ -176,12 +314,20 @@ class Fuser {
     return present(composer_.reshape(source, shape));
   }
 
-  Fragment lower(const ir::Map& map) {
+  std::optional<Fragment> mapped(MapOp op) {
     std::vector<const Fragment*> operands;
     for (const Value each : node().operands) operands.push_back(&values_[each.id]);
+    std::optional<std::vector<Fragment>> aligned;
+    if (has_factored_operand()) aligned = factorer_.aligned(operands, node().type.shape);
+    if (!aligned) merge_operands();
+    for (size_t i = 0; aligned && i < operands.size(); ++i) operands[i] = &(*aligned)[i];
+    return composer_.map(op, node().type.dtype, operands);
+  }
+
+  Fragment lower(const ir::Map& map) {
     while (true) {
-      if (auto result = composer_.map(map.op, node().type.dtype, operands)) {
-        for (size_t i = 0; i < operands.size(); ++i) {
+      if (auto result = mapped(map.op)) {
+        for (size_t i = 0; i < node().operands.size(); ++i) {
           if (is_private_product(node().operands[i]) && result->expression.fuse_product(i)) break;
         }
         return *result;
@@ -214,6 +360,11 @@ class Fuser {
   Fragment lower(const ir::Reduce& reduce) {
     if (is_empty(0)) return Fragment::constant(0, node().type);
     if (auto result = composer_.reduce(operand(0), reduce)) return *result;
+    if (is_large(operand(0)) && only_spreads_totals(operand(0))) {
+      for (const int id : operand(0).nodes) {
+        if (is<ir::Reduce>(graph_.nodes()[id])) in_vain_.insert(id);
+      }
+    }
     return present(composer_.reduce(in_memory(node().operands[0]), reduce));
   }
 
@@ -229,11 +380,40 @@ class Fuser {
     return present(contract());
   }
 
+  FactoredProduct factored(const ir::Contract& equation) {
+    if (has_factored_operand()) {
+      if (auto result = factorer_.product(node(), operand(0), operand(1))) return *result;
+      merge_operands();
+    }
+    return {equation, operand(0), operand(1), node().type};
+  }
+
+  std::optional<Fragment> without_storing(const ir::Contract& equation) {
+    const auto waits = [&](Value each) { return waits_for_product(each); };
+    const auto waiting = std::ranges::find_if(node().operands, waits);
+    if (waiting == node().operands.end()) return std::nullopt;
+    if (uses_once(graph_, node(), *waiting)) return sum_on_lanes(factored(equation), composer_);
+    std::optional<FactoredProduct> moved = with_scale_moved(factored(equation), composer_);
+    if (!moved) return std::nullopt;
+    for (Fragment* each : {&moved->lhs, &moved->rhs}) {
+      if (!each->is_load()) *each = writer_.store(*each, id_);
+    }
+    return composer_.contract(moved->equation, moved->lhs, moved->rhs, moved->type, false);
+  }
+
   Fragment lower(const ir::Contract& equation) {
     if (is_empty(0)) return Fragment::constant(0, node().type);
+    if (auto result = without_storing(equation)) return *result;
     const bool keep_lhs = writer_.is_static(operand(0)) && !writer_.is_static(operand(1));
     return product(keep_lhs ? 0 : 1, [&] {
-      return composer_.contract(equation, operand(0), operand(1), node().type, keep_lhs);
+      auto [letters, lhs, rhs, type] = factored(equation);
+      // The arrays hold no window, and a padded axis that was split is one.
+      const auto has_window = [](const Fragment& each) {
+        return each.is_load() && !each.root().access.guards.empty() &&
+               slides(each.root().access, each.shape);
+      };
+      if (has_window(lhs) && has_window(rhs)) rhs = writer_.store(rhs, id_);
+      return composer_.contract(letters, lhs, rhs, type, keep_lhs);
     });
   }
 
@@ -317,11 +497,16 @@ class Fuser {
   const Graph& graph_;
   const arch::ChipSpec& chip_;
   const std::set<int>& forced_;
+  const std::set<int>& prompt_;  // the nodes whose store may not be put off
   std::map<int, AttentionMatch> attention_;
   std::vector<Use> uses_;
   Composer composer_;
+  Factorer factorer_;
   ScheduleWriter writer_;
   std::vector<Fragment> values_;
+  std::vector<std::set<int>> unmerged_;  // for each factored value, the reshapes that left it so
+  std::set<int> in_vain_;
+  std::map<int, int64_t> spared_flops_;           // of each product that is not repeated as written
   std::map<int, std::vector<Fragment>> results_;  // of each loop
   int id_ = 0;                                    // the node being lowered
 };
@@ -332,9 +517,15 @@ Schedule fuse(const Graph& graph, const arch::ChipSpec& chip, std::set<int> forc
               std::span<const AffineIndex> layouts) {
   // A value's users are expected to meet in one kernel. Where they did not and a contraction was
   // copied into two, it is stored where its users part, and the walk is made again.
+  // So it is where putting off a store has only moved it to a later node.
+  std::set<int> prompt;
   while (true) {
-    Fuser fuser(graph, chip, forced, layouts);
+    Fuser fuser(graph, chip, forced, prompt, layouts);
     Schedule schedule = fuser.run();
+    if (!std::ranges::includes(prompt, fuser.put_off_in_vain())) {
+      prompt.insert(fuser.put_off_in_vain().begin(), fuser.put_off_in_vain().end());
+      continue;
+    }
     std::set<int> seen;
     bool again = false;
     for (const Kernel& kernel : schedule.kernels) {
