@@ -108,3 +108,12 @@ def test_triangular_solves_match_eager_and_ignore_the_other_triangle(size, targe
     a = torch.randn(2, 1, size, size) / math.sqrt(size) + torch.diag(torch.rand(size) + 2)
     a = a.where(torch.ones(size, size).tril().bool(), math.nan)
     assert_matches_eager(solve, a, torch.randn(3, size, 5), target=target)
+
+
+def test_solves_of_one_system_share_its_inverse():
+    def solve(a, *sides):
+        return [torch.linalg.solve_triangular(a, b, upper=False) for b in sides]
+
+    a, b, c = torch.randn(2, 8, 8) + 4 * torch.eye(8), torch.randn(2, 8, 3), torch.randn(2, 8, 5)
+    one, two = assert_matches_eager(solve, a, b), assert_matches_eager(solve, a, b, c)
+    assert two["flops"] - one["flops"] == 2 * 2 * 8 * 8 * 5

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -55,7 +55,7 @@ def _reflected(operation: str) -> Callable[[Array, Operand], Array]:
 class Array:
     """Operators broadcast and take Python numbers, but never convert between element types."""
 
-    __slots__ = ("dtype", "graph", "shape", "uncast", "value")
+    __slots__ = ("derived", "dtype", "graph", "shape", "uncast", "value")
 
     def __init__(self, graph: Graph, value: int) -> None:
         self.graph = graph
@@ -63,6 +63,8 @@ class Array:
         self.dtype, shape = graph.type(value)
         self.shape = tuple(shape)
         self.uncast: Array | None = None  # what a cast made it from
+        # Work on it that later operators can share. Only one that can no longer refuse adds to it.
+        self.derived: dict[Hashable, Any] = {}
 
     @property
     def rank(self) -> int:

@@ -1,5 +1,8 @@
 """Triangular systems of equations, solved by matrix products."""
 
+import functools
+from collections.abc import Callable
+
 from tilery._ops.array import Array, concatenate, iota
 
 # Inverting takes log2(n) pairs of n x n products, so larger systems are split first.
@@ -7,25 +10,32 @@ _MAX_INVERTED = 64
 _PRODUCT = "bmk,bkn->bmn"
 
 
-def solve_triangular(a: Array, b: Array, is_upper: bool, has_unit_diagonal: bool) -> Array:
-    """The x of `a @ x = b`, for fp32 stacks of matrices. The rest of `a` may hold anything."""
+def triangular_solver(
+    a: Array, is_upper: bool, has_unit_diagonal: bool
+) -> Callable[[Array], Array]:
+    """Takes any b to the x of `a @ x = b`, for fp32 stacks of matrices.
+
+    The rest of `a` may hold anything. The work on `a` alone is done here, once for every b.
+    """
     size = a.shape[1]
     if size <= _MAX_INVERTED:
-        return _inverse(a, is_upper, has_unit_diagonal).contract(_PRODUCT, b)
+        return functools.partial(_inverse(a, is_upper, has_unit_diagonal).contract, _PRODUCT)
     # Block substitution: one half of the unknowns needs nothing of the other.
     half = -(-size // (2 * _MAX_INVERTED)) * _MAX_INVERTED
     halves = [(0, half), (half, size - half)]
     first, second = reversed(halves) if is_upper else halves
-
-    def solve(part: tuple[int, int], right: Array) -> Array:
-        return solve_triangular(
-            a.slice(1, *part).slice(2, *part), right, is_upper, has_unit_diagonal
-        )
-
-    known = solve(first, b.slice(1, *first))
+    solve_first, solve_second = (
+        triangular_solver(a.slice(1, *part).slice(2, *part), is_upper, has_unit_diagonal)
+        for part in (first, second)
+    )
     coupling = a.slice(1, *second).slice(2, *first)
-    rest = solve(second, b.slice(1, *second) - coupling.contract(_PRODUCT, known))
-    return concatenate([rest, known] if is_upper else [known, rest], 1)
+
+    def solve(b: Array) -> Array:
+        known = solve_first(b.slice(1, *first))
+        rest = solve_second(b.slice(1, *second) - coupling.contract(_PRODUCT, known))
+        return concatenate([rest, known] if is_upper else [known, rest], 1)
+
+    return solve
 
 
 def _inverse(a: Array, is_upper: bool, has_unit_diagonal: bool) -> Array:

@@ -4,7 +4,7 @@ import math
 
 from tilery._frontends.torch.lowerings.registry import Call, aten, lowers
 from tilery._ops.array import Array
-from tilery._ops.math.triangular import solve_triangular
+from tilery._ops.math.triangular import triangular_solver
 
 
 @lowers(aten.linalg_solve_triangular)
@@ -19,5 +19,8 @@ def linalg_solve_triangular(
         x = call.promote(x).broadcast([*batch, *matrix])
         return x.reshape([math.prod(batch), *matrix]).permute(order)
 
-    x = solve_triangular(stacked(a), stacked(b), upper == left, unitriangular)
-    return x.permute(order).reshape(call.shape)
+    system = triangular_solver, batch, upper, left, unitriangular
+    solve = a.derived.get(system) or triangular_solver(stacked(a), upper == left, unitriangular)
+    x = solve(stacked(b)).permute(order).reshape(call.shape)
+    a.derived[system] = solve
+    return x
