@@ -9,6 +9,7 @@
 #include "fuse/attention/lower.hpp"
 #include "fuse/factored.hpp"
 #include "fuse/operands.hpp"
+#include "fuse/spread.hpp"
 #include "graph/loops.hpp"
 #include "graph/queries.hpp"
 #include "kernel/schedule_writer.hpp"
@@ -22,28 +23,6 @@ using Kind = Term::Kind;
 
 // A tensor of more than this share of shared SRAM is likely to go to DRAM and back.
 constexpr int64_t kLargeShare = 4;
-// A value that is made from operands this many times smaller, in so few terms, is made again.
-constexpr int64_t kSpread = 16;
-constexpr int kMaxRepeatedTerms = 16;
-
-/// Whether the value is cheap, and far larger than all that it reads, as an outer product is.
-bool spreads_out(const Fragment& value) {
-  if (!value.hidden.empty() || value.expression.size() > kMaxRepeatedTerms) return false;
-  return std::ranges::all_of(value.expression.terms(), [&](const Term& term) {
-    return term.kind != Kind::load ||
-           distinct_elements(Fragment::load(term.access, value.type())) * kSpread <=
-               distinct_elements(value);
-  });
-}
-
-/// Whether the value repeats reductions along a row, and reads nothing else along it.
-bool only_spreads_totals(const Fragment& value) {
-  AxisSet row = 0;
-  for (const size_t axis : value.row_axes()) row |= only(axis);
-  return row != 0 && std::ranges::none_of(value.expression.terms(), [&](const Term& term) {
-           return term.kind == Kind::load && (term.access.axes() & row) != 0;
-         });
-}
 
 /// A shared value may reach one user in a register and another through memory. Both must see the
 /// same bits, or a maximum would not equal the element that it came from.
@@ -135,7 +114,7 @@ class Fuser {
     const Fragment& value = values_[id_];
     if (value.is_trivial()) return true;
     if (uses_[id_].is_static) return value.narrow_source().has_value();
-    return is_large(value) && spreads_out(value);
+    return is_large(value) && is_quicker_made_than_read(value, chip_);
   }
 
   /// Whether the value is maps whose only user is a contraction that may do without storing it.
