@@ -12,9 +12,11 @@
 #include "expand/expand.hpp"
 #include "expand/sparse_rows.hpp"
 #include "fuse/loops.hpp"
+#include "kernel/bracket.hpp"
 #include "lower/assemble.hpp"
 #include "lower/memory_plan.hpp"
 #include "partition/shard.hpp"
+#include "roll/layer_loops.hpp"
 #include "schedule/packing/packing.hpp"
 #include "tilery/arch/error.hpp"
 #include "tilery/arch/invariant.hpp"
@@ -23,19 +25,13 @@ namespace tilery {
 namespace compiler {
 namespace {
 
-/// An executable with the graph's tensors and no code.
-Executable interface_of(const Graph& graph, const Chip& chip) {
-  Executable executable = Executable::interface_of(graph);
-  executable.stamp = chip.stamp();
-  return executable;
-}
-
 bool fits(const Executable& executable, const Chip& chip) {
   return executable.dram_bytes() <= chip.spec().dram.capacity;
 }
 
-void require_fit(const Executable& executable, const Chip& chip, int64_t chips) {
+void require_fit(const Executable& executable, const Chip& chip) {
   if (fits(executable, chip)) return;
+  const int64_t chips = executable.num_chips;
   const int64_t needed = executable.dram_bytes();
   const int64_t available = chip.spec().dram.capacity;
   throw Error(fmt::format(
@@ -63,31 +59,39 @@ std::optional<Sharding> shard_if_several(const Graph& graph, int64_t chips) {
 /// Compiles as it is constructed, and keeps what `account` needs.
 class Compiler {
  public:
-  Compiler(const Graph& given, const Chip& chip, const Tuning& tuning)
+  /// `interface` is that of `whole`. Throws `IrregularLayers` only if that is `shortened`.
+  Compiler(const Graph& whole, Executable interface, std::optional<Shortened> shortened,
+           const Chip& chip, const Tuning& tuning)
       : chip_(chip),
         tuning_(tuning),
-        rewritten_(skip_zero_rows(given)),
-        whole_(rewritten_ ? *rewritten_ : given),
-        sharding_(shard_if_several(whole_, tuning.num_chips)),
-        interface_(interface_of(sharding_ ? sharding_->graph : whole_, chip)) {
-    require_fit(interface_, chip, tuning.num_chips);
-    Expansion expansion = expand(sharding_ ? sharding_->graph : whole_, chip.spec());
+        shortened_(std::move(shortened)),
+        interface_(std::move(interface)) {
+    const Graph& graph = shortened_ ? shortened_->graph : whole;
+    const std::optional<Sharding> sharding = shard_if_several(graph, tuning.num_chips);
+    if (sharding) describe_ring(*sharding);
+    require_fit(interface_, chip);
+    Expansion expansion = expand(sharding ? sharding->graph : graph, chip.spec());
     graph_ = std::move(expansion.graph);
     forced_ = std::move(expansion.stored);
     run(tuning.pack_weights);
     // Packed weights are a second copy, which is worth having only while there is room.
     if (tuning.pack_weights && !fits(executable_, chip)) run(false);
-    require_fit(executable_, chip, tuning.num_chips);
-    if (sharding_) {
-      describe_ring();
-      const Executable whole = Executable::interface_of(whole_);
-      executable_.has_spare_work = whole.has_spare_work;
-      executable_.key_shares = whole.key_shares;
-    }
+    require_fit(executable_, chip);
+    if (sharding) count_shared_work();
   }
 
   Executable take_executable() { return std::move(executable_); }
-  [[nodiscard]] const std::vector<Choice>& choices() const { return choices_; }
+
+  /// For each kernel of the main program.
+  [[nodiscard]] std::vector<CandidateText> chosen() const {
+    std::vector<CandidateText> texts;
+    std::map<size_t, size_t> first;
+    for (const size_t index : main_) {
+      const auto [entry, is_new] = first.try_emplace(index, texts.size());
+      texts.push_back(is_new ? choices_[index].text() : texts[entry->second]);
+    }
+    return texts;
+  }
 
   KernelAccount account(size_t number) {
     const size_t kernel = main_.at(number);
@@ -95,19 +99,28 @@ class Compiler {
     KernelAccount account =
         give_account(choices_[kernel].candidate(), assembled_[kernel], variants_[kernel],
                      present(mapper_), ranker, schedule_.buffers, chip_.spec());
-    if (sharding_ && divided_[main_[number]]) {
+    if (tuning_.num_chips > 1 && divided_[kernel]) {
       account.peak_flops *= static_cast<double>(tuning_.num_chips);
     }
     return account;
   }
 
  private:
-  /// Turns one chip's executable into that of them all.
-  void describe_ring() {
-    executable_.num_chips = tuning_.num_chips;
-    executable_.inputs = present(sharding_).inputs;
-    executable_.outputs = present(sharding_).outputs;
-    divided_ = divided_kernels(present(sharding_), schedule_);
+  void describe_ring(const Sharding& sharding) {
+    interface_.num_chips = tuning_.num_chips;
+    for (size_t i = 0; i < sharding.inputs.size(); ++i) {
+      interface_.inputs[i].block_size = sharding.inputs[i].block_size;
+    }
+    for (size_t i = 0; i < sharding.outputs.size(); ++i) {
+      interface_.outputs[shortened_ ? shortened_->outputs[i] : i].block_size =
+          sharding.outputs[i].block_size;
+    }
+    if (shortened_) shard_like_kept_layers(*shortened_, interface_);
+  }
+
+  /// Turns one chip's flops into those of them all.
+  void count_shared_work() {
+    divided_ = divided_kernels(interface_.inputs, schedule_);
     for (size_t number = 0; number < main_.size(); ++number) {
       Executable::Kernel& kernel = executable_.main.kernels[number];
       kernel.is_repeated = !divided_[main_[number]];
@@ -121,9 +134,10 @@ class Compiler {
     do {
       schedule_ = fuse_with_loops(graph_, chip_.spec(), forced_);
       unplaced = schedule_.buffers;
-    } while (!map_all() || !map_chains(unplaced));
+    } while (!map_all() || !map_chains(unplaced) || !map_layers(unplaced));
     // Only now are the kernels, and so their names, settled.
-    apply_pins();
+    list_main();
+    shortened_ ? apply_pins_to_layers() : apply_pins();
     if (tuning_.timer) tune();
 
     std::vector<Buffer> buffers = schedule_.buffers;
@@ -146,16 +160,10 @@ class Compiler {
     interface_.workspace_bytes = place_intermediates(schedule_, chip_.spec());
     choices_.clear();
     variants_.clear();
-    main_.clear();
-    numbers_ = {0};
     std::set<int> apart = forced_;
     for (size_t i = 0; i < schedule_.kernels.size(); ++i) {
       report("compile", i, schedule_.kernels.size());
       const Kernel& kernel = schedule_.kernels[i];
-      if (!kernel.is_setup) {
-        main_.push_back(i);
-        numbers_.push_back(numbers_.back() + (kernel.producer ? 2 : 1));
-      }
       variants_.push_back(variants_of(kernel, schedule_.buffers, chip_.spec()));
       if (!choices_.emplace_back(choose(variants_.back(), present(mapper_))).parts.empty())
         continue;
@@ -171,10 +179,30 @@ class Compiler {
   /// A chain changes how long buffers live, so they are then placed again. Returns as `map_all`
   /// does.
   bool map_chains(const std::vector<Buffer>& unplaced) {
-    if (!join_chains(schedule_, choices_, tuning_.pins, present(mapper_), chip_.spec()))
+    // Pins have the whole graph's numbers.
+    const std::map<size_t, Pin> none;
+    if (!join_chains(schedule_, choices_, shortened_ ? none : tuning_.pins, present(mapper_),
+                     chip_.spec()))
       return true;
     schedule_.buffers = unplaced;
     return map_all();
+  }
+
+  /// As `map_chains`.
+  bool map_layers(const std::vector<Buffer>& unplaced) {
+    if (!shortened_) return true;
+    schedule_.buffers = unplaced;
+    add_layer_loops(*shortened_, std::ssize(graph_.inputs()), std::ssize(interface_.outputs),
+                    schedule_);
+    return map_all();
+  }
+
+  void list_main() {
+    main_ = listed_kernels(schedule_);
+    numbers_ = {0};
+    for (const size_t index : main_) {
+      numbers_.push_back(numbers_.back() + (schedule_.kernels[index].producer ? 2 : 1));
+    }
   }
 
   /// Of kernel `index`, which the names count as `number`.
@@ -209,11 +237,32 @@ class Compiler {
     }
   }
 
+  /// Pins that tell the layers apart, or are at fault, are left to the whole graph.
+  void apply_pins_to_layers() {
+    const IrregularLayers irregular{present(shortened_).runs.begin()->first};
+    std::map<size_t, std::vector<std::string>> lines;  // of each kernel's first pin
+    for (size_t place = 0; place < main_.size(); ++place) {
+      std::vector<std::string> own;
+      if (const auto entry = tuning_.pins.find(numbers_[place]); entry != tuning_.pins.end()) {
+        own.push_back(entry->second.variant.text);
+        for (const Pin::Line& map : entry->second.maps) own.push_back(map.text);
+      }
+      if (lines.try_emplace(main_[place], own).first->second != own) throw irregular;
+    }
+    try {
+      apply_pins();
+    } catch (const Error&) {
+      throw irregular;
+    }
+  }
+
   void tune() {
     Ranker ranker(present(mapper_), schedule_.buffers, chip_.spec(), interface_, tuning_);
     std::vector<size_t> unpinned;
     for (size_t place = 0; place < main_.size(); ++place) {
-      if (tuning_.pins.contains(numbers_[place])) continue;
+      if (tuning_.pins.contains(numbers_[place]) ||
+          (!unpinned.empty() && main_[place] <= unpinned.back()))
+        continue;
       const size_t index = unpinned.emplace_back(main_[place]);
       report("tune", 0, main_.size());
       if (tuning_.exhaustive)
@@ -227,11 +276,9 @@ class Compiler {
 
   const Chip& chip_;
   const Tuning& tuning_;
-  const std::optional<Graph> rewritten_;
-  const Graph& whole_;  ///< before it is sharded
-  const std::optional<Sharding> sharding_;
-  Executable interface_;  ///< of one chip
-  Graph graph_;
+  const std::optional<Shortened> shortened_;
+  Executable interface_;
+  Graph graph_;  ///< of one chip, expanded
   std::set<int> forced_;
 
   Schedule schedule_;
@@ -239,32 +286,47 @@ class Compiler {
   std::vector<std::vector<Variant>> variants_;  ///< of each of the schedule's kernels
   std::vector<Choice> choices_;                 ///< likewise
   std::vector<bool> divided_;                   ///< likewise, on several chips
-  std::vector<size_t> main_;                    ///< which of them are the main program's
+  std::vector<size_t> main_;                    ///< which of them the main program lists
   std::vector<size_t> numbers_;                 ///< in their names, and an end; a chain takes two
   std::vector<Phases> assembled_;  ///< the schedule's kernels, then those that pack weights
   Executable executable_;
 };
 
+/// With a loop for each run of layers that can have one.
+std::unique_ptr<Compiler> run_compiler(const Graph& given, const Chip& chip, const Tuning& tuning) {
+  const std::optional<Graph> rewritten = skip_zero_rows(given);
+  const Graph& graph = rewritten ? *rewritten : given;
+  Executable interface = Executable::interface_of(graph);
+  interface.stamp = chip.stamp();
+  for (std::set<int> refused;;) {
+    try {
+      return std::make_unique<Compiler>(graph, interface, shorten_layers(graph, refused), chip,
+                                        tuning);
+    } catch (const IrregularLayers& irregular) {
+      refused.insert(irregular.run);
+    }
+  }
+}
+
 }  // namespace
 
 Compilation compile(const Graph& graph, const Chip& chip, const Tuning& tuning) {
-  Compiler compiler(graph, chip, tuning);
-  Executable executable = compiler.take_executable();
-  std::string mappings = write_mappings(graph, executable.main.kernels, compiler.choices());
+  const std::unique_ptr<Compiler> compiler = run_compiler(graph, chip, tuning);
+  Executable executable = compiler->take_executable();
+  std::string mappings = write_mappings(graph, executable.main.kernels, compiler->chosen());
   return {std::move(executable), std::move(mappings)};
 }
 
 KernelAccount account_for(const Graph& graph, const Chip& chip, const Tuning& tuning,
                           size_t number) {
-  Compiler compiler(graph, chip, tuning);
-  return compiler.account(number);
+  return run_compiler(graph, chip, tuning)->account(number);
 }
 
 }  // namespace compiler
 
 Executable compile(const Graph& graph, const Chip& chip, const CompileOptions& options) {
   const compiler::Tuning tuning{.progress = options.progress, .num_chips = options.num_chips};
-  return compiler::Compiler(graph, chip, tuning).take_executable();
+  return compiler::run_compiler(graph, chip, tuning)->take_executable();
 }
 
 }  // namespace tilery

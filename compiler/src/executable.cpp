@@ -48,7 +48,12 @@ bool has_possible_groups(const Executable::Kernel& kernel) {
          groups <= Graph::kMaxGroups && !kernel.dataflow.steered_by.empty();
 }
 
-/// `earliest` has those of the kernel or the copy before it, and takes these.
+bool has_possible_original(const Executable::Code& code, const Executable::Kernel& kernel) {
+  return 0 <= kernel.shares_code && kernel.shares_code <= &kernel - code.kernels.data() &&
+         (&kernel - kernel.shares_code)->shares_code == 0;
+}
+
+/// `earliest` has those of the kernel before it, and takes these.
 void verify_first_words(const Executable::Code& code, const std::string& name,
                         const std::vector<int64_t>& words, std::vector<int64_t>& earliest) {
   if (words.size() != code.cores.size()) {
@@ -73,17 +78,10 @@ void verify_kernels(const Executable::Code& code) {
     }
     const bool is_ragged = kernel.dataflow.steering == Executable::Dataflow::blocks;
     if (kernel.dataflow.steering > Executable::Dataflow::iterations || kernel.max_macs < 0 ||
-        (is_ragged && !has_possible_groups(kernel))) {
+        (is_ragged && !has_possible_groups(kernel)) || !has_possible_original(code, kernel)) {
       throw Error(fmt::format("kernel '{}' has an impossible description", kernel.name));
     }
     verify_first_words(code, kernel.name, kernel.first_word, earliest);
-  }
-  earliest.assign(code.cores.size(), 0);
-  for (const auto& [kernel, words] : code.copies) {
-    if (kernel < 0 || kernel >= std::ssize(code.kernels)) {
-      throw Error(fmt::format("there is a copy of kernel {}, but no such kernel", kernel));
-    }
-    verify_first_words(code, code.kernels[kernel].name, words, earliest);
   }
 }
 
@@ -126,16 +124,18 @@ int64_t Executable::Tensor::bytes_on_chip(int64_t chips) const {
   return compiler::chip_bytes(type) / (block_size == 0 ? 1 : chips);
 }
 
-const Executable::Kernel* Executable::Code::kernel_at(size_t core, int64_t word) const {
-  const auto has_begun = [&](const auto& each) {
+const Executable::Kernel* Executable::Code::kernel_at(size_t core, int64_t word,
+                                                      int64_t near) const {
+  const auto has_begun = [&](const Kernel& each) {
     return core < each.first_word.size() && each.first_word[core] <= word;
   };
-  const auto after = std::ranges::partition_point(kernels, has_begun);
-  if (after == kernels.begin()) return nullptr;
-  const auto copy = std::ranges::partition_point(copies, has_begun);
-  const bool is_copied = copy != copies.begin() &&
-                         std::prev(copy)->first_word[core] > std::prev(after)->first_word[core];
-  return is_copied ? &kernels[std::prev(copy)->kernel] : &*std::prev(after);
+  const int64_t own = std::ranges::partition_point(kernels, has_begun) - kernels.begin() - 1;
+  if (own < 0) return nullptr;
+  int64_t best = own;
+  for (int64_t i = own + 1; i < std::ssize(kernels) && i - near <= near - best; ++i) {
+    if (i - kernels[i].shares_code == own) best = i;
+  }
+  return &kernels[best];
 }
 
 Executable Executable::for_chip(const Chip& chip) { return {.stamp = chip.stamp()}; }

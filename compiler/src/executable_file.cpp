@@ -33,6 +33,12 @@ uint64_t checksum(std::string_view bytes) {
   return hash;
 }
 
+// Version 3 said where the later iterations of a long loop lay. They run as well without that.
+struct WrittenOut {
+  int64_t kernel = 0;
+  std::vector<int64_t> first_word;
+};
+
 // The order of each structure's members in the file, for writing and reading alike.
 template <class Archive, class T>
 void members(Archive& archive, T& it) {
@@ -46,15 +52,16 @@ void members(Archive& archive, T& it) {
     each(it.name, it.source, it.mapping, it.flops, it.first_word, it.is_repeated);
     if (archive.version >= 2) each(it.dataflow, it.max_macs, it.overflow_cause);
     if (archive.version >= 3) each(it.segments, it.matrices, it.matrix_bytes, it.is_looped);
+    if (archive.version >= 4) each(it.shares_code);
   } else if constexpr (std::same_as<Plain, Segments>) {
     each(it.rows, it.groups, it.block, it.choices);
-  } else if constexpr (std::same_as<Plain, Executable::Copy>) {
+  } else if constexpr (std::same_as<Plain, WrittenOut>) {
     each(it.kernel, it.first_word);
   } else if constexpr (std::same_as<Plain, Executable::Dataflow>) {
     each(it.reads, it.writes, it.steering, it.steered_by);
   } else if constexpr (std::same_as<Plain, Executable::Code>) {
     each(it.cores, it.kernels);
-    if (archive.version >= 3) each(it.copies);
+    if (std::vector<WrittenOut> copies; archive.version == 3) each(copies);
   } else {
     each(it.stamp, it.num_chips, it.inputs, it.outputs, it.workspace_bytes, it.prepared_bytes,
          it.setup, it.main, it.has_spare_work);

@@ -27,14 +27,15 @@ std::string core_text(const Executable::Code& code, size_t core) {
   std::string text;
   std::istringstream lines(arch::disassemble(code.cores[core]));
   auto kernel = code.kernels.begin();
-  auto copy = code.copies.begin();
   for (std::string line; std::getline(lines, line);) {
     const int64_t word = std::strtoll(line.c_str(), nullptr, 10);  // each line opens with it
-    for (; copy != code.copies.end() && copy->first_word[core] <= word; ++copy) {
-      text += fmt::format("# again: {}\n", code.kernels[copy->kernel].name);
-    }
     for (; kernel != code.kernels.end() && kernel->first_word[core] <= word; ++kernel) {
-      text += kernel_heading(*kernel);
+      if (kernel->shares_code == 0) {
+        text += kernel_heading(*kernel);
+      } else if (kernel + 1 == code.kernels.end() || (kernel + 1)->shares_code == 0) {
+        text +=
+            fmt::format("# the loop's later iterations are the kernels up to {}\n", kernel->name);
+      }
     }
     text += line + "\n";
   }

@@ -8,6 +8,7 @@
 #include <set>
 #include <sstream>
 
+#include "graph/queries.hpp"
 #include "graph/spelling.hpp"
 #include "tilery/arch/cache.hpp"
 #include "tilery/arch/error.hpp"
@@ -126,13 +127,7 @@ std::string MappingsFile::join(const std::vector<std::string>& texts) {
 std::string graph_id(const Graph& graph) {
   // Unused nodes are left out: PyTorch makes other ones for a model on its meta device.
   const auto& nodes = graph.nodes();
-  std::vector<bool> is_used(nodes.size());
-  for (const Graph::Output& output : graph.outputs()) is_used[output.value.id] = true;
-  for (const auto& update : graph.updates()) is_used[update.value.id] = true;
-  for (size_t i = nodes.size(); i-- > 0;) {
-    if (!is_used[i]) continue;
-    for (const Value operand : nodes[i].operands) is_used[operand.id] = true;
-  }
+  const std::vector<bool> is_used = used_nodes(graph);
 
   arch::Digest digest;
   std::vector<int32_t> numbers(nodes.size());
@@ -158,16 +153,15 @@ std::string graph_id(const Graph& graph) {
 }
 
 std::string write_mappings(const Graph& graph, const std::vector<Executable::Kernel>& kernels,
-                           const std::vector<Choice>& chosen) {
+                           const std::vector<CandidateText>& chosen) {
   std::string text = fmt::format("{}\ngraph {}\n", heading(), graph_id(graph));
   auto kernel = kernels.begin();
-  for (const Choice& choice : chosen) {
-    if (choice.parts.back().phase.kernel.is_setup) continue;
+  for (const CandidateText& choice : chosen) {
     text += fmt::format("\nkernel {}  # {}{}\n", kernel->name,
                         kernel->source.empty() ? "" : ir::quote(kernel->source) + ": ",
                         kernel->mapping);
     if (!choice.variant.empty()) text += fmt::format("  form {}\n", choice.variant);
-    for (const std::string& map : choice.text().maps) text += fmt::format("  map {}\n", map);
+    for (const std::string& map : choice.maps) text += fmt::format("  map {}\n", map);
     ++kernel;
   }
   return text;

@@ -1,7 +1,6 @@
 #include "fuse/loops.hpp"
 
 #include <algorithm>
-#include <functional>
 
 #include "fuse/fuse.hpp"
 #include "fuse/layouts.hpp"
@@ -40,13 +39,6 @@ Graph body_to_fuse(const ir::Loop& loop, const std::vector<bool>& is_weight) {
   return graph;
 }
 
-void shift_buffers(Kernel& kernel, int shift) {
-  std::set<int, std::greater<>> used;
-  for (const Term* load : kernel.loads()) used.insert(load->access.buffer);
-  for (const int buffer : used) kernel.expression.rename_buffer(buffer, buffer + shift);
-  kernel.output.buffer += shift;
-}
-
 /// Puts one body's buffers and kernels into the schedule that has its loop.
 class BodyPlacer {
  public:
@@ -75,12 +67,12 @@ class BodyPlacer {
 
     add_buffers(inner.buffers);
     for (Kernel& kernel : inner.kernels) {
-      shift_buffers(kernel, first_);
+      kernel.rename_buffers([&](int buffer) { return buffer + first_; });
       for (int& node : kernel.nodes) node += offset;
     }
     const auto main = std::ranges::stable_partition(inner.kernels, &Kernel::is_setup);
     add_setup({inner.kernels.begin(), main.begin()});
-    add_between(opening_, main);
+    add_between(opening_, main, kernels_);
   }
 
  private:
@@ -137,13 +129,7 @@ class BodyPlacer {
       hold(opening, kernel.output.buffer);
       for (const Term* load : kernel.loads()) hold(opening, load->access.buffer);
     }
-    add_between(opening, setup);
-  }
-
-  void add_between(const Kernel& opening, std::span<const Kernel> body) {
-    kernels_.push_back(opening);
-    kernels_.insert(kernels_.end(), body.begin(), body.end());
-    kernels_.push_back(on_side(opening, Bracket::Side::closes));
+    add_between(opening, setup, kernels_);
   }
 
   Kernel opening_;

@@ -46,6 +46,17 @@ inline std::vector<Value> results_of(const Graph& graph) {
   return results;
 }
 
+/// For each node, whether an output or an update depends on it.
+inline std::vector<bool> used_nodes(const Graph& graph) {
+  std::vector<bool> is_used(graph.nodes().size());
+  for (const Value result : results_of(graph)) is_used[result.id] = true;
+  for (size_t id = is_used.size(); id-- > 0;) {
+    if (!is_used[id]) continue;
+    for (const Value operand : graph.nodes()[id].operands) is_used[operand.id] = true;
+  }
+  return is_used;
+}
+
 inline bool is_product(const ir::Node& node) { return is<ir::Contract, ir::RaggedContract>(node); }
 
 /// Null unless the node is a product. A ragged one sums over its groups, of which a row has one.

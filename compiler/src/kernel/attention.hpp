@@ -16,6 +16,7 @@ struct KeyBound {
   /// The term that loads it from the skip table, which an earlier kernel works out from the mask;
   /// or -1 if it is 0. A timing-only run that lacks the mask reads 0, and so skips no key.
   int shift = -1;
+  bool operator==(const KeyBound&) const = default;
 };
 
 /// Axes that are not named here are batch axes. Numbers that are not axes are the kernel's terms.
@@ -55,6 +56,7 @@ struct Attention {
   std::vector<DType> casts;          ///< that the result goes through; the last is its type
 
   [[nodiscard]] bool has_skip_table() const { return !bounds.empty() && bounds.back().shift >= 0; }
+  bool operator==(const Attention&) const = default;
 };
 
 }  // namespace tilery::compiler

@@ -25,6 +25,13 @@ Kernel on_side(Kernel opening, Bracket::Side side) {
   return opening;
 }
 
+void add_between(const Kernel& opening, std::span<const Kernel> body,
+                 std::vector<Kernel>& kernels) {
+  kernels.push_back(opening);
+  kernels.insert(kernels.end(), body.begin(), body.end());
+  kernels.push_back(on_side(opening, Bracket::Side::closes));
+}
+
 int add_nothing(std::vector<Buffer>& buffers) {
   buffers.push_back({.home = Buffer::Home::argument});
   return static_cast<int>(buffers.size()) - 1;

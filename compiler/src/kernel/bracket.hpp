@@ -1,11 +1,17 @@
 // A loop is its body's kernels between two others, which open and close it.
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "kernel/kernel.hpp"
 
 namespace tilery::compiler {
+
+/// Thrown for a run of layers whose kernels do not repeat as its nodes do, or cannot be a loop.
+struct IrregularLayers {
+  int run;
+};
 
 /// Both kernels load every buffer that the loop shares with what is around it, so that each holds
 /// its memory throughout. They store nothing.
@@ -38,6 +44,14 @@ struct Bracket {
   std::vector<int> carried;          ///< the terms whose buffers the body reads and writes
   std::vector<int> stacked;          ///< and those of which it only writes a row
 
+  /// Of a loop over repeated layers. It has a fixed count, and the report lists each iteration's
+  /// kernels in place of its brackets.
+  struct OverLayers {
+    int run = 0;                                       ///< that it was made of
+    std::map<std::string, std::string> next_source{};  ///< of each module, in the next iteration
+  };
+  std::optional<OverLayers> layers;
+
   /// The term that this side has the sequencer read, or -1.
   [[nodiscard]] int scalar() const { return side == Side::opens ? last : flag; }
 };
@@ -50,6 +64,12 @@ Kernel setup_bracket(int64_t limit, int depth, const std::string& source,
                      std::vector<Buffer>& buffers);
 /// `opening`, on another side of its loop.
 Kernel on_side(Kernel opening, Bracket::Side side);
+/// Adds `body` to `kernels`, between `opening` and its other side.
+void add_between(const Kernel& opening, std::span<const Kernel> body, std::vector<Kernel>& kernels);
+/// Whether it is a bracket of a loop over layers.
+inline bool brackets_layers(const Kernel& kernel) {
+  return kernel.bracket && kernel.bracket->layers;
+}
 /// A buffer that a bracket can name as its output.
 int add_nothing(std::vector<Buffer>& buffers);
 

@@ -50,8 +50,12 @@ bool Expression::fuse_product(size_t position) {
 }
 
 void Expression::rename_buffer(int from, int to) {
+  rename_buffers([&](int buffer) { return buffer == from ? to : buffer; });
+}
+
+void Expression::rename_buffers(const std::function<int(int)>& name) {
   for (Term& term : terms_) {
-    if (term.access.buffer == from) term.access.buffer = to;
+    if (term.access.buffer >= 0) term.access.buffer = name(term.access.buffer);
   }
 }
 

@@ -1,6 +1,7 @@
 // What a loop nest computes at each point.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "kernel/access.hpp"
@@ -75,6 +76,7 @@ class Expression {
   /// If the root adds floats and its argument `position` is a product, makes the two one step.
   bool fuse_product(size_t position);
   void rename_buffer(int from, int to);
+  void rename_buffers(const std::function<int(int)>& name);
 
   [[nodiscard]] const std::vector<Term>& terms() const { return terms_; }
   [[nodiscard]] const Term& operator[](int term) const { return terms_[term]; }

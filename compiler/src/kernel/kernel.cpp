@@ -144,6 +144,22 @@ std::vector<const Term*> Kernel::loads() const {
   return found;
 }
 
+std::vector<int> Kernel::buffers() const {
+  std::vector<int> found;
+  for (const Term* load : loads()) found.push_back(load->access.buffer);
+  found.push_back(output.buffer);
+  return found;
+}
+
+void Kernel::rename_buffers(const std::function<int(int)>& name) {
+  expression.rename_buffers(name);
+  output.buffer = name(output.buffer);
+  if (!producer) return;
+  Kernel renamed = *producer;
+  renamed.rename_buffers(name);
+  producer = std::make_shared<const Kernel>(std::move(renamed));
+}
+
 int Kernel::custom_buffer(size_t tensor) const {
   return tensor == 0 ? output.buffer : expression[custom->terms[tensor - 1]].access.buffer;
 }

@@ -1,6 +1,7 @@
 // The compiler's second form: kernels, each one loop nest, that pass buffers to each other.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -30,6 +31,8 @@ struct Buffer {
     int64_t limit = 0;   ///< of the loop's iterations
     int depth = 0;       ///< how many other loops are around that one
     int64_t offset = 0;  ///< bytes from the start of the other to row 0
+    /// The other is an argument, and each iteration takes the one `stride` entries further on.
+    bool is_in_table = false;
   };
 
   int64_t bytes = 0;
@@ -61,6 +64,7 @@ struct Kernel {
     [[nodiscard]] AxisSet inner_axis() const {
       return axis && inner_rows > 1 ? only(*axis + 1) : 0;
     }
+    bool operator==(const Lookup&) const = default;
   };
 
   /// A product whose tiles are the blocks of a table, each some rows of one group.
@@ -69,6 +73,7 @@ struct Kernel {
     int table = -1;  ///< a load that no other term uses
     size_t row_axis = 0;
     size_t group_axis = 0;
+    bool operator==(const Ragged&) const = default;
   };
 
   Shape extents;
@@ -104,6 +109,10 @@ struct Kernel {
   }
   /// The terms that read memory, with those of the producer.
   [[nodiscard]] std::vector<const Term*> loads() const;
+  /// Those of its loads, in order, and then its output's.
+  [[nodiscard]] std::vector<int> buffers() const;
+  /// Replaces each buffer by `name(buffer)`, all at once.
+  void rename_buffers(const std::function<int(int)>& name);
   /// That holds tensor number `tensor` of its hand-written code.
   [[nodiscard]] int custom_buffer(size_t tensor) const;
   [[nodiscard]] const Term& root() const { return expression[expression.root()]; }

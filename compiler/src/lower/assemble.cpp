@@ -35,12 +35,17 @@ class ProgramWriter {
     barriers_ = find_barriers(all, buffers);
   }
 
-  void add(const Phases& phases, size_t number) {
+  void add(const Phases& phases) {
     const Kernel& first = phases.front().kernel;
+    if (brackets_layers(first)) {
+      ++done_;
+      return first.bracket->side == Bracket::Side::opens ? open_layers()
+                                                         : close_layers(*first.bracket);
+    }
     Executable::Kernel& kernel = kernels_.emplace_back(describe_kernel(phases, buffers_));
-    kernel.name = fmt::format("{}_{}", costliest(phases).kind, number);
+    kernel.name = costliest(phases).kind;
     kernel.source = costliest(phases).kernel.source;
-    kernel.is_looped = first.bracket || scopes_.size() > 1;
+    kernel.is_looped = first.bracket || (scopes_.size() > 1 && !first_layer_);
     add_counts(kernel.dataflow);
     if (first.bracket) return add_bracket(phases.front());
     for (const Phase& phase : phases) {
@@ -48,24 +53,26 @@ class ProgramWriter {
         add(phase, core, &phase == phases.data());
       waiting_ = barriers_[done_++] ? std::ssize(cores_) : phase.program.cores;
     }
-    unmarked_ = std::ssize(kernels_) - 1;
+    leave_last_unmarked();
   }
 
-  [[nodiscard]] size_t size() const { return kernels_.size(); }
-
-  Executable::Code finish() {
+  /// A kernel's name ends in its own number unless there are `numbers`.
+  Executable::Code finish(const std::vector<size_t>& numbers) {
     if (kernels_.empty()) return {};
+    for (size_t i = 0; i < kernels_.size(); ++i) {
+      kernels_[i].name += fmt::format("_{}", numbers.empty() ? i : numbers[i]);
+    }
     for (ProgramBuilder& core : cores_) core.sync({.wait = kMayBegin, .engine = Engine::load});
     cores_[0].mark(present(unmarked_));
     for (ProgramBuilder& core : cores_) core.append({.opcode = arch::Opcode::halt});
     std::vector<Listing> listings = close_scope().listings;
 
     Executable::Code code{.kernels = std::move(kernels_)};
-    for (size_t i = 0; i < listings[0].starts.size(); ++i) {
-      std::vector<int64_t>& words = code.kernels[listings[0].starts[i].kernel].first_word;
-      for (const Listing& listing : listings) words.push_back(listing.starts[i].word);
+    for (Listing& listing : listings) {
+      for (const auto& [kernel, word] : listing.starts)
+        code.kernels[kernel].first_word.push_back(word);
+      code.cores.push_back(std::move(listing.words));
     }
-    for (Listing& listing : listings) code.cores.push_back(std::move(listing.words));
     return code;
   }
 
@@ -152,6 +159,44 @@ class ProgramWriter {
     write_loop(phase.kernel, body.listings, body.registers, chip_, scopes_.back().listings);
   }
 
+  void leave_last_unmarked() {
+    unmarked_ = (first_layer_ ? arch::reg(kLayersMarkRegister) : arch::Operand(0)) +
+                (std::ssize(kernels_) - 1);
+  }
+
+  /// The body prefetches as if its last phase were running, so the one before must have finished.
+  void open_layers() {
+    for (ProgramBuilder& code : cores_) {
+      code.sync({.wait = kMayBegin, .signal = kMayBegin, .engine = Engine::load});
+      code.set(LoopRegisters(0).row, 0);
+      code.set(kLayersMarkRegister, 0);
+    }
+    flush();
+    open_scope();
+    first_layer_ = kernels_.size();
+    leave_last_unmarked();
+  }
+
+  void close_layers(const Bracket& loop) {
+    const Scope body = close_scope();
+    const auto first =
+        std::span(kernels_).subspan(present(std::exchange(first_layer_, std::nullopt)));
+    const std::vector<arch::Operand> steps = {arch::reg(LoopRegisters(0).row) + 1,
+                                              arch::reg(kLayersMarkRegister) + std::ssize(first)};
+    for (size_t core = 0; core < cores_.size(); ++core) {
+      if (body.registers > kLayersMarkRegister ||
+          body.listings[core].nesting() == arch::kLoopDepth) {
+        throw IrregularLayers{present(loop.layers).run};
+      }
+      scopes_.back().listings[core].add_loop(loop.limit, body.listings[core], steps);
+    }
+    for (Executable::Kernel& kernel : later_iterations(first, loop, buffers_)) {
+      kernels_.push_back(std::move(kernel));
+      for (int64_t core = 0; core < std::ssize(cores_); ++core) note_start(core);
+    }
+    leave_last_unmarked();
+  }
+
   void add(const Phase& phase, int64_t core, bool begins_kernel) {
     ProgramBuilder& code = cores_[core];
     const bool works = core < phase.program.cores;
@@ -188,6 +233,7 @@ class ProgramWriter {
   std::vector<bool> barriers_;  // after each phase
   std::vector<Executable::Kernel> kernels_;
   std::optional<arch::Operand> unmarked_;  // the kernel that the next mark ends
+  std::optional<size_t> first_layer_;      // in a loop over layers, its first kernel
   size_t done_ = 0;                        // phases
   int64_t waiting_ = 0;                    // the cores that the last phase tells to go on
 };
@@ -211,11 +257,10 @@ void assemble(std::vector<Phases>& kernels, const std::vector<size_t>& numbers,
   ProgramWriter main(kernels, false, buffers, chip);
   for (size_t i = 0; i < kernels.size(); ++i) {
     before(i, kernels.size());
-    const bool is_setup = kernels[i].back().kernel.is_setup;
-    (is_setup ? setup : main).add(kernels[i], is_setup ? setup.size() : numbers[main.size()]);
+    (kernels[i].back().kernel.is_setup ? setup : main).add(kernels[i]);
   }
-  executable.setup = setup.finish();
-  executable.main = main.finish();
+  executable.setup = setup.finish({});
+  executable.main = main.finish(numbers);
 }
 
 }  // namespace tilery::compiler

@@ -51,9 +51,13 @@ Operand Core::address_of(int64_t buffer) {
       is_known ? buffers_[buffer] : Buffer{0, false, Buffer::Home::argument, buffer};
   const auto base = [this](int64_t reg) { return scalars.leaf(Kind::machine, reg); };
   if (const std::optional<Buffer::Alias>& alias = held.alias) {
-    const Operand whole = address_of(alias->whole) + alias->offset;
-    if (alias->stride == 0) return whole;
-    return scalars.mul(base(LoopRegisters(alias->depth).row), alias->stride, whole);
+    const auto in_row = [&](int64_t stride, Operand first) {
+      return stride == 0 ? first
+                         : scalars.mul(base(LoopRegisters(alias->depth).row), stride, first);
+    };
+    if (!alias->is_in_table) return in_row(alias->stride, address_of(alias->whole) + alias->offset);
+    return scalars.read(
+        in_row(8 * alias->stride, base(Executable::kTableRegister)) + 8 * held.place, 8);
   }
   switch (held.home) {
     case Buffer::Home::workspace: return base(Executable::kWorkspaceRegister) + held.place;

@@ -46,10 +46,14 @@ void add_dataflow(const Kernel& kernel, const std::vector<Buffer>& buffers, Data
   }
   // A buffer that an earlier phase wrote is the kernel's own affair.
   const auto add = [&](std::vector<int64_t>& list, int id) {
-    const int64_t buffer = owner(buffers, id);
-    if (std::ranges::count(list, buffer) + std::ranges::count(flow.writes, buffer) == 0) {
-      list.push_back(buffer);
-    }
+    const int64_t first = owner(buffers, id);
+    if (std::ranges::count(list, first) + std::ranges::count(flow.writes, first) > 0) return;
+    // The set-up program lists a kernel once for all the layers.
+    const std::optional<Buffer::Alias>& alias = buffers[id].alias;
+    const bool takes_all = kernel.is_setup && alias && alias->is_in_table;
+    list.push_back(first);
+    for (int64_t row = 1; takes_all && row < alias->limit; ++row)
+      list.push_back(first + row * alias->stride);
   };
   const auto steer = [&](Dataflow::Steering steering, int term) {
     flow.steering = steering;
@@ -132,6 +136,35 @@ Executable::Kernel describe_kernel(const Phases& phases, const std::vector<Buffe
     }
   }
   return kernel;
+}
+
+std::vector<Executable::Kernel> later_iterations(std::span<const Executable::Kernel> body,
+                                                 const Bracket& loop,
+                                                 const std::vector<Buffer>& buffers) {
+  std::map<int64_t, int64_t> strides;  // of the arguments that each layer has one of
+  for (const Buffer& buffer : buffers) {
+    if (buffer.alias && buffer.alias->is_in_table)
+      strides[buffer.alias->whole] = buffer.alias->stride;
+  }
+  const std::map<std::string, std::string>& next_source = present(loop.layers).next_source;
+  std::vector<Executable::Kernel> kernels;
+  for (int64_t row = 1; row < loop.limit; ++row) {
+    const auto step = [&](int64_t& buffer) {
+      if (const auto found = strides.find(buffer); found != strides.end())
+        buffer += row * found->second;
+    };
+    for (Executable::Kernel kernel : body) {
+      if (row > 1) kernel.source = kernels[kernels.size() - body.size()].source;
+      if (next_source.contains(kernel.source)) kernel.source = next_source.at(kernel.source);
+      Dataflow& flow = kernel.dataflow;
+      for (auto* list : {&flow.reads, &flow.writes, &flow.steered_by})
+        std::ranges::for_each(*list, step);
+      if (kernel.matrix_bytes > 0) step(kernel.matrices);
+      kernel.shares_code = row * std::ssize(body);
+      kernels.push_back(std::move(kernel));
+    }
+  }
+  return kernels;
 }
 
 }  // namespace tilery::compiler

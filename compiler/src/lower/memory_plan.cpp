@@ -58,8 +58,8 @@ class Arena {
 };
 
 std::vector<int> buffers_of(const Kernel& kernel, const std::vector<Buffer>& all) {
-  std::vector<int> buffers = {owner(all, kernel.output.buffer)};
-  for (const Term* load : kernel.loads()) buffers.push_back(owner(all, load->access.buffer));
+  std::vector<int> buffers = kernel.buffers();
+  for (int& buffer : buffers) buffer = owner(all, buffer);
   std::ranges::sort(buffers);
   buffers.erase(std::unique(buffers.begin(), buffers.end()), buffers.end());
   return buffers;

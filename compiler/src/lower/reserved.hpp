@@ -37,4 +37,7 @@ struct LoopRegisters {
   int round = row - 3;  ///< the most that it may be
 };
 
+/// In a loop over layers, which no other is around: the kernels that earlier iterations have run.
+inline constexpr int kLayersMarkRegister = kMarkRegister - 2;
+
 }  // namespace tilery::compiler

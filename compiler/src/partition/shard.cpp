@@ -339,16 +339,18 @@ class Sharder {
 
 Sharding shard(const Graph& graph, int64_t chips) { return Sharder(graph, chips).run(); }
 
-std::vector<bool> divided_kernels(const Sharding& sharding, const Schedule& schedule) {
+std::vector<bool> divided_kernels(const std::vector<Executable::Tensor>& inputs,
+                                  const Schedule& schedule) {
   std::vector<bool> differs(schedule.buffers.size());
-  for (size_t i = 0; i < sharding.inputs.size(); ++i)
-    differs[i] = sharding.inputs[i].block_size != 0;
-  differs[sharding.inputs.size()] = true;  // the chip's place
+  for (size_t i = 0; i < inputs.size(); ++i) differs[i] = inputs[i].block_size != 0;
+  differs[inputs.size()] = true;  // the chip's place
   std::vector<bool> divided;
   for (const Kernel& kernel : schedule.kernels) {
-    divided.push_back(std::ranges::any_of(
-        kernel.loads(), [&](const Term* load) { return differs[load->access.buffer]; }));
-    if (divided.back() && !kernel.collective) differs[kernel.output.buffer] = true;
+    divided.push_back(std::ranges::any_of(kernel.loads(), [&](const Term* load) {
+      return differs[owner(schedule.buffers, load->access.buffer)];
+    }));
+    if (divided.back() && !kernel.collective)
+      differs[owner(schedule.buffers, kernel.output.buffer)] = true;
   }
   return divided;
 }

@@ -21,8 +21,9 @@ struct Sharding {
 /// `chips` is 2 or more. What cannot be divided evenly is computed by every chip.
 Sharding shard(const Graph& graph, int64_t chips);
 
-/// For each kernel of `sharding.graph`'s schedule, whether the chips compute different things in
-/// it.
-std::vector<bool> divided_kernels(const Sharding& sharding, const Schedule& schedule);
+/// For each kernel of one chip's schedule, whether the chips compute different things in it.
+/// `inputs` are as in `Sharding`.
+std::vector<bool> divided_kernels(const std::vector<Executable::Tensor>& inputs,
+                                  const Schedule& schedule);
 
 }  // namespace tilery::compiler

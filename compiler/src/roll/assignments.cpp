@@ -73,12 +73,7 @@ Value position_of(Graph& graph, Value value, int64_t axis, int64_t position) {
 
 Graph without_unused(const Graph& graph) {
   const std::vector<ir::Node>& nodes = graph.nodes();
-  std::vector<bool> is_used(nodes.size());
-  for (const Value result : results_of(graph)) is_used[result.id] = true;
-  for (size_t id = nodes.size(); id-- > 0;) {
-    if (!is_used[id]) continue;
-    for (const Value operand : nodes[id].operands) is_used[operand.id] = true;
-  }
+  const std::vector<bool> is_used = used_nodes(graph);
   Graph kept;
   std::vector<Value> placed(nodes.size());
   for (const Value input : graph.inputs()) placed[input.id] = kept.append(nodes[input.id]);

@@ -90,10 +90,11 @@ ChipCompiler::Result ChipCompiler::compile(const Graph& graph, const Progress& p
   tuning.pack_weights = settings_.pack_weights;
   tuning.num_chips = num_chips_;
   // Several chips share steps that are written out, and would each run all of a loop.
-  const std::optional<compiler::Rolled> rolled =
-      num_chips_ == 1 ? compiler::roll_steps(graph) : std::nullopt;
+  const auto roll = [&] { return num_chips_ == 1 ? compiler::roll_steps(graph) : std::nullopt; };
+  std::optional<compiler::Rolled> rolled;
   const Graph* pinned = nullptr;
   if (!settings_.mappings.empty()) {
+    rolled = roll();
     const bool names_rolled =
         rolled && mappings_.graphs.contains(compiler::graph_id(rolled->graph));
     const Graph& named = names_rolled ? rolled->graph : graph;
@@ -115,6 +116,7 @@ ChipCompiler::Result ChipCompiler::compile(const Graph& graph, const Progress& p
   std::optional<compiler::Compilation> found = cache ? cache->find(key) : std::nullopt;
   result.was_cached = found.has_value();
   if (!found) {
+    if (settings_.mappings.empty()) rolled = roll();
     const bool rolls =
         pinned == nullptr && rolled && costs_nothing(*rolled, chip_, tuning.pack_weights, progress);
     found = compiler::compile(rolls               ? rolled->graph

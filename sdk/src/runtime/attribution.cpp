@@ -29,14 +29,6 @@ std::span<const arch::Word> words_of(const Executable::Code& code, size_t kernel
   std::span<const arch::Word> words = code.cores[core];
   if (kernel + 1 < code.kernels.size())
     words = words.first(code.kernels[kernel + 1].first_word[core]);
-  if (kernel > 0 && !code.copies.empty()) {
-    const auto copy = std::ranges::partition_point(code.copies, [&](const Executable::Copy& each) {
-      return each.first_word[core] <= code.kernels[kernel].first_word[core];
-    });
-    if (copy != code.copies.end()) {
-      words = words.first(std::min<size_t>(copy->first_word[core], words.size()));
-    }
-  }
   return kernel > 0 ? words.subspan(code.kernels[kernel].first_word[core]) : words;
 }
 
@@ -58,11 +50,12 @@ std::string matrix_type(const Executable::Code& code, size_t kernel) {
   return widest < 0 ? "" : std::string(arch::element_type_name(widest));
 }
 
-std::string describe(const arch::Site& site, const Executable::Code& code, int64_t cores) {
+std::string describe(const arch::Site& site, const Executable::Code& code, int64_t cores,
+                     int64_t running) {
   const auto core = static_cast<size_t>(site.core % cores);
   if (core >= code.cores.size()) return "";
   std::string text;
-  if (const Executable::Kernel* kernel = code.kernel_at(core, site.word)) {
+  if (const Executable::Kernel* kernel = code.kernel_at(core, site.word, running)) {
     text = fmt::format(", in kernel '{}'", kernel->name);
     if (!kernel->source.empty()) text += fmt::format(" from '{}'", kernel->source);
   }
@@ -85,6 +78,11 @@ std::vector<Report::Kernel> list_kernels(const Executable::Code& code) {
   }
   if (kernels.empty() && !code.cores.empty()) kernels.push_back({.name = "program"});
   for (size_t i = 0; i < kernels.size(); ++i) {
+    if (const int64_t back = code.kernels.empty() ? 0 : code.kernels[i].shares_code; back > 0) {
+      kernels[i].matrix_type = kernels[i - back].matrix_type;
+      kernels[i].cores = kernels[i - back].cores;
+      continue;
+    }
     kernels[i].matrix_type = matrix_type(code, i);
     for (size_t core = 0; core < code.cores.size(); ++core) {
       if (has_work(words_of(code, i, core), i + 1 == kernels.size())) ++kernels[i].cores;
@@ -93,7 +91,8 @@ std::vector<Report::Kernel> list_kernels(const Executable::Code& code) {
   return kernels;
 }
 
-Fault attribute_fault(const Fault& fault, const Executable::Code& code, int64_t cores) {
+Fault attribute_fault(const Fault& fault, const Executable::Code& code, int64_t cores,
+                      int64_t running) {
   std::istringstream lines(fault.what());
   std::string message;
   std::getline(lines, message);
@@ -107,7 +106,7 @@ Fault attribute_fault(const Fault& fault, const Executable::Code& code, int64_t 
   for (const arch::Site& site : fault.sites()) {
     std::string line;
     std::getline(lines, line);
-    message += fmt::format("\n{}{}", line, describe(site, code, cores));
+    message += fmt::format("\n{}{}", line, describe(site, code, cores, running));
   }
   return {message, fault.code(), fault.sites(), fault.value()};
 }

@@ -13,7 +13,8 @@ namespace tilery::runtime {
 std::vector<Report::Kernel> list_kernels(const Executable::Code& code);
 
 /// `fault`, with the kernel, the source module and the instruction added to each site. Each chip
-/// has so many `cores`.
-Fault attribute_fault(const Fault& fault, const Executable::Code& code, int64_t cores);
+/// has so many `cores`, and kernel number `running` tells which layer they had reached.
+Fault attribute_fault(const Fault& fault, const Executable::Code& code, int64_t cores,
+                      int64_t running);
 
 }  // namespace tilery::runtime

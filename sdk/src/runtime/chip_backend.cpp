@@ -246,7 +246,7 @@ class ChipProgram : public Runnable {
       report.counters =
           probes_.recorder->program(name, code, device_, launch, report.kernels).counters();
     } catch (const Fault& fault) {
-      throw attribute_fault(fault, code, device_.core_count());
+      throw attribute_fault(fault, code, device_.core_count(), probes_.recorder->running());
     }
   }
 

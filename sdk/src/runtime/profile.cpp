@@ -16,6 +16,7 @@ void Profile::begin(const Executable::Code& code, int64_t chips, bool keeps_span
 }
 
 void Profile::on_mark(int64_t slot, const arch::Counters& counters) {
+  running_ = slot + 1;
   // A kernel ends when the last chip has finished it.
   if (slot < std::ssize(entries_) && ++entries_[slot].marks % chips_ == 0) charge(slot, counters);
 }

@@ -27,6 +27,8 @@ class Profile {
   /// Fills in `kernels`, as `list_kernels` gave them. The last runs on to the launch's end.
   void end(const driver::Completion& launch, std::vector<Report::Kernel>& kernels);
 
+  /// The number of the kernel after the last that was marked.
+  [[nodiscard]] int64_t running() const { return running_; }
   /// Of the launch that has ended, in order, if they were to be kept.
   [[nodiscard]] const std::vector<Span>& spans() const { return spans_; }
 
@@ -40,6 +42,7 @@ class Profile {
   void charge(size_t kernel, const arch::Counters& counters);
 
   int64_t chips_ = 1;
+  int64_t running_ = 0;
   bool keeps_spans_ = false;
   std::vector<Entry> entries_;
   std::vector<Span> spans_;

@@ -129,16 +129,15 @@ double Recorder::time_of(double cycle) const {
 }
 
 const Recorder::Labels& Recorder::labels_of(int core, int64_t word) {
-  Labels& labels = present(step_).labels[{core, word}];
+  const Executable::Kernel* kernel = present(step_).code->kernel_at(core, word, running());
+  Labels& labels = present(step_).labels[{core, word, kernel}];
   if (labels.instruction) return labels;
   const std::span<const arch::Word> words = present(step_).code->cores.at(core);
   const auto instruction = arch::decode(words.subspan(std::min<size_t>(word, words.size())));
   // A program can overwrite its own code.
   const std::string assembly = instruction ? arch::disassemble(*instruction) : "unknown";
   Label label{assembly.substr(0, assembly.find(' ')), {{"word", word}}};
-  if (const Executable::Kernel* kernel = present(step_).code->kernel_at(core, word)) {
-    label.arguments.emplace_back("kernel", kernel->name);
-  }
+  if (kernel != nullptr) label.arguments.emplace_back("kernel", kernel->name);
   labels.wait = std::make_shared<Label>(Label{"wait", label.arguments});
   label.arguments.emplace_back("assembly", assembly);
   labels.instruction = std::make_shared<Label>(std::move(label));

@@ -32,6 +32,7 @@ class Recorder final : public simulator::Tracer {
   driver::Completion transfer(std::string_view name, const std::string& tensor, int64_t chip,
                               const driver::Device& device, const Command& command);
   void on_mark(int64_t slot, const arch::Counters& counters) { profile_.on_mark(slot, counters); }
+  [[nodiscard]] int64_t running() const { return profile_.running(); }
 
  private:
   struct Labels {
@@ -41,8 +42,9 @@ class Recorder final : public simulator::Tracer {
   /// The command under way.
   struct Step {
     const Executable::Code* code = nullptr;
-    std::map<std::pair<int, int64_t>, Labels> labels{};  ///< by core and word
-    std::map<timeline::Track, int64_t> finished{};       ///< when each engine last did
+    std::map<std::tuple<int, int64_t, const Executable::Kernel*>, Labels>
+        labels{};                                   ///< by core, word and kernel
+    std::map<timeline::Track, int64_t> finished{};  ///< when each engine last did
   };
 
   [[nodiscard]] bool is_listening() const override { return step_.has_value(); }

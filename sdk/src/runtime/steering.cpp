@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 
 namespace tilery::runtime {
@@ -15,6 +16,37 @@ using simulator::Detail;
 // Equal layers get equal draws, so that one can stand for them all.
 constexpr uint64_t kRoutingSeed = 1;
 
+/// Kernels that run the same code must be treated alike, so they count as one.
+struct Step {
+  Dataflow flow;
+  bool multiplies = false;
+  Detail detail = Detail::none;
+};
+
+/// Of both programs, with each kernel's step in the order that they run.
+struct Steps {
+  explicit Steps(const Executable& executable) {
+    for (const Executable::Code* code : {&executable.setup, &executable.main}) {
+      for (const Executable::Kernel& kernel : code->kernels) {
+        if (kernel.shares_code == 0) {
+          order.push_back(steps.size());
+          steps.push_back({kernel.dataflow, kernel.flops > 0});
+          continue;
+        }
+        Dataflow& flow = steps[order.emplace_back(order.end()[-kernel.shares_code])].flow;
+        for (const auto list : {&Dataflow::reads, &Dataflow::writes, &Dataflow::steered_by}) {
+          for (const int64_t buffer : kernel.dataflow.*list) {
+            if (std::ranges::count(flow.*list, buffer) == 0) (flow.*list).push_back(buffer);
+          }
+        }
+      }
+    }
+  }
+
+  std::vector<Step> steps;
+  std::vector<size_t> order;
+};
+
 /// One for each kernel. Leaves in `wanted` the buffers whose values some kernel uses.
 std::vector<Detail> choose_details(const Executable& executable, std::vector<bool> given,
                                    std::set<int64_t>& wanted) {
@@ -25,40 +57,38 @@ std::vector<Detail> choose_details(const Executable& executable, std::vector<boo
     return std::ranges::all_of(
         buffers, [&](int64_t buffer) { return is_known.contains(buffer) && is_known.at(buffer); });
   };
-  std::vector<const Dataflow*> flows;
-  std::vector<Detail> details;
-  for (const Executable::Code* code : {&executable.setup, &executable.main}) {
-    for (const Executable::Kernel& kernel : code->kernels) {
-      const Dataflow& flow = *flows.emplace_back(&kernel.dataflow);
-      Detail detail = Detail::none;
-      const bool has_blocks = flow.steering == Dataflow::blocks;
-      if (flow.steering != Dataflow::nothing && !are_known(flow.steered_by)) {
-        // The table comes first. If that is known, only the rows' indices are drawn.
-        detail = has_blocks && are_known({flow.steered_by[0]}) ? Detail::none : Detail::unknown;
-      } else if (flow.steering == Dataflow::addresses || has_blocks) {
-        detail = Detail::indices;
-      } else if (flow.steering == Dataflow::anything) {
-        detail = Detail::all;
-      }
-      details.push_back(detail);
-      const bool computes = kernel.flops == 0 && are_known(flow.reads);
-      // A kernel may write only part of a buffer, so what was unknown stays so.
-      for (const int64_t buffer : flow.writes) {
-        is_known.try_emplace(buffer, true).first->second &= computes;
-      }
+  Steps all(executable);
+  for (const size_t number : all.order) {
+    auto& [flow, multiplies, detail] = all.steps[number];
+    const bool has_blocks = flow.steering == Dataflow::blocks;
+    if (flow.steering != Dataflow::nothing && !are_known(flow.steered_by)) {
+      // The table comes first. If that is known, only the rows' indices are drawn.
+      detail = has_blocks && are_known({flow.steered_by[0]}) ? Detail::none : Detail::unknown;
+    } else if (flow.steering == Dataflow::addresses || has_blocks) {
+      detail = Detail::indices;
+    } else if (flow.steering == Dataflow::anything) {
+      detail = Detail::all;
+    }
+    const bool computes = !multiplies && are_known(flow.reads);
+    // A kernel may write only part of a buffer, so what was unknown stays so.
+    for (const int64_t buffer : flow.writes) {
+      is_known.try_emplace(buffer, true).first->second &= computes;
     }
   }
-  for (size_t i = flows.size(); i-- > 0;) {
-    const Dataflow& flow = *flows[i];
-    if (details[i] == Detail::unknown) continue;
+  for (const size_t number : std::views::reverse(all.order)) {
+    auto& [flow, multiplies, detail] = all.steps[number];
+    if (detail == Detail::unknown) continue;
     if (std::ranges::any_of(flow.writes, [&](int64_t each) { return wanted.contains(each); })) {
-      details[i] = Detail::all;
+      detail = Detail::all;
     }
-    const std::vector<int64_t>& used = details[i] == Detail::all ? flow.reads : flow.steered_by;
+    const std::vector<int64_t>& used = detail == Detail::all ? flow.reads : flow.steered_by;
     for (const int64_t buffer : used) {
-      if (details[i] != Detail::none || are_known({buffer})) wanted.insert(buffer);
+      if (detail != Detail::none || are_known({buffer})) wanted.insert(buffer);
     }
   }
+  std::vector<Detail> details;
+  details.reserve(all.order.size());
+  for (const size_t number : all.order) details.push_back(all.steps[number].detail);
   return details;
 }
 

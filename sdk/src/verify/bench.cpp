@@ -163,7 +163,7 @@ Run Bench::run(const Part& part, const simulator::Observer& observer, int64_t wa
                         progress ? progress : options_.progress),
                  run.kernels);
   } catch (const Fault& fault) {
-    run.fault = part.explain(fault);
+    run.fault = part.explain(fault, running());
   }
   run.seconds = watch.seconds();
   run.cycles = (device_.counters() - before)[arch::Counter::cycles];

@@ -56,6 +56,9 @@ class Bench {
   /// A block of `sim`, which this is, against the same block of `rtl`.
   [[nodiscard]] Mismatch::Bytes compare(Bench& rtl, size_t block);
 
+  /// The number of the kernel that is under way.
+  [[nodiscard]] int64_t running() const { return profile_.running(); }
+
  private:
   std::unique_ptr<arch::Bus> open(const Chip& chip, Target target);
   /// The piece that starts at `offset`. It lasts until the next call.

@@ -188,7 +188,9 @@ class Comparer {
     const std::unique_ptr<Bench> sim = open_at_start();
     for (const Part& earlier : parts_.first(present(suspect_).part)) sim->run(earlier);
     const Part& part = parts_[present(suspect_).part];
-    sim->run(part, [&](const Completion& completion) { suspect_->trace.recall(completion); });
+    sim->run(part, [&](const Completion& completion) {
+      suspect_->trace.recall(completion, sim->running());
+    });
     present(suspect_).trace.describe(part, present(result_.mismatch));
   }
 

@@ -39,11 +39,7 @@ std::vector<Part> Part::of(const Executable& executable) {
 Part Part::cut(size_t first, size_t last) const {
   Part part{.is_setup = is_setup};
   part.code.kernels.assign(code.kernels.begin() + first, code.kernels.begin() + last);
-  if (first == 0) {
-    std::ranges::copy_if(
-        code.copies, std::back_inserter(part.code.copies),
-        [&](const Executable::Copy& copy) { return std::cmp_less(copy.kernel, last); });
-  }
+  if (!moved.empty()) part.moved.assign(moved.begin() + first, moved.begin() + last);
   for (size_t core = 0; core < code.cores.size(); ++core) {
     const std::vector<arch::Word>& words = code.cores[core];
     const auto start_of = [&](size_t kernel) -> int64_t {
@@ -60,13 +56,17 @@ Part Part::cut(size_t first, size_t last) const {
 }
 
 arch::Site Part::in_whole(arch::Site site) const {
-  if (site.core < std::ssize(origin)) site.word += origin[site.core];
+  if (site.core >= std::ssize(origin)) return site;
+  const Executable::Kernel* kernel = moved.empty() ? nullptr : code.kernel_at(site.core, site.word);
+  site.word += origin[site.core];
+  if (kernel != nullptr) site.word -= moved[kernel - code.kernels.data()][site.core];
   return site;
 }
 
 // The message has a line for the cause, and then one for each site.
-Fault Part::explain(const Fault& fault) const {
-  std::istringstream lines(runtime::attribute_fault(fault, code, std::ssize(code.cores)).what());
+Fault Part::explain(const Fault& fault, int64_t running) const {
+  std::istringstream lines(
+      runtime::attribute_fault(fault, code, std::ssize(code.cores), running).what());
   std::string message;
   std::getline(lines, message);
   std::vector<arch::Site> sites;

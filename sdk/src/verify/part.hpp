@@ -15,6 +15,8 @@ struct Part {
   Executable::Code code;  ///< its kernels are named as by `kernel_names`
   bool is_setup = false;
   std::vector<int64_t> origin;  ///< for each core, where its code lay in the whole program
+  /// If layers were unrolled: for each kernel and core, by how many words that moved its code.
+  std::vector<std::vector<int64_t>> moved;
 
   /// The set-up program and the main one, without either that is empty.
   static std::vector<Part> of(const Executable& executable);
@@ -23,8 +25,9 @@ struct Part {
 
   /// The place in the whole program.
   [[nodiscard]] arch::Site in_whole(arch::Site site) const;
-  /// `fault` with its kernels and instructions named, and its sites in the whole program.
-  [[nodiscard]] Fault explain(const Fault& fault) const;
+  /// `fault` with its kernels and instructions named, and its sites in the whole program. It came
+  /// while kernel number `running` was under way.
+  [[nodiscard]] Fault explain(const Fault& fault, int64_t running) const;
 };
 
 struct KernelPlace {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "verify/trace.hpp"
+#include "verify/unroll.hpp"
 
 namespace tilery::verify {
 
@@ -17,15 +18,14 @@ void Effect::add(const simulator::Completion& completion) {
 }
 
 Replay::Replay(const std::vector<Part>& parts, std::string_view name, Opener open)
-    : parts_(parts),
-      place_(find_kernel(parts, name)),
-      kernel_(parts[place_.part].cut(place_.kernel, place_.kernel + 1)),
-      open_(std::move(open)) {
+    : parts_(parts), place_(find_kernel(parts, name)), open_(std::move(open)) {
+  const Part& part = parts_[place_.part] = with_layers_unrolled(parts[place_.part]);
+  kernel_ = part.cut(place_.kernel, place_.kernel + 1);
   const auto observe = [&](const simulator::Completion& completion) {
     const arch::Site site = completion.site();
     if (site.word >= kernel_.origin[site.core]) effect_in_place_.add(completion);
   };
-  const Part through = parts[place_.part].cut(0, place_.kernel + 1);
+  const Part through = part.cut(0, place_.kernel + 1);
   fault_in_place_ = run_earlier_parts()->run(through, observe).fault;
   if (place_.kernel == 0) return;
 

@@ -28,7 +28,6 @@ class Replay {
   /// Returns a bench on `sim`, with the inputs uploaded if asked.
   using Opener = std::function<std::unique_ptr<Bench>(bool with_inputs)>;
 
-  /// `parts` must outlive it.
   Replay(const std::vector<Part>& parts, std::string_view name, Opener open);
 
   [[nodiscard]] const Part& kernel() const { return kernel_; }
@@ -44,7 +43,7 @@ class Replay {
   [[nodiscard]] std::unique_ptr<Bench> run_earlier_parts() const;
   [[noreturn]] void refuse() const;
 
-  const std::vector<Part>& parts_;
+  std::vector<Part> parts_;
   KernelPlace place_;
   Part kernel_;
   Opener open_;

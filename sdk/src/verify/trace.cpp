@@ -75,12 +75,13 @@ void Trace::check(const Completion& completion) {
 
 bool Trace::is_unfinished() const { return agreed_ < recorded_; }
 
-void Trace::recall(const Completion& completion) {
+void Trace::recall(const Completion& completion, int64_t running) {
   const EngineId engine = engine_of(completion.site());
   if (sim_ || (rtl_ && engine != engine_of(rtl_->site))) return;
   Stream& stream = streams_[engine];
   if (stream.recalled++ == stream.checked) {
     sim_.emplace(completion);
+    running_ = running;
   } else {
     ++executions_[completion.site().pack()];
   }
@@ -95,7 +96,7 @@ void Trace::describe(const Part& part, Mismatch& mismatch) const {
                               .execution = 1 + (earlier == executions_.end() ? 0 : earlier->second),
                               .sim = sim_ ? arch::disassemble(sim_->instruction) : "",
                               .rtl = rtl_ ? arch::disassemble(rtl_->instruction) : ""};
-  if (const Executable::Kernel* kernel = part.code.kernel_at(site.core, site.word)) {
+  if (const Executable::Kernel* kernel = part.code.kernel_at(site.core, site.word, running_)) {
     named.kernel = kernel->name;
     named.source = kernel->source;
   }

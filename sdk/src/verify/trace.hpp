@@ -30,7 +30,7 @@ class Trace {
   /// Observers for the run on `sim`, then the run on `rtl`, then `sim` once more.
   void record(const simulator::Completion& completion);
   void check(const simulator::Completion& completion);
-  void recall(const simulator::Completion& completion);
+  void recall(const simulator::Completion& completion, int64_t running = 0);
 
   /// After `record`, if `sim` faulted: `rtl` may have come further with other engines by then.
   void allow_more() { allows_more_ = true; }
@@ -71,6 +71,7 @@ class Trace {
   int64_t agreed_ = 0;
   std::optional<Snapshot> sim_;
   std::optional<Snapshot> rtl_;
+  int64_t running_ = 0;                     ///< the kernel, at `sim_`
   std::map<uint64_t, int64_t> executions_;  ///< of each site, before `sim_`
 };
 

@@ -1,5 +1,7 @@
 #include "random_graph.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -62,7 +64,41 @@ class Generator {
     return graph_;
   }
 
+  Graph finish_layers() {
+    Dice own(~seed_);
+    Value value = fresh({chips_ * own.between(1, 9), chips_ * own.between(2, 24)});
+    const Value shared = tamed(fresh(shape(value)));
+    for (int64_t run = own.among({0, 0, 0, 1}); run >= 0; --run) {
+      const int64_t kinds = own.among({1, 1, 1, 2});
+      const auto first_seed = static_cast<uint32_t>(own.between(0, 1 << 30));
+      for (int64_t number = 0, count = kinds * own.between(6, 13); number < count; ++number) {
+        graph_.set_source(fmt::format("{}.{}", run, number));
+        dice_ = Dice(first_seed + number % kinds);
+        value = layer(value, shared);
+      }
+    }
+    graph_.set_source("");
+    graph_.output("last", own.one_in(2) ? value : total(value, {}));
+    return graph_;
+  }
+
  private:
+  Value layer(Value value, Value shared) {
+    const Shape wanted = shape(value);
+    const Value matrix = fresh({wanted[1], wanted[1]});
+    Value next = tamed(graph_.contract("mk,kn->mn", value, matrix));
+    if (dice_.one_in(3)) next = tamed(graph_.map(MapOp::add, {next, shared}));
+    if (Dice loops(0); !dice_.one_in(4)) next = evolved(next, loops, 2);
+    if (dice_.one_in(2)) next = tamed(graph_.map(MapOp::sub, {next, value}));
+    const std::string name = std::to_string(graph_.nodes().size());
+    if (dice_.one_in(5)) graph_.output(name, next);
+    if (!dice_.one_in(3)) return next;
+    const Value state = graph_.input("state" + name, graph_.type(next));
+    const Value changed = tamed(graph_.map(MapOp::add, {next, state}));
+    graph_.update(state, changed);
+    return dice_.one_in(4) ? tamed(graph_.map(MapOp::sub, {changed, state})) : changed;
+  }
+
   Shape shape(Value value) { return graph_.type(value).shape; }
   Value earlier() { return pool_[dice_.between(0, std::ssize(pool_) - 1)]; }
   int64_t any_extent() {
@@ -435,6 +471,8 @@ std::string any_value(const arch::Key& key, Dice& dice) {
 }  // namespace
 
 Graph random_graph(uint32_t seed, int64_t chips) { return Generator(seed, chips).finish(); }
+
+Graph random_layers(uint32_t seed, int64_t chips) { return Generator(seed, chips).finish_layers(); }
 
 Chip random_chip(uint32_t seed) {
   Dice dice(~seed);

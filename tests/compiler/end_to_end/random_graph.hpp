@@ -10,6 +10,8 @@ namespace tilery::test {
 /// Uses every primitive, on whole numbers small enough that any order of arithmetic is exact.
 /// Most of its sizes can be divided among so many chips.
 Graph random_graph(uint32_t seed, int64_t chips = 1);
+/// Like it, but with one or two runs of many equal layers, from the modules "RUN.LAYER".
+Graph random_layers(uint32_t seed, int64_t chips = 1);
 /// A valid chip, mostly small and lopsided, so that small graphs need many ragged tiles.
 Chip random_chip(uint32_t seed);
 /// A valid chip with every key drawn from the whole of its range, and often from an end of it.

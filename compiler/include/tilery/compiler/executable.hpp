@@ -26,7 +26,7 @@ class Graph;
 /// its table. That then has one more entry after the inputs: the address of an int32, the chip's
 /// place in the ring, from 0.
 struct Executable {
-  static constexpr int kFormatVersion = 3;
+  static constexpr int kFormatVersion = 4;
   static constexpr int kTableRegister = 1;
   static constexpr int kWorkspaceRegister = 2;
   static constexpr int kPreparedRegister = 3;
@@ -90,23 +90,19 @@ struct Executable {
     int64_t matrix_bytes = 0;
     /// Internal. It opens or closes a loop, or is in one. Its counts are those of one iteration.
     bool is_looped = false;
+    /// Internal. If not 0, it is in a later iteration of a loop over layers, and runs the code of
+    /// the kernel so many before it. Its own code is empty.
+    int64_t shares_code = 0;
     bool operator==(const Kernel&) const = default;
-  };
-
-  /// Internal. A kernel's code once more, in a loop that is too long for the instruction buffer.
-  struct Copy {
-    int64_t kernel = 0;
-    std::vector<int64_t> first_word{};
-    bool operator==(const Copy&) const = default;
   };
 
   struct Code {
     std::vector<std::vector<arch::Word>> cores;  ///< one for each core, or none if there is no work
     std::vector<Kernel> kernels;
-    std::vector<Copy> copies{};  ///< Internal. In the order of their words
 
-    /// The kernel that holds a word of a core's code; null if none does.
-    [[nodiscard]] const Kernel* kernel_at(size_t core, int64_t word) const;
+    /// The kernel that holds a word of a core's code; null if none does. Of layers that share
+    /// the word, it is the one nearest to kernel number `near`.
+    [[nodiscard]] const Kernel* kernel_at(size_t core, int64_t word, int64_t near = 0) const;
     bool operator==(const Code&) const = default;
   };
 

@@ -1,0 +1,116 @@
+#include "roll/sequence.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <map>
+
+#include "graph/queries.hpp"
+#include "graph/spelling.hpp"
+
+namespace tilery::compiler {
+namespace {
+
+/// The used nodes other than inputs.
+std::vector<int> in_layer_order(const Graph& graph) {
+  const std::vector<ir::Node>& nodes = graph.nodes();
+  const std::vector<bool> is_used = used_nodes(graph);
+  std::vector<bool> is_computed_with(nodes.size());
+  for (size_t id = nodes.size(); id-- > 0;) {
+    if (!is_used[id] || (only_moves(nodes[id]) && !is_computed_with[id])) continue;
+    for (const Value operand : nodes[id].operands) is_computed_with[operand.id] = true;
+  }
+  std::vector<int> order;
+  std::vector<int> after(nodes.size());  // the node that each follows
+  for (int id = 0; id < std::ssize(nodes); ++id) {
+    after[id] = id;
+    if (!is_used[id] || is<ir::Input>(nodes[id])) continue;
+    order.push_back(id);
+    if (!only_moves(nodes[id]) || is_computed_with[id]) continue;
+    if (const int source = nodes[id].operands[0].id; !is<ir::Input>(nodes[source])) {
+      after[id] = after[source];
+    }
+  }
+  std::ranges::stable_sort(order, {}, [&](int id) { return after[id]; });
+  return order;
+}
+
+/// What tells a primitive from others of its sort.
+Shape numbers_of(const ir::Node& node) {
+  Shape numbers;
+  const auto add = [&](auto... each) { (numbers.push_back(static_cast<int64_t>(each)), ...); };
+  const auto add_all = [&](const auto& list) {
+    add(list.size());
+    numbers.insert(numbers.end(), list.begin(), list.end());
+  };
+  add(node.primitive.index(), node.type.dtype);
+  add_all(node.type.shape);
+  if (const auto* view = std::get_if<ir::View>(&node.primitive)) {
+    add(std::bit_cast<int64_t>(view->fill));
+    for (const AffineIndex& index : view->index) {
+      add(index.offset);
+      add_all(index.steps);
+    }
+  } else if (const auto* map = std::get_if<ir::Map>(&node.primitive)) {
+    add(map->op);
+  } else if (const auto* constant = std::get_if<ir::Constant>(&node.primitive)) {
+    add(std::bit_cast<int64_t>(constant->value));
+  } else if (const auto* input = std::get_if<ir::Input>(&node.primitive)) {
+    add(input->is_weight);
+  } else if (!is<ir::Reshape>(node)) {
+    // Spelling is too slow for the commonest, but leaves nothing out.
+    add_all(ir::spell_node({node.primitive, std::vector<Value>(node.operands.size()), node.type}));
+  }
+  return numbers;
+}
+
+}  // namespace
+
+Sequence::Sequence(const Graph& graph) : position(graph.nodes().size(), -1) {
+  const std::vector<ir::Node>& nodes = graph.nodes();
+  const auto place = [&](Value value) {
+    if (position[value.id] >= 0) return position[value.id];
+    items.push_back({value.id});
+    return position[value.id] = static_cast<int>(items.size()) - 1;
+  };
+  std::multimap<int, Value> updated;
+  for (const auto& [input, value] : graph.updates())
+    updated.emplace(value.id, graph.inputs()[input]);
+  for (const int id : in_layer_order(graph)) {
+    std::vector<int> operands;
+    std::vector<int> updates;
+    operands.reserve(nodes[id].operands.size());
+    for (const Value operand : nodes[id].operands) operands.push_back(place(operand));
+    for (auto [each, end] = updated.equal_range(id); each != end; ++each) {
+      updates.push_back(place(each->second));
+    }
+    const int own = place({id});
+    for (const auto* used : {&operands, &updates}) {
+      for (const int each : *used) items[each].last_use = own;
+    }
+    items[own].operands = std::move(operands);
+    items[own].updates = std::move(updates);
+  }
+  for (const auto& [id, input] : updated) {
+    if (!is<ir::Input>(nodes[id])) continue;
+    const int from = place({id});
+    const int to = place(input);
+    items[from].updates.push_back(to);
+    // An input that takes another's value belongs to no layer.
+    if (from != to) items[from].last_use = items[to].last_use = INT32_MAX;
+  }
+  for (const Graph::Output& output : graph.outputs()) place(output.value);
+  for (int64_t i = 0; i < std::ssize(graph.inputs()); ++i) {
+    if (const int at = position[graph.inputs()[i].id]; at >= 0) items[at].places.push_back(i);
+  }
+  for (int64_t i = 0; i < std::ssize(graph.outputs()); ++i) {
+    items[position[graph.outputs()[i].value.id]].places.push_back(i);
+  }
+  std::map<Shape, int> kinds;
+  for (int i = 0; i < std::ssize(items); ++i) {
+    const ir::Node& node = nodes[items[i].node];
+    const bool is_unique = is<ir::Loop, ir::Result, CustomKernel>(node);
+    items[i].kind = is_unique ? i : kinds.try_emplace(numbers_of(node), i).first->second;
+  }
+}
+
+}  // namespace tilery::compiler

@@ -1,0 +1,29 @@
+// A graph's nodes in an order in which equal layers are equal stretches.
+#pragma once
+
+#include <vector>
+
+#include "tilery/compiler/graph.hpp"
+
+namespace tilery::compiler {
+
+/// Unused nodes are left out. An input comes just before its first use, and a view that only makes
+/// a result just after what it is a view of.
+struct Sequence {
+  /// Its operands, uses and updates are positions among the items.
+  struct Item {
+    int node = 0;
+    int kind = 0;  ///< equal if the nodes differ only in their operands, names and modules
+    std::vector<int> operands;
+    int last_use = 0;
+    std::vector<int64_t> places;  ///< among the inputs if it is one, and then among the outputs
+    std::vector<int> updates;     ///< the inputs that it is the new value of
+  };
+
+  explicit Sequence(const Graph& graph);
+
+  std::vector<Item> items;
+  std::vector<int> position;  ///< of each node among the items, or -1
+};
+
+}  // namespace tilery::compiler
