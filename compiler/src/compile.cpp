@@ -59,25 +59,21 @@ std::optional<Sharding> shard_if_several(const Graph& graph, int64_t chips) {
 /// Compiles as it is constructed, and keeps what `account` needs.
 class Compiler {
  public:
-  /// `interface` is that of `whole`. Throws `IrregularLayers` only if that is `shortened`.
-  Compiler(const Graph& whole, Executable interface, std::optional<Shortened> shortened,
-           const Chip& chip, const Tuning& tuning)
-      : chip_(chip),
-        tuning_(tuning),
-        shortened_(std::move(shortened)),
-        interface_(std::move(interface)) {
-    const Graph& graph = shortened_ ? shortened_->graph : whole;
-    const std::optional<Sharding> sharding = shard_if_several(graph, tuning.num_chips);
-    if (sharding) describe_ring(*sharding);
-    require_fit(interface_, chip);
-    Expansion expansion = expand(sharding ? sharding->graph : graph, chip.spec());
-    graph_ = std::move(expansion.graph);
-    forced_ = std::move(expansion.stored);
-    run(tuning.pack_weights);
-    // Packed weights are a second copy, which is worth having only while there is room.
-    if (tuning.pack_weights && !fits(executable_, chip)) run(false);
-    require_fit(executable_, chip);
-    if (sharding) count_shared_work();
+  Compiler(const Graph& given, const Chip& chip, const Tuning& tuning)
+      : chip_(chip), tuning_(tuning) {
+    const std::optional<Graph> rewritten = skip_zero_rows(given);
+    const Graph& whole = rewritten ? *rewritten : given;
+    interface_ = Executable::interface_of(whole);
+    interface_.stamp = chip.stamp();
+    for (std::set<int> refused;;) {
+      shortened_ = shorten_layers(whole, refused);
+      try {
+        compile(shortened_ ? shortened_->graph : whole);
+        return;
+      } catch (const IrregularLayers& irregular) {
+        refused.insert(irregular.run);
+      }
+    }
   }
 
   Executable take_executable() { return std::move(executable_); }
@@ -106,6 +102,20 @@ class Compiler {
   }
 
  private:
+  void compile(const Graph& graph) {
+    const std::optional<Sharding> sharding = shard_if_several(graph, tuning_.num_chips);
+    if (sharding) describe_ring(*sharding);
+    require_fit(interface_, chip_);
+    Expansion expansion = expand(sharding ? sharding->graph : graph, chip_.spec());
+    graph_ = std::move(expansion.graph);
+    forced_ = std::move(expansion.stored);
+    run(tuning_.pack_weights);
+    // Packed weights are a second copy, which is worth having only while there is room.
+    if (tuning_.pack_weights && !fits(executable_, chip_)) run(false);
+    require_fit(executable_, chip_);
+    if (sharding) count_shared_work();
+  }
+
   void describe_ring(const Sharding& sharding) {
     interface_.num_chips = tuning_.num_chips;
     for (size_t i = 0; i < sharding.inputs.size(); ++i) {
@@ -129,7 +139,10 @@ class Compiler {
   }
 
   void run(bool pack_weights) {
-    mapper_.emplace(schedule_.buffers, chip_.spec(), pack_weights);
+    // It keeps what it found for layers that then proved irregular.
+    if (std::exchange(packs_weights_, pack_weights) != pack_weights) {
+      mapper_.emplace(schedule_.buffers, chip_.spec(), pack_weights);
+    }
     std::vector<Buffer> unplaced;
     do {
       schedule_ = fuse_with_loops(graph_, chip_.spec(), forced_);
@@ -276,13 +289,14 @@ class Compiler {
 
   const Chip& chip_;
   const Tuning& tuning_;
-  const std::optional<Shortened> shortened_;
+  std::optional<Shortened> shortened_;
   Executable interface_;
   Graph graph_;  ///< of one chip, expanded
   std::set<int> forced_;
 
   Schedule schedule_;
   std::optional<Mapper> mapper_;
+  std::optional<bool> packs_weights_;
   std::vector<std::vector<Variant>> variants_;  ///< of each of the schedule's kernels
   std::vector<Choice> choices_;                 ///< likewise
   std::vector<bool> divided_;                   ///< likewise, on several chips
@@ -292,41 +306,25 @@ class Compiler {
   Executable executable_;
 };
 
-/// With a loop for each run of layers that can have one.
-std::unique_ptr<Compiler> run_compiler(const Graph& given, const Chip& chip, const Tuning& tuning) {
-  const std::optional<Graph> rewritten = skip_zero_rows(given);
-  const Graph& graph = rewritten ? *rewritten : given;
-  Executable interface = Executable::interface_of(graph);
-  interface.stamp = chip.stamp();
-  for (std::set<int> refused;;) {
-    try {
-      return std::make_unique<Compiler>(graph, interface, shorten_layers(graph, refused), chip,
-                                        tuning);
-    } catch (const IrregularLayers& irregular) {
-      refused.insert(irregular.run);
-    }
-  }
-}
-
 }  // namespace
 
 Compilation compile(const Graph& graph, const Chip& chip, const Tuning& tuning) {
-  const std::unique_ptr<Compiler> compiler = run_compiler(graph, chip, tuning);
-  Executable executable = compiler->take_executable();
-  std::string mappings = write_mappings(graph, executable.main.kernels, compiler->chosen());
+  Compiler compiler(graph, chip, tuning);
+  Executable executable = compiler.take_executable();
+  std::string mappings = write_mappings(graph, executable.main.kernels, compiler.chosen());
   return {std::move(executable), std::move(mappings)};
 }
 
 KernelAccount account_for(const Graph& graph, const Chip& chip, const Tuning& tuning,
                           size_t number) {
-  return run_compiler(graph, chip, tuning)->account(number);
+  return Compiler(graph, chip, tuning).account(number);
 }
 
 }  // namespace compiler
 
 Executable compile(const Graph& graph, const Chip& chip, const CompileOptions& options) {
   const compiler::Tuning tuning{.progress = options.progress, .num_chips = options.num_chips};
-  return compiler::run_compiler(graph, chip, tuning)->take_executable();
+  return compiler::Compiler(graph, chip, tuning).take_executable();
 }
 
 }  // namespace tilery

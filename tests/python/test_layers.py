@@ -60,3 +60,17 @@ def test_the_rtl_runs_them_all_or_one_kernel_of_any():
         alone = tilery.verify(model, x, chip="tiny", kernel=name).to_dict()
         assert alone["identical"]
         assert [kernel["source"] for kernel in alone["kernels"]] == [source]
+
+
+def test_gradients_are_made_layer_by_layer():
+    model, x = stack(), torch.randn(5, 8)
+    expected = torch.autograd.grad(model(x).square().sum(), model.parameters())
+    loss = compiled(lambda x: model(x).square().sum(), target="sim", chip="tiny")
+    with tilery.profile() as run:
+        actual = torch.autograd.grad(loss(x), model.parameters())
+    torch.testing.assert_close(actual, expected, atol=1e-4, rtol=1e-4)
+    layers = [
+        int(k["source"].split(".")[-2]) for k in run.report.to_dict()["kernels"] if k["flops"]
+    ]
+    turn = layers.index(LAYERS - 1)
+    assert layers[turn:] == sorted(layers[turn:], reverse=True)

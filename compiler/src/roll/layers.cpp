@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "graph/copying.hpp"
 #include "graph/queries.hpp"
 #include "roll/sequence.hpp"
 
@@ -183,6 +184,22 @@ std::optional<Shortened> shorten_layers(const Graph& graph, const std::set<int>&
     shortened.graph.update(place_of(graph.inputs()[input]), placed[value.id]);
   }
   return shortened;
+}
+
+std::optional<Graph> with_outputs_in_layers(const Graph& graph) {
+  const std::vector<ir::Node>& nodes = graph.nodes();
+  const auto is_view = [&](const Graph::Output& output) {
+    return only_moves(nodes[output.value.id]);
+  };
+  if (std::ranges::count_if(graph.outputs(), is_view) < kKeptLayers || !shorten_layers(graph, {})) {
+    return std::nullopt;
+  }
+  Graph ordered;
+  std::vector<Value> placed(nodes.size());
+  for (const Value input : graph.inputs()) placed[input.id] = ordered.append(nodes[input.id]);
+  for (const int id : in_layer_order(graph)) placed[id] = append_with(ordered, nodes[id], placed);
+  give_results(graph, placed, ordered);
+  return ordered;
 }
 
 }  // namespace tilery::compiler

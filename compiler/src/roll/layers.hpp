@@ -42,4 +42,8 @@ struct Shortened {
 /// Nothing if there is no long run of layers, other than those that are `refused`.
 std::optional<Shortened> shorten_layers(const Graph& graph, const std::set<int>& refused);
 
+/// Front ends make their outputs last, and a kernel runs when its result is asked for. If repeated
+/// layers have such outputs, this is the graph with each made in its own layer.
+std::optional<Graph> with_outputs_in_layers(const Graph& graph);
+
 }  // namespace tilery::compiler

@@ -10,6 +10,7 @@
 #include "graph/queries.hpp"
 #include "kernel/uses.hpp"
 #include "roll/assignments.hpp"
+#include "roll/layers.hpp"
 #include "roll/plan.hpp"
 #include "roll/trial.hpp"
 #include "tilery/compiler/tuning.hpp"
@@ -212,6 +213,14 @@ std::optional<Rolled> roll_steps(const Graph& graph) {
   if (std::ranges::none_of(graph.nodes(), is_one_of_many)) return std::nullopt;
   const Graph joined = with_assignments_joined(graph);
   return Roller(joined).roll();
+}
+
+std::optional<Rolled> form_for_loops(const Graph& graph, int64_t chips) {
+  // Several chips share steps that are written out, and would each run all of a loop.
+  if (std::optional<Rolled> rolled = chips == 1 ? roll_steps(graph) : std::nullopt) return rolled;
+  std::optional<Graph> ordered = with_outputs_in_layers(graph);
+  if (!ordered) return std::nullopt;
+  return Rolled{std::move(*ordered)};
 }
 
 }  // namespace tilery::compiler

@@ -10,30 +10,6 @@
 namespace tilery::compiler {
 namespace {
 
-/// The used nodes other than inputs.
-std::vector<int> in_layer_order(const Graph& graph) {
-  const std::vector<ir::Node>& nodes = graph.nodes();
-  const std::vector<bool> is_used = used_nodes(graph);
-  std::vector<bool> is_computed_with(nodes.size());
-  for (size_t id = nodes.size(); id-- > 0;) {
-    if (!is_used[id] || (only_moves(nodes[id]) && !is_computed_with[id])) continue;
-    for (const Value operand : nodes[id].operands) is_computed_with[operand.id] = true;
-  }
-  std::vector<int> order;
-  std::vector<int> after(nodes.size());  // the node that each follows
-  for (int id = 0; id < std::ssize(nodes); ++id) {
-    after[id] = id;
-    if (!is_used[id] || is<ir::Input>(nodes[id])) continue;
-    order.push_back(id);
-    if (!only_moves(nodes[id]) || is_computed_with[id]) continue;
-    if (const int source = nodes[id].operands[0].id; !is<ir::Input>(nodes[source])) {
-      after[id] = after[source];
-    }
-  }
-  std::ranges::stable_sort(order, {}, [&](int id) { return after[id]; });
-  return order;
-}
-
 /// What tells a primitive from others of its sort.
 Shape numbers_of(const ir::Node& node) {
   Shape numbers;
@@ -64,6 +40,29 @@ Shape numbers_of(const ir::Node& node) {
 }
 
 }  // namespace
+
+std::vector<int> in_layer_order(const Graph& graph) {
+  const std::vector<ir::Node>& nodes = graph.nodes();
+  const std::vector<bool> is_used = used_nodes(graph);
+  std::vector<bool> is_computed_with(nodes.size());
+  for (size_t id = nodes.size(); id-- > 0;) {
+    if (!is_used[id] || (only_moves(nodes[id]) && !is_computed_with[id])) continue;
+    for (const Value operand : nodes[id].operands) is_computed_with[operand.id] = true;
+  }
+  std::vector<int> order;
+  std::vector<int> after(nodes.size());  // the node that each follows
+  for (int id = 0; id < std::ssize(nodes); ++id) {
+    after[id] = id;
+    if (!is_used[id] || is<ir::Input>(nodes[id])) continue;
+    order.push_back(id);
+    if (!only_moves(nodes[id]) || is_computed_with[id]) continue;
+    if (const int source = nodes[id].operands[0].id; !is<ir::Input>(nodes[source])) {
+      after[id] = after[source];
+    }
+  }
+  std::ranges::stable_sort(order, {}, [&](int id) { return after[id]; });
+  return order;
+}
 
 Sequence::Sequence(const Graph& graph) : position(graph.nodes().size(), -1) {
   const std::vector<ir::Node>& nodes = graph.nodes();

@@ -7,8 +7,10 @@
 
 namespace tilery::compiler {
 
-/// Unused nodes are left out. An input comes just before its first use, and a view that only makes
-/// a result just after what it is a view of.
+/// The used nodes other than inputs. A view that only makes a result follows what it is a view of.
+std::vector<int> in_layer_order(const Graph& graph);
+
+/// In that order, with each input just before its first use.
 struct Sequence {
   /// Its operands, uses and updates are positions among the items.
   struct Item {

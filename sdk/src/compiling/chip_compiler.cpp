@@ -89,12 +89,10 @@ ChipCompiler::Result ChipCompiler::compile(const Graph& graph, const Progress& p
   compiler::Tuning tuning = tuning_for(chip_, settings_.effort, progress);
   tuning.pack_weights = settings_.pack_weights;
   tuning.num_chips = num_chips_;
-  // Several chips share steps that are written out, and would each run all of a loop.
-  const auto roll = [&] { return num_chips_ == 1 ? compiler::roll_steps(graph) : std::nullopt; };
   std::optional<compiler::Rolled> rolled;
   const Graph* pinned = nullptr;
   if (!settings_.mappings.empty()) {
-    rolled = roll();
+    rolled = compiler::form_for_loops(graph, num_chips_);
     const bool names_rolled =
         rolled && mappings_.graphs.contains(compiler::graph_id(rolled->graph));
     const Graph& named = names_rolled ? rolled->graph : graph;
@@ -116,7 +114,7 @@ ChipCompiler::Result ChipCompiler::compile(const Graph& graph, const Progress& p
   std::optional<compiler::Compilation> found = cache ? cache->find(key) : std::nullopt;
   result.was_cached = found.has_value();
   if (!found) {
-    if (settings_.mappings.empty()) rolled = roll();
+    if (settings_.mappings.empty()) rolled = compiler::form_for_loops(graph, num_chips_);
     const bool rolls =
         pinned == nullptr && rolled && costs_nothing(*rolled, chip_, tuning.pack_weights, progress);
     found = compiler::compile(rolls               ? rolled->graph
