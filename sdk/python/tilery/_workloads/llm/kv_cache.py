@@ -85,6 +85,15 @@ def set_positions(cache: Any, positions: torch.Tensor | None, is_decoding: bool)
             layer.positions, layer.is_decoding = positions, is_decoding
         elif not is_decoding:
             layer.reset()
+        _put_channels_last(getattr(layer, "conv_states", {}))
+
+
+def _put_channels_last(states: dict[int, torch.Tensor | None]) -> None:
+    """A convolution's state is made with its few taps innermost, and a core moves a row a cycle."""
+    for key, state in states.items():
+        if state is not None and state.stride(-2) != 1:
+            states[key] = state.mT.contiguous().mT
+            torch._dynamo.mark_static_address(states[key])
 
 
 def seen_rows(cache: Any) -> torch.Tensor | None:
