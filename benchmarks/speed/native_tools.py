@@ -40,12 +40,16 @@ class Usage:
     peak_bytes: int  # resident
 
 
-def run_tool(name: str, *arguments: str | Path) -> Usage:
-    """Runs the tool on the PATH, or else the one installed beside this Python."""
+def find_tool(name: str) -> str:
+    """The tool on the PATH, or else the one installed beside this Python."""
     tool = shutil.which(name) or shutil.which(name, path=os.path.dirname(sys.executable))
     if tool is None:
         raise MeasurementError(f"{name} is not installed; run scripts/setup")
-    command = [sys.executable, "-I", "-S", "-c", _LAUNCHER, tool, *map(str, arguments)]
+    return tool
+
+
+def run_tool(name: str, *arguments: str | Path) -> Usage:
+    command = [sys.executable, "-I", "-S", "-c", _LAUNCHER, find_tool(name), *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         raise MeasurementError(f"{name} failed: {done.stderr.strip()}")
