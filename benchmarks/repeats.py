@@ -87,7 +87,7 @@ RECURRENCES: dict[str, tuple[Any, Callable[[int], list[tuple[int, ...]]]]] = {
 
 
 def compile_once(model: Any, arguments: list[Tensor]) -> tuple[float, int]:
-    """Seconds of processor time for tilery-cc, reading the graph included, and the bytes of code."""
+    """Seconds of processor time for tilery-cc, reading the graph included, and bytes of code."""
     with torch.no_grad():
         graph = capture_segment(model, arguments, {}).graph
     with tempfile.TemporaryDirectory() as folder:

@@ -23,8 +23,8 @@ struct Segments {
   /// If tokens choose uniformly.
   [[nodiscard]] double expected_blocks() const;
   /// The table for a typical draw. The group of rank `r` in popularity is chosen in proportion to
-  /// `r` to the power `-skew`.
-  [[nodiscard]] std::vector<int32_t> drawn_table(double skew, uint64_t seed) const;
+  /// `r` to the power `-skew`. Equal layers get equal draws, so that one can stand for them all.
+  [[nodiscard]] std::vector<int32_t> drawn_table(double skew) const;
   bool operator==(const Segments&) const = default;
 };
 
