@@ -4,7 +4,9 @@
 #include <map>
 #include <optional>
 
+#include "choice/passing.hpp"
 #include "lower/core_writer.hpp"
+#include "schedule/search.hpp"
 #include "tilery/arch/invariant.hpp"
 #include "tilery/arch/numbers.hpp"
 
@@ -12,9 +14,11 @@ namespace tilery::compiler {
 namespace {
 
 // Of a kernel's alternatives, those that are tried: the first few, if they take at most so much
-// longer than its best.
+// longer than its best. One that runs less often than its neighbours may take any.
 constexpr size_t kAlternatives = 12;
 constexpr double kMaxSlowdown = 1.15;
+
+using User = Passing::User;
 
 bool covers(const std::vector<Stretch>& written, const std::vector<Stretch>& read) {
   return !read.empty() && read.size() <= written.size() &&
@@ -28,24 +32,29 @@ class Keeper {
   Keeper(std::vector<Mapped*> parts, const arch::ChipSpec& chip)
       : parts_(std::move(parts)), chip_(chip), changed_(parts_.size()), taken_(parts_.size()) {}
 
-  /// `users` are the phases that touch the buffer, of which the first alone writes it.
-  void try_keeping(int buffer, int64_t bytes, const std::vector<size_t>& users) {
-    if (bytes / chip_.core.count > chip_.core.scratchpad.size) return;
+  void try_keeping(const Passing& buffer) {
+    if (buffer.bytes / chip_.core.count > chip_.core.scratchpad.size) return;
+    const std::vector<User>& users = buffer.users;
+    const double most_runs = std::ranges::max(users, {}, &User::runs).runs;
+    const size_t leader = &buffer.leader() - users.data();
     std::vector<std::vector<Option>> options;
     // Mostly the best mappings agree already.
-    for (const size_t count : {size_t{0}, kAlternatives}) {
+    for (const bool may_remap : {false, true}) {
       options.clear();
-      for (const size_t user : users) {
-        if (options.emplace_back(options_of(user, buffer, count)).empty() && count > 0) return;
+      for (const User& user : users) {
+        const auto& own = options.emplace_back(options_of(user, may_remap, user.runs < most_runs));
+        if (own.empty() && may_remap) return;
       }
-      for (const Option& writer : options[0]) {
-        std::vector<const Mapping*> mappings = {writer.mapping};
-        for (const std::vector<Option>& reader : std::span(options).subspan(1)) {
-          const auto found = std::ranges::find_if(
-              reader, [&](const Option& each) { return covers(writer.reach, each.reach); });
-          if (found != reader.end()) mappings.push_back(found->mapping);
+      for (const Option& division : options[leader]) {
+        std::vector<const Mapping*> mappings;
+        for (size_t user = 0; user < users.size(); ++user) {
+          const auto found = std::ranges::find_if(options[user], [&](const Option& each) {
+            return users[user].writes ? each.reach == division.reach
+                                      : covers(division.reach, each.reach);
+          });
+          if (found != options[user].end()) mappings.push_back(found->mapping);
         }
-        if (mappings.size() == users.size()) return keep(buffer, users, mappings, writer.reach);
+        if (mappings.size() == users.size()) return keep(buffer, mappings, division.reach);
       }
     }
   }
@@ -72,18 +81,52 @@ class Keeper {
     return taken_[i].empty() ? parts_[i]->phase.ceiling : taken_[i].begin()->first;
   }
 
-  /// Its own mapping, then up to `count` others, if it can use the buffer in place with them.
-  [[nodiscard]] std::vector<Option> options_of(size_t i, int buffer, size_t count) const {
+  /// Under all its names for the buffer.
+  [[nodiscard]] std::vector<Stretch> reach_of(const User& user, const Mapping& mapping) const {
+    std::vector<Stretch> all;
+    for (const int name : user.names) {
+      const std::vector<Stretch> own = parts_[user.phase]->builder->reach(mapping, name);
+      if (own.empty()) return {};
+      if (all.empty()) all = own;
+      for (size_t core = 0; core < all.size(); ++core) {
+        all[core] = {std::min(all[core].begin, own[core].begin),
+                     std::max(all[core].end, own[core].end)};
+      }
+    }
+    return all;
+  }
+
+  /// The fastest first. Its alternatives have one division among the cores for each tiling, often
+  /// of a few cores where memory is the limit. Without a product there are few others to list.
+  std::span<const Mapping> all_mappings(size_t i) {
     const Mapped& part = *parts_[i];
+    if (part.phase.program.uses(arch::Engine::matrix)) return part.alternatives;
+    const auto [entry, is_new] = listed_.try_emplace(i);
+    std::vector<Mapping>& found = entry->second;
+    if (!is_new) return found;
+    Contest contest(*part.builder, chip_, false, false,
+                    [&](const Mapping& each) { found.push_back(each); });
+    for (const Mapping& each : part.alternatives) part.builder->arrange(each.tiling, contest);
+    std::ranges::stable_sort(found, {}, &Mapping::estimate);
+    return found;
+  }
+
+  /// Its own mapping, then others, if it can use the buffer in place with them.
+  [[nodiscard]] std::vector<Option> options_of(const User& user, bool may_remap, bool is_rare) {
+    const Mapped& part = *parts_[user.phase];
     std::vector<Option> options;
     const auto add = [&](const Mapping& mapping) {
-      std::vector<Stretch> reach = part.builder->reach(mapping, buffer);
+      std::vector<Stretch> reach = reach_of(user, mapping);
       if (!reach.empty()) options.push_back({&mapping, std::move(reach)});
     };
     add(part.mapping);
     // One that has a resident already is held to its division.
-    for (size_t other = 1; other < std::min(count, part.alternatives.size()) && !changed_[i];
-         ++other) {
+    if (!may_remap || changed_[user.phase]) return options;
+    if (is_rare) {
+      for (const Mapping& mapping : all_mappings(user.phase)) add(mapping);
+      return options;
+    }
+    for (size_t other = 1; other < std::min(kAlternatives, part.alternatives.size()); ++other) {
       const Mapping& mapping = part.alternatives[other];
       if (mapping.estimate <= kMaxSlowdown * part.mapping.estimate) add(mapping);
     }
@@ -104,15 +147,18 @@ class Keeper {
     return address;
   }
 
-  void keep(int buffer, const std::vector<size_t>& users,
-            const std::vector<const Mapping*>& mappings, const std::vector<Stretch>& written) {
-    const int64_t element = arch::element_bytes(chip_type(phase(users[0]).kernel.root().dtype));
+  void keep(const Passing& buffer, const std::vector<const Mapping*>& mappings,
+            const std::vector<Stretch>& written) {
+    const std::vector<User>& users = buffer.users;
+    const int64_t element =
+        arch::element_bytes(chip_type(phase(users[0].phase).kernel.root().dtype));
     int64_t bytes = 0;
     for (const auto& [begin, end] : written)
       bytes = std::max(bytes, arch::round_up((end - begin) * element, 4));
-    const int64_t address = highest_gap(users.front(), users.back(), bytes);
-    for (size_t i = users.front(); i <= users.back(); ++i) {
-      if (address < (std::ranges::binary_search(users, i) ? 0 : phase(i).scratchpad_bytes)) return;
+    const int64_t address = highest_gap(buffer.first, buffer.last, bytes);
+    for (size_t i = buffer.first; i <= buffer.last; ++i) {
+      const bool is_user = std::ranges::binary_search(users, i, {}, &User::phase);
+      if (address < (is_user ? 0 : phase(i).scratchpad_bytes)) return;
     }
     Shape bases;
     for (const Stretch& own : written) bases.push_back(address - own.begin * element);
@@ -120,59 +166,37 @@ class Keeper {
     Phases rebuilt;
     double saved = 0;
     for (size_t user = 0; user < users.size(); ++user) {
-      const size_t i = users[user];
+      const size_t i = users[user].phase;
       const Builder& builder = *parts_[i]->builder;
       Residents residents = phase(i).residents;
-      residents[buffer] = bases;
+      for (const int name : users[user].names) residents[name] = bases;
       std::optional<Phase> with =
           builder.build_with(*mappings[user], residents, std::min(address, ceiling(i)));
       if (!with || (mappings[user] != &parts_[i]->mapping &&
                     !fits_sequencer(builder.build(*mappings[user]), chip_)))
         return;
-      saved += phase(i).cost.cycles - with->cost.cycles;
+      saved += users[user].runs * (phase(i).cost.cycles - with->cost.cycles);
       rebuilt.push_back(std::move(*with));
     }
     if (saved <= 0) return;
     for (size_t user = 0; user < users.size(); ++user) {
-      changed_[users[user]] = std::move(rebuilt[user]);
-      Mapped& part = *parts_[users[user]];
+      changed_[users[user].phase] = std::move(rebuilt[user]);
+      Mapped& part = *parts_[users[user].phase];
       if (mappings[user] == &part.mapping) continue;
       part.mapping = *mappings[user];
       part.phase = part.builder->build(part.mapping);
       has_remapped_ = true;
     }
-    for (size_t i = users.front(); i <= users.back(); ++i) taken_[i][address] = address + bytes;
+    for (size_t i = buffer.first; i <= buffer.last; ++i) taken_[i][address] = address + bytes;
   }
 
   std::vector<Mapped*> parts_;
   const arch::ChipSpec& chip_;
   std::vector<std::optional<Phase>> changed_;
   std::vector<std::map<int64_t, int64_t>> taken_;  // during each phase, as begin and end
+  std::map<size_t, std::vector<Mapping>> listed_;  // by phase
   bool has_remapped_ = false;
 };
-
-/// The phases that touch each buffer which one of them writes and later ones only read.
-std::map<int, std::vector<size_t>> passing_buffers(const std::vector<Mapped*>& parts,
-                                                   const std::vector<Buffer>& buffers) {
-  std::map<int, std::vector<size_t>> users;
-  std::vector<bool> is_spoilt(buffers.size());
-  for (size_t i = 0; i < parts.size(); ++i) {
-    const Kernel& kernel = parts[i]->phase.kernel;
-    for (const Term* load : kernel.loads()) {
-      std::vector<size_t>& each = users[load->access.buffer];
-      if (each.empty()) is_spoilt[load->access.buffer] = true;
-      if (each.empty() || each.back() != i) each.push_back(i);
-    }
-    if (!users[kernel.output.buffer].empty()) is_spoilt[kernel.output.buffer] = true;
-    users[kernel.output.buffer].push_back(i);
-  }
-  std::erase_if(users, [&](const auto& each) {
-    const Buffer::Home home = buffers[each.first].home;
-    return is_spoilt[each.first] || each.second.size() < 2 || home == Buffer::Home::argument ||
-           home == Buffer::Home::prepared;
-  });
-  return users;
-}
 
 }  // namespace
 
@@ -185,13 +209,15 @@ std::vector<Phases> choose_residents(std::vector<Choice>& choices,
       if (!part.phase.kernel.is_setup) parts.push_back(&part);
     }
   }
-  const auto passing = passing_buffers(parts, buffers);
+  std::vector<const Kernel*> computed;
+  computed.reserve(parts.size());
+  for (const Mapped* part : parts) computed.push_back(&part->phase.kernel);
+  const std::vector<Passing> passing = find_passing(computed, buffers);
   // A new mapping might have changed an earlier decision, so those are then made again.
   std::optional<Keeper> keeper;
   do {
     keeper.emplace(parts, chip);
-    for (const auto& [buffer, users] : passing)
-      keeper->try_keeping(buffer, buffers[buffer].bytes, users);
+    for (const Passing& buffer : passing) keeper->try_keeping(buffer);
     for (Mapped* part : parts) part->alternatives = {};
   } while (keeper->has_remapped());
 

@@ -1,4 +1,5 @@
 // A buffer stays in the scratchpads between kernels if each core reads only what it wrote itself.
+// It may be written again, as a loop's state is, by kernels that divide it among the cores alike.
 #pragma once
 
 #include "choice/chooser.hpp"

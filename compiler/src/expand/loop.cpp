@@ -25,6 +25,24 @@ std::vector<bool> needed_nodes(const Graph& body, std::vector<Value> wanted) {
   return is_needed;
 }
 
+/// The body's nodes, with the new carried values and what follows from them last. The old values
+/// have then been read, and can be replaced where they lie.
+std::vector<size_t> updates_last(const Graph& body) {
+  const std::vector<ir::Node>& nodes = body.nodes();
+  std::vector<bool> is_late(nodes.size());
+  for (const auto& [input, value] : body.updates())
+    is_late[value.id] = !is<ir::Input>(nodes[value.id]);
+  std::vector<size_t> order;
+  for (size_t id = 0; id < nodes.size(); ++id) {
+    if (std::ranges::any_of(nodes[id].operands, [&](Value each) { return is_late[each.id]; })) {
+      is_late[id] = true;
+    }
+    order.push_back(id);
+  }
+  std::ranges::stable_partition(order, [&](size_t id) { return !is_late[id]; });
+  return order;
+}
+
 /// A loop without the results that nothing uses, and without what only they need.
 struct PrunedLoop {
   Graph body;
@@ -47,7 +65,7 @@ PrunedLoop pruned(const ir::Node& node, const std::set<size_t>& used) {
 
   PrunedLoop kept;
   std::vector<Value> placed(is_needed.size());
-  for (size_t id = 0; id < placed.size(); ++id) {
+  for (const size_t id : updates_last(body)) {
     if (is_needed[id]) placed[id] = append_with(kept.body, body.nodes()[id], placed);
   }
   for (size_t i = 0; i < body.inputs().size(); ++i) {

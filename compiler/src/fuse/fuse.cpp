@@ -458,7 +458,7 @@ class Fuser {
       operands.push_back(is_carried ? operand(i) : unpadded(in_memory(node().operands[i])));
     }
     if (loop.is_counted) operands.push_back(in_row_major(node().operands.back()));
-    results_[id_] = writer_.loop(operands, id_);
+    results_[id_] = writer_.loop(operands, id_, chip_);
     return Fragment::constant(0, node().type);
   }
   Fragment lower(const ir::Result& result) {

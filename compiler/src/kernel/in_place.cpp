@@ -59,7 +59,7 @@ bool can_share(std::span<const Kernel> kernels, size_t copy) {
 
 }  // namespace
 
-void work_in_place(Schedule& schedule, std::set<int> versions) {
+void work_in_place(Schedule& schedule, std::set<int> versions, std::set<int> on_chip) {
   if (versions.empty()) return;
   std::vector<Kernel>& kernels = schedule.kernels;
   const std::vector<Buffer>& buffers = schedule.buffers;
@@ -72,6 +72,10 @@ void work_in_place(Schedule& schedule, std::set<int> versions) {
     if (from == to || buffers[from].home != Home::workspace || buffers[to].home != destination ||
         !(versions.contains(from) || versions.contains(to)) || !can_share(kernels, copy)) {
       return;
+    }
+    if (on_chip.contains(from)) {
+      if (destination == Home::argument) return;
+      on_chip.insert(to);
     }
     versions.insert(to);
     for (Kernel& kernel : kernels) {

@@ -9,7 +9,7 @@
 namespace tilery::compiler {
 
 /// Where a kernel copies a whole buffer to or from one of `versions`, makes the two buffers one if
-/// no kernel could tell.
-void work_in_place(Schedule& schedule, std::set<int> versions);
+/// no kernel could tell. Those of `on_chip` are never made one with an argument, which is in DRAM.
+void work_in_place(Schedule& schedule, std::set<int> versions, std::set<int> on_chip);
 
 }  // namespace tilery::compiler

@@ -58,6 +58,15 @@ Fragment all_but_one_row(const Fragment& rows, int64_t first) {
   return Fragment::load(access, type);
 }
 
+/// Whether a carried value gains more on the chip than it costs to copy it there and back. It must
+/// be rewritten whole and often, and leave the scratchpads room to work.
+bool is_worth_copying(const ir::Loop& loop, size_t update, const arch::ChipSpec& chip) {
+  constexpr int64_t kMinIterations = 4;
+  const ir::Node& next = loop.body->nodes()[loop.body->updates()[update].value.id];
+  return loop.limit >= kMinIterations && !is<ir::Scatter>(next) && !is<ir::Result>(next) &&
+         chip_bytes(next.type) <= chip.core.count * chip.core.scratchpad.size / 2;
+}
+
 /// A kernel is named after its heaviest node, and among equals the last.
 int weight_in_name(const ir::Node& node) {
   if (is_product(node)) return 4;
@@ -77,7 +86,11 @@ ScheduleWriter::ScheduleWriter(const Graph& graph, std::span<const AffineIndex> 
   for (const Value input : graph.inputs()) {
     add_argument(input, std::get<ir::Input>(graph.nodes()[input.id].primitive).is_weight);
   }
-  for (const Graph::Output& output : graph.outputs()) add_argument(output.value, false);
+  for (const Graph::Output& output : graph.outputs()) {
+    // So that a row which is a view of a stored value needs no copy in each iteration.
+    if (is_body()) versions_.insert(static_cast<int>(schedule_.buffers.size()));
+    add_argument(output.value, false);
+  }
 }
 
 Fragment ScheduleWriter::input(size_t position) const {
@@ -215,7 +228,8 @@ Fragment ScheduleWriter::collective(const ir::Collective& op, const Fragment& op
   return Fragment::load(access, type);
 }
 
-std::vector<Fragment> ScheduleWriter::loop(std::span<const Fragment> operands, int node) {
+std::vector<Fragment> ScheduleWriter::loop(std::span<const Fragment> operands, int node,
+                                           const arch::ChipSpec& chip) {
   const ir::Node& made = graph_.nodes()[node];
   const auto& loop = std::get<ir::Loop>(made.primitive);
   const Graph& body = *loop.body;
@@ -249,6 +263,10 @@ std::vector<Fragment> ScheduleWriter::loop(std::span<const Fragment> operands, i
     bracket.layouts.push_back(row_major(0, type.shape).address);
     if (!stacked.contains(*update)) {
       const Fragment state = add_version(type, std::nullopt);
+      // A body's own arguments may be on the chip already.
+      if (!is_body() && is_worth_copying(loop, *update, chip)) {
+        states_.insert(state.root().access.buffer);
+      }
       results[*update] = store_at(operands[i], state.root().access, node);
       bracket.arguments.push_back({bracket.carried.emplace_back(term_of(state))});
       continue;
@@ -299,7 +317,7 @@ Schedule ScheduleWriter::finish() {
   for (const auto& [value, position, node] : updates_) {
     store_at(value, row_major(position, value.shape), node);
   }
-  work_in_place(schedule_, std::move(versions_));
+  work_in_place(schedule_, std::move(versions_), std::move(states_));
   return std::move(schedule_);
 }
 

@@ -12,7 +12,8 @@ namespace tilery::compiler {
 /// Each call returns a load of what it stored, and labels its kernels with graph node `node`.
 class ScheduleWriter {
  public:
-  /// The inputs lie as `layouts` says, or row-major if that is empty.
+  /// A loop's body has `layouts`, which say how its inputs lie. Those of other graphs are
+  /// row-major.
   ScheduleWriter(const Graph& graph, std::span<const AffineIndex> layouts);
 
   /// The graph's input at this position.
@@ -39,7 +40,8 @@ class ScheduleWriter {
                       const TensorType& type, int node);
   /// The results of a loop whose body is still to be placed between its brackets. A carried operand
   /// is copied. The others are loads without padding, and a count is at the start of its buffer.
-  std::vector<Fragment> loop(std::span<const Fragment> operands, int node);
+  std::vector<Fragment> loop(std::span<const Fragment> operands, int node,
+                             const arch::ChipSpec& chip);
 
   int add_buffer(int64_t bytes, bool is_static);
   [[nodiscard]] bool is_static(const Fragment& fragment) const;
@@ -52,6 +54,7 @@ class ScheduleWriter {
     int node;
   };
 
+  [[nodiscard]] bool is_body() const { return !layouts_.empty(); }
   Fragment store_at(const Fragment& fragment, const Access& target, int node);
 
   const Graph& graph_;
@@ -59,6 +62,7 @@ class ScheduleWriter {
   Schedule schedule_;
   std::vector<Update> updates_;
   std::set<int> versions_;  // buffers that hold a changed version of another
+  std::set<int> states_;    // those of them that a loop had better keep on the chip
 };
 
 }  // namespace tilery::compiler

@@ -23,6 +23,8 @@ struct Space {
 struct Stretch {
   int64_t begin = 0;
   int64_t end = 0;
+
+  bool operator==(const Stretch&) const = default;
 };
 
 /// It is made for one kernel on one chip.

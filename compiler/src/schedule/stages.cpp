@@ -165,11 +165,12 @@ class Cutter {
 
 }  // namespace
 
-std::vector<Stage> make_stages(const Kernel& kernel) {
+bool only_moves(const Kernel& kernel) {
   const Term& root = kernel.root();
-  const bool only_moves =
-      root.is_indexed() || (root.kind == Kind::load && root.access.axes() == kernel.output.axes());
-  return only_moves ? std::vector<Stage>{} : Cutter(kernel).stages();
+  return root.is_indexed() ||
+         (root.kind == Kind::load && root.access.axes() == kernel.output.axes());
 }
+
+std::vector<Stage> make_stages(const Kernel& kernel) { return Cutter(kernel).stages(); }
 
 }  // namespace tilery::compiler

@@ -21,8 +21,11 @@ struct Stage {
   bool is_early = false;
 };
 
-/// In the order they run. The last writes the kernel's result, and is never a reduction. A kernel
-/// that only moves elements has none.
+/// Whether the DMA engines can run the nest alone, with no stages.
+bool only_moves(const Kernel& kernel);
+
+/// In the order they run. The last writes the kernel's result, and is never a reduction. The kernel
+/// is no gather or scatter.
 std::vector<Stage> make_stages(const Kernel& kernel);
 
 }  // namespace tilery::compiler

@@ -135,6 +135,54 @@ TEST(Loops, MayBeLongerThanTheInstructionBuffer) {
   }
 }
 
+const TensorType kLargeState{DType::fp32, {16, 512}};
+
+/// Each step adds up the old state's rows, and then updates it with a fixed tensor that the graph
+/// computes. If it `mixes` in each row's first element, that cannot be done in place.
+Graph recurrence(int64_t limit, bool mixes, std::optional<int64_t> count = {}) {
+  Graph body;
+  const Value old = body.input("state", kLargeState);
+  Value next = body.map(MapOp::add, {old, body.input("fixed", kLargeState)});
+  if (mixes) {
+    next =
+        body.map(MapOp::sub, {next, body.view(old, kLargeState.shape, {{0, {1, 0}}, {0, {0, 0}}})});
+  }
+  body.update(old, next);
+  body.output("sums", body.reduce(ReduceOp::sum, old, {1}));
+
+  Graph graph;
+  LoopControl control{.limit = limit};
+  if (count) control.count = graph.constant(static_cast<double>(*count), {DType::int32, {}});
+  const std::vector<Value> operands = {graph.input("x", kLargeState),
+                                       wrapped(graph, graph.input("y", kLargeState))};
+  const std::vector<Value> results = graph.loop(body, operands, control);
+  graph.output("last", results[0]);
+  graph.output("sums", results[1]);
+  return graph;
+}
+
+TEST(Loops, KeepTheirStateInTheScratchpads) {
+  const Chip chip = Chip::load("edge");
+  for (const bool mixes : {false, true}) {
+    const auto moved = [&](int64_t limit) {
+      const arch::Counters counters = estimate(recurrence(limit, mixes), chip).counters;
+      return counters[arch::Counter::network_bytes];
+    };
+    // An iteration stores 64 bytes of sums, and moves none of the state's 32 KiB.
+    const int64_t each = (moved(12) - moved(8)) / 4;
+    EXPECT_GE(each, 64) << mixes;
+    EXPECT_LT(each, 256) << mixes;
+    EXPECT_TRUE(agrees(recurrence(5, mixes), chip));
+    for (const int64_t count : {0, 3}) EXPECT_TRUE(agrees(recurrence(5, mixes, count), chip));
+  }
+}
+
+TEST(Loops, ReadTheOldStateFirstAndSoCopyNothing) {
+  const Executable executable = compile(recurrence(8, false), Chip::load("edge"));
+  // Two brackets, the sums and the update.
+  EXPECT_EQ(std::ranges::count(executable.main.kernels, true, &Executable::Kernel::is_looped), 4);
+}
+
 TEST(Loops, KeepTheirText) {
   for (const Graph& graph : {layers(3, 1, 2), until(2, 1)}) {
     EXPECT_TRUE(graph.to_text().starts_with("tilery graph 2\n"));

@@ -97,9 +97,13 @@ Phase NestBuilder::finish(TilePlan plan, const Mapping& mapping, const Residents
     const bool is_stationary = problem_.contraction >= 0 && !problem_.kernel.ragged;
     summary += is_stationary ? ", stationary read by index" : ", rows read by index";
   }
-  const bool leaves = residents.contains(problem_.kernel.output.buffer);
-  if (residents.size() > (leaves ? 1 : 0)) summary += ", input in the scratchpad";
-  if (leaves) summary += ", result left in the scratchpad";
+  const auto is_resident = [&](const Term* load) {
+    return residents.contains(load->access.buffer);
+  };
+  if (std::ranges::any_of(problem_.kernel.loads(), is_resident))
+    summary += ", input in the scratchpad";
+  if (residents.contains(problem_.kernel.output.buffer))
+    summary += ", result left in the scratchpad";
   Phase phase(problem_.kernel, std::move(plan).ordered(), std::move(summary), chip_);
   phase.residents = residents;
   phase.packed = std::move(packed);
@@ -109,12 +113,15 @@ Phase NestBuilder::finish(TilePlan plan, const Mapping& mapping, const Residents
 std::vector<Stretch> NestBuilder::reach(const Mapping& mapping, int buffer) const {
   // The vector and matrix engines read and write the scratchpad in place, but cannot pad or index.
   const Kernel& kernel = problem_.kernel;
-  if (problem_.stages.empty() || kernel.lookup || kernel.ragged || widens(problem_, buffer))
+  if (kernel.root().is_indexed() || kernel.lookup || kernel.ragged || widens(problem_, buffer))
     return {};
   std::vector<const Access*> accesses;
   if (kernel.output.buffer == buffer) accesses.push_back(&kernel.output);
   for (const Term* load : kernel.loads()) {
-    if (load->access.buffer == buffer) accesses.push_back(&load->access);
+    if (load->access.buffer != buffer) continue;
+    // In place, each point may read only the element that it then replaces.
+    if (kernel.output.buffer == buffer && load->access.address != kernel.output.address) return {};
+    accesses.push_back(&load->access);
   }
 
   int64_t cores = 1;
@@ -146,9 +153,15 @@ std::vector<Stretch> NestBuilder::reach(const Mapping& mapping, int buffer) cons
   return reached;
 }
 
+const Problem& NestBuilder::on_lanes() const {
+  if (!problem_.stages.empty()) return problem_;
+  if (!copy_on_lanes_) copy_on_lanes_.emplace(problem_).stages = make_stages(problem_.kernel);
+  return *copy_on_lanes_;
+}
+
 std::optional<Phase> NestBuilder::build_with(const Mapping& mapping, const Residents& residents,
                                              int64_t ceiling) const {
-  std::optional<TilePlan> plan = plan_tile(problem_, mapping.tiling, residents, chip_);
+  std::optional<TilePlan> plan = plan_tile(on_lanes(), mapping.tiling, residents, chip_);
   if (!plan) return std::nullopt;
   plan->set_loops(mapping);
   Mapping own = mapping;

@@ -28,11 +28,14 @@ class NestBuilder final : public Builder {
   /// Of an arranged plan.
   [[nodiscard]] Phase finish(TilePlan plan, const Mapping& mapping,
                              const Residents& residents) const;
+  /// The problem as it is planned with residents, which the DMA engines do not touch.
+  [[nodiscard]] const Problem& on_lanes() const;
   /// Such as "tile 14x64x(64) of 56x64x(576), cores 4x1x(1), loops i2"; reduced axes are bracketed.
   [[nodiscard]] std::string describe(const Mapping& mapping) const;
 
   Problem problem_;
   const arch::ChipSpec& chip_;
+  mutable std::optional<Problem> copy_on_lanes_;
   mutable TilePlan spent_;  // the last that `arrange` made
 };
 

@@ -11,7 +11,7 @@ namespace tilery::compiler {
 
 Problem::Problem(Kernel unmapped, const std::vector<Buffer>& all_buffers, bool may_pack)
     : kernel(std::move(unmapped)),
-      stages(make_stages(kernel)),
+      stages(only_moves(kernel) ? std::vector<Stage>{} : make_stages(kernel)),
       axes(kernel.expression.axes(kernel.reduced)),
       sides(axes.size()),
       in_dram(axes.size()),
