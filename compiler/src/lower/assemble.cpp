@@ -156,7 +156,7 @@ class ProgramWriter {
       return open_scope(kernels_.back().dataflow.steered_by);
     }
     const Scope body = close_scope();
-    write_loop(phase.kernel, body.listings, body.registers, chip_, scopes_.back().listings);
+    write_loop(phase.kernel, body.listings, body.registers, scopes_.back().listings);
   }
 
   void leave_last_unmarked() {

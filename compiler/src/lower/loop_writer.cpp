@@ -86,7 +86,7 @@ void write_bracket(const Kernel& kernel, const std::vector<Buffer>& buffers, Pro
 }
 
 void write_loop(const Kernel& closing, std::span<const Listing> bodies, int64_t registers,
-                const arch::ChipSpec& /*chip*/, std::span<Listing> listings) {
+                std::span<Listing> listings) {
   const Bracket& loop = *closing.bracket;
   const auto refuse = [&](std::string_view cause) {
     throw LoopTooLarge(fmt::format("the loop{} is too large for a core: {}",

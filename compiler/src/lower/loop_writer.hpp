@@ -15,6 +15,6 @@ void write_bracket(const Kernel& kernel, const std::vector<Buffer>& buffers, Pro
 /// Adds each core's `bodies`, which end with the closing bracket, to its `listings` as a loop.
 /// Their kernels use so many `registers`. Throws `LoopTooLarge` if a sequencer cannot run it.
 void write_loop(const Kernel& closing, std::span<const Listing> bodies, int64_t registers,
-                const arch::ChipSpec& chip, std::span<Listing> listings);
+                std::span<Listing> listings);
 
 }  // namespace tilery::compiler
