@@ -40,6 +40,17 @@ def test_a_while_loop_is_one_launch():
         assert (report["launches"], report["flops"]) == (1, STEP_FLOPS * steps)
 
 
+def test_a_while_loop_within_another():
+    def triangle(steps, x):
+        def step(i, x):
+            return i + 1, products(i, x)[1] + 1
+
+        return while_loop(lambda i, _: i < steps, step, (torch.zeros((), dtype=torch.int64), x))
+
+    report = assert_matches_eager(triangle, torch.tensor(4), X, target="sim")
+    assert (report["launches"], report["flops"]) == (1, STEP_FLOPS * (0 + 1 + 2 + 3))
+
+
 def test_a_scan_along_any_axis_and_in_either_direction(target):
     def sums(x):
         def step(total, row):

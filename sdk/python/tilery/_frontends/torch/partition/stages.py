@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import torch
 from torch import fx
 from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.fx.experimental.symbolic_shapes import has_free_symbols
+from torch.fx.experimental.symbolic_shapes import ShapeEnv, has_free_symbols
 
 from tilery._frontends.torch.aten.nodes import aten, depends_on_data, is_scalar, takes_as_value
 from tilery._frontends.torch.capture.aot import AtenGraph, Role
@@ -39,7 +39,8 @@ def constants(graph: AtenGraph) -> Values:
 
 def subgraph_examples(module: fx.GraphModule, arguments: Sequence[Any]) -> Values:
     """As `Stage.examples`, for a function that a loop calls with arguments like these."""
-    mode = FakeTensorMode(allow_non_fake_inputs=True)
+    # A `while_loop` within it asks for the shape environment.
+    mode = FakeTensorMode(allow_non_fake_inputs=True, shape_env=ShapeEnv(), static_shapes=True)
     examples = _attributes(module)
     with mode, torch.no_grad():
         for node, x in zip(module.graph.find_nodes(op="placeholder"), arguments, strict=True):
