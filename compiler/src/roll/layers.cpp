@@ -54,7 +54,8 @@ class LayerFinder {
     return runs;
   }
 
-  /// Nothing if they have no tensors of their own, or their modules' names follow no rule.
+  /// Nothing if they have no tensors of their own, hand on a value that owes nothing to those, or
+  /// come from modules whose names follow no rule.
   [[nodiscard]] std::optional<Layers> describe(const LayerRun& run) const {
     Layers layers{.count = run.count};
     int products = 0;
@@ -73,12 +74,33 @@ class LayerFinder {
       const std::string& next = node(i + run.period).source;
       if (layers.next_source.try_emplace(node(i).source, next).first->second != next) return {};
     }
-    if (layers.families.empty()) return std::nullopt;
+    if (layers.families.empty() || has_loose_chain(run)) return std::nullopt;
     return layers;
   }
 
  private:
   [[nodiscard]] const ir::Node& node(int i) const { return nodes_[items_[i].node]; }
+
+  /// Kernels are tied to a layer by its inputs. Work that goes from layer to layer without them, as
+  /// a counter's does, could be fused outside the loop, and then be done only for the kept layers.
+  [[nodiscard]] bool has_loose_chain(const LayerRun& run) const {
+    std::map<int, int> newest_input;  // of the layers, that each item depends on
+    std::map<int, int> chain_start;   // of each item that is over a layer past that input
+    for (int i = run.begin; i < run.begin + (kKeptLayers - 1) * run.period; ++i) {
+      int newest = is<ir::Input>(node(i)) ? i : -run.period - 1;
+      int start = i;
+      for (const int operand : items_[i].operands) {
+        if (operand < run.begin || node(operand).type.elements() == 0) continue;
+        newest = std::max(newest, newest_input.at(operand));
+        if (chain_start.contains(operand)) start = std::min(start, chain_start.at(operand));
+      }
+      newest_input[i] = newest;
+      if (i - newest <= run.period || i < run.begin + run.period) continue;
+      if (i - start >= run.period) return true;
+      chain_start[i] = start;
+    }
+    return false;
+  }
 
   [[nodiscard]] LayerRun run_through(int anchor, int period, int free) const {
     int begin = anchor;

@@ -71,6 +71,7 @@ TEST(Layers, AreDescribedAsIfTheyWereWrittenOut) {
   };
   const auto facts = [&](const Executable& executable) {
     std::vector<std::tuple<std::string, std::string, int64_t, std::vector<int64_t>>> all;
+    all.reserve(executable.main.kernels.size());
     for (const Executable::Kernel& kernel : executable.main.kernels) {
       all.emplace_back(kernel.name, kernel.source, kernel.flops, arguments(kernel.dataflow.reads));
     }
@@ -94,6 +95,26 @@ TEST(Layers, AreCompiledAlikeFromTheirOwnMappings) {
   const compiler::Compilation first = compiler::compile(stack(13), chip, {});
   EXPECT_EQ(compiler::compile(stack(13), chip, pinned(first.mappings)).executable,
             first.executable);
+}
+
+TEST(Layers, EachAdvanceAValueThatNeedsNoneOfTheirTensors) {
+  enum Counter { input, weight, state };
+  for (const Counter kind : {input, weight, state}) {
+    Graph graph;
+    const TensorType type{DType::fp32, {4, 4}};
+    const Value first = kind == weight ? graph.weight("count", type) : graph.input("count", type);
+    Value x = graph.input("x", type);
+    Value count = first;
+    for (int i = 0; i < 14; ++i) {
+      const Value matrix = graph.weight(fmt::format("w{}", i), type);
+      x = graph.map(MapOp::min, {graph.map(MapOp::abs, {graph.contract("mk,kn->mn", x, matrix)}),
+                                 graph.constant(9, type)});
+      count = graph.map(MapOp::add, {count, graph.constant(1, type)});
+    }
+    graph.output("y", kind == state ? x : graph.map(MapOp::add, {x, count}));
+    if (kind == state) graph.update(first, count);
+    EXPECT_TRUE(agrees(graph, Chip::load("tiny"))) << kind;
+  }
 }
 
 TEST(RandomLayers, AgreeWithTheCpuAndAreTimedAlikeWithoutValues) {

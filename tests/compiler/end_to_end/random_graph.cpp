@@ -68,6 +68,9 @@ class Generator {
     Dice own(~seed_);
     Value value = fresh({chips_ * own.between(1, 9), chips_ * own.between(2, 24)});
     const Value shared = tamed(fresh(shape(value)));
+    // A second value goes through the layers, with or without their help.
+    const int64_t side_kind = Dice(seed_ * 7).between(0, 11);
+    Value side = side_kind % 2 == 0 ? shared : value;
     for (int64_t run = own.among({0, 0, 0, 1}); run >= 0; --run) {
       const int64_t kinds = own.among({1, 1, 1, 2});
       const auto first_seed = static_cast<uint32_t>(own.between(0, 1 << 30));
@@ -75,9 +78,13 @@ class Generator {
         graph_.set_source(fmt::format("{}.{}", run, number));
         dice_ = Dice(first_seed + number % kinds);
         value = layer(value, shared);
+        if (side_kind > 3) continue;
+        const Value term = side_kind < 2 ? graph_.constant(1, graph_.type(side)) : value;
+        side = tamed(graph_.map(MapOp::add, {side, term}));
       }
     }
     graph_.set_source("");
+    if (side_kind <= 3) graph_.output("side", side);
     graph_.output("last", own.one_in(2) ? value : total(value, {}));
     return graph_;
   }
