@@ -21,9 +21,10 @@ from speed.figures import Figure, MeasurementError, at_most, publish
 from speed.native_tools import find_tool, run_tool
 from speed.timing import cold_cache
 from tilery._frontends.torch.one_graph import capture_segment
+from tilery._native import Graph
 
 LAYERS, STEPS = (8, 64), (32, 256)
-REPEATS = 3
+REPEATS = 5
 PAGE = ROOT / "docs/compiler.md"
 
 
@@ -86,36 +87,33 @@ RECURRENCES: dict[str, tuple[Any, Callable[[int], list[tuple[int, ...]]]]] = {
 }
 
 
-def compile_once(model: Any, arguments: list[Tensor]) -> tuple[float, int]:
-    """Seconds of processor time for tilery-cc, reading the graph included, and bytes of code."""
-    with torch.no_grad():
-        graph = capture_segment(model, arguments, {}).graph
-    with tempfile.TemporaryDirectory() as folder:
-        source, executable = Path(folder, "model.graph"), Path(folder, "model.exe")
-        graph.save(str(source))
-        seconds = []
-        for _ in range(REPEATS):
-            with cold_cache():
-                seconds.append(run_tool("tilery-cc", source, "-o", executable).seconds)
-        command = [find_tool("tilery-sim"), "disassemble", executable]
-        listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    return min(seconds), 8 * sum(map(int, re.findall(r"core \d+: (\d+) words", listing)))
-
-
-def compile_stack(name: str, layers: int) -> tuple[float, int]:
+def stack_graph(name: str, layers: int) -> Graph:
     build, shape, dtype = STACKS[name]
     with torch.device("meta"):
         model, argument = build(layers), torch.zeros(shape, dtype=dtype)
-    return compile_once(model, [argument])
+    return capture_segment(model, [argument], {}).graph
 
 
-def compile_recurrence(name: str, steps: int) -> tuple[float, int]:
+def recurrence_graph(name: str, steps: int) -> Graph:
     model, shapes = RECURRENCES[name]
-    return compile_once(model, [torch.zeros(shape) for shape in shapes(steps)])
+    return capture_segment(model, [torch.zeros(shape) for shape in shapes(steps)], {}).graph
 
 
-def growth(name: str, few: tuple[float, int], many: tuple[float, int]) -> list[Figure]:
-    (quick, small), (slow, large) = few, many
+def compile_once(graph: Graph) -> tuple[float, int]:
+    """Seconds of processor time for tilery-cc, reading the graph included, and bytes of code."""
+    with tempfile.TemporaryDirectory() as folder, cold_cache():
+        source, executable = Path(folder, "model.graph"), Path(folder, "model.exe")
+        graph.save(str(source))
+        seconds = run_tool("tilery-cc", source, "-o", executable).seconds
+        command = [find_tool("tilery-sim"), "disassemble", str(executable)]
+        listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return seconds, 8 * sum(map(int, re.findall(r"core \d+: (\d+) words", listing)))
+
+
+def growth(name: str, graphs: list[Graph]) -> list[Figure]:
+    """The two take turns, so that a busy spell of the machine slows both."""
+    rounds = [[compile_once(graph) for graph in graphs] for _ in range(REPEATS)]
+    (quick, small), (slow, large) = map(min, zip(*rounds, strict=True))
     return [
         Figure(
             f"{name}: time", slow / quick, at_most(2, "{:.2f}x"), f"{quick:.3f} to {slow:.3f} s"
@@ -124,6 +122,7 @@ def growth(name: str, few: tuple[float, int], many: tuple[float, int]) -> list[F
     ]
 
 
+@torch.no_grad()
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument(
@@ -133,9 +132,9 @@ def main() -> int:
     figures = []
     try:
         for name in STACKS:
-            figures += growth(name, *(compile_stack(name, count) for count in LAYERS))
+            figures += growth(name, [stack_graph(name, count) for count in LAYERS])
         for name in RECURRENCES:
-            figures += growth(name, *(compile_recurrence(name, count) for count in STEPS))
+            figures += growth(name, [recurrence_graph(name, count) for count in STEPS])
     except MeasurementError as error:
         print(error, file=sys.stderr)
         return 2
