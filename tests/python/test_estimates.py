@@ -277,3 +277,14 @@ def test_a_jax_estimate_given_a_position_is_the_run():
         tilery.jax.jit(attend, chip=unshared("edge"))(*args)
     assert tilery.jax.estimate(attend, args).cycles == run.report.cycles
     assert run.report.to_dict()["flops"] < 2 * 2 * 4 * 256 * 64
+
+
+def test_attention_within_a_layer_is_fused_on_the_meta_device_too():
+    def attention_flops(device):
+        with torch.device(device):
+            layer = nn.TransformerEncoderLayer(32, 2, 32, batch_first=True).bfloat16().eval()
+            x, padding = torch.zeros(2, 64, 32, dtype=torch.bfloat16), torch.zeros(2, 64) > 0
+        report = tilery.estimate(layer, (x,), {"src_key_padding_mask": padding}).to_dict()
+        return [k["flops"] for k in report["kernels"] if k["name"].startswith("attention")]
+
+    assert attention_flops("meta") == attention_flops("cpu") == [2 * 2 * 2 * 64 * 64 * 32]

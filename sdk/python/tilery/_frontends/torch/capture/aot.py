@@ -30,6 +30,7 @@ from tilery._frontends.torch.capture.exported import restore_attention
 from tilery._frontends.torch.capture.flex import open_flex_attention
 from tilery._frontends.torch.capture.foreach import foreach_decompositions
 from tilery._frontends.torch.capture.fused_layers import open_fused_layers
+from tilery._frontends.torch.capture.meta_attention import fuse_meta_attention
 from tilery._frontends.torch.capture.modules import name_as_the_model_does
 from tilery._frontends.torch.capture.overlaps import find_overlaps, guard_overlaps
 from tilery._frontends.torch.capture.product_gradients import replace_product_gradients
@@ -234,6 +235,7 @@ def compile_aten(
     open_flex_attention(module)
     restore_attention(module)
     keep_attention_whole(module)
+    fuse_meta_attention()
     module.recompile()  # the rewrites above change only its graph
     backend = aot_autograd(
         fw_compiler=forward,
