@@ -33,11 +33,11 @@ TEST(ExecutableFile, RoundTrips) {
 }
 
 TEST(ExecutableFile, HasTheDocumentedLayout) {
-  // With nothing in it, the body is fourteen numbers: an empty stamp, one chip, four counts and
-  // sizes, three counts a program, a flag, and an empty graph's length.
-  const std::string header("\x89TILERYX\3\0\0\0\1\0\0\0", 16);
+  // With nothing in it, the body is twelve numbers: an empty stamp, one chip, four counts and
+  // sizes, two counts a program, a flag, and an empty graph's length.
+  const std::string header("\x89TILERYX\4\0\0\0\2\0\0\0", 16);
   EXPECT_EQ(Executable().serialize(),
-            resealed(header + std::string(16 + 8, '\0') + '\1' + std::string(7 + 12 * 8, '\0')));
+            resealed(header + std::string(16 + 8, '\0') + '\1' + std::string(7 + 10 * 8, '\0')));
 }
 
 TEST(ExecutableFile, IsRefusedWhenCutAtAnyByte) {
@@ -82,8 +82,8 @@ TEST(ExecutableFile, NamesOtherKindsAndVersions) {
   std::string file = sample().serialize();
   file[12] = 9;
   EXPECT_FAILS(Executable::deserialize(file), "instruction set version 9");
-  file[8] = 4;
-  EXPECT_FAILS(Executable::deserialize(file), "format version 4", "reads versions 1 to 3");
+  file[8] = 5;
+  EXPECT_FAILS(Executable::deserialize(file), "format version 5", "reads versions 1 to 4");
 }
 
 TEST(Executable, RunsOnlyOnChipsOfItsSizes) {
