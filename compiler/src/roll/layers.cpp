@@ -45,7 +45,7 @@ class LayerFinder {
         const int period = *next - i;
         if (*next < best.end() || i + period * (kKeptLayers - 1) >= size_) continue;
         const LayerRun run = run_through(i, period, free);
-        if (run.count >= kKeptLayers && run.end() > best.end()) best = run;
+        if (run.count > kKeptLayers && run.end() > best.end()) best = run;
       }
       if (best.count == 0) continue;
       runs.push_back(best);

@@ -15,6 +15,8 @@ from tilery._workloads.llm.steps import OutputAsInput, Step
 
 # Compiling for many chips is slow, and a refusal should not be.
 _MAX_COUNTS_COMPILED = 3
+# So many equal layers between the first and the last are one loop, with about the code of one.
+_LOOPED_REPEATS = 6
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,9 @@ def _code(programs: Programs, program: Program) -> int:
     kept = [x for x in executable.inputs if x.is_weight or x.is_updated]
     held = sum(x.bytes_on_chip(programs.settings.num_chips) for x in kept)
     rest = executable.dram_bytes() - held - executable.workspace_bytes - executable.prepared_bytes
-    return rest * len(outline.repeats) // outline.kept_layers if outline.repeats else rest
+    if not outline.repeats or max(outline.repeats) >= _LOOPED_REPEATS:
+        return rest
+    return rest * len(outline.repeats) // outline.kept_layers
 
 
 def largest_batch(programs: Programs, request: Request) -> int:
