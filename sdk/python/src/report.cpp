@@ -20,16 +20,18 @@ void bind_workload(nb::module_& module) {
       .def(nb::init<std::string, std::string, Shape>())
       .def_ro("name", &Workload::Input::name)
       .def_ro("shape", &Workload::Input::shape);
+  // The lowest nanobind does not infer this from `std::optional`.
+  const auto or_none = nb::for_setter(nb::arg("value").none());
   nb::class_<Workload>(module, "Workload")
       .def_static("from_json", &Workload::from_json)
-      .def_rw("model", &Workload::model)
-      .def_rw("inputs", &Workload::inputs, nb::rv_policy::copy)
-      .def_rw("options", &Workload::options)
-      .def_rw("mappings", &Workload::mappings)
-      .def_rw("phase", &Workload::phase)
-      .def_rw("input_tokens", &Workload::input_tokens)
-      .def_rw("output_tokens", &Workload::output_tokens)
-      .def_rw("batch", &Workload::batch)
+      .def_rw("model", &Workload::model, or_none)
+      .def_rw("inputs", &Workload::inputs, or_none, nb::rv_policy::copy)
+      .def_rw("options", &Workload::options, or_none)
+      .def_rw("mappings", &Workload::mappings, or_none)
+      .def_rw("phase", &Workload::phase, or_none)
+      .def_rw("input_tokens", &Workload::input_tokens, or_none)
+      .def_rw("output_tokens", &Workload::output_tokens, or_none)
+      .def_rw("batch", &Workload::batch, or_none)
       .def_rw("extras", &Workload::extras)
       .def("to_json", &Workload::to_json);
 }
