@@ -69,12 +69,12 @@ class Generator {
     Value value = fresh({chips_ * own.between(1, 9), chips_ * own.between(2, 24)});
     const Value shared = tamed(fresh(shape(value)));
     // A second value goes through the layers, with or without their help.
-    const int64_t side_kind = Dice(seed_ * 7).between(0, 11);
+    const int64_t side_kind = Dice(seed_ * 7).between(0, 19);
     Value side = side_kind % 2 == 0 ? shared : value;
     for (int64_t run = own.among({0, 0, 0, 1}); run >= 0; --run) {
       const int64_t kinds = own.among({1, 1, 1, 2});
       const auto first_seed = static_cast<uint32_t>(own.between(0, 1 << 30));
-      for (int64_t number = 0, count = kinds * own.between(6, 13); number < count; ++number) {
+      for (int64_t number = 0, count = kinds * own.between(8, 13); number < count; ++number) {
         graph_.set_source(fmt::format("{}.{}", run, number));
         dice_ = Dice(first_seed + number % kinds);
         value = layer(value, shared);
