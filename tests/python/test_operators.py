@@ -230,3 +230,8 @@ def test_an_index_out_of_range_raises(name, target):
         run(torch.tensor([0, index]))
     valid = torch.tensor([0, 4])
     assert torch.equal(run(valid), function(valid))
+
+
+@pytest.mark.parametrize("shape", [(), (3,), (2, 3)])
+def test_one_sorted_vector_is_searched_for_values_of_any_rank(shape):
+    assert_matches_eager(torch.searchsorted, torch.randn(10).sort().values, torch.randn(shape))

@@ -147,8 +147,8 @@ def _as_table(x: Array, positions: Mapping[int, Array]) -> tuple[Array, Array]:
 
 def _as_table_along(x: Array, axis: int, positions: Array) -> tuple[Array, Array]:
     """`x` with the axes of `positions` merged into its first, and the positions along that."""
-    shape = x.shape[: positions.rank]
-    table = x.reshape([math.prod(shape), *x.shape[positions.rank :]])
+    shape = x.shape[: max(positions.rank, 1)]  # a vector takes positions of any rank
+    table = x.reshape([math.prod(shape), *x.shape[len(shape) :]])
     if len(shape) == 1:
         return table, positions
     strides = [math.prod(shape[a + 1 :]) for a in range(len(shape))]
