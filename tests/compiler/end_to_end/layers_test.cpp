@@ -133,7 +133,7 @@ TEST(RandomLayers, AgreeWithTheCpuAndAreTimedAlikeWithoutValues) {
     }
     looped += shares_code(compile(graph, chip, {.num_chips = chips})) ? 1 : 0;
   }
-  EXPECT_GT(looped, std::ssize(all) / 3);
+  EXPECT_GT(looped, std::ssize(all) / 2);
 }
 
 }  // namespace
