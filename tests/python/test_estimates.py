@@ -288,3 +288,27 @@ def test_attention_within_a_layer_is_fused_on_the_meta_device_too():
         return [k["flops"] for k in report["kernels"] if k["name"].startswith("attention")]
 
     assert attention_flops("meta") == attention_flops("cpu") == [2 * 2 * 2 * 64 * 64 * 32]
+
+
+def test_attention_under_func_grad_is_fused_on_the_meta_device_too():
+    def loss(x):
+        return nn.functional.scaled_dot_product_attention(x, x, x, is_causal=True).sum()
+
+    def kernels(device):
+        x = torch.zeros(1, 2, 64, 32, dtype=torch.bfloat16, device=device)
+        report = tilery.estimate(torch.func.grad(loss), (x,)).to_dict()
+        return [(k["name"], k["flops"]) for k in report["kernels"]]
+
+    assert kernels("meta") == kernels("cpu")
+
+
+def test_a_model_on_the_meta_device_may_write_out_a_tensor():
+    def last_rows(x):
+        empty = torch.tensor([], device=x.device)
+        return torch.cat([empty, x])[torch.tensor([-1, 3], device=x.device)] * 2
+
+    meta, cpu = (
+        tilery.estimate(last_rows, (torch.ones(8, 64, device=d),)) for d in ("meta", "cpu")
+    )
+    assert meta.complete
+    assert meta.cycles == cpu.cycles

@@ -22,6 +22,7 @@ from tilery._frontends.common.launches import CallSum, record
 from tilery._frontends.torch.aten.nodes import plain_path
 from tilery._frontends.torch.capture.aot import AtenGraph, Runner, compile_aten
 from tilery._frontends.torch.capture.exported import exported_call
+from tilery._frontends.torch.capture.meta_literals import traced_meta_literals
 from tilery._frontends.torch.eager.watcher import own_work
 from tilery._frontends.torch.execution.estimator import Estimator, NeedsValuesError, UnknownValues
 from tilery._frontends.torch.execution.executor import Executor
@@ -196,7 +197,7 @@ def estimate_call(
     if weight is not None:  # PyTorch refuses to mix meta tensors with others
         beside = functools.partial(runtime.moved, device=weight.device)
         args, kwargs = tree_map_only(torch.Tensor, beside, (args, kwargs))
-    with own_work(), same_generators():
+    with own_work(), same_generators(), traced_meta_literals():
         report = run_call(model, args, kwargs, runtime)[1]
     runtime.native.check_mappings_used()
     return report

@@ -5,9 +5,11 @@ PyTorch has no fused kernel for meta tensors, so it would store the scores, in f
 
 import functools
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
 from torch.nn.attention import SDPBackend
 from torch.utils._python_dispatch import _disable_current_modes
 
@@ -22,6 +24,15 @@ def _on_cpu(x: Tensor) -> Tensor:
     )
 
 
+def _cpu_would_fuse(
+    tensors: Sequence[Tensor | None], dropout: float, is_causal: bool, enable_gqa: bool
+) -> bool:
+    with _disable_current_modes(), temporarily_clear_interpreter_stack():
+        stand_ins = [x if x is None else _on_cpu(x) for x in tensors]
+        choice: int = aten._fused_sdp_choice(*stand_ins, dropout, is_causal, enable_gqa=enable_gqa)
+    return choice == SDPBackend.FLASH_ATTENTION.value
+
+
 def _attention(
     query: Tensor,
     key: Tensor,
@@ -34,10 +45,7 @@ def _attention(
     enable_gqa: bool = False,
 ) -> Tensor:
     tensors = (query, key, value, attn_mask)
-    with _disable_current_modes():
-        stand_ins = [x if x is None else _on_cpu(x) for x in tensors]
-        choice = aten._fused_sdp_choice(*stand_ins, dropout_p, is_causal, enable_gqa=enable_gqa)
-    if choice != SDPBackend.FLASH_ATTENTION.value:
+    if not (query.is_meta and _cpu_would_fuse(tensors, dropout_p, is_causal, enable_gqa)):
         return aten.scaled_dot_product_attention.default.decompose(
             *tensors, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
         )
@@ -50,5 +58,8 @@ def _attention(
 
 @functools.cache
 def fuse_meta_attention() -> None:
-    """From now on. Only tracing consults this table: not eager calls, nor `torch.func.grad`."""
-    aten.scaled_dot_product_attention.default.py_impl(torch._C.DispatchKey.AutogradMeta)(_attention)
+    """From now on. Only tracing consults this table, and not eager calls."""
+    keys = torch._C.DispatchKey
+    # `torch.func.grad` and `vmap` come by the last two, whatever the device.
+    for key in (keys.AutogradMeta, keys.AutogradOther, keys.FuncTorchVmapMode):
+        aten.scaled_dot_product_attention.default.py_impl(key)(_attention)
