@@ -1,5 +1,6 @@
 """Python numbers, constant or changing, give eager's value or raise where it does."""
 
+import numpy as np
 import pytest
 import torch
 
@@ -106,3 +107,10 @@ def test_work_on_a_constant_tensor_past_32_bits_runs_on_the_host():
     position, report = profiled(compiled(function), BYTES.long(), BYTES <= 0)
     assert position == 0
     assert "aten.where.self" in report["host_ops"]
+
+
+def test_numpys_arithmetic_on_a_written_number_is_pythons():
+    def scale(x):
+        return x * np.sqrt(12) / np.log(3.0) + np.exp(np.float64(2)) * np.sqrt(2)
+
+    assert assert_matches_eager(scale, torch.randn(8))["launches"] == 1

@@ -141,7 +141,7 @@ def split_into_stages(graph: AtenGraph) -> list[Stage]:
             used = [operand in varying for operand in node.all_input_nodes]
             if is_scalar(node) and any(used):
                 varying.add(node)
-            elif all(used) and _is_python_float_arithmetic(node):
+            elif (all(used) and _is_python_float_arithmetic(node)) or _starts_such_work(node):
                 floats.add(node)
                 varying.add(node)
         stages.append(Stage(nodes, inputs, frozenset(varying), is_static, cut))
@@ -157,3 +157,11 @@ def _is_python_float_arithmetic(node: fx.Node) -> bool:
         return False
     types = [getattr(n.meta["val"], "dtype", None) for n in (node, *node.all_input_nodes)]
     return torch.float64 in types
+
+
+def _starts_such_work(node: fx.Node) -> bool:
+    """Whether it is a single number written in the program, as in `numpy.sqrt(2)`."""
+    if node.target is not aten.lift_fresh_copy.default or not node.meta["val"].is_cpu:
+        return False
+    is_converted = all(user.target is aten._to_copy.default for user in node.users)
+    return all(map(_is_python_float_arithmetic, node.users if is_converted else [node]))
