@@ -116,3 +116,75 @@ def test_experts_that_zeros_pass_over_do_no_work():
         y = compiled(model, strict=True)(x)
     assert relative_error(y, model(x)) < 2e-5
     assert profile.report.to_dict()["flops"] == 2 * 20 * 24 * (16 + 2 * 2 * 24)
+
+
+class GatheredExperts(Experts):
+    """Each choice gathers its own matrices and bias, which the halves of a gate then share."""
+
+    def __init__(self, width):
+        super().__init__(width)
+        self.bias = nn.Parameter(torch.randn(16, width))
+
+    def forward(self, x):
+        chosen = self.router(x).topk(2).indices.flatten()
+        y = torch.bmm(x.repeat_interleave(2, 0)[:, None], self.weights[chosen]).squeeze(1)
+        y = y + self.bias[chosen]
+        y = (y[:, ::2].sigmoid() * y[:, 1::2])[:, :, None]
+        y = torch.bmm(self.weights[:, :, ::2].contiguous()[chosen], y)
+        return y.view(len(x), 2, -1).sum(1)
+
+
+class SplitExperts(Experts):
+    """The counts come to Python, which multiplies each part of the sorted rows."""
+
+    def forward(self, x):
+        chosen, order = self.router(x).topk(2).indices.flatten().sort()
+        counts = (chosen == torch.arange(16, device=x.device)[:, None]).sum(1)
+        parts = x[order // 2].split(counts.tolist())
+        y = torch.cat([nn.functional.linear(parts[n], self.weights[n]) for n in range(16)])
+        return torch.zeros_like(x).index_add(0, order // 2, y)
+
+
+@pytest.mark.parametrize("model", [GatheredExperts, SplitExperts])
+def test_other_spellings_of_experts_read_each_matrix_once(model):
+    assert_matches_eager(model(64), torch.randn(20, 64))
+    read, _ = matrices_read(model, 32)
+    assert read == pytest.approx(16, abs=1.5)
+
+
+def mixed_rows(x, weights, chosen):
+    """After the product comes work that tells one row from another."""
+    y = (weights[chosen.flatten()] @ x.repeat(2, 1)[:, :, None])[..., 0]
+    z = y * torch.arange(len(y))[:, None] + y.flip(0) + y[:, :1].T[:, :64]
+    return y.T.relu(), (z[:, None] @ weights[chosen.flatten()]).exp2().clamp(max=2), y.cumsum(0)
+
+
+GATHERED = {
+    "several_for_a_row": lambda x, weights, chosen: torch.einsum(
+        "ti,tcoi->tco", x, weights[chosen]
+    ),
+    "mixed_rows": mixed_rows,
+}
+
+
+@pytest.mark.parametrize("name", GATHERED)
+def test_gathered_matrices_give_eagers_values(name):
+    arguments = torch.randn(32, 64), torch.randn(5, 64, 64) / 8, torch.randint(-5, 5, (32, 2))
+    report = assert_matches_eager(GATHERED[name], *arguments, tolerance=2e-3)
+    assert any(kernel["name"].startswith("ragged") for kernel in report["kernels"])
+
+
+def test_bad_choices_and_counts_are_errors():
+    x, weights = torch.randn(32, 64), torch.randn(2, 64, 64)
+    with pytest.raises(tilery.Error, match="out of range"):
+        compiled(GATHERED["several_for_a_row"])(x, weights, torch.full((32, 2), 2))
+
+    def split(counts):
+        return torch.cat([a @ b for a, b in zip(x.split(counts.tolist()), [*weights], strict=True)])
+
+    torch.testing.assert_close(
+        compiled(split)(torch.tensor([0, 32])), x @ weights[1], atol=1e-4, rtol=0
+    )
+    for counts in ([3, 4], [-1, 33]):
+        with pytest.raises(tilery.Error, match="out of range"):
+            compiled(split)(torch.tensor(counts))

@@ -30,6 +30,7 @@ from tilery._frontends.torch.capture.exported import restore_attention
 from tilery._frontends.torch.capture.flex import open_flex_attention
 from tilery._frontends.torch.capture.foreach import foreach_decompositions
 from tilery._frontends.torch.capture.fused_layers import open_fused_layers
+from tilery._frontends.torch.capture.gathered_matrices import sort_rows_by_matrix
 from tilery._frontends.torch.capture.meta_attention import fuse_meta_attention
 from tilery._frontends.torch.capture.modules import name_as_the_model_does
 from tilery._frontends.torch.capture.overlaps import find_overlaps, guard_overlaps
@@ -37,6 +38,7 @@ from tilery._frontends.torch.capture.product_gradients import replace_product_gr
 from tilery._frontends.torch.capture.recomputed_draws import seed_recomputed_draws
 from tilery._frontends.torch.capture.recurrent import scan_recurrent_layers, unrolling_lstm
 from tilery._frontends.torch.capture.shared_heads import share_heads
+from tilery._frontends.torch.capture.split_products import join_split_products
 from tilery._frontends.torch.capture.value_checks import insert_value_checks, with_value_checks
 from tilery._frontends.torch.lowerings.attention import (
     keep_attention_whole,
@@ -202,6 +204,7 @@ def compile_aten(
         _drop_type_checks(aten_module)
         seed_recomputed_draws(aten_module)
         share_heads(aten_module)
+        sort_rows_by_matrix(aten_module)
         placeholders = aten_module.graph.find_nodes(op="placeholder")
         metadata = torch._guards.TracingContext.get().fw_metadata
         assert metadata is not None
@@ -235,6 +238,7 @@ def compile_aten(
     open_flex_attention(module)
     restore_attention(module)
     keep_attention_whole(module)
+    join_split_products(module)
     fuse_meta_attention()
     module.recompile()  # the rewrites above change only its graph
     backend = aot_autograd(

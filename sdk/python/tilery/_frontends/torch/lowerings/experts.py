@@ -1,8 +1,20 @@
 """Grouped matrix products, with which a mixture of experts applies each expert to its own rows."""
 
+import torch
+from torch import Tensor
+
 from tilery._frontends.torch.lowerings.registry import Call, aten, lowers
 from tilery._ops.array import Array, require
 from tilery._ops.layers.groups import rows_by_group, sums_by_group
+from tilery._ops.layers.indexing import checked
+
+
+@torch.library.custom_op("tilery::split_product", mutates_args=())
+def _eager_split_product(rows: Tensor, matrices: Tensor, counts: Tensor) -> Tensor:
+    return torch.cat(list(map(torch.mm, rows.split(counts.tolist()), matrices)))
+
+
+_eager_split_product.register_fake(lambda rows, matrices, _: rows @ matrices[0])
 
 
 @lowers(aten._grouped_mm, "transformers.grouped_mm_fallback")
@@ -30,3 +42,10 @@ def grouped_mm_backward(
     require(x.size and ends.size, "a product of no rows or no groups")
     of_x = rows_by_group(gradient, weights.permute([0, 2, 1]), ends)
     return of_x, sums_by_group(x.permute([1, 0]), gradient, ends)
+
+
+@lowers(torch.ops.tilery.split_product)
+def split_product(call: Call, rows: Array, matrices: Array, counts: Array) -> Array:
+    ends = counts.scan("sum", 0)
+    is_split = (counts >= 0) & ends.slice(0, ends.size - 1, 1).eq(rows.shape[0])
+    return rows_by_group(rows, matrices, checked(ends, is_split))
