@@ -56,6 +56,13 @@ FAMILIES = {
     "gpt_neox": SMALL,
     "opt": SMALL | {"ffn_dim": 256, "word_embed_proj_dim": 128},
     "falcon": {"hidden_size": 128, "num_hidden_layers": 6, "num_attention_heads": 4},
+    "mpt": {"d_model": 128, "n_layers": 6, "n_heads": 4, "vocab_size": 512},
+    "jetmoe": {"hidden_size": 128, "intermediate_size": 64, "num_hidden_layers": 6}
+    | {"num_key_value_heads": 2, "kv_channels": 32, "num_local_experts": 4, "vocab_size": 512},
+    "minimax": SMALL
+    | {"num_local_experts": 4, "layer_types": ["linear_attention", "full_attention"] * 3},
+    "recurrent_gemma": SMALL
+    | {"lru_width": 128, "attention_window_size": 24, "block_types": ["recurrent", "attention"]},
     "bloom": {"hidden_size": 128, "n_layer": 6, "n_head": 4, "vocab_size": 512},
 }
 

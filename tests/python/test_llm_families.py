@@ -10,6 +10,7 @@ from llm_support import FAMILIES, write_config
 from support import profiled
 from tilery._workloads.llm import capture, kv_cache, stepping
 from tilery._workloads.llm.decoder import Decoder
+from tilery._workloads.llm.steps import CACHE_NAMES
 
 # Windows and chunks are of 24: one prompt is past that, one passes it, and one stays short of it.
 LENGTHS, ANSWER = torch.tensor([29, 22, 3]), 5
@@ -41,8 +42,7 @@ def alone(model, prompts):
 @torch.no_grad()
 def together(model, prompts, launch):
     """The same, from one cache. `launch` takes a step's arguments, and gives its last logits."""
-    cache = kv_cache.new_cache(model.config, WIDEST + ANSWER - 1)
-    model(**stepping.prefill_arguments(model, cache, prompts[:, :1]))  # which shapes the cache
+    cache = stepping.shaped_cache(model, len(prompts), WIDEST + ANSWER - 1)
     logits = [launch(stepping.prefill_arguments(model, cache, prompts, LENGTHS))]
     for step in range(ANSWER - 1):
         tokens, positions = logits[-1].argmax(-1, keepdim=True), LENGTHS[:, None] + step
@@ -60,14 +60,29 @@ def prepared(family, folder):
 
 
 def on_sim(function):
-    return torch.compile(function, backend="tilery", dynamic=False, options={"strict": True})
+    return torch.compile(
+        function, backend="tilery", fullgraph=True, dynamic=False, options={"strict": True}
+    )
 
 
-@pytest.mark.parametrize("family", ["gemma2", "llama4_text", "qwen3_5_text"])
+@pytest.mark.parametrize("family", ["gemma2", "llama4_text", "qwen3_5_text", "minimax", "mpt"])
 def test_the_cache_gives_the_logits_of_each_sequence_alone(family, tmp_path):
     model, prompts, expected = prepared(family, tmp_path)
     actual = together(model, prompts, lambda arguments: model(**arguments).logits[:, -1])
     torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_state_that_modules_hold_moves_to_the_cache(tmp_path):
+    """This model does not mask padding, so only its longest prompt counts."""
+    model, prompts, expected = prepared("recurrent_gemma", tmp_path)
+    caches = []
+
+    def launch(arguments):
+        caches.append(next(arguments[name] for name in CACHE_NAMES if name in arguments))
+        return model(**arguments).logits[:, -1]
+
+    torch.testing.assert_close(together(model, prompts, launch)[0], expected[0], rtol=0, atol=1e-4)
+    assert [slot.tensor.numel() for slot in caches[0].layers[0].slots] == [3 * 128 * 3, 3 * 128]
 
 
 def test_a_window_takes_only_its_own_rows(tmp_path):
@@ -75,12 +90,29 @@ def test_a_window_takes_only_its_own_rows(tmp_path):
     assert [layer.max_cache_len for layer in cache.layers] == [24, 36]
 
 
+def test_a_loop_over_the_experts_that_were_hit_is_refused_by_its_place(tmp_path):
+    sizes = {
+        "d_model": 32,
+        "n_heads": 2,
+        "n_layers": 1,
+        "attn_config": {"clip_qkv": 8, "rope_theta": 1e4},
+    }
+    with pytest.raises(tilery.Error, match=r"through nonzero \(modeling_dbrx.py:\d+\)"):
+        tilery.llm(write_config(tmp_path, "dbrx", **sizes))
+
+
+@pytest.mark.long
+def test_a_decoder_that_scales_by_numpy_is_timed(tmp_path):
+    path = write_config(tmp_path, "ctrl", n_embd=64, n_layer=1, n_head=2, dff=64, vocab_size=512)
+    assert tilery.llm(path, input_tokens=8, output_tokens=2).to_dict()["complete"]
+
+
 EXPERTS = ["qwen3_moe", "deepseek_v3", "gpt_oss", "llama4_text", "gemma4_text"]
 RECURRENT = ["qwen3_5_text", "mamba2"]
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("family", EXPERTS + RECURRENT)
+@pytest.mark.parametrize("family", [*EXPERTS, *RECURRENT, "jetmoe", "minimax", "mpt"])
 def test_the_chip_generates_eagers_tokens(family, tmp_path):
     model, prompts, expected = prepared(family, tmp_path)
     step = on_sim(lambda arguments: model(**arguments).logits[:, -1])

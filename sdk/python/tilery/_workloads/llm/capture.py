@@ -134,13 +134,12 @@ class Tracer:
     def _trace(self, step: Step) -> Segment:
         model = self._model
         with torch.device("meta"), torch.no_grad():
-            cache = kv_cache.new_cache(model.config, step.context)
-            # Only running the model tells the shapes of its cache.
-            first = torch.zeros(step.batch, 1, dtype=torch.int64)
-            model(**stepping.prefill_arguments(model, cache, first))
+            cache = stepping.shaped_cache(model, step.batch, step.context)
             tokens = torch.zeros(step.batch, step.prompt or 1, dtype=torch.int64)
             if step.prompt:
                 arguments = stepping.prefill_arguments(model, cache, tokens)
             else:
-                arguments = stepping.decode_arguments(model, cache, tokens, first)
+                arguments = stepping.decode_arguments(
+                    model, cache, tokens, torch.zeros_like(tokens)
+                )
         return capture_segment(model, (), arguments)

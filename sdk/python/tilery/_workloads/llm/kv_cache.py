@@ -55,14 +55,9 @@ class RingLayer(cache_utils.StaticLayer):  # type: ignore[misc]
     def get_mask_sizes(self, query_length: int) -> tuple[int, int]:
         return (self.max_cache_len, self.mask_offset) if self.is_decoding else (query_length, 0)
 
-    def get_seq_length(self) -> torch.Tensor | int:
-        """What the causal mask takes for the queries' place. `seen_rows` hides the rest."""
-        if self.positions is None or not self.is_decoding:
-            return 0
-        furthest = self.positions.max()
-        if self.is_sliding:
-            furthest = furthest.clamp(max=self.max_cache_len - 1) + self.mask_offset
-        return furthest
+    def get_seq_length(self) -> int:
+        """The queries' place, for the causal mask: the last row. `seen_rows` hides the rest."""
+        return self.mask_offset + self.max_cache_len - 1 if self.is_decoding else 0
 
 
 def new_cache(config: Any, length: int) -> Any:
@@ -80,6 +75,7 @@ def new_cache(config: Any, length: int) -> Any:
 
 def set_positions(cache: Any, positions: torch.Tensor | None, is_decoding: bool) -> None:
     """Readies the cache for new tokens. Layers that are not rings keep one count for the batch."""
+    cache.is_decoding = is_decoding
     for layer in cache.layers:
         if isinstance(layer, RingLayer):
             layer.positions, layer.is_decoding = positions, is_decoding

@@ -3,24 +3,82 @@
 from __future__ import annotations
 
 import inspect
+import sys
+import traceback
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
+from transformers import Cache
 
+from tilery._base.causes import location
 from tilery._native import Error
-from tilery._workloads.llm import kv_cache
+from tilery._workloads.llm import kv_cache, loose_state
 from tilery._workloads.llm.steps import CACHE_NAMES
 
 
-def add_masking(model: Any) -> None:
-    """Makes each step work out its own mask, so that only positions cross the host link."""
+def _cache_in(kwargs: dict[str, Any]) -> Any:
+    return next(kwargs[name] for name in CACHE_NAMES if name in kwargs)
 
-    def with_mask(_: object, args: Any, kwargs: dict[str, Any]) -> Any:
-        cache = next(kwargs[name] for name in CACHE_NAMES if name in kwargs)
+
+def add_masking(model: Any) -> None:
+    """Makes each step work out its own mask, so that only positions cross the host link.
+
+    It also keeps, in the cache, any state that the model would keep elsewhere.
+    """
+
+    def before(_: object, args: Any, kwargs: dict[str, Any]) -> Any:
+        cache = _cache_in(kwargs)
+        if cache.is_decoding:
+            loose_state.lend(cache)
         mask = kv_cache.seen_rows(cache)
         return args, kwargs if mask is None else kwargs | {"attention_mask": mask}
 
-    model.register_forward_pre_hook(with_mask, with_kwargs=True)
+    def after(_: object, __: object, kwargs: dict[str, Any], ___: object) -> None:
+        loose_state.take_back(_cache_in(kwargs))
+
+    model.register_forward_pre_hook(before, with_kwargs=True)
+    model.register_forward_hook(after, with_kwargs=True)
+
+
+class _ForShapes(TorchFunctionMode):
+    """Meta tensors have no values. Counts that are read from one are all in the first part."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = getattr(func, "__name__", "")
+        if name == "tolist" and args[0].is_meta:
+            return torch.zeros_like(args[0], device="cpu").tolist()
+        if name == "split" and isinstance(args[1], list) and not any(args[1]):
+            args = args[0], [len(args[0]), *args[1][1:]], *args[2:]
+        if name == "nonzero" and args[0].is_meta:
+            place = location([x for x in traceback.extract_stack() if x.name == "forward"])
+            raise Error(f"its shapes depend on values, through nonzero{place}")
+        return func(*args, **(kwargs or {}))
+
+
+def shaped_cache(model: Any, batch: int, length: int) -> Any:
+    """For `length` positions, on the default device. Only running the model tells its shapes."""
+    cache = kv_cache.new_cache(model.config, length)
+    tokens, attributes = (
+        torch.zeros(batch, 1, dtype=torch.int64),
+        loose_state.attributes_of(model),
+    )
+    with torch.no_grad(), _ForShapes():
+        if own_class := _own_cache_class(model):
+            layers, cache = cache.layers, own_class()
+            model(**prefill_arguments(model, cache, tokens))
+            cache.layers = layers
+            loose_state.adopt(cache, loose_state.entries_of(cache))
+        model(**prefill_arguments(model, cache, tokens))
+    loose_state.adopt(cache, attributes)
+    return cache
+
+
+def _own_cache_class(model: Any) -> Any:
+    """If the model's file defines one, the model takes no other."""
+    file = type(model).__module__
+    classes = (x for x in vars(sys.modules[file]).values() if isinstance(x, type))
+    return next((x for x in classes if issubclass(x, Cache) and x.__module__ == file), None)
 
 
 def prefill_arguments(
