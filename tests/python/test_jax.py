@@ -162,12 +162,12 @@ def test_the_host_steps_through_a_loop_that_the_chip_cannot_hold():
     assert_same(actual, transforms(X), 1e-4)
     assert "fft" in report["host_ops"]
 
-    # Each takes three of the sequencer's twelve levels.
+    # Counting by twos takes a flag, and each such loop three of the sequencer's twelve levels.
     def deep(x, depth=5):
         def step(state):
-            return state[0] + 1, deep(state[1], depth - 1) if depth > 1 else layer(W, state[1])
+            return state[0] + 2, deep(state[1], depth - 1) if depth > 1 else layer(W, state[1])
 
-        return lax.while_loop(lambda state: state[0] < 2, step, (0, x))[1]
+        return lax.while_loop(lambda state: state[0] < 4, step, (0, x))[1]
 
     actual, report = profiled(tilery.jax.jit(deep, chip="tiny", target="sim"), X)
     assert_same(actual, deep(X), 1e-4)
@@ -206,6 +206,17 @@ def test_while_loops(target):
     starts = np.array([1, 30, 7], "f")
     assert_matches_jax(jax.vmap(doublings, (0, None)), starts, 20.0, target=target)
     assert not tilery.jax.estimate(doublings, (3.0, 20.0)).complete
+
+
+def test_an_estimate_counts_the_steps_of_a_fori_loop():
+    def powers(first, last, x):
+        return lax.fori_loop(first, last, lambda i, y: y @ x / (i + 1), x)
+
+    x = np.eye(4, dtype="f")
+    for first, last in ((2, 7), (7, 2)):
+        assert_matches_jax(powers, first, last, x, target="sim")
+        estimate = tilery.jax.estimate(powers, (first, last, x)).to_dict()
+        assert (estimate["complete"], estimate["flops"]) == (True, 2 * 4**3 * max(last - first, 0))
 
 
 def spectrum(x):

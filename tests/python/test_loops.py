@@ -40,6 +40,32 @@ def test_a_while_loop_is_one_launch():
         assert (report["launches"], report["flops"]) == (1, STEP_FLOPS * steps)
 
 
+COUNTERS = {
+    "below": (lambda i, n: i < n, 1, 5),
+    "up_to_a_number": (lambda i, n: i <= 4, 1, 3),
+    "down_to": (lambda i, n: i >= -3, -1, 6),
+    "never": (lambda i, n: i > n, -1, 0),
+    "by_twos": (lambda i, n: i < n, 2, 3),
+}
+
+
+@pytest.mark.parametrize("name", COUNTERS)
+def test_an_estimate_counts_the_steps_of_a_counter(name):
+    goes_on, increase, steps = COUNTERS[name]
+
+    def counted(first, last, x):
+        def step(i, n, x):
+            return i + increase, n.clone(), (x @ W).tanh()
+
+        return while_loop(lambda i, n, _: goes_on(i, n), step, (first, last, x))
+
+    arguments = torch.tensor(2), torch.tensor(7), X
+    assert assert_matches_eager(counted, *arguments)["flops"] == STEP_FLOPS * steps
+    estimate = tilery.estimate(counted, arguments).to_dict()
+    assert estimate["complete"] == (name != "by_twos")  # which takes a flag
+    assert not estimate["complete"] or estimate["flops"] == STEP_FLOPS * steps
+
+
 def test_a_while_loop_within_another():
     def triangle(steps, x):
         def step(i, x):

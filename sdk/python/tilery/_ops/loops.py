@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from tilery._native import Graph
-from tilery._ops.array import Array, constant
+from tilery._ops.array import Array, Operand, constant
 
 # The most iterations that a loop can have.
 UNBOUNDED = 2**31 - 1
@@ -64,6 +64,23 @@ class Body:
     def _input(self, operand: Array, shape: Sequence[int]) -> Array:
         self._operands.append(operand)
         return Array(self.graph, self.graph.input(str(len(self._operands)), operand.dtype, shape))
+
+
+def count_steps(first: Array, comparison: str, bound: Operand, step: int) -> Array | None:
+    """How long a counter stays "lt", "le", "gt" or "ge" its bound, if it goes there one by one.
+
+    A loop of known length needs no flag, and an estimate can tell how long it runs.
+    """
+    is_plain = bound.dtype == first.dtype if isinstance(bound, Array) else type(bound) is int
+    if not is_plain or first.dtype not in ("int32", "int64"):
+        return None
+    if step != {"lt": 1, "le": 1, "gt": -1, "ge": -1}.get(comparison):
+        return None
+    low, high = (first, bound) if step == 1 else (bound, first)
+    begins, distance = low <= high, high - low
+    assert isinstance(begins, Array)
+    assert isinstance(distance, Array)
+    return begins.where(distance + int(comparison in ("le", "ge")), 0).reshape(())
 
 
 def switch(

@@ -12,6 +12,7 @@ from torch import fx
 from torch.utils._pytree import tree_leaves
 
 from tilery._frontends.torch.lowerings import Call
+from tilery._frontends.torch.partition.counters import count_iterations
 from tilery._native import Error, Graph
 from tilery._ops import loops
 from tilery._ops.array import Array, UnsupportedError, require
@@ -70,14 +71,12 @@ class _Operator:
         results = self.iterate(loop, step, carried, examples, fixed)
         for old, new in zip(carried, results, strict=True):
             loop.carry(old, new)
+        arguments, modules = [*firsts, *fixed], self.examples([test, step])
+        operands = list(fx.map_arg(arguments, self.call.operand))
+        if count := count_iterations(modules[0], modules[1], operands):
+            return loop.run(loops.UNBOUNDED, count)
         loop.go_on_if(_as_flag(self.iterate(loop, test, results, examples, fixed)))
-        arguments = [*firsts, *fixed]
-        begins = self.inline(
-            self.call.graph,
-            self.call.examples[test],
-            list(fx.map_arg(arguments, self.call.operand)),
-            self.examples(arguments),
-        )
+        begins = self.inline(self.call.graph, modules[0], operands, self.examples(arguments))
         return loop.run_while(_as_flag(begins))
 
     def scan(self, step: fx.Node, firsts: Any, stacks: Any, fixed: Any) -> list[Any]:
