@@ -8,6 +8,7 @@
 #include "custom/code.hpp"
 #include "fuse/attention/lower.hpp"
 #include "fuse/factored.hpp"
+#include "fuse/held_values.hpp"
 #include "fuse/operands.hpp"
 #include "fuse/spread.hpp"
 #include "graph/loops.hpp"
@@ -37,18 +38,17 @@ void round_to_type(Fragment& value) {
 class Fuser {
  public:
   Fuser(const Graph& graph, const arch::ChipSpec& chip, const std::set<int>& forced,
-        const std::set<int>& prompt, std::span<const AffineIndex> layouts)
+        const std::set<int>& eager, std::span<const AffineIndex> layouts)
       : graph_(graph),
         chip_(chip),
         forced_(forced),
-        prompt_(prompt),
+        eager_(eager),
         attention_(find_attention(graph, chip, forced)),
         uses_(find_uses(graph, forced, operands_of(attention_))),
         composer_(chip),
         factorer_(graph, composer_),
         writer_(graph, layouts),
-        values_(graph.nodes().size()),
-        unmerged_(graph.nodes().size()) {}
+        values_(graph, composer_, writer_) {}
 
   Schedule run() {
     std::multimap<int, size_t> outputs;
@@ -60,7 +60,7 @@ class Fuser {
     for (size_t i = 0; i < graph_.inputs().size(); ++i) {
       values_[graph_.inputs()[i].id] = writer_.input(i);
     }
-    for (id_ = 0; id_ < static_cast<int>(values_.size()); ++id_) {
+    for (id_ = 0; id_ < std::ssize(graph_.nodes()); ++id_) {
       if (!uses_[id_].is_live) continue;
       Fragment& value = values_[id_] = lower();
       if (!value.is_load()) value.nodes.push_back(id_);
@@ -74,13 +74,10 @@ class Fuser {
         Fragment stored = writer_.output(value, output->second, id_);
         if (!value.is_load()) value = std::move(stored);
       }
-      if (is<ir::Reduce>(node()) && prompt_.contains(id_)) in_memory({id_});
-      if (uses_[id_].is_kept && !is_repeatable() && !waits_for_product({id_})) in_memory({id_});
-      if (try_merging({id_})) continue;
-      for (const Value each : node().operands) {
-        if (is_factored(each))
-          unmerged_[id_].insert(unmerged_[each.id].begin(), unmerged_[each.id].end());
-      }
+      if (is<ir::Reduce>(node()) && eager_.contains(id_)) values_.in_memory({id_});
+      if (uses_[id_].is_kept && !is_repeatable() && !waits_for_product({id_}))
+        values_.in_memory({id_});
+      values_.settle(id_);
     }
     Schedule schedule = writer_.finish();
     for (Kernel& kernel : schedule.kernels) {
@@ -92,7 +89,7 @@ class Fuser {
   }
 
   /// The reshapes and reductions whose store was put off, only for a later node to make one.
-  [[nodiscard]] const std::set<int>& put_off_in_vain() const { return in_vain_; }
+  [[nodiscard]] const std::set<int>& put_off_in_vain() const { return values_.put_off_in_vain(); }
 
   /// The first node, from `id` on, that has several users.
   [[nodiscard]] int fork_after(int id) const {
@@ -138,49 +135,7 @@ class Fuser {
     const int64_t repeats = repeats_of(values_[id_]);
     if (repeats == 1) return;
     spared_flops_[id_] = 2 * multiply_adds(graph_, node()) / repeats * (repeats - 1);
-    in_memory({id_});
-  }
-
-  /// Makes `value` a load, for its later users too. It stays factored only if it was a load, or
-  /// where a factor is a broadcast.
-  Fragment& in_memory(Value value) {
-    Fragment& fragment = values_[value.id];
-    if (fragment.is_load()) return fragment;
-    std::vector<ReshapeGroup> groups;
-    if (is_factored(value)) groups = reshape_groups(fragment.shape, graph_.type(value).shape);
-    std::erase_if(groups,
-                  [&](const ReshapeGroup& group) { return !varies_along(fragment, group.from); });
-    fragment = writer_.store(fragment, value.id, groups);
-    try_merging(value);
-    return fragment;
-  }
-
-  [[nodiscard]] bool is_factored(Value value) const {
-    return values_[value.id].shape != graph_.type(value).shape;
-  }
-  [[nodiscard]] bool has_factored_operand() const {
-    return std::ranges::any_of(node().operands, [&](Value each) { return is_factored(each); });
-  }
-
-  /// Gives `value` its node's shape, if that takes no copy.
-  bool try_merging(Value value) {
-    if (!is_factored(value)) return true;
-    std::optional<Fragment> whole = composer_.reshape(values_[value.id], graph_.type(value).shape);
-    if (whole) values_[value.id] = std::move(*whole);
-    return whole.has_value();
-  }
-
-  /// Gives `value` its node's shape.
-  void merge(Value value) {
-    if (try_merging(value)) return;
-    Fragment& fragment = values_[value.id];
-    // A contraction is stored in any case.
-    if (!fragment.expression.has(Kind::contract))
-      in_vain_.insert(unmerged_[value.id].begin(), unmerged_[value.id].end());
-    fragment = reshaped(fragment, graph_.type(value).shape);
-  }
-  void merge_operands() {
-    for (const Value each : node().operands) merge(each);
+    values_.in_memory({id_});
   }
 
   /// Stores a map's operand. One that ends by widening is stored while it is still narrow.
@@ -190,7 +145,7 @@ class Fuser {
     const Term& source = root.kind == Kind::map ? wide.expression[root.arguments[0]] : root;
     if (!root.is_map(MapOp::cast) || source.kind == Kind::load ||
         dtype_bytes(source.dtype) >= dtype_bytes(root.dtype)) {
-      in_memory(value);
+      values_.in_memory(value);
       return;
     }
     Fragment narrow{wide.shape, wide.hidden, {}, wide.nodes};
@@ -211,7 +166,7 @@ class Fuser {
     if (node().type.elements() == 0 && !is<ir::Loop>(node()))
       return Fragment::constant(0, node().type);
     if (attention_.contains(id_)) return lower(attention_.at(id_));
-    if (!is<ir::View, ir::Reshape, ir::Map, ir::Contract>(node())) merge_operands();
+    if (!is<ir::View, ir::Reshape, ir::Map, ir::Contract>(node())) values_.merge_operands(id_);
     return std::visit([&](const auto& primitive) { return lower(primitive); }, node().primitive);
   }
 
@@ -223,8 +178,8 @@ class Fuser {
     std::vector<Fragment> leaves;
     leaves.reserve(match.trace.leaves.size());
     for (const Element& leaf : match.trace.leaves) {
-      merge(leaf.value);
-      leaves.push_back(unpadded(in_memory(leaf.value)));
+      values_.merge(leaf.value, id_);
+      leaves.push_back(unpadded(values_.in_memory(leaf.value)));
     }
     return lower_attention(match, leaves, node().type, chip_, writer_);
   }
@@ -244,12 +199,12 @@ class Fuser {
   Fragment lower(ir::View view) {
     const Shape& shape = node().type.shape;
     if (is_empty(0)) return Fragment::constant(view.fill, node().type);
-    if (has_factored_operand()) {
+    if (values_.has_factored_operand(id_)) {
       if (auto result = factorer_.view(node(), operand(0))) return *result;
-      merge_operands();
+      values_.merge_operands(id_);
     }
     if (auto result = composer_.view(operand(0), shape, view)) return *result;
-    Fragment source = unpadded(in_memory(node().operands[0]));
+    Fragment source = unpadded(values_.in_memory(node().operands[0]));
     // Padding that is not a box, as along a diagonal, is stored one axis at a time.
     for (size_t axis = 0;; ++axis) {
       if (auto result = composer_.view(source, shape, view)) return *result;
@@ -276,29 +231,23 @@ class Fuser {
     const Shape& shape = node().type.shape;
     const Fragment& source = operand(0);
     if (auto result = composer_.reshape(source, shape)) return *result;
-    if (!uses_[id_].is_static && !prompt_.contains(id_) &&
-        (has_factored_operand() || is_large(source) || repeats_of(source) > 1)) {
+    if (!uses_[id_].is_static && !eager_.contains(id_) &&
+        (values_.has_factored_operand(id_) || is_large(source) || repeats_of(source) > 1)) {
       if (auto result = factorer_.aligned(std::array{&source}, shape)) {
-        unmerged_[id_].insert(id_);
+        values_.put_off_copy(id_);
         return result->front();
       }
     }
-    merge_operands();
-    return reshaped(operand(0), shape);
-  }
-
-  Fragment reshaped(Fragment& source, const Shape& shape) {
-    if (auto result = composer_.reshape(source, shape)) return *result;
-    source = writer_.store(source, id_, reshape_groups(source.shape, shape));
-    return present(composer_.reshape(source, shape));
+    values_.merge_operands(id_);
+    return values_.reshaped(operand(0), shape, id_);
   }
 
   std::optional<Fragment> mapped(MapOp op) {
     std::vector<const Fragment*> operands;
     for (const Value each : node().operands) operands.push_back(&values_[each.id]);
     std::optional<std::vector<Fragment>> aligned;
-    if (has_factored_operand()) aligned = factorer_.aligned(operands, node().type.shape);
-    if (!aligned) merge_operands();
+    if (values_.has_factored_operand(id_)) aligned = factorer_.aligned(operands, node().type.shape);
+    if (!aligned) values_.merge_operands(id_);
     for (size_t i = 0; aligned && i < operands.size(); ++i) operands[i] = &(*aligned)[i];
     return composer_.map(op, node().type.dtype, operands);
   }
@@ -339,30 +288,27 @@ class Fuser {
   Fragment lower(const ir::Reduce& reduce) {
     if (is_empty(0)) return Fragment::constant(0, node().type);
     if (auto result = composer_.reduce(operand(0), reduce)) return *result;
-    if (is_large(operand(0)) && only_spreads_totals(operand(0))) {
-      for (const int id : operand(0).nodes) {
-        if (is<ir::Reduce>(graph_.nodes()[id])) in_vain_.insert(id);
-      }
-    }
-    return present(composer_.reduce(in_memory(node().operands[0]), reduce));
+    if (is_large(operand(0)) && only_spreads_totals(operand(0)))
+      values_.regret_reductions(operand(0));
+    return present(composer_.reduce(values_.in_memory(node().operands[0]), reduce));
   }
 
   /// Stores as much of the first two operands as `contract` needs.
   Fragment product(size_t stationary, const auto& contract) {
     const Value kept = node().operands[stationary];
-    in_memory(node().operands[1 - stationary]);
+    values_.in_memory(node().operands[1 - stationary]);
     // 8-bit integers are widened a tile at a time, so that they cross the memories as they are.
     if (values_[kept.id].narrow_source()) {
       if (auto result = contract()) return *result;
     }
-    in_memory(kept);
+    values_.in_memory(kept);
     return present(contract());
   }
 
   FactoredProduct factored(const ir::Contract& equation) {
-    if (has_factored_operand()) {
+    if (values_.has_factored_operand(id_)) {
       if (auto result = factorer_.product(node(), operand(0), operand(1))) return *result;
-      merge_operands();
+      values_.merge_operands(id_);
     }
     return {equation, operand(0), operand(1), node().type};
   }
@@ -398,16 +344,16 @@ class Fuser {
 
   Fragment lower(const ir::RaggedContract& /*product*/) {
     const int table = writer_.store_row_major(operand(2), id_).root().access.buffer;
-    Fragment rows = in_memory(node().operands[0]);
+    Fragment rows = values_.in_memory(node().operands[0]);
     // The arrays need an operand that moves with the rows.
     if (!contains(rows.root().access.axes(), 0)) rows = writer_.store_row_major(rows, id_);
     return product(1, [&] { return composer_.ragged(rows, operand(1), table, node().type); });
   }
 
   Fragment lower(const ir::Gather& /*gather*/) {
-    const Fragment source = unpadded(in_memory(node().operands[0]));
+    const Fragment source = unpadded(values_.in_memory(node().operands[0]));
     const int64_t count = operand(1).type().elements();
-    const Fragment indices = unpadded(reshaped(operand(1), {count}));
+    const Fragment indices = unpadded(values_.reshaped(operand(1), {count}, id_));
 
     Fragment rows{.shape = source.shape};
     rows.shape[0] = count;
@@ -426,8 +372,8 @@ class Fuser {
     if (is_empty(1)) return operand(0);
     Shape shape = node().type.shape;
     shape[0] = operand(1).type().elements();
-    const Fragment indices = unpadded(reshaped(operand(1), {shape[0]}));
-    const Fragment rows = unpadded(reshaped(operand(2), shape));
+    const Fragment indices = unpadded(values_.reshaped(operand(1), {shape[0]}, id_));
+    const Fragment rows = unpadded(values_.reshaped(operand(2), shape, id_));
     return writer_.scatter(scatter.op, operand(0), indices, rows, id_);
   }
 
@@ -455,7 +401,7 @@ class Fuser {
     std::vector<Fragment> operands;
     for (size_t i = 0; i < loop.body->inputs().size(); ++i) {
       const bool is_carried = carrying_update(*loop.body, i).has_value();
-      operands.push_back(is_carried ? operand(i) : unpadded(in_memory(node().operands[i])));
+      operands.push_back(is_carried ? operand(i) : unpadded(values_.in_memory(node().operands[i])));
     }
     if (loop.is_counted) operands.push_back(in_row_major(node().operands.back()));
     results_[id_] = writer_.loop(operands, id_, chip_);
@@ -476,15 +422,13 @@ class Fuser {
   const Graph& graph_;
   const arch::ChipSpec& chip_;
   const std::set<int>& forced_;
-  const std::set<int>& prompt_;  // the nodes whose store may not be put off
+  const std::set<int>& eager_;  // the nodes whose store may not be put off
   std::map<int, AttentionMatch> attention_;
   std::vector<Use> uses_;
   Composer composer_;
   Factorer factorer_;
   ScheduleWriter writer_;
-  std::vector<Fragment> values_;
-  std::vector<std::set<int>> unmerged_;  // for each factored value, the reshapes that left it so
-  std::set<int> in_vain_;
+  HeldValues values_;
   std::map<int, int64_t> spared_flops_;           // of each product that is not repeated as written
   std::map<int, std::vector<Fragment>> results_;  // of each loop
   int id_ = 0;                                    // the node being lowered
@@ -497,12 +441,12 @@ Schedule fuse(const Graph& graph, const arch::ChipSpec& chip, std::set<int> forc
   // A value's users are expected to meet in one kernel. Where they did not and a contraction was
   // copied into two, it is stored where its users part, and the walk is made again.
   // So it is where putting off a store has only moved it to a later node.
-  std::set<int> prompt;
+  std::set<int> eager;
   while (true) {
-    Fuser fuser(graph, chip, forced, prompt, layouts);
+    Fuser fuser(graph, chip, forced, eager, layouts);
     Schedule schedule = fuser.run();
-    if (!std::ranges::includes(prompt, fuser.put_off_in_vain())) {
-      prompt.insert(fuser.put_off_in_vain().begin(), fuser.put_off_in_vain().end());
+    if (!std::ranges::includes(eager, fuser.put_off_in_vain())) {
+      eager.insert(fuser.put_off_in_vain().begin(), fuser.put_off_in_vain().end());
       continue;
     }
     std::set<int> seen;
