@@ -61,7 +61,8 @@ void add_least_bytes(const Kernel& kernel, const Phases& phases, const std::vect
 
 double peak_flops(const Kernel& kernel, const arch::ChipSpec& chip) {
   if (kernel.custom) return chip.peak_flops(kernel.custom->matrix_type);
-  if (kernel.expression.contraction() == nullptr) return 0;
+  if (kernel.expression.contraction() == nullptr)
+    return kernel.producer ? peak_flops(*kernel.producer, chip) : 0;
   return chip.peak_flops(chip_type(Product(kernel).streamed->dtype));
 }
 

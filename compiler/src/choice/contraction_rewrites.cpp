@@ -83,6 +83,29 @@ std::optional<Kernel> with_operands_swapped(const Kernel& kernel) {
   return reordered(with_term(kernel, product.term, sum), order);
 }
 
+std::optional<Kernel> with_products_on_lanes(const Kernel& kernel) {
+  const Expression& old = kernel.expression;
+  if (!is_float(old.contraction()->dtype)) return std::nullopt;
+  Kernel changed = kernel;
+  Expression& terms = changed.expression = {};
+  std::vector<int> placed;
+  for (Term term : old.terms()) {
+    for (int& argument : term.arguments) argument = placed[argument];
+    if (term.kind == Term::Kind::contract) {
+      std::vector<int> factors = {term.arguments.front(), term.arguments.back()};
+      for (int& factor : factors) {
+        if (terms[factor].dtype != term.dtype)
+          factor = terms.add(Term::map(MapOp::cast, term.dtype, {factor}));
+      }
+      term = {
+          Term::Kind::reduce, term.dtype, {terms.add(Term::map(MapOp::mul, term.dtype, factors))}};
+    }
+    placed.push_back(terms.add(std::move(term)));
+  }
+  terms.add(Term(terms[placed[old.root()]]));
+  return changed;
+}
+
 std::optional<Taps> find_taps(const Kernel& kernel) {
   const Product product(kernel);
   Taps taps{.channels = kernel.reduced & product.streamed->access.axes()};

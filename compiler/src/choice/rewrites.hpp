@@ -12,6 +12,9 @@ namespace tilery::compiler {
 /// The same kernel with the other operand stationary in the array, if that one can be.
 std::optional<Kernel> with_operands_swapped(const Kernel& kernel);
 
+/// The same kernel with its products summed on the lanes, if they are of floats.
+std::optional<Kernel> with_products_on_lanes(const Kernel& kernel);
+
 /// Whether the kernel has one reduction or contraction, whose terms can be taken in parts.
 bool can_split_k(const Kernel& kernel);
 /// Kernels that reduce about `parts` stretches of a reduced axis, each of which a core can take,

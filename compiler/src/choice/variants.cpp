@@ -22,6 +22,9 @@ constexpr double kWorthwhile = 0.95;
 constexpr double kWorthSplitting = 1.1;
 // Swapping turns both operands and the result on their way, in shorter runs.
 constexpr double kWorthSwapping = 0.85;
+// The lanes take a step to multiply and one to add, and seldom fill every beat.
+constexpr double kLaneCyclesPerProduct = 3;
+constexpr double kWorthLanes = 0.85;
 constexpr size_t kMaxProductVariants = 2;
 // Bytes that several cores need cost about this share of reading them from DRAM again.
 constexpr double kSharingLoss = 0.3;
@@ -67,6 +70,15 @@ size_t longest_reduced_axis(const Kernel& kernel) {
   return longest;
 }
 
+/// For reading a contraction's operands from DRAM once.
+double reading_cycles(const Kernel& kernel, const arch::ChipSpec& chip) {
+  const Product product(kernel);
+  return real(points(kernel, product.batch)) *
+         real(points(kernel, product.rows) + points(kernel, product.columns)) *
+         real(points(kernel, kernel.reduced)) *
+         real(arch::element_bytes(chip_type(product.streamed->dtype))) / dram_width(chip);
+}
+
 /// Roughly the cycles of a contraction whose depth is in `parts`, with tiles of any size.
 double product_cycles(const Kernel& kernel, int64_t parts, const arch::ChipSpec& chip) {
   const Product product(kernel);
@@ -78,7 +90,7 @@ double product_cycles(const Kernel& kernel, int64_t parts, const arch::ChipSpec&
   const int64_t depth = points(kernel, kernel.reduced);
   const int64_t pass = arch::pass_depth(chip, type);
   const int64_t own_depth = ceil_div(depth, parts);
-  const double once = real(batch) * real(rows + columns) * real(depth) * bytes / dram_width(chip);
+  const double once = reading_cycles(kernel, chip);
 
   const int64_t by_batch = std::min(batch, chip.core.count / parts);
   const int64_t left = chip.core.count / parts / by_batch;
@@ -158,6 +170,22 @@ void add_product_variants(const Kernel& kernel, std::vector<Buffer>& buffers,
   }
 }
 
+/// For products so small or so thin that they leave most of the arrays idle.
+void add_lanes_variant(const Kernel& kernel, const arch::ChipSpec& chip,
+                       std::vector<Variant>& variants) {
+  const double lanes = kLaneCyclesPerProduct * real(points(kernel, ~AxisSet{0})) /
+                       real(chip.core.count * chip.core.vector.lanes);
+  // A streamed operand that is the same all along the depth takes a pass for each term.
+  const Product product(kernel);
+  const int64_t passes = points(kernel, kernel.reduced & ~product.streamed->access.axes());
+  if (std::max(lanes, reading_cycles(kernel, chip)) + kernel_overhead(chip) >=
+      kWorthLanes * product_cycles(kernel, 1, chip) * real(passes)) {
+    return;
+  }
+  if (std::optional<Kernel> summed = with_products_on_lanes(kernel))
+    variants.push_back({"on the lanes", {std::move(*summed)}});
+}
+
 void add_gathered_variant(const Kernel& kernel, std::vector<Buffer>& buffers,
                           const arch::ChipSpec& chip, std::vector<Variant>& variants) {
   const std::optional<Taps> taps = find_taps(kernel);
@@ -203,6 +231,7 @@ std::vector<Variant> variants_of(const Kernel& kernel, std::vector<Buffer>& buff
   if (kernel.expression.has(Term::Kind::contract)) {
     add_product_variants(kernel, buffers, chip, variants);
     add_gathered_variant(kernel, buffers, chip, variants);
+    add_lanes_variant(kernel, chip, variants);
   } else {
     add_split_k_variant(kernel, buffers, chip, variants);
   }

@@ -98,6 +98,8 @@ Price price_of(const arch::Copy& copy, bool in_dram, const arch::ChipSpec& chip)
   const double round_trip = price.latency + (beats + price.port) / requests;
   price.engine =
       std::max({price.port, beats, requests * round_trip / real(chip.core.requests_in_flight)});
+  // It starts only once the engine's earlier copies have finished.
+  if (copy.indexed != 0) price.engine += round_trip;
   price.latency = round_trip;
   return price;
 }

@@ -1,4 +1,5 @@
-// Two contractions in one kernel, the second streaming what the first makes, as in an MLP.
+// Two loop nests in one kernel, the second using each tile that the first makes: the products of an
+// MLP, maps or reductions that make a product's operand, or a product whose result is reduced.
 #pragma once
 
 #include <optional>
@@ -8,7 +9,12 @@
 namespace tilery::compiler {
 
 /// The chain of two consecutive kernels, if they can be one. Nothing else may use the first's
-/// result. Its axes are the first's, with the second's columns before the first's own.
-std::optional<Kernel> chain(const Kernel& first, const Kernel& second);
+/// result. Its axes are the second's, split as the first has them, and then those that the first
+/// reduces.
+std::optional<Kernel> chain(Kernel first, const Kernel& second);
+
+/// Moves the kernel that makes a product's or a reduction's largest operand to just before it, so
+/// that they can be a chain, if that operand is large and has no other use.
+void bring_producers_close(Schedule& schedule, const arch::ChipSpec& chip);
 
 }  // namespace tilery::compiler

@@ -10,6 +10,7 @@
 #include "fuse/factored.hpp"
 #include "fuse/held_values.hpp"
 #include "fuse/operands.hpp"
+#include "fuse/recurrences.hpp"
 #include "fuse/spread.hpp"
 #include "graph/loops.hpp"
 #include "graph/queries.hpp"
@@ -21,9 +22,6 @@ namespace tilery::compiler {
 namespace {
 
 using Kind = Term::Kind;
-
-// A tensor of more than this share of shared SRAM is likely to go to DRAM and back.
-constexpr int64_t kLargeShare = 4;
 
 /// A shared value may reach one user in a register and another through memory. Both must see the
 /// same bits, or a maximum would not equal the element that it came from.
@@ -44,7 +42,8 @@ class Fuser {
         forced_(forced),
         eager_(eager),
         attention_(find_attention(graph, chip, forced)),
-        uses_(find_uses(graph, forced, operands_of(attention_))),
+        recurrences_(find_recurrences(graph, chip, forced)),
+        uses_(find_uses(graph, forced, operands_of(attention_), operands_of(recurrences_))),
         composer_(chip),
         factorer_(graph, composer_),
         writer_(graph, layouts),
@@ -102,7 +101,7 @@ class Fuser {
   [[nodiscard]] Fragment& operand(size_t position) { return values_[node().operands[position].id]; }
 
   [[nodiscard]] bool is_large(const Fragment& value) const {
-    return chip_bytes(value.type()) / repeats_of(value) > chip_.shared_sram.size / kLargeShare;
+    return chip_bytes(value.type()) / repeats_of(value) > large_bytes(chip_);
   }
 
   /// Whether this node is better computed by each of its users than stored.
@@ -166,6 +165,7 @@ class Fuser {
     if (node().type.elements() == 0 && !is<ir::Loop>(node()))
       return Fragment::constant(0, node().type);
     if (attention_.contains(id_)) return lower(attention_.at(id_));
+    if (recurrences_.contains(id_)) return lower(recurrences_.at(id_));
     if (!is<ir::View, ir::Reshape, ir::Map, ir::Contract>(node())) values_.merge_operands(id_);
     return std::visit([&](const auto& primitive) { return lower(primitive); }, node().primitive);
   }
@@ -182,6 +182,19 @@ class Fuser {
       leaves.push_back(unpadded(values_.in_memory(leaf.value)));
     }
     return lower_attention(match, leaves, node().type, chip_, writer_);
+  }
+
+  Fragment lower(const Recurrence& recurrence) {
+    const auto [factors, addends] = recurrence;
+    for (const Value each : {factors, addends}) {
+      values_.merge(each, id_);
+      if (!values_[each.id].hidden.empty()) values_.in_memory(each);
+    }
+    std::optional<Fragment> states = composer_.scan(values_[factors.id], values_[addends.id]);
+    if (!states) states = composer_.scan(values_.in_memory(factors), values_.in_memory(addends));
+    present(states).nodes.push_back(id_);
+    return present(
+        composer_.reshape(writer_.store_row_major(present(states), id_), node().type.shape));
   }
 
   Fragment lower(const ir::Input& /*input*/) { return values_[id_]; }
@@ -424,6 +437,7 @@ class Fuser {
   const std::set<int>& forced_;
   const std::set<int>& eager_;  // the nodes whose store may not be put off
   std::map<int, AttentionMatch> attention_;
+  std::map<int, Recurrence> recurrences_;
   std::vector<Use> uses_;
   Composer composer_;
   Factorer factorer_;

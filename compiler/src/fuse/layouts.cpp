@@ -122,9 +122,9 @@ class LayoutChooser {
     const size_t place = users_[buffer].readers[0];
     Kernel& reader = kernels_[place];
     const int load = only_load(reader, buffer);
-    if (load < 0 || !reader.is_nest() || reader.reduced != 0 || reader.root().is_indexed() ||
-        reader.is_setup != writer.is_setup || is_forced(writer) || is_forced(reader) ||
-        (writer.root().is_indexed() && load != reader.expression.root())) {
+    if (load < 0 || !reader.is_nest() || reader.reduced != 0 || reader.scanned() != 0 ||
+        reader.root().is_indexed() || reader.is_setup != writer.is_setup || is_forced(writer) ||
+        is_forced(reader) || (writer.root().is_indexed() && load != reader.expression.root())) {
       return false;
     }
     const Term& read = reader.expression[load];

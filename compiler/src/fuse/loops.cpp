@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "fuse/chains.hpp"
 #include "fuse/fuse.hpp"
+#include "fuse/last_states.hpp"
 #include "fuse/layouts.hpp"
 #include "fuse/lookups.hpp"
 #include "graph/loops.hpp"
@@ -142,8 +144,10 @@ class BodyPlacer {
 Schedule fuse_at_depth(const Graph& graph, const arch::ChipSpec& chip, const std::set<int>& forced,
                        std::span<const AffineIndex> layouts, int depth) {
   Schedule schedule = fuse(graph, chip, forced, layouts);
+  split_off_last_states(schedule, chip);
   choose_layouts(schedule, chip, forced);
   fold_lookups(schedule, chip, forced);
+  bring_producers_close(schedule, chip);
   const std::map<int, int> offsets = body_offsets(graph);
   for (Kernel& kernel : std::exchange(schedule.kernels, {})) {
     if (!kernel.bracket) {

@@ -78,7 +78,7 @@ std::vector<AxisSet> Expression::axes(AxisSet reduced) const {
   for (const Term& term : terms_) {
     AxisSet set = term.access.axes() | (term.is_indexed() ? only(0) : 0);
     for (const int argument : term.arguments) set |= sets[argument];
-    sets.push_back(term.reduces() ? set & ~reduced : set);
+    sets.push_back(term.reduces() || term.kind == Term::Kind::scan ? set & ~reduced : set);
   }
   return sets;
 }
@@ -86,7 +86,8 @@ std::vector<AxisSet> Expression::axes(AxisSet reduced) const {
 Expression Expression::substitute(const Substitution& change) const {
   // Terms that differed only in their axes may become one.
   return with_terms(*this, [&](int /*number*/, Term& term) {
-    if (!term.reads_memory() && term.kind != Term::Kind::index && !term.is_ragged()) return;
+    const bool has_axes = term.kind == Term::Kind::index || term.kind == Term::Kind::scan;
+    if (!term.reads_memory() && !has_axes && !term.is_ragged()) return;
     if (const std::optional<Access> access = compiler::substitute(term.access, change)) {
       term.access = *access;
     } else {

@@ -19,6 +19,8 @@ struct Term {
     reduce,    ///< `reduce_op` of the argument over all the nest's reduced axes
     contract,  ///< the sum over them of two loads' product: the streamed one, then the stationary.
     ///< A third argument, if any, is a map of the second that takes its place in the product
+    scan,  ///< argument 0 times its own value a step before, plus argument 1; at first, the latter.
+    ///< `access` has the step 1 along the steps' axis. If that is reduced, it is the last value
   };
 
   Kind kind = Kind::constant;

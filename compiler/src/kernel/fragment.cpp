@@ -1,6 +1,7 @@
 #include "kernel/fragment.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #include "tilery/arch/error.hpp"
@@ -277,6 +278,19 @@ std::optional<Fragment> Composer::reduce(const Fragment& source, const ir::Reduc
                                     .arguments = {expression.root()},
                                     .reduce_op = reduce.op});
   add_cast(expression, total, dtype);
+  return result;
+}
+
+std::optional<Fragment> Composer::scan(const Fragment& factors, const Fragment& addends) const {
+  std::optional<Fragment> result =
+      map(MapOp::add, addends.root().dtype, std::array{&factors, &addends});
+  if (!result || !result->hidden.empty()) return std::nullopt;
+  result->expression = with_terms(result->expression, [&](int number, Term& term) {
+    if (number != result->expression.root()) return;
+    term.kind = Kind::scan;
+    term.access.address.steps.resize(result->shape.size());
+    term.access.address.steps[0] = 1;
+  });
   return result;
 }
 

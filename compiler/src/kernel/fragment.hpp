@@ -58,6 +58,10 @@ class Composer {
                                             std::span<const Fragment* const> operands) const;
   [[nodiscard]] std::optional<Fragment> reduce(const Fragment& source,
                                                const ir::Reduce& reduce) const;
+  /// The recurrence `h[t] = factors[t] * h[t - 1] + addends[t]` along axis 0, which is longer than
+  /// 1. The result must be stored before it is used.
+  [[nodiscard]] std::optional<Fragment> scan(const Fragment& factors,
+                                             const Fragment& addends) const;
   /// The matrix engine is used when it suits the type and the shape, and then the operand that
   /// `keep_lhs` names is stationary if it can be. That one may have a narrow source, and is
   /// declined if it cannot stay; otherwise the operands are loads.

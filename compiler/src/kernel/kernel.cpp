@@ -135,6 +135,12 @@ bool Kernel::needs_whole_rows() const {
   return (output.axes() & reduced) != 0;
 }
 
+AxisSet Kernel::scanned() const {
+  const auto scan = std::ranges::find(expression.terms(), Kind::scan, &Term::kind);
+  if (scan != expression.terms().end()) return scan->access.axes();
+  return producer ? producer->scanned() : 0;
+}
+
 std::vector<const Term*> Kernel::loads() const {
   std::vector<const Term*> found = producer ? producer->loads() : std::vector<const Term*>();
   for (const Term& term : expression.terms()) {
@@ -174,6 +180,7 @@ std::string Kernel::kind() const {
   if (custom) return "custom_" + custom->name;
   if (expression.has(Kind::contract)) return "contract";
   if (expression.has(Kind::reduce)) return "reduce";
+  if (expression.has(Kind::scan)) return "scan";
   if (expression.has(Kind::gather)) return "gather";
   if (expression.has(Kind::scatter)) return "scatter";
   return root().kind == Kind::load ? "copy" : "map";

@@ -44,6 +44,9 @@ struct Buffer {
   [[nodiscard]] bool in_dram() const { return home != Home::shared_sram; }
 };
 
+/// A tensor of more than this is likely to go to DRAM and back.
+inline int64_t large_bytes(const arch::ChipSpec& chip) { return chip.shared_sram.size / 4; }
+
 /// The buffer that owns the memory of buffer `id`.
 int owner(std::span<const Buffer> buffers, int id);
 
@@ -97,8 +100,8 @@ struct Kernel {
   /// If set, this is hand-written code. Its loads and its output only name buffers, any of whose
   /// elements it may reach at any time.
   std::shared_ptr<const CustomCode> custom;
-  /// If set, this is a chain of two contractions. The producer has the same axes, and makes each
-  /// tile of the streamed operand as it is needed, so that buffer is never stored.
+  /// If set, this is a chain of two nests. The producer has the same axes, and makes each tile of
+  /// one load as it is needed, so that buffer is never stored.
   std::shared_ptr<const Kernel> producer;
   /// If set, this opens or closes a loop. Its loads and its output only name buffers.
   std::shared_ptr<const Bracket> bracket;
@@ -118,8 +121,11 @@ struct Kernel {
   [[nodiscard]] const Term& root() const { return expression[expression.root()]; }
   /// Whether a reduction's result is used along the reduced axes, so that they cannot be tiled.
   [[nodiscard]] bool needs_whole_rows() const;
-  /// "all_reduce", "all_gather", "attention", "chain", "ragged", "contract", "reduce", "gather",
-  /// "scatter", "copy", "map", "loop", "end", or "custom_" and the name of hand-written code.
+  /// The axis along which it, or its producer, carries a recurrence; or none.
+  [[nodiscard]] AxisSet scanned() const;
+  /// "all_reduce", "all_gather", "attention", "chain", "ragged", "contract", "reduce", "scan",
+  /// "gather", "scatter", "copy", "map", "loop", "end", or "custom_" and the name of hand-written
+  /// code.
   [[nodiscard]] std::string kind() const;
 };
 

@@ -20,7 +20,7 @@ std::vector<const Access*> accesses_to(const Kernel& kernel, int buffer) {
 }
 
 bool can_split(const Kernel& kernel, size_t axis) {
-  if (kernel.ragged || kernel.extents.size() >= kMaxAxes ||
+  if (kernel.ragged || kernel.extents.size() >= kMaxAxes || contains(kernel.scanned(), axis) ||
       (axis == 0 && kernel.root().is_indexed()))
     return false;
   return std::ranges::none_of(kernel.expression.terms(), [&](const Term& term) {

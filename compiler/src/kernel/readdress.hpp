@@ -8,7 +8,8 @@
 namespace tilery::compiler {
 
 /// Splits any axis along which the kernel passes a multiple of `boundary` elements of `buffer`.
-/// False if one does not divide there, or is padded, slides or runs over indices.
+/// False if one does not divide there, or is padded, slides, or runs over indices or a scan's
+/// steps.
 bool split_at(Kernel& kernel, int buffer, int64_t boundary);
 
 /// The kernel as it is when `buffer`, which was `[any, middle, inner]`, is `[any, inner, middle]`.

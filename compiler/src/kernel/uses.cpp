@@ -7,7 +7,8 @@
 namespace tilery::compiler {
 
 std::vector<Use> find_uses(const Graph& graph, const std::set<int>& forced,
-                           const std::map<int, std::vector<Value>>& whole) {
+                           const std::map<int, std::vector<Value>>& whole,
+                           const std::map<int, std::vector<Value>>& fusing) {
   const std::vector<ir::Node>& nodes = graph.nodes();
   std::vector<Use> uses(nodes.size());
   for (size_t id = 0; id < nodes.size(); ++id) {
@@ -27,7 +28,7 @@ std::vector<Use> find_uses(const Graph& graph, const std::set<int>& forced,
   for (auto id = static_cast<int>(nodes.size()) - 1; id >= 0; --id) {
     Use& use = uses[id];
     if (!use.is_live) continue;
-    use.is_kept |= forced.contains(id) || whole.contains(id);
+    use.is_kept |= forced.contains(id) || whole.contains(id) || fusing.contains(id);
     for (const int user : use.users) {
       use.is_kept |= whole.contains(user) || is_product(nodes[user]) ||
                      is<ir::Gather>(nodes[user]) ||
@@ -38,7 +39,10 @@ std::vector<Use> find_uses(const Graph& graph, const std::set<int>& forced,
         use.is_kept ||
         is<ir::Concatenate, CustomKernel, ir::Collective, ir::Scatter, ir::Loop>(nodes[id]);
     kernel[id] = ends_kernel ? id : kernel[use.users[0]];
-    for (const Value operand : whole.contains(id) ? whole.at(id) : nodes[id].operands) {
+    const std::vector<Value>& operands = whole.contains(id)    ? whole.at(id)
+                                         : fusing.contains(id) ? fusing.at(id)
+                                                               : nodes[id].operands;
+    for (const Value operand : operands) {
       uses[operand.id].is_live = true;
       uses[operand.id].users.push_back(id);
     }

@@ -19,8 +19,10 @@ struct Use {
 };
 
 /// One for each node. The `forced` nodes are kept whatever their uses. A node in `whole` is a
-/// kernel by itself, which reads the values listed there from memory instead of its operands.
+/// kernel by itself, which reads the values listed there from memory instead of its operands. One
+/// in `fusing` is likewise, but may compute those values itself.
 std::vector<Use> find_uses(const Graph& graph, const std::set<int>& forced,
-                           const std::map<int, std::vector<Value>>& whole = {});
+                           const std::map<int, std::vector<Value>>& whole = {},
+                           const std::map<int, std::vector<Value>>& fusing = {});
 
 }  // namespace tilery::compiler

@@ -125,11 +125,13 @@ void CoreWriter::add_body(Ops ops, AxisSet open) {
       multicast.fetch(core_.iteration(multicast.loops()) + op.multicast.lead, steps_);
     });
   }
+  // The arrays get their next work before the sequencer can stall on the lanes' queue.
+  if (open == pipelined_ && std::ranges::count(ops, Engine::matrix, &tile::Op::engine) == 0)
+    steps_.append(lagging_products_);
   while (!ops.empty()) {
     const AxisSet inner = loops_of(*ops.front()) & ~open;
     if (inner == 0) {
       add_op(*ops.front(), steps_);
-      // The arrays get their next work before the sequencer can stall on the lanes' queue.
       if (open == pipelined_ && ops.front()->engine == Engine::matrix)
         steps_.append(lagging_products_);
       ops = ops.subspan(1);

@@ -33,7 +33,7 @@ struct Mapping {
   std::vector<int64_t> split;  ///< cores that share out each axis's tiles
   /// The axes on which a core has several tiles, outermost first. The reduced ones come last.
   std::vector<size_t> loops;
-  /// Of the streamed operand, the stationary one, and a chain's second stationary one.
+  /// Of the streamed operand, the stationary one, and the one that a chain's second product loads.
   std::array<Staging, 3> stagings{};
   int64_t copies =
       2;             ///< slots of a tile that the innermost loop refills, or of a multicast's slice

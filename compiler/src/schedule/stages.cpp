@@ -39,7 +39,7 @@ class Cutter {
     cut_narrow_and_shared();
     // A cut is one more input for its earlier users too, so they are looked at again.
     for (int term = 0; term < size();) {
-      const bool fits = terms_[term].kind != Kind::map || write(term, true);
+      const bool fits = (terms_[term].kind != Kind::map && !is_scan(term)) || write(term, true);
       term = fits ? term + 1 : cut_heaviest_argument(term) + 1;
     }
   }
@@ -48,7 +48,7 @@ class Cutter {
     std::vector<bool> is_inner(terms_.size());
     std::vector<bool> is_early(terms_.size());
     for (int term = size() - 1; term >= 0; --term) {
-      is_inner[term] = terms_[term].kind == Kind::reduce ||
+      is_inner[term] = terms_[term].kind == Kind::reduce || is_scan(term) ||
                        std::ranges::any_of(users_[term], [&](int user) { return is_inner[user]; });
       is_early[term] = std::ranges::any_of(users_[term], [&](int user) {
         return is_early[user] || terms_[user].kind == Kind::contract;
@@ -57,13 +57,19 @@ class Cutter {
     std::vector<Stage> stages;
     for (int term = 0; term < size(); ++term) {
       const bool reduces = terms_[term].kind == Kind::reduce;
-      if (!reduces && !(terms_[term].kind == Kind::map && is_cut_[term])) continue;
+      if (!reduces && !is_scan(term) && !(terms_[term].kind == Kind::map && is_cut_[term]))
+        continue;
       Stage stage = reduces ? fitted(terms_[term].arguments[0], false) : fitted(term, true);
       stage.term = term;
       stage.axes = axes_[term] | (reduces ? kernel_.reduced : 0);
       stage.reduction = reduces ? reduction_of(terms_[term]) : Reduction::none;
       stage.is_inner = is_inner[term];
       stage.is_early = is_early[term];
+      if (is_scan(term)) {
+        Stage start = fitted(terms_[term].arguments[1], false);
+        start.axes = stage.axes &= ~kernel_.scanned();
+        stage.start = std::make_shared<const Stage>(std::move(start));
+      }
       stages.push_back(std::move(stage));
     }
     std::ranges::stable_partition(stages, &Stage::is_inner);
@@ -78,17 +84,24 @@ class Cutter {
 
  private:
   [[nodiscard]] int size() const { return static_cast<int>(terms_.size()); }
+  [[nodiscard]] bool is_scan(int term) const { return terms_[term].kind == Kind::scan; }
+
+  /// Whether a map is made of constants, or only casts what is there already.
+  [[nodiscard]] bool is_cheap(int term) const {
+    return std::ranges::all_of(terms_[term].arguments, [&](int argument) {
+      const Kind kind = terms_[argument].kind;
+      return kind == Kind::constant ||
+             (terms_[term].map_op == MapOp::cast && (kind != Kind::map || is_cheap(argument)));
+    });
+  }
 
   /// Cuts a term that spans fewer axes than its user (one reciprocal for a whole row), or that two
   /// instructions would otherwise both compute.
   void cut_narrow_and_shared() {
     std::vector<int> stage(terms_.size());
     for (int term = size() - 1; term >= 0; --term) {
-      const bool is_cheap = std::ranges::all_of(terms_[term].arguments, [&](int argument) {
-        return terms_[argument].kind == Kind::constant || terms_[term].map_op == MapOp::cast;
-      });
       for (const int user : users_[term]) {
-        if (terms_[term].kind != Kind::map || is_cheap) break;
+        if (terms_[term].kind != Kind::map || is_cheap(term)) break;
         if (stage[user] != stage[users_[term][0]] || (axes_[user] & ~axes_[term]) != 0) {
           is_cut_[term] = true;
         }
@@ -149,6 +162,8 @@ class Cutter {
     std::vector<Lane> lanes;
     lanes.reserve(map.arguments.size());
     for (const int argument : map.arguments) lanes.push_back(value(draft, argument));
+    if (is_scan(term))
+      return draft.program.apply(arch::LaneOp::fma, lanes[0], value(draft, term), lanes[1]);
     if (map.map_op == MapOp::add && lanes.size() == 3) {
       return draft.program.apply(arch::LaneOp::fma, lanes[0], lanes[1], lanes[2]);
     }

@@ -1,4 +1,4 @@
-// Two contractions in one kernel.
+// Two loop nests in one kernel.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -115,6 +115,74 @@ TEST(Chains, AgreeWithTheCpuOnRandomChips) {
     chains += has_chain(estimate(graph, chip)) ? 1 : 0;
   }
   EXPECT_GE(chains, all.size() / 10);
+}
+
+/// Keeps the order of the axes, and repeats `x` along those where it has one element.
+Value spread(Graph& graph, const char* name, const Shape& own, const Shape& shape) {
+  return graph.broadcast(graph.input(name, {DType::fp32, own}), shape);
+}
+
+/// The distances between `side` points, or a sum over such, times a matrix on either side.
+Graph distance_graph(int64_t batch, int64_t side, int64_t columns, int64_t terms, bool is_right) {
+  Graph graph;
+  const Shape shape = {batch, side, side, terms};
+  const Value apart = graph.map(MapOp::sub, {spread(graph, "p", {batch, side, 1, terms}, shape),
+                                             spread(graph, "q", {batch, 1, side, terms}, shape)});
+  const Value made = graph.reduce(ReduceOp::sum, graph.map(MapOp::abs, {apart}), {3});
+  graph.output("between", graph.map(MapOp::neg, {graph.input("z", {DType::fp32, {8}})}));
+  const Value x = graph.input("x", {DType::fp32, {batch, side, columns}});
+  graph.output("y", is_right ? graph.contract("bkm,bkn->bmn", x, made)
+                             : graph.contract("bmk,bkn->bmn", made, x));
+  return graph;
+}
+
+/// Each head's scores pass a ReLU, and are then weighted and summed, or else the greatest is taken.
+Graph scoring_graph(int64_t queries, int64_t heads, int64_t keys, int64_t depth, bool weighs) {
+  Graph graph;
+  const Value q = graph.input("q", {DType::bf16, {queries * heads, depth}});
+  Value scores = graph.contract("md,kd->mk", q, graph.input("k", {DType::bf16, {keys, depth}}));
+  scores = graph.map(MapOp::max, {scores, graph.constant(0, graph.type(scores))});
+  scores = graph.reshape(scores, {queries, heads, keys});
+  graph.output("y", weighs
+                        ? graph.contract("qh,qhk->qk",
+                                         graph.input("w", {DType::fp32, {queries, heads}}), scores)
+                        : graph.reduce(ReduceOp::max, scores, {1}));
+  return graph;
+}
+
+TEST(Chains, TheLanesMakeALargeOperandOnItsWayToTheArrays) {
+  for (const bool is_right : {false, true}) {
+    const Report report = estimate(distance_graph(8, 1024, 16, 2, is_right), Chip::load("edge"));
+    EXPECT_TRUE(has_chain(report));
+    // The distances have 32 MiB, and the result 512 KiB.
+    EXPECT_LT(report.counters[arch::Counter::dram_write_bytes], 1 << 20);
+  }
+}
+
+TEST(Chains, TheLanesReduceAProductAsItLeavesTheArrays) {
+  const Report report = estimate(scoring_graph(512, 16, 512, 64, true), Chip::load("edge"));
+  EXPECT_TRUE(has_chain(report));
+  EXPECT_EQ(report.flops(), int64_t{2} * 512 * 16 * 512 * 65);
+  EXPECT_EQ(report.counters[arch::Counter::dram_write_bytes], 512 * 512 * 4);
+}
+
+TEST(Chains, WithTheLanesAtEitherEndAgreeWithTheCpu) {
+  const std::vector<uint32_t> all = many_seeds(60);
+  size_t chains = 0;
+  for (const uint32_t seed : all) {
+    std::mt19937 random(seed);
+    const auto up_to = [&](int most) { return static_cast<int64_t>(1 + random() % most); };
+    const Shape sizes = {up_to(3), 8 + up_to(50), up_to(9), up_to(4)};
+    const Graph graph =
+        seed % 2 == 0
+            ? distance_graph(sizes[0], sizes[1], sizes[2], sizes[3], seed % 4 == 0)
+            : scoring_graph(sizes[2], 1 + sizes[3], sizes[1], 1 + sizes[0], seed % 4 == 1);
+    const Chip chip = random_chip(seed).replace(
+        {{"shared_sram.size", "0"}, {"dram.channel_bandwidth", "200 MB/s"}});
+    EXPECT_TRUE(agrees(graph, chip)) << "seed " << seed;
+    chains += has_chain(estimate(graph, chip)) ? 1 : 0;
+  }
+  EXPECT_GE(chains, all.size() / 3);
 }
 
 TEST(Chains, EveryMappingThatIsAcceptedIsRight) {

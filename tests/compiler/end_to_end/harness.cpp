@@ -113,6 +113,38 @@ Value windows(Graph& graph, Value image, int64_t size, int64_t stride, int64_t p
                     fill);
 }
 
+Value parallel_scan(Graph& graph, Value a, Value b) {
+  const Shape whole = graph.type(b).shape;
+  if (whole[0] < 2) return b;
+  const auto with_rows = [&](int64_t count) {
+    Shape shape = whole;
+    shape[0] = count;
+    return shape;
+  };
+  const auto rows = [&](Value x, int64_t first, int64_t count, int64_t step) {
+    std::vector<AffineIndex> index(whole.size(), {0, Shape(whole.size())});
+    for (size_t axis = 1; axis < whole.size(); ++axis) index[axis].steps[axis] = 1;
+    index[0].offset = first;
+    index[0].steps[0] = step;
+    return graph.view(x, with_rows(count), index);
+  };
+  const auto advance = [&](Value states, int64_t first, int64_t count) {
+    const Value carried = graph.map(MapOp::mul, {rows(a, first, count, 2), states});
+    return graph.map(MapOp::add, {carried, rows(b, first, count, 2)});
+  };
+  const int64_t pairs = whole[0] / 2;
+  const int64_t rest = (whole[0] - 1) / 2;
+  const Value both = graph.map(MapOp::mul, {rows(a, 0, pairs, 2), rows(a, 1, pairs, 2)});
+  const Value odd = parallel_scan(graph, both, advance(rows(b, 0, pairs, 2), 1, pairs));
+  Value even = rows(b, 0, 1, 1);
+  if (rest > 0)
+    even = graph.concatenate(std::vector{even, advance(rows(odd, 0, rest, 1), 2, rest)}, 0);
+  const Shape flat = {rest + 1, graph.type(b).elements() / whole[0]};
+  const Value mixed = graph.concatenate(
+      std::vector{graph.reshape(even, flat), graph.reshape(rows(odd, 0, rest + 1, 1), flat)}, 1);
+  return rows(graph.reshape(mixed, with_rows(2 * rest + 2)), 0, whole[0], 1);
+}
+
 Value softmax(Graph& graph, Value rows) {
   const Shape shape = graph.type(rows).shape;
   const auto along_rows = [&](ReduceOp op, Value value) {

@@ -33,5 +33,8 @@ Graph matmul_graph(int64_t m, int64_t k, int64_t n, DType dtype = DType::fp32);
 Value windows(Graph& graph, Value image, int64_t size, int64_t stride, int64_t padding,
               double fill = 0);
 Value softmax(Graph& graph, Value rows);
+/// `h[t] = a[t] * h[t - 1] + b[t]` along axis 0, as frameworks write an associative scan: pairs of
+/// steps are combined and scanned, and the steps between are filled in.
+Value parallel_scan(Graph& graph, Value a, Value b);
 
 }  // namespace tilery::test

@@ -52,7 +52,8 @@ class Generator {
       const TensorType& type = graph_.type(next);
       if (type.elements() <= kMaxElements && type.rank() <= 6) pool_.push_back(next);
     }
-    // Drawn from other dice, so that the rest of a seed's graph is the same with or without one.
+    // Drawn from other dice, so that the rest of a seed's graph is the same with or without these.
+    if (Dice own(~seed_ * 37); own.one_in(6)) pool_.push_back(recurred(pool_.back(), own));
     if (Dice own(~seed_ * 31); own.one_in(4)) pool_.push_back(looped(pool_.back(), own, 0));
     graph_.output("last", pool_.back());
     if (dice_.one_in(3)) graph_.output("other", earlier());
@@ -383,6 +384,22 @@ class Generator {
     if (dice_.one_in(3)) parts.push_back(value);
     dice_.shuffle(parts);
     return graph_.concatenate(parts, axis);
+  }
+
+  /// A recurrence along axis 0 with factors of -1, 0 or 1: its states, their sums, or the last.
+  Value recurred(Value value, Dice& own) {
+    const Shape whole = shape(value);
+    if (whole.empty() || elements(whole) == 0 || whole[0] > 4000) return value;
+    const Value factors = graph_.cast(remainder(value, 2), DType::fp32);
+    const Value states = parallel_scan(graph_, factors, value);
+    if (own.one_in(2)) {
+      std::vector<AffineIndex> last(whole.size(), {0, Shape(whole.size() - 1)});
+      last[0].offset = whole[0] - 1;
+      for (size_t axis = 1; axis < whole.size(); ++axis) last[axis].steps[axis - 1] = 1;
+      graph_.output("last state", graph_.view(states, {whole.begin() + 1, whole.end()}, last));
+    }
+    if (own.one_in(2)) return tamed(states);
+    return tamed(graph_.reduce(ReduceOp::max, states, {own.between(0, std::ssize(whole) - 1)}));
   }
 
   /// A body's input stands for a new one of the graph, or for its rows.

@@ -105,6 +105,17 @@ TEST(Variants, CoresShareALongReduction) {
   EXPECT_TRUE(agrees(reduction_graph(ReduceOp::sum, {DType::int32, {7, 3001, 9}}, {0, 1}), chip));
 }
 
+TEST(Variants, TheLanesSumProductsTooSmallForTheArrays) {
+  Graph graph;
+  const Value a = graph.input("a", {DType::fp32, {16, 3, 3}});
+  graph.output("y",
+               graph.contract("bmk,bkn->bmn", a, graph.input("b", {DType::fp32, {16, 3, 2048}})));
+  const Chip chip = Chip::load("server").replace({{"core.count", "1"}});
+  // The array would make 256 passes, and take 128 cycles to load the weights of each.
+  EXPECT_LE(estimate(graph, chip).cycles(), 256 * 128 / 4);
+  EXPECT_TRUE(agrees(graph, chip));
+}
+
 TEST(Variants, TheOperandThatFillsTheColumnsStays) {
   // With 33 columns of 32 each of 1,024 rows passes twice, for each 32 of the depth: 32,768 cycles.
   // The other way round, 33 rows pass 32 times: 16,896.

@@ -108,8 +108,8 @@ class Arranger {
 void order_loops(const Problem& problem, Mapping& mapping, AxisSet outer) {
   mapping.loops.clear();
   if (problem.kernel.ragged) mapping.loops.push_back(problem.kernel.ragged->row_axis);
-  const AxisSet reduced = problem.kernel.reduced;
-  for (const AxisSet group : {outer & ~reduced, ~outer & ~reduced, reduced}) {
+  const AxisSet inner = problem.kernel.reduced | problem.scanned;
+  for (const AxisSet group : {outer & ~inner, ~outer & ~inner, inner}) {
     for (size_t axis = 0; axis < problem.rank(); ++axis) {
       if (contains(group, axis) && !problem.has_blocks(axis) &&
           mapping.split[axis] < problem.tiles(axis, mapping.tiling.sizes[axis])) {

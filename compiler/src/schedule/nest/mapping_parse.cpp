@@ -65,8 +65,8 @@ class Parser {
       mapping.copies = number("copies", *text, 2, kMaxPinnedCopies);
     if (const std::string* text = find("sums")) mapping.sums = number("sums", *text, 1, 2);
     mapping.stagings = {staging("streamed"), staging("stationary"), staging("second")};
-    if (!problem_.producer && mapping.stagings[2] != Staging{})
-      throw Error("only a chain has a second operand");
+    if ((!problem_.producer || problem_.contraction < 0) && mapping.stagings[2] != Staging{})
+      throw Error("only a chain that ends in a contraction has a second operand");
     return mapping;
   }
 
@@ -120,7 +120,7 @@ class Parser {
     }
     const std::string* lanes = find("lanes");
     if (lanes == nullptr || axis("lanes", *lanes) == tiling.lane_axis) return tiling;
-    if (problem_.contraction >= 0 || problem_.stages.empty()) {
+    if (problem_.multiplies() || problem_.stages.empty()) {
       throw Error(fmt::format("lanes must be i{} in this kernel", tiling.lane_axis));
     }
     tiling.lane_axis = axis("lanes", *lanes);
@@ -157,8 +157,9 @@ class Parser {
       throw Error(fmt::format("loops lacks i{}, along which a core has several tiles", each));
     }
     if (!std::ranges::is_partitioned(order,
-                                     [&](size_t each) { return !problem_.is_reduced(each); })) {
-      throw Error("the reduced axes must come last in loops");
+                                     [&](size_t each) { return !problem_.is_sequential(each); })) {
+      throw Error(problem_.scanned != 0 ? "a scan's steps must come last in loops"
+                                        : "the reduced axes must come last in loops");
     }
     if (problem_.kernel.ragged && order.front() != mapping.loops.front()) {
       throw Error(fmt::format("the ragged axis, i{}, must come first in loops", mapping.loops[0]));
@@ -179,7 +180,8 @@ class Parser {
     if (const std::string* text = find(operand + ".share")) {
       staging.sharers = number(operand + ".share", *text, staging.sharers, chip_.core.count);
     }
-    if (problem_.contraction < 0 && staging != Staging{}) {
+    const Problem& first = problem_.producer ? *problem_.producer : problem_;
+    if (first.contraction < 0 && operand != "second" && staging != Staging{}) {
       throw Error(fmt::format("only a contraction has a {} operand", operand));
     }
     return staging;

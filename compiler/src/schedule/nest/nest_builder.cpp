@@ -23,11 +23,11 @@ PackedWeight packed_weight(const TilePlan::Packed& packed, const Shape& sizes) {
 
 /// Whether the buffer is a stationary operand that passes through the lanes.
 bool widens(const Problem& problem, int buffer) {
+  if (problem.producer && widens(*problem.producer, buffer)) return true;
   if (problem.contraction < 0) return false;
   const Expression& terms = problem.kernel.expression;
   const std::vector<int>& operands = terms[problem.contraction].arguments;
-  return (operands.size() > 2 && terms[operands[1]].access.buffer == buffer) ||
-         (problem.producer && widens(*problem.producer, buffer));
+  return operands.size() > 2 && terms[operands[1]].access.buffer == buffer;
 }
 
 void add_signature(const Problem& problem, Shape& key) {
@@ -64,6 +64,7 @@ bool may_fit(const Problem& problem, const Shape& sizes, const arch::ChipSpec& c
       count *= contains(axes, axis) ? real(sizes[axis]) : 1;
     return count;
   };
+  if (points(problem.scanned) > kMaxScanSteps) return false;
   double loaded = 0;
   for (int term = 0; term < std::ssize(problem.sides); ++term) {
     if (problem.sides[term].empty()) continue;

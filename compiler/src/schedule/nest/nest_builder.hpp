@@ -47,7 +47,7 @@ inline constexpr std::array<std::string_view, 3> kOperandNames = {"streamed", "s
 bool may_fit(const Problem& problem, const Shape& sizes, const arch::ChipSpec& chip);
 
 /// Gives a mapping a loop for each axis that needs one: that of a ragged axis, those of `outer`,
-/// the others, and last the reduced ones.
+/// the others, and last the sequential ones.
 void order_loops(const Problem& problem, Mapping& mapping, AxisSet outer = 0);
 
 }  // namespace tilery::compiler

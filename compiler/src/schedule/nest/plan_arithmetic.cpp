@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 
 #include "schedule/nest/planner.hpp"
 
@@ -56,6 +57,55 @@ bool Planner::add_vector(const Stage& stage, const View& out) {
   const AxisSet axes = stage.is_early
                            ? problem_.axes[kernel_.expression[problem_.contraction].arguments[1]]
                            : problem_.walked & (stage.is_inner ? ~AxisSet{0} : ~kernel_.reduced);
+  const std::optional<tile::Vector> vector = vector_of(stage, out);
+  if (!vector) return false;
+  add({.engine = arch::Engine::vector, .fields = *vector, .program = stage.program, .axes = axes},
+      stage.is_early);
+  return true;
+}
+
+// A tile's first step reads what the last step of the tile before left.
+bool Planner::add_scan(const Stage& stage, const View& out) {
+  const size_t axis = std::countr_zero(problem_.scanned);
+  const int64_t steps = sizes_[axis];
+  const auto add_if = [&](Operand condition, const Stage& which, tile::Vector vector) {
+    vector.size[0] = scalars_.mul(vector.size[0], condition);
+    add({.engine = arch::Engine::vector,
+         .fields = vector,
+         .program = which.program,
+         .axes = problem_.walked},
+        false);
+  };
+  const auto stride_of = [&](const View& view) {
+    return view.strides[axis] * arch::element_bytes(view.type);
+  };
+  const std::optional<tile::Vector> start = vector_of(*stage.start, out);
+  const std::optional<tile::Vector> first = vector_of(stage, out);
+  if (!start || !first) return false;
+  const Operand done = position(problem_.axis_sides[axis].steps, 1);
+  add_if(scalars_.less(done, 1), *stage.start, *start);
+
+  const int64_t in_last_tile = (kernel_.extents[axis] - 1) % steps + 1;
+  for (int64_t step = 0; step < steps; ++step) {
+    tile::Vector vector = *first;
+    vector.out = vector.out + step * stride_of(out);
+    for (size_t i = 0; i < stage.inputs.size(); ++i) {
+      const int input = stage.inputs[i];
+      const Term& term = kernel_.expression[input];
+      const int64_t stride = term.kind == Term::Kind::index ? term.access.address.steps[axis]
+                                                            : stride_of(views_.at(input));
+      vector.in[i] =
+          vector.in[i] + (input == stage.term ? (step + steps - 1) % steps : step) * stride;
+    }
+    add_if(step == 0             ? scalars_.less(0, done)
+           : step < in_last_tile ? 1
+                                 : scalars_.less(in_last_tile, size_along(axis)),
+           stage, vector);
+  }
+  return true;
+}
+
+std::optional<tile::Vector> Planner::vector_of(const Stage& stage, const View& out) {
   tile::Vector vector{.reduce = stage.reduction,
                       .out = out.address,
                       .out_type = out.type,
@@ -87,7 +137,7 @@ bool Planner::add_vector(const Stage& stage, const View& out) {
   for (size_t i = 0; i < all.size(); ++i) {
     const int64_t d = i == 0 ? 0 : is_summed(all[i]) ? next_summed++ : next_kept++;
     if (next_kept == 2) next_kept += depth;
-    if (d >= arch::kDims) return false;
+    if (d >= arch::kDims) return std::nullopt;
     vector.size[d] = length(all[i]);
     vector.out_stride[d] = all[i].strides[stage.inputs.size()];
     for (size_t input = 0; input < stage.inputs.size(); ++input) {
@@ -102,9 +152,7 @@ bool Planner::add_vector(const Stage& stage, const View& out) {
   arch::Vector first = plan_.program.first(vector);
   if (first.size[1] > 1) choose_fold(first, stage.program, chip_);
   vector.fold = first.fold;
-  add({.engine = arch::Engine::vector, .fields = vector, .program = stage.program, .axes = axes},
-      stage.is_early);
-  return true;
+  return vector;
 }
 
 }  // namespace tilery::compiler

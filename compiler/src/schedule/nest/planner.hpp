@@ -20,8 +20,7 @@ class Planner {
 
   Planner(const Problem& problem, const Tiling& tiling, const Residents& residents,
           const arch::ChipSpec& chip, TilePlan& plan);
-  /// Adds all but the store, and returns the view of the result. The streamed operand is loaded
-  /// unless it is given.
+  /// Adds all but the store, and returns the view of the result. A chain is given its producer's.
   std::optional<View> add_work(const std::optional<View>& produced);
   bool add_store(const View& view);
 
@@ -31,14 +30,16 @@ class Planner {
 
   // tile_plan.cpp
   tile::Op& add(tile::Op&& op, bool is_early);
-  [[nodiscard]] View dense_view(int term, AxisSet axes, arch::ElementType type) const;
+  /// With the axes of `outer` outermost.
+  [[nodiscard]] View dense_view(int term, AxisSet axes, arch::ElementType type,
+                                AxisSet outer = 0) const;
   View loaded_view(int term, const std::vector<size_t>& inner_first, std::string_view name);
   void allocate(View& view, std::string_view name, bool in_accumulators = false);
   /// Gives it its place in a resident buffer, or else a tile.
   void place_or_allocate(View& view, std::string_view name);
   /// Loads what the stages that come before the matmul read, or what the others do.
   bool add_inputs(bool of_early_stages);
-  bool add_contraction(const std::optional<View>& produced);
+  bool add_contraction();
   bool add_stage(const Stage& stage);
   /// What a loaded tile, or the result's, is a copy of.
   [[nodiscard]] const Access& access_of(const View& view) const;
@@ -67,6 +68,9 @@ class Planner {
   // plan_arithmetic.cpp
   bool add_matmul(const View& a, const View& b, const View& c);
   bool add_vector(const Stage& stage, const View& out);
+  bool add_scan(const Stage& stage, const View& out);
+  /// Nothing if it would need too many dimensions.
+  std::optional<tile::Vector> vector_of(const Stage& stage, const View& out);
 
   const Problem& problem_;
   const Kernel& kernel_;

@@ -17,7 +17,8 @@ Problem::Problem(Kernel unmapped, const std::vector<Buffer>& all_buffers, bool m
       in_dram(axes.size()),
       output_in_dram(all_buffers[kernel.output.buffer].in_dram()),
       walked(first_axes(rank())),
-      whole(kernel.needs_whole_rows() ? kernel.reduced : 0) {
+      whole(kernel.needs_whole_rows() ? kernel.reduced : 0),
+      scanned(kernel.scanned()) {
   for (size_t axis = 0; axis < rank(); ++axis) {
     axis_sides.push_back({Shape(rank()), kernel.output.address.steps[axis]});
     axis_sides.back().steps[axis] = 1;
@@ -36,18 +37,20 @@ Problem::Problem(Kernel unmapped, const std::vector<Buffer>& all_buffers, bool m
     if (root.kind == Term::Kind::scatter) spell_out(root.arguments[1], rank());
   }
   if (kernel.lookup) whole |= kernel.lookup->inner_axis();
-  if (contraction < 0) return;
   if (kernel.producer) {
     producer = std::make_shared<Problem>(*kernel.producer, all_buffers, may_pack);
     for (Problem* part : {this, producer.get()})
       part->walked = part->kernel.output.axes() | part->kernel.reduced;
     // Tiling either's own axes would repeat the other's work.
-    whole = walked ^ producer->walked;
+    whole |= (walked ^ producer->walked) | producer->whole;
+    // No other loop may lie inside a scan's.
+    if (scanned != 0) whole |= kernel.reduced & ~scanned;
   }
+  if (!multiplies()) return;
   // Only its leading bits count, so that layers with nearly the same room are searched once.
   const auto room = static_cast<uint64_t>(kernel.spare_sram.bytes);
   sram_room = static_cast<int64_t>(room & -std::max<uint64_t>(std::bit_floor(room) / 4, 1));
-  if (!may_pack || kernel.is_setup || kernel.ragged) return;
+  if (contraction < 0 || !may_pack || kernel.is_setup || kernel.ragged) return;
   for (const int operand : std::span(expression[contraction].arguments).first(2)) {
     const Access& access = expression[operand].access;
     // Packing takes up to two loops for each side.
@@ -81,13 +84,24 @@ int64_t Problem::tiles(size_t axis, int64_t size) const {
 }
 
 size_t Problem::innermost_lane_axis() const {
-  size_t axis = std::max<size_t>(rank(), 1) - 1;
-  while (contraction >= 0 && axis > 0 && !contains(walked & ~kernel.reduced, axis)) --axis;
-  return axis;
+  if (contraction < 0 && multiplies()) return producer->innermost_lane_axis();
+  AxisSet among = walked;
+  if (contraction >= 0) {
+    const AxisSet columns = Product(kernel).columns;
+    among = columns != 0 ? columns : walked & ~kernel.reduced;
+  }
+  return std::bit_width(among | 1) - 1;
+}
+
+size_t Problem::producer_lane_axis(size_t lane_axis) const {
+  if (producer->contraction >= 0) return producer->innermost_lane_axis();
+  const bool is_streamed =
+      contraction >= 0 && is_produced(kernel.expression[contraction].arguments[0]);
+  return is_streamed ? depth_axis() : lane_axis;
 }
 
 bool Problem::can_split(size_t axis) const {
-  return !is_reduced(axis) && !(axis == 0 && kernel.root().kind == Term::Kind::scatter);
+  return !is_sequential(axis) && !(axis == 0 && kernel.root().kind == Term::Kind::scatter);
 }
 
 }  // namespace tilery::compiler

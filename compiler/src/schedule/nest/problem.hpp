@@ -1,6 +1,7 @@
 // A loop nest, ready to be tiled.
 #pragma once
 
+#include <bit>
 #include <memory>
 #include <vector>
 
@@ -8,6 +9,9 @@
 #include "schedule/stages.hpp"
 
 namespace tilery::compiler {
+
+/// In a tile of a scan. Each is an instruction.
+inline constexpr int64_t kMaxScanSteps = 32;
 
 /// A kernel with all that does not depend on its mapping worked out.
 struct Problem {
@@ -26,9 +30,10 @@ struct Problem {
   /// Operands of the contraction that are read as a row of finished tiles; see packing.hpp.
   std::vector<int> packed;
 
-  std::shared_ptr<Problem> producer;  ///< of a chain, whose contractions share their axes
+  std::shared_ptr<Problem> producer;  ///< of a chain, whose nests share their axes
   AxisSet walked = 0;                 ///< all the axes, but those of a chain's other part
   AxisSet whole = 0;                  ///< that a tile must cover
+  AxisSet scanned = 0;                ///< as of the kernel
 
   [[nodiscard]] bool is_looked_up(int term) const {
     return kernel.lookup && kernel.lookup->operand == term;
@@ -42,8 +47,24 @@ struct Problem {
   [[nodiscard]] int64_t tiles(size_t axis, int64_t size) const;
   [[nodiscard]] size_t rank() const { return kernel.extents.size(); }
   [[nodiscard]] bool is_reduced(size_t axis) const { return contains(kernel.reduced, axis); }
+  /// Whether each tile along the axis goes on from the one before, on one core, in an inner loop.
+  [[nodiscard]] bool is_sequential(size_t axis) const {
+    return contains(kernel.reduced | scanned, axis);
+  }
+  /// Whether it or its producer has a contraction.
+  [[nodiscard]] bool multiplies() const {
+    return contraction >= 0 || (producer && producer->contraction >= 0);
+  }
+  /// Whether the producer makes this term's tiles.
+  [[nodiscard]] bool is_produced(int term) const {
+    return producer && kernel.expression[term].reads(producer->kernel.output.buffer);
+  }
   /// The innermost axis; in a contraction, of those that are not summed over.
   [[nodiscard]] size_t innermost_lane_axis() const;
+  /// The producer's, when this one's is `lane_axis`.
+  [[nodiscard]] size_t producer_lane_axis(size_t lane_axis) const;
+  /// The innermost of the reduced axes.
+  [[nodiscard]] size_t depth_axis() const { return std::bit_width(kernel.reduced) - 1; }
   /// Whether cores can share the axis. Only one core's stores keep a scatter's indices in order.
   [[nodiscard]] bool can_split(size_t axis) const;
 

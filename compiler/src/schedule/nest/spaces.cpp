@@ -41,13 +41,14 @@ std::vector<int64_t> tile_sizes(int64_t extent, int64_t granule, int64_t cores) 
 std::set<size_t> lane_axes(const Problem& problem, const arch::ChipSpec& chip) {
   const Kernel& kernel = problem.kernel;
   const size_t innermost = problem.innermost_lane_axis();
-  if (problem.rank() == 0 || problem.contraction >= 0) return {innermost};
+  if (problem.rank() == 0 || problem.multiplies()) return {innermost};
   std::set<size_t> axes = {innermost};
   if (kernel.extents[innermost] >= chip.core.vector.lanes || problem.stages.empty()) return axes;
   axes.insert(std::ranges::max_element(kernel.extents) - kernel.extents.begin());
   for (size_t axis = 0; axis < problem.rank(); ++axis) {
     if (kernel.output.address.steps[axis] == 1) axes.insert(axis);
   }
+  std::erase_if(axes, [&](size_t axis) { return !contains(problem.walked, axis); });
   return axes;
 }
 
@@ -55,16 +56,16 @@ std::set<size_t> lane_axes(const Problem& problem, const arch::ChipSpec& chip) {
 Shape granules(const Problem& problem, size_t lane_axis, const arch::ChipSpec& chip) {
   Shape sizes(problem.rank(), 1);
   if (sizes.empty()) return sizes;
-  if (problem.contraction < 0) {
-    sizes[lane_axis] = chip.core.vector.lanes;
-    return sizes;
+  if (!problem.multiplies()) sizes[lane_axis] = chip.core.vector.lanes;
+  for (const Problem* part : std::array<const Problem*, 2>{&problem, problem.producer.get()}) {
+    if (part == nullptr || part->contraction < 0) continue;
+    const auto widen = [&](size_t axis, int64_t size) {
+      sizes[axis] = std::max(sizes[axis], size);
+    };
+    widen(part->innermost_lane_axis(), chip.core.matrix.count * chip.core.matrix.columns);
+    widen(part->depth_axis(),
+          arch::pass_depth(chip, chip_type(Product(part->kernel).streamed->dtype)));
   }
-  const int64_t columns = chip.core.matrix.count * chip.core.matrix.columns;
-  sizes[lane_axis] = columns;
-  sizes.back() = arch::pass_depth(chip, chip_type(Product(problem.kernel).streamed->dtype));
-  // A chain's depth is its producer's columns.
-  if (problem.producer)
-    sizes[problem.producer->innermost_lane_axis()] = std::max(columns, sizes.back());
   return sizes;
 }
 
@@ -77,13 +78,15 @@ Space space_of(const Problem& problem, size_t lane_axis, const arch::ChipSpec& c
   for (size_t axis = 0; axis < problem.rank(); ++axis) {
     const int64_t extent = problem.kernel.extents[axis];
     const int64_t fixed = problem.fixed_size(axis);
-    const Shape& sizes = space.choices.emplace_back(
+    Shape& sizes = space.choices.emplace_back(
         fixed > 0 ? Shape{fixed} : tile_sizes(extent, granule[axis], chip.core.count));
+    while (contains(problem.scanned, axis) && sizes.size() > 1 && sizes.back() > kMaxScanSteps)
+      sizes.pop_back();
     granular.push_back(std::clamp(granule[axis], sizes.front(), sizes.back()));
     deep.push_back(problem.is_reduced(axis) ? sizes.back() : granular.back());
   }
   space.starts = {granular, deep};
-  if (problem.contraction < 0) return space;
+  if (!problem.multiplies()) return space;
 
   // So are tiles that span a contraction's columns, and tall ones.
   for (const int64_t height : {1, 8}) {

@@ -79,7 +79,10 @@ std::optional<View> Planner::add_work(const std::optional<View>& produced) {
     views_[indices] = loaded_view(indices, lane_order_, "indices");
     if (!add_load(views_[indices], true)) return std::nullopt;
   }
-  if (problem_.contraction >= 0 && !add_contraction(produced)) return std::nullopt;
+  for (int term = 0; produced && term < kernel_.expression.size(); ++term) {
+    if (problem_.is_produced(term)) views_[term] = *produced;
+  }
+  if (problem_.contraction >= 0 && !add_contraction()) return std::nullopt;
   if (!add_inputs(false)) return std::nullopt;
   const Term& root = kernel_.root();
   if (problem_.stages.empty()) {
@@ -106,15 +109,20 @@ bool Planner::add_inputs(bool of_early_stages) {
   return true;
 }
 
-bool Planner::add_contraction(const std::optional<View>& produced) {
+bool Planner::add_contraction() {
   const int term = problem_.contraction;
   const std::vector<int>& operands = kernel_.expression[term].arguments;
   const AxisSet columns = problem_.axes[operands[1]] & ~problem_.axes[operands[0]];
   const std::vector<size_t> depth_first = with_first(lane_order_, kernel_.reduced);
-  const View streamed = produced ? *produced : loaded_view(operands[0], depth_first, "streamed");
-  View stationary =
-      loaded_view(operands[1], with_first(depth_first, columns & ~kernel_.reduced), "stationary");
-  if ((!produced && !add_operand(streamed)) || !add_operand(stationary)) return false;
+  const bool loads_streamed = !problem_.is_produced(operands[0]);
+  const bool loads_stationary = !problem_.is_produced(operands[1]);
+  const View streamed =
+      loads_streamed ? loaded_view(operands[0], depth_first, "streamed") : views_.at(operands[0]);
+  const std::vector<size_t> columns_first = with_first(depth_first, columns & ~kernel_.reduced);
+  View stationary = loads_stationary ? loaded_view(operands[1], columns_first, "stationary")
+                                     : views_.at(operands[1]);
+  if ((loads_streamed && !add_operand(streamed)) || (loads_stationary && !add_operand(stationary)))
+    return false;
   if (operands.size() > 2) {
     views_[operands[1]] = stationary;
     if (!add_inputs(true)) return false;
@@ -132,7 +140,7 @@ bool Planner::add_contraction(const std::optional<View>& produced) {
 tile::Op& Planner::add(tile::Op&& op, bool is_early) {
   // A core may get no block, and must then hand over no tile.
   if (kernel_.ragged) op.axes |= only(kernel_.ragged->row_axis);
-  plan_.roles.push_back({is_early, problem_.producer != nullptr});
+  plan_.roles.push_back({is_early, problem_.producer && problem_.contraction >= 0});
   return plan_.program.add(std::move(op));
 }
 
@@ -147,18 +155,23 @@ bool Planner::add_stage(const Stage& stage) {
     view.type = chip_type(expression[stage.term].dtype);
     allocate(view, "widened");
   } else {
-    view =
-        dense_view(stage.term, problem_.axes[stage.term], lane_type(expression[stage.term].dtype));
+    // A value that is broadcast along the lanes is read down an instruction's rows, which are kept.
+    const AxisSet axes = problem_.axes[stage.term];
+    const bool is_narrow = !lane_order_.empty() && !contains(axes, lane_order_.front());
+    view = dense_view(stage.term, axes, lane_type(expression[stage.term].dtype),
+                      problem_.scanned | (is_narrow ? kernel_.reduced : 0));
     allocate(view, "temporary");
   }
-  return add_vector(stage, view);
+  return stage.start ? add_scan(stage, view) : add_vector(stage, view);
 }
 
-View Planner::dense_view(int term, AxisSet axes, arch::ElementType type) const {
+View Planner::dense_view(int term, AxisSet axes, arch::ElementType type, AxisSet outer) const {
   View view{.term = term, .axes = axes, .type = type};
   view.sides.reserve(lane_order_.size());
-  for (const size_t axis : lane_order_) {
-    if (contains(axes, axis)) view.sides.push_back(&problem_.axis_sides[axis]);
+  for (const AxisSet group : {axes & ~outer, axes & outer}) {
+    for (const size_t axis : lane_order_) {
+      if (contains(group, axis)) view.sides.push_back(&problem_.axis_sides[axis]);
+    }
   }
   lay_out(view, sizes_);
   return view;
@@ -283,10 +296,12 @@ std::optional<TilePlan> plan_tile(const Problem& problem, const Tiling& tiling,
   if (problem.kernel.ragged) walk_blocks(problem.kernel, plan);
   std::optional<View> produced;
   if (problem.producer) {
-    const Tiling own{tiling.sizes, problem.producer->innermost_lane_axis()};
+    const Tiling own{tiling.sizes, problem.producer_lane_axis(tiling.lane_axis)};
     produced = Planner(*problem.producer, own, residents, chip, plan).add_work({});
     if (!produced) return std::nullopt;
     for (TilePlan::Role& role : plan.roles) role.is_early = true;
+    // The first two stagings are a producer's, whether or not it multiplies.
+    if (problem.contraction >= 0) plan.operands.resize(2);
   }
   Planner planner(problem, tiling, residents, chip, plan);
   const std::optional<View> result = planner.add_work(produced);
