@@ -25,7 +25,7 @@ struct Bracket {
   Side side = Side::opens;
   int64_t limit = 0;  ///< of its iterations; at least 1
   bool is_reversed = false;
-  int depth = 0;  ///< how many loops are around it
+  int depth = 0;  ///< picks its registers; any loop around it or within it has another
   /// Terms that load an int32, or -1. A run without values reads 0 from both, and so takes the
   /// loop once.
   int last = -1;  ///< one less than its count
@@ -36,6 +36,7 @@ struct Bracket {
     int term = -1;
     int64_t stride = 0;  ///< as in `Buffer::Alias`, as is the next
     int64_t offset = 0;
+    bool operator==(const Argument&) const = default;
   };
 
   int node = -1;                     ///< of the graph

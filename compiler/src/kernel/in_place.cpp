@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <span>
 
+#include "kernel/bracket.hpp"
+
 namespace tilery::compiler {
 namespace {
 
@@ -89,6 +91,25 @@ void work_in_place(Schedule& schedule, std::set<int> versions, std::set<int> on_
   std::erase_if(kernels, [&](const Kernel& kernel) {
     return is_in_step(kernel, kernel.root()) && kernel.root().access.buffer == kernel.output.buffer;
   });
+}
+
+void update_early(Schedule& schedule, const std::set<int>& updated) {
+  std::vector<Kernel>& kernels = schedule.kernels;
+  auto copy = kernels.end();
+  while (copy != kernels.begin() && updated.contains((copy - 1)->output.buffer) &&
+         (copy - 1)->is_nest() && (copy - 1)->root().kind == Term::Kind::load) {
+    --copy;
+  }
+  for (; copy != kernels.end(); ++copy) {
+    const auto may_follow = [&](const Kernel& kernel) {
+      return !kernel.is_setup && !is_used({&kernel, 1}, copy->output.buffer) &&
+             !reads(*copy, kernel.output.buffer);
+    };
+    auto place = copy;
+    while (place != kernels.begin() && may_follow(*(place - 1))) --place;
+    while (place->bracket && place->bracket->side != Bracket::Side::opens) ++place;
+    std::rotate(place, copy, copy + 1);
+  }
 }
 
 }  // namespace tilery::compiler

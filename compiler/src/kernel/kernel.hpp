@@ -29,7 +29,7 @@ struct Buffer {
     int whole = -1;
     int64_t stride = 0;  ///< bytes from one row to the next; 0 for all of it
     int64_t limit = 0;   ///< of the loop's iterations
-    int depth = 0;       ///< how many other loops are around that one
+    int depth = 0;       ///< as that loop's `Bracket` has it
     int64_t offset = 0;  ///< bytes from the start of the other to row 0
     /// The other is an argument, and each iteration takes the one `stride` entries further on.
     bool is_in_table = false;

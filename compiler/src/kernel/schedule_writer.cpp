@@ -314,10 +314,13 @@ std::vector<Fragment> ScheduleWriter::loop(std::span<const Fragment> operands, i
 }
 
 Schedule ScheduleWriter::finish() {
+  std::set<int> updated;
   for (const auto& [value, position, node] : updates_) {
     store_at(value, row_major(position, value.shape), node);
+    updated.insert(position);
   }
   work_in_place(schedule_, std::move(versions_), std::move(states_));
+  update_early(schedule_, updated);
   return std::move(schedule_);
 }
 

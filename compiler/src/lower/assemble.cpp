@@ -39,13 +39,13 @@ class ProgramWriter {
     const Kernel& first = phases.front().kernel;
     if (brackets_layers(first)) {
       ++done_;
-      return first.bracket->side == Bracket::Side::opens ? open_layers()
+      return first.bracket->side == Bracket::Side::opens ? open_layers(*first.bracket)
                                                          : close_layers(*first.bracket);
     }
     Executable::Kernel& kernel = kernels_.emplace_back(describe_kernel(phases, buffers_));
     kernel.name = costliest(phases).kind;
     kernel.source = costliest(phases).kernel.source;
-    kernel.is_looped = first.bracket || (scopes_.size() > 1 && !first_layer_);
+    kernel.is_looped = first.bracket || scopes_.size() > (layers_ ? 2 : 1);
     add_counts(kernel.dataflow);
     if (first.bracket) return add_bracket(phases.front());
     for (const Phase& phase : phases) {
@@ -53,7 +53,7 @@ class ProgramWriter {
         add(phase, core, &phase == phases.data());
       waiting_ = barriers_[done_++] ? std::ssize(cores_) : phase.program.cores;
     }
-    leave_last_unmarked();
+    unmarked_ = last_kernel();
   }
 
   /// A kernel's name ends in its own number unless there are `numbers`.
@@ -82,6 +82,12 @@ class ProgramWriter {
     std::vector<Listing> listings;  ///< `cores_` has what the innermost scope's are yet to take
     int64_t registers = 0;          ///< that its kernels use
     std::vector<int64_t> counts;    ///< the buffers that decide whether it runs
+  };
+
+  /// The loop over layers that is being written.
+  struct OpenLayers {
+    size_t first_kernel;
+    LoopRegisters registers;
   };
 
   void flush() {
@@ -149,7 +155,7 @@ class ProgramWriter {
     }
     ++done_;
     waiting_ = std::ssize(cores_);
-    cores_[0].set(kMarkRegister, opens || reads ? std::ssize(kernels_) - 1 : present(unmarked_));
+    cores_[0].set(kMarkRegister, opens || reads ? last_kernel() : present(unmarked_));
     unmarked_ = arch::reg(kMarkRegister);
     if (opens) {
       flush();
@@ -157,35 +163,36 @@ class ProgramWriter {
     }
     const Scope body = close_scope();
     write_loop(phase.kernel, body.listings, body.registers, scopes_.back().listings);
+    scopes_.back().registers = std::max(scopes_.back().registers, body.registers);
   }
 
-  void leave_last_unmarked() {
-    unmarked_ = (first_layer_ ? arch::reg(kLayersMarkRegister) : arch::Operand(0)) +
-                (std::ssize(kernels_) - 1);
+  [[nodiscard]] arch::Operand last_kernel() const {
+    return (layers_ ? arch::reg(layers_->registers.marks) : arch::Operand(0)) +
+           (std::ssize(kernels_) - 1);
   }
 
   /// The body prefetches as if its last phase were running, so the one before must have finished.
-  void open_layers() {
+  void open_layers(const Bracket& loop) {
+    const LoopRegisters registers(loop.depth);
     for (ProgramBuilder& code : cores_) {
       code.sync({.wait = kMayBegin, .signal = kMayBegin, .engine = Engine::load});
-      code.set(LoopRegisters(0).row, 0);
-      code.set(kLayersMarkRegister, 0);
+      code.set(registers.row, 0);
+      code.set(registers.marks, 0);
     }
     flush();
     open_scope();
-    first_layer_ = kernels_.size();
-    leave_last_unmarked();
+    layers_ = {kernels_.size(), registers};
+    unmarked_ = last_kernel();
   }
 
   void close_layers(const Bracket& loop) {
     const Scope body = close_scope();
-    const auto first =
-        std::span(kernels_).subspan(present(std::exchange(first_layer_, std::nullopt)));
-    const std::vector<arch::Operand> steps = {arch::reg(LoopRegisters(0).row) + 1,
-                                              arch::reg(kLayersMarkRegister) + std::ssize(first)};
+    const auto [first_kernel, registers] = present(std::exchange(layers_, std::nullopt));
+    const auto first = std::span(kernels_).subspan(first_kernel);
+    const std::vector<arch::Operand> steps = {arch::reg(registers.row) + 1,
+                                              arch::reg(registers.marks) + std::ssize(first)};
     for (size_t core = 0; core < cores_.size(); ++core) {
-      if (body.registers > kLayersMarkRegister ||
-          body.listings[core].nesting() == arch::kLoopDepth) {
+      if (body.registers > registers.marks || body.listings[core].nesting() == arch::kLoopDepth) {
         throw IrregularLayers{present(loop.layers).run};
       }
       scopes_.back().listings[core].add_loop(loop.limit, body.listings[core], steps);
@@ -194,7 +201,7 @@ class ProgramWriter {
       kernels_.push_back(std::move(kernel));
       for (int64_t core = 0; core < std::ssize(cores_); ++core) note_start(core);
     }
-    leave_last_unmarked();
+    unmarked_ = last_kernel();
   }
 
   void add(const Phase& phase, int64_t core, bool begins_kernel) {
@@ -233,9 +240,9 @@ class ProgramWriter {
   std::vector<bool> barriers_;  // after each phase
   std::vector<Executable::Kernel> kernels_;
   std::optional<arch::Operand> unmarked_;  // the kernel that the next mark ends
-  std::optional<size_t> first_layer_;      // in a loop over layers, its first kernel
-  size_t done_ = 0;                        // phases
-  int64_t waiting_ = 0;                    // the cores that the last phase tells to go on
+  std::optional<OpenLayers> layers_;
+  size_t done_ = 0;      // phases
+  int64_t waiting_ = 0;  // the cores that the last phase tells to go on
 };
 
 }  // namespace

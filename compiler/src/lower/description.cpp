@@ -49,8 +49,9 @@ void add_dataflow(const Kernel& kernel, const std::vector<Buffer>& buffers, Data
     const int64_t first = owner(buffers, id);
     if (std::ranges::count(list, first) + std::ranges::count(flow.writes, first) > 0) return;
     // The set-up program lists a kernel once for all the layers.
-    const std::optional<Buffer::Alias>& alias = buffers[id].alias;
-    const bool takes_all = kernel.is_setup && alias && alias->is_in_table;
+    std::optional<Buffer::Alias> alias = buffers[id].alias;
+    while (alias && !alias->is_in_table) alias = buffers[alias->whole].alias;
+    const bool takes_all = kernel.is_setup && alias;
     list.push_back(first);
     for (int64_t row = 1; takes_all && row < alias->limit; ++row)
       list.push_back(first + row * alias->stride);

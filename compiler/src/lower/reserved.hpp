@@ -27,7 +27,7 @@ inline constexpr int kMarkRegister = arch::kScalarRegisters - 1;
 
 /// While a graph's loop runs. They count down from the top, and phases take theirs from below.
 struct LoopRegisters {
-  /// `depth` other loops are around it.
+  /// `depth` is its `Bracket`'s.
   explicit LoopRegisters(int depth) : row(kMarkRegister - 1 - 4 * depth) {}
   [[nodiscard]] int lowest() const { return round; }
 
@@ -35,9 +35,8 @@ struct LoopRegisters {
   int left = row - 1;   ///< iterations, this one included, if only the run tells
   int guard = row - 2;  ///< a count for the sequencer, made of that
   int round = row - 3;  ///< the most that it may be
+  /// In a loop over layers, which needs none of those three: the kernels of earlier iterations.
+  int marks = left;
 };
-
-/// In a loop over layers, which no other is around: the kernels that earlier iterations have run.
-inline constexpr int kLayersMarkRegister = kMarkRegister - 2;
 
 }  // namespace tilery::compiler

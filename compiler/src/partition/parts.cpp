@@ -1,6 +1,8 @@
 #include "partition/parts.hpp"
 
 #include <algorithm>
+#include <numeric>
+#include <span>
 
 #include "graph/copying.hpp"
 #include "graph/queries.hpp"
@@ -155,10 +157,22 @@ Graph Parts::finish() {
   for (const Graph::Output& output : whole_.outputs()) {
     results.push_back(get(output.value, spec_of(output.value)));
   }
+  // What only an update needs is built last, but runs where it was written: within its own layer.
+  std::vector<size_t> places(local_.nodes().size());
+  std::iota(places.begin(), places.end(), 0);
   for (const auto& [position, value] : whole_.updates()) {
     const Value input = whole_.inputs()[position];
     if (!is_made(input)) get(input, spec_of(value));
     results.push_back(get(value, spec_of(input)));
+    Value made = value;
+    while (only_moves(node(made))) made = node(made).operands[0];
+    for (const ir::Node& late : std::span(local_.nodes()).subspan(places.size())) {
+      size_t place = passed_[made.id] - 1;
+      for (const Value operand : late.operands) {
+        if (!is<ir::Input>(local_.nodes()[operand.id])) place = std::max(place, places[operand.id]);
+      }
+      places.push_back(place);
+    }
   }
 
   Graph graph;
@@ -167,7 +181,11 @@ Graph Parts::finish() {
   inputs.push_back(place_);
   std::vector<Value> placed(local_.nodes().size());
   for (const Value input : inputs) placed[input.id] = graph.append(local_.nodes()[input.id]);
-  for (size_t id = 0; id < placed.size(); ++id) {
+  places.resize(placed.size());  // any others are inputs
+  std::vector<size_t> order(placed.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](size_t id) { return places[id]; });
+  for (const size_t id : order) {
     if (placed[id].id < 0) placed[id] = append_with(graph, local_.nodes()[id], placed);
   }
   auto result = results.begin();

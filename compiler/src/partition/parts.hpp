@@ -33,6 +33,9 @@ class Parts {
   /// Its other shard specs are now moved from those that it has, and never computed anew.
   void seal(Value value) { states_[value.id].is_sealed = true; }
 
+  /// The walk over the whole graph has left its next node behind.
+  void advance() { passed_.push_back(local_.nodes().size()); }
+
   /// Its inputs are in no useful order, and `finish` adds its results.
   Graph& local() { return local_; }
   /// Of a local value.
@@ -63,6 +66,8 @@ class Parts {
   const ShardRules rules_;
   std::vector<State> states_;
   Graph local_;
+  std::vector<size_t>
+      passed_;  // for each node of the whole graph, the local ones there were by then
   Value place_;
 };
 

@@ -39,7 +39,7 @@ class Sharder {
     const int count = static_cast<int>(uses_.size());
     for (int id = 0; id < count; ++id) holds_weights_[id] = holds_weights({id});
     std::vector<int> chain(uses_.size());
-    for (int id = 0; id < count; ++id) {
+    for (int id = 0; id < count; ++id, parts_.advance()) {
       const Value value{id};
       if (!uses_[id].is_live || parts_.is_made(value)) continue;
       if (is_product(node(value))) {

@@ -88,6 +88,7 @@ class LayerLoopWriter {
       } else if (i < periods.begin) {
         main_.push_back(std::move(kernel));
       } else if (i < periods.begin + periods.length) {
+        if (kernel.bracket) depth_ = std::max(depth_, kernel.bracket->depth + 1);
         body_.push_back(std::move(kernel));
       } else if (i >= periods.end) {
         after_.push_back(std::move(kernel));
@@ -121,17 +122,18 @@ class LayerLoopWriter {
                                const std::function<int(int, int)>& argument) {
     std::vector<Kernel> makers = needed_by(kernels, setup_, buffers_);
     std::erase_if(makers, [&](const Kernel& each) {
-      return !ownership_.origins.contains(each.output.buffer);
+      return !ownership_.origins.contains(owner(buffers_, each.output.buffer));
     });
     std::map<int, int> names;
-    const auto name = [&](int id) {
-      if (!ownership_.origins.contains(id)) return id;
-      if (!names.contains(id)) {
-        const auto member = ownership_.members.find(id);
-        names[id] = member == ownership_.members.end() ? add_buffer(buffers_[id])
-                                                       : argument(id, member->second.step);
+    const Renaming name = [&](int id) {
+      if (!ownership_.origins.contains(owner(buffers_, id))) return id;
+      if (names.contains(id)) return names.at(id);
+      if (const auto member = ownership_.members.find(id); member != ownership_.members.end()) {
+        return names[id] = argument(id, member->second.step);
       }
-      return names.at(id);
+      Buffer own = buffers_[id];
+      if (own.alias) own.alias->whole = name(own.alias->whole);
+      return names[id] = add_buffer(own);
     };
     for (auto* each : {&makers, &kernels}) {
       for (Kernel& kernel : *each) kernel.rename_buffers(name);
@@ -149,6 +151,7 @@ class LayerLoopWriter {
     buffer.alias = {.whole = argument,
                     .stride = step * periods_.layers,
                     .limit = periods_.iterations,
+                    .depth = depth_,
                     .is_in_table = true};
     return add_buffer(buffer);
   }
@@ -157,24 +160,25 @@ class LayerLoopWriter {
   void add_setup_loop(const std::vector<Kernel>& makers) {
     if (makers.empty()) return;
     std::set<int> made, read;
-    for (const Kernel& kernel : makers) made.insert(kernel.output.buffer);
+    for (const Kernel& kernel : makers) made.insert(owner(buffers_, kernel.output.buffer));
     for (const Kernel& kernel : body_) {
-      for (const int buffer : kernel.buffers()) read.insert(buffer);
+      for (const int buffer : kernel.buffers()) read.insert(owner(buffers_, buffer));
     }
-    Kernel opening = setup_bracket(periods_.iterations, 0, makers.front().source, buffers_);
+    Kernel opening = setup_bracket(periods_.iterations, depth_, makers.front().source, buffers_);
     for (const Kernel& kernel : makers) {
       for (const int buffer : kernel.buffers()) {
-        if (!made.contains(buffer)) hold(opening, buffer);
+        if (!made.contains(owner(buffers_, buffer))) hold(opening, buffer);
       }
     }
     for (const int buffer : made) {
-      if (read.contains(buffer)) give_rows(buffer, periods_.iterations, 0, buffers_);
+      if (read.contains(buffer)) give_rows(buffer, periods_.iterations, depth_, buffers_);
     }
     add_between(opening, makers, setup_);
   }
 
   void add_main_loop(int run) {
-    Bracket bracket{.limit = periods_.iterations, .layers = Bracket::OverLayers{run}};
+    Bracket bracket{
+        .limit = periods_.iterations, .depth = depth_, .layers = Bracket::OverLayers{run}};
     for (const auto& each : layers_.next_source) {
       bracket.layers->next_source[each.first] = layers_.later(each.first, periods_.layers);
     }
@@ -188,7 +192,7 @@ class LayerLoopWriter {
     }
     for (const Kernel& kernel : body_) {
       for (const int buffer : kernel.buffers()) {
-        if (outside.contains(buffer)) hold(opening, buffer);
+        if (outside.contains(owner(buffers_, buffer))) hold(opening, buffer);
       }
     }
     opening.bracket = std::make_shared<const Bracket>(std::move(bracket));
@@ -203,6 +207,7 @@ class LayerLoopWriter {
   std::vector<Kernel> main_;  // as far as it is written
   std::vector<Kernel> body_;
   std::vector<Kernel> after_;
+  int depth_ = 0;  // one past those of the loops in the body
 };
 
 }  // namespace

@@ -17,6 +17,21 @@ constexpr int kKeptSmallLayers = 10;
 // Of one product's equals, so many are tried as its counterpart in the next layer.
 constexpr int kMaxCounterparts = 64;
 
+/// What layers are found by: every one that is worth a loop has some.
+bool is_heavy(const ir::Node& node) { return is_product(node) || is<ir::Loop>(node); }
+
+/// False if some module, of the node or within it, already has another counterpart.
+bool pair_sources(const ir::Node& node, const ir::Node& next,
+                  std::map<std::string, std::string>& next_source) {
+  if (is<ir::Input>(node) || only_moves(node)) return true;
+  if (next_source.try_emplace(node.source, next.source).first->second != next.source) return false;
+  const auto* loop = std::get_if<ir::Loop>(&node.primitive);
+  return loop == nullptr ||
+         std::ranges::equal(
+             loop->body->nodes(), std::get<ir::Loop>(next.primitive).body->nodes(),
+             [&](const ir::Node& a, const ir::Node& b) { return pair_sources(a, b, next_source); });
+}
+
 struct LayerRun {
   int begin = 0;
   int period = 1;
@@ -33,11 +48,11 @@ class LayerFinder {
   [[nodiscard]] std::vector<LayerRun> find() const {
     std::map<int, std::vector<int>> products;  // by kind
     for (int i = 0; i < size_; ++i) {
-      if (is_product(node(i))) products[items_[i].kind].push_back(i);
+      if (is_heavy(node(i))) products[items_[i].kind].push_back(i);
     }
     std::vector<LayerRun> runs;
     for (int i = 0, free = 0; i < size_; ++i) {
-      if (i < free || !is_product(node(i))) continue;
+      if (i < free || !is_heavy(node(i))) continue;
       const std::vector<int>& equals = products.at(items_[i].kind);
       auto next = std::ranges::upper_bound(equals, i);
       LayerRun best;
@@ -60,7 +75,7 @@ class LayerFinder {
     Layers layers{.count = run.count};
     int products = 0;
     for (int i = run.begin; i < run.begin + run.period; ++i) {
-      products += is_product(node(i)) ? 1 : 0;
+      products += is_heavy(node(i)) ? 1 : 0;
       const std::vector<int64_t>& places = items_[i].places;
       for (size_t k = 0; k < places.size(); ++k) {
         layers.families.push_back({k > 0 || !is<ir::Input>(node(i)), places[k],
@@ -70,9 +85,7 @@ class LayerFinder {
     layers.kept =
         std::min(run.count, (products > 1 ? kKeptLayers : kKeptSmallLayers) + run.count % 2);
     for (int i = run.begin; i < run.end() - run.period; ++i) {
-      if (is<ir::Input>(node(i)) || only_moves(node(i))) continue;
-      const std::string& next = node(i + run.period).source;
-      if (layers.next_source.try_emplace(node(i).source, next).first->second != next) return {};
+      if (!pair_sources(node(i), node(i + run.period), layers.next_source)) return {};
     }
     if (layers.families.empty() || has_loose_chain(run)) return std::nullopt;
     return layers;
@@ -151,7 +164,7 @@ class LayerFinder {
 bool has_many_equal_products(const Graph& graph) {
   std::map<Shape, int> counts;
   return std::ranges::any_of(graph.nodes(), [&](const ir::Node& node) {
-    return is_product(node) && ++counts[node.type.shape] >= kKeptLayers;
+    return is_heavy(node) && ++counts[node.type.shape] >= kKeptLayers;
   });
 }
 

@@ -5,13 +5,42 @@
 #include <tuple>
 
 #include "kernel/attention.hpp"
+#include "kernel/bracket.hpp"
 
 namespace tilery::compiler {
 namespace {
 
+bool are_alike(const Bracket& a, const Bracket& b) {
+  const auto facts = [](const Bracket& it) {
+    return std::tie(it.side, it.limit, it.is_reversed, it.depth, it.last, it.flag, it.arguments,
+                    it.layouts, it.carried, it.stacked);
+  };
+  return !a.layers && !b.layers && facts(a) == facts(b);
+}
+
+/// Whether they name the same parts of their owners.
+bool are_alike(int a, int b, const std::vector<Buffer>& buffers) {
+  const std::optional<Buffer::Alias>& mine = buffers[a].alias;
+  const std::optional<Buffer::Alias>& theirs = buffers[b].alias;
+  if (!mine || !theirs) return !mine && !theirs;
+  const auto facts = [](const Buffer::Alias& it) {
+    return std::tuple(it.stride, it.limit, it.depth, it.offset, it.is_in_table);
+  };
+  return facts(*mine) == facts(*theirs) && are_alike(mine->whole, theirs->whole, buffers);
+}
+
+/// The owners of its buffers, without the one that a bracket only names.
+std::vector<int> owners_of(const Kernel& kernel, const std::vector<Buffer>& buffers) {
+  std::vector<int> owners = kernel.buffers();
+  if (kernel.bracket) std::erase(owners, kernel.output.buffer);
+  for (int& buffer : owners) buffer = owner(buffers, buffer);
+  return owners;
+}
+
 /// Whether they differ only in their buffers and their modules.
 bool are_alike(const Kernel& a, const Kernel& b) {
-  if (a.extents != b.extents || a.custom || a.bracket || a.kind() != b.kind()) return false;
+  if (a.extents != b.extents || a.custom || a.kind() != b.kind()) return false;
+  if (a.bracket && !are_alike(*a.bracket, *b.bracket)) return false;
   const auto in_any_buffer = [](Access mine, const Access& theirs) {
     if (mine.buffer >= 0 && theirs.buffer >= 0) mine.buffer = theirs.buffer;
     return mine;
@@ -39,13 +68,20 @@ class PeriodFinder {
         omitted_(omitted),
         first_main_(std::ranges::count(kernels_, true, &Kernel::is_setup)) {
     std::vector<size_t> unlike;
+    int depth = 0;
     for (size_t i = 0; i < kernels_.size(); ++i) {
-      const auto equal = std::ranges::find_if(
-          unlike, [&](size_t other) { return are_alike(kernels_[other], kernels_[i]); });
+      const Kernel& kernel = kernels_[i];
+      const auto equal = std::ranges::find_if(unlike, [&](size_t other) {
+        return are_alike(kernels_[other], kernel) &&
+               std::ranges::equal(kernels_[other].buffers(), kernel.buffers(),
+                                  [&](int a, int b) { return are_alike(a, b, buffers_); });
+      });
       kinds_.push_back(equal == unlike.end() ? unlike.emplace_back(i) : *equal);
-      touched_.push_back(kernels_[i].buffers());
+      touched_.push_back(owners_of(kernel, buffers_));
+      if (kernel.bracket) depth += kernel.bracket->side == Bracket::Side::opens ? 1 : -1;
+      may_end_.push_back(depth == 0 && !kernel.bracket);
       if (i < first_main_) {
-        makers_[kernels_[i].output.buffer].push_back(i);
+        makers_[owner(buffers_, kernel.output.buffer)].push_back(i);
         continue;
       }
       for (const int buffer : touched_[i]) spans_.try_emplace(buffer, i, i).first->second.last = i;
@@ -63,9 +99,8 @@ class PeriodFinder {
       return std::tuple(each.length, bytes, each.begin - each.end + kernels_.size());
     };
     for (size_t length = 1; 2 * length < kernels_.size() && !best; ++length) {
-      // The first mark in the loop ends the kernel before it.
       for (size_t begin = first_main_ + 1; begin + 2 * length <= kernels_.size(); ++begin) {
-        if (kernels_[begin - 1].bracket) continue;
+        if (!may_end_[begin - 1] || !may_end_[begin + length - 1]) continue;
         for (const int64_t layers : {1, 2}) {
           std::optional<Periods> found = periods_from(begin, length, layers);
           if (found && (!best || cost(*found) < cost(*best))) best = std::move(found);
@@ -213,6 +248,9 @@ class PeriodFinder {
   std::vector<std::vector<int>> touched_;      // by each kernel
   std::map<int, std::vector<size_t>> makers_;  // the set-up kernels that write each buffer
   std::map<int, Span> spans_;
+  /// Whether a period may begin after each kernel, as the first mark in the loop has to end that
+  /// one.
+  std::vector<bool> may_end_;
 };
 
 }  // namespace
@@ -222,21 +260,22 @@ Ownership::Ownership(const Schedule& schedule, std::map<int, Member> arguments)
   for (const auto& member : members) origins[member.first] = {member.first};
   for (const Kernel& kernel : schedule.kernels) {
     if (!kernel.is_setup) continue;
+    const int made = owner(schedule.buffers, kernel.output.buffer);
     for (const Term* load : kernel.loads()) {
-      const auto from = origins.find(load->access.buffer);
-      if (from == origins.end() || from->first == kernel.output.buffer) continue;
-      origins[kernel.output.buffer].insert(from->second.begin(), from->second.end());
+      const auto from = origins.find(owner(schedule.buffers, load->access.buffer));
+      if (from == origins.end() || from->first == made) continue;
+      origins[made].insert(from->second.begin(), from->second.end());
     }
   }
 }
 
 std::optional<Periods> find_periods(const Schedule& schedule, const Ownership& ownership,
                                     int64_t omitted) {
-  // A loop of the graph would go on using the kept layer's tensor.
-  const auto is_in_loop = [&](const Buffer& buffer) {
-    return buffer.alias && ownership.origins.contains(buffer.alias->whole);
+  // The set-up program's own loops are not repeated for each layer.
+  const auto loops_over_rows = [&](const Kernel& kernel) {
+    return kernel.is_setup && kernel.bracket && ownership.origins.contains(kernel.output.buffer);
   };
-  if (std::ranges::any_of(schedule.buffers, is_in_loop)) return std::nullopt;
+  if (std::ranges::any_of(schedule.kernels, loops_over_rows)) return std::nullopt;
   return PeriodFinder(schedule, ownership, omitted).find();
 }
 

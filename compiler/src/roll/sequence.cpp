@@ -32,6 +32,16 @@ Shape numbers_of(const ir::Node& node) {
     add(std::bit_cast<int64_t>(constant->value));
   } else if (const auto* input = std::get_if<ir::Input>(&node.primitive)) {
     add(input->is_weight);
+  } else if (const auto* result = std::get_if<ir::Result>(&node.primitive)) {
+    add(result->number);
+  } else if (const auto* loop = std::get_if<ir::Loop>(&node.primitive)) {
+    add(loop->limit, loop->is_counted, loop->is_reversed, loop->body->nodes().size());
+    for (const ir::Node& inner : loop->body->nodes()) {
+      add_all(numbers_of(inner));
+      for (const Value operand : inner.operands) add(operand.id);
+    }
+    for (const auto& [name, value] : loop->body->outputs()) add(name == loop->flag, value.id);
+    for (const auto& [number, value] : loop->body->updates()) add(-1 - value.id, number);
   } else if (!is<ir::Reshape>(node)) {
     // Spelling is too slow for the commonest, but leaves nothing out.
     add_all(ir::spell_node({node.primitive, std::vector<Value>(node.operands.size()), node.type}));
@@ -107,8 +117,8 @@ Sequence::Sequence(const Graph& graph) : position(graph.nodes().size(), -1) {
   std::map<Shape, int> kinds;
   for (int i = 0; i < std::ssize(items); ++i) {
     const ir::Node& node = nodes[items[i].node];
-    const bool is_unique = is<ir::Loop, ir::Result, CustomKernel>(node);
-    items[i].kind = is_unique ? i : kinds.try_emplace(numbers_of(node), i).first->second;
+    items[i].kind =
+        is<CustomKernel>(node) ? i : kinds.try_emplace(numbers_of(node), i).first->second;
   }
 }
 

@@ -1,6 +1,6 @@
 // Attention of few queries to a long cache: split, latent and selected keys.
 #include "attention_graph.hpp"
-#include "random_graph.hpp"
+#include "random_chip.hpp"
 #include "seeds.hpp"
 
 namespace tilery::test::attention_graph {

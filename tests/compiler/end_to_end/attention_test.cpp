@@ -1,6 +1,6 @@
 // Attention as one kernel, in each framework's spelling and with each kind of mask.
 #include "attention_graph.hpp"
-#include "random_graph.hpp"
+#include "random_chip.hpp"
 #include "seeds.hpp"
 
 namespace tilery::test::attention_graph {

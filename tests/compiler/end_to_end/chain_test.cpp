@@ -7,7 +7,7 @@
 
 #include "fails_with.hpp"
 #include "harness.hpp"
-#include "random_graph.hpp"
+#include "random_chip.hpp"
 #include "scratch_folder.hpp"
 #include "seeds.hpp"
 

@@ -4,6 +4,7 @@
 
 #include "fails_with.hpp"
 #include "harness.hpp"
+#include "random_chip.hpp"
 #include "random_graph.hpp"
 #include "seeds.hpp"
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "harness.hpp"
+#include "random_chip.hpp"
 #include "random_graph.hpp"
 #include "seeds.hpp"
 #include "tilery/compiler/tuning.hpp"
@@ -56,6 +57,46 @@ TEST(Layers, AreInCodeOfOneSize) {
   EXPECT_EQ(few.setup.cores[0].size(), many.setup.cores[0].size());
   EXPECT_EQ(Executable::deserialize(many.serialize()), many);
   EXPECT_TRUE(agrees(stack(15), chip));
+}
+
+/// Each layer multiplies its input's rows in turn into a state, by a matrix of its own.
+Graph recurrent_stack(int64_t layers) {
+  const TensorType row{DType::fp32, {4, 8}};
+  const TensorType square{DType::fp32, {8, 8}};
+  Graph graph;
+  Value rows = graph.input("x", {DType::fp32, {5, 4, 8}});
+  for (int64_t i = 0; i < layers; ++i) {
+    Graph body;
+    body.set_source(fmt::format("layers.{}.cell", i));
+    const Value state = body.input("state", row);
+    const Value sum = body.map(MapOp::add, {state, body.input("row", row)});
+    const Value matrix = body.map(MapOp::neg, {body.input("matrix", square)});
+    const Value size = body.map(MapOp::abs, {body.contract("mk,kn->mn", sum, matrix)});
+    const Value next = body.map(MapOp::min, {size, body.constant(40, row)});
+    body.update(state, body.map(MapOp::sub, {next, sum}));
+    body.output("rows", next);
+    graph.set_source(fmt::format("layers.{}", i));
+    const Value own = graph.weight(fmt::format("w{}", i), square);
+    rows = graph.loop(body, {graph.constant(0, row), rows, own}, {5}).back();
+  }
+  graph.output("y", rows);
+  return graph;
+}
+
+TEST(Layers, ThatHoldLoopsAreInCodeOfOneSize) {
+  const Chip chip = Chip::load("tiny");
+  const Executable few = compile(recurrent_stack(14), chip);
+  const Executable many = compile(recurrent_stack(60), chip);
+  EXPECT_EQ(few.main.cores[0].size(), many.main.cores[0].size());
+  EXPECT_EQ(few.setup.cores[0].size(), many.setup.cores[0].size());
+
+  const Outcome outcome = run(recurrent_stack(15), chip, Target::sim);
+  EXPECT_EQ(outcome.outputs, run(recurrent_stack(15), chip, Target::cpu).outputs);
+  std::map<std::string, int64_t> flops;
+  for (const Report::Kernel& kernel : outcome.report.kernels) flops[kernel.source] += kernel.flops;
+  for (int i = 0; i < 15; ++i) {
+    EXPECT_EQ(flops[fmt::format("layers.{}.cell", i)], 5 * 2 * 4 * 8 * 8) << i;
+  }
 }
 
 TEST(Layers, AreDescribedAsIfTheyWereWrittenOut) {
@@ -114,6 +155,29 @@ TEST(Layers, EachAdvanceAValueThatNeedsNoneOfTheirTensors) {
     graph.output("y", kind == state ? x : graph.map(MapOp::add, {x, count}));
     if (kind == state) graph.update(first, count);
     EXPECT_TRUE(agrees(graph, Chip::load("tiny"))) << kind;
+  }
+}
+
+TEST(Layers, ShareCodeThoughTheyReadTheOldValueOfStateOrNeverReadTheNew) {
+  const Chip chip = Chip::load("tiny").replace({{"links.count", "2"}});
+  const TensorType type{DType::fp32, {32, 32}};
+  Graph graph;
+  Value x = graph.input("x", type);
+  for (int i = 0; i < 14; ++i) {
+    const Value count = graph.input(fmt::format("count{}", i), type);
+    graph.update(count, graph.map(MapOp::add, {count, graph.constant(1, type)}));
+    graph.update(graph.input(fmt::format("seen{}", i), type), graph.map(MapOp::neg, {x}));
+    for (const char* name : {"up", "down"}) {
+      const Value matrix = graph.weight(fmt::format("{}{}", name, i), type);
+      x = graph.map(MapOp::abs, {graph.contract("mk,kn->mn", x, matrix)});
+    }
+    x = graph.map(MapOp::min, {x, graph.map(MapOp::abs, {count})});
+  }
+  graph.output("y", x);
+  for (const int64_t chips : {1, 2}) {
+    EXPECT_TRUE(shares_code(compile(graph, chip, {.num_chips = chips}))) << chips;
+    EXPECT_EQ(run(graph, chip, Target::sim, {}, chips).outputs,
+              run(graph, chip, Target::cpu).outputs);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "fails_with.hpp"
 #include "harness.hpp"
+#include "random_chip.hpp"
 #include "random_graph.hpp"
 #include "scratch_folder.hpp"
 

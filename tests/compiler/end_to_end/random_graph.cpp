@@ -3,39 +3,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
-#include <random>
 #include <span>
 
-#include "chip/chip_file.hpp"
-#include "chip/keys.hpp"
+#include "dice.hpp"
 #include "harness.hpp"
 
 namespace tilery::test {
 namespace {
 
 constexpr int64_t kMaxElements = 12000;
-
-class Dice {
- public:
-  explicit Dice(uint32_t seed) : engine_(seed) {}
-  int64_t between(int64_t least, int64_t most) {
-    return least + static_cast<int64_t>(engine_() % (most - least + 1));
-  }
-  bool one_in(int64_t chances) { return between(1, chances) == 1; }
-  template <class T>
-  T among(std::initializer_list<T> choices) {
-    return choices.begin()[between(0, std::ssize(choices) - 1)];
-  }
-  template <class Sequence>
-  void shuffle(Sequence& items) {
-    for (int64_t i = std::ssize(items) - 1; i > 0; --i) std::swap(items[i], items[between(0, i)]);
-  }
-
- private:
-  std::mt19937 engine_;
-};
 
 int64_t elements(const Shape& shape) { return TensorType{DType::fp32, shape}.elements(); }
 
@@ -79,6 +56,7 @@ class Generator {
         graph_.set_source(fmt::format("{}.{}", run, number));
         dice_ = Dice(first_seed + number % kinds);
         value = layer(value, shared);
+        if (Dice loops(first_seed); loops.one_in(3)) value = looped(value, loops, 1);
         if (side_kind > 3) continue;
         const Value term = side_kind < 2 ? graph_.constant(1, graph_.type(side)) : value;
         side = tamed(graph_.map(MapOp::add, {side, term}));
@@ -469,80 +447,10 @@ class Generator {
   std::vector<Value> pool_;
 };
 
-/// Within the key's own range, evenly over its orders of magnitude.
-std::string any_value(const arch::Key& key, Dice& dice) {
-  const auto word = [&] { return key.words[dice.between(0, std::ssize(key.words) - 1)]; };
-  if (key.name == "core.matrix.types") {
-    std::string types = word();
-    while (!dice.one_in(3)) types += "," + word();
-    return types;
-  }
-  if (!key.words.empty()) return word();
-  if (dice.one_in(5)) return arch::format_quantity(dice.among({key.least, key.most}), key.unit);
-  const bool is_whole = arch::is_whole(key.unit);
-  const double least = std::max(key.least, is_whole ? 1 : key.most / 1e6);
-  const double share = static_cast<double>(dice.between(0, 1000)) / 1000;
-  double value = least * std::pow(key.most / least, share);
-  if (is_whole) {
-    // Many keys must be powers of two, or multiples of one.
-    const double step =
-        std::exp2(std::max(0.0, std::floor(std::log2(value)) - dice.among({0, 0, 3, 40})));
-    value = std::round(value / step) * step;
-  }
-  return arch::format_quantity(std::clamp(value, key.least, key.most), key.unit);
-}
-
 }  // namespace
 
 Graph random_graph(uint32_t seed, int64_t chips) { return Generator(seed, chips).finish(); }
 
 Graph random_layers(uint32_t seed, int64_t chips) { return Generator(seed, chips).finish_layers(); }
-
-Chip random_chip(uint32_t seed) {
-  Dice dice(~seed);
-  if (dice.one_in(5)) return Chip::load(dice.among({"tiny", "edge", "server"}));
-  return Chip::load("tiny").replace(
-      {{"core.count", dice.among({"1", "2", "3", "4", "7"})},
-       {"core.queue_depth", dice.among({"1", "2", "8"})},
-       {"core.instruction_buffer", dice.among({"4 KiB", "16 KiB"})},
-       {"core.requests_in_flight", dice.among({"1", "16"})},
-       {"core.matrix.count", dice.among({"1", "1", "2"})},
-       {"core.matrix.rows", dice.among({"1", "4", "5", "16"})},
-       {"core.matrix.columns", dice.among({"1", "3", "8", "16"})},
-       {"core.matrix.types", dice.among({"fp32, bf16, fp16, int8", "fp32, int8", "bf16"})},
-       {"core.vector.lanes", dice.among({"1", "4", "16", "64"})},
-       {"core.accumulators.size", dice.among({"256 B", "1 KiB", "8 KiB"})},
-       {"core.scratchpad.size", dice.among({"4 KiB", "4 KiB", "16 KiB", "64 KiB"})},
-       {"dram.channel_bandwidth", dice.among({"25.6 GB/s", "200 MB/s"})},
-       {"shared_sram.size", dice.among({"0", "1 KiB", "8 KiB", "1 MiB"})}});
-}
-
-Chip any_chip(uint32_t seed) {
-  Dice dice(~seed);
-  std::vector<const arch::Key*> keys;
-  for (const arch::Key& key : arch::chip_keys()) {
-    if (key.name != "name" && key.name != "dram.kind") keys.push_back(&key);
-  }
-  dice.shuffle(keys);
-  keys.insert(keys.begin(), &arch::find_key("dram.kind"));  // it sets others
-  const std::string base = dice.among({"tiny", "server"});
-  arch::Description chip = arch::read_chip(base);
-  Chip::Settings settings;
-  for (const arch::Key* key : keys) {
-    for (int tries = 0; tries < 3 && !settings.contains(std::string(key->name)); ++tries) {
-      const arch::Setting setting{std::string(key->name), any_value(*key, dice)};
-      arch::Description changed = chip;
-      changed.apply(std::vector{setting});
-      try {
-        changed.validate();
-      } catch (const Error&) {
-        continue;  // it does not suit the other keys
-      }
-      chip = std::move(changed);
-      settings[setting.key] = setting.value;
-    }
-  }
-  return Chip::load(base).replace(settings);
-}
 
 }  // namespace tilery::test

@@ -1,4 +1,4 @@
-// Seeded graphs and chips for property tests.
+// Seeded graphs for property tests.
 #pragma once
 
 #include <cstdint>
@@ -12,9 +12,5 @@ namespace tilery::test {
 Graph random_graph(uint32_t seed, int64_t chips = 1);
 /// Like it, but with one or two runs of many equal layers, from the modules "RUN.LAYER".
 Graph random_layers(uint32_t seed, int64_t chips = 1);
-/// A valid chip, mostly small and lopsided, so that small graphs need many ragged tiles.
-Chip random_chip(uint32_t seed);
-/// A valid chip with every key drawn from the whole of its range, and often from an end of it.
-Chip any_chip(uint32_t seed);
 
 }  // namespace tilery::test

@@ -2,6 +2,7 @@
 
 #include "chip/keys.hpp"
 #include "harness.hpp"
+#include "random_chip.hpp"
 #include "random_graph.hpp"
 #include "seeds.hpp"
 

@@ -2,7 +2,7 @@
 #include <random>
 
 #include "harness.hpp"
-#include "random_graph.hpp"
+#include "random_chip.hpp"
 #include "seeds.hpp"
 
 namespace tilery::test {
