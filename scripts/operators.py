@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from tilery._frontends.torch import lowerings
 from tilery._frontends.torch.capture.aot import _decompositions
 from tilery._frontends.torch.lowerings import complex_numbers
 from tilery._frontends.torch.lowerings.registry import _LOWERINGS
@@ -36,7 +37,8 @@ def _paragraph(names: Iterable[str]) -> str:
 def _families() -> dict[str, set[str]]:
     families = collections.defaultdict(set)
     for operator, entry in _LOWERINGS.items():
-        families[entry.module].add(_name(operator))
+        if entry.module.startswith(lowerings.__name__):  # others are of Tilery's own operators
+            families[entry.module].add(_name(operator))
     lowered = set().union(*families.values())
     families[complex_numbers.__name__] = set(map(_name, complex_numbers._FORMULAS)) - lowered
     return dict(sorted(families.items()))

@@ -14,13 +14,11 @@ import torch
 import tilery
 from llm_support import FAMILIES, llm_command, write_config  # noqa: F401
 from support import assert_matches_eager
-from tilery._base.settings import DEFAULT_SETTINGS, Settings
-from tilery._workloads.llm import capture, kv_cache, memory, published, stepping
+from tilery._workloads.llm import capture, kv_cache, published, stepping
 from tilery._workloads.llm.decoder import Decoder
 from tilery._workloads.llm.estimate import estimate_llm
 from tilery._workloads.llm.graphs import Graphs
 from tilery._workloads.llm.programs import Programs
-from tilery._workloads.llm.request import Request
 from tilery._workloads.models.int8 import store_as_int8
 
 EDGE, SERVER = tilery.Chip.load("edge"), tilery.Chip.load("server")
@@ -96,7 +94,6 @@ def test_the_estimate_is_within_1_percent_of_simulating_every_step(small, llm):
     assert {key: estimate[key] for key in expected} == pytest.approx(expected, rel=0.01)
     assert estimate["prefill"]["tensor_bytes"] == prompts["tensor_bytes"]
     assert estimate["decode"]["held_bytes"] == steps[-1]["held_bytes"]
-    assert "3 of the 4 layers were simulated; layer 1 counts 2 times." in estimate["notes"]
     assert any("the other 21 steps are interpolated" in note for note in estimate["notes"])
 
 
@@ -148,8 +145,8 @@ def test_a_trace_names_the_launches_that_were_sampled(small, llm, tmp_path):
         llm(*small)
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     names = [event["name"] for event in events if "target" in event.get("args", {})]
-    assert names[0] == f"prefill of {PROMPT} tokens, distinct layers only"
-    assert names[-1] == f"decode at {PROMPT + ANSWER - 1} tokens, distinct layers only"
+    assert names[0] == f"prefill of {PROMPT} tokens"
+    assert names[-1] == f"decode at {PROMPT + ANSWER - 1} tokens"
 
 
 def test_the_price_covers_prefill_and_decode(small, llm):
@@ -167,18 +164,6 @@ def test_the_price_covers_prefill_and_decode(small, llm):
         assert words in text
     for name in (key, f"{key}_at_full_load", "joules_per_output_token"):
         assert f"  {name} = " in text
-
-
-@pytest.mark.parametrize("int8", [False, pytest.param(True, marks=pytest.mark.long)])
-def test_the_padding_of_the_output_matrix_counts_once(int8, tmp_path):
-    path = write_config(tmp_path, "llama", vocab_size=5003, num_hidden_layers=5)
-    request, prepared = Request(2, 2, 8), []
-    for whole in (False, True):
-        programs = Programs(Graphs(path, int8_weights=int8, whole=whole), EDGE, DEFAULT_SETTINGS)
-        plain, packed = (memory.measure(programs, request, x).prepared for x in (False, True))
-        prepared.append(packed - plain)
-    assert prepared[0] == pytest.approx(prepared[1], rel=1e-3)
-    assert prepared[1] > 5003 * 128
 
 
 def test_without_room_there_is_one_copy_of_the_weights(small, llm):
@@ -233,17 +218,8 @@ def test_a_second_run_imports_no_pytorch_and_simulates_again(small, llm):
 
 
 def test_an_edited_configuration_is_not_taken_from_the_cache(small, tmp_path):
-    depths = [Graphs(write_config(tmp_path, "gpt2", n_layer=n)).outline.repeats for n in (4, 5)]
-    assert depths == [[1, 2, 0, 1], [1, 3, 0, 0, 1]]
-
-
-@pytest.mark.parametrize(
-    ("family", "repeats", "windows"),
-    [("gemma2", [1, 2, 2, 0, 0, 1], [24]), ("qwen3_moe", [1, 3, 1, 0, 0, 1], [])],
-)
-def test_each_kind_of_layer_is_kept(family, repeats, windows, tmp_path):
-    outline = Graphs(write_config(tmp_path, family)).outline
-    assert (outline.repeats, outline.windows) == (repeats, windows)
+    paths = (write_config(tmp_path, "gemma2", sliding_window=size) for size in (24, 32))
+    assert [Graphs(path).outline.windows for path in paths] == [[24], [32]]
 
 
 @pytest.mark.long
@@ -269,52 +245,13 @@ def test_published_results_are_printed_apart_from_simulated_ones(small, llm, mon
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("family", FAMILIES)
-def test_a_cut_down_model_scales_to_the_whole_one(family, tmp_path):
-    path, request, found = write_config(tmp_path, family), Request(32, 9, 2), []
-    for whole in (False, True):
-        programs = Programs(Graphs(path, whole=whole), EDGE, DEFAULT_SETTINGS)
-        reports = [programs.simulate(request.prefill), programs.simulate(request.last_step, True)]
-        needs = memory.measure(programs, request, packed=True)
-        exact = [needs.weights, needs.cache]
-        exact += [x.to_dict()[key] for x in reports for key in ("flops", "tensor_bytes")]
-        found.append((exact, [needs.total, *(x.cycles for x in reports)]))
-    assert found[0][0] == found[1][0]
-    # These layers last only a few of the DRAM's refresh intervals, so each meets its own number.
-    assert found[0][1] == pytest.approx(found[1][1], rel=0.05)
-
-
-@pytest.mark.long
-def test_llama3_8b_scales_to_the_whole_model():
-    cut, whole = (
-        estimate_llm(Graphs("llama3-8b", whole=whole), SERVER, 2048, 2).to_dict()
-        for whole in (False, True)
-    )
-    for key in ("time_to_first_token", "time_per_token", "joules_per_output_token", "memory"):
-        assert cut[key] == pytest.approx(whole[key], rel=0.01)
-
-
-@pytest.mark.long
 def test_the_largest_batch_runs_whole_and_one_more_does_not(small, llm):
     tight = ["--set", "dram.capacity=64 MiB"]
     batch = llm(*small, *tight, "--batch=max", "--json")["workload"]["batch"]
     assert "are missing" in llm(*small, *tight, f"--batch={batch + 1}", status=2)
     chip = EDGE.replace({"dram.capacity": "64 MiB"})
-    whole = estimate_llm(Graphs(small[0], whole=True), chip, PROMPT, ANSWER, batch)
+    whole = estimate_llm(Graphs(small[0]), chip, PROMPT, ANSWER, batch)
     assert 0 <= whole.memory.spare < 2 * CACHE_BYTES
-
-
-@pytest.mark.long
-def test_a_model_on_four_chips_scales_to_the_whole_one(small):
-    chip, four = EDGE.replace({"links.count": 2}), Settings.parse({}, 4)
-    cut, whole = (
-        estimate_llm(Graphs(small[0], whole=whole), chip, PROMPT, 2, BATCH, four).to_dict()
-        for whole in (False, True)
-    )
-    for key in ("time_to_first_token", "time_per_token", "joules_per_output_token"):
-        assert cut[key] == pytest.approx(whole[key], rel=0.01)
-    assert cut["memory"]["total"] == pytest.approx(whole["memory"]["total"], rel=0.01)
-    assert cut["memory"]["cache"] == whole["memory"]["cache"]
 
 
 @pytest.mark.long

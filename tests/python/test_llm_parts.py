@@ -94,7 +94,7 @@ def test_a_model_type_that_transformers_lacks_is_known_by_its_architectures(tmp_
     usual = Graphs(write_config(tmp_path, "deepseek_v3")).outline
     fields = FAMILIES["deepseek_v3"] | {"architectures": ["Mine", "DeepseekV3ForCausalLM"]}
     renamed = Graphs(write_config(tmp_path, "mine", **fields)).outline
-    assert (renamed.parameters, renamed.repeats) == (usual.parameters, usual.repeats)
+    assert renamed.parameters == usual.parameters
     assert "built as DeepseekV3ForCausalLM" in renamed.notes[0]
 
 

@@ -137,6 +137,9 @@ struct DeviceOptions {
   /// `-routing_skew`. It is from 0, which is uniform, to `kMaxRoutingSkew`.
   double routing_skew = 0;
   static constexpr double kMaxRoutingSkew = 4;
+  /// Internal. A timing-only launch simulates only the first iterations of a loop over equal
+  /// layers.
+  bool samples_layers = false;
 };
 
 /// The phases that `Progress` hears are the compiler's own, "upload", "download", "set up" and

@@ -3,7 +3,6 @@
 #include "compiling/dry_run.hpp"
 #include "compiling/explanation.hpp"
 #include "interruptible.hpp"
-#include "runtime/accounting.hpp"
 #include "tilery/arch/files.hpp"
 
 namespace tilery::python {
@@ -17,11 +16,13 @@ using Tensor = Executable::Tensor;
 /// program's cycles. The caller has sized each cache to its context, so attention is meant to visit
 /// every key.
 Report time_main_program(const Chip& chip, Executable executable, double routing_skew,
-                         nb::handle observer, const std::string& trace_name) {
+                         bool samples_layers, nb::handle observer, const std::string& trace_name) {
   executable.setup = {};
   Report report = interruptible(observer, [&](const Progress& progress) {
-    return compiling::dry_run(chip, executable,
-                              {.trace_name = trace_name, .routing_skew = routing_skew}, progress);
+    return compiling::dry_run(
+        chip, executable,
+        {.trace_name = trace_name, .routing_skew = routing_skew, .samples_layers = samples_layers},
+        progress);
   });
   std::erase(report.notes, Report::kTimedAllKeys);
   return report;
@@ -45,8 +46,6 @@ void bind_compiling(nb::module_& module) {
       .def_ro("is_weight", &Tensor::is_weight)
       .def_ro("is_updated", &Tensor::is_updated)
       .def_ro("block_size", &Tensor::block_size)
-      .def_ro("needed_bytes", &Tensor::needed_bytes)
-      .def_prop_ro("bytes", [](const Tensor& tensor) { return tensor.type.bytes(); })
       .def("bytes_on_chip", &Tensor::bytes_on_chip);
   nb::class_<Executable>(module, "Executable")
       .def("dram_bytes", &Executable::dram_bytes)
@@ -54,7 +53,6 @@ void bind_compiling(nb::module_& module) {
       .def_ro("prepared_bytes", &Executable::prepared_bytes)
       .def_ro("inputs", &Executable::inputs, nb::rv_policy::copy);
   module.def("time_main_program", &time_main_program);
-  module.def("unread_bytes", &runtime::unread_bytes);
   module.def("write_file", &arch::write_file);
 }
 

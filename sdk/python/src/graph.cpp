@@ -2,6 +2,7 @@
 #include "tilery/compiler/graph.hpp"
 
 #include "bindings.hpp"
+#include "compiling/layer_calls.hpp"
 #include "tilery/arch/error.hpp"
 #include "tilery/compiler/steering.hpp"
 
@@ -58,6 +59,16 @@ void truncate(Graph& graph, size_t count) {
     if (std::cmp_less(old.id, count)) kept.update(old, value);
   }
   graph = std::move(kept);
+}
+
+/// Each input's bytes, and whether it is a weight.
+std::vector<std::pair<int64_t, bool>> input_sizes(const Graph& graph) {
+  std::vector<std::pair<int64_t, bool>> all;
+  for (const Value value : graph.inputs()) {
+    const auto& input = std::get<ir::Input>(graph.nodes()[value.id].primitive);
+    all.emplace_back(graph.type(value).bytes(), input.is_weight);
+  }
+  return all;
 }
 
 }  // namespace
@@ -132,8 +143,20 @@ void bind_graph(nb::module_& module) {
       .def_prop_ro("node_count", [](const Graph& graph) { return graph.nodes().size(); })
       .def("truncate", &truncate)
       .def("steering_inputs", &compiler::steering_inputs)
+      .def("write_out_calls", &compiling::write_out_calls)
+      .def("input_sizes", &input_sizes)
       .def("to_text", &Graph::to_text)
       .def("save", &Graph::save);
+  using compiling::LayerCall;
+  nb::class_<LayerCall>(module, "LayerCall")
+      .def(nb::init<>())
+      .def_rw("module", &LayerCall::module)
+      .def_rw("like", &LayerCall::like)
+      .def_rw("arguments", &LayerCall::arguments)
+      .def_rw("results", &LayerCall::results)
+      .def_rw("tensors", &LayerCall::tensors)
+      .def_rw("parameters", &LayerCall::parameters)
+      .def_rw("returned", &LayerCall::returned);
 }
 
 }  // namespace tilery::python

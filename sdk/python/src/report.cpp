@@ -55,12 +55,6 @@ void mark_incomplete(Report& report, const std::string& reason) {
   report.notes.push_back(reason);
 }
 
-std::vector<std::string> kernel_sources(const Report& report) {
-  std::vector<std::string> sources(report.kernels.size());
-  std::ranges::transform(report.kernels, sources.begin(), &Report::Kernel::source);
-  return sources;
-}
-
 }  // namespace
 
 void bind_report(nb::module_& module) {
@@ -74,7 +68,6 @@ void bind_report(nb::module_& module) {
       .def("identity", &report::identity)
       .def("to_toml", &CostSettings::to_toml);
   module.def("weighted_sum", &report::weighted_sum);
-  module.def("repeat_kernels", &report::repeat_kernels);
   module.def("one_call", &runtime::one_call);
   module.attr("OUTPUT_TOKENS") = report::kOutputTokens;
   nb::class_<Report>(module, "Report")
@@ -86,8 +79,7 @@ void bind_report(nb::module_& module) {
       .def_rw("notes", &Report::notes)
       .def_rw("samples", &Report::samples)
       .def_rw("samples_from", &Report::samples_from)
-      .def_rw("tensor_bytes", &Report::tensor_bytes)
-      .def_rw("held_bytes", &Report::held_bytes)
+      .def_ro("tensor_bytes", &Report::tensor_bytes)
       .def_rw("compile_seconds", &Report::compile_seconds)
       .def_rw("cache_hits", &Report::cache_hits)
       .def_rw("cache_misses", &Report::cache_misses)
@@ -98,7 +90,6 @@ void bind_report(nb::module_& module) {
       .def("add_notes", &add_notes)
       .def("mark_incomplete", &mark_incomplete)
       .def("count_samples", &runtime::count_samples)
-      .def("kernel_sources", &kernel_sources)
       .def("describe_work", &report::describe_work)
       .def("end_to_end_seconds", &Report::end_to_end_seconds)
       .def("passed", [](const Report& report) { return !report.check || report.check->passed(); })

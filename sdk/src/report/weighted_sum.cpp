@@ -136,17 +136,4 @@ Report weighted_sum(const Terms& terms) {
   return sum;
 }
 
-Report repeat_kernels(Report report, const std::vector<int64_t>& times) {
-  for (size_t i = 0; i < report.kernels.size(); ++i) {
-    Kernel& kernel = report.kernels[i];
-    const auto more = static_cast<double>(times.at(i) - 1);
-    const arch::Counters added = total_counters<Kernel>({{&kernel, more}});
-    report.counters += added;
-    kernel.counters += added;
-    kernel.flops *= times[i];
-    kernel.launches *= times[i];
-  }
-  return report;
-}
-
 }  // namespace tilery::report

@@ -19,7 +19,4 @@ inline constexpr int64_t Report::* kRunCounts[] = {
 /// and as adding reports does.
 Report weighted_sum(const std::vector<std::pair<Report, double>>& terms);
 
-/// The report of a launch in which kernel `i` runs `times[i]` times over.
-Report repeat_kernels(Report report, const std::vector<int64_t>& times);
-
 }  // namespace tilery::report

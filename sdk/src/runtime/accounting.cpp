@@ -67,6 +67,9 @@ void count_setup(const History::Changes& changes, Report setup, Report& report) 
       "The set-up program keeps running again, so it is counted in every figure.");
 }
 
+namespace {
+
+/// Of each input: its needed bytes that are matrices of groups without rows.
 std::vector<int64_t> unread_bytes(const Executable& executable, const Report& report) {
   std::map<int64_t, double> shares;  // of each such input's needed bytes
   for (size_t i = 0; i < executable.main.kernels.size(); ++i) {
@@ -103,6 +106,8 @@ std::vector<int64_t> unread_bytes(const Executable& executable, const Report& re
   }
   return unread;
 }
+
+}  // namespace
 
 // The chip's own counters tell how much was visited, on any target.
 void discount_skipped_work(const Executable& executable, Report& report) {

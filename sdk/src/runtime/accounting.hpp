@@ -47,9 +47,6 @@ void count_setup(const History::Changes& changes, Report setup, Report& report);
 /// `tensor_bytes`.
 void discount_skipped_work(const Executable& executable, Report& report);
 
-/// For such a report and each input: its needed bytes that are matrices of groups without rows.
-std::vector<int64_t> unread_bytes(const Executable& executable, const Report& report);
-
 using NamedShapes = std::vector<std::pair<std::string, Shape>>;
 /// Along the first axis of the first of `inputs` that has one.
 void count_samples(Report& report, const NamedShapes& inputs);

@@ -9,6 +9,7 @@
 #include "runtime/accounting.hpp"
 #include "runtime/attribution.hpp"
 #include "runtime/chip_storage.hpp"
+#include "runtime/layer_loops.hpp"
 #include "runtime/recorder.hpp"
 #include "runtime/steering.hpp"
 #include "tilery/rtl/rtl.hpp"
@@ -59,7 +60,7 @@ bool repeats_much(const Executable::Code& code) {
 
 void note_assumed_counts(const Steering& steering, const Executable::Code& code, Report& report) {
   for (size_t i = 0; i < code.kernels.size(); ++i) {
-    const Executable::Kernel& kernel = code.kernels[i];
+    const Executable::Kernel& kernel = code.kernels[i - code.kernels[i].shares_code];
     if (kernel.dataflow.steering != Executable::Dataflow::iterations ||
         report.kernels[i].runs == 0 || code.cores.empty() ||
         steering.detail(code, 0, kernel.first_word[0]) != simulator::Detail::unknown) {
@@ -85,6 +86,7 @@ struct Probes {
   /// Null for a chip with values. Otherwise each program sets it before it runs.
   std::shared_ptr<Steered> steered;
   double routing_skew = 0;
+  bool samples_layers = false;
 };
 
 class ChipProgram : public Runnable {
@@ -94,7 +96,9 @@ class ChipProgram : public Runnable {
         probes_(std::move(probes)),
         executable_(std::move(executable)),
         kernels_(list_kernels(executable_.main)),
-        history_(executable_, earlier_loads) {}
+        history_(executable_, earlier_loads) {
+    if (probes_.samples_layers) sample_.emplace(executable_);
+  }
 
   [[nodiscard]] const Executable* executable() const override { return &executable_; }
 
@@ -126,6 +130,7 @@ class ChipProgram : public Runnable {
     if (!executable_.main.cores.empty()) {
       execute(executable_.main, main_, command, "simulate", progress, report);
     }
+    if (sample_) sample_->complete(report);
     for (size_t i = 0; i < tensors.outputs.size(); ++i) {
       const ChipStorage& output = *tensors.outputs[i];
       charge(&driver::Device::copy_to_host, executable_.outputs[i].name, output.memory(),
@@ -204,7 +209,9 @@ class ChipProgram : public Runnable {
       }
     }
     if (!executable_.setup.cores.empty()) setup_ = device_.load_code(executable_.setup.cores);
-    if (!executable_.main.cores.empty()) main_ = device_.load_code(executable_.main.cores);
+    if (!executable_.main.cores.empty()) {
+      main_ = device_.load_code(sample_ ? sample_->cores() : executable_.main.cores);
+    }
     // The queue runs in order, so an empty transfer's fence stands for the code's.
     finish(device_, device_.copy_to_device({}, {}), "upload", progress);
     is_resident_ = true;
@@ -276,6 +283,7 @@ class ChipProgram : public Runnable {
   const Executable executable_;
   const std::vector<Report::Kernel> kernels_;
   History history_;
+  std::optional<LayerSample> sample_;
   std::optional<Steering> steering_;  ///< of the latest launch, if that had no values
   bool is_resident_ = false;
   Memory prepared_;
@@ -344,6 +352,7 @@ std::unique_ptr<Backend> open_chip(const Chip& chip, Target target, const Device
   if (options.timing_only) {
     probes.steered = std::make_shared<Steered>();
     probes.routing_skew = options.routing_skew;
+    probes.samples_layers = options.samples_layers;
     platform.detail = [now = probes.steered](int64_t core, int64_t word) {
       return now->steering->detail(*now->code, core, word);
     };

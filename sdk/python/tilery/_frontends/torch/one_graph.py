@@ -10,6 +10,7 @@ from tilery._base.chip import Chip
 from tilery._frontends.common.runtime import Bytes, Operand
 from tilery._frontends.torch.execution.estimator import Estimator
 from tilery._frontends.torch.partition.segment import Segment
+from tilery._frontends.torch.partition.stages import Values
 from tilery._frontends.torch.whole_model import Model, run_call
 from tilery._native import Error
 
@@ -20,6 +21,11 @@ class Recorder(Estimator):
     def __init__(self) -> None:
         super().__init__(Chip.load("tiny"))  # graphs know no chip
         self.launched: list[tuple[Segment, Sequence[Operand]]] = []
+        self.arguments: dict[str, Any] = {}  # of the latest, by their names in its graph
+
+    def launch(self, segment: Segment, values: Values) -> _native.Report:
+        self.arguments = {port.name: values[port.node] for port in segment.inputs}
+        return super().launch(segment, values)
 
     def refuses_loops(self, segments: Iterable[Any]) -> str | None:
         return None
@@ -31,8 +37,10 @@ class Recorder(Estimator):
         return self.native.empty_report()
 
 
-def capture_segment(model: Model, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Segment:
-    """Refuses a model that is not one launch, or that leaves an operator to the host."""
+def capture_launch(
+    model: Model, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> tuple[Segment, dict[str, Any]]:
+    """The segment and its arguments. Refuses a call that is not one launch, wholly on the chip."""
     recorder = Recorder()
     try:
         report = run_call(model, args, kwargs, recorder, strict=True)[1]._native
@@ -44,4 +52,8 @@ def capture_segment(model: Model, args: Sequence[Any], kwargs: Mapping[str, Any]
         raise Error(report.notes[-1])
     if len(recorder.launched) != 1:
         raise Error(f"the model takes {len(recorder.launched)} launches, not one")
-    return recorder.launched[0][0]
+    return recorder.launched[0][0], recorder.arguments
+
+
+def capture_segment(model: Model, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Segment:
+    return capture_launch(model, args, kwargs)[0]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import json
-import math
 import warnings
 from typing import Any
 
@@ -12,11 +11,10 @@ import torch
 import transformers
 
 from tilery._base.causes import failing_as
-from tilery._frontends.torch.one_graph import capture_segment
-from tilery._frontends.torch.partition.segment import Segment
 from tilery._native import Error
-from tilery._workloads.llm import cut, kv_cache, stepping
+from tilery._workloads.llm import kv_cache, stepping, survey, tracing
 from tilery._workloads.llm.decoder import Decoder
+from tilery._workloads.llm.meta_runs import without_values
 from tilery._workloads.llm.steps import Captured, Outline, Step
 from tilery._workloads.llm.text_part import TextPart
 from tilery._workloads.models import libraries
@@ -72,12 +70,6 @@ def _fix_frequencies(model: Any) -> None:
             )
 
 
-def _output_weights(model: Any) -> list[str]:
-    """Every name that they have, since they may be tied to the embedding table."""
-    own = set((model.get_output_embeddings() or torch.nn.Identity()).parameters())
-    return [name for name, x in model.named_parameters(remove_duplicate=False) if x in own]
-
-
 def _notes(fields: dict[str, Any], weight_type: str) -> list[str]:
     """On how the model that is timed may differ from the checkpoint."""
     notes = [quantisation_note(scheme, weight_type)] if (scheme := scheme_of(fields)) else []
@@ -90,7 +82,7 @@ def _notes(fields: dict[str, Any], weight_type: str) -> list[str]:
 
 
 class Tracer:
-    def __init__(self, decoder: Decoder, dtype: str, int8_weights: bool, whole: bool) -> None:
+    def __init__(self, decoder: Decoder, dtype: str, int8_weights: bool) -> None:
         self._name = decoder.name
         with (
             failing_as(f"cannot load {decoder.name}", also_ours=True),
@@ -98,23 +90,16 @@ class Tracer:
             torch.device("meta"),
         ):
             self._model = model = build(decoder, getattr(torch, dtype))
-            path, layers = ("", []) if whole else cut.find_layers(model)
-            repeats = cut.count_repeats(layers, model.config)
             parameters = sum(weight.numel() for weight in model.parameters())
             if int8_weights:
-                others = [layer for n, layer in enumerate(layers) if n not in repeats]
-                store_as_int8(model, frozenset(m for layer in others for m in layer.modules()))
+                store_as_int8(model)
             self.outline = Outline(
                 parameters=parameters,
-                layers_path=path,
-                repeats=[repeats.get(number, 0) for number in range(len(layers))],
-                output_weights=_output_weights(model),
                 windows=kv_cache.windows(model.config),
                 positions=getattr(model.config, "max_position_embeddings", None),
                 has_position_table=not getattr(model.config, "rope_parameters", None),
                 notes=_notes(json.loads(decoder.config or "{}"), "int8" if int8_weights else dtype),
             )
-            cut.skip_others(model, layers, list(repeats))
             _fix_frequencies(model)
             stepping.add_masking(model)
             model.register_forward_hook(_likeliest)
@@ -122,24 +107,17 @@ class Tracer:
     def capture(self, step: Step) -> Captured:
         """The graph takes tokens, updates the cache, and gives each sequence's next token."""
         with failing_as(f"cannot capture {self._name}", also_ours=True), _quietly():
-            segment = self._trace(step)
+            with without_values():
+                cache = stepping.shaped_cache(self._model, step.batch, step.context)
+                kinds = survey.equal_layers(self._model, self._arguments(cache, step))
+                arguments = self._arguments(cache, step)
+            graph, segment = tracing.trace(self._model, arguments, kinds)
             if not segment.updates:
                 raise Error("it keeps nothing in its cache, so it is not a decoder")
-        tensors = [
-            (port.name, math.prod(port.layout.shape) * port.layout.dtype.itemsize, port.is_weight)
-            for port in segment.inputs
-        ]
-        return Captured(segment.graph.to_text(), tensors)
+        return Captured(graph.to_text())
 
-    def _trace(self, step: Step) -> Segment:
-        model = self._model
-        with torch.device("meta"), torch.no_grad():
-            cache = stepping.shaped_cache(model, step.batch, step.context)
-            tokens = torch.zeros(step.batch, step.prompt or 1, dtype=torch.int64)
-            if step.prompt:
-                arguments = stepping.prefill_arguments(model, cache, tokens)
-            else:
-                arguments = stepping.decode_arguments(
-                    model, cache, tokens, torch.zeros_like(tokens)
-                )
-        return capture_segment(model, (), arguments)
+    def _arguments(self, cache: Any, step: Step) -> dict[str, Any]:
+        tokens = torch.zeros(step.batch, step.prompt or 1, dtype=torch.int64)
+        if step.prompt:
+            return stepping.prefill_arguments(self._model, cache, tokens)
+        return stepping.decode_arguments(self._model, cache, tokens, torch.zeros_like(tokens))

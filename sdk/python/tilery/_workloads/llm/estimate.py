@@ -63,7 +63,7 @@ def estimate_llm(
     steps = {
         context: programs.simulate(Step(request.batch, context), packed) for context in samples
     }
-    notes += _method(outline, request, list(samples))
+    notes += _method(request, list(samples))
     if copied > 0:
         notes.append(
             "Decoding reads a second copy of the matrices, as there is room. Packed into whole "
@@ -111,15 +111,9 @@ def check_length(name: str, outline: Outline, request: Request) -> list[str]:
     return [f"{excess}."]
 
 
-def _method(outline: Outline, request: Request, contexts: list[int]) -> list[str]:
+def _method(request: Request, contexts: list[int]) -> list[str]:
     """What was simulated, and what was inferred."""
     notes = []
-    if outline.kept_layers < len(outline.repeats):
-        repeated = [f"layer {n} counts {x} times" for n, x in enumerate(outline.repeats) if x > 1]
-        notes.append(
-            f"{outline.kept_layers} of the {len(outline.repeats)} layers were simulated; "
-            f"{', '.join(repeated)}."
-        )
     if request.prefill_launches > 1:
         notes.append(
             f"Prompts are read {request.prefill.batch:,} at a time, in "

@@ -1,4 +1,4 @@
-"""A cut-down decoder's graphs, from the cache on disk or else captured."""
+"""A decoder's graphs, from the cache on disk or else captured."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from tilery._base import progress
 from tilery._base.identity import code_identity
 from tilery._native import Error
 from tilery._workloads.llm.decoder import Decoder
-from tilery._workloads.llm.steps import Captured, Outline, OutputAsInput, Step
+from tilery._workloads.llm.steps import Captured, Outline, Step
 
 if TYPE_CHECKING:
     from tilery._workloads.llm.capture import Tracer
@@ -31,11 +31,10 @@ class Graphs:
         dtype: str = "bfloat16",
         int8_weights: bool = False,
         use_cache: bool = True,
-        whole: bool = False,
     ) -> None:
-        """`dtype` is PyTorch's name. With `whole`, no layer is left out."""
+        """`dtype` is PyTorch's name."""
         self.decoder = Decoder.find(model) if isinstance(model, str) else model
-        self.dtype, self.int8_weights, self._whole = dtype, int8_weights, whole
+        self.dtype, self.int8_weights = dtype, int8_weights
         self._cache = _native.Cache.open() if use_cache else None
         self._captured: dict[Step, Captured] = {}
         # As plain data, all that has been asked for. Another of these can start from it.
@@ -47,14 +46,10 @@ class Graphs:
 
     def of(self, step: Step) -> Captured:
         if step not in self._captured:
-            self._captured[step] = self._capture(step)
+            self._captured[step] = Captured(
+                **self._recall(repr(step), lambda: self._tracer.capture(step))
+            )
         return self._captured[step]
-
-    def _capture(self, step: Step) -> Captured:
-        if isinstance(step, OutputAsInput):
-            usual = self.of(Step(*dataclasses.astuple(step)))
-            return usual.with_inputs(self.outline.output_weights)
-        return Captured(**self._recall(repr(step), lambda: self._tracer.capture(step)))
 
     @functools.cached_property
     def _tracer(self) -> Tracer:
@@ -63,7 +58,7 @@ class Graphs:
         # This takes seconds, for PyTorch and transformers.
         from tilery._workloads.llm.capture import Tracer
 
-        return Tracer(self.decoder, self.dtype, self.int8_weights, self._whole)
+        return Tracer(self.decoder, self.dtype, self.int8_weights)
 
     def _recall(self, what: str, make: Callable[[], Any]) -> dict[str, Any]:
         if what not in self.known:
@@ -74,9 +69,7 @@ class Graphs:
         if self._cache is None:
             return dataclasses.asdict(make())
         model = self.decoder.config or self.decoder.name
-        key = json.dumps(
-            [_FORMAT, _versions(), model, self.dtype, self.int8_weights, self._whole, what]
-        )
+        key = json.dumps([_FORMAT, _versions(), model, self.dtype, self.int8_weights, what])
         text = self._cache.find(key)
         if text is None:
             text = json.dumps(dataclasses.asdict(make()))

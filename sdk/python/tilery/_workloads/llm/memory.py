@@ -1,4 +1,4 @@
-"""The DRAM that a whole model needs, from the executables of a cut-down one."""
+"""The DRAM that a model needs, with the programs of both phases."""
 
 from __future__ import annotations
 
@@ -8,15 +8,12 @@ import itertools
 import math
 from dataclasses import dataclass
 
-from tilery._native import MAX_CHIPS, Error, Tensor, binary_size
-from tilery._workloads.llm.programs import Program, Programs
+from tilery._native import MAX_CHIPS, Error, Executable, binary_size
+from tilery._workloads.llm.programs import Programs
 from tilery._workloads.llm.request import Request
-from tilery._workloads.llm.steps import OutputAsInput, Step
 
 # Compiling for many chips is slow, and a refusal should not be.
 _MAX_COUNTS_COMPILED = 3
-# So many equal layers between the first and the last are one loop, with about the code of one.
-_LOOPED_REPEATS = 6
 
 
 @dataclass(frozen=True)
@@ -46,29 +43,23 @@ def measure(programs: Programs, request: Request, packed: bool = False) -> Memor
     least = _lower_bound(programs, request, programs.settings.num_chips)
     if least.spare < 0:
         return least
-    steps = [(request.prefill, False), (request.last_step, packed)]
-    both = [programs.build(*step) for step in steps]
+    prefill = programs.build(request.prefill).executable
+    decode = programs.build(request.last_step, packed).executable
+    both, chips = (prefill, decode), programs.settings.num_chips
     # A weight that the two programs shard differently is there twice.
     weights = {
-        (x.name, x.block_size): _whole_bytes(programs, x)
-        for program in both
-        for x in program.executable.inputs
+        (x.name, x.block_size): x.bytes_on_chip(chips)
+        for executable in both
+        for x in executable.inputs
         if x.is_weight
     }
-    activations = max(program.executable.workspace_bytes for program in both)
     return Memory(
         weights=sum(weights.values()),
-        cache=sum(_whole_bytes(programs, x) for x in both[1].executable.inputs if x.is_updated),
-        prepared=sum(_prepared(programs, *step) for step in steps),
-        workspace=activations + sum(_code(programs, program) for program in both),
+        cache=sum(x.bytes_on_chip(chips) for x in decode.inputs if x.is_updated),
+        prepared=sum(x.prepared_bytes for x in both),
+        workspace=max(x.workspace_bytes for x in both) + sum(_code(x, chips) for x in both),
         capacity=least.capacity,
     )
-
-
-def _whole_bytes(programs: Programs, tensor: Tensor) -> int:
-    """On one chip, with those of the layers that it stands for."""
-    size = tensor.bytes_on_chip(programs.settings.num_chips)
-    return size * programs.graphs.outline.times(tensor.name)
 
 
 def shares_cache(programs: Programs, request: Request) -> bool:
@@ -82,38 +73,16 @@ def shares_cache(programs: Programs, request: Request) -> bool:
 
 def _lower_bound(programs: Programs, request: Request, count: int) -> Memory:
     """The tensors alone, with no compiling. One that `count` chips do not divide stays whole."""
-    outline, sizes = programs.graphs.outline, {True: 0, False: 0}
-    for name, size, is_weight in programs.graphs.of(request.last_step).tensors:
-        sizes[is_weight] += (size if size % count else size // count) * outline.times(name)
+    sizes = {True: 0, False: 0}
+    for size, is_weight in programs.graphs.of(request.last_step).graph.input_sizes():
+        sizes[is_weight] += size if size % count else size // count
     return Memory(sizes[True], sizes[False], 0, 0, programs.chip._native.dram_capacity)
 
 
-def _prepared(programs: Programs, step: Step, packed: bool) -> int:
-    """All is taken to come from the layers, but for a packed copy of the output's matrix."""
-    program, outline = programs.build(step, packed), programs.graphs.outline
-    weights = [x for x in program.executable.inputs if x.is_weight]
-    layers = [x for x in weights if outline.layer_of(x.name) is not None]
-    prepared = program.executable.prepared_bytes
-    kept = sum(x.bytes_on_chip(programs.settings.num_chips) for x in layers)
-    if not kept or outline.kept_layers == len(outline.repeats):
-        return prepared
-    of_layers = prepared
-    if packed:  # only the compiler knows how far it pads that copy
-        without = programs.build(OutputAsInput(*dataclasses.astuple(step)), packed)
-        of_layers = min(without.executable.prepared_bytes, prepared)
-    whole = sum(_whole_bytes(programs, x) for x in layers)
-    return prepared - of_layers + of_layers * whole // kept
-
-
-def _code(programs: Programs, program: Program) -> int:
+def _code(executable: Executable, chips: int) -> int:
     """With the padding between tensors, and the tokens that go in and come out."""
-    executable, outline = program.executable, programs.graphs.outline
-    kept = [x for x in executable.inputs if x.is_weight or x.is_updated]
-    held = sum(x.bytes_on_chip(programs.settings.num_chips) for x in kept)
-    rest = executable.dram_bytes() - held - executable.workspace_bytes - executable.prepared_bytes
-    if not outline.repeats or max(outline.repeats) >= _LOOPED_REPEATS:
-        return rest
-    return rest * len(outline.repeats) // outline.kept_layers
+    held = sum(x.bytes_on_chip(chips) for x in executable.inputs if x.is_weight or x.is_updated)
+    return executable.dram_bytes() - held - executable.workspace_bytes - executable.prepared_bytes
 
 
 def largest_batch(programs: Programs, request: Request) -> int:

@@ -1,4 +1,4 @@
-"""Compiling a cut-down model's steps, and scaling their reports to the whole model."""
+"""Compiling a model's steps, and timing them."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from tilery._base.progress import observe
 from tilery._base.settings import Settings
 from tilery._report.report import Report
 from tilery._workloads.llm.graphs import Graphs
-from tilery._workloads.llm.steps import Outline, Step
+from tilery._workloads.llm.steps import Step
 
 PACK_WEIGHTS = "compiler.pack_weights"
-# Whether the whole model fits is worked out apart, so the compiler gets all the room it can have.
+# Whether both phases fit together is worked out apart, so the compiler gets all the room there is.
 _MAX_DRAM = 2**40
 
 
@@ -50,25 +50,17 @@ class Programs:
             self._built[step, packed] = Program(executable, options, seconds, graph.was_on_disk)
         return self._built[step, packed]
 
-    def simulate(self, step: Step, packed: bool = False) -> Report:
-        """One launch of the whole model."""
-        program = self.build(step, packed)
+    def simulate(self, step: Step, packed: bool = False, samples_layers: bool = True) -> Report:
+        """One launch."""
+        program, skew = self.build(step, packed), self.settings.routing_skew
         work = f"prefill of {step.prompt}" if step.prompt else f"decode at {step.context}"
-        name = f"{work} tokens, distinct layers only"
         report = _native.time_main_program(
-            self.chip._native, program.executable, self.settings.routing_skew, observe, name
+            self.chip._native, program.executable, skew, samples_layers, observe, f"{work} tokens"
         )
-        return _whole(report, program, self.graphs.outline)
-
-
-def _whole(cut_down: _native.Report, program: Program, outline: Outline) -> Report:
-    """Counts each kernel as often as the whole model has the layer that it came from."""
-    report = _native.repeat_kernels(cut_down, list(map(outline.times, cut_down.kernel_sources())))
-    unread = _native.unread_bytes(program.executable, cut_down)
-    for tensor, spared in zip(program.executable.inputs, unread, strict=True):
-        report.tensor_bytes += (outline.times(tensor.name) - 1) * (tensor.needed_bytes - spared)
-        report.held_bytes += (outline.times(tensor.name) - 1) * tensor.bytes
-    report.workload.options = program.options
-    report.compile_seconds = program.compile_seconds
-    report.cache_hits, report.cache_misses = int(program.was_cached), int(not program.was_cached)
-    return Report(report)
+        report.workload.options = program.options
+        report.compile_seconds = program.compile_seconds
+        report.cache_hits, report.cache_misses = (
+            int(program.was_cached),
+            int(not program.was_cached),
+        )
+        return Report(report)

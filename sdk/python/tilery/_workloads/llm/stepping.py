@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import inspect
 import sys
-import traceback
 from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
 from transformers import Cache
 
-from tilery._base.causes import location
 from tilery._native import Error
 from tilery._workloads.llm import kv_cache, loose_state
 from tilery._workloads.llm.steps import CACHE_NAMES
@@ -41,21 +38,6 @@ def add_masking(model: Any) -> None:
     model.register_forward_hook(after, with_kwargs=True)
 
 
-class _ForShapes(TorchFunctionMode):
-    """Meta tensors have no values. Counts that are read from one are all in the first part."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name = getattr(func, "__name__", "")
-        if name == "tolist" and args[0].is_meta:
-            return torch.zeros_like(args[0], device="cpu").tolist()
-        if name == "split" and isinstance(args[1], list) and not any(args[1]):
-            args = args[0], [len(args[0]), *args[1][1:]], *args[2:]
-        if name == "nonzero" and args[0].is_meta:
-            place = location([x for x in traceback.extract_stack() if x.name == "forward"])
-            raise Error(f"its shapes depend on values, through nonzero{place}")
-        return func(*args, **(kwargs or {}))
-
-
 def shaped_cache(model: Any, batch: int, length: int) -> Any:
     """For `length` positions, on the default device. Only running the model tells its shapes."""
     cache = kv_cache.new_cache(model.config, length)
@@ -63,7 +45,7 @@ def shaped_cache(model: Any, batch: int, length: int) -> Any:
         torch.zeros(batch, 1, dtype=torch.int64),
         loose_state.attributes_of(model),
     )
-    with torch.no_grad(), _ForShapes():
+    with torch.no_grad():
         if own_class := _own_cache_class(model):
             layers, cache = cache.layers, own_class()
             model(**prefill_arguments(model, cache, tokens))

@@ -24,17 +24,16 @@ class _Rows(nn.Module):
         return integers.to(torch.int8), scales
 
 
-def store_as_int8(model: nn.Module, spared: frozenset[nn.Module] = frozenset()) -> int:
+def store_as_int8(model: nn.Module) -> int:
     """Converts each matrix, stack of matrices and filter in place, and returns how many there were.
 
     Embedding tables, and weights tied to them, stay: a look-up reads few rows, and the set-up
-    program would widen the whole table for it. So do the weights of `spared` modules.
+    program would widen the whole table for it.
     """
     tables = {m.weight for m in model.modules() if isinstance(m, nn.Embedding | nn.EmbeddingBag)}
     chosen = [
         (module, name, weight)
         for module in model.modules()
-        if module not in spared
         for name, weight in module.named_parameters(recurse=False)
         if weight.is_floating_point()
         and "bias" not in name

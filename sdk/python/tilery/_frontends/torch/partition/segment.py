@@ -165,6 +165,11 @@ class Segment(BaseSegment[fx.Node, fx.Node]):
                 port.users.pop(node, None)
             raise
 
+    def calls_of(self, operator: object) -> list[tuple[Any, Any]]:
+        """The arguments and the result of each, with arrays for tensors."""
+        nodes = [x for x in self._arrays if getattr(x, "target", None) is operator]
+        return [(fx.map_arg(x.args, self._arrays.__getitem__), self._arrays[x]) for x in nodes]
+
     def labels(self) -> list[str]:
         return [port.describe() for port in self.inputs]
 

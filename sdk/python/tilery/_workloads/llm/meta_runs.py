@@ -1,0 +1,76 @@
+"""Running a model eagerly on the meta device, for its shapes."""
+
+from __future__ import annotations
+
+import contextlib
+import traceback
+from collections.abc import Hashable, Iterator
+from typing import Any, NamedTuple
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from tilery._base.causes import location
+from tilery._native import Error
+
+
+class Form(NamedTuple):
+    """All that there is to a tensor without values."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: torch.dtype
+
+    @staticmethod
+    def of(tensor: torch.Tensor) -> Form:
+        return Form(tuple(tensor.shape), tensor.stride(), tensor.dtype)
+
+
+class _ForShapes(TorchFunctionMode):
+    """Meta tensors have no values. Counts that are read from one are all in the first part."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = getattr(func, "__name__", "")
+        if name == "tolist" and args[0].is_meta:
+            return torch.zeros_like(args[0], device="cpu").tolist()
+        if name == "split" and isinstance(args[1], list) and not any(args[1]):
+            args = args[0], [len(args[0]), *args[1][1:]], *args[2:]
+        if name == "nonzero" and args[0].is_meta:
+            place = location([x for x in traceback.extract_stack() if x.name == "forward"])
+            raise Error(f"its shapes depend on values, through nonzero{place}")
+        return func(*args, **(kwargs or {}))
+
+
+def _key(value: Any) -> Hashable:
+    if isinstance(value, list | tuple):
+        return tuple(map(_key, value))
+    return (
+        (Form.of(value), value.is_meta) if isinstance(value, torch.Tensor) else (type(value), value)
+    )
+
+
+class _Remembering(TorchDispatchMode):
+    """PyTorch works out a result's form in Python, slowly, and every layer asks for the same."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._forms: dict[Hashable, Form] = {}
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func.is_view or func._schema.is_mutable:
+            return func(*args, **kwargs)
+        key = func, _key(args), _key(list(kwargs.items()))
+        if form := self._forms.get(key):
+            return torch.empty_strided(form.shape, form.strides, dtype=form.dtype, device="meta")
+        result = func(*args, **kwargs)
+        if isinstance(result, torch.Tensor) and result.is_meta:
+            self._forms[key] = Form.of(result)
+        return result
+
+
+@contextlib.contextmanager
+def without_values() -> Iterator[None]:
+    with torch.device("meta"), torch.no_grad(), _ForShapes(), _Remembering():
+        yield

@@ -1,0 +1,138 @@
+"""The graph of a whole model, for the cost of tracing one layer of each kind.
+
+PyTorch takes half a second to trace a layer. So each that equals an earlier one is traced as a
+single operator, and then given a copy of that one's nodes.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import nn
+
+from tilery import _native
+from tilery._frontends.torch.lowerings.registry import Call, lowers
+from tilery._frontends.torch.one_graph import capture_launch
+from tilery._frontends.torch.partition.segment import Segment
+from tilery._ops.array import Array
+from tilery._workloads.llm.survey import Layer, by_place
+
+# Its results stand for the first `count` tensors, at an edge of the numbered layer.
+torch.library.define("tilery::layer_edge", "(Tensor[] given, int count, int layer) -> Tensor[]")
+_layer_edge = torch.ops.tilery.layer_edge.default
+
+
+@torch.library.register_fake("tilery::layer_edge")  # type: ignore[untyped-decorator]
+def _(given: Sequence[torch.Tensor], count: int, layer: int) -> list[torch.Tensor]:
+    return [x.new_empty_strided(x.shape, x.stride()) for x in given[:count]]
+
+
+@lowers(_layer_edge)
+def _lower_edge(call: Call, given: Sequence[Array], count: int, layer: int) -> list[Array]:
+    return [Array(x.graph, x.graph.reshape(x.value, x.shape)) for x in given[:count]]
+
+
+def _result(layer: Layer, tensors: list[torch.Tensor]) -> Any:
+    rest = list(tensors)
+    results = tuple(None if form is None else rest.pop(0) for form in layer.results)
+    return results if layer.returns_tuple else results[0]
+
+
+@contextlib.contextmanager
+def _with_edges(layer: Layer, number: int) -> Iterator[None]:
+    def begin(_: nn.Module, args: Any, kwargs: dict[str, Any]) -> Any:
+        given = by_place(args, kwargs)
+        marked = _layer_edge([given[x] for x in layer.places], len(layer.places), number)
+        given.update(zip(layer.places, marked, strict=True))
+        return tuple(given[n] for n in range(len(args))), {key: given[key] for key in kwargs}
+
+    def end(_: nn.Module, __: object, result: Any) -> Any:
+        tensors = [x for x in (result if layer.returns_tuple else [result]) if x is not None]
+        return _result(layer, _layer_edge(tensors, len(tensors), number))
+
+    module = layer.module
+    with (
+        module.register_forward_pre_hook(begin, with_kwargs=True),
+        module.register_forward_hook(end),
+    ):
+        yield
+
+
+@contextlib.contextmanager
+def _as_one_operator(layer: Layer, number: int) -> Iterator[None]:
+    forms, places = [tuple(x) for x in layer.results if x is not None], layer.places
+
+    def call(_: nn.Module, *args: Any, **kwargs: Any) -> Any:
+        given = [args[x] if isinstance(x, int) else kwargs[x] for x in places]
+        like = [given[0].new_empty_strided(shape, strides, dtype=x) for shape, strides, x in forms]
+        return _result(layer, _layer_edge(like + given, len(like), number))
+
+    own = type(layer.module)
+    layer.module.__class__ = type(own.__name__, (own,), {"__call__": call})
+    try:
+        yield
+    finally:
+        layer.module.__class__ = own
+
+
+def _paths(value: object, path: str, seen: set[int]) -> Iterator[tuple[torch.UntypedStorage, str]]:
+    """Of the tensors that it holds, as the front end names them."""
+    if isinstance(value, torch.Tensor):
+        yield value.untyped_storage(), path.lstrip(".")
+    elif id(value) not in seen:
+        seen.add(id(value))
+        parts = value if isinstance(value, dict) else getattr(value, "__dict__", {})
+        for key, part in enumerate(value) if isinstance(value, list | tuple) else parts.items():
+            is_hidden = key in ("_modules", "_parameters", "_buffers")
+            yield from _paths(part, path if is_hidden else f"{path}.{key}", seen)
+
+
+def _calls(
+    segment: Segment,
+    layers: Sequence[tuple[Layer, int]],
+    name_in_graph: Mapping[torch.UntypedStorage, str],
+    path_of: Callable[[torch.UntypedStorage], str | None],
+) -> list[_native.LayerCall]:
+    edges = collections.defaultdict(list)
+    for (given, count, number), results in segment.calls_of(_layer_edge):
+        edges[number].append(([x.value for x in given], [x.value for x in results], count))
+    calls = []
+    for number, (layer, like) in enumerate(layers):
+        call = _native.LayerCall()
+        call.module, call.like = layer.path, like
+        if like == number:
+            (call.arguments, call.parameters, _), (call.returned, call.results, _) = edges[number]
+        else:
+            ((given, call.results, count),) = edges[number]
+            call.arguments = given[count:]
+        pairs = zip(layers[like][0].tensors, layer.tensors, strict=True)
+        storages = [(theirs.untyped_storage(), own.untyped_storage()) for theirs, own in pairs]
+        call.tensors = {
+            name: path_of(own) or f"{layer.path}.{name}"
+            for theirs, own in storages
+            if (name := name_in_graph.get(theirs))
+        }
+        calls.append(call)
+    return calls
+
+
+def trace(
+    model: nn.Module, arguments: Mapping[str, Any], kinds: Sequence[Sequence[Layer]]
+) -> tuple[_native.Graph, Segment]:
+    """`kinds` are its sets of equal layers. The segment is of only those that were traced."""
+    layers: list[tuple[Layer, int]] = []  # each with the number of the first of its kind
+    for kind in kinds:
+        layers += [(layer, len(layers)) for layer in kind]
+    with contextlib.ExitStack() as stack:
+        for number, (layer, like) in enumerate(layers):
+            stack.enter_context(
+                (_with_edges if like == number else _as_one_operator)(layer, number)
+            )
+        segment, tensors = capture_launch(model, (), arguments)
+    names = {tensor.untyped_storage(): name for name, tensor in tensors.items()}
+    paths = dict([*_paths(model, "", set()), *_paths(dict(arguments), "", set())])
+    return segment.graph.write_out_calls(_calls(segment, layers, names, paths.get)), segment

@@ -1,0 +1,93 @@
+#include "runtime/layer_loops.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+
+#include "tilery/arch/error.hpp"
+
+namespace tilery::runtime {
+namespace {
+
+using arch::Opcode;
+
+// The first iteration has nothing prefetched, so it stands for no other.
+constexpr double kMinKept = 2;
+// A small layer lasts only a few of DRAM's refresh intervals, so each takes its own time. But it is
+// quick to simulate too, and iterations are kept until they have moved so much.
+constexpr double kSampleBytes = 1 << 28;
+
+void set_count(std::span<arch::Word> loop, size_t count) {
+  std::optional<arch::Instruction> instruction = arch::decode(loop);
+  if (!instruction || instruction->settings.empty()) throw Error("a loop over layers has no count");
+  instruction->settings.front().operand = static_cast<int64_t>(count);
+  std::vector<arch::Word> words;
+  arch::encode(*instruction, words);
+  std::ranges::copy(words, loop.begin());
+}
+
+}  // namespace
+
+std::vector<LayerLoop> LayerLoop::all_of(const Executable::Code& code) {
+  std::vector<LayerLoop> loops;
+  for (size_t i = 0; i < code.kernels.size(); ++i) {
+    const auto back = static_cast<size_t>(code.kernels[i].shares_code);
+    if (back == 0) continue;
+    if (code.kernels[i - 1].shares_code == 0) loops.push_back({i - back, back});
+    loops.back().iterations = (i + 1 - loops.back().first) / loops.back().length;
+  }
+  return loops;
+}
+
+LayerLoop::Words LayerLoop::words(const Executable::Code& code, size_t core) const {
+  const std::vector<arch::Word>& all = code.cores[core];
+  Words found{.past = code.kernels[first + length].first_word[core]};
+  for (int64_t at = 0, depth = 0; at < found.past; at += arch::instruction_words(all[at])) {
+    const auto opcode = static_cast<Opcode>(all[at] & 0xff);
+    if (opcode == Opcode::loop && depth++ == 0) {
+      found.loop = at;
+      found.body = at + arch::instruction_words(all[at]);
+    }
+    if (opcode == Opcode::end && --depth == 0) found.end = at;
+  }
+  if (found.end <= found.loop) throw Error("the executable's layers share code, but have no loop");
+  return found;
+}
+
+LayerSample::LayerSample(const Executable& executable) : cores_(executable.main.cores) {
+  double bytes = 1;
+  for (const Executable::Tensor& input : executable.inputs) {
+    bytes += static_cast<double>(input.needed_bytes);
+  }
+  for (const LayerLoop& loop : LayerLoop::all_of(executable.main)) {
+    const auto all = static_cast<double>(loop.iterations);
+    const double kept = std::max(kMinKept, std::ceil(all * kSampleBytes / bytes));
+    if (kept >= all) continue;
+    const Cut& cut = cuts_.emplace_back(Cut{loop, static_cast<size_t>(kept)});
+    for (size_t core = 0; core < cores_.size(); ++core) {
+      set_count(std::span(cores_[core]).subspan(loop.words(executable.main, core).loop), cut.kept);
+    }
+  }
+}
+
+void LayerSample::complete(Report& report) const {
+  for (const auto& [loop, kept] : cuts_) {
+    const auto kernels =
+        std::span(report.kernels).subspan(loop.first, loop.length * loop.iterations);
+    const size_t simulated = loop.length * kept;
+    // The mark that follows the loop names the last kernel of all.
+    kernels[simulated - 1].counters = kernels.back().counters;
+    for (size_t i = simulated; i < kernels.size(); ++i) {
+      const Report::Kernel& like = kernels[i - (simulated - loop.length)];
+      kernels[i].counters = like.counters;
+      kernels[i].flops = like.flops;
+      kernels[i].runs = like.runs;
+      report.counters += like.counters;
+    }
+    report.notes.emplace_back(
+        "Equal layers are one loop. Its first iterations were simulated, and the others are taken "
+        "to repeat them.");
+  }
+}
+
+}  // namespace tilery::runtime
