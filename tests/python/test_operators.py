@@ -235,3 +235,16 @@ def test_an_index_out_of_range_raises(name, target):
 @pytest.mark.parametrize("shape", [(), (3,), (2, 3)])
 def test_one_sorted_vector_is_searched_for_values_of_any_rank(shape):
     assert_matches_eager(torch.searchsorted, torch.randn(10).sort().values, torch.randn(shape))
+
+
+def test_a_small_matrix_mixes_streams_as_it_would_from_the_left():
+    def from_the_right(streams, mixing):
+        return (streams.permute(1, 2, 0) @ mixing).permute(2, 0, 1).relu().sum(2)
+
+    def from_the_left(streams, mixing):
+        return (mixing.mT @ streams.transpose(0, 1)).transpose(0, 1).relu().sum(2)
+
+    arguments = torch.randn(4, 8, 1024), torch.randn(8, 4, 4)
+    assert_matches_eager(from_the_right, *arguments, tolerance=1e-4)
+    right, left = (tilery.estimate(f, arguments).cycles for f in (from_the_right, from_the_left))
+    assert right == pytest.approx(left, rel=0.02)

@@ -13,8 +13,28 @@ def mm(call: Call, a: Array, b: Array) -> Array:
     return a.contract("mk,kn->mn", b)
 
 
+def _is_used_transposed(call: Call) -> bool:
+    """Whether all that becomes of the result is a permutation that moves its last axis."""
+    node = call.node
+    while len(node.users) == 1 and (node := next(iter(node.users))) in call.examples:
+        if node.target is aten.permute.default:
+            return bool(call.examples[node].stride(-1) != 1)
+        if (
+            node.target is not aten.view.default
+            or call.examples[node].shape[-1:] != call.shape[-1:]
+        ):
+            break
+    return False
+
+
 @lowers(aten.bmm)
 def bmm(call: Call, a: Array, b: Array) -> Array:
+    # Small matrices that mix a few long streams. A result's columns are stored innermost, where so
+    # few would slow all later work.
+    (_, rows, inner), columns = a.shape, b.shape[2]
+    is_mixing = columns > 1 and max(inner, columns) <= 8 < rows and call.example(0).stride(1) == 1
+    if is_mixing and _is_used_transposed(call):
+        return b.contract("bkn,bmk->bnm", a).permute([0, 2, 1])
     return a.contract("bmk,bkn->bmn", b)
 
 
