@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 
@@ -148,9 +149,14 @@ Executable Executable::interface_of(const Graph& graph) {
   if (!keys.shares.outputs().empty()) executable.key_shares = keys.shares.to_text();
   for (const Value value : graph.inputs()) {
     const auto& input = std::get<ir::Input>(graph.nodes()[value.id].primitive);
-    executable.inputs.push_back({input.name, graph.type(value), input.is_weight});
-    executable.inputs.back().needed_bytes = needs.input_bytes[executable.inputs.size() - 1];
-    executable.inputs.back().masks = keys.masks[executable.inputs.size() - 1];
+    const size_t number = executable.inputs.size();
+    const long double needed =
+        keys.selected[number] * static_cast<long double>(needs.input_bytes[number]);
+    executable.inputs.push_back({.name = input.name,
+                                 .type = graph.type(value),
+                                 .is_weight = input.is_weight,
+                                 .needed_bytes = std::llround(needed),
+                                 .masks = keys.masks[number]});
   }
   for (const auto& [position, value] : graph.updates()) {
     // State that is only read needs no more of a launch than a weight does.

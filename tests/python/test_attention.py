@@ -120,6 +120,17 @@ def test_decoding_attends_to_the_latent_cache_or_to_the_rows_that_it_selects(sel
     assert report["flops"] == 2 * (absorbing + 2 * 8 * selected * (32 + 4 + 32))
 
 
+def test_only_the_keys_that_an_indexer_selects_must_be_read():
+    def decode(q, k, v, labels):
+        chosen = (q[:, :1, :, :4] @ labels).topk(32).indices
+        mask = torch.zeros(2, 1, 1, 256, dtype=torch.bool).scatter(-1, chosen, True)
+        return scaled_dot_product_attention(q, k, v, mask)
+
+    inputs = torch.randn(2, 3, 1, 8), *torch.randn(2, 2, 3, 256, 8), torch.randn(2, 1, 4, 256)
+    report = assert_matches_eager(decode, *inputs)
+    assert report["tensor_bytes"] == 4 * 2 * (3 * 8 * (1 + 2 * 32 + 1) + 4 * 256)
+
+
 @pytest.mark.parametrize("fill", [None, pytest.param(-1e9, marks=pytest.mark.long)])
 def test_a_mask_that_is_passed_in_skips_padding_and_an_estimate_agrees(fill):
     mask = torch.ones(2, 1, 256, 256, dtype=torch.bool).tril()

@@ -6,6 +6,7 @@
 
 #include "associate/associate.hpp"
 #include "fuse/attention/find.hpp"
+#include "fuse/attention/selection.hpp"
 #include "graph/queries.hpp"
 #include "kernel/uses.hpp"
 #include "tilery/arch/numbers.hpp"
@@ -242,19 +243,28 @@ NeededKeys find_needed_keys(const Graph& written) {
   const std::optional<Graph> associated = reassociate(written);
   const Graph& graph = associated ? *associated : written;
   std::vector<AttentionMatch> matches;
-  std::vector<BareMask> masks;
+  std::vector<std::optional<BareMask>> masks;
+  std::vector<double> selected;
   const std::vector<bool> is_knowable = knowable_nodes(graph);
   for (auto& [root, match] : match_attention(graph, [](DType /*dtype*/) { return true; })) {
     std::optional<BareMask> mask = bare_mask(match, is_knowable);
-    if (!mask || std::popcount(mask->axes) > Graph::kMaxRank) continue;
-    masks.push_back(std::move(*mask));
+    if (mask && std::popcount(mask->axes) > Graph::kMaxRank) mask.reset();
+    const double share = mask ? 1 : selected_share(graph, match.trace, match.attention);
+    if (!mask && share == 1) continue;
+    masks.push_back(std::move(mask));
+    selected.push_back(share);
     matches.push_back(std::move(match));
   }
   NeededKeys needed;
   ShareWriter writer(graph, needed.shares);
   for (const std::set<size_t>& readers : sole_readers(graph, matches)) {
     std::vector<int64_t>& outputs = needed.masks.emplace_back();
-    for (const size_t number : readers) outputs.push_back(writer.add(masks[number]));
+    double share = readers.empty() ? 1 : 0;
+    for (const size_t number : readers) {
+      if (const std::optional<BareMask>& mask = masks[number]) outputs.push_back(writer.add(*mask));
+      share = std::max(share, selected[number]);
+    }
+    needed.selected.push_back(share);
   }
   return needed;
 }

@@ -13,6 +13,8 @@ struct NeededKeys {
   Graph shares;
   /// For each input that is read only as masked keys and values, those masks' outputs.
   std::vector<std::vector<int64_t>> masks;
+  /// For each input, the share of it that sparse attention selects for a query, or else 1.
+  std::vector<double> selected;
 };
 
 NeededKeys find_needed_keys(const Graph& written);

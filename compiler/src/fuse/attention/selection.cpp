@@ -1,5 +1,6 @@
 #include "fuse/attention/selection.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "fuse/attention/mask.hpp"
@@ -34,6 +35,16 @@ std::optional<Selection> as_selection(const Graph& graph, const Trace& trace, in
 }
 
 }  // namespace
+
+double selected_share(const Graph& graph, const Trace& trace, const Attention& attention) {
+  const int64_t keys = trace.extents[Attention::kKeyAxis];
+  int64_t count = keys;
+  for (const int term : read_mask(trace.expression, attention.score, trace.extents).flags) {
+    const auto found = as_selection(graph, trace, trace.expression[term].access.buffer);
+    if (found) count = std::min(count, found->count);
+  }
+  return count < keys ? static_cast<double>(count) / static_cast<double>(keys) : 1;
+}
 
 std::optional<Selection> find_selection(const Graph& graph, const Trace& trace,
                                         const Attention& attention) {

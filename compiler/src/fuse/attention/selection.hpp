@@ -18,6 +18,9 @@ struct Selection {
   AffineIndex row;  ///< in terms of the trace's axes
 };
 
+/// The share of its keys, up to 1, that a selection leaves to one query.
+double selected_share(const Graph& graph, const Trace& trace, const Attention& attention);
+
 /// Nothing unless gathering the keys and values moves less than reading them all.
 std::optional<Selection> find_selection(const Graph& graph, const Trace& trace,
                                         const Attention& attention);
