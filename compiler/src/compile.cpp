@@ -81,10 +81,9 @@ class Compiler {
   /// For each kernel of the main program.
   [[nodiscard]] std::vector<CandidateText> chosen() const {
     std::vector<CandidateText> texts;
-    std::map<size_t, size_t> first;
-    for (const size_t index : main_) {
-      const auto [entry, is_new] = first.try_emplace(index, texts.size());
-      texts.push_back(is_new ? choices_[index].text() : texts[entry->second]);
+    for (size_t place = 0; place < main_.size(); ++place) {
+      const size_t first = first_places_.at(main_[place]);
+      texts.push_back(first == place ? choices_[main_[place]].text() : texts[first]);
     }
     return texts;
   }
@@ -140,7 +139,7 @@ class Compiler {
 
   void run(bool pack_weights) {
     // It keeps what it found for layers that then proved irregular.
-    if (std::exchange(packs_weights_, pack_weights) != pack_weights) {
+    if (!mapper_ || mapper_->packs_weights() != pack_weights) {
       mapper_.emplace(schedule_.buffers, chip_.spec(), pack_weights);
     }
     std::vector<Buffer> unplaced;
@@ -213,7 +212,9 @@ class Compiler {
   void list_main() {
     main_ = listed_kernels(schedule_);
     numbers_ = {0};
+    first_places_.clear();
     for (const size_t index : main_) {
+      first_places_.try_emplace(index, numbers_.size() - 1);
       numbers_.push_back(numbers_.back() + (schedule_.kernels[index].producer ? 2 : 1));
     }
   }
@@ -272,11 +273,9 @@ class Compiler {
   void tune() {
     Ranker ranker(present(mapper_), schedule_.buffers, chip_.spec(), interface_, tuning_);
     std::vector<size_t> unpinned;
-    for (size_t place = 0; place < main_.size(); ++place) {
-      if (tuning_.pins.contains(numbers_[place]) ||
-          (!unpinned.empty() && main_[place] <= unpinned.back()))
-        continue;
-      const size_t index = unpinned.emplace_back(main_[place]);
+    for (const auto& [index, place] : first_places_) {
+      if (tuning_.pins.contains(numbers_[place])) continue;
+      unpinned.push_back(index);
       report("tune", 0, main_.size());
       if (tuning_.exhaustive)
         ranker.require_few_mappings(variants_[index], name_of(index, numbers_[place]));
@@ -296,11 +295,11 @@ class Compiler {
 
   Schedule schedule_;
   std::optional<Mapper> mapper_;
-  std::optional<bool> packs_weights_;
   std::vector<std::vector<Variant>> variants_;  ///< of each of the schedule's kernels
   std::vector<Choice> choices_;                 ///< likewise
   std::vector<bool> divided_;                   ///< likewise, on several chips
   std::vector<size_t> main_;                    ///< which of them the main program lists
+  std::map<size_t, size_t> first_places_;       ///< where it first lists each
   std::vector<size_t> numbers_;                 ///< in their names, and an end; a chain takes two
   std::vector<Phases> assembled_;  ///< the schedule's kernels, then those that pack weights
   Executable executable_;

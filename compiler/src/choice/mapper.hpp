@@ -23,6 +23,7 @@ class Mapper {
   Mapper(const std::vector<Buffer>& buffers, const arch::ChipSpec& chip, bool pack_weights)
       : buffers_(buffers), chip_(chip), pack_weights_(pack_weights) {}
 
+  [[nodiscard]] bool packs_weights() const { return pack_weights_; }
   /// Nothing if no tile fits a core. Kernels with the same signature are searched once.
   std::optional<Mapped> best(const Kernel& kernel);
   /// Up to `count` mappings that fit, the fastest first.

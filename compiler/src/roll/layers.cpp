@@ -168,6 +168,14 @@ bool has_many_equal_products(const Graph& graph) {
   });
 }
 
+bool has_layers(const Graph& graph) {
+  if (!has_many_equal_products(graph)) return false;
+  const Sequence sequence(graph);
+  const LayerFinder finder(graph, sequence);
+  return std::ranges::any_of(finder.find(),
+                             [&](const LayerRun& run) { return finder.describe(run).has_value(); });
+}
+
 }  // namespace
 
 std::string Layers::later(std::string source, int64_t layers) const {
@@ -226,7 +234,7 @@ std::optional<Graph> with_outputs_in_layers(const Graph& graph) {
   const auto is_view = [&](const Graph::Output& output) {
     return only_moves(nodes[output.value.id]);
   };
-  if (std::ranges::count_if(graph.outputs(), is_view) < kKeptLayers || !shorten_layers(graph, {})) {
+  if (std::ranges::count_if(graph.outputs(), is_view) < kKeptLayers || !has_layers(graph)) {
     return std::nullopt;
   }
   Graph ordered;
