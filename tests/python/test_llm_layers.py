@@ -125,13 +125,19 @@ def assert_the_sample_stands_for_all(model, chips, step):
     assert (sampled["flops"], sampled["tensor_bytes"]) == (whole["flops"], whole["tensor_bytes"])
     assert sum(kernel["cycles"] for kernel in sampled["kernels"]) == sampled["cycles"]
     for mine, theirs in zip(sampled["kernels"], whole["kernels"], strict=True):
-        assert (mine["source"], mine["flops"]) == (theirs["source"], theirs["flops"])
-        assert mine["cycles"] == pytest.approx(theirs["cycles"], rel=0.1, abs=5000)
+        assert all(mine[key] == theirs[key] for key in ("source", "flops", "launches"))
+        assert mine["cycles"] == pytest.approx(theirs["cycles"], abs=whole["cycles"] / 100)
+    return sampled
 
 
 def test_the_first_iterations_of_a_loop_over_layers_stand_for_the_rest(tmp_path):
     sizes = {"hidden_size": 1024, "intermediate_size": 8192, "num_hidden_layers": 14}
-    assert_the_sample_stands_for_all(write_config(tmp_path, "llama", **sizes), 1, Step(2, 40))
+    path = write_config(tmp_path, "llama", **sizes)
+    kernels = assert_the_sample_stands_for_all(path, 1, Step(2, 40))["kernels"]
+    downs = [x for x in kernels if x["source"].endswith("down_proj")]
+    assert len(downs) < 5
+    assert sum(x["launches"] for x in downs) == 14
+    assert sum(x["flops"] for x in downs) == 14 * 2 * 2 * 8192 * 1024
 
 
 @pytest.mark.long

@@ -3,6 +3,7 @@
 #include "compiling/dry_run.hpp"
 #include "compiling/explanation.hpp"
 #include "interruptible.hpp"
+#include "runtime/layer_loops.hpp"
 #include "tilery/arch/files.hpp"
 
 namespace tilery::python {
@@ -14,7 +15,7 @@ using Tensor = Executable::Tensor;
 
 /// It leaves out the set-up program, which takes the host's time and changes none of the main
 /// program's cycles. The caller has sized each cache to its context, so attention is meant to visit
-/// every key.
+/// every key. A kernel that layers share is listed once.
 Report time_main_program(const Chip& chip, Executable executable, double routing_skew,
                          bool samples_layers, nb::handle observer, const std::string& trace_name) {
   executable.setup = {};
@@ -25,6 +26,7 @@ Report time_main_program(const Chip& chip, Executable executable, double routing
         progress);
   });
   std::erase(report.notes, Report::kTimedAllKeys);
+  runtime::merge_iterations(executable.main, report);
   return report;
 }
 

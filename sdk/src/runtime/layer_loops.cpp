@@ -90,4 +90,23 @@ void LayerSample::complete(Report& report) const {
   }
 }
 
+void merge_iterations(const Executable::Code& code, Report& report) {
+  std::vector<Report::Kernel> merged;
+  std::vector<size_t> places;  // of each kernel, among those
+  for (size_t i = 0; i < code.kernels.size(); ++i) {
+    const Report::Kernel& kernel = report.kernels.at(i);
+    if (code.kernels[i].shares_code == 0) {
+      places.push_back(merged.size());
+      merged.push_back(kernel);
+      continue;
+    }
+    places.push_back(places[i - code.kernels[i].shares_code]);
+    Report::Kernel& first = merged[places.back()];
+    first.launches += kernel.launches;
+    first.flops += kernel.flops;
+    first.counters += kernel.counters;
+  }
+  report.kernels = std::move(merged);
+}
+
 }  // namespace tilery::runtime

@@ -48,4 +48,8 @@ class LayerSample {
   std::vector<std::vector<arch::Word>> cores_;
 };
 
+/// Of a report that has just the code's kernels: lists each kernel of such a loop once, under its
+/// first iteration's name, with a launch for each iteration.
+void merge_iterations(const Executable::Code& code, Report& report);
+
 }  // namespace tilery::runtime
