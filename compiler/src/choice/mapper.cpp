@@ -16,6 +16,7 @@ std::vector<int64_t> with_nest(std::vector<int64_t> key, const Kernel& kernel) {
   };
   add(kernel.extents);
   add(kernel.output.address.steps);
+  add(kernel.last_state ? kernel.last_state->address.steps : Shape{});
   add(kernel.kind());
   key.push_back(static_cast<int64_t>(kernel.reduced));
   for (const Term& term : kernel.expression.terms()) {

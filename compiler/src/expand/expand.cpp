@@ -53,7 +53,9 @@ Expansion expand(const Graph& original, const arch::ChipSpec& chip) {
   const std::optional<Graph> associated = reassociate(original);
   const Graph& ordered = associated ? *associated : original;
   const std::optional<Graph> unsorted = unsort_masks(ordered);
-  const Graph graph = mask_discarded(unsorted ? *unsorted : ordered);
+  const Graph& masked = unsorted ? *unsorted : ordered;
+  const std::optional<Graph> direct = skip_idle_concatenations(masked, chip);
+  const Graph graph = mask_discarded(direct ? *direct : masked);
   std::vector<ir::Node> nodes = graph.nodes();
   for (const Graph::Update& update : original.updates()) {
     std::get<ir::Input>(nodes[graph.inputs()[update.input].id].primitive).is_weight = false;

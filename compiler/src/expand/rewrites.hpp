@@ -44,6 +44,9 @@ std::map<size_t, Value> add_loop(Expansion& expansion, const ir::Node& node,
 /// matter, and its last place tells which it holds. Nothing if there is no such top-k.
 std::optional<Graph> unsort_masks(const Graph& graph);
 
+/// Lets the users of a large concatenation read its parts, if they all can. Nothing if none can.
+std::optional<Graph> skip_idle_concatenations(const Graph& graph, const arch::ChipSpec& chip);
+
 /// Gives zeros to each map that could overflow, at the elements that reach the graph's
 /// results only through maps and then a `select` that discards them.
 Graph mask_discarded(const Graph& graph);

@@ -68,6 +68,11 @@ std::optional<std::vector<size_t>> axes_within(const Kernel& first, int64_t step
   return step == end ? std::optional(axes) : std::nullopt;
 }
 
+bool writes_what_it_uses(const Kernel& writer, const Kernel& user) {
+  const std::vector<int> used = user.buffers();
+  return std::ranges::find_first_of(used, writer.written()) != used.end();
+}
+
 /// The kernel before `reader` that it could best take as its producer; `reader` itself if none.
 size_t find_producer(const Schedule& schedule, const std::vector<Users>& users, size_t reader,
                      const arch::ChipSpec& chip) {
@@ -163,9 +168,9 @@ void bring_producers_close(Schedule& schedule, const arch::ChipSpec& chip) {
     const size_t producer = find_producer(schedule, users, *--reader, chip);
     if (producer == *reader || producer == *(reader - 1)) continue;
     const auto from = std::find(order.begin(), reader, producer);
-    const std::vector<int> buffers = kernels[producer].buffers();
     const auto is_in_the_way = [&](size_t each) {
-      return kernels[each].bracket || std::ranges::count(buffers, kernels[each].output.buffer) > 0;
+      return kernels[each].bracket || writes_what_it_uses(kernels[each], kernels[producer]) ||
+             writes_what_it_uses(kernels[producer], kernels[each]);
     };
     if (std::any_of(from + 1, reader, is_in_the_way)) continue;
     // Its own producer does not follow it, or a whole network might.

@@ -5,9 +5,9 @@
 
 namespace tilery::compiler {
 
-/// Gives the kernels that read only a scan's last step a scan that keeps no other. That repeats the
-/// work, so it is done only where nothing else reads the steps, or they are large and one reduction
-/// does, which can then make a chain with them.
+/// A scan of which only the last step is read stores no other. If the steps are large, and read by
+/// one reduction and a copy of the last to an argument, the scan stores the last apart, so that it
+/// can make a chain with the reduction.
 void split_off_last_states(Schedule& schedule, const arch::ChipSpec& chip);
 
 }  // namespace tilery::compiler

@@ -7,7 +7,7 @@ namespace tilery::compiler {
 std::vector<Users> find_users(const Schedule& schedule) {
   std::vector<Users> users(schedule.buffers.size());
   for (size_t i = 0; i < schedule.kernels.size(); ++i) {
-    users[schedule.kernels[i].output.buffer].writers.push_back(i);
+    for (const int buffer : schedule.kernels[i].written()) users[buffer].writers.push_back(i);
     for (const Term& term : schedule.kernels[i].expression.terms()) {
       if (!term.reads_memory()) continue;
       std::vector<size_t>& readers = users[term.access.buffer].readers;

@@ -150,16 +150,22 @@ std::vector<const Term*> Kernel::loads() const {
   return found;
 }
 
+std::vector<int> Kernel::written() const {
+  const std::optional<Access>& last = producer ? producer->last_state : last_state;
+  return last ? std::vector{last->buffer, output.buffer} : std::vector{output.buffer};
+}
+
 std::vector<int> Kernel::buffers() const {
   std::vector<int> found;
   for (const Term* load : loads()) found.push_back(load->access.buffer);
-  found.push_back(output.buffer);
+  for (const int buffer : written()) found.push_back(buffer);
   return found;
 }
 
 void Kernel::rename_buffers(const std::function<int(int)>& name) {
   expression.rename_buffers(name);
   output.buffer = name(output.buffer);
+  if (last_state) last_state->buffer = name(last_state->buffer);
   if (!producer) return;
   Kernel renamed = *producer;
   renamed.rename_buffers(name);
@@ -189,6 +195,7 @@ std::string Kernel::kind() const {
 void change_axes(Kernel& kernel, const Substitution& change, AxisSet reduced) {
   kernel.expression = kernel.expression.substitute(change);
   kernel.output = present(substitute(kernel.output, change));
+  if (kernel.last_state) kernel.last_state = substitute(*kernel.last_state, change);
   kernel.extents = change.extents;
   kernel.reduced = reduced;
 }

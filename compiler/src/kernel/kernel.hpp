@@ -83,6 +83,8 @@ struct Kernel {
   AxisSet reduced = 0;
   Expression expression;
   Access output;
+  /// Of a scan, a second output in a buffer of its own: its value at the last step.
+  std::optional<Access> last_state;
   bool is_setup = false;
   std::vector<int> nodes;  ///< of the graph, that it computes
   std::string source;
@@ -112,7 +114,9 @@ struct Kernel {
   }
   /// The terms that read memory, with those of the producer.
   [[nodiscard]] std::vector<const Term*> loads() const;
-  /// Those of its loads, in order, and then its output's.
+  /// The buffers that it writes, with the output's last.
+  [[nodiscard]] std::vector<int> written() const;
+  /// Those of its loads, in order, and then those.
   [[nodiscard]] std::vector<int> buffers() const;
   /// Replaces each buffer by `name(buffer)`, all at once.
   void rename_buffers(const std::function<int(int)>& name);

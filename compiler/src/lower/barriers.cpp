@@ -34,7 +34,7 @@ std::vector<Touch> touches_of(const Phase& phase, const std::vector<Buffer>& buf
       touches.push_back({buffers[owner(buffers, buffer)], writes});
   };
   for (const Term* load : phase.kernel.loads()) add(load->access.buffer, false);
-  add(phase.kernel.output.buffer, true);
+  for (const int buffer : phase.kernel.written()) add(buffer, true);
   if (multicasts(phase)) touches.push_back({phase.kernel.spare_sram, true});
   return touches;
 }

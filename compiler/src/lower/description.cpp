@@ -76,7 +76,7 @@ void add_dataflow(const Kernel& kernel, const std::vector<Buffer>& buffers, Data
       if (bound.shift >= 0) steer(Dataflow::key_range, bound.shift);
     }
   }
-  add(flow.writes, kernel.output.buffer);
+  for (const int buffer : kernel.written()) add(flow.writes, buffer);
 }
 
 /// The buffer of a ragged kernel's largest load that depends on the group, and its bytes for each.

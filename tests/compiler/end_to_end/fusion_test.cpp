@@ -159,5 +159,19 @@ TEST(WidenedOperands, AreMultipliedAtTheSpeedOfTheirOwnType) {
   EXPECT_LT(estimate(widened(2048), chip).cycles(), 2 * (2048 / 128) * (2048 / 128) * 2048 / 8);
 }
 
+TEST(Fusion, LargeConcatenationsThatAreOnlySlicedOrJoinedAgainAreNotCopied) {
+  Graph graph;
+  const TensorType type{DType::fp32, {64, 16}};
+  const Value a = graph.input("a", type);
+  const Value b = graph.input("b", type);
+  const Value sliced = graph.concatenate(std::vector{a, b}, 1);
+  const Value part = graph.view(sliced, {64, 8}, {{0, {1, 0}}, {20, {0, 1}}});
+  const Value inner = graph.concatenate(std::vector{part, a}, 1);
+  graph.output("y", graph.map(MapOp::neg, {graph.concatenate(std::vector{b, inner}, 1)}));
+  const Chip chip = Chip::load("tiny");
+  EXPECT_TRUE(agrees(graph, chip));
+  EXPECT_EQ(estimate(graph, chip).kernels.size(), 4);  // three parts, and the negation
+}
+
 }  // namespace
 }  // namespace tilery::test

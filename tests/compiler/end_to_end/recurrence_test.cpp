@@ -48,7 +48,8 @@ bool runs_in_order(const Report& report) {
 TEST(Recurrences, StatesThatAreOnlyReadOutNeverLeaveTheCores) {
   const Report report =
       estimate(state_space_graph({.steps = 501, .channels = 512, .width = 16}), Chip::load("edge"));
-  EXPECT_TRUE(runs_in_order(report));
+  ASSERT_EQ(report.kernels.size(), 2);  // the second copies the last state
+  EXPECT_EQ(report.kernels[0].name, "chain_0");
   // The states have 16 MB, the readout 1 MB and the last state 32 KiB.
   EXPECT_LT(report.counters[arch::Counter::dram_write_bytes], 1'200'000);
 }

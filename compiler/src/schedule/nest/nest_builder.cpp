@@ -31,7 +31,8 @@ bool widens(const Problem& problem, int buffer) {
 }
 
 void add_signature(const Problem& problem, Shape& key) {
-  key.insert(key.end(), {problem.output_in_dram, problem.sram_room, std::ssize(problem.packed)});
+  key.insert(key.end(), {problem.output_in_dram, problem.last_state_in_dram, problem.sram_room,
+                         std::ssize(problem.packed)});
   key.insert(key.end(), problem.packed.begin(), problem.packed.end());
   key.insert(key.end(), problem.in_dram.begin(), problem.in_dram.end());
   if (const auto& lookup = problem.kernel.lookup) {

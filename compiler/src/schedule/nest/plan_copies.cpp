@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <limits>
 
 #include "lanes/lane_program.hpp"
@@ -68,16 +69,47 @@ bool Planner::add_load(const View& view, bool is_early, bool is_packed) {
   return true;
 }
 
-bool Planner::add_store(const View& view) {
-  if (view.is_resident) return true;
+bool Planner::fill_store(tile::Copy& copy, const View& view, const Access& access,
+                         const std::vector<Side>& along) {
   Sides sides;
   sides.reserve(lane_order_.size());
   for (const size_t axis : lane_order_) {
-    const Side& side = problem_.axis_sides[axis];
-    if (side.stride != 0) sides.emplace_back(&side, view.strides[axis]);
+    if (along[axis].stride != 0) sides.emplace_back(&along[axis], view.strides[axis]);
   }
+  return fill_box(copy, view, access, sides);
+}
+
+// The scan's own tile is never handed over, as each iteration goes on from it.
+bool Planner::add_last_state() {
+  if (!kernel_.last_state) return true;
+  const Access& target = *kernel_.last_state;
+  const int scan = std::ranges::find_if(problem_.stages, [](const Stage& each) {
+                     return each.start != nullptr;
+                   })->term;
+  const size_t axis = std::countr_zero(problem_.scanned);
+  View last = dense_view(-1, target.axes(), views_.at(scan).type);
+  allocate(last, "last state");
+  std::optional<tile::Vector> move = vector_of({.inputs = {scan}, .axes = last.axes}, last);
+  std::vector<Side> along = problem_.axis_sides;
+  for (size_t each = 0; each < along.size(); ++each)
+    along[each].stride = target.address.steps[each];
+  tile::Copy copy{.type = last.type, .local = last.address};
+  if (!move || !fill_store(copy, last, target, along)) return false;
+  move->in[0] = move->in[0] + (kernel_.extents[axis] - 1) % sizes_[axis] *
+                                  views_.at(scan).strides[axis] * arch::element_bytes(last.type);
+  add({.engine = arch::Engine::vector, .fields = *move, .axes = last.axes}, false);
+  add({.engine = arch::Engine::store,
+       .fields = copy,
+       .in_dram = problem_.last_state_in_dram,
+       .axes = last.axes},
+      false);
+  return true;
+}
+
+bool Planner::add_store(const View& view) {
+  if (view.is_resident) return true;
   tile::Copy copy{.type = view.type, .local = view.address};
-  if (!fill_box(copy, view, kernel_.output, sides)) return false;
+  if (!fill_store(copy, view, kernel_.output, problem_.axis_sides)) return false;
   if (const Term& root = kernel_.root(); root.kind == Term::Kind::scatter) {
     if (!fill_indices(copy, root, view.sides.back()->steps, view.strides[0])) return false;
     copy.add = root.adds ? 1 : 0;

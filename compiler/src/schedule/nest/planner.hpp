@@ -22,6 +22,8 @@ class Planner {
           const arch::ChipSpec& chip, TilePlan& plan);
   /// Adds all but the store, and returns the view of the result. A chain is given its producer's.
   std::optional<View> add_work(const std::optional<View>& produced);
+  /// After that, if the kernel has a scan's last state to store.
+  bool add_last_state();
   bool add_store(const View& view);
 
  private:
@@ -57,6 +59,9 @@ class Planner {
 
   // plan_copies.cpp
   bool add_operand(const View& view);
+  /// `along` has a side for each axis alone, with its stride in `access`.
+  bool fill_store(tile::Copy& copy, const View& view, const Access& access,
+                  const std::vector<Side>& along);
   bool add_load(const View& view, bool is_early, bool is_packed = false);
   bool fill_box(tile::Copy& copy, const View& view, const Access& access, const Sides& sides);
   /// Makes the last dimension that of `term`'s indices, on a side with these steps; false if the

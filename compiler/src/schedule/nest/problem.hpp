@@ -24,6 +24,7 @@ struct Problem {
   std::vector<bool> in_dram;             ///< likewise; otherwise it is in the shared SRAM
   std::vector<Side> axis_sides;          ///< along each axis alone, with its stride in the output
   bool output_in_dram = true;
+  bool last_state_in_dram = true;
   int contraction = -1;   ///< its term, if there is one
   int64_t sram_room = 0;  ///< bytes of the shared SRAM that its operands may pass through
 

@@ -297,15 +297,17 @@ std::optional<TilePlan> plan_tile(const Problem& problem, const Tiling& tiling,
   std::optional<View> produced;
   if (problem.producer) {
     const Tiling own{tiling.sizes, problem.producer_lane_axis(tiling.lane_axis)};
-    produced = Planner(*problem.producer, own, residents, chip, plan).add_work({});
+    Planner first(*problem.producer, own, residents, chip, plan);
+    produced = first.add_work({});
     if (!produced) return std::nullopt;
     for (TilePlan::Role& role : plan.roles) role.is_early = true;
+    if (!first.add_last_state()) return std::nullopt;
     // The first two stagings are a producer's, whether or not it multiplies.
     if (problem.contraction >= 0) plan.operands.resize(2);
   }
   Planner planner(problem, tiling, residents, chip, plan);
   const std::optional<View> result = planner.add_work(produced);
-  if (!result || !planner.add_store(*result)) return std::nullopt;
+  if (!result || !planner.add_last_state() || !planner.add_store(*result)) return std::nullopt;
   return plan;
 }
 
