@@ -55,6 +55,11 @@ void add_least_bytes(const Kernel& kernel, const Phases& phases, const std::vect
     read[load->access.buffer] += bytes;
   }
   for (const auto& [id, bytes] : read) add(id, bytes);
+  const Kernel& first = kernel.producer ? *kernel.producer : kernel;
+  if (first.last_state)
+    add(first.last_state->buffer, bytes_of(*first.last_state, DType::fp32, false));
+  if (kernel.stores_produced)
+    add(first.output.buffer, bytes_of(first.output, first.root().dtype, false));
   const Term& root = kernel.root();
   add(kernel.output.buffer, bytes_of(kernel.output, root.dtype, root.kind == Term::Kind::scatter));
 }

@@ -7,6 +7,7 @@
 #include "choice/rewrites.hpp"
 #include "fuse/chains.hpp"
 #include "kernel/buffer_users.hpp"
+#include "schedule/stages.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -58,14 +59,16 @@ class Joiner {
     const Kernel& consumer = schedule_.kernels[second];
     const Buffer& link = schedule_.buffers[producer.output.buffer];
     const Users& users = users_[producer.output.buffer];
-    if (link.home == Buffer::Home::argument || users.writers.size() != 1 ||
-        users.readers != std::vector{second}) {
+    // A result, such as a state that is updated and then read out, is stored from the lanes' tile.
+    const bool is_result = link.home == Buffer::Home::argument;
+    if (is_result ? link.alias || only_moves(producer)
+                  : users.writers.size() != 1 || users.readers != std::vector{second})
       return {};
-    }
     // Two products also overlap the lanes with the arrays. Others gain little but the trip to DRAM.
     if (!is_pinned && !link.in_dram() && !(multiplies(producer) && multiplies(consumer))) return {};
     std::optional<Kernel> both = best_chain(producer, consumer);
-    if (!both) return {};
+    if (!both || (is_result && multiplies(*both))) return {};
+    both->stores_produced = is_result;
     if (is_pinned) return mapper_.best(*both) ? Joining{std::move(both), kPinnedGain} : Joining{};
 
     const double apart = to_beat(choices_[first].predicted() + choices_[second].predicted());

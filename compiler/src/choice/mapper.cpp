@@ -18,7 +18,7 @@ std::vector<int64_t> with_nest(std::vector<int64_t> key, const Kernel& kernel) {
   add(kernel.output.address.steps);
   add(kernel.last_state ? kernel.last_state->address.steps : Shape{});
   add(kernel.kind());
-  key.push_back(static_cast<int64_t>(kernel.reduced));
+  key.insert(key.end(), {static_cast<int64_t>(kernel.reduced), kernel.stores_produced});
   for (const Term& term : kernel.expression.terms()) {
     // Sharing a buffer, or an offset of 0, saves a register or a word.
     const auto first = std::ranges::find(kernel.expression.terms(), term.access.buffer,

@@ -24,6 +24,9 @@ class PassingFinder {
     if (kernel.bracket) return add_bracket(phase, kernel);
     for (const Term* load : kernel.loads()) use(phase, kernel, load->access.buffer, false);
     use(phase, kernel, kernel.output.buffer, true);
+    // Only the store engine writes a kernel's other outputs.
+    for (const int buffer : kernel.written())
+      reach(phase, buffer).is_spoilt |= buffer != kernel.output.buffer;
   }
 
   std::vector<Passing> finish() {

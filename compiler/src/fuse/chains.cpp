@@ -83,9 +83,11 @@ size_t find_producer(const Schedule& schedule, const std::vector<Users>& users, 
   for (const Term* load : second.loads()) {
     const Buffer& buffer = schedule.buffers[load->access.buffer];
     const Users& own = users[load->access.buffer];
-    if (buffer.bytes <= largest || buffer.is_static || buffer.home != Buffer::Home::workspace ||
-        own.writers.size() != 1 || own.readers.size() != 1 || own.writers[0] >= reader ||
-        !feeds(schedule.kernels[own.writers[0]], second)) {
+    const bool may_chain = buffer.home == Buffer::Home::argument
+                               ? second.expression.contraction() == nullptr
+                               : own.readers.size() == 1;
+    if (buffer.bytes <= largest || buffer.is_static || !may_chain || own.writers.size() != 1 ||
+        own.writers[0] >= reader || !feeds(schedule.kernels[own.writers[0]], second)) {
       continue;
     }
     // What the producer reads then has to be kept for longer.

@@ -8,13 +8,12 @@
 
 namespace tilery::compiler {
 
-/// The chain of two consecutive kernels, if they can be one. Nothing else may use the first's
-/// result. Its axes are the second's, split as the first has them, and then those that the first
-/// reduces.
+/// The chain of two consecutive kernels, if they can be one. It does not store the first's result.
+/// Its axes are the second's, split as the first has them, and then those that the first reduces.
 std::optional<Kernel> chain(Kernel first, const Kernel& second);
 
 /// Moves the kernel that makes a product's or a reduction's largest operand to just before it, so
-/// that they can be a chain, if that operand is large and has no other use.
+/// that they can be a chain, if that operand is very large.
 void bring_producers_close(Schedule& schedule, const arch::ChipSpec& chip);
 
 }  // namespace tilery::compiler

@@ -151,8 +151,12 @@ std::vector<const Term*> Kernel::loads() const {
 }
 
 std::vector<int> Kernel::written() const {
-  const std::optional<Access>& last = producer ? producer->last_state : last_state;
-  return last ? std::vector{last->buffer, output.buffer} : std::vector{output.buffer};
+  std::vector<int> found;
+  if (const auto& last = producer ? producer->last_state : last_state)
+    found.push_back(last->buffer);
+  if (stores_produced) found.push_back(producer->output.buffer);
+  found.push_back(output.buffer);
+  return found;
 }
 
 std::vector<int> Kernel::buffers() const {

@@ -105,6 +105,7 @@ struct Kernel {
   /// If set, this is a chain of two nests. The producer has the same axes, and makes each tile of
   /// one load as it is needed, so that buffer is never stored.
   std::shared_ptr<const Kernel> producer;
+  bool stores_produced = false;  ///< all the same, since that buffer is an argument
   /// If set, this opens or closes a loop. Its loads and its output only name buffers.
   std::shared_ptr<const Bracket> bracket;
 

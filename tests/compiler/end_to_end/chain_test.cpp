@@ -166,6 +166,18 @@ TEST(Chains, TheLanesReduceAProductAsItLeavesTheArrays) {
   EXPECT_EQ(report.counters[arch::Counter::dram_write_bytes], 512 * 512 * 4);
 }
 
+TEST(Chains, AStateThatIsUpdatedAndReadOutIsReadOnce) {
+  Graph graph;
+  const Shape shape = {9, 301, 32};
+  const Value state = graph.input("state", {DType::fp32, shape});
+  const Value next = graph.map(MapOp::sub, {state, spread(graph, "x", {9, 301, 1}, shape)});
+  graph.update(state, next);
+  graph.output("y", graph.contract("bcn,bn->bc", next, graph.input("c", {DType::fp32, {9, 32}})));
+  const Chip chip = Chip::load("edge");
+  EXPECT_TRUE(agrees(graph, chip));
+  EXPECT_LT(estimate(graph, chip).counters[arch::Counter::dram_read_bytes], 1.2 * 9 * 301 * 32 * 4);
+}
+
 TEST(Chains, WithTheLanesAtEitherEndAgreeWithTheCpu) {
   const std::vector<uint32_t> all = many_seeds(60);
   size_t chains = 0;

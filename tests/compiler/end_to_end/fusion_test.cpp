@@ -159,7 +159,7 @@ TEST(WidenedOperands, AreMultipliedAtTheSpeedOfTheirOwnType) {
   EXPECT_LT(estimate(widened(2048), chip).cycles(), 2 * (2048 / 128) * (2048 / 128) * 2048 / 8);
 }
 
-TEST(Fusion, LargeConcatenationsThatAreOnlySlicedOrJoinedAgainAreNotCopied) {
+TEST(Concatenations, LargeOnesThatAreOnlySlicedOrJoinedAgainAreNotCopied) {
   Graph graph;
   const TensorType type{DType::fp32, {64, 16}};
   const Value a = graph.input("a", type);

@@ -41,7 +41,7 @@ TEST(Ordering, AKernelWaitsForWhatOtherCoresWrote) {
   Graph graph;
   const Value y = graph.map(MapOp::neg, {graph.input("x", {DType::fp32, {256, 256}})});
   graph.output("y", y);
-  graph.output("z", graph.reduce(ReduceOp::sum, y, {0}));
+  graph.output("z", graph.map(MapOp::sub, {y, graph.permute(y, {1, 0})}));
   EXPECT_GE(barriers(graph, four_cores()), 2);
   EXPECT_TRUE(agrees(graph, four_cores()));
 }

@@ -299,7 +299,8 @@ std::optional<TilePlan> plan_tile(const Problem& problem, const Tiling& tiling,
     const Tiling own{tiling.sizes, problem.producer_lane_axis(tiling.lane_axis)};
     Planner first(*problem.producer, own, residents, chip, plan);
     produced = first.add_work({});
-    if (!produced) return std::nullopt;
+    if (!produced || (problem.kernel.stores_produced && !first.add_store(*produced)))
+      return std::nullopt;
     for (TilePlan::Role& role : plan.roles) role.is_early = true;
     if (!first.add_last_state()) return std::nullopt;
     // The first two stagings are a producer's, whether or not it multiplies.
