@@ -199,6 +199,21 @@ def test_a_mask_of_a_top_k_is_eagers_with_ties_and_takes_no_sorting_network(coun
     assert len(assert_matches_eager(of_top_k, distinct)["kernels"]) < 45  # a network takes 90
 
 
+@pytest.mark.parametrize("length", [12, 260])
+def test_the_padding_of_positions_that_only_mark_a_mask_takes_no_work(length):
+    def function(scores, counts, width):
+        values, order = scores.sort(descending=True, stable=True)
+        chosen = F.pad(order.masked_fill(values == 0, -1), (0, width - length), value=7)
+        places = torch.searchsorted(counts, chosen.flatten(1), right=True).view_as(chosen)
+        return torch.zeros(2, 2, 12, dtype=torch.bool).scatter(-1, places + counts[0, 1], True)
+
+    scores = (torch.arange(4 * length) * 7 % 11 % 3 // 2).float().view(2, 2, length)
+    counts = torch.tensor([[0, 3, 4, 7, 8, 250, 259]] * 2)
+    assert_matches_eager(function, scores, counts, 300)
+    few, many = (tilery.estimate(function, (scores, counts, n)).cycles for n in (300, 30000))
+    assert few == many
+
+
 def test_ranges_and_slices_from_before_a_shape_that_depends_on_data():
     def function(x):
         rows, odd = (torch.arange(2) + 1)[:, None], (-x[:, 1::2])[..., None]

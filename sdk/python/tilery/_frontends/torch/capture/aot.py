@@ -34,6 +34,7 @@ from tilery._frontends.torch.capture.gathered_matrices import sort_rows_by_matri
 from tilery._frontends.torch.capture.meta_attention import fuse_meta_attention
 from tilery._frontends.torch.capture.modules import name_as_the_model_does
 from tilery._frontends.torch.capture.overlaps import find_overlaps, guard_overlaps
+from tilery._frontends.torch.capture.padded_marks import mark_padding_once
 from tilery._frontends.torch.capture.product_gradients import replace_product_gradients
 from tilery._frontends.torch.capture.recomputed_draws import seed_recomputed_draws
 from tilery._frontends.torch.capture.recurrent import scan_recurrent_layers, unrolling_lstm
@@ -205,6 +206,7 @@ def compile_aten(
         seed_recomputed_draws(aten_module)
         share_heads(aten_module)
         sort_rows_by_matrix(aten_module)
+        mark_padding_once(aten_module)
         placeholders = aten_module.graph.find_nodes(op="placeholder")
         metadata = torch._guards.TracingContext.get().fw_metadata
         assert metadata is not None

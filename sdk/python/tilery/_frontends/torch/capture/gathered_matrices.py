@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import fx
-from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from tilery._frontends.torch.aten.nodes import aten, is_item, is_view, packet, storage_root
+from tilery._frontends.torch.capture.editing import are_equal, emit, example_of
 
 _MAX_GROUPS = 2**16  # of a ragged contraction
 # In elements of a matrix that could be read in the same time: what sorting costs, and each row.
@@ -31,20 +32,14 @@ class _Product(NamedTuple):
     share: int  # the choices of each row
 
 
-def _val(node: Any) -> Any:
-    return node.meta["val"]
-
-
-def _same(a: Any, b: Any) -> bool:
-    return statically_known_true(sym_eq(a, b))
-
-
 def _lookup(node: fx.Node) -> tuple[fx.Node, fx.Node] | None:
     """The table and the positions, if the node is `table[positions]`."""
     args: Any = node.args
     if node.target is not aten.index.Tensor or len(args[1]) != 1:
         return None
-    return None if _val(args[1][0]).dtype in (torch.bool, torch.uint8) else (args[0], args[1][0])
+    return (
+        None if example_of(args[1][0]).dtype in (torch.bool, torch.uint8) else (args[0], args[1][0])
+    )
 
 
 def _is_worth_sorting(table: Any, count: Any) -> bool:
@@ -60,17 +55,22 @@ def _match(rows: fx.Node, matrices: fx.Node, unit_axis: int) -> _Product | None:
     """Where the matrices are transposed, several may lie side by side for one row."""
     root = storage_root(matrices)
     lookup = _lookup(root)
-    if lookup is None or not _is_worth_sorting(_val(lookup[0]), _val(lookup[1]).numel()):
+    if lookup is None or not _is_worth_sorting(
+        example_of(lookup[0]), example_of(lookup[1]).numel()
+    ):
         return None
-    gathered, right = _val(root), _val(matrices) if unit_axis == 1 else _val(matrices).mT
+    gathered, right = (
+        example_of(root),
+        example_of(matrices) if unit_axis == 1 else example_of(matrices).mT,
+    )
     (batch, inner, columns), (height, width) = right.shape, gathered.shape[-2:]
-    is_whole = gathered.is_contiguous() and _same(right.numel(), gathered.numel())
-    in_order = _same(batch, 1) or _same(right.stride(0), inner * columns)
-    if not (is_whole and in_order and _same(_val(rows).shape[unit_axis], 1)):
+    is_whole = gathered.is_contiguous() and are_equal(right.numel(), gathered.numel())
+    in_order = are_equal(batch, 1) or are_equal(right.stride(0), inner * columns)
+    if not (is_whole and in_order and are_equal(example_of(rows).shape[unit_axis], 1)):
         return None
-    if _same((inner, columns, *right.stride()[1:]), (height, width, width, 1)):
+    if are_equal((inner, columns, *right.stride()[1:]), (height, width, width, 1)):
         return _Product(rows, *lookup, False, unit_axis, 1)
-    is_transposed = _same((inner, *right.stride()[1:]), (width, 1, width))
+    is_transposed = are_equal((inner, *right.stride()[1:]), (width, 1, width))
     if is_transposed and isinstance(columns, int) and columns % height == 0:
         return _Product(rows, *lookup, True, unit_axis, columns // height)
     return None
@@ -92,24 +92,12 @@ def _before_repeating(rows: fx.Node) -> tuple[fx.Node, int]:
             return rows, 1
         expanded, node = node, node.all_input_nodes[0]
         if step is aten.expand:
-            shape = _val(expanded).shape
+            shape = example_of(expanded).shape
     if len(shape) != 3 or not isinstance(shape[1], int) or expanded.args[1] != 1:
         return rows, 1
-    shapes = (*_val(node).shape, *_val(rows).shape)
-    is_repeated = _same(shapes, (shape[0], shape[2], shape[0] * shape[1], shape[2]))
+    shapes = (*example_of(node).shape, *example_of(rows).shape)
+    is_repeated = are_equal(shapes, (shape[0], shape[2], shape[0] * shape[1], shape[2]))
     return (node, shape[1]) if is_repeated else (rows, 1)
-
-
-def _emit(place: fx.Node, target: Any, *args: Any, **kwargs: Any) -> fx.Node:
-    """A new node, before `place` and from the same module."""
-    with place.graph.inserting_before(place):
-        node = place.graph.call_function(target, args, kwargs)
-    examples, named = fx.map_arg((args, kwargs), _val)
-    mode = torch._guards.TracingContext.get().fake_mode
-    assert mode is not None
-    with mode:
-        node.meta = place.meta | {"val": target(*examples, **named)}
-    return node
 
 
 class _Sorting:
@@ -118,33 +106,31 @@ class _Sorting:
     def __init__(self, place: fx.Node, choices: fx.Node, groups: int) -> None:
         self.choices, self.groups = choices, groups
         self.twins: dict[fx.Node, fx.Node] = {}  # for a node, that with its rows sorted
-        flat = _emit(place, aten.clone.default, choices, memory_format=torch.contiguous_format)
-        flat = _emit(place, aten.view.default, flat, [-1])
+        flat = emit(place, aten.clone.default, choices, memory_format=torch.contiguous_format)
+        flat = emit(place, aten.view.default, flat, [-1])
         if not _are_positions(choices):  # those the compiler sorts much faster, by counting
-            wrapped = _emit(place, aten.add.Tensor, flat, groups)
-            flat = _emit(
-                place, aten.where.self, _emit(place, aten.lt.Scalar, flat, 0), wrapped, flat
-            )
-        both = _emit(place, aten.sort.default, flat)
-        self.keys, self.order = (_emit(place, operator.getitem, both, n) for n in (0, 1))
+            wrapped = emit(place, aten.add.Tensor, flat, groups)
+            flat = emit(place, aten.where.self, emit(place, aten.lt.Scalar, flat, 0), wrapped, flat)
+        both = emit(place, aten.sort.default, flat)
+        self.keys, self.order = (emit(place, operator.getitem, both, n) for n in (0, 1))
         # A choice out of range is in no count, which the product refuses.
-        numbers = _emit(place, aten.arange.start_step, 0, groups, device=_val(flat).device)
-        numbers = _emit(place, aten.unsqueeze.default, numbers, 1)
-        chosen = _emit(place, aten.eq.Tensor, flat, numbers)
-        self.counts = _emit(place, aten.sum.dim_IntList, chosen, [1])
+        numbers = emit(place, aten.arange.start_step, 0, groups, device=example_of(flat).device)
+        numbers = emit(place, aten.unsqueeze.default, numbers, 1)
+        chosen = emit(place, aten.eq.Tensor, flat, numbers)
+        self.counts = emit(place, aten.sum.dim_IntList, chosen, [1])
 
     def multiply(self, node: fx.Node, product: _Product) -> None:
         table = product.table
         if product.is_transposed:
-            table = _emit(node, aten.permute.default, table, [0, 2, 1])
+            table = emit(node, aten.permute.default, table, [0, 2, 1])
         rows = self._rows(node, product)
-        result = _emit(node, torch.ops.tilery.split_product.default, rows, table, self.counts)
-        shape = [-1, *_val(node).shape[1:]]
+        result = emit(node, torch.ops.tilery.split_product.default, rows, table, self.counts)
+        shape = [-1, *example_of(node).shape[1:]]
         if product.share == 1:
-            self._replace(node, _emit(node, aten.view.default, result, shape))
+            self._replace(node, emit(node, aten.view.default, result, shape))
         else:
             node.replace_all_uses_with(
-                _emit(node, aten.view.default, self._unsort(node, result), shape)
+                emit(node, aten.view.default, self._unsort(node, result), shape)
             )
 
     def follow(self, node: fx.Node) -> None:
@@ -159,46 +145,46 @@ class _Sorting:
             return
         if all(twins.values()):
             args, kwargs = fx.map_arg((node.args, node.kwargs), twins.__getitem__)
-            self._replace(node, _emit(node, node.target, *args, **kwargs))
+            self._replace(node, emit(node, node.target, *args, **kwargs))
 
     def _rows(self, node: fx.Node, product: _Product) -> fx.Node:
         rows, axis = product.rows, product.unit_axis
         if rows in self.twins and product.share == 1:
-            return _emit(node, aten.squeeze.dims, self.twins[rows], [axis])
+            return emit(node, aten.squeeze.dims, self.twins[rows], [axis])
         is_widened = packet(rows) is aten.unsqueeze and rows.args[1] in (axis, axis - 3)
         rows = (
-            rows.all_input_nodes[0] if is_widened else _emit(node, aten.squeeze.dims, rows, [axis])
+            rows.all_input_nodes[0] if is_widened else emit(node, aten.squeeze.dims, rows, [axis])
         )
         rows, repeats = _before_repeating(rows)
-        sources = _emit(
+        sources = emit(
             node, aten.div.Tensor_mode, self.order, repeats * product.share, rounding_mode="trunc"
         )
-        return _emit(node, aten.index_select.default, rows, 0, sources)
+        return emit(node, aten.index_select.default, rows, 0, sources)
 
     def _operand(self, node: fx.Node, operand: fx.Node) -> fx.Node | None:
         """Of elementwise work: sorted rows, a bias for each choice, or what all rows share."""
-        example, result = _val(operand), _val(node)
+        example, result = example_of(operand), example_of(node)
         if not isinstance(result, torch.Tensor):
             return None
         if getattr(example, "ndim", 0) < result.ndim:
             return None if operand in self.twins else operand
         if operand in self.twins:
-            return self.twins[operand] if _same(example.shape[0], result.shape[0]) else None
+            return self.twins[operand] if are_equal(example.shape[0], result.shape[0]) else None
         lookup = _lookup(operand)
-        if lookup and lookup[1] is self.choices and _val(self.choices).ndim == 1:
-            is_bias = _same(_val(lookup[0]).shape[0], self.groups)
+        if lookup and lookup[1] is self.choices and example_of(self.choices).ndim == 1:
+            is_bias = are_equal(example_of(lookup[0]).shape[0], self.groups)
             return (
-                _emit(node, aten.index_select.default, lookup[0], 0, self.keys) if is_bias else None
+                emit(node, aten.index_select.default, lookup[0], 0, self.keys) if is_bias else None
             )
-        return operand if _same(example.shape[0], 1) else None
+        return operand if are_equal(example.shape[0], 1) else None
 
     def _unsort(self, place: fx.Node, rows: fx.Node) -> fx.Node:
-        zeros = _emit(place, aten.full_like.default, rows, 0, memory_format=torch.contiguous_format)
-        return _emit(place, aten.index_copy.default, zeros, 0, self.order, rows)
+        zeros = emit(place, aten.full_like.default, rows, 0, memory_format=torch.contiguous_format)
+        return emit(place, aten.index_copy.default, zeros, 0, self.order, rows)
 
     def _replace(self, node: fx.Node, twin: fx.Node) -> None:
         """What needs the first order gets it from the twin, unless that would change strides."""
-        if not is_view(node) and _val(node).is_contiguous():
+        if not is_view(node) and example_of(node).is_contiguous():
             old, node = node, self._unsort(node, twin)
             old.replace_all_uses_with(node)
         self.twins[node] = twin
@@ -211,11 +197,11 @@ def _keeps_rows(node: fx.Node) -> bool:
     if packet(node) is aten.permute:
         return bool(args[1][0] == 0)
     if packet(node) is aten.split_with_sizes:
-        return len(args) > 2 and args[2] % _val(args[0]).ndim != 0
-    is_expanded = packet(node) is aten.expand and _val(node).ndim == _val(args[0]).ndim
+        return len(args) > 2 and args[2] % example_of(args[0]).ndim != 0
+    is_expanded = packet(node) is aten.expand and example_of(node).ndim == example_of(args[0]).ndim
     if not (is_expanded or packet(node) in _RESHAPES):
         return False
-    return _same(_val(node).shape[:1], _val(args[0]).shape[:1])
+    return are_equal(example_of(node).shape[:1], example_of(args[0]).shape[:1])
 
 
 def sort_rows_by_matrix(module: fx.GraphModule) -> None:
@@ -225,7 +211,7 @@ def sort_rows_by_matrix(module: fx.GraphModule) -> None:
         args: Any = node.args
         is_product = node.target is aten.bmm.default
         if product := is_product and (_match(args[0], args[1], 1) or _match(args[1], args[0], 2)):
-            key = product.choices, len(_val(product.table))
+            key = product.choices, len(example_of(product.table))
             if key not in sortings:
                 sortings[key] = _Sorting(node, *key)
             sortings[key].multiply(node, product)
