@@ -185,7 +185,10 @@ class RecurrenceFinder {
     for (int64_t within = 1; within != width; within *= from[old_axes]) {
       while (old_axes > 0 && from[old_axes - 1] == 1) --old_axes;
       while (new_axes > 0 && to[new_axes - 1] == 1) --new_axes;
-      if (old_axes-- == 0 || new_axes-- == 0 || from[old_axes] != to[new_axes]) return {};
+      if (old_axes == 0 || new_axes == 0) return {};
+      --old_axes;
+      --new_axes;
+      if (from[old_axes] != to[new_axes]) return {};
       const AffineIndex& index = view.index[old_axes];
       if (index.offset != 0 || index.steps[new_axes] != 1 ||
           moving_axes(index, to) != only(new_axes))
