@@ -143,6 +143,12 @@ class MaskWriter {
       Shape one = shape_;
       one.back() = 1;
       flags = to_.reshape(to_.reduce(ReduceOp::max, flags, {last}), one);
+      // One position is found by comparing. The gather faults if it is outside, as a scatter would.
+      const Value place = to_.gather(to_.iota(0, {DType::int32, {width}}),
+                                     candidates_.guarded(positions, test, side, 0));
+      const Value is_there =
+          to_.map(MapOp::eq, {to_.iota(last, {DType::int32, shape}), to_.broadcast(place, shape)});
+      return to_.map(MapOp::bit_and, {is_there, to_.broadcast(flags, shape)});
     }
     Shape order(own.size());
     std::iota(order.begin(), order.end(), 0);
