@@ -263,3 +263,18 @@ def test_a_small_matrix_mixes_streams_as_it_would_from_the_left():
     assert_matches_eager(from_the_right, *arguments, tolerance=1e-4)
     right, left = (tilery.estimate(f, arguments).cycles for f in (from_the_right, from_the_left))
     assert right == pytest.approx(left, rel=0.02)
+
+
+@pytest.mark.parametrize("adds", [False, True])
+def test_cores_share_a_scatter_whose_rows_are_apart_and_keep_equal_indices_in_order(adds):
+    scatter = torch.scatter_add if adds else torch.scatter
+    inputs = torch.zeros(64, 50), torch.randint(50, (64, 131)), torch.randn(64, 131).round()
+    chip = tilery.Chip.load("edge").replace({"core.count": 2})
+    report = assert_matches_eager(lambda x, i, y: scatter(x, 1, i, y), *inputs, chip=chip)
+    assert [x["cores"] for x in report["kernels"] if x["name"].startswith("scatter")] == [2]
+
+
+def test_a_scatter_of_one_number_does_not_read_it_from_dram_for_each_index():
+    inputs = torch.zeros(64, 50), torch.randint(50, (64, 131))
+    report = assert_matches_eager(lambda x, i: x.scatter(1, i, 2.0) + 1, *inputs)
+    assert report["dram_bytes"] < 2 * sum(x.nbytes for x in inputs)

@@ -14,12 +14,15 @@
 #include "fuse/spread.hpp"
 #include "graph/loops.hpp"
 #include "graph/queries.hpp"
+#include "graph/row_indices.hpp"
 #include "kernel/schedule_writer.hpp"
 #include "kernel/uses.hpp"
 #include "tilery/arch/invariant.hpp"
 
 namespace tilery::compiler {
 namespace {
+
+constexpr int64_t kManyRepeats = 256;
 
 using Kind = Term::Kind;
 
@@ -386,8 +389,16 @@ class Fuser {
     Shape shape = node().type.shape;
     shape[0] = operand(1).type().elements();
     const Fragment indices = unpadded(values_.reshaped(operand(1), {shape[0]}, id_));
-    const Fragment rows = unpadded(values_.reshaped(operand(2), shape, id_));
-    return writer_.scatter(scatter.op, operand(0), indices, rows, id_);
+    Fragment rows = unpadded(values_.reshaped(operand(2), shape, id_));
+    // A row that is repeated is loaded for each index, and all those requests queue at one bank.
+    if (shape[0] >= kManyRepeats && rows.root().access.address.steps[0] == 0 &&
+        chip_bytes(rows.type()) < shape[0] * chip_.dram.burst_size) {
+      rows = writer_.store_row_major(rows, id_);
+    }
+    const Shape& own = graph_.type(node().operands[1]).shape;
+    const bool keeps_rows = own.size() > 1 && own.back() < shape[0] &&
+                            as_row_indices(graph_, node().operands[1], node().type.shape[0]);
+    return writer_.scatter(scatter.op, operand(0), indices, rows, id_, keeps_rows ? own.back() : 0);
   }
 
   Fragment lower(const ir::Concatenate& concatenate) {

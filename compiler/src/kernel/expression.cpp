@@ -25,7 +25,7 @@ bool Term::operator==(const Term& other) const {
   }
   return map_op == other.map_op && reduce_op == other.reduce_op && arguments == other.arguments &&
          index_stride == other.index_stride && index_limit == other.index_limit &&
-         adds == other.adds && access == other.access;
+         index_run == other.index_run && adds == other.adds && access == other.access;
 }
 
 int Expression::add(Term term) {

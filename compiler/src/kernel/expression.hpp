@@ -31,6 +31,8 @@ struct Term {
   ReduceOp reduce_op = ReduceOp::sum;
   int64_t index_stride = 0;  ///< of a gather or a scatter
   int64_t index_limit = 0;
+  /// Of a scatter. If not 0, indices can name the same row only within each run of so many.
+  int64_t index_run = 0;
   bool adds = false;  ///< of a scatter
 
   static Term constant(double value, DType dtype);

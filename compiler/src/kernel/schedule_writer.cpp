@@ -179,7 +179,7 @@ Fragment ScheduleWriter::concatenate(std::span<const Fragment* const> parts, int
 }
 
 Fragment ScheduleWriter::scatter(ScatterOp op, const Fragment& target, const Fragment& indices,
-                                 const Fragment& rows, int node) {
+                                 const Fragment& rows, int node, int64_t index_run) {
   const TensorType type = target.type();
   const Layout layout = dense(type.shape, natural_order(target));
   const bool all_static = is_static(target) && is_static(indices) && is_static(rows);
@@ -197,6 +197,7 @@ Fragment ScheduleWriter::scatter(ScatterOp op, const Fragment& target, const Fra
        .arguments = {moves.expression.add(index), moves.expression.add(rows.root())},
        .index_stride = std::exchange(first_row.address.steps[0], 0),
        .index_limit = type.shape[0],
+       .index_run = index_run,
        .adds = op == ScatterOp::add});
   store_at(moves, first_row, node);
   return Fragment::load(whole, type);

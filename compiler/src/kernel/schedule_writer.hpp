@@ -33,8 +33,9 @@ class ScheduleWriter {
   Fragment concatenate(std::span<const Fragment* const> parts, int64_t axis, const TensorType& type,
                        int node);
   /// `indices` has one axis, which is the first of `rows`, and both are loads without padding.
+  /// `index_run` is as in `Term`.
   Fragment scatter(ScatterOp op, const Fragment& target, const Fragment& indices,
-                   const Fragment& rows, int node);
+                   const Fragment& rows, int node, int64_t index_run = 0);
   /// `place` is a load.
   Fragment collective(const ir::Collective& op, const Fragment& operand, const Fragment& place,
                       const TensorType& type, int node);

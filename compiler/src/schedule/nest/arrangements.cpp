@@ -33,7 +33,7 @@ class Arranger {
   void try_splits(size_t axis, int64_t cores) {
     if (axis == problem_.rank() || cores == 1) return try_orders();
     tile::Axis& along = plan_.program.axes[axis];
-    const int64_t most = problem_.can_split(axis)
+    const int64_t most = problem_.can_split(axis, mapping_.tiling.sizes[axis])
                              ? std::min(problem_.tiles(axis, mapping_.tiling.sizes[axis]), cores)
                              : 1;
     for (int64_t parts = most; parts >= 1; --parts) {

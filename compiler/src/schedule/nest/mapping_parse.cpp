@@ -133,7 +133,8 @@ class Parser {
     Shape most;
     for (size_t each = 0; each < problem_.rank(); ++each) {
       const int64_t tiles = problem_.tiles(each, tiling.sizes[each]);
-      most.push_back(problem_.can_split(each) ? std::min(tiles, chip_.core.count) : 1);
+      most.push_back(
+          problem_.can_split(each, tiling.sizes[each]) ? std::min(tiles, chip_.core.count) : 1);
     }
     const Shape parts = product("cores", *text, most);
     int64_t count = 1;

@@ -101,8 +101,10 @@ size_t Problem::producer_lane_axis(size_t lane_axis) const {
   return is_streamed ? depth_axis() : lane_axis;
 }
 
-bool Problem::can_split(size_t axis) const {
-  return !is_sequential(axis) && !(axis == 0 && kernel.root().kind == Term::Kind::scatter);
+bool Problem::can_split(size_t axis, int64_t size) const {
+  const Term& root = kernel.root();
+  if (axis > 0 || root.kind != Term::Kind::scatter) return !is_sequential(axis);
+  return root.index_run > 0 && size % root.index_run == 0;
 }
 
 }  // namespace tilery::compiler

@@ -66,8 +66,9 @@ struct Problem {
   [[nodiscard]] size_t producer_lane_axis(size_t lane_axis) const;
   /// The innermost of the reduced axes.
   [[nodiscard]] size_t depth_axis() const { return std::bit_width(kernel.reduced) - 1; }
-  /// Whether cores can share the axis. Only one core's stores keep a scatter's indices in order.
-  [[nodiscard]] bool can_split(size_t axis) const;
+  /// Whether cores can share the axis, in tiles of this size. Only one core's stores keep a
+  /// scatter's indices in order, so those that may be equal must lie in one tile.
+  [[nodiscard]] bool can_split(size_t axis, int64_t size) const;
 
  private:
   /// Gives a load's tile an element for each point of the first `count` axes.

@@ -86,6 +86,16 @@ Space space_of(const Problem& problem, size_t lane_axis, const arch::ChipSpec& c
     deep.push_back(problem.is_reduced(axis) ? sizes.back() : granular.back());
   }
   space.starts = {granular, deep};
+  if (const int64_t run = problem.kernel.root().index_run; run > 0) {
+    // Cores can share a scatter's indices only in whole runs. Smaller tiles are for want of room.
+    Shape& sizes = space.choices[0];
+    std::erase_if(sizes, [&](int64_t size) { return size >= run; });
+    for (const int64_t runs : tile_sizes(problem.kernel.extents[0] / run, 1, chip.core.count)) {
+      sizes.push_back(runs * run);
+    }
+    space.starts[0][0] = sizes.front();
+    space.starts[1][0] = run;
+  }
   if (!problem.multiplies()) return space;
 
   // So are tiles that span a contraction's columns, and tall ones.

@@ -83,9 +83,13 @@ def _search(call: Call, sequence: Array, values: Operand, right: bool) -> Array:
     sequence, values = sequence.cast(dtype), call.convert(values, dtype)
     length = sequence.shape[-1]
     low, high = (constant(call.graph, end, "int32", values.shape) for end in (0, length))
-    for _ in range(length.bit_length()):
+    for step in range(length.bit_length()):
         middle = (low + high).map("shift_right", 1)
-        met = take_along(sequence, sequence.rank - 1, middle.map("min", length - 1))
+        if step:
+            met = take_along(sequence, sequence.rank - 1, middle.map("min", length - 1))
+        else:  # all meet the same element, and a gather would queue at its bank
+            met = sequence.slice(sequence.rank - 1, length // 2, 1)
+            met = met.reshape([]) if sequence.rank == 1 else met
         goes_left = (met > values if right else met >= values) | low.eq(high)
         low, high = goes_left.where(low, middle + 1), goes_left.where(middle, high)
     return low
