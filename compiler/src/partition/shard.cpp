@@ -349,8 +349,8 @@ std::vector<bool> divided_kernels(const std::vector<Executable::Tensor>& inputs,
     divided.push_back(std::ranges::any_of(kernel.loads(), [&](const Term* load) {
       return differs[owner(schedule.buffers, load->access.buffer)];
     }));
-    if (divided.back() && !kernel.collective)
-      differs[owner(schedule.buffers, kernel.output.buffer)] = true;
+    if (!divided.back() || kernel.collective) continue;
+    for (const int buffer : kernel.written()) differs[owner(schedule.buffers, buffer)] = true;
   }
   return divided;
 }

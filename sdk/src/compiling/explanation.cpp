@@ -58,7 +58,12 @@ std::vector<Entry> list_entries(const std::vector<Launched>& launches) {
 std::vector<std::string> names_of(const std::string& name) {
   if (!name.starts_with("chain_")) return {name};
   const int64_t first = std::stoll(name.substr(name.find('_') + 1));
-  return {name, fmt::format("contract_{}", first), fmt::format("contract_{}", first + 1)};
+  std::vector<std::string> names = {name};
+  for (const char* kind : {"contract", "reduce", "map", "scan"}) {
+    for (const int64_t number : {first, first + 1})
+      names.push_back(fmt::format("{}_{}", kind, number));
+  }
+  return names;
 }
 
 Report::Kernel mean_iteration(Report::Kernel kernel) {
