@@ -72,6 +72,7 @@ BAD_CONFIGS = {
     "[1]": "has no model_type",
     '{"model_type": "mine", "auto_map": {"AutoConfig": "mine.Config"}}': "is never run",
     '{"model_type": "mine", "architectures": ["Mine", "pipeline", 3]}': "none of the architectures",
+    '{"model_type": "xlstm", "num_hidden_layers": 1}': "xLSTMCache, which is not a transformers",
     '{"model_type": "t5"}': "not a decoder",
     '{"model_type": "bert"}': "not a decoder",
     '{"model_type": "llama", "hidden_size": "wide"}': "hidden_size",

@@ -14,10 +14,11 @@ using compiling::Explanation;
 using Tensor = Executable::Tensor;
 
 /// It leaves out the set-up program, which takes the host's time and changes none of the main
-/// program's cycles. The caller has sized each cache to its context, so attention is meant to visit
-/// every key. A kernel that layers share is listed once.
+/// program's cycles. For a step that `decodes`, the caller has sized each cache to its context, so
+/// attention is meant to visit every key. A kernel that layers share is listed once.
 Report time_main_program(const Chip& chip, Executable executable, double routing_skew,
-                         bool samples_layers, nb::handle observer, const std::string& trace_name) {
+                         bool samples_layers, bool decodes, nb::handle observer,
+                         const std::string& trace_name) {
   executable.setup = {};
   Report report = interruptible(observer, [&](const Progress& progress) {
     return compiling::dry_run(
@@ -25,7 +26,7 @@ Report time_main_program(const Chip& chip, Executable executable, double routing
         {.trace_name = trace_name, .routing_skew = routing_skew, .samples_layers = samples_layers},
         progress);
   });
-  std::erase(report.notes, Report::kTimedAllKeys);
+  if (decodes) std::erase(report.notes, Report::kTimedAllKeys);
   runtime::merge_iterations(executable.main, report);
   return report;
 }

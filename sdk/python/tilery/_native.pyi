@@ -288,6 +288,7 @@ def time_main_program(
     executable: Executable,
     routing_skew: float,
     samples_layers: bool,
+    decodes: bool,
     observer: _Observer,
     trace_name: str,
     /,

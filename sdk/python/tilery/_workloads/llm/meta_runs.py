@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import traceback
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -42,7 +42,7 @@ class _ForShapes(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-def _key(value: Any) -> Hashable:
+def _key(value: Any) -> object:
     if isinstance(value, list | tuple):
         return tuple(map(_key, value))
     return (
@@ -55,7 +55,7 @@ class _Remembering(TorchDispatchMode):
 
     def __init__(self) -> None:
         super().__init__()
-        self._forms: dict[Hashable, Form] = {}
+        self._forms: dict[object, Form] = {}
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}

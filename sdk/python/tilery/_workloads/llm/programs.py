@@ -55,7 +55,13 @@ class Programs:
         program, skew = self.build(step, packed), self.settings.routing_skew
         work = f"prefill of {step.prompt}" if step.prompt else f"decode at {step.context}"
         report = _native.time_main_program(
-            self.chip._native, program.executable, skew, samples_layers, observe, f"{work} tokens"
+            self.chip._native,
+            program.executable,
+            skew,
+            samples_layers,
+            not step.prompt,
+            observe,
+            f"{work} tokens",
         )
         report.workload.options = program.options
         report.compile_seconds = program.compile_seconds

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
+import typing
 from typing import Any
 
 import torch
@@ -89,6 +90,9 @@ def _arguments(model: Any, cache: Any, tokens: torch.Tensor, **optional: Any) ->
     name = next((name for name in CACHE_NAMES if name in accepted), None)
     if name is None:
         raise Error(f"{type(model).__name__} takes no cache")
+    for kind in typing.get_args(accepted[name].annotation):
+        if kind.__module__ == type(model).__module__ and not issubclass(kind, Cache):
+            raise Error(f"it keeps its state in {kind.__name__}, which is not a transformers cache")
     optional["logits_to_keep"] = 1
     arguments = {"input_ids": tokens, name: cache, "use_cache": True}
     return arguments | {key: value for key, value in optional.items() if key in accepted}

@@ -46,7 +46,7 @@ class _Call:
 
     path: str = ""
     places: dict[int, Place] = field(default_factory=dict)  # by the tensor's `id`
-    steps: list[Hashable] = field(default_factory=list)
+    steps: list[object] = field(default_factory=list)
     taken: dict[int, tuple[int, torch.Tensor]] = field(default_factory=dict)  # likewise, numbered
     made: list[weakref.ref[torch.Tensor]] = field(default_factory=list)
     written: set[torch.UntypedStorage] = field(default_factory=set)
@@ -94,7 +94,7 @@ class _Recorder(TorchDispatchMode):
                 call.made.append(weakref.ref(tensor))
         return result
 
-    def _describe(self, value: Any) -> Hashable:
+    def _describe(self, value: Any) -> object:
         if isinstance(value, list | tuple):
             return tuple(map(self._describe, value))
         if not isinstance(value, torch.Tensor):
