@@ -174,6 +174,29 @@ def test_gathered_matrices_give_eagers_values(name):
     assert any(kernel["name"].startswith("ragged") for kernel in report["kernels"])
 
 
+def test_a_view_that_changes_gathered_matrices_is_kept():
+    weights, rows = torch.randn(4, 64, 64, dtype=torch.cfloat), torch.randn(64, 64, 1) + 0j
+    choices = torch.arange(64) % 4
+    assert_matches_eager(lambda w, i, x: w[i].mH @ x, weights, choices, rows, tolerance=1e-4)
+    bits = weights.real.contiguous().view(torch.int32)
+    floats = lambda w, i, x: w[i].view(torch.float32) @ x  # noqa: E731
+    assert_matches_eager(floats, bits, choices, rows.real.contiguous(), tolerance=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:.*on the host")
+@pytest.mark.parametrize("changed", range(3))
+def test_split_rows_are_multiplied_before_a_later_change(changed):
+    def split(*operands):
+        x, weights, counts = operands = [each.clone() for each in operands]
+        products = [part @ weights[i] for i, part in enumerate(x.split(counts.tolist()))]
+        operands[changed].copy_(operands[changed].flip(0))
+        return torch.cat(products)
+
+    operands = torch.randn(30, 8), torch.randn(2, 8, 8), torch.tensor([10, 20])
+    actual = torch.compile(split, backend="tilery", fullgraph=True)(*operands)
+    torch.testing.assert_close(actual, split(*operands), atol=1e-4, rtol=0)
+
+
 def test_bad_choices_and_counts_are_errors():
     x, weights = torch.randn(32, 64), torch.randn(2, 64, 64)
     with pytest.raises(tilery.Error, match="out of range"):

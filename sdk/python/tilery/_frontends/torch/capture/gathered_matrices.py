@@ -63,6 +63,8 @@ def _match(rows: fx.Node, matrices: fx.Node, unit_axis: int) -> _Product | None:
         example_of(root),
         example_of(matrices) if unit_axis == 1 else example_of(matrices).mT,
     )
+    if right.dtype != gathered.dtype or right.is_complex():  # a view may conjugate, or reinterpret
+        return None
     (batch, inner, columns), (height, width) = right.shape, gathered.shape[-2:]
     is_whole = gathered.is_contiguous() and are_equal(right.numel(), gathered.numel())
     in_order = are_equal(batch, 1) or are_equal(right.stride(0), inner * columns)

@@ -97,6 +97,14 @@ def _with_checks(numbers: Iterable[fx.Node]) -> set[fx.Node]:
     return found
 
 
+def _is_undisturbed(match: _Match, joined: fx.Node, gone: set[fx.Node]) -> bool:
+    """Whether nothing from the split to the `cat` could change an operand, or the grad mode."""
+    node = match.inner[0]
+    while node in gone or node.target is operator.getitem or node.op in ("placeholder", "get_attr"):
+        node = node.next
+    return node is joined
+
+
 def join_split_products(module: fx.GraphModule) -> None:
     """In Dynamo's graph, unless something else needs the counts or the parts."""
     graph = module.graph
@@ -106,7 +114,13 @@ def join_split_products(module: fx.GraphModule) -> None:
     gone.update(node for match in matches.values() for node in match.inner)
     if not all(user in gone or user in matches for node in gone for user in node.users):
         return
+    if not all(_is_undisturbed(match, node, gone) for node, match in matches.items()):
+        return
     for node, match in matches.items():
-        node.target, node.args, node.kwargs = _product, match.arguments, {}
+        rows, matrices, counts, is_linear = match.arguments
+        with graph.inserting_before(match.items[0]):  # the counts may change once they are read
+            kept = graph.call_function(torch.clone, (counts,))
+        kept.meta["example_value"] = _example(counts)
+        node.target, node.args, node.kwargs = _product, (rows, matrices, kept, is_linear), {}
     for node in sorted(gone, reverse=True):
         graph.erase_node(node)

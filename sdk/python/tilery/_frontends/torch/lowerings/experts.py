@@ -11,6 +11,11 @@ from tilery._ops.layers.indexing import checked
 
 @torch.library.custom_op("tilery::split_product", mutates_args=())
 def _eager_split_product(rows: Tensor, matrices: Tensor, counts: Tensor) -> Tensor:
+    if counts.min() < 0 or counts.sum() != len(rows):
+        raise IndexError(
+            f"the choices of {len(rows)} rows among {len(matrices)} matrices, or their counts "
+            f"{counts.tolist()}, are out of range"
+        )
     return torch.cat(list(map(torch.mm, rows.split(counts.tolist()), matrices)))
 
 
@@ -46,6 +51,7 @@ def grouped_mm_backward(
 
 @lowers(torch.ops.tilery.split_product)
 def split_product(call: Call, rows: Array, matrices: Array, counts: Array) -> Array:
+    counts = counts if counts.dtype == "int64" else counts.cast("int32")
     ends = counts.scan("sum", 0)
     is_split = (counts >= 0) & ends.slice(0, ends.size - 1, 1).eq(rows.shape[0])
     return rows_by_group(rows, matrices, checked(ends, is_split))
