@@ -326,3 +326,14 @@ def test_an_estimate_sets_up_a_long_scans_weights_once():
     assert long["flops"] == 2 * short["flops"]
     assert long["cycles"] == pytest.approx(2 * short["cycles"], rel=0.01)  # one launch's latency
     assert long["setup_cycles"] == short["setup_cycles"] > 0
+
+
+@pytest.mark.parametrize("change", [0, -1])
+def test_a_counter_stops_at_a_weakly_typed_bound_that_may_move(change):
+    def count(x, bound):
+        def step(state):
+            return state[0] + 1, state[1] + change if change else state[1], state[2] * 1.5
+
+        return lax.while_loop(lambda state: state[0] < state[1], step, (jnp.int32(0), bound, x))
+
+    assert_matches_jax(count, jnp.ones(8), 6, target="sim")

@@ -92,36 +92,31 @@ def _scan(graph: Graph, node: Node, lookup: Lookup) -> list[Array]:
     return loop.run(node.params["length"], reverse=node.params["reverse"])
 
 
-def _maker(body: Body, value: Value) -> Node | None:
-    """Of a single value, past what leaves it as it is."""
+def _origin(body: Body, value: Value) -> tuple[Value, Node | None]:
+    """A single value and its maker, past what leaves it as it is."""
     node = next((node for node in body.nodes if value in node.outputs), None)
-    keeps = node and node.name in ("reduce_or", "convert_element_type")
-    if (
-        node
-        and keeps
-        and node.inputs[0].aval.shape == ()
-        and node.inputs[0].aval.dtype == value.aval.dtype
-    ):
-        return _maker(body, node.inputs[0])
-    return node
+    if node and node.name in ("reduce_or", "convert_element_type"):
+        (source,) = node.inputs
+        if source.aval.shape == () and source.aval.dtype == value.aval.dtype:
+            return _origin(body, source)
+    return value, node
 
 
 def _count_iterations(graph: Graph, node: Node, lookup: Lookup) -> Array | None:
     """Of a `while` that only a counter stops, as in `fori_loop`."""
     goes_on, step = node.bodies
-    test, first = _maker(goes_on, goes_on.outputs[0]), len(node.inputs) - len(node.outputs)
+    test, first = _origin(goes_on, goes_on.outputs[0])[1], len(node.inputs) - len(node.outputs)
     if test is None or test.name not in ("lt", "le", "gt", "ge"):
         return None
     # Each carried value of the test's, with the step's name for it and its next value.
     pairs = zip(step.inputs[first:], step.outputs, strict=True)
     carried = dict(zip(goes_on.inputs[first:], pairs, strict=True))
-    counter, bound = test.inputs
+    (counter, _), (bound, maker) = (_origin(goes_on, x) for x in test.inputs)
     stays = bound not in carried or carried[bound][0] is carried[bound][1]
-    is_made = _maker(goes_on, bound) is not None
-    if counter not in carried or counter.aval.dtype != "int32" or is_made or not stays:
+    if counter not in carried or counter.aval.dtype != "int32" or maker or not stays:
         return None
     old, new = carried[counter]
-    update = _maker(step, new)
+    update = _origin(step, new)[1]
     if update is None or update.name not in ("add", "sub"):
         return None
     if update.inputs[0] is not old or not update.inputs[1].is_number:
