@@ -53,6 +53,8 @@ FAMILIES = {
     "phi3": SMALL | {"rope_parameters": {"rope_type": "default", "rope_theta": 1e4}},
     "lfm2": SMALL | {"layer_types": ["conv", "conv", "full_attention"] * 2},
     "gpt2": {"n_embd": 128, "n_layer": 6, "n_head": 4, "vocab_size": 512},
+    "gpt_neo": {"hidden_size": 128, "num_layers": 6, "num_heads": 4, "vocab_size": 512}
+    | {"attention_types": [[["global", "local"], 3]], "window_size": 24},
     "gpt_neox": SMALL,
     "opt": SMALL | {"ffn_dim": 256, "word_embed_proj_dim": 128},
     "falcon": {"hidden_size": 128, "num_hidden_layers": 6, "num_attention_heads": 4},

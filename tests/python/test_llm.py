@@ -140,6 +140,22 @@ def test_each_phase_is_beside_the_roofline_worked_out_by_hand(small, llm):
     assert "limits prefill or decode" in llm(*small, "--set=launch_latency=1 ms")
 
 
+@pytest.mark.long
+def test_prompts_that_do_not_fill_their_launches_count_no_padding(tmp_path):
+    path = write_config(tmp_path, "llama", num_hidden_layers=1)
+    two, three = (tilery.llm(path, input_tokens=1024, output_tokens=1, batch=n) for n in (2, 3))
+    assert 2 * three.prefill.to_dict()["flops"] == 3 * two.prefill.to_dict()["flops"]
+
+
+def test_tied_weights_stay_tied_as_int8():
+    model = torch.nn.Sequential(*(torch.nn.Linear(8, 8, bias=False) for _ in range(3)))
+    model[2].weight, x = model[0].weight, torch.randn(2, 8)
+    expected = model(x)
+    store_as_int8(model)
+    assert sum(x.nbytes for x in model.parameters()) == 2 * (8 * 8 + 8 * 4)
+    torch.testing.assert_close(model(x), expected, atol=0.02, rtol=0)
+
+
 def test_a_trace_names_the_launches_that_were_sampled(small, llm, tmp_path):
     with tilery.trace(tmp_path / "trace.json"):
         llm(*small)

@@ -68,7 +68,12 @@ def call_compiled(
         entry, backend=backend, fullgraph=whole, dynamic=False, isolate_recompiles=True
     )
     try:
-        with progress.shown(), torch.no_grad(), torch._dynamo.config.patch(_CAPTURE_ALL):
+        with (
+            progress.shown(),
+            torch.no_grad(),
+            torch._dynamo.config.patch(_CAPTURE_ALL),
+            traced_meta_literals(),
+        ):
             progress.observe("capture")
             return compiled(model, args, kwargs)
     except (exc.Unsupported, exc.UserError) as error:
@@ -197,7 +202,7 @@ def estimate_call(
     if weight is not None:  # PyTorch refuses to mix meta tensors with others
         beside = functools.partial(runtime.moved, device=weight.device)
         args, kwargs = tree_map_only(torch.Tensor, beside, (args, kwargs))
-    with own_work(), same_generators(), traced_meta_literals():
+    with own_work(), same_generators():
         report = run_call(model, args, kwargs, runtime)[1]
     runtime.native.check_mappings_used()
     return report

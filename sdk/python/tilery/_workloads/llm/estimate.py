@@ -88,7 +88,7 @@ def estimate_llm(
             report._native.mark_incomplete(_MOVED)
         return report
 
-    prefill = [(prompts, float(request.prefill_launches))]
+    prefill = [(prompts, request.batch / request.prefill.batch)]
     decode = [(steps[context], count) for context, count in samples.items()]
     return Generation(
         graphs=graphs,
@@ -116,8 +116,8 @@ def _method(request: Request, contexts: list[int]) -> list[str]:
     notes = []
     if request.prefill_launches > 1:
         notes.append(
-            f"Prompts are read {request.prefill.batch:,} at a time, in "
-            f"{request.prefill_launches:,} launches, of which one was simulated."
+            f"Prompts are read up to {request.prefill.batch:,} at a time, in "
+            f"{request.prefill_launches:,} launches. One was simulated, and is scaled to them all."
         )
     if len(contexts) < request.output_tokens - 1:
         notes.append(

@@ -32,7 +32,7 @@ class Request:
 
     @property
     def prefill(self) -> Step:
-        """The last launch is padded, if need be, to the size of the others."""
+        """The largest launch. The prompts are shared as evenly as they can be."""
         return Step(-(-self.batch // self.prefill_launches), self.positions, self.input_tokens)
 
     @property

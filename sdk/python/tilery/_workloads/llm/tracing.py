@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -95,7 +95,7 @@ def _calls(
     segment: Segment,
     layers: Sequence[tuple[Layer, int]],
     name_in_graph: Mapping[torch.UntypedStorage, str],
-    path_of: Callable[[torch.UntypedStorage], str | None],
+    paths: Mapping[torch.UntypedStorage, str],
 ) -> list[_native.LayerCall]:
     edges = collections.defaultdict(list)
     for (given, count, number), results in segment.calls_of(_layer_edge):
@@ -112,7 +112,7 @@ def _calls(
         pairs = zip(layers[like][0].tensors, layer.tensors, strict=True)
         storages = [(theirs.untyped_storage(), own.untyped_storage()) for theirs, own in pairs]
         call.tensors = {
-            name: path_of(own) or f"{layer.path}.{name}"
+            name: paths.get(own, f"{layer.path}.{name}")
             for theirs, own in storages
             if (name := name_in_graph.get(theirs))
         }
@@ -134,5 +134,6 @@ def trace(
             )
         segment, tensors = capture_launch(model, (), arguments)
     names = {tensor.untyped_storage(): name for name, tensor in tensors.items()}
-    paths = dict([*_paths(model, "", set()), *_paths(dict(arguments), "", set())])
-    return segment.graph.write_out_calls(_calls(segment, layers, names, paths.get)), segment
+    # A tensor with several paths goes by the first.
+    paths = dict(reversed([*_paths(model, "", set()), *_paths(dict(arguments), "", set())]))
+    return segment.graph.write_out_calls(_calls(segment, layers, names, paths)), segment

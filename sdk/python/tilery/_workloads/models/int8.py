@@ -40,9 +40,13 @@ def store_as_int8(model: nn.Module) -> int:
         and sum(side > 1 for side in weight.shape) > 1
         and weight not in tables
     ]
+    stored: dict[tuple[torch.Tensor, bool], nn.Module] = {}  # tied weights stay so
     for module, name, weight in chosen:
         is_filter = isinstance(module, nn.modules.conv._ConvNd)
         rows = _Rows(list(range(1, weight.ndim)) if is_filter else [-1])
         weight.requires_grad_(False)  # integers can have no gradient
         parametrize.register_parametrization(module, name, rows, unsafe=True)
+        own = module.get_submodule(f"parametrizations.{name}")
+        first = stored.setdefault((weight, is_filter), own)
+        own.original0, own.original1 = first.original0, first.original1
     return len(chosen)
