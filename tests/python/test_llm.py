@@ -147,6 +147,17 @@ def test_prompts_that_do_not_fill_their_launches_count_no_padding(tmp_path):
     assert 2 * three.prefill.to_dict()["flops"] == 3 * two.prefill.to_dict()["flops"]
 
 
+@pytest.mark.long
+def test_a_prompt_is_causal_where_the_cache_counts_its_own_tokens(tmp_path):
+    mixer = {"mamba_d_ssm": 128, "mamba_n_heads": 4, "mamba_d_head": 32, "mamba_d_state": 16}
+    path = write_config(
+        tmp_path, "falcon_h1", **FAMILIES["llama"] | {"num_hidden_layers": 1} | mixer
+    )
+    prefill = tilery.llm(path, input_tokens=2048, output_tokens=1).prefill.to_dict()
+    (attention,) = (x for x in prefill["kernels"] if x["name"].startswith("attention"))
+    assert 0.5 < attention["flops"] / (4 * 2048**2 * 128) < 0.7
+
+
 def test_tied_weights_stay_tied_as_int8():
     model = torch.nn.Sequential(*(torch.nn.Linear(8, 8, bias=False) for _ in range(3)))
     model[2].weight, x = model[0].weight, torch.randn(2, 8)

@@ -15,7 +15,8 @@ using Tensor = Executable::Tensor;
 
 /// It leaves out the set-up program, which takes the host's time and changes none of the main
 /// program's cycles. For a step that `decodes`, the caller has sized each cache to its context, so
-/// attention is meant to visit every key. A kernel that layers share is listed once.
+/// attention is meant to visit every key. Any other finds its cache empty. A kernel that layers
+/// share is listed once.
 Report time_main_program(const Chip& chip, Executable executable, double routing_skew,
                          bool samples_layers, bool decodes, nb::handle observer,
                          const std::string& trace_name) {
@@ -24,7 +25,7 @@ Report time_main_program(const Chip& chip, Executable executable, double routing
     return compiling::dry_run(
         chip, executable,
         {.trace_name = trace_name, .routing_skew = routing_skew, .samples_layers = samples_layers},
-        progress);
+        progress, decodes ? compiling::State::unknown : compiling::State::fresh);
   });
   if (decodes) std::erase(report.notes, Report::kTimedAllKeys);
   runtime::merge_iterations(executable.main, report);
