@@ -19,7 +19,11 @@ from tilery._workloads.llm.steps import Step
 
 
 def computed(text):
-    """What a graph's results are, in terms of its named inputs, and the products of each module."""
+    """What a graph's results are, in terms of its named inputs, and the products of each module.
+
+    Literal tensors have only numbers for names, so they are counted.
+    """
+    text, literals = re.subn(r'"[^"]*tensor_constant\d+"', "literal", text)
     digests, results, products, source = {}, [], [], ""
     for line in text.splitlines():
         name, is_node, rest = line.partition(" = ")
@@ -31,7 +35,7 @@ def computed(text):
             products += [(source, digests[name])] * ("contract" in rest)
         elif "%" in line:
             results.append([digests[x] for x in re.findall(r"%\d+", line)])
-    return sorted(results), sorted(products)
+    return sorted(results), sorted(products), literals
 
 
 class Layer(nn.Module):

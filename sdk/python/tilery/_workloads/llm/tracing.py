@@ -15,6 +15,7 @@ import torch
 from torch import nn
 
 from tilery import _native
+from tilery._frontends.torch.aten.nodes import source_module
 from tilery._frontends.torch.lowerings.registry import Call, lowers
 from tilery._frontends.torch.one_graph import capture_launch
 from tilery._frontends.torch.partition.segment import Segment
@@ -91,6 +92,14 @@ def _paths(value: object, path: str, seen: set[int]) -> Iterator[tuple[torch.Unt
             yield from _paths(part, path if is_hidden else f"{path}.{key}", seen)
 
 
+def _literals(segment: Segment, layer: Layer) -> Iterator[str]:
+    """The inputs that it writes as `torch.tensor(...)`, of which each layer has its own."""
+    for port in segment.inputs:
+        sources = [f"{source_module(x)}." for x in port.node.users]
+        if port.node.op == "get_attr" and all(x.startswith(f"{layer.path}.") for x in sources):
+            yield port.name
+
+
 def _calls(
     segment: Segment,
     layers: Sequence[tuple[Layer, int]],
@@ -116,6 +125,7 @@ def _calls(
             for theirs, own in storages
             if (name := name_in_graph.get(theirs))
         }
+        call.tensors |= {x: f"{layer.path}.{x}" for x in _literals(segment, layers[like][0])}
         calls.append(call)
     return calls
 
