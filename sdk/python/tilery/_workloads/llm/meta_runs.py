@@ -5,26 +5,15 @@ from __future__ import annotations
 import contextlib
 import traceback
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tilery._base.causes import location
+from tilery._frontends.torch.aten.tensors import Layout
 from tilery._native import Error
-
-
-class Form(NamedTuple):
-    """All that there is to a tensor without values."""
-
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    dtype: torch.dtype
-
-    @staticmethod
-    def of(tensor: torch.Tensor) -> Form:
-        return Form(tuple(tensor.shape), tensor.stride(), tensor.dtype)
 
 
 class _ForShapes(TorchFunctionMode):
@@ -45,28 +34,26 @@ class _ForShapes(TorchFunctionMode):
 def _key(value: Any) -> object:
     if isinstance(value, list | tuple):
         return tuple(map(_key, value))
-    return (
-        (Form.of(value), value.is_meta) if isinstance(value, torch.Tensor) else (type(value), value)
-    )
+    return Layout.of(value) if isinstance(value, torch.Tensor) else (type(value), value)
 
 
 class _Remembering(TorchDispatchMode):
-    """PyTorch works out a result's form in Python, slowly, and every layer asks for the same."""
+    """PyTorch works out a result's layout in Python, slowly, and every layer asks for the same."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._forms: dict[object, Form] = {}
+        self._layouts: dict[object, Layout] = {}
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if func.is_view or func._schema.is_mutable:
             return func(*args, **kwargs)
         key = func, _key(args), _key(list(kwargs.items()))
-        if form := self._forms.get(key):
-            return torch.empty_strided(form.shape, form.strides, dtype=form.dtype, device="meta")
+        if known := self._layouts.get(key):
+            return torch.empty_strided(known.shape, known.strides, dtype=known.dtype, device="meta")
         result = func(*args, **kwargs)
         if isinstance(result, torch.Tensor) and result.is_meta:
-            self._forms[key] = Form.of(result)
+            self._layouts[key] = Layout.of(result)
         return result
 
 

@@ -21,7 +21,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakIdKeyDictionary
 
-from tilery._workloads.llm.meta_runs import Form
+from tilery._frontends.torch.aten.tensors import Layout
 
 Place = int | str  # of an argument: its position or its keyword
 
@@ -36,7 +36,7 @@ class Layer:
     module: nn.Module
     places: tuple[Place, ...]  # of the arguments that no other layer takes
     tensors: list[torch.Tensor]  # its own weights and state, in the order of their use
-    results: tuple[Form | None, ...]
+    results: tuple[Layout | None, ...]
     returns_tuple: bool
 
 
@@ -50,7 +50,7 @@ class _Call:
     taken: dict[int, tuple[int, torch.Tensor]] = field(default_factory=dict)  # likewise, numbered
     made: list[weakref.ref[torch.Tensor]] = field(default_factory=list)
     written: set[torch.UntypedStorage] = field(default_factory=set)
-    results: tuple[Form | None, ...] = ()
+    results: tuple[Layout | None, ...] = ()
     returns_tuple: bool = False
     is_closed: bool = False  # whether it hands on nothing but its results
 
@@ -73,7 +73,7 @@ class _Recorder(TorchDispatchMode):
         tensors = [x for x in results if isinstance(x, torch.Tensor) and not x.is_complex()]
         if tensors and len(tensors) == sum(x is not None for x in results):
             call.steps.append(self._describe(result))
-            call.results = tuple(None if x is None else Form.of(x) for x in results)
+            call.results = tuple(None if x is None else Layout.of(x) for x in results)
             held = {id(x) for each in tensors for x in (each, each._base)}
             call.is_closed = all(x is None or id(x) in held for x in (y() for y in call.made))
         self._call = self.outside
@@ -158,7 +158,7 @@ def equal_layers(model: nn.Module, arguments: Mapping[str, Any]) -> list[list[La
                 own.append(tensor)
             else:
                 role = key
-            roles.append((role, Form.of(tensor)))
+            roles.append((role, Layout.of(tensor)))
             is_repeatable &= role == "own" or storage not in call.written
         if is_repeatable and places:
             layer = Layer(call.path, module, tuple(places), own, call.results, call.returns_tuple)

@@ -65,7 +65,8 @@ def _with_edges(layer: Layer, number: int) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _as_one_operator(layer: Layer, number: int) -> Iterator[None]:
-    forms, places = [tuple(x) for x in layer.results if x is not None], layer.places
+    forms = [(x.shape, x.strides, x.dtype) for x in layer.results if x is not None]
+    places = layer.places
 
     def call(_: nn.Module, *args: Any, **kwargs: Any) -> Any:
         given = [args[x] if isinstance(x, int) else kwargs[x] for x in places]
@@ -109,6 +110,7 @@ def _calls(
     edges = collections.defaultdict(list)
     for (given, count, number), results in segment.calls_of(_layer_edge):
         edges[number].append(([x.value for x in given], [x.value for x in results], count))
+    literals = {like: list(_literals(segment, layers[like][0])) for like in {n for _, n in layers}}
     calls = []
     for number, (layer, like) in enumerate(layers):
         call = _native.LayerCall()
@@ -125,7 +127,7 @@ def _calls(
             for theirs, own in storages
             if (name := name_in_graph.get(theirs))
         }
-        call.tensors |= {x: f"{layer.path}.{x}" for x in _literals(segment, layers[like][0])}
+        call.tensors |= {x: f"{layer.path}.{x}" for x in literals[like]}
         calls.append(call)
     return calls
 
