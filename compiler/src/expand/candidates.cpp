@@ -13,25 +13,46 @@ namespace {
 // Of the recursion. A binary search takes under ten levels for each bit.
 constexpr int kMaxEvaluationDepth = 500;
 
+Shape with_group(Shape shape, int64_t group) {
+  shape.insert(shape.end() - 1, group);
+  return shape;
+}
+
 }  // namespace
 
-Candidates::Candidates(const Graph& from, const std::vector<Value>& placed, Graph& to, Value top,
-                       Value chosen)
+Candidates::Candidates(const Graph& from, const std::vector<Value>& placed, Graph& to,
+                       const TopChain& chain, Value chosen)
     : from_(from),
       placed_(placed),
       to_(to),
-      top_(top),
-      chosen_(chosen),
-      shape_(to.type(chosen).shape) {
+      chain_(chain),
+      source_(chain.top),
+      shape_(with_group(to.type(chosen).shape, chain.group)) {
+  chosen_ = to_.broadcast(to_.reshape(chosen, with_group(to.type(chosen).shape, 1)), shape_);
   Shape row(shape_.size(), 1);
   row.back() = shape_.back();
   position_ = to_.iota(std::ssize(row) - 1, {DType::int32, row});
 }
 
+Candidates::Candidates(const Graph& from, const std::vector<Value>& placed, Graph& to,
+                       const TopChain& chain, Value join, Value values)
+    : from_(from),
+      placed_(placed),
+      to_(to),
+      chain_(chain),
+      source_(join),
+      shape_(with_group(from.type(chain.top).shape, 1)) {
+  shape_.back() = to_.type(values).shape.back();
+  chosen_ = to_.constant(1, {DType::boolean, shape_});
+  position_ = to_.reshape(values, with_group(to_.type(values).shape, 1));
+}
+
 std::optional<Candidates::Cases> Candidates::evaluate(Value value, int depth) {
-  if (value == top_) return Cases{position_};
+  if (value == source_) return Cases{position_};
   if (const auto found = known_.find(value.id); found != known_.end()) return found->second;
   if (depth == kMaxEvaluationDepth) return std::nullopt;
+  if (const auto passed = chain_.passed.find(value.id); passed != chain_.passed.end())
+    return evaluate(passed->second, depth + 1);
   const ir::Node& node = from_.nodes()[value.id];
   return known_[value.id] = is<ir::Reshape>(node)  ? evaluate(node.operands[0], depth + 1)
                             : is<ir::Map>(node)    ? mapped(node, depth + 1)
@@ -49,13 +70,20 @@ std::optional<Candidates::Cases> Candidates::leaf(const ir::Node& node) {
     return std::nullopt;
   }
   ir::Node narrow = node;
-  Shape shape = from_.type(top_).shape;
-  for (const auto& [own, sorts] : reshape_groups(node.type.shape, from_.type(top_).shape)) {
+  // The sort's axes, with as many places as the node has, and then those of a group.
+  Shape frame = from_.type(chain_.top).shape;
+  const int64_t tops = from_.type(chain_.top).elements();
+  const bool is_grouped = node.type.elements() == tops * chain_.group;
+  if (!is_grouped) frame.back() = node.type.elements() / (tops / frame.back());
+  frame.push_back(is_grouped ? chain_.group : 1);
+  Shape shape = frame;
+  for (const auto& [own, sorts] : reshape_groups(node.type.shape, frame)) {
     if (std::ranges::any_of(own, [&](size_t axis) { return contains(varying, axis); })) continue;
     for (const size_t axis : own) narrow.type.shape[axis] = 1;
     for (const size_t axis : sorts) shape[axis] = 1;
   }
-  if (shape.back() > 1) return std::nullopt;
+  std::swap(shape.end()[-2], shape.back());
+  if (shape.back() > 1 || shape.end()[-2] > shape_.end()[-2]) return std::nullopt;
   for (Value& operand : narrow.operands) operand = placed_[operand.id];
   return Cases{to_.reshape(to_.append(std::move(narrow)), shape)};
 }
@@ -69,7 +97,7 @@ std::optional<Candidates::Cases> Candidates::mapped(const ir::Node& node, int de
     if (!cases) return std::nullopt;
     operands.push_back(*cases);
     keeps_cases &= cases->test ? test.value_or(*cases->test) == *cases->test
-                               : to_.type(cases->yes).shape != shape_;
+                               : !is_for_each_key(to_.type(cases->yes).shape);
     if (cases->test) test = cases->test;
   }
   std::vector<Value> yes;
@@ -81,9 +109,9 @@ std::optional<Candidates::Cases> Candidates::mapped(const ir::Node& node, int de
   if (test && keeps_cases) {
     return Cases{map_side(node, yes, test, true), test, map_side(node, no, test, false)};
   }
-  if (is_map(node, MapOp::select) && to_.type(yes[0]).shape == shape_ &&
-      common_shape({yes[1], yes[2]}) != shape_) {
-    return Cases{yes[1], yes[0], yes[2]};
+  if (is_map(node, MapOp::select) && is_for_each_key(to_.type(yes[0]).shape) &&
+      !is_for_each_key(common_shape({yes[1], yes[2]}))) {
+    return Cases{yes[1], to_.broadcast(yes[0], shape_), yes[2]};
   }
   return Cases{map_side(node, yes, std::nullopt, true)};
 }
@@ -93,12 +121,17 @@ std::optional<Candidates::Cases> Candidates::gathered(const ir::Node& node, int 
   const Value indices = node.operands[1];
   const TensorType type = to_.type(table);
   if (type.rank() != 1 || type.elements() == 0) return std::nullopt;
-  extra_lookups_ -= node.type.elements();
-  if (type.elements() == to_.type(chosen_).elements() &&
-      node.type.shape.back() == from_.type(top_).shape.back()) {
-    const std::optional<RowIndices> rows = as_row_indices(from_, indices, type.elements());
-    if (rows && rows->positions && unwidened(from_, *rows->positions) == unwidened(from_, top_)) {
-      return Cases{to_.reshape(table, shape_)};
+  if (source_ == chain_.top) {
+    extra_lookups_ -= node.type.elements();
+    Shape keys = shape_;
+    keys.end()[-2] = 1;
+    if (type.elements() * chain_.group == to_.type(chosen_).elements() &&
+        node.type.shape.back() == from_.type(source_).shape.back()) {
+      const std::optional<RowIndices> rows = as_row_indices(from_, indices, type.elements());
+      if (rows && rows->positions &&
+          unwidened(from_, *rows->positions) == unwidened(from_, source_)) {
+        return Cases{to_.reshape(table, keys)};
+      }
     }
   }
   std::optional<Cases> cases = evaluate(indices, depth);
@@ -151,7 +184,28 @@ Value Candidates::guarded(Value value, std::optional<Value> test, bool side, dou
   return to_.map(MapOp::select, {entry->second, value, to_.constant(harmless, type)});
 }
 
-bool Candidates::is_position(Value value) const { return unwidened(to_, value) == position_; }
+Candidates::Marks Candidates::marks(Value positions, std::optional<Value> test, bool side) {
+  const bool are_keys = source_ == chain_.top && unwidened(to_, positions) == position_;
+  Shape own = to_.type(positions).shape;
+  Shape all = shape_;
+  Value chosen = flags(test, side);
+  // Candidates that have one position are taken together.
+  for (const int64_t axis : {std::ssize(all) - 1, std::ssize(all) - 2}) {
+    if (own[axis] == all[axis]) continue;
+    all[axis] = 1;
+    chosen = to_.reshape(to_.reduce(ReduceOp::max, chosen, {axis}), all);
+  }
+  for (Shape* shape : {&own, &all}) {
+    shape->end()[-2] *= shape->back();
+    shape->pop_back();
+  }
+  return {to_.reshape(guarded(positions, test, side, 0), own), to_.reshape(chosen, all), are_keys};
+}
+
+bool Candidates::is_for_each_key(Shape shape) const {
+  shape.end()[-2] = shape_.end()[-2];
+  return shape == shape_;
+}
 
 Shape Candidates::common_shape(const std::vector<Value>& values) const {
   Shape shape(shape_.size(), 1);

@@ -1,6 +1,10 @@
 #include "expand/expand.hpp"
 
+#include <algorithm>
+#include <numeric>
+
 #include "associate/associate.hpp"
+#include "expand/assignment.hpp"
 #include "expand/ragged.hpp"
 #include "expand/rewrites.hpp"
 #include "graph/loops.hpp"
@@ -42,6 +46,15 @@ std::vector<AffineIndex> identity_index(size_t rank) {
   return index;
 }
 
+std::pair<Shape, Shape> front_orders(size_t rank, int64_t axis) {
+  Shape to_front(rank);
+  std::iota(to_front.begin(), to_front.end(), 0);
+  Shape back = to_front;
+  std::rotate(to_front.begin(), to_front.begin() + axis, to_front.begin() + axis + 1);
+  std::rotate(back.begin(), back.begin() + 1, back.begin() + axis + 1);
+  return {to_front, back};
+}
+
 void copy_results(const Graph& from, const std::vector<Value>& placed, Graph& to) {
   for (const auto& [name, value] : from.outputs()) to.output(name, placed[value.id]);
   for (const auto& [input, value] : from.updates()) {
@@ -64,6 +77,7 @@ Expansion expand(const Graph& original, const arch::ChipSpec& chip) {
   RaggedExpander ragged(graph, expansion, chip);
   std::vector<Value> placed;
   const std::map<int, Value> unrounded = needless_roundings(graph);
+  const std::map<int, Assignment> assignments = assignments_in_place(graph, chip);
   std::map<int, std::set<size_t>> used = used_results(graph);
   std::map<int, std::map<size_t, Value>> results;  // of each loop
   for (ir::Node& node : nodes) {
@@ -81,12 +95,15 @@ Expansion expand(const Graph& original, const arch::ChipSpec& chip) {
     }
     for (Value& operand : node.operands) operand = placed[operand.id];
     if (is<ir::Loop>(node)) {
-      results[id] = add_loop(expansion, node, used[id], chip);
+      results[id] =
+          add_loop(expansion, with_rows_made_inside(expansion.graph, node, chip), used[id], chip);
       placed.push_back(expansion.graph.constant(0, node.type));
     } else if (is<ir::RaggedContract>(node)) {
       placed.push_back(ragged.add({id}, node));
     } else if (is<ir::Sort>(node)) {
-      placed.push_back(add_sort(expansion, graph, {id}, node.operands[0]));
+      placed.push_back(add_sort(expansion, graph, {id}, node.operands[0], chip));
+    } else if (assignments.contains(id)) {
+      placed.push_back(add_assignment(expansion.graph, node, assignments.at(id)));
     } else if (permutes_rows(graph, graph.nodes()[id])) {
       placed.push_back(add_permutation(expansion, node));
     } else {

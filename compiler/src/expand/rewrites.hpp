@@ -17,7 +17,8 @@ inline constexpr int64_t kLongestCounted = 256;
 Value add_scan(Graph& graph, const ir::Scan& scan, Value value);
 /// The sort `value` of `original`, given its keys in the expansion. Only the places that are read
 /// need be right.
-Value add_sort(Expansion& expansion, const Graph& original, Value value, Value keys);
+Value add_sort(Expansion& expansion, const Graph& original, Value value, Value keys,
+               const arch::ChipSpec& chip);
 /// Integers whose rising order is the sort's.
 Value sort_keys(Graph& graph, const ir::Sort& sort, Value keys);
 /// Whether one such integer, at its place, is sorted before another.
@@ -36,6 +37,9 @@ std::optional<Value> add_rotation(Expansion& expansion, const ir::Node& node);
 
 /// For each loop, the numbers of its results that the graph's own depend on.
 std::map<int, std::set<size_t>> used_results(const Graph& graph);
+/// The same loop, but where it read the rows of a large tensor that is quicker made than read, its
+/// body makes each row. The new operands are appended to `graph`.
+ir::Node with_rows_made_inside(Graph& graph, ir::Node loop, const arch::ChipSpec& chip);
 /// With its body expanded. Returns its results by number, but for stacks that are empty or unused.
 std::map<size_t, Value> add_loop(Expansion& expansion, const ir::Node& node,
                                  const std::set<size_t>& used, const arch::ChipSpec& chip);
@@ -59,6 +63,8 @@ std::map<int, Value> needless_roundings(const Graph& graph);
 Value map_with(Graph& graph, MapOp op, Value value, int64_t constant);
 /// The index of a view that leaves each of `rank` axes as it is.
 std::vector<AffineIndex> identity_index(size_t rank);
+/// For `permute`: the order that moves `axis` to the front, and the one that moves it back.
+std::pair<Shape, Shape> front_orders(size_t rank, int64_t axis);
 /// Gives `to` the outputs and updates of `from`, whose nodes became `placed`. An update that leaves
 /// its input as it is takes no work, and is left out.
 void copy_results(const Graph& from, const std::vector<Value>& placed, Graph& to);

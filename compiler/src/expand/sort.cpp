@@ -3,7 +3,6 @@
 #include <bit>
 #include <cmath>
 #include <limits>
-#include <numeric>
 #include <span>
 
 #include "expand/rewrites.hpp"
@@ -20,6 +19,10 @@ constexpr int64_t kMaxBins = 512;
 constexpr int64_t kMinBisected = 8;
 // So many steps of a bisection fit one kernel, which reads the keys once.
 constexpr int kFusedSteps = 8;
+// Counting compares the keys with each other key. Selecting one place costs as much as so many of
+// those passes, and starting its kernels as much as so many beats of one.
+constexpr int64_t kPassesPerPlace = 4;
+constexpr int64_t kBeatsPerPlace = 600;
 constexpr int32_t kGreatest = std::numeric_limits<int32_t>::max();
 
 /// Integers that compare as the keys sort.
@@ -259,7 +262,8 @@ Value goes_before(Graph& graph, Value key, Value place, Value other_key, Value o
                                    graph.map(MapOp::lt, {key, other_key})});
 }
 
-Value add_sort(Expansion& expansion, const Graph& original, Value value, Value keys) {
+Value add_sort(Expansion& expansion, const Graph& original, Value value, Value keys,
+               const arch::ChipSpec& chip) {
   Graph& graph = expansion.graph;
   const ir::Node& node = original.nodes()[value.id];
   const auto& sort = std::get<ir::Sort>(node.primitive);
@@ -267,23 +271,23 @@ Value add_sort(Expansion& expansion, const Graph& original, Value value, Value k
   const int64_t length = type.shape[sort.axis];
   if (length == 1 || type.elements() == 0) return graph.constant(0, type);
 
-  std::vector<int64_t> to_front(type.shape.size());
-  std::iota(to_front.begin(), to_front.end(), 0);
-  std::vector<int64_t> back = to_front;
-  std::rotate(to_front.begin(), to_front.begin() + sort.axis, to_front.begin() + sort.axis + 1);
-  std::rotate(back.begin(), back.begin() + 1, back.begin() + sort.axis + 1);
-
-  keys = graph.permute(sort_keys(graph, sort, keys), to_front);
+  const std::pair<Shape, Shape> orders = front_orders(type.shape.size(), sort.axis);
+  keys = graph.permute(sort_keys(graph, sort, keys), orders.first);
   const Shape turned = graph.type(keys).shape;
   const int64_t columns = type.elements() / length;
   keys = graph.reshape(keys, {length, columns});
   const auto turned_back = [&](Value places) {
-    return graph.permute(graph.reshape(places, turned), back);
+    return graph.permute(graph.reshape(places, turned), orders.second);
   };
   Sorter sorter(expansion, length, columns);
-  if (length <= kLongestCounted) return turned_back(sorter.by_counting(keys));
-
   const auto [first, last] = places_read(original, value);
+  if (length <= kLongestCounted) {
+    const int64_t beats = type.elements() / (chip.core.count * chip.core.vector.lanes);
+    const bool selects =
+        last >= 0 && (last + 1) * (kPassesPerPlace * beats + kBeatsPerPlace) < length * beats;
+    return turned_back(selects ? sorter.by_selection(keys, last + 1) : sorter.by_counting(keys));
+  }
+
   if (first == last && last >= kMinBisected) return turned_back(sorter.by_bisection(keys, last));
   // A place takes three kernels to select, and a step of the network two.
   if (last < sorter.bits() * (sorter.bits() + 1) / 4) {

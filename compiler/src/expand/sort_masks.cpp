@@ -1,11 +1,11 @@
 // Masks that a scatter makes of a top-k's positions, as in sparse attention and top-k sampling.
 #include <algorithm>
 #include <numeric>
-#include <set>
 
 #include "expand/candidates.hpp"
 #include "expand/rewrites.hpp"
 #include "expand/top_k.hpp"
+#include "expand/top_mask.hpp"
 #include "graph/copying.hpp"
 #include "graph/queries.hpp"
 #include "graph/row_indices.hpp"
@@ -15,66 +15,10 @@
 namespace tilery::compiler {
 namespace {
 
-// Fewer places are selected one by one in as little time.
-constexpr int64_t kMinPlaces = 16;
 // Attention reads only the keys that a scatter's indices name, if they are at most a third of the
 // keys and the queries are few. Such a scatter stays.
 constexpr int64_t kSparseShare = 3;
 constexpr int64_t kManyQueries = 128;
-
-struct TopMask {
-  Value sort;
-  Value top;            ///< its first places
-  std::set<int> chain;  ///< the nodes from those to the scatter's indices
-  Value scatter;
-};
-
-/// If all that the sort leads to, element by element, is the indices of one scatter of a constant.
-std::optional<TopMask> as_top_mask(const Graph& graph, const std::vector<Use>& uses, Value sort) {
-  const std::vector<ir::Node>& nodes = graph.nodes();
-  const std::vector<Value> results = results_of(graph);
-  const Shape& shape = graph.type(sort).shape;
-  if (!uses[sort.id].is_live ||
-      std::get<ir::Sort>(nodes[sort.id].primitive).axis + 1 != std::ssize(shape) ||
-      shape.back() <= kLongestCounted || std::ranges::count(results, sort) > 0) {
-    return std::nullopt;
-  }
-  TopMask mask{.sort = sort, .top = sort};
-  const std::vector<int>& users = uses[sort.id].users;
-  if (const auto* view = std::get_if<ir::View>(&nodes[users[0]].primitive)) {
-    mask.top = {users[0]};
-    const Shape& own = graph.type(mask.top).shape;
-    if (users.size() > 1 || view->index != identity_index(shape.size()) ||
-        own.back() > shape.back() || !std::equal(own.begin(), own.end() - 1, shape.begin())) {
-      return std::nullopt;
-    }
-  }
-  const TensorType& type = graph.type(mask.top);
-  if (type.shape.back() < kMinPlaces || type.elements() == 0) return std::nullopt;
-
-  mask.chain = {mask.top.id};
-  for (auto id = mask.chain.begin(); id != mask.chain.end(); ++id) {
-    if (std::ranges::count(results, Value{*id}) > 0) return std::nullopt;
-    for (const int user : uses[*id].users) {
-      const ir::Node& node = nodes[user];
-      const bool only_indexes = is<ir::Gather, ir::Scatter>(node) && node.operands[0].id != *id &&
-                                graph.type(node.operands[0]).rank() == 1;
-      if (is<ir::Map, ir::Reshape>(node) || (only_indexes && is<ir::Gather>(node))) {
-        mask.chain.insert(user);
-      } else if (only_indexes && mask.scatter == Value{} && constant_of(graph, node.operands[2]) &&
-                 std::get<ir::Scatter>(node.primitive).op == ScatterOp::set) {
-        mask.scatter = {user};
-      } else {
-        return std::nullopt;
-      }
-    }
-  }
-  const TensorType& target = graph.type(mask.scatter);
-  const bool fits =
-      target.elements() > 0 && target.elements() <= kLargestIndex &&
-      graph.type(nodes[mask.scatter.id].operands[1]).shape.back() == type.shape.back();
-  return fits ? std::optional(mask) : std::nullopt;
-}
 
 class MaskWriter {
  public:
@@ -85,28 +29,39 @@ class MaskWriter {
         mask_(mask),
         scatter_(from.nodes()[mask.scatter.id]),
         shape_(from.type(mask.sort).shape),
-        count_(from.type(mask.top).shape.back()),
+        count_(from.type(mask.chain.top).shape.back()),
         chosen_(add_top_flags(to, std::get<ir::Sort>(from.nodes()[mask.sort.id].primitive),
-                              placed[from.nodes()[mask.sort.id].operands[0].id], count_)),
-        candidates_(from, placed, to, mask.top, chosen_) {}
+                              placed[from.nodes()[mask.sort.id].operands[0].id], count_)) {}
 
   /// The scatter's result. Nothing if it may depend on the order of the places.
   std::optional<Value> write() {
     const std::optional<RowIndices> rows =
         as_row_indices(from_, scatter_.operands[1], scatter_.type.elements());
     if (!rows || !rows->positions) return std::nullopt;
-    const std::optional<Candidates::Cases> cases = candidates_.evaluate(*rows->positions);
-    if (!cases) return std::nullopt;
+    std::vector<Candidates> parts = candidates();
+    std::vector<Candidates::Cases> positions;
+    int64_t extra_moves = -from_.type(scatter_.operands[1]).elements();
+    for (Candidates& part : parts) {
+      const std::optional<Candidates::Cases> cases = part.evaluate(*rows->positions);
+      if (!cases) return std::nullopt;
+      positions.push_back(*cases);
+      extra_moves += part.extra_lookups() + to_.type(cases->yes).elements() +
+                     (cases->test ? to_.type(cases->no).elements() : 0);
+    }
     const bool has_many_queries = shape_.size() > 2 && shape_[shape_.size() - 2] >= kManyQueries;
-    const int64_t extra_moves = candidates_.extra_lookups() + to_.type(cases->yes).elements() +
-                                (cases->test ? to_.type(cases->no).elements() : 0) -
-                                from_.type(mask_.top).elements();
     if (extra_moves > 0 || (kSparseShare * count_ <= shape_.back() && !has_many_queries))
       return unordered();
 
-    Value hits = marks(cases->yes, cases->test, true, rows->stride);
-    if (cases->test)
-      hits = to_.map(MapOp::bit_or, {hits, marks(cases->no, cases->test, false, rows->stride)});
+    Value hits;
+    const auto mark = [&](const Candidates::Marks& marks) {
+      const Value more = hits_of(marks, rows->stride);
+      hits = hits == Value{} ? more : to_.map(MapOp::bit_or, {hits, more});
+    };
+    for (size_t i = 0; i < parts.size(); ++i) {
+      const auto [yes, test, no] = positions[i];
+      mark(parts[i].marks(yes, test, true));
+      if (test) mark(parts[i].marks(no, test, false));
+    }
     const TensorType type{scatter_.type.dtype, to_.type(hits).shape};
     const Value fill = to_.constant(present(constant_of(from_, scatter_.operands[2])), type);
     const Value target = to_.reshape(placed_[scatter_.operands[0].id], type.shape);
@@ -117,35 +72,53 @@ class MaskWriter {
   }
 
  private:
+  /// The top-k's, and then those of each stretch of other places.
+  std::vector<Candidates> candidates() {
+    std::vector<Candidates> parts;
+    parts.emplace_back(from_, placed_, to_, mask_.chain, chosen_);
+    for (const int join : mask_.joins) {
+      const ir::Node& node = from_.nodes()[join];
+      const auto add = [&](Value values) {
+        parts.emplace_back(from_, placed_, to_, mask_.chain, Value{join}, values);
+      };
+      if (const auto* padding = std::get_if<ir::View>(&node.primitive)) {
+        add(to_.constant(padding->fill, {node.type.dtype, Shape(shape_.size(), 1)}));
+      }
+      for (const Value part : node.operands) {
+        if (part == mask_.chain.passed.at(join) || from_.type(part).elements() == 0) continue;
+        Shape shape = shape_;
+        shape.back() = from_.type(part).shape.back();
+        add(to_.reshape(placed_[part.id], shape));
+      }
+    }
+    return parts;
+  }
+
   /// The same scatter, of the chosen positions in rising order.
   Value unordered() {
     std::vector<Value> own = placed_;
-    for (const int id : mask_.chain) {
-      own[id] = id == mask_.top.id ? add_flag_positions(to_, chosen_, count_)
-                                   : append_with(to_, from_.nodes()[id], own);
+    for (const int id : mask_.nodes) {
+      own[id] = id == mask_.chain.top.id ? add_flag_positions(to_, chosen_, count_)
+                                         : append_with(to_, from_.nodes()[id], own);
     }
     return append_with(to_, scatter_, own);
   }
 
-  /// True at the `positions` of one side's candidates, in rows of `width`. Rows that have the same
+  /// True at the positions that are flagged, in rows of `width`. Rows that have the same
   /// positions lie side by side, so that one index moves a flag of each.
-  Value marks(Value positions, std::optional<Value> test, bool side, int64_t width) {
-    Value flags = candidates_.flags(test, side);
+  Value hits_of(const Candidates::Marks& marks, int64_t width) {
+    auto [positions, flags, are_keys] = marks;
     Shape shape = shape_;
     shape.back() = width;
-    if (candidates_.is_position(positions) && width >= shape_.back()) {
+    if (are_keys && width >= shape_.back()) {
       return to_.view(flags, shape, identity_index(shape.size()));
     }
     const Shape own = to_.type(positions).shape;
     const int64_t last = std::ssize(own) - 1;
     const int64_t groups = to_.type(positions).elements() / own.back();
     if (own.back() == 1) {
-      Shape one = shape_;
-      one.back() = 1;
-      flags = to_.reshape(to_.reduce(ReduceOp::max, flags, {last}), one);
       // One position is found by comparing. The gather faults if it is outside, as a scatter would.
-      const Value place = to_.gather(to_.iota(0, {DType::int32, {width}}),
-                                     candidates_.guarded(positions, test, side, 0));
+      const Value place = to_.gather(to_.iota(0, {DType::int32, {width}}), positions);
       const Value is_there =
           to_.map(MapOp::eq, {to_.iota(last, {DType::int32, shape}), to_.broadcast(place, shape)});
       return to_.map(MapOp::bit_and, {is_there, to_.broadcast(flags, shape)});
@@ -161,7 +134,7 @@ class MaskWriter {
       turned.push_back(shape[axis]);
     }
 
-    positions = to_.reshape(candidates_.guarded(positions, test, side, 0), {groups, own.back()});
+    positions = to_.reshape(positions, {groups, own.back()});
     const TensorType type = to_.type(positions);
     const Value is_inside =
         to_.map(MapOp::bit_and, {to_.map(MapOp::le, {to_.constant(0, type), positions}),
@@ -185,7 +158,6 @@ class MaskWriter {
   Shape shape_;  // of the keys
   int64_t count_;
   Value chosen_;
-  Candidates candidates_;
 };
 
 }  // namespace

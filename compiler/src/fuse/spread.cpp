@@ -1,39 +1,47 @@
 #include "fuse/spread.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "fuse/factored.hpp"
+#include "lanes/lane_program.hpp"
+#include "tilery/arch/invariant.hpp"
 
 namespace tilery::compiler {
-namespace {
 
-// Tensors this many times smaller cost next to nothing to read again.
-constexpr int64_t kSpread = 16;
-// So that its users still have room to fuse.
-constexpr int kMaxSpreadTerms = 16;
-// Those that take the lanes a step or two.
-constexpr std::array kQuickOps = {MapOp::neg,     MapOp::abs,    MapOp::add,    MapOp::sub,
-                                  MapOp::mul,     MapOp::min,    MapOp::max,    MapOp::eq,
-                                  MapOp::ne,      MapOp::lt,     MapOp::le,     MapOp::bit_not,
-                                  MapOp::bit_and, MapOp::bit_or, MapOp::select, MapOp::cast};
+int64_t map_cycles(MapOp op, DType from, DType to, size_t operands) {
+  LaneProgram program;
+  std::vector<Lane> inputs;
+  while (inputs.size() < operands) inputs.push_back(program.input(static_cast<int>(inputs.size())));
+  const auto steps = program.assemble(write_map(program, op, from, to, inputs));
+  int64_t cycles = 0;
+  for (const arch::LaneStep& step : present(steps)) {
+    cycles += arch::lane_ops()[static_cast<size_t>(step.op)].cycles;
+  }
+  return cycles;
+}
 
-}  // namespace
+bool outruns_dram(int64_t cycles, DType dtype, const arch::ChipSpec& chip) {
+  const double making =
+      static_cast<double>(cycles) / static_cast<double>(chip.core.count * chip.core.vector.lanes);
+  return making <=
+         static_cast<double>(chip_bytes({dtype, {}})) * chip.clock / chip.dram_bandwidth();
+}
 
 bool is_quicker_made_than_read(const Fragment& value, const arch::ChipSpec& chip) {
   const Expression& expression = value.expression;
   if (!value.hidden.empty() || expression.size() > kMaxSpreadTerms) return false;
-  const auto is_cheap = [&](const Term& term) {
-    if (term.kind == Term::Kind::map) return std::ranges::count(kQuickOps, term.map_op) > 0;
-    return term.kind != Term::Kind::load ||
-           distinct_elements(Fragment::load(term.access, value.type())) * kSpread <=
-               distinct_elements(value);
-  };
-  const double making = expression.count(Term::Kind::map) /
-                        static_cast<double>(chip.core.count * chip.core.vector.lanes);
-  const double reading = static_cast<double>(chip_bytes({value.root().dtype, {}})) * chip.clock /
-                         chip.dram_bandwidth();
-  return making <= reading && std::ranges::all_of(expression.terms(), is_cheap);
+  int64_t cycles = 0;
+  for (const Term& term : expression.terms()) {
+    if (term.kind == Term::Kind::map) {
+      const DType from = expression[term.arguments.back()].dtype;
+      cycles += map_cycles(term.map_op, from, term.dtype, term.arguments.size());
+    } else if (term.kind == Term::Kind::load &&
+               distinct_elements(Fragment::load(term.access, value.type())) * kSpread >
+                   distinct_elements(value)) {
+      return false;
+    }
+  }
+  return outruns_dram(cycles, value.root().dtype, chip);
 }
 
 bool only_spreads_totals(const Fragment& value) {

@@ -1,50 +1,14 @@
 #include "roll/assignments.hpp"
 
 #include <algorithm>
-#include <bit>
 
+#include "expand/assignment.hpp"
 #include "expand/rewrites.hpp"
-#include "fuse/attention/known.hpp"
 #include "graph/copying.hpp"
 #include "graph/queries.hpp"
-#include "kernel/access.hpp"
 
 namespace tilery::compiler {
 namespace {
-
-/// A select that takes its second operand at one position along an axis, and nowhere else.
-struct Assignment {
-  int64_t axis;
-  int64_t position;
-  bool operator==(const Assignment&) const = default;
-};
-
-std::optional<Assignment> as_assignment(const Graph& graph, KnownIntegers& known,
-                                        const ir::Node& node) {
-  if (!is_map(node, MapOp::select) || node.type.elements() <= 1) return std::nullopt;
-  const ir::Node& mask = graph.nodes()[node.operands[0].id];
-  const auto* view = std::get_if<ir::View>(&mask.primitive);
-  if (view == nullptr) return std::nullopt;
-  const ir::Node& test = graph.nodes()[mask.operands[0].id];
-  if (!is_map(test, MapOp::eq) || test.type.elements() > std::ranges::max(node.type.shape))
-    return {};
-  const std::optional<AffineIndex>& left = known.as_affine(test.operands[0]);
-  const std::optional<AffineIndex>& right = known.as_affine(test.operands[1]);
-  if (!left || !right) return std::nullopt;
-
-  AffineIndex difference{left->offset - right->offset, {}};
-  Substitution change(view->index.size(), node.type.shape);
-  for (size_t axis = 0; axis < view->index.size(); ++axis) {
-    const auto [least, greatest] = reach(view->index[axis], node.type.shape);
-    if (least < 0 || greatest >= test.type.shape[axis]) return std::nullopt;
-    difference.steps.push_back(left->steps[axis] - right->steps[axis]);
-    change.old_axes[axis] = view->index[axis];
-  }
-  difference = change.apply(difference);
-  const AxisSet axes = axes_of(difference.steps);
-  if (!std::has_single_bit(axes) || difference.steps[std::countr_zero(axes)] != 1) return {};
-  return Assignment{std::countr_zero(axes), -difference.offset};
-}
 
 /// What each position takes, if `node` assigns the last along `axis` after all the others.
 std::vector<Value> assigned_values(const Graph& graph, KnownIntegers& known, const ir::Node* node,

@@ -50,10 +50,12 @@ bool are_alike(const Kernel& a, const Kernel& b) {
     return mine == theirs;
   };
   const auto facts = [](const Kernel& it) {
-    return std::tuple(it.reduced, it.flops, it.max_macs, it.lookup, it.ragged,
-                      it.expression.root());
+    return std::tuple(it.reduced, it.flops, it.max_macs, it.lookup, it.ragged, it.stores_produced,
+                      it.last_state.has_value(), it.expression.root());
   };
   return facts(a) == facts(b) && in_any_buffer(a.output, b.output) == b.output &&
+         (!a.last_state || !b.last_state ||
+          in_any_buffer(*a.last_state, *b.last_state) == *b.last_state) &&
          std::ranges::equal(a.expression.terms(), b.expression.terms(), same_term) &&
          (!a.attention || *a.attention == *b.attention) &&
          (!a.producer || are_alike(*a.producer, *b.producer));

@@ -114,6 +114,18 @@ TEST(Sort, ATopKSelectsItsPlacesInOrderWithoutSortingTheRest) {
   }
 }
 
+TEST(Sort, AFewPlacesOfManyShortRowsAreSelectedToo) {
+  const auto top = [](int64_t places) {
+    Graph graph;
+    const Value order = graph.sort(graph.input("x", {DType::fp32, {100, 64}}), 1, true);
+    graph.output("first", graph.view(order, {100, places}, {{0, {1, 0}}, {0, {0, 1}}}));
+    return graph;
+  };
+  const Chip chip = Chip::load("tiny");
+  EXPECT_TRUE(agrees(top(2), chip));
+  EXPECT_LT(3 * estimate(top(2), chip).cycles(), estimate(top(64), chip).cycles());
+}
+
 TEST(Sort, OnePlaceIsFoundWithoutSortingTheRest) {
   for (const bool descending : {false, true}) {
     Graph graph;

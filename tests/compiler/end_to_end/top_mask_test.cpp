@@ -17,12 +17,15 @@ struct TopMask {
   enum class Table : uint8_t { none, shared, by_batch, only_of_chosen } table = Table::none;
   bool adds_place = false;  ///< in the top-k, so that the order matters
   int64_t width = 300;
+  int64_t group = 1;    ///< each key stands for so many places
+  int64_t padding = 0;  ///< places of 7 after the top-k's
+  int64_t tail = 0;     ///< places before them, from an input
 };
 
 Graph top_mask_graph(const TopMask& it) {
   Graph g;
   const TensorType all{DType::int32, {it.batch, it.queries, it.keys}};
-  const TensorType top{DType::int32, {it.batch, it.queries, it.count}};
+  TensorType top{DType::int32, {it.batch, it.queries, it.count}};
   const auto with = [&](MapOp op, Value value, int64_t number) {
     return g.map(op, {value, g.constant(static_cast<double>(number), g.type(value))});
   };
@@ -37,7 +40,7 @@ Graph top_mask_graph(const TopMask& it) {
   };
 
   Value keys = g.input("keys", {DType::fp32, all.shape});
-  int64_t entries = it.keys;
+  int64_t entries = it.keys * it.group;
   if (it.table == TopMask::Table::only_of_chosen) {
     entries = it.count;
     keys = g.cast(g.map(MapOp::neg, {g.iota(2, all)}), DType::fp32);
@@ -48,11 +51,27 @@ Graph top_mask_graph(const TopMask& it) {
     const Value values = g.gather(g.reshape(keys, {all.elements()}), flat(positions, it.keys));
     positions = g.map(MapOp::select, {with(MapOp::eq, values, 0), g.constant(0, top), positions});
   }
+  if (it.group > 1) {
+    const TensorType each{DType::int32, {it.batch, it.queries, it.count, it.group}};
+    const Value first = g.view(with(MapOp::mul, positions, it.group), each.shape,
+                               {{0, {1, 0, 0, 0}}, {0, {0, 1, 0, 0}}, {0, {0, 0, 1, 0}}});
+    top.shape.back() *= it.group;
+    positions = g.reshape(g.map(MapOp::add, {first, g.iota(3, each)}), top.shape);
+  }
+  if (it.padding > 0) {
+    top.shape.back() += it.padding;
+    positions = g.view(positions, top.shape, {{0, {1, 0, 0}}, {0, {0, 1, 0}}, {0, {0, 0, 1}}}, 7);
+  }
+  if (it.tail > 0) {
+    top.shape.back() += it.tail;
+    const Value tail = g.input("tail", {DType::int32, {it.batch, it.queries, it.tail}});
+    positions = g.concatenate({with(MapOp::mul, g.map(MapOp::abs, {tail}), 50), positions}, 2);
+  }
   if (it.table != TopMask::Table::none) {
     const TensorType type{DType::int32, {it.batch * entries}};
     const Value table =
         g.map(MapOp::add, {g.map(MapOp::abs, {g.input("table", type)}), g.iota(0, type)});
-    Value index = g.reshape(positions, {it.batch, it.queries * it.count});
+    Value index = g.reshape(positions, {it.batch, it.queries * top.shape.back()});
     if (it.table == TopMask::Table::by_batch) {
       index = g.map(MapOp::add, {index, with(MapOp::mul, g.iota(0, g.type(index)), entries)});
     }
@@ -77,7 +96,10 @@ TEST(TopMasks, AgreeWithTheCpuOnRandomChips) {
     it.drops_zeros = up_to(2) == 1;
     it.table = static_cast<TopMask::Table>(seed % 3);
     it.adds_place = seed % 9 == 8;
-    it.width = it.keys + up_to(2) - 1;
+    it.group = seed % 2 == 0 ? 1 : 1 + up_to(3);
+    it.padding = 5 * (up_to(2) - 1);
+    it.tail = up_to(3) - 1;
+    it.width = it.keys * it.group + up_to(2) - 1;
     EXPECT_TRUE(agrees(top_mask_graph(it), random_chip(seed))) << "seed " << seed;
   }
 }
@@ -102,6 +124,22 @@ TEST(TopMasks, ManyQueriesTakeLessThanACycleForEachChosenKey) {
                    .table = TopMask::Table::shared,
                    .width = 2048};
   EXPECT_LT(estimate(top_mask_graph(it), Chip::load("server")).cycles(), it.queries * it.count);
+}
+
+TEST(TopMasks, GroupsOfKeysWithATailTakeLessThanACycleForEachPlace) {
+  TopMask it{.queries = 256,
+             .keys = 512,
+             .count = 256,
+             .drops_zeros = true,
+             .table = TopMask::Table::shared,
+             .width = 2048,
+             .group = 4,
+             .padding = 5,
+             .tail = 3};
+  EXPECT_LT(estimate(top_mask_graph(it), Chip::load("server")).cycles(),
+            it.queries * it.count * it.group / 2);
+  it.queries = 5;
+  EXPECT_TRUE(agrees(top_mask_graph(it), Chip::load("server")));
 }
 
 }  // namespace
