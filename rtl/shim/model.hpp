@@ -78,7 +78,8 @@ class Model {
 };
 
 /// The shared object's one symbol. `waves` is a file's path if the build is traced, or else null.
-using MakeModel = Model*(const char* waves);
+/// `seed`, which is well mixed, chooses what the registers hold before the first reset.
+using MakeModel = Model*(const char* waves, uint64_t seed);
 inline constexpr const char* kMakeModelSymbol = "tilery_make_model";
 
 }  // namespace tilery::rtl

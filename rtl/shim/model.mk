@@ -11,7 +11,7 @@ NO_BIT_TESTS := $(shell $(CXX) -mtune-ctrl=^use_bt -E -x c++ /dev/null >/dev/nul
 
 COMPILE = $(OBJCACHE) $(CXX) $(CPPFLAGS) -std=gnu++17 -DSC_CPLUSPLUS=$(SC_CPLUSPLUS) \
           -DVL_USER_FINISH -DVL_USER_STOP -DVL_USER_FATAL -fPIC -fvisibility=hidden -pipe -w \
-          $(NO_BIT_TESTS) -c -o $@
+          -include print.hpp $(NO_BIT_TESTS) -c -o $@
 
 FAST := $(addsuffix .cpp,$(VM_CLASSES_FAST) $(VM_SUPPORT_FAST))
 LARGE := $(shell find $(FAST) -size +300k) shim.cpp

@@ -1,17 +1,22 @@
 // Wires a Verilated `tilery_core` to SystemC signals and clocks it. This is no part of the library:
 // it is compiled with each model, and needs the headers that Verilator writes.
 #include <algorithm>
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <new>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <systemc>
 #include <type_traits>
 #include <utility>
 
 #include "Vtilery_core.h"
 #include "model.hpp"
+#include "print.hpp"
 #include "verilated_syms.h"
 #if VM_TRACE
 #include "verilated_fst_c.h"
@@ -23,6 +28,8 @@ namespace {
 /// Where the hooks at the end of this file put the reason for a stop. Only one model runs at a
 /// time.
 std::string stop_reason;
+/// The assertion whose failure has been printed, until the `$stop` that follows.
+std::string failed_assertion;
 
 template <class Port>
 using SignalFor = sc_core::sc_signal<typename std::remove_reference_t<Port>::data_type,
@@ -85,9 +92,12 @@ class Driver {
 /// A model takes the thread's current context when it is made, and uses it again when destroyed.
 class Context : public VerilatedContext {
  public:
-  Context() {
+  explicit Context(uint64_t seed) {
+    constexpr int kRandom = 2;
     threads(1);
-    assertOn(false);
+    assertOn(true);
+    randReset(kRandom);
+    randSeed(static_cast<int>(seed >> 33) | 1);  // 0 would mean another seed each time
     traceEverOn(VM_TRACE != 0);
     enter();
   }
@@ -100,8 +110,8 @@ class Context : public VerilatedContext {
 
 class Shim final : public sc_core::sc_module, public Model {
  public:
-  Shim(const sc_core::sc_module_name& name, const char* waves)
-      : sc_module(name), waves_path_(waves == nullptr ? "" : waves) {
+  Shim(const sc_core::sc_module_name& name, const char* waves, uint64_t seed)
+      : sc_module(name), context_(seed), waves_path_(waves == nullptr ? "" : waves) {
     core_.clk_i(clock_);
     core_.rst_ni(out_of_reset_);
 #define BIND(Type, name) core_.name##_i(name##_.signal);
@@ -146,6 +156,7 @@ class Shim final : public sc_core::sc_module, public Model {
 #define READ(Type, name) unpack(name##_.read(), pins.name);
     TILERY_OUTPUT_PINS(READ)
 #undef READ
+    if (!std::exchange(is_powered_on_, true)) clear_memories();
     dump(begin_ + period_);
     if (stop_reason.empty()) return nullptr;
     stopped_by_ = std::exchange(stop_reason, {});
@@ -162,6 +173,14 @@ class Shim final : public sc_core::sc_module, public Model {
 
  private:
   using SC_CURRENT_USER_MODULE = Shim;
+
+  // Not before the first reset is over: until then, random registers may write anything.
+  void clear_memories() {
+    for (const auto& [name, scope] : *context_.scopeNameMap()) {
+      const VerilatedVar* words = scope->varFind("words");
+      if (words != nullptr) std::memset(words->datap(), 0, words->totalSize());
+    }
+  }
 
   // The core evaluates in the same delta cycle as this, so only the next one sees the result.
   void on_clock() {
@@ -218,6 +237,7 @@ class Shim final : public sc_core::sc_module, public Model {
 
   sc_core::sc_event inputs_settled_;
   sc_core::sc_event edge_settled_;
+  bool is_powered_on_ = false;
   std::string stopped_by_;
   std::string waves_path_;
   uint64_t begin_ = 0;
@@ -233,10 +253,35 @@ std::string located(const char* file, int line, const std::string& what) {
   return what + " at " + file + ":" + std::to_string(line);
 }
 
+/// The first reason in a cycle stands: the others may only follow from it.
+void stop(const char* file, int line, const std::string& what) {
+  if (stop_reason.empty()) stop_reason = located(file, line, what);
+}
+
 }  // namespace
 
-extern "C" [[gnu::visibility("default")]] Model* tilery_make_model(const char* waves) {
-  return new Shim("rtl", waves);
+// Verilator names a failed assertion only in what it prints.
+int print(const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  char* characters = nullptr;
+  const int length = vasprintf(&characters, format, arguments);
+  va_end(arguments);
+  if (length < 0) return length;
+  const std::unique_ptr<char, decltype(&std::free)> owner(characters, std::free);
+
+  const std::string_view text = characters;
+  constexpr std::string_view kCore = ".tilery_core.";
+  const size_t core = text.find(kCore, text.find("Assertion failed in "));
+  if (core == std::string_view::npos) return std::fputs(characters, stdout);
+  const std::string_view path = text.substr(core + kCore.size());
+  failed_assertion = path.substr(0, path.find_first_of(":\n"));
+  return length;
+}
+
+extern "C" [[gnu::visibility("default")]] Model* tilery_make_model(const char* waves,
+                                                                   uint64_t seed) {
+  return new Shim("rtl", waves, seed);
 }
 
 }  // namespace tilery::rtl
@@ -244,11 +289,12 @@ extern "C" [[gnu::visibility("default")]] Model* tilery_make_model(const char* w
 // Verilator's own versions of these end the process.
 
 void vl_finish(const char* file, int line, const char* /*scope*/) {
-  tilery::rtl::stop_reason = tilery::rtl::located(file, line, "$finish");
+  tilery::rtl::stop(file, line, "$finish");
 }
 
 void vl_stop(const char* file, int line, const char* /*scope*/) {
-  tilery::rtl::stop_reason = tilery::rtl::located(file, line, "$stop");
+  const std::string name = std::exchange(tilery::rtl::failed_assertion, {});
+  tilery::rtl::stop(file, line, name.empty() ? "$stop" : "the assertion " + name + " failed");
 }
 
 // It cannot return, as the model would go on looping on logic that does not settle.

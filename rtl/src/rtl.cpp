@@ -87,6 +87,7 @@ std::unique_ptr<arch::Bus> open(const Chip& chip, const Options& options) {
   return simulator::open_platform(
       chip, options.platform, [&](const char* name, const simulator::CoreAdapter& adapter) {
         return std::make_unique<RtlCore>(name, adapter, make_model, options.stall_seed,
+                                         options.register_seed,
                                          waves_of(adapter.chip, options.waves, adapter.number));
       });
 }

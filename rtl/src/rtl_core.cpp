@@ -10,6 +10,7 @@
 
 #include "axi/read_channels.hpp"
 #include "axi/write_channels.hpp"
+#include "core/split_mix.hpp"
 #include "tilery/arch/address.hpp"
 
 namespace tilery::rtl {
@@ -79,13 +80,15 @@ struct RtlCore::Launch {
 };
 
 RtlCore::RtlCore(const sc_core::sc_module_name& name, const simulator::CoreAdapter& adapter,
-                 MakeModel& make_model, uint64_t stall_seed, const std::string& waves)
+                 MakeModel& make_model, uint64_t stall_seed, uint64_t register_seed,
+                 const std::string& waves)
     : Process(name, adapter.kernel, adapter.number),
       adapter_(adapter),
       stall_seed_(stall_seed),
       master_(adapter.kernel),
       waves_(waves.empty() ? nullptr : std::make_unique<arch::Draft>(waves)),
-      model_(make_model(waves_ ? waves_->path().c_str() : nullptr)),
+      model_(make_model(waves_ ? waves_->path().c_str() : nullptr,
+                        simulator::split_mix(register_seed, adapter.number))),
       scratchpad_(*model_, "u_scratchpad.u_memory"),
       accumulators_(*model_, "u_accumulators.u_memory") {
   master_.socket.bind(adapter.port.socket);

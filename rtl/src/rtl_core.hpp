@@ -19,7 +19,8 @@ class RtlCore final : public simulator::Process, public simulator::Core, private
 
   /// `waves` is empty unless the model is traced.
   RtlCore(const sc_core::sc_module_name& name, const simulator::CoreAdapter& adapter,
-          MakeModel& make_model, uint64_t stall_seed, const std::string& waves);
+          MakeModel& make_model, uint64_t stall_seed, uint64_t register_seed,
+          const std::string& waves);
   ~RtlCore() override;
 
   void clear() override;

@@ -434,4 +434,12 @@ module tilery_core
       .counters_o
   );
 
+`ifndef SYNTHESIS
+  always_ff @(posedge clk_i) begin
+    if (rst_ni) begin
+      no_write_after_halt : assert (!halted_o || !(axi_awvalid_o || axi_wvalid_o));
+    end
+  end
+`endif
+
 endmodule

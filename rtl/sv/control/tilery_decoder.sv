@@ -172,4 +172,13 @@ module tilery_decoder
   logic unused;
   assign unused = ^{step.dst, step.immediate, latest_header[63:8]};
 
+`ifndef SYNTHESIS
+  always_ff @(posedge clk_i) begin
+    if (rst_ni) begin
+      only_whole_is_taken : assert (!taken_i || whole_o);
+      word_has_arrived : assert (!passes_o || offset_o < arrived_i);
+    end
+  end
+`endif
+
 endmodule

@@ -121,4 +121,18 @@ module tilery_engine_queue
           fault: fault_i.code != FaultNone ? fault_i : granted_i ? next.verdict : '0
       };
 
+`ifndef SYNTHESIS
+  always_ff @(posedge clk_i) begin
+    if (rst_ni) begin
+      push_needs_room : assert (!push_i || room_o);
+      grant_needs_claim : assert (!granted_i || (claim_o.valid && !lacks_i));
+      start_needs_ready : assert (!start_o || ready_i);
+      no_start_after_fault : assert (!starts || !faulted_i);
+      done_follows_start : assert (!done_i || !drained);
+      fault_precedes_done : assert (fault_i.code == FaultNone || !drained || faulted_i);
+      one_retires_a_cycle : assert (!(passes && done_i));
+    end
+  end
+`endif
+
 endmodule

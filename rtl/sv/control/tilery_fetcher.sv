@@ -132,4 +132,13 @@ module tilery_fetcher
       .write_data_i(write_data)
   );
 
+`ifndef SYNTHESIS
+  always_ff @(posedge clk_i) begin
+    if (rst_ni) begin
+      answer_follows_request : assert (!r_valid_i || !empty);
+      arrivals_were_requested : assert (arrived_o <= requested_q);
+    end
+  end
+`endif
+
 endmodule

@@ -94,4 +94,12 @@ module tilery_loops
       .read_data_o(outer)
   );
 
+`ifndef SYNTHESIS
+  always_ff @(posedge clk_i) begin
+    if (rst_ni) begin
+      depth_is_in_range : assert (int'(depth_q) <= LoopDepth);
+    end
+  end
+`endif
+
 endmodule

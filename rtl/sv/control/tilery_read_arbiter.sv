@@ -32,4 +32,25 @@ module tilery_read_arbiter
     shown_q <= rst_ni && !ready_i ? chosen : '0;
   end
 
+`ifndef SYNTHESIS
+  for (genvar i = 0; i < Readers; i++) begin : g_reader
+    tilery_handshake_checker #(
+        .Bits($bits(read_request_t))
+    ) u_ar_handshake (
+        .clk_i,
+        .rst_ni,
+        .valid_i(valid_i[i]),
+        .ready_i(ready_o[i]),
+        .data_i (requests_i[i])
+    );
+  end
+
+  always_ff @(posedge clk_i) begin
+    if (rst_ni) begin
+      one_reader_chosen : assert ($onehot0(chosen));
+      chosen_reader_asks : assert ((chosen & ~valid_i) == '0);
+    end
+  end
+`endif
+
 endmodule

@@ -64,4 +64,14 @@ module tilery_reader
     end
   end
 
+`ifndef SYNTHESIS
+  always_ff @(posedge clk_i) begin
+    if (rst_ni) begin
+      grant_needs_claim : assert (!granted_i || claim_o.valid);
+      answer_follows_request : assert (!r_valid_i || (started_q && !asking_q));
+      read_is_held : assert (!started_q || valid_i);
+    end
+  end
+`endif
+
 endmodule

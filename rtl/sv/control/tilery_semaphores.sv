@@ -80,4 +80,32 @@ module tilery_semaphores
     end
   end
 
+`ifndef SYNTHESIS
+  logic [Takers-1:0] senders;
+  semaphore_mask_t contested, overdrawn;
+
+  always_comb begin
+    semaphore_mask_t seen;
+    {senders, contested, overdrawn, seen} = '0;
+    for (int unit = 0; unit < Takers; unit++) begin
+      if (granted_o[unit]) begin
+        senders[unit] = claims_i[unit].sends;
+        contested |= seen & claims_i[unit].mask;
+        seen |= claims_i[unit].mask;
+        for (int i = 0; i < Semaphores; i++) begin
+          overdrawn[i] |= claims_i[unit].mask[i] && counts_q[i] < claims_i[unit].amount;
+        end
+      end
+    end
+  end
+
+  always_ff @(posedge clk_i) begin
+    if (rst_ni) begin
+      one_sender_a_cycle : assert ($onehot0(senders));
+      one_taker_a_semaphore : assert (contested == '0);
+      no_count_below_zero : assert (overdrawn == '0);
+    end
+  end
+`endif
+
 endmodule

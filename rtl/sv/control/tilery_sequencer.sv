@@ -257,4 +257,13 @@ module tilery_sequencer
       .copy_task_o
   );
 
+`ifndef SYNTHESIS
+  always_ff @(posedge clk_i) begin
+    if (rst_ni) begin
+      one_queue_a_push : assert ($onehot0(push_o));
+      no_operand_while_executing : assert (!(whole && operand.valid));
+    end
+  end
+`endif
+
 endmodule

@@ -237,4 +237,13 @@ module tilery_copy
   logic unused;
   assign unused = ^transfer_data_i;
 
+`ifndef SYNTHESIS
+  always_ff @(posedge clk_i) begin
+    if (rst_ni) begin
+      transfer_port_has_one_user : assert ($onehot0({index_granted, load_granted, store_granted}));
+      transfer_port_reads_or_writes : assert (!(transfer_read_o.valid && transfer_write_o.valid));
+    end
+  end
+`endif
+
 endmodule

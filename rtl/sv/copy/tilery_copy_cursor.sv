@@ -60,4 +60,13 @@ module tilery_copy_cursor
   logic unused;
   assign unused = ^piece_i;
 
+`ifndef SYNTHESIS
+  always_ff @(posedge clk_i) begin
+    if (rst_ni) begin
+      take_needs_piece : assert (!take_i || valid_i);
+      word_is_not_empty : assert (!take_i || word_o.bytes != '0);
+    end
+  end
+`endif
+
 endmodule

@@ -89,4 +89,14 @@ module tilery_copy_indices
   logic unused;
   assign unused = ^{task_i, surroundings_i.core_count};
 
+`ifndef SYNTHESIS
+  always_ff @(posedge clk_i) begin
+    if (rst_ni) begin
+      grant_needs_bid : assert (!granted_i || read_o.valid);
+      take_needs_index : assert (!take_i || valid_o);
+      no_index_is_overwritten : assert (!arriving_q || held_q == '0);
+    end
+  end
+`endif
+
 endmodule

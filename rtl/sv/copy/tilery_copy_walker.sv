@@ -234,4 +234,15 @@ module tilery_copy_walker
   logic unused;
   assign unused = ^task_i;
 
+`ifndef SYNTHESIS
+  always_ff @(posedge clk_i) begin
+    if (rst_ni) begin
+      start_needs_ready : assert (!start_i || ready_o);
+      take_needs_piece : assert (!take_i || valid_o);
+      request_is_within_a_block :
+      assert (!valid_o || int'(addr_o[RequestBits-1:0]) + int'(piece_o.bytes) <= RequestSize);
+    end
+  end
+`endif
+
 endmodule

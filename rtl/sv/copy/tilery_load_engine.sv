@@ -189,4 +189,12 @@ module tilery_load_engine
   logic unused;
   assign unused = ^{piece_q, word_q.beat};
 
+`ifndef SYNTHESIS
+  always_ff @(posedge clk_i) begin
+    if (rst_ni) begin
+      grant_needs_bid : assert (!granted_i || bid_o.valid);
+    end
+  end
+`endif
+
 endmodule

@@ -77,4 +77,14 @@ module tilery_read_buffer
       .read_data_o (data_o)
   );
 
+`ifndef SYNTHESIS
+  always_ff @(posedge clk_i) begin
+    if (rst_ni) begin
+      ask_needs_ready : assert (!ask_i || ready_o);
+      slot_is_free_when_asked : assert (!ask_i || !(begun_q[ask_slot_i] || arrived_q[ask_slot_i]));
+      slot_is_answered_once : assert (!receives || !arrived_q[r_i.id.slot]);
+    end
+  end
+`endif
+
 endmodule

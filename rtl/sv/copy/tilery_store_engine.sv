@@ -168,4 +168,13 @@ module tilery_store_engine
       .w_o
   );
 
+`ifndef SYNTHESIS
+  always_ff @(posedge clk_i) begin
+    if (rst_ni) begin
+      answer_follows_write : assert (!b_valid_i || unanswered_q[head_q]);
+      one_finishes_a_cycle : assert (!(done_q && take_o && is_empty));
+    end
+  end
+`endif
+
 endmodule

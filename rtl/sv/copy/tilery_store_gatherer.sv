@@ -137,4 +137,14 @@ module tilery_store_gatherer
   logic unused;
   assign unused = ^{word.data_begin, word.data_end};
 
+`ifndef SYNTHESIS
+  always_ff @(posedge clk_i) begin
+    if (rst_ni) begin
+      push_needs_room : assert (!push_i || room_o);
+      grant_needs_bid : assert (!granted_i || bid_o.valid);
+      filled_halves_are_claimed : assert (filled_q <= claimed_q && claimed_q <= 2'd2);
+    end
+  end
+`endif
+
 endmodule

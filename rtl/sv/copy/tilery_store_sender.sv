@@ -95,4 +95,32 @@ module tilery_store_sender
 
   assign w_o = '{last: last_q, strobes: strobes_q, data: sums};
 
+`ifndef SYNTHESIS
+  tilery_handshake_checker #(
+      .Bits($bits(burst_t))
+  ) u_aw_handshake (
+      .clk_i,
+      .rst_ni,
+      .valid_i(aw_valid_o),
+      .ready_i(aw_ready_i),
+      .data_i (aw_o)
+  );
+
+  tilery_handshake_checker #(
+      .Bits($bits(write_beat_t))
+  ) u_w_handshake (
+      .clk_i,
+      .rst_ni,
+      .valid_i(w_valid_o),
+      .ready_i(w_ready_i),
+      .data_i (w_o)
+  );
+
+  always_ff @(posedge clk_i) begin
+    if (rst_ni) begin
+      gathered_slots_are_in_range : assert (int'(gathered_q) <= RequestsInFlight);
+    end
+  end
+`endif
+
 endmodule

@@ -51,4 +51,13 @@ module tilery_fifo #(
       .read_data_o(data_o)
   );
 
+`ifndef SYNTHESIS
+  always_ff @(posedge clk_i) begin
+    if (rst_ni) begin
+      no_push_when_full : assert (!push_i || !full_o || pop_i);
+      no_pop_when_empty : assert (!pop_i || !empty_o);
+    end
+  end
+`endif
+
 endmodule

@@ -12,7 +12,8 @@ std::string name_of(Model model) {
 
 std::unique_ptr<arch::Bus> power_on(Model model, const Chip& chip, uint32_t seed) {
   if (model == Model::sim) return simulator::open(chip);
-  return rtl::open(chip, {.stall_seed = model == Model::stalled_rtl ? uint64_t{seed} + 1 : 0});
+  return rtl::open(chip, {.stall_seed = model == Model::stalled_rtl ? uint64_t{seed} + 1 : 0,
+                          .register_seed = 2 * uint64_t{seed} + (model == Model::rtl ? 0 : 1)});
 }
 
 }  // namespace tilery::testing

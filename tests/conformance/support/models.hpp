@@ -14,7 +14,7 @@ enum class Model : uint8_t { sim, rtl, stalled_rtl };
 
 std::string name_of(Model model);
 
-/// `seed` decides where `stalled_rtl` stalls.
+/// `seed` decides where `stalled_rtl` stalls, and what the RTL's registers start from.
 std::unique_ptr<arch::Bus> power_on(Model model, const Chip& chip, uint32_t seed = 0);
 
 }  // namespace tilery::testing

@@ -78,6 +78,16 @@ TEST(CoreAdapter, ChipsOnSeveralThreadsKeepTheirOwnMemories) {
   for (int value = 1; value <= 3; ++value) EXPECT_EQ(results[value - 1].get(), (Ints{value, 0}));
 }
 
+TEST(CoreAdapter, MemoriesStartAtZeroWhateverTheRegistersHold) {
+  const int64_t words = tiny().spec().core.scratchpad.size / 4;
+  for (uint64_t seed = 0; seed < 8; ++seed) {
+    Rig rig(rtl::open(tiny(), {.register_seed = seed}));
+    rig.upload(0, Ints(words, 1));
+    rig.run({program([&](ProgramBuilder& code) { code.store(run_of(words, 0)); })});
+    EXPECT_EQ(rig.download(0, words), Ints(words, 0)) << seed;
+  }
+}
+
 class Spoilt : public ::testing::Test {
  protected:
   Spoilt() {
@@ -89,15 +99,32 @@ class Spoilt : public ::testing::Test {
         if (rst_ni && argument1_i == 1 && trace_decode_o) $finish;
         if (rst_ni && argument1_i == 2 && trace_decode_o) $stop;
       end
+      logic [3:0] never_reset_q;
+      always_ff @(posedge clk_i) begin
+        if (argument1_i == 8) never_reset_q <= '0;
+      end
       logic ring;
       assign ring = argument1_i == 4 && !ring;
     )");
     top.insert(top.find(slot) + slot.size(), "argument1_i == 3 ? 24'(axi_rvalid_i) : ring ? '0 : ");
+    const auto spoil = [&](const std::string& before, const std::string& after) {
+      top.replace(top.find(before), before.size(), after);
+    };
+    spoil(".done_i(trace_done_o)", ".done_i(trace_done_o | 4'(argument1_i == 5))");
+    spoil(".ar_ready_i(ar_ready[ByFetcher])",
+          ".ar_ready_i(ar_ready[ByFetcher] || argument1_i == 6)");
+    spoil(".ready_i(axi_arready_i)", ".ready_i(axi_arready_i && argument1_i != 6)");
+    spoil(".valid_o(axi_arvalid_o)", ".valid_o(shown)");
+    spoil("  read_beat_t r;",
+          "  read_beat_t r; logic shown; assign axi_arvalid_o = shown && argument1_i != 6;");
+    spoil("halted_i(halted_o)", "halted_i(halted_o && !(argument1_i == 7 && never_reset_q != 0))");
     arch::write_file(folder / "sv/tilery_core.sv", top, "source");
   }
 
-  Rig open(const Chip& chip) {
-    return Rig(rtl::open(chip, {.waves = folder / "my waves.fst", .sources = folder / "sv"}));
+  Rig open(const Chip& chip, uint64_t register_seed = 0) {
+    return Rig(rtl::open(chip, {.register_seed = register_seed,
+                                .waves = folder / "my waves.fst",
+                                .sources = folder / "sv"}));
   }
   static Outcome run(Rig& rig, uint64_t spoiler) {
     arch::Command launch = rig.prepare({spinning(10)});
@@ -136,11 +163,29 @@ TEST_F(Spoilt, ADesignThatStopsIsAnErrorAndTheChipLives) {
   Rig rig = open(tiny());
   for (const auto& [spoiler, reason] : {std::pair{1, "$finish at tilery_core.sv"},
                                         {2, "$stop at tilery_core.sv"},
-                                        {3, "mark_slot_o depends combinationally"}}) {
+                                        {3, "mark_slot_o depends combinationally"},
+                                        {5, "the assertion u_queues.g_engine[0].u_queue."},
+                                        {6, "the assertion u_read_arbiter."}}) {
     EXPECT_FAILS(run(rig, spoiler), "core 0", reason);
     rig.reset();
     EXPECT_EQ(run(rig, 0).fault, FaultCode::none);
   }
+}
+
+// The spoilt core fails to count its `halt` unless a register that it never resets is 0.
+TEST_F(Spoilt, AMissingResetShowsAndFollowsTheSeed) {
+  const auto instructions = [&](uint64_t seed, uint64_t spoiler) {
+    Rig rig = open(tiny(), seed);
+    return run(rig, spoiler)[Counter::instructions];
+  };
+  const int64_t right = instructions(0, 0);
+  int wrong = 0;
+  for (uint64_t seed = 0; seed < 16; ++seed) {
+    const int64_t counted = instructions(seed, 7);
+    EXPECT_EQ(instructions(seed, 7), counted);
+    wrong += counted == right ? 0 : 1;
+  }
+  EXPECT_GE(wrong, 12);  // 15 on average
 }
 
 TEST_F(Spoilt, LogicThatNeverSettlesEndsOnlyItsOwnChip) {

@@ -17,6 +17,8 @@ struct Options {
   simulator::Options platform;
   /// If not 0, the bus stalls, delays and reorders at random, within the rules of AXI4.
   uint64_t stall_seed = 0;
+  /// Chooses the random values that registers hold at power-on. A sound design depends on none.
+  uint64_t register_seed = 0;
   /// An FST file for the waves, complete once the bus is destroyed. With several cores, `a.fst`
   /// becomes `a.core0.fst`, `a.core1.fst` and so on.
   std::string waves;
