@@ -116,7 +116,11 @@ ReductionRule reduction_rule(int64_t reduction) {
 }
 
 uint32_t multiply_add(int64_t type, uint32_t a, uint32_t b, uint32_t sum) {
-  return is_float(type) ? binary32::fma(a, b, sum) : a * b + sum;
+  return is_float(type) ? binary32::flushing_fma(a, b, sum) : a * b + sum;
+}
+
+uint32_t add_pass(int64_t type, uint32_t total, uint32_t sum) {
+  return multiply_add(type, total, is_float(type) ? binary32::kOne : 1, sum);
 }
 
 }  // namespace tilery::arch

@@ -10,6 +10,7 @@ namespace tilery::arch::binary32 {
 namespace {
 
 constexpr uint32_t kHalf = 0x3f000000;
+constexpr int kLeastPower = 1 - kBias - kFractionBits;  ///< of the least subnormal
 constexpr uint16_t kFp16Sign = 0x8000;
 constexpr uint16_t kFp16Infinity = 0x7c00;
 constexpr uint16_t kFp16Nan = 0x7e00;
@@ -23,8 +24,13 @@ struct Unpacked {
   int power;
 };
 
-Unpacked unpack(uint32_t normal) {
-  return {normal & kSign, (normal & kFraction) | kMinNormal, exponent(normal) - kFractionBits};
+/// Sets bit 23 of the significand, even of a subnormal. Not for 0.
+Unpacked unpack(uint32_t a) {
+  if ((a & kInfinity) != 0) {
+    return {a & kSign, (a & kFraction) | kMinNormal, exponent(a) - kFractionBits};
+  }
+  const int zeros = std::countl_zero(a & kFraction) - std::countl_zero(kMinNormal);
+  return {a & kSign, (a & kFraction) << zeros, kLeastPower - zeros};
 }
 
 /// For `count` from 1 to 63.
@@ -39,16 +45,20 @@ uint64_t shift_sticky(uint64_t value, int count) {
   return kept | (kept << count != value ? 1 : 0);
 }
 
-/// Rounds to 24 bits as if exponents had no limit, and only then flushes or overflows.
-uint32_t pack(Unpacked x) {
+/// What becomes of a result below 2^-126. A flush is decided after rounding to 24 bits.
+enum class Underflow { gradual, flush };
+
+uint32_t pack(Unpacked x, Underflow underflow = Underflow::gradual) {
   if (x.significand == 0) return x.sign;
-  const int excess = 63 - std::countl_zero(x.significand) - kFractionBits;
+  int excess = 63 - std::countl_zero(x.significand) - kFractionBits;
+  if (underflow == Underflow::gradual) excess = std::max(excess, kLeastPower - x.power);
+  if (excess > 63) return x.sign;
   const auto rounded = static_cast<int64_t>(
       excess > 0 ? shift_to_nearest_even(x.significand, excess) : x.significand << -excess);
   // The leading bit adds 1 to the exponent field, or 2 if rounding carried.
-  const int64_t field = x.power + excess + kFractionBits + kBias - 1;
+  const int64_t field = x.power + excess - kLeastPower;
   const int64_t magnitude = field * kMinNormal + rounded;
-  if (magnitude < kMinNormal) return x.sign;
+  if (underflow == Underflow::flush && magnitude < kMinNormal) return x.sign;
   return x.sign | static_cast<uint32_t>(std::min<int64_t>(magnitude, kInfinity));
 }
 
@@ -70,9 +80,7 @@ int32_t rank(uint32_t a) { return static_cast<int32_t>((a & kSign) != 0 ? a ^ kM
 /// The bits of `a` that lie after the binary point, if its magnitude is at least 1.
 uint32_t fraction_mask(uint32_t a) { return kFraction >> std::min(exponent(a), kFractionBits); }
 
-}  // namespace
-
-uint32_t fma(uint32_t a, uint32_t b, uint32_t c) {
+uint32_t fuse(uint32_t a, uint32_t b, uint32_t c, Underflow underflow) {
   if (is_nan(a) || is_nan(b) || is_nan(c)) return kNan;
   const uint32_t sign = (a ^ b) & kSign;
   const bool zero_product = is_zero(a) || is_zero(b);
@@ -86,15 +94,23 @@ uint32_t fma(uint32_t a, uint32_t b, uint32_t c) {
   const Unpacked x = unpack(a);
   const Unpacked y = unpack(b);
   const Unpacked product = {sign, x.significand * y.significand, x.power + y.power};
-  return pack(is_zero(c) ? product : sum(widen(product, 14), widen(unpack(c), 37)));
+  return pack(is_zero(c) ? product : sum(widen(product, 14), widen(unpack(c), 37)), underflow);
+}
+
+}  // namespace
+
+uint32_t fma(uint32_t a, uint32_t b, uint32_t c) { return fuse(a, b, c, Underflow::gradual); }
+
+uint32_t flushing_fma(uint32_t a, uint32_t b, uint32_t c) {
+  return fuse(flush(a), flush(b), flush(c), Underflow::flush);
 }
 
 uint32_t min(uint32_t a, uint32_t b) {
-  return is_nan(a) || is_nan(b) ? kNan : flush(rank(a) < rank(b) ? a : b);
+  return is_nan(a) || is_nan(b) ? kNan : std::ranges::min(a, b, {}, rank);
 }
 
 uint32_t max(uint32_t a, uint32_t b) {
-  return is_nan(a) || is_nan(b) ? kNan : flush(rank(a) > rank(b) ? a : b);
+  return is_nan(a) || is_nan(b) ? kNan : std::ranges::max(a, b, {}, rank);
 }
 
 bool equal(uint32_t a, uint32_t b) { return (a == b && !is_nan(a)) || (is_zero(a) && is_zero(b)); }
@@ -105,7 +121,7 @@ bool less(uint32_t a, uint32_t b) {
 
 uint32_t floor(uint32_t a) {
   if (is_nan(a)) return kNan;
-  if (is_zero(a)) return flush(a);
+  if (is_zero(a)) return a;
   const bool negative = (a & kSign) != 0;
   if (exponent(a) < 0) return negative ? kSign | kOne : 0;
   const uint32_t mask = fraction_mask(a);
@@ -149,6 +165,7 @@ uint16_t to_bf16(uint32_t a) {
 
 uint16_t to_fp16(uint32_t a) {
   if (is_nan(a)) return kFp16Nan;
+  if (is_zero(a)) return static_cast<uint16_t>(a >> 16);
   const Unpacked x = unpack(a);
   const int binade = std::max(exponent(a) - kFp16LeastExponent, 0);
   const int dropped = binade + kFp16LeastExponent - kFp16FractionBits - x.power;

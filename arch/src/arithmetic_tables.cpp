@@ -2,6 +2,8 @@
 // so no mathematical library has a say in them.
 #include "tilery/arch/arithmetic_tables.hpp"
 
+#include <algorithm>
+
 #include "tilery/arch/arithmetic.hpp"
 
 namespace tilery::arch::binary32 {
@@ -46,9 +48,24 @@ uint32_t nearest_entry(uint32_t m, int index_bits) {
 /// 1 - a * b
 uint32_t shortfall(uint32_t a, uint32_t b) { return fma(a ^ kSign, b, kOne); }
 
-/// `y` times 2^`power`, for a positive `y` and a product no greater than 2^128.
+/// `y` times 2^`power`, for a positive `y` and a product from 2^-152 to 2^128. A subnormal product
+/// is rounded.
 uint32_t scale(uint32_t y, int power) {
-  return exponent(y) + power <= -kBias ? 0 : y + (static_cast<uint32_t>(power) << kFractionBits);
+  const auto shifted = [y](int by) { return y + (static_cast<uint32_t>(by) << kFractionBits); };
+  return exponent(y) + power > -kBias ? shifted(power) : mul(shifted(power + 64), bits(0x1p-64));
+}
+
+/// `m` * 2^`power`, with `m` from 1 to 2.
+struct Split {
+  uint32_t m;
+  int power;
+};
+
+/// The magnitude of a finite `a` other than 0.
+Split split(uint32_t a) {
+  const bool is_subnormal = (a & kInfinity) == 0;
+  if (is_subnormal) a = mul(a, bits(0x1p64));
+  return {(a & kFraction) | kOne, exponent(a) - (is_subnormal ? 64 : 0)};
 }
 
 }  // namespace
@@ -80,28 +97,33 @@ uint32_t exp2(uint32_t a) {
 uint32_t log2(uint32_t a) {
   if (is_zero(a)) return kSign | kInfinity;
   if (a >= kInfinity) return a == kInfinity ? kInfinity : kNan;
-  const uint32_t m = (a & kFraction) | kOne;
+  const auto [m, power] = split(a);
   const uint32_t j = nearest_entry(m, kRecipIndexBits);
   const uint32_t e = shortfall(m, kRecipTable[j]);
   const uint32_t slope = fma(e, fma(e, kLog2Series[2], kLog2Series[1]), kLog2Series[0]);
-  return add(fma(e, slope, kLog2Table[j]), from_int(exponent(a) + (j < kLog2Split ? 0 : 1)));
+  return add(fma(e, slope, kLog2Table[j]), from_int(power + (j < kLog2Split ? 0 : 1)));
 }
 
 uint32_t recip(uint32_t a) {
   if (is_nan(a)) return kNan;
   const uint32_t sign = a & kSign;
-  if (is_zero(a)) return sign | kInfinity;
-  const uint32_t m = (a & kFraction) | kOne;
+  if ((a & kMagnitude) <= kRecipPole) return sign | kInfinity;
+  if (is_infinite(a)) return sign;
+  const auto [m, power] = split(a);
   const uint32_t y = kRecipTable[nearest_entry(m, kRecipIndexBits)];
   const uint32_t e = shortfall(m, y);
-  return sign | scale(fma(y, fma(e, e, e), y), -exponent(a));
+  // The seed is short enough to scale down exactly, so a subnormal result is rounded only once.
+  const uint32_t seed = scale(y, -std::max(power, 0));
+  const uint32_t refined = fma(seed, fma(e, e, e), seed);
+  return sign | (power < 0 ? scale(refined, -power) : refined);
 }
 
 uint32_t rsqrt(uint32_t a) {
   if (is_zero(a)) return (a & kSign) | kInfinity;
   if (a >= kInfinity) return a == kInfinity ? 0 : kNan;
-  const int half = exponent(a) >> 1;
-  const uint32_t m = scale(a, -2 * half);
+  const auto [significand, power] = split(a);
+  const int half = power >> 1;
+  const uint32_t m = scale(significand, power - 2 * half);
   const uint32_t y = kRsqrtTable[nearest_entry(m, kRsqrtIndexBits)];
   const uint32_t e = shortfall(m, mul(y, y));
   const uint32_t growth = mul(e, fma(e, kRsqrtSeries[1], kRsqrtSeries[0]));

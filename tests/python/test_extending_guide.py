@@ -32,7 +32,7 @@ def test_the_names_in_the_prose_exist():
         "TILERY_LANE_OPS": "arch/include/tilery/arch/isa_definition.hpp",
         "kIsaVersion": "arch/include/tilery/arch/isa.hpp",
         "logic_op": "rtl/sv/vector/tilery_lane_logic_pkg.sv",
-        "lane_state_t": "rtl/sv/vector/tilery_lane_fma_pkg.sv",
+        "lane_state_t": "rtl/sv/vector/tilery_lane_stages_pkg.sv",
         "vector.lane": "simulator/src/cost/assumptions.toml",
         "rtl.tiny": "tests/rtl/CMakeLists.txt",
     }

@@ -17,7 +17,7 @@ def between(low, high):
     return torch.linspace(low, high, 1999)
 
 
-def sizes(low=-37, high=38):
+def sizes(low=-44, high=38):
     return torch.logspace(low, high, 1999)
 
 
@@ -81,9 +81,8 @@ def worst_ulp(actual, exact, least):
     rounded = exact.float()
     finite = rounded.isfinite()
     torch.testing.assert_close(actual[~finite], rounded[~finite], equal_nan=True)
-    measured = finite & ((exact.abs() >= TINY) | (exact == 0))
     ulp = exact.abs().clamp(min=least).log2().floor().exp2() * 2**-23
-    return ((actual - exact).abs() / ulp)[measured].max().item()
+    return ((actual - exact).abs() / ulp)[finite].max().item()
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -95,7 +94,7 @@ def test_error_and_special_values(name):
 
 def pairs():
     """Every pair of special values, then random pairs of all sizes and of similar sizes."""
-    anything = torch.randn(2, 4000).sign() * (torch.rand(2, 4000) * 250 - 125).exp2()
+    anything = torch.randn(2, 4000).sign() * (torch.rand(2, 4000) * 274 - 149).exp2()
     similar = torch.randn(2, 4000) * torch.tensor([[300], [1]])
     return torch.cat([torch.cartesian_prod(EDGES, EDGES).T, anything, similar], 1).unbind()
 
@@ -116,9 +115,19 @@ def assert_same(actual, expected):
 def test_remainders_are_exact(target):
     a, b = pairs()
     actual = on_chip(lambda a, b: a.fmod(b), a, b, target=target)
-    exact = a.double().fmod(b.double()).float()
-    normal = ~(exact.abs() < TINY) | (exact == 0)
-    assert_same(actual[normal], exact[normal])
+    assert_same(actual, a.double().fmod(b.double()).float())
+
+
+def test_subnormals_are_eager_s(target):
+    def function(p, x):
+        exact = x + x, x * 0.375, x > 0, x.floor(), x.amax(), x.sum(), *x.sort(), x.bfloat16() * 2
+        near = (p + 1e-38).log(), (p * 100 - 100).exp(), x.abs().sqrt(), x.abs() ** p, x / x[0]
+        return exact, (*near, (p * -90).softmax(0).log()[:3], 1 / (p * 2e38 + 1e38))
+
+    p, x = torch.tensor([0, 0.25, 0.125, 1]), torch.tensor([3e-39, -1e-45, 0, 7e-42])
+    (exact, near), expected = on_chip(function, p, x, target=target), function(p, x)
+    torch.testing.assert_close(exact, expected[0], rtol=0, atol=0)
+    torch.testing.assert_close(near, expected[1], rtol=1e-6, atol=2**-149)
 
 
 @pytest.mark.parametrize("mode", ["floor", "trunc"])

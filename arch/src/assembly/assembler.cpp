@@ -50,7 +50,7 @@ uint32_t immediate_bits(const Quantity& value, LaneOp code) {
   }
   if (!value.is_whole()) throw Error("a lane cannot read a scalar register");
   const int64_t number = value.operand.constant;
-  // As bits, a small whole number is a subnormal, which the lanes would quietly take for 0.
+  // As bits, a small whole number is a subnormal, which is seldom what was meant.
   if (value.kind == Quantity::Kind::whole && number != 0 && takes_floats) {
     throw Error(fmt::format("{} takes floats: write {}.0, or bits in hexadecimal", op, number));
   }

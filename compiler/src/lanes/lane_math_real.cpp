@@ -82,10 +82,14 @@ Term reduced_sine(Term x, Term turns, Term whole, float sign) {
   return step(Op::bit_xor, sine, step(Op::shl, checked, 31));
 }
 
-/// For a positive normal `x`, to about 30 bits.
+/// For a positive finite `x`, to about 30 bits.
 Wide wide_log2(Term x) {
   constexpr uint32_t kRootHalf = 0x3f3504f3;
-  const Term offset = step(Op::isub, x, kRootHalf);
+  // A subnormal's bits count units of 2^-149, so converting them normalises it.
+  const Term of_subnormal =
+      step(Op::isub, step(Op::to_float, x), kRootHalf + (149U << kFractionBits));
+  const Term of_normal = step(Op::isub, x, kRootHalf);
+  const Term offset = select(step(Op::ilt, x, arch::binary32::kMinNormal), of_subnormal, of_normal);
   const Term k = step(Op::to_float, step(Op::sar, offset, kFractionBits));
   const Term m = step(Op::iadd, step(Op::bit_and, offset, kFraction), kRootHalf);
 

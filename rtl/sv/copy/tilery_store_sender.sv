@@ -3,7 +3,7 @@
 module tilery_store_sender
   import tilery_chip_pkg::*;
   import tilery_core_pkg::*;
-  import tilery_float_pkg::*;
+  import tilery_float_sum_pkg::*;
   import tilery_copy_pkg::*;
 (
     input  logic        clk_i,
@@ -87,7 +87,7 @@ module tilery_store_sender
     sums = data_i;
     if (w_valid_o && adds_q) begin
       for (int i = 0; i < PortWidth / 4; i++) begin
-        if (is_float_q) sums[32*i+:32] = fp_add(old_data_i[32*i+:32], data_i[32*i+:32]);
+        if (is_float_q) sums[32*i+:32] = fp_sum(old_data_i[32*i+:32], data_i[32*i+:32]);
         else sums[32*i+:32] = old_data_i[32*i+:32] + data_i[32*i+:32];
       end
     end

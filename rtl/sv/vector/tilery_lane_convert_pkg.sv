@@ -11,23 +11,6 @@ package tilery_lane_convert_pkg;
     return magnitude > FpInfinity;
   endfunction
 
-  function automatic logic [31:0] fp_flush(logic [31:0] a);
-    return a[30:23] == '0 ? a & FpSign : a;
-  endfunction
-
-  // `a / 2 ** point`, for a signed `a`.
-  function automatic logic [31:0] fp_from_fixed(logic [31:0] a, logic [7:0] point);
-    logic [31:0] bits = a[31] ? -a : a;
-    logic [4:0] zeros = '0;
-    logic [30:0] truncated;
-    for (int i = 4; i >= 0; i--) begin
-      zeros = {zeros[3:0], bits >> (32 - (1 << i)) == '0};
-      bits  = bits << (5'(zeros[0]) << i);
-    end
-    truncated = {8'd158 - point - 8'(zeros), bits[30:8]};
-    return bits[31] ? {a[31], truncated + {30'b0, bits[7] & (|{bits[8], bits[6:0]})}} : '0;
-  endfunction
-
   function automatic logic [31:0] fp_to_int(logic [31:0] a);
     logic [31:0] magnitude = {1'b1, a[22:0], 8'b0} >> 5'(8'd158 - a[30:23]);
     if (fp_is_nan(a[30:0]) || a[30:0] < FpOne[30:0]) return '0;
@@ -37,14 +20,18 @@ package tilery_lane_convert_pkg;
 
   // To a whole number: the nearest, or else the one below.
   function automatic logic [31:0] fp_to_whole(logic [31:0] a, logic nearest);
-    logic [30:0] fraction = 31'h7f_ffff >> (a[30:23] - 8'd127);
     // From 1 to 2 the units bit is the exponent's lowest, which is set, as 1 is odd.
-    logic is_odd = fraction[0] && (a[30:0] & (fraction + 1'b1)) != '0;
-    logic [30:0] nudge = nearest ? (fraction >> 1) + 31'(is_odd) : a[31] ? fraction : '0;
-    logic reaches_one = nearest ? a[30:0] > FpHalf : a[31] && a[30:23] != '0;
+    logic [4:0] exponent = a[27:23] + 5'd1;
+    logic [30:0] fraction = 31'h7f_ffff >> exponent;
+    logic [30:0] half = 31'h40_0000 >> exponent;
+    logic [30:0] beside_half = 31'hbf_ffff >> exponent;
+    logic rises = nearest ? (a[30:0] & half) != '0 && (a[30:0] & beside_half) != '0
+        : a[31] && (a[30:0] & fraction) != '0;
+    logic reaches_one = nearest ? a[30:0] > FpHalf : a[31] && a[30:0] != '0;
     if (fp_is_nan(a[30:0])) return FpNan;
+    if (a[30:23] >= 8'd150) return a;
     if (a[30:0] < FpOne[30:0]) return {a[31], reaches_one ? FpOne[30:0] : 31'b0};
-    return {a[31], (a[30:0] + nudge) & ~fraction};
+    return {a[31], rises ? (a[30:0] | fraction) + 31'd1 : a[30:0] & ~fraction};
   endfunction
 
   function automatic logic [15:0] fp_to_bf16(logic [31:0] a);

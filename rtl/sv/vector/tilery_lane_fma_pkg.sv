@@ -1,125 +1,158 @@
-// The lane operations that run on a lane's one multiply-add unit. A table function uses it once in
-// each of its phases, for the steps of arithmetic_tables.cpp.
+// A lane's multiply-add unit, as four functions of a cycle each. It keeps subnormals, and also
+// multiplies integers and converts them.
+//
+// The sum is made in a window of 77 bits. A product of two fp32 significands lies in bits 50 to 3.
+// The addend starts in bits 76 to 53 and shifts right, and bit 0 stands for all that it loses.
 package tilery_lane_fma_pkg;
-  import tilery_isa_pkg::*;
   import tilery_float_pkg::*;
-  import tilery_lane_convert_pkg::*;
+  import tilery_float_sum_pkg::*;
 
-  // What a phase leaves for the next. After the last, `value` is the result.
+  localparam int ProductLow = 3;
+  typedef logic [76:0] window_t;
+
+  // Worth `significand * 2 ** (binade - 150)`. One factor of the two may have leading zeros.
   typedef struct packed {
-    logic [31:0] kept;
-    logic [31:0] value;
-  } lane_state_t;
+    logic sign;
+    logic [7:0] binade;
+    logic [31:0] significand;
+  } factor_t;
 
-  // A table function's argument, split into what the table covers and a small rest.
+  // `p * q + r`
   typedef struct packed {
-    logic [8:0] entry;
-    logic [8:0] power;  // signed: of two, for the result; log2 adds it instead
-    logic [31:0] rest;  // exp2's `t`, or the others' `m`
-  } reduced_t;
+    factor_t p;
+    factor_t q;
+    logic [31:0] r;
+  } fma_operands_t;
 
-  localparam int Exp2RestBits = 24;
-  localparam logic [7:0] Exp2Point = 8'(Exp2IndexBits + Exp2RestBits);
-  // Below this exponent field, the argument is nearest to entry 0 and is its own rest.
-  localparam logic [7:0] Exp2SmallField = 8'd150 - Exp2Point;
+  // In these three, `binade` is the exponent field that goes with the highest bit.
 
-  function automatic logic uses_fma(logic [7:0] op);
-    return op inside {LaneOpFadd, LaneOpFsub, LaneOpFmul, LaneOpFma, LaneOpExp2, LaneOpLog2,
-                      LaneOpRecip, LaneOpRsqrt};
+  typedef struct packed {
+    logic product_sign;
+    logic addend_sign;
+    logic [8:0] binade;
+    logic [1:0][63:0] product;  // in carry-save form
+    window_t addend;
+  } fma_terms_t;
+
+  typedef struct packed {
+    logic sign;
+    logic zero_sign;  // if `magnitude` is 0
+    logic [8:0] binade;
+    window_t magnitude;
+  } fma_sum_t;
+
+  typedef struct packed {
+    logic sign;
+    logic [9:0] binade;  // signed
+    logic [23:0] significand;
+    logic rounds_up;
+  } fma_unrounded_t;
+
+  function automatic factor_t real_factor(logic [31:0] a);
+    return {a[31], fp_binade(a[30:23]), 32'(fp_significand(a[30:0]))};
   endfunction
 
-  // The definition does this with three additions, which are exact but for one rounding.
-  function automatic reduced_t reduce_exp2(logic [31:0] a);
-    logic [30:0] limit = a[31] ? Exp2Least[30:0] : Exp2Greatest[30:0];
-    logic [30:0] magnitude = a[30:0] > limit ? limit : a[30:0];
-    logic [38:0] fixed = 39'({1'b1, magnitude[22:0]}) << 4'(magnitude[30:23] - Exp2SmallField);
-    logic [14:0] steps;
-    logic rounds_up;
-    if (a[30:23] < Exp2SmallField) return {18'b0, a};
-    if (a[31]) fixed = -fixed;
-    rounds_up = fixed[23] & (|{fixed[24], fixed[22:0]});
-    steps = fixed[38:Exp2RestBits] + 15'(rounds_up);
+  function automatic factor_t whole_factor(logic sign, logic [31:0] magnitude);
+    return {sign, 8'd150, magnitude};
+  endfunction
+
+  // Whether an operand is infinite or NaN, and then the result.
+  function automatic logic [32:0] fma_special(fma_operands_t x);
+    logic sign = x.p.sign ^ x.q.sign;
+    logic p_is_special = x.p.binade == '1;
+    logic q_is_special = x.q.binade == '1;
+    logic is_nan = x.r[30:0] > FpInfinity
+        || (p_is_special && (x.p.significand[22:0] != '0 || x.q.significand == '0))
+        || (q_is_special && (x.q.significand[22:0] != '0 || x.p.significand == '0));
+    if (!p_is_special && !q_is_special) return {x.r[30:23] == '1, is_nan ? FpNan : x.r};
+    return {1'b1, is_nan || x.r == {~sign, FpInfinity} ? FpNan : {sign, FpInfinity}};
+  endfunction
+
+  // A Wallace tree, which takes 32 rows down to 2 in 8 levels.
+  function automatic logic [1:0][63:0] carry_save_product(logic [31:0] a, logic [31:0] b);
+    localparam int Rows[8] = '{32, 22, 15, 10, 7, 5, 4, 3};
+    logic [63:0] rows[32];
+    for (int i = 0; i < 32; i++) rows[i] = {32'b0, a & {32{b[i]}}} << i;
+    for (int level = 0; level < 8; level++) begin
+      for (int i = 0; i < Rows[level] / 3; i++) begin
+        logic [63:0] x, y, z;
+        x = rows[3*i];
+        y = rows[3*i+1];
+        z = rows[3*i+2];
+        rows[2*i] = x ^ y ^ z;
+        rows[2*i+1] = (x & y | (x | y) & z) << 1;
+      end
+      for (int i = 0; i < Rows[level] % 3; i++) rows[Rows[level]/3*2+i] = rows[Rows[level]/3*3+i];
+    end
+    return {rows[1], rows[0]};
+  endfunction
+
+  function automatic fma_terms_t fma_multiply(fma_operands_t x);
+    logic [7:0] addend_binade = fp_binade(x.r[30:23]);
+    logic [9:0] binades = 10'(x.p.binade) + 10'(x.q.binade) - 10'd100;
+    logic [9:0] gap = 10'(x.p.binade) + 10'(x.q.binade) - 10'd100 - 10'(addend_binade);
+    // A product that far below the addend changes nothing, wherever it lies.
+    logic stays = gap[9] || x.p.significand == '0 || x.q.significand == '0;
+    window_t addend = {fp_significand(x.r[30:0]), 53'b0};
+    window_t lost = ~(~window_t'(1) << gap[6:0]);
+    window_t aligned = gap[8:7] != '0 ? window_t'(addend != '0)
+        : addend >> gap[6:0] | window_t'((addend & lost) != '0);
     return {
-      9'(steps[Exp2IndexBits-1:0]),
-      steps[14:Exp2IndexBits],
-      fp_from_fixed({{8{rounds_up}}, fixed[Exp2RestBits-1:0]}, Exp2Point)
+      x.p.sign ^ x.q.sign,
+      x.r[31],
+      9'(stays ? 10'(addend_binade) : binades),
+      carry_save_product(x.p.significand, x.q.significand),
+      stays ? addend : aligned
     };
   endfunction
 
-  function automatic logic [8:0] nearest_entry(logic [23:0] above_one, int index_bits);
-    return 9'((25'(above_one) + (25'd1 << (22 - index_bits))) >> (23 - index_bits));
+  function automatic fma_sum_t fma_add(fma_terms_t terms);
+    logic subtracts = terms.product_sign ^ terms.addend_sign;
+    logic [77:0] x = 78'(terms.product[0]) << ProductLow;
+    logic [77:0] y = 78'(terms.product[1]) << ProductLow;
+    logic [77:0] z = 78'(terms.addend) ^ {78{subtracts}};
+    logic [77:0] carries = (x & y | (x | y) & z) << 1;
+    // A difference comes out 1 short, so that inverting it negates the true one.
+    logic [77:0] sum = (x ^ y ^ z) + carries;
+    window_t whole = window_t'(x ^ y ^ z) + (window_t'(carries) | window_t'(subtracts));
+    return {
+      sum[77] ? terms.addend_sign : terms.product_sign,
+      terms.product_sign & terms.addend_sign,
+      terms.binade,
+      sum[77] ? ~sum[76:0] : whole
+    };
   endfunction
 
-  function automatic reduced_t reduce_argument(logic [7:0] op, logic [31:0] a);
-    logic signed [8:0] exponent = 9'(a[30:23]) - 9'd127;
-    logic [23:0] above_one = {op == LaneOpRsqrt && exponent[0], a[22:0]};
-    logic [31:0] m = FpOne + 32'(above_one);
-    logic [8:0] entry = nearest_entry(above_one, RecipIndexBits);
-    case (op)
-      LaneOpExp2: return reduce_exp2(a);
-      LaneOpLog2: return {entry, exponent + 9'(entry >= 9'(Log2Split)), m};
-      LaneOpRecip: return {entry, -exponent, m};
-      LaneOpRsqrt: return {nearest_entry(above_one, RsqrtIndexBits), -(exponent >>> 1), m};
-      default: return '0;
-    endcase
+  // Shifts left, but not below binade 1. Then multiplies by 2 ** `power`.
+  function automatic fma_unrounded_t fma_normalise(fma_sum_t sum, logic signed [8:0] power);
+    logic [95:0] limit = sum.binade[8:7] == '0 ? 96'({1'b1, 96'b0} >> sum.binade[6:0]) : '0;
+    logic [2:0][31:0] marked = {sum.magnitude, 19'b0} | limit;
+    logic [6:0] zeros = marked[2] != '0 ? {2'd0, fp_leading_zeros(marked[2])}
+        : marked[1] != '0 ? {2'd1, fp_leading_zeros(marked[1])} : {2'd2, fp_leading_zeros(marked[0])};
+    window_t bits = sum.magnitude << {zeros[6:5], 5'b0} << zeros[4:0];
+    return {
+      sum.magnitude == '0 ? sum.zero_sign : sum.sign,
+      10'(sum.binade) + 10'(power) - 10'(zeros),
+      bits[76:53],
+      bits[52] && (bits[53] || bits[51:0] != '0)
+    };
   endfunction
 
-  // Sets the exponent of a table function's `refined` value, and deals with special arguments.
-  function automatic logic [31:0] finish(logic [7:0] op, logic [31:0] a, logic [31:0] refined,
-                                         logic signed [8:0] power);
-    logic signed [9:0] field = signed'(10'(refined[30:23])) + 10'(power);
-    logic [30:0] scaled = field <= 0 ? '0 : {field[7:0], refined[22:0]};
-    logic is_zero = a[30:23] == '0;
-    if (!(op inside {LaneOpExp2, LaneOpLog2, LaneOpRecip, LaneOpRsqrt})) return refined;
-    if (fp_is_nan(a[30:0])) return FpNan;
-    if (op == LaneOpExp2) return {1'b0, scaled};
-    if (is_zero) return {a[31] || op == LaneOpLog2, FpInfinity};
-    if (op == LaneOpRecip) return {a[31], scaled};
-    if (a[31]) return FpNan;
-    if (a[30:0] == FpInfinity) return op == LaneOpLog2 ? a : '0;
-    return op == LaneOpLog2 ? refined : {1'b0, scaled};
-  endfunction
-
-  function automatic logic [31:0] seed_of(logic [7:0] op, logic [8:0] entry);
-    case (op)
-      LaneOpExp2: return Exp2Table[entry[Exp2IndexBits-1:0]];
-      LaneOpLog2, LaneOpRecip: return RecipTable[entry];
-      LaneOpRsqrt: return RsqrtTable[entry];
-      default: return '0;
-    endcase
-  endfunction
-
-  // One phase. The operands stay the same throughout an operation.
-  function automatic lane_state_t fma_phase(logic [7:0] op, logic [2:0] phase, logic is_last,
-                                            logic [31:0] a, logic [31:0] b, logic [31:0] c,
-                                            lane_state_t state);
-    /*verilator no_inline_task*/
-    reduced_t reduced = reduce_argument(op, a);
-    logic [31:0] y = seed_of(op, reduced.entry);
-    logic [31:0] minus_m = reduced.rest | FpSign;
-    logic [31:0] e = state.kept;  // `t`, for exp2
-    logic [31:0] v = state.value;
-    logic [31:0] p, q, r, sum;
-    case ({op, phase})
-      {LaneOpFma, 3'd0}: {p, q, r} = {a, b, c};
-      {LaneOpFadd, 3'd0}: {p, q, r} = {a, FpOne, b};
-      {LaneOpFsub, 3'd0}: {p, q, r} = {a, FpOne, b ^ FpSign};
-      {LaneOpFmul, 3'd0}: {p, q, r} = {a, b, FpSign};
-      {LaneOpExp2, 3'd0}: {p, q, r} = {reduced.rest, Exp2Series[1], Exp2Series[0]};
-      {LaneOpExp2, 3'd1}, {LaneOpRsqrt, 3'd2}: {p, q, r} = {e, v, FpSign};
-      {LaneOpRecip, 3'd0}, {LaneOpLog2, 3'd0}: {p, q, r} = {minus_m, y, FpOne};
-      {LaneOpRecip, 3'd1}: {p, q, r} = {e, e, e};
-      {LaneOpLog2, 3'd1}: {p, q, r} = {e, Log2Series[2], Log2Series[1]};
-      {LaneOpLog2, 3'd2}: {p, q, r} = {e, v, Log2Series[0]};
-      {LaneOpLog2, 3'd3}: {p, q, r} = {e, v, Log2Table[reduced.entry]};
-      {LaneOpLog2, 3'd4}: {p, q, r} = {v, FpOne, fp_from_fixed(32'(signed'(reduced.power)), '0)};
-      {LaneOpRsqrt, 3'd0}: {p, q, r} = {minus_m, RsqrtSquareTable[reduced.entry], FpOne};
-      {LaneOpRsqrt, 3'd1}: {p, q, r} = {e, RsqrtSeries[1], RsqrtSeries[0]};
-      default: {p, q, r} = {y, v, y};  // the last phase of exp2, recip and rsqrt
-    endcase
-    sum = fp_fma(p, q, r);
-    if (phase == '0) e = op == LaneOpExp2 ? reduced.rest : sum;
-    return {e, is_last ? finish(op, a, sum, reduced.power) : sum};
+  // Only a `power` leaves a binade below 1, down to -24. Such a value is rounded to 24 bits and then
+  // again as a subnormal, and one increment does both.
+  function automatic logic [31:0] fma_round(fma_unrounded_t x);
+    logic is_normal = x.significand[23];
+    logic [4:0] shift = 5'd1 - x.binade[4:0];
+    logic [49:0] shifted = {x.significand, 26'b0} >> shift;
+    logic rest_is_full = &25'({x.significand, {26{1'b1}}} >> shift);
+    logic rises = shifted[25] ? shifted[24:0] != '0 || x.rounds_up || shifted[26]
+        : rest_is_full && x.rounds_up && shifted[26];
+    logic [30:0] plain = {is_normal ? x.binade[7:0] : 8'b0, x.significand[22:0]};
+    if (x.binade[9] || x.binade == '0) begin
+      return {x.sign, 7'b0, rises ? shifted[49:26] + 24'd1 : shifted[49:26]};
+    end
+    if (is_normal && x.binade >= 10'd255) return {x.sign, FpInfinity};
+    return {x.sign, plain + 31'(x.rounds_up)};
   endfunction
 
 endpackage

@@ -1,7 +1,7 @@
 // One lane's arithmetic: a phase of an operation in each cycle. An idle lane gives 0.
 module tilery_vector_lane
-  import tilery_lane_fma_pkg::*;
-  import tilery_lane_logic_pkg::*;
+  import tilery_lane_function_pkg::*;
+  import tilery_lane_stages_pkg::*;
 (
     input  logic        clk_i,
     input  logic        active_i,
@@ -18,22 +18,25 @@ module tilery_vector_lane
 
   lane_state_t state_q, state_d;
 
+  normalised_t normalised;
+
   always_comb begin
-    state_d = '0;
-    overflows_o = 1'b0;
-    divides_by_zero_o = 1'b0;
+    prepared_t prepared;
+    multiplied_t multiplied;
+    added_t added;
+    {prepared, multiplied, added, normalised, state_d} = '0;
     if (active_i) begin
-      if (uses_fma(op_i)) begin
-        state_d = fma_phase(op_i, phase_i[2:0], is_last_phase_i, a_i, b_i, c_i, state_q);
-      end else if (uses_divider(op_i)) begin
-        state_d = divide_phase(op_i, phase_i == '0, is_last_phase_i, a_i, b_i, state_q);
-        divides_by_zero_o = b_i == '0;
-      end else begin
-        {overflows_o, state_d.value} = logic_op(op_i, a_i, b_i, c_i);
-      end
+      prepare_stage({op_i, phase_i, is_last_phase_i}, a_i, b_i, c_i, split_argument(op_i, a_i),
+                    state_q, prepared);
+      multiply_stage(prepared, multiplied);
+      add_stage(multiplied, added);
+      normalise_stage(added, normalised);
+      state_d = finish_stage(normalised);
     end
   end
 
+  assign overflows_o = normalised.work.overflows;
+  assign divides_by_zero_o = normalised.work.divides_by_zero;
   assign value_o = state_d.value;
 
   always_ff @(posedge clk_i) begin

@@ -38,7 +38,7 @@ void add_elements(int64_t type, std::byte* target, const std::byte* source, int6
   constexpr int64_t kBlock = 4 * kOverrun;
   std::array<uint32_t, kBlock + kOverrun> sums{};
   std::array<uint32_t, kBlock + kOverrun> terms{};
-  const ChipFloatMode mode;
+  const ChipFloatMode mode(Subnormals::kept);
   for (int64_t done = 0; done < count; done += kBlock) {
     const int64_t block = std::min(kBlock, count - done);
     const size_t offset = done * sizeof(uint32_t);

@@ -61,7 +61,7 @@ struct ProductPanel {
   bool integer = false;    ///< each pass's sum is a whole number, and `out` is int32
 };
 
-/// They must run under a `ChipFloatMode`.
+/// They must run under a `ChipFloatMode`, which flushes subnormals for `multiply` alone.
 struct Kernels {
   std::string_view name;
   int width;          ///< words in a host vector

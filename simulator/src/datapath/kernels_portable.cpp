@@ -14,8 +14,8 @@ namespace binary32 = arch::binary32;
 
 constexpr int kWidth = 4;
 
-/// `binary32::fma`, by way of double. The product is exact there, and rounding the sum twice is
-/// harmless unless the first rounding lands on a tie of the second.
+/// `binary32::flushing_fma`, by way of double. The product is exact there, and rounding the sum
+/// twice is harmless unless the first rounding lands on a tie of the second.
 uint32_t quick_fma(uint32_t a, uint32_t b, uint32_t c) {
   const auto value = [](uint32_t x) -> double { return std::bit_cast<float>(binary32::flush(x)); };
   const double product = value(a) * value(b);
@@ -25,7 +25,7 @@ uint32_t quick_fma(uint32_t a, uint32_t b, uint32_t c) {
                          (sum - product != value(c) || sum - value(c) != product);
   const bool ordinary = std::abs(sum) >= 0x1p-126 || sum == 0;
   return ordinary && !false_tie ? std::bit_cast<uint32_t>(static_cast<float>(sum))
-                                : binary32::fma(a, b, c);
+                                : binary32::flushing_fma(a, b, c);
 }
 
 void widen(int64_t type, const Rectangle& from, uint32_t* to) {

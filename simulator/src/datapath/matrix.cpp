@@ -202,7 +202,7 @@ void execute_matmul(const Kernels& kernels, const arch::ChipSpec& chip, const ar
                     LocalMemory memory) {
   if (std::min({op.batch, op.n, std::ranges::min(op.m), std::ranges::min(op.k)}) == 0) return;
   thread_local Workspace space;
-  const ChipFloatMode mode;
+  const ChipFloatMode mode(Subnormals::flushed);
   const int64_t bytes = arch::element_bytes(op.type);
   Product product(kernels, op, arch::pass_depth(chip, op.type), space);
   for (int64_t i = 0; i < op.batch; ++i) {

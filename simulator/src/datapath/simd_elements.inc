@@ -7,7 +7,7 @@ HWY_INLINE Bits round_bf16(Bits x) {
   return unless_nan(reals(x), hn::And(rounded, splat(0xffff0000)));
 }
 
-// The fp16 conversions of x86 ignore the flushing modes, so fp16 subnormals survive.
+// These ignore the flushing modes, so an fp16 subnormal reaches the arrays.
 HWY_INLINE auto to_fp16(Bits x) {
   return hn::DemoteTo(Narrow<hwy::float16_t>(), reals(canonical(reals(x))));
 }

@@ -9,13 +9,22 @@ HWY_INLINE Bits nearest_entry(Bits m, int index_bits) {
   return hn::ShiftRightSame(hn::Sub(m, splat(binary32::kOne - (1U << (dropped - 1)))), dropped);
 }
 
+/// The magnitude, with an exponent field that goes below 1 for a subnormal. That is a count of
+/// 2^-149, which a conversion normalises without the host's slow path for subnormals.
+HWY_INLINE Bits normalised(Bits x) {
+  const Ints size = ints(hn::And(x, splat(binary32::kMagnitude)));
+  const Bits small =
+      hn::Sub(bits(hn::ConvertTo(kReals, size)), splat(149U << binary32::kFractionBits));
+  return choose(hn::Lt(size, ints(splat(binary32::kMinNormal))), small, bits(size));
+}
+
 /// From 1 to 2.
 HWY_INLINE Bits significand(Bits x) {
-  return hn::Or(hn::And(x, splat(binary32::kFraction)), splat(binary32::kOne));
+  return hn::Or(hn::And(normalised(x), splat(binary32::kFraction)), splat(binary32::kOne));
 }
 
 HWY_INLINE Ints exponent(Bits x) {
-  const Bits unbiased = hn::Sub(hn::And(x, splat(binary32::kInfinity)), splat(binary32::kOne));
+  const Bits unbiased = hn::Sub(normalised(x), splat(binary32::kOne));
   return hn::ShiftRight<binary32::kFractionBits>(ints(unbiased));
 }
 
@@ -23,9 +32,20 @@ HWY_INLINE Reals shortfall(Bits m, Reals y) {
   return hn::NegMulAdd(reals(m), y, reals(binary32::kOne));
 }
 
+/// For a normal product.
+HWY_INLINE Bits scale_normal(Reals y, Ints power) {
+  return hn::Add(bits(y), bits(hn::ShiftLeft<binary32::kFractionBits>(power)));
+}
+
+/// Hosts underflow slowly, so a product that is plainly 0, as under a mask, is not multiplied.
 HWY_INLINE Bits scale(Reals y, Ints power) {
-  const Bits scaled = hn::Add(bits(y), bits(hn::ShiftLeft<binary32::kFractionBits>(power)));
-  return choose(hn::Lt(ints(scaled), ints(splat(binary32::kMinNormal))), splat(0), scaled);
+  const Bits scaled = scale_normal(y, power);
+  const auto is_small = hn::Lt(ints(scaled), ints(splat(binary32::kMinNormal)));
+  const Ints half_the_least = hn::Set(kInts, -23 * static_cast<int32_t>(binary32::kMinNormal));
+  const auto is_subnormal = hn::And(is_small, hn::Gt(ints(scaled), half_the_least));
+  if (HWY_LIKELY(hn::AllFalse(kInts, is_subnormal))) return choose(is_small, splat(0), scaled);
+  const Reals raised = reals(scale_normal(y, hn::Add(power, hn::Set(kInts, 64))));
+  return choose(is_small, bits(hn::Mul(raised, hn::Set(kReals, 0x1p-64F))), scaled);
 }
 
 /// y * (1 + t * series(t))
@@ -72,8 +92,14 @@ HWY_INLINE Bits table_recip(Bits x) {
   const Reals y =
       look_up(binary32::kRecipTable.data(), nearest_entry(m, binary32::kRecipIndexBits));
   const Reals e = shortfall(m, y);
-  const Bits size = scale(hn::MulAdd(y, hn::MulAdd(e, e, e), y), hn::Neg(exponent(x)));
-  const Bits result = choose(is_zero(x), splat(binary32::kInfinity), size);
+  const Ints power = hn::Neg(exponent(x));
+  const Reals seed = reals(scale(y, hn::Min(power, hn::Zero(kInts))));
+  const Bits size =
+      scale_normal(hn::MulAdd(seed, hn::MulAdd(e, e, e), seed), hn::Max(power, hn::Zero(kInts)));
+  const Ints magnitude = ints(hn::And(x, splat(binary32::kMagnitude)));
+  const Bits infinity = splat(binary32::kInfinity);
+  const Bits result = choose(hn::Gt(magnitude, ints(splat(binary32::kRecipPole))),
+                             choose(hn::Eq(magnitude, ints(infinity)), splat(0), size), infinity);
   return unless_nan(reals(x), hn::Or(sign_of(x), result));
 }
 
@@ -84,6 +110,6 @@ HWY_INLINE Bits table_rsqrt(Bits x) {
   const Reals y =
       look_up(binary32::kRsqrtTable.data(), nearest_entry(m, binary32::kRsqrtIndexBits));
   const Reals refined = refine(y, shortfall(m, hn::Mul(y, y)), binary32::kRsqrtSeries);
-  return of_positive(x, scale(refined, hn::Neg(hn::ShiftRight<1>(power))),
+  return of_positive(x, scale_normal(refined, hn::Neg(hn::ShiftRight<1>(power))),
                      hn::Or(sign_of(x), splat(binary32::kInfinity)), 0);
 }

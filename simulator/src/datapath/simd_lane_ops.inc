@@ -12,13 +12,6 @@ HWY_INLINE Bits truth(Mask mask) {
 HWY_INLINE Reals real_min(Reals a, Reals b) { return hn::Or(hn::Min(a, b), hn::Min(b, a)); }
 HWY_INLINE Reals real_max(Reals a, Reals b) { return hn::Neg(real_min(hn::Neg(a), hn::Neg(b))); }
 
-/// Adding -0 flushes a subnormal and changes nothing else.
-HWY_INLINE Reals flushed(Reals x) {
-  uint32_t negative_zero = binary32::kSign;
-  __asm__("" : "+r"(negative_zero));  // or the compiler would drop the addition
-  return hn::Add(x, reals(negative_zero));
-}
-
 HWY_INLINE Bits mul_high(Bits a, Bits b) {
   const Bits low = splat(0xffff);
   const Bits a0 = hn::And(a, low);
@@ -46,12 +39,12 @@ HWY_INLINE Bits compute(Bits a, Bits b, Bits c) {
     case Op::fsub: return canonical(hn::Sub(x, y));
     case Op::fmul: return canonical(hn::Mul(x, y));
     case Op::fma: return canonical(hn::MulAdd(x, y, reals(c)));
-    case Op::fmin: return canonical(real_min(flushed(x), flushed(y)));
-    case Op::fmax: return canonical(real_max(flushed(x), flushed(y)));
+    case Op::fmin: return canonical(real_min(x, y));
+    case Op::fmax: return canonical(real_max(x, y));
     case Op::feq: return truth(hn::Eq(x, y));
     case Op::flt: return truth(hn::Lt(x, y));
     case Op::fle: return truth(hn::Le(x, y));
-    case Op::floor: return canonical(hn::Floor(flushed(x)));
+    case Op::floor: return canonical(hn::Floor(x));
     case Op::round: return canonical(hn::Round(x));
     case Op::exp2: return table_exp2(a);
     case Op::log2: return table_log2(a);

@@ -37,7 +37,6 @@ class Interpreter {
         op_(op),
         nest_(op),
         program_(program),
-        width_(width),
         chunk_(std::min(nest_.columns.size, nest_.across ? width : kBlockPoints)),
         pitch_(nest_.across ? static_cast<int64_t>(std::bit_ceil<uint64_t>(chunk_)) : chunk_),
         buffer_size_(arch::round_up(std::max(pitch_, kBlockPoints), kOverrun) + kOverrun),
@@ -160,11 +159,7 @@ class Interpreter {
       spread(buffer(kLeft), rows, block.columns, pitch_, totals);
     });
 
-    if (pitch_ < width_) {
-      // The levels of the tree that meet only idle lanes. They matter: -0 + 0 is +0.
-      fill(buffer(kRight), rows * pitch_, rule_.identity);
-      combine(totals, buffer(kRight), rows * pitch_, totals);
-    }
+    // The levels of the tree that meet only idle lanes change nothing, as no sum is ever -0.
     for (int64_t half = pitch_ / 2; half > 0; half /= 2) {
       compact(totals, rows, 2 * half, half, buffer(kLeft));
       compact(totals + half, rows, 2 * half, half, buffer(kRight));
@@ -185,7 +180,6 @@ class Interpreter {
   const arch::Vector& op_;
   const VectorNest nest_;
   const std::span<const arch::LaneStep> program_;
-  const int64_t width_;  ///< columns in one of the chip's beats
   const int64_t chunk_;  ///< columns in a block
   const int64_t pitch_;  ///< words that a block sets aside for a row
   const int64_t buffer_size_;
@@ -205,7 +199,7 @@ arch::FaultCode execute_vector(const Kernels& kernels, const arch::ChipSpec& chi
                                LocalMemory memory) {
   if (std::ranges::min(op.size) == 0) return arch::FaultCode::none;
   thread_local VectorWorkspace space;
-  const ChipFloatMode mode;
+  const ChipFloatMode mode(Subnormals::kept);
   return Interpreter(kernels, op, chip.core.vector.lanes >> op.fold, program, memory, space).run();
 }
 

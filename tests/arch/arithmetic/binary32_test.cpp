@@ -14,14 +14,17 @@ namespace {
 namespace binary32 = arch::binary32;
 using arch::LaneOp;
 
-float operand(uint32_t bits) { return flushed(real_of(bits)); }
-uint32_t result(float x) { return std::isnan(x) ? binary32::kNan : bits_of(flushed(x)); }
+float flushed(float x) { return std::fpclassify(x) == FP_SUBNORMAL ? x * 0 : x; }
+uint32_t result(float x) { return std::isnan(x) ? binary32::kNan : bits_of(x); }
 uint32_t run(LaneOp op, uint32_t a, uint32_t b = 0) { return arch::lane_op(op, a, b).value; }
 float run_real(LaneOp op, float x) { return real_of(run(op, bits_of(x))); }
 
-uint32_t host_fma(float a, float b, float c) {
+uint32_t host_flushing_fma(float a, float b, float c) {
+  a = flushed(a);
+  b = flushed(b);
+  c = flushed(c);
   const float sum = std::fma(a, b, c);
-  if (std::abs(sum) != 0x1p-126F) return result(sum);
+  if (std::abs(sum) != 0x1p-126F) return result(flushed(sum));
   // The host may have rounded a subnormal up, with fewer than 24 bits. Doubling shows whether it
   // did.
   const float twice =
@@ -34,31 +37,34 @@ TEST(Binary32, FmaMatchesTheHost) {
   for (int i = 0; i < 400000; ++i) {
     const uint32_t a = samples.awkward();
     const uint32_t b = samples.awkward();
-    const uint32_t cancelling = bits_of(-operand(a) * operand(b)) + samples.between(-2, 2);
+    const uint32_t cancelling = bits_of(-real_of(a) * real_of(b)) + samples.between(-2, 2);
     const uint32_t c = samples.one_in(4) ? cancelling : samples.awkward();
-    ASSERT_EQ(binary32::fma(a, b, c), host_fma(operand(a), operand(b), operand(c)))
+    ASSERT_EQ(binary32::fma(a, b, c), result(std::fma(real_of(a), real_of(b), real_of(c))))
+        << std::hex << a << ' ' << b << ' ' << c;
+    ASSERT_EQ(binary32::flushing_fma(a, b, c),
+              host_flushing_fma(real_of(a), real_of(b), real_of(c)))
         << std::hex << a << ' ' << b << ' ' << c;
   }
 }
 
-TEST(Binary32, FlushesAfterRounding) {
+TEST(Binary32, TheArraysFlushAfterRounding) {
   // (1 - 2^-46) * 2^-126 rounds up to the least normal; (1 - 2^-24) * 2^-126 has 24 bits and stays.
-  EXPECT_EQ(binary32::mul(0x3f7ffffe, 0x00800001), binary32::kMinNormal);
-  EXPECT_EQ(binary32::mul(0x3f7fffff, 0x00800000), 0U);
-  EXPECT_EQ(binary32::add(0x80c00000, 0x00800000), binary32::kSign);
+  EXPECT_EQ(binary32::flushing_fma(0x3f7ffffe, 0x00800001, 0), binary32::kMinNormal);
+  EXPECT_EQ(binary32::flushing_fma(0x3f7fffff, 0x00800000, 0), 0U);
+  EXPECT_EQ(arch::add_pass(arch::Type::fp32, 0x80c00000, 0x00800000), binary32::kSign);
 }
 
 TEST(Binary32, PairsOfCornersMatchTheHost) {
   for (const uint32_t a : corners()) {
     for (const uint32_t b : corners()) {
-      const float x = operand(a);
-      const float y = operand(b);
+      const float x = real_of(a);
+      const float y = real_of(b);
       const bool first_is_less = x == y ? std::signbit(x) : x < y;
       const bool unordered = std::isunordered(x, y);
       for (const auto& [op, expected] : std::initializer_list<std::pair<LaneOp, uint32_t>>{
                {LaneOp::fadd, result(x + y)},
                {LaneOp::fsub, result(x - y)},
-               {LaneOp::fmul, host_fma(x, y, -0.0F)},
+               {LaneOp::fmul, result(x * y)},
                {LaneOp::fmin, result(unordered       ? NAN
                                      : first_is_less ? x
                                                      : y)},
@@ -78,7 +84,7 @@ TEST(Binary32, RoundingAndIntegersMatchTheHost) {
   Samples samples(2);
   for (int i = 0; i < 100000; ++i) {
     const uint32_t a = samples.awkward();
-    const float x = operand(a);
+    const float x = real_of(a);
     const double clamped = std::isnan(x) ? 0 : std::clamp<double>(x, INT32_MIN, INT32_MAX);
     ASSERT_EQ(run(LaneOp::floor, a), result(std::floor(x))) << x;
     ASSERT_EQ(run(LaneOp::round, a), result(std::nearbyint(x))) << x;
@@ -136,11 +142,11 @@ TEST(Tables, AreAccurate) {
 }
 
 TEST(Tables, AreExactAtPowersOfTwo) {
-  for (int n = -126; n <= 127; ++n) {
+  for (int n = -149; n <= 127; ++n) {
     const float power = std::ldexp(1.0F, n);
     EXPECT_EQ(run_real(LaneOp::exp2, static_cast<float>(n)), power);
     EXPECT_EQ(run_real(LaneOp::log2, power), n);
-    EXPECT_EQ(run_real(LaneOp::recip, -power), flushed(-1 / power));
+    EXPECT_EQ(run_real(LaneOp::recip, -power), -1 / power);
     if (n % 2 == 0) {
       EXPECT_EQ(run_real(LaneOp::rsqrt, power), std::ldexp(1.0F, -n / 2));
     }

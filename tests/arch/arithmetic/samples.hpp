@@ -14,7 +14,6 @@ namespace tilery::testing {
 
 inline uint32_t bits_of(float x) { return std::bit_cast<uint32_t>(x); }
 inline float real_of(uint32_t x) { return std::bit_cast<float>(x); }
-inline float flushed(float x) { return std::fpclassify(x) == FP_SUBNORMAL ? x * 0 : x; }
 
 /// Edges of fp32, bf16, fp16 and int32, with either sign bit.
 inline const std::vector<uint32_t>& corners() {
@@ -22,11 +21,12 @@ inline const std::vector<uint32_t>& corners() {
     std::vector<uint32_t> all;
     for (const uint32_t x :
          {0x00000000, 0x00000001, 0x00000002, 0x0000001f, 0x00000020, 0x0000b505, 0x00010000,
-          0x007fffff, 0x00800000, 0x00800001, 0x00c00000, 0x33000000, 0x33000001, 0x33800000,
-          0x387fe000, 0x3f000000, 0x3f7fffff, 0x3f800000, 0x3f800001, 0x3f808000, 0x3f818000,
-          0x3fc00000, 0x40000000, 0x40200000, 0x40400000, 0x42fc0000, 0x43000000, 0x477fefff,
-          0x477ff000, 0x4affffff, 0x4effffff, 0x4f000000, 0x7e800000, 0x7e800001, 0x7f7fffff,
-          0x7f800000, 0x7f800001, 0x7fc00000, 0x7fffffff}) {
+          0x00200000, 0x00200001, 0x007fffff, 0x00800000, 0x00800001, 0x00c00000, 0x33000000,
+          0x33000001, 0x33800000, 0x387fe000, 0x3f000000, 0x3f7fffff, 0x3f800000, 0x3f800001,
+          0x3f808000, 0x3f818000, 0x3fc00000, 0x40000000, 0x40200000, 0x40400000, 0x42fc0000,
+          0x43000000, 0x430c4ccd, 0x43160000, 0x477fefff, 0x477ff000, 0x4affffff, 0x4effffff,
+          0x4f000000, 0x7e800000, 0x7e800001, 0x7f7fffff, 0x7f800000, 0x7f800001, 0x7fc00000,
+          0x7fffffff}) {
       all.insert(all.end(), {x, x | 0x80000000});
     }
     return all;
@@ -75,7 +75,7 @@ inline uint64_t sweep_step() {
 }
 
 /// The error of `actual` in fp32 units in the last place. It is infinite for a wrong special value
-/// or sign of zero. Infinity counts as 2^128, and 0 as any value that would be flushed.
+/// or sign of zero. Infinity counts as 2^128.
 inline double ulp_error(float actual, double exact) {
   constexpr double kWrong = std::numeric_limits<double>::infinity();
   if (std::isnan(actual) || std::isnan(exact)) {
@@ -84,7 +84,7 @@ inline double ulp_error(float actual, double exact) {
   if (std::signbit(actual) != std::signbit(exact)) return kWrong;
   if (exact == 0 || std::isinf(exact)) return actual == exact ? 0 : kWrong;
   const double size = std::min(std::abs(exact), 0x1p128);
-  const double found = actual == 0 ? std::min(size, 0x1p-126) : std::abs(actual);
+  const double found = std::abs(actual);
   const int exponent = std::clamp(std::ilogb(size), -126, 127);
   return std::ldexp(std::abs(std::min(found, 0x1p128) - size), 23 - exponent);
 }
@@ -100,7 +100,7 @@ template <class Actual, class Exact>
 WorstError worst_error(Actual actual, Exact exact, float limit = INFINITY) {
   WorstError worst;
   const auto check = [&](uint32_t bits) {
-    const float x = flushed(real_of(bits));
+    const float x = real_of(bits);
     if (std::isfinite(x) && std::abs(x) > limit) return;
     const double ulps = ulp_error(actual(x), exact(x));
     if (ulps > worst.ulps) worst = {ulps, x};

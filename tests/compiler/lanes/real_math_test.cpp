@@ -118,6 +118,12 @@ TEST(RealMath, TheSineNeverExceedsOne) {
   }
 }
 
+/// Subnormals included.
+float any_size(Samples& samples) {
+  const float significand = real_of(samples.real(0, 0));
+  return std::ldexp(significand, static_cast<int>(samples.between(-149, 127)));
+}
+
 double divide(double a, double b) { return a / b; }
 
 /// The worst error over pairs of corners and pairs from `draw`, with each operand as an input and,
@@ -127,8 +133,6 @@ double worst_of_pairs(MapOp op, double (*exact)(double, double), double allowed,
   Function general(op);
   double worst = 0;
   const auto check = [&](float a, float b, bool constants) {
-    a = flushed(a);
-    b = flushed(b);
     const double expected = exact(a, b);
     double ulps = ulp_error(general(a, b), expected);
     if (constants) {
@@ -153,11 +157,9 @@ double worst_of_pairs(MapOp op, double (*exact)(double, double), double allowed,
 }
 
 TEST(RealMath, DividesOverTheWholeRange) {
-  EXPECT_LE(worst_of_pairs(MapOp::div, divide, 2.5,
-                           [](Samples& samples) {
-                             return std::pair{real_of(samples.real(-126, 127)),
-                                              real_of(samples.real(-126, 127))};
-                           }),
+  EXPECT_LE(worst_of_pairs(
+                MapOp::div, divide, 2.5,
+                [](Samples& samples) { return std::pair{any_size(samples), any_size(samples)}; }),
             2.5);
 }
 
@@ -176,10 +178,10 @@ TEST(RealMath, RepresentableQuotientsAreExact) {
 TEST(RealMath, PowIsAccurateOverTheWholeRange) {
   EXPECT_LE(worst_of_pairs(MapOp::pow, std::pow, 5,
                            [](Samples& samples) {
-                             const float a = real_of(samples.one_in(2) ? samples.real(-1, 0)
-                                                                       : samples.real(-126, 127));
+                             const float a = samples.one_in(2) ? real_of(samples.real(-1, 0))
+                                                               : any_size(samples);
                              const double power =
-                                 static_cast<double>(samples.between(-1300000, 1300000)) / 1e4;
+                                 static_cast<double>(samples.between(-1550000, 1300000)) / 1e4;
                              const auto b = static_cast<float>(power / std::log2(std::abs(a)));
                              return std::pair{a, a < 0 ? std::round(b) : b};
                            }),
@@ -188,8 +190,8 @@ TEST(RealMath, PowIsAccurateOverTheWholeRange) {
 
 TEST(RealMath, PowIsExactOnPowersOfTwo) {
   Function pow(MapOp::pow);
-  for (int n = -130; n <= 130; ++n) {
-    EXPECT_EQ(pow(-2, static_cast<float>(n)), flushed(static_cast<float>(std::pow(-2, n)))) << n;
+  for (int n = -155; n <= 130; ++n) {
+    EXPECT_EQ(pow(-2, static_cast<float>(n)), static_cast<float>(std::pow(-2, n))) << n;
   }
 }
 

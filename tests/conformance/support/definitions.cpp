@@ -113,7 +113,7 @@ uint32_t dot_product(const arch::Matmul& op, int64_t depth, const std::byte* a, 
         sum = arch::multiply_add(op.type, arch::read_element(op.type, a_run + k * bytes),
                                  arch::read_element(op.type, b_run + k * b_step), sum);
       }
-      total = add ? arch::lane_op(arch::addition_of(op.type), total, sum).value : sum;
+      total = add ? arch::add_pass(op.type, total, sum) : sum;
     }
   }
   return total;

@@ -34,7 +34,7 @@ TEST(Kernels, EveryLaneOpMatchesTheReference) {
   const auto [a, b, c] = operand_columns();
   const int64_t count = std::ssize(a) - kOverrun;
   std::vector<uint32_t> results(a.size());
-  const simulator::ChipFloatMode mode;
+  const simulator::ChipFloatMode mode(simulator::Subnormals::kept);
   for (const Kernels* kernels : available_kernels()) {
     for (size_t code = 0; code < arch::lane_ops().size(); ++code) {
       const auto op = static_cast<LaneOp>(code);
@@ -51,7 +51,7 @@ TEST(Kernels, EveryLaneOpMatchesTheReference) {
 TEST(Kernels, OnlyRealPointsFault) {
   const auto [a, b, c] = operand_columns();
   std::array<uint32_t, kOverrun> results{};
-  const simulator::ChipFloatMode mode;
+  const simulator::ChipFloatMode mode(simulator::Subnormals::kept);
   for (const Kernels* kernels : available_kernels()) {
     for (const LaneOp op : {LaneOp::iadd_checked, LaneOp::isub_checked, LaneOp::imul_checked,
                             LaneOp::idiv, LaneOp::irem, LaneOp::imul}) {
@@ -74,7 +74,7 @@ TEST(Kernels, ConvertElementsAsTheReferenceDoes) {
     values[i] = samples.awkward();
   }
   const auto* elements = reinterpret_cast<const std::byte*>(codes.data());
-  const simulator::ChipFloatMode mode;
+  const simulator::ChipFloatMode mode(simulator::Subnormals::kept);
   for (const Kernels* kernels : available_kernels()) {
     for (const int64_t type : {Type::bf16, Type::fp16, Type::int16, Type::int8, Type::uint8}) {
       const int64_t bytes = arch::element_bytes(type);

@@ -141,10 +141,9 @@ TEST(Vector, TheTreePairsEachLaneWithTheOneHalfAWidthOn) {
   EXPECT_EQ(sum_across({0x1p24F, 1, 0, 1}, 1), bits_of(0x1p24F));
 }
 
-TEST(Vector, IdleLanesAddTheirZeros) {
-  // The two terms leave a negative subnormal, which is flushed to -0.
-  EXPECT_EQ(sum_across({-0x1.8p-126F, 0x1p-126F}, 8), bits_of(-0.0F));
-  EXPECT_EQ(sum_across({-0x1.8p-126F, 0, 0x1p-126F}, 2), bits_of(0.0F));
+TEST(Vector, ASumKeepsSubnormalsAndIsNeverANegativeZero) {
+  EXPECT_EQ(sum_across({-0x1.8p-126F, 0x1p-126F}, 8), bits_of(-0x1p-127F));
+  EXPECT_EQ(sum_across({-0.0F, -0.0F}, 8), bits_of(0.0F));
 }
 
 TEST(Vector, WorksInPlace) {

@@ -11,9 +11,8 @@
 
 namespace tilery::arch {
 
-/// Operations on the bits of fp32 values. Arithmetic rounds to nearest even, reads a subnormal as a
-/// zero of its sign, flushes a result that is subnormal after rounding, and gives no NaN but
-/// `kNan`.
+/// Operations on the bits of fp32 values. Arithmetic rounds to nearest even, keeps subnormals, and
+/// gives no NaN but `kNan`.
 namespace binary32 {
 
 inline constexpr int kFractionBits = 23;
@@ -28,15 +27,18 @@ inline constexpr uint32_t kNan = 0x7fc00000;
 
 constexpr bool is_nan(uint32_t a) { return (a & kMagnitude) > kInfinity; }
 constexpr bool is_infinite(uint32_t a) { return (a & kMagnitude) == kInfinity; }
-/// True of subnormals too.
-constexpr bool is_zero(uint32_t a) { return (a & kMagnitude) < kMinNormal; }
-constexpr uint32_t flush(uint32_t a) { return is_zero(a) ? a & kSign : a; }
+constexpr bool is_zero(uint32_t a) { return (a & kMagnitude) == 0; }
+/// A subnormal becomes a zero of its sign.
+constexpr uint32_t flush(uint32_t a) { return (a & kMagnitude) < kMinNormal ? a & kSign : a; }
 /// Of a normal number, without the bias.
 constexpr int exponent(uint32_t a) {
   return static_cast<int>((a & kMagnitude) >> kFractionBits) - kBias;
 }
 
 uint32_t fma(uint32_t a, uint32_t b, uint32_t c);
+/// The arrays' kind. It flushes its operands, and a result that is subnormal after rounding to 24
+/// bits.
+uint32_t flushing_fma(uint32_t a, uint32_t b, uint32_t c);
 inline uint32_t add(uint32_t a, uint32_t b) { return fma(a, kOne, b); }
 inline uint32_t sub(uint32_t a, uint32_t b) { return add(a, b ^ kSign); }
 inline uint32_t mul(uint32_t a, uint32_t b) { return fma(a, b, kSign); }
@@ -55,7 +57,7 @@ uint32_t log2(uint32_t a);
 uint32_t recip(uint32_t a);
 uint32_t rsqrt(uint32_t a);
 
-// Conversions keep subnormals. `from_bf16` keeps a NaN's bits; the others give the canonical one.
+// `from_bf16` keeps a NaN's bits; the others give the canonical one.
 constexpr uint32_t from_bf16(uint16_t a) { return uint32_t{a} << 16; }
 uint32_t from_fp16(uint16_t a);
 uint16_t to_bf16(uint32_t a);
@@ -93,7 +95,9 @@ ReductionRule reduction_rule(int64_t reduction);
 /// One processing element of the array, on operands of `type` as `read_element` gives them.
 /// A pass starts from a `sum` of 0.
 uint32_t multiply_add(int64_t type, uint32_t a, uint32_t b, uint32_t sum);
-/// How a pass joins an accumulator, and how a store with `add` joins memory.
+/// How a pass's `sum` joins an accumulator.
+uint32_t add_pass(int64_t type, uint32_t total, uint32_t sum);
+/// How a store with `add` joins memory.
 constexpr LaneOp addition_of(int64_t type) { return is_float(type) ? LaneOp::fadd : LaneOp::iadd; }
 
 }  // namespace tilery::arch

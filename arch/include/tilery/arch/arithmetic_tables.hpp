@@ -17,7 +17,7 @@ extern const std::array<uint32_t, 64> kExp2Table;
 /// Adding this rounds to a multiple of 1/64, and leaves the count of them in the low bits.
 inline constexpr uint32_t kExp2Rounder = bits(0x1.8p17);
 /// Beyond these the result is 0 or infinity.
-inline constexpr uint32_t kExp2Least = bits(-127);
+inline constexpr uint32_t kExp2Least = bits(-151);
 inline constexpr uint32_t kExp2Greatest = bits(128);
 /// Of (2^t - 1) / t, lowest power first. The factor folds the cubic term, Chebyshev-economised over
 /// |t| <= 1/128, into the linear one.
@@ -28,6 +28,8 @@ inline constexpr std::array<uint32_t, 2> kExp2Series = {
 /// Entry j is 1 / (1 + j / 256), to 12 significant bits.
 inline constexpr int kRecipIndexBits = 8;
 extern const std::array<uint32_t, 257> kRecipTable;
+/// Up to this magnitude the reciprocal is infinite.
+inline constexpr uint32_t kRecipPole = bits(0x1p-128);
 
 /// Entry j is -log2(kRecipTable[j]), less 1 from `kLog2Split` on, so that nothing cancels for an
 /// argument just under 1.

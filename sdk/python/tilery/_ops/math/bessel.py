@@ -39,7 +39,8 @@ def _second_kind(order: int, sign: int, x: Array) -> Array:
         for k, c in enumerate(_series(order, sign))
     ]
     total = polynomial(half * half, series) * (half if order else 1)
-    total -= half.map("log") * _first_kind(order, sign, x)
+    # Halving a subnormal would round it.
+    total -= (x.map("log") - math.log(2)) * _first_kind(order, sign, x)
     return x.eq(0).where(math.inf, 1 / x - total * sign if order else total)
 
 

@@ -65,7 +65,7 @@ def _positive_zeta(s: Operand, q: Array, term: Callable[[Array], Array]) -> Arra
         rest += factor * (bernoulli / math.factorial(2 * k))
         factor *= (inverse * (s + (2 * k - 1))) * (inverse * (s + 2 * k))
     # Where the term underflows, the series may overflow, but its first part need not.
-    total = last.eq(0).where(far.map("pow", 1 - s) / (s - 1), last * rest)
+    total = (last < 2.0**-126).where(far.map("pow", 1 - s) / (s - 1), last * rest)
     for k in reversed(range(_SHIFT)):
         total += term(q + k)
     return total
