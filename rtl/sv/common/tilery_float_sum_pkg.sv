@@ -1,5 +1,6 @@
-// The lanes' fp32 addition, which keeps subnormals. A reduction adds to its total in every cycle, so
-// this has to fit in one: it trades area for depth throughout.
+// The lanes' fp32 addition, which keeps subnormals, as two functions of a cycle each. A difference
+// of near neighbours is exact but may need a long shift, and any other sum needs aligning and
+// rounding, so each kind has a path of its own.
 package tilery_float_sum_pkg;
   import tilery_float_pkg::*;
 
@@ -50,17 +51,24 @@ package tilery_float_sum_pkg;
     return bits >> distance[4:0] | 27'((bits & lost) != '0);
   endfunction
 
-  // The magnitude of a sum, or of a difference that loses at most one leading bit. A difference is
-  // doubled first, so that both have their leading bit in one of the same two places.
-  function automatic logic [30:0] fp_far_sum(logic [30:0] a, logic [30:0] b, logic subtracts);
-    logic [7:0] a_binade = fp_binade(a[30:23]);
-    logic [7:0] b_binade = fp_binade(b[30:23]);
-    logic [26:0] x = 27'({fp_significand(a), 2'b0}) << subtracts;
-    logic [26:0] y = 27'({fp_significand(b), 2'b0}) << subtracts;
-    logic swaps = a[30:23] < b[30:23];
-    logic [24:0] major = swaps ? y[26:2] : x[26:2];
-    logic [26:0] minor = swaps ? fp_align(x, b_binade - a_binade) : fp_align(y, a_binade - b_binade);
-    logic [7:0] binade = swaps ? b_binade : a_binade;
+  // An addition after its first cycle.
+  typedef struct packed {
+    logic is_nan;
+    logic is_infinite;
+    logic is_near;
+    logic subtracts;
+    logic sign;
+    logic [7:0] far_binade;
+    logic [24:0] major;
+    logic [26:0] minor;
+    logic [7:0] near_binade;
+    logic [23:0] difference;
+  } fp_addends_t;
+
+  // The magnitude of a sum, or of a difference that loses at most one leading bit. A difference
+  // comes doubled, so that both have their leading bit in one of the same two places.
+  function automatic logic [30:0] fp_far_sum(logic [24:0] major, logic [26:0] minor,
+                                             logic [7:0] binade, logic subtracts);
     logic [7:0] lower = subtracts ? binade - 8'd1 : binade;
     logic [7:0] upper = subtracts ? binade : binade + 8'd1;
     logic [24:0] addend = minor[26:2] ^ {25{subtracts}};
@@ -92,7 +100,7 @@ package tilery_float_sum_pkg;
     return {is_normal ? binade - 8'(zeros) : 8'b0, bits[22:0]};
   endfunction
 
-  function automatic logic [31:0] fp_sum(logic [31:0] a, logic [31:0] b);
+  function automatic void fp_begin_sum(logic [31:0] a, logic [31:0] b, output fp_addends_t out);
     /*verilator no_inline_task*/
     logic subtracts = a[31] ^ b[31];
     logic [7:0] a_binade = fp_binade(a[30:23]);
@@ -106,20 +114,38 @@ package tilery_float_sum_pkg;
     logic is_level = a_binade == b_binade;
     logic a_is_next = a_binade == b_binade + 8'd1;
     logic b_is_next = b_binade == a_binade + 8'd1;
-    logic is_near = is_level || (a_is_next && !a_over.plus_one[24])
-        || (b_is_next && !b_over.plus_one[24]);
-    logic [23:0] difference = !is_level ? (a_is_next ? a_over.plus_one[23:0] : b_over.plus_one[23:0])
-        : level.plain[24] ? level.plus_one[23:0] : ~level.plain[23:0];
-    logic sign = a[30:0] == b[30:0] ? a[31] & b[31] : a[30:0] < b[30:0] ? b[31] : a[31];
-    logic a_is_special = a[30:23] == '1;
-    logic b_is_special = b[30:23] == '1;
+    logic [26:0] wide_x = 27'({x, 2'b0}) << subtracts;
+    logic [26:0] wide_y = 27'({y, 2'b0}) << subtracts;
+    logic swaps = a[30:23] < b[30:23];
     logic unused_sums = ^{a_over.plain, b_over.plain, level.plus_one[24]};
-    if (a_is_special || b_is_special) begin
-      if (a[30:0] > FpInfinity || b[30:0] > FpInfinity) return FpNan;
-      return a_is_special && b_is_special && subtracts ? FpNan : {sign, FpInfinity};
-    end
-    if (subtracts && is_near) return {sign, fp_near_sum(difference, a_is_next ? b_binade : a_binade)};
-    return {sign, fp_far_sum(a[30:0], b[30:0], subtracts)};
+    out.is_nan = a[30:0] > FpInfinity || b[30:0] > FpInfinity
+        || (a[30:23] == '1 && b[30:23] == '1 && subtracts);
+    out.is_infinite = a[30:23] == '1 || b[30:23] == '1;
+    out.is_near = is_level || (a_is_next && !a_over.plus_one[24])
+        || (b_is_next && !b_over.plus_one[24]);
+    out.subtracts = subtracts;
+    out.sign = a[30:0] == b[30:0] ? a[31] & b[31] : a[30:0] < b[30:0] ? b[31] : a[31];
+    out.far_binade = swaps ? b_binade : a_binade;
+    out.major = swaps ? wide_y[26:2] : wide_x[26:2];
+    out.minor = swaps ? fp_align(wide_x, b_binade - a_binade) : fp_align(wide_y, a_binade - b_binade);
+    out.near_binade = swaps ? a_binade : b_binade;
+    if (is_level) out.difference = level.plain[24] ? level.plus_one[23:0] : ~level.plain[23:0];
+    else out.difference = swaps ? b_over.plus_one[23:0] : a_over.plus_one[23:0];
+  endfunction
+
+  function automatic logic [31:0] fp_end_sum(fp_addends_t in);
+    /*verilator no_inline_task*/
+    if (in.is_nan) return FpNan;
+    if (in.is_infinite) return {in.sign, FpInfinity};
+    if (in.subtracts && in.is_near) return {in.sign, fp_near_sum(in.difference, in.near_binade)};
+    return {in.sign, fp_far_sum(in.major, in.minor, in.far_binade, in.subtracts)};
+  endfunction
+
+  // Both halves, which do not fit in one cycle.
+  function automatic logic [31:0] fp_sum(logic [31:0] a, logic [31:0] b);
+    fp_addends_t addends;
+    fp_begin_sum(a, b, addends);
+    return fp_end_sum(addends);
   endfunction
 
 endpackage
