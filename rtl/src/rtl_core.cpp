@@ -68,6 +68,7 @@ struct RtlCore::Launch {
   ReadChannels reads;
   WriteChannels writes;
   std::deque<std::pair<Cycle, Signal>> inbox;
+  uint64_t last_sender = Site::kNone;  ///< of the signal that was taken in most recently
 
   /// Before the first request: a cycle in reset, and one in which the fetcher makes that request.
   /// The launch latency covers both.
@@ -199,10 +200,10 @@ void RtlCore::end_cycle() {
 void RtlCore::report_events() {
   Launch& launch = *launch_;
   if (const Outputs& next = launch.next; next.fault_code != 0) {
-    const bool by_sender = next.fault_unit == kNetworkUnit && launch.inputs.receive;
-    throw Fault{
-        static_cast<arch::FaultCode>(next.fault_code), static_cast<int64_t>(next.fault_value),
-        by_sender ? launch.inbox.front().second.site : site(next.fault_unit, next.fault_word)};
+    throw Fault{static_cast<arch::FaultCode>(next.fault_code),
+                static_cast<int64_t>(next.fault_value),
+                next.fault_unit == kNetworkUnit ? launch.last_sender
+                                                : site(next.fault_unit, next.fault_word)};
   }
 
   const Outputs& pins = launch.outputs;
@@ -213,6 +214,7 @@ void RtlCore::report_events() {
                           engine_counters(launch.next, kStall)});
   if (launch.inputs.receive) {
     launch.monitor.receive(launch.inbox.front().second);
+    launch.last_sender = launch.inbox.front().second.site;
     launch.inbox.pop_front();
   }
   if (!pins.send) return;

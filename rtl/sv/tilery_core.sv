@@ -28,7 +28,7 @@ module tilery_core
     output logic stuck_o,  // only a signal from another core can move it
 
     // The first fault, held until reset. No instruction starts after it, though those under way go
-    // on. Its unit is 7 if an arriving signal caused it.
+    // on. Its unit is 7 if the signal that arrived two cycles before caused it.
     output logic [ 7:0] fault_code_o,
     output logic [63:0] fault_value_o,
     output logic [ 2:0] fault_unit_o,
@@ -150,34 +150,36 @@ module tilery_core
 
   // Instructions, from memory to the engines
 
-  offset_t next_word, oldest_word, stop_word, demanded_word, arrived_word, sequencer_offset;
-  logic [Engines-1:0] room, push, idle, stuck, waiting, ready, start;
+  fetch_plan_t fetch_plan;
+  near_t fetch_place, arrived_word;
+  logic [63:0] fetched_word;
+  offset_t sequencer_offset;
+  logic [Engines-1:0] room, push, task_push, verdict_push, idle, stuck, waiting, ready, start;
+  logic [1:0] copy_task_valid, copy_task_take;
   ticket_t ticket;
+  verdict_t verdict;
   copy_task_t decoded_copy, load_task, store_task;
   matmul_t decoded_matmul, matmul_task;
   vector_task_t decoded_vector, vector_task;
   claim_t read_claim;
-  logic restarts_fetch, decodes_step, starved, stalled, blocked;
+  logic decodes_step, starved, stalled, blocked, settled, overflowed, faulted;
   fault_t sequencer_fault, overflow, fault;
   fault_t engine_faults[Engines];
   logic [2:0] overflow_giver;
   gift_t gifts[Engines];
   queue_status_t statuses[Engines];
   semaphore_mask_t lacking[Engines+1];
-  logic [StepBits-1:0] step_number;
+  logic [StepBits-1:0] decoded_steps, step_number;
   step_word_t step;
 
   tilery_fetcher u_fetcher (
       .clk_i,
       .rst_ni,
       .code_addr_i,
-      .oldest_i(oldest_word),
-      .stop_i(stop_word),
-      .restart_i(restarts_fetch),
-      .demand_i(demanded_word),
+      .plan_i(fetch_plan),
       .arrived_o(arrived_word),
-      .next_i(next_word),
-      .word_o(trace_word_o),
+      .place_i(fetch_place),
+      .word_o(fetched_word),
       .ar_valid_o(ar_valid[ByFetcher]),
       .ar_ready_i(ar_ready[ByFetcher]),
       .ar_o(fetch_burst),
@@ -193,21 +195,23 @@ module tilery_core
       .core_number_i,
       .arguments_i({argument3_i, argument2_i, argument1_i}),
       .code_words_i,
-      .word_i(trace_word_o),
+      .first_place_i(near_t'(code_addr_i >> 3)),
+      .place_o(fetch_place),
+      .word_i(fetched_word),
       .arrived_i(arrived_word),
-      .next_o(next_word),
-      .oldest_o(oldest_word),
-      .stop_o(stop_word),
-      .restart_o(restarts_fetch),
-      .demand_o(demanded_word),
+      .plan_o(fetch_plan),
       .room_i(room),
       .engines_idle_i(&idle),
       .push_o(push),
       .ticket_o(ticket),
+      .task_push_o(task_push),
       .copy_task_o(decoded_copy),
       .matmul_task_o(decoded_matmul),
       .vector_task_o(decoded_vector),
+      .verdict_push_o(verdict_push),
+      .verdict_o(verdict),
       .step_o(decodes_step),
+      .steps_o(decoded_steps),
       .claim_o(read_claim),
       .granted_i(trace_start_o[SequencerUnit]),
       .ar_valid_o(ar_valid[BySequencer]),
@@ -217,6 +221,7 @@ module tilery_core
       .r_last_i(r.last),
       .r_data_i(r.data),
       .decodes_o(trace_decode_o),
+      .word_o(trace_word_o),
       .offset_o(trace_offset_o),
       .value_o(trace_value_o),
       .starved_o(starved),
@@ -231,17 +236,22 @@ module tilery_core
   tilery_queues u_queues (
       .clk_i,
       .rst_ni,
-      .faulted_i(fault.code != FaultNone),
+      .faulted_i(faulted),
       .push_i(push),
       .ticket_i(ticket),
+      .task_push_i(task_push),
       .copy_task_i(decoded_copy),
       .matmul_task_i(decoded_matmul),
       .vector_task_i(decoded_vector),
+      .verdict_push_i(verdict_push),
+      .verdict_i(verdict),
       .room_o(room),
       .read_claim_i(read_claim),
       .read_granted_o(trace_start_o[SequencerUnit]),
       .ready_i(ready),
       .start_o(start),
+      .copy_task_valid_o(copy_task_valid),
+      .copy_task_take_i(copy_task_take),
       .load_task_o(load_task),
       .store_task_o(store_task),
       .matmul_task_o(matmul_task),
@@ -252,6 +262,8 @@ module tilery_core
       .gifts_o(gifts),
       .statuses_o(statuses),
       .lacking_o(lacking),
+      .settled_o(settled),
+      .overflowed_o(overflowed),
       .overflow_o(overflow),
       .overflow_giver_o(overflow_giver)
   );
@@ -260,7 +272,7 @@ module tilery_core
       .clk_i,
       .rst_ni,
       .write_i(decodes_step),
-      .write_number_i(decoded_vector.steps),
+      .write_number_i(decoded_steps),
       .write_step_i(trace_word_o),
       .push_i(push[EngineVector]),
       .pop_i(trace_start_o[int'(EngineVector)]),
@@ -282,6 +294,8 @@ module tilery_core
       .clk_i,
       .rst_ni,
       .surroundings_i(surroundings),
+      .task_valid_i(copy_task_valid),
+      .task_take_o(copy_task_take),
       .load_ready_o(ready[EngineLoad]),
       .load_start_i(start[EngineLoad]),
       .load_task_i(load_task),
@@ -386,7 +400,7 @@ module tilery_core
 
   assign lacking_o[SequencerUnit] = lacking[SequencerUnit];
   assign waiting_word_o[SequencerUnit] = 64'(sequencer_offset);
-  assign stuck_o = blocked && &stuck;
+  assign stuck_o = blocked && &stuck && settled;
   assign mark_o = statuses[EngineLoad].marks;
   assign mark_slot_o = statuses[EngineLoad].target;
   assign {fault_code_o, fault_value_o} = fault;
@@ -412,8 +426,10 @@ module tilery_core
       .statuses_i(statuses),
       .sequencer_fault_i(sequencer_fault),
       .sequencer_offset_i(sequencer_offset),
+      .overflowed_i(overflowed),
       .overflow_i(overflow),
       .overflow_giver_i(overflow_giver),
+      .faulted_o(faulted),
       .fault_o(fault),
       .unit_o(fault_unit_o),
       .offset_o(fault_word_o)

@@ -5,7 +5,8 @@
 //   start_i  it takes `task_i`, which is valid in this cycle only. Only while `ready_o`.
 //   done_o   this is the last cycle of its oldest instruction: all that it writes can be read from
 //            the next cycle on. Once for each instruction, in order, and after its `start_i`.
-// An engine sees only instructions that passed the checker and have no size of 0.
+// An engine starts only instructions that passed the checker and have no size of 0. The copy engines
+// take their tasks earlier, when they choose, but touch no memory for one until it starts.
 package tilery_core_pkg;
   import tilery_isa_pkg::*;
   import tilery_chip_pkg::*;
@@ -153,15 +154,24 @@ package tilery_core_pkg;
 
   // Instructions as the engines receive them. The matrix engine takes a plain `matmul_t`.
 
-  // A copy, with what the checker worked out on the way. Unless `any_inside`, only `op` is valid.
-  // If it is indexed, global addresses are those at index 0, and the engine checks each index.
+  // A copy, with what the checker worked out on the way. Unless `any_inside`, the fields after that are
+  // not valid, but for a load's `local_first`. If it is indexed, global addresses are those at index
+  // 0, and the engine checks each index.
   typedef struct packed {
-    copy_t op;
+    logic [3:0] type_;
+    logic [Dims-1:0][27:0] size;
+    logic [Dims-1:0][39:0] global_stride;
+    logic [Dims-1:0][27:0] local_stride;
+    logic [31:0] fill;
+    logic add;
+    logic indexed;
+    logic [30:0] index_limit;
     logic any_inside;
     logic [Dims-1:0][27:0] first;  // the elements inside `begin` and `end`, clipped to the tile
     logic [Dims-1:0][27:0] last;  // one past
-    local_addr_t local_first;  // the address of element `first`
-    global_addr_t global_first;  // likewise; wraps, as do sums with it
+    logic [30:0] indices;  // the address of the first that is inside
+    local_addr_t local_first;  // of a store's element `first`, or a load's element 0
+    global_addr_t global_first;  // of element `first`; wraps, as do sums with it
     far_addr_t global_lowest;  // the least and the greatest byte that is inside
     far_addr_t global_highest;
   } copy_task_t;

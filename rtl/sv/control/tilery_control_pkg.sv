@@ -8,6 +8,21 @@ package tilery_control_pkg;
   typedef logic [39:0] offset_t;
   typedef logic [Semaphores-1:0] semaphore_mask_t;
 
+  // The low bits of an offset or of a word's address. They are enough to compare two that are no more
+  // than twice the instruction buffer apart.
+  localparam int RingWords = InstructionBufferSize / 8;
+  typedef logic signed [$clog2(RingWords)+2:0] near_t;
+
+  // What the decoder asks of the fetcher.
+  typedef struct packed {
+    near_t oldest;  // words before this are no longer needed
+    near_t demand;  // words before this are being waited for
+    offset_t stop;  // words from this on are not fetched
+    logic restart;  // empty the buffer, and go on from `target`
+    offset_t target;
+    logic holds;  // fetch nothing: the rest may be nonsense
+  } fetch_plan_t;
+
   // An operand word as it passes the decoder, its register added in.
   typedef struct packed {
     logic valid;
@@ -19,7 +34,7 @@ package tilery_control_pkg;
   localparam int ProgramWords = (QueueDepth + 2) * LaneProgramLength;
   typedef logic [index_bits(ProgramWords)-1:0] program_addr_t;
 
-  // How far an operand reaches on either side of its first element, in elements.
+  // How far an operand reaches: the offsets in bytes of its least and its greatest element.
   typedef struct packed {
     far_addr_t below;
     far_addr_t above;
@@ -30,13 +45,28 @@ package tilery_control_pkg;
   localparam int VectorOut = VectorInputs;
   localparam int MatmulA = 0, MatmulB = 1, MatmulOut = 2;
   // `CopySlabs` is the global side of dimension 4, apart because the copy may prove to be indexed.
-  localparam int CopyGlobal = 0, CopySlabs = 1, CopyInside = 2, CopyTile = 3;
+  localparam int CopyGlobal = 0, CopySlabs = 1, CopyInside = MatmulOut, CopyTile = 3;
 
-  // What a queue needs to know of an instruction, whatever its engine.
+  // An operand's bytes, and what to check of them. One that is misaligned is named by `lowest`.
+  typedef struct packed {
+    logic misaligned;
+    logic bounded;
+    logic is_global;
+    logic in_accumulators;
+    far_addr_t lowest;
+    far_addr_t highest;
+  } span_t;
+  localparam int GlobalSpan = 1;  // the only one that may be global
+
   typedef struct packed {
     logic has_work;  // else it only waits and signals
     logic drains;  // starts only after the earlier instructions have finished
-    logic is_sync;
+    fault_t fault;  // raised in place of starting
+  } verdict_t;
+
+  // What a queue needs to know of an instruction, whatever its engine.
+  typedef struct packed {
+    logic is_checked;  // the checker will give its verdict; it is no `sync` or `mark`
     logic is_mark;
     semaphore_mask_t wait_mask;
     semaphore_mask_t signal_mask;
@@ -45,13 +75,13 @@ package tilery_control_pkg;
     logic [1:0] scope;
     logic [23:0] target;  // a signal's core, or a mark's slot
     offset_t offset;
-    fault_t verdict;  // raised in place of starting
+    logic [2:0] bad_slot;  // of a `sync`; 0 if none is bad
   } ticket_t;
 
   typedef struct packed {
     logic valid;
     logic sends;  // also needs the way out to the network
-    logic [15:0] amount;
+    logic [15:0] amount;  // not 0, unless the mask is
     semaphore_mask_t mask;
   } claim_t;
 
@@ -73,6 +103,7 @@ package tilery_control_pkg;
     offset_t next_offset;
     offset_t giver_offset;
     offset_t fault_offset;
+    logic faults;
     fault_t fault;
   } queue_status_t;
 

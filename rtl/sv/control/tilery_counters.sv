@@ -1,4 +1,5 @@
-// The counters that a core keeps. Entry `i` is counter `i + 1`.
+// The counters that a core keeps. Entry `i` is counter `i + 1`. What a cycle adds is registered, and
+// summed on its way to the pins.
 module tilery_counters
   import tilery_isa_pkg::*;
   import tilery_core_pkg::*;
@@ -17,7 +18,9 @@ module tilery_counters
     output logic      [CounterAccumulatorBytes-1:0][63:0] counters_o
 );
 
-  logic [31:0] rises[1:CounterAccumulatorBytes];
+  logic [31:0] rises[1:CounterAccumulatorBytes], rises_q[1:CounterAccumulatorBytes];
+  logic [31:0] scratchpad_bytes_q[Engines], accumulator_bytes_q[Engines];
+  logic [CounterAccumulatorBytes-1:0][63:0] counts_q;
 
   // A `halt` counts once. Fetching stalls only from the cycle that it can show a request in.
   logic halted_q, fetching_q;
@@ -46,15 +49,22 @@ module tilery_counters
     rises[CounterScratchpadStall] = 32'(transfer_stall_i);
     rises[CounterScratchpadBytes] = '0;
     rises[CounterAccumulatorBytes] = '0;
-    for (int engine = 0; engine < Engines; engine++) begin
-      rises[CounterScratchpadBytes] += activities_i[engine].scratchpad_bytes;
-      rises[CounterAccumulatorBytes] += activities_i[engine].accumulator_bytes;
-    end
   end
 
   always_ff @(posedge clk_i) begin
-    for (int i = 0; i < CounterAccumulatorBytes; i++) begin
-      counters_o[i] <= rst_ni ? counters_o[i] + 64'(rises[i+1]) : '0;
+    counts_q <= rst_ni ? counters_o : '0;
+    for (int i = 1; i <= CounterAccumulatorBytes; i++) rises_q[i] <= rst_ni ? rises[i] : '0;
+    for (int engine = 0; engine < Engines; engine++) begin
+      scratchpad_bytes_q[engine]  <= rst_ni ? activities_i[engine].scratchpad_bytes : '0;
+      accumulator_bytes_q[engine] <= rst_ni ? activities_i[engine].accumulator_bytes : '0;
+    end
+  end
+
+  always_comb begin
+    for (int i = 0; i < CounterAccumulatorBytes; i++) counters_o[i] = counts_q[i] + 64'(rises_q[i+1]);
+    for (int engine = 0; engine < Engines; engine++) begin
+      counters_o[CounterScratchpadBytes-1] += 64'(scratchpad_bytes_q[engine]);
+      counters_o[CounterAccumulatorBytes-1] += 64'(accumulator_bytes_q[engine]);
     end
   end
 

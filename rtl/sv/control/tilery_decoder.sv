@@ -1,6 +1,8 @@
 // Walks the code a word a cycle, once all of an instruction's words have arrived, and finds what is
 // wrong with its form. The instruction is `whole_o` from the cycle after its last word, until the
 // cycle of `taken_i`, in which the next header may pass.
+//
+// The word being decoded is in a register, and the instruction buffer is read one word ahead of it.
 module tilery_decoder
   import tilery_isa_pkg::*;
   import tilery_core_pkg::*;
@@ -10,16 +12,15 @@ module tilery_decoder
     input  logic                    rst_ni,
     input  offset_t                 code_words_i,
     // The instruction buffer.
+    input  near_t                   first_place_i,     // of the code's first word
+    output near_t                   place_o,           // of the next cycle's `word_i`
     input  logic     [        63:0] word_i,
-    input  offset_t                 arrived_i,
-    output offset_t                 next_o,
-    output offset_t                 oldest_o,
-    output offset_t                 stop_o,
-    output logic                    restart_o,
-    output offset_t                 demand_o,
+    input  near_t                   arrived_i,
+    output fetch_plan_t             plan_o,
     output logic                    starved_o,
     // The word that passes in this cycle.
     output logic                    passes_o,
+    output logic     [        63:0] word_o,
     output offset_t                 offset_o,
     output logic                    header_o,
     output logic     [         5:0] register_o,
@@ -27,56 +28,57 @@ module tilery_decoder
     output operand_t                operand_o,
     output logic                    step_o,
     // The instruction, from the cycle after its header.
+    output operand_t                last_operand_o,    // `operand_o` a cycle later
     output logic     [         7:0] opcode_o,
     output offset_t                 start_o,
     output logic     [StepBits-1:0] steps_o,           // those that have passed
+    output logic                    malformed_o,
     output fault_t                  fault_o,
     output logic                    whole_o,
     input  logic                    taken_i
 );
 
-  header_word_t header;
+  header_word_t header, header_q;
   operand_word_t operand;
   step_word_t step;
-  assign header = word_i;
-  assign operand = word_i;
-  assign step = word_i;
+  assign header = word_o;
+  assign operand = word_o;
+  assign step = word_o;
 
-  logic [63:0] header_q;
   logic [7:0] operands_left_q, steps_left_q;
-  logic [8:0] least_slot_q;
-  loop_t loop_q, loop_d;
-  logic at_header, is_last, in_loop, loop_refused;
-  offset_t instruction_end, loop_body, loop_end, jump;
-  logic [7:0] opcode;
-  header_word_t latest_header;
+  logic [8:0] least_slot_q, words;
+  logic at_header_q, has_word_q, is_last, ends_body, in_loop;
+  near_t readable_q;  // a word can be in the register two cycles after it was written to the buffer
+  offset_t loop_body, loop_end, left_in_loop, left_in_code;
 
-  assign latest_header = header_q;
-  assign at_header = operands_left_q == '0 && steps_left_q == '0;
-  assign opcode_o = latest_header.opcode;
-  assign opcode = at_header ? header.opcode : opcode_o;
-  assign instruction_end = offset_o + 1'b1 + offset_t'(header.operands) + offset_t'(header.steps);
+  assign opcode_o = header_q.opcode;
+  assign words = 9'(header.operands) + 9'(header.steps) + 1'b1;
+  assign left_in_loop = loop_end - offset_o;
+  assign left_in_code = code_words_i - offset_o;
+
+  function automatic logic overruns(offset_t left);
+    return left[39:9] == '0 && words > left[8:0];
+  endfunction
 
   // Faults that stop an instruction before any of its words pass.
   fault_t early_fault, loop_fault;
-  logic may_begin, has_header;
+  logic may_begin, has_words, stops_early;
 
   assign loop_fault = {FaultBadLoop, in_loop ? 64'(offset_t'(loop_end - loop_body)) : 64'd0};
-  assign may_begin = at_header && (!whole_o || taken_i);
-  assign has_header = offset_o < arrived_i;
+  assign may_begin = at_header_q && (!whole_o || taken_i);
+  assign has_words = has_word_q && near_t'(words) <= near_t'(readable_q - near_t'(offset_o));
+  assign stops_early = offset_o == code_words_i ||
+      (has_word_q && ((in_loop && overruns(left_in_loop)) || overruns(left_in_code)));
 
   always_comb begin
-    early_fault = '0;
-    if (offset_o >= code_words_i) early_fault = {FaultIllegalInstruction, 64'd0};
-    else if (!has_header) early_fault = '0;
-    else if (in_loop && instruction_end > loop_end) early_fault = loop_fault;
-    else if (instruction_end > code_words_i) early_fault = {FaultIllegalInstruction, word_i};
+    early_fault = {FaultIllegalInstruction, word_o};
+    if (in_loop && overruns(left_in_loop)) early_fault = loop_fault;
+    if (offset_o == code_words_i) early_fault = {FaultIllegalInstruction, 64'd0};
   end
 
-  assign demand_o = !at_header ? offset_o : has_header ? instruction_end : offset_o + 1'b1;
-  assign starved_o = may_begin && demand_o > arrived_i;
-  assign header_o = may_begin && demand_o <= arrived_i && early_fault.code == FaultNone;
-  assign passes_o = header_o || !at_header;
+  assign starved_o = may_begin && !has_words;
+  assign header_o = may_begin && has_words && !stops_early;
+  assign passes_o = header_o || !at_header_q;
   assign step_o = operands_left_q == '0 && steps_left_q != '0;
   assign register_o = operand.reg_;
   assign operand_o = '{
@@ -84,36 +86,80 @@ module tilery_decoder
           slot: operand.slot,
           value: register_value_i + 64'($signed(operand.constant))
       };
-  assign is_last = at_header ? header_o && header.operands == '0 && header.steps == '0
-                             : 9'(operands_left_q) + 9'(steps_left_q) == 9'd1;
-  assign next_o = passes_o ? jump : offset_o;
+  assign ends_body = 9'(operands_left_q) + 9'(steps_left_q) == 9'd1;
+  assign is_last = at_header_q ? header.operands == '0 && header.steps == '0 : ends_body;
 
-  always_comb begin
-    loop_d = at_header ? loop_defaults() : loop_q;
-    if (operand_o.valid) loop_d = loop_with(loop_q, operand_o.slot, operand_o.value);
-  end
+  // Where to go on. A loop's last word is its length, or else it is refused.
+
+  logic [39:0] count_q;
+  logic [63:0] first_word;
+  offset_t past;
+  logic opens, closes, skips, repeats, returns, refetches, refuses, has_word_d;
+
+  assign past = offset_o + register_value_i[39:0] + operand.constant[39:0] + 1'b1;
+  assign opens = ends_body && opcode_o == OpcodeLoop;
+  assign closes = at_header_q ? header_o && is_last && header.opcode == OpcodeEnd
+                              : ends_body && opcode_o == OpcodeEnd;
+  assign skips = opens && $signed(count_q) <= 0;
+  assign returns = closes && repeats;
 
   tilery_loops u_loops (
       .clk_i,
       .rst_ni,
       .code_words_i,
-      .start_i(at_header ? offset_o : start_o),
-      .following_i(offset_o + 1'b1),
-      .open_i(is_last && opcode == OpcodeLoop),
-      .loop_i(loop_d),
-      .close_i(is_last && opcode == OpcodeEnd),
-      .refused_o(loop_refused),
-      .next_o(jump),
+      .offset_i(offset_o),
+      .word_i(word_o),
+      .passes_i(passes_o),
+      .start_i(near_t'({at_header_q ? offset_o : start_o})),
+      .open_i(opens),
+      .operands_i(header_q.operands[1:0]),
+      .count_i(count_q),
+      .length_i(operand_o.value[23:0]),
+      .past_i(past),
+      .close_i(closes),
+      .refused_o(refuses),
       .active_o(in_loop),
+      .repeats_o(repeats),
+      .refetches_o(refetches),
       .body_o(loop_body),
+      .first_word_o(first_word),
       .end_o(loop_end),
-      .oldest_o,
-      .stop_o,
-      .restart_o
+      .oldest_o(plan_o.oldest),
+      .stop_o(plan_o.stop),
+      .restart_o(plan_o.restart)
   );
 
+  assign plan_o.target = opens ? past : loop_body;
+  assign plan_o.demand = near_t'(offset_o) + (!at_header_q ? '0 : has_word_q ? near_t'(words) : 1);
+  assign plan_o.holds = malformed_o;
+
+  // Each way's place is added up before it is known which is taken.
+  always_comb begin
+    near_t here, arrived;
+    here = first_place_i + near_t'(offset_o);
+    arrived = arrived_i - near_t'(offset_o);
+    if (skips) begin
+      has_word_d = 1'b0;
+      place_o = here + near_t'(register_value_i) + near_t'(operand.constant) + 1;
+    end else if (returns) begin
+      has_word_d = !refetches;
+      place_o = first_place_i + near_t'(loop_body) + 1;
+    end else if (passes_o) begin
+      has_word_d = arrived > 1;
+      place_o = has_word_d ? here + 2 : here + 1;
+    end else begin
+      has_word_d = arrived > 0;
+      place_o = has_word_d ? here + 1 : here;
+    end
+  end
+
+  // Faults in the words that pass. Those that depend on an operand's value are found a cycle later.
+
+  fault_t fault_q;
+  logic ends_loop_q, is_out_of_range, is_bad_loop, has_length;
+
   function automatic logic is_illegal();
-    if (at_header) begin
+    if (at_header_q) begin
       return !is_opcode(header.opcode) || header.reserved != '0 ||
           int'(header.steps) > (header.opcode == OpcodeVector ? LaneProgramLength : 0);
     end
@@ -124,59 +170,80 @@ module tilery_decoder
         int'(step.b) > LaneRegisters || int'(step.c) > LaneRegisters;
   endfunction
 
+  assign is_out_of_range = last_operand_o.valid &&
+      !slot_holds(opcode_o, last_operand_o.slot, last_operand_o.value);
+  assign has_length = last_operand_o.valid && int'(last_operand_o.slot) == LoopLengthSlot;
+  assign is_bad_loop = ends_loop_q && (!has_length || last_operand_o.value[23:0] == '0 || refuses);
+  assign malformed_o = fault_q.code != FaultNone || is_out_of_range || is_bad_loop;
+
   // An illegal word outranks every other fault; of those the first found stands.
-  function automatic fault_t fault_so_far();
-    if (is_illegal()) return {FaultIllegalInstruction, at_header ? word_i : header_q};
-    if (!at_header && fault_o.code != FaultNone) return fault_o;
-    if (at_header && (in_loop && instruction_end == loop_end) != (header.opcode == OpcodeEnd)) begin
-      return loop_fault;
-    end
-    if (operand_o.valid && !slot_holds(opcode_o, operand_o.slot, operand_o.value)) begin
-      return bad_operand(int'(operand_o.slot));
-    end
-    return loop_refused ? {FaultBadLoop, 64'(loop_d.length)} : '0;
-  endfunction
+  always_comb begin
+    fault_o = '0;
+    if (is_bad_loop) fault_o = {FaultBadLoop, has_length ? 64'(last_operand_o.value[23:0]) : 64'd0};
+    if (is_out_of_range) fault_o = bad_operand(int'(last_operand_o.slot));
+    if (fault_q.code != FaultNone) fault_o = fault_q;
+  end
 
   always_ff @(posedge clk_i) begin
-    if (!rst_ni) begin
-      offset_o <= '0;
-      operands_left_q <= '0;
-      steps_left_q <= '0;
-      whole_o <= 1'b0;
-    end else if (passes_o) begin
-      offset_o <= next_o;
-      whole_o  <= is_last;
-      loop_q   <= loop_d;
-      fault_o  <= fault_so_far();
-      if (at_header) begin
-        header_q <= word_i;
+    has_word_q <= has_word_d;
+    readable_q <= arrived_i;
+    last_operand_o <= operand_o;
+    ends_loop_q <= opens || (header_o && is_last && header.opcode == OpcodeLoop);
+    fault_q <= fault_o;
+    if (returns) word_o <= first_word;
+    else if (passes_o || !has_word_q) word_o <= word_i;
+
+    if (passes_o) begin
+      offset_o <= skips ? past : returns ? loop_body : offset_o + 1'b1;
+      at_header_q <= is_last;
+      whole_o <= is_last;
+      if (at_header_q) begin
+        header_q <= header;
         start_o <= offset_o;
         operands_left_q <= header.operands;
         steps_left_q <= header.steps;
         least_slot_q <= '0;
         steps_o <= '0;
+        count_q <= 40'd1;
+        if ((in_loop && left_in_loop == offset_t'(words)) != (header.opcode == OpcodeEnd)) begin
+          fault_q <= loop_fault;
+        end
       end else if (operand_o.valid) begin
         operands_left_q <= operands_left_q - 1'b1;
         least_slot_q <= 9'(operand.slot) + 1'b1;
+        count_q <= operand_o.value[39:0];
       end else begin
         steps_left_q <= steps_left_q - 1'b1;
         steps_o <= steps_o + 1'b1;
       end
+      if (is_illegal()) fault_q <= {FaultIllegalInstruction, at_header_q ? header : header_q};
     end else if (may_begin) begin
-      whole_o <= early_fault.code != FaultNone;
-      fault_o <= early_fault;
+      whole_o <= stops_early;
       start_o <= offset_o;
+      if (stops_early) fault_q <= early_fault;
+    end
+
+    if (!rst_ni) begin
+      offset_o <= '0;
+      at_header_q <= 1'b1;
+      has_word_q <= 1'b0;
+      operands_left_q <= '0;
+      steps_left_q <= '0;
+      whole_o <= 1'b0;
+      last_operand_o.valid <= 1'b0;
+      ends_loop_q <= 1'b0;
+      fault_q <= '0;
     end
   end
 
   logic unused;
-  assign unused = ^{step.dst, step.immediate, latest_header[63:8]};
+  assign unused = ^{step.dst, step.immediate};
 
 `ifndef SYNTHESIS
   always_ff @(posedge clk_i) begin
     if (rst_ni) begin
-      only_whole_is_taken : assert (!taken_i || whole_o);
-      word_has_arrived : assert (!passes_o || offset_o < arrived_i);
+      only_whole_is_taken : assert (!taken_i || (whole_o && !malformed_o));
+      word_has_arrived : assert (!passes_o || has_word_q);
     end
   end
 `endif

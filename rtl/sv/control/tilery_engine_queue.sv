@@ -6,26 +6,25 @@ module tilery_engine_queue
   import tilery_core_pkg::*;
   import tilery_control_pkg::*;
 #(
-    parameter int TaskBits = 1,
-    parameter int Overlap  = 1   // instructions that can be under way at once
+    parameter int Overlap = 1  // instructions that can be under way at once
 ) (
-    input  logic                         clk_i,
+    input  logic          clk_i,
     input  logic                         rst_ni,
-    input  logic                         faulted_i,
-    input  logic                         push_i,
-    input  ticket_t                      ticket_i,
-    input  logic          [TaskBits-1:0] task_i,
-    output logic                         room_o,
-    output claim_t                       claim_o,
-    input  logic                         lacks_i,
-    input  logic                         granted_i,
-    output gift_t                        gift_o,     // for this core, unless `status_o.sends`
-    output queue_status_t                status_o,
-    input  logic                         ready_i,
-    output logic                         start_o,
-    output logic          [TaskBits-1:0] task_o,
-    input  logic                         done_i,
-    input  fault_t                       fault_i
+    input  logic          faulted_i,
+    input  logic          push_i,
+    input  ticket_t       ticket_i,
+    output logic          room_o,
+    input  logic          verdict_push_i,
+    input  verdict_t      verdict_i,
+    output claim_t        claim_o,
+    input  logic          lacks_i,
+    input  logic          granted_i,
+    output gift_t         gift_o,     // for this core, unless `status_o.sends`
+    output queue_status_t status_o,
+    input  logic          ready_i,
+    output logic          start_o,
+    input  logic          done_i,
+    input  fault_t        fault_i
 );
 
   typedef struct packed {
@@ -34,10 +33,11 @@ module tilery_engine_queue
   } running_t;
 
   ticket_t next;
+  verdict_t checked, verdict;
   running_t oldest;
   offset_t latest_q;
   logic full, empty, crowded, drained, eligible, is_bad, starts, passes;
-  logic unused_full, unused_empty;
+  logic unchecked, unused_full;
 
   tilery_fifo #(
       .Bits ($bits(ticket_t)),
@@ -54,17 +54,17 @@ module tilery_engine_queue
   );
 
   tilery_fifo #(
-      .Bits (TaskBits),
+      .Bits ($bits(verdict_t)),
       .Depth(QueueDepth)
-  ) u_tasks (
+  ) u_verdicts (
       .clk_i,
       .rst_ni,
-      .push_i,
-      .data_i (task_i),
+      .push_i (verdict_push_i),
+      .data_i (verdict_i),
       .full_o (unused_full),
-      .pop_i  (starts),
-      .data_o (task_o),
-      .empty_o(unused_empty)
+      .pop_i  (starts && next.is_checked),
+      .data_o (checked),
+      .empty_o(unchecked)
   );
 
   tilery_fifo #(
@@ -81,26 +81,31 @@ module tilery_engine_queue
       .empty_o(drained)
   );
 
-  assign eligible = !faulted_i && !empty && ready_i && (next.drains ? drained : !crowded);
-  assign is_bad = next.verdict.code != FaultNone;
-  assign starts = granted_i && !is_bad;
-  assign start_o = starts && next.has_work;
-  assign passes = starts && !next.has_work;
-  assign room_o = !full || starts;
+  always_comb begin
+    verdict = '{has_work: 1'b0, drains: 1'b1, fault: '0};
+    if (next.bad_slot != '0) verdict.fault = bad_operand(int'(next.bad_slot));
+    if (next.is_checked) verdict = checked;
+  end
 
-  // A bad `sync` faults without waiting.
+  assign eligible = !faulted_i && !empty && !(next.is_checked && unchecked) && ready_i &&
+      (verdict.drains ? drained : !crowded);
+  assign is_bad = verdict.fault.code != FaultNone;
+  assign starts = granted_i && !is_bad;
+  assign start_o = starts && verdict.has_work;
+  assign passes = starts && !verdict.has_work;
+  assign room_o = !full;
   assign claim_o = '{
           valid: eligible,
           sends: next.scope != ScopeSelf,
           amount: next.take,
-          mask: next.is_sync && is_bad ? '0 : next.wait_mask
+          mask: next.wait_mask
       };
 
-  always_comb begin
-    gift_o = '0;
-    if (passes) gift_o = '{amount: next.give, mask: next.signal_mask};
-    if (done_i) gift_o = '{amount: 16'd1, mask: oldest.signal_mask};
-  end
+  // Nothing passes while an instruction is under way.
+  assign gift_o = '{
+          amount: drained ? next.give : 16'd1,
+          mask: passes ? next.signal_mask : done_i ? oldest.signal_mask : '0
+      };
 
   always_ff @(posedge clk_i) begin
     if (start_o) latest_q <= next.offset;
@@ -118,7 +123,8 @@ module tilery_engine_queue
           next_offset: next.offset,
           giver_offset: drained ? next.offset : oldest.offset,
           fault_offset: fault_i.code != FaultNone ? latest_q : next.offset,
-          fault: fault_i.code != FaultNone ? fault_i : granted_i ? next.verdict : '0
+          faults: fault_i.code != FaultNone || (granted_i && is_bad),
+          fault: fault_i.code != FaultNone ? fault_i : verdict.fault
       };
 
 `ifndef SYNTHESIS

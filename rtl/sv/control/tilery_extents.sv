@@ -1,146 +1,227 @@
 // Sums how far each operand reaches while its strides are being decoded, so that checking an
-// instruction's bounds takes two multipliers and no time. Sizes come before strides, and strides
-// before a copy's `begin` and `end`, which take their share back off.
+// instruction's bounds takes two multipliers and keeps up with the decoder. Types and sizes come
+// before strides, and strides before a copy's `begin` and `end`, which move the extents inward.
+//
+// An operand chooses its terms, is multiplied in the next cycle and is added in the one after.
 module tilery_extents
   import tilery_isa_pkg::*;
   import tilery_core_pkg::*;
   import tilery_control_pkg::*;
 (
-    input  logic            clk_i,
-    input  logic            clear_i,
-    input  logic      [7:0] opcode_i,
-    input  operand_t        operand_i,
-    // The fields so far.
-    input  copy_t           copy_i,
-    input  matmul_t         matmul_i,
-    input  vector_t         vector_i,
-    output extent_t         extents_o[Extents],
-    // How many elements a copy's first inside one is from its origin.
-    output far_addr_t       corners_o[CopyTile]
+    input  logic               clk_i,
+    input  logic               header_i,
+    input  logic         [7:0] opcode_i,
+    input  operand_t           operand_i,
+    output extent_t            extents_o[Extents],
+    // How many bytes a copy's first inside element is from its origin.
+    output global_addr_t       corners_o[CopySlabs+1]
 );
 
-  // `count * stride` joins one side of an extent or, if it `trims`, leaves it.
+  // `count * stride` joins one side of an extent. The stride is in bytes.
   typedef struct packed {
     logic valid;
     logic trims;
     logic moves_corner;
-    logic downward;
+    logic below;
     logic [2:0] extent;
+  } destination_t;
+
+  typedef struct packed {
+    destination_t to;
     logic [27:0] count;
-    logic [39:0] stride;
+    logic [42:0] stride;
   } term_t;
 
-  int slot;
+  // The fields so far. Synthesis keeps only those that terms are made of.
+  copy_t copy_q;
+  matmul_t matmul_q;
+  vector_t vector_q;
+
+  tilery_engine_fields u_fields (
+      .clk_i,
+      .header_i,
+      .opcode_i,
+      .operand_i,
+      .copy_o  (copy_q),
+      .matmul_o(matmul_q),
+      .vector_o(vector_q)
+  );
+
   logic [39:0] value;
-  assign slot  = int'(operand_i.slot);
   assign value = operand_i.value[39:0];
 
-  function automatic logic is_in(int first, int count);
-    return slot >= first && slot < first + count;
+  function automatic logic is_slot(int slot);
+    return int'(operand_i.slot) == slot;
   endfunction
 
-  function automatic term_t reach(logic [2:0] extent, logic [27:0] size);
-    return {3'b100, value[39], extent, size - 1'b1, value};
+  function automatic logic [42:0] in_bytes(logic [39:0] stride, logic [3:0] element_type);
+    return 43'($signed(stride)) << element_shift(element_type);
   endfunction
 
-  function automatic logic [2:0] global_extent(int d);
-    return d == Dims - 1 ? 3'(CopySlabs) : 3'(CopyGlobal);
+  // A dimension of `size` elements reaches this far.
+  function automatic term_t reach(logic [2:0] extent, logic [27:0] size, logic [39:0] stride,
+                                  logic [3:0] element_type);
+    return {3'b100, stride[39], extent, size - 1'b1, in_bytes(stride, element_type)};
   endfunction
 
-  // Of the dimension that a `begin` or an `end` is for.
-  function automatic term_t trim(logic is_local);
-    logic is_begin = is_in(CopyBeginSlot, Dims);
-    int d = slot - (is_begin ? CopyBeginSlot : CopyEndSlot);
-    logic [27:0] bound = clip(value, copy_i.size[d]);
-    logic [39:0] stride = is_local ? 40'(copy_i.local_stride[d]) : copy_i.global_stride[d];
-    logic [2:0] extent = is_local ? 3'(CopyInside) : global_extent(d);
-    return {
-      2'b11, is_begin, stride[39], extent, is_begin ? bound : copy_i.size[d] - bound, stride
-    };
+  // A `begin` moves the side that the dimension starts from, and an `end` the side that it reaches.
+  function automatic term_t trim(logic [2:0] extent, logic is_begin, logic [27:0] size, logic [39:0] stride);
+    logic [27:0] bound = clip(value, size);
+    logic [27:0] rest = value[39] ? size : value > 40'(size) ? '0 : size - value[27:0];
+    logic [42:0] bytes = in_bytes(stride, copy_q.type_);
+    if (is_begin) return {3'b111, !stride[39], extent, bound, bytes};
+    return {3'b110, stride[39], extent, rest, -bytes};
   endfunction
 
-  function automatic term_t matmul_term();
-    term_t term = '0;
-    for (int d = 0; d < MatmulDims; d++) begin
-      if (slot == MatmulAMStrideSlot + d) term = reach(3'(MatmulA), matmul_i.m[d]);
-      if (slot == MatmulBKStrideSlot + d) term = reach(3'(MatmulB), matmul_i.k[d]);
-      if (slot == MatmulOutMStrideSlot + d) term = reach(3'(MatmulOut), matmul_i.m[d]);
-      // This stride is 1 unless it is given, and the checker counts that much.
-      if (slot == MatmulAKStrideSlot + d) begin
-        term = reach(3'(MatmulA), matmul_i.k[d]);
-        term.stride = value - 1'b1;
+  // The second multiplier serves one extent: a copy's local side, or a matmul's result.
+  term_t terms[2];
+
+  function automatic void choose_for_copy(output term_t global_term, output term_t local_term);
+    logic [27:0] size = '0, local_stride = '0;
+    logic [39:0] global_stride = '0;
+    logic [3:0] kinds = '0;
+    logic is_slab = 1'b0;
+    for (int d = 0; d < Dims; d++) begin
+      logic [3:0] matched = {
+        is_slot(CopyEndSlot + d),
+        is_slot(CopyBeginSlot + d),
+        is_slot(CopyLocalStrideSlot + d),
+        is_slot(CopyGlobalStrideSlot + d)
+      };
+      kinds |= matched;
+      if (matched != '0) begin
+        size |= copy_q.size[d];
+        global_stride |= copy_q.global_stride[d];
+        local_stride |= copy_q.local_stride[d];
+        is_slab |= d == Dims - 1;
       end
     end
-    if (slot == MatmulABatchStrideSlot) term = reach(3'(MatmulA), matmul_i.batch);
-    if (slot == MatmulBBatchStrideSlot) term = reach(3'(MatmulB), matmul_i.batch);
-    if (slot == MatmulOutBatchStrideSlot) term = reach(3'(MatmulOut), matmul_i.batch);
-    return term;
+    {global_term, local_term} = '0;
+    if (kinds[0]) global_term = reach(3'(is_slab ? CopySlabs : CopyGlobal), size, value, copy_q.type_);
+    if (kinds[1]) local_term = reach(3'(CopyInside), size, value, copy_q.type_);
+    if (kinds[3:2] != '0) begin
+      global_term = trim(3'(is_slab ? CopySlabs : CopyGlobal), kinds[2], size, global_stride);
+      local_term  = trim(3'(CopyInside), kinds[2], size, 40'(local_stride));
+    end
+  endfunction
+
+  function automatic void choose_for_matmul(output term_t input_term, output term_t out_term);
+    logic [27:0] size = matmul_q.batch;
+    logic [39:0] stride = value;
+    logic to_a = is_slot(MatmulABatchStrideSlot);
+    logic to_b = is_slot(MatmulBBatchStrideSlot) || is_slot(MatmulNSlot);
+    logic to_out = is_slot(MatmulOutBatchStrideSlot) || is_slot(MatmulNSlot);
+    if (is_slot(MatmulNSlot)) {size, stride} = {value[27:0], 40'd1};
+    for (int d = 0; d < MatmulDims; d++) begin
+      if (is_slot(MatmulAMStrideSlot + d) || is_slot(MatmulOutMStrideSlot + d)) size = matmul_q.m[d];
+      if (is_slot(MatmulAKStrideSlot + d) || is_slot(MatmulBKStrideSlot + d)) size = matmul_q.k[d];
+      // This stride is 1 unless it is given, and that much is counted with its size.
+      if (is_slot(MatmulKSlot + d)) {size, stride} = {value[27:0], 40'd1};
+      if (is_slot(MatmulAKStrideSlot + d)) stride = value - 1'b1;
+      to_a |= is_slot(MatmulKSlot + d) || is_slot(MatmulAMStrideSlot + d) ||
+          is_slot(MatmulAKStrideSlot + d);
+      to_b |= is_slot(MatmulBKStrideSlot + d);
+      to_out |= is_slot(MatmulOutMStrideSlot + d);
+    end
+    input_term = reach(3'(to_a ? MatmulA : MatmulB), size, stride, matmul_q.type_);
+    out_term = reach(3'(MatmulOut), size, stride, TypeFp32);
+    {input_term.to.valid, input_term.to.below} = {to_a || to_b, 1'b0};
+    out_term.to.valid = to_out;
   endfunction
 
   function automatic term_t vector_term();
-    logic [4:0] entry = 5'(slot - VectorInStrideSlot);
-    int d = slot - VectorOutStrideSlot;
-    if (is_in(VectorInStrideSlot, Dims * VectorInputs)) begin
-      return reach(3'(5'(entry / 5'(Dims))), vector_i.size[entry%5'(Dims)]);
-    end
-    if (!is_in(VectorOutStrideSlot, Dims)) return '0;
-    if (is_reduced(vector_i.reduce, vector_i.depth, vector_i.across, d)) return '0;
-    return reach(3'(VectorOut), vector_i.size[d]);
-  endfunction
-
-  // Only a copy's local side needs the second multiplier.
-  term_t term, local_term;
-  far_addr_t product, local_product;
-
-  always_comb begin
-    term = '0;
-    local_term = '0;
-    product = '0;
-    local_product = '0;
-    if (operand_i.valid) begin
-      if (opcode_i == OpcodeMatmul) term = matmul_term();
-      if (opcode_i == OpcodeVector) term = vector_term();
-      if (opcode_i == OpcodeLoad || opcode_i == OpcodeStore) begin
-        if (is_in(CopyGlobalStrideSlot, Dims)) begin
-          term = reach(global_extent(slot - CopyGlobalStrideSlot),
-                       copy_i.size[slot-CopyGlobalStrideSlot]);
-        end else if (is_in(CopyLocalStrideSlot, Dims)) begin
-          local_term = reach(3'(CopyInside), copy_i.size[slot-CopyLocalStrideSlot]);
-        end else if (is_in(CopyBeginSlot, Dims) || is_in(CopyEndSlot, Dims)) begin
-          term = trim(1'b0);
-          local_term = trim(1'b1);
+    logic [27:0] size = '0;
+    logic [3:0] element_type = '0;
+    logic [2:0] extent = '0;
+    logic valid = 1'b0;
+    for (int d = 0; d < Dims; d++) begin
+      for (int i = 0; i <= VectorOut; i++) begin
+        if (is_slot(i == VectorOut ? VectorOutStrideSlot + d : VectorInStrideSlot + Dims * i + d)) begin
+          size |= vector_q.size[d];
+          element_type |= i == VectorOut ? vector_q.out_type : vector_q.in_type[i%VectorInputs];
+          extent |= 3'(i);
+          valid |= i != VectorOut || !is_reduced(vector_q.reduce, vector_q.depth, vector_q.across, d);
         end
       end
-      product = far_addr_t'($signed({1'b0, term.count})) * far_addr_t'($signed(term.stride));
-      local_product = far_addr_t'({56'(local_term.count) * 56'(local_term.stride[27:0])});
+    end
+    return valid ? reach(extent, size, value, element_type) : '0;
+  endfunction
+
+  term_t terms_q[2];
+  destination_t destinations_q[2];
+  far_addr_t rows[2][2];
+  destination_t to, local_to;
+  logic [1:0] headers_q;
+
+  assign {to, local_to} = {destinations_q[0], destinations_q[1]};
+
+  always_comb begin
+    terms[0] = '0;
+    terms[1] = '0;
+    if (operand_i.valid) begin
+      case (opcode_i)
+        OpcodeLoad, OpcodeStore: choose_for_copy(terms[0], terms[1]);
+        OpcodeMatmul: choose_for_matmul(terms[0], terms[1]);
+        OpcodeVector: terms[0] = vector_term();
+        default: ;
+      endcase
     end
   end
 
+  // Nothing here needs a reset: the first header follows whatever the stages held, and clears it.
+  always_ff @(posedge clk_i) headers_q <= {headers_q[0], header_i};
+
+  for (genvar i = 0; i < 2; i++) begin : g_multiplier
+    logic [$bits(far_addr_t)-1:0] product[2];
+
+    always_ff @(posedge clk_i) begin
+      terms_q[i] <= terms[i];
+      destinations_q[i] <= terms_q[i].to;
+    end
+
+    tilery_partial_products #(
+        .Bits($bits(far_addr_t)),
+        .MultiplierBits(28)
+    ) u_multiplier (
+        .clk_i,
+        .valid_i(terms_q[i].to.valid),
+        .a_i(far_addr_t'($signed(terms_q[i].stride))),
+        .b_i(terms_q[i].count),
+        .rows_o(product)
+    );
+
+    assign rows[i][0] = product[0];
+    assign rows[i][1] = product[1];
+  end
+
   always_ff @(posedge clk_i) begin
-    if (clear_i) begin
+    far_addr_t side;
+    if (to.valid) begin
+      side = (to.below ? extents_o[to.extent].below : extents_o[to.extent].above) + rows[0][0] +
+          rows[0][1];
+      for (int i = 0; i < Extents; i++) begin
+        if (int'(to.extent) == i && to.below) extents_o[i].below <= side;
+        if (int'(to.extent) == i && !to.below) extents_o[i].above <= side;
+      end
+      if (to.moves_corner) begin
+        corners_o[to.extent[0]] <=
+            corners_o[to.extent[0]] + global_addr_t'(rows[0][0]) + global_addr_t'(rows[0][1]);
+      end
+    end
+    if (local_to.valid) begin
+      side = (local_to.below ? extents_o[CopyInside].below : extents_o[CopyInside].above) +
+          rows[1][0] + rows[1][1];
+      if (local_to.below) extents_o[CopyInside].below <= side;
+      else extents_o[CopyInside].above <= side;
+      if (!local_to.trims) extents_o[CopyTile].above <= side;
+    end
+    if (headers_q[1]) begin
       for (int i = 0; i < Extents; i++) extents_o[i] <= '0;
-      for (int i = 0; i < CopyTile; i++) corners_o[i] <= '0;
-    end else if (operand_i.valid) begin
-      extent_t extent;
-      far_addr_t side;
-      extent = extents_o[term.extent];
-      side   = (term.downward ? extent.below : extent.above) + (term.trims ? -product : product);
-      if (term.valid) begin
-        extents_o[term.extent] <= term.downward ? {side, extent.above} : {extent.below, side};
-      end
-      if (term.moves_corner) corners_o[term.extent[1:0]] <= corners_o[term.extent[1:0]] + product;
-      if (local_term.valid) begin
-        extents_o[CopyInside].above <=
-            extents_o[CopyInside].above + (local_term.trims ? -local_product : local_product);
-      end
-      if (local_term.valid && !local_term.trims) begin
-        extents_o[CopyTile].above <= extents_o[CopyTile].above + local_product;
-      end
-      if (local_term.moves_corner) corners_o[CopyInside] <= corners_o[CopyInside] + local_product;
+      for (int i = 0; i <= CopySlabs; i++) corners_o[i] <= '0;
     end
   end
 
   logic unused;
-  assign unused = ^{copy_i, matmul_i, vector_i, operand_i.value[63:40], local_term};
+  assign unused = ^{copy_q, matmul_q, vector_q, to, local_to};
 
 endmodule

@@ -8,12 +8,9 @@ module tilery_fetcher
     input  logic                 clk_i,
     input  logic                 rst_ni,
     input  global_addr_t         code_addr_i,
-    input  offset_t              oldest_i,      // words before this are no longer needed
-    input  offset_t              stop_i,        // words from this on are not fetched
-    input  logic                 restart_i,     // empties the ring, to go on from `next_i`
-    input  offset_t              demand_i,      // words before this are being waited for
-    output offset_t              arrived_o,     // words before this have come
-    input  offset_t              next_i,        // the word to give in the next cycle
+    input  fetch_plan_t          plan_i,
+    output near_t                arrived_o,     // words before this have come
+    input  near_t                place_i,       // the address of the word to give in the next cycle
     output logic          [63:0] word_o,
     output logic                 ar_valid_o,
     input  logic                 ar_ready_i,
@@ -25,78 +22,96 @@ module tilery_fetcher
 
   localparam int RequestsAhead = 4;
   localparam int RequestWords = RequestSize / 8;
-  localparam int RingWords = InstructionBufferSize / 8;
   localparam int RingBits = $clog2(InstructionBufferSize);
   localparam int LineBytes = greater(PortWidth, 8);
   localparam int LineBits = $clog2(LineBytes);
   typedef logic [RingBits-1:0] ring_addr_t;
 
-  function automatic ring_addr_t place(offset_t offset);
-    return ring_addr_t'(code_addr_i + (global_addr_t'(offset) << 3));
+  typedef logic [$clog2(RequestWords):0] words_t;
+
+  function automatic ring_addr_t place(near_t offset);
+    return ring_addr_t'(code_addr_i) + ring_addr_t'({offset, 3'b000});
   endfunction
 
-  offset_t requested_q, words, request_end;
-  global_addr_t address;
-  logic full, empty, issue, restarted_q, drains, keeps;
+  offset_t requested_q, request_limit;
+  words_t words;
+  near_t request_end;
+  logic [$clog2(RequestsAhead):0] in_flight_q;
+  logic wants, issues, issued_q, restarted_q, drains, keeps, answered;
+  logic unused_full, unused_empty;
 
-  // A request is cut short only for words that the sequencer is waiting for.
+  // A request ends with its block or at the stop. It is cut short to fit the buffer only for words
+  // that the sequencer is waiting for. All three ends are worked out side by side.
   always_comb begin
-    offset_t room;
-    address = code_addr_i + (global_addr_t'(requested_q) << 3);
-    words = offset_t'(RequestWords) - offset_t'(address[$clog2(RequestSize)-1:3]);
-    if (words > stop_i - requested_q) words = stop_i - requested_q;
-    room = oldest_i + offset_t'(RingWords) - requested_q;
-    if (words > room) words = demand_i > requested_q ? room : '0;
+    offset_t to_stop;
+    words_t to_block;
+    near_t room;
+    logic is_near, stops, is_short;
+    to_block = words_t'(RequestWords) - (words_t'(code_addr_i >> 3) + words_t'(requested_q)) % words_t'(RequestWords);
+    to_stop = plan_i.stop - requested_q;
+    room = plan_i.oldest + near_t'(RingWords) - near_t'(requested_q);
+    is_near = to_stop >> $bits(words_t) == '0;
+    stops = is_near && words_t'(to_stop) < to_block;
+    is_short = near_t'(to_block) > room && (!is_near || near_t'(words_t'(to_stop)) > room);
+    words = is_short ? words_t'(room) : stops ? words_t'(to_stop) : to_block;
+    request_limit = is_short ? requested_q + offset_t'(words_t'(room))
+                             : stops ? plan_i.stop : requested_q + offset_t'(to_block);
+    wants = plan_i.stop != requested_q &&
+        (!is_short || (room != '0 && near_t'(plan_i.demand - near_t'(requested_q)) > 0));
   end
 
   // What was requested before a restart is dropped, and nothing is requested until it is all back.
-  assign drains = restarted_q && !empty;
+  assign drains = restarted_q && in_flight_q != '0;
   assign keeps = r_valid_i && !drains;
-  assign issue = words != '0 && !full && !restart_i && !drains && (!ar_valid_o || ar_ready_i);
+  assign answered = r_valid_i && r_last_i;
+  assign issues = wants && int'(in_flight_q) != RequestsAhead && !plan_i.restart && !plan_i.holds &&
+      !drains && (!ar_valid_o || ar_ready_i);
 
+  // A request's end joins this a cycle late, which is still before any answer.
   tilery_fifo #(
-      .Bits ($bits(offset_t)),
+      .Bits ($bits(near_t)),
       .Depth(RequestsAhead)
   ) u_requests (
       .clk_i,
       .rst_ni,
-      .push_i (issue),
-      .data_i (requested_q + words),
-      .full_o (full),
-      .pop_i  (r_valid_i && r_last_i),
+      .push_i (issued_q),
+      .data_i (near_t'(requested_q)),
+      .full_o (unused_full),
+      .pop_i  (answered),
       .data_o (request_end),
-      .empty_o(empty)
+      .empty_o(unused_empty)
   );
 
   ring_addr_t cursor_q, beat_end, read_addr;
   logic [LineBits-1:0] read_offset_q;
 
   assign beat_end  = r_last_i ? place(request_end) : (cursor_q | ring_addr_t'(PortWidth - 1)) + 1'b1;
-  assign read_addr = place(next_i);
+  assign read_addr = ring_addr_t'({place_i, 3'b000});
 
   always_ff @(posedge clk_i) begin
     read_offset_q <= read_addr[LineBits-1:0];
+    issued_q <= issues;
+    restarted_q <= plan_i.restart || drains;
+    if (!ar_valid_o || ar_ready_i) begin
+      ar_valid_o <= issues;
+      ar_o <= '{addr: code_addr_i + (global_addr_t'(requested_q) << 3), bytes: 13'({words, 3'b000})};
+    end
+    if (issues) requested_q <= request_limit;
+    if (issues != answered) in_flight_q <= issues ? in_flight_q + 1'b1 : in_flight_q - 1'b1;
+    if (restarted_q) cursor_q <= place(near_t'(requested_q));
+    if (keeps) cursor_q <= beat_end;
+    if (keeps && r_last_i) arrived_o <= request_end;
+    if (plan_i.restart) begin
+      requested_q <= plan_i.target;
+      arrived_o   <= near_t'(plan_i.target);
+    end
     if (!rst_ni) begin
       requested_q <= '0;
       arrived_o <= '0;
+      in_flight_q <= '0;
       ar_valid_o <= 1'b0;
-      restarted_q <= 1'b0;
-      cursor_q <= place('0);
-    end else begin
-      if (ar_ready_i) ar_valid_o <= 1'b0;
-      if (issue) begin
-        ar_valid_o <= 1'b1;
-        ar_o <= '{addr: address, bytes: 13'(words << 3)};
-        requested_q <= requested_q + words;
-      end
-      if (keeps) cursor_q <= beat_end;
-      if (keeps && r_last_i) arrived_o <= request_end;
-      restarted_q <= restart_i || drains;
-      if (restart_i) begin
-        requested_q <= next_i;
-        arrived_o <= next_i;
-        cursor_q <= read_addr;
-      end
+      issued_q <= 1'b0;
+      restarted_q <= 1'b1;
     end
   end
 
@@ -135,8 +150,8 @@ module tilery_fetcher
 `ifndef SYNTHESIS
   always_ff @(posedge clk_i) begin
     if (rst_ni) begin
-      answer_follows_request : assert (!r_valid_i || !empty);
-      arrivals_were_requested : assert (arrived_o <= requested_q);
+      answer_follows_request : assert (!r_valid_i || in_flight_q != '0);
+      arrivals_were_requested : assert (near_t'(near_t'(requested_q) - arrived_o) >= 0);
     end
   end
 `endif

@@ -1,84 +1,105 @@
-// The running loops. It acts with the last word of a `loop` or an `end`, so neither costs a cycle
-// beyond its words. The outermost that fits the instruction buffer stays there, and those around it
-// are fetched in every iteration.
+// The running loops. It acts with the last word of a `loop` or an `end`, and keeps the first word of
+// each body, so that going round costs no cycle beyond those words. The outermost loop that fits the
+// instruction buffer stays there, and those around it are fetched in every iteration.
 module tilery_loops
   import tilery_isa_pkg::*;
-  import tilery_chip_pkg::*;
   import tilery_control_pkg::*;
 (
-    input  logic    clk_i,
-    input  logic    rst_ni,
-    input  offset_t code_words_i,
-    input  offset_t start_i,      // of the instruction being decoded
-    input  offset_t following_i,  // the word after the one being decoded
-    input  logic    open_i,
-    input  loop_t   loop_i,
-    input  logic    close_i,
-    output logic    refused_o,    // the loop being opened is malformed, or too deep
-    output offset_t next_o,
-    output logic    active_o,
-    output offset_t body_o,       // of the innermost loop
-    output offset_t end_o,
-    output offset_t oldest_o,     // the first word that the buffer must keep
-    output offset_t stop_o,       // the end of the innermost loop to be fetched again, or of the code
-    output logic    restart_o     // fetching must go on from `next_o`
+    input  logic           clk_i,
+    input  logic           rst_ni,
+    input  offset_t        code_words_i,
+    // The word being decoded, and where its instruction starts.
+    input  offset_t        offset_i,
+    input  logic    [63:0] word_i,
+    input  logic           passes_i,
+    input  near_t          start_i,
+    // The last word of a `loop`.
+    input  logic           open_i,
+    input  logic    [ 1:0] operands_i,
+    input  logic    [39:0] count_i,
+    input  logic    [23:0] length_i,
+    input  offset_t        past_i,        // the word after its `end`
+    output logic           refused_o,     // a cycle later: it is too deep, or too long for its place
+    input  logic           close_i,
+    // The innermost loop.
+    output logic           active_o,
+    output logic           repeats_o,
+    output logic           refetches_o,
+    output offset_t        body_o,
+    output logic    [63:0] first_word_o,
+    output offset_t        end_o,
+    // As in `fetch_plan_t`.
+    output near_t          oldest_o,
+    output offset_t        stop_o,
+    output logic           restart_o
 );
 
   typedef struct packed {
     offset_t body;
     offset_t past;
+    logic [63:0] first_word;
     logic [39:0] remaining;
+    logic repeats;
     logic fits;
     offset_t outer_stop;
   } frame_t;
 
   frame_t top_q, outer;
   logic [$clog2(LoopDepth+1)-1:0] depth_q;
-  offset_t held_q, past, limit;
-  logic runs, repeats, pushes, fits, holds, refetches;
+  near_t held_q;
+  offset_t past_q, limit_q;
+  logic is_new_q, was_full_q, is_full, runs, pushes, fits, holds;
 
-  assign active_o = depth_q != '0;
   assign body_o = top_q.body;
   assign end_o = top_q.past;
+  assign first_word_o = is_new_q ? word_i : top_q.first_word;
+  assign repeats_o = active_o && top_q.repeats;
+  assign refetches_o = repeats_o && !top_q.fits;
   assign holds = active_o && top_q.fits;
   assign oldest_o = holds ? held_q : start_i;
 
-  assign past = following_i + offset_t'(loop_i.length);
-  assign limit = active_o ? top_q.past - 1'b1 : code_words_i;
-  assign fits = past - start_i <= offset_t'(InstructionBufferSize) / 8;
-  assign refused_o = open_i && (loop_i.length == '0 || past > limit || int'(depth_q) == LoopDepth);
-  assign runs = $signed(loop_i.count) > 0;
-  assign pushes = open_i && runs && !refused_o;
-  assign repeats = top_q.remaining > 40'd1;
-
-  assign refetches = active_o && !top_q.fits && repeats;
-  assign stop_o = refetches ? top_q.past : active_o ? top_q.outer_stop : code_words_i;
-  assign restart_o = (close_i && refetches) || (open_i && !runs && !fits && !refused_o);
-
-  always_comb begin
-    next_o = following_i;
-    if (open_i && !runs) next_o = past;
-    if (close_i && repeats) next_o = top_q.body;
-  end
+  assign fits = int'(length_i) < RingWords - int'(operands_i);
+  assign is_full = int'(depth_q) == LoopDepth;
+  assign runs = $signed(count_i) > 0;
+  assign pushes = open_i && runs && !is_full;
+  assign refused_o = was_full_q || past_q > limit_q;
+  assign restart_o = (close_i && refetches_o) || (open_i && !runs && !fits);
 
   always_ff @(posedge clk_i) begin
-    if (!rst_ni) begin
-      depth_q <= '0;
-    end else if (pushes) begin
-      top_q <= '{
-          body: following_i,
-          past: past,
-          remaining: loop_i.count,
-          fits: fits,
-          outer_stop: stop_o
-      };
+    if (open_i) begin
+      past_q <= past_i;
+      limit_q <= active_o ? top_q.past - 1'b1 : code_words_i;
+      was_full_q <= is_full;
+    end
+    if (is_new_q) top_q.first_word <= word_i;
+    if (passes_i) is_new_q <= pushes;
+
+    if (pushes) begin
+      top_q.body <= offset_i + 1'b1;
+      top_q.past <= past_i;
+      top_q.remaining <= count_i;
+      top_q.repeats <= count_i != 40'd1;
+      top_q.fits <= fits;
+      top_q.outer_stop <= stop_o;
       depth_q <= depth_q + 1'b1;
+      active_o <= 1'b1;
+      if (!fits && count_i != 40'd1) stop_o <= past_i;
       if (!holds) held_q <= start_i;
-    end else if (close_i && repeats) begin
+    end else if (close_i && repeats_o) begin
       top_q.remaining <= top_q.remaining - 1'b1;
+      top_q.repeats   <= top_q.remaining != 40'd2;
+      if (top_q.remaining == 40'd2) stop_o <= top_q.outer_stop;
     end else if (close_i && active_o) begin
-      top_q   <= outer;
+      top_q <= outer;
       depth_q <= depth_q - 1'b1;
+      active_o <= depth_q != 1;
+    end
+
+    if (!rst_ni) begin
+      depth_q  <= '0;
+      active_o <= 1'b0;
+      is_new_q <= 1'b0;
+      stop_o   <= code_words_i;
     end
   end
 
@@ -97,7 +118,7 @@ module tilery_loops
 `ifndef SYNTHESIS
   always_ff @(posedge clk_i) begin
     if (rst_ni) begin
-      depth_is_in_range : assert (int'(depth_q) <= LoopDepth);
+      depth_is_in_range : assert (int'(depth_q) <= LoopDepth && active_o == (depth_q != '0));
     end
   end
 `endif

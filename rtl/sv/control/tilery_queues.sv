@@ -11,15 +11,20 @@ module tilery_queues
     // The sequencer.
     input  logic            [Engines-1:0] push_i,
     input  ticket_t                       ticket_i,
+    input  logic            [Engines-1:0] task_push_i,
     input  copy_task_t                    copy_task_i,
     input  matmul_t                       matmul_task_i,
     input  vector_task_t                  vector_task_i,
+    input  logic            [Engines-1:0] verdict_push_i,
+    input  verdict_t                      verdict_i,
     output logic            [Engines-1:0] room_o,
     input  claim_t                        read_claim_i,
     output logic                          read_granted_o,
     // The engines.
     input  logic            [Engines-1:0] ready_i,
     output logic            [Engines-1:0] start_o,
+    output logic            [        1:0] copy_task_valid_o,
+    input  logic            [        1:0] copy_task_take_i,
     output copy_task_t                    load_task_o,
     output copy_task_t                    store_task_o,
     output matmul_t                       matmul_task_o,
@@ -31,6 +36,8 @@ module tilery_queues
     output gift_t                         gifts_o        [  Engines],
     output queue_status_t                 statuses_o     [  Engines],
     output semaphore_mask_t               lacking_o      [Engines+1],
+    output logic                          settled_o,
+    output logic                          overflowed_o,
     output fault_t                        overflow_o,
     output logic            [        2:0] overflow_giver_o
 );
@@ -39,7 +46,11 @@ module tilery_queues
   gift_t local_gifts[Engines+1];
   logic [Engines:0] granted;
 
-  assign claims[Engines] = faulted_i ? '0 : read_claim_i;
+  always_comb begin
+    claims[Engines] = read_claim_i;
+    claims[Engines].valid &= !faulted_i;
+  end
+
   assign local_gifts[Engines] = received_i;
   assign read_granted_o = granted[Engines];
 
@@ -52,35 +63,62 @@ module tilery_queues
     localparam int Overlap =
         IsMatrix ? MatrixColumns / MatrixRows + 12 : IsVector ? 2 : RequestsInFlight + 6;
 
-    logic [TaskBits-1:0] pushed, started;
+    logic [TaskBits-1:0] pushed, next_task;
+    logic takes_task, has_no_task, unused_full;
 
     if (IsMatrix) begin : g_matrix
       assign pushed = matmul_task_i;
-      assign matmul_task_o = started;
+      assign matmul_task_o = next_task;
     end else if (IsVector) begin : g_vector
       assign pushed = vector_task_i;
-      assign vector_task_o = started;
+      assign vector_task_o = next_task;
     end else if (engine == int'(EngineLoad)) begin : g_load
       assign pushed = copy_task_i;
-      assign load_task_o = started;
+      assign load_task_o = next_task;
     end else begin : g_store
       assign pushed = copy_task_i;
-      assign store_task_o = started;
+      assign store_task_o = next_task;
     end
 
-    assign local_gifts[engine] = statuses_o[engine].sends ? '0 : gifts_o[engine];
+    if (IsMatrix || IsVector) begin : g_takes_at_start
+      assign takes_task = start_o[engine];
+      logic unused;
+      assign unused = has_no_task;
+    end else begin : g_takes_early
+      assign takes_task = copy_task_take_i[engine];
+      assign copy_task_valid_o[engine] = !has_no_task;
+    end
+
+    assign local_gifts[engine] = '{
+            amount: gifts_o[engine].amount,
+            mask: statuses_o[engine].sends ? '0 : gifts_o[engine].mask
+        };
+
+    tilery_fifo #(
+        .Bits (TaskBits),
+        .Depth(QueueDepth)
+    ) u_tasks (
+        .clk_i,
+        .rst_ni,
+        .push_i (task_push_i[engine]),
+        .data_i (pushed),
+        .full_o (unused_full),
+        .pop_i  (takes_task),
+        .data_o (next_task),
+        .empty_o(has_no_task)
+    );
 
     tilery_engine_queue #(
-        .TaskBits(TaskBits),
-        .Overlap (Overlap)
+        .Overlap(Overlap)
     ) u_queue (
         .clk_i,
         .rst_ni,
         .faulted_i,
         .push_i(push_i[engine]),
         .ticket_i,
-        .task_i(pushed),
         .room_o(room_o[engine]),
+        .verdict_push_i(verdict_push_i[engine]),
+        .verdict_i,
         .claim_o(claims[engine]),
         .lacks_i(lacking_o[engine] != '0),
         .granted_i(granted[engine]),
@@ -88,7 +126,6 @@ module tilery_queues
         .status_o(statuses_o[engine]),
         .ready_i(ready_i[engine]),
         .start_o(start_o[engine]),
-        .task_o(started),
         .done_i(done_i[engine]),
         .fault_i(faults_i[engine])
     );
@@ -99,8 +136,10 @@ module tilery_queues
       .rst_ni,
       .claims_i(claims),
       .lacking_o,
+      .settled_o,
       .granted_o(granted),
       .gifts_i(local_gifts),
+      .overflowed_o,
       .fault_o(overflow_o),
       .giver_o(overflow_giver_o)
   );

@@ -28,20 +28,23 @@ module tilery_reader
 
   logic started_q, asking_q;
   logic [63:0] data_q;
+  fault_t fault;
 
   assign claim_o = '{valid: valid_i && !started_q, sends: 1'b0, amount: 16'd1, mask: wait_i};
-  assign ar_valid_o = asking_q || (granted_i && fault_o.code == FaultNone);
+  assign ar_valid_o = asking_q || (granted_i && fault.code == FaultNone);
   assign ar_o = '{addr: addr_i, bytes: 13'(bytes_i)};
   assign value_o = bytes_i == 4'd8 ? data_q : 64'($signed(data_q[31:0]));
 
+  assign fault_o = granted_i ? fault : '0;
+
   always_comb begin
     far_addr_t addr;
-    addr = far_addr_t'({addr_i});
-    fault_o = '0;
-    if (granted_i) begin
-      if (bytes_i != 4'd4 && bytes_i != 4'd8) fault_o = bad_operand(ReadBytesSlot);
-      else if ((addr_i[3:0] & (bytes_i - 1'b1)) != '0) fault_o = address_fault(FaultMisaligned, addr);
-      else fault_o = check_global(addr, addr + far_addr_t'({bytes_i}) - 1, dram_size_i, shared_sram_size_i);
+    addr  = far_addr_t'({addr_i});
+    fault = '0;
+    if (valid_i) begin
+      if (bytes_i != 4'd4 && bytes_i != 4'd8) fault = bad_operand(ReadBytesSlot);
+      else if ((addr_i[3:0] & (bytes_i - 1'b1)) != '0) fault = address_fault(FaultMisaligned, addr);
+      else fault = check_global(addr, addr | (bytes_i[3] ? 7 : 3), dram_size_i, shared_sram_size_i);
     end
   end
 

@@ -1,4 +1,5 @@
-// The scalar registers. One that has not been written reads as the launch left it.
+// The scalar registers. One that has not been written reads as the launch left it. A write
+// reaches the register file a cycle late, and is forwarded meanwhile.
 module tilery_scalar_registers
   import tilery_isa_pkg::*;
 (
@@ -16,9 +17,15 @@ module tilery_scalar_registers
   logic [ScalarRegisters-1:0] written_q;
   logic [63:0] stored;
 
+  logic writes_q;
+  logic [5:0] number_q;
+  logic [63:0] value_q;
+
   always_ff @(posedge clk_i) begin
+    writes_q <= rst_ni && write_i && write_number_i != '0;
+    if (write_i) {number_q, value_q} <= {write_number_i, write_value_i};
     if (!rst_ni) written_q <= '0;
-    else if (write_i && write_number_i != '0) written_q[write_number_i] <= 1'b1;
+    else if (writes_q) written_q[number_q] <= 1'b1;
   end
 
   always_comb begin
@@ -29,7 +36,8 @@ module tilery_scalar_registers
       6'(CoreNumberRegister): read_value_o = 64'(core_number_i);
       default: read_value_o = '0;
     endcase
-    if (written_q[read_number_i]) read_value_o = stored;
+    if (writes_q && number_q == read_number_i) read_value_o = value_q;
+    else if (written_q[read_number_i]) read_value_o = stored;
   end
 
   tilery_register_file #(
@@ -37,9 +45,9 @@ module tilery_scalar_registers
       .Depth(ScalarRegisters)
   ) u_values (
       .clk_i,
-      .write_i,
-      .write_addr_i(write_number_i),
-      .write_data_i(write_value_i),
+      .write_i     (writes_q),
+      .write_addr_i(number_q),
+      .write_data_i(value_q),
       .read_addr_i (read_number_i),
       .read_data_o (stored)
   );

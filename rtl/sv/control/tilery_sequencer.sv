@@ -1,5 +1,5 @@
 // Gathers each instruction's fields as it is decoded. In the cycle after its last word, runs it or
-// hands it to an engine's queue.
+// hands its ticket to an engine's queue, where the checker's task and verdict follow.
 module tilery_sequencer
   import tilery_isa_pkg::*;
   import tilery_core_pkg::*;
@@ -12,22 +12,24 @@ module tilery_sequencer
     input  logic          [  2:0][63:0] arguments_i,
     input  offset_t                     code_words_i,
     // The instruction buffer.
+    input  near_t                       first_place_i,
+    output near_t                       place_o,
     input  logic          [       63:0] word_i,
-    input  offset_t                     arrived_i,
-    output offset_t                     next_o,
-    output offset_t                     oldest_o,
-    output offset_t                     stop_o,
-    output logic                        restart_o,
-    output offset_t                     demand_o,
+    input  near_t                       arrived_i,
+    output fetch_plan_t                 plan_o,
     // The queues.
     input  logic          [Engines-1:0] room_i,
     input  logic                        engines_idle_i,
     output logic          [Engines-1:0] push_o,
     output ticket_t                     ticket_o,
+    output logic          [Engines-1:0] task_push_o,
     output copy_task_t                  copy_task_o,
     output matmul_t                     matmul_task_o,
     output vector_task_t                vector_task_o,
-    output logic                        step_o,          // `word_i` is step `vector_task_o.steps`
+    output logic          [Engines-1:0] verdict_push_o,
+    output verdict_t                    verdict_o,
+    output logic                        step_o,          // `word_o` is step `steps_o`
+    output logic          [StepBits-1:0] steps_o,
     // `read`.
     output claim_t                      claim_o,
     input  logic                        granted_i,
@@ -39,6 +41,7 @@ module tilery_sequencer
     input  port_data_t                  r_data_i,
     // The word that is decoded in this cycle.
     output logic                        decodes_o,
+    output logic          [       63:0] word_o,
     output offset_t                     offset_o,
     output logic          [       63:0] value_o,
     output logic                        starved_o,
@@ -51,36 +54,36 @@ module tilery_sequencer
     output fault_t                      fault_o
 );
 
-  logic header, whole, is_step;
+  logic header, whole, is_step, malformed;
   logic [7:0] opcode;
   logic [5:0] register_number;
   logic [63:0] register_value;
-  logic [StepBits-1:0] steps;
-  operand_t operand;
+  operand_t operand, last_operand;
   fault_t form_fault, read_fault;
 
   tilery_decoder u_decoder (
       .clk_i,
       .rst_ni,
       .code_words_i,
+      .first_place_i,
+      .place_o,
       .word_i,
       .arrived_i,
-      .next_o,
-      .oldest_o,
-      .stop_o,
-      .restart_o,
-      .demand_o,
+      .plan_o,
       .starved_o,
       .passes_o(decodes_o),
+      .word_o,
       .offset_o,
       .header_o(header),
       .register_o(register_number),
       .register_value_i(register_value),
       .operand_o(operand),
       .step_o(is_step),
+      .last_operand_o(last_operand),
       .opcode_o(opcode),
       .start_o,
-      .steps_o(steps),
+      .steps_o,
+      .malformed_o(malformed),
       .fault_o(form_fault),
       .whole_o(whole),
       .taken_i(executes_o)
@@ -90,9 +93,10 @@ module tilery_sequencer
   read_t read_q;
   sync_t sync_q;
   mark_t mark_q;
-  copy_t copy_q;
-  matmul_t matmul_q;
-  vector_t vector_q;
+
+  // Every engine's instruction starts with the two masks that a `sync` does.
+  logic is_checked;
+  assign is_checked = opcode inside {OpcodeLoad, OpcodeStore, OpcodeMatmul, OpcodeVector};
 
   always_ff @(posedge clk_i) begin
     if (header) begin
@@ -100,34 +104,46 @@ module tilery_sequencer
       read_q   <= read_defaults();
       sync_q   <= sync_defaults();
       mark_q   <= mark_defaults();
-      copy_q   <= copy_defaults();
-      matmul_q <= matmul_defaults();
-      vector_q <= vector_defaults();
     end else if (operand.valid) begin
-      case (opcode)
-        OpcodeScalar: scalar_q <= scalar_with(scalar_q, operand.slot, operand.value);
-        OpcodeRead: read_q <= read_with(read_q, operand.slot, operand.value);
-        OpcodeSync: sync_q <= sync_with(sync_q, operand.slot, operand.value);
-        OpcodeMark: mark_q <= mark_with(mark_q, operand.slot, operand.value);
-        OpcodeLoad, OpcodeStore: copy_q <= copy_with(copy_q, operand.slot, operand.value);
-        OpcodeMatmul: matmul_q <= matmul_with(matmul_q, operand.slot, operand.value);
-        OpcodeVector: vector_q <= vector_with(vector_q, operand.slot, operand.value);
-        default: ;
-      endcase
+      if (opcode == OpcodeScalar) scalar_q <= scalar_with(scalar_q, operand.slot, operand.value);
+      if (opcode == OpcodeRead) read_q <= read_with(read_q, operand.slot, operand.value);
+      if (opcode == OpcodeMark) mark_q <= mark_with(mark_q, operand.slot, operand.value);
+      if (opcode == OpcodeSync || (is_checked && int'(operand.slot) <= SyncSignalSlot)) begin
+        sync_q <= sync_with(sync_q, operand.slot, operand.value);
+      end
     end
   end
 
-  assign value_o = operand.value;
-  assign step_o = is_step && form_fault.code == FaultNone;
-  assign matmul_task_o = matmul_q;
-  assign vector_task_o = '{op: vector_q, steps: steps};
+  function automatic int bad_sync_slot();
+    if (sync_q.scope > ScopeAll) return SyncScopeSlot;
+    if (sync_q.scope == ScopeOne && 11'(sync_q.core) >= surroundings_i.core_count) return SyncCoreSlot;
+    return sync_q.chip != '0 ? SyncChipSlot : 0;
+  endfunction
 
-  logic runs, bad_scalar, read_done, halts;
+  // A bad `sync` faults without waiting.
+  assign ticket_o = '{
+          is_checked: is_checked,
+          is_mark: opcode == OpcodeMark,
+          wait_mask: bad_sync_slot() == 0 && sync_q.take != '0 ? sync_q.wait_ : '0,
+          signal_mask: sync_q.signal,
+          take: sync_q.take,
+          give: sync_q.give,
+          scope: sync_q.scope,
+          target: opcode == OpcodeMark ? mark_q.slot : 24'(sync_q.core),
+          offset: start_o,
+          bad_slot: 3'(bad_sync_slot())
+      };
+
+  assign value_o = operand.value;
+  assign step_o = is_step && !malformed;
+
+  logic runs, bad_scalar, computes, scalar_ready, read_done, halts;
   logic [Engines-1:0] destination;
-  logic [63:0] read_value;
+  logic [63:0] scalar_value, read_value;
 
   assign bad_scalar = opcode == OpcodeScalar && scalar_q.op > ScalarOpShiftRight;
-  assign runs = whole && form_fault.code == FaultNone && !bad_scalar;
+  assign runs = whole && !malformed && !bad_scalar;
+  assign computes = whole && opcode == OpcodeScalar;
   assign halts = runs && opcode == OpcodeHalt;
 
   always_comb begin
@@ -144,33 +160,29 @@ module tilery_sequencer
 
   assign push_o = runs ? destination & room_i : '0;
   assign executes_o = runs && !halts &&
-      (opcode == OpcodeRead ? read_done : (destination & ~room_i) == '0);
+      (opcode == OpcodeRead ? read_done : computes ? scalar_ready : (destination & ~room_i) == '0);
   assign halted_o = halts && engines_idle_i;
   assign stalled_o = runs && !halts && !executes_o;
-  assign blocked_o = runs && !executes_o && !halted_o &&
+  assign blocked_o = runs && !executes_o && !halted_o && !computes &&
       (opcode != OpcodeRead || (claim_o.valid && !granted_i));
 
   always_comb begin
     fault_o = read_fault;
     if (whole && bad_scalar) fault_o = bad_operand(ScalarOpSlot);
-    if (whole && form_fault.code != FaultNone) fault_o = form_fault;
+    if (whole && malformed) fault_o = form_fault;
   end
 
-  function automatic logic [63:0] apply(logic [3:0] op, logic signed [63:0] a,
-                                        logic signed [63:0] b);
-    case (op)
-      ScalarOpAdd: return a + b;
-      ScalarOpSub: return a - b;
-      ScalarOpMul: return a * b;
-      ScalarOpMin: return a < b ? a : b;
-      ScalarOpMax: return a < b ? b : a;
-      ScalarOpLess: return 64'(a < b);
-      ScalarOpEqual: return 64'(a == b);
-      ScalarOpBitAnd: return a & b;
-      ScalarOpBitOr: return a | b;
-      default: return a >>> b[5:0];
-    endcase
-  endfunction
+  tilery_scalar_unit u_scalar_unit (
+      .clk_i,
+      .rst_ni,
+      .valid_i(computes),
+      .op_i(scalar_q.op),
+      .a_i(scalar_q.a),
+      .b_i(scalar_q.b),
+      .c_i(scalar_q.c),
+      .ready_o(scalar_ready),
+      .value_o(scalar_value)
+  );
 
   // One write port is enough: no operand passes while an instruction executes.
   logic writes;
@@ -181,10 +193,10 @@ module tilery_sequencer
     writes = operand.valid && opcode == OpcodeEnd;
     write_number = register_number;
     write_value = operand.value;
-    if (runs && opcode == OpcodeScalar) begin
-      writes = 1'b1;
+    if (computes) begin
+      writes = scalar_ready;
       write_number = scalar_q.dst;
-      write_value = apply(scalar_q.op, scalar_q.a, scalar_q.b) + scalar_q.c;
+      write_value = scalar_value;
     end else if (read_done) begin
       writes = 1'b1;
       write_number = read_q.dst;
@@ -226,35 +238,22 @@ module tilery_sequencer
       .r_data_i
   );
 
-  extent_t extents[Extents];
-  far_addr_t corners[CopyTile];
-
-  tilery_extents u_extents (
-      .clk_i,
-      .clear_i(header),
-      .opcode_i(opcode),
-      .operand_i(operand),
-      .copy_i(copy_q),
-      .matmul_i(matmul_q),
-      .vector_i(vector_q),
-      .extents_o(extents),
-      .corners_o(corners)
-  );
-
   tilery_checker u_checker (
-      .valid_i(push_o != '0),
-      .surroundings_i,
+      .clk_i,
+      .rst_ni,
+      .dram_size_i(surroundings_i.dram_size),
+      .shared_sram_size_i(surroundings_i.shared_sram_size),
+      .header_i(header),
+      .last_operand_i(last_operand),
       .opcode_i(opcode),
-      .offset_i(start_o),
-      .sync_i(sync_q),
-      .mark_i(mark_q),
-      .copy_i(copy_q),
-      .matmul_i(matmul_q),
-      .vector_i(vector_q),
-      .extents_i(extents),
-      .corners_i(corners),
-      .ticket_o,
-      .copy_task_o
+      .steps_i(steps_o),
+      .push_i(is_checked ? push_o : '0),
+      .task_push_o,
+      .copy_task_o,
+      .matmul_task_o,
+      .vector_task_o,
+      .verdict_push_o,
+      .verdict_o
   );
 
 `ifndef SYNTHESIS

@@ -8,6 +8,9 @@ module tilery_copy
     input  logic              clk_i,
     input  logic              rst_ni,
     input  surroundings_t     surroundings_i,
+    // The load engine's bit is the lower.
+    input  logic        [1:0] task_valid_i,
+    output logic        [1:0] task_take_o,
     // A fault is about an index of the engine's latest instruction.
     output logic              load_ready_o,
     input  logic              load_start_i,
@@ -45,84 +48,49 @@ module tilery_copy
 
   stamp_t now_q;
   word_data_t read_data;
-  logic [1:0] start, ready, walking, has_piece, takes_piece, takes_index, index_granted;
-  piece_t load_piece, store_piece;
-  global_addr_t load_addr, store_addr;
-  local_read_t load_index_read, store_index_read;
+  logic [1:0] start, ready, walking, cuts, has_piece, takes_piece, takes_index, index_granted;
+  cut_t next_cuts[2], stamped_cuts[2];
+  local_read_t index_reads[2], load_index_read, store_index_read;
+  fault_t faults[2];
 
   assign read_data = word_data_t'(transfer_data_i);
   assign start = {store_start_i, load_start_i};
   assign {store_ready_o, load_ready_o} = ready;
+  assign {store_fault_o, load_fault_o} = {faults[Store], faults[Load]};
+  assign {store_index_read, load_index_read} = {index_reads[Store], index_reads[Load]};
+
+  always_ff @(posedge clk_i) now_q <= rst_ni ? now_q + 1'b1 : '0;
 
   for (genvar side = Load; side <= Store; side++) begin : g_side
-    logic slab_valid;
-    global_addr_t slab_addr, addr;
-    piece_t piece;
-    local_read_t index_read;
-    fault_t fault;
+    cut_t cut;
 
-    tilery_copy_indices u_indices (
+    tilery_copy_front #(
+        .IsStore(side == Store)
+    ) u_front (
         .clk_i,
         .rst_ni,
         .surroundings_i,
-        .start_i(start[side]),
+        .task_valid_i(task_valid_i[side]),
         .task_i(side == Store ? store_task_i : load_task_i),
-        .read_o(index_read),
-        .granted_i(index_granted[side]),
-        .data_i(read_data),
-        .valid_o(slab_valid),
-        .addr_o(slab_addr),
-        .take_i(takes_index[side]),
-        .fault_o(fault)
-    );
-
-    tilery_copy_walker #(
-        .IsStore(side == Store)
-    ) u_walker (
-        .clk_i,
-        .rst_ni,
-        .now_i(now_q),
+        .task_take_o(task_take_o[side]),
         .ready_o(ready[side]),
         .start_i(start[side]),
-        .task_i(side == Store ? store_task_i : load_task_i),
         .busy_o(walking[side]),
-        .slab_valid_i(slab_valid),
-        .slab_addr_i(slab_addr),
-        .slab_take_o(takes_index[side]),
+        .fault_o(faults[side]),
+        .index_read_o(index_reads[side]),
+        .index_granted_i(index_granted[side]),
+        .index_data_i(read_data),
+        .uses_index_o(takes_index[side]),
+        .cuts_o(cuts[side]),
+        .next_o(next_cuts[side]),
         .valid_o(has_piece[side]),
-        .piece_o(piece),
-        .addr_o(addr),
+        .cut_o(cut),
         .take_i(takes_piece[side])
     );
 
-    if (side == Load) begin : g_load
-      assign load_piece = piece;
-      assign load_addr = addr;
-      assign load_index_read = index_read;
-      assign load_fault_o = fault;
-    end else begin : g_store
-      assign store_piece = piece;
-      assign store_addr = addr;
-      assign store_index_read = index_read;
-      assign store_fault_o = fault;
-    end
-  end
-
-  logic [31:0] fill_q;  // repeated if an element is narrower
-  logic adds_q, is_float_q;
-
-  always_ff @(posedge clk_i) begin
-    now_q <= rst_ni ? now_q + 1'b1 : '0;
-    if (load_start_i) begin
-      case (element_shift(load_task_i.op.type_))
-        2'd0: fill_q <= {4{load_task_i.op.fill[7:0]}};
-        2'd1: fill_q <= {2{load_task_i.op.fill[15:0]}};
-        default: fill_q <= load_task_i.op.fill;
-      endcase
-    end
-    if (store_start_i) begin
-      adds_q <= store_task_i.op.add;
-      is_float_q <= store_task_i.op.type_ == TypeFp32;
+    always_comb begin
+      stamped_cuts[side] = cut;
+      stamped_cuts[side].piece.strip.stamp = now_q;
     end
   end
 
@@ -137,9 +105,9 @@ module tilery_copy
       .clk_i,
       .rst_ni,
       .valid_i(has_piece[Load]),
-      .piece_i(load_piece),
-      .addr_i(load_addr),
-      .fill_i(fill_q),
+      .piece_i(stamped_cuts[Load].piece),
+      .addr_i(stamped_cuts[Load].addr),
+      .fill_i(stamped_cuts[Load].payload.fill),
       .take_o(takes_piece[Load]),
       .busy_o(working[Load]),
       .done_o(load_done_o),
@@ -156,11 +124,14 @@ module tilery_copy
   tilery_store_engine u_store (
       .clk_i,
       .rst_ni,
+      .cuts_i(cuts[Store]),
+      .next_burst_i({next_cuts[Store].addr, next_cuts[Store].piece.bytes}),
+      .next_adds_i(next_cuts[Store].payload.adds),
       .valid_i(has_piece[Store]),
-      .piece_i(store_piece),
-      .addr_i(store_addr),
-      .adds_i(adds_q),
-      .is_float_i(is_float_q),
+      .piece_i(stamped_cuts[Store].piece),
+      .addr_i(stamped_cuts[Store].addr),
+      .adds_i(stamped_cuts[Store].payload.adds),
+      .is_float_i(stamped_cuts[Store].payload.is_float),
       .take_o(takes_piece[Store]),
       .busy_o(working[Store]),
       .done_o(store_done_o),
@@ -235,7 +206,7 @@ module tilery_copy
   end
 
   logic unused;
-  assign unused = ^transfer_data_i;
+  assign unused = ^{transfer_data_i, cuts[Load]};
 
 `ifndef SYNTHESIS
   always_ff @(posedge clk_i) begin

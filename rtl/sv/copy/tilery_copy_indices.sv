@@ -1,5 +1,6 @@
 // Turns an indexed copy's indices into the addresses of its slabs, a slab being all that shares a
-// position along dimension 4. It reads a word of indices, multiplies one a cycle, and checks it.
+// position along dimension 4. It reads a word of indices, and one a cycle is multiplied, added in the
+// next cycle and checked in the third. None sets out unless it will have a place in the queue.
 module tilery_copy_indices
   import tilery_isa_pkg::*;
   import tilery_core_pkg::*;
@@ -8,8 +9,9 @@ module tilery_copy_indices
     input  logic          clk_i,
     input  logic          rst_ni,
     input  surroundings_t surroundings_i,
-    input  logic          start_i,
+    input  logic          task_take_i,
     input  copy_task_t    task_i,
+    input  logic          started_i,       // the last task to be taken has its semaphores
     output local_read_t   read_o,
     input  logic          granted_i,
     input  word_data_t    data_i,
@@ -21,68 +23,113 @@ module tilery_copy_indices
 );
 
   localparam int PerWord = TransferWidth / 4;
+  localparam int Ahead = 4;
   typedef logic [$clog2(PerWord):0] held_t;
 
   logic signed [41:0] step_q;
   logic [30:0] limit_q;
-  global_addr_t first_q;
-  far_addr_t lowest_q, highest_q, offset_q;
+  global_addr_t first_q, addr_q;
+  far_addr_t lowest_q, highest_q, slab_lowest_q, slab_highest_q;
+  logic [$bits(far_addr_t)-1:0] rows[3];
   place_t place_q;
   logic [27:0] unread_q;
   word_data_t word_q;
   held_t held_q, arrivals;
-  logic signed [31:0] index_q;
-  logic arriving_q, multiplied_q, multiplies, runs_out;
+  logic [$clog2(Ahead):0] ahead_q;
+  logic signed [31:0] multiplied_index_q, added_index_q;
+  logic has_unread_q, arriving_q, multiplied_q, added_q, multiplies, runs_out;
 
   assign arrivals = unread_q < 28'(PerWord) ? held_t'(unread_q) : held_t'(PerWord);
-  assign multiplies = held_q != '0 && (!multiplied_q || take_i);
+  assign multiplies = held_q != '0 && int'(ahead_q) != Ahead;
   assign runs_out = held_q == held_t'(multiplies);
-  assign read_o = {unread_q != '0 && !arriving_q && runs_out, local_addr_t'(place_q)};
+  assign read_o = {started_i && has_unread_q && !arriving_q && runs_out, local_addr_t'(place_q)};
+
+  tilery_partial_products #(
+      .Bits($bits(far_addr_t)),
+      .MultiplierBits(31),
+      .Rows(3)
+  ) u_multiplier (
+      .clk_i,
+      .valid_i(multiplies),
+      .a_i(far_addr_t'(step_q)),
+      .b_i(word_q[30:0]),
+      .rows_o(rows)
+  );
+
+  // A slab's address travels as the value of no fault.
+  fault_t checked, slab;
+  logic empty, unused_full;
 
   always_comb begin
-    fault_o = '0;
-    if (multiplied_q) begin
-      if (index_q[31] || index_q[30:0] >= limit_q) fault_o = {FaultIndexBounds, 64'(index_q)};
-      else begin
-        fault_o = check_global(lowest_q + offset_q, highest_q + offset_q, surroundings_i.dram_size,
-                               surroundings_i.shared_sram_size);
+    checked = '0;
+    if (added_q) begin
+      checked = check_global(slab_lowest_q, slab_highest_q, surroundings_i.dram_size,
+                             surroundings_i.shared_sram_size);
+      if (checked.code == FaultNone) checked.value = 64'(addr_q);
+      if (added_index_q[31] || added_index_q[30:0] >= limit_q) begin
+        checked = {FaultIndexBounds, 64'(added_index_q)};
       end
     end
   end
 
-  assign valid_o = multiplied_q && fault_o.code == FaultNone;
-  assign addr_o  = first_q + global_addr_t'(offset_q);
+  tilery_fifo #(
+      .Bits ($bits(fault_t)),
+      .Depth(Ahead)
+  ) u_slabs (
+      .clk_i,
+      .rst_ni,
+      .push_i (added_q),
+      .data_i (checked),
+      .full_o (unused_full),
+      .pop_i  (take_i),
+      .data_o (slab),
+      .empty_o(empty)
+  );
+
+  assign valid_o = !empty && slab.code == FaultNone;
+  assign addr_o  = global_addr_t'(slab.value);
+  assign fault_o = {empty ? 8'(FaultNone) : slab.code, slab.value};
 
   always_ff @(posedge clk_i) begin
     arriving_q <= granted_i;
-    if (take_i) multiplied_q <= 1'b0;
+    multiplied_q <= multiplies;
+    added_q <= multiplied_q;
+    if (multiplies != take_i) ahead_q <= multiplies ? ahead_q + 1'b1 : ahead_q - 1'b1;
     if (multiplies) begin
-      multiplied_q <= 1'b1;
-      index_q <= word_q[31:0];
-      offset_q <= far_addr_t'($signed(word_q[31:0])) * far_addr_t'(step_q);
+      multiplied_index_q <= word_q[31:0];
       word_q <= word_q >> 32;
       held_q <= held_q - 1'b1;
     end
-    if (arriving_q) begin
-      word_q   <= data_i;
-      held_q   <= arrivals;
-      unread_q <= unread_q - 28'(arrivals);
-      place_q  <= place_q + place_t'(TransferWidth);
+    if (multiplied_q) begin
+      added_index_q <= multiplied_index_q;
+      addr_q <= first_q + global_addr_t'(rows[0]) + global_addr_t'(rows[1]) + global_addr_t'(rows[2]);
+      slab_lowest_q <= lowest_q + rows[0] + rows[1] + rows[2];
+      slab_highest_q <= highest_q + rows[0] + rows[1] + rows[2];
     end
-    if (start_i && task_i.op.indexed && task_i.any_inside) begin
-      step_q <= 42'($signed(task_i.op.global_stride[Dims-1])) <<< element_shift(task_i.op.type_);
-      limit_q <= task_i.op.index_limit;
+    if (arriving_q) begin
+      word_q <= data_i;
+      held_q <= arrivals;
+      unread_q <= unread_q - 28'(PerWord);
+      has_unread_q <= unread_q > 28'(PerWord);
+      place_q <= place_q + place_t'(TransferWidth);
+    end
+    if (task_take_i) begin
+      step_q <= 42'($signed(task_i.global_stride[Dims-1])) <<< element_shift(task_i.type_);
+      limit_q <= task_i.index_limit;
       first_q <= task_i.global_first;
       lowest_q <= task_i.global_lowest;
       highest_q <= task_i.global_highest;
-      place_q <= place_t'(task_i.op.indices + 31'({task_i.first[Dims-1], 2'b00}));
+      place_q <= place_t'(task_i.indices);
       unread_q <= task_i.last[Dims-1] - task_i.first[Dims-1];
+      has_unread_q <= task_i.indexed && task_i.any_inside;
     end
     if (!rst_ni) begin
-      unread_q <= '0;
+      has_unread_q <= 1'b0;
       held_q <= '0;
+      ahead_q <= '0;
       arriving_q <= 1'b0;
       multiplied_q <= 1'b0;
+      added_q <= 1'b0;
     end
   end
 
@@ -95,6 +142,7 @@ module tilery_copy_indices
       grant_needs_bid : assert (!granted_i || read_o.valid);
       take_needs_index : assert (!take_i || valid_o);
       no_index_is_overwritten : assert (!arriving_q || held_q == '0);
+      task_follows_the_last_index : assert (!task_take_i || (!has_unread_q && held_q == '0));
     end
   end
 `endif

@@ -1,7 +1,8 @@
 // What passes between the parts of the load and store engines.
 //
-// A walker cuts a tile into pieces, one a cycle. Each holds a slot, and has at most one request. A
-// cursor cuts each piece into words, which meet the scratchpad directly or through a transposer.
+// A walker gives a tile's rows, and a cutter cuts them into pieces, one a cycle. Each piece holds a
+// slot, and has at most one request. A cursor cuts each piece into words, which meet the scratchpad
+// directly or through a transposer.
 package tilery_copy_pkg;
   import tilery_chip_pkg::*;
   import tilery_core_pkg::*;
@@ -26,8 +27,9 @@ package tilery_copy_pkg;
   typedef logic [LocalBits-1:0] place_t;  // in the scratchpad; sums wrap
   typedef logic [8*TransferWidth-1:0] word_data_t;
   typedef logic [TransferBits:0] word_bytes_t;
+  typedef logic [29:0] row_bytes_t;
 
-  // The cycle in which a piece was cut. It only settles who goes first, so it may wrap.
+  // The cycle in which a piece took its slot. It only settles who goes first, so it may wrap.
   typedef logic [15:0] stamp_t;
 
   typedef enum logic [1:0] {
@@ -46,12 +48,34 @@ package tilery_copy_pkg;
     stamp_t stamp;
   } strip_t;
 
+  typedef struct packed {
+    logic [31:0] fill;  // repeated if an element is narrower
+    logic adds;
+    logic is_float;
+  } payload_t;
+
+  // A row of a strip: `lead` bytes of fill, `data` bytes from `addr`, and `tail` bytes of fill.
+  typedef struct packed {
+    global_addr_t addr;
+    row_bytes_t lead;
+    row_bytes_t data;
+    row_bytes_t tail;
+    logic by_element;  // each is a request of its own
+    global_addr_t element_step;
+    logic [1:0] mode;
+    logic starts_strip;
+    logic ends_strip;
+    logic [TransferBits-1:0] number;  // within the strip
+    strip_t strip;
+    payload_t payload;
+  } row_t;
+
   // Part of a row: `lead` bytes of fill, the request's `bytes`, and fill again up to `span`.
   typedef struct packed {
     logic [1:0] mode;
-    logic [29:0] lead;
+    row_bytes_t lead;
     logic [12:0] bytes;
-    logic [29:0] span;
+    row_bytes_t span;
     logic [PortBits-1:0] offset;  // of the request in its first beat
     logic starts_row;
     logic starts_strip;
@@ -59,6 +83,13 @@ package tilery_copy_pkg;
     logic [TransferBits-1:0] row;  // within the strip
     strip_t strip;  // unless it is transposed, a row is its own strip
   } piece_t;
+
+  // A piece as it is offered to its engine.
+  typedef struct packed {
+    piece_t piece;
+    global_addr_t addr;  // of its request
+    payload_t payload;
+  } cut_t;
 
   // What moves in one cycle. Its bytes from `data_begin` up to `data_end` are the request's.
   typedef struct packed {

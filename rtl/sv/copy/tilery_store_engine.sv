@@ -6,6 +6,10 @@ module tilery_store_engine
 (
     input  logic          clk_i,
     input  logic          rst_ni,
+    // The piece that will be offered from the next cycle on.
+    input  logic          cuts_i,
+    input  burst_t        next_burst_i,
+    input  logic          next_adds_i,
     input  logic          valid_i,
     input  piece_t        piece_i,
     input  global_addr_t  addr_i,
@@ -40,27 +44,32 @@ module tilery_store_engine
 
   // Flip-flops, since an add is compared with all of them at once.
   reach_t reaches_q[RequestsInFlight];
-  reach_t reach;
-  logic [RequestsInFlight-1:0] unanswered_q, ends_copy_q;
+  logic [RequestsInFlight-1:0] unanswered_q, ends_copy_q, overlaps_q;
   slot_t tail_q, head_q, sending;
   burst_t burst;
   logic is_empty, must_wait, has_room, can_ask, pushes, done_q;
 
   assign burst = {addr_i, piece_i.bytes};
-  assign reach = '{
-          block: addr_i[40:RequestBits],
-          first: addr_i[RequestBits-1:2],
-          last: (RequestBits - 2)'((addr_i[12:0] + piece_i.bytes - 1'b1) >> 2)
-      };
 
-  // A read could pass an unanswered write.
-  always_comb begin
-    must_wait = 1'b0;
-    if (valid_i && adds_i) begin
-      for (int i = 0; i < RequestsInFlight; i++) begin
-        must_wait |= unanswered_q[i] && reaches_q[i].block == reach.block &&
-            reaches_q[i].first <= reach.last && reach.first <= reaches_q[i].last;
-      end
+  function automatic reach_t reach_of(burst_t request);
+    logic [12:0] last_byte = request.addr[12:0] + request.bytes - 1'b1;
+    return {request.addr[40:2], (RequestBits - 2)'(last_byte >> 2)};
+  endfunction
+
+  function automatic logic overlap(reach_t a, reach_t b);
+    return a.block == b.block && a.first <= b.last && b.first <= a.last;
+  endfunction
+
+  // An add's read could pass an unanswered write. It is compared with them before it is offered.
+  assign must_wait = (overlaps_q & unanswered_q) != '0;
+
+  always_ff @(posedge clk_i) begin
+    if (cuts_i) overlaps_q <= '0;
+    if (cuts_i && next_adds_i) begin
+      reach_t next;
+      next = reach_of(next_burst_i);
+      for (int i = 0; i < RequestsInFlight; i++) overlaps_q[i] <= overlap(reaches_q[i], next);
+      if (pushes) overlaps_q[tail_q] <= overlap(reach_of(burst), next);
     end
   end
 
@@ -81,7 +90,7 @@ module tilery_store_engine
     if (pushes) begin
       unanswered_q[tail_q] <= 1'b1;
       ends_copy_q[tail_q] <= piece_i.strip.ends_copy;
-      reaches_q[tail_q] <= reach;
+      reaches_q[tail_q] <= reach_of(burst);
       tail_q <= slot_after(tail_q);
     end
     if (!rst_ni) begin

@@ -53,19 +53,22 @@ class CopyPipeline {
   void begin_indices(Cycle start) {
     indices_held_ = 0;
     multiplied_ = start + 1;
+    wanted_ = {};
   }
   /// When the next index's slab can begin, if nothing else keeps it past `wanted`. A word of
   /// indices is read as the last of the word before is multiplied, and takes two cycles to follow
-  /// it.
+  /// it. Four indices can be on their way, each until its slab's last row is two cycles from
+  /// leaving.
   Cycle next_index(Cycle wanted) {
     if (indices_held_ == 0) {
       port_.preempt(multiplied_++);
       indices_held_ = indices_per_word_;
     }
     --indices_held_;
-    multiplied_ = std::max(multiplied_ + 1, taken_);
-    taken_ = std::max(multiplied_ + 1, wanted - 1);
-    return taken_ + 1;
+    multiplied_ = std::max(multiplied_ + 1, wanted_[0] - 2);
+    wanted_ = {wanted_[1], wanted_[2], wanted};
+    // It is added and checked, its row is made and cut, and the piece leaves.
+    return std::max(multiplied_ + 5, wanted);
   }
 
  private:
@@ -77,7 +80,7 @@ class CopyPipeline {
   const int64_t indices_per_word_;
   int64_t indices_held_ = 0;
   Cycle multiplied_ = 0;
-  Cycle taken_ = 0;
+  std::array<Cycle, 3> wanted_{};  ///< of the last three indices
 };
 
 }  // namespace tilery::simulator

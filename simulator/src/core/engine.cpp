@@ -10,6 +10,9 @@
 namespace tilery::simulator {
 namespace {
 
+/// The checker's pipeline, which runs while an instruction is queued.
+constexpr Cycle kCheckCycles = 5;
+
 struct SemaphoreFields {
   arch::Sync operator()(const arch::Sync& op) const { return op; }
   arch::Sync operator()(const arch::Mark& /*op*/) const { return {}; }
@@ -38,10 +41,11 @@ Engine::Engine(CoreParts& core, arch::Engine::Code which)
 }
 
 void Engine::push(Cycle now) {
-  vacancy().queued = now;
+  Task& task = vacancy();
+  task.checked = is_control(task) ? now : now + kCheckCycles;
   if (++queued_ > 1) return;
-  due_ = std::min(due_, now + 1);
-  steady_until_ = std::min(steady_until_, now + 1);
+  due_ = std::min(due_, task.checked + 1);
+  steady_until_ = std::min(steady_until_, task.checked + 1);
 }
 
 void Engine::advance(Cycle now) {
@@ -58,7 +62,11 @@ void Engine::advance(Cycle now) {
       continue;
     }
     retire(now);
-    if (!try_start(queue_[head_], now)) break;
+    if (!try_start(queue_[head_], now)) {
+      if (has_counted_) continue;
+      break;
+    }
+    if (is_full()) last_full_ = now;
     head_ = wrap(head_ + 1);
     --queued_;
   }
@@ -69,7 +77,7 @@ void Engine::advance(Cycle now) {
 }
 
 inline Cycle Engine::earliest_start(const Task& task) const {
-  const Cycle ready = std::max(ready_, task.queued + 1);
+  const Cycle ready = std::max(ready_, task.checked + 1);
   const Cycle drained = unsettled_ > 0 ? kNever : last_finish_;
   return ready < drained && std::visit(Drains{}, task.op) ? drained : ready;
 }
@@ -80,7 +88,13 @@ bool Engine::try_start(const Task& task, Cycle now) {
   const bool leaves = sync.scope != arch::Scope::self && core_.is_neighbour(sync.chip);
   const int64_t neighbour = leaves ? std::exchange(sync.chip, 0) : 0;
   validate(core_.chip, sync);
-  if (!try_take(sync.wait, sync.take)) {
+  // To take more than 1 needs the exact counts, which are a cycle behind.
+  const bool must_count = !std::exchange(has_counted_, false) && sync.take > 1 && sync.wait != 0;
+  if (must_count && can_take(sync.wait, sync.take)) {
+    has_counted_ = true;
+    ready_ = now + 1;
+  }
+  if (must_count || !try_take(sync.wait, sync.take)) {
     if (unsettled_ == 0) stall_.cover(std::max(now, last_finish_), kNever);
     return false;
   }

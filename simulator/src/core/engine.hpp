@@ -18,7 +18,7 @@ struct Task {
   std::variant<arch::Sync, arch::Mark, arch::Copy, arch::Matmul, arch::Vector> op;
   std::vector<arch::LaneStep> program;
   int64_t word = 0;
-  Cycle queued = 0;     ///< it can start from the next cycle on
+  Cycle checked = 0;    ///< it can start from the next cycle on
   SharedHistory after;  ///< what the sequencer's `read`s have waited for
 };
 
@@ -30,6 +30,8 @@ arch::Sync semaphore_fields(const Task& task);
 class Engine : public Unit {
  public:
   [[nodiscard]] bool is_full() const { return queued_ == queue_.size(); }
+  /// The place that an instruction leaves is free only from the next cycle on.
+  [[nodiscard]] bool was_full_in(Cycle cycle) const { return last_full_ == cycle; }
   [[nodiscard]] bool is_idle() const { return queued_ == 0 && !working_ && running_.empty(); }
   /// Where to write the next instruction, which `push` then adds to the queue.
   Task& vacancy() { return queue_[wrap(head_ + queued_)]; }
@@ -82,6 +84,8 @@ class Engine : public Unit {
   std::vector<Task> queue_;
   size_t head_ = 0;
   size_t queued_ = 0;
+  Cycle last_full_ = -1;
+  bool has_counted_ = false;  ///< the next instruction has found more than 1 in its semaphores
 
   bool working_ = false;
   Running current_;

@@ -21,7 +21,8 @@ void Fetcher::advance(Cycle now) {
       memory_.read(now, address_ + requested_ * kWordBytes,
                    reinterpret_cast<std::byte*>(request_.data()), words * kWordBytes);
   last_arrival_ = std::max(last_arrival_, back);
-  for (int64_t i = 0; i < words; ++i) ring_[place(requested_++)] = {request_[i], last_arrival_};
+  // A word takes a cycle from the buffer to the decoder's register.
+  for (int64_t i = 0; i < words; ++i) ring_[place(requested_++)] = {request_[i], last_arrival_ + 1};
   in_flight_[slot_] = last_arrival_;
   slot_ = (slot_ + 1) % kRequestsInFlight;
   next_issue_ = now + 1;

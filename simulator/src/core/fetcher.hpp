@@ -34,7 +34,7 @@ class Fetcher {
   void stop_at(int64_t word) { stop_ = word; }
   /// Empties the buffer, and goes on from `word` once the requests in flight are back.
   void restart(int64_t word, Cycle now);
-  /// When all words before `end` will be here; `kNever` if they are yet to be requested.
+  /// When all words before `end` can be decoded; `kNever` if they are yet to be requested.
   Cycle demand(int64_t end) {
     demanded_ = end;
     return end <= requested_ ? ring_[place(end - 1)].arrival : kNever;

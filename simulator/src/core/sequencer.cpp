@@ -141,6 +141,10 @@ bool Sequencer::dispatch(int64_t engine, Cycle now) {
   Engine& target = *engines_[engine];
   held_by_ = target.is_full() ? &target : nullptr;
   if (held_by_ != nullptr) return false;
+  if (target.was_full_in(now)) {
+    due_ = ready_ = now + 1;
+    return false;
+  }
   stall_.close(now);
   Task& task = target.vacancy();
   resolve<Fields>(task.op.emplace<Fields<int64_t>>());
@@ -161,7 +165,7 @@ bool Sequencer::execute(Cycle now) {
     case Opcode::store: return dispatch<arch::CopyFields>(arch::Engine::store, now);
     case Opcode::matmul: return dispatch<arch::MatmulFields>(arch::Engine::matrix, now);
     case Opcode::vector: return dispatch<arch::VectorFields>(arch::Engine::vector, now);
-    case Opcode::scalar: scalar(); break;
+    case Opcode::scalar: scalar(now); break;
     case Opcode::loop: begin_loop(now); break;
     case Opcode::end: end_loop(now); break;
   }
@@ -177,11 +181,14 @@ void Sequencer::set_register(int64_t number, int64_t value) {
   if (number != 0) registers_[number] = value;
 }
 
-void Sequencer::scalar() {
+void Sequencer::scalar(Cycle now) {
   const arch::Scalar op = operands<arch::ScalarFields>();
   validate(op);
   set_register(op.dst, static_cast<int64_t>(arch::scalar_result(op.op, op.a, op.b) +
                                             static_cast<uint64_t>(op.c)));
+  if (op.op != ScalarOp::mul) return;
+  ready_ = now + 1;
+  stall_.cover(now, ready_);
 }
 
 bool Sequencer::read(Cycle now) {
@@ -220,6 +227,8 @@ void Sequencer::begin_loop(Cycle now) {
   const bool fits = end - word_ <= fetcher_.capacity();
   if (op.count <= 0) {
     next_word_ = end;
+    ready_ = now + 1;  // the word that was read ahead is the wrong one
+    fetch_stall_.cover(now, ready_);
     if (!fits) fetcher_.restart(end, now);
     return;
   }

@@ -54,7 +54,7 @@ class Sequencer final : public Unit {
   void resolve(Fields<int64_t>& defaults) const;
   template <template <class> class Fields>
   Fields<int64_t> operands() const;
-  void scalar();
+  void scalar(Cycle now);
   void begin_loop(Cycle now);
   void end_loop(Cycle now);
   [[noreturn]] void fail_loop() const;

@@ -77,10 +77,13 @@ class Unit {
 
   void move_to(int64_t word) { site_ = arch::Site{core_.number, unit_, word}.pack(); }
 
+  bool can_take(int64_t mask, int64_t amount) {
+    lacking_ = core_.semaphores.lacking(static_cast<uint32_t>(mask), amount);
+    return lacking_ == 0;
+  }
   /// Takes `amount` from every semaphore in `mask`, or from none if one lacks it.
   bool try_take(int64_t mask, int64_t amount) {
-    lacking_ = core_.semaphores.lacking(static_cast<uint32_t>(mask), amount);
-    if (lacking_ != 0) return false;
+    if (!can_take(mask, amount)) return false;
     core_.semaphores.take(static_cast<uint32_t>(mask), amount, races_);
     return true;
   }

@@ -27,11 +27,59 @@ TEST(SequencerTiming, StallsForAReadAndForAFullQueue) {
   EXPECT_EQ(rig.run(code)[Counter::sequencer_stall], 28);
 
   // The first sync is 3 words: it is queued at 3 and starts at 4, and its signal comes round 1 + 10
-  // later. The second waits for that in the queue, so the third, decoded at 6, gets in at 15.
+  // later. The second waits for that in the queue, so the third, decoded at 6, gets in at 16,
+  // the cycle after its place is left.
   code.sync({.signal = 1, .scope = Scope::all});
   code.sync({.wait = 1});
   code.sync({});
-  EXPECT_EQ(rig.run(code)[Counter::sequencer_stall], 15 - 6);
+  EXPECT_EQ(rig.run(code)[Counter::sequencer_stall], 16 - 6);
+}
+
+/// The cycles and counts from one mark to another, with the engines idle before.
+arch::Counters from_idle(const Body& body) {
+  const Timed timed = measure([&](ProgramBuilder& code) {
+    code.loop(3000, {}, [] {});
+    code.mark(2);
+    body(code);
+    code.mark(3);
+  });
+  return timed.marks[3] - timed.marks[2];
+}
+
+TEST(SequencerTiming, AProductAndASkippedLoopEachTakeACycleMore) {
+  // `scalar` is 5 words here, `loop` 3 and `mark` 2.
+  const arch::Counters product = from_idle([](ProgramBuilder& code) {
+    code.scalar({.op = arch::ScalarOp::mul, .dst = 5, .a = 2, .b = 3});
+  });
+  EXPECT_EQ(product[Counter::cycles], 5 + 1 + 2);
+  EXPECT_EQ(product[Counter::sequencer_stall], 1);
+
+  const arch::Counters skip =
+      from_idle([](ProgramBuilder& code) { code.loop(0, {}, [&] { code.set(5, 1); }); });
+  EXPECT_EQ(skip[Counter::cycles], 3 + 1 + 2);
+  EXPECT_EQ(skip[Counter::fetch_stall], 1);
+}
+
+TEST(SequencerTiming, CheckingDelaysAnInstructionButNotTheNext) {
+  for (const int64_t loads : {1, 4}) {
+    const arch::Counters span = from_idle([&](ProgramBuilder& code) {
+      for (int i = 0; i < loads; ++i) code.load({.size = {0}});
+    });
+    // Each is 2 words. The last is checked for 5 cycles, and takes 1 of the engine.
+    EXPECT_EQ(span[Counter::cycles], 2 * loads + 5 + 1);
+  }
+}
+
+TEST(SyncTiming, TakingMoreThanOneTakesACycleMore) {
+  const auto elapsed = [](int amount) {
+    return measure([&](ProgramBuilder& code) {
+             code.sync({.signal = 1, .engine = Engine::store, .give = amount});
+             code.sync({.wait = 1, .engine = Engine::matrix, .take = amount});
+           })
+        .elapsed();
+  };
+  EXPECT_EQ(elapsed(1), 1 + 1);
+  EXPECT_EQ(elapsed(2), 1 + 1 + 1);
 }
 
 TEST(SyncTiming, ASignalCrossesTheNetworkOnce) {

@@ -12,8 +12,8 @@ constexpr int64_t kRoundTrip = 38;
 constexpr int64_t kLoad = kRoundTrip + 2;
 // A store's piece also takes a cycle to reach the transfer port, and the last answer one to count.
 constexpr int64_t kStore = kRoundTrip + 4;
-// An index is read, arrives, is multiplied and is checked.
-constexpr int64_t kIndex = 4;
+// An index is read, arrives, is multiplied, added and checked, and its row is made and cut.
+constexpr int64_t kIndex = 7;
 
 TEST(CopyTiming, OneRequestTakesARoundTripAndAStreamThePortsRate) {
   for (const int64_t requests : {1, 256}) {

@@ -217,7 +217,8 @@ TEST(LaunchTiming, IsTheCommandTheLatencyAFetchAndTheHalt) {
   Rig rig("edge", plain_dram());
   ProgramBuilder code;
   const Outcome outcome = rig.run(code);
-  constexpr int64_t kFetch = 10 + 20 + 10 + 1 + 10 + 1;  // one burst from a closed row
+  // One burst from a closed row, and a cycle from the buffer to the decoder.
+  constexpr int64_t kFetch = 10 + 20 + 10 + 1 + 10 + 1 + 1;
   EXPECT_EQ(outcome.cycles(), kCommand + 1000 + kFetch + 1);
   EXPECT_EQ(outcome[Counter::fetch_stall], kFetch);
 }

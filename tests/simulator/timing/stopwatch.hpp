@@ -31,8 +31,9 @@ inline Code between_marks(const Body& body) {
 }
 
 struct Timed : Outcome {
-  /// From the body's first start to its last finish: the first mark and two syncs are taken off.
-  [[nodiscard]] int64_t elapsed() const { return marked() - 3; }
+  /// From the body's first start to its last finish: the first mark and two syncs are taken off,
+  /// the second of which spends a cycle counting.
+  [[nodiscard]] int64_t elapsed() const { return marked() - 4; }
 };
 
 /// Times `body` on `edge`, whose cycle is a nanosecond, on each of the first `cores`.
