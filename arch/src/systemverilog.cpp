@@ -158,14 +158,17 @@ std::string decoding() {
     ranges += fmt::format("{}: return {};\n", labels, test);
   }
   std::string cycles;
+  std::string operands;
   for (const LaneOpInfo& op : lane_ops()) {
     cycles += fmt::format("      LaneOp{}: return 8'd{};\n", camel_case(op.name), op.cycles);
+    operands += fmt::format("      LaneOp{}: return 2'd{};\n", camel_case(op.name), op.operands);
   }
   return function("logic is_opcode(logic [7:0] opcode)", "opcode", known) +
          function("logic [7:0] slot_count(logic [7:0] opcode)", "opcode", counts) +
          function("logic slot_holds(logic [7:0] opcode, logic [7:0] slot, logic [63:0] value)",
                   "{opcode, slot}", ranges) +
-         function("logic [7:0] lane_op_cycles(logic [7:0] op)", "op", cycles);
+         function("logic [7:0] lane_op_cycles(logic [7:0] op)", "op", cycles) +
+ function("logic [1:0] lane_op_operands(logic [7:0] op)", "op", operands);
 }
 
 std::string limits() {

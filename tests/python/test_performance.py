@@ -22,7 +22,7 @@ RECORDED = {
     "matmuls-server, first 20": [0.477, 0.894],
     "prefill, 2 layers": [5.76],
     "decode, 2 layers": [1.210],
-    "small-kernels, 6": [0.036],
+    "small-kernels, 6": [0.028],
 }
 LONG = {"matmuls-edge", "matmuls-server", "prefill", "decode", "small-kernels"}
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "conformance/support/random_instructions.hpp"
 #include "rtl/trial.hpp"
 
 namespace tilery::testing {
@@ -52,6 +53,46 @@ TEST(Cycles, AgreeWhenCoresContendForDram) {
   RecordProperty("differences", all);
   EXPECT_LE(std::reduce(each.begin(), each.end()) / std::ssize(each), 0.03) << all;
   EXPECT_LE(std::ranges::max(each), 0.10) << all;
+}
+
+TEST(Cycles, AgreeOnVectorInstructions) {
+  constexpr int64_t kBytes = 8192;
+  constexpr int kCount = 400;
+  const Chip chip = Chip::load("tiny");
+  Samples samples(1);
+  std::vector<Code> programs;
+  for (int i = 0; i < kCount; ++i) {
+    std::vector<Region> inputs(samples.between(0, 3));
+    for (Region& input : inputs) {
+      input = {samples.one_in(4) ? arch::kAccumulatorBase : 0, kBytes};
+      if (samples.one_in(8)) input.type = arch::Type::index;
+    }
+    const Region out{kBytes, kBytes, samples.between(0, arch::Type::uint8)};
+    const arch::Vector op = random_vector(samples, chip.spec(), inputs, out);
+    programs.push_back(program([&](ProgramBuilder& code) {
+      code.vector(constants(op), random_lane_program(samples, op));
+    }));
+  }
+  const auto busy = [&](Model model) {
+    Rig rig(power_on(model, chip, 1));
+    std::vector<double> cycles;
+    cycles.reserve(kCount);
+    for (const Code& code : programs) {
+      cycles.push_back(static_cast<double>(rig.run({code})[Counter::vector_busy]));
+    }
+    return cycles;
+  };
+  const std::vector<double> sim = busy(Model::sim);
+  const std::vector<double> rtl = busy(Model::rtl);
+  double total = 0;
+  for (int i = 0; i < kCount; ++i) {
+    const double gap = std::abs(sim[i] / rtl[i] - 1);
+    EXPECT_LE(gap, 0.10) << sim[i] << " against " << rtl[i] << " for\n"
+                         << arch::disassemble(programs[i]);
+    total += gap;
+  }
+  RecordProperty("mean", std::to_string(total / kCount));
+  EXPECT_LE(total / kCount, 0.01);
 }
 
 TEST(Cycles, AgreeOnLoopsLongerThanTheBuffer) {

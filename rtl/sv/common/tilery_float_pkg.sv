@@ -67,11 +67,6 @@ package tilery_float_pkg;
     };
   endfunction
 
-  function automatic logic [31:0] fp_fma(logic [31:0] a, logic [31:0] b, logic [31:0] c);
-    /*verilator no_inline_task*/
-    return fp_accumulate(fp_product(a, b, 48'({1'b1, a[22:0]}) * 48'({1'b1, b[22:0]})), c, 1'b0);
-  endfunction
-
   function automatic logic [31:0] fp_add(logic [31:0] a, logic [31:0] b);
     /*verilator no_inline_task*/
     logic [2:0] flags = {a[30:0] > FpInfinity, a[30:23] == '1, a[30:23] == '0};

@@ -11,11 +11,11 @@ package tilery_lane_convert_pkg;
     return magnitude > FpInfinity;
   endfunction
 
-  function automatic logic [31:0] fp_to_int(logic [31:0] a);
+  // Of the int32 that `a` converts to.
+  function automatic logic [31:0] fp_to_magnitude(logic [31:0] a);
     logic [31:0] magnitude = {1'b1, a[22:0], 8'b0} >> 5'(8'd158 - a[30:23]);
     if (fp_is_nan(a[30:0]) || a[30:0] < FpOne[30:0]) return '0;
-    if (a[30:23] >= 8'd158) return {a[31], {31{~a[31]}}};
-    return a[31] ? -magnitude : magnitude;
+    return a[30:23] >= 8'd158 ? {a[31], {31{~a[31]}}} : magnitude;
   endfunction
 
   // To a whole number: the nearest, or else the one below.
@@ -40,16 +40,19 @@ package tilery_lane_convert_pkg;
   endfunction
 
   function automatic logic [15:0] fp_to_fp16(logic [31:0] a);
-    logic is_subnormal = a[30:23] < 8'd113;
-    logic [3:0] shift = is_subnormal ? 4'(8'd113 - a[30:23]) : '0;
-    logic [4:0] binade = is_subnormal ? '0 : 5'(a[30:23] - 8'd113);
-    logic [34:0] bits = {1'b1, a[22:0], 11'b0} >> shift;
-    logic rounds_up = bits[23] & (|{bits[24], bits[22:0]});
+    // 113 less the exponent field, from its low bits alone.
+    logic [3:0] shift = 4'd1 - a[26:23];
+    logic [10:0] kept = {1'b1, a[22:13]} >> shift;
+    logic [23:0] half = 24'h00_1000 << shift;
+    logic [23:0] beside_half = ~(24'hff_f000 << shift) | 24'h00_2000 << shift;
+    logic small_rises = ({1'b1, a[22:0]} & half) != '0 && ({1'b1, a[22:0]} & beside_half) != '0;
+    logic [14:0] normal = {5'(a[30:23] - 8'd112), a[22:13]};
+    logic normal_rises = a[12] && (a[13] || a[11:0] != '0);
     if (fp_is_nan(a[30:0])) return 16'h7e00;
     if (a[30:23] > 8'd142) return {a[31], 15'h7c00};
     if (a[30:23] < 8'd102) return {a[31], 15'b0};
-    // The leading bit adds 1 to the exponent field, or 2 if rounding carries.
-    return {a[31], {binade, 10'b0} + 15'(bits[34:24]) + 15'(rounds_up)};
+    if (a[30:23] < 8'd113) return {a[31], 4'b0, small_rises ? kept + 11'd1 : kept};
+    return {a[31], normal_rises ? normal + 15'd1 : normal};
   endfunction
 
   // A lane's value, from an element in the low bits of `element`.
@@ -65,13 +68,13 @@ package tilery_lane_convert_pkg;
     endcase
   endfunction
 
-  // A lane's value as an element of two bytes.
-  function automatic logic [15:0] narrow(logic [3:0] element_type, logic [31:0] value);
+  // A lane's value as an element, in the low bits.
+  function automatic logic [31:0] narrow(logic [3:0] element_type, logic [31:0] value);
     /*verilator no_inline_task*/
     case (element_type)
-      TypeBf16: return fp_to_bf16(value);
-      TypeFp16: return fp_to_fp16(value);
-      default:  return value[15:0];
+      TypeBf16: return {value[31:16], fp_to_bf16(value)};
+      TypeFp16: return {value[31:16], fp_to_fp16(value)};
+      default:  return value;
     endcase
   endfunction
 

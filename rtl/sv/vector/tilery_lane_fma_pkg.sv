@@ -28,10 +28,10 @@ package tilery_lane_fma_pkg;
 
   typedef struct packed {
     logic product_sign;
-    logic addend_sign;
+    logic subtracts;
     logic [8:0] binade;
     logic [1:0][63:0] product;  // in carry-save form
-    window_t addend;
+    window_t addend;  // inverted, if it subtracts
   } fma_terms_t;
 
   typedef struct packed {
@@ -49,6 +49,7 @@ package tilery_lane_fma_pkg;
   } fma_unrounded_t;
 
   function automatic factor_t real_factor(logic [31:0] a);
+    /*verilator no_inline_task*/
     return {a[31], fp_binade(a[30:23]), 32'(fp_significand(a[30:0]))};
   endfunction
 
@@ -88,6 +89,7 @@ package tilery_lane_fma_pkg;
   endfunction
 
   function automatic fma_terms_t fma_multiply(fma_operands_t x);
+    logic subtracts = x.p.sign ^ x.q.sign ^ x.r[31];
     logic [7:0] addend_binade = fp_binade(x.r[30:23]);
     logic [9:0] binades = 10'(x.p.binade) + 10'(x.q.binade) - 10'd100;
     logic [9:0] gap = 10'(x.p.binade) + 10'(x.q.binade) - 10'd100 - 10'(addend_binade);
@@ -99,25 +101,34 @@ package tilery_lane_fma_pkg;
         : addend >> gap[6:0] | window_t'((addend & lost) != '0);
     return {
       x.p.sign ^ x.q.sign,
-      x.r[31],
+      subtracts,
       9'(stays ? 10'(addend_binade) : binades),
       carry_save_product(x.p.significand, x.q.significand),
-      stays ? addend : aligned
+      (stays ? addend : aligned) ^ {77{subtracts}}
     };
   endfunction
 
   function automatic fma_sum_t fma_add(fma_terms_t terms);
-    logic subtracts = terms.product_sign ^ terms.addend_sign;
     logic [77:0] x = 78'(terms.product[0]) << ProductLow;
     logic [77:0] y = 78'(terms.product[1]) << ProductLow;
-    logic [77:0] z = 78'(terms.addend) ^ {78{subtracts}};
+    logic [77:0] z = {terms.subtracts, terms.addend};
     logic [77:0] carries = (x & y | (x | y) & z) << 1;
-    // A difference comes out 1 short, so that inverting it negates the true one.
-    logic [77:0] sum = (x ^ y ^ z) + carries;
-    window_t whole = window_t'(x ^ y ^ z) + (window_t'(carries) | window_t'(subtracts));
+    logic [77:0] odd = x ^ y ^ z ^ carries;
+    logic [77:0] makes = (x ^ y ^ z) & carries;
+    logic [77:0] passes = (x ^ y ^ z) | carries;
+    logic [77:0] sum;
+    window_t whole;
+    // A Kogge-Stone tree. A difference comes out 1 short, so inverting it negates the true one.
+    passes[0] &= terms.subtracts;
+    for (int i = 0; i < 7; i++) begin
+      makes |= passes & (makes << (1 << i));
+      passes &= ~(~passes << (1 << i));
+    end
+    sum = odd ^ makes << 1;
+    whole = odd[76:0] ^ {makes[75:0] | passes[75:0], terms.subtracts};
     return {
-      sum[77] ? terms.addend_sign : terms.product_sign,
-      terms.product_sign & terms.addend_sign,
+      terms.product_sign ^ sum[77],
+      terms.product_sign && !terms.subtracts,
       terms.binade,
       sum[77] ? ~sum[76:0] : whole
     };

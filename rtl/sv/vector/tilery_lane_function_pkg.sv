@@ -12,7 +12,7 @@ package tilery_lane_function_pkg;
   localparam logic [7:0] Exp2SmallField = 8'(150 - Exp2IndexBits - Exp2RestBits);
 
   // An argument's magnitude. For exp2 it is in fixed point; for the others, it has an exponent
-  // without a bias and a fraction that is normalised.
+  // without a bias, and a significand with at most three leading zeros.
   typedef struct packed {
     logic [14:0] upper;
     logic [Exp2RestBits-1:0] lower;
@@ -34,14 +34,16 @@ package tilery_lane_function_pkg;
   function automatic argument_t split_argument(logic [7:0] op, logic [31:0] a);
     /*verilator no_inline_task*/
     logic [30:0] limit = a[31] ? Exp2Least[30:0] : Exp2Greatest[30:0];
-    logic [4:0] zeros;
+    argument_t split = '0;
     if (op == LaneOpExp2) begin
       if (a[30:23] < Exp2SmallField) return '0;
       return a[30:0] > limit ? to_fixed(limit) : to_fixed(a[30:0]);
     end
-    if (a[30:23] != '0) return {15'(a[30:23]) - 15'd127, 24'(a[22:0])};
-    zeros = fp_leading_zeros({a[22:0], 9'b0});
-    return {-15'd127 - 15'(zeros), 1'b0, {a[21:0], 1'b0} << zeros};
+    if (a[30:23] != '0) return {15'(a[30:23]) - 15'd127, 1'b1, a[22:0]};
+    for (int zeros = 20; zeros >= 0; zeros -= 4) begin
+      if (4'(a[22:0] >> (20 - zeros)) != '0) split = {15'(-126 - zeros), 24'(a[22:0]) << zeros};
+    end
+    return split;
   endfunction
 
   // Whether the argument is special, and then the result.
@@ -85,15 +87,17 @@ package tilery_lane_function_pkg;
   function automatic function_phase_t function_phase(logic [7:0] op, logic [2:0] phase,
                                                      logic [31:0] a, argument_t x, logic [31:0] e,
                                                      logic [31:0] v);
-    logic signed [8:0] exponent = x.upper[8:0];
+    logic [1:0] zeros = x.lower[23] ? 2'd0 : x.lower[22] ? 2'd1 : x.lower[21] ? 2'd2 : 2'd3;
+    logic [22:0] fraction = x.lower[22:0] << zeros;
+    logic signed [8:0] exponent = x.upper[8:0] - 9'(zeros);
     logic is_odd = op == LaneOpRsqrt && exponent[0];
-    logic [31:0] minus_m = {1'b1, is_odd ? 8'd128 : 8'd127, x.lower[22:0]};
-    logic [8:0] entry = nearest_entry(24'(x.lower[22:0]), RecipIndexBits);
-    logic [8:0] root_entry = nearest_entry({exponent[0], x.lower[22:0]}, RsqrtIndexBits);
+    logic [31:0] minus_m = {1'b1, is_odd ? 8'd128 : 8'd127, fraction};
+    logic [8:0] entry = nearest_entry(24'(fraction), RecipIndexBits);
+    logic [8:0] root_entry = nearest_entry({exponent[0], fraction}, RsqrtIndexBits);
     logic [31:0] y = RecipTable[entry];
     // A reciprocal that may be subnormal is rounded once, from a seed that is scaled already.
     logic is_huge = a[30:23] > 8'd252;
-    logic [30:0] scaled_y = 31'({1'b1, y[22:0]}) >> !y[23] >> exponent[0];
+    logic [30:0] scaled_y = 31'({1'b1, y[22:0]}) >> !y[23] >> !a[23];
     logic [31:0] seed = {a[31], is_huge ? scaled_y : y[30:0]};
     logic [31:0] root = RsqrtTable[root_entry];
     logic [8:0] whole = entry >= 9'(Log2Split) ? exponent + 9'd1 : exponent;

@@ -26,6 +26,18 @@ package tilery_lane_logic_pkg;
     return {overflows && op inside {LaneOpIaddChecked, LaneOpIsubChecked}, sum};
   endfunction
 
+  // A step of any reduction but `fadd`.
+  function automatic logic [32:0] combine(logic [2:0] reduction, logic [31:0] a, logic [31:0] b);
+    /*verilator no_inline_task*/
+    case (reduction)
+      ReductionFmax, ReductionFmin:
+      return 33'(compare_floats(reduction == ReductionFmax ? LaneOpFmax : LaneOpFmin, a, b));
+      ReductionImax, ReductionImin:
+      return {1'b0, (signed'(a) < signed'(b)) == (reduction == ReductionImin) ? a : b};
+      default: return add_integers(reduction == ReductionIadd ? LaneOpIadd : LaneOpIaddChecked, a, b);
+    endcase
+  endfunction
+
   function automatic logic [32:0] logic_op(logic [7:0] op, logic [31:0] a, logic [31:0] b,
                                            logic [31:0] c);
     /*verilator no_inline_task*/
@@ -35,10 +47,6 @@ package tilery_lane_logic_pkg;
       LaneOpIadd, LaneOpIsub, LaneOpIaddChecked, LaneOpIsubChecked: return add_integers(op, a, b);
       LaneOpFmin, LaneOpFmax, LaneOpFeq, LaneOpFlt, LaneOpFle: value = compare_floats(op, a, b);
       LaneOpSelect: value = a != '0 ? b : c;
-      LaneOpFloor, LaneOpRound: value = fp_to_whole(a, op == LaneOpRound);
-      LaneOpToInt: value = fp_to_int(a);
-      LaneOpRoundBf16: value = {fp_to_bf16(a), 16'b0};
-      LaneOpRoundFp16: value = 32'(fp_to_fp16(a));  // the next stage widens it
       LaneOpImin: value = is_less ? a : b;
       LaneOpImax: value = is_less ? b : a;
       LaneOpIeq: value = 32'(a == b);
@@ -53,6 +61,19 @@ package tilery_lane_logic_pkg;
       default: value = a;
     endcase
     return {1'b0, value};
+  endfunction
+
+  // These take a stage of their own, on what `logic_op` passed through.
+  function automatic logic [31:0] convert_op(logic [7:0] op, logic [31:0] a);
+    logic [31:0] value;
+    case (op)
+      LaneOpFloor, LaneOpRound: value = fp_to_whole(a, op == LaneOpRound);
+      LaneOpToInt: value = fp_to_magnitude(a);  // a later stage gives it its sign
+      LaneOpRoundBf16: value = {fp_to_bf16(a), 16'b0};
+      LaneOpRoundFp16: value = 32'(fp_to_fp16(a));  // the next stage widens it
+      default: value = a;
+    endcase
+    return value;
   endfunction
 
 endpackage

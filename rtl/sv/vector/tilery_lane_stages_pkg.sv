@@ -2,9 +2,9 @@
 //
 //   stage      multiply-add unit               divider       the rest
 //   prepare    chooses operands, reads tables  magnitudes    `logic_op`
-//   multiply   multiplies, aligns the addend   a bit         widens an fp16
-//   add        adds                            another bit
-//   normalise  shifts, or signs an integer     sign
+//   multiply   multiplies, aligns the addend   a bit         `convert_op`
+//   add        adds                            another bit   widens an fp16
+//   normalise  shifts, or signs an integer     sign          signs an int32
 //   finish     rounds
 //
 // A function is shared among the lanes, by Verilator, only if it returns at most 64 bits, hence `out`.
@@ -32,7 +32,7 @@ package tilery_lane_stages_pkg;
   typedef struct packed {
     phase_t phase;
     logic rounds;  // the multiply-add unit has the result, and not `state.value`
-    logic negates;  // an integer product, quotient or remainder
+    logic negates;  // an integer product, quotient, remainder or conversion
     logic overflows;
     logic divides_by_zero;
     logic [8:0] power;
@@ -114,6 +114,7 @@ package tilery_lane_stages_pkg;
       end
       default: begin
         work.rounds = 1'b0;
+        work.negates = a[31];
         {work.overflows, work.state.value} = logic_op(phase.op, a, b, c);
       end
     endcase
@@ -127,8 +128,8 @@ package tilery_lane_stages_pkg;
     fma_terms_t terms = '0;
     if (work.rounds || multiplies_integers(work.phase.op)) terms = fma_multiply(in.operands);
     if (work.rounds) {work.rounds, work.state.value} = {!special[32], special[31:0]};
-    if (divides(work.phase.op)) work.state = divide_bit(in.work.state, in.operands.q.significand);
-    if (work.phase.op == LaneOpRoundFp16) work.state.value = fp_from_fp16(in.work.state.value[15:0]);
+    else if (divides(work.phase.op)) work.state = divide_bit(work.state, in.operands.q.significand);
+    else work.state.value = convert_op(work.phase.op, work.state.value);
     out = {work, in.operands.q.significand, terms};
   endfunction
 
@@ -136,6 +137,7 @@ package tilery_lane_stages_pkg;
     /*verilator no_inline_task*/
     work_t work = in.work;
     if (divides(work.phase.op)) work.state = divide_bit(work.state, in.divisor);
+    if (work.phase.op == LaneOpRoundFp16) work.state.value = fp_from_fp16(in.work.state.value[15:0]);
     out = {work, fma_add(in.terms)};
   endfunction
 
@@ -144,13 +146,13 @@ package tilery_lane_stages_pkg;
     work_t work = in.work;
     logic [7:0] op = work.phase.op;
     logic [63:0] product = in.sum.magnitude[ProductLow+:64];
-    logic [31:0] size = !divides(op) ? product[31:0]
-        : op == LaneOpIdiv ? work.state.value : work.state.kept;
+    logic [31:0] size = multiplies_integers(op) ? product[31:0]
+        : op == LaneOpIrem ? work.state.kept : work.state.value;
     fma_unrounded_t unrounded = '0;
     if (work.rounds) unrounded = fma_normalise(in.sum, work.power);
     if (op == LaneOpMulHigh) begin
       work.state.value = product[63:32];
-    end else if (multiplies_integers(op) || (divides(op) && work.phase.is_last)) begin
+    end else if (multiplies_integers(op) || op == LaneOpToInt || (divides(op) && work.phase.is_last)) begin
       work.state.value = work.divides_by_zero ? '0 : negated_if(work.negates, size);
     end
     if (op == LaneOpImulChecked) begin

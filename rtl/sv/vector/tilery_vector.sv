@@ -1,8 +1,8 @@
-// The vector engine. A beat passes through three stages: the readers, the stepper and the writer.
-// A stage holds one beat, and hands it on in its own last cycle if the next stage is free by then.
+// The vector engine, in three parts with queues between them: the readers fetch each beat's operands,
+// the stepper runs the program on them, and the reducer and the writer deal with the values.
 //
-// The stages only decide. The data follows one cycle behind them all, which is the time that memory
-// takes to answer, and so it never has to stall.
+// These only decide, each at most once a cycle. The data follows them at fixed distances, and so it
+// never has to stall. `vector_cycles` in arch/latency.hpp gives the cycles.
 module tilery_vector
   import tilery_isa_pkg::*;
   import tilery_chip_pkg::*;
@@ -30,29 +30,60 @@ module tilery_vector
 );
 
   localparam int LaneBytes = 4 * Lanes;
+  localparam int ScratchpadBytes = lesser(ScratchpadWidth, LaneBytes);
+
+  // A beat that the readers are done with, as it follows its last run.
+  typedef struct packed {
+    logic valid;
+    logic closes;
+    logic is_final;
+    shape_t shape;
+  } fetched_t;
 
   plan_t plan;
-  operand_t operands[Operands];
-  beat_t read_beat, lane_beat;
-  offset_t [Operands-1:0] offsets;
-  operand_set_t used, wanted, arrives[2];
-  logic [Lanes-1:0] arriving_lanes[2];
-  words_t arriving[2], sources[3], values, result;
+  loops_t loops;
+  course_t courses[Operands];
+  layout_t layouts[Operands];
+  beat_t read_beat, read_beat_q, result_beat;
+  offset_t [Operands-1:0] addrs;
+  operand_set_t used;
+  fetched_t [ReadLatency-1:0] fetched_q;
+  logic [$clog2(InputBeats):0] held_q;  // beats whose inputs have a slot in the lanes
+  input_slot_t arrival_slot_q;
+  out_slot_t out_slot_q;
+  arrival_t arrivals[2];
+  words_t elements[2], result;
   lane_command_t command;
-  logic has_beat, advances, stepper_free, writer_free, gives, loads, commands, finishes;
+  reducer_command_t reducer_command;
+  shape_t shape, reducer_shape;
+  flight_t landing;
+  logic has_beat, reads, advances, frees, credit, commands, writer_free, gives, finishes;
   logic [1:0] has_read;
-  logic [31:0] scratchpad_bytes, accumulator_bytes, written_bytes, operations;
-  logic running_q, overflows, overflowed_q, divides_by_zero, divided_by_zero_q;
+  bytes_t scratchpad_bytes, accumulator_bytes, written_bytes;
+  count_t step_operations, reducer_operations;
+  logic running_q, plans_q, overflows, overflowed_q, divides_by_zero, divided_by_zero_q, unused;
 
-  // `accumulate` reads the output with the last beat of each result.
   assign used = plan.from_scratchpad | plan.from_accumulators;
-  assign wanted = has_beat ? {read_beat.closes, {VectorInputs{1'b1}}} : '0;
-  assign advances = has_beat && &has_read && stepper_free;
+  assign reads = has_beat && held_q != $bits(held_q)'(InputBeats);
+  assign advances = reads && &has_read;
+  assign unused = ^{used[Out], fetched_q[ReadLatency-1], scratchpad_data_i, accumulator_data_i};
 
   always_ff @(posedge clk_i) begin
     running_q <= rst_ni && (start_i || (running_q && !finishes));
+    plans_q <= rst_ni && start_i;
     overflowed_q <= !start_i && (overflowed_q || overflows);
     divided_by_zero_q <= !start_i && (divided_by_zero_q || divides_by_zero);
+    read_beat_q <= read_beat;
+    fetched_q <= {
+      fetched_q[ReadLatency-2:0], advances, read_beat.closes, read_beat.is_final, read_beat.shape
+    };
+    if (advances != frees) held_q <= frees ? held_q - 1'b1 : held_q + 1'b1;
+    if (fetched_q[ReadLatency-1].valid) begin
+      arrival_slot_q <= arrival_slot_q + 1'b1;
+      out_slot_q <= out_slot_q + out_slot_t'(fetched_q[ReadLatency-1].closes);
+    end
+    if (start_i) {arrival_slot_q, out_slot_q} <= '0;
+    if (!rst_ni) {fetched_q, held_q} <= '0;
   end
 
   always_comb begin
@@ -65,36 +96,33 @@ module tilery_vector
   assign done_o = finishes && !overflowed_q && !divided_by_zero_q;
   assign activity_o = '{
           busy: start_i || running_q,
-          operations: operations,
-          scratchpad_bytes: scratchpad_bytes + written_bytes,
-          accumulator_bytes: accumulator_bytes
+          operations: 32'(step_operations) + 32'(reducer_operations),
+          scratchpad_bytes: 32'(scratchpad_bytes) + 32'(written_bytes),
+          accumulator_bytes: 32'(accumulator_bytes)
       };
-
-  if (AccumulatorWidth > LaneBytes) begin : g_wide_accumulators
-    logic unused_data;
-    assign unused_data = ^accumulator_data_i[8*AccumulatorWidth-1:8*LaneBytes];
-  end
 
   tilery_vector_plan u_plan (
       .clk_i,
       .start_i,
       .task_i,
       .plan_o(plan),
-      .operands_o(operands)
+      .loops_o(loops),
+      .courses_o(courses),
+      .layouts_o(layouts)
   );
 
   tilery_vector_nest u_nest (
       .clk_i,
       .rst_ni,
       .start_i,
-      .size_i(plan.size),
-      .in_depth_i(plan.in_depth),
       .across_i(plan.across),
+      .in_pairs_i(plan.in_pairs),
       .width_bits_i(plan.width_bits),
-      .operands_i(operands),
+      .loops_i(loops),
+      .courses_i(courses),
       .valid_o(has_beat),
       .beat_o(read_beat),
-      .offsets_o(offsets),
+      .addrs_o(addrs),
       .next_i(advances)
   );
 
@@ -103,20 +131,21 @@ module tilery_vector
   ) u_scratchpad_reader (
       .clk_i,
       .rst_ni,
-      .types_i(plan.types),
-      .operands_i(operands),
+      .plans_i(plans_q),
+      .layouts_i(layouts),
       .width_bits_i(plan.width_bits),
-      .wanted_i(wanted & plan.from_scratchpad),
+      .valid_i(reads),
+      .used_i(plan.from_scratchpad),
+      .closes_i(read_beat.closes),
       .shape_i(read_beat.shape),
-      .offsets_i(offsets),
+      .addrs_i(addrs),
       .done_o(has_read[0]),
       .next_i(advances),
       .bytes_o(scratchpad_bytes),
       .read_o(scratchpad_read_o),
-      .data_i(scratchpad_data_i),
-      .arrives_o(arrives[0]),
-      .lanes_o(arriving_lanes[0]),
-      .values_o(arriving[0])
+      .data_i(scratchpad_data_i[8*ScratchpadBytes-1:0]),
+      .arrival_o(arrivals[0]),
+      .elements_o(elements[0])
   );
 
   tilery_vector_reader #(
@@ -126,69 +155,77 @@ module tilery_vector
   ) u_accumulator_reader (
       .clk_i,
       .rst_ni,
-      .types_i(plan.types),
-      .operands_i(operands),
+      .plans_i(plans_q),
+      .layouts_i(layouts),
       .width_bits_i(plan.width_bits),
-      .wanted_i(wanted & plan.from_accumulators),
+      .valid_i(reads),
+      .used_i(plan.from_accumulators),
+      .closes_i(read_beat.closes),
       .shape_i(read_beat.shape),
-      .offsets_i(offsets),
+      .addrs_i(addrs),
       .done_o(has_read[1]),
       .next_i(advances),
       .bytes_o(accumulator_bytes),
       .read_o(accumulator_read_o),
       .data_i(accumulator_data_i[8*LaneBytes-1:0]),
-      .arrives_o(arrives[1]),
-      .lanes_o(arriving_lanes[1]),
-      .values_o(arriving[1])
+      .arrival_o(arrivals[1]),
+      .elements_o(elements[1])
   );
 
   tilery_vector_stepper u_stepper (
       .clk_i,
       .rst_ni,
+      .start_i,
+      .plans_i(plans_q),
       .steps_i(plan.steps),
       .inputs_i(used[VectorInputs-1:0]),
-      .reduction_i(plan.reduction),
-      .across_i(plan.across),
-      .accumulates_i(plan.accumulates),
-      .width_bits_i(plan.width_bits),
       .step_number_o,
       .step_i,
-      .free_o(stepper_free),
-      .take_i(advances),
-      .beat_i(read_beat),
-      .writer_free_i(writer_free),
-      .gives_o(gives),
-      .beat_o(lane_beat),
-      .operations_o(operations),
-      .loads_o(loads),
+      .take_i(fetched_q[ReadLatency-2].valid),
+      .shape_i(fetched_q[ReadLatency-2].shape),
+      .is_final_i(fetched_q[ReadLatency-2].is_final),
+      .frees_o(frees),
+      .credit_i(credit),
       .commands_o(commands),
-      .command_o(command)
+      .command_o(command),
+      .shape_o(shape),
+      .landing_o(landing),
+      .operations_o(step_operations)
   );
 
-  tilery_vector_registers u_registers (
+  tilery_vector_reducer u_reducer (
       .clk_i,
-      .arrives_i(arrives),
-      .lanes_i(arriving_lanes),
-      .values_i(arriving),
-      .load_i(loads ? used : '0),
-      .read_i(commands),
-      .sources_i(command.sources),
-      .immediate_i(command.immediate),
-      .data_o(sources),
-      .write_i(commands && command.is_last_phase && !command.combines),
-      .dst_i(command.dst),
-      .data_i(values)
+      .rst_ni,
+      .start_i,
+      .plan_i(plan),
+      .expects_i(fetched_q[0].valid),
+      .beat_i(read_beat_q),
+      .lands_i(landing.is_value),
+      .credit_o(credit),
+      .command_o(reducer_command),
+      .shape_o(reducer_shape),
+      .operations_o(reducer_operations),
+      .writer_free_i(writer_free),
+      .gives_o(gives),
+      .beat_o(result_beat)
   );
 
   tilery_vector_lanes u_lanes (
       .clk_i,
+      .rst_ni,
       .width_bits_i(plan.width_bits),
-      .opens_i(loads && lane_beat.opens),
-      .identity_i(reduction_identity(plan.reduction)),
-      .valid_i(commands),
+      .reduction_i(plan.reduction),
+      .out_type_i(layouts[Out].element_type),
+      .arrivals_i(arrivals),
+      .arrival_slot_i(arrival_slot_q),
+      .out_slot_i(out_slot_q),
+      .elements_i(elements),
+      .commands_i(commands),
       .command_i(command),
-      .sources_i(sources),
-      .values_o(values),
+      .shape_i(shape),
+      .landing_i(landing),
+      .reducer_command_i(reducer_command),
+      .reducer_shape_i(reducer_shape),
       .result_o(result),
       .overflows_o(overflows),
       .divides_by_zero_o(divides_by_zero)
@@ -197,16 +234,29 @@ module tilery_vector
   tilery_vector_writer u_writer (
       .clk_i,
       .rst_ni,
-      .type_i(plan.types[Out]),
-      .out_i(operands[Out]),
+      .plans_i(plans_q),
+      .layout_i(layouts[Out]),
       .width_bits_i(plan.width_bits),
+      .reduces_i(plan.reduces),
+      .in_pairs_i(plan.in_pairs),
       .free_o(writer_free),
       .take_i(gives),
-      .beat_i(lane_beat),
+      .beat_i(result_beat),
       .bytes_o(written_bytes),
       .result_i(result),
       .write_o(scratchpad_write_o),
       .finishes_o(finishes)
   );
+
+`ifndef SYNTHESIS
+  always_ff @(posedge clk_i) begin
+    if (rst_ni) begin
+      start_needs_ready : assert (!start_i || ready_o);
+      finish_follows_start : assert (!finishes || running_q);
+      finish_leaves_no_beat : assert (!finishes || (!has_beat && held_q == '0));
+      slot_is_freed_once : assert (!frees || held_q != '0);
+    end
+  end
+`endif
 
 endmodule

@@ -1,46 +1,87 @@
-// One lane's arithmetic: a phase of an operation in each cycle. An idle lane gives 0.
+// One lane: its registers, its arithmetic and its totals. All lanes get the same orders.
 module tilery_vector_lane
-  import tilery_lane_function_pkg::*;
-  import tilery_lane_stages_pkg::*;
+  import tilery_lane_convert_pkg::*;
+  import tilery_vector_pkg::*;
 (
-    input  logic        clk_i,
-    input  logic        active_i,
-    input  logic [ 7:0] op_i,
-    input  logic [ 3:0] phase_i,
-    input  logic        is_last_phase_i,
-    input  logic [31:0] a_i,
-    input  logic [31:0] b_i,
-    input  logic [31:0] c_i,
-    output logic [31:0] value_o,
-    output logic        overflows_o,
-    output logic        divides_by_zero_o
+    input  logic             clk_i,
+    input  logic             rst_ni,
+    input  logic [2:0]       reduction_i,
+    input  logic [3:0]       out_type_i,
+    input  arrival_t         arrivals_i[2],  // from the scratchpad and from the accumulators
+    input  input_slot_t      arrival_slot_i,
+    input  out_slot_t        out_slot_i,
+    input  logic [31:0]      elements_i[2],
+    input  logic             commands_i,
+    input  lane_command_t    command_i,
+    input  logic             computes_i,  // this lane has a point in it
+    input  flight_t          landing_i,
+    input  reducer_command_t reducer_command_i,
+    input  logic             combines_i,  // likewise
+    output logic [31:0]      total_o,
+    input  partners_t        partners_i,
+    output logic [31:0]      result_o,
+    output logic             overflows_o,
+    output logic             divides_by_zero_o
 );
 
-  lane_state_t state_q, state_d;
+  logic [31:0] arriving[2], operands[3], latest;
+  logic [Out-1:0] arrives[2];
+  logic step_overflows, total_overflows;
 
-  normalised_t normalised;
-
-  always_comb begin
-    prepared_t prepared;
-    multiplied_t multiplied;
-    added_t added;
-    {prepared, multiplied, added, normalised, state_d} = '0;
-    if (active_i) begin
-      prepare_stage({op_i, phase_i, is_last_phase_i}, a_i, b_i, c_i, split_argument(op_i, a_i),
-                    state_q, prepared);
-      multiply_stage(prepared, multiplied);
-      add_stage(multiplied, added);
-      normalise_stage(added, normalised);
-      state_d = finish_stage(normalised);
-    end
+  for (genvar r = 0; r < 2; r++) begin : g_reader
+    assign arrives[r] = arrivals_i[r].operand[Out-1:0];
+    assign arriving[r] = widen(arrivals_i[r].element_type, elements_i[r]);
   end
 
-  assign overflows_o = normalised.work.overflows;
-  assign divides_by_zero_o = normalised.work.divides_by_zero;
-  assign value_o = state_d.value;
+  assign overflows_o = step_overflows || total_overflows;
 
-  always_ff @(posedge clk_i) begin
-    if (active_i) state_q <= state_d;
-  end
+  tilery_lane_registers u_registers (
+      .clk_i,
+      .arrives_i(arrives),
+      .arrival_slot_i,
+      .arriving_i(arriving),
+      .write_i(landing_i.writes),
+      .write_slot_i(landing_i.slot),
+      .dst_i(landing_i.dst),
+      .latest_i(latest),
+      .read_i(commands_i),
+      .slot_i(command_i.slot),
+      .sources_i(command_i.sources),
+      .immediate_i(command_i.immediate),
+      .operands_o(operands)
+  );
+
+  tilery_lane_pipeline u_pipeline (
+      .clk_i,
+      .rst_ni,
+      .valid_i(commands_i),
+      .has_point_i(computes_i),
+      .phase_i(command_i.phase),
+      .slot_i(slot_t'(command_i.slot)),
+      .operands_i(operands),
+      .lands_i(landing_i.valid),
+      .landing_slot_i(landing_i.slot),
+      .value_o(latest),
+      .overflows_o(step_overflows),
+      .divides_by_zero_o
+  );
+
+  tilery_lane_totals u_totals (
+      .clk_i,
+      .rst_ni,
+      .reduction_i,
+      .out_type_i,
+      .lands_i(landing_i.is_value),
+      .latest_i(latest),
+      .out_arrives_i(arrivals_i[0].operand[Out]),
+      .out_slot_i,
+      .arriving_i(arriving[0]),
+      .command_i(reducer_command_i),
+      .has_point_i(combines_i),
+      .total_o,
+      .partners_i,
+      .overflows_o(total_overflows),
+      .result_o
+  );
 
 endmodule

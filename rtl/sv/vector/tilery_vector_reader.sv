@@ -1,127 +1,167 @@
 // Reads a beat's operands through one port, a run a cycle, and spreads each run over its lanes.
+//
+// After its turn, a run is asked for, comes, and is spread, in a cycle each. An operand is handed to
+// the lanes in the cycle after its last run is spread.
 module tilery_vector_reader
   import tilery_isa_pkg::*;
   import tilery_chip_pkg::*;
   import tilery_core_pkg::*;
-  import tilery_lane_convert_pkg::*;
   import tilery_vector_pkg::*;
 #(
     parameter int PortBytes = 4,
     parameter logic [31:0] Base = '0,  // the memory's first address
-    parameter bit MakesIndices = 1'b0  // each in the place of one read
+    parameter bit MakesIndices = 1'b0,  // each in the place of one read
+    localparam int UsedBytes = lesser(PortBytes, 4 * Lanes)
 ) (
-    input  logic                     clk_i,
-    input  logic                     rst_ni,
-    input  logic [Operands-1:0][3:0] types_i,
-    input  operand_t                 operands_i[Operands],
-    input  log_t                     width_bits_i,
+    input  logic                   clk_i,
+    input  logic                   rst_ni,
+    input  logic                   plans_i,  // the layouts are new
+    input  layout_t                layouts_i[Operands],
+    input  operand_set_t           used_i,
+    input  log_t                   width_bits_i,
     // The beat, which holds until `next_i`.
-    input  operand_set_t             wanted_i,
-    input  shape_t                   shape_i,
-    input  offset_t [Operands-1:0]   offsets_i,
-    output logic                     done_o,  // no read is left after this one
-    input  logic                     next_i,
-    output logic [31:0]              bytes_o,
-    output local_read_t              read_o,
-    input  logic [8*PortBytes-1:0]   data_i,
-    // A cycle after each read: the operand it was for, and the lanes that take a value.
-    output operand_set_t             arrives_o,
-    output logic [Lanes-1:0]         lanes_o,
-    output words_t                   values_o
+    input  logic                   valid_i,
+    input  logic                   closes_i,  // only then is the output read
+    input  shape_t                 shape_i,
+    input  offset_t [Operands-1:0] addrs_i,
+    output logic                   done_o,  // no read is left after this one
+    input  logic                   next_i,
+    output bytes_t                 bytes_o,
+    output local_read_t            read_o,
+    input  logic [8*UsedBytes-1:0] data_i,
+    output arrival_t               arrival_o,
+    output words_t                 elements_o
 );
 
-  operand_set_t finished_q, pending, current;
-  stream_t stream;
-  logic is_index, last;
-  logic [3:0] element_type, type_q;
-  access_t access, access_q;
-  local_addr_t addr;
-  logic [31:0] first_index_q;
-  offset_t column_stride_q, row_stride_q;
+  typedef struct packed {
+    logic reads;
+    logic is_index;
+    arrival_t arrival;
+    access_t access;
+  } run_t;
 
-  assign pending = wanted_i & ~finished_q;
-  assign current = pending & -pending;
+  cut_t cuts_q[Operands][2], cut;  // by whether the beat has one column
+  operand_set_t current_q, later, indices;
+  offset_t column_stride, row_stride, first_addr, addr;
+  logic [3:0] element_type;
+  logic is_wanted, is_index, reads, last;
+  access_t access;
+  run_t asked_q, coming_q, spread_q;
+  logic [8*UsedBytes-1:0] data_q;
+  words_t made_indices;
 
-  always_comb begin
-    operand_number_t number;
-    number = '0;
-    stream = '0;
-    element_type = '0;
-    if (pending != '0) begin
-      for (int i = 0; i < Operands; i++) begin
-        if (current[i]) number = operand_number_t'(i);
+  for (genvar i = 0; i < Operands; i++) begin : g_operand
+    assign indices[i] = MakesIndices && layouts_i[i].element_type == TypeIndex;
+
+    always_ff @(posedge clk_i) begin
+      if (plans_i) begin
+        cuts_q[i][0] <= cut_of(layouts_i[i], 1'b0, width_bits_i, PortBytes);
+        cuts_q[i][1] <= cut_of(layouts_i[i], 1'b1, width_bits_i, PortBytes);
       end
-      element_type = types_i[number];
-      stream.shift = element_shift(element_type);
-      stream.column_stride = operands_i[number].strides[0];
-      stream.row_stride = operands_i[number].strides[1];
-      stream.origin = operands_i[number].origin;
-      stream.offset = offsets_i[number];
     end
   end
 
-  assign is_index = MakesIndices && element_type == TypeIndex;
-  assign read_o = '{valid: pending != '0 && !is_index, addr: addr - Base};
-  assign done_o = pending == '0 || (pending == current && (last || is_index));
+  function automatic operand_set_t first_of(operand_set_t operands);
+    return operands & -operands;
+  endfunction
+
+  assign later = used_i & ~(current_q | (current_q - 1'b1));
+
+  always_comb begin
+    {cut, column_stride, row_stride, first_addr, element_type} = '0;
+    for (int i = 0; i < Operands; i++) begin
+      if (current_q[i]) begin
+        cut |= cuts_q[i][shape_i.last_column=='0];
+        column_stride |= layouts_i[i].column_stride;
+        row_stride |= layouts_i[i].row_stride;
+        element_type |= layouts_i[i].element_type;
+        first_addr |= addrs_i[i];
+      end
+    end
+  end
+
+  assign is_wanted = current_q[Out-1:0] != '0 || (current_q[Out] && closes_i);
+  assign is_index = valid_i && (current_q & indices) != '0;
+  assign reads = valid_i && is_wanted && !is_index;
+  assign done_o = !is_wanted
+      || (later[Out-1:0] == '0 && !(later[Out] && closes_i) && (last || is_index));
 
   tilery_vector_walker #(
       .PortBytes(PortBytes)
   ) u_walker (
       .clk_i,
       .rst_ni,
-      .valid_i (pending != '0 && !is_index),
-      .stream_i(stream),
+      .valid_i(reads),
+      .cut_i(cut),
+      .column_stride_i(column_stride),
+      .row_stride_i(row_stride),
+      .addr_i(first_addr),
       .shape_i,
       .width_bits_i,
-      .addr_o  (addr),
+      .addr_o(addr),
       .access_o(access),
-      .last_o  (last),
+      .last_o(last),
       .bytes_o
   );
 
   always_ff @(posedge clk_i) begin
-    if (!rst_ni || next_i) finished_q <= '0;
-    else if (last || is_index) finished_q <= finished_q | current;
-    arrives_o <= rst_ni ? current : '0;
-    access_q <= access;
-    type_q <= element_type;
-    if (is_index) begin
-      first_index_q <= stream.origin + stream.offset;
-      column_stride_q <= stream.column_stride;
-      row_stride_q <= stream.row_stride;
-    end
+    if (plans_i || next_i) current_q <= first_of(used_i);
+    else if (last || is_index) current_q <= first_of(later);
+    asked_q <= '{
+        reads: reads,
+        is_index: is_index,
+        arrival: '{operand: last || is_index ? current_q : '0, element_type: element_type},
+        access: access
+    };
+    coming_q <= asked_q;
+    spread_q <= coming_q;
+    arrival_o <= spread_q.arrival;
+    if (!rst_ni) {asked_q, coming_q, spread_q, arrival_o} <= '0;
+    read_o <= '{valid: rst_ni && reads, addr: addr - Base};
+    if (coming_q.reads) data_q <= data_i;
   end
 
-  always_comb begin
-    words_t elements;  // repeated, if the port has fewer
-    offset_t step;
-    lane_t element;
-    {step, element} = '0;
-    elements = words_t'(0);
-    lanes_o = '0;
-    values_o = words_t'(0);
-    if (arrives_o != '0 && MakesIndices && type_q == TypeIndex) begin
-      // Each bit of a lane's number adds a step, so that a tree of adders makes every index.
-      lanes_o = '1;
-      values_o[0] = first_index_q;
-      for (int b = 0; b < LaneBits; b++) begin
-        step = log_t'(b) < width_bits_i ? column_stride_q << b
-                                        : row_stride_q << (log_t'(b) - width_bits_i);
-        for (int l = 0; l < 1 << b; l++) values_o[(1<<b)+l] = values_o[l] + step;
-      end
-    end else if (arrives_o != '0) begin
-      case (element_shift(type_q))
-        2'd0: for (int l = 0; l < Lanes; l++) elements[l] = 32'(data_i[8*(l%PortBytes)+:8]);
-        2'd1: for (int l = 0; l < Lanes; l++) elements[l] = 32'(data_i[8*(2*l%PortBytes)+:16]);
-        default: for (int l = 0; l < Lanes; l++) elements[l] = data_i[8*(4*l%PortBytes)+:32];
+  if (MakesIndices) begin : g_indices
+    tilery_vector_indices u_indices (
+        .clk_i,
+        .valid_i(is_index),
+        .first_i(first_addr),
+        .column_stride_i(column_stride),
+        .row_stride_i(row_stride),
+        .width_bits_i,
+        .indices_o(made_indices)
+    );
+  end else begin : g_no_indices
+    assign made_indices = words_t'(0);
+  end
+
+  always_ff @(posedge clk_i) begin
+    if (spread_q.is_index) begin
+      elements_o <= made_indices;
+    end else if (spread_q.reads) begin
+      words_t elements, spread, gathered;  // the first are repeated, if the port has fewer
+      case (element_shift(spread_q.arrival.element_type))
+        2'd0: for (int l = 0; l < Lanes; l++) elements[l] = 32'(data_q[8*(l%UsedBytes)+:8]);
+        2'd1: for (int l = 0; l < Lanes; l++) elements[l] = 32'(data_q[8*(2*l%UsedBytes)+:16]);
+        default: for (int l = 0; l < Lanes; l++) elements[l] = data_q[8*(4*l%UsedBytes)+:32];
       endcase
-      for (int l = 0; l < Lanes; l++) begin
-        element = (lane_t'(l) & access_q.pick) >> (access_q.by_rows ? width_bits_i : '0);
-        if ((lane_t'(l) & ~access_q.block) == access_q.first) begin
-          lanes_o[l]  = 1'b1;
-          values_o[l] = widen(type_q, elements[element]);
+      spread = elements;
+      for (int b = 1; b <= LaneBits; b++) begin
+        if (spread_q.access.by_rows && width_bits_i == log_t'(b)) begin
+          for (int l = 0; l < Lanes; l++) spread[l] = elements[l>>b];
         end
       end
+      // Lanes that differ only in a bit that picks nothing have the same element.
+      for (int b = 0; b < LaneBits; b++) begin
+        if (!spread_q.access.pick[b]) begin
+          for (int l = 0; l < Lanes; l++) spread[l] = spread[l&~(1<<b)];
+        end
+      end
+      gathered = elements_o;
+      for (int l = 0; l < Lanes; l++) begin
+        if ((lane_t'(l) & ~spread_q.access.block) == spread_q.access.first) gathered[l] = spread[l];
+      end
+      elements_o <= gathered;
     end
   end
 

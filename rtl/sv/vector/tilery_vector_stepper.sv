@@ -1,4 +1,6 @@
-// Tells the lanes what to do with a beat, a command a cycle: the program, and then the reduction.
+// Runs the lane program, a command a cycle. A value takes `LaneLatency` cycles, so a group of beats
+// takes turns: a round gives one phase of one step to each of them. Only a short group, at an
+// instruction's end, ever waits for a value.
 module tilery_vector_stepper
   import tilery_isa_pkg::*;
   import tilery_core_pkg::*;
@@ -6,131 +8,161 @@ module tilery_vector_stepper
 (
     input  logic                    clk_i,
     input  logic                    rst_ni,
+    input  logic                    start_i,
+    input  logic                    plans_i,  // the cycle after it
     input  logic [StepBits-1:0]     steps_i,
     input  logic [VectorInputs-1:0] inputs_i,
-    input  logic [2:0]              reduction_i,
-    input  logic                    across_i,
-    input  logic                    accumulates_i,
-    input  log_t                    width_bits_i,
     output logic [StepBits-1:0]     step_number_o,
     input  step_word_t              step_i,
-    output logic                    free_o,   // it can take a beat in this cycle
+    // A beat, in the cycle before its last operand reaches the lanes.
     input  logic                    take_i,
-    input  beat_t                   beat_i,
-    input  logic                    writer_free_i,
-    output logic                    gives_o,  // `beat_o` moves on to the writer
-    output beat_t                   beat_o,
-    output logic [31:0]             operations_o,
-    // These run a cycle behind, as the operands do.
-    output logic                    loads_o,  // the lanes take `beat_o`'s operands
+    input  shape_t                  shape_i,
+    input  logic                    is_final_i,
+    output logic                    frees_o,   // a beat's inputs, in the next cycle
+    input  logic                    credit_i,  // the reducer has taken a value
     output logic                    commands_o,
-    output lane_command_t           command_o
+    output lane_command_t           command_o,
+    output shape_t                  shape_o,
+    output flight_t                 landing_o,  // the command whose value is the lanes' latest
+    output count_t                  operations_o
 );
 
-  typedef enum logic [2:0] {
-    Idle,
-    Program,
-    Combine,
-    Tree,
-    Accumulate
-  } stage_e;
+  typedef struct packed {
+    shape_t shape;
+    logic   is_final;
+  } member_t;
 
-  stage_e stage_q, stage_d;
-  logic [3:0] phase_q, value_q;  // `value_q` is the register that the last step wrote
-  logic [LaneRegisters-1:0] written_q;  // the others read as 0
-  count_t half_q;
-  lane_command_t command;
-  logic reduces, ends, issues, retires, unused_reserved;
+  step_word_t step_q;
+  logic [2:0] operands_q;  // the sources that `step_q` uses
+  logic [3:0] phase_q;
+  logic is_last_step_q, is_first_round_q, half_q;
+  slot_t slot_q;
+  input_slot_t tail_q;
+  logic [$clog2(InputBeats):0] waiting_q;  // beats that have not had their first round
+  logic [$clog2(ValueBeats+1)-1:0] credits_q;
+  logic [LaneRegisters-1:0] written_q;
+  flight_t [LaneLatency:0] flights_q;
+  member_t member;
+  source_t [2:0] sources;
+  logic is_last_phase, is_value, waits, issues, ends_round, ends_step, unused_reserved;
 
-  function automatic source_t source_of(source_t source, logic [LaneRegisters-1:0] written);
-    return source == SourceImmediate || written[source[3:0]] ? source : SourceZero;
-  endfunction
-
-  assign reduces = reduction_i != ReductionNone;
-  assign unused_reserved = ^step_i.reserved;
+  tilery_register_file #(
+      .Bits ($bits(member_t)),
+      .Depth(InputBeats)
+  ) u_members (
+      .clk_i,
+      .write_i(take_i),
+      .write_addr_i(tail_q),
+      .write_data_i({shape_i, is_final_i}),
+      .read_addr_i({half_q, slot_q}),
+      .read_data_o(member)
+  );
 
   always_comb begin
-    stage_e after_tree;
-    after_tree = accumulates_i ? Accumulate : Idle;
-    stage_d = Idle;
-    command = '0;
-    if (stage_q != Idle) begin
-      command.op = reduction_op(reduction_i);
-      command.combines = stage_q != Program;
-      command.phase = phase_q;
-      command.is_last_phase = 1'b1;
-      command.shape = beat_o.shape;
+    logic [2:0][4:0] named;
+    logic [LaneLatency-1:0] own;  // the beat's earlier commands
+    named = {step_q.c, step_q.b, step_q.a};
+    for (int age = 0; age < LaneLatency; age++) begin
+      own[age] = flights_q[age].valid && flights_q[age].slot == slot_q;
     end
-    case (stage_q)
-      Program: begin
-        if (steps_i == '0) begin
-          command.op = LaneOpMov;
-          command.sources[0] = source_of('0, written_q);
-        end else begin
-          command.op = step_i.op;
-          command.is_last_phase = 8'(phase_q) + 8'd1 == lane_op_cycles(step_i.op);
-          command.sources[0] = source_of(step_i.a, written_q);
-          command.sources[1] = source_of(step_i.b, written_q);
-          command.sources[2] = source_of(step_i.c, written_q);
-          command.dst = step_i.dst;
-          command.immediate = step_i.immediate;
-        end
-        if (!command.is_last_phase || step_number_o + 1'b1 < steps_i) stage_d = Program;
-        else if (reduces) stage_d = Combine;
+    waits = phase_q != '0 && own[LaneLatency-2:0] != '0;
+    for (int s = 0; s < 3; s++) begin
+      logic [LaneLatency-1:0] makes;
+      logic is_written;
+      is_written = !named[s][4] && written_q[named[s][3:0]];
+      for (int age = 0; age < LaneLatency; age++) begin
+        makes[age] = own[age] && flights_q[age].writes && flights_q[age].dst == named[s][3:0];
       end
-      Combine: begin
-        command.sources[1] = source_of(source_t'(value_q), written_q);
-        if (beat_o.closes) stage_d = across_i && width_bits_i != '0 ? Tree : after_tree;
-      end
-      Tree: begin
-        command.in_tree = 1'b1;
-        command.shape.columns = half_q;
-        stage_d = half_q == count_t'(1) ? after_tree : Tree;
-      end
-      Accumulate: begin
-        command.sources[1] = SourceOut;
-        if (across_i) command.shape.columns = count_t'(1);
-      end
-      default: ;
-    endcase
-    command.has_result = stage_d == Idle && beat_o.closes;
+      waits |= operands_q[s] && is_written && makes[LaneLatency-2:0] != '0;
+      sources[s] = '{
+          inputs: is_written ? '0 : inputs_i & VectorInputs'(1) << named[s],
+          is_register: is_written && !makes[LaneLatency-1],
+          is_latest: is_written && makes[LaneLatency-1],
+          is_immediate: named[s][4],
+          number: named[s][3:0]
+      };
+    end
   end
 
-  // The last cycle overwrites the result register, so it waits for the writer.
-  assign issues = stage_q != Idle && (!command.has_result || writer_free_i);
-  assign retires = issues && command.is_last_phase;
-  assign ends = issues && stage_d == Idle;
-  assign free_o = stage_q == Idle || ends;
-  assign gives_o = ends && beat_o.closes;
-  assign operations_o = retires && (stage_q == Combine || (stage_q == Program && steps_i != '0))
-      ? 32'(beat_o.shape.rows) * 32'(beat_o.shape.columns) : '0;
+  assign is_last_phase = 8'(phase_q) == lane_op_cycles(step_q.op) - 8'd1;
+  assign is_value = is_last_step_q && is_last_phase;
+  assign issues = (is_first_round_q ? waiting_q != '0 : !waits) && !(is_value && credits_q == '0);
+  assign ends_round = issues && (&slot_q || member.is_final);
+  assign ends_step = ends_round && is_last_phase;
+  assign landing_o = flights_q[LaneLatency];
+  assign commands_o = flights_q[0].valid;
+  assign frees_o = flights_q[0].is_value;
+  assign unused_reserved = ^step_q.reserved;
 
+  // `step_number_o` is a step ahead of `step_q`.
   always_ff @(posedge clk_i) begin
-    if (!rst_ni) stage_q <= Idle;
-    else if (take_i) stage_q <= reduces && steps_i == '0 ? Combine : Program;
-    else if (issues) stage_q <= stage_d;
-    loads_o <= rst_ni && take_i;
-    commands_o <= rst_ni && issues;
-  end
-
-  always_ff @(posedge clk_i) begin
-    if (issues) command_o <= command;
-    if (take_i) begin
-      beat_o <= beat_i;
+    if (start_i) begin
       step_number_o <= '0;
-      phase_q <= '0;
-      value_q <= '0;
-      written_q <= LaneRegisters'(inputs_i);
-      half_q <= count_t'(1) << width_bits_i >> 1;
-    end else if (issues) begin
-      phase_q <= retires ? '0 : phase_q + 1'b1;
-      if (stage_q == Tree) half_q <= half_q >> 1;
-      if (stage_q == Program && retires) begin
-        if (stage_d == Program) step_number_o <= step_number_o + 1'b1;
-        value_q <= command.dst;
-        written_q[command.dst] <= 1'b1;
-      end
+    end else if (plans_i || ends_step) begin
+      logic is_last_step;
+      is_last_step = step_number_o + 1'b1 >= steps_i;
+      step_number_o <= is_last_step ? '0 : step_number_o + 1'b1;
+      is_last_step_q <= is_last_step;
+      step_q <= steps_i == '0 ? '{op: LaneOpMov, default: '0} : step_i;
+      operands_q <= ~(3'b111 << lane_op_operands(step_i.op));
     end
   end
+
+  always_ff @(posedge clk_i) begin
+    if (!rst_ni || start_i) begin
+      {phase_q, half_q, slot_q, tail_q, waiting_q, written_q} <= '0;
+      is_first_round_q <= 1'b1;
+      credits_q <= $bits(credits_q)'(ValueBeats);
+    end else begin
+      if (take_i) tail_q <= tail_q + 1'b1;
+      if (take_i != (issues && is_first_round_q)) begin
+        waiting_q <= take_i ? waiting_q + 1'b1 : waiting_q - 1'b1;
+      end
+      if (credit_i != (issues && is_value)) begin
+        credits_q <= credit_i ? credits_q + 1'b1 : credits_q - 1'b1;
+      end
+      if (issues) slot_q <= ends_round ? '0 : slot_q + 1'b1;
+      if (ends_round) begin
+        phase_q <= is_last_phase ? '0 : phase_q + 1'b1;
+        is_first_round_q <= is_value;
+        half_q <= half_q ^ is_value;
+      end
+      if (ends_step) written_q <= is_value ? '0 : written_q | LaneRegisters'(1) << step_q.dst;
+    end
+  end
+
+  always_ff @(posedge clk_i) begin
+    flights_q <= {
+      flights_q[LaneLatency-1:0],
+      flight_t'{
+          valid: issues,
+          writes: issues && is_last_phase,
+          is_value: issues && is_value,
+          slot: slot_q,
+          dst: step_q.dst
+      }
+    };
+    if (!rst_ni) flights_q <= '0;
+    if (issues) begin
+      command_o <= '{
+          phase: '{op: step_q.op, number: phase_q, is_last: is_last_phase},
+          slot: {half_q, slot_q},
+          sources: sources,
+          immediate: step_q.immediate
+      };
+      shape_o <= member.shape;
+    end
+    operations_o <= rst_ni && flights_q[0].writes && steps_i != '0 ? points_of(shape_o) : '0;
+  end
+
+`ifndef SYNTHESIS
+  always_ff @(posedge clk_i) begin
+    if (rst_ni) begin
+      beat_needs_slot : assert (!take_i || 32'(waiting_q) < InputBeats);
+      credit_follows_value : assert (!credit_i || 32'(credits_q) < ValueBeats);
+      start_finds_lanes_idle : assert (!start_i || (is_first_round_q && waiting_q == '0));
+    end
+  end
+`endif
 
 endmodule

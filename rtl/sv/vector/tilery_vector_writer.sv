@@ -1,22 +1,22 @@
-// Writes the lanes' result to the scratchpad, a run a cycle.
+// Writes the lanes' result to the scratchpad, a run a cycle. A run waits after its turn for as long
+// as the result takes to reach `result_i`. Then it is picked out, and in the next cycle written.
 module tilery_vector_writer
-  import tilery_isa_pkg::*;
   import tilery_chip_pkg::*;
   import tilery_core_pkg::*;
-  import tilery_lane_convert_pkg::*;
   import tilery_vector_pkg::*;
 (
     input  logic              clk_i,
     input  logic              rst_ni,
-    input  logic [3:0]        type_i,
-    input  operand_t          out_i,
+    input  logic              plans_i,    // the layout is new
+    input  layout_t           layout_i,
     input  log_t              width_bits_i,
+    input  logic              reduces_i,
+    input  logic              in_pairs_i,
     output logic              free_o,     // it can take a beat in this cycle
     input  logic              take_i,
     input  beat_t             beat_i,
-    output logic [31:0]       bytes_o,
-    // These run a cycle behind, as the lanes do.
-    input  words_t            result_i,
+    output bytes_t            bytes_o,
+    input  words_t            result_i,   // each lane's element, in its low bits
     output scratchpad_write_t write_o,
     output logic              finishes_o  // this is the instruction's last write
 );
@@ -26,89 +26,110 @@ module tilery_vector_writer
   localparam int Halves = lesser(Lanes, ScratchpadWidth / 2);
   localparam int Words = lesser(Lanes, ScratchpadWidth / 4);
 
-  logic valid_q, last, writes_q, unused_fields;
+  typedef struct packed {
+    logic valid;
+    logic finishes;
+    local_addr_t addr;
+    access_t access;
+    shape_t shape;
+  } run_t;
+
+  logic valid_q, last, unused_fields;
+  cut_t cuts_q[2], cut_q;
   beat_t beat_q;
-  shape_t shape_q;
-  stream_t stream;
-  access_t access, access_q;
-  local_addr_t addr, addr_q;
+  access_t access;
+  local_addr_t addr;
+  run_t run, due, due_q;
+  run_t [1:0] waiting_q;
+  logic [Lanes-1:0] lanes_q;  // those that `due_q` writes
 
   assign free_o = !valid_q || last;
-  assign stream = '{
-          shift: element_shift(type_i),
-          column_stride: out_i.strides[0],
-          row_stride: out_i.strides[1],
-          origin: out_i.origin,
-          offset: beat_q.out_offset
-      };
-  assign unused_fields = ^{beat_q.opens, beat_q.closes, access_q.block, out_i.strides[Dims-1:2]};
+  assign run = '{valid_q, last && beat_q.is_final, addr, access, beat_q.shape};
+  assign due = in_pairs_i ? waiting_q[1] : reduces_i ? waiting_q[0] : run;
+  assign unused_fields = ^{beat_q, due_q};
 
   tilery_vector_walker #(
       .PortBytes(ScratchpadWidth)
   ) u_walker (
       .clk_i,
       .rst_ni,
-      .valid_i (valid_q),
-      .stream_i(stream),
-      .shape_i (beat_q.shape),
+      .valid_i(valid_q),
+      .cut_i(cut_q),
+      .column_stride_i(layout_i.column_stride),
+      .row_stride_i(layout_i.row_stride),
+      .addr_i(beat_q.out_addr),
+      .shape_i(beat_q.shape),
       .width_bits_i,
-      .addr_o  (addr),
+      .addr_o(addr),
       .access_o(access),
-      .last_o  (last),
+      .last_o(last),
       .bytes_o
   );
 
   always_ff @(posedge clk_i) begin
+    if (plans_i) begin
+      cuts_q[0] <= cut_of(layout_i, 1'b0, width_bits_i, ScratchpadWidth);
+      cuts_q[1] <= cut_of(layout_i, 1'b1, width_bits_i, ScratchpadWidth);
+    end
     valid_q <= rst_ni && (take_i || !free_o);
-    writes_q <= rst_ni && valid_q;
-    finishes_o <= rst_ni && last && beat_q.is_final;
-    if (take_i) beat_q <= beat_i;
-    shape_q  <= beat_q.shape;
-    access_q <= access;
-    addr_q   <= addr;
-  end
-
-  always_comb begin
-    words_t lanes;
-    logic [Bytes-1:0][31:0] values;
-    logic [Bytes-1:0] kept;
-    log_t spacing;
-    lane_t lane;
-    {spacing, lane} = '0;
-    lanes = words_t'(0);
-    values = $bits(values)'(0);
-    kept = '0;
-    write_o = $bits(write_o)'(0);
-
-    if (writes_q) begin
-      write_o.valid = 1'b1;
-      write_o.addr = addr_q;
-      lanes = result_i >> {access_q.first, 5'b0};
-      if (access_q.by_rows) spacing = width_bits_i;
-      for (int e = 0; e < Bytes; e++) begin
-        lane = lane_t'(e) << spacing;
-        values[e] = lanes[lane];
-        kept[e] = lane_t'(e) <= access_q.pick >> spacing
-            && has_point(access_q.first | lane, shape_q, width_bits_i);
+    if (free_o) begin
+      beat_q <= beat_i;
+      cut_q  <= cuts_q[beat_i.shape.last_column=='0];
+    end
+    waiting_q <= rst_ni ? {waiting_q[0], run} : '0;
+    due_q <= rst_ni ? due : '0;
+    if (due.valid) begin
+      logic [Lanes-1:0] lanes;
+      for (int l = 0; l < Lanes; l++) begin
+        lanes[l] = (lane_t'(l) & ~due.access.pick) == due.access.first
+            && has_point(lane_t'(l), due.shape, width_bits_i);
       end
-      case (stream.shift)
-        2'd0:
-        for (int e = 0; e < Bytes; e++) begin
-          write_o.mask[e] = kept[e];
-          write_o.data[8*e+:8] = values[e][7:0];
-        end
-        2'd1:
-        for (int e = 0; e < Halves; e++) begin
-          write_o.mask[2*e+:2] = {2{kept[e]}};
-          write_o.data[16*e+:16] = narrow(type_i, values[e]);
-        end
-        default:
-        for (int e = 0; e < Words; e++) begin
-          write_o.mask[4*e+:4] = {4{kept[e]}};
-          write_o.data[32*e+:32] = values[e];
-        end
-      endcase
+      lanes_q <= lanes;
     end
   end
+
+  always_ff @(posedge clk_i) begin
+    finishes_o <= rst_ni && due_q.finishes;
+    write_o.valid <= rst_ni && due_q.valid;
+    if (due_q.valid) begin
+      words_t lanes, values;
+      logic [Lanes-1:0] marked, kept;
+      logic [ScratchpadWidth-1:0] mask;
+      scratchpad_data_t data;
+      lanes  = result_i >> {due_q.access.first, 5'b0};
+      marked = lanes_q >> due_q.access.first;
+      values = lanes;
+      kept   = marked;
+      for (int b = 1; b <= LaneBits; b++) begin
+        if (due_q.access.by_rows && width_bits_i == log_t'(b)) begin
+          kept = '0;
+          for (int e = 0; e < Lanes >> b; e++) {kept[e], values[e]} = {marked[e<<b], lanes[e<<b]};
+        end
+      end
+      mask = '0;
+      data = $bits(data)'(0);
+      case (cuts_q[0].shift)
+        2'd0: for (int e = 0; e < Bytes; e++) {mask[e], data[8*e+:8]} = {kept[e], values[e][7:0]};
+        2'd1:
+        for (int e = 0; e < Halves; e++) begin
+          {mask[2*e+:2], data[16*e+:16]} = {{2{kept[e]}}, values[e][15:0]};
+        end
+        default:
+        for (int e = 0; e < Words; e++) {mask[4*e+:4], data[32*e+:32]} = {{4{kept[e]}}, values[e]};
+      endcase
+      write_o.addr <= due_q.addr;
+      write_o.mask <= mask;
+      write_o.data <= data;
+    end
+  end
+
+`ifndef SYNTHESIS
+  always_ff @(posedge clk_i) begin
+    if (rst_ni) begin
+      take_needs_free : assert (!take_i || free_o);
+      finishes_with_a_write : assert (!finishes_o || write_o.valid);
+    end
+  end
+`endif
 
 endmodule

@@ -27,17 +27,28 @@ TEST(Latency, AShortPassWaitsForTheNextWeights) {
   EXPECT_EQ(matmul_timing(edge(), {.type = Type::bf16, .n = 32, .k = {128}}).stream, 97);
 }
 
+// A vector instruction takes 15 cycles, besides its beats' turns in the lanes and its last write.
+// A reduction adds one, and a sum of floats two.
+
 TEST(Latency, FoldingFillsTheLanesWithShortRows) {
   Vector op{.size = {16, 40}, .out_stride = {1, 16}, .inputs = 1, .in_stride = {1, 16}};
   const std::vector<LaneStep> program = {{LaneOp::fadd}, {LaneOp::exp2}};  // 4 cycles a beat
-  // The first beat's read and the last one's write overlap nothing.
-  EXPECT_EQ(vector_cycles(edge(), op, program), 1 + 40 * 4 + 1 + 2);
-  op.fold = 2;
-  EXPECT_EQ(vector_cycles(edge(), op, program), 1 + 10 * 4 + 1 + 2);
-  op.in_stride[1] = 17;  // rows no longer lie as the lanes do: one read each
-  EXPECT_EQ(vector_cycles(edge(), op, program), 40 + 4 + 1 + 2);
+  EXPECT_EQ(vector_cycles(edge(), op, program), 15 + 40 * 4 + 1);
+  op.fold = 2;  // a group of 8 beats, and one of 2 that waits 6 cycles for each value
+  EXPECT_EQ(vector_cycles(edge(), op, program), 15 + 8 * 4 + 2 + 3 * 6 + 1);
+  op.in_stride[1] = 17;  // rows no longer lie as the lanes do: the first round waits for 32 reads
+  EXPECT_EQ(vector_cycles(edge(), op, program), 15 + 32 + 8 * 3 + 2 + 3 * 6 + 1);
   op.in_stride[0] = 2;  // one read for each element
-  EXPECT_EQ(vector_cycles(edge(), op, program), 640 + 4 + 1 + 2);
+  EXPECT_EQ(vector_cycles(edge(), op, program), 15 + 640 + 3 * 6 + 1);
+}
+
+TEST(Latency, ALoneBeatWaitsOnlyForTheValuesThatItUses) {
+  const Vector op{.size = {64}, .out_stride = {1}, .inputs = 2, .in_stride = {1}};
+  std::vector<LaneStep> program = {
+      {LaneOp::floor, 0, {0}}, {LaneOp::floor, 1, {1}}, {LaneOp::fadd, 0, {0, 1}}};
+  EXPECT_EQ(vector_cycles(edge(), op, program), 15 + 2 + 1 + 6 + 1);  // after two reads
+  program[1].source[0] = 0;
+  EXPECT_EQ(vector_cycles(edge(), op, program), 15 + 2 + 6 + 6 + 1);
 }
 
 TEST(Latency, AReductionAcrossLanesPaysForItsTree) {
@@ -48,22 +59,30 @@ TEST(Latency, AReductionAcrossLanesPaysForItsTree) {
                   .out_stride = {0, 1},
                   .inputs = 1,
                   .in_stride = {1, 256}};
-  EXPECT_EQ(vector_cycles(edge(), op, {}), 1 + 10 * (4 + 6) + 1 + 2);
+  EXPECT_EQ(vector_cycles(edge(), op, {}), 17 + 10 * (4 + 6) + 1);
 }
 
-TEST(Latency, AQuickBeatDoesNotMakeUpForASlowOne) {
-  // Each row is a beat of 64 strided reads and a beat of one, which waits for the lanes' 3 cycles.
+TEST(Latency, AProductIsSummedAtABeatACycleWhileSumsComeInPairs) {
+  Vector op{.size = {64, 10, 100}, .reduce = Reduction::fadd, .depth = 1, .out_stride = {1, 64}};
+  const std::vector<LaneStep> program = {{LaneOp::fmul}};
+  EXPECT_EQ(vector_cycles(edge(), op, program), 17 + 10 * 100 + 1);
+  op.size[1] = 3;
+  EXPECT_EQ(vector_cycles(edge(), op, program), 17 + 2 * 100 + (1 + 2 * 99) + 1);
+}
+
+TEST(Latency, SlowReadsHideAllButTheLastGroupsWork) {
+  // Each row is a beat of 64 strided reads and a beat of one. The last group has 4 beats.
   const Vector op{.size = {65, 10}, .out_stride = {1, 65}, .inputs = 1, .in_stride = {2, 130}};
   const std::vector<LaneStep> program = {{LaneOp::recip}};
-  EXPECT_EQ(vector_cycles(edge(), op, program), 10 * (64 + 3) + 3 + 1 + 2);
+  EXPECT_EQ(vector_cycles(edge(), op, program), 15 + 10 * (64 + 1) + 2 * 6 + 1);
 }
 
 TEST(Latency, AResultIsWrittenWhileTheNextIsReduced) {
   // Each of 10 results takes 100 beats, and 64 strided writes.
-  Vector op{.size = {64, 10, 100}, .reduce = Reduction::fadd, .depth = 1, .out_stride = {2, 128}};
-  EXPECT_EQ(vector_cycles(edge(), op, {}), 1 + 10 * 100 + 64 + 2);
+  Vector op{.size = {64, 10, 100}, .reduce = Reduction::fmax, .depth = 1, .out_stride = {2, 128}};
+  EXPECT_EQ(vector_cycles(edge(), op, {}), 16 + 10 * 100 + 64);
   op.size[2] = 20;
-  EXPECT_EQ(vector_cycles(edge(), op, {}), 1 + 20 + 10 * 64 + 2);
+  EXPECT_EQ(vector_cycles(edge(), op, {}), 16 + 20 + 10 * 64);
 }
 
 TEST(Latency, CopiesHoldThePortByTheirStrides) {

@@ -10,9 +10,10 @@ TEST(VectorTiming, TakesACycleForEachStepOfEachBeatAndWaitsForItsSemaphore) {
     for (int i = 0; i < 5; ++i) code.sync({.signal = i == 4 ? 1 : 0, .engine = Engine::matrix});
     code.vector({.wait = 1, .size = {640}, .out_stride = {1}}, {{}, {}, {}});
   });
-  // Five syncs; then 2 cycles of overhead, one to read, 10 beats of 3 steps, and one to write.
-  EXPECT_EQ(timed.elapsed(), 5 + 34);
-  EXPECT_EQ(timed.marked(Counter::vector_busy), 34);
+  // Five syncs; then 15 cycles, a group of 8 beats of 3 steps, a group of 2 that waits 6 cycles for
+  // each of two values, and one to write.
+  EXPECT_EQ(timed.elapsed(), 5 + 54);
+  EXPECT_EQ(timed.marked(Counter::vector_busy), 54);
   EXPECT_EQ(timed.marked(Counter::vector_stall), 5);
 }
 

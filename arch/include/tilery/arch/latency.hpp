@@ -35,13 +35,12 @@ MatmulTiming matmul_timing(const ChipSpec& chip, const Matmul& op);
 
 /// Cycles from an instruction's start to the next one's, for the pipeline empties between them.
 ///
-/// Beats pass through three stages, which read, compute and write at once. A stage holds one beat,
-/// and keeps it until the next stage is free. So `n` beats that are all alike take
+/// Beats are read, computed and written at once, with queues between. Many beats that are all alike
+/// take the longest of the three each, and a lone beat of one step takes 17 cycles.
 ///
-///     (n - 1) * max(read, compute, write) + read + compute + write + kVectorOverhead
-///
-/// The overhead is a cycle to take the instruction and a cycle for memory to answer.
-inline constexpr int64_t kVectorOverhead = 2;
+/// The lanes run 8 beats in turn, since a value takes 6 cycles. A last group of fewer than 6 waits
+/// for each value that it needs. The reducer runs beside the lanes, at one operation a cycle. Its
+/// fp32 addition takes two, so two results take turns, and an odd one out goes at half the speed.
 int64_t vector_cycles(const ChipSpec& chip, const Vector& op, std::span<const LaneStep> program);
 
 /// How a copy meets the scratchpad.
