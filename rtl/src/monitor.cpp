@@ -100,6 +100,8 @@ class Monitor::State {
 
   // What is given in a cycle can be taken only in the next, so starts come before retirements.
   void follow(const Trace& trace) {
+    if (landing_) report(Engine::load, *landing_);
+    landing_.reset();
     if (trace.execute && !lost_) execute();
     for (int engine = 0; engine < arch::kEngines && !lost_; ++engine) {
       if (has_bit(trace.start, engine)) start(engine, trace);
@@ -110,6 +112,8 @@ class Monitor::State {
     }
     if (trace.decode) decoder_.add(trace);
   }
+
+  [[nodiscard]] bool owes_report() const { return landing_.has_value(); }
 
   void count_stored(int64_t bytes) {
     if (!observer_ || lost_) return;
@@ -252,7 +256,7 @@ class Monitor::State {
     lost_ = queue.running.empty();
     if (lost_) return;
     Running& oldest = queue.running.front();
-    report(engine, oldest);
+    if (engine != Engine::load) report(engine, oldest);
     if (queue.log) queue.log->finish(trace.cycle + 1, trace.busy[engine]);
     if (engine == Engine::store) stored_ = std::max(stored_, oldest.stored_through);
     if (oldest.is_remote) {
@@ -260,6 +264,7 @@ class Monitor::State {
     } else {
       give(oldest.signal);
     }
+    if (engine == Engine::load && observer_) landing_ = std::move(oldest);
     queue.running.pop_front();
   }
 
@@ -278,6 +283,7 @@ class Monitor::State {
   bool lost_ = false;
   TraceDecoder decoder_;
   std::array<Queue, arch::kEngines> queues_;
+  std::optional<Running> landing_;  ///< a load's last word reaches the scratchpad after it retires
   simulator::Semaphores semaphores_;
   simulator::AddressSpace local_;
   std::vector<RaceChecker> races_;
@@ -292,7 +298,11 @@ Monitor::Monitor(const arch::ChipSpec& chip, const simulator::Options& options, 
 
 Monitor::~Monitor() = default;
 
-void Monitor::follow(const Trace& trace) { state_->follow(trace); }
+void Monitor::follow(const Trace& trace) {
+  state_->follow(trace);
+  owes_report_ = state_->owes_report();
+}
+
 void Monitor::count_stored(int64_t bytes) { state_->count_stored(bytes); }
 void Monitor::receive(const simulator::Signal& signal) { state_->give(signal); }
 

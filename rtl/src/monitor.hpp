@@ -43,7 +43,9 @@ class Monitor {
   /// Call after the clock edge that ends the traced cycle, unless the core has faulted by then.
   /// Throws a `simulator::Fault` that has its site.
   void observe(const Trace& trace) {
-    if (trace.decode || trace.execute || (trace.start | trace.retire) != 0) follow(trace);
+    if (trace.decode || trace.execute || (trace.start | trace.retire) != 0 || owes_report_) {
+      follow(trace);
+    }
   }
   /// Call as soon as each of the core's write bursts is in memory, and before the next one is. A
   /// store is answered too late for its bytes to be looked at then.
@@ -59,6 +61,7 @@ class Monitor {
   void follow(const Trace& trace);
 
   std::unique_ptr<State> state_;
+  bool owes_report_ = false;
 };
 
 }  // namespace tilery::rtl

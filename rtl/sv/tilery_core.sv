@@ -27,8 +27,8 @@ module tilery_core
     output logic halted_o,
     output logic stuck_o,  // only a signal from another core can move it
 
-    // The first fault, held until reset. No instruction starts after it, though those under way go
-    // on. Its unit is 7 if the signal that arrived two cycles before caused it.
+    // The first fault, held until reset. From its second cycle no instruction starts, though those
+    // under way go on. Its unit is 7 if the signal that arrived two cycles before caused it.
     output logic [ 7:0] fault_code_o,
     output logic [63:0] fault_value_o,
     output logic [ 2:0] fault_unit_o,
@@ -155,10 +155,9 @@ module tilery_core
   logic [63:0] fetched_word;
   offset_t sequencer_offset;
   logic [Engines-1:0] room, push, task_push, verdict_push, idle, stuck, waiting, ready, start;
-  logic [1:0] copy_task_valid, copy_task_take;
   ticket_t ticket;
   verdict_t verdict;
-  copy_task_t decoded_copy, load_task, store_task;
+  copy_task_t decoded_copy;
   matmul_t decoded_matmul, matmul_task;
   vector_task_t decoded_vector, vector_task;
   claim_t read_claim;
@@ -239,8 +238,8 @@ module tilery_core
       .faulted_i(faulted),
       .push_i(push),
       .ticket_i(ticket),
-      .task_push_i(task_push),
-      .copy_task_i(decoded_copy),
+      .matmul_push_i(task_push[EngineMatrix]),
+      .vector_push_i(task_push[EngineVector]),
       .matmul_task_i(decoded_matmul),
       .vector_task_i(decoded_vector),
       .verdict_push_i(verdict_push),
@@ -250,10 +249,6 @@ module tilery_core
       .read_granted_o(trace_start_o[SequencerUnit]),
       .ready_i(ready),
       .start_o(start),
-      .copy_task_valid_o(copy_task_valid),
-      .copy_task_take_i(copy_task_take),
-      .load_task_o(load_task),
-      .store_task_o(store_task),
       .matmul_task_o(matmul_task),
       .vector_task_o(vector_task),
       .done_i(trace_done_o),
@@ -294,17 +289,15 @@ module tilery_core
       .clk_i,
       .rst_ni,
       .surroundings_i(surroundings),
-      .task_valid_i(copy_task_valid),
-      .task_take_o(copy_task_take),
+      .task_push_i({task_push[EngineStore], task_push[EngineLoad]}),
+      .task_i(decoded_copy),
       .load_ready_o(ready[EngineLoad]),
       .load_start_i(start[EngineLoad]),
-      .load_task_i(load_task),
       .load_done_o(trace_done_o[EngineLoad]),
       .load_fault_o(engine_faults[EngineLoad]),
       .load_activity_o(activities[EngineLoad]),
       .store_ready_o(ready[EngineStore]),
       .store_start_i(start[EngineStore]),
-      .store_task_i(store_task),
       .store_done_o(trace_done_o[EngineStore]),
       .store_fault_o(engine_faults[EngineStore]),
       .store_activity_o(activities[EngineStore]),

@@ -6,7 +6,9 @@
 //   done_o   this is the last cycle of its oldest instruction: all that it writes can be read from
 //            the next cycle on. Once for each instruction, in order, and after its `start_i`.
 // An engine starts only instructions that passed the checker and have no size of 0. The copy engines
-// take their tasks earlier, when they choose, but touch no memory for one until it starts.
+// are given their tasks earlier, by the checker, but touch no memory for one until it starts.
+//
+// A value that nothing uses is often `'x`: a simulation can then skip the logic, and synthesis adds none.
 package tilery_core_pkg;
   import tilery_isa_pkg::*;
   import tilery_chip_pkg::*;
@@ -146,10 +148,13 @@ package tilery_core_pkg;
 
   function automatic fault_t check_global(far_addr_t lowest, far_addr_t highest,
                                           logic [40:0] dram_size, logic [40:0] shared_sram_size);
+    far_addr_t dram_end = far_addr_t'({dram_size});
+    far_addr_t sram_end = far_addr_t'(SharedSramBase) + far_addr_t'({shared_sram_size});
     logic in_sram = lowest >= far_addr_t'(SharedSramBase);
-    return check_within(FaultGlobalBounds, lowest, highest,
-                        in_sram ? far_addr_t'(SharedSramBase) : '0,
-                        far_addr_t'({in_sram ? shared_sram_size : dram_size}));
+    logic starts_outside = in_sram ? lowest >= sram_end : lowest < 0 || lowest >= dram_end;
+    logic ends_outside = in_sram ? highest >= sram_end : highest >= dram_end;
+    if (starts_outside) return address_fault(FaultGlobalBounds, lowest);
+    return ends_outside ? address_fault(FaultGlobalBounds, highest) : '0;
   endfunction
 
   // Instructions as the engines receive them. The matrix engine takes a plain `matmul_t`.

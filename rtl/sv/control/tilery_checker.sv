@@ -2,7 +2,8 @@
 // An engine therefore never uses an address outside a memory, unless an index tells it to.
 //
 // It works while the instruction is in its queue. Counted from `push_i`, the extents are complete
-// in cycle 3, which gives the task and its spans; cycle 4 checks those, and cycle 5 gives the verdict.
+// in cycle 3, which adds up the spans; cycle 4 checks each, and cycle 5 chooses the verdict, which
+// comes in cycle 6. A copy's task comes in cycle 4, in time to be cut into pieces by then.
 module tilery_checker
   import tilery_isa_pkg::*;
   import tilery_chip_pkg::*;
@@ -14,6 +15,7 @@ module tilery_checker
     input  logic          [        40:0] dram_size_i,
     input  logic          [        40:0] shared_sram_size_i,
     input  logic                         header_i,
+    input  logic          [         7:0] slot_i,
     input  operand_t                     last_operand_i,      // passed the decoder a cycle ago
     input  logic          [         7:0] opcode_i,
     input  logic          [StepBits-1:0] steps_i,
@@ -50,7 +52,7 @@ module tilery_checker
   end
 
   extent_t extents[Extents];
-  global_addr_t corners[CopySlabs+1];
+  global_addr_t corners[CopyGlobal:CopySlabs];
   copy_t copy;
   matmul_t matmul;
   vector_t vector;
@@ -62,6 +64,7 @@ module tilery_checker
 
   tilery_extents u_extents (
       .clk_i,
+      .next_slot_i(slot_i),
       .header_i (events_q[1].header),
       .opcode_i (events_q[1].opcode),
       .operand_i(last_operand_i),
@@ -81,8 +84,14 @@ module tilery_checker
 
   // A copy's `begin` and `end`, clipped to the tile as they come.
   logic [Dims-1:0][27:0] first_q, last_q;
+  logic strides_slabs_q;  // it is a copy that steps through dimension 4, and has no indices
 
   always_ff @(posedge clk_i) begin
+    if (events_q[3].header) strides_slabs_q <= 1'b0;
+    if (operand_q.valid && events_q[3].opcode inside {OpcodeLoad, OpcodeStore}) begin
+      if (int'(operand_q.slot) == CopyGlobalStrideSlot + Dims - 1) strides_slabs_q <= 1'b1;
+      if (int'(operand_q.slot) == CopyIndexedSlot && operand_q.value[0]) strides_slabs_q <= 1'b0;
+    end
     for (int d = 0; d < Dims; d++) begin
       if (events_q[3].header) begin
         {first_q[d], last_q[d]} <= {28'd0, 28'd1};
@@ -117,9 +126,43 @@ module tilery_checker
     return all;
   endfunction
 
+  // The fields of the other kinds of instruction are at their defaults, so they are joined by an OR.
+  function automatic far_addr_t base_of(int span);
+    far_addr_t base = '0;
+    if (span == VectorOut) base = far(vector.out);
+    for (int i = 0; i < VectorInputs; i++) begin
+      if (span == VectorIn + i) base = far_addr_t'($signed(vector.in[i]));
+    end
+    if (span == MatmulA) base |= far(matmul.a);
+    if (span == MatmulB) base |= far(matmul.b);
+    if (span == MatmulOut) base |= far(matmul.out);
+    if (span == CopyLocal) base |= far(copy.local_);
+    if (span == CopyGlobal) base |= far_addr_t'($signed(copy.global_));
+    return span == CopyIndices ? far(copy.indices) + (far(31'(first_q[Dims-1])) << 2) : base;
+  endfunction
+
+  function automatic logic [3:0] type_of(int span);
+    logic [3:0] element_type = span == VectorOut ? vector.out_type : TypeFp32;
+    for (int i = 0; i < VectorInputs; i++) if (span == VectorIn + i) element_type = vector.in_type[i];
+    if (span == MatmulA || span == MatmulB) element_type |= matmul.type_;
+    if (span == CopyLocal || span == CopyGlobal) element_type |= copy.type_;
+    return element_type;
+  endfunction
+
+  function automatic far_addr_t lowest_of(int span);
+    far_addr_t slabs = span == CopyGlobal && strides_slabs_q ? extents[CopySlabs].below : '0;
+    if (span == CopyIndices) return base_of(span);
+    return base_of(span) + extents[span%Extents].below + slabs;
+  endfunction
+
+  // An element is aligned, or else that is the fault, so its last byte needs no sum.
+  function automatic far_addr_t highest_of(int span);
+    far_addr_t slabs = span == CopyGlobal && strides_slabs_q ? extents[CopySlabs].above : '0;
+    if (span == CopyIndices) return far(copy.indices) + (far(31'(last_q[Dims-1])) << 2) - 1;
+    return (base_of(span) + extents[span%Extents].above + slabs) | far(31'(low_bits(type_of(span))));
+  endfunction
+
   function automatic copy_task_t describe_copy();
-    far_addr_t base = far_addr_t'($signed(copy.global_));
-    extent_t slabs = copy.indexed ? '0 : extents[CopySlabs];
     logic any_inside = 1'b1;
     for (int d = 0; d < Dims; d++) any_inside &= first_q[d] < last_q[d];
     return '{
@@ -130,18 +173,16 @@ module tilery_checker
         fill: copy.fill,
         add: copy.add,
         indexed: copy.indexed,
-        indices: copy.indices + 31'({first_q[Dims-1], 2'b00}),
+        indices: 31'(lowest_of(CopyIndices)),
         index_limit: copy.index_limit,
         any_inside: any_inside,
         first: first_q,
         last: last_q,
-        local_first:
-            local_addr_t'(copy.local_) + (is_store ? local_addr_t'(extents[CopyInside].below) : '0),
-        global_first:
-            global_addr_t'(base) + corners[CopyGlobal] + (copy.indexed ? '0 : corners[CopySlabs]),
-        global_lowest: base + extents[CopyGlobal].below + slabs.below,
-        global_highest:
-            (base + extents[CopyGlobal].above + slabs.above) | far(31'(low_bits(copy.type_)))
+        local_first: local_addr_t'(lowest_of(CopyLocal)),
+        global_first: global_addr_t'(copy.global_) + corners[CopyGlobal] +
+            (strides_slabs_q ? corners[CopySlabs] : '0),
+        global_lowest: lowest_of(CopyGlobal),
+        global_highest: highest_of(CopyGlobal)
     };
   endfunction
 
@@ -171,56 +212,32 @@ module tilery_checker
     return copy.add && !adds_words ? bad_operand(CopyAddSlot) : '0;
   endfunction
 
-  // The operands, in the order in which they are checked.
+  logic is_copy, has_work;
+  copy_task_t copy_task;
+  span_t spans_q[Spans];
+  verdict_t verdict_q, fields_verdict_q;
+  logic [Engines-1:0] judges_q, chooses_q;
 
-  typedef struct packed {
-    logic valid;
-    logic in_accumulators;
-    logic [3:0] type_;
-    far_addr_t addr;
-    extent_t extent;
-  } placement_t;
+  assign is_copy = push[EngineLoad] || is_store;
 
-  function automatic placement_t place(logic valid, logic in_accumulators, logic [3:0] element_type,
-                                       far_addr_t addr, extent_t extent);
-    return {valid, in_accumulators, element_type, addr, extent};
+  function automatic logic is_used(int span);
+    for (int i = 0; i < VectorInputs; i++) begin
+      if (push[EngineVector] && span == VectorIn + i) begin
+        return i < int'(vector.inputs) && vector.in_type[i] != TypeIndex;
+      end
+    end
+    if (push[EngineVector]) return span == VectorOut;
+    if (push[EngineMatrix]) return span <= MatmulOut;
+    if (span == CopyGlobal) return copy_task.any_inside;
+    return span == CopyLocal || (span == CopyIndices && copy_task.any_inside && copy.indexed);
   endfunction
-
-  function automatic placement_t placement(int number, logic any_inside);
-    if (push[EngineVector]) begin
-      int i = greater(number - 1, 0);
-      far_addr_t addr = far_addr_t'($signed(vector.in[i]));
-      if (number == 0) return place(1'b1, 1'b0, vector.out_type, far(vector.out), extents[VectorOut]);
-      return place(i < int'(vector.inputs) && vector.in_type[i] != TypeIndex,
-                   addr >= far_addr_t'(AccumulatorBase), vector.in_type[i], addr, extents[i]);
-    end
-    if (push[EngineMatrix]) begin
-      if (number == 0) return place(1'b1, 1'b0, matmul.type_, far(matmul.a), extents[MatmulA]);
-      if (number == 1) return place(1'b1, 1'b0, matmul.type_, far(matmul.b), extents[MatmulB]);
-      return place(number == 2, 1'b1, TypeFp32, far(matmul.out), extents[MatmulOut]);
-    end
-    // A load fills the outside elements; a store does not even read them.
-    if (number == 0) begin
-      return place(1'b1, 1'b0, copy.type_, far(copy.local_), extents[is_store?CopyInside : CopyTile]);
-    end
-    if (number == GlobalSpan) begin
-      return place(any_inside, 1'b0, copy.type_, far_addr_t'($signed(copy.global_)), '0);
-    end
-    return place(number == 2 && any_inside && copy.indexed, 1'b0, TypeInt32, far(copy.indices),
-                 {far(31'(first_q[Dims-1])) << 2, far(31'(last_q[Dims-1]) - 1'b1) << 2});
-  endfunction
-
-  logic has_work;
-  span_t spans_q[Extents];
-  verdict_t verdict_q;
-  logic [Engines-1:0] judges_q;
 
   always_comb begin
-    copy_task_o = '0;
-    has_work  = 1'b0;
-    if (push[EngineLoad] || is_store) begin
-      copy_task_o = describe_copy();
-      has_work  = has_points(copy.size);
+    copy_task = 'x;
+    has_work = 1'b0;
+    if (is_copy) begin
+      copy_task = describe_copy();
+      has_work = has_points(copy.size);
     end
     if (push[EngineMatrix]) has_work = has_products();
     if (push[EngineVector]) has_work = has_points(vector.size);
@@ -228,35 +245,35 @@ module tilery_checker
 
   always_ff @(posedge clk_i) begin
     judges_q <= rst_ni ? push : '0;
-    verdict_push_o <= rst_ni ? judges_q : '0;
+    chooses_q <= rst_ni ? judges_q : '0;
+    verdict_push_o <= rst_ni ? chooses_q : '0;
+    if (is_copy) copy_task_o <= copy_task;
     if (push != '0) begin
-      logic is_copy;
-      is_copy = push[EngineLoad] || is_store;
       verdict_q <= '{
           has_work: has_work,
           drains: !has_work || (is_copy && copy.indexed),
           fault: check_fields()
       };
-      for (int i = 0; i < Extents; i++) begin
-        placement_t operand;
+      for (int i = 0; i < Spans; i++) begin
         span_t span;
-        operand = placement(i, copy_task_o.any_inside);
+        far_addr_t base;
+        base = base_of(i);
         span = '{
-            misaligned: (operand.addr[1:0] & low_bits(operand.type_)) != '0,
+            misaligned: (base[1:0] & low_bits(type_of(i))) != '0,
             bounded: 1'b1,
-            is_global: 1'b0,
-            in_accumulators: operand.in_accumulators,
-            lowest: operand.addr + operand.extent.below,
-            highest: (operand.addr + operand.extent.above) | far(31'(low_bits(operand.type_)))
+            is_global: is_copy && i == CopyGlobal,
+            in_accumulators: i == MatmulOut && push[EngineMatrix],
+            lowest: lowest_of(i),
+            highest: highest_of(i)
         };
-        if (is_copy && i == 0) span.bounded = !is_store || copy_task_o.any_inside;
-        if (is_copy && i == GlobalSpan) begin
-          {span.bounded, span.is_global} = {!copy.indexed, 1'b1};
-          {span.lowest, span.highest} = {copy_task_o.global_lowest, copy_task_o.global_highest};
+        if (span.misaligned) span.lowest = base;
+        if (push[EngineVector] && i != VectorOut && i != CopyIndices) begin
+          span.in_accumulators = base >= far_addr_t'(AccumulatorBase);
         end
-        // Indices are named by the first that is read.
-        if (span.misaligned && !(is_copy && i == 2)) span.lowest = operand.addr;
-        if (!has_work || !operand.valid) {span.misaligned, span.bounded} = '0;
+        // A load fills the outside elements; a store does not even read them.
+        if (is_store && i == CopyLocal) span.bounded = copy_task.any_inside;
+        if (i == CopyGlobal) span.bounded = !copy.indexed;
+        if (!has_work || !is_used(i)) {span.misaligned, span.bounded} = '0;
         spans_q[i] <= span;
       end
     end
@@ -275,18 +292,32 @@ module tilery_checker
     return check_within(FaultLocalBounds, span.lowest, span.highest, '0, far_addr_t'(ScratchpadSize));
   endfunction
 
+  fault_t faults_q[Spans];
+
   always_ff @(posedge clk_i) begin
     if (judges_q != '0) begin
-      verdict_o <= verdict_q;
-      for (int i = Extents - 1; i >= 0; i--) begin
-        fault_t fault;
-        fault = check_span(spans_q[i], i == GlobalSpan);
-        if (verdict_q.fault.code == FaultNone && fault.code != FaultNone) verdict_o.fault <= fault;
+      fields_verdict_q <= verdict_q;
+      for (int i = 0; i < Spans; i++) faults_q[i] <= check_span(spans_q[i], i == CopyGlobal);
+    end
+  end
+
+  always_ff @(posedge clk_i) begin
+    if (chooses_q != '0) begin
+      verdict_o <= fields_verdict_q;
+      if (fields_verdict_q.fault.code == FaultNone) begin
+        for (int i = Spans - 1; i >= 0; i--) begin
+          if (faults_q[i].code != FaultNone) verdict_o.fault <= faults_q[i];
+        end
       end
     end
   end
 
-  assign task_push_o = has_work ? push : '0;
+  always_comb begin
+    task_push_o = has_work ? push : '0;
+    task_push_o[EngineLoad] = judges_q[EngineLoad] && verdict_q.has_work;
+    task_push_o[EngineStore] = judges_q[EngineStore] && verdict_q.has_work;
+  end
+
   assign matmul_task_o = matmul;
   assign vector_task_o = '{op: vector, steps: events_q[3].steps};
 

@@ -40,12 +40,12 @@ package tilery_control_pkg;
     far_addr_t above;
   } extent_t;
 
-  // Whose extent each entry is, by the kind of instruction. A vector's inputs come first.
+  // Whose extent each entry is, by the kind of instruction, in the order in which they are checked.
   localparam int Extents = VectorInputs + 1;
-  localparam int VectorOut = VectorInputs;
+  localparam int VectorOut = 0, VectorIn = 1;
   localparam int MatmulA = 0, MatmulB = 1, MatmulOut = 2;
   // `CopySlabs` is the global side of dimension 4, apart because the copy may prove to be indexed.
-  localparam int CopyGlobal = 0, CopySlabs = 1, CopyInside = MatmulOut, CopyTile = 3;
+  localparam int CopyLocal = MatmulOut, CopyGlobal = 3, CopySlabs = 4;
 
   // An operand's bytes, and what to check of them. One that is misaligned is named by `lowest`.
   typedef struct packed {
@@ -56,7 +56,7 @@ package tilery_control_pkg;
     far_addr_t lowest;
     far_addr_t highest;
   } span_t;
-  localparam int GlobalSpan = 1;  // the only one that may be global
+  localparam int CopyIndices = Extents, Spans = Extents + 1;
 
   typedef struct packed {
     logic has_work;  // else it only waits and signals

@@ -1,6 +1,6 @@
 // Walks the code a word a cycle, once all of an instruction's words have arrived, and finds what is
 // wrong with its form. The instruction is `whole_o` from the cycle after its last word, until the
-// cycle of `taken_i`, in which the next header may pass.
+// cycle of `taken_i`, in which the next header may pass. What follows a malformed one is nonsense.
 //
 // The word being decoded is in a register, and the instruction buffer is read one word ahead of it.
 module tilery_decoder
@@ -46,35 +46,29 @@ module tilery_decoder
   assign step = word_o;
 
   logic [7:0] operands_left_q, steps_left_q;
-  logic [8:0] least_slot_q, words;
-  logic at_header_q, has_word_q, is_last, ends_body, in_loop;
+  logic [8:0] least_slot_q, words_q;  // of the instruction, if `word_o` is its header
+  logic at_header_q, has_word_q, skipped_q, is_last, ends_body, in_loop;
   near_t readable_q;  // a word can be in the register two cycles after it was written to the buffer
-  offset_t loop_body, loop_end, left_in_loop, left_in_code;
+  offset_t left_q;  // words from this one to the end of the innermost loop, or else of the code
+  offset_t loop_body, left_after_loop;
+  logic [23:0] loop_length;
 
   assign opcode_o = header_q.opcode;
-  assign words = 9'(header.operands) + 9'(header.steps) + 1'b1;
-  assign left_in_loop = loop_end - offset_o;
-  assign left_in_code = code_words_i - offset_o;
 
-  function automatic logic overruns(offset_t left);
-    return left[39:9] == '0 && words > left[8:0];
+  function automatic logic [8:0] words_of(logic [15:0] counts);
+    return 9'(counts[15:8]) + 9'(counts[7:0]) + 1'b1;
   endfunction
 
   // Faults that stop an instruction before any of its words pass.
   fault_t early_fault, loop_fault;
   logic may_begin, has_words, stops_early;
 
-  assign loop_fault = {FaultBadLoop, in_loop ? 64'(offset_t'(loop_end - loop_body)) : 64'd0};
+  assign loop_fault = {FaultBadLoop, in_loop ? 64'(loop_length) : 64'd0};
   assign may_begin = at_header_q && (!whole_o || taken_i);
-  assign has_words = has_word_q && near_t'(words) <= near_t'(readable_q - near_t'(offset_o));
-  assign stops_early = offset_o == code_words_i ||
-      (has_word_q && ((in_loop && overruns(left_in_loop)) || overruns(left_in_code)));
-
-  always_comb begin
-    early_fault = {FaultIllegalInstruction, word_o};
-    if (in_loop && overruns(left_in_loop)) early_fault = loop_fault;
-    if (offset_o == code_words_i) early_fault = {FaultIllegalInstruction, 64'd0};
-  end
+  assign has_words = has_word_q && near_t'(words_q) <= near_t'(readable_q - near_t'(offset_o));
+  assign stops_early = !skipped_q && left_q[39:9] == '0 &&
+      (left_q[8:0] == '0 || (has_word_q && words_q > left_q[8:0]));
+  assign early_fault = in_loop ? loop_fault : {FaultIllegalInstruction, left_q == '0 ? '0 : word_o};
 
   assign starved_o = may_begin && !has_words;
   assign header_o = may_begin && has_words && !stops_early;
@@ -94,7 +88,10 @@ module tilery_decoder
   logic [39:0] count_q;
   logic [63:0] first_word;
   offset_t past;
-  logic opens, closes, skips, repeats, returns, refetches, refuses, has_word_d;
+  near_t demand_q;
+  fault_t fault_q;
+  logic is_bad_loop;
+  logic opens, closes, skips, repeats, returns, refetches, is_too_deep, has_word_d;
 
   assign past = offset_o + register_value_i[39:0] + operand.constant[39:0] + 1'b1;
   assign opens = ends_body && opcode_o == OpcodeLoop;
@@ -116,22 +113,24 @@ module tilery_decoder
       .count_i(count_q),
       .length_i(operand_o.value[23:0]),
       .past_i(past),
+      .left_i(left_q - 1'b1),
       .close_i(closes),
-      .refused_o(refuses),
+      .too_deep_o(is_too_deep),
       .active_o(in_loop),
       .repeats_o(repeats),
       .refetches_o(refetches),
       .body_o(loop_body),
       .first_word_o(first_word),
-      .end_o(loop_end),
+      .length_o(loop_length),
+      .left_after_o(left_after_loop),
       .oldest_o(plan_o.oldest),
       .stop_o(plan_o.stop),
       .restart_o(plan_o.restart)
   );
 
   assign plan_o.target = opens ? past : loop_body;
-  assign plan_o.demand = near_t'(offset_o) + (!at_header_q ? '0 : has_word_q ? near_t'(words) : 1);
-  assign plan_o.holds = malformed_o;
+  assign plan_o.demand = demand_q;
+  assign plan_o.holds = is_bad_loop || fault_q.code != FaultNone;
 
   // Each way's place is added up before it is known which is taken.
   always_comb begin
@@ -155,8 +154,8 @@ module tilery_decoder
 
   // Faults in the words that pass. Those that depend on an operand's value are found a cycle later.
 
-  fault_t fault_q;
-  logic ends_loop_q, is_out_of_range, is_bad_loop, has_length;
+  offset_t longest_q;  // that the last word's loop may be
+  logic ends_loop_q, is_out_of_range, has_length;
 
   function automatic logic is_illegal();
     if (at_header_q) begin
@@ -173,7 +172,8 @@ module tilery_decoder
   assign is_out_of_range = last_operand_o.valid &&
       !slot_holds(opcode_o, last_operand_o.slot, last_operand_o.value);
   assign has_length = last_operand_o.valid && int'(last_operand_o.slot) == LoopLengthSlot;
-  assign is_bad_loop = ends_loop_q && (!has_length || last_operand_o.value[23:0] == '0 || refuses);
+  assign is_bad_loop = ends_loop_q && (!has_length || is_too_deep || last_operand_o.value[23:0] == '0 ||
+                                       offset_t'(last_operand_o.value[23:0]) > longest_q);
   assign malformed_o = fault_q.code != FaultNone || is_out_of_range || is_bad_loop;
 
   // An illegal word outranks every other fault; of those the first found stands.
@@ -190,11 +190,19 @@ module tilery_decoder
     last_operand_o <= operand_o;
     ends_loop_q <= opens || (header_o && is_last && header.opcode == OpcodeLoop);
     fault_q <= fault_o;
-    if (returns) word_o <= first_word;
-    else if (passes_o || !has_word_q) word_o <= word_i;
+    skipped_q <= skips;
+    demand_q <= near_t'(offset_o) + (!at_header_q ? '0 : has_word_q ? near_t'(words_q) : 1);
+    // A loop within another must leave room for that one's `end`.
+    if (opens) longest_q <= in_loop && left_q != 1 ? left_q - 2 : left_q - 1'b1;
+    if (skipped_q) left_q <= left_q - offset_t'(last_operand_o.value[23:0]);
+    if (returns) {word_o, words_q} <= {first_word, words_of(first_word[23:8])};
+    else if (passes_o || !has_word_q) {word_o, words_q} <= {word_i, words_of(word_i[23:8])};
 
     if (passes_o) begin
       offset_o <= skips ? past : returns ? loop_body : offset_o + 1'b1;
+      if (opens && !skips) left_q <= offset_t'(operand_o.value[23:0]);
+      else if (closes) left_q <= repeats ? offset_t'(loop_length) : left_after_loop;
+      else left_q <= left_q - 1'b1;
       at_header_q <= is_last;
       whole_o <= is_last;
       if (at_header_q) begin
@@ -205,7 +213,7 @@ module tilery_decoder
         least_slot_q <= '0;
         steps_o <= '0;
         count_q <= 40'd1;
-        if ((in_loop && left_in_loop == offset_t'(words)) != (header.opcode == OpcodeEnd)) begin
+        if ((in_loop && left_q == offset_t'(words_q)) != (header.opcode == OpcodeEnd)) begin
           fault_q <= loop_fault;
         end
       end else if (operand_o.valid) begin
@@ -226,7 +234,9 @@ module tilery_decoder
     if (!rst_ni) begin
       offset_o <= '0;
       at_header_q <= 1'b1;
+      left_q <= code_words_i;
       has_word_q <= 1'b0;
+      skipped_q <= 1'b0;
       operands_left_q <= '0;
       steps_left_q <= '0;
       whole_o <= 1'b0;
@@ -242,7 +252,7 @@ module tilery_decoder
 `ifndef SYNTHESIS
   always_ff @(posedge clk_i) begin
     if (rst_ni) begin
-      only_whole_is_taken : assert (!taken_i || (whole_o && !malformed_o));
+      only_whole_is_taken : assert (!taken_i || whole_o);
       word_has_arrived : assert (!passes_o || has_word_q);
     end
   end

@@ -21,48 +21,47 @@ module tilery_fault_register
 
   localparam logic [2:0] Network = '1;
 
-  fault_t fault_q;
-  logic [2:0] unit_q;
-  offset_t offset_q;
-  offset_t givers_q[Engines], earlier_givers_q[Engines];
-  logic has_fault_q, was_shown_q;
+  // Every unit's candidate is kept, so that whether it faults need be known only late in the cycle.
+  logic [Engines:0] faults_q;
+  fault_t candidates_q[Engines+1];
+  offset_t offsets_q[Engines+1], givers_q[Engines], earlier_givers_q[Engines];
+  fault_t overflow_q;
+  logic [2:0] overflow_giver_q;
+  logic has_overflow_q, was_shown_q, is_over;
 
-  assign faulted_o = has_fault_q || overflowed_i;
+  assign faulted_o = faults_q != '0 || has_overflow_q;
+  assign is_over = overflowed_i && !was_shown_q;
 
   always_comb begin
-    {fault_o, unit_o, offset_o} = {fault_q, unit_q, offset_q};
-    if (overflowed_i && !was_shown_q) begin
-      fault_o  = overflow_i;
-      unit_o   = int'(overflow_giver_i) < Engines ? overflow_giver_i : Network;
-      offset_o = earlier_givers_q[overflow_giver_i[1:0]];
+    logic [2:0] giver;
+    {fault_o, unit_o, offset_o} = '0;
+    for (int unit = Engines; unit >= 0; unit--) begin
+      if (faults_q[unit]) {fault_o, unit_o, offset_o} = {candidates_q[unit], 3'(unit), offsets_q[unit]};
+    end
+    giver = has_overflow_q ? overflow_giver_q : overflow_giver_i;
+    if (is_over || has_overflow_q) begin
+      fault_o  = has_overflow_q ? overflow_q : overflow_i;
+      unit_o   = int'(giver) < Engines ? giver : Network;
+      offset_o = earlier_givers_q[giver[1:0]];
     end
   end
 
   always_ff @(posedge clk_i) begin
-    for (int engine = 0; engine < Engines; engine++) begin
-      givers_q[engine] <= statuses_i[engine].giver_offset;
-      earlier_givers_q[engine] <= givers_q[engine];
-    end
-    was_shown_q <= rst_ni && faulted_o;
-
-    if (!rst_ni) begin
-      fault_q <= '0;
-      has_fault_q <= 1'b0;
-    end else if (faulted_o) begin
-      {fault_q, unit_q, offset_q} <= {fault_o, unit_o, offset_o};
-      has_fault_q <= 1'b1;
-    end else begin
-      {fault_q, unit_q, offset_q} <= {sequencer_fault_i, 3'(SequencerUnit), sequencer_offset_i};
-      has_fault_q <= sequencer_fault_i.code != FaultNone;
-      for (int engine = Engines - 1; engine >= 0; engine--) begin
-        if (statuses_i[engine].faults) begin
-          fault_q <= statuses_i[engine].fault;
-          unit_q <= 3'(engine);
-          offset_q <= statuses_i[engine].fault_offset;
-          has_fault_q <= 1'b1;
-        end
+    was_shown_q <= faulted_o || overflowed_i;
+    if (is_over) {has_overflow_q, overflow_q, overflow_giver_q} <= {1'b1, overflow_i, overflow_giver_i};
+    if (!faulted_o && !overflowed_i) begin
+      for (int engine = 0; engine < Engines; engine++) begin
+        faults_q[engine] <= statuses_i[engine].faults;
+        candidates_q[engine] <= statuses_i[engine].fault;
+        offsets_q[engine] <= statuses_i[engine].fault_offset;
+        givers_q[engine] <= statuses_i[engine].giver_offset;
+        earlier_givers_q[engine] <= givers_q[engine];
       end
+      faults_q[SequencerUnit] <= sequencer_fault_i.code != FaultNone;
+      candidates_q[SequencerUnit] <= sequencer_fault_i;
+      offsets_q[SequencerUnit] <= sequencer_offset_i;
     end
+    if (!rst_ni) {faults_q, has_overflow_q, was_shown_q} <= '0;
   end
 
 endmodule

@@ -36,8 +36,8 @@ module tilery_fetcher
   offset_t requested_q, request_limit;
   words_t words;
   near_t request_end;
-  logic [$clog2(RequestsAhead):0] in_flight_q;
-  logic wants, issues, issued_q, restarted_q, drains, keeps, answered;
+  logic [$clog2(RequestsAhead):0] earlier_q, in_flight;  // requests that are not yet answered
+  logic wants, may_issue, issues, issued_q, restarted_q, drains, keeps, answered;
   logic unused_full, unused_empty;
 
   // A request ends with its block or at the stop. It is cut short to fit the buffer only for words
@@ -61,11 +61,12 @@ module tilery_fetcher
   end
 
   // What was requested before a restart is dropped, and nothing is requested until it is all back.
-  assign drains = restarted_q && in_flight_q != '0;
+  assign drains = restarted_q && in_flight != '0;
   assign keeps = r_valid_i && !drains;
   assign answered = r_valid_i && r_last_i;
-  assign issues = wants && int'(in_flight_q) != RequestsAhead && !plan_i.restart && !plan_i.holds &&
-      !drains && (!ar_valid_o || ar_ready_i);
+  assign in_flight = earlier_q + $bits(in_flight)'(issued_q);
+  assign may_issue = wants && int'(in_flight) != RequestsAhead && !drains && (!ar_valid_o || ar_ready_i);
+  assign issues = may_issue && !plan_i.restart && !plan_i.holds;
 
   // A request's end joins this a cycle late, which is still before any answer.
   tilery_fifo #(
@@ -96,8 +97,8 @@ module tilery_fetcher
       ar_valid_o <= issues;
       ar_o <= '{addr: code_addr_i + (global_addr_t'(requested_q) << 3), bytes: 13'({words, 3'b000})};
     end
-    if (issues) requested_q <= request_limit;
-    if (issues != answered) in_flight_q <= issues ? in_flight_q + 1'b1 : in_flight_q - 1'b1;
+    if (may_issue) requested_q <= request_limit;
+    earlier_q <= answered ? in_flight - 1'b1 : in_flight;
     if (restarted_q) cursor_q <= place(near_t'(requested_q));
     if (keeps) cursor_q <= beat_end;
     if (keeps && r_last_i) arrived_o <= request_end;
@@ -108,7 +109,7 @@ module tilery_fetcher
     if (!rst_ni) begin
       requested_q <= '0;
       arrived_o <= '0;
-      in_flight_q <= '0;
+      earlier_q <= '0;
       ar_valid_o <= 1'b0;
       issued_q <= 1'b0;
       restarted_q <= 1'b1;
@@ -128,10 +129,10 @@ module tilery_fetcher
 
   // The rest of a beat would land on words that are still needed.
   always_comb begin
-    ring_addr_t bytes;
-    bytes = beat_end - cursor_q;
+    logic [LineBits-1:0] last;
+    last = beat_end[LineBits-1:0] - 1'b1;
     write_masks[0] = '0;
-    if (keeps) write_masks[0] = ~({LineBytes{1'b1}} << bytes) << cursor_q[LineBits-1:0];
+    if (keeps) write_masks[0] = ({LineBytes{1'b1}} << cursor_q[LineBits-1:0]) & ({LineBytes{1'b1}} >> ~last);
   end
 
   tilery_sram #(
@@ -150,7 +151,7 @@ module tilery_fetcher
 `ifndef SYNTHESIS
   always_ff @(posedge clk_i) begin
     if (rst_ni) begin
-      answer_follows_request : assert (!r_valid_i || in_flight_q != '0);
+      answer_follows_request : assert (!r_valid_i || in_flight != '0);
       arrivals_were_requested : assert (near_t'(near_t'(requested_q) - arrived_o) >= 0);
     end
   end

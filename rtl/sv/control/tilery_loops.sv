@@ -19,7 +19,8 @@ module tilery_loops
     input  logic    [39:0] count_i,
     input  logic    [23:0] length_i,
     input  offset_t        past_i,        // the word after its `end`
-    output logic           refused_o,     // a cycle later: it is too deep, or too long for its place
+    input  offset_t        left_i,        // words after this one, in the loop around it or in the code
+    output logic           too_deep_o,    // a cycle later
     input  logic           close_i,
     // The innermost loop.
     output logic           active_o,
@@ -27,7 +28,8 @@ module tilery_loops
     output logic           refetches_o,
     output offset_t        body_o,
     output logic    [63:0] first_word_o,
-    output offset_t        end_o,
+    output logic    [23:0] length_o,
+    output offset_t        left_after_o,  // as `left_i`, after its `end`
     // As in `fetch_plan_t`.
     output near_t          oldest_o,
     output offset_t        stop_o,
@@ -36,7 +38,8 @@ module tilery_loops
 
   typedef struct packed {
     offset_t body;
-    offset_t past;
+    logic [23:0] length;
+    offset_t left;
     logic [63:0] first_word;
     logic [39:0] remaining;
     logic repeats;
@@ -47,11 +50,11 @@ module tilery_loops
   frame_t top_q, outer;
   logic [$clog2(LoopDepth+1)-1:0] depth_q;
   near_t held_q;
-  offset_t past_q, limit_q;
-  logic is_new_q, was_full_q, is_full, runs, pushes, fits, holds;
+  logic is_new_q, is_full, runs, pushes, fits, holds;
 
   assign body_o = top_q.body;
-  assign end_o = top_q.past;
+  assign length_o = top_q.length;
+  assign left_after_o = top_q.left - offset_t'(top_q.length);
   assign first_word_o = is_new_q ? word_i : top_q.first_word;
   assign repeats_o = active_o && top_q.repeats;
   assign refetches_o = repeats_o && !top_q.fits;
@@ -62,21 +65,17 @@ module tilery_loops
   assign is_full = int'(depth_q) == LoopDepth;
   assign runs = $signed(count_i) > 0;
   assign pushes = open_i && runs && !is_full;
-  assign refused_o = was_full_q || past_q > limit_q;
   assign restart_o = (close_i && refetches_o) || (open_i && !runs && !fits);
 
   always_ff @(posedge clk_i) begin
-    if (open_i) begin
-      past_q <= past_i;
-      limit_q <= active_o ? top_q.past - 1'b1 : code_words_i;
-      was_full_q <= is_full;
-    end
+    too_deep_o <= is_full;
     if (is_new_q) top_q.first_word <= word_i;
     if (passes_i) is_new_q <= pushes;
 
     if (pushes) begin
       top_q.body <= offset_i + 1'b1;
-      top_q.past <= past_i;
+      top_q.length <= length_i;
+      top_q.left <= left_i;
       top_q.remaining <= count_i;
       top_q.repeats <= count_i != 40'd1;
       top_q.fits <= fits;

@@ -11,8 +11,8 @@ module tilery_queues
     // The sequencer.
     input  logic            [Engines-1:0] push_i,
     input  ticket_t                       ticket_i,
-    input  logic            [Engines-1:0] task_push_i,
-    input  copy_task_t                    copy_task_i,
+    input  logic                          matmul_push_i,
+    input  logic                          vector_push_i,
     input  matmul_t                       matmul_task_i,
     input  vector_task_t                  vector_task_i,
     input  logic            [Engines-1:0] verdict_push_i,
@@ -23,10 +23,6 @@ module tilery_queues
     // The engines.
     input  logic            [Engines-1:0] ready_i,
     output logic            [Engines-1:0] start_o,
-    output logic            [        1:0] copy_task_valid_o,
-    input  logic            [        1:0] copy_task_take_i,
-    output copy_task_t                    load_task_o,
-    output copy_task_t                    store_task_o,
     output matmul_t                       matmul_task_o,
     output vector_task_t                  vector_task_o,
     input  logic            [Engines-1:0] done_i,
@@ -57,56 +53,14 @@ module tilery_queues
   for (genvar engine = 0; engine < Engines; engine++) begin : g_engine
     localparam bit IsMatrix = engine == int'(EngineMatrix);
     localparam bit IsVector = engine == int'(EngineVector);
-    localparam int TaskBits =
-        IsMatrix ? $bits(matmul_t) : IsVector ? $bits(vector_task_t) : $bits(copy_task_t);
     // A copy holds a request's slot, and a matmul the array for as long as its weights load.
     localparam int Overlap =
         IsMatrix ? MatrixColumns / MatrixRows + 12 : IsVector ? 2 : RequestsInFlight + 6;
-
-    logic [TaskBits-1:0] pushed, next_task;
-    logic takes_task, has_no_task, unused_full;
-
-    if (IsMatrix) begin : g_matrix
-      assign pushed = matmul_task_i;
-      assign matmul_task_o = next_task;
-    end else if (IsVector) begin : g_vector
-      assign pushed = vector_task_i;
-      assign vector_task_o = next_task;
-    end else if (engine == int'(EngineLoad)) begin : g_load
-      assign pushed = copy_task_i;
-      assign load_task_o = next_task;
-    end else begin : g_store
-      assign pushed = copy_task_i;
-      assign store_task_o = next_task;
-    end
-
-    if (IsMatrix || IsVector) begin : g_takes_at_start
-      assign takes_task = start_o[engine];
-      logic unused;
-      assign unused = has_no_task;
-    end else begin : g_takes_early
-      assign takes_task = copy_task_take_i[engine];
-      assign copy_task_valid_o[engine] = !has_no_task;
-    end
 
     assign local_gifts[engine] = '{
             amount: gifts_o[engine].amount,
             mask: statuses_o[engine].sends ? '0 : gifts_o[engine].mask
         };
-
-    tilery_fifo #(
-        .Bits (TaskBits),
-        .Depth(QueueDepth)
-    ) u_tasks (
-        .clk_i,
-        .rst_ni,
-        .push_i (task_push_i[engine]),
-        .data_i (pushed),
-        .full_o (unused_full),
-        .pop_i  (takes_task),
-        .data_o (next_task),
-        .empty_o(has_no_task)
-    );
 
     tilery_engine_queue #(
         .Overlap(Overlap)
@@ -130,6 +84,37 @@ module tilery_queues
         .fault_i(faults_i[engine])
     );
   end
+
+  // The copy engines keep their own tasks.
+  logic [1:0] unused_full, unused_empty;
+
+  tilery_fifo #(
+      .Bits ($bits(matmul_t)),
+      .Depth(QueueDepth)
+  ) u_matmul_tasks (
+      .clk_i,
+      .rst_ni,
+      .push_i (matmul_push_i),
+      .data_i (matmul_task_i),
+      .full_o (unused_full[0]),
+      .pop_i  (start_o[EngineMatrix]),
+      .data_o (matmul_task_o),
+      .empty_o(unused_empty[0])
+  );
+
+  tilery_fifo #(
+      .Bits ($bits(vector_task_t)),
+      .Depth(QueueDepth)
+  ) u_vector_tasks (
+      .clk_i,
+      .rst_ni,
+      .push_i (vector_push_i),
+      .data_i (vector_task_i),
+      .full_o (unused_full[1]),
+      .pop_i  (start_o[EngineVector]),
+      .data_o (vector_task_o),
+      .empty_o(unused_empty[1])
+  );
 
   tilery_semaphores u_semaphores (
       .clk_i,

@@ -15,15 +15,20 @@ module tilery_read_arbiter
     output read_request_t               request_o
 );
 
-  logic [Readers-1:0] chosen, shown_q;
+  logic [Readers-1:0] first, chosen, shown_q;
 
-  assign chosen  = shown_q != '0 ? shown_q : valid_i & -valid_i;
-  assign valid_o = chosen != '0;
+  always_comb begin
+    first = '0;
+    for (int i = Readers - 1; i >= 0; i--) if (valid_i[i]) first = Readers'(1) << i;
+  end
+
+  assign chosen  = shown_q != '0 ? shown_q : first;
+  assign valid_o = valid_i != '0;
   assign ready_o = ready_i ? chosen : '0;
 
   always_comb begin
-    request_o = '0;
-    for (int i = 0; i < Readers; i++) begin
+    request_o = requests_i[Readers-1];  // whose `valid_i` may so come late
+    for (int i = 0; i < Readers - 1; i++) begin
       if (chosen[i]) request_o = requests_i[i];
     end
   end

@@ -26,16 +26,15 @@ module tilery_reader
     input  port_data_t          r_data_i
 );
 
-  logic started_q, asking_q;
+  logic started_q;
   logic [63:0] data_q;
   fault_t fault;
 
   assign claim_o = '{valid: valid_i && !started_q, sends: 1'b0, amount: 16'd1, mask: wait_i};
-  assign ar_valid_o = asking_q || (granted_i && fault.code == FaultNone);
   assign ar_o = '{addr: addr_i, bytes: 13'(bytes_i)};
   assign value_o = bytes_i == 4'd8 ? data_q : 64'($signed(data_q[31:0]));
 
-  assign fault_o = granted_i ? fault : '0;
+  assign fault_o = started_q ? fault : '0;
 
   always_comb begin
     far_addr_t addr;
@@ -58,11 +57,11 @@ module tilery_reader
 
     if (!rst_ni) begin
       started_q <= 1'b0;
-      asking_q <= 1'b0;
+      ar_valid_o <= 1'b0;
       done_o <= 1'b0;
     end else begin
       started_q <= (started_q || granted_i) && !done_o;
-      asking_q <= ar_valid_o && !ar_ready_i;
+      ar_valid_o <= (ar_valid_o && !ar_ready_i) || (granted_i && fault.code == FaultNone);
       done_o <= r_valid_i && r_last_i;
     end
   end
@@ -71,7 +70,7 @@ module tilery_reader
   always_ff @(posedge clk_i) begin
     if (rst_ni) begin
       grant_needs_claim : assert (!granted_i || claim_o.valid);
-      answer_follows_request : assert (!r_valid_i || (started_q && !asking_q));
+      answer_follows_request : assert (!r_valid_i || (started_q && !ar_valid_o));
       read_is_held : assert (!started_q || valid_i);
     end
   end

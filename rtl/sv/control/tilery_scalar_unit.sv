@@ -46,7 +46,7 @@ module tilery_scalar_unit
   always_comb begin
     logic [63:0] if_true, if_false, product;
     logic is_less, is_predicate, subtracts;
-    {value_o, if_true, if_false, product, is_less, is_predicate, subtracts} = '0;
+    {value_o, if_true, if_false, product, is_less, is_predicate, subtracts} = 'x;
     if (valid_i) begin
       is_less = $signed(a_i) < $signed(b_i);
       is_predicate = op_i == ScalarOpLess || op_i == ScalarOpEqual;

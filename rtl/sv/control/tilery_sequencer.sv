@@ -54,11 +54,12 @@ module tilery_sequencer
     output fault_t                      fault_o
 );
 
-  logic header, whole, is_step, malformed;
+  logic header, whole, is_step, malformed, leaves;
   logic [7:0] opcode;
   logic [5:0] register_number;
   logic [63:0] register_value;
   operand_t operand, last_operand;
+  fetch_plan_t plan;
   fault_t form_fault, read_fault;
 
   tilery_decoder u_decoder (
@@ -69,7 +70,7 @@ module tilery_sequencer
       .place_o,
       .word_i,
       .arrived_i,
-      .plan_o,
+      .plan_o(plan),
       .starved_o,
       .passes_o(decodes_o),
       .word_o,
@@ -86,7 +87,7 @@ module tilery_sequencer
       .malformed_o(malformed),
       .fault_o(form_fault),
       .whole_o(whole),
-      .taken_i(executes_o)
+      .taken_i(leaves)
   );
 
   scalar_t scalar_q;
@@ -134,15 +135,14 @@ module tilery_sequencer
           bad_slot: 3'(bad_sync_slot())
       };
 
-  assign value_o = operand.value;
-  assign step_o = is_step && !malformed;
-
-  logic runs, bad_scalar, computes, scalar_ready, read_done, halts;
+  logic runs, stopped_q, waits, bad_scalar, computes, scalar_ready, read_done, halts;
   logic [Engines-1:0] destination;
   logic [63:0] scalar_value, read_value;
 
+  assign value_o = operand.value;
+  assign step_o = is_step && !malformed && !stopped_q;
   assign bad_scalar = opcode == OpcodeScalar && scalar_q.op > ScalarOpShiftRight;
-  assign runs = whole && !malformed && !bad_scalar;
+  assign runs = whole && !malformed && !bad_scalar && !stopped_q;
   assign computes = whole && opcode == OpcodeScalar;
   assign halts = runs && opcode == OpcodeHalt;
 
@@ -159,12 +159,24 @@ module tilery_sequencer
   end
 
   assign push_o = runs ? destination & room_i : '0;
-  assign executes_o = runs && !halts &&
-      (opcode == OpcodeRead ? read_done : computes ? scalar_ready : (destination & ~room_i) == '0);
+  assign waits = opcode == OpcodeHalt || (opcode == OpcodeRead && !read_done) ||
+      (opcode == OpcodeScalar && !scalar_ready) || (destination & ~room_i) != '0;
+  assign executes_o = runs && !waits;
+
+  // The decoder does not wait to hear of a fault, and is stopped an instruction later.
+  assign leaves = whole && !waits && !stopped_q;
+
+  always_ff @(posedge clk_i) stopped_q <= rst_ni && (stopped_q || (whole && !runs));
+
   assign halted_o = halts && engines_idle_i;
   assign stalled_o = runs && !halts && !executes_o;
   assign blocked_o = runs && !executes_o && !halted_o && !computes &&
       (opcode != OpcodeRead || (claim_o.valid && !granted_i));
+
+  always_comb begin
+    plan_o = plan;
+    plan_o.holds |= stopped_q;
+  end
 
   always_comb begin
     fault_o = read_fault;
@@ -244,6 +256,7 @@ module tilery_sequencer
       .dram_size_i(surroundings_i.dram_size),
       .shared_sram_size_i(surroundings_i.shared_sram_size),
       .header_i(header),
+      .slot_i(operand.slot),
       .last_operand_i(last_operand),
       .opcode_i(opcode),
       .steps_i(steps_o),

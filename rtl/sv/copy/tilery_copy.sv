@@ -9,18 +9,16 @@ module tilery_copy
     input  logic              rst_ni,
     input  surroundings_t     surroundings_i,
     // The load engine's bit is the lower.
-    input  logic        [1:0] task_valid_i,
-    output logic        [1:0] task_take_o,
+    input  logic        [1:0] task_push_i,
+    input  copy_task_t        task_i,
     // A fault is about an index of the engine's latest instruction.
     output logic              load_ready_o,
     input  logic              load_start_i,
-    input  copy_task_t        load_task_i,
     output logic              load_done_o,
     output fault_t            load_fault_o,
     output activity_t         load_activity_o,
     output logic              store_ready_o,
     input  logic              store_start_i,
-    input  copy_task_t        store_task_i,
     output logic              store_done_o,
     output fault_t            store_fault_o,
     output activity_t         store_activity_o,
@@ -70,9 +68,8 @@ module tilery_copy
         .clk_i,
         .rst_ni,
         .surroundings_i,
-        .task_valid_i(task_valid_i[side]),
-        .task_i(side == Store ? store_task_i : load_task_i),
-        .task_take_o(task_take_o[side]),
+        .task_push_i(task_push_i[side]),
+        .task_i,
         .ready_o(ready[side]),
         .start_i(start[side]),
         .busy_o(walking[side]),
@@ -106,7 +103,7 @@ module tilery_copy
       .rst_ni,
       .valid_i(has_piece[Load]),
       .piece_i(stamped_cuts[Load].piece),
-      .addr_i(stamped_cuts[Load].addr),
+      .burst_i(stamped_cuts[Load].request),
       .fill_i(stamped_cuts[Load].payload.fill),
       .take_o(takes_piece[Load]),
       .busy_o(working[Load]),
@@ -125,11 +122,11 @@ module tilery_copy
       .clk_i,
       .rst_ni,
       .cuts_i(cuts[Store]),
-      .next_burst_i({next_cuts[Store].addr, next_cuts[Store].piece.bytes}),
+      .next_burst_i(next_cuts[Store].request),
       .next_adds_i(next_cuts[Store].payload.adds),
       .valid_i(has_piece[Store]),
       .piece_i(stamped_cuts[Store].piece),
-      .addr_i(stamped_cuts[Store].addr),
+      .burst_i(stamped_cuts[Store].request),
       .adds_i(stamped_cuts[Store].payload.adds),
       .is_float_i(stamped_cuts[Store].payload.is_float),
       .take_o(takes_piece[Store]),
@@ -182,13 +179,15 @@ module tilery_copy
     transfer_read_o = {store_granted, local_addr_t'(store_bid.place)};
     if (store_index_read.valid) transfer_read_o = store_index_read;
     if (load_index_read.valid) transfer_read_o = load_index_read;
+  end
 
-    transfer_write_o = scratchpad_write_t'(0);
-    if (load_granted) begin
-      transfer_write_o.valid = 1'b1;
-      transfer_write_o.addr  = local_addr_t'(load_bid.place);
-      transfer_write_o.mask  = ScratchpadWidth'(first_bytes(load_bytes));
-      transfer_write_o.data  = scratchpad_data_t'(write_data);
+  // A write is registered on its way. A read in the cycle after `load_done_o` still sees it.
+  always_ff @(posedge clk_i) begin
+    transfer_write_o.valid <= rst_ni && load_granted;
+    if (load_bid.valid) begin
+      transfer_write_o.addr <= local_addr_t'(load_bid.place);
+      transfer_write_o.mask <= ScratchpadWidth'(first_bytes(load_bytes));
+      transfer_write_o.data <= scratchpad_data_t'(write_data);
     end
   end
 
@@ -212,7 +211,6 @@ module tilery_copy
   always_ff @(posedge clk_i) begin
     if (rst_ni) begin
       transfer_port_has_one_user : assert ($onehot0({index_granted, load_granted, store_granted}));
-      transfer_port_reads_or_writes : assert (!(transfer_read_o.valid && transfer_write_o.valid));
     end
   end
 `endif

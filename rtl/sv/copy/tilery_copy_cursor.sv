@@ -12,48 +12,70 @@ module tilery_copy_cursor
     output slot_t  slot_o
 );
 
-  logic [29:0] passed_q;
-  place_t place_q;
+  // What is left of a piece after its first word.
+  typedef struct packed {
+    row_bytes_t lead;
+    row_bytes_t data_end;
+    row_bytes_t span;
+    in_slot_t in_slot;
+    word_bytes_t most;
+  } rest_t;
 
-  // How many of a word's bytes come before this one of the piece.
-  function automatic word_bytes_t before_byte(logic [29:0] limit, word_bytes_t bytes);
-    if (limit <= passed_q) return '0;
-    return limit - passed_q < 30'(bytes) ? word_bytes_t'(limit - passed_q) : bytes;
+  rest_t rest, rest_q;
+  place_t place_q;
+  logic is_first_q;
+
+  function automatic logic is_within_word(row_bytes_t limit);
+    return limit >> $bits(word_bytes_t) == '0 && word_bytes_t'(limit) <= rest.most;
+  endfunction
+
+  // How many of the word's bytes come before this one.
+  function automatic word_bytes_t bytes_before(row_bytes_t limit);
+    return is_within_word(limit) ? word_bytes_t'(limit) : rest.most;
+  endfunction
+
+  function automatic row_bytes_t after_word(row_bytes_t limit);
+    return is_within_word(limit) ? '0 : limit - row_bytes_t'(rest.most);
   endfunction
 
   always_comb begin
-    logic [29:0] in_slot;
-    word_bytes_t most;
-    in_slot = '0;
-    most = '0;
-    word_o = '0;
+    rest   = 'x;
+    word_o = 'x;
     if (valid_i) begin
-      in_slot = 30'(piece_i.offset) + passed_q - piece_i.lead;
-      most = word_bytes_t'(TransferWidth) - word_bytes_t'(in_slot[TransferBits-1:0]);
-      if (piece_i.mode == ModeElements) most = word_bytes_t'(1) << piece_i.strip.shift;
+      rest = rest_q;
+      if (is_first_q) begin
+        rest = {piece_i.lead, piece_i.data_end, piece_i.span, piece_i.start, piece_i.first_word};
+      end
       word_o.place = place_q;
-      if (piece_i.starts_row && passed_q == '0) begin
+      if (piece_i.starts_row && is_first_q) begin
         word_o.place = piece_i.mode == ModeTransposed ? '0 : piece_i.strip.place;
       end
-      word_o.bytes = before_byte(piece_i.span, most);
-      word_o.data_begin = before_byte(piece_i.lead, most);
-      word_o.data_end = before_byte(piece_i.lead + 30'(piece_i.bytes), most);
-      word_o.beat = beat_t'(in_slot >> PortBits);
-      word_o.offset = in_slot[PortBits-1:0];
-      word_o.ends_piece = piece_i.span - passed_q <= 30'(most);
+      word_o.bytes = bytes_before(rest.span);
+      word_o.data_begin = bytes_before(rest.lead);
+      word_o.data_end = bytes_before(rest.data_end);
+      {word_o.beat, word_o.offset} = rest.in_slot;
+      word_o.ends_piece = is_within_word(rest.span);
     end
   end
 
   always_ff @(posedge clk_i) begin
     if (take_i) begin
-      passed_q <= word_o.ends_piece ? '0 : passed_q + 30'(word_o.bytes);
-      place_q <= word_o.place +
-          (piece_i.mode == ModeElements ? piece_i.strip.step : place_t'(word_o.bytes));
+      is_first_q <= word_o.ends_piece;
+      rest_q <= '{
+          lead: after_word(rest.lead),
+          data_end: after_word(rest.data_end),
+          span: rest.span - row_bytes_t'(rest.most),
+          in_slot: rest.in_slot + in_slot_t'(rest.most),
+          most: piece_i.mode == ModeElements ? rest.most : word_bytes_t'(TransferWidth)
+      };
+      if (piece_i.mode == ModeElements) place_q <= word_o.place + piece_i.strip.step;
+      else if (word_o.ends_piece) place_q <= word_o.place + place_t'(word_bytes_t'(rest.span));
+      else place_q <= word_o.place + place_t'(rest.most);
       if (word_o.ends_piece) slot_o <= slot_after(slot_o);
     end
     if (!rst_ni) begin
-      passed_q <= '0;
-      slot_o   <= '0;
+      is_first_q <= 1'b1;
+      slot_o <= '0;
     end
   end
 

@@ -22,20 +22,25 @@ module tilery_copy_cutter
   logic [12:0] room;
 
   always_comb begin
-    {room, is_last} = '0;
-    next_o = '0;
+    in_slot_t start;
+    {room, is_last, start} = 'x;
+    next_o = 'x;
     if (has_row_q) begin
       room = 13'(RequestSize) - 13'(row_q.addr[RequestBits-1:0]);
       if (row_q.by_element) room = 13'd1 << row_q.strip.shift;
       is_last = row_q.data <= row_bytes_t'(room);
-      next_o.addr = row_q.addr;
+      start = in_slot_t'(row_q.addr[PortBits-1:0]) - in_slot_t'(row_q.lead);
+      next_o.request = '{addr: row_q.addr, bytes: is_last ? 13'(row_q.data) : room};
       next_o.payload = row_q.payload;
       next_o.piece = '{
           mode: row_q.mode,
           lead: row_q.lead,
-          bytes: is_last ? 13'(row_q.data) : room,
+          data_end: is_last ? row_q.lead + row_q.data : row_q.lead + row_bytes_t'(room),
           span: is_last ? row_q.lead + row_q.data + row_q.tail : row_q.lead + row_bytes_t'(room),
-          offset: row_q.addr[PortBits-1:0],
+          has_request: row_q.data != '0,
+          start: start,
+          first_word: row_q.mode == ModeElements ? word_bytes_t'(1) << row_q.strip.shift
+              : word_bytes_t'(TransferWidth) - word_bytes_t'(start[TransferBits-1:0]),
           starts_row: starts_row_q,
           starts_strip: starts_row_q && row_q.starts_strip,
           ends_strip: is_last && row_q.ends_strip,
@@ -76,7 +81,7 @@ module tilery_copy_cutter
     if (rst_ni && take_i) begin
       take_needs_piece : assert (valid_o);
       request_is_within_a_block :
-      assert (int'(cut_o.addr[RequestBits-1:0]) + int'(cut_o.piece.bytes) <= RequestSize);
+      assert (int'(cut_o.request.addr[RequestBits-1:0]) + int'(cut_o.request.bytes) <= RequestSize);
     end
   end
 `endif

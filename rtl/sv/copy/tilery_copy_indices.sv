@@ -56,16 +56,17 @@ module tilery_copy_indices
       .rows_o(rows)
   );
 
-  // A slab's address travels as the value of no fault.
-  fault_t checked, slab;
-  logic empty, unused_full;
+  // Only the first fault can be raised, so its value needs no place in the queue.
+  fault_t checked;
+  logic [63:0] fault_value_q;
+  logic [7:0] code;
+  logic has_fault_q, empty, unused_full;
 
   always_comb begin
-    checked = '0;
+    checked = 'x;
     if (added_q) begin
       checked = check_global(slab_lowest_q, slab_highest_q, surroundings_i.dram_size,
                              surroundings_i.shared_sram_size);
-      if (checked.code == FaultNone) checked.value = 64'(addr_q);
       if (added_index_q[31] || added_index_q[30:0] >= limit_q) begin
         checked = {FaultIndexBounds, 64'(added_index_q)};
       end
@@ -73,22 +74,21 @@ module tilery_copy_indices
   end
 
   tilery_fifo #(
-      .Bits ($bits(fault_t)),
+      .Bits (8 + $bits(global_addr_t)),
       .Depth(Ahead)
   ) u_slabs (
       .clk_i,
       .rst_ni,
       .push_i (added_q),
-      .data_i (checked),
+      .data_i ({checked.code, addr_q}),
       .full_o (unused_full),
       .pop_i  (take_i),
-      .data_o (slab),
+      .data_o ({code, addr_o}),
       .empty_o(empty)
   );
 
-  assign valid_o = !empty && slab.code == FaultNone;
-  assign addr_o  = global_addr_t'(slab.value);
-  assign fault_o = {empty ? 8'(FaultNone) : slab.code, slab.value};
+  assign valid_o = !empty && code == FaultNone;
+  assign fault_o = {empty ? 8'(FaultNone) : code, fault_value_q};
 
   always_ff @(posedge clk_i) begin
     arriving_q <= granted_i;
@@ -105,6 +105,10 @@ module tilery_copy_indices
       addr_q <= first_q + global_addr_t'(rows[0]) + global_addr_t'(rows[1]) + global_addr_t'(rows[2]);
       slab_lowest_q <= lowest_q + rows[0] + rows[1] + rows[2];
       slab_highest_q <= highest_q + rows[0] + rows[1] + rows[2];
+    end
+    if (added_q && !has_fault_q) begin
+      has_fault_q   <= checked.code != FaultNone;
+      fault_value_q <= checked.value;
     end
     if (arriving_q) begin
       word_q <= data_i;
@@ -130,6 +134,7 @@ module tilery_copy_indices
       arriving_q <= 1'b0;
       multiplied_q <= 1'b0;
       added_q <= 1'b0;
+      has_fault_q <= 1'b0;
     end
   end
 

@@ -70,13 +70,18 @@ package tilery_copy_pkg;
     payload_t payload;
   } row_t;
 
-  // Part of a row: `lead` bytes of fill, the request's `bytes`, and fill again up to `span`.
+  // Where a byte is in a slot. Fill before a request wraps around.
+  typedef logic [$bits(beat_t)+PortBits-1:0] in_slot_t;
+
+  // Part of a row: fill up to `lead`, the request's bytes up to `data_end`, and fill up to `span`.
   typedef struct packed {
     logic [1:0] mode;
     row_bytes_t lead;
-    logic [12:0] bytes;
+    row_bytes_t data_end;
     row_bytes_t span;
-    logic [PortBits-1:0] offset;  // of the request in its first beat
+    logic has_request;
+    in_slot_t start;
+    word_bytes_t first_word;  // the most bytes that it can have
     logic starts_row;
     logic starts_strip;
     logic ends_strip;
@@ -87,7 +92,7 @@ package tilery_copy_pkg;
   // A piece as it is offered to its engine.
   typedef struct packed {
     piece_t piece;
-    global_addr_t addr;  // of its request
+    burst_t request;
     payload_t payload;
   } cut_t;
 

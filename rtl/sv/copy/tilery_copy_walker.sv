@@ -93,9 +93,9 @@ module tilery_copy_walker
     count_t more_rows;
     logic [TransferBits-1:0] last_row;
     logic has_data;
-    {lead, limit, width, more_rows, last_row, has_data} = '0;
-    {is_final, ends_strip, ends_band, ends_copy, needs_slab} = '0;
-    row_o = '0;
+    {lead, limit, width, more_rows, last_row, has_data} = 'x;
+    {is_final, ends_strip, ends_band, ends_copy, needs_slab} = 'x;
+    row_o = 'x;
     if (busy_q) begin
       lead = within_strip(columns_q.to_first);
       limit = within_strip(columns_q.to_last);
@@ -113,10 +113,11 @@ module tilery_copy_walker
       needs_slab = indexed_q && is_inside(Slabs);
       if (more_rows < count_t'(last_row)) last_row = TransferBits'(more_rows);
 
-      row_o.tail = width;
-      if (has_data) begin
-        row_o.addr = (indexed_q ? slab_addr_i : origin_q) + row_global_q + global_addr_t'(passed_q);
-        {row_o.lead, row_o.data, row_o.tail} = {lead, limit - lead, width - limit};
+      row_o.addr = (indexed_q ? slab_addr_i : origin_q) + row_global_q + global_addr_t'(passed_q);
+      {row_o.lead, row_o.data, row_o.tail} = {lead, limit - lead, width - limit};
+      if (!has_data) begin
+        row_o.addr[PortBits-1:0] = '0;
+        {row_o.lead, row_o.data, row_o.tail} = {row_bytes_t'(0), row_bytes_t'(0), width};
       end
       row_o.by_element = by_element_q;
       row_o.element_step = global_step_q[0];

@@ -8,7 +8,7 @@ module tilery_load_engine
     input  logic          rst_ni,
     input  logic          valid_i,
     input  piece_t        piece_i,
-    input  global_addr_t  addr_i,
+    input  burst_t        burst_i,
     input  logic   [31:0] fill_i,
     output logic          take_o,
     output logic          busy_o,
@@ -55,9 +55,9 @@ module tilery_load_engine
       .clk_i,
       .rst_ni,
       .ready_o(can_ask),
-      .ask_i(take_o && piece_i.bytes != '0),
+      .ask_i(take_o && piece_i.has_request),
       .ask_slot_i(tail_q),
-      .ask_burst_i({addr_i, piece_i.bytes}),
+      .ask_burst_i(burst_i),
       .ar_valid_o,
       .ar_ready_i,
       .ar_o,
@@ -91,10 +91,10 @@ module tilery_load_engine
 
   assign turns  = holds_q && piece_q.mode == ModeTransposed && !strips_full;
   assign leaves = turns || (is_direct && granted_i);
-  assign reads  = !empty && (arrived || piece.bytes == '0) && (!holds_q || leaves);
+  assign reads  = !empty && (arrived || !piece.has_request) && (!holds_q || leaves);
 
   always_comb begin
-    word_data = '0;
+    word_data = 'x;
     if (holds_q) begin
       word_data = word_data_t'(beat >> {word_q.offset, 3'b000});
       if (word_q.data_begin != '0 || word_q.data_end != word_q.bytes) begin
@@ -107,12 +107,13 @@ module tilery_load_engine
     end
   end
 
-  // The transposer, and the column that has been read from it.
+  // The transposer, and the column that has been read from it. A row is written a cycle late, which
+  // is still in time for the first column.
 
-  line_t row, column, column_read;
+  line_t row, row_q, column, column_read;
   bid_t column_bid, column_bid_q;
   word_bytes_t column_bytes_q;
-  word_data_t column_data;
+  word_data_t row_data_q, column_data;
   logic ends_strip, column_ends_copy, column_ends_copy_q, unused_ends_strip;
 
   assign ends_strip = turns && word_q.ends_piece && piece_q.ends_strip;
@@ -149,8 +150,8 @@ module tilery_load_engine
       .WritesRows(1'b1)
   ) u_transposer (
       .clk_i,
-      .write_i(row),
-      .write_data_i(word_data),
+      .write_i(row_q),
+      .write_data_i(row_data_q),
       .read_i(column_read),
       .read_data_o(column_data)
   );
@@ -171,6 +172,8 @@ module tilery_load_engine
       piece_q <= piece;
       fill_q  <= fill;
     end
+    row_q <= row;
+    if (turns) row_data_q <= word_data;
     if (ends_strip) half_q <= !half_q;
     if (granted_i) column_bid_q.valid <= 1'b0;
     if (column_read.valid) begin

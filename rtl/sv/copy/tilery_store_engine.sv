@@ -12,7 +12,7 @@ module tilery_store_engine
     input  logic          next_adds_i,
     input  logic          valid_i,
     input  piece_t        piece_i,
-    input  global_addr_t  addr_i,
+    input  burst_t        burst_i,
     input  logic          adds_i,
     input  logic          is_float_i,
     output logic          take_o,
@@ -46,10 +46,7 @@ module tilery_store_engine
   reach_t reaches_q[RequestsInFlight];
   logic [RequestsInFlight-1:0] unanswered_q, ends_copy_q, overlaps_q;
   slot_t tail_q, head_q, sending;
-  burst_t burst;
   logic is_empty, must_wait, has_room, can_ask, pushes, done_q;
-
-  assign burst = {addr_i, piece_i.bytes};
 
   function automatic reach_t reach_of(burst_t request);
     logic [12:0] last_byte = request.addr[12:0] + request.bytes - 1'b1;
@@ -69,12 +66,12 @@ module tilery_store_engine
       reach_t next;
       next = reach_of(next_burst_i);
       for (int i = 0; i < RequestsInFlight; i++) overlaps_q[i] <= overlap(reaches_q[i], next);
-      if (pushes) overlaps_q[tail_q] <= overlap(reach_of(burst), next);
+      if (pushes) overlaps_q[tail_q] <= overlap(reach_of(burst_i), next);
     end
   end
 
   // A store with nothing inside is one empty piece, which only has to finish in its turn.
-  assign is_empty = piece_i.bytes == '0;
+  assign is_empty = !piece_i.has_request;
   assign pushes = valid_i && !is_empty && !unanswered_q[tail_q] && has_room && can_ask &&
       !must_wait;
   assign busy_o = unanswered_q[head_q] || done_q;
@@ -90,7 +87,7 @@ module tilery_store_engine
     if (pushes) begin
       unanswered_q[tail_q] <= 1'b1;
       ends_copy_q[tail_q] <= piece_i.strip.ends_copy;
-      reaches_q[tail_q] <= reach_of(burst);
+      reaches_q[tail_q] <= reach_of(burst_i);
       tail_q <= slot_after(tail_q);
     end
     if (!rst_ni) begin
@@ -141,7 +138,7 @@ module tilery_store_engine
       .ready_o(can_ask),
       .ask_i(pushes && adds_i),
       .ask_slot_i(tail_q),
-      .ask_burst_i(burst),
+      .ask_burst_i(burst_i),
       .ar_valid_o,
       .ar_ready_i,
       .ar_o,
@@ -158,7 +155,7 @@ module tilery_store_engine
       .clk_i,
       .rst_ni,
       .push_i(pushes),
-      .burst_i(burst),
+      .burst_i,
       .adds_i,
       .is_float_i,
       .gathered_i(gathered),

@@ -33,7 +33,7 @@ module tilery_store_gatherer
       .push_i,
       .data_i (piece_i),
       .full_o (unused_full),
-      .pop_i  (gathered_o),
+      .pop_i  (takes && word.ends_piece),
       .data_o (piece),
       .empty_o(empty)
   );
@@ -50,11 +50,11 @@ module tilery_store_gatherer
 
   // A strip claims a half of the transposer with its first piece, and gives it up with its last.
 
-  line_t row, column, column_q;
+  line_t row, column, column_q, arrived_column_q;
   bid_t column_bid;
-  word_data_t row_data;
+  word_data_t row_data, column_data_q;
   logic [1:0] claimed_q, filled_q;
-  logic half_q, needs_half, claims, takes_column, is_last_column, gives_up;
+  logic half_q, needs_half, claims, takes_column, is_last_column, fills_q, gives_up;
   logic unused_strips_full, unused_ends_copy;
 
   assign needs_half = piece_i.mode == ModeTransposed && piece_i.starts_strip;
@@ -87,8 +87,8 @@ module tilery_store_gatherer
       .WritesRows(1'b0)
   ) u_transposer (
       .clk_i,
-      .write_i(column_q),
-      .write_data_i(data_i),
+      .write_i(arrived_column_q),
+      .write_data_i(column_data_q),
       .read_i(row),
       .read_data_o(row_data)
   );
@@ -98,36 +98,53 @@ module tilery_store_gatherer
   assign bytes_o = is_direct ? word.bytes : column.bytes;
   assign takes_column = granted_i && !is_direct;
   assign takes = is_direct ? granted_i : row.valid;
-  assign gathered_o = takes && word.ends_piece;
 
-  // The word whose data is arriving.
+  // The word whose data is arriving, and then the one whose data has been registered.
 
-  logic arrives_q, is_direct_q;
-  word_bytes_t bytes_q;
-  logic [PortBits-1:0] offset_q;
+  typedef struct packed {
+    word_bytes_t bytes;
+    logic [PortBits-1:0] offset;
+    buffer_addr_t addr;
+  } target_t;
+
+  logic arrives_q, arrived_q, is_direct_q;
+  target_t arriving_q, target_q;
+  word_data_t data_q;
+
+  assign write_addr_o = target_q.addr;
 
   always_comb begin
     write_mask_o = '0;
-    write_data_o = '0;
-    if (arrives_q) begin
-      write_mask_o = PortWidth'(first_bytes(bytes_q)) << offset_q;
-      write_data_o = port_data_t'({is_direct_q ? data_i : row_data}) << {offset_q, 3'b000};
+    write_data_o = 'x;
+    if (arrived_q) begin
+      write_mask_o = PortWidth'(first_bytes(target_q.bytes)) << target_q.offset;
+      write_data_o = port_data_t'(data_q) << {target_q.offset, 3'b000};
     end
   end
 
   always_ff @(posedge clk_i) begin
-    arrives_q <= takes;
+    arrives_q  <= takes;
+    arrived_q  <= arrives_q;
+    gathered_o <= takes && word.ends_piece;
     if (takes) begin
       is_direct_q <= is_direct;
-      bytes_q <= word.bytes;
-      offset_q <= word.offset;
-      write_addr_o <= buffer_addr(slot, word.beat);
+      arriving_q  <= {word.bytes, word.offset, buffer_addr(slot, word.beat)};
     end
-    column_q <= takes_column ? column : '0;
+    if (arrives_q) begin
+      target_q <= arriving_q;
+      data_q   <= is_direct_q ? data_i : row_data;
+    end
+    column_q <= column;
+    column_q.valid <= takes_column;
+    arrived_column_q <= column_q;
+    if (column_q.valid) column_data_q <= data_i;
+    fills_q <= takes_column && is_last_column;
     claimed_q <= claimed_q + 2'(claims) - 2'(gives_up);
-    filled_q <= filled_q + 2'(takes_column && is_last_column) - 2'(gives_up);
+    filled_q <= filled_q + 2'(fills_q) - 2'(gives_up);
     half_q <= half_q ^ gives_up;
     if (!rst_ni) begin
+      gathered_o <= 1'b0;
+      fills_q <= 1'b0;
       claimed_q <= '0;
       filled_q <= '0;
       half_q <= 1'b0;

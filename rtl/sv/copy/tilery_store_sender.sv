@@ -1,9 +1,8 @@
 // Sends each slot as one burst once all of it is there, so that its beats leave without a gap. An
-// add joins what was gathered with what memory held on the way out.
+// add's beats leave through the adder, and others wait until that is empty.
 module tilery_store_sender
   import tilery_chip_pkg::*;
   import tilery_core_pkg::*;
-  import tilery_float_sum_pkg::*;
   import tilery_copy_pkg::*;
 (
     input  logic        clk_i,
@@ -31,6 +30,7 @@ module tilery_store_sender
 
   burst_t burst;
   logic adds, is_float, adds_q, is_float_q, last_q, is_first, is_last, unused_full, unused_empty;
+  logic has_beat_q, beat_leaves;  // the beat that has been read from its slot
   logic [SlotBits:0] gathered_q;
   logic [12:0] last_byte;  // counted from the start of the first beat
   logic [PortWidth-1:0] strobes_q;
@@ -52,20 +52,20 @@ module tilery_store_sender
   assign last_byte = 13'(burst.addr[PortBits-1:0]) + burst.bytes - 1'b1;
   assign is_first = beat_o == '0;
   assign is_last = 13'(beat_o) == last_byte >> PortBits;
-  assign read_o = gathered_q != '0 && (arrived_i || !adds) && (!w_valid_o || w_ready_i) &&
+  assign read_o = gathered_q != '0 && (arrived_i || !adds) && (!has_beat_q || beat_leaves) &&
       (!is_first || !aw_valid_o || aw_ready_i);
   assign free_o = read_o && is_last;
 
   always_ff @(posedge clk_i) begin
     gathered_q <= gathered_q + (SlotBits + 1)'(gathered_i) - (SlotBits + 1)'(free_o);
     if (aw_ready_i) aw_valid_o <= 1'b0;
-    if (w_ready_i) w_valid_o <= 1'b0;
+    if (beat_leaves) has_beat_q <= 1'b0;
     if (read_o) begin
       if (is_first) begin
         aw_valid_o <= 1'b1;
         aw_o <= burst;
       end
-      w_valid_o <= 1'b1;
+      has_beat_q <= 1'b1;
       {adds_q, is_float_q, last_q} <= {adds, is_float, is_last};
       strobes_q <= ({PortWidth{1'b1}} << (is_first ? burst.addr[PortBits-1:0] : '0)) &
           ({PortWidth{1'b1}} >> (is_last ? ~last_byte[PortBits-1:0] : '0));
@@ -75,25 +75,33 @@ module tilery_store_sender
     if (!rst_ni) begin
       gathered_q <= '0;
       aw_valid_o <= 1'b0;
-      w_valid_o <= 1'b0;
+      has_beat_q <= 1'b0;
       beat_o <= '0;
       slot_o <= '0;
     end
   end
 
-  port_data_t sums;
+  write_beat_t beat, sum;
+  logic adder_ready, adder_empty, has_sum;
 
-  always_comb begin
-    sums = data_i;
-    if (w_valid_o && adds_q) begin
-      for (int i = 0; i < PortWidth / 4; i++) begin
-        if (is_float_q) sums[32*i+:32] = fp_sum(old_data_i[32*i+:32], data_i[32*i+:32]);
-        else sums[32*i+:32] = old_data_i[32*i+:32] + data_i[32*i+:32];
-      end
-    end
-  end
+  assign beat = '{last: last_q, strobes: strobes_q, data: data_i};
+  assign beat_leaves = adds_q ? adder_ready : adder_empty && w_ready_i;
+  assign w_valid_o = has_sum || (has_beat_q && !adds_q && adder_empty);
+  assign w_o = has_sum ? sum : beat;
 
-  assign w_o = '{last: last_q, strobes: strobes_q, data: sums};
+  tilery_store_adder u_adder (
+      .clk_i,
+      .rst_ni,
+      .valid_i(has_beat_q && adds_q),
+      .ready_o(adder_ready),
+      .is_float_i(is_float_q),
+      .beat_i(beat),
+      .old_data_i,
+      .empty_o(adder_empty),
+      .valid_o(has_sum),
+      .ready_i(w_ready_i),
+      .beat_o(sum)
+  );
 
 `ifndef SYNTHESIS
   tilery_handshake_checker #(

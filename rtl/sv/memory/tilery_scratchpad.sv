@@ -11,7 +11,7 @@ module tilery_scratchpad
     input  local_read_t       vector_read_i,
     output scratchpad_data_t  vector_data_o,
     input  scratchpad_write_t vector_write_i,
-    // The transfer port reads or writes, never both in one cycle.
+    // The transfer port grants a read or a write a cycle. A write arrives a cycle after its grant.
     input  local_read_t       transfer_read_i,
     output scratchpad_data_t  transfer_data_o,
     input  scratchpad_write_t transfer_write_i

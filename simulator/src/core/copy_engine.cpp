@@ -18,6 +18,8 @@ using arch::kDims;
 
 /// One event issues this many cycles of requests to shared SRAM.
 constexpr Cycle kQuantum = 32;
+/// The pipeline that the beats of a store with `add` pass through.
+constexpr Cycle kAdderCycles = 3;
 
 /// Whether each row has bytes of global memory that the next has too.
 bool rows_overlap(const arch::Copy& op) { return std::abs(op.global_stride[1]) < op.size[0]; }
@@ -251,10 +253,11 @@ inline int64_t CopyEngine::next_bytes() const {
 [[gnu::always_inline]] inline void CopyEngine::store(Cycle at, const Piece& piece) {
   if (std::exchange(starts_strip_, false)) pipeline_.read_strip(at, strip_.columns);
   pipeline_.gather(at, piece.words, transposed_);
-  sent_ = std::max(sent_, pipeline_.moved() + 1);
+  Cycle ready = pipeline_.moved() + 2;  // through a register and the slot
   if (op_.add != 0) {
-    sent_ = std::max(sent_, route_.read(at, piece.address, piece.bytes) + 1);
+    ready = std::max(ready, route_.read(at, piece.address, piece.bytes) + 1) + kAdderCycles;
   }
+  sent_ = std::max(sent_, ready);
   free_[slot_] = kNever;
   writes_[slot_] = {piece.address, piece.address + piece.bytes, sent_};
 

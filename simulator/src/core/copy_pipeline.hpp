@@ -42,10 +42,10 @@ class CopyPipeline {
   void read_strip(Cycle at, int64_t columns) {
     turned_ = port_.use(std::max(at + 1, turned_), columns);
   }
-  /// Moves a store's piece, which is cut at `at`.
+  /// Moves a store's piece, which is cut at `at`. A column is registered before the transposer.
   [[gnu::always_inline]] void gather(Cycle at, int64_t words, bool transposed) {
     const Cycle first = std::max(at + 1, moved_);
-    moved_ = transposed ? std::max(first, turned_) + words : port_.use(first, words);
+    moved_ = transposed ? std::max(first, turned_ + 1) + words : port_.use(first, words);
   }
   /// Follows the last piece of a store's strip.
   void free_half() { half_free_ = {half_free_[1], moved_}; }

@@ -11,7 +11,7 @@ namespace tilery::simulator {
 namespace {
 
 /// The checker's pipeline, which runs while an instruction is queued.
-constexpr Cycle kCheckCycles = 5;
+constexpr Cycle kCheckCycles = 6;
 
 struct SemaphoreFields {
   arch::Sync operator()(const arch::Sync& op) const { return op; }

@@ -199,7 +199,7 @@ bool Sequencer::read(Cycle now) {
   waited_for_ = races_.release();
 
   int64_t value = 0;
-  ready_ = core_.global.read(now, op.address, reinterpret_cast<std::byte*>(&value), op.bytes);
+  ready_ = core_.global.read(now + 1, op.address, reinterpret_cast<std::byte*>(&value), op.bytes);
   if (op.bytes == 4 && detail() == Detail::unknown) {
     const auto& draw = core_.options.draw;
     value = draw ? draw(core_.number_on_chip(), word_, op.address) : 0;

@@ -23,8 +23,8 @@ TEST(SequencerTiming, StallsForAReadAndForAFullQueue) {
   Rig rig("edge", {{"core.queue_depth", "1"}});
   ProgramBuilder code;
   code.read({.address = kSram});
-  // Network 10, bank 1 + 6, network 10, port 1.
-  EXPECT_EQ(rig.run(code)[Counter::sequencer_stall], 28);
+  // A cycle to take its semaphores, then network 10, bank 1 + 6, network 10, port 1.
+  EXPECT_EQ(rig.run(code)[Counter::sequencer_stall], 29);
 
   // The first sync is 3 words: it is queued at 3 and starts at 4, and its signal comes round 1 + 10
   // later. The second waits for that in the queue, so the third, decoded at 6, gets in at 16,
@@ -65,8 +65,8 @@ TEST(SequencerTiming, CheckingDelaysAnInstructionButNotTheNext) {
     const arch::Counters span = from_idle([&](ProgramBuilder& code) {
       for (int i = 0; i < loads; ++i) code.load({.size = {0}});
     });
-    // Each is 2 words. The last is checked for 5 cycles, and takes 1 of the engine.
-    EXPECT_EQ(span[Counter::cycles], 2 * loads + 5 + 1);
+    // Each is 2 words. The last is checked for 6 cycles, and takes 1 of the engine.
+    EXPECT_EQ(span[Counter::cycles], 2 * loads + 6 + 1);
   }
 }
 

@@ -10,8 +10,9 @@ namespace {
 constexpr int64_t kRoundTrip = 38;
 // The request is cut in the cycle after the start, and its slot is read a cycle before it is used.
 constexpr int64_t kLoad = kRoundTrip + 2;
-// A store's piece also takes a cycle to reach the transfer port, and the last answer one to count.
-constexpr int64_t kStore = kRoundTrip + 4;
+// A store's piece also takes a cycle to reach the transfer port and one to reach its slot, and the
+// last answer one to count.
+constexpr int64_t kStore = kRoundTrip + 5;
 // An index is read, arrives, is multiplied, added and checked, and its row is made and cut.
 constexpr int64_t kIndex = 7;
 
@@ -94,8 +95,8 @@ TEST(CopyTiming, TransposingRunsAtFullWidthOneStripBehind) {
     const Timed load = measure([&](ProgramBuilder& code) { code.load(copy); });
     const Timed store = measure([&](ProgramBuilder& code) { code.store(copy); });
     EXPECT_EQ(load.elapsed(), kLoad - 4 + 64 * strips + 1 + 64);
-    // A store's half of the transposer idles for a cycle before it is filled again.
-    EXPECT_EQ(store.elapsed(), kStore - 4 + 64 + 64 * strips + (strips - 1) / 2);
+    // A store's half of the transposer idles for a cycle after it is filled, and one before.
+    EXPECT_EQ(store.elapsed(), kStore - 4 + 64 + 1 + 64 * strips + 2 * ((strips - 1) / 2));
     EXPECT_EQ(load.marked(Counter::scratchpad_busy), 64 * strips);
     EXPECT_EQ(store.marked(Counter::scratchpad_busy), 64 * strips);
   }
@@ -134,16 +135,16 @@ TEST(CopyTiming, AnAddReadsFirstAndWaitsForAWriteToTheSameBytes) {
            })
         .elapsed();
   };
-  // The read leaves in cycle 1 and takes 34, the sum 1 and the write 34. The end is 1 later.
-  EXPECT_EQ(elapsed(64), 1 + 69 + 4 + 1);
-  EXPECT_EQ(elapsed(0), 1 + 69 + 69 + 1);
+  // The read leaves in cycle 1 and takes 34, the sum 1 + 3 and the write 34. The end is 1 later.
+  EXPECT_EQ(elapsed(64), 1 + 72 + 4 + 1);
+  EXPECT_EQ(elapsed(0), 1 + 72 + 72 + 1);
 
   const Timed after_plain = measure([](ProgramBuilder& code) {
     code.store(rows_of(1, 256, 0, kSram));
     code.store(
         {.global = kSram, .size = {64}, .global_stride = {1}, .local_stride = {1}, .add = 1});
   });
-  EXPECT_EQ(after_plain.elapsed(), kStore + 69);
+  EXPECT_EQ(after_plain.elapsed(), kStore + 72);
 }
 
 TEST(CopyTiming, LoadsAndStoresShareTheTransferPort) {
