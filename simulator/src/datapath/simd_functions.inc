@@ -13,18 +13,20 @@ HWY_INLINE Bits nearest_entry(Bits m, int index_bits) {
 /// 2^-149, which a conversion normalises without the host's slow path for subnormals.
 HWY_INLINE Bits normalised(Bits x) {
   const Ints size = ints(hn::And(x, splat(binary32::kMagnitude)));
+  const auto is_small = hn::Lt(size, ints(splat(binary32::kMinNormal)));
+  if (HWY_LIKELY(hn::AllFalse(kInts, is_small))) return bits(size);
   const Bits small =
       hn::Sub(bits(hn::ConvertTo(kReals, size)), splat(149U << binary32::kFractionBits));
-  return choose(hn::Lt(size, ints(splat(binary32::kMinNormal))), small, bits(size));
+  return choose(is_small, small, bits(size));
 }
 
-/// From 1 to 2.
+/// From 1 to 2. This and `exponent` take what `normalised` gives.
 HWY_INLINE Bits significand(Bits x) {
-  return hn::Or(hn::And(normalised(x), splat(binary32::kFraction)), splat(binary32::kOne));
+  return hn::Or(hn::And(x, splat(binary32::kFraction)), splat(binary32::kOne));
 }
 
 HWY_INLINE Ints exponent(Bits x) {
-  const Bits unbiased = hn::Sub(normalised(x), splat(binary32::kOne));
+  const Bits unbiased = hn::Sub(x, splat(binary32::kOne));
   return hn::ShiftRight<binary32::kFractionBits>(ints(unbiased));
 }
 
@@ -41,9 +43,10 @@ HWY_INLINE Bits scale_normal(Reals y, Ints power) {
 HWY_INLINE Bits scale(Reals y, Ints power) {
   const Bits scaled = scale_normal(y, power);
   const auto is_small = hn::Lt(ints(scaled), ints(splat(binary32::kMinNormal)));
+  if (HWY_LIKELY(hn::AllFalse(kInts, is_small))) return scaled;
   const Ints half_the_least = hn::Set(kInts, -23 * static_cast<int32_t>(binary32::kMinNormal));
   const auto is_subnormal = hn::And(is_small, hn::Gt(ints(scaled), half_the_least));
-  if (HWY_LIKELY(hn::AllFalse(kInts, is_subnormal))) return choose(is_small, splat(0), scaled);
+  if (hn::AllFalse(kInts, is_subnormal)) return choose(is_small, splat(0), scaled);
   const Reals raised = reals(scale_normal(y, hn::Add(power, hn::Set(kInts, 64))));
   return choose(is_small, bits(hn::Mul(raised, hn::Set(kReals, 0x1p-64F))), scaled);
 }
@@ -75,38 +78,44 @@ HWY_INLINE Bits table_exp2(Bits x) {
 
 HWY_INLINE Bits table_log2(Bits x) {
   const auto& series = binary32::kLog2Series;
-  const Bits m = significand(x);
+  const Bits size = normalised(x);
+  const Bits m = significand(size);
   const Bits j = nearest_entry(m, binary32::kRecipIndexBits);
   const Reals e = shortfall(m, look_up(binary32::kRecipTable.data(), j));
   const Reals slope =
       hn::MulAdd(e, hn::MulAdd(e, reals(series[2]), reals(series[1])), reals(series[0]));
   const Bits carry = choose(hn::Lt(ints(j), ints(splat(binary32::kLog2Split))), splat(0), splat(1));
-  const Reals whole = hn::ConvertTo(kReals, hn::Add(exponent(x), ints(carry)));
+  const Reals whole = hn::ConvertTo(kReals, hn::Add(exponent(size), ints(carry)));
   const Reals sum = hn::Add(hn::MulAdd(e, slope, look_up(binary32::kLog2Table.data(), j)), whole);
   return of_positive(x, bits(sum), splat(binary32::kSign | binary32::kInfinity),
                      binary32::kInfinity);
 }
 
 HWY_INLINE Bits table_recip(Bits x) {
-  const Bits m = significand(x);
+  const Bits size = normalised(x);
+  const Bits m = significand(size);
   const Reals y =
       look_up(binary32::kRecipTable.data(), nearest_entry(m, binary32::kRecipIndexBits));
   const Reals e = shortfall(m, y);
-  const Ints power = hn::Neg(exponent(x));
+  const Ints power = hn::Neg(exponent(size));
+  if (HWY_LIKELY(hn::AllTrue(kInts, hn::Lt(hn::Abs(power), hn::Set(kInts, 126))))) {
+    return hn::Or(sign_of(x), scale_normal(hn::MulAdd(y, hn::MulAdd(e, e, e), y), power));
+  }
   const Reals seed = reals(scale(y, hn::Min(power, hn::Zero(kInts))));
-  const Bits size =
+  const Bits finite =
       scale_normal(hn::MulAdd(seed, hn::MulAdd(e, e, e), seed), hn::Max(power, hn::Zero(kInts)));
   const Ints magnitude = ints(hn::And(x, splat(binary32::kMagnitude)));
   const Bits infinity = splat(binary32::kInfinity);
   const Bits result = choose(hn::Gt(magnitude, ints(splat(binary32::kRecipPole))),
-                             choose(hn::Eq(magnitude, ints(infinity)), splat(0), size), infinity);
+                             choose(hn::Eq(magnitude, ints(infinity)), splat(0), finite), infinity);
   return unless_nan(reals(x), hn::Or(sign_of(x), result));
 }
 
 HWY_INLINE Bits table_rsqrt(Bits x) {
-  const Ints power = exponent(x);
+  const Bits size = normalised(x);
+  const Ints power = exponent(size);
   const Bits odd = hn::ShiftLeft<binary32::kFractionBits>(hn::And(bits(power), splat(1)));
-  const Bits m = hn::Add(significand(x), odd);
+  const Bits m = hn::Add(significand(size), odd);
   const Reals y =
       look_up(binary32::kRsqrtTable.data(), nearest_entry(m, binary32::kRsqrtIndexBits));
   const Reals refined = refine(y, shortfall(m, hn::Mul(y, y)), binary32::kRsqrtSeries);

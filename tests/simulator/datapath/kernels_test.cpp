@@ -16,14 +16,15 @@ using simulator::available_kernels;
 using simulator::Kernels;
 using simulator::kOverrun;
 
-/// Every pair of corners, then random operands.
+/// Every pair of corners, then random operands. Whole vectors of the last are ordinary.
 std::array<std::vector<uint32_t>, 3> operand_columns() {
   Samples samples(3);
   std::array<std::vector<uint32_t>, 3> columns;
   const size_t count = corners().size();
   for (size_t i = 0; i < 40000; ++i) {
     const bool corner = i < count * count;
-    columns[0].push_back(corner ? corners()[i % count] : samples.awkward());
+    const uint32_t drawn = i < 36000 ? samples.awkward() : samples.real(-30, 5);
+    columns[0].push_back(corner ? corners()[i % count] : drawn);
     columns[1].push_back(corner ? corners()[i / count] : samples.awkward());
     columns[2].push_back(samples.awkward());
   }
