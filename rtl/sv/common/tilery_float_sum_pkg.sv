@@ -141,11 +141,4 @@ package tilery_float_sum_pkg;
     return {in.sign, fp_far_sum(in.major, in.minor, in.far_binade, in.subtracts)};
   endfunction
 
-  // Both halves, which do not fit in one cycle.
-  function automatic logic [31:0] fp_sum(logic [31:0] a, logic [31:0] b);
-    fp_addends_t addends;
-    fp_begin_sum(a, b, addends);
-    return fp_end_sum(addends);
-  endfunction
-
 endpackage
