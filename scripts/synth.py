@@ -18,7 +18,8 @@ from synthesis.netlist import Block
 from synthesis.timing import Timer
 from synthesis.yosys import FOR_AREA, FOR_SPEED, REPEATED, TOP, Design, unit_modules
 
-ROW = Block("tilery_matrix_row")
+SEGMENT_COLUMNS = 2
+SEGMENT = Block("tilery_matrix_segment", (("Columns", SEGMENT_COLUMNS),))
 ELEMENT_TYPES = ("bf16", "int8", "bf16,int8", "bf16,fp16", "bf16,fp16,fp32", "bf16,fp16,fp32,int8")
 # Oklahoma State University's open 180 nm cells, from Debian's qflow-tech-osu018.
 OPEN_LIBRARY = Path("/usr/share/qflow/tech/osu018/osu018_stdcells.lib")
@@ -38,11 +39,11 @@ def write_rtl(folder: Path, chip: str, settings: list[str]) -> None:
 def element_transistors(types: str, library: Library) -> float:
     """Of one element of an array, with its registers. A two-input NAND's area counts as four."""
     with tempfile.TemporaryDirectory() as name:
-        write_rtl(Path(name), "tiny", [f"core.matrix.types={types}", "core.matrix.columns=2"])
-        netlists = Design(Path(name), ROW, set(), set()).map(library, FOR_AREA, 1)
-    area, _ = reports.size(netlists[ROW].instances, netlists, library)
+        write_rtl(Path(name), "tiny", [f"core.matrix.types={types}"])
+        netlists = Design(Path(name), SEGMENT, set(), set()).map(library, FOR_AREA, 1)
+    area, _ = reports.size(netlists[SEGMENT].instances, netlists, library)
     nand = min(cell.area for cell in library.cells.values() if "nand2" in cell.name.lower())
-    return 4 * area / 2 / nand
+    return 4 * area / SEGMENT_COLUMNS / nand
 
 
 def print_elements(library: Library) -> None:

@@ -15,7 +15,7 @@ from .netlist import Block, Netlist, read_blif
 
 TOP = "tilery_core"
 # Modules with many instances. They and the units are the blocks; the rest is flattened into them.
-REPEATED = ("tilery_matrix_row", "tilery_matrix_total", "tilery_vector_lane")
+REPEATED = ("tilery_matrix_segment", "tilery_matrix_total", "tilery_vector_lane")
 FOR_AREA = "strash;dc2;map,-a"
 FOR_SPEED = "&get,-n;&st;&syn2;&synch2;&nf;&put;buffer,-p;topo;upsize;dnsize"
 
@@ -44,7 +44,14 @@ class Design:
         folder = self.folders[block] = Path(tempfile.mkdtemp(dir=self.sources))
         boxes = sorted({*self._apart, *self._omitted, *MACROS} - {block.module})
         options = [f"--blackboxed-module {name}" for name in boxes]
-        options += [f"-G {key}={value}" for key, value in block.parameters]
+        # A black box's cell lists its module's local parameters too, which cannot be set.
+        text = next(self.sources.rglob(f"{block.module}.sv")).read_text()
+        local = re.findall(r"\blocalparam\b[^;]*?(?:;|\n\))", text)
+        options += [
+            f"-G {key}={value}"
+            for key, value in block.parameters
+            if not re.search(rf"\b{key}\s*=(?!=)", "".join(local))
+        ]
         run(
             folder,
             "read_slang --no-implicit-memories --ignore-assertions --unroll-limit 10000000 "

@@ -1,6 +1,11 @@
-"""scripts/synth's timing analysis, on a library and netlists small enough to work out by hand."""
+"""scripts/synth: its analysis of netlists small enough to work out by hand, and the core's pace."""
 
 import gzip
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -110,3 +115,16 @@ def test_a_combinational_loop_between_units_is_refused(measure):
 def test_a_library_needs_a_flip_flop(library, tmp_path):
     with pytest.raises(ValueError, match="no flip-flop"):
         Library(liberty.read(tmp_path, ["DF*"]))
+
+
+def test_an_array_element_keeps_its_pace():
+    script = Path(__file__).parents[2] / "scripts/synth"  # fetches Yosys and the open library
+    command = [sys.executable, f"{script}.py"] if "YOSYS" in os.environ else [script]
+    module = "tilery_matrix_segment"
+    command += ["--timing", "--json", "--module", module, "--parameter", "Columns=1"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if "this needs a Yosys" in done.stderr:
+        pytest.skip(done.stderr.splitlines()[-1])
+    assert done.returncode == 0, done.stderr
+    # The open cells are slower in FO4: 42 of them here are 690 ps on ASAP7, so 48 are under 800.
+    assert 20 < json.loads(done.stdout)["units"][module]["path_fo4"] <= 48

@@ -4,8 +4,14 @@
 namespace tilery::arch {
 namespace {
 
-/// A row is read, then widened; after the array its sums are added to the accumulators.
-constexpr int64_t kStagesAroundArray = 3;
+/// A row passes the interlock, is read, arrives, is widened and is multiplied. After the array its
+/// sums take two cycles to add to the accumulators, one to normalise, and one to round and write.
+constexpr int64_t kStagesAroundArray = 9;
+/// A sum moves down a row in two cycles, and an operand moves right eight columns in one.
+constexpr int64_t kRowCycles = 2;
+constexpr int64_t kSegmentColumns = 8;
+/// From a row's last step until another row may begin that adds to its sums.
+constexpr int64_t kAccumulateCycles = 5;
 
 }  // namespace
 
@@ -20,8 +26,8 @@ MatmulTiming matmul_timing(const ChipSpec& chip, const Matmul& op) {
   const int64_t depth = pass_depth(chip, op.type);
   const int64_t columns = matrix.count * matrix.columns;
   const int64_t rows = op.m[0] * op.m[1] * op.m[2];
-  const int64_t passes =
-      op.batch * ceil_div(op.n, columns) * ceil_div(op.k[0], depth) * op.k[1] * op.k[2];
+  const int64_t blocks = op.batch * ceil_div(op.n, columns);
+  const int64_t passes = blocks * ceil_div(op.k[0], depth) * op.k[1] * op.k[2];
   if (rows == 0 || passes == 0) return {.stream = 1, .last_pass = 1};
 
   const int64_t bytes = element_bytes(op.type);
@@ -34,11 +40,14 @@ MatmulTiming matmul_timing(const ChipSpec& chip, const Matmul& op) {
   const int64_t pass = rows * interval;
   // The last row enters the array with its first read, however many follow.
   const int64_t head_start = interval - steps;
-  const int64_t diagonals = matrix.rows + matrix.columns - 1;
+  const int64_t crossing = kRowCycles * matrix.rows + ceil_div(matrix.columns, kSegmentColumns) - 1;
+  const int64_t period = std::max(pass, load);
+  // Only arrays of very few rows start a block's next pass before its sums are in place.
+  const int64_t wait = std::max<int64_t>(steps - 1 + kAccumulateCycles - period, 0);
   return {.first_load = load,
-          .stream = (passes - 1) * std::max(pass, load) + pass,
+          .stream = (passes - 1) * period + (passes - blocks) * wait + pass,
           .last_pass = pass,
-          .drain = kStagesAroundArray + diagonals - head_start};
+          .drain = kStagesAroundArray + crossing - head_start};
 }
 
 }  // namespace tilery::arch

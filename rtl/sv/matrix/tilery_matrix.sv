@@ -1,11 +1,13 @@
 // The matrix engine. One pass's weights load while the rows of the pass before stream through the
-// arrays, whether or not the two belong to one instruction. Nothing past the reads ever stalls.
+// arrays, whether or not the two belong to one instruction. Nothing past the interlock stalls.
 // `matmul_timing` in arch/latency.hpp gives its cycles.
 module tilery_matrix
   import tilery_isa_pkg::*;
   import tilery_chip_pkg::*;
   import tilery_core_pkg::*;
   import tilery_matrix_pkg::*;
+  import tilery_matrix_product_pkg::*;
+  import tilery_matrix_sum_pkg::*;
 (
     input  logic               clk_i,
     input  logic               rst_ni,
@@ -25,21 +27,26 @@ module tilery_matrix
 
   shape_t shape;
   pass_t pass;
+  row_beat_t next_row, row;
+  weight_beat_t next_weight, weight;
   load_t load;
-  wave_t wave;
-  wave_t [Diagonals-1:0] waves;
-  depth_t depth;
-  target_t target, oldest_target;
-  operand_t weights[ResultColumns], operands[MatrixRows];
-  logic [31:0] sums[ResultColumns];
-  logic [31:0] weight_bytes, row_bytes, sum_bytes;
-  logic has_pass, loaded, streamer_ready, pass_begins, streaming;
-  logic row_enters, row_leaves, drained, active, unused_full;
+  wave_t [WaveStages-1:0] waves;
+  target_t oldest_target;
+  operand_t weights[ResultColumns];
+  multiplicand_t operands[MatrixRows];
+  sum_scale_t scales[ResultColumns];
+  digits_t digits[ResultColumns];
+  logic [31:0] operations_q, operand_bytes_q, sum_bytes;
+  logic has_pass, loaded, streamer_ready, pass_begins, streaming, hold;
+  logic row_enters, row_leaves, drained, active_q, unused_full;
 
   assign pass_begins = loaded && streamer_ready;
-  assign row_enters = begins_row(wave.step);
-  assign row_leaves = ends_row(waves[Diagonals-1].step);
-  assign active = has_pass || streaming || !drained;
+  assign row_enters = ends_row(row.wave.step);
+  // Early enough for the accumulators to answer before the sums come.
+  assign row_leaves = ends_row(waves[WaveStages-2].step);
+  assign rows_read_o = row.read;
+
+  always_ff @(posedge clk_i) active_q <= has_pass || streaming || hold || row_enters || !drained;
 
   tilery_matrix_passes u_passes (
       .clk_i,
@@ -56,39 +63,54 @@ module tilery_matrix
   tilery_matrix_loader u_loader (
       .clk_i,
       .rst_ni,
+      .hold_i   (hold),
       .valid_i  (has_pass),
       .shape_i  (shape),
       .pass_i   (pass),
       .loaded_o (loaded),
       .advance_i(pass_begins),
-      .read_o   (weights_read_o),
-      .data_i   (weights_data_i),
-      .bytes_o  (weight_bytes),
-      .load_o   (load),
-      .weights_o(weights)
+      .beat_o   (next_weight)
   );
 
   tilery_matrix_streamer u_streamer (
       .clk_i,
       .rst_ni,
-      .ready_o (streamer_ready),
-      .start_i (pass_begins),
-      .shape_i (shape),
-      .pass_i  (pass),
-      .valid_o (streaming),
-      .read_o  (rows_read_o),
-      .wave_o  (wave),
-      .depth_o (depth),
-      .target_o(target)
+      .hold_i (hold),
+      .ready_o(streamer_ready),
+      .start_i(pass_begins),
+      .shape_i(shape),
+      .pass_i (pass),
+      .valid_o(streaming),
+      .beat_o (next_row)
+  );
+
+  tilery_matrix_interlock u_interlock (
+      .clk_i,
+      .rst_ni,
+      .row_i   (next_row),
+      .weight_i(next_weight),
+      .hold_o  (hold),
+      .row_o   (row),
+      .weight_o(weight)
+  );
+
+  tilery_matrix_weights u_weights (
+      .clk_i,
+      .rst_ni,
+      .beat_i   (weight),
+      .read_o   (weights_read_o),
+      .data_i   (weights_data_i),
+      .load_o   (load),
+      .weights_o(weights)
   );
 
   tilery_matrix_skew u_skew (
       .clk_i,
       .rst_ni,
-      .enable_i  (active),
-      .wave_i    (wave),
-      .format_i  (target.format),
-      .depth_i   (depth),
+      .enable_i  (active_q),
+      .wave_i    (row.wave),
+      .format_i  (row.target.format),
+      .depth_i   (row.depth),
       .data_i    (rows_data_i),
       .waves_o   (waves),
       .operands_o(operands)
@@ -96,33 +118,36 @@ module tilery_matrix
 
   for (genvar i = 0; i < MatrixCount; i++) begin : g_array
     operand_t own_weights[MatrixColumns];
-    logic [31:0] own_sums[MatrixColumns];
+    sum_scale_t own_scales[MatrixColumns];
+    digits_t own_digits[MatrixColumns];
 
     for (genvar column = 0; column < MatrixColumns; column++) begin : g_column
       assign own_weights[column] = weights[MatrixColumns*i+column];
-      assign sums[MatrixColumns*i+column] = own_sums[column];
+      assign scales[MatrixColumns*i+column] = own_scales[column];
+      assign digits[MatrixColumns*i+column] = own_digits[column];
     end
 
     tilery_matrix_array u_array (
         .clk_i,
-        .enable_i  (active),
+        .enable_i  (active_q),
         .load_i    (load),
         .weights_i (own_weights),
         .waves_i   (waves),
         .operands_i(operands),
-        .sums_o    (own_sums)
+        .scales_o  (own_scales),
+        .digits_o  (own_digits)
     );
   end
 
-  // An entry for each row between its first read and the last diagonal.
+  // An entry for each row between the interlock and the adder.
   tilery_fifo #(
       .Bits ($bits(target_t)),
-      .Depth(Diagonals + 1)
+      .Depth(WaveStages)
   ) u_targets (
       .clk_i,
       .rst_ni,
       .push_i (row_enters),
-      .data_i (target),
+      .data_i (row.target),
       .full_o (unused_full),
       .pop_i  (row_leaves),
       .data_o (oldest_target),
@@ -134,7 +159,8 @@ module tilery_matrix
       .rst_ni,
       .valid_i (row_leaves),
       .target_i(oldest_target),
-      .sums_i  (sums),
+      .scales_i(scales),
+      .digits_i(digits),
       .read_o  (accumulator_read_o),
       .data_i  (accumulator_data_i),
       .write_o (accumulator_write_o),
@@ -142,12 +168,24 @@ module tilery_matrix
       .done_o
   );
 
-  assign row_bytes = row_enters ? 32'(depth) << format_shift(target.format) : '0;
+  always_ff @(posedge clk_i) begin
+    logic [31:0] terms, weight_count;
+    terms = rst_ni && row_enters ? 32'(row.depth) : '0;
+    weight_count = rst_ni && weight.valid && weight.beat == '0 ? 32'(weight.columns) : '0;
+    operations_q <= terms * 32'(row.target.columns);
+    operand_bytes_q <=
+        (terms << format_shift(row.target.format)) + (weight_count << format_shift(weight.format));
+  end
+
   assign activity_o = '{
           busy: has_pass || streaming,
-          operations: row_enters ? 32'(depth) * 32'(target.columns) : '0,
-          scratchpad_bytes: weight_bytes + row_bytes,
+          operations: operations_q,
+          scratchpad_bytes: operand_bytes_q,
           accumulator_bytes: sum_bytes
       };
+
+  if (HasInt8 && MatrixRows > 255) begin : g_too_deep
+    $error("an array's int8 sums have 24 bits, which is too few for more than 255 rows");
+  end
 
 endmodule

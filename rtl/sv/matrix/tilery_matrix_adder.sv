@@ -1,15 +1,16 @@
-// Adds each row of sums into the accumulators. A read sees the write of its own cycle, so a row may
-// follow straight after another to the same place.
+// Adds each row of sums into the accumulators. It writes a row `AccumulateCycles` after reading it,
+// and a read sees the write of its own cycle. The interlock keeps rows that overlap so far apart.
 module tilery_matrix_adder
   import tilery_core_pkg::*;
-  import tilery_float_pkg::*;
   import tilery_matrix_pkg::*;
+  import tilery_matrix_sum_pkg::*;
 (
     input  logic               clk_i,
     input  logic               rst_ni,
     input  logic               valid_i,
     input  target_t            target_i,
-    input  logic [31:0]        sums_i  [ResultColumns],  // in the cycle after their target
+    input  sum_scale_t         scales_i[ResultColumns],  // two cycles after their target
+    input  digits_t            digits_i[ResultColumns],
     output local_read_t        read_o,
     input  accumulator_data_t  data_i,
     output accumulator_write_t write_o,
@@ -17,10 +18,13 @@ module tilery_matrix_adder
     output logic               done_o
 );
 
-  logic valid_q;
-  target_t target_q;
-  logic [AccumulatorWidth-1:0] mask;
-  accumulator_data_t totals;
+  localparam int Last = AccumulateCycles - 1;
+
+  // Entry `i` is the row that was read `i + 1` cycles ago.
+  logic [Last:0] valid_q, integer_q;
+  target_t [Last:0] targets_q;
+  logic [4*ResultColumns-1:0] mask_q;
+  logic [32*ResultColumns-1:0] totals;
   logic unused_data;
 
   // The port may be wider than a row.
@@ -29,29 +33,56 @@ module tilery_matrix_adder
   assign read_o = '{valid: valid_i && !target_i.overwrites, addr: local_addr_t'(target_i.out)};
 
   always_ff @(posedge clk_i) begin
-    valid_q <= rst_ni && valid_i;
-    if (valid_i) target_q <= target_i;
-  end
-
-  always_comb begin
-    logic [31:0] total;
-    total  = '0;
-    totals = accumulator_data_t'(0);
-    mask   = AccumulatorWidth'(0);
-    if (valid_q) begin
+    valid_q <= rst_ni ? {valid_q[Last-1:0], valid_i} : '0;
+    integer_q <= {integer_q[Last-1:0], is_int8(target_i.format)};
+    targets_q <= {targets_q[Last-1:0], target_i};
+    done_o <= rst_ni && valid_q[Last-1] && targets_q[Last-1].last;
+    bytes_o <= '0;
+    if (rst_ni && valid_q[0]) begin
+      bytes_o <= 32'(targets_q[0].columns) << (targets_q[0].overwrites ? 2 : 3);
+    end
+    if (valid_q[Last-1]) begin
       for (int column = 0; column < ResultColumns; column++) begin
-        total = data_i[32*column+:32];
-        if (target_q.overwrites) total = sums_i[column];
-        else if (is_int8(target_q.format)) total += sums_i[column];
-        else total = fp_add(total, sums_i[column]);
-        totals[32*column+:32] = total;
-        mask[4*column+:4] = {4{target_q.columns > columns_t'(column)}};
+        mask_q[4*column+:4] <= {4{targets_q[Last-1].columns > columns_t'(column)}};
       end
     end
   end
 
-  assign write_o = '{valid: valid_q, addr: local_addr_t'(target_q.out), mask: mask, data: totals};
-  assign bytes_o = valid_q ? 32'(target_q.columns) << (target_q.overwrites ? 2 : 3) : '0;
-  assign done_o  = valid_q && target_q.last;
+  for (genvar column = 0; column < ResultColumns; column++) begin : g_column
+    tilery_matrix_total u_total (
+        .clk_i,
+        .valid_i     (valid_q[Last-1:0]),
+        .integer_i   (integer_q),
+        .overwrites_i(targets_q[0].overwrites),
+        .stored_i    (data_i[32*column+:32]),
+        .scale_i     (scales_i[column]),
+        .digits_i    (digits_i[column]),
+        .total_o     (totals[32*column+:32])
+    );
+  end
+
+  assign write_o = '{
+          valid: valid_q[Last],
+          addr: local_addr_t'(targets_q[Last].out),
+          mask: AccumulatorWidth'(mask_q),
+          data: accumulator_data_t'(totals)
+      };
+
+`ifndef SYNTHESIS
+  function automatic logic meets_row_in_flight();
+    logic meets = 1'b0;
+    for (int i = 0; i < Last; i++) begin
+      meets |= valid_q[i] && read_o.addr < 32'(targets_q[i].out) + 4 * 32'(targets_q[i].columns) &&
+          32'(targets_q[i].out) < read_o.addr + 4 * 32'(target_i.columns);
+    end
+    return meets;
+  endfunction
+
+  always_ff @(posedge clk_i) begin
+    if (rst_ni) begin
+      no_stale_read : assert (!read_o.valid || !meets_row_in_flight());
+    end
+  end
+`endif
 
 endmodule

@@ -21,9 +21,11 @@ module tilery_matrix_passes
   localparam int Levels = MatmulDims + 2;
   localparam int A = 0, B = 1, Out = 2, Operands = 3;
 
-  count_t limits_q[Levels], steps[Levels], indices[Levels];
-  addr_t bases_q[Operands], strides_q[Operands][Levels], offsets[Operands];
-  logic accumulates_q, last;
+  shape_t shape;
+  count_t limits[Levels], steps[Levels], lefts[Levels];
+  addr_t bases[Operands], strides[Operands][Levels], addrs[Operands];
+  logic [Levels-1:0] ends;
+  logic accumulates_q, overwrites_q;
   logic unused_task;
 
   // The queue sees to the semaphores, and addresses need fewer bits than the fields have.
@@ -33,91 +35,98 @@ module tilery_matrix_passes
     return count < limit ? count : limit;
   endfunction
 
-  assign ready_o = !valid_o || (advance_i && last);
+  always_comb begin
+    format_t format;
+    logic [1:0] shift;
+    beat_t row_beat;
+    format = task_i.type_;
+    shift = format_shift(format);
+    row_beat = last_beat(format, at_most(task_i.k[0], count_t'(full_depth(format))));
 
+    shape.format = format;
+    shape.last_weight_beat = last_beat(format, at_most(task_i.n, count_t'(ResultColumns)));
+    shape.last_row_beat = is_fp32(format) && row_beat < 3 ? 3 : row_beat;
+    shape.b_stride = addr_t'(task_i.b_k_stride[0]) << shift;
+    shape.rows = task_i.m;
+    bases[A] = addr_t'(task_i.a);
+    bases[B] = addr_t'(task_i.b);
+    bases[Out] = addr_t'(task_i.out) - addr_t'(AccumulatorBase);
+
+    for (int d = 0; d < MatmulDims; d++) begin
+      shape.a_strides[d] = addr_t'(task_i.a_m_stride[d]) << shift;
+      shape.out_strides[d] = addr_t'(task_i.out_m_stride[d]) << 2;
+      limits[d] = task_i.k[d];
+      steps[d] = count_t'(1);
+      strides[A][d] = addr_t'(task_i.a_k_stride[d]) << shift;
+      strides[B][d] = addr_t'(task_i.b_k_stride[d]) << shift;
+      strides[Out][d] = '0;
+    end
+
+    steps[0] = count_t'(full_depth(format));
+    strides[A][0] = addr_t'(full_depth(format)) << shift;
+    strides[B][0] = (shape.b_stride * addr_t'(MatrixRows)) << is_int8(format);
+
+    limits[ColumnLevel] = task_i.n;
+    steps[ColumnLevel] = count_t'(ResultColumns);
+    strides[A][ColumnLevel] = '0;
+    strides[B][ColumnLevel] = addr_t'(ResultColumns) << shift;
+    strides[Out][ColumnLevel] = addr_t'(ResultColumns) << 2;
+
+    limits[BatchLevel] = task_i.batch;
+    steps[BatchLevel] = count_t'(1);
+    strides[A][BatchLevel] = addr_t'(task_i.a_batch_stride) << shift;
+    strides[B][BatchLevel] = addr_t'(task_i.b_batch_stride) << shift;
+    strides[Out][BatchLevel] = addr_t'(task_i.out_batch_stride) << 2;
+  end
+
+  assign ready_o = !valid_o || (advance_i && pass_o.last);
+
+  // `start_i` comes late in the cycle, so only `valid_o` waits for it.
   always_ff @(posedge clk_i) begin
     if (!rst_ni) valid_o <= 1'b0;
     else if (ready_o) valid_o <= start_i;
-  end
-
-  always_ff @(posedge clk_i) begin
-    if (start_i) begin
-      format_t format;
-      logic [1:0] shift;
-      addr_t b_stride;
-      beat_t row_beat;
-      format = task_i.type_;
-      shift = format_shift(format);
-      b_stride = addr_t'(task_i.b_k_stride[0]) << shift;
-      row_beat = last_beat(format, at_most(task_i.k[0], count_t'(full_depth(format))));
-
-      shape_o.format <= format;
-      shape_o.last_weight_beat <= last_beat(format, at_most(task_i.n, count_t'(ResultColumns)));
-      shape_o.last_row_beat <= is_fp32(format) && row_beat < 3 ? 3 : row_beat;
-      shape_o.b_stride <= b_stride;
-      shape_o.rows <= task_i.m;
+    if (ready_o) begin
+      shape_o <= shape;
       accumulates_q <= task_i.accumulate != '0;
-      bases_q[A] <= addr_t'(task_i.a);
-      bases_q[B] <= addr_t'(task_i.b);
-      bases_q[Out] <= addr_t'(task_i.out) - addr_t'(AccumulatorBase);
-
-      for (int d = 0; d < MatmulDims; d++) begin
-        shape_o.a_strides[d] <= addr_t'(task_i.a_m_stride[d]) << shift;
-        shape_o.out_strides[d] <= addr_t'(task_i.out_m_stride[d]) << 2;
-        limits_q[d] <= task_i.k[d];
-        strides_q[Out][d] <= '0;
-      end
-
-      strides_q[A][0] <= addr_t'(full_depth(format)) << shift;
-      strides_q[B][0] <= (b_stride * addr_t'(MatrixRows)) << is_int8(format);
-      for (int d = 1; d < MatmulDims; d++) begin
-        strides_q[A][d] <= addr_t'(task_i.a_k_stride[d]) << shift;
-        strides_q[B][d] <= addr_t'(task_i.b_k_stride[d]) << shift;
-      end
-
-      limits_q[ColumnLevel] <= task_i.n;
-      strides_q[A][ColumnLevel] <= '0;
-      strides_q[B][ColumnLevel] <= addr_t'(ResultColumns) << shift;
-      strides_q[Out][ColumnLevel] <= addr_t'(ResultColumns) << 2;
-
-      limits_q[BatchLevel] <= task_i.batch;
-      strides_q[A][BatchLevel] <= addr_t'(task_i.a_batch_stride) << shift;
-      strides_q[B][BatchLevel] <= addr_t'(task_i.b_batch_stride) << shift;
-      strides_q[Out][BatchLevel] <= addr_t'(task_i.out_batch_stride) << 2;
+      overwrites_q <= task_i.accumulate == '0;
+    end else if (advance_i) begin
+      overwrites_q <= !accumulates_q && &ends[MatmulDims-1:0];
     end
   end
 
-  always_comb begin
-    steps = '{default: count_t'(1)};
-    steps[0] = count_t'(full_depth(shape_o.format));
-    steps[ColumnLevel] = count_t'(ResultColumns);
-  end
-
   tilery_matrix_nest #(
-      .Levels (Levels),
-      .Offsets(Operands)
+      .Levels  (Levels),
+      .Operands(Operands)
   ) u_nest (
       .clk_i,
-      .rst_ni,
-      .limits_i (limits_q),
+      .load_i   (ready_o),
+      .limits_i (limits),
       .steps_i  (steps),
-      .strides_i(strides_q),
+      .bases_i  (bases),
+      .strides_i(strides),
       .advance_i,
-      .indices_o(indices),
-      .offsets_o(offsets),
-      .last_o   (last)
+      .lefts_o  (lefts),
+      .ends_o   (ends),
+      .addrs_o  (addrs)
   );
 
-  always_comb begin
-    pass_o.a = bases_q[A] + offsets[A];
-    pass_o.b = bases_q[B] + offsets[B];
-    pass_o.out = bases_q[Out] + offsets[Out];
-    pass_o.depth = depth_t'(at_most(limits_q[0] - indices[0], steps[0]));
-    pass_o.columns =
-        columns_t'(at_most(limits_q[ColumnLevel] - indices[ColumnLevel], steps[ColumnLevel]));
-    pass_o.overwrites = !accumulates_q;
-    for (int d = 0; d < MatmulDims; d++) pass_o.overwrites &= indices[d] == '0;
-    pass_o.last = last;
+  assign pass_o = '{
+          a: addrs[A],
+          b: addrs[B],
+          out: addrs[Out],
+          depth: ends[0] ? depth_t'(lefts[0]) : full_depth(shape_o.format),
+          columns: ends[ColumnLevel] ? columns_t'(lefts[ColumnLevel]) : columns_t'(ResultColumns),
+          overwrites: overwrites_q,
+          last: &ends
+      };
+
+`ifndef SYNTHESIS
+  always_ff @(posedge clk_i) begin
+    if (rst_ni) begin
+      start_needs_ready : assert (!start_i || ready_o);
+      advance_needs_pass : assert (!advance_i || valid_o);
+    end
   end
+`endif
 
 endmodule

@@ -1,9 +1,8 @@
-// What passes between the parts of the matrix engine, and the arithmetic of one element.
+// What passes between the parts of the matrix engine.
 package tilery_matrix_pkg;
   import tilery_isa_pkg::*;
   import tilery_chip_pkg::*;
   import tilery_core_pkg::*;
-  import tilery_float_pkg::*;
 
   // Formats. Each test is a constant 0 on a chip without the type, which removes its logic.
 
@@ -35,9 +34,18 @@ package tilery_matrix_pkg;
     return operand_t'(word >> (32 - OperandBits));
   endfunction
 
+  // An fp16 subnormal becomes a normal number. A NaN keeps its payload, which no result shows.
   function automatic operand_t widen(format_t format, logic [15:0] bits);
-    if (HasFp16 && format == TypeFp16) return to_operand(fp_from_fp16(bits));
-    return to_operand({bits, 16'b0});
+    /*verilator no_inline_task*/
+    logic [7:0] exponent = '0;
+    logic [9:0] fraction = '0;
+    if (!HasFp16 || format != TypeFp16) return to_operand({bits, 16'b0});
+    for (int i = 0; i < 10; i++) begin
+      if (bits[i]) {exponent, fraction} = {8'(103 + i), bits[9:0] << (10 - i)};
+    end
+    if (bits[14:10] != '0) {exponent, fraction} = {8'(bits[14:10]) + 8'd112, bits[9:0]};
+    if (bits[14:10] == '1) exponent = '1;
+    return to_operand({bits[15], exponent, fraction, 13'b0});
   endfunction
 
   // Passes
@@ -94,7 +102,7 @@ package tilery_matrix_pkg;
 
   // The arrays
 
-  // What an element does in a cycle. Its multiplier takes 12 bits of each significand, which is all
+  // What an element starts in a cycle. Its multipliers take 12 bits of each significand, or all
   // of a bf16 or an fp16. An fp32 product takes the last four steps, named for the halves they use.
   typedef enum logic [2:0] {
     StepIdle,
@@ -106,13 +114,22 @@ package tilery_matrix_pkg;
     StepHighHigh
   } step_e;
 
-  // Travels through the arrays with the operands, a diagonal a cycle.
+  // Travels through the arrays with the operands.
   typedef struct packed {
     logic swap;  // a pass begins: take the next weight
     logic [2:0] step;  // a `step_e`
   } wave_t;
 
-  localparam int Diagonals = MatrixRows + MatrixColumns - 1;
+  // A wave takes two cycles for each row of an array, as a sum does, and one for each segment.
+  localparam int RowCycles = 2;
+  localparam int SegmentColumns = 8;
+  localparam int Segments = (MatrixColumns + SegmentColumns - 1) / SegmentColumns;
+  // A segment swaps weights, multiplies, aligns and adds, in consecutive cycles.
+  localparam int SegmentStages = 4;
+  localparam int WaveStages = RowCycles * (MatrixRows - 1) + Segments - 1 + SegmentStages;
+
+  // From a row's read of the accumulators to its write.
+  localparam int AccumulateCycles = 5;
 
   function automatic logic begins_row(logic [2:0] step);
     return step == StepInteger || step == StepShort || step == StepLowLow;
@@ -128,30 +145,24 @@ package tilery_matrix_pkg;
     logic [index_bits(MatrixRows)-1:0] row;
   } load_t;
 
-  // An element's sum. The element below takes it at once, so between two sums the same register
-  // holds the unfinished fp32 product.
-  typedef logic [(HasFp32 ? 37 : 32)-1:0] sum_t;
+  // One cycle of a row of `a`.
+  typedef struct packed {
+    local_read_t read;
+    wave_t wave;
+    depth_t depth;
+    target_t target;
+  } row_beat_t;
 
-  function automatic sum_t element_step(logic [2:0] step, operand_t operand, operand_t weight,
-                                        logic [31:0] above, sum_t own);
-    /*verilator no_inline_task*/
-    logic [31:0] a = 32'(operand) << (32 - OperandBits);
-    logic [31:0] b = 32'(weight) << (32 - OperandBits);
-    logic a_low = HasFp32 && (step == StepLowLow || step == StepLowHigh);
-    logic b_low = HasFp32 && (step == StepLowLow || step == StepHighLow);
-    logic [11:0] a_half = a_low ? a[11:0] : {1'b1, a[22:12]};
-    logic [11:0] b_half = b_low ? b[11:0] : {1'b1, b[22:12]};
-    logic [23:0] piece = 24'(a_half) * 24'(b_half);
-    logic [47:0] product = a_low && b_low ? 48'(piece) : 48'(piece) << (a_low || b_low ? 12 : 24);
-
-    if (HasInt8 && (step == StepInteger || !HasFloats)) begin
-      logic signed [15:0] even = 16'(signed'(a[23:16])) * 16'(signed'(b[23:16]));
-      logic signed [15:0] odd = 16'(signed'(a[31:24])) * 16'(signed'(b[31:24]));
-      return sum_t'({above + 32'(even) + 32'(odd)});
-    end
-    if (HasFp32 && !begins_row(step)) product += 48'(own);
-    if (a_low || b_low) return sum_t'(product);
-    return sum_t'(fp_accumulate(fp_product(a, b, product), above, !HasFp32));
-  endfunction
+  // One cycle of a row of `b`.
+  typedef struct packed {
+    logic valid;
+    logic reads;
+    addr_t addr;
+    logic ends_term;
+    format_t format;
+    depth_t term;
+    beat_t beat;
+    columns_t columns;  // 0 past the depth
+  } weight_beat_t;
 
 endpackage

@@ -1,5 +1,5 @@
-// Turns rows of `a` into a wavefront: what is read from cycle `t` on reaches diagonal `d` of the
-// arrays in cycle `t + 2 + d`.
+// Turns rows of `a` into a wavefront: what is read from cycle `t` on is in `waves_o[i]` in cycle
+// `t + 2 + i`, and in `operands_o[row]` while its wave is at the first stage of that row.
 //
 // A narrow port delivers a row over several cycles, but no term later than its row of the arrays
 // needs it. So each term joins its delay line part of the way along, and the wave waits for none.
@@ -7,34 +7,38 @@ module tilery_matrix_skew
   import tilery_chip_pkg::*;
   import tilery_core_pkg::*;
   import tilery_matrix_pkg::*;
+  import tilery_matrix_product_pkg::*;
 (
-    input  logic                  clk_i,
-    input  logic                  rst_ni,
-    input  logic                  enable_i,
-    input  wave_t                 wave_i,
-    input  format_t               format_i,
-    input  depth_t                depth_i,
-    input  scratchpad_data_t      data_i,
-    output wave_t [Diagonals-1:0] waves_o,
-    output operand_t              operands_o[MatrixRows]
+    input  logic                           clk_i,
+    input  logic                           rst_ni,
+    input  logic                           enable_i,
+    input  wave_t                          wave_i,
+    input  format_t                        format_i,
+    input  depth_t                         depth_i,
+    input  scratchpad_data_t               data_i,
+    output wave_t         [WaveStages-1:0] waves_o,
+    output multiplicand_t                  operands_o[MatrixRows]
 );
 
+  localparam int Beats = 4 * (MatrixRows - 1) / ScratchpadWidth + 1;
+
   // Entry `i` of each describes the row whose first read was `i + 1` cycles ago.
-  wave_t [Diagonals:0] waves_q;
-  format_t [MatrixRows-1:0] formats_q;
-  depth_t [MatrixRows-1:0] depths_q;
+  wave_t [WaveStages:0] waves_q;
+  format_t [Beats:0] formats_q;
+  depth_t [Beats:0] depths_q;
+  scratchpad_data_t data_q;
   logic unused_data;
 
   // A port may be wider than a row.
-  assign unused_data = ^data_i;
-  assign waves_o = waves_q[Diagonals:1];
+  assign unused_data = ^data_q;
+  assign waves_o = waves_q[WaveStages:1];
 
   always_ff @(posedge clk_i) begin
-    if (!rst_ni) waves_q <= '0;
-    else if (enable_i) waves_q <= {waves_q[Diagonals-1:0], wave_i};
+    waves_q <= rst_ni ? {waves_q[WaveStages-1:0], wave_i} : '0;
     if (enable_i) begin
-      formats_q <= $bits(formats_q)'({formats_q, format_i});
-      depths_q  <= $bits(depths_q)'({depths_q, depth_i});
+      formats_q <= {formats_q[Beats-1:0], format_i};
+      depths_q <= {depths_q[Beats-1:0], depth_i};
+      data_q <= data_i;
     end
   end
 
@@ -43,9 +47,10 @@ module tilery_matrix_skew
     localparam int ShortBeat = 2 * row / ScratchpadWidth;
     localparam int LongBeat = 4 * row / ScratchpadWidth;
 
-    operand_t short_term, short_delayed, term, delayed, operand_q;
+    operand_t short_term, short_delayed, term, delayed, held_q;
+    logic [2:0] step;
 
-    assign short_term = widen(formats_q[ShortBeat], data_i[8*(2*row%ScratchpadWidth)+:16]);
+    assign short_term = widen(formats_q[ShortBeat+1], data_q[8*(2*row%ScratchpadWidth)+:16]);
 
     tilery_matrix_delay #(
         .Bits  (OperandBits),
@@ -57,12 +62,17 @@ module tilery_matrix_skew
         .data_o(short_delayed)
     );
 
-    assign term = is_fp32(formats_q[LongBeat]) ? to_operand(data_i[8*(4*row%ScratchpadWidth)+:32]) :
-                                                 short_delayed;
+    // Past the depth the weight is +0, and -0 makes the one product that changes no sum. In int8
+    // the weight alone is enough.
+    always_comb begin
+      if (depths_q[LongBeat+1] <= depth_t'(row)) term = to_operand(32'h8000_0000);
+      else if (!is_fp32(formats_q[LongBeat+1])) term = short_delayed;
+      else term = to_operand(data_q[8*(4*row%ScratchpadWidth)+:32]);
+    end
 
     tilery_matrix_delay #(
         .Bits  (OperandBits),
-        .Cycles(row - LongBeat)
+        .Cycles(RowCycles * row - LongBeat)
     ) u_late (
         .clk_i,
         .enable_i,
@@ -70,15 +80,13 @@ module tilery_matrix_skew
         .data_o(delayed)
     );
 
-    // Past the depth the weight is +0, and -0 makes the one product that changes no sum. In int8
-    // the weight alone is enough.
-    always_ff @(posedge clk_i) begin
-      if (begins_row(waves_q[row].step)) begin
-        operand_q <= depths_q[row] > depth_t'(row) ? delayed : to_operand(32'h8000_0000);
-      end
-    end
+    // An fp32 term serves four steps.
+    assign step = waves_o[RowCycles*row].step;
+    assign operands_o[row] = to_multiplicand(step, HasFp32 && !begins_row(step) ? held_q : delayed);
 
-    assign operands_o[row] = operand_q;
+    always_ff @(posedge clk_i) begin
+      if (begins_row(step)) held_q <= delayed;
+    end
   end
 
 endmodule

@@ -19,10 +19,16 @@ module tilery_accumulators
   local_addr_t write_addrs[1];
   logic [AccumulatorWidth-1:0] write_masks[1];
 
-  assign reads = '{matrix_read_i, vector_read_i};
+  // The matrix engine moves whole sums, which spares its ports two levels of their rotators.
+  localparam local_addr_t SumMask = ~local_addr_t'(3);
+
+  assign reads = '{{matrix_read_i.valid, matrix_read_i.addr & SumMask}, vector_read_i};
   assign matrix_data_o = read_data[0];
   assign vector_data_o = read_data[1];
-  assign {writes[0], write_addrs[0], write_masks[0], write_data[0]} = matrix_write_i;
+  assign writes[0] = matrix_write_i.valid;
+  assign write_addrs[0] = matrix_write_i.addr & SumMask;
+  assign write_masks[0] = matrix_write_i.mask;
+  assign write_data[0] = matrix_write_i.data;
 
   tilery_banked_memory #(
       .Size(AccumulatorSize),

@@ -5,8 +5,9 @@
 namespace tilery::testing {
 namespace {
 
-/// The last row is read and widened, crosses the array's diagonals, and is added.
-constexpr int64_t kDrain = 2 + (32 + 32 - 1) + 1;
+/// The last row takes five cycles to be read and multiplied, two for each of the array's rows, and
+/// one for each segment of 8 columns but the first. Adding to the accumulators takes four.
+constexpr int64_t kDrain = 5 + 2 * 32 + 3 + 4;
 
 arch::MatmulFields<arch::Operand> product(int64_t type, int64_t m, int64_t k) {
   return {.type = type, .out = kAccumulators, .n = 32, .m = {m}, .k = {k}, .out_m_stride = {32}};

@@ -1,0 +1,60 @@
+// Neighbouring elements in a row of an array, which share an operand's register. Each holds two
+// weights, and starts a multiply-add in every cycle.
+module tilery_matrix_segment
+  import tilery_matrix_pkg::*;
+  import tilery_matrix_product_pkg::*;
+  import tilery_matrix_sum_pkg::*;
+#(
+    parameter int Columns = SegmentColumns
+) (
+    input  logic                              clk_i,
+    input  wave_t         [SegmentStages-1:0] waves_i,             // at each stage
+    input  logic                              load_i,
+    input  operand_t                          weights_i[Columns],
+    input  multiplicand_t                     operand_i,           // at stage 0
+    output multiplicand_t                     operand_o,           // at stage 1
+    input  sum_scale_t                        scales_i [Columns],  // the sums above, at stage 2
+    input  digits_t                           digits_i [Columns],
+    output sum_scale_t                        scales_o [Columns],  // two cycles later
+    output digits_t                           digits_o [Columns]
+);
+
+  logic unused_swaps;
+  assign unused_swaps = ^{waves_i[1].swap, waves_i[2].swap, waves_i[3].swap};
+
+  always_ff @(posedge clk_i) begin
+    if (waves_i[0].step != StepIdle) operand_o <= operand_i;
+  end
+
+  // Functions rather than a module for each element, so that a large array's model compiles quickly.
+  for (genvar i = 0; i < Columns; i++) begin : g_element
+    operand_t weight_q, next_weight_q;
+    scale_t term_q;
+    parts_t parts_q;
+    product_t product_q;
+    addition_t addition_q;
+    sum_scale_t scale_q;
+    digits_t digits_q;
+
+    always_ff @(posedge clk_i) begin
+      if (ends_row(waves_i[3].step)) begin
+        scale_q  <= add_scales(addition_q);
+        digits_q <= add_digits(addition_q, significand_t'(product_q));
+      end
+      if (ends_row(waves_i[2].step)) begin
+        addition_q <= prepare_step(waves_i[2].step, scales_i[i], digits_i[i], term_q, parts_q);
+      end
+      if (waves_i[2].step != StepIdle) product_q <= add_parts(waves_i[2].step, parts_q, product_q);
+      if (waves_i[1].step != StepIdle) begin
+        term_q  <= product_scale(operand_o.scale, weight_q);
+        parts_q <= multiply(waves_i[1].step, operand_o.factors, weight_q);
+      end
+      if (waves_i[0].swap) weight_q <= next_weight_q;
+      if (load_i) next_weight_q <= weights_i[i];
+    end
+
+    assign scales_o[i] = scale_q;
+    assign digits_o[i] = digits_q;
+  end
+
+endmodule
