@@ -20,7 +20,16 @@ from synthesis.yosys import FOR_AREA, FOR_SPEED, REPEATED, TOP, Design, unit_mod
 
 SEGMENT_COLUMNS = 2
 SEGMENT = Block("tilery_matrix_segment", (("Columns", SEGMENT_COLUMNS),))
-ELEMENT_TYPES = ("bf16", "int8", "bf16,int8", "bf16,fp16", "bf16,fp16,fp32", "bf16,fp16,fp32,int8")
+ELEMENT_TYPES = (
+    "bf16",
+    "int8",
+    "bf16,int8",
+    "bf16,fp8",
+    "bf16,fp16",
+    "bf16,fp16,fp32",
+    "bf16,fp16,fp32,int8",
+    "bf16,fp16,fp32,int8,fp8",
+)
 # Oklahoma State University's open 180 nm cells, from Debian's qflow-tech-osu018.
 OPEN_LIBRARY = Path("/usr/share/qflow/tech/osu018/osu018_stdcells.lib")
 # ASAP7's cells of fractional drive, which are too weak for real wires.

@@ -20,6 +20,11 @@ LaneResult checked(int64_t value) {
 
 LaneResult truth(bool value) { return {value ? 1U : 0U}; }
 
+LaneResult rounded(ElementType type, uint32_t a) {
+  const SmallFloat format = small_float(type);
+  return {binary32::from_small(format, binary32::to_small(format, a))};
+}
+
 template <class Stored>
 Stored load(const std::byte* element) {
   Stored value;
@@ -58,7 +63,9 @@ LaneResult lane_op(LaneOp op, uint32_t a, uint32_t b, uint32_t c) {
     case LaneOp::to_float: return {binary32::from_int(static_cast<int32_t>(a))};
     case LaneOp::to_int: return wrapped(binary32::to_int(a));
     case LaneOp::round_bf16: return {binary32::from_bf16(binary32::to_bf16(a))};
-    case LaneOp::round_fp16: return {binary32::from_fp16(binary32::to_fp16(a))};
+    case LaneOp::round_fp16: return rounded(Type::fp16, a);
+    case LaneOp::round_fp8: return rounded(Type::fp8, a);
+    case LaneOp::round_fp8_e5m2: return rounded(Type::fp8_e5m2, a);
     case LaneOp::iadd: return wrapped(x + y);
     case LaneOp::isub: return wrapped(x - y);
     case LaneOp::imul: return wrapped(x * y);
@@ -88,7 +95,9 @@ uint32_t read_element(int64_t type, const std::byte* element) {
     case Type::fp32:
     case Type::int32: return load<uint32_t>(element);
     case Type::bf16: return binary32::from_bf16(load<uint16_t>(element));
-    case Type::fp16: return binary32::from_fp16(load<uint16_t>(element));
+    case Type::fp16: return binary32::from_small(small_float(type), load<uint16_t>(element));
+    case Type::fp8:
+    case Type::fp8_e5m2: return binary32::from_small(small_float(type), load<uint8_t>(element));
     case Type::int16: return static_cast<uint32_t>(load<int16_t>(element));
     case Type::int8: return static_cast<uint32_t>(load<int8_t>(element));
     case Type::uint8: return load<uint8_t>(element);
@@ -98,7 +107,7 @@ uint32_t read_element(int64_t type, const std::byte* element) {
 
 void write_element(int64_t type, std::byte* element, uint32_t value) {
   if (type == Type::bf16) value = binary32::to_bf16(value);
-  if (type == Type::fp16) value = binary32::to_fp16(value);
+  if (type == Type::fp16 || is_fp8(type)) value = binary32::to_small(small_float(type), value);
   std::memcpy(element, &value, element_bytes(type));
 }
 
@@ -117,6 +126,10 @@ ReductionRule reduction_rule(int64_t reduction) {
 
 uint32_t multiply_add(int64_t type, uint32_t a, uint32_t b, uint32_t sum) {
   return is_float(type) ? binary32::flushing_fma(a, b, sum) : a * b + sum;
+}
+
+uint32_t multiply_add_pair(std::array<uint32_t, 2> a, std::array<uint32_t, 2> b, uint32_t sum) {
+  return binary32::add(sum, binary32::fma(a[1], b[1], binary32::mul(a[0], b[0])));
 }
 
 uint32_t add_pass(int64_t type, uint32_t total, uint32_t sum) {

@@ -11,11 +11,6 @@ namespace {
 
 constexpr uint32_t kHalf = 0x3f000000;
 constexpr int kLeastPower = 1 - kBias - kFractionBits;  ///< of the least subnormal
-constexpr uint16_t kFp16Sign = 0x8000;
-constexpr uint16_t kFp16Infinity = 0x7c00;
-constexpr uint16_t kFp16Nan = 0x7e00;
-constexpr int kFp16FractionBits = 10;
-constexpr int kFp16LeastExponent = -14;
 
 /// The value `significand` * 2^`power`, with `sign` in bit 31.
 struct Unpacked {
@@ -150,28 +145,29 @@ int32_t to_int(uint32_t a) {
   return x.sign != 0 ? -magnitude : magnitude;
 }
 
-uint32_t from_fp16(uint16_t a) {
-  const uint32_t sign = (a & kFp16Sign) != 0 ? kSign : 0;
-  const int magnitude = a & ~kFp16Sign;
-  if (magnitude >= kFp16Infinity) return magnitude == kFp16Infinity ? sign | kInfinity : kNan;
-  const int binade = std::max((magnitude >> kFp16FractionBits) - 1, 0);
-  return pack({sign, static_cast<uint64_t>(magnitude - (binade << kFp16FractionBits)),
-               binade + kFp16LeastExponent - kFp16FractionBits});
+uint32_t from_small(const SmallFloat& format, uint32_t code) {
+  const uint32_t sign = (code >> format.sign_bit()) != 0 ? kSign : 0;
+  const uint32_t magnitude = code & ((1U << format.sign_bit()) - 1);
+  if (magnitude > format.largest) return magnitude == format.overflow ? sign | kInfinity : kNan;
+  const int binade = std::max(static_cast<int>(magnitude >> format.fraction_bits) - 1, 0);
+  return pack({sign, magnitude - (static_cast<uint32_t>(binade) << format.fraction_bits),
+               binade + format.least_exponent() - format.fraction_bits});
 }
 
 uint16_t to_bf16(uint32_t a) {
   return static_cast<uint16_t>(shift_to_nearest_even(is_nan(a) ? kNan : a, 16));
 }
 
-uint16_t to_fp16(uint32_t a) {
-  if (is_nan(a)) return kFp16Nan;
-  if (is_zero(a)) return static_cast<uint16_t>(a >> 16);
+uint32_t to_small(const SmallFloat& format, uint32_t a) {
+  if (is_nan(a)) return format.nan;
+  const uint32_t sign = (a >> 31) << format.sign_bit();
+  if (is_zero(a)) return sign;
   const Unpacked x = unpack(a);
-  const int binade = std::max(exponent(a) - kFp16LeastExponent, 0);
-  const int dropped = binade + kFp16LeastExponent - kFp16FractionBits - x.power;
-  const uint64_t magnitude = (static_cast<uint64_t>(binade) << kFp16FractionBits) +
+  const int binade = std::max(exponent(a) - format.least_exponent(), 0);
+  const int dropped = binade + format.least_exponent() - format.fraction_bits - x.power;
+  const uint64_t magnitude = (static_cast<uint64_t>(binade) << format.fraction_bits) +
                              shift_to_nearest_even(x.significand, std::min(dropped, 63));
-  return static_cast<uint16_t>((x.sign >> 16) | std::min<uint64_t>(magnitude, kFp16Infinity));
+  return sign | static_cast<uint32_t>(std::min<uint64_t>(magnitude, format.overflow));
 }
 
 }  // namespace tilery::arch::binary32

@@ -168,7 +168,7 @@ std::string decoding() {
          function("logic slot_holds(logic [7:0] opcode, logic [7:0] slot, logic [63:0] value)",
                   "{opcode, slot}", ranges) +
          function("logic [7:0] lane_op_cycles(logic [7:0] op)", "op", cycles) +
- function("logic [1:0] lane_op_operands(logic [7:0] op)", "op", operands);
+         function("logic [1:0] lane_op_operands(logic [7:0] op)", "op", operands);
 }
 
 std::string limits() {
@@ -248,7 +248,9 @@ std::string systemverilog_isa_package() {
 std::string systemverilog_chip_package(const ChipSpec& chip) {
   const ChipSpec::Core& core = chip.core;
   uint64_t types = 0;
-  for (const ElementType type : core.matrix.types) types |= uint64_t{1} << type;
+  for (int type = 0; type < kElementTypeCount; ++type) {
+    if (chip.has_matrix_type(type)) types |= uint64_t{1} << type;
+  }
   return package(
       "tilery_chip_pkg", "a chip file. Sizes and widths are in bytes",
       number("queue_depth", core.queue_depth) +

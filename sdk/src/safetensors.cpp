@@ -22,8 +22,8 @@ constexpr size_t kLengthBytes = sizeof(uint64_t);
 constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // the format's own limit
 constexpr std::string_view kMetadata = "__metadata__";
 // In the order of `DType`.
-constexpr std::array<std::string_view, 9> kTypeNames = {"F32", "BF16", "F16", "I64", "I32",
-                                                        "I16", "I8",   "U8",  "BOOL"};
+constexpr std::array<std::string_view, 11> kTypeNames = {
+    "F32", "BF16", "F16", "I64", "I32", "I16", "I8", "U8", "BOOL", "F8_E4M3", "F8_E5M2"};
 
 Json parse_header(std::string_view text) {
   std::set<std::string> names;

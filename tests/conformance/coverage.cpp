@@ -64,6 +64,8 @@ class Coverage : public ::testing::Environment {
         "matmul type=index", "matmul a_k_stride0", "vector out_type=index",
         "sync chip"};
     for (const std::string& name : everything()) {
+      // Only one of the other shapes has such arrays.
+      if (filter != "*" && name.starts_with("matmul type=fp8")) continue;
       EXPECT_NE(covered().contains(name), always_faults.contains(name))
           << "`" << name << (covered().contains(name) ? "` should fault" : "` has no test");
     }

@@ -130,7 +130,8 @@ TEST(Definition, EveryTypeReadsAndWritesCorners) {
   const int64_t count = std::ssize(corners());
   Twin twin(4096);
   twin.put_local(0, bytes_of(corners()));
-  for (int64_t type = 0; type < Type::index; ++type) {
+  for (int64_t number = 0; number < kStoredTypes; ++number) {
+    const int64_t type = stored_type(number);
     EXPECT_TRUE(twin.agrees([&] {
       twin.vector({.size = {count},
                    .out = 1024,
@@ -161,7 +162,7 @@ void check_copies(const Chip::Settings& settings) {
   Samples samples(1);
   Twin twin(5 * kRegion, settings);
   for (int trial = 0; trial < 300; ++trial) {
-    const int64_t type = trial % Type::index;
+    const int64_t type = stored_type(trial % kStoredTypes);
     const int64_t style = samples.between(0, kStyles - 1);
     const Region tile{0, 4 * kRegion, type};
     const Region indices{tile.bytes, kRegion, Type::int32};
@@ -177,7 +178,7 @@ void check_copies(const Chip::Settings& settings) {
 void check_matmuls(const Chip::Settings& settings) {
   Samples samples(2);
   Twin twin(4 * kRegion, settings);
-  const auto& types = twin.chip().core.matrix.types;
+  const auto types = matrix_types(twin.chip().core.matrix.types);
   const Region out{kAccumulators, 2 * kRegion, Type::fp32};
   for (size_t trial = 0; trial < 2 * kStyles * types.size(); ++trial) {
     const int64_t type = types[trial % types.size()];
@@ -209,11 +210,11 @@ void check_vectors(const Chip::Settings& settings) {
   Twin twin((kSources + kPerProgram) * kRegion, settings);
   for (int trial = 0; trial < 100; ++trial) {
     const int64_t style = samples.between(0, kStyles - 1);
-    const int64_t last_type = samples.one_in(2) ? Type::fp16 : Type::uint8;
+    const int64_t last = samples.one_in(2) ? int64_t{Type::fp16} : kStoredTypes - 1;
     std::vector<Region> regions;
     regions.reserve(kSources + kPerProgram);
     for (int64_t i = 0; i < kSources + kPerProgram; ++i) {
-      regions.push_back(filled(twin, samples, i, samples.between(0, last_type), style));
+      regions.push_back(filled(twin, samples, i, stored_type(samples.between(0, last)), style));
     }
     ASSERT_TRUE(twin.agrees([&] {
       for (const Region& out : std::span(regions).subspan(kSources)) {
@@ -234,7 +235,9 @@ TEST(Definition, RandomMatmuls) { check_matmuls({}); }
 TEST(Definition, RandomVectors) { check_vectors({}); }
 
 TEST(OtherShapes, FollowTheDefinitions) {
-  const Chip::Settings settings = {{"core.matrix.rows", "4"}, {"core.scratchpad.size", "16 KiB"}};
+  const Chip::Settings settings = {{"core.matrix.rows", "4"},
+                                   {"core.matrix.types", "fp32, bf16, fp16, int8, fp8"},
+                                   {"core.scratchpad.size", "16 KiB"}};
   check_copies(settings);
   check_matmuls(settings);
   check_vectors(settings);

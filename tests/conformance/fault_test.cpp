@@ -77,6 +77,7 @@ TEST_F(Faults, CopyOperands) {
 TEST_F(Faults, MatmulOperands) {
   constexpr int64_t kOut = kAccumulators;
   EXPECT_EQ(matmul({.type = Type::int16, .out = kOut}), bad(Opcode::matmul, "type"));
+  EXPECT_EQ(matmul({.type = Type::fp8_e5m2, .out = kOut}), bad(Opcode::matmul, "type"));
   EXPECT_EQ(matmul({.out = kOut, .a_k_stride = {2}}), bad(Opcode::matmul, "a_k_stride0"));
   EXPECT_EQ(matmul({.out = kOut, .n = 4, .m = {2}, .out_m_stride = {3}}),
             bad(Opcode::matmul, "out_m_stride0"));
@@ -92,7 +93,8 @@ TEST_F(Faults, VectorOperands) {
   EXPECT_EQ(vector({.fold = 4}), bad(Opcode::vector, "fold"));
   EXPECT_EQ(vector({.out_type = Type::index}), bad(Opcode::vector, "out_type"));
   EXPECT_EQ(vector({.inputs = 7}), bad(Opcode::vector, "inputs"));
-  EXPECT_EQ(vector({.inputs = 1, .in_type = {8}}), bad(Opcode::vector, "in_type0"));
+  EXPECT_EQ(vector({.inputs = 1, .in_type = {arch::kElementTypeCount}}),
+            bad(Opcode::vector, "in_type0"));
   EXPECT_EQ(vector({.size = {2}}), bad(Opcode::vector, "out_stride0"));
   EXPECT_EQ(vector({.size = {1, 1, kLargestSize}, .reduce = arch::Reduction::fadd, .depth = 1}),
             bad(Opcode::vector, "size2"));

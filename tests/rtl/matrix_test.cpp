@@ -33,7 +33,7 @@ std::vector<std::byte> cancelling_operands(Samples& samples) {
 Trial crowded_matmuls(const arch::ChipSpec& chip, uint32_t seed) {
   Samples samples(seed);
   const auto any_type = [&] {
-    const auto& types = chip.core.matrix.types;
+    const auto types = matrix_types(chip.core.matrix.types);
     return int64_t{types[samples.between(0, std::ssize(types) - 1)]};
   };
   Trial trial{.seed = seed};

@@ -100,7 +100,7 @@ void mutate_operand(const arch::ChipSpec& chip, Samples& samples, Subject& subje
 
 Trial mutated_program(const arch::ChipSpec& chip, uint32_t seed) {
   Samples samples(seed);
-  const int64_t type = samples.between(0, Type::uint8);
+  const int64_t type = stored_type(samples.between(0, kStoredTypes - 1));
   Trial trial{.seed = seed,
               .outputs = {{0, kTile}, {kResults, kMutatedTiles * kTile}},
               .watchdog = kPatience};

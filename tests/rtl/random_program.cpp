@@ -9,7 +9,7 @@ namespace {
 using arch::Opcode;
 using arch::Operand;
 
-constexpr int kTypes = Type::index;
+constexpr int kTypes = kStoredTypes;
 // The scratchpad's tiles: two of each type, indices, and one for results on their way out.
 constexpr int kIndexTile = 2 * kTypes;
 constexpr int kSpareTile = kIndexTile + 1;
@@ -41,10 +41,10 @@ struct Layout {
 
   [[nodiscard]] Region tile(int64_t number) const {
     return {scratchpad + number * tile_bytes, tile_bytes,
-            number < kIndexTile ? number % kTypes : int64_t{Type::int32}};
+            number < kIndexTile ? stored_type(number % kTypes) : int64_t{Type::int32}};
   }
   [[nodiscard]] Region home(int64_t owner, int64_t type) const {
-    return {homes + (owner * kTypes + type) * 2 * tile_bytes, 2 * tile_bytes, type};
+    return {homes + (owner * kTypes + stored_number(type)) * 2 * tile_bytes, 2 * tile_bytes, type};
   }
 };
 
@@ -91,10 +91,16 @@ class Writer {
 
  private:
   int any_engine() { return static_cast<int>(samples_.between(0, arch::kEngines - 1)); }
-  int64_t any_type() { return samples_.between(0, samples_.one_in(2) ? Type::fp16 : kTypes - 1); }
-  Region tile_of(int64_t type) { return layout_.tile(type + kTypes * samples_.between(0, 1)); }
+  int64_t any_type() {
+    return stored_type(samples_.between(0, samples_.one_in(2) ? Type::fp16 : kTypes - 1));
+  }
+  Region tile_of(int64_t type) {
+    return layout_.tile(stored_number(type) + kTypes * samples_.between(0, 1));
+  }
   [[nodiscard]] int64_t matrix_type(int64_t number) const {
-    return chip_.core.matrix.types[number % chip_.core.matrix.types.size()];
+    const auto types = matrix_types(chip_.core.matrix.types);
+    // The layout is random, so that a few tiles meet every type in the end.
+    return types[(number + layout_.scratchpad / 4) % types.size()];
   }
   [[nodiscard]] Region accumulator(int64_t number) const {
     return {layout_.accumulators + number * layout_.accumulator_bytes, layout_.accumulator_bytes,
@@ -345,7 +351,8 @@ Trial random_program(const arch::ChipSpec& chip, uint32_t seed) {
 
   const auto rotation = static_cast<int>(samples.between(0, arch::kSemaphores - 1));
   for (int core = 0; core < chip.core.count; ++core) {
-    for (int type = 0; type < kTypes; ++type) {
+    for (int number = 0; number < kTypes; ++number) {
+      const int64_t type = stored_type(number);
       append(trial.inputs[layout.homes], random_values(samples, layout.home(core, type), style));
     }
     Writer writer(chip, layout, samples, rotation);

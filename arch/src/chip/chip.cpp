@@ -103,7 +103,7 @@ arch::ChipSpec arch::read_chip_json(const std::string& json) {
 }
 
 bool arch::ChipSpec::has_matrix_type(int64_t type) const {
-  return std::ranges::find(core.matrix.types, type) != core.matrix.types.end();
+  return std::ranges::find(core.matrix.types, matrix_family(type)) != core.matrix.types.end();
 }
 
 double arch::ChipSpec::peak_flops(int64_t type) const {

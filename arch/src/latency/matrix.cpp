@@ -16,7 +16,7 @@ constexpr int64_t kAccumulateCycles = 5;
 }  // namespace
 
 int64_t pass_depth(const ChipSpec& chip, int64_t type) {
-  return chip.core.matrix.rows * (type == Type::int8 ? 2 : 1);
+  return chip.core.matrix.rows * (element_bytes(type) == 1 ? 2 : 1);
 }
 
 int64_t row_interval(int64_t type) { return type == Type::fp32 ? 4 : 1; }

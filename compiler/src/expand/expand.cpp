@@ -94,6 +94,7 @@ Expansion expand(const Graph& original, const arch::ChipSpec& chip) {
       continue;
     }
     for (Value& operand : node.operands) operand = placed[operand.id];
+    if (is_product(node)) node = with_arrays_type(expansion.graph, node, chip);
     if (is<ir::Loop>(node)) {
       results[id] =
           add_loop(expansion, with_rows_made_inside(expansion.graph, node, chip), used[id], chip);

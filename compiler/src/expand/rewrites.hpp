@@ -29,6 +29,8 @@ Value add_adding_scatter(Graph& graph, Value target, Value indices, Value update
 bool permutes_rows(const Graph& graph, const ir::Node& node);
 /// Such a scatter as a gather, which needs no copy of the target and can use every core.
 Value add_permutation(Expansion& expansion, const ir::Node& scatter);
+/// A product of fp8 on a chip whose arrays lack that, in the narrowest float that they have.
+ir::Node with_arrays_type(Graph& graph, ir::Node product, const arch::ChipSpec& chip);
 /// A contraction, in bf16 if both operands were widened from that: the products are the same.
 Value add_narrow_product(Graph& graph, ir::Node product);
 /// A concatenation of two slices of one tensor, as a choice between two shifted views of it. That

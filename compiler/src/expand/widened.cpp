@@ -33,6 +33,17 @@ Value add_unwidened(Graph& graph, std::vector<ir::Node> steps) {
 
 }  // namespace
 
+ir::Node with_arrays_type(Graph& graph, ir::Node product, const arch::ChipSpec& chip) {
+  if (!is_fp8(graph.type(product.operands[0]).dtype)) return product;
+  for (const DType dtype : {DType::fp8, DType::bf16, DType::fp16, DType::fp32}) {
+    if (!chip.has_matrix_type(chip_type(dtype))) continue;
+    if (dtype == DType::fp8) break;
+    for (const size_t i : {0, 1}) product.operands[i] = graph.cast(product.operands[i], dtype);
+    break;
+  }
+  return product;
+}
+
 Value add_narrow_product(Graph& graph, ir::Node product) {
   const auto lhs = widening_of(graph, product.operands[0]);
   const auto rhs = widening_of(graph, product.operands[1]);

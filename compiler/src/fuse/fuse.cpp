@@ -313,7 +313,7 @@ class Fuser {
   Fragment product(size_t stationary, const auto& contract) {
     const Value kept = node().operands[stationary];
     values_.in_memory(node().operands[1 - stationary]);
-    // 8-bit integers are widened a tile at a time, so that they cross the memories as they are.
+    // 8-bit numbers are widened a tile at a time, so that they cross the memories as they are.
     if (values_[kept.id].narrow_source()) {
       if (auto result = contract()) return *result;
     }

@@ -104,6 +104,19 @@ std::string statements(const Graph& graph, const std::string& indent) {
   return text;
 }
 
+/// That has all its primitives and types, since a graph is known by its text's digest.
+int earliest_version(const Graph& graph) {
+  int version = 1;
+  for (const ir::Node& node : graph.nodes()) {
+    if (is_fp8(node.type.dtype)) return 3;
+    if (compiler::is<ir::RaggedContract, ir::Loop>(node)) version = std::max(version, 2);
+    if (const auto* loop = std::get_if<ir::Loop>(&node.primitive)) {
+      version = std::max(version, earliest_version(*loop->body));
+    }
+  }
+  return version;
+}
+
 }  // namespace
 
 std::string ir::spell_node(const ir::Node& node) {
@@ -116,9 +129,7 @@ std::string ir::spell_node(const ir::Node& node) {
 }
 
 std::string Graph::to_text() const {
-  // The earliest version that has its primitives, since a graph is known by its text's digest.
-  const bool is_later = std::ranges::any_of(nodes_, compiler::is<ir::RaggedContract, ir::Loop>);
-  return fmt::format("tilery graph {}\n{}end\n", is_later ? 2 : 1, statements(*this, ""));
+  return fmt::format("tilery graph {}\n{}end\n", earliest_version(*this), statements(*this, ""));
 }
 
 void Graph::save(const std::string& path) const { arch::write_file(path, to_text(), "graph file"); }

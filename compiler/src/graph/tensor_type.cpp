@@ -17,7 +17,7 @@ struct DTypeFacts {
 };
 
 // In the order of `DType`.
-constexpr std::array<DTypeFacts, 9> kDTypes = {{
+constexpr std::array<DTypeFacts, 11> kDTypes = {{
     {"fp32", 4, arch::Type::fp32},
     {"bf16", 2, arch::Type::bf16},
     {"fp16", 2, arch::Type::fp16},
@@ -27,6 +27,8 @@ constexpr std::array<DTypeFacts, 9> kDTypes = {{
     {"int8", 1, arch::Type::int8},
     {"uint8", 1, arch::Type::uint8},
     {"bool", 1, arch::Type::uint8},
+    {"fp8", 1, arch::Type::fp8},
+    {"fp8_e5m2", 1, arch::Type::fp8_e5m2},
 }};
 
 const DTypeFacts& facts(DType dtype) {

@@ -88,8 +88,8 @@ bool Fragment::is_trivial() const {
 }
 
 std::optional<int> Fragment::narrow_source() const {
-  if (!hidden.empty() || !is_float(root().dtype) || expression.size() > kWideningTerms ||
-      expression.count(Kind::load) > kWideningLoads) {
+  if (!hidden.empty() || !is_float(root().dtype) || is_fp8(root().dtype) ||
+      expression.size() > kWideningTerms || expression.count(Kind::load) > kWideningLoads) {
     return std::nullopt;
   }
   const std::vector<AxisSet> axes = expression.axes(0);
@@ -99,7 +99,7 @@ std::optional<int> Fragment::narrow_source() const {
     if (load.kind != Kind::load) continue;
     if (!load.access.guards.empty()) return std::nullopt;
     if (axes[term] != axes[expression.root()]) continue;
-    if (found || (load.dtype != DType::int8 && load.dtype != DType::uint8)) return std::nullopt;
+    if (found || dtype_bytes(load.dtype) > 1 || load.dtype == DType::boolean) return std::nullopt;
     found = term;
   }
   return found;

@@ -137,9 +137,9 @@ Term real_map(MapOp op, DType type, Term a, Term b) {
 
 Term to_real(Term x, DType from, DType to) {
   if (!is_float(from)) x = step(Op::to_float, x);
-  if (to == DType::fp32 || dtype_bytes(from) == 1) return x;
+  const bool is_exact = !is_float(from) && dtype_bytes(from) == 1 && !is_fp8(to);
   // Even from the same type: the steps before a cast leave their results unrounded.
-  return step(to == DType::bf16 ? Op::round_bf16 : Op::round_fp16, x);
+  return is_exact ? x : rounded(x, to);
 }
 
 Term real_to_integer(Term x, DType to) {
@@ -167,6 +167,17 @@ Term map(MapOp op, DType from, DType to, Term a, Term b, Term c) {
 }
 
 }  // namespace
+
+Term rounded(Term x, DType type) {
+  switch (type) {
+    case DType::bf16: return step(Op::round_bf16, x);
+    case DType::fp16: return step(Op::round_fp16, x);
+    case DType::fp8: return step(Op::round_fp8, x);
+    case DType::fp8_e5m2: return step(Op::round_fp8_e5m2, x);
+    default: return x;
+  }
+}
+
 }  // namespace lane_math
 
 bool can_overflow(MapOp op, DType from, DType to) {

@@ -44,6 +44,9 @@ inline Term select(Term condition, Term yes, Term no) {
 }
 inline Term logical_not(Term a) { return step(Op::bit_xor, a, 1); }
 
+/// The nearest value of a float type, as fp32.
+Term rounded(Term x, DType type);
+
 // On fp32; in lane_math_real.cpp.
 Term negate(Term x);
 Term magnitude(Term x);

@@ -199,7 +199,7 @@ module tilery_checker
     end
     if (push[EngineVector]) begin
       if (int'(vector.fold) > $clog2(Lanes)) return bad_operand(VectorFoldSlot);
-      if (vector.out_type >= TypeIndex) return bad_operand(VectorOutTypeSlot);
+      if (!is_in_memory(vector.out_type)) return bad_operand(VectorOutTypeSlot);
       if (int'(vector.inputs) > VectorInputs) return bad_operand(VectorInputsSlot);
       for (int i = 0; i < VectorInputs; i++) begin
         if (i < int'(vector.inputs) && int'(vector.in_type[i]) >= ElementTypes) begin
@@ -208,7 +208,7 @@ module tilery_checker
       end
       return '0;
     end
-    if (copy.type_ >= TypeIndex) return bad_operand(CopyTypeSlot);
+    if (!is_in_memory(copy.type_)) return bad_operand(CopyTypeSlot);
     return copy.add && !adds_words ? bad_operand(CopyAddSlot) : '0;
   endfunction
 

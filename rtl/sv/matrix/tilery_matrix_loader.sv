@@ -1,4 +1,4 @@
-// Walks a pass's weights, a row of `b` at a time. In int8 two rows of `b` make one of the arrays.
+// Walks a pass's weights, a row of `b` at a time. In 8 bits, two rows of `b` make one of the arrays.
 module tilery_matrix_loader
   import tilery_core_pkg::*;
   import tilery_matrix_pkg::*;

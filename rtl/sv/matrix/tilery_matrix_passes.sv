@@ -64,7 +64,7 @@ module tilery_matrix_passes
 
     steps[0] = count_t'(full_depth(format));
     strides[A][0] = addr_t'(full_depth(format)) << shift;
-    strides[B][0] = (shape.b_stride * addr_t'(MatrixRows)) << is_int8(format);
+    strides[B][0] = (shape.b_stride * addr_t'(MatrixRows)) << is_byte(format);
 
     limits[ColumnLevel] = task_i.n;
     steps[ColumnLevel] = count_t'(ResultColumns);

@@ -3,6 +3,7 @@ package tilery_matrix_pkg;
   import tilery_isa_pkg::*;
   import tilery_chip_pkg::*;
   import tilery_core_pkg::*;
+  import tilery_float_pkg::*;
 
   // Formats. Each test is a constant 0 on a chip without the type, which removes its logic.
 
@@ -10,42 +11,62 @@ package tilery_matrix_pkg;
   localparam bit HasBf16 = MatrixTypes[TypeBf16];
   localparam bit HasFp16 = MatrixTypes[TypeFp16];
   localparam bit HasInt8 = MatrixTypes[TypeInt8];
-  localparam bit HasFloats = HasFp32 || HasBf16 || HasFp16;
+  localparam bit HasFp8 = MatrixTypes[TypeFp8];
+  localparam bit HasWideFloats = HasFp32 || HasBf16 || HasFp16;
+  localparam bit HasFloats = HasWideFloats || HasFp8;
 
   typedef logic [3:0] format_t;  // an element type
 
   function automatic logic is_fp32(format_t format);
-    return HasFp32 && (format == TypeFp32 || !(HasBf16 || HasFp16 || HasInt8));
+    return HasFp32 && (format == TypeFp32 || !(HasBf16 || HasFp16 || HasInt8 || HasFp8));
   endfunction
 
   function automatic logic is_int8(format_t format);
     return HasInt8 && (format == TypeInt8 || !HasFloats);
   endfunction
 
-  function automatic logic [1:0] format_shift(format_t format);
-    return is_fp32(format) ? 2'd2 : is_int8(format) ? 2'd0 : 2'd1;
+  function automatic logic is_fp8(format_t format);
+    return HasFp8 && (format == TypeFp8 || format == TypeFp8E5m2 || !(HasWideFloats || HasInt8));
   endfunction
 
-  // The leading bits of an fp32, or two int8 terms in the leading 16.
-  localparam int OperandBits = HasFp32 ? 32 : HasFp16 ? 19 : 16;
+  // Then an element takes two terms.
+  function automatic logic is_byte(format_t format);
+    return is_int8(format) || is_fp8(format);
+  endfunction
+
+  function automatic logic [1:0] format_shift(format_t format);
+    return is_fp32(format) ? 2'd2 : is_byte(format) ? 2'd0 : 2'd1;
+  endfunction
+
+  // Either kind of fp8, made normal. The exponent's bias is 31; it is 0 for a zero, and 63 for an
+  // infinity or a NaN.
+  typedef struct packed {
+    logic sign;
+    logic [5:0] exponent;
+    logic [2:0] fraction;
+  } small_t;
+
+  function automatic small_t to_small(format_t format, logic [7:0] bits);
+    /* verilator lint_off UNUSEDSIGNAL */
+    logic [31:0] value = fp_from_fp8(bits, format == TypeFp8E5m2);
+    /* verilator lint_on UNUSEDSIGNAL */
+    return {value[31:30], value[27:20]};
+  endfunction
+
+  // The leading bits of an fp32; or two terms, of int8 in the leading 16 or of fp8 in the leading 20.
+  localparam int OperandBits = HasFp32 ? 32 : HasFp8 ? 20 : HasFp16 ? 19 : 16;
   typedef logic [OperandBits-1:0] operand_t;
 
   function automatic operand_t to_operand(logic [31:0] word);
     return operand_t'(word >> (32 - OperandBits));
   endfunction
 
-  // An fp16 subnormal becomes a normal number. A NaN keeps its payload, which no result shows.
   function automatic operand_t widen(format_t format, logic [15:0] bits);
     /*verilator no_inline_task*/
-    logic [7:0] exponent = '0;
-    logic [9:0] fraction = '0;
-    if (!HasFp16 || format != TypeFp16) return to_operand({bits, 16'b0});
-    for (int i = 0; i < 10; i++) begin
-      if (bits[i]) {exponent, fraction} = {8'(103 + i), bits[9:0] << (10 - i)};
+    if (is_fp8(format)) begin
+      return to_operand({to_small(format, bits[15:8]), to_small(format, bits[7:0]), 12'b0});
     end
-    if (bits[14:10] != '0) {exponent, fraction} = {8'(bits[14:10]) + 8'd112, bits[9:0]};
-    if (bits[14:10] == '1) exponent = '1;
-    return to_operand({bits[15], exponent, fraction, 13'b0});
+    return to_operand(HasFp16 && format == TypeFp16 ? fp_from_fp16(bits) : {bits, 16'b0});
   endfunction
 
   // Passes
@@ -57,7 +78,7 @@ package tilery_matrix_pkg;
   typedef logic [$clog2(ResultColumns+1)-1:0] columns_t;
 
   function automatic depth_t full_depth(format_t format);
-    return depth_t'(is_int8(format) ? 2 * MatrixRows : MatrixRows);
+    return depth_t'(is_byte(format) ? 2 * MatrixRows : MatrixRows);
   endfunction
 
   // Numbers the cycles that one row of `a` or `b` takes.
@@ -107,6 +128,7 @@ package tilery_matrix_pkg;
   typedef enum logic [2:0] {
     StepIdle,
     StepInteger,
+    StepPair,
     StepShort,
     StepLowLow,
     StepLowHigh,
@@ -132,11 +154,11 @@ package tilery_matrix_pkg;
   localparam int AccumulateCycles = 5;
 
   function automatic logic begins_row(logic [2:0] step);
-    return step == StepInteger || step == StepShort || step == StepLowLow;
+    return step == StepInteger || step == StepPair || step == StepShort || step == StepLowLow;
   endfunction
 
   function automatic logic ends_row(logic [2:0] step);
-    return step == StepInteger || step == StepShort || step == StepHighHigh;
+    return step == StepInteger || step == StepPair || step == StepShort || step == StepHighHigh;
   endfunction
 
   // Names the row of the arrays that takes a row of weights.

@@ -40,6 +40,11 @@ package tilery_matrix_product_pkg;
     return HasInt8 && (step == StepInteger || !HasFloats);
   endfunction
 
+  // Of a step that is not an integer's. An fp8 pair's sum takes the place of the two parts.
+  function automatic logic is_pair(logic [2:0] step);
+    return HasFp8 && (step == StepPair || !HasWideFloats);
+  endfunction
+
   function automatic logic [31:0] to_word(operand_t operand);
     return 32'(operand) << (32 - OperandBits);
   endfunction
@@ -59,8 +64,8 @@ package tilery_matrix_product_pkg;
     scale_t scale = scale_of(a);
     logic [PieceBits-1:0] piece = piece_of(a[22:0], step == StepLowLow || step == StepLowHigh);
     scale.exponent -= 10'd126;  // so that adding the weight's gives the product's
-    if (!is_integer(step)) return {scale, {2{FactorBits'(piece)}}};
-    return {scale, FactorBits'(signed'(a[31:24])), FactorBits'(signed'(a[23:16]))};
+    if (is_integer(step)) return {scale, FactorBits'(signed'(a[31:24])), FactorBits'(signed'(a[23:16]))};
+    return is_pair(step) ? multiplicand_t'(a[31:12]) : {scale, {2{FactorBits'(piece)}}};
   endfunction
 
   // The first stage
@@ -95,6 +100,7 @@ package tilery_matrix_product_pkg;
     /*verilator no_inline_task*/
     logic [24:0] upper = '0;
     logic [23:0] lower = '0;
+    if (is_pair(step)) return product_t'(24'(parts)) << (SignificandBits - 24);
     if (HasFp32 && step == StepHighLow) {upper, lower} = 49'(so_far);
     else if (HasFp32 && !begins_row(step)) {upper, lower} = 49'(so_far) >> 12;
     upper += 25'(parts[0]) + (25'(parts[1]) << PieceBits / 2);

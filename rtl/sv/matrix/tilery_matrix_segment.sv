@@ -4,6 +4,7 @@ module tilery_matrix_segment
   import tilery_matrix_pkg::*;
   import tilery_matrix_product_pkg::*;
   import tilery_matrix_sum_pkg::*;
+  import tilery_matrix_two_terms_pkg::*;
 #(
     parameter int Columns = SegmentColumns
 ) (
@@ -29,6 +30,7 @@ module tilery_matrix_segment
   // Functions rather than a module for each element, so that a large array's model compiles quickly.
   for (genvar i = 0; i < Columns; i++) begin : g_element
     operand_t weight_q, next_weight_q;
+    pair_t pair_q;
     scale_t term_q;
     parts_t parts_q;
     product_t product_q;
@@ -45,9 +47,18 @@ module tilery_matrix_segment
         addition_q <= prepare_step(waves_i[2].step, scales_i[i], digits_i[i], term_q, parts_q);
       end
       if (waves_i[2].step != StepIdle) product_q <= add_parts(waves_i[2].step, parts_q, product_q);
-      if (waves_i[1].step != StepIdle) begin
+      if (HasFp8 && waves_i[1].step == StepPair) begin
+        pair_sum_t sum;
+        sum = add_pair(pair_q);
+        term_q  <= sum.scale;
+        parts_q <= parts_t'(sum.significand);
+      end else if (waves_i[1].step != StepIdle) begin
         term_q  <= product_scale(operand_o.scale, weight_q);
         parts_q <= multiply(waves_i[1].step, operand_o.factors, weight_q);
+      end
+      if (HasFp8 && waves_i[0].step == StepPair) begin
+        pair_q <= multiply_pair(
+            20'(operand_i), 20'(to_word(waves_i[0].swap ? next_weight_q : weight_q) >> 12));
       end
       if (waves_i[0].swap) weight_q <= next_weight_q;
       if (load_i) next_weight_q <= weights_i[i];

@@ -43,14 +43,24 @@ module tilery_matrix_skew
   end
 
   for (genvar row = 0; row < MatrixRows; row++) begin : g_row
-    // When this row's term arrives if it has two bytes, as a pair of int8 does, and if it has four.
+    // When this row's term arrives if it has two bytes, as an 8-bit pair does, and if it has four.
     localparam int ShortBeat = 2 * row / ScratchpadWidth;
     localparam int LongBeat = 4 * row / ScratchpadWidth;
 
     operand_t short_term, short_delayed, term, delayed, held_q;
     logic [2:0] step;
 
-    assign short_term = widen(formats_q[ShortBeat+1], data_q[8*(2*row%ScratchpadWidth)+:16]);
+    // What lies past the depth might be a NaN, which a weight of 0 would not hide.
+    always_comb begin
+      logic [1:0][7:0] bytes;
+      bytes = data_q[8*(2*row%ScratchpadWidth)+:16];
+      for (int i = 0; i < 2; i++) begin
+        if (is_fp8(formats_q[ShortBeat+1]) && depths_q[ShortBeat+1] <= depth_t'(2 * row + i)) begin
+          bytes[i] = '0;
+        end
+      end
+      short_term = widen(formats_q[ShortBeat+1], bytes);
+    end
 
     tilery_matrix_delay #(
         .Bits  (OperandBits),

@@ -81,7 +81,7 @@ module tilery_matrix_streamer
     if (valid_o && is_fp32(format_q)) begin
       if (32'(beat_q) < 4) beat_o.wave.step = StepLowLow + 3'(beat_q);
     end else if (valid_o && beat_q == '0) begin
-      beat_o.wave.step = is_int8(format_q) ? StepInteger : StepShort;
+      beat_o.wave.step = is_int8(format_q) ? StepInteger : is_fp8(format_q) ? StepPair : StepShort;
     end
     beat_o.depth = pass_q.depth;
     beat_o.target = '{

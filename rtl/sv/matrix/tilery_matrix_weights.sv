@@ -41,15 +41,15 @@ module tilery_matrix_weights
 
   always_ff @(posedge clk_i) begin
     load_o.valid <=
-        rst_ni && arrival.valid && arrival.ends_term && (!is_int8(arrival.format) || arrival.term[0]);
-    load_o.row <= $bits(load_o.row)'(arrival.term >> is_int8(arrival.format));
+        rst_ni && arrival.valid && arrival.ends_term && (!is_byte(arrival.format) || arrival.term[0]);
+    load_o.row <= $bits(load_o.row)'(arrival.term >> is_byte(arrival.format));
     if (arrival.valid) format_q <= arrival.format;
   end
 
   for (genvar column = 0; column < ResultColumns; column++) begin : g_column
     localparam int Width = ScratchpadWidth;
     logic used;
-    logic [31:0] raw_q;  // a short weight, or two of int8, in the upper half
+    logic [31:0] raw_q;  // a short weight, or two of 8 bits, in the upper half
 
     assign used = arrival.columns > columns_t'(column);
     assign weights_o[column] =
@@ -57,7 +57,7 @@ module tilery_matrix_weights
 
     always_ff @(posedge clk_i) begin
       if (arrival.valid) begin
-        if (is_int8(arrival.format)) begin
+        if (is_byte(arrival.format)) begin
           if (!used || arrival.beat == beat_t'(column / Width)) begin
             logic [7:0] term;
             term = used ? data_i[8*(column%Width)+:8] : '0;

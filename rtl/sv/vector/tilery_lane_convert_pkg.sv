@@ -55,12 +55,35 @@ package tilery_lane_convert_pkg;
     return {a[31], normal_rises ? normal + 15'd1 : normal};
   endfunction
 
+  // To a format with so many bits of fraction, whose least normal value has the exponent field
+  // `least` in fp32. Anything greater than the code `top` becomes that.
+  function automatic logic [7:0] fp_to_byte(logic [31:0] a, int fraction_bits, logic [7:0] least,
+                                            logic [6:0] top);
+    logic is_small = a[30:23] < least;
+    logic [2:0] shift = is_small ? 3'(least - a[30:23]) : '0;
+    // The kept bits, then a guard bit, and five that a subnormal may push below it.
+    logic [9:0] bits = {1'b1, a[22:19], 5'b0} >> (3 - fraction_bits) >> shift;
+    logic rises = bits[5] && (bits[6] || bits[4:0] != '0 || a[18:0] != '0);
+    logic [7:0] binades = is_small ? '0 : 8'(5'(a[30:23] - least)) << fraction_bits;
+    logic [7:0] code = binades + 8'(bits[9:6]);
+    if (fp_is_nan(a[30:0])) return 8'h7f;
+    if (a[30:23] < least - 8'(fraction_bits + 1)) return {a[31], 7'b0};
+    if (a[30:23] > least + (8'(top) >> fraction_bits) - 8'd1 || code >= 8'(top)) return {a[31], top};
+    return {a[31], rises ? code[6:0] + 7'd1 : code[6:0]};
+  endfunction
+
+  // E5M2, or else E4M3.
+  function automatic logic [7:0] fp_to_fp8(logic [31:0] a, logic e5m2);
+    return e5m2 ? fp_to_byte(a, 2, 8'd113, 7'h7c) : fp_to_byte(a, 3, 8'd121, 7'h7e);
+  endfunction
+
   // A lane's value, from an element in the low bits of `element`.
   function automatic logic [31:0] widen(logic [3:0] element_type, logic [31:0] element);
     /*verilator no_inline_task*/
     case (element_type)
       TypeBf16: return {element[15:0], 16'b0};
       TypeFp16: return fp_from_fp16(element[15:0]);
+      TypeFp8, TypeFp8E5m2: return fp_from_fp8(element[7:0], element_type == TypeFp8E5m2);
       TypeInt16: return 32'(signed'(element[15:0]));
       TypeInt8: return 32'(signed'(element[7:0]));
       TypeUint8: return 32'(element[7:0]);
@@ -74,7 +97,8 @@ package tilery_lane_convert_pkg;
     case (element_type)
       TypeBf16: return {value[31:16], fp_to_bf16(value)};
       TypeFp16: return {value[31:16], fp_to_fp16(value)};
-      default:  return value;
+      TypeFp8, TypeFp8E5m2: return {value[31:8], fp_to_fp8(value, element_type == TypeFp8E5m2)};
+      default: return value;
     endcase
   endfunction
 

@@ -71,6 +71,7 @@ package tilery_lane_logic_pkg;
       LaneOpToInt: value = fp_to_magnitude(a);  // a later stage gives it its sign
       LaneOpRoundBf16: value = {fp_to_bf16(a), 16'b0};
       LaneOpRoundFp16: value = 32'(fp_to_fp16(a));  // the next stage widens it
+      LaneOpRoundFp8, LaneOpRoundFp8E5m2: value = 32'(fp_to_fp8(a, op == LaneOpRoundFp8E5m2));
       default: value = a;
     endcase
     return value;

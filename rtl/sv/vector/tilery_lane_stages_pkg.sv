@@ -3,7 +3,7 @@
 //   stage      multiply-add unit               divider       the rest
 //   prepare    chooses operands, reads tables  magnitudes    `logic_op`
 //   multiply   multiplies, aligns the addend   a bit         `convert_op`
-//   add        adds                            another bit   widens an fp16
+//   add        adds                            another bit   widens an fp16 or fp8
 //   normalise  shifts, or signs an integer     sign          signs an int32
 //   finish     rounds
 //
@@ -138,6 +138,9 @@ package tilery_lane_stages_pkg;
     work_t work = in.work;
     if (divides(work.phase.op)) work.state = divide_bit(work.state, in.divisor);
     if (work.phase.op == LaneOpRoundFp16) work.state.value = fp_from_fp16(in.work.state.value[15:0]);
+    if (work.phase.op == LaneOpRoundFp8 || work.phase.op == LaneOpRoundFp8E5m2) begin
+      work.state.value = fp_from_fp8(in.work.state.value[7:0], work.phase.op == LaneOpRoundFp8E5m2);
+    end
     out = {work, fma_add(in.terms)};
   endfunction
 

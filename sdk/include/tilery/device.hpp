@@ -56,7 +56,7 @@ class Buffer {
   /// Both see the updates of launches made earlier. They throw on a timing-only device, which has
   /// no values.
   void download(std::span<std::byte> data, const Progress& progress = {}) const;
-  /// `T` must be the tensor's type. bf16, fp16 and bool have none: download those as bytes.
+  /// `T` must be the tensor's type. Narrower floats and bool have none: download those as bytes.
   template <class T>
   [[nodiscard]] std::vector<T> download() const {
     std::vector<T> values(elements_as(detail::DTypeOf<T>::value));

@@ -1,6 +1,7 @@
 // Each element type's bits in memory, and their value.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstddef>
@@ -65,6 +66,33 @@ struct Fp16Format {
   }
 };
 
+/// E4M3 with 3 bits of fraction, and E5M2 with 2.
+template <int kFraction>
+struct Fp8Format {
+  using Bits = uint8_t;
+  static constexpr bool kHasInfinity = kFraction == 2;
+  static constexpr int kLeastExponent = kHasInfinity ? -14 : -6;
+  static constexpr int kTop = kHasInfinity ? 0x7c : 0x7e;  // infinity, or 448
+
+  static float decode(Bits bits) {
+    const int field = bits & 0x7f;
+    const int binade = std::max((field >> kFraction) - 1, 0);
+    float magnitude = std::ldexp(static_cast<float>(field - (binade << kFraction)),
+                                 binade + kLeastExponent - kFraction);
+    if (kHasInfinity && field == kTop) magnitude = std::numeric_limits<float>::infinity();
+    if (field > kTop) magnitude = std::numeric_limits<float>::quiet_NaN();
+    return bits >= 0x80 ? -magnitude : magnitude;
+  }
+  static Bits encode(float value) {
+    if (std::isnan(value)) return 0x7f;
+    const float magnitude = std::min(std::fabs(value), 0x1p17F);
+    const int exponent = std::max(std::ilogb(magnitude), kLeastExponent);
+    const auto steps = static_cast<int>(std::rint(std::ldexp(magnitude, kFraction - exponent)));
+    const int field = std::min(((exponent - kLeastExponent) << kFraction) + steps, kTop);
+    return static_cast<Bits>((std::signbit(value) ? 0x80 : 0) | field);
+  }
+};
+
 /// The element `position` elements from `base`, which need not be aligned.
 template <typename Format>
 auto element_at(const std::byte* base, int64_t position) {
@@ -80,6 +108,8 @@ void with_format(DType dtype, const Work& work) {
     if (dtype == DType::fp32) work(PlainFormat<float, float>{});
     if (dtype == DType::bf16) work(Bf16Format{});
     if (dtype == DType::fp16) work(Fp16Format{});
+    if (dtype == DType::fp8) work(Fp8Format<3>{});
+    if (dtype == DType::fp8_e5m2) work(Fp8Format<2>{});
   } else {
     if (dtype == DType::int64) work(PlainFormat<int64_t>{});
     if (dtype == DType::int32) work(PlainFormat<int32_t>{});

@@ -25,7 +25,7 @@ cost::Run read_run(const Report& report, const arch::ChipSpec& chip) {
     const auto type = arch::find_element_type(kernel.matrix_type);
     // A mask may spare a GPU any share of attention's products, so the bound has none of them.
     if (!kernel.name.starts_with("attention")) {
-      (type == arch::Type::int8 ? run.int8_ops : run.float_flops) +=
+      (type && arch::element_bytes(*type) == 1 ? run.int8_ops : run.float_flops) +=
           static_cast<double>(kernel.flops);
     }
     if (!type || !chip.has_matrix_type(*type)) continue;
@@ -54,7 +54,7 @@ cost::Estimate estimate_cost(const Report& report) {
   // The costliest first, which is what a product of no known type is priced as.
   using arch::Type;
   chip.core.matrix.types.clear();
-  for (const Type::Code type : {Type::fp32, Type::fp16, Type::bf16, Type::int8}) {
+  for (const Type::Code type : {Type::fp32, Type::fp16, Type::bf16, Type::fp8, Type::int8}) {
     if (report.chip->has_matrix_type(type)) chip.core.matrix.types.push_back(type);
   }
   const cost::Run run = read_run(report, chip);

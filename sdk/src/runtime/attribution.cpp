@@ -47,7 +47,7 @@ std::string matrix_type(const Executable::Code& code, size_t kernel) {
       if (arch::element_bytes(op.type) > arch::element_bytes(widest)) widest = op.type;
     }
   }
-  return widest < 0 ? "" : std::string(arch::element_type_name(widest));
+  return widest < 0 ? "" : std::string(arch::element_type_name(arch::matrix_family(widest)));
 }
 
 std::string describe(const arch::Site& site, const Executable::Code& code, int64_t cores,

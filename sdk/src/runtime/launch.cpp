@@ -16,7 +16,7 @@ void note_missing_type(const ProgramState& program, Report& report) {
   const Executable::Tensor* largest = nullptr;
   for (const Executable::Tensor& input : program.inputs) {
     const bool is_larger = largest == nullptr || input.type.bytes() > largest->type.bytes();
-    if (is_float(input.type.dtype) && is_larger) largest = &input;
+    if (is_float(input.type.dtype) && !is_fp8(input.type.dtype) && is_larger) largest = &input;
   }
   int64_t lead_of_lanes = 0;
   for (const Report::Kernel& kernel : report.kernels) {

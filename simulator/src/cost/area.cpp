@@ -26,18 +26,20 @@ void add_process(const Model& model) {
   s.line("sram_area", "mm2/MiB", s[model.node + "sram_cell"] * 8.388608 * s["sram.overhead"]);
 }
 
-// The widest float sets the multiplier and the registers. int8 has multipliers of its own.
+// The widest float sets the multiplier and the registers. Each 8-bit type adds to those.
 Term element_transistors(const Model& model) {
   Sheet& s = model.sheet;
   const auto has = [&](Type::Code type) { return model.chip.has_matrix_type(type); };
-  if (!has(Type::fp32) && !has(Type::fp16) && !has(Type::bf16)) {
+  if (!has(Type::fp32) && !has(Type::fp16) && !has(Type::bf16) && !has(Type::fp8)) {
     return s["matrix.element"] * s["matrix.size.int8"];
   }
   Term size = 1;
   if (has(Type::fp32) || has(Type::fp16)) {
     size = s[has(Type::fp32) ? "matrix.size.fp32" : "matrix.size.fp16"];
   }
-  return s["matrix.element"] * (has(Type::int8) ? size + s["matrix.size.added_int8"] : size);
+  if (has(Type::int8)) size = size + s["matrix.size.added_int8"];
+  if (has(Type::fp8)) size = size + s["matrix.size.added_fp8"];
+  return s["matrix.element"] * size;
 }
 
 Term add_logic(const Model& model) {

@@ -59,6 +59,7 @@ struct ProductPanel {
   uint32_t* out = nullptr;
   bool overwrite = false;  ///< the first pass replaces `out`
   bool integer = false;    ///< each pass's sum is a whole number, and `out` is int32
+  bool in_pairs = false;   ///< the operands were fp8, whose terms are added two at a time
 };
 
 /// They must run under a `ChipFloatMode`, which flushes subnormals for `multiply` alone.

@@ -152,7 +152,8 @@ class Product {
                        .a = a_,
                        .out = out_ + first_column,
                        .overwrite = overwrite_,
-                       .integer = integer_};
+                       .integer = integer_,
+                       .in_pairs = arch::is_fp8(op_.type)};
     const int64_t pitch = panel.vectors * kernels_.width;
     if (op_.type == arch::Type::fp32 && op_.b_k_stride[0] == pitch) {
       panel.b = reinterpret_cast<const uint32_t*>(b_) + first_column;

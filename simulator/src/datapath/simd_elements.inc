@@ -13,6 +13,43 @@ HWY_INLINE auto to_fp16(Bits x) {
 }
 HWY_INLINE Bits round_fp16(Bits x) { return bits(hn::PromoteTo(kReals, to_fp16(x))); }
 
+/// The code of the nearest fp8, in the low byte.
+template <arch::ElementType kType>
+HWY_INLINE Bits to_fp8(Bits x) {
+  constexpr arch::SmallFloat kFormat = arch::small_float(kType);
+  constexpr int kDropped = binary32::kFractionBits - kFormat.fraction_bits;
+  constexpr uint32_t kLeast = (kFormat.least_exponent() + binary32::kBias) << binary32::kFractionBits;
+  // Beside this, a subnormal is rounded to its last place by the addition.
+  constexpr uint32_t kAnchor = kLeast + (kDropped << binary32::kFractionBits);
+  const Bits magnitude = hn::And(x, splat(binary32::kMagnitude));
+  const Bits odd = hn::And(hn::ShiftRight<kDropped>(x), splat(1));
+  const Bits rounding = splat((1U << (kDropped - 1)) - 1 - kLeast + binary32::kMinNormal);
+  const Bits normal = hn::ShiftRight<kDropped>(hn::Add(magnitude, hn::Add(odd, rounding)));
+  const Bits subnormal = hn::Sub(bits(hn::Add(reals(magnitude), reals(kAnchor))), splat(kAnchor));
+  const Bits code = choose(hn::Lt(ints(magnitude), ints(splat(kLeast))), subnormal,
+                           hn::Min(normal, splat(kFormat.overflow)));
+  return choose(hn::Eq(reals(x), reals(x)), hn::Or(code, hn::ShiftRight<24>(sign_of(x))), splat(kFormat.nan));
+}
+
+/// Either is an fp16 once its fraction is moved up, but for E4M3's bias and NaN.
+template <arch::ElementType kType>
+HWY_INLINE Bits from_fp8(Bits code) {
+  const auto widened = [](Bits half) HWY_ATTR {
+    const auto halves = hn::DemoteTo(Narrow<uint16_t>(), ints(half));
+    return hn::PromoteTo(kReals, hn::BitCast(Narrow<hwy::float16_t>(), halves));
+  };
+  if constexpr (kType == arch::Type::fp8_e5m2) return canonical(widened(hn::ShiftLeft<8>(code)));
+  const Bits magnitude = hn::And(code, splat(0x7f));
+  const Reals value = hn::Mul(widened(hn::ShiftLeft<7>(magnitude)), hn::Set(kReals, 256));
+  return choose(hn::Eq(magnitude, splat(0x7f)), splat(binary32::kNan),
+                hn::Or(bits(value), sign_of(hn::ShiftLeft<24>(code))));
+}
+
+template <arch::ElementType kType>
+HWY_INLINE Bits round_fp8(Bits x) {
+  return from_fp8<kType>(to_fp8<kType>(x));
+}
+
 template <class Element>
 HWY_INLINE auto load_as(const std::byte* from) {
   return hn::LoadU(Narrow<Element>(), reinterpret_cast<const Element*>(from));
@@ -25,6 +62,8 @@ HWY_INLINE Bits read_elements(const std::byte* from) {
   } else if constexpr (kType == arch::Type::fp16) {
     const auto halves = hn::BitCast(Narrow<hwy::float16_t>(), load_as<uint16_t>(from));
     return canonical(hn::PromoteTo(kReals, halves));
+  } else if constexpr (arch::is_fp8(kType)) {
+    return from_fp8<kType>(hn::PromoteTo(kBits, load_as<uint8_t>(from)));
   } else if constexpr (kType == arch::Type::int16) {
     return bits(hn::PromoteTo(kInts, load_as<int16_t>(from)));
   } else if constexpr (kType == arch::Type::int8) {
@@ -51,6 +90,8 @@ void widen(int64_t type, const Rectangle& from, uint32_t* to) {
   switch (type) {
     case arch::Type::bf16: return widen_as<arch::Type::bf16>(from, to);
     case arch::Type::fp16: return widen_as<arch::Type::fp16>(from, to);
+    case arch::Type::fp8: return widen_as<arch::Type::fp8>(from, to);
+    case arch::Type::fp8_e5m2: return widen_as<arch::Type::fp8_e5m2>(from, to);
     case arch::Type::int16: return widen_as<arch::Type::int16>(from, to);
     case arch::Type::int8: return widen_as<arch::Type::int8>(from, to);
     case arch::Type::uint8: return widen_as<arch::Type::uint8>(from, to);
@@ -74,12 +115,19 @@ HWY_INLINE void narrow_by(const uint32_t* from, int64_t count, std::byte* to, Co
 
 HWY_INLINE auto to_bf16(Bits x) { return low_bits<uint16_t>(hn::ShiftRight<16>(round_bf16(x))); }
 
+template <arch::ElementType kType>
+void narrow_to_fp8(const uint32_t* from, int64_t count, std::byte* to) {
+  narrow_by<uint8_t>(from, count, to, [](Bits x) HWY_ATTR { return low_bits<uint8_t>(to_fp8<kType>(x)); });
+}
+
 void narrow(int64_t type, const uint32_t* from, int64_t count, std::byte* to) {
   switch (type) {
     case arch::Type::bf16:
       return narrow_by<uint16_t>(from, count, to, [](Bits x) HWY_ATTR { return to_bf16(x); });
     case arch::Type::fp16:
       return narrow_by<uint16_t>(from, count, to, [](Bits x) HWY_ATTR { return to_fp16(x); });
+    case arch::Type::fp8: return narrow_to_fp8<arch::Type::fp8>(from, count, to);
+    case arch::Type::fp8_e5m2: return narrow_to_fp8<arch::Type::fp8_e5m2>(from, count, to);
     case arch::Type::int16:
       return narrow_by<uint16_t>(from, count, to,
                                  [](Bits x) HWY_ATTR { return low_bits<uint16_t>(x); });

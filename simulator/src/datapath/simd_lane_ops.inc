@@ -54,6 +54,8 @@ HWY_INLINE Bits compute(Bits a, Bits b, Bits c) {
     case Op::to_int: return choose(hn::Eq(x, x), bits(hn::ConvertTo(kInts, x)), splat(0));
     case Op::round_bf16: return round_bf16(a);
     case Op::round_fp16: return round_fp16(a);
+    case Op::round_fp8: return round_fp8<arch::Type::fp8>(a);
+    case Op::round_fp8_e5m2: return round_fp8<arch::Type::fp8_e5m2>(a);
     case Op::iadd:
     case Op::iadd_checked: return hn::Add(a, b);
     case Op::isub:

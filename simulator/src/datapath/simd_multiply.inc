@@ -37,7 +37,23 @@ HWY_INLINE void join_all(uint32_t* first, const ProductRow* rows,
   }
 }
 
+/// Takes in a pass's terms two at a time, and leaves `k` and `b` at the last if there is an odd one.
 template <int kRows, int kVectors>
+HWY_INLINE void add_pairs(const std::array<const uint32_t*, kRows>& a, int64_t& k, int64_t end,
+                          const uint32_t*& b, Sums<kRows, kVectors>& sums) {
+  for (; k + 1 < end; k += 2, b += 2 * kVectors * kWidth) {
+    TILERY_UNROLLED for (int n = 0; n < kVectors; ++n) {
+      const Reals first = reals(hn::LoadU(kBits, b + n * kWidth));
+      const Reals second = reals(hn::LoadU(kBits, b + (kVectors + n) * kWidth));
+      TILERY_UNROLLED for (int m = 0; m < kRows; ++m) {
+        const Reals pair = hn::MulAdd(reals(a[m][k + 1]), second, hn::Mul(reals(a[m][k]), first));
+        sums[m][n] = hn::Add(sums[m][n], pair);
+      }
+    }
+  }
+}
+
+template <int kRows, int kVectors, bool kInPairs>
 HWY_INLINE void multiply_tile(const ProductPanel& panel, const ProductRow* rows) {
   std::array<const uint32_t*, kRows> a;
   TILERY_UNROLLED for (int m = 0; m < kRows; ++m) a[m] = panel.a + rows[m].a;
@@ -49,7 +65,8 @@ HWY_INLINE void multiply_tile(const ProductPanel& panel, const ProductRow* rows)
     const uint32_t* b = panel.b + pass.b;
     const int64_t end = pass.a + pass.depth;
     int64_t k = pass.a;
-    do {
+    if constexpr (kInPairs) add_pairs<kRows, kVectors>(a, k, end, b, sums);
+    for (; k < end; ++k) {
       TILERY_UNROLLED for (int m = 0; m < kRows; ++m) {
         const Reals x = reals(a[m][k]);
         TILERY_UNROLLED for (int n = 0; n < kVectors; ++n) {
@@ -57,7 +74,7 @@ HWY_INLINE void multiply_tile(const ProductPanel& panel, const ProductRow* rows)
         }
       }
       b += kVectors * kWidth;
-    } while (++k < end);
+    }
 
     const bool overwrite = panel.overwrite && &pass == &panel.passes.front();
     if (panel.integer && overwrite) {
@@ -76,9 +93,9 @@ HWY_INLINE void multiply_tile(const ProductPanel& panel, const ProductRow* rows)
 
 #undef TILERY_UNROLLED
 
-template <int kRows, int kVectors>
+template <int kRows, int kVectors, bool kInPairs>
 HWY_NOINLINE void multiply_as(const ProductPanel& panel, const ProductRow* rows, int64_t tiles) {
-  for (int64_t i = 0; i < tiles; ++i) multiply_tile<kRows, kVectors>(panel, rows + i * kRows);
+  for (int64_t i = 0; i < tiles; ++i) multiply_tile<kRows, kVectors, kInPairs>(panel, rows + i * kRows);
 }
 
 template <int kRows,
@@ -87,7 +104,8 @@ void multiply_tiles(const ProductPanel& panel, const ProductRow* rows, int64_t t
   if constexpr (kVectors > 1) {
     if (panel.vectors < kVectors) return multiply_tiles<kRows, kVectors - 1>(panel, rows, tiles);
   }
-  multiply_as<kRows, kVectors>(panel, rows, tiles);
+  if (panel.in_pairs) return multiply_as<kRows, kVectors, true>(panel, rows, tiles);
+  multiply_as<kRows, kVectors, false>(panel, rows, tiles);
 }
 
 void multiply(const ProductPanel& panel) {

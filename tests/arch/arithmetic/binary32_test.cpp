@@ -122,7 +122,10 @@ TEST(Binary32, ConvertsEveryBf16) {
   check_narrow_format(binary32::from_bf16, binary32::to_bf16, 7);
 }
 TEST(Binary32, ConvertsEveryFp16) {
-  check_narrow_format(binary32::from_fp16, binary32::to_fp16, 10);
+  static constexpr arch::SmallFloat kFormat = arch::small_float(arch::Type::fp16);
+  check_narrow_format(
+      [](uint16_t code) { return binary32::from_small(kFormat, code); },
+      [](uint32_t a) { return static_cast<uint16_t>(binary32::to_small(kFormat, a)); }, 10);
 }
 
 TEST(Tables, AreAccurate) {

@@ -10,7 +10,22 @@
 #include <random>
 #include <vector>
 
+#include "tilery/arch/element_type.hpp"
+
 namespace tilery::testing {
+
+/// The types that memory holds, which are all but `index`, numbered without a gap.
+inline constexpr int64_t kStoredTypes = arch::kElementTypeCount - 1;
+constexpr int64_t stored_type(int64_t number) {
+  return number + (number >= arch::Type::index ? 1 : 0);
+}
+constexpr int64_t stored_number(int64_t type) { return type - (type > arch::Type::index ? 1 : 0); }
+
+/// Those that the words of `core.matrix.types` stand for.
+inline std::vector<arch::ElementType> matrix_types(std::vector<arch::ElementType> words) {
+  if (std::ranges::count(words, arch::Type::fp8) > 0) words.push_back(arch::Type::fp8_e5m2);
+  return words;
+}
 
 inline uint32_t bits_of(float x) { return std::bit_cast<uint32_t>(x); }
 inline float real_of(uint32_t x) { return std::bit_cast<float>(x); }

@@ -118,7 +118,7 @@ TEST(Chip, RefusesWrongUnits) {
   EXPECT_FAILS(edge_with({{"core.count", "2.5"}}), "whole number");
   EXPECT_FAILS(edge_with({{"clock", "nan GHz"}}), "expected a number");
   EXPECT_FAILS(edge_with({{"dram.kind", "ddr9"}}), "ddr9", "hbm3");
-  EXPECT_FAILS(edge_with({{"core.matrix.types", "fp8"}}), "fp8", "bf16");
+  EXPECT_FAILS(edge_with({{"core.matrix.types", "fp6"}}), "fp6", "bf16");
 }
 
 TEST(Chip, RefusesImpossibleSizes) {

@@ -21,7 +21,8 @@ TEST(TensorTypeTest, CountsElementsAndBytes) {
 }
 
 TEST(TensorTypeTest, NamesRoundTrip) {
-  for (const DType dtype : {fp32, bf16, fp16, int64, int32, int16, int8, uint8, boolean}) {
+  for (const DType dtype :
+       {fp32, bf16, fp16, int64, int32, int16, int8, uint8, boolean, fp8, fp8_e5m2}) {
     EXPECT_EQ(parse_dtype(to_string(dtype)), dtype);
   }
   EXPECT_EQ(to_string(TensorType{boolean, {2, 3}}), "bool[2, 3]");

@@ -109,9 +109,18 @@ uint32_t dot_product(const arch::Matmul& op, int64_t depth, const std::byte* a, 
     const int64_t b_step = op.b_k_stride[0] * bytes;
     for (int64_t pass = 0; pass < length; pass += depth, add = true) {
       uint32_t sum = 0;
-      for (int64_t k = pass; k < pass + depth && k < length; ++k) {
-        sum = arch::multiply_add(op.type, arch::read_element(op.type, a_run + k * bytes),
-                                 arch::read_element(op.type, b_run + k * b_step), sum);
+      const int64_t end = std::min(pass + depth, length);
+      const auto of_a = [&](int64_t k) {
+        return k < end ? arch::read_element(op.type, a_run + k * bytes) : 0;
+      };
+      const auto of_b = [&](int64_t k) {
+        return k < end ? arch::read_element(op.type, b_run + k * b_step) : 0;
+      };
+      const bool in_pairs = arch::is_fp8(op.type);
+      for (int64_t k = pass; k < end; k += in_pairs ? 2 : 1) {
+        sum = in_pairs
+                  ? arch::multiply_add_pair({of_a(k), of_a(k + 1)}, {of_b(k), of_b(k + 1)}, sum)
+                  : arch::multiply_add(op.type, of_a(k), of_b(k), sum);
       }
       total = add ? arch::add_pass(op.type, total, sum) : sum;
     }

@@ -77,7 +77,8 @@ TEST(Kernels, ConvertElementsAsTheReferenceDoes) {
   const auto* elements = reinterpret_cast<const std::byte*>(codes.data());
   const simulator::ChipFloatMode mode(simulator::Subnormals::kept);
   for (const Kernels* kernels : available_kernels()) {
-    for (const int64_t type : {Type::bf16, Type::fp16, Type::int16, Type::int8, Type::uint8}) {
+    for (const int64_t type : {Type::bf16, Type::fp16, Type::int16, Type::int8, Type::uint8,
+                               Type::fp8, Type::fp8_e5m2}) {
       const int64_t bytes = arch::element_bytes(type);
       std::vector<uint32_t> widened(kCount + kOverrun);
       std::vector<std::byte> narrowed((kCount + kOverrun) * bytes);

@@ -50,7 +50,8 @@ arch::Matmul random_matmul(Samples& samples, int64_t type) {
 
 TEST(Matrix, RandomProductsMatchTheReference) {
   Samples samples(5);
-  for (const int64_t type : {Type::fp32, Type::bf16, Type::fp16, Type::int8}) {
+  for (const int64_t type :
+       {Type::fp32, Type::bf16, Type::fp16, Type::int8, Type::fp8, Type::fp8_e5m2}) {
     for (const int64_t awkward : {0, 40, 1}) {
       Memories memories(4 * kElements);
       memories.fill(samples, type, 0, kElements, awkward);
@@ -113,6 +114,19 @@ TEST(Matrix, FlushesASubnormalThatIsLeftWhenSmallProductsCancel) {
 TEST(Matrix, RoundsOnceWhereDoubleWouldMeetATie) {
   // 2^24 + 2 + (1 - 2^-46) is just under a tie, and rounding it to double lands on the tie.
   EXPECT_EQ(dot({0x1p24F + 2, 1 + 0x1p-23F}, {1, 1 - 0x1p-23F}, 4), bits_of(0x1p24F + 2));
+}
+
+TEST(Matrix, Fp8AddsEachTwoTermsFirst) {
+  Memories memories(256);
+  const std::array<float, 4> terms = {4096, 0, 1, 1};
+  for (int k = 0; k < 4; ++k) {
+    arch::write_element(Type::fp8_e5m2, memories.local().at(k), bits_of(terms[k]));
+  }
+  const arch::Matmul op{
+      .type = Type::fp8_e5m2, .out = arch::kAccumulatorBase, .k = {4}, .b_k_stride = {1}};
+  simulator::execute_matmul(chip_with(2, 8), op, memories.local());
+  // 2^24 would absorb each 1 alone.
+  EXPECT_EQ(arch::read_element(Type::fp32, memories.accumulators.data()), bits_of(0x1p24F + 2));
 }
 
 TEST(Matrix, Int8Wraps) {

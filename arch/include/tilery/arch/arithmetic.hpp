@@ -3,6 +3,7 @@
 // floating-point mode does not reach them. docs/arithmetic.md gives the rules in words.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -59,9 +60,9 @@ uint32_t rsqrt(uint32_t a);
 
 // `from_bf16` keeps a NaN's bits; the others give the canonical one.
 constexpr uint32_t from_bf16(uint16_t a) { return uint32_t{a} << 16; }
-uint32_t from_fp16(uint16_t a);
+uint32_t from_small(const SmallFloat& format, uint32_t code);
 uint16_t to_bf16(uint32_t a);
-uint16_t to_fp16(uint32_t a);
+uint32_t to_small(const SmallFloat& format, uint32_t a);
 
 }  // namespace binary32
 
@@ -95,6 +96,8 @@ ReductionRule reduction_rule(int64_t reduction);
 /// One processing element of the array, on operands of `type` as `read_element` gives them.
 /// A pass starts from a `sum` of 0.
 uint32_t multiply_add(int64_t type, uint32_t a, uint32_t b, uint32_t sum);
+/// In fp8 an element takes two terms, and adds them to each other first. A missing one is 0.
+uint32_t multiply_add_pair(std::array<uint32_t, 2> a, std::array<uint32_t, 2> b, uint32_t sum);
 /// How a pass's `sum` joins an accumulator.
 uint32_t add_pass(int64_t type, uint32_t total, uint32_t sum);
 /// How a store with `add` joins memory.

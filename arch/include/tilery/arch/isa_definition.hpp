@@ -206,6 +206,8 @@
   X(bit_xor,      37, 2, 1, "a exclusive-or b, bit by bit") \
   X(shl,          38, 2, 1, "a << b; 0 if b is outside 0 to 31") \
   X(shr,          39, 2, 1, "a >> b, filling with 0; 0 if b is outside 0 to 31") \
-  X(sar,          40, 2, 1, "a >> b, filling with the sign; as 31 if b is outside 0 to 31")
+  X(sar,          40, 2, 1, "a >> b, filling with the sign; as 31 if b is outside 0 to 31") \
+  X(round_fp8,    41, 1, 1, "the nearest E4M3, as fp32; at most 448 in magnitude") \
+  X(round_fp8_e5m2, 42, 1, 1, "the nearest E5M2, as fp32")
 
 // clang-format on

@@ -13,10 +13,10 @@ namespace tilery {
 /// throws `Error`, leaving the graph unchanged, so a `Graph` is always valid. Nothing broadcasts or
 /// converts by itself. Tensors may be empty or have no axes; they have at most `kMaxRank`.
 ///
-/// bf16 and fp16 results may be held as fp32 until they are stored; only `cast` is sure to round.
+/// Narrower floats may be held as fp32 until they are stored; only `cast` is sure to round.
 class Graph {
  public:
-  static constexpr int kFormatVersion = 2;
+  static constexpr int kFormatVersion = 3;
   static constexpr int kMaxRank = 12;
   static constexpr int64_t kMaxGroups = 1 << 16;
 

@@ -10,8 +10,21 @@
 namespace tilery {
 
 /// `boolean` is a byte holding 0 or 1. `int64` is int32 on the chip, and checked: a value that does
-/// not fit is an error, at the boundary or in arithmetic.
-enum class DType : uint8_t { fp32, bf16, fp16, int64, int32, int16, int8, uint8, boolean };
+/// not fit is an error, at the boundary or in arithmetic. `fp8` is E4M3, and a value
+/// beyond its 448 becomes that.
+enum class DType : uint8_t {
+  fp32,
+  bf16,
+  fp16,
+  int64,
+  int32,
+  int16,
+  int8,
+  uint8,
+  boolean,
+  fp8,
+  fp8_e5m2
+};
 
 using Shape = std::vector<int64_t>;
 
@@ -31,7 +44,7 @@ struct TensorType {
   bool operator==(const TensorType&) const = default;
 };
 
-/// "fp32", "bf16", "fp16", "int64", "int32", "int16", "int8", "uint8" or "bool".
+/// "fp32", "bf16", "fp16", "int64", "int32", "int16", "int8", "uint8", "bool", "fp8" or "fp8_e5m2".
 std::string_view to_string(DType dtype);
 /// Such as "fp32[2, 3]".
 std::string to_string(const TensorType& type);
@@ -40,8 +53,9 @@ DType parse_dtype(std::string_view name);
 
 /// Bytes of one element on the host.
 int64_t dtype_bytes(DType dtype);
+constexpr bool is_fp8(DType dtype) { return dtype == DType::fp8 || dtype == DType::fp8_e5m2; }
 constexpr bool is_float(DType dtype) {
-  return dtype == DType::fp32 || dtype == DType::bf16 || dtype == DType::fp16;
+  return dtype == DType::fp32 || dtype == DType::bf16 || dtype == DType::fp16 || is_fp8(dtype);
 }
 
 namespace compiler {

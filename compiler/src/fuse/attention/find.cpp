@@ -101,8 +101,9 @@ class Softmax {
     const Term& bare = terms_[uncast(term)];
     return bare.kind == Kind::constant && bare.access.fill == value;
   }
+  /// Not to fp8, which is too coarse a rounding to move or to leave out.
   [[nodiscard]] bool is_float_cast(int term) const {
-    return is(term, MapOp::cast) && is_float(terms_[term].dtype) &&
+    return is(term, MapOp::cast) && is_float(terms_[term].dtype) && !is_fp8(terms_[term].dtype) &&
            is_float(terms_[argument(term, 0)].dtype);
   }
   [[nodiscard]] int uncast(int term) const {
@@ -261,7 +262,7 @@ std::optional<AttentionMatch> match(Trace trace, const TypeFilter& takes) {
   if (!std::has_single_bit(own)) return std::nullopt;
   const DType of_keys = expression[expression[attention.product].arguments[0]].dtype;
   for (const DType dtype : {values.dtype, of_keys}) {
-    if (!is_float(dtype) || !takes(dtype)) return std::nullopt;
+    if (!is_float(dtype) || is_fp8(dtype) || !takes(dtype)) return std::nullopt;
   }
   attention.value_axis = std::countr_zero(own);
 

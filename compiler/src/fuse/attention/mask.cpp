@@ -63,6 +63,10 @@ class MaskReader {
     if (is_spent()) return;
     const Term& each = terms_[term];
     const std::vector<int>& arguments = each.arguments;
+    if (is_fp8(each.dtype)) {  // which has no room for a mask's fill
+      mask_.is_complete &= is_plain(term);
+      return;
+    }
     if (each.is_map(MapOp::add)) {
       for (const int argument : arguments) read_score(argument, true);
       return;

@@ -85,8 +85,7 @@ Program product(const std::vector<DType>& casts) {
   return program_of([&](const Inputs& in) {
     Term value = step(Op::fmul, in[0], in[1]);
     for (const DType cast : casts) {
-      if (cast == casts.back() || cast == DType::fp32) continue;
-      value = step(cast == DType::bf16 ? Op::round_bf16 : Op::round_fp16, value);
+      if (cast != casts.back()) value = rounded(value, cast);
     }
     return value;
   });

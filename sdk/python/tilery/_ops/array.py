@@ -13,7 +13,7 @@ from tilery._native import Graph
 
 Number: TypeAlias = bool | int | float
 
-FLOATS = ("fp32", "bf16", "fp16")
+FLOATS = ("fp32", "bf16", "fp16", "fp8", "fp8_e5m2")
 # What the chip can hold, which for int64 is less than the type's own range.
 _INTEGER_RANGES = {
     "int64": range(-(2**31), 2**31),

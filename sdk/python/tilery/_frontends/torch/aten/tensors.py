@@ -16,6 +16,8 @@ DTYPES = {
     torch.float32: "fp32",
     torch.bfloat16: "bf16",
     torch.float16: "fp16",
+    torch.float8_e4m3fn: "fp8",
+    torch.float8_e5m2: "fp8_e5m2",
     torch.int64: "int64",
     torch.int32: "int32",
     torch.int16: "int16",
