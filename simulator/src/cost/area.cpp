@@ -84,7 +84,8 @@ Term add_memories(const Model& model) {
       sram("area.buffers",
            cores *
                (2 * s["chip.requests"] * s["chip.request_size"] + s["chip.instruction_buffer"] +
-                s["chip.queue_depth"] * s["core.queue_entry"] + s["core.buffers"]) /
+                s["chip.queue_depth"] * s["core.queue_entry"] +
+                s["chip.lanes"] * s["vector.memory"] + s["core.buffers"]) /
                kMiB);
   return s.line("all_sram", "mm2", accumulators + scratchpad + shared + buffers);
 }

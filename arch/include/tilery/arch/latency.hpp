@@ -10,8 +10,8 @@
 
 namespace tilery::arch {
 
-// The sequencer takes one cycle for each word of an instruction. `sync` and `mark` take one cycle
-// of their engine. A local signal can be waited on in the cycle its instruction finishes.
+// The sequencer takes one cycle for each word of an instruction, and docs/simulator.md has its
+// latencies. A local signal can be waited on in the cycle its instruction finishes.
 
 /// Terms of the sum that one pass of the array covers: its rows, or twice that for 8-bit types.
 int64_t pass_depth(const ChipSpec& chip, int64_t type);
