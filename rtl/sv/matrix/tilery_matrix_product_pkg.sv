@@ -85,13 +85,14 @@ package tilery_matrix_product_pkg;
     return PartBits'(signed'(factor)) * PartBits'(signed'(integers ? term : 8'(half)));
   endfunction
 
-  function automatic parts_t multiply(logic [2:0] step, factor_t [1:0] factors, operand_t weight);
+  function automatic parts_t multiply(logic integers, logic low, factor_t [1:0] factors,
+                                      operand_t weight);
     /*verilator no_inline_task*/
     logic [31:0] b = to_word(weight);
-    logic [PieceBits-1:0] piece = piece_of(b[22:0], step == StepLowLow || step == StepHighLow);
+    logic [PieceBits-1:0] piece = piece_of(b[22:0], low);
     return {
-      multiply_one(is_integer(step), factors[HasInt8], b[31:24], piece[PieceBits/2+:PieceBits/2]),
-      multiply_one(is_integer(step), factors[0], b[23:16], piece[0+:PieceBits/2])
+      multiply_one(integers, factors[HasInt8], b[31:24], piece[PieceBits/2+:PieceBits/2]),
+      multiply_one(integers, factors[0], b[23:16], piece[0+:PieceBits/2])
     };
   endfunction
 

@@ -20,11 +20,16 @@ module tilery_matrix_segment
     output digits_t                           digits_o [Columns]
 );
 
+  // The multipliers' choice of weight bits, decoded a cycle ahead.
+  logic integers_q, low_q;
   logic unused_swaps;
+
   assign unused_swaps = ^{waves_i[1].swap, waves_i[2].swap, waves_i[3].swap};
 
   always_ff @(posedge clk_i) begin
     if (waves_i[0].step != StepIdle) operand_o <= operand_i;
+    integers_q <= is_integer(waves_i[0].step);
+    low_q <= waves_i[0].step == StepLowLow || waves_i[0].step == StepHighLow;
   end
 
   // Functions rather than a module for each element, so that a large array's model compiles quickly.
@@ -54,7 +59,7 @@ module tilery_matrix_segment
         parts_q <= parts_t'(sum.significand);
       end else if (waves_i[1].step != StepIdle) begin
         term_q  <= product_scale(operand_o.scale, weight_q);
-        parts_q <= multiply(waves_i[1].step, operand_o.factors, weight_q);
+        parts_q <= multiply(integers_q, low_q, operand_o.factors, weight_q);
       end
       if (HasFp8 && waves_i[0].step == StepPair) begin
         pair_q <= multiply_pair(
