@@ -18,7 +18,8 @@ template <arch::ElementType kType>
 HWY_INLINE Bits to_fp8(Bits x) {
   constexpr arch::SmallFloat kFormat = arch::small_float(kType);
   constexpr int kDropped = binary32::kFractionBits - kFormat.fraction_bits;
-  constexpr uint32_t kLeast = (kFormat.least_exponent() + binary32::kBias) << binary32::kFractionBits;
+  constexpr uint32_t kLeast = (kFormat.least_exponent() + binary32::kBias)
+                              << binary32::kFractionBits;
   // Beside this, a subnormal is rounded to its last place by the addition.
   constexpr uint32_t kAnchor = kLeast + (kDropped << binary32::kFractionBits);
   const Bits magnitude = hn::And(x, splat(binary32::kMagnitude));
@@ -28,7 +29,8 @@ HWY_INLINE Bits to_fp8(Bits x) {
   const Bits subnormal = hn::Sub(bits(hn::Add(reals(magnitude), reals(kAnchor))), splat(kAnchor));
   const Bits code = choose(hn::Lt(ints(magnitude), ints(splat(kLeast))), subnormal,
                            hn::Min(normal, splat(kFormat.overflow)));
-  return choose(hn::Eq(reals(x), reals(x)), hn::Or(code, hn::ShiftRight<24>(sign_of(x))), splat(kFormat.nan));
+  return choose(hn::Eq(reals(x), reals(x)), hn::Or(code, hn::ShiftRight<24>(sign_of(x))),
+                splat(kFormat.nan));
 }
 
 /// Either is an fp16 once its fraction is moved up, but for E4M3's bias and NaN.
@@ -117,7 +119,8 @@ HWY_INLINE auto to_bf16(Bits x) { return low_bits<uint16_t>(hn::ShiftRight<16>(r
 
 template <arch::ElementType kType>
 void narrow_to_fp8(const uint32_t* from, int64_t count, std::byte* to) {
-  narrow_by<uint8_t>(from, count, to, [](Bits x) HWY_ATTR { return low_bits<uint8_t>(to_fp8<kType>(x)); });
+  narrow_by<uint8_t>(from, count, to,
+                     [](Bits x) HWY_ATTR { return low_bits<uint8_t>(to_fp8<kType>(x)); });
 }
 
 void narrow(int64_t type, const uint32_t* from, int64_t count, std::byte* to) {

@@ -37,7 +37,8 @@ HWY_INLINE void join_all(uint32_t* first, const ProductRow* rows,
   }
 }
 
-/// Takes in a pass's terms two at a time, and leaves `k` and `b` at the last if there is an odd one.
+/// Takes in a pass's terms two at a time, and leaves `k` and `b` at the last if there is an odd
+/// one.
 template <int kRows, int kVectors>
 HWY_INLINE void add_pairs(const std::array<const uint32_t*, kRows>& a, int64_t& k, int64_t end,
                           const uint32_t*& b, Sums<kRows, kVectors>& sums) {
@@ -95,7 +96,8 @@ HWY_INLINE void multiply_tile(const ProductPanel& panel, const ProductRow* rows)
 
 template <int kRows, int kVectors, bool kInPairs>
 HWY_NOINLINE void multiply_as(const ProductPanel& panel, const ProductRow* rows, int64_t tiles) {
-  for (int64_t i = 0; i < tiles; ++i) multiply_tile<kRows, kVectors, kInPairs>(panel, rows + i * kRows);
+  for (int64_t i = 0; i < tiles; ++i)
+    multiply_tile<kRows, kVectors, kInPairs>(panel, rows + i * kRows);
 }
 
 template <int kRows,
