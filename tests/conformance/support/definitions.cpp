@@ -163,7 +163,7 @@ void copy_plainly(const arch::Copy& op, bool is_store, MemoryViews memory) {
 
 void matmul_plainly(const arch::ChipSpec& chip, const arch::Matmul& op, MemoryViews memory) {
   const int64_t bytes = arch::element_bytes(op.type);
-  const int64_t depth = chip.core.matrix.rows * (op.type == Type::int8 ? 2 : 1);
+  const int64_t depth = chip.core.matrix.rows * (arch::element_bytes(op.type) == 1 ? 2 : 1);
   for (int64_t i = 0; i < op.batch; ++i) {
     for (int64_t m = 0; m < count(op.m); ++m) {
       for (int64_t n = 0; n < op.n; ++n) {

@@ -150,7 +150,7 @@ arch::Matmul random_matmul(Samples& samples, const arch::ChipSpec& chip, const R
                     .accumulate = samples.one_in(2) ? 0 : int64_t{1} << samples.between(0, 38),
                     .n = random_size(samples, array.count * array.columns),
                     .m = {random_size(samples, 4), outer_size(samples), outer_size(samples)},
-                    .k = {random_size(samples, array.rows * (a.type == Type::int8 ? 2 : 1)),
+                    .k = {random_size(samples, array.rows * (element_bytes(a.type) == 1 ? 2 : 1)),
                           outer_size(samples), outer_size(samples)},
                     .batch = outer_size(samples)};
     if (op.n * product(op.m) * product(op.k) * op.batch > kMaxMacs) continue;
