@@ -2,7 +2,7 @@
 
 import math
 
-from tilery._ops.array import Array
+from tilery._ops.array import Array, require
 
 _SIGN = -(2**31)
 _FRACTION_BITS = 23
@@ -87,6 +87,7 @@ def divide(a: Array, b: Array) -> Array:
 
 def nextafter(x: Array, towards: Array, dtype: str = "fp32") -> Array:
     """The neighbour among the values of `dtype`, which both operands must be. In that type."""
+    require(dtype in _FORMATS, f"neighbours in {dtype}")
     fraction_bits, min_exponent = _FORMATS[dtype]
 
     def ordered(value: Array) -> Array:  # integers compare subnormals too
