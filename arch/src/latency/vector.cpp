@@ -1,6 +1,7 @@
-// The vector engine is three parts with queues between them: the readers, the lanes, and the reducer
-// with the writer. An instruction ends at the latest of the paths that change from one part to the
-// next at some beat. While beats are alike that is near the first or the last, so only those are tried.
+// The vector engine is three parts with queues between them: the readers, the lanes, and the
+// reducer with the writer. An instruction ends at the latest of the paths that change from one part
+// to the next at some beat. While beats are alike that is near the first or the last, so only those
+// are tried.
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -13,8 +14,8 @@ namespace {
 
 constexpr int64_t kGroupBeats = 8;
 constexpr int64_t kLaneLatency = 6;
-/// From the instruction's start to its end, a lone beat takes this besides its reads, its rounds after
-/// the first, the reducer's operations and its writes.
+/// From the instruction's start to its end, a lone beat takes this besides its reads, its rounds
+/// after the first, the reducer's operations and its writes.
 constexpr int64_t kStages = 15;
 
 /// One operand of an instruction, as its port sees it.
@@ -51,7 +52,8 @@ struct Plane {
     const int64_t chunk = places % chunks;
     const int64_t last_rows = rows / row_groups;
     const auto& row = costs[rows % row_groups == row_groups - 1 ? 1 : 0];
-    return repeats * ((rows - last_rows) * whole_row(0) + last_rows * whole_row(1) + chunk * row[0]) +
+    return repeats *
+               ((rows - last_rows) * whole_row(0) + last_rows * whole_row(1) + chunk * row[0]) +
            count % repeats * row[chunk == chunks - 1 ? 1 : 0];
   }
 };
@@ -82,7 +84,8 @@ class Pipeline {
         plane_{ceil_div(op.size[1], int64_t{1} << op.fold), ceil_div(op.size[0], width_)},
         result_plane_{plane_.row_groups, across_ ? 1 : plane_.chunks},
         results_(result_plane_.row_groups * result_plane_.chunks) {
-    for (int d = 2; d < kDims; ++d) (reduces_ && d < 2 + op.depth ? depth_ : results_) *= op.size[d];
+    for (int d = 2; d < kDims; ++d)
+      (reduces_ && d < 2 + op.depth ? depth_ : results_) *= op.size[d];
     terms_ = depth_ * (across_ ? plane_.chunks : 1);
     beats_ = results_ * terms_;
     last_group_ = (beats_ - 1) / kGroupBeats;
@@ -94,7 +97,8 @@ class Pipeline {
     for (const int last_rows : {0, 1}) {
       for (const int last_columns : {0, 1}) {
         measure(chip, op, last_rows != 0 ? (op.size[1] - 1) % height + 1 : height,
-                last_columns != 0 ? (op.size[0] - 1) % width_ + 1 : width_, last_rows, last_columns);
+                last_columns != 0 ? (op.size[0] - 1) % width_ + 1 : width_, last_rows,
+                last_columns);
       }
     }
   }
@@ -105,8 +109,9 @@ class Pipeline {
     const int64_t last_start = last_group_ * kGroupBeats;
     int64_t latest = 0;
     for (const int64_t beat :
-         {int64_t{0}, together * (terms_ - 1), last_start - 2 * kGroupBeats, last_start - kGroupBeats,
-          last_start, beats_ - last_together * terms_ - 1, beats_ - last_together, beats_ - 1}) {
+         {int64_t{0}, together * (terms_ - 1), last_start - 2 * kGroupBeats,
+          last_start - kGroupBeats, last_start, beats_ - last_together * terms_ - 1,
+          beats_ - last_together, beats_ - 1}) {
       if (beat >= 0) latest = std::max(latest, computed(beat) + retiring(beat));
     }
     return latest + kStages + (reduces_ ? 1 : 0) + (in_pairs_ ? 1 : 0);
@@ -179,9 +184,8 @@ class Pipeline {
     // The second of a pair waits for the first's write, and the next pair starts behind it.
     const int64_t later = results_ - 2 - first;
     const int64_t rest = writing(first + 1, results_ - 1);
-    const int64_t second = place == 2 * operations_ - 1
-                               ? 0
-                               : 2 * operations_ - 2 - place + writing(first, first + 1);
+    const int64_t second =
+        place == 2 * operations_ - 1 ? 0 : 2 * operations_ - 2 - place + writing(first, first + 1);
     const int64_t waits = later == 0 ? 0 : rest * (later / 2) / later;
     return second + std::max(ceil_div(later, 2) * (2 * operations_ - 1) + waits, rest) + last_write;
   }
@@ -194,9 +198,9 @@ class Pipeline {
   const Plane plane_;
   const Plane result_plane_;
   int64_t results_;
-  int64_t depth_ = 1;        ///< planes that are reduced into one
-  int64_t terms_ = 0;        ///< beats of a result
-  int64_t operations_ = 0;   ///< the reducer's, for a result
+  int64_t depth_ = 1;       ///< planes that are reduced into one
+  int64_t terms_ = 0;       ///< beats of a result
+  int64_t operations_ = 0;  ///< the reducer's, for a result
   int64_t beats_ = 0;
   int64_t last_group_ = 0;
   int64_t full_rounds_ = 0;  ///< `later_rounds` of a full group

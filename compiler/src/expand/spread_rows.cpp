@@ -1,5 +1,6 @@
 // Large tensors that a few maps make of far smaller ones, and that a loop reads a row at a time.
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "expand/rewrites.hpp"
@@ -7,6 +8,7 @@
 #include "graph/copying.hpp"
 #include "graph/loops.hpp"
 #include "graph/queries.hpp"
+#include "kernel/element.hpp"
 #include "kernel/kernel.hpp"
 
 namespace tilery::compiler {
@@ -86,8 +88,8 @@ Value make_row(Graph& graph, const SpreadRows& spread, const Shape& shape, Graph
       continue;
     }
     Value rows{id};
-    for (auto view = spread.views.rbegin(); view != spread.views.rend(); ++view) {
-      ir::Node own = graph.nodes()[*view];
+    for (const int view : std::views::reverse(spread.views)) {
+      ir::Node own = graph.nodes()[view];
       std::get<ir::View>(own.primitive).fill = 0;
       own.operands = {rows};
       own.type.dtype = node.type.dtype;

@@ -91,9 +91,8 @@ std::optional<TopMask> as_top_mask(const Graph& graph, const std::vector<Use>& u
       const ir::Node& node = nodes[user];
       const bool only_indexes = is<ir::Gather, ir::Scatter>(node) && node.operands[0].id != *id &&
                                 graph.type(node.operands[0]).rank() == 1;
-      if (is<ir::Map, ir::Reshape>(node) || (only_indexes && is<ir::Gather>(node))) {
-        mask.nodes.insert(user);
-      } else if (passes(graph, {*id}, user, mask)) {
+      if (is<ir::Map, ir::Reshape>(node) || (only_indexes && is<ir::Gather>(node)) ||
+          passes(graph, {*id}, user, mask)) {
         mask.nodes.insert(user);
       } else if (only_indexes && mask.scatter == Value{} && constant_of(graph, node.operands[2]) &&
                  std::get<ir::Scatter>(node.primitive).op == ScatterOp::set) {
