@@ -2,11 +2,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
 
 #include "expand/rewrites.hpp"
 #include "graph/queries.hpp"
-#include "kernel/access.hpp"
+#include "kernel/element.hpp"
 #include "kernel/uses.hpp"
 
 namespace tilery::compiler {
@@ -30,13 +29,12 @@ std::optional<Assignment> as_assignment(const Graph& graph, KnownIntegers& known
     return {};
   const std::optional<AffineIndex>& left = known.as_affine(test.operands[0]);
   const std::optional<AffineIndex>& right = known.as_affine(test.operands[1]);
-  if (!left || !right) return std::nullopt;
+  if (!left || !right || !stays_inside(view->index, test.type.shape, node.type.shape))
+    return std::nullopt;
 
   AffineIndex difference{left->offset - right->offset, {}};
   Substitution change(view->index.size(), node.type.shape);
   for (size_t axis = 0; axis < view->index.size(); ++axis) {
-    const auto [least, greatest] = reach(view->index[axis], node.type.shape);
-    if (least < 0 || greatest >= test.type.shape[axis]) return std::nullopt;
     difference.steps.push_back(left->steps[axis] - right->steps[axis]);
     change.old_axes[axis] = view->index[axis];
   }

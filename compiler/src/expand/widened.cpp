@@ -34,10 +34,10 @@ Value add_unwidened(Graph& graph, std::vector<ir::Node> steps) {
 }  // namespace
 
 ir::Node with_arrays_type(Graph& graph, ir::Node product, const arch::ChipSpec& chip) {
-  if (!is_fp8(graph.type(product.operands[0]).dtype)) return product;
-  for (const DType dtype : {DType::fp8, DType::bf16, DType::fp16, DType::fp32}) {
+  if (!is_fp8(graph.type(product.operands[0]).dtype) || chip.has_matrix_type(arch::Type::fp8))
+    return product;
+  for (const DType dtype : {DType::bf16, DType::fp16, DType::fp32}) {
     if (!chip.has_matrix_type(chip_type(dtype))) continue;
-    if (dtype == DType::fp8) break;
     for (const size_t i : {0, 1}) product.operands[i] = graph.cast(product.operands[i], dtype);
     break;
   }

@@ -23,10 +23,6 @@ package tilery_lane_function_pkg;
     logic [8:0] power;  // signed: the last phase's result is multiplied by 2 to this
   } function_phase_t;
 
-  function automatic logic is_table_function(logic [7:0] op);
-    return op inside {LaneOpExp2, LaneOpLog2, LaneOpRecip, LaneOpRsqrt};
-  endfunction
-
   function automatic argument_t to_fixed(logic [30:0] magnitude);
     return 39'({1'b1, magnitude[22:0]}) << 4'(magnitude[30:23] - Exp2SmallField);
   endfunction
