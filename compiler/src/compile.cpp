@@ -116,13 +116,13 @@ class Compiler {
   }
 
   void describe_ring(const Sharding& sharding) {
-    interface_.num_chips = tuning_.num_chips;
+    interface_.num_chips = interface_.plan.tp = tuning_.num_chips;
     for (size_t i = 0; i < sharding.inputs.size(); ++i) {
-      interface_.inputs[i].block_size = sharding.inputs[i].block_size;
+      interface_.inputs[i].placement = sharding.inputs[i].placement;
     }
     for (size_t i = 0; i < sharding.outputs.size(); ++i) {
-      interface_.outputs[shortened_ ? shortened_->outputs[i] : i].block_size =
-          sharding.outputs[i].block_size;
+      interface_.outputs[shortened_ ? shortened_->outputs[i] : i].placement =
+          sharding.outputs[i].placement;
     }
     if (shortened_) shard_like_kept_layers(*shortened_, interface_);
   }

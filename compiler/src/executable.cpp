@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 #include <set>
@@ -27,12 +28,13 @@ void verify_tensors(const std::vector<Executable::Tensor>& tensors, std::string_
     if (!names.insert(tensor.name).second) {
       throw Error(fmt::format("the executable has two {} named '{}'", kind, tensor.name));
     }
-    const int64_t elements = tensor.type.elements();
-    if (tensor.block_size != 0 &&
-        (chips == 1 || tensor.block_size < 0 || tensor.block_size > elements ||
-         elements % (tensor.block_size * chips) != 0)) {
-      throw Error(fmt::format("'{}' cannot be sharded over {} chip(s) in blocks of {}", tensor.name,
-                              chips, tensor.block_size));
+    if (!tensor.placement.is_possible(tensor.type.elements(), chips)) {
+      throw Error(
+          fmt::format("'{}' cannot be placed as it says on {} chip(s)", tensor.name, chips));
+    }
+    if (tensor.stands_for >= std::ssize(tensors) ||
+        (tensor.stands_for >= 0 && tensors[tensor.stands_for].type != tensor.type)) {
+      throw Error(fmt::format("'{}' cannot stand for tensor {}", tensor.name, tensor.stands_for));
     }
     if (tensor.needed_bytes < 0 || tensor.needed_bytes > 2 * tensor.type.bytes()) {
       throw Error(
@@ -44,9 +46,19 @@ void verify_tensors(const std::vector<Executable::Tensor>& tensors, std::string_
 }
 
 bool has_possible_groups(const Executable::Kernel& kernel) {
-  const auto& [rows, groups, block, choices] = kernel.segments;
-  return 0 < block && block <= rows && rows <= INT32_MAX && 0 < choices && choices <= groups &&
-         groups <= Graph::kMaxGroups && !kernel.dataflow.steered_by.empty();
+  const auto& [rows, groups, block, choices, all_groups, parts] = kernel.segments;
+  const int64_t chosen_from = std::max(groups, all_groups);
+  return 0 < block && block <= rows && rows <= INT32_MAX && 0 < choices && 0 < groups &&
+         choices <= chosen_from && chosen_from <= Graph::kMaxGroups && 0 <= all_groups &&
+         0 < parts && parts <= arch::kMaxChips && !kernel.dataflow.steered_by.empty();
+}
+
+void verify_plan(const Plan& plan, int64_t num_chips) {
+  const auto is_count = [](int64_t ways) { return 1 <= ways && ways <= arch::kMaxChips; };
+  if (!std::ranges::all_of(std::array{plan.tp, plan.dp, plan.ep, plan.pp, plan.cp}, is_count) ||
+      plan.idle < 0 || plan.working_chips() != num_chips - plan.idle) {
+    throw Error(fmt::format("the executable's plan is not one for {} chip(s)", num_chips));
+  }
 }
 
 bool has_possible_original(const Executable::Code& code, const Executable::Kernel& kernel) {
@@ -121,8 +133,8 @@ int64_t code_bytes(const Executable::Code& code) {
 
 }  // namespace
 
-int64_t Executable::Tensor::bytes_on_chip(int64_t chips) const {
-  return compiler::chip_bytes(type) / (block_size == 0 ? 1 : chips);
+int64_t Executable::Tensor::bytes_on_chip() const {
+  return compiler::chip_bytes({type.dtype, {placement.elements_on_chip(type.elements())}});
 }
 
 const Executable::Kernel* Executable::Code::kernel_at(size_t core, int64_t word,
@@ -174,8 +186,10 @@ void Executable::verify() const {
   if (num_chips < 1 || num_chips > arch::kMaxChips) {
     throw Error(fmt::format("the executable cannot be for {} chips", num_chips));
   }
-  verify_tensors(inputs, "inputs", num_chips);
-  verify_tensors(outputs, "outputs", num_chips);
+  verify_plan(plan, num_chips);
+  for (const PlanCost& each : weighed) verify_plan(each.plan, num_chips);
+  verify_tensors(inputs, "inputs", plan.working_chips());
+  verify_tensors(outputs, "outputs", plan.working_chips());
   for (const Tensor& input : inputs) {
     if (input.is_updated && std::ranges::count(outputs, input.name, &Tensor::name) > 0) {
       throw Error(fmt::format("'{}' names both an output and an updated input", input.name));
@@ -217,12 +231,14 @@ void Executable::check_runs_on(const Chip& chip) const {
 }
 
 int64_t Executable::dram_bytes() const {
-  const int64_t places = num_chips > 1 ? 1 : 0;
+  const int64_t places = plan.working_chips() > 1 ? 1 : 0;
   int64_t bytes = places * kAlignment + aligned(workspace_bytes) + aligned(prepared_bytes) +
                   code_bytes(setup) + code_bytes(main) +
                   aligned((std::ssize(inputs) + places + std::ssize(outputs)) * arch::kWordBytes);
   for (const auto* tensors : {&inputs, &outputs}) {
-    for (const Tensor& tensor : *tensors) bytes += aligned(tensor.bytes_on_chip(num_chips));
+    for (const Tensor& tensor : *tensors) {
+      if (tensor.stands_for < 0) bytes += aligned(tensor.bytes_on_chip());
+    }
   }
   return bytes;
 }

@@ -45,9 +45,22 @@ void members(Archive& archive, T& it) {
   using Plain = std::remove_const_t<T>;
   const auto each = [&](auto&... member) { (archive.visit(member), ...); };
   if constexpr (std::same_as<Plain, Executable::Tensor>) {
-    each(it.name, it.type.dtype, it.type.shape, it.is_weight, it.is_updated, it.block_size,
-         it.needed_bytes);
+    each(it.name, it.type.dtype, it.type.shape, it.is_weight, it.is_updated);
+    if (archive.version >= 5) {
+      each(it.placement, it.stands_for);
+    } else if constexpr (!std::is_const_v<T>) {
+      it.placement = archive.ring_placement();
+    }
+    each(it.needed_bytes);
     if (archive.version >= 2) each(it.masks);
+  } else if constexpr (std::same_as<Plain, Placement>) {
+    each(it.first_chip, it.chips, it.splits);
+  } else if constexpr (std::same_as<Plain, Split>) {
+    each(it.ways, it.stride, it.units, it.block);
+  } else if constexpr (std::same_as<Plain, Plan>) {
+    each(it.tp, it.dp, it.ep, it.pp, it.cp, it.idle, it.kv_copies, it.microbatches);
+  } else if constexpr (std::same_as<Plain, PlanCost>) {
+    each(it.plan, it.predicted, it.simulated);
   } else if constexpr (std::same_as<Plain, Executable::Kernel>) {
     each(it.name, it.source, it.mapping, it.flops, it.first_word, it.is_repeated);
     if (archive.version >= 2) each(it.dataflow, it.max_macs, it.overflow_cause);
@@ -55,6 +68,7 @@ void members(Archive& archive, T& it) {
     if (archive.version >= 4) each(it.shares_code);
   } else if constexpr (std::same_as<Plain, Segments>) {
     each(it.rows, it.groups, it.block, it.choices);
+    if (archive.version >= 5) each(it.all_groups, it.parts);
   } else if constexpr (std::same_as<Plain, WrittenOut>) {
     each(it.kernel, it.first_word);
   } else if constexpr (std::same_as<Plain, Executable::Dataflow>) {
@@ -63,8 +77,14 @@ void members(Archive& archive, T& it) {
     each(it.cores, it.kernels);
     if (std::vector<WrittenOut> copies; archive.version == 3) each(copies);
   } else {
-    each(it.stamp, it.num_chips, it.inputs, it.outputs, it.workspace_bytes, it.prepared_bytes,
-         it.setup, it.main, it.has_spare_work);
+    each(it.stamp, it.num_chips);
+    if (archive.version >= 5) {
+      each(it.plan, it.weighed);
+    } else if constexpr (!std::is_const_v<T>) {
+      it.plan.tp = archive.ring_chips = it.num_chips;
+    }
+    each(it.inputs, it.outputs, it.workspace_bytes, it.prepared_bytes, it.setup, it.main,
+         it.has_spare_work);
     if (archive.version >= 2) each(it.key_shares);
   }
 }
@@ -128,9 +148,18 @@ class Reader {
     }
   }
 
+  /// Up to version 4 a tensor was on every chip, whole or dealt out in blocks of one size.
+  Placement ring_placement() {
+    const auto block = static_cast<int64_t>(number());
+    Placement placement{.chips = ring_chips};
+    if (block != 0) placement.splits = {{.ways = ring_chips, .units = ring_chips, .block = block}};
+    return placement;
+  }
+
   [[nodiscard]] bool finished() const { return rest_.empty(); }
 
   const uint32_t version;
+  int64_t ring_chips = 1;
 
  private:
   std::string_view take(uint64_t count) {

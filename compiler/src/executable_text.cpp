@@ -11,9 +11,7 @@ namespace {
 
 std::string tensor_text(const Executable::Tensor& tensor) {
   const std::string type = to_string(tensor.type);
-  return tensor.block_size == 0
-             ? type
-             : fmt::format("{}, sharded in blocks of {}", type, tensor.block_size);
+  return tensor.placement == Placement() ? type : type + ", " + tensor.placement.to_text();
 }
 
 std::string kernel_heading(const Executable::Kernel& kernel) {
@@ -57,7 +55,7 @@ std::string Executable::disassemble() const {
   verify();
   std::string text;
   for (const auto& [key, value] : stamp) text += fmt::format("# chip {} = {}\n", key, value);
-  if (num_chips > 1) text += fmt::format("# chips: {}\n", num_chips);
+  if (num_chips > 1) text += fmt::format("# chips: {}, {}\n", num_chips, plan.to_text());
   for (const Tensor& tensor : inputs) {
     text += fmt::format("# {} {}: {}{}\n", tensor.is_weight ? "weight" : "input", tensor.name,
                         tensor_text(tensor), tensor.is_updated ? ", updated" : "");

@@ -101,6 +101,10 @@ arch::ChipSpec arch::read_chip_json(const std::string& json) {
     const Json stored = Json::parse(json);
     ChipSpec chip;
     for (const Key& key : chip_keys()) {
+      if (!key.fallback.empty() && !stored.contains(pointer_to(key))) {
+        key.set(chip, key.fallback);
+        continue;
+      }
       const Json& value = stored.at(pointer_to(key));
       std::visit([&](auto* member) { read_value(key, value, member); }, key.member(chip));
     }

@@ -30,6 +30,12 @@ std::string size_text(int64_t bytes) {
 
 }  // namespace
 
+Description::Description() {
+  for (const Key& key : chip_keys()) {
+    if (!key.fallback.empty()) apply(Setting{std::string(key.name), std::string(key.fallback)});
+  }
+}
+
 void Description::apply(const std::vector<Setting>& layer) {
   std::vector<Setting> ordered = layer;
   // A new kind of DRAM brings its own timings, which the rest of the layer may then change.

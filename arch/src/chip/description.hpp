@@ -17,6 +17,9 @@ struct Setting {
 /// A chip being put together from files and overrides, each laid over those before it.
 class Description {
  public:
+  /// With the keys that have a fallback.
+  Description();
+
   /// Throws `Error`, naming the origin, for an unknown key or a bad value.
   void apply(const std::vector<Setting>& layer);
   /// Throws `Error` if a key is missing or the values do not make a possible chip together.

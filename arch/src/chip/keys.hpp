@@ -23,6 +23,8 @@ struct Key {
   bool in_stamp;  ///< a program can tell its value
   std::string_view meaning;
   std::vector<std::string> words;  ///< the values a text key may take; any, if empty
+  /// If not empty, the value in a chip file or a stored report that leaves the key out.
+  std::string_view fallback{};
 
   /// Throws `Error` if `text` is not a value of this key.
   void set(ChipSpec& chip, std::string_view text) const;

@@ -36,8 +36,8 @@ Ranker::Ranker(Mapper& mapper, const std::vector<Buffer>& buffers, const arch::C
       tuning_(tuning),
       trial_{.stamp = interface.stamp, .workspace_bytes = interface.workspace_bytes} {
   // As weights they keep their places in the table, and a launch transfers none of them.
-  const size_t entries =
-      interface.inputs.size() + (interface.num_chips > 1 ? 1 : 0) + interface.outputs.size();
+  const size_t entries = interface.inputs.size() + (interface.plan.working_chips() > 1 ? 1 : 0) +
+                         interface.outputs.size();
   for (size_t i = 0; i < entries; ++i) {
     trial_.inputs.push_back({std::to_string(i), {DType::uint8, {buffers[i].bytes}}, true});
   }

@@ -50,7 +50,7 @@ double Segments::expected_blocks() const {
   return chosen * std::ceil(static_cast<double>(rows) / chosen / static_cast<double>(block));
 }
 
-std::vector<int32_t> Segments::drawn_table(double skew) const {
+std::vector<int32_t> Segments::drawn_table(double skew, int64_t /*chip*/) const {
   std::mt19937_64 random(1);
   std::vector<double> sums = {0};
   for (int64_t rank = 1; rank <= groups; ++rank)

@@ -131,8 +131,10 @@ Value Parts::positions(Value iota, ShardSpec spec) {
 Value Parts::collective(ir::Collective::Kind kind, Value operand) {
   TensorType type = local_.type(operand);
   if (kind == ir::Collective::all_gather) type.shape.insert(type.shape.begin(), chips_);
-  return local_.append(
-      {ir::Collective{kind, chips_}, {operand, place_}, type, local_.nodes()[operand.id].source});
+  return local_.append({ir::Collective{kind, chips_, 1, chips_},
+                        {operand, place_},
+                        type,
+                        local_.nodes()[operand.id].source});
 }
 
 Value Parts::gathered(Value value, ShardSpec spec) {

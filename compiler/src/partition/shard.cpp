@@ -59,15 +59,15 @@ class Sharder {
     Executable interface = Executable::interface_of(graph_);
     Sharding sharding{parts_.finish(), std::move(interface.inputs), std::move(interface.outputs)};
     for (size_t i = 0; i < sharding.inputs.size(); ++i) {
-      sharding.inputs[i].block_size =
-          parts_.spec_of(graph_.inputs()[i]).block_size(sharding.inputs[i].type.shape);
+      sharding.inputs[i].placement =
+          placed(parts_.spec_of(graph_.inputs()[i]).block_size(sharding.inputs[i].type.shape));
     }
     for (size_t i = 0; i < sharding.outputs.size(); ++i) {
       const ShardSpec spec = parts_.spec_of(graph_.outputs()[i].value);
       const bool is_sharded =
           sharding.graph.type(sharding.graph.outputs()[i].value) != sharding.outputs[i].type;
-      sharding.outputs[i].block_size =
-          is_sharded ? spec.block_size(sharding.outputs[i].type.shape) : 0;
+      sharding.outputs[i].placement =
+          placed(is_sharded ? spec.block_size(sharding.outputs[i].type.shape) : 0);
     }
     return sharding;
   }
@@ -80,6 +80,9 @@ class Sharder {
   };
 
   [[nodiscard]] const ir::Node& node(Value value) const { return graph_.nodes()[value.id]; }
+  [[nodiscard]] Placement placed(int64_t block) const {
+    return {0, chips_, std::vector(block == 0 ? 0 : 1, Split{chips_, 1, chips_, block})};
+  }
   [[nodiscard]] int64_t elements(Value value) const { return node(value).type.elements(); }
   [[nodiscard]] int64_t work(Value value) const { return multiply_adds(graph_, node(value)); }
   [[nodiscard]] const ir::Contract& equation(Value value) const {
@@ -349,7 +352,7 @@ Sharding shard(const Graph& graph, int64_t chips) { return Sharder(graph, chips)
 std::vector<bool> divided_kernels(const std::vector<Executable::Tensor>& inputs,
                                   const Schedule& schedule) {
   std::vector<bool> differs(schedule.buffers.size());
-  for (size_t i = 0; i < inputs.size(); ++i) differs[i] = inputs[i].block_size != 0;
+  for (size_t i = 0; i < inputs.size(); ++i) differs[i] = !inputs[i].placement.splits.empty();
   differs[inputs.size()] = true;  // the chip's place
   std::vector<bool> divided;
   for (const Kernel& kernel : schedule.kernels) {

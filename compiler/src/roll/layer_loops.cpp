@@ -233,8 +233,8 @@ void shard_like_kept_layers(const Shortened& shortened, Executable& interface) {
     for (const Layers::Family& family : layers.families) {
       auto& tensors = family.is_output ? interface.outputs : interface.inputs;
       for (int64_t layer = 1; layer < layers.count; ++layer) {
-        const int64_t first = tensors[family.first].block_size;
-        const int64_t own = std::exchange(tensors[family.of(layer)].block_size, first);
+        const Placement first = tensors[family.first].placement;
+        const Placement own = std::exchange(tensors[family.of(layer)].placement, first);
         if (layer < layers.kept && own != first) throw IrregularLayers{run};
       }
     }

@@ -12,7 +12,7 @@ namespace tilery::compiler {
 void add_layer_loops(const Shortened& shortened, int64_t inputs, int64_t outputs,
                      Schedule& schedule);
 
-/// Gives the tensors of the layers that were left out the `block_size` of the others. Throws
+/// Gives the tensors of the layers that were left out the `placement` of the others. Throws
 /// `IrregularLayers` if those differ.
 void shard_like_kept_layers(const Shortened& shortened, Executable& interface);
 

@@ -122,7 +122,7 @@ int32_t Steering::draw(const Executable::Code& code, int64_t core, int64_t word,
   const auto [entry, is_new] = tables_.try_emplace(kernel.dataflow.steered_by[0]);
   Table& table = entry->second;
   // Every core begins with the number of blocks, which is where the table begins.
-  if (is_new) table = {address, kernel.segments.drawn_table(routing_skew_)};
+  if (is_new) table = {address, kernel.segments.drawn_table(routing_skew_, 0)};
   const size_t index = (address - table.address) / sizeof(int32_t);
   return index < table.entries.size() ? table.entries[index] : 0;
 }

@@ -16,7 +16,7 @@ class LoopTooLarge : public Error {
 
 struct CompileOptions {
   Progress progress;
-  int64_t num_chips = 1;  ///< in the ring that shares the work
+  int64_t num_chips = 1;  ///< that may share the work
 };
 
 /// Compiles `graph` for `chip`; the same two always give the same executable. Throws `Error` if it

@@ -8,6 +8,8 @@
 
 #include "tilery/arch/chip.hpp"
 #include "tilery/arch/encoding.hpp"
+#include "tilery/compiler/placement.hpp"
+#include "tilery/compiler/plan.hpp"
 #include "tilery/compiler/segments.hpp"
 #include "tilery/compiler/tensor_type.hpp"
 
@@ -22,11 +24,11 @@ class Graph;
 /// launch may overwrite. `r3` is the address of `prepared_bytes` that `setup` writes and `main`
 /// reads. All are aligned to 256 bytes. A launch has all the shared SRAM to itself.
 ///
-/// On several chips, each runs the same code at once, with the same addresses in its registers and
-/// its table. That then has one more entry after the inputs: the address of an int32, the chip's
-/// place in the ring, from 0.
+/// If several chips work, each runs the same code at once, with the same addresses in its registers
+/// and, but for a pipeline's tensors, in its table. That then has one more entry after the inputs:
+/// the address of an int32, the chip's number, from 0.
 struct Executable {
-  static constexpr int kFormatVersion = 4;
+  static constexpr int kFormatVersion = 5;
   static constexpr int kTableRegister = 1;
   static constexpr int kWorkspaceRegister = 2;
   static constexpr int kPreparedRegister = 3;
@@ -37,16 +39,17 @@ struct Executable {
     TensorType type;
     bool is_weight = false;
     bool is_updated = false;  ///< an input that `main` overwrites and `setup` does not read
-    /// 0 if every chip holds the whole tensor. Otherwise its elements, in row-major order, are
-    /// distributed block-cyclically in blocks of this many, and each chip holds its own densely.
-    int64_t block_size = 0;
+    Placement placement{};
+    /// If not negative, it belongs to a later stage of a pipeline. On its chips it takes the entry
+    /// in the table of this tensor, of the same list, whose code they run. Its own entry is unused.
+    int64_t stands_for = -1;
     /// Internal. What any machine must read and write of it in a launch, by the whole graph.
     int64_t needed_bytes = 0;
     /// Internal. Outputs of `key_shares`, if any, the greatest of which scales `needed_bytes`.
     std::vector<int64_t> masks{};
 
-    /// The DRAM that it takes on each of so many chips.
-    [[nodiscard]] int64_t bytes_on_chip(int64_t chips) const;
+    /// The DRAM that it takes on each of its chips.
+    [[nodiscard]] int64_t bytes_on_chip() const;
     bool operator==(const Tensor&) const = default;
   };
 
@@ -108,6 +111,8 @@ struct Executable {
 
   Chip::Settings stamp;
   int64_t num_chips = 1;
+  Plan plan{};                      ///< with nothing left open; only its working chips run the code
+  std::vector<PlanCost> weighed{};  ///< the plans that the planner compared, this one among them
   std::vector<Tensor> inputs;
   std::vector<Tensor> outputs;
   int64_t workspace_bytes = 0;

@@ -158,6 +158,10 @@ struct RaggedContract {
   int64_t choices = 1;  ///< as in `Segments`
   /// The expansion may split the depth and the columns, but the rows and the groups come first.
   Contract equation{"mk", "gkn", "mn"};
+  /// Set by the partitioner where chips divide the groups, as in `Segments`. Rows past the last end
+  /// are then undefined.
+  int64_t all_groups = 0;
+  int64_t parts = 1;
 };
 struct ScaledContract {};
 struct Gather {};
@@ -176,15 +180,27 @@ struct Sort {
 struct Concatenate {
   int64_t axis = 0;
 };
-/// Only in the graph that each of several chips runs. Its second operand is the chip's place in
-/// the ring, an int32. Every chip gets the same result.
+/// Only in the graph that each of several chips runs. Its second operand is the chip's number, an
+/// int32. It joins groups of `chips` whose numbers lie `stride` apart: a chip is member
+/// `number / stride % chips` of its group.
 struct Collective {
   enum Kind : uint8_t {
-    all_reduce,  ///< the sum of the chips' operands
-    all_gather,  ///< the chips' operands in order, along a new first axis
+    all_reduce,      ///< the sum of the members' operands, the same bits for each
+    all_gather,      ///< the members' operands in order, along a new first axis
+    reduce_scatter,  ///< for member `i`, the sum of row `i` of their operands, which have `chips`
+    all_to_all,      ///< likewise, but those rows in order instead of their sum
+    /// What the member before sends. The first member takes its own operand. It waits for no member
+    /// but that one, so a pipeline's stages fall behind one another.
+    receive,
+    /// Gives its operand to the next member, if there is one, and is that operand. Its third is the
+    /// `receive` that takes it there.
+    send,
   };
   Kind kind = all_reduce;
   int64_t chips = 0;
+  int64_t stride = 1;
+  int64_t working_chips = 0;  ///< in all the groups together
+  bool operator==(const Collective&) const = default;
 };
 
 /// Its operands are one for each of the body's inputs, and then any count. Its own value is empty.

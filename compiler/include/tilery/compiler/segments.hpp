@@ -18,13 +18,17 @@ struct Segments {
   /// So many rows come from each token, and no two of them are in one group. It serves estimates
   /// alone, and never changes a result.
   int64_t choices = 1;
+  /// If not 0, the rows choose among so many groups, which `parts` chips divide. A chip's table has
+  /// blocks only for the rows of its own `groups`, which come first.
+  int64_t all_groups = 0;
+  int64_t parts = 1;
 
   [[nodiscard]] int64_t max_blocks() const;
   /// If tokens choose uniformly.
   [[nodiscard]] double expected_blocks() const;
   /// The table for a typical draw. The group of rank `r` in popularity is chosen in proportion to
   /// `r` to the power `-skew`. Equal layers get equal draws, so that one can stand for them all.
-  [[nodiscard]] std::vector<int32_t> drawn_table(double skew) const;
+  [[nodiscard]] std::vector<int32_t> drawn_table(double skew, int64_t chip) const;
   bool operator==(const Segments&) const = default;
 };
 

@@ -54,6 +54,10 @@ struct Tuning {
   Progress progress{};
   bool pack_weights = true;  ///< while DRAM has room for the second copy
   int64_t num_chips = 1;
+  std::optional<Plan> plan{};  ///< or else the one that is predicted to be best
+  /// Empty, or for each input where it lies already, if it does. The compiler takes it as it lies
+  /// wherever the plan has a digit of a chip's number for each of its splits.
+  std::vector<std::optional<Placement>> placements{};
 };
 
 struct Compilation {
