@@ -209,7 +209,8 @@ void add_ragged_lanes_variant(const Kernel& kernel, const arch::ChipSpec& chip,
   if (sum == nullptr || !sum->widens()) return;
   const Segments& segments = present(kernel.ragged).segments;
   const auto& core = chip.core;
-  const double on_lanes = kLaneCyclesPerProduct * real(segments.rows) / real(core.vector.lanes);
+  const double on_lanes =
+      kLaneCyclesPerProduct * segments.expected_rows() / real(core.vector.lanes);
   const double on_arrays =
       segments.expected_blocks() / real(core.matrix.count * core.matrix.columns);
   if (on_lanes >= on_arrays) return;

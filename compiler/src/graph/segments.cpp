@@ -20,7 +20,7 @@ double uniform(std::mt19937_64& random) { return static_cast<double>(random() >>
 /// The rows of each group, by rank. `sums` are the running sums of their weights, from 0.
 std::vector<int64_t> draw_sizes(const Segments& segments, const std::vector<double>& sums,
                                 std::mt19937_64& random) {
-  std::vector<int64_t> sizes(segments.groups);
+  std::vector<int64_t> sizes(sums.size() - 1);
   std::vector<int64_t> taken;  // by this token, rising
   for (int64_t row = 0; row < segments.rows; ++row) {
     if (row % segments.choices == 0) taken.clear();
@@ -30,7 +30,7 @@ std::vector<int64_t> draw_sizes(const Segments& segments, const std::vector<doub
     for (const int64_t each : taken) point += point >= sums[each] ? sums[each + 1] - sums[each] : 0;
     int64_t rank = std::ranges::upper_bound(sums, point) - sums.begin() - 1;
     // Rounding may land on a group that is taken, or past the last.
-    while (std::ranges::binary_search(taken, rank %= segments.groups)) ++rank;
+    while (std::ranges::binary_search(taken, rank %= std::ssize(sizes))) ++rank;
     taken.insert(std::ranges::upper_bound(taken, rank), rank);
     ++sizes[rank];
   }
@@ -43,18 +43,23 @@ int64_t Segments::max_blocks() const {
   return std::min(rows, (rows + (groups + 1) * (block - 1)) / block);
 }
 
-double Segments::expected_blocks() const {
-  const double share = static_cast<double>(choices) / static_cast<double>(groups);
-  const int64_t tokens = rows / choices;
-  const double chosen = static_cast<double>(groups) * (1 - std::pow(1 - share, tokens));
-  return chosen * std::ceil(static_cast<double>(rows) / chosen / static_cast<double>(block));
+double Segments::expected_rows() const {
+  return static_cast<double>(rows * groups) / static_cast<double>(std::max(groups, all_groups));
 }
 
-std::vector<int32_t> Segments::drawn_table(double skew, int64_t /*chip*/) const {
+double Segments::expected_blocks() const {
+  const double share =
+      static_cast<double>(choices) / static_cast<double>(std::max(groups, all_groups));
+  const int64_t tokens = rows / choices;
+  const double chosen = static_cast<double>(groups) * (1 - std::pow(1 - share, tokens));
+  return chosen * std::ceil(expected_rows() / chosen / static_cast<double>(block));
+}
+
+std::vector<int32_t> Segments::drawn_table(double skew, int64_t chip) const {
+  const int64_t all = std::max(groups, all_groups);
   std::mt19937_64 random(1);
   std::vector<double> sums = {0};
-  for (int64_t rank = 1; rank <= groups; ++rank)
-    sums.push_back(sums.back() + std::pow(rank, -skew));
+  for (int64_t rank = 1; rank <= all; ++rank) sums.push_back(sums.back() + std::pow(rank, -skew));
   std::vector<std::vector<int64_t>> draws(std::clamp<int64_t>(kDrawnRows / rows, 1, kMaxDraws));
   for (std::vector<int64_t>& sizes : draws) sizes = draw_sizes(*this, sums, random);
   std::ranges::stable_sort(draws, {}, [&](const std::vector<int64_t>& sizes) {
@@ -68,8 +73,10 @@ std::vector<int32_t> Segments::drawn_table(double skew, int64_t /*chip*/) const 
 
   std::vector<int32_t> table(kFields);
   int64_t row = 0;
-  for (int64_t group = 0; group < groups; ++group) {
-    for (const int64_t end = row + sizes[group]; row < end; row += table.back()) {
+  const int64_t first = chip % parts * all / parts;
+  const int64_t own = std::min((chip % parts + 1) * all / parts - first, groups);
+  for (int64_t group = 0; group < own; ++group) {
+    for (const int64_t end = row + sizes[first + group]; row < end; row += table.back()) {
       for (const int64_t field : {group, row, std::min(block, end - row)}) {
         table.push_back(static_cast<int32_t>(field));
       }

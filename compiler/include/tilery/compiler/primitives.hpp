@@ -155,11 +155,11 @@ struct RaggedContract {
   /// Set by the compiler's expansion, which replaces the ends by a table of blocks of up to so many
   /// rows, and leaves the rows of no group undefined. See segments.hpp.
   int64_t block = 0;
-  int64_t choices = 1;  ///< as in `Segments`
+  int64_t choices = 0;  ///< as in `Segments`, once it is known
   /// The expansion may split the depth and the columns, but the rows and the groups come first.
   Contract equation{"mk", "gkn", "mn"};
-  /// Set by the partitioner where chips divide the groups, as in `Segments`. Rows past the last end
-  /// are then undefined.
+  /// Set by the partitioner where chips divide the groups, as in `Segments`. There is then one more
+  /// end, past which rows are undefined, and not zeros.
   int64_t all_groups = 0;
   int64_t parts = 1;
 };

@@ -24,7 +24,8 @@ struct Segments {
   int64_t parts = 1;
 
   [[nodiscard]] int64_t max_blocks() const;
-  /// If tokens choose uniformly.
+  /// If tokens choose uniformly, as is the next.
+  [[nodiscard]] double expected_rows() const;
   [[nodiscard]] double expected_blocks() const;
   /// The table for a typical draw. The group of rank `r` in popularity is chosen in proportion to
   /// `r` to the power `-skew`. Equal layers get equal draws, so that one can stand for them all.

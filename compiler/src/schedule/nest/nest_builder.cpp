@@ -42,7 +42,8 @@ void add_signature(const Problem& problem, Shape& key) {
     key.insert(key.end(), {lookup->operand, lookup->stride});
   }
   if (const auto& ragged = problem.kernel.ragged) {
-    key.insert(key.end(), {ragged->segments.block, ragged->segments.choices});
+    key.insert(key.end(),
+               {ragged->segments.block, ragged->segments.choices, ragged->segments.all_groups});
   }
   if (problem.producer) add_signature(*problem.producer, key);
 }

@@ -47,7 +47,7 @@ void walk_blocks(const Kernel& kernel, TilePlan& plan) {
   const Operand entry = scalars.along(axis, kEntryBytes, table) + kEntryBytes;
   const double blocks = segments.expected_blocks();
   const int64_t usual =
-      std::min<int64_t>(std::llround(real(segments.rows) / blocks), segments.block);
+      std::min<int64_t>(std::llround(segments.expected_rows() / blocks), segments.block);
   plan.program.axes[axis] = {.count = scalars.read(table, kBytes),
                              .expected = {{blocks, blocks}},
                              .size = scalars.read(entry + Segments::kRows * kBytes, kBytes, usual),
