@@ -125,6 +125,11 @@ double arch::ChipSpec::peak_flops(int64_t type) const {
          clock / static_cast<double>(row_interval(type));
 }
 
+double arch::ChipSpec::shared_sram_bandwidth() const {
+  const int64_t banks = shared_sram.banks * std::min(shared_sram.bank_width, network.request_size);
+  return static_cast<double>(std::min(banks, core.count * network.port_width)) * clock;
+}
+
 int64_t arch::ChipSpec::accumulator_width() const {
   const int64_t sums = std::max(core.matrix.count * core.matrix.columns, core.vector.lanes);
   return 4 * static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(sums)));

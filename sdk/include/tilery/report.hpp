@@ -108,6 +108,9 @@ struct Report {
   int64_t tensor_bytes = 0;
   int64_t held_bytes = 0;
   bool spare_work = false;
+  /// Of weights that stay in the shared SRAM between launches: the most that one launch reads
+  /// there.
+  int64_t sram_weight_bytes = 0;
   /// Internal. Set by `priced`.
   CostSettings cost_settings;
   /// Internal. The price that `from_json` found. It holds until what it follows from changes.

@@ -39,6 +39,7 @@ uint64_t CommandProcessor::read_register(uint32_t offset) const {
     case Register::core_count: return chip_.core.count;
     case Register::chip_count: return dies_.size();
     case Register::dram_capacity: return chip_.dram.capacity;
+    case Register::shared_sram_size: return chip_.shared_sram.size;
     case Register::ring_base: return registers_.ring_base;
     case Register::ring_entries: return registers_.ring_entries;
     case Register::doorbell: return registers_.doorbell;

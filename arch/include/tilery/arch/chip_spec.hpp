@@ -49,6 +49,7 @@ struct ChipSpec {
     int64_t banks = 0;
     int64_t bank_width = 0;
     int64_t latency = 0;
+    int64_t reserved = 0;  ///< bytes in which no weights are kept between launches
   } shared_sram;
 
   struct Network {
@@ -58,21 +59,31 @@ struct ChipSpec {
   } network;
 
   struct Dram {
-    std::string kind;  ///< supplies every value below `capacity` that the file leaves out
-    int64_t channels = 0;
+    std::string kind;      ///< supplies every value below `capacity` that the file leaves out
+    int64_t channels = 0;  ///< 0 for a chip with SRAM alone, whose `capacity` is 0 too
     int64_t capacity = 0;
     double channel_bandwidth = 0;
     int64_t burst_size = 0;  ///< the least that crosses the pins
     int64_t banks = 0;       ///< in each channel
     int64_t row_size = 0;
-    double read_latency = 0;      ///< CL
-    double activate_time = 0;     ///< tRCD
-    double precharge_time = 0;    ///< tRP
-    double row_active_time = 0;   ///< tRAS
-    double turnaround_time = 0;   ///< idle pins between a read and a write, either way
-    std::string refresh;          ///< "all-bank", "per-bank" or "none"
-    double refresh_interval = 0;  ///< tREFI: every bank is refreshed once in this time
-    double refresh_time = 0;      ///< how long the refreshed banks are unusable
+    double read_latency = 0;         ///< CL
+    double activate_time = 0;        ///< tRCD
+    double precharge_time = 0;       ///< tRP
+    double row_active_time = 0;      ///< tRAS
+    double turnaround_time = 0;      ///< idle pins between a read and a write, either way
+    std::string refresh;             ///< "all-bank", "per-bank" or "none"
+    double refresh_interval = 0;     ///< tREFI: every bank is refreshed once in this time
+    double refresh_time = 0;         ///< tRFC, of all banks together
+    double bank_refresh_time = 0;    ///< tRFCpb, of one bank alone
+    int64_t bank_groups = 0;         ///< in each channel
+    int64_t group_read_gap = 0;      ///< tCCD_L, in bursts
+    int64_t group_write_gap = 0;     ///< likewise
+    double activate_gap = 0;         ///< tRRD
+    double activate_window = 0;      ///< tFAW
+    double read_recovery_time = 0;   ///< tRTP
+    double write_recovery_time = 0;  ///< tWR
+    double write_to_read_time = 0;   ///< tWTR
+    double queue_time = 0;           ///< the pins' time for the bursts that a full queue holds
   } dram;
 
   struct HostLink {
@@ -92,6 +103,17 @@ struct ChipSpec {
   [[nodiscard]] double dram_bandwidth() const {
     return static_cast<double>(dram.channels) * dram.channel_bandwidth;
   }
+  [[nodiscard]] bool has_dram() const { return dram.channels > 0; }
+  /// Device memory holds tensors and code. It is the DRAM, or without any the shared SRAM.
+  [[nodiscard]] const char* memory_name() const { return has_dram() ? "DRAM" : "shared SRAM"; }
+  [[nodiscard]] int64_t memory_capacity() const {
+    return has_dram() ? dram.capacity : shared_sram.size;
+  }
+  [[nodiscard]] double memory_bandwidth() const {
+    return has_dram() ? dram_bandwidth() : shared_sram_bandwidth();
+  }
+  /// The lesser of its banks' and the cores' ports'.
+  [[nodiscard]] double shared_sram_bandwidth() const;
   /// Consecutive bytes, at any alignment, that a scratchpad port moves in a cycle.
   [[nodiscard]] int64_t scratchpad_width() const {
     return core.scratchpad.banks * core.scratchpad.bank_width;

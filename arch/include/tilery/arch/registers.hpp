@@ -24,6 +24,7 @@ namespace tilery::arch {
   X(watchdog,         0x050, "rw", "A launch that runs for more cycles than this faults; 0 for no limit.") \
   X(last_mark,        0x058, "r",  "One more than the slot of the running launch's latest `mark`; 0 before the first.") \
   X(chip_count,       0x060, "r",  "Chips in the ring behind this bus; 1 for a chip alone.") \
+  X(shared_sram_size, 0x070, "r",  "Bytes on each chip.") \
   X(fault_code,       0x080, "r",  "The first fault, or 0. Nothing runs from then until a reset; command `completed` caused it.") \
   X(fault_site,       0x088, "r",  "The instruction at fault, as a site.") \
   X(fault_value,      0x090, "r",  "Depends on the fault.") \

@@ -22,7 +22,8 @@ class Graph;
 /// Both programs start with the same registers. `r1` is the address of a table of 64-bit addresses:
 /// those of the inputs, then of the outputs. `r2` is the address of `workspace_bytes` that the
 /// launch may overwrite. `r3` is the address of `prepared_bytes` that `setup` writes and `main`
-/// reads. All are aligned to 256 bytes. A launch has all the shared SRAM to itself.
+/// reads. All are aligned to 256 bytes. A launch has the shared SRAM to itself, but for its last
+/// `spare_sram_bytes`.
 ///
 /// If several chips work, each runs the same code at once, with the same addresses in its registers
 /// and, but for a pipeline's tensors, in its table. That then has one more entry after the inputs:
@@ -117,6 +118,11 @@ struct Executable {
   std::vector<Tensor> outputs;
   int64_t workspace_bytes = 0;
   int64_t prepared_bytes = 0;
+  /// At the end of the shared SRAM, which neither program touches. The runtime may put there what
+  /// its registers and its table point to. On a chip without DRAM, it must be all of it.
+  int64_t spare_sram_bytes = 0;
+  /// The inputs, all of them weights, that `main` reads itself and not only through `setup`.
+  std::vector<int64_t> read_weights{};
   /// Reads only weights and writes no output. Runs before `main`, and again when one of those
   /// changes.
   Code setup;
@@ -137,7 +143,8 @@ struct Executable {
   void verify() const;
   /// Throws `Error`, naming each key that differs, unless this was built for a chip like `chip`.
   void check_runs_on(const Chip& chip) const;
-  /// All the DRAM a launch needs on each chip: tensors, workspace, prepared weights and code.
+  /// All the device memory a launch needs on each chip: tensors, workspace, prepared weights and
+  /// code.
   [[nodiscard]] int64_t dram_bytes() const;
   /// Both programs as assembly, under the names of their kernels.
   [[nodiscard]] std::string disassemble() const;

@@ -91,6 +91,7 @@ struct KernelAccount {
   /// Of each tensor that it reads or writes, once, where that lives.
   int64_t min_dram_bytes = 0;
   int64_t min_shared_sram_bytes = 0;
+  int64_t weight_bytes = 0;  ///< the part of `min_dram_bytes` that a runtime may keep on the chip
   /// Of the chips that share its flops, in the type it multiplies; 0 if it has no contraction.
   double peak_flops = 0;
 };
