@@ -60,6 +60,20 @@ void Program::find_tile_loops() {
   }
 }
 
+bool Program::is_placed() const {
+  return std::ranges::any_of(axes, [](const Axis& axis) { return axis.core_stride > 0; });
+}
+
+int64_t Program::core_of(int64_t worker) const {
+  if (!is_placed()) return worker;
+  int64_t core = 0;
+  for (const Axis& axis : axes) {
+    core += worker % axis.split * axis.core_stride;
+    worker /= axis.split;
+  }
+  return core;
+}
+
 bool Program::uses(arch::Engine::Code engine) const {
   return std::ranges::count(ops, engine, &Op::engine) > 0;
 }

@@ -27,13 +27,16 @@ struct Axis {
   /// If it is known only at run time, it is at least 1, unless its loop holds every operation.
   Operand count = 1;
   /// Cores that each take a stretch of a constant count, or take turns at any other. The first
-  /// axis's part runs fastest in a core's number.
+  /// axis's part runs fastest in a worker's number.
   int64_t split = 1;
 
   // The lowering has no use for the rest.
   std::optional<Expected> expected{};
   Operand size{};         ///< of a tile along it
   int64_t last_size = 0;  ///< what that typically is in the last iteration, if it varies
+
+  /// If the program is placed: from the core of one part to that of the next.
+  int64_t core_stride = 0;
 };
 
 /// The ways into a core's memories. Two that read, or two that write, take turns in a section.
@@ -62,9 +65,10 @@ struct Tile {
   [[nodiscard]] bool is_handed_over() const { return reader >= 0; }
 };
 
-/// A load's way through the shared SRAM. Each sharer loads a slice of the tile, `lead` tiles before
-/// it is needed, stores it in the next slot of their ring, and signals the others. Each then loads
-/// the whole slot.
+/// A load that several cores share. Each loads a slice of the tile, `lead` tiles before it is
+/// needed. If it is direct, each stores its slice in all the others' tiles. Otherwise each stores
+/// it in the next slot of their ring in the shared SRAM, signals the others, and loads the whole
+/// slot.
 struct Multicast {
   int64_t sharers = 0;  ///< 0 if each core loads the tile where it lies
   int64_t lead = 0;
@@ -74,9 +78,15 @@ struct Multicast {
   int64_t stride = 1;
 
   int64_t slice_length = 0;
+  int64_t core_stride = 0;  ///< from one sharer's core to the next; 0 unless it is direct
+
+  // Of a ring.
   int64_t slice_bytes = 0;
   int64_t slot_bytes = 0;
-  int64_t slots = 0;  ///< in each ring
+  int64_t slots = 0;
+
+  [[nodiscard]] bool is_direct() const { return sharers > 0 && core_stride > 0; }
+  [[nodiscard]] bool has_ring() const { return sharers > 0 && core_stride == 0; }
 };
 
 /// A core, of this chip or of a neighbour.
@@ -122,7 +132,7 @@ struct Share {
 };
 
 struct Program {
-  int64_t cores = 1;  ///< the first so many work
+  int64_t cores = 1;  ///< that work; the first so many, unless it is placed
   std::vector<Axis> axes;
   std::vector<size_t> nesting;  ///< the axes that have a loop, outer before inner
   Scalars scalars;
@@ -138,6 +148,10 @@ struct Program {
   /// Sets the tiles' `loops` again, after the operations' have changed.
   void find_tile_loops();
 
+  /// Whether its axes say where the workers lie, as they do for a direct multicast.
+  [[nodiscard]] bool is_placed() const;
+  /// The core of one of the `cores` workers. Worker 0 is core 0.
+  [[nodiscard]] int64_t core_of(int64_t worker) const;
   [[nodiscard]] bool uses(arch::Engine::Code engine) const;
   /// Those of `loops` that lie inside all of `outer`.
   [[nodiscard]] AxisSet inside(AxisSet loops, AxisSet outer) const;

@@ -9,6 +9,8 @@ namespace tilery::arch {
 // each chip by its place.
 inline constexpr int64_t kDramBase = 0;
 inline constexpr int64_t kSharedSramBase = int64_t{1} << 40;
+/// The scratchpads of the cores that a store names.
+inline constexpr int64_t kPeerScratchpadBase = int64_t{2} << 40;
 inline constexpr int kChipAddressShift = 42;
 inline constexpr int64_t kNextChip = 1;
 inline constexpr int64_t kPreviousChip = 2;

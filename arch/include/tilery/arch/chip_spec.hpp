@@ -53,6 +53,9 @@ struct ChipSpec {
   } shared_sram;
 
   struct Network {
+    std::string topology;      ///< "crossbar" or "mesh"; see noc.hpp
+    int64_t columns = 0;       ///< of a mesh; 0 for one that is nearly square
+    int64_t hop_latency = 0;   ///< of each link of a mesh
     int64_t port_width = 0;    ///< of each core, each way
     int64_t latency = 0;       ///< one way
     int64_t request_size = 0;  ///< largest request, and the interleave of channels and SRAM banks

@@ -16,7 +16,7 @@
 namespace tilery::arch {
 
 /// Rises whenever a program can mean something new. Those of earlier versions run as they did.
-inline constexpr int kIsaVersion = 4;
+inline constexpr int kIsaVersion = 5;
 
 inline constexpr int kScalarRegisters = 64;  ///< `r0` is always 0
 inline constexpr int kSemaphores = 32;       ///< in each core; all 0 at a launch

@@ -34,7 +34,7 @@
   X(sync,   0x10, Sync,   "Waits and signals in one engine's order, after that engine's earlier instructions have finished.") \
   X(mark,   0x11, Mark,   "Once the load engine's earlier instructions have finished, writes every counter to the launch's profile.") \
   X(load,   0x20, Copy,   "Copies a tile from global memory to the scratchpad, on the load engine.") \
-  X(store,  0x21, Copy,   "Copies a tile from the scratchpad to global memory, on the store engine.") \
+  X(store,  0x21, Copy,   "Copies a tile from the scratchpad to global memory or to other cores' scratchpads, on the store engine.") \
   X(matmul, 0x30, Matmul, "`out[m, n] (+)= sum over k of a[m, k] * b[k, n]`, on the matrix engine.") \
   X(vector, 0x40, Vector, "Runs the lane program that follows its operands at every point of a tile, on the vector engine.")
 
@@ -73,8 +73,10 @@
   ONE(take,   16, U, 1, "How much to wait for and take from each `wait` semaphore.") \
   ONE(give,   16, U, 1, "How much to add to each `signal` semaphore.") \
   ONE(scope,  2,  U, 0, "Whose semaphores `signal` names.") \
-  ONE(core,   10, U, 0, "The receiver, for scope `one`.") \
-  ONE(chip,   7,  U, 0, "The receiver's chip: 0 for this one or, in a ring, 1 for the next and 2 for the previous. Scope `self` needs 0.")
+  ONE(core,   10, U, 0, "The receiver for scope `one`, or the first for `group`.") \
+  ONE(chip,   7,  U, 0, "The receiver's chip: 0 for this one or, in a ring, 1 for the next and 2 for the previous. Scope `self` needs 0.") \
+  ONE(last_core,   10, U, 0, "For scope `group`: the receivers go on from `core` up to this one at most.") \
+  ONE(core_stride, 10, U, 1, "For scope `group`: from one receiver's number to the next. Not 0.")
 
 #define TILERY_MARK_FIELDS(ONE, MANY) \
   ONE(slot, 24, U, 0, "Which record of the profile to write. One past its capacity is dropped.")
@@ -93,7 +95,10 @@
   ONE(indexed,            1,  U, 0,          "Dimension 4 is indexed: its global position is `indices[i]`, not `i`. Starts only after the engine's earlier instructions have finished.") \
   ONE(indices,            31, U, 0,          "Scratchpad address of `size4` int32 indices.") \
   ONE(index_limit,        31, U, 0,          "An index below 0, or at or past this, faults.") \
-  ONE(add,                1,  U, 0,          "Stores of fp32 or int32 only: adds to memory, in the order of the elements.")
+  ONE(add,                1,  U, 0,          "Stores of fp32 or int32 only: adds to memory, in the order of the elements.") \
+  ONE(core,               10, U, 0,          "Of a store to other cores' scratchpads: the first receiver.") \
+  ONE(last_core,          10, U, 0,          "Further receivers follow, up to this one at most.") \
+  ONE(core_stride,        10, U, 1,          "From one receiver's number to the next. Not 0.")
 
 #define TILERY_MATMUL_FIELDS(ONE, MANY) \
   TILERY_SEMAPHORE_FIELDS(ONE) \
@@ -147,14 +152,15 @@
 
 #define TILERY_ENGINES(X) \
   X(load, 0, "global memory to scratchpad") \
-  X(store, 1, "scratchpad to global memory") \
+  X(store, 1, "scratchpad to global memory, or to other cores") \
   X(matrix, 2, "the systolic arrays") \
   X(vector, 3, "the lanes")
 
 #define TILERY_SCOPES(X) \
   X(self, 0, "this core's") \
   X(one, 1, "those of `core`, across the network") \
-  X(all, 2, "every core's, this one included, across the network")
+  X(all, 2, "every core's, this one included, across the network") \
+  X(group, 3, "those of `core` to `last_core`, on this chip, as one multicast")
 
 #define TILERY_REDUCTIONS(X) \
   X(none, 0, "every point is written") \

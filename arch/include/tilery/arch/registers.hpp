@@ -91,7 +91,8 @@ namespace tilery::arch {
   X(link_stall,             "Cycles requests queued for such a link.") \
   X(link_bytes,             "Bytes sent to other chips.") \
   X(drawn_indices,          "Indices made up because timing-only mode has no data.") \
-  X(bank_stall,             "Cycles the engines waited for a section of the scratchpad or the accumulators.")
+  X(bank_stall,             "Cycles the engines waited for a section of the scratchpad or the accumulators.") \
+  X(network_hop_bytes,      "Bytes carried by the links of a mesh, summed over the links.")
 
 // clang-format on
 
