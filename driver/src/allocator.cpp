@@ -4,67 +4,106 @@
 
 #include <algorithm>
 #include <iterator>
+#include <span>
 
 #include "tilery/arch/numbers.hpp"
 #include "tilery/driver/errors.hpp"
 
 namespace tilery::driver {
+namespace {
 
-Allocator::Allocator(int64_t capacity)
-    : capacity_(capacity), free_bytes_(capacity / kAlignment * kAlignment) {
-  if (free_bytes_ > 0) holes_[0] = free_bytes_;
+using Holes = std::map<int64_t, int64_t>;
+
+int64_t total_size(const Holes& holes) {
+  int64_t total = 0;
+  for (const auto& [offset, size] : holes) total += size;
+  return total;
 }
 
-int64_t Allocator::allocate(int64_t bytes) {
-  const std::lock_guard lock(mutex_);
-  if (bytes > free_bytes_) refuse(bytes);
-  const int64_t size = arch::round_up(bytes, kAlignment);
-  auto best = holes_.end();
-  for (auto hole = holes_.begin(); hole != holes_.end(); ++hole) {
-    if (hole->second >= size && (best == holes_.end() || hole->second < best->second)) best = hole;
+Holes intersection(const Holes& a, const Holes& b) {
+  Holes both;
+  for (auto x = a.begin(), y = b.begin(); x != a.end() && y != b.end();) {
+    const int64_t begin = std::max(x->first, y->first);
+    const int64_t end = std::min(x->first + x->second, y->first + y->second);
+    if (begin < end) both.emplace_hint(both.end(), begin, end - begin);
+    ++(x->first + x->second == end ? x : y);
   }
-  if (best == holes_.end()) refuse(bytes);
-  const auto [offset, room] = *best;
-  holes_.erase(best);
-  if (room > size) holes_[offset + size] = room - size;
-  free_bytes_ -= size;
-  return offset;
+  return both;
 }
 
-void Allocator::release(int64_t offset, int64_t bytes) {
-  const std::lock_guard lock(mutex_);
-  int64_t size = arch::round_up(bytes, kAlignment);
-  free_bytes_ += size;
-  auto after = holes_.lower_bound(offset);
-  if (after != holes_.end() && after->first == offset + size) {
+/// The block lies within one hole.
+void take_block(Holes& holes, int64_t offset, int64_t size) {
+  const auto hole = std::prev(holes.upper_bound(offset));
+  const int64_t end = hole->first + hole->second;
+  hole->second = offset - hole->first;
+  if (hole->second == 0) holes.erase(hole);
+  if (offset + size < end) holes[offset + size] = end - offset - size;
+}
+
+void return_block(Holes& holes, int64_t offset, int64_t size) {
+  auto after = holes.lower_bound(offset);
+  if (after != holes.end() && after->first == offset + size) {
     size += after->second;
-    after = holes_.erase(after);
+    after = holes.erase(after);
   }
-  if (after != holes_.begin()) {
+  if (after != holes.begin()) {
     const auto before = std::prev(after);
     if (before->first + before->second == offset) {
       before->second += size;
       return;
     }
   }
-  holes_[offset] = size;
+  holes[offset] = size;
+}
+
+}  // namespace
+
+Allocator::Allocator(int64_t capacity, int64_t chips) : capacity_(capacity), holes_(chips) {
+  if (capacity < kAlignment) return;
+  for (Holes& holes : holes_) holes[0] = capacity / kAlignment * kAlignment;
+}
+
+int64_t Allocator::allocate(int64_t bytes, ChipRange chips) {
+  const std::lock_guard lock(mutex_);
+  const auto all = std::span(holes_).subspan(chips.first, chips.count);
+  Holes common = all.front();
+  for (const Holes& holes : all.subspan(1)) {
+    if (holes != common) common = intersection(common, holes);
+  }
+  auto best = common.end();
+  for (auto hole = common.begin(); hole != common.end(); ++hole) {
+    if (hole->second >= bytes && (best == common.end() || hole->second < best->second)) best = hole;
+  }
+  if (best == common.end()) refuse(bytes, common);
+  for (Holes& holes : all) take_block(holes, best->first, arch::round_up(bytes, kAlignment));
+  return best->first;
+}
+
+void Allocator::release(int64_t offset, int64_t bytes, ChipRange chips) {
+  const std::lock_guard lock(mutex_);
+  for (Holes& holes : std::span(holes_).subspan(chips.first, chips.count)) {
+    return_block(holes, offset, arch::round_up(bytes, kAlignment));
+  }
 }
 
 int64_t Allocator::free_bytes() const {
   const std::lock_guard lock(mutex_);
-  return free_bytes_;
+  int64_t least = capacity_;
+  for (const Holes& holes : holes_) least = std::min(least, total_size(holes));
+  return least;
 }
 
-void Allocator::refuse(int64_t bytes) const {
+void Allocator::refuse(int64_t bytes, const Holes& holes) const {
+  const int64_t available = total_size(holes);
   std::string message = fmt::format(
       "out of device memory: {} bytes are needed, and {} of the DRAM's {} are available", bytes,
-      free_bytes_, capacity_);
-  if (bytes <= free_bytes_) {
+      available, capacity_);
+  if (bytes <= available) {
     int64_t largest = 0;
-    for (const auto& [offset, size] : holes_) largest = std::max(largest, size);
+    for (const auto& [offset, size] : holes) largest = std::max(largest, size);
     message += fmt::format(", but the largest piece is {}", largest);
   }
-  throw OutOfMemory(message, bytes, free_bytes_);
+  throw OutOfMemory(message, bytes, available);
 }
 
 }  // namespace tilery::driver

@@ -89,10 +89,10 @@ void Queue::fill_ring() {
   while (submitted_ - retired_ < std::min(pending_.size(), ring_.size())) {
     Submission& next = *pending_[submitted_ - retired_];
     arch::Command& command = next.command;
-    command.flags = arch::Command::kInterrupt;
+    command.flags |= arch::Command::kInterrupt;
     command.counters = map_all(*bus_, next.records);
     command.host = is_launch(next) ? command.counters + 2 * sizeof(arch::Counters)
-                                   : bus_->map_host(next.host.data, command.bytes);
+                                   : bus_->map_host(next.host.data, next.host.bytes);
     ring_[submitted_++ % ring_.size()] = command;
   }
   if (submitted_ != before) write(*bus_, Register::doorbell, submitted_);

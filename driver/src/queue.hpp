@@ -13,7 +13,7 @@ namespace tilery::driver {
 
 /// A command, what it keeps alive, and how it ended.
 struct Submission {
-  /// The queue fills in the host addresses and the flags.
+  /// The queue fills in the host addresses and asks for the interrupt.
   arch::Command command;
   std::vector<Memory> uses;
   HostData host;

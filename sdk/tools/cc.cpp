@@ -23,7 +23,8 @@ Command describe_command() {
                  "compiler.cache or compiler.pack_weights; may be repeated");
   auto add = command.flags.add_options();
   add("num-chips", options::value<int64_t>()->value_name("N")->default_value(1),
-      "share the work among a ring of N chips");
+      "share the work among N chips");
+  add("parallel", text("PLAN"), "pin how they share it, such as tp=4,dp=2");
   add("save-mappings", text("FILE"), "write every kernel's mapping, for compiler.mappings");
   add("explain", text("KERNEL"), "print its loop nest, traffic, roofline and runners-up");
   add("json", "print the explanation as JSON");
@@ -55,10 +56,12 @@ int run(std::span<char* const> arguments) {
 
   CompilerSettings settings;
   const Chip chip = chosen_chip(*given, &settings);
-  const Device device = Device::open(chip, Target::sim,
-                                     {.timing_only = true,
-                                      .compiler = settings,
-                                      .num_chips = (*given)["num-chips"].as<int64_t>()});
+  const Device device =
+      Device::open(chip, Target::sim,
+                   {.timing_only = true,
+                    .compiler = settings,
+                    .num_chips = (*given)["num-chips"].as<int64_t>(),
+                    .parallel = given->contains("parallel") ? flag("parallel") : ""});
   const Graph graph = Graph::load(flag("GRAPH"));
   const Program program = device.compile(graph, ProgressBar().callback());
   device.check_mappings_used();
@@ -72,12 +75,15 @@ int run(std::span<char* const> arguments) {
   }
   if (!given->contains("output")) return kDone;
   const Executable& executable = program.executable();
+  const std::string where =
+      executable.num_chips > 1
+          ? fmt::format(" on each chip, under the plan {}", executable.plan.to_text())
+          : "";
   executable.save(flag("output"));
   std::cerr << fmt::format(
       "{}: {} for '{}', needing {} of DRAM{}\n", flag("output"),
       report::counted(std::ssize(executable.main.kernels), "kernel", "kernels"), chip.name(),
-      report::si(static_cast<double>(executable.dram_bytes()), "B"),
-      executable.num_chips > 1 ? fmt::format(" on each of {} chips", executable.num_chips) : "");
+      report::si(static_cast<double>(executable.dram_bytes()), "B"), where);
   return kDone;
 }
 

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <type_traits>
@@ -47,6 +48,8 @@ TILERY_DTYPE_OF(uint8_t, uint8)
 class Buffer {
  public:
   [[nodiscard]] const TensorType& type() const;
+  /// Internal. Where it lies on a device of several chips; nothing before its first launch.
+  [[nodiscard]] std::optional<Placement> placement() const;
 
   /// Overwrites the tensor; launches made earlier still see the old values. On a chip, an int64
   /// that does not fit 32 bits throws and changes nothing. After a cancelled write the buffer
@@ -127,8 +130,8 @@ struct DeviceOptions {
   std::string waves{};
   /// For `Device::compile`. The mappings file is read when the device opens. `cpu` ignores them.
   CompilerSettings compiler{};
-  /// On `sim`, the device is a ring of this many chips, which share each graph's work. A buffer
-  /// then takes its room at its first launch, which may throw `OutOfMemory`. `cpu` ignores it.
+  /// On `sim`, the device is this many linked chips, which share each graph's work. A buffer then
+  /// takes its room at its first launch, which may throw `OutOfMemory`. `cpu` ignores it.
   int64_t num_chips = 1;
   /// What an open `Trace` calls its launches. If empty, it leaves them out.
   std::string trace_name = "launch";
@@ -140,6 +143,16 @@ struct DeviceOptions {
   /// Internal. A timing-only launch simulates only the first iterations of a loop over equal
   /// layers.
   bool samples_layers = false;
+  /// Pins the plan that `Device::compile` otherwise searches for, such as "tp=4,dp=2".
+  std::string parallel{};
+};
+
+/// Internal. What earlier programs have settled for a graph on several chips.
+struct Arrangement {
+  std::optional<Plan> plan{};  ///< it takes the place of `DeviceOptions::parallel`
+  /// Empty, or for each input where it lies already, if it does.
+  std::vector<std::optional<Placement>> placements{};
+  bool operator==(const Arrangement&) const = default;
 };
 
 /// The phases that `Progress` hears are the compiler's own, "upload", "download", "set up" and
@@ -171,6 +184,11 @@ class Device {
 
   /// For a chip, the executable comes from the cache on disk if it is there.
   [[nodiscard]] Program compile(const Graph& graph, const Progress& progress = {}) const;
+  /// Internal.
+  [[nodiscard]] Program compile_arranged(const Graph& graph, const Arrangement& arrangement,
+                                         const Progress& progress) const;
+  /// Internal. The plan of `DeviceOptions::parallel`, if any.
+  [[nodiscard]] const std::optional<Plan>& pinned_plan() const;
   /// Throws if the mappings file has a graph that this device has not compiled. A file may cover
   /// several, so only the caller knows when all should have come.
   void check_mappings_used() const;
@@ -188,6 +206,10 @@ class Device {
   /// its last handle waits for it. If it fails or is cancelled once begun, the updated buffers have
   /// no values until they are written again.
   [[nodiscard]] Launch launch(const Program& program, const std::vector<Buffer>& arguments) const;
+  /// Internal. The outputs for which `stays` is set are for later launches alone, so they count in
+  /// no transfer. Such a buffer may be an argument of any shape with as many elements.
+  [[nodiscard]] Launch launch(const Program& program, const std::vector<Buffer>& arguments,
+                              std::vector<bool> stays) const;
 
  private:
   explicit Device(std::shared_ptr<detail::DeviceState> state);

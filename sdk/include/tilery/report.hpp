@@ -10,6 +10,7 @@
 
 #include "tilery/arch/chip_spec.hpp"
 #include "tilery/arch/registers.hpp"
+#include "tilery/compiler/plan.hpp"
 #include "tilery/cost.hpp"
 #include "tilery/target.hpp"
 #include "tilery/workload.hpp"
@@ -40,7 +41,8 @@ struct Report {
     std::string matrix_type;  ///< Internal. The widest that its arrays multiply, or empty
     /// Internal. If run-time values decide its flops, the most that it can have each time it runs.
     int64_t max_flops = 0;
-    int64_t runs = 1;  ///< Internal. In its first launch, which a loop makes any number
+    int64_t runs = 1;   ///< Internal. In its first launch, which a loop makes any number
+    int64_t chips = 0;  ///< Internal. That ran it; 0 for all
 
     [[nodiscard]] int64_t cycles() const { return counters[arch::Counter::cycles]; }
     [[nodiscard]] int64_t dram_bytes() const;
@@ -64,6 +66,13 @@ struct Report {
     double busy = 0;
   };
 
+  /// How some of the launches divided their work among several chips.
+  struct Planning {
+    Plan plan;
+    std::vector<PlanCost> weighed{};  ///< for the first of them, this plan among the others
+    bool operator==(const Planning&) const = default;
+  };
+
   std::optional<Target> target;
   /// Internal. Null for none. A stored one may be a chip that today's rules would refuse.
   std::shared_ptr<const arch::ChipSpec> chip;
@@ -80,6 +89,8 @@ struct Report {
   std::optional<Check> check;
 
   int64_t num_chips = 1;
+  /// Each once, in the order they first ran. Empty for one chip.
+  std::vector<Planning> plans;
   int64_t launches = 0;
   /// Of the main programs, from doorbell to completion. On several chips, here and in each kernel,
   /// `cycles` is that of the last to finish and every other counter is summed over them.
@@ -118,6 +129,8 @@ struct Report {
 
   /// Whether something ran, and nothing ran on the host or unseen.
   [[nodiscard]] bool complete() const;
+  /// The most that any launch used. The others were idle, and are priced all the same.
+  [[nodiscard]] int64_t working_chips() const;
   [[nodiscard]] int64_t cycles() const { return counters[arch::Counter::cycles]; }
   [[nodiscard]] double seconds() const;
   [[nodiscard]] double end_to_end_seconds() const;

@@ -49,7 +49,6 @@ void bind_compiling(nb::module_& module) {
       .def_ro("name", &Tensor::name)
       .def_ro("is_weight", &Tensor::is_weight)
       .def_ro("is_updated", &Tensor::is_updated)
-      .def_ro("block_size", &Tensor::block_size)
       .def("bytes_on_chip", &Tensor::bytes_on_chip);
   nb::class_<Executable>(module, "Executable")
       .def("dram_bytes", &Executable::dram_bytes)

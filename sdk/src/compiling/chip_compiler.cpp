@@ -54,6 +54,23 @@ bool costs_nothing(const compiler::Rolled& rolled, const Chip& chip, bool pack_w
   }
 }
 
+std::string key_of(const Arrangement& arrangement) {
+  std::string key;
+  // The text of a plan does not tell a count of 1 from one that is left open.
+  if (const std::optional<Plan>& plan = arrangement.plan) {
+    key = fmt::format("{} {} {}", plan->to_text(), plan->kv_copies, plan->microbatches);
+  }
+  for (const std::optional<Placement>& placement : arrangement.placements) {
+    key += '\n';
+    if (!placement) continue;
+    key += fmt::format("{} {}", placement->first_chip, placement->chips);
+    for (const auto& [ways, stride, units, block] : placement->splits) {
+      key += fmt::format(" {} {} {} {}", ways, stride, units, block);
+    }
+  }
+  return key;
+}
+
 }  // namespace
 
 compiler::Tuning tuning_for(const Chip& chip, Effort effort, const Progress& progress) {
@@ -84,11 +101,14 @@ ChipCompiler::ChipCompiler(Chip chip, CompilerSettings settings, int64_t num_chi
                     ? MappingsFile()
                     : MappingsFile::parse(mappings_text_, settings_.mappings)) {}
 
-ChipCompiler::Result ChipCompiler::compile(const Graph& graph, const Progress& progress) {
+ChipCompiler::Result ChipCompiler::compile(const Graph& graph, const Arrangement& arrangement,
+                                           const Progress& progress) {
   Result result;
   compiler::Tuning tuning = tuning_for(chip_, settings_.effort, progress);
   tuning.pack_weights = settings_.pack_weights;
   tuning.num_chips = num_chips_;
+  tuning.plan = arrangement.plan;
+  tuning.placements = arrangement.placements;
   std::optional<compiler::Rolled> rolled;
   const Graph* pinned = nullptr;
   if (!settings_.mappings.empty()) {
@@ -110,7 +130,7 @@ ChipCompiler::Result ChipCompiler::compile(const Graph& graph, const Progress& p
   }
 
   const std::optional<Cache> cache = settings_.cache ? Cache::open() : std::nullopt;
-  const std::string key = cache ? cache_key(graph) : "";
+  const std::string key = cache ? cache_key(graph, arrangement) : "";
   std::optional<compiler::Compilation> found = cache ? cache->find(key) : std::nullopt;
   result.was_cached = found.has_value();
   if (!found) {
@@ -127,7 +147,7 @@ ChipCompiler::Result ChipCompiler::compile(const Graph& graph, const Progress& p
   return result;
 }
 
-std::string ChipCompiler::cache_key(const Graph& graph) const {
+std::string ChipCompiler::cache_key(const Graph& graph, const Arrangement& arrangement) const {
   CompilerSettings settings = settings_;
   settings.mappings = mappings_text_;  // what the file says matters, not where it is
   std::string key;
@@ -138,6 +158,7 @@ std::string ChipCompiler::cache_key(const Graph& graph) const {
   add(chip_.replace({{"name", "any"}}).to_json());
   for (const auto& setting : settings.to_text()) add(setting.second);
   add(std::to_string(num_chips_));
+  add(key_of(arrangement));
   add(graph.to_text());
   return key;
 }

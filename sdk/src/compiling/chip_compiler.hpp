@@ -6,7 +6,7 @@
 #include <string>
 
 #include "tilery/compiler/tuning.hpp"
-#include "tilery/compiler_settings.hpp"
+#include "tilery/device.hpp"
 
 namespace tilery::compiling {
 
@@ -22,12 +22,12 @@ class ChipCompiler {
   /// Reads the mappings file, once. Throws `Error` if that is malformed.
   ChipCompiler(Chip chip, CompilerSettings settings, int64_t num_chips);
 
-  Result compile(const Graph& graph, const Progress& progress);
+  Result compile(const Graph& graph, const Arrangement& arrangement, const Progress& progress);
   /// Throws `Error` if the mappings file has a graph that `compile` has not been given.
   void check_mappings_used() const;
 
  private:
-  [[nodiscard]] std::string cache_key(const Graph& graph) const;
+  [[nodiscard]] std::string cache_key(const Graph& graph, const Arrangement& arrangement) const;
 
   const Chip chip_;
   const CompilerSettings settings_;

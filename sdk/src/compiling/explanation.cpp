@@ -89,6 +89,8 @@ Explanation Explanation::of(const std::string& kernel, const std::vector<Launche
   compiler::Tuning tuning = tuning_for(device.chip(), device.compiler_settings().effort, progress);
   tuning.pack_weights = device.compiler_settings().pack_weights;
   tuning.num_chips = device.num_chips();
+  if (!launch.report.plans.empty()) tuning.plan = launch.report.plans.front().plan;
+  tuning.placements = launch.placements;
   // With every kernel pinned as it ran, only this one's candidates are simulated.
   const auto [id, section] = *compiler::MappingsFile::parse(launch.mappings, "").graphs.begin();
   tuning.pins = section.pins;
@@ -108,7 +110,7 @@ Explanation Explanation::of(const std::string& kernel, const std::vector<Launche
   }
   return {.chip = device.chip(),
           .settings = device.compiler_settings(),
-          .num_chips = device.num_chips(),
+          .num_chips = launch.report.working_chips(),
           .launch = found->launch + 1,
           .launches = launches.size(),
           .is_first = found->number == 0,

@@ -14,6 +14,7 @@ struct Launched {
   const Graph* graph;
   std::string mappings;  ///< its program's
   Report report;
+  std::vector<std::optional<Placement>> placements{};  ///< that the program was compiled for
 };
 
 struct Explanation {

@@ -116,6 +116,13 @@ bool is_worse(const Report::Check& a, const Report::Check& b) {
 int64_t Report::Kernel::dram_bytes() const { return pin_bytes(counters); }
 
 bool Report::complete() const { return launches > 0 && host_ops.empty() && !unseen_work; }
+
+int64_t Report::working_chips() const {
+  int64_t most = plans.empty() ? num_chips : 1;
+  for (const Planning& each : plans) most = std::max(most, each.plan.working_chips());
+  return most;
+}
+
 double Report::seconds() const { return to_seconds(cycles(), *this); }
 double Report::end_to_end_seconds() const { return to_seconds(cycles() + transfer_cycles, *this); }
 int64_t Report::dram_bytes() const { return pin_bytes(counters); }

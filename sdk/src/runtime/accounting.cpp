@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "cpu/cpu_program.hpp"
+#include "runtime/launch_tensors.hpp"
 
 namespace tilery::runtime {
 
@@ -27,6 +28,9 @@ History::History(const Executable& executable, int64_t earlier_loads)
     for (const int64_t buffer : kernel.dataflow.reads) {
       if (buffer >= 0 && buffer < std::ssize(entries_)) entries_[buffer].feeds_setup = true;
     }
+  }
+  for (size_t i = 0; i < entries_.size(); ++i) {
+    entries_[i].feeds_setup |= entries_[entry_of(executable.inputs, i)].feeds_setup;
   }
 }
 
@@ -72,21 +76,24 @@ namespace {
 /// Of each input: its needed bytes that are matrices of groups without rows.
 std::vector<int64_t> unread_bytes(const Executable& executable, const Report& report) {
   std::map<int64_t, double> shares;  // of each such input's needed bytes
+  const int64_t chips = executable.plan.working_chips();
   for (size_t i = 0; i < executable.main.kernels.size(); ++i) {
     const Executable::Kernel& kernel = executable.main.kernels[i];
     if (kernel.matrix_bytes <= 0) continue;
-    double all = static_cast<double>(kernel.matrix_bytes) *
-                 static_cast<double>(std::min(kernel.segments.rows, kernel.segments.groups) *
-                                     executable.num_chips);
+    double all =
+        static_cast<double>(kernel.matrix_bytes) *
+        static_cast<double>(std::min(kernel.segments.rows, kernel.segments.groups) * chips);
     // A loop may take other matrices of the input in each iteration.
     if (kernel.is_looped && kernel.matrices >= 0 &&
         kernel.matrices < std::ssize(executable.inputs)) {
-      all = static_cast<double>(executable.inputs[kernel.matrices].needed_bytes *
-                                executable.num_chips);
+      const Executable::Tensor& input = executable.inputs[kernel.matrices];
+      all = static_cast<double>(input.needed_bytes) * static_cast<double>(chips) *
+            static_cast<double>(input.placement.elements_on_chip(input.type.elements())) /
+            static_cast<double>(input.type.elements());
     }
     int64_t read = report.kernels[i].counters[arch::Counter::dram_read_bytes];
-    read -=
-        read / executable.num_chips % kernel.matrix_bytes * executable.num_chips;  // code and rows
+    // On one chip, what is not a whole matrix is code and rows. Several read different numbers.
+    if (chips == 1) read -= read % kernel.matrix_bytes;
     shares[kernel.matrices] = std::max(shares[kernel.matrices], static_cast<double>(read) / all);
   }
   // What the set-up program made stands for the weights behind it.
@@ -99,10 +106,11 @@ std::vector<int64_t> unread_bytes(const Executable& executable, const Report& re
     }
   }
   std::vector<int64_t> unread(executable.inputs.size());
-  for (const auto& [buffer, share] : shares) {
-    if (buffer < 0 || buffer >= std::ssize(unread) || share >= 1) continue;
-    unread[buffer] =
-        std::llround((1 - share) * static_cast<double>(executable.inputs[buffer].needed_bytes));
+  for (size_t i = 0; i < unread.size(); ++i) {
+    const auto share = shares.find(static_cast<int64_t>(entry_of(executable.inputs, i)));
+    if (share == shares.end() || share->second >= 1) continue;
+    unread[i] =
+        std::llround((1 - share->second) * static_cast<double>(executable.inputs[i].needed_bytes));
   }
   return unread;
 }
@@ -118,7 +126,7 @@ void discount_skipped_work(const Executable& executable, Report& report) {
     Report::Kernel& counted = report.kernels[i];
     const long double visited =
         static_cast<long double>(counted.counters[arch::Counter::matrix_macs]) /
-        executable.num_chips / kernel.max_macs;
+        executable.plan.working_chips() / kernel.max_macs;
     counted.max_flops = kernel.flops;
     counted.flops = std::llround(kernel.flops * std::min<long double>(visited, counted.runs));
   }

@@ -21,6 +21,8 @@ class Storage {
   /// Otherwise `read` leaves its data as it is.
   [[nodiscard]] virtual bool has_values() const { return true; }
   virtual void read(std::span<std::byte> data, const Progress& progress) = 0;
+  /// As `Buffer::placement`.
+  [[nodiscard]] virtual std::optional<Placement> placement() const { return std::nullopt; }
 };
 
 class Runnable {
@@ -29,10 +31,12 @@ class Runnable {
     Storage* storage = nullptr;
     uint64_t version = 0;       ///< differs for every write to every buffer
     bool is_from_host = false;  ///< which has written it since any launch used it
+    bool has_stayed = false;    ///< on the target, since the launch that made it
   };
   struct Arguments {
     std::vector<Input> inputs;
     std::vector<Storage*> outputs;
+    std::vector<bool> stays;  ///< for each output, as `Device::launch` has it
   };
 
   virtual ~Runnable() = default;

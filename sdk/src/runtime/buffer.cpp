@@ -43,6 +43,7 @@ void store(detail::BufferState& buffer, std::span<const std::byte> data, const P
   });
   buffer.version = ++buffer.device->last_version;
   buffer.is_from_host = true;
+  buffer.has_stayed = false;
 }
 
 }  // namespace
@@ -73,6 +74,11 @@ Buffer Device::upload(const TensorType& type, std::span<const std::byte> data,
 Buffer::Buffer(std::shared_ptr<detail::BufferState> state) : state_(std::move(state)) {}
 
 const TensorType& Buffer::type() const { return state_->type; }
+
+std::optional<Placement> Buffer::placement() const {
+  const detail::Turn turn(*state_->device, {});
+  return state_->storage->placement();
+}
 
 void Buffer::write(std::span<const std::byte> data, const Progress& progress) const {
   check_values(type(), data);

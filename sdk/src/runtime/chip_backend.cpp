@@ -1,14 +1,13 @@
 // Executables on a chip, through the driver.
 #include <fmt/core.h>
 
-#include <deque>
 #include <functional>
-#include <map>
+#include <numeric>
 #include <utility>
 
 #include "runtime/accounting.hpp"
 #include "runtime/attribution.hpp"
-#include "runtime/chip_storage.hpp"
+#include "runtime/launch_tensors.hpp"
 #include "runtime/layer_loops.hpp"
 #include "runtime/recorder.hpp"
 #include "runtime/steering.hpp"
@@ -19,34 +18,6 @@ namespace {
 
 using driver::HostData;
 using driver::Memory;
-
-/// A launch's tensors, sharded as its executable expects them.
-struct Tensors {
-  Tensors(const Executable& executable, const Runnable::Arguments& arguments,
-          const Progress& progress) {
-    std::map<const Storage*, int64_t> block_sizes;
-    for (size_t i = 0; i < arguments.inputs.size(); ++i) {
-      auto* tensor = static_cast<ChipStorage*>(arguments.inputs[i].storage);
-      const int64_t block_size = executable.inputs[i].block_size;
-      if (block_sizes.try_emplace(tensor, block_size).first->second != block_size) {
-        tensor = &copies.emplace_back(tensor->copy(progress));
-      }
-      const bool is_kept = executable.inputs[i].is_weight || executable.inputs[i].is_updated;
-      if (tensor->arrange(block_size, progress) && is_kept) moved.push_back(i);
-      inputs.push_back(tensor);
-    }
-    for (size_t i = 0; i < arguments.outputs.size(); ++i) {
-      auto* tensor = static_cast<ChipStorage*>(arguments.outputs[i]);
-      tensor->reserve(executable.outputs[i].block_size);
-      outputs.push_back(tensor);
-    }
-  }
-
-  std::vector<ChipStorage*> inputs;
-  std::vector<const ChipStorage*> outputs;
-  std::deque<ChipStorage> copies;  ///< of buffers that are two arguments, sharded differently
-  std::vector<size_t> moved;  ///< the inputs, weights or state, that had been sharded differently
-};
 
 bool repeats_much(const Executable::Code& code) {
   int64_t all = 0;
@@ -95,6 +66,7 @@ class ChipProgram : public Runnable {
       : device_(std::move(device)),
         probes_(std::move(probes)),
         executable_(std::move(executable)),
+        chips_{0, executable_.plan.working_chips()},
         kernels_(list_kernels(executable_.main)),
         history_(executable_, earlier_loads) {
     if (probes_.samples_layers) sample_.emplace(executable_);
@@ -110,7 +82,7 @@ class ChipProgram : public Runnable {
   Report run_steps(const Arguments& arguments, const Progress& progress) {
     const History::Changes changes = history_.begin(arguments.inputs);
     make_resident(progress);
-    const Tensors tensors(executable_, arguments, progress);
+    const LaunchTensors tensors(executable_, arguments, progress);
     const driver::LaunchCommand command = bind(tensors, progress);
     if (probes_.steered) give_steering_values(tensors, progress);
 
@@ -123,7 +95,8 @@ class ChipProgram : public Runnable {
     }
     // Transfers without data cost what real ones do, whatever the user uploads or downloads.
     for (size_t i = 0; i < tensors.inputs.size(); ++i) {
-      if (executable_.inputs[i].is_weight || executable_.inputs[i].is_updated) continue;
+      const Executable::Tensor& input = executable_.inputs[i];
+      if (input.is_weight || input.is_updated || arguments.inputs[i].has_stayed) continue;
       charge_upload(tensors, i, progress, report);
     }
     report.kernels = kernels_;
@@ -132,18 +105,23 @@ class ChipProgram : public Runnable {
     }
     if (sample_) sample_->complete(report);
     for (size_t i = 0; i < tensors.outputs.size(); ++i) {
-      const ChipStorage& output = *tensors.outputs[i];
-      charge(&driver::Device::copy_to_host, executable_.outputs[i].name, output.memory(),
-             output.parts(), "download", progress, report);
+      if (arguments.stays[i]) continue;
+      const Executable::Tensor& output = executable_.outputs[i];
+      charge_download(output.name, tensors.outputs[i]->memory(), output.placement.sources(),
+                      progress, report);
     }
 
     count_work(report);
     if (changes.needs_setup) count_setup(changes, std::move(setup), report);
+    if (executable_.num_chips > 1) {
+      report.plans = {{executable_.plan, executable_.weighed}};
+      for (Report::Kernel& kernel : report.kernels) kernel.chips = chips_.count;
+    }
     history_.confirm(changes);
     return report;
   }
 
-  void give_steering_values(const Tensors& tensors, const Progress& progress) {
+  void give_steering_values(const LaunchTensors& tensors, const Progress& progress) {
     std::vector<bool> given;
     given.reserve(tensors.inputs.size());
     for (const ChipStorage* input : tensors.inputs) given.push_back(input->has_values());
@@ -155,21 +133,20 @@ class ChipProgram : public Runnable {
     }
   }
 
-  /// Weights and state cross the host link only if they were sharded in another way, or keep
-  /// changing.
-  void charge_kept_tensors(const Tensors& tensors, const History::Changes& changes,
+  /// Weights and state cross the host link only if they lay in another way, or keep changing.
+  void charge_kept_tensors(const LaunchTensors& tensors, const History::Changes& changes,
                            const Progress& progress, Report& report) {
-    for (const size_t i : tensors.moved) {
-      const ChipStorage& tensor = *tensors.inputs[i];
-      // The whole tensor comes back once, however it was sharded.
-      charge(&driver::Device::copy_to_host, executable_.inputs[i].name, tensor.memory(),
-             tensor.parts(), "download", progress, report);
+    for (const auto& [i, sources, bytes] : tensors.moved) {
+      // Its old place may be taken by now, and any other takes as long to read.
+      const Memory old =
+          device_.allocate(bytes, {sources.front(), sources.back() - sources.front() + 1});
+      charge_download(executable_.inputs[i].name, old, sources, progress, report);
       charge_upload(tensors, i, progress, report);
     }
     if (!tensors.moved.empty()) {
       report.notes.emplace_back(
-          "Weights or state that an earlier program had sharded in another way were "
-          "moved through the host, and count among the transfers.");
+          "Tensors that an earlier program had placed in another way were moved through the host, "
+          "and count among the transfers.");
     }
     for (const size_t i : changes.resent) charge_upload(tensors, i, progress, report);
     if (!changes.resent.empty()) {
@@ -192,45 +169,42 @@ class ChipProgram : public Runnable {
     }
     if (repeats_much(executable_.main)) {
       report.notes.push_back(fmt::format(
-          "Over a quarter of the flops are repeated on every chip, not shared: those layers are "
-          "small, or their sizes are not multiples of {}.",
-          executable_.num_chips));
+          "Under the plan {}, over a quarter of the flops are repeated on several chips, not "
+          "divided among them. They are counted once.",
+          executable_.plan.to_text()));
     }
   }
 
   // Code and prepared weights take room from the first launch on; all else only during one.
   void make_resident(const Progress& progress) {
     if (is_resident_) return;
-    prepared_ = device_.allocate(executable_.prepared_bytes);
-    if (device_.chip_count() > 1) {
-      place_ = device_.allocate(sizeof(int32_t));
-      for (int32_t chip = 0; chip < device_.chip_count(); ++chip) {
-        device_.copy_to_device(place_, HostData::own(std::vector{chip}), 0, chip);
-      }
+    prepared_ = device_.allocate(executable_.prepared_bytes, chips_);
+    if (chips_.count > 1) {
+      std::vector<int32_t> numbers(chips_.count);
+      std::iota(numbers.begin(), numbers.end(), 0);
+      place_ = device_.allocate(sizeof(int32_t), chips_);
+      device_.scatter(place_, HostData::own(std::move(numbers)));
     }
-    if (!executable_.setup.cores.empty()) setup_ = device_.load_code(executable_.setup.cores);
+    if (!executable_.setup.cores.empty())
+      setup_ = device_.load_code(executable_.setup.cores, chips_);
     if (!executable_.main.cores.empty()) {
-      main_ = device_.load_code(sample_ ? sample_->cores() : executable_.main.cores);
+      main_ = device_.load_code(sample_ ? sample_->cores() : executable_.main.cores, chips_);
     }
     // The queue runs in order, so an empty transfer's fence stands for the code's.
     finish(device_, device_.copy_to_device({}, {}), "upload", progress);
     is_resident_ = true;
   }
 
-  driver::LaunchCommand bind(const Tensors& tensors, const Progress& progress) {
+  driver::LaunchCommand bind(const LaunchTensors& tensors, const Progress& progress) {
     driver::LaunchCommand command;
-    std::vector<int64_t> addresses;
-    addresses.reserve(tensors.inputs.size() + tensors.outputs.size() + 1);
-    for (const ChipStorage* input : tensors.inputs) addresses.push_back(input->memory().address());
-    if (device_.chip_count() > 1) addresses.push_back(place_.address());
-    for (const ChipStorage* output : tensors.outputs)
-      addresses.push_back(output->memory().address());
-    const Memory table = device_.allocate(std::ssize(addresses) * arch::kWordBytes);
-    const Memory workspace = device_.allocate(executable_.workspace_bytes);
-    const HostData entries = HostData::own(std::move(addresses));
-    for (int64_t chip = 0; chip < device_.chip_count(); ++chip) {
-      finish(device_, device_.copy_to_device(table, entries, 0, chip), "upload", progress);
-    }
+    command.chips = chips_.count;
+    // An access past the end of the DRAM faults.
+    std::vector<int64_t> entries =
+        tensors.tables(executable_, place_.address(), device_.dram_capacity());
+    const Memory table =
+        device_.allocate(std::ssize(entries) / chips_.count * arch::kWordBytes, chips_);
+    const Memory workspace = device_.allocate(executable_.workspace_bytes, chips_);
+    finish(device_, device_.scatter(table, HostData::own(std::move(entries))), "upload", progress);
     command.arguments[Executable::kTableRegister - 1] = table.address();
     command.arguments[Executable::kWorkspaceRegister - 1] = workspace.address();
     command.arguments[Executable::kPreparedRegister - 1] = prepared_.address();
@@ -251,36 +225,45 @@ class ChipProgram : public Runnable {
         return finish(device_, device_.launch(std::move(command)), phase, progress);
       };
       report.counters =
-          probes_.recorder->program(name, code, device_, launch, report.kernels).counters();
+          probes_.recorder->program(name, code, chips_.count, device_, launch, report.kernels)
+              .counters();
     } catch (const Fault& fault) {
       throw attribute_fault(fault, code, device_.core_count(), probes_.recorder->running());
     }
   }
 
-  void charge_upload(const Tensors& tensors, size_t input, const Progress& progress,
+  void charge_upload(const LaunchTensors& tensors, size_t input, const Progress& progress,
                      Report& report) {
-    charge(&driver::Device::copy_to_device, executable_.inputs[input].name,
-           tensors.inputs[input]->memory(), device_.chip_count(), "upload", progress, report);
+    const Memory& memory = tensors.inputs[input]->memory();
+    const auto copy = [&] { return device_.broadcast(memory, HostData::none(memory.bytes())); };
+    charge("upload", executable_.inputs[input].name, memory.chips().count, memory.bytes(), copy,
+           progress, report);
   }
 
-  void charge(decltype(&driver::Device::copy_to_host) copy, const std::string& tensor,
-              const Memory& memory, int64_t chips, std::string_view phase, const Progress& progress,
+  void charge_download(const std::string& tensor, const Memory& memory,
+                       const std::vector<int64_t>& chips, const Progress& progress,
+                       Report& report) {
+    const auto copy = [&] {
+      return device_.gather(memory, HostData::none(memory.bytes() * std::ssize(chips)), chips);
+    };
+    charge("download", tensor, std::ssize(chips), memory.bytes(), copy, progress, report);
+  }
+
+  /// For a copy of so many `bytes` over the host link of each of some `chips`.
+  void charge(std::string_view phase, const std::string& tensor, int64_t chips, int64_t bytes,
+              const std::function<driver::Fence()>& copy, const Progress& progress,
               Report& report) {
-    for (int64_t chip = 0; chip < chips && memory.bytes() > 0; ++chip) {
-      const auto command = [&] {
-        const driver::Fence fence =
-            (device_.*copy)(memory, HostData::none(memory.bytes()), 0, chip);
-        return finish(device_, fence, phase, progress);
-      };
-      report.transfer_cycles +=
-          probes_.recorder->transfer(phase, tensor, chip, device_, command).cycles();
-      report.transfer_bytes += memory.bytes();
-    }
+    if (bytes == 0) return;
+    const auto command = [&] { return finish(device_, copy(), phase, progress); };
+    report.transfer_cycles +=
+        probes_.recorder->transfer(phase, tensor, chips, device_, command).cycles();
+    report.transfer_bytes += chips * bytes;
   }
 
   driver::Device device_;
   const Probes probes_;
   const Executable executable_;
+  const driver::ChipRange chips_;  ///< that work
   const std::vector<Report::Kernel> kernels_;
   History history_;
   std::optional<LayerSample> sample_;
@@ -356,8 +339,9 @@ std::unique_ptr<Backend> open_chip(const Chip& chip, Target target, const Device
     platform.detail = [now = probes.steered](int64_t core, int64_t word) {
       return now->steering->detail(*now->code, core, word);
     };
-    platform.draw = [now = probes.steered](int64_t core, int64_t word, int64_t address) {
-      return now->steering->draw(*now->code, core, word, address);
+    platform.draw = [now = probes.steered](int64_t chip, int64_t core, int64_t word,
+                                           int64_t address) {
+      return now->steering->draw(*now->code, chip, core, word, address);
     };
   }
   std::unique_ptr<arch::Bus> bus =

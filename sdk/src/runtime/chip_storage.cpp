@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <utility>
 
@@ -58,26 +59,25 @@ driver::Completion finish(driver::Device& device, const driver::Fence& fence,
 
 ChipStorage::ChipStorage(driver::Device device, const TensorType& type, bool has_values)
     : device_(std::move(device)), type_(type), has_values_(has_values) {
-  if (device_.chip_count() == 1) reserve(0);
+  if (device_.chip_count() == 1) reserve({});
 }
 
-void ChipStorage::reserve(int64_t block_size) {
-  if (block_size_ == block_size) return;
-  const Executable::Tensor tensor{.type = type_, .block_size = block_size};
-  memory_ = device_.allocate(tensor.bytes_on_chip(device_.chip_count()));
-  block_size_ = block_size;
+void ChipStorage::reserve(const Placement& placement) {
+  if (placement_ == placement) return;
+  const Executable::Tensor tensor{.type = type_, .placement = placement};
+  memory_ = device_.allocate(tensor.bytes_on_chip(), {placement.first_chip, placement.chips});
+  placement_ = placement;
 }
 
-bool ChipStorage::arrange(int64_t block_size, const Progress& progress) {
-  if (block_size_ == block_size) return false;
-  const bool moves = block_size_.has_value();
-  if (moves) waiting_ = values(progress);
+void ChipStorage::arrange(const Placement& placement, const Progress& progress) {
+  if (placement_ == placement) return;
+  if (placement_) waiting_ = values(progress);
   const auto leave_chips = [&] {
-    block_size_.reset();
+    placement_.reset();
     memory_ = {};
   };
   leave_chips();
-  reserve(block_size);
+  reserve(placement);
   try {
     upload(waiting_.empty() ? nullptr : waiting_.data(), progress);
   } catch (...) {
@@ -85,7 +85,6 @@ bool ChipStorage::arrange(int64_t block_size, const Progress& progress) {
     throw;
   }
   std::vector<std::byte>().swap(waiting_);
-  return moves;
 }
 
 ChipStorage ChipStorage::copy(const Progress& progress) {
@@ -102,35 +101,33 @@ std::vector<std::byte> ChipStorage::values(const Progress& progress) {
 }
 
 template <class Move>
-void ChipStorage::for_pieces(int64_t chips, std::string_view phase, const Progress& progress,
+void ChipStorage::for_pieces(int64_t parts, std::string_view phase, const Progress& progress,
                              const Move& move) {
   const int64_t each = memory_.bytes();
-  for (int64_t chip = 0; chip < chips; ++chip) {
-    for (int64_t offset = 0; offset < each; offset += kPieceBytes) {
-      const Progress in_bytes = [&](std::string_view name, int64_t /*done*/, int64_t /*total*/) {
-        return !progress || progress(name, chip * each + offset, chips * each);
-      };
-      if (!in_bytes(phase, 0, 0)) throw Cancelled();
-      move(chip, offset, std::min(kPieceBytes, each - offset), in_bytes);
-    }
+  const auto piece = static_cast<int64_t>(std::bit_floor<uint64_t>(kPieceBytes / parts));
+  for (int64_t offset = 0; offset < each; offset += piece) {
+    const Progress in_bytes = [&](std::string_view name, int64_t /*done*/, int64_t /*total*/) {
+      return !progress || progress(name, parts * offset, parts * each);
+    };
+    if (!in_bytes(phase, 0, 0)) throw Cancelled();
+    move(offset, std::min(piece, each - offset), in_bytes);
   }
 }
 
 template <class Visit>
 void ChipStorage::for_stretches(int64_t chip, int64_t offset, int64_t bytes,
                                 const Visit& visit) const {
-  const int64_t block_size = compiler::chip_bytes({type_.dtype, {present(block_size_)}});
-  for (int64_t done = 0, length = 0; done < bytes; done += length) {
-    const int64_t at = offset + done;
-    length = std::min(block_size - at % block_size, bytes - done);
-    visit((at / block_size * device_.chip_count() + chip) * block_size + at % block_size, done,
-          length);
-  }
+  const int64_t size = compiler::chip_bytes({type_.dtype, {}});
+  present(placement_)
+      .for_stretches(chip, offset / size, bytes / size,
+                     [&](int64_t whole, int64_t part, int64_t count) {
+                       visit(whole * size, part * size - offset, count * size);
+                     });
 }
 
 void ChipStorage::upload(const std::byte* data, const Progress& progress) {
   if (!has_values_) return;
-  if (!block_size_) {
+  if (!placement_) {
     waiting_.assign(data, data + (data == nullptr ? 0 : compiler::chip_bytes(type_)));
     return;
   }
@@ -142,42 +139,52 @@ void ChipStorage::deliver(const Progress& progress) {
 }
 
 void ChipStorage::send(const std::byte* data, const Progress& progress) {
-  std::vector<std::byte> piece;
-  const auto move = [&](int64_t chip, int64_t offset, int64_t bytes, const Progress& heard) {
-    const bool is_direct = data != nullptr && block_size_ == 0;
-    if (!is_direct) piece.resize(bytes);
-    if (!is_direct && data != nullptr) {
-      for_stretches(chip, offset, bytes, [&](int64_t whole, int64_t part, int64_t length) {
-        std::memcpy(&piece[part], data + whole, length);
-      });
-    }
+  const Placement& placement = present(placement_);
+  const bool is_same_on_all = data == nullptr || placement.splits.empty();
+  std::vector<std::byte> pieces;
+  const auto broadcast = [&](int64_t offset, int64_t bytes, const Progress& heard) {
+    if (data == nullptr) pieces.resize(bytes);
     // The device only reads it.
-    std::byte* source = is_direct ? const_cast<std::byte*>(data) + offset : piece.data();
-    finish(device_, device_.copy_to_device(memory_, {source, bytes}, offset, chip), "upload",
+    std::byte* source = data == nullptr ? pieces.data() : const_cast<std::byte*>(data) + offset;
+    finish(device_, device_.broadcast(memory_, {source, bytes}, offset), "upload", heard);
+  };
+  const auto scatter = [&](int64_t offset, int64_t bytes, const Progress& heard) {
+    pieces.resize(bytes * placement.chips);
+    for (int64_t i = 0; i < placement.chips; ++i) {
+      for_stretches(placement.first_chip + i, offset, bytes,
+                    [&](int64_t whole, int64_t part, int64_t length) {
+                      std::memcpy(&pieces[i * bytes + part], data + whole, length);
+                    });
+    }
+    finish(device_, device_.scatter(memory_, {pieces.data(), std::ssize(pieces)}, offset), "upload",
            heard);
   };
-  for_pieces(device_.chip_count(), "upload", progress, move);
+  if (is_same_on_all) return for_pieces(1, "upload", progress, broadcast);
+  for_pieces(placement.chips, "upload", progress, scatter);
 }
 
 void ChipStorage::download(std::byte* data, const Progress& progress) {
   if (!has_values_) return;
-  if (!block_size_) {
+  if (!placement_) {
     std::fill_n(data, compiler::chip_bytes(type_), std::byte{});
     std::ranges::copy(waiting_, data);
     return;
   }
-  std::vector<std::byte> piece;
-  const auto fetch = [&](int64_t chip, int64_t offset, int64_t bytes, const Progress& heard) {
-    if (block_size_ != 0) piece.resize(bytes);
-    std::byte* destination = block_size_ == 0 ? data + offset : piece.data();
-    finish(device_, device_.copy_to_host(memory_, {destination, bytes}, offset, chip), "download",
-           heard);
-    if (block_size_ == 0) return;
-    for_stretches(chip, offset, bytes, [&](int64_t whole, int64_t part, int64_t length) {
-      std::memcpy(data + whole, &piece[part], length);
-    });
+  const bool is_whole = placement_->splits.empty();
+  const std::vector<int64_t> chips = placement_->sources();
+  std::vector<std::byte> pieces;
+  const auto fetch = [&](int64_t offset, int64_t bytes, const Progress& heard) {
+    if (!is_whole) pieces.resize(bytes * chips.size());
+    const driver::HostData destination{is_whole ? data + offset : pieces.data(),
+                                       bytes * std::ssize(chips)};
+    finish(device_, device_.gather(memory_, destination, chips, offset), "download", heard);
+    for (size_t i = 0; !is_whole && i < chips.size(); ++i) {
+      for_stretches(chips[i], offset, bytes, [&](int64_t whole, int64_t part, int64_t length) {
+        std::memcpy(data + whole, &pieces[i * bytes + part], length);
+      });
+    }
   };
-  for_pieces(parts(), "download", progress, fetch);
+  for_pieces(std::ssize(chips), "download", progress, fetch);
 }
 
 void ChipStorage::clear(const Progress& progress) { upload(nullptr, progress); }

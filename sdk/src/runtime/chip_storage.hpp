@@ -13,8 +13,8 @@ namespace tilery::runtime {
 driver::Completion finish(driver::Device& device, const driver::Fence& fence,
                           std::string_view phase, const Progress& progress);
 
-/// A tensor in a chip's DRAM, where int64 is int32. On a ring, only a program knows how it is to be
-/// sharded, so it waits on the host until `arrange` is called.
+/// A tensor in a chip's DRAM, where int64 is int32. On several chips, only a program knows where
+/// it is to lie, so it waits on the host until `arrange` is called.
 class ChipStorage : public Storage {
  public:
   ChipStorage(driver::Device device, const TensorType& type, bool has_values);
@@ -23,11 +23,12 @@ class ChipStorage : public Storage {
   void write(std::span<const std::byte> data, const Progress& progress) override;
   void read(std::span<std::byte> data, const Progress& progress) override;
 
-  /// Shards it as `Executable::Tensor::block_size` says. Returns whether it was on the chips in
-  /// another way, and so has been through the host. It keeps its values if this throws.
-  bool arrange(int64_t block_size, const Progress& progress);
+  [[nodiscard]] std::optional<Placement> placement() const override { return placement_; }
+  /// If it was on the chips in another way, it goes through the host. It keeps its values if this
+  /// throws.
+  void arrange(const Placement& placement, const Progress& progress);
   /// For a tensor whose values do not matter yet.
-  void reserve(int64_t block_size);
+  void reserve(const Placement& placement);
   /// Another with the same values, not yet arranged.
   [[nodiscard]] ChipStorage copy(const Progress& progress);
 
@@ -39,15 +40,12 @@ class ChipStorage : public Storage {
 
   /// Empty until it is arranged.
   [[nodiscard]] const driver::Memory& memory() const { return memory_; }
-  /// How many chips a download must ask: one, if each has it whole.
-  [[nodiscard]] int64_t parts() const {
-    return block_size_.value_or(0) == 0 ? 1 : device_.chip_count();
-  }
 
  private:
-  /// Calls `move(chip, offset, bytes, progress)` for each piece of the first `chips`' memory.
+  /// Calls `move(offset, bytes, progress)` for each piece of the memory, of which the host has to
+  /// hold so many `parts`.
   template <class Move>
-  void for_pieces(int64_t chips, std::string_view phase, const Progress& progress,
+  void for_pieces(int64_t parts, std::string_view phase, const Progress& progress,
                   const Move& move);
   /// Calls `visit(offset in the whole tensor, offset in the piece, bytes)` for a piece's stretches.
   template <class Visit>
@@ -61,7 +59,7 @@ class ChipStorage : public Storage {
   driver::Device device_;
   TensorType type_;
   bool has_values_;
-  std::optional<int64_t> block_size_;
+  std::optional<Placement> placement_;
   driver::Memory memory_;
   std::vector<std::byte> waiting_;  ///< until it is arranged; empty for zeros
   std::optional<std::vector<std::byte>> given_;

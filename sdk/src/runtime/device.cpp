@@ -10,15 +10,20 @@
 namespace tilery {
 namespace {
 
+std::optional<Plan> plan_of(const DeviceOptions& options) {
+  if (options.num_chips < 1 || options.num_chips > arch::kMaxChips) {
+    throw Error(
+        fmt::format("num_chips is from 1 to {}, not {}", arch::kMaxChips, options.num_chips));
+  }
+  if (options.parallel.empty()) return std::nullopt;
+  return Plan::parse(options.parallel, options.num_chips);
+}
+
 std::unique_ptr<runtime::Backend> open_backend(const Chip& chip, Target target,
                                                const DeviceOptions& options,
                                                const Progress& progress) {
   if (!options.waves.empty() && target != Target::rtl)
     throw Error("only the target 'rtl' has waves");
-  if (options.num_chips < 1 || options.num_chips > arch::kMaxChips) {
-    throw Error(
-        fmt::format("num_chips is from 1 to {}, not {}", arch::kMaxChips, options.num_chips));
-  }
   if (!(options.routing_skew >= 0 && options.routing_skew <= DeviceOptions::kMaxRoutingSkew)) {
     throw Error(fmt::format("routing_skew is from 0 to {}, not {}", DeviceOptions::kMaxRoutingSkew,
                             options.routing_skew));
@@ -55,9 +60,12 @@ void check_arguments(const detail::ProgramState& program, const detail::Buffers&
     if (arguments[i]->device != program.device) {
       throw Error(fmt::format("argument {} ('{}') is a buffer of another device", i, input.name));
     }
-    if (arguments[i]->type != input.type) {
+    const TensorType& type = arguments[i]->type;
+    const bool is_reshaped = arguments[i]->has_stayed && type.dtype == input.type.dtype &&
+                             type.elements() == input.type.elements();
+    if (type != input.type && !is_reshaped) {
       throw Error(fmt::format("argument {} ('{}') must be {}, but is {}", i, input.name,
-                              to_string(input.type), to_string(arguments[i]->type)));
+                              to_string(input.type), to_string(type)));
     }
     if (input.is_updated && std::ranges::count(arguments, arguments[i]) > 1) {
       throw Error(
@@ -75,6 +83,7 @@ detail::DeviceState::DeviceState(Chip description, Target kind, const DeviceOpti
       target(kind),
       timing_only(options.timing_only),
       num_chips(kind == Target::cpu ? 1 : options.num_chips),
+      pinned_plan(plan_of(options)),
       settings(options.compiler),
       compiler(target == Target::cpu
                    ? nullptr
@@ -115,16 +124,26 @@ const Chip& Device::chip() const { return state_->chip; }
 Target Device::target() const { return state_->target; }
 bool Device::timing_only() const { return state_->timing_only; }
 int64_t Device::num_chips() const { return state_->num_chips; }
+const std::optional<Plan>& Device::pinned_plan() const { return state_->pinned_plan; }
 const CompilerSettings& Device::compiler_settings() const { return state_->settings; }
 const Report& Device::empty_report() const { return state_->empty_report; }
 
 Program Device::compile(const Graph& graph, const Progress& progress) const {
+  return compile_arranged(graph, {}, progress);
+}
+
+Program Device::compile_arranged(const Graph& graph, const Arrangement& arrangement,
+                                 const Progress& progress) const {
   const runtime::Stopwatch watch;
   if (state_->compiler) {
-    auto [compilation, was_cached, note] = state_->compiler->compile(graph, progress);
+    Arrangement wanted = arrangement;
+    if (!wanted.plan) wanted.plan = state_->pinned_plan;
+    auto [compilation, was_cached, note] = state_->compiler->compile(graph, wanted, progress);
     Program loaded = load(std::move(compilation.executable));
     detail::ProgramState& program = *loaded.state_;
-    const CompilerSettings::Text options = state_->settings.to_text();
+    CompilerSettings::Text options = state_->settings.to_text();
+    if (const std::optional<Plan>& pinned = state_->pinned_plan)
+      options["parallel"] = pinned->to_text();
     program.workload.options.emplace(options.begin(), options.end());
     program.mappings = std::move(compilation.mappings);
     program.note = std::move(note);
@@ -149,10 +168,17 @@ Program Device::load(Executable executable, int64_t earlier_loads) const {
 }
 
 Launch Device::launch(const Program& program, const std::vector<Buffer>& arguments) const {
+  return launch(program, arguments, {});
+}
+
+Launch Device::launch(const Program& program, const std::vector<Buffer>& arguments,
+                      std::vector<bool> stays) const {
   if (program.state_->device != state_) throw Error("the program belongs to another device");
   auto launch = std::make_shared<detail::LaunchState>();
   launch->device = state_;
   launch->request.program = program.state_;
+  stays.resize(program.outputs().size());
+  launch->request.stays = std::move(stays);
   for (const Buffer& argument : arguments) launch->request.arguments.push_back(argument.state_);
   check_arguments(*program.state_, launch->request.arguments);
 

@@ -52,7 +52,7 @@ LaunchState::Outcome run(const LaunchState::Request& request, const Progress& pr
   ProgramState& program = *request.program;
   DeviceState& device = *program.device;
   LaunchState::Outcome outcome;
-  runtime::Runnable::Arguments arguments;
+  runtime::Runnable::Arguments arguments{.inputs = {}, .outputs = {}, .stays = request.stays};
   std::vector<BufferState*> updated;
   for (size_t i = 0; i < request.arguments.size(); ++i) {
     BufferState& argument = *request.arguments[i];
@@ -62,7 +62,8 @@ LaunchState::Outcome run(const LaunchState::Request& request, const Progress& pr
                       "that updates it failed",
                       i, program.inputs[i].name));
     }
-    arguments.inputs.push_back({argument.storage.get(), argument.version, argument.is_from_host});
+    arguments.inputs.push_back(
+        {argument.storage.get(), argument.version, argument.is_from_host, argument.has_stayed});
     if (program.inputs[i].is_updated) updated.push_back(&argument);
   }
   const int64_t tensor_bytes = program.tensors.tensor_bytes(arguments.inputs, progress);
@@ -71,6 +72,7 @@ LaunchState::Outcome run(const LaunchState::Request& request, const Progress& pr
     const auto& output =
         outcome.outputs.emplace_back(BufferState::allocate(program.device, tensor.type));
     output->version = ++device.last_version;
+    output->has_stayed = request.stays[arguments.outputs.size()];
     arguments.outputs.push_back(output->storage.get());
   }
 

@@ -58,9 +58,9 @@ Report Recorder::launch(const std::function<Report()>& run) {
 }
 
 driver::Completion Recorder::program(std::string_view name, const Executable::Code& code,
-                                     const driver::Device& device, const Command& command,
-                                     std::vector<Report::Kernel>& kernels) {
-  profile_.begin(code, chips_, timeline_.has_value());
+                                     int64_t chips, const driver::Device& device,
+                                     const Command& command, std::vector<Report::Kernel>& kernels) {
+  profile_.begin(code, chips, timeline_.has_value());
   const int64_t begin = elapsed_;
   driver::Completion completion =
       timeline_ ? step({std::string(name)}, &code, device, command) : command();
@@ -70,10 +70,11 @@ driver::Completion Recorder::program(std::string_view name, const Executable::Co
 }
 
 driver::Completion Recorder::transfer(std::string_view name, const std::string& tensor,
-                                      int64_t chip, const driver::Device& device,
+                                      int64_t chips, const driver::Device& device,
                                       const Command& command) {
   if (!timeline_) return command();
-  return step({std::string(name), {{"tensor", tensor}, {"chip", chip}}}, nullptr, device, command);
+  return step({std::string(name), {{"tensor", tensor}, {"chips", chips}}}, nullptr, device,
+              command);
 }
 
 driver::Completion Recorder::step(Label label, const Executable::Code* code,

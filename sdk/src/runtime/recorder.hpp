@@ -24,12 +24,12 @@ class Recorder final : public simulator::Tracer {
 
   /// A launch that throws is recorded as far as it got.
   Report launch(const std::function<Report()>& run);
-  /// Within a launch: `command` runs `code` on `device`, or copies a tensor to or from one chip.
+  /// Within a launch: `command` runs `code` on so many `chips`, or copies a tensor to or from them.
   /// The code's `kernels` get their counts, whether or not a trace is open.
-  driver::Completion program(std::string_view name, const Executable::Code& code,
+  driver::Completion program(std::string_view name, const Executable::Code& code, int64_t chips,
                              const driver::Device& device, const Command& command,
                              std::vector<Report::Kernel>& kernels);
-  driver::Completion transfer(std::string_view name, const std::string& tensor, int64_t chip,
+  driver::Completion transfer(std::string_view name, const std::string& tensor, int64_t chips,
                               const driver::Device& device, const Command& command);
   void on_mark(int64_t slot, const arch::Counters& counters) { profile_.on_mark(slot, counters); }
   [[nodiscard]] int64_t running() const { return profile_.running(); }

@@ -26,6 +26,7 @@ struct DeviceState {
   const Target target;
   const bool timing_only;
   const int64_t num_chips;
+  const std::optional<Plan> pinned_plan;
   const CompilerSettings settings;
   const std::shared_ptr<compiling::ChipCompiler> compiler;  ///< null on `cpu`
   const std::unique_ptr<runtime::Backend> backend;
@@ -48,6 +49,7 @@ struct BufferState {
   /// Differs for every write to every buffer of the device; 0 while the contents are unspecified.
   uint64_t version = 0;
   bool is_from_host = false;  ///< as in `Runnable::Input`
+  bool has_stayed = false;    ///< likewise
   /// Some launch has been made that updates it. Guarded by the device's `launches`.
   bool is_state = false;
 
@@ -74,6 +76,7 @@ struct LaunchState {
   struct Request {
     std::shared_ptr<ProgramState> program;
     Buffers arguments;
+    std::vector<bool> stays;
   };
   struct Outcome {
     std::exception_ptr failure;

@@ -7,6 +7,8 @@
 #include <ranges>
 #include <set>
 
+#include "runtime/launch_tensors.hpp"
+
 namespace tilery::runtime {
 namespace {
 
@@ -47,8 +49,8 @@ struct Steps {
 /// One for each kernel. Leaves in `wanted` the buffers whose values some kernel uses.
 std::vector<Detail> choose_details(const Executable& executable, std::vector<bool> given,
                                    std::set<int64_t>& wanted) {
-  if (executable.num_chips > 1) given.push_back(true);  // the chip's place
-  std::map<int64_t, bool> is_known;                     // of each buffer, as the kernels run
+  if (executable.plan.working_chips() > 1) given.push_back(true);  // the chip's place
+  std::map<int64_t, bool> is_known;  // of each buffer, as the kernels run
   for (int64_t i = 0; i < std::ssize(given); ++i) is_known[i] = given[i];
   const auto are_known = [&](const std::vector<int64_t>& buffers) {
     return std::ranges::all_of(
@@ -93,6 +95,10 @@ std::vector<Detail> choose_details(const Executable& executable, std::vector<boo
 
 Steering::Steering(const Executable& executable, std::vector<bool> given, double routing_skew)
     : executable_(executable), routing_skew_(routing_skew) {
+  // The stages of a pipeline run the same code, so they can use only what all of them are given.
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (!given[i]) given[entry_of(executable.inputs, i)] = false;
+  }
   std::set<int64_t> wanted;
   details_ = choose_details(executable, given, wanted);
   // The set-up program's results serve later launches too, which may be given more.
@@ -105,7 +111,8 @@ Steering::Steering(const Executable& executable, std::vector<bool> given, double
   std::copy_n(choose_details(executable, given, ever_wanted).begin(),
               executable.setup.kernels.size(), details_.begin());
   for (int64_t i = 0; i < std::ssize(given); ++i) {
-    needed_.push_back((of_setup.contains(i) ? ever_wanted : wanted).contains(i));
+    const auto entry = static_cast<int64_t>(entry_of(executable.inputs, i));
+    needed_.push_back((of_setup.contains(entry) ? ever_wanted : wanted).contains(entry));
   }
 }
 
@@ -116,13 +123,14 @@ Detail Steering::detail(const Executable::Code& code, int64_t core, int64_t word
   return details_[first + (kernel - code.kernels.data())];
 }
 
-int32_t Steering::draw(const Executable::Code& code, int64_t core, int64_t word, int64_t address) {
+int32_t Steering::draw(const Executable::Code& code, int64_t chip, int64_t core, int64_t word,
+                       int64_t address) {
   const Executable::Kernel& kernel = *code.kernel_at(core, word);
   if (kernel.dataflow.steering != Dataflow::blocks) return 0;
-  const auto [entry, is_new] = tables_.try_emplace(kernel.dataflow.steered_by[0]);
+  const auto [entry, is_new] = tables_.try_emplace({kernel.dataflow.steered_by[0], chip});
   Table& table = entry->second;
   // Every core begins with the number of blocks, which is where the table begins.
-  if (is_new) table = {address, kernel.segments.drawn_table(routing_skew_, 0)};
+  if (is_new) table = {address, kernel.segments.drawn_table(routing_skew_, chip)};
   const size_t index = (address - table.address) / sizeof(int32_t);
   return index < table.entries.size() ? table.entries[index] : 0;
 }

@@ -23,7 +23,8 @@ class Steering {
   [[nodiscard]] simulator::Detail detail(const Executable::Code& code, int64_t core,
                                          int64_t word) const;
   /// For a `read` whose detail is `unknown`. A table of blocks is drawn, and anything else is 0.
-  int32_t draw(const Executable::Code& code, int64_t core, int64_t word, int64_t address);
+  int32_t draw(const Executable::Code& code, int64_t chip, int64_t core, int64_t word,
+               int64_t address);
   /// Says what the figures of the main program rest on, for want of values.
   void qualify(Report& report) const;
 
@@ -35,7 +36,7 @@ class Steering {
 
   const Executable& executable_;
   double routing_skew_;
-  std::map<int64_t, Table> tables_;         ///< that were drawn, by their buffers
+  std::map<std::pair<int64_t, int64_t>, Table> tables_;  ///< that were drawn, by buffer and chip
   std::vector<simulator::Detail> details_;  ///< the set-up program's kernels, then the main one's
   std::vector<bool> needed_;
 };

@@ -202,7 +202,7 @@ bool Sequencer::read(Cycle now) {
   ready_ = core_.global.read(now + 1, op.address, reinterpret_cast<std::byte*>(&value), op.bytes);
   if (op.bytes == 4 && detail() == Detail::unknown) {
     const auto& draw = core_.options.draw;
-    value = draw ? draw(core_.number_on_chip(), word_, op.address) : 0;
+    value = draw ? draw(core_.place_of(), core_.number_on_chip(), word_, op.address) : 0;
     if (value != 0) ++core_.counters[Counter::drawn_indices];
   }
   set_register(op.dst, op.bytes == 4 ? static_cast<int32_t>(value) : value);

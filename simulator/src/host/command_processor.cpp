@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <string>
 
 #include "check/hardware_checks.hpp"
@@ -21,7 +22,7 @@ CommandProcessor::CommandProcessor(const sc_core::sc_module_name& name, Kernel& 
       chip_(chip),
       host_(host),
       options_(options),
-      link_(chip) {
+      host_links_(options.chips, HostLink(chip)) {
   for (int64_t place = 0; place < options.chips; ++place) {
     masters_.emplace_back(kernel, ("memory" + std::to_string(place)).c_str());
   }
@@ -122,10 +123,7 @@ void CommandProcessor::act(Cycle now) {
 void CommandProcessor::turn() {
   if (!has_work()) return;
   kernel_.restart_time();
-  Tracer* const tracer = listening_tracer(options_);
-  link_.restart({tracer});
-  for (Die* die : dies_) die->restart(tracer);
-
+  active_.clear();
   if (registers_.ring_entries == 0) throw Fault{FaultCode::bad_command};
   const uint64_t address =
       registers_.ring_base + registers_.completed % registers_.ring_entries * sizeof(Command);
@@ -136,28 +134,65 @@ void CommandProcessor::turn() {
     host_.require(command_.counters, 2 * sizeof(arch::Counters));
     write_counters(command_.counters);
   }
-  go(Step::dispatch, link_.fetch_command(0));
+  active_ = chips_of_command();
+  Tracer* const tracer = listening_tracer(options_);
+  Cycle fetched = 0;
+  for (const size_t chip : active_) {
+    dies_[chip]->restart(tracer);
+    host_links_[chip].restart({tracer});
+    fetched = host_links_[chip].fetch_command(0);
+  }
+  go(Step::dispatch, fetched);
+}
+
+std::vector<size_t> CommandProcessor::chips_of_command() const {
+  constexpr uint32_t kCountMask = 0xff;
+  const bool is_copy = command_.kind == Command::to_device || command_.kind == Command::to_host;
+  const uint32_t allowed =
+      Command::kInterrupt | (is_copy ? Command::kSeveralChips : kCountMask << Command::kChipsShift);
+  std::vector<size_t> chips;
+  if (command_.kind == Command::launch) {
+    const size_t count = command_.flags >> Command::kChipsShift & kCountMask;
+    chips.resize(count == 0 ? dies_.size() : count);
+    std::iota(chips.begin(), chips.end(), 0);
+  } else if (is_copy && (command_.flags & Command::kSeveralChips) != 0) {
+    for (size_t chip = 0; chip < arch::kMaxChips; ++chip) {
+      if ((command_.arguments[1 + chip / 64] >> chip % 64 & 1) != 0) chips.push_back(chip);
+    }
+  } else if (is_copy) {
+    // An address on no chip faults once the command has been fetched.
+    const uint64_t chip = command_.device >> arch::kChipAddressShift;
+    chips = {chip < dies_.size() ? chip : 0};
+  }
+  if (chips.empty() || chips.back() >= dies_.size() || (command_.flags & ~allowed) != 0) {
+    throw Fault{FaultCode::bad_command, command_.kind};
+  }
+  return chips;
 }
 
 void CommandProcessor::dispatch(Cycle now) {
-  const bool is_copy = command_.kind == Command::to_device || command_.kind == Command::to_host;
-  if ((!is_copy && command_.kind != Command::launch) ||
-      (command_.flags & ~Command::kInterrupt) != 0) {
-    throw Fault{FaultCode::bad_command, command_.kind};
-  }
-  if (!is_copy) return launch(now);
+  if (command_.kind == Command::launch) return launch(now);
   if (command_.bytes == 0) return complete();
-  check_device_range(command_.device, command_.bytes, 1, std::ssize(dies_));
-  link_.begin_copy(now, command_, masters_[arch::chip_of(static_cast<int64_t>(command_.device))]);
+  const bool is_several = (command_.flags & Command::kSeveralChips) != 0;
+  check_device_range(command_.device, command_.bytes, 1, is_several ? 1 : std::ssize(dies_));
+  for (const size_t chip : active_) host_links_[chip].begin_copy(now, command_, masters_[chip]);
   copy();
 }
 
 void CommandProcessor::copy() {
   constexpr int64_t kChunkCost = 200'000;
-  // Looked up each time, as the host may have unmapped it since.
-  const Cycle next = link_.continue_copy(host_.find(command_.host, command_.bytes));
-  kernel_.pacer().spend(kChunkCost);
-  go(link_.is_copying() ? Step::copy : Step::settle, next);
+  std::vector<Cycle> next;
+  next.reserve(active_.size());
+  uint64_t host = command_.host;
+  for (const size_t chip : active_) {
+    // Looked up each time, as the host may have unmapped it since.
+    next.push_back(host_links_[chip].continue_copy(host_.find(host, command_.bytes)));
+    host += command_.arguments[0];
+    kernel_.pacer().spend(kChunkCost);
+  }
+  // Every link makes the same requests, so they all come to their last together.
+  if (host_links_[active_.front()].is_copying()) return go(Step::copy, std::ranges::min(next));
+  go(Step::settle, std::ranges::max(next));
 }
 
 void CommandProcessor::launch(Cycle now) {
@@ -169,7 +204,7 @@ void CommandProcessor::launch(Cycle now) {
   // The launch latency covers reading the table of code ranges.
   const Cycle start = now + std::max<Cycle>(whole(chip_.launch_latency * chip_.clock), 1);
   bool any_started = false;
-  for (size_t place = 0; place < dies_.size(); ++place) any_started |= start_cores(place, start);
+  for (const size_t chip : active_) any_started |= start_cores(chip, start);
   if (!any_started) return go(Step::complete, start);
   const bool limited = watchdog_ != 0 && watchdog_ < kLongestLaunch;
   launch_limit_ = limited ? static_cast<Cycle>(watchdog_) : kLongestLaunch;
@@ -195,7 +230,7 @@ bool CommandProcessor::start_cores(size_t place, Cycle start) {
 
 void CommandProcessor::settle(Cycle now) {
   Cycle flushed = now;
-  for (Die* die : dies_) flushed = std::max(flushed, die->memory().flush(now));
+  for (const size_t chip : active_) flushed = std::max(flushed, dies_[chip]->memory().flush(now));
   go(Step::complete, flushed);
 }
 
@@ -214,18 +249,20 @@ void CommandProcessor::end_command() {
   earlier_ = counters();
   step_ = Step::turn;
   cancel_wake();
-  for (Die* die : dies_) die->stop();
+  for (const size_t chip : active_) dies_[chip]->stop();
 }
 
 void CommandProcessor::on_rest() {
+  // The working chips are the first, and the others keep what an earlier command left.
+  const auto working = std::span(cores_).first(active_.size() * chip_.core.count);
   const auto any = [&](Core::State state) {
-    return std::ranges::any_of(cores_, [&](const Core* core) { return core->state() == state; });
+    return std::ranges::any_of(working, [&](const Core* core) { return core->state() == state; });
   };
   if (any(Core::State::running) || std::ranges::any_of(dies_, &Die::is_sending)) return;
   if (!any(Core::State::stuck)) return go(Step::settle, kernel_.now());
 
   Fault deadlock{FaultCode::deadlock};
-  for (const Core* core : cores_) {
+  for (const Core* core : working) {
     for (int unit = 0; unit < Site::kUnits; ++unit) {
       deadlock.site = std::min(deadlock.site, core->wait(unit).site);
     }
@@ -261,8 +298,10 @@ arch::Counters CommandProcessor::counters() const {
   arch::Counters total = earlier_;
   total[arch::Counter::cycles] = kernel_.since_power_on();
   if (step_ == Step::turn) return total;
-  for (const Die* die : dies_) die->add_counters(total);
-  link_.add_counters(total);
+  for (const size_t chip : active_) {
+    dies_[chip]->add_counters(total);
+    host_links_[chip].add_counters(total);
+  }
   return total;
 }
 

@@ -14,14 +14,14 @@
 namespace tilery::simulator {
 
 /// Holds the registers, and runs the ring's commands one at a time. Each command starts the rest of
-/// the chip afresh at time 0, so its cycles do not depend on what ran before. One serves a
-/// whole ring, whose chips share its link to the host.
+/// the chip afresh at time 0, so its cycles do not depend on what ran before. One stands for
+/// those of all the chips, each of which hears a command over its own link to the host.
 class CommandProcessor final : public Process, public Supervisor {
  public:
   CommandProcessor(const sc_core::sc_module_name& name, Kernel& kernel, const arch::ChipSpec& chip,
                    const HostMemory& host, const Options& options);
 
-  /// In the order of the ring.
+  /// In the order of their numbers.
   void attach(Die& die);
 
   // These are safe outside the kernel's scope. `Register::reset` is for the caller to handle.
@@ -55,6 +55,8 @@ class CommandProcessor final : public Process, public Supervisor {
   void act(Cycle now) override;
   void go(Step step, Cycle at);
   void turn();
+  /// Those that the command names. Throws a fault if it is malformed.
+  [[nodiscard]] std::vector<size_t> chips_of_command() const;
   void dispatch(Cycle now);
   void copy();
   void launch(Cycle now);
@@ -75,7 +77,7 @@ class CommandProcessor final : public Process, public Supervisor {
   const HostMemory& host_;
   const Options& options_;
   std::deque<Master> masters_;  ///< to each chip's memories
-  HostLink link_;
+  std::vector<HostLink> host_links_;
   std::vector<Die*> dies_;
   std::vector<Core*> cores_;  ///< of them all
 
@@ -83,6 +85,7 @@ class CommandProcessor final : public Process, public Supervisor {
   uint64_t watchdog_ = 0;
   Step step_ = Step::turn;
   arch::Command command_;
+  std::vector<size_t> active_;  ///< the chips that run it
   Cycle launch_limit_ = 0;
   arch::Counters earlier_;  ///< of the commands before the current one
 };

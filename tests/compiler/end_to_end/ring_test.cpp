@@ -62,9 +62,9 @@ TEST(Ring, TwoLayersNeedOneAllReduceAndEachChipHoldsItsShare) {
       EXPECT_EQ(outcome.report.flops(), 2 * 2 * 37 * 53 * 192);
 
       const Executable executable = compile(graph, chip, {.num_chips = chips});
-      EXPECT_EQ(executable.inputs[0].block_size, 0);
-      EXPECT_EQ(executable.inputs[1].block_size, 192 / chips * 53);
-      EXPECT_EQ(executable.inputs[2].block_size, 192 / chips);
+      EXPECT_TRUE(executable.inputs[0].placement.splits.empty());
+      EXPECT_EQ(executable.inputs[1].placement.splits.at(0).block, 192 / chips * 53);
+      EXPECT_EQ(executable.inputs[2].placement.splits.at(0).block, 192 / chips);
       EXPECT_EQ(Executable::deserialize(executable.serialize()), executable);
     }
   }
@@ -101,7 +101,7 @@ TEST(Ring, EachChipHoldsSomeColumnsOfALargeTable) {
   graph.output("y", graph.gather(table, rows));
   const Chip chip = linked(Chip::load("edge"));
   EXPECT_TRUE(agrees(graph, chip, 0, {}, 4));
-  EXPECT_EQ(compile(graph, chip, {.num_chips = 4}).inputs[0].block_size, 64);
+  EXPECT_EQ(compile(graph, chip, {.num_chips = 4}).inputs[0].placement.splits.at(0).block, 64);
 }
 
 // Round a ring in both directions, each of the 2 (N - 1) hops carries bytes / 2N on each link.
@@ -191,8 +191,8 @@ TEST(Ring, WhatCannotBeBuiltIsRefusedByName) {
   EXPECT_FAILS(Device::open(linked(edge), Target::rtl, {.num_chips = 2}), "'rtl' is one chip");
   Executable executable = compile(two_layers(4, 16, 32), edge, {.num_chips = 2});
   EXPECT_FAILS(Device::open(edge, Target::sim).load(executable), "num_chips = 2", "has 1");
-  executable.inputs[1].block_size = 3;
-  EXPECT_FAILS(executable.verify(), "'up' cannot be sharded");
+  executable.inputs[1].placement.splits.at(0).block = 3;
+  EXPECT_FAILS(executable.verify(), "'up' cannot be placed");
   const Chip small = edge.replace({{"dram.capacity", "64 MiB"}});
   EXPECT_FAILS(compile(two_layers(1, 4096, 8192), small, {.num_chips = 2}), "on each of 2 chips");
   EXPECT_NO_THROW(compile(two_layers(1, 4096, 8192), small, {.num_chips = 8}));

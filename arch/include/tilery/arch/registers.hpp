@@ -179,9 +179,14 @@ struct Command {
   enum Kind : uint32_t {
     to_device = 1,  ///< copies `bytes` from `host` to `device`
     to_host = 2,    ///< copies `bytes` from `device` to `host`
-    launch = 3,     ///< runs the cores of every chip until all halt
+    launch = 3,     ///< runs the cores of every working chip until all halt
   };
   static constexpr uint32_t kInterrupt = 1;  ///< flag: raise `kInterruptDone` on finishing
+  /// Flag of a copy: it runs at once on each chip whose bit is set in `arguments[1]` and `[2]`.
+  /// Their bytes lie `arguments[0]` apart on the host, and `device` names no chip.
+  static constexpr uint32_t kSeveralChips = 1 << 8;
+  /// Eight bits of a launch's flags, from this one: only the first so many chips work; 0 for all.
+  static constexpr int kChipsShift = 16;
 
   uint32_t kind = 0;
   uint32_t flags = 0;

@@ -20,6 +20,14 @@ class Queue;
 class Allocator;
 struct Submission;
 
+/// Chips with consecutive numbers.
+struct ChipRange {
+  int64_t first = 0;
+  int64_t count = 1;
+
+  [[nodiscard]] bool contains(int64_t chip) const { return first <= chip && chip - first < count; }
+};
+
 /// A block of DRAM, aligned to 256 bytes, whose first contents are unspecified. Copies share the
 /// block, which is freed when the last copy, and the last command that uses it, is gone.
 class Memory {
@@ -29,6 +37,8 @@ class Memory {
 
   [[nodiscard]] int64_t address() const;
   [[nodiscard]] int64_t bytes() const;
+  /// Those that have the block, each at the same address.
+  [[nodiscard]] ChipRange chips() const;
 
  private:
   friend class Device;
@@ -69,6 +79,8 @@ struct LaunchCommand {
   std::vector<Memory> uses;
   /// Records in the profile: `mark` may write slots 0 to `marks - 1`.
   int64_t marks = 0;
+  /// Only the first so many chips work, and their links bypass the others; 0 for all.
+  int64_t chips = 0;
 };
 
 /// What the counters read during one command.
@@ -106,8 +118,8 @@ class Fence {
 /// command fails, and so does every new one until `reset`. All calls are safe from several threads,
 /// and copies of a `Device` share the device.
 ///
-/// It may be a ring of chips. Counts and sizes are then those of each, a `Memory` is a block at the
-/// same address on every one, and a launch runs the same code on all.
+/// It may be several chips, each with its own link to the host. Counts and sizes are then those of
+/// each, a `Memory` is a block at one address on all its chips, and they all run a launch's code.
 class Device {
  public:
   struct Options {
@@ -121,23 +133,33 @@ class Device {
   [[nodiscard]] int64_t chip_count() const { return chip_count_; }
   [[nodiscard]] int64_t core_count() const;
   [[nodiscard]] int64_t dram_capacity() const;
+  /// Of the fullest chip.
   [[nodiscard]] int64_t free_bytes() const;
 
-  /// Throws `OutOfMemory`. Zero bytes take no room.
+  /// On every chip, or on some. Throws `OutOfMemory`. Zero bytes take no room.
   [[nodiscard]] Memory allocate(int64_t bytes);
+  [[nodiscard]] Memory allocate(int64_t bytes, ChipRange chips);
   /// The first bytes of shared SRAM, for transfers. Nothing is allocated; a transfer faults if the
   /// chip has fewer.
   [[nodiscard]] Memory shared_sram(int64_t bytes) const;
 
-  /// Both throw `Error` unless `offset` and the host's bytes lie within `memory`, and `chip` is
-  /// a place in the ring.
+  /// Both throw `Error` unless `offset` and the host's bytes lie within `memory`, and `chip` has
+  /// it.
   Fence copy_to_device(const Memory& memory, HostData source, int64_t offset = 0, int64_t chip = 0);
   Fence copy_to_host(const Memory& memory, HostData destination, int64_t offset = 0,
                      int64_t chip = 0);
+  /// The same for several chips at once, each over its own link. `broadcast` gives all the memory's
+  /// chips the same bytes. For `scatter` the host has an equal part for each of those in turn, and
+  /// for `gather` one for each of `chips`, which must rise.
+  Fence broadcast(const Memory& memory, HostData source, int64_t offset = 0);
+  Fence scatter(const Memory& memory, HostData source, int64_t offset = 0);
+  Fence gather(const Memory& memory, HostData destination, std::span<const int64_t> chips,
+               int64_t offset = 0);
 
   /// Allocates room for each core's words and queues their transfer. Cores past the last given stay
   /// idle.
   [[nodiscard]] Memory load_code(std::span<const std::vector<uint64_t>> cores);
+  [[nodiscard]] Memory load_code(std::span<const std::vector<uint64_t>> cores, ChipRange chips);
   Fence launch(LaunchCommand command);
 
   /// Waits for everything queued so far, as `Fence::wait` does for the last command.
@@ -152,12 +174,13 @@ class Device {
 
  private:
   void check_owns(const Memory& memory) const;
+  /// The host's bytes are so many equal `parts`: one for each chip, or one for them all.
   Fence copy(arch::Command::Kind kind, const Memory& memory, HostData host, int64_t offset,
-             int64_t chip);
+             std::span<const int64_t> chips, int64_t parts);
 
   std::shared_ptr<Queue> queue_;
-  std::shared_ptr<Allocator> allocator_;
   int64_t chip_count_;
+  std::shared_ptr<Allocator> allocator_;
 };
 
 }  // namespace tilery::driver

@@ -36,7 +36,7 @@ struct Options {
   /// word. This is how the few values that steer the chip get computed.
   std::function<Detail(int64_t core, int64_t word)> detail{};
   /// What a `read` gives where that says `unknown`; 0 if this is not set.
-  std::function<int32_t(int64_t core, int64_t word, int64_t address)> draw{};
+  std::function<int32_t(int64_t chip, int64_t core, int64_t word, int64_t address)> draw{};
   /// Learns of each `mark`, with what it would write. It changes no cycle count.
   std::function<void(int64_t slot, const arch::Counters& counters)> on_mark{};
 };
