@@ -86,7 +86,8 @@ struct ChipSpec {
     double read_recovery_time = 0;   ///< tRTP
     double write_recovery_time = 0;  ///< tWR
     double write_to_read_time = 0;   ///< tWTR
-    double queue_time = 0;           ///< the pins' time for the bursts that a full queue holds
+    double read_queue_time = 0;      ///< the pins' time for the bursts that a full queue holds
+    double write_queue_time = 0;     ///< likewise
   } dram;
 
   struct HostLink {
