@@ -86,7 +86,7 @@ void members(Archive& archive, T& it) {
     each(it.inputs, it.outputs, it.workspace_bytes, it.prepared_bytes, it.setup, it.main,
          it.has_spare_work);
     if (archive.version >= 2) each(it.key_shares);
-    if (archive.version >= 5) each(it.spare_sram_bytes, it.read_weights);
+    if (archive.version >= 5) each(it.spare_sram_bytes, it.read_weights, it.read_prepared_bytes);
   }
 }
 

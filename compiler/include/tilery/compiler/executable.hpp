@@ -123,6 +123,8 @@ struct Executable {
   int64_t spare_sram_bytes = 0;
   /// The inputs, all of them weights, that `main` reads itself and not only through `setup`.
   std::vector<int64_t> read_weights{};
+  /// `main` reads no more of the prepared bytes than the first so many; 0 if that is not known.
+  int64_t read_prepared_bytes = 0;
   /// Reads only weights and writes no output. Runs before `main`, and again when one of those
   /// changes.
   Code setup;
