@@ -26,21 +26,26 @@ namespace compiler {
 namespace {
 
 bool fits(const Executable& executable, const Chip& chip) {
-  return executable.dram_bytes() <= chip.spec().dram.capacity;
+  return executable.dram_bytes() <= chip.spec().memory_capacity();
 }
 
 void require_fit(const Executable& executable, const Chip& chip) {
   if (fits(executable, chip)) return;
   const int64_t chips = executable.num_chips;
   const int64_t needed = executable.dram_bytes();
-  const int64_t available = chip.spec().dram.capacity;
+  const int64_t available = chip.spec().memory_capacity();
+  const auto with_unit = [](int64_t bytes) {
+    const bool is_large = bytes >= 1 << 30;
+    return fmt::format("{} bytes ({:.2f} {})", bytes,
+                       static_cast<double>(bytes) / (is_large ? 0x1p30 : 0x1p20),
+                       is_large ? "GiB" : "MiB");
+  };
   throw Error(fmt::format(
-      "the model does not fit the DRAM of '{}': it needs {} bytes ({:.2f} GiB){} and {} bytes "
-      "({:.2f} GiB) are available; raise dram.capacity, or use more chips or a smaller type or "
-      "batch",
-      chip.name(), needed, static_cast<double>(needed) / 0x1p30,
-      chips > 1 ? fmt::format(" on each of {} chips", chips) : "", available,
-      static_cast<double>(available) / 0x1p30));
+      "the model does not fit the {} of '{}': it needs {}{} and {} are available; raise {}, or use "
+      "more chips or a smaller type or batch",
+      chip.spec().memory_name(), chip.name(), with_unit(needed),
+      chips > 1 ? fmt::format(" on each of {} chips", chips) : "", with_unit(available),
+      chip.spec().has_dram() ? "dram.capacity" : "shared_sram.size"));
 }
 
 std::optional<Sharding> shard_if_several(const Graph& graph, int64_t chips) {

@@ -98,6 +98,18 @@ void verify_kernels(const Executable::Code& code) {
   }
 }
 
+void verify_read_weights(const Executable& executable) {
+  const auto is_weight = [&](int64_t i) {
+    return 0 <= i && i < std::ssize(executable.inputs) && executable.inputs[i].is_weight &&
+           !executable.inputs[i].is_updated;
+  };
+  if (!std::ranges::all_of(executable.read_weights, is_weight) ||
+      executable.read_prepared_bytes < 0 ||
+      executable.read_prepared_bytes > executable.prepared_bytes) {
+    throw Error("the executable's main program reads weights that it does not have");
+  }
+}
+
 void verify_key_shares(const Executable& executable) {
   const Graph graph = executable.key_shares.empty() ? Graph() : Graph::parse(executable.key_shares);
   std::map<std::string, const TensorType*> types;
@@ -151,7 +163,10 @@ const Executable::Kernel* Executable::Code::kernel_at(size_t core, int64_t word,
   return &kernels[best];
 }
 
-Executable Executable::for_chip(const Chip& chip) { return {.stamp = chip.stamp()}; }
+Executable Executable::for_chip(const Chip& chip) {
+  const arch::ChipSpec& spec = chip.spec();
+  return {.stamp = chip.stamp(), .spare_sram_bytes = spec.has_dram() ? 0 : spec.shared_sram.size};
+}
 
 Executable Executable::interface_of(const Graph& graph) {
   Executable executable;
@@ -195,11 +210,12 @@ void Executable::verify() const {
       throw Error(fmt::format("'{}' names both an output and an updated input", input.name));
     }
   }
-  for (const int64_t bytes : {workspace_bytes, prepared_bytes}) {
+  for (const int64_t bytes : {workspace_bytes, prepared_bytes, spare_sram_bytes}) {
     if (bytes < 0 || bytes > kMaxBytes) {
       throw Error(fmt::format("the executable asks for a block of {} bytes", bytes));
     }
   }
+  verify_read_weights(*this);
   verify_key_shares(*this);
   verify_kernels(setup);
   verify_kernels(main);
@@ -222,6 +238,12 @@ void Executable::check_runs_on(const Chip& chip) const {
   if (!differences.empty()) {
     throw Error(fmt::format("the executable was built for a chip of other sizes than '{}':{}",
                             chip.name(), differences));
+  }
+  if (!chip.spec().has_dram() && spare_sram_bytes < chip.spec().shared_sram.size) {
+    throw Error(fmt::format(
+        "the executable keeps intermediates at fixed places in the shared SRAM, which is all the "
+        "memory that '{}' has; compile it with dram.channels=0",
+        chip.name()));
   }
   const size_t cores = std::max(setup.cores.size(), main.cores.size());
   if (static_cast<int64_t>(cores) > chip.spec().core.count) {

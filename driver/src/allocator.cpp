@@ -6,6 +6,7 @@
 #include <iterator>
 #include <span>
 
+#include "tilery/arch/address.hpp"
 #include "tilery/arch/numbers.hpp"
 #include "tilery/driver/errors.hpp"
 
@@ -58,9 +59,10 @@ void return_block(Holes& holes, int64_t offset, int64_t size) {
 
 }  // namespace
 
-Allocator::Allocator(int64_t capacity, int64_t chips) : capacity_(capacity), holes_(chips) {
+Allocator::Allocator(int64_t capacity, int64_t chips, int64_t base)
+    : capacity_(capacity), is_dram_(base < arch::kSharedSramBase), holes_(chips) {
   if (capacity < kAlignment) return;
-  for (Holes& holes : holes_) holes[0] = capacity / kAlignment * kAlignment;
+  for (Holes& holes : holes_) holes[base] = capacity / kAlignment * kAlignment;
 }
 
 int64_t Allocator::allocate(int64_t bytes, ChipRange chips) {
@@ -95,9 +97,9 @@ int64_t Allocator::free_bytes() const {
 
 void Allocator::refuse(int64_t bytes, const Holes& holes) const {
   const int64_t available = total_size(holes);
-  std::string message = fmt::format(
-      "out of device memory: {} bytes are needed, and {} of the DRAM's {} are available", bytes,
-      available, capacity_);
+  std::string message =
+      fmt::format("out of device memory: {} bytes are needed, and {} of the {}'s {} are available",
+                  bytes, available, is_dram_ ? "DRAM" : "shared SRAM", capacity_);
   if (bytes <= available) {
     int64_t largest = 0;
     for (const auto& [offset, size] : holes) largest = std::max(largest, size);

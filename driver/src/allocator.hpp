@@ -14,9 +14,10 @@ class Allocator {
  public:
   static constexpr int64_t kAlignment = 256;
 
-  explicit Allocator(int64_t capacity, int64_t chips = 1);
+  /// Of the memory that begins at `base`: the DRAM, or the shared SRAM of a chip without any.
+  explicit Allocator(int64_t capacity, int64_t chips = 1, int64_t base = 0);
 
-  /// The offset of `bytes` > 0, which is the same on all of `chips`. Throws `OutOfMemory`.
+  /// The address of `bytes` > 0, which is the same on all of `chips`. Throws `OutOfMemory`.
   int64_t allocate(int64_t bytes, ChipRange chips = {});
   void release(int64_t offset, int64_t bytes, ChipRange chips = {});
 
@@ -30,6 +31,7 @@ class Allocator {
   [[noreturn]] void refuse(int64_t bytes, const Holes& holes) const;
 
   const int64_t capacity_;
+  const bool is_dram_;
   mutable std::mutex mutex_;
   std::vector<Holes> holes_;  ///< of each chip
 };

@@ -20,15 +20,23 @@ std::vector<int64_t> numbers_of(ChipRange chips) {
   return numbers;
 }
 
+std::shared_ptr<Allocator> make_allocator(Queue& queue, int64_t chips) {
+  if (const uint64_t dram = queue.read_register(arch::Register::dram_capacity); dram > 0) {
+    return std::make_shared<Allocator>(dram, chips, arch::kDramBase);
+  }
+  return std::make_shared<Allocator>(queue.read_register(arch::Register::shared_sram_size), chips,
+                                     arch::kSharedSramBase);
+}
+
 }  // namespace
 
 struct Memory::Block {
   Block(std::shared_ptr<Allocator> from, int64_t size, ChipRange on)
       : allocator(std::move(from)), bytes(size), chips(on), offset(allocator->allocate(size, on)) {}
   Block(std::shared_ptr<Allocator> owner, int64_t size, ChipRange on, int64_t place)
-      : allocator(std::move(owner)), bytes(size), chips(on), offset(place) {}
+      : allocator(std::move(owner)), bytes(size), chips(on), offset(place), is_view(true) {}
   ~Block() {
-    if (offset < arch::kSharedSramBase) allocator->release(offset, bytes, chips);
+    if (!is_view) allocator->release(offset, bytes, chips);
   }
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
@@ -37,9 +45,10 @@ struct Memory::Block {
   int64_t bytes;
   ChipRange chips;
   int64_t offset;
+  bool is_view = false;  ///< of memory that was not allocated
 };
 
-int64_t Memory::address() const { return block_ ? arch::kDramBase + block_->offset : 0; }
+int64_t Memory::address() const { return block_ ? block_->offset : 0; }
 int64_t Memory::bytes() const { return block_ ? block_->bytes : 0; }
 ChipRange Memory::chips() const { return block_ ? block_->chips : ChipRange(); }
 
@@ -60,13 +69,14 @@ Device::Device(std::unique_ptr<arch::Bus> bus) : Device(std::move(bus), Options{
 Device::Device(std::unique_ptr<arch::Bus> bus, const Options& options)
     : queue_(std::make_shared<Queue>(std::move(bus), options.ring_entries)),
       chip_count_(static_cast<int64_t>(queue_->read_register(arch::Register::chip_count))),
-      allocator_(std::make_shared<Allocator>(queue_->read_register(arch::Register::dram_capacity),
-                                             chip_count_)) {}
+      allocator_(make_allocator(*queue_, chip_count_)) {}
 
 int64_t Device::core_count() const {
   return static_cast<int64_t>(queue_->read_register(arch::Register::core_count));
 }
-int64_t Device::dram_capacity() const { return allocator_->capacity(); }
+int64_t Device::dram_capacity() const {
+  return static_cast<int64_t>(queue_->read_register(arch::Register::dram_capacity));
+}
 int64_t Device::free_bytes() const { return allocator_->free_bytes(); }
 
 Memory Device::allocate(int64_t bytes) { return allocate(bytes, {0, chip_count_}); }

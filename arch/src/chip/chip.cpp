@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "chip/chip_file.hpp"
+#include "chip/dram_kinds.hpp"
 #include "chip/keys.hpp"
 #include "tilery/arch/chip_setting.hpp"
 #include "tilery/arch/error.hpp"
@@ -61,6 +62,20 @@ void read_value(const arch::Key& key, const Json& value, Member* member) {
   }
 }
 
+/// For a stored chip that is older than the key, as `Description` does for a file.
+void fill_from_dram_kind(const arch::Key& key, arch::ChipSpec& chip) {
+  const auto& kinds = arch::dram_kinds();
+  const auto kind = std::ranges::find(kinds, chip.dram.kind, &arch::ChipSpec::Dram::kind);
+  if (kind == kinds.end()) {
+    throw Error(fmt::format("the report's chip has no {}, and no known dram.kind", key.name));
+  }
+  arch::ChipSpec standard{.dram = *kind};
+  if (chip.dram.refresh_time != kind->refresh_time) {
+    standard.dram.bank_refresh_time = chip.dram.refresh_time;
+  }
+  key.set(chip, key.get(standard));
+}
+
 /// The least that makes no more than `count` sections, each with an even and an odd line.
 int64_t section_size(int64_t size, int64_t count, int64_t width) {
   const auto least = static_cast<uint64_t>(std::max(arch::ceil_div(size, count), 2 * width));
@@ -105,6 +120,10 @@ arch::ChipSpec arch::read_chip_json(const std::string& json) {
         key.set(chip, key.fallback);
         continue;
       }
+      if (key.is_set_by_dram_kind() && !stored.contains(pointer_to(key))) {
+        fill_from_dram_kind(key, chip);
+        continue;
+      }
       const Json& value = stored.at(pointer_to(key));
       std::visit([&](auto* member) { read_value(key, value, member); }, key.member(chip));
     }
@@ -145,10 +164,13 @@ int64_t arch::ChipSpec::accumulator_section() const {
 }
 
 struct Chip::State {
-  explicit State(arch::Description unchecked) : description(std::move(unchecked)) {
+  explicit State(arch::Description unchecked)
+      : description(std::move(unchecked)), spec(description.spec()) {
     description.validate();
+    if (!spec.has_dram()) spec.dram.capacity = 0;
   }
-  arch::Description description;
+  arch::Description description;  ///< keeps the capacity, in case channels are added again
+  arch::ChipSpec spec;
 };
 
 Chip::Chip(std::shared_ptr<const State> state) : state_(std::move(state)) {}
@@ -171,7 +193,7 @@ Chip Chip::replace(const Settings& settings) const {
   // A changed chip must not pass for the original in a report.
   constexpr std::string_view kSuffix = " (modified)";
   const bool changed = std::ranges::any_of(arch::chip_keys(), [&](const arch::Key& key) {
-    return key.get(description.spec()) != key.get(spec());
+    return key.get(description.spec()) != key.get(state_->description.spec());
   });
   if (changed && description.spec().name == name() && !name().ends_with(kSuffix)) {
     description.apply(std::vector<arch::Setting>{{"name", name() + std::string(kSuffix)}});
@@ -181,7 +203,7 @@ Chip Chip::replace(const Settings& settings) const {
 
 const std::string& Chip::name() const { return spec().name; }
 
-const arch::ChipSpec& Chip::spec() const { return state_->description.spec(); }
+const arch::ChipSpec& Chip::spec() const { return state_->spec; }
 
 std::string Chip::to_toml() const {
   std::string text = fmt::format("format_version = {}\n", arch::kChipFormatVersion);

@@ -145,12 +145,20 @@ Source find_base(const Setting& base, const std::vector<Source>& chain) {
   }
 }
 
+/// Later versions only added keys, which have defaults.
+bool is_known_version(const std::string& text) {
+  for (int version = 1; version <= kChipFormatVersion; ++version) {
+    if (text == std::to_string(version)) return true;
+  }
+  return false;
+}
+
 Description read_chain(std::vector<Source> chain) {
   std::vector<Setting> settings;
   flatten(parse_toml(chain.back()), "", chain.back().label, settings);
   if (const auto version = take(settings, "format_version");
-      version && version->value != std::to_string(kChipFormatVersion)) {
-    throw Error(fmt::format("{}: format_version is {}, but this Tilery reads version {}",
+      version && !is_known_version(version->value)) {
+    throw Error(fmt::format("{}: format_version is {}, but this Tilery reads versions 1 to {}",
                             version->origin, version->value, kChipFormatVersion));
   }
   const Setting name = take(settings, "name").value_or(Setting{"name", chain.back().name});

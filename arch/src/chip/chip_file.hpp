@@ -8,7 +8,7 @@
 
 namespace tilery::arch {
 
-inline constexpr int kChipFormatVersion = 1;
+inline constexpr int kChipFormatVersion = 2;
 
 std::vector<std::string> preset_names();
 

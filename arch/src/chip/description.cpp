@@ -20,8 +20,13 @@ constexpr int64_t kMaxCoreMemory = int64_t{8} << 30;
 /// A request is one AXI4 burst.
 constexpr int64_t kMaxBeats = 256;
 
-bool is_set_by_dram_kind(std::string_view key) {
-  return key.starts_with("dram.") && key != "dram.channels" && key != "dram.capacity";
+constexpr int64_t kMinDram = 1 << 20;
+
+/// Keys that set others come first, so that the rest of a layer can change those.
+int precedence(const Setting& setting) {
+  const std::string key = lower_case(setting.key);
+  if (key == "dram.kind") return 0;
+  return key == "dram.refresh_time" ? 1 : 2;
 }
 
 std::string size_text(int64_t bytes) {
@@ -38,9 +43,7 @@ Description::Description() {
 
 void Description::apply(const std::vector<Setting>& layer) {
   std::vector<Setting> ordered = layer;
-  // A new kind of DRAM brings its own timings, which the rest of the layer may then change.
-  std::ranges::stable_partition(
-      ordered, [](const Setting& setting) { return lower_case(setting.key) == "dram.kind"; });
+  std::ranges::stable_sort(ordered, {}, precedence);
   std::set<std::string> seen;
   for (const Setting& setting : ordered) {
     try {
@@ -64,12 +67,17 @@ void Description::apply(const Setting& setting) {
     throw Error(fmt::format("{} = '{}': {}", key.name, setting.value, error.what()));
   }
   origins_[std::string(key.name)] = setting.origin;
+  // In version 1 that key was the time of either kind of refresh.
+  if (spec_.dram.refresh_time != before.refresh_time) {
+    spec_.dram.bank_refresh_time = spec_.dram.refresh_time;
+    origins_["dram.bank_refresh_time"] = setting.origin;
+  }
   if (spec_.dram.kind == before.kind) return;
   spec_.dram = *std::ranges::find(dram_kinds(), spec_.dram.kind, &ChipSpec::Dram::kind);
   spec_.dram.channels = before.channels;
   spec_.dram.capacity = before.capacity;
   for (const Key& other : chip_keys()) {
-    if (is_set_by_dram_kind(other.name)) origins_[std::string(other.name)] = setting.origin;
+    if (other.is_set_by_dram_kind()) origins_[std::string(other.name)] = setting.origin;
   }
 }
 
@@ -94,7 +102,7 @@ void Description::validate() const {
   for (const char* key :
        {"core.instruction_buffer", "core.vector.lanes", "core.scratchpad.banks",
         "core.scratchpad.bank_width", "network.port_width", "network.request_size",
-        "dram.burst_size", "dram.banks", "dram.row_size"}) {
+        "dram.burst_size", "dram.banks", "dram.bank_groups", "dram.row_size"}) {
     const auto value = static_cast<uint64_t>(*std::get<int64_t*>(find_key(key).in(spec_)));
     require(std::has_single_bit(value), key, "be a power of two");
   }
@@ -121,7 +129,7 @@ void Description::validate() const {
           "keep the scratchpads and accumulators within " + size_text(kMaxCoreMemory) + " in all");
 
   const int64_t request = spec_.network.request_size;
-  require(request >= spec_.dram.burst_size && request <= spec_.dram.row_size,
+  require(!spec_.has_dram() || (request >= spec_.dram.burst_size && request <= spec_.dram.row_size),
           "network.request_size",
           fmt::format("lie between {} and {}", quote("dram.burst_size"), quote("dram.row_size")));
   require(request <= kMaxBeats * spec_.network.port_width, "network.request_size",
@@ -130,6 +138,12 @@ void Description::validate() const {
           "be a multiple of " + quote("network.request_size"));
   require(2 * spec_.dram.refresh_time <= spec_.dram.refresh_interval, "dram.refresh_time",
           "be at most half of " + quote("dram.refresh_interval"));
+  require(2 * spec_.dram.bank_refresh_time <= spec_.dram.refresh_interval, "dram.bank_refresh_time",
+          "be at most half of " + quote("dram.refresh_interval"));
+  require(!spec_.has_dram() || spec_.dram.capacity >= kMinDram, "dram.capacity",
+          fmt::format("be at least {}, unless dram.channels is 0", size_text(kMinDram)));
+  require(spec_.has_dram() || spec_.shared_sram.size > 0, "shared_sram.size",
+          "give tensors and code a place, as there is no DRAM: " + quote("dram.channels"));
 }
 
 }  // namespace tilery::arch

@@ -48,6 +48,7 @@ std::vector<Key> make_keys() {
     {KEY(shared_sram.banks), count, 1, 1024, kFree, "Each serves one request at a time."},
     {KEY(shared_sram.bank_width), bytes_per_cycle, 4, 4096, kFree, "Of each bank."},
     {KEY(shared_sram.latency), cycles, 1, 1000, kFree, "Of a bank."},
+    {KEY(shared_sram.reserved), bytes, 0, 16 * kGiB, kFree, "Left to intermediates. Weights stay between launches only in the rest.", {}, "0 B"},
     {KEY(network.topology), count, 0, 0, kFree, "Of the network on chip (NoC).", {"crossbar", "mesh"}, "crossbar"},
     {KEY(network.columns), count, 0, 1024, kFree, "Cores in each row of a mesh, at most `core.count`. 0 makes it nearly square.", {}, "0"},
     {KEY(network.port_width), bytes_per_cycle, 4, 4096, kFree, "Of each core and of each link of a mesh, each way. A power of two."},
@@ -55,8 +56,8 @@ std::vector<Key> make_keys() {
     {KEY(network.hop_latency), cycles, 1, 100, kFree, "Of one router and link of a mesh.", {}, "2 cycles"},
     {KEY(network.request_size), bytes, 64, 4096, kFree, "The largest request, and the interleave of DRAM channels and SRAM banks. A power of two from `dram.burst_size` to `dram.row_size`, and at most 256 x `network.port_width`."},
     {KEY(dram.kind), count, 0, 0, kFree, "Sets every key below `dram.capacity`.", standards},
-    {KEY(dram.channels), count, 1, 1024, kFree, "Independent channels; for HBM, pseudo-channels."},
-    {KEY(dram.capacity), bytes, kMiB, 1024 * kGiB, kFree, "Of all channels together."},
+    {KEY(dram.channels), count, 0, 1024, kFree, "Independent channels; for HBM, pseudo-channels. 0 for a chip with SRAM alone."},
+    {KEY(dram.capacity), bytes, 0, 1024 * kGiB, kFree, "Of all channels together: at least 1 MiB. Without channels it is taken as 0."},
     {KEY(dram.channel_bandwidth), bytes_per_second, 1e6, 1e12, kFree, "At one channel's pins."},
     {KEY(dram.burst_size), bytes, 8, 256, kFree, "The least that crosses the pins. A power of two."},
     {KEY(dram.banks), count, 1, 256, kFree, "In each channel. A power of two."},
@@ -65,10 +66,21 @@ std::vector<Key> make_keys() {
     {KEY(dram.activate_time), seconds, 0, 1e-5, kFree, "tRCD."},
     {KEY(dram.precharge_time), seconds, 0, 1e-5, kFree, "tRP."},
     {KEY(dram.row_active_time), seconds, 0, 1e-5, kFree, "tRAS."},
-    {KEY(dram.turnaround_time), seconds, 0, 1e-5, kFree, "Idle pins between a read and a write, either way."},
+    {KEY(dram.turnaround_time), seconds, 0, 1e-5, kFree, "The least that the pins idle between a read and a write, either way."},
     {KEY(dram.refresh), count, 0, 0, kFree, "Whether a refresh stops a whole channel or one bank.", {"all-bank", "per-bank", "none"}},
     {KEY(dram.refresh_interval), seconds, 1e-7, 1e-3, kFree, "tREFI: every bank is refreshed once in this time."},
-    {KEY(dram.refresh_time), seconds, 0, 1e-5, kFree, "How long refreshed banks are unusable. At most half the interval."},
+    {KEY(dram.refresh_time), seconds, 0, 1e-5, kFree, "tRFC, of all banks together. At most half the interval. Changing it sets the next key too."},
+    {KEY(dram.bank_refresh_time), seconds, 0, 1e-5, kFree, "tRFCpb, of one bank alone. At most half the interval."},
+    {KEY(dram.bank_groups), count, 1, 256, kFree, "In each channel; 1 for none. A power of two."},
+    {KEY(dram.group_read_gap), count, 1, 64, kFree, "tCCD_L, in bursts: a bank group reads one burst in so many."},
+    {KEY(dram.group_write_gap), count, 1, 64, kFree, "The same for writes."},
+    {KEY(dram.activate_gap), seconds, 0, 1e-5, kFree, "tRRD."},
+    {KEY(dram.activate_window), seconds, 0, 1e-5, kFree, "tFAW."},
+    {KEY(dram.read_recovery_time), seconds, 0, 1e-5, kFree, "tRTP."},
+    {KEY(dram.write_recovery_time), seconds, 0, 1e-5, kFree, "tWR."},
+    {KEY(dram.write_to_read_time), seconds, 0, 1e-5, kFree, "tWTR."},
+    {KEY(dram.read_queue_time), seconds, 0, 1e-5, kFree, "The depth of a controller's read queue, as the pins' time for its bursts. At most 4,096 bursts count."},
+    {KEY(dram.write_queue_time), seconds, 0, 1e-5, kFree, "The same for writes, which drain when it is three quarters full."},
     {KEY(host_link.bandwidth), bytes_per_second, 1e6, 1e13, kFree, "Each way."},
     {KEY(host_link.latency), seconds, 0, 1e-2, kFree, "One way."},
     {KEY(links.count), count, 0, 16, kFree, "Links to other chips. A ring needs 2 or more, and gives half to each neighbour."},
@@ -153,6 +165,10 @@ std::string Key::get(const ChipSpec& chip) const {
     names.emplace_back(element_type_name(type));
   }
   return join(names);
+}
+
+bool Key::is_set_by_dram_kind() const {
+  return name.starts_with("dram.") && name != "dram.channels" && name != "dram.capacity";
 }
 
 std::span<const Key> chip_keys() {

@@ -30,6 +30,7 @@ struct Key {
   void set(ChipSpec& chip, std::string_view text) const;
   /// Text that `set` accepts.
   [[nodiscard]] std::string get(const ChipSpec& chip) const;
+  [[nodiscard]] bool is_set_by_dram_kind() const;
   /// For reading only.
   [[nodiscard]] Member in(const ChipSpec& chip) const {
     return member(const_cast<ChipSpec&>(chip));

@@ -34,8 +34,9 @@ void add_least_bytes(const Kernel& kernel, const Phases& phases, const std::vect
     const auto is_resident = [id](const Phase& phase) { return phase.residents.contains(id); };
     if (std::ranges::any_of(phases, is_resident)) return;
     const Buffer& buffer = buffers[id];
-    (buffer.in_dram() ? account.min_dram_bytes : account.min_shared_sram_bytes) +=
-        std::min(bytes, buffer.bytes);
+    bytes = std::min(bytes, buffer.bytes);
+    (buffer.in_dram() ? account.min_dram_bytes : account.min_shared_sram_bytes) += bytes;
+    if (buffer.in_dram() && buffer.is_static) account.weight_bytes += bytes;
   };
   if (kernel.bracket) return;
   std::map<int, int64_t> read;

@@ -105,7 +105,10 @@ void Ranker::time(Candidate& candidate, const std::vector<Variant>& variants, in
   Executable trial = trial_;
   assemble(kernels, {0}, buffers, chip_, trial, [](size_t /*done*/, size_t /*total*/) {});
   trial.setup = {};
-  if (trial.dram_bytes() > chip_.dram.capacity) return;
+  // One kernel's weights may fit the shared SRAM where all of them do not.
+  trial.read_weights = {};
+  trial.read_prepared_bytes = 0;
+  if (trial.dram_bytes() > chip_.memory_capacity()) return;
   candidate.simulated = tuning_.timer(std::move(trial), limit);
 }
 

@@ -35,7 +35,7 @@ double port_width(const arch::ChipSpec& chip) {
   return real(std::min(chip.network.port_width, chip.scratchpad_width()));
 }
 
-double dram_width(const arch::ChipSpec& chip) { return chip.dram_bandwidth() / chip.clock; }
+double dram_width(const arch::ChipSpec& chip) { return chip.memory_bandwidth() / chip.clock; }
 
 /// The least that one more kernel costs: a load, a store and the barrier each make a round trip.
 double kernel_overhead(const arch::ChipSpec& chip) {

@@ -13,6 +13,9 @@ using arch::ceil_div;
 
 // Opening DRAM rows overlaps with moving their data, but for this share of the shorter.
 constexpr double kBankConflicts = 0.3;
+// Fitted to the streams of `server`, whose pins idle this many times as long as one bank holds up
+// the queue.
+constexpr double kClogging = 2.3;
 
 /// A copy as runs of consecutive bytes in global memory.
 struct ByteRuns {
@@ -43,6 +46,15 @@ struct ByteRuns {
   double span = 0;  ///< from the first byte to the last
 };
 
+/// The share of the time that refresh leaves to the pins.
+double awake_share(const arch::ChipSpec::Dram& dram) {
+  if (dram.refresh == "none") return 1;
+  if (dram.refresh == "all-bank") return 1 - dram.refresh_time / dram.refresh_interval;
+  // Reads that wait for the refreshing bank clog a queue that is shorter than their wait.
+  const double clogged = std::max(dram.bank_refresh_time - dram.read_queue_time, 0.0);
+  return std::max(1 - kClogging * clogged / dram.refresh_interval, 0.5);
+}
+
 double dram_cycles(const ByteRuns& runs, bool is_indexed, const arch::ChipSpec& chip) {
   const auto& dram = chip.dram;
   // A run opens a row in each channel that it reaches, unless the run before it did.
@@ -50,21 +62,20 @@ double dram_cycles(const ByteRuns& runs, bool is_indexed, const arch::ChipSpec& 
   if (!is_indexed) rows = std::min(rows, runs.span / real(dram.row_size) + real(dram.channels));
   // About half the banks work at once.
   const double opening =
-      rows * (dram.row_active_time + dram.precharge_time) / real(ceil_div(dram.banks, 2));
+      rows * std::max({(dram.row_active_time + dram.precharge_time) / real(ceil_div(dram.banks, 2)),
+                       dram.activate_gap, dram.activate_window / 4});
   const double pins =
       runs.count * runs.blocks(dram.burst_size) * real(dram.burst_size) / dram.channel_bandwidth;
-  const double awake =
-      dram.refresh == "all-bank" ? 1 - dram.refresh_time / dram.refresh_interval : 1;
-  return (std::max(pins, opening) + kBankConflicts * std::min(pins, opening)) / awake * chip.clock /
-         real(dram.channels);
+  return (std::max(pins, opening) + kBankConflicts * std::min(pins, opening)) / awake_share(dram) *
+         chip.clock / real(dram.channels);
 }
 
-/// Banks that are refreshed in turn hardly lessen the bandwidth, but a copy ends with its slowest
-/// request, and the more it has the longer one of them waits.
+/// A copy ends with its slowest request, and the more it has the longer one of them waits for a
+/// bank that is being refreshed.
 double refresh_delay(double requests, const arch::ChipSpec& chip) {
   if (chip.dram.refresh != "per-bank") return 0;
-  const double delayed = requests * chip.dram.refresh_time / chip.dram.refresh_interval;
-  return chip.dram.refresh_time * chip.clock * delayed / (delayed + 2);
+  const double delayed = requests * chip.dram.bank_refresh_time / chip.dram.refresh_interval;
+  return chip.dram.bank_refresh_time * chip.clock * delayed / (delayed + 2);
 }
 
 }  // namespace
@@ -78,12 +89,13 @@ Price price_of(const arch::Copy& copy, bool in_dram, const arch::ChipSpec& chip)
               .port = real(arch::copy_port_cycles(chip, copy))};
   if (arch::copy_mode(copy) == arch::CopyMode::runs) price.port = std::max(price.port, requests);
   price.bytes.scratchpad = runs.count * real(runs.bytes);
-  if (in_dram) {
+  if (in_dram && chip.has_dram()) {
     const auto& dram = chip.dram;
     price.dram = dram_cycles(runs, copy.indexed != 0, chip);
-    price.latency += (dram.precharge_time + dram.activate_time + dram.read_latency +
-                      real(std::min(runs.bytes, request)) / dram.channel_bandwidth) *
-                     chip.clock;
+    price.latency +=
+        (dram.precharge_time + dram.activate_time + dram.read_latency +
+         real(std::min(runs.bytes, request) * dram.group_read_gap) / dram.channel_bandwidth) *
+        chip.clock;
     price.latency += refresh_delay(requests, chip);
     price.bytes.dram = runs.count * runs.blocks(dram.burst_size) * real(dram.burst_size);
   } else {

@@ -40,7 +40,7 @@ int64_t block_rows(const Segments& segments, const arch::ChipSpec& chip) {
   const int64_t room = std::min(chip.core.accumulators.size, chip.core.scratchpad.size / 4);
   const int64_t most = std::max<int64_t>(room / (columns * 2 * 2 * 4), 1);
   const double mean = static_cast<double>(segments.rows) / static_cast<double>(segments.groups);
-  const double ridge = chip.peak_flops(arch::Type::bf16) / chip.dram_bandwidth();
+  const double ridge = chip.peak_flops(arch::Type::bf16) / chip.memory_bandwidth();
   const auto usual = static_cast<int64_t>(mean + kDeviations * std::sqrt(mean)) + 1;
   const int64_t wanted = std::max(arch::ceil_div(usual, arch::ceil_div(usual, most)),
                                   std::max(matrix.rows, static_cast<int64_t>(ridge)));

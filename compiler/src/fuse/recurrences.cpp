@@ -236,7 +236,7 @@ bool is_quicker_in_order(const TensorType& type, const arch::ChipSpec& chip) {
   const double steps = static_cast<double>(type.shape[0]);
   return kCyclesPerStep * steps < kCyclesPerLevel * std::log2(steps) +
                                       kTreeBytesPerElement * static_cast<double>(type.elements()) *
-                                          chip.clock / chip.dram_bandwidth();
+                                          chip.clock / chip.memory_bandwidth();
 }
 
 }  // namespace

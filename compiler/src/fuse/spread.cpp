@@ -24,12 +24,12 @@ bool outruns_dram(int64_t cycles, DType dtype, const arch::ChipSpec& chip) {
   const double making =
       static_cast<double>(cycles) / static_cast<double>(chip.core.count * chip.core.vector.lanes);
   return making <=
-         static_cast<double>(chip_bytes({dtype, {}})) * chip.clock / chip.dram_bandwidth();
+         static_cast<double>(chip_bytes({dtype, {}})) * chip.clock / chip.memory_bandwidth();
 }
 
 bool outlasts_a_kernel(int64_t bytes, const arch::ChipSpec& chip) {
   constexpr double kCycles = 1000;
-  return static_cast<double>(bytes) * chip.clock > kCycles * chip.dram_bandwidth();
+  return static_cast<double>(bytes) * chip.clock > kCycles * chip.memory_bandwidth();
 }
 
 bool is_quicker_made_than_read(const Fragment& value, const arch::ChipSpec& chip) {

@@ -9,9 +9,9 @@
 #include "lower/custom_writer.hpp"
 #include "lower/description.hpp"
 #include "lower/loop_writer.hpp"
-#include "lower/memory_plan.hpp"
 #include "lower/prefetch.hpp"
 #include "lower/reserved.hpp"
+#include "lower/weights.hpp"
 #include "tilery/arch/invariant.hpp"
 
 namespace tilery::compiler {
@@ -256,9 +256,9 @@ void assemble(std::vector<Phases>& kernels, const std::vector<size_t>& numbers,
       executable.workspace_bytes = std::max(executable.workspace_bytes, phase.kernel.workspace_end);
     }
   }
-  executable.prepared_bytes = place_prepared(buffers);
+  describe_weights(kernels, buffers, chip, executable);
   // Addresses past the end of DRAM may not even encode.
-  if (executable.dram_bytes() > chip.dram.capacity) return;
+  if (executable.dram_bytes() > chip.memory_capacity()) return;
 
   ProgramWriter setup(kernels, true, buffers, chip);
   ProgramWriter main(kernels, false, buffers, chip);

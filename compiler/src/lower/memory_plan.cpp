@@ -195,8 +195,10 @@ int64_t place_intermediates(Schedule& schedule, const arch::ChipSpec& chip) {
       if (buffer.is_static && buffer.home == Home::workspace) buffer.home = Home::prepared;
     }
   }
-  const int64_t bytes = std::max(place_program(schedule, true, chip.shared_sram.size),
-                                 place_program(schedule, false, chip.shared_sram.size));
+  // Without DRAM the runtime allocates the shared SRAM, and the workspace is in it.
+  const int64_t sram = chip.has_dram() ? chip.shared_sram.size : 0;
+  const int64_t bytes =
+      std::max(place_program(schedule, true, sram), place_program(schedule, false, sram));
   for (int id = 0; id < std::ssize(schedule.buffers); ++id) {
     schedule.buffers[id].home = schedule.buffers[owner(schedule.buffers, id)].home;
   }
@@ -209,7 +211,8 @@ int add_temporary(int64_t bytes, Kernel& kernel, std::vector<Buffer>& buffers) {
   if (room <= kernel.spare_sram.bytes) {
     kernel.spare_sram.bytes -= room;
     buffer.home = Home::shared_sram;
-    buffer.place = kernel.spare_sram.place + kernel.spare_sram.bytes;
+    buffer.place = kernel.spare_sram.place;
+    kernel.spare_sram.place += room;
   } else {
     buffer.place = kernel.workspace_end;
     kernel.workspace_end += room;
@@ -217,14 +220,15 @@ int add_temporary(int64_t bytes, Kernel& kernel, std::vector<Buffer>& buffers) {
   return static_cast<int>(buffers.size()) - 1;
 }
 
-int64_t place_prepared(std::vector<Buffer>& buffers) {
-  int64_t bytes = 0;
-  for (Buffer& buffer : buffers) {
-    if (buffer.home != Home::prepared || buffer.alias) continue;
-    buffer.place = bytes;
-    bytes += padded_bytes(buffer);
+int64_t place_prepared(std::vector<Buffer>& buffers, const std::function<bool(int)>& is_chosen,
+                       int64_t start) {
+  for (int id = 0; id < std::ssize(buffers); ++id) {
+    Buffer& buffer = buffers[id];
+    if (buffer.home != Home::prepared || buffer.alias || !is_chosen(id)) continue;
+    buffer.place = start;
+    start += padded_bytes(buffer);
   }
-  return bytes;
+  return start;
 }
 
 }  // namespace tilery::compiler

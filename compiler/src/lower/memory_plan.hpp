@@ -15,7 +15,8 @@ int64_t place_intermediates(Schedule& schedule, const arch::ChipSpec& chip);
 /// The kernel's `workspace_end` may then pass the size that `place_intermediates` gave.
 int add_temporary(int64_t bytes, Kernel& kernel, std::vector<Buffer>& buffers);
 
-/// Returns the bytes they take.
-int64_t place_prepared(std::vector<Buffer>& buffers);
+/// Puts the chosen ones one after another from `start`, and returns their end.
+int64_t place_prepared(std::vector<Buffer>& buffers, const std::function<bool(int)>& is_chosen,
+                       int64_t start);
 
 }  // namespace tilery::compiler

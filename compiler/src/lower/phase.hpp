@@ -29,6 +29,7 @@ struct PackedWeight {
   Shape extents;
   Shape tile;
   std::string source;
+  int copy = -1;  ///< the buffer of the tiles, once it has one
 };
 
 struct Phase {

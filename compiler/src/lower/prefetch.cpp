@@ -48,7 +48,7 @@ Placement placement_after(const Phase& before, const Phase& phase, const arch::C
 
   const int64_t room = (was_at_top ? before.placement.top : top) - before.scratchpad_bytes;
   // The phase waits for them, so no more is loaded before it than there is time for.
-  const double rate = std::min(chip.dram_bandwidth() / chip.clock / real(phase.program.cores),
+  const double rate = std::min(chip.memory_bandwidth() / chip.clock / real(phase.program.cores),
                                real(chip.network.port_width));
   const int64_t early = arch::round_up(static_cast<int64_t>(before.cost.after_loading * rate) + 1,
                                        chip.network.request_size);

@@ -44,7 +44,7 @@ bool lanes_are_quicker(const Draft& draft, const TracedProduct& product) {
   const double on_arrays = std::max(
       on_lanes, 1 / static_cast<double>(chip.core.matrix.count * chip.core.matrix.columns));
   const double from_dram = static_cast<double>(chip.core.count) * (parts.half ? 0.5 : 1) *
-                           chip.clock / chip.dram_bandwidth();
+                           chip.clock / chip.memory_bandwidth();
   return kSpareLoading * on_arrays > from_dram && rows * on_lanes <= on_arrays;
 }
 

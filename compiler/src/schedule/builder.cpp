@@ -42,7 +42,7 @@ Phase custom_phase(const Kernel& kernel, const std::vector<Buffer>& buffers,
     traffic.scratchpad += code.tensors[i].moved_bytes;
   }
   // There is nothing to rank, so a lower bound will do.
-  phase.cost.cycles = traffic.dram / chip.dram_bandwidth() * chip.clock;
+  phase.cost.cycles = traffic.dram / chip.memory_bandwidth() * chip.clock;
   // All of it, so that no buffer stays there and no weights are loaded early.
   phase.scratchpad_bytes = chip.core.scratchpad.size;
   return phase;

@@ -302,11 +302,11 @@ class ChipBackend : public Backend {
                               executable.num_chips, device_.chip_count()));
     }
     const int64_t needed = executable.dram_bytes();
-    const int64_t capacity = device_.dram_capacity();
+    const int64_t capacity = chip_.spec().memory_capacity();
     if (needed > capacity) {
-      throw OutOfMemory(fmt::format("the executable does not fit the DRAM of '{}': {} bytes are "
+      throw OutOfMemory(fmt::format("the executable does not fit the {} of '{}': {} bytes are "
                                     "needed, and {} are available",
-                                    chip_.name(), needed, capacity),
+                                    chip_.spec().memory_name(), chip_.name(), needed, capacity),
                         needed, capacity);
     }
     return std::make_unique<ChipProgram>(device_, probes_, std::move(executable), earlier_loads);

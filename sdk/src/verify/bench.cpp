@@ -57,6 +57,7 @@ Bench::Bench(const Chip& chip, Target target, const Executable& executable,
   table_ = blocks_.back().memory;
   provide(Executable::kWorkspaceRegister, "the workspace", executable.workspace_bytes);
   provide(Executable::kPreparedRegister, "the prepared weights", executable.prepared_bytes);
+  if (!chip.spec().has_dram()) return;  // those blocks are in the shared SRAM
   blocks_.push_back({"shared SRAM", device_.shared_sram(chip.spec().shared_sram.size)});
 }
 

@@ -138,11 +138,14 @@ Term add_run_energy(const Model& model) {
   part("control", s["run.instructions"] * s["core.instruction_energy"] * s["switching"] * kPico);
   part("accumulators", s["run.accumulator_bytes"] * s["accumulator_byte"] * kPico);
   part("scratchpad", s["run.scratchpad_bytes"] * s["scratchpad_byte"] * kPico);
-  part("shared_sram", s["run.shared_sram_bytes"] * s["shared_sram_byte"] * kPico);
+  Term sram_bytes = s["run.shared_sram_bytes"];
+  if (!model.chip.has_dram()) sram_bytes = sram_bytes + s["run.transfer_bytes"];
+  part("shared_sram", sram_bytes * s["shared_sram_byte"] * kPico);
   part("network", s["run.network_bytes"] * s["network_byte"] * kPico);
   // The counters stop at the program's ends, but its inputs and outputs cross the DRAM pins too.
-  part("dram", (s["run.dram_read_bytes"] + s["run.dram_write_bytes"] + s["run.transfer_bytes"]) *
-                   8 * s[model.dram + "energy"] * kPico);
+  Term pin_bytes = s["run.dram_read_bytes"] + s["run.dram_write_bytes"];
+  if (model.chip.has_dram()) pin_bytes = pin_bytes + s["run.transfer_bytes"];
+  part("dram", pin_bytes * 8 * s[model.dram + "energy"] * kPico);
   part("host_link", s["run.transfer_bytes"] * 8 * s["host_link.energy"] * kPico);
   part("link", s["run.link_bytes"] * 8 * s["link.energy"] * kPico);
   part("leakage", s["run.chips"] * s["idle.leakage"] * s["run.seconds"]);

@@ -18,7 +18,7 @@ struct Model {
   std::string dram;  ///< likewise "dram.hbm3."
 
   [[nodiscard]] bool has_stacked_dram() const {
-    return sheet.assumptions().find(dram + "channels_per_stack") != nullptr;
+    return chip.has_dram() && sheet.assumptions().find(dram + "channels_per_stack") != nullptr;
   }
   [[nodiscard]] bool has_float_arrays() const {
     return std::ranges::any_of(chip.core.matrix.types,

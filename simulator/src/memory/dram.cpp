@@ -4,15 +4,20 @@ namespace tilery::simulator {
 
 using arch::Counter;
 
+// The rows that one stream keeps open in a channel.
+constexpr int64_t kMaxSpread = 8;
+
 Dram::Dram(const arch::ChipSpec& chip)
     : block_bits_(log2_floor(chip.network.request_size)),
       burst_bits_(log2_floor(chip.dram.burst_size)),
       row_block_bits_(log2_floor(chip.dram.row_size) - block_bits_),
+      spread_bits_(log2_floor(std::min({chip.dram.bank_groups, chip.dram.banks, kMaxSpread}))),
+      spread_mask_((int64_t{1} << spread_bits_) - 1),
       ticks_per_cycle_(DramChannel::ticks_per_second(chip.dram) / chip.clock),
       cycles_per_tick_(1 / ticks_per_cycle_),
-      channel_interleave_(chip.dram.channels, chip.dram.capacity >> block_bits_),
-      bank_interleave_(chip.dram.banks,
-                       chip.dram.capacity / chip.dram.channels / chip.dram.row_size),
+      channel_interleave_(std::max<int64_t>(chip.dram.channels, 1), chip.dram.capacity >> block_bits_),
+      bank_interleave_(chip.dram.banks, chip.dram.capacity / chip.dram.row_size /
+                                            std::max<int64_t>(chip.dram.channels, 1)),
       channels_(chip.dram.channels, DramChannel(chip.dram)) {}
 
 void Dram::restart(Gauge gauge) {

@@ -22,7 +22,9 @@ class Dram {
   [[gnu::always_inline]] Cycle serve(Cycle at, int64_t address, int64_t bytes, bool is_write) {
     const int64_t bursts = ((address + bytes - 1) >> burst_bits_) - (address >> burst_bits_) + 1;
     const auto [channel, line] = channel_interleave_.place(address >> block_bits_);
-    const int64_t row = line >> row_block_bits_;
+    // Consecutive blocks of a channel take turns among a few rows, which are in different groups.
+    const int64_t turn = (line + (line >> spread_bits_)) & spread_mask_;
+    const int64_t row = ((line >> row_block_bits_) & ~spread_mask_) | turn;
     const DramChannel::Request request{bank_interleave_.place(row).way, row, bursts};
 
     const DramChannel::Tick arrival = to_tick(at);
@@ -45,6 +47,8 @@ class Dram {
   int block_bits_;
   int burst_bits_;
   int row_block_bits_;
+  int spread_bits_;
+  int64_t spread_mask_;
   double ticks_per_cycle_;
   double cycles_per_tick_;
   Interleave channel_interleave_;

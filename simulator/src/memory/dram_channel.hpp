@@ -7,13 +7,14 @@
 
 #include "kernel/gauge.hpp"
 #include "memory/calendar.hpp"
+#include "memory/dram_limits.hpp"
 #include "memory/interleave.hpp"
 #include "tilery/arch/chip_spec.hpp"
 
 namespace tilery::simulator {
 
-/// One channel and its controller. Reads take the first free time on the pins once their bank is
-/// ready. Writes are acknowledged on entering a queue, which drains in batches to save turnarounds.
+/// One channel and its controller. Reads take the first free time on the pins once they are in its
+/// queue, and their bank and its group are ready. Writes are acknowledged on entering a queue, which drains in batches to save turnarounds.
 class DramChannel {
  public:
   /// The channel's own time: the pins move a burst in each slot of `kBurstTicks`.
@@ -51,7 +52,6 @@ class DramChannel {
 
  private:
   static constexpr int64_t kClosed = -1;
-  static constexpr int64_t kWriteBatch = 16;  ///< requests; the queue holds two batches
   static constexpr Tick kIdleBeforeDrain = 64 * kBurstTicks;
 
   struct Bank {
@@ -66,9 +66,10 @@ class DramChannel {
     bool hit;
     int64_t slot;
   };
-  struct QueuedRow {
-    Request merged;
-    int64_t requests;
+  /// The slots from which a bank group's own data path is free.
+  struct Group {
+    int64_t for_reads = 0;
+    int64_t for_writes = 0;
   };
 
   static int64_t slot_from(Tick tick) {
@@ -80,25 +81,40 @@ class DramChannel {
   /// The bank as it is after the latest refresh that is due before `command`.
   Bank refreshed(const Bank& bank, Tick command);
   Plan refresh_first(const Bank& bank, const Plan& plan, Tick arrival, int64_t slot);
-  void commit(Bank& bank, const Plan& plan, int64_t end_slot, Tick recovery, int64_t requests);
+  void commit(Bank& bank, const Plan& plan, Tick arrival, int64_t end_slot, Tick recovery);
   void drain_if_idle(Tick now);
   void drain(Tick now);
+  void end_batch(Tick now, int64_t first, bool has_reads);
 
   Tick read_latency_;
   Tick activate_time_;
   Tick precharge_time_;
   Tick row_active_time_;
-  int64_t turnaround_slots_;
+  Tick read_recovery_;  ///< from the end of a row's last command until it may close
+  Tick write_recovery_;
+  int64_t conflict_slots_;  ///< from a read's arrival to its data, if an idle row is in its way
+  int64_t to_write_slots_;  ///< that the pins idle
+  int64_t to_read_slots_;
+  int64_t group_mask_;
+  int64_t read_gap_;  ///< in slots, between the bursts of one bank group
+  int64_t write_gap_;
+  int64_t write_batch_;  ///< bursts; the queue holds two batches
   Tick refresh_interval_;
   Tick refresh_time_;
   bool refreshes_all_banks_;
   std::vector<Bank> fresh_banks_;
 
   std::vector<Bank> banks_;
-  std::vector<QueuedRow> queue_;
-  int64_t queued_requests_ = 0;
+  std::vector<Group> groups_;
+  ActivateLimit activates_;
+  ReadQueue reads_;
+  int64_t reads_end_ = 0;  ///< the slot in which those booked so far will all be done
+  std::vector<Request> queue_;  ///< of writes, merged by row
+  int64_t queued_bursts_ = 0;
   Tick last_queued_ = 0;
-  std::array<int64_t, 2> batch_ends_{};  ///< slots; of the latest batch, and of the one before
+  int64_t writes_booked_ = 0;  ///< the slot up to which they fill the pins
+  int64_t writes_end_ = 0;     ///< later than that, if a bank group holds the last ones up
+  std::array<int64_t, 2> batches_gone_{};  ///< the slots in which the last two leave the queue
   Tick last_command_ = 0;   ///< when the bursts booked so far will all have been asked for
   Tick refresh_due_ = 0;    ///< of the latest refresh of all banks
   Tick refresh_begin_ = 0;  ///< later than that, if a request was under way
@@ -111,7 +127,8 @@ class DramChannel {
                                                                       Tick arrival) const {
   const bool hit = bank.row == row;
   if (!hit) {
-    bank.activated = std::max(arrival, bank.released) + (bank.row == kClosed ? 0 : precharge_time_);
+    bank.activated = std::max({arrival, bank.released, activates_.ready()}) +
+                     (bank.row == kClosed ? 0 : precharge_time_);
     bank.released = bank.activated + row_active_time_;
     bank.row = row;
   }
@@ -128,29 +145,40 @@ class DramChannel {
   return open_row(refreshed(bank, command), plan.bank.row, arrival);
 }
 
-// A row may close `recovery` after its last burst is asked for.
-[[gnu::always_inline]] inline void DramChannel::commit(Bank& bank, const Plan& plan,
-                                                       int64_t end_slot, Tick recovery,
-                                                       int64_t requests) {
+// A request takes its turn to open a row on arrival, so one that waits for its bank holds up no
+// other bank.
+[[gnu::always_inline]] inline void DramChannel::commit(Bank& bank, const Plan& plan, Tick arrival,
+                                                       int64_t end_slot, Tick recovery) {
   const Tick command = start_of(end_slot) - read_latency_;
   last_command_ = std::max(last_command_, command);
   bank = plan.bank;
   bank.released = std::max(plan.bank.released, command + recovery);
-  totals_.row_misses += plan.hit ? 0 : 1;
-  totals_.requests += requests;
+  if (plan.hit) return;
+  ++totals_.row_misses;
+  activates_.take(arrival);
 }
 
 [[gnu::always_inline]] inline DramChannel::Tick DramChannel::read(Tick arrival, Request request) {
   if (!queue_.empty()) drain_if_idle(arrival);
+  const Tick admitted = std::max(arrival, start_of(reads_.room()) - read_latency_);
   Bank& bank = banks_[request.bank];
-  Plan access = open_row(bank, request.row, arrival);
-  if (start_of(std::max(access.slot, pins_.end())) >= bank.next_refresh) {
-    access = refresh_first(bank, access, arrival, pins_.first_free(access.slot));
+  int64_t& group = groups_[request.bank & group_mask_].for_reads;
+  Plan access = open_row(bank, request.row, admitted);
+  if (start_of(std::max({access.slot, group, pins_.end()})) >= bank.next_refresh) {
+    access = refresh_first(bank, access, admitted, pins_.first_free(std::max(access.slot, group)));
   }
-  gauge_.record_booking(Tracer::Path::dram_read, pins_, access.slot, request.bursts,
-                        request.bursts);
-  const int64_t end = pins_.book(access.slot, request.bursts);
-  commit(bank, access, end, 0, 1);
+  const int64_t slot = std::max(access.slot, group);
+  // The group's other banks go first while this one is busy.
+  group = std::max(group, std::min(slot, slot_from(admitted) + conflict_slots_)) +
+          request.bursts * read_gap_;
+
+  gauge_.record_booking(Tracer::Path::dram_read, pins_, slot, request.bursts, request.bursts);
+  const int64_t booked = pins_.book(slot, request.bursts);
+  const int64_t end = std::max(booked, slot + (request.bursts - 1) * read_gap_ + 1);
+  reads_.add(end - request.bursts, request.bursts);
+  reads_end_ = std::max(reads_end_, end);
+  commit(bank, access, admitted, end, read_recovery_);
+  ++totals_.requests;
   totals_.read_bursts += request.bursts;
   totals_.stall += start_of(end - request.bursts - slot_from(arrival + read_latency_));
   return start_of(end);

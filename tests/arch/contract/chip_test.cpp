@@ -5,6 +5,7 @@
 
 #include "fails_with.hpp"
 #include "scratch_folder.hpp"
+#include "tilery/arch/chip_setting.hpp"
 #include "tilery/arch/files.hpp"
 #include "tilery/arch/units.hpp"
 
@@ -90,6 +91,36 @@ TEST(Chip, ANewDramKindBringsItsTimingsUnlessOverridden) {
   EXPECT_EQ(Chip::load("server").replace({{"dram.kind", "hbm3"}}).spec().dram.refresh, "per-bank");
 }
 
+TEST(Chip, AFileOrAReportOfVersion1TakesTheNewTimingsFromItsKind) {
+  const Chip server = Chip::load("server");
+  EXPECT_EQ(Chip::parse("format_version = 1\nbase = 'server'").spec().dram.activate_window, 15e-9);
+  auto stored = nlohmann::json::parse(server.to_json());
+  for (const char* key : {"bank_refresh_time", "bank_groups", "activate_window"}) {
+    stored["dram"].erase(key);
+  }
+  EXPECT_EQ(arch::write_chip_json(arch::read_chip_json(stored.dump())), server.to_json());
+
+  // It had one key for the time of either kind of refresh.
+  stored["dram"]["refresh_time"] = 100e-9;
+  EXPECT_EQ(arch::read_chip_json(stored.dump()).dram.bank_refresh_time, 100e-9);
+  const auto per_bank = [&](const Chip::Settings& settings) {
+    return server.replace(settings).spec().dram.bank_refresh_time;
+  };
+  EXPECT_EQ(per_bank({{"dram.refresh_time", "100 ns"}}), 100e-9);
+  EXPECT_EQ(per_bank({{"dram.refresh_time", "100 ns"}, {"dram.bank_refresh_time", "50 ns"}}),
+            50e-9);
+}
+
+TEST(Chip, WithoutChannelsHasOnlyItsSharedSram) {
+  const Chip chip = edge_with({{"dram.channels", "0"}});
+  EXPECT_EQ(chip.spec().dram.capacity, 0);
+  EXPECT_EQ(chip.spec().memory_capacity(), 8 << 20);
+  EXPECT_EQ(Chip::parse(chip.to_toml()).to_json(), chip.to_json());
+  EXPECT_EQ(chip.replace({{"dram.channels", "2"}}).spec().memory_capacity(), int64_t{8} << 30);
+  EXPECT_FAILS(chip.replace({{"shared_sram.size", "0"}}), "shared_sram.size", "no DRAM");
+  EXPECT_FAILS(edge_with({{"dram.capacity", "0"}}), "dram.capacity", "dram.channels");
+}
+
 TEST(Chip, AChangedChipSaysSoInItsName) {
   EXPECT_EQ(edge_with({{"core.count", "4"}}).name(), "edge");
   EXPECT_EQ(edge_with({{"core.count", "2"}}).replace({{"clock", "2 GHz"}}).name(),
@@ -142,7 +173,7 @@ TEST(Chip, RefusesBadFiles) {
   EXPECT_FAILS(Chip::parse("clock = '1 GHz'"), "does not set", "base");
   EXPECT_FAILS(Chip::parse("base = 'edge'\nclock = 1 GHz"), ":2:", "needs quotes");
   EXPECT_FAILS(Chip::parse("[core\ncount = 2"), ":1:", "table header");
-  EXPECT_FAILS(Chip::parse("format_version = 2\nbase = 'edge'"), "reads version 1");
+  EXPECT_FAILS(Chip::parse("format_version = 3\nbase = 'edge'"), "reads versions 1 to 2");
   EXPECT_FAILS(Chip::parse(std::string(100000, '#')), "at most");
 }
 

@@ -52,7 +52,9 @@ void add_signature(const Problem& problem, Shape& key) {
 
 std::unique_ptr<Builder> nest_builder(const Kernel& kernel, const std::vector<Buffer>& buffers,
                                       const arch::ChipSpec& chip, bool pack_weights) {
-  return std::make_unique<NestBuilder>(Problem(kernel, buffers, pack_weights), chip);
+  // SRAM has no rows to keep open, and no room to spare for a second copy.
+  const bool packs = pack_weights && chip.has_dram();
+  return std::make_unique<NestBuilder>(Problem(kernel, buffers, packs), chip);
 }
 
 Shape NestBuilder::signature() const {

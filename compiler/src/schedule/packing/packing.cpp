@@ -53,7 +53,7 @@ void add_packing(std::vector<Phases>& kernels, std::vector<Buffer>& buffers,
   for (Phases& phases : kernels) {
     for (Phase& phase : phases) {
       for (int number = 0; number < std::ssize(phase.packed); ++number) {
-        const PackedWeight& weight = phase.packed[number];
+        PackedWeight& weight = phase.packed[number];
         const auto& [offset, steps] = weight.load.access.address;
         const auto [entry, is_new] =
             known.try_emplace({{unaliased(weight.load.access.buffer, buffers), offset},
@@ -61,7 +61,8 @@ void add_packing(std::vector<Phases>& kernels, std::vector<Buffer>& buffers,
                                weight.extents,
                                weight.tile},
                               static_cast<int>(buffers.size()));
-        phase.program.scalars.rename_buffer(-1 - number, entry->second);
+        weight.copy = entry->second;
+        phase.program.scalars.rename_buffer(-1 - number, weight.copy);
         if (is_new) add_packer(weight, buffers, chip, packers);
       }
     }
