@@ -27,7 +27,8 @@ def test_interpolation_is_exact_for_a_line_that_bends_at_a_window(answer):
 
 def test_short_prompts_share_a_launch():
     plans = [Request(tokens, 8, 17) for tokens in (16, 128, 5000)]
-    assert [(x.prefill_launches, x.prefill.batch) for x in plans] == [(1, 17), (2, 9), (17, 1)]
+    assert [(x.prefill_launches(), x.prefill().batch) for x in plans] == [(1, 17), (2, 9), (17, 1)]
+    assert [x.prefill(ways=4).batch for x in plans] == [17, 17, 4]
 
 
 @pytest.mark.parametrize("extra", [lambda n: 0, lambda n: 40 * min(n, 16), lambda n: n * n // 9])

@@ -32,9 +32,34 @@ Report time_main_program(const Chip& chip, Executable executable, double routing
   return report;
 }
 
+void bind_plans(nb::module_& module) {
+  nb::class_<Plan>(module, "Plan")
+      .def(nb::init<const Plan&>())
+      .def_static("parse", &Plan::parse)
+      .def_ro("dp", &Plan::dp)
+      .def_ro("pp", &Plan::pp)
+      .def_rw("microbatches", &Plan::microbatches)
+      .def("to_text", &Plan::to_text);
+  nb::class_<PlanCost>(module, "PlanCost").def_ro("plan", &PlanCost::plan, nb::rv_policy::copy);
+  nb::class_<Split>(module, "Split")
+      .def(nb::init<int64_t, int64_t, int64_t, int64_t>())
+      .def_ro("ways", &Split::ways)
+      .def_ro("stride", &Split::stride)
+      .def_ro("units", &Split::units)
+      .def_ro("block", &Split::block)
+      .def("held", &Split::held);
+  nb::class_<Placement>(module, "Placement")
+      .def(nb::init<int64_t, int64_t, std::vector<Split>>())
+      .def_ro("first_chip", &Placement::first_chip)
+      .def_ro("chips", &Placement::chips)
+      .def_ro("splits", &Placement::splits, nb::rv_policy::copy)
+      .def("has_chip", &Placement::has_chip);
+}
+
 }  // namespace
 
 void bind_compiling(nb::module_& module) {
+  bind_plans(module);
   nb::class_<CompilerSettings>(module, "CompilerSettings")
       .def_static("parse", &CompilerSettings::parse)
       .def("to_text", &CompilerSettings::to_text);
@@ -49,12 +74,19 @@ void bind_compiling(nb::module_& module) {
       .def_ro("name", &Tensor::name)
       .def_ro("is_weight", &Tensor::is_weight)
       .def_ro("is_updated", &Tensor::is_updated)
+      .def_prop_ro("shape", [](const Tensor& tensor) { return tensor.type.shape; })
+      .def_ro("placement", &Tensor::placement, nb::rv_policy::copy)
+      .def_ro("stands_for", &Tensor::stands_for)
       .def("bytes_on_chip", &Tensor::bytes_on_chip);
   nb::class_<Executable>(module, "Executable")
       .def("dram_bytes", &Executable::dram_bytes)
+      .def_ro("plan", &Executable::plan, nb::rv_policy::copy)
+      .def_rw("weighed", &Executable::weighed, nb::rv_policy::copy)
       .def_ro("workspace_bytes", &Executable::workspace_bytes)
       .def_ro("prepared_bytes", &Executable::prepared_bytes)
       .def_ro("inputs", &Executable::inputs, nb::rv_policy::copy);
+  module.def("inputs_of",
+             [](const Graph& graph) { return Executable::interface_of(graph).inputs; });
   module.def("time_main_program", &time_main_program);
   module.def("write_file", &arch::write_file);
 }

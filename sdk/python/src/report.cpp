@@ -95,6 +95,7 @@ void bind_report(nb::module_& module) {
       .def("passed", [](const Report& report) { return !report.check || report.check->passed(); })
       .def("priced", &Report::priced)
       .def("check_priced", &report::check_priced)
+      .def("plan_text", &report::plan_text)
       .def("cost_text", &report::cost_text)
       .def("explain_cost", &Report::explain_cost)
       .def("explained_json", &report::explained_json)

@@ -22,21 +22,26 @@ void collect_garbage() {
 }
 
 void open(Runtime* self, const Chip& chip, std::string_view target, bool timing_only,
-          const CompilerSettings& compiler, int64_t num_chips, double routing_skew,
-          const CostSettings& cost, nb::handle observer) {
+          const CompilerSettings& compiler, int64_t num_chips, const std::string& parallel,
+          double routing_skew, const CostSettings& cost, nb::handle observer) {
   const Device device = interruptible(observer, [&](const Progress& progress) {
     return Device::open(chip, parse_target(target),
                         {.timing_only = timing_only,
                          .compiler = compiler,
                          .num_chips = num_chips,
-                         .routing_skew = routing_skew},
+                         .routing_skew = routing_skew,
+                         .parallel = parallel},
                         progress);
   });
   new (self) Runtime(device, cost, collect_garbage);
 }
 
 Report launch(Runtime& self, CachedGraph& graph, const std::vector<Operand>& operands,
-              const std::vector<Destination>& outputs, nb::handle observer) {
+              const std::vector<Destination>& outputs, nb::handle observer,
+              const std::vector<MaybeResident>& kept) {
+  Runtime::Results results;
+  results.reserve(kept.size());
+  for (const MaybeResident& result : kept) results.push_back(result.value_or(nullptr));
   Runtime::Arguments arguments;
   for (const auto& [resident, data, updated] : operands) {
     Runtime::Argument& argument = arguments.emplace_back();
@@ -45,7 +50,15 @@ Report launch(Runtime& self, CachedGraph& graph, const std::vector<Operand>& ope
     if (updated) argument.updated = span_of(*updated);
   }
   return interruptible(observer, [&](const Progress& progress) {
-    return self.launch(graph, arguments, spans_of(outputs), progress);
+    return self.launch(graph, arguments, spans_of(outputs), progress, results);
+  });
+}
+
+Executable compile(Runtime& self, CachedGraph& graph, nb::handle observer, std::optional<Plan> plan,
+                   std::vector<std::optional<Placement>> placements) {
+  const Arrangement arrangement{plan, std::move(placements)};
+  return interruptible(observer, [&](const Progress& progress) {
+    return self.executable(graph, progress, arrangement);
   });
 }
 
@@ -67,21 +80,21 @@ void bind_runtime(nb::module_& module) {
   module.attr("MAX_ROUTING_SKEW") = DeviceOptions::kMaxRoutingSkew;
   module.def("set_host_threads", &set_host_threads);
   const nb::class_<Resident> resident(module, "Resident");
-  nb::class_<CachedGraph>(module, "CachedGraph").def_ro("was_on_disk", &CachedGraph::was_on_disk);
+  nb::class_<CachedGraph>(module, "CachedGraph")
+      .def_prop_ro("was_on_disk", [](const CachedGraph& graph) {
+        return graph.current() != nullptr && graph.current()->was_on_disk;
+      });
   nb::class_<Runtime>(module, "Runtime", nb::is_weak_referenceable())
       .def("__init__", &open)
       .def("empty_report", &Runtime::empty_report, nb::rv_policy::copy)
       .def("add_resident", &Runtime::add_resident, nb::arg("is_immutable") = false)
       .def("add_graph", &Runtime::add_graph, nb::arg(),
            nb::arg("labels") = std::vector<std::string>(), nb::arg("executable") = nb::none())
-      .def("executable",
-           [](Runtime& self, CachedGraph& graph, nb::handle observer) {
-             return interruptible(observer, [&](const Progress& progress) {
-               return self.executable(graph, progress);
-             });
-           })
+      .def("executable", &compile, nb::arg(), nb::arg(), nb::arg("plan") = nb::none(),
+           nb::arg("placements") = nb::tuple())
       .def("unload", &Runtime::unload)
-      .def("launch", &launch)
+      .def("launch", &launch, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+           nb::arg("results") = nb::tuple())
       .def("check_mappings_used", [](const Runtime& self) { self.device().check_mappings_used(); })
       .def("mappings", &Runtime::mappings)
       .def("explain",

@@ -5,6 +5,7 @@
 
 #include <limits>
 
+#include "report/plans.hpp"
 #include "tilery/arch/chip_setting.hpp"
 #include "tilery/tilery.hpp"
 
@@ -66,11 +67,13 @@ Json write_kernel(const Report& report, const Report::Kernel& kernel) {
           {"mapping", kernel.mapping},
           {"matrix_type", kernel.matrix_type.empty() ? Json() : Json(kernel.matrix_type)},
           {"cores", kernel.cores},
+          {"chips", kernel.chips > 0 ? kernel.chips : report.working_chips()},
           {"launches", kernel.launches},
           {"counters", write_counters(kernel.counters)}};
 }
 
-Report::Kernel read_kernel(const Json& json) {
+Report::Kernel read_kernel(const Json& json, int64_t num_chips) {
+  const int64_t chips = read_count(json, "chips");
   const Json& type = json.at("matrix_type");
   return {.name = json.at("name"),
           .source = json.at("source"),
@@ -79,7 +82,8 @@ Report::Kernel read_kernel(const Json& json) {
           .launches = read_count(json, "launches"),
           .flops = read_count(json, "flops"),
           .counters = read_counters(json.at("counters")),
-          .matrix_type = type.is_null() ? "" : type.get<std::string>()};
+          .matrix_type = type.is_null() ? "" : type.get<std::string>(),
+          .chips = chips < num_chips ? chips : 0};
 }
 
 Json write_check(const Report::Check& check) {
@@ -114,6 +118,8 @@ void write_measurements(const Report& report, Json& json) {
   json["flops"] = report.flops();
   json["dram_bytes"] = report.dram_bytes();
   for (const auto& [key, count] : kCounts) json[key] = report.*count;
+  json["working_chips"] = report.working_chips();
+  json["plans"] = write_plans(report);
   json["samples_from"] = report.samples_from;
   json["spare_work"] = report.spare_work;
   const Json price = price_of(report);
@@ -137,11 +143,13 @@ void read_measurements(const Json& json, Report& report) {
   }
   for (const auto& [key, count] : kCounts) report.*count = read_count(json, key);
   if (report.num_chips == 0) throw Error("the report's 'num_chips' is 0");
+  read_plans(json.at("plans"), report);
   json.at("spare_work").get_to(report.spare_work);
   json.at("samples_from").get_to(report.samples_from);
   report.counters = read_counters(json.at("counters"));
   if (!json.at("kernels").is_array()) throw Error("a report's kernels are not a list");
-  for (const Json& kernel : json.at("kernels")) report.kernels.push_back(read_kernel(kernel));
+  for (const Json& kernel : json.at("kernels"))
+    report.kernels.push_back(read_kernel(kernel, report.num_chips));
   read_price(json, report);
 }
 

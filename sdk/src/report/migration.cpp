@@ -25,6 +25,7 @@ Json migrate(Json stored) {
 
   // A key that is added within a version has a default that keeps the report's meaning.
   add_missing(stored, {{"num_chips", 1U},
+                       {"plans", Json::array()},
                        {"cache_hits", 0U},
                        {"cache_misses", 0U},
                        {"tensor_bytes", 0U},
@@ -37,7 +38,7 @@ Json migrate(Json stored) {
   counters.erase("cycles");
   add_missing(stored.at("counters"), counters);
   for (Json& kernel : stored.at("kernels")) {
-    add_missing(kernel, {{"matrix_type", nullptr}});
+    add_missing(kernel, {{"matrix_type", nullptr}, {"chips", 0U}});
     add_missing(kernel.at("counters"), counters);
   }
   return stored;

@@ -8,6 +8,7 @@
 #include <map>
 #include <tuple>
 
+#include "report/plans.hpp"
 #include "report/price.hpp"
 #include "report/weighted_sum.hpp"
 #include "tilery/arch/chip_setting.hpp"
@@ -28,12 +29,12 @@ int64_t pin_bytes(const arch::Counters& counters) {
 }
 
 // Counters are summed over all units of a kind, so each is divided by how many could have worked.
-// With 0 for `cores`, all could.
+// With 0 for `cores` or for `chips`, all that work could.
 std::vector<Report::Utilisation> busy_shares(const Report& report, const arch::Counters& counters,
-                                             int64_t cores) {
+                                             int64_t cores, int64_t chips) {
   if (!report.chip) return {};
   const arch::ChipSpec& chip = *report.chip;
-  const int64_t chips = report.num_chips;
+  if (chips == 0) chips = report.working_chips();
   if (cores == 0) cores = chip.core.count;
   std::vector<Report::Utilisation> shares;
   const auto add = [&](const char* name, int64_t busy, int64_t units) {
@@ -87,8 +88,8 @@ void add_new(std::vector<std::string>& list, const std::vector<std::string>& mor
 void merge_kernels(std::vector<Report::Kernel>& sum, const std::vector<Report::Kernel>& more) {
   const auto identity = [](const Report::Kernel& kernel) {
     const int64_t flops = kernel.flops / std::max<int64_t>(kernel.launches, 1);
-    return std::tuple(kernel.name, kernel.source, kernel.mapping, kernel.cores, kernel.matrix_type,
-                      kernel.max_flops > 0 ? kernel.max_flops : flops);
+    return std::tuple(kernel.name, kernel.source, kernel.mapping, kernel.cores, kernel.chips,
+                      kernel.matrix_type, kernel.max_flops > 0 ? kernel.max_flops : flops);
   };
   std::multimap<decltype(identity(sum.front())), size_t> unmatched;
   for (size_t i = 0; i < sum.size(); ++i) unmatched.emplace(identity(sum[i]), i);
@@ -134,13 +135,14 @@ int64_t Report::flops() const {
 }
 
 std::vector<Report::Utilisation> Report::utilisation() const {
-  return busy_shares(*this, counters, 0);
+  return busy_shares(*this, counters, 0, 0);
 }
 
 std::string Report::bound(const Kernel& kernel) const {
   // A kernel that sends to other chips and keeps nothing busy is waiting on the links.
   Utilisation busiest{kernel.counters[Counter::link_bytes] > 0 ? "link" : "latency", 0};
-  for (const Utilisation& resource : busy_shares(*this, kernel.counters, kernel.cores)) {
+  for (const Utilisation& resource :
+       busy_shares(*this, kernel.counters, kernel.cores, kernel.chips)) {
     // These two count as busy while they wait for memory, so they would hide the real cause.
     if (resource.name == "load" || resource.name == "store") continue;
     if (resource.busy >= kBoundShare && resource.busy > busiest.busy) busiest = resource;
@@ -166,6 +168,7 @@ Report& Report::operator+=(const Report& other) {
   cost_settings = report::settings_of_sum(cost_settings, other.cost_settings);
   if (stored_price.empty()) stored_price = other.stored_price;
   if (workload == Workload()) workload = other.workload;
+  report::merge_plans(plans, other.plans);
   add_new(host_ops, other.host_ops);
   add_new(notes, other.notes);
   unseen_work = unseen_work || other.unseen_work;

@@ -44,7 +44,7 @@ std::string what_ran(const Report& report) {
   if (report.chip) {
     place = report.num_chips == 1
                 ? fmt::format("the chip '{}'", report.chip->name)
-                : fmt::format("a ring of {} '{}' chips", report.num_chips, report.chip->name);
+                : fmt::format("{} '{}' chips", report.num_chips, report.chip->name);
   }
   if (report.target) place += fmt::format(" (target {})", to_string(*report.target));
   if (report.launches == 0) {
@@ -111,8 +111,13 @@ std::string host_time(const Report& report, std::string_view activity) {
 }
 
 std::string utilisation_text(const Report& report) {
-  std::string text =
-      report.num_chips == 1 ? "\nUtilisation\n" : "\nUtilisation, over all the chips\n";
+  std::string text = "\nUtilisation";
+  if (report.working_chips() < report.num_chips) {
+    text += ", over " + counted(report.working_chips(), "working chip", "working chips");
+  } else if (report.num_chips > 1) {
+    text += ", over all the chips";
+  }
+  text += '\n';
   for (const auto& [name, busy] : report.utilisation()) {
     text += fmt::format("  {:<14}{:>7.1f}%   {}   {}\n", name, 100 * busy, bar(busy, kBarWidth),
                         describe_work(report, name));
@@ -170,7 +175,7 @@ std::string kernel_table(const Report& report) {
 
 std::string describe_work(const Report& report, std::string_view name) {
   const arch::Counters& counters = report.counters;
-  const auto chips = static_cast<double>(report.num_chips);
+  const auto chips = static_cast<double>(report.working_chips());
   const auto waiting = [&](Counter stall) {
     return fmt::format("{:.0f}% waiting for other engines",
                        100 * ratio(counters[stall], report.cycles()) /
@@ -209,8 +214,8 @@ std::string Report::to_text() const {
   if (launches == 0) return text;
   text += "\nTime\n";
   if (!chip) return text + host_time(*this, "running");
-  return text + chip_time(*this) + host_time(*this, "simulating") + utilisation_text(*this) +
-         kernel_table(*this) + cost_text(*this);
+  return text + chip_time(*this) + host_time(*this, "simulating") + plan_text(*this) +
+         utilisation_text(*this) + kernel_table(*this) + cost_text(*this);
 }
 
 std::ostream& operator<<(std::ostream& out, const Report& report) {

@@ -113,8 +113,8 @@ class ChipProgram : public Runnable {
 
     count_work(report);
     if (changes.needs_setup) count_setup(changes, std::move(setup), report);
-    if (executable_.num_chips > 1) {
-      report.plans = {{executable_.plan, executable_.weighed}};
+    if (executable_.num_chips > 1) report.plans = {{executable_.plan, executable_.weighed}};
+    if (executable_.plan.idle > 0) {
       for (Report::Kernel& kernel : report.kernels) kernel.chips = chips_.count;
     }
     history_.confirm(changes);

@@ -1,4 +1,5 @@
-// Tensors that stay on a device between launches: weights, and state that a graph updates.
+// Tensors that stay on a device between launches: weights, state that a graph updates, and results
+// that later launches take.
 #pragma once
 
 #include <atomic>
@@ -14,6 +15,27 @@ namespace tilery::runtime {
 
 using HostBytes = std::span<const std::byte>;
 using HostCopy = std::shared_ptr<const std::vector<std::byte>>;
+
+/// Learns whether an output of a graph is for later launches or for the host, from what becomes of
+/// one launch's. The next is taken to go the same way.
+class Handover {
+ public:
+  using Verdict = std::shared_ptr<std::atomic<bool>>;  ///< true for later launches
+
+  explicit Handover(Verdict verdict) : verdict_(std::move(verdict)) {}
+  ~Handover() {
+    if (!was_taken_) *verdict_ = false;
+  }
+  Handover(const Handover&) = delete;
+  Handover& operator=(const Handover&) = delete;
+
+  /// A launch has it as an input, as it was made or else as the host has changed it.
+  void take(bool is_unchanged) { *verdict_ = was_taken_ = is_unchanged; }
+
+ private:
+  Verdict verdict_;
+  bool was_taken_ = false;
+};
 
 /// A tensor's place on the device. It outlives its buffers, and so can own programs. A front end
 /// gets one from its `Runtime`, and holds it for as long as the tensor's memory lives.
@@ -33,9 +55,12 @@ struct Resident : std::enable_shared_from_this<Resident> {
   const std::shared_ptr<Usage> usage = std::make_shared<Usage>();
   /// What `buffer` holds, or null if it has no values.
   std::atomic<HostCopy> contents;
-  /// Only a launch may touch these two.
+  /// Only a launch may touch the rest.
   std::optional<Buffer> buffer;
   bool is_weight = false;
+  std::optional<Plan> plan;  ///< of the launch that last used it, on several chips
+  /// Set if a launch made it. It then has a buffer only if it stayed on the device.
+  std::unique_ptr<Handover> handover;
 };
 
 inline HostCopy copy_of(HostBytes bytes) {

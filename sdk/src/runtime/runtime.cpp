@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "runtime/state.hpp"
-#include "tilery/arch/invariant.hpp"
 
 namespace tilery::runtime {
 namespace {
@@ -60,6 +59,31 @@ void evict_stale(const Runtime::Arguments& arguments) {
   }
 }
 
+/// The plan is that of the largest tensor.
+Arrangement arrangement_of(const Runtime::Arguments& arguments) {
+  Arrangement found{.placements = std::vector<std::optional<Placement>>(arguments.size())};
+  int64_t most = -1;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const Resident* resident = arguments[i].resident.get();
+    if (resident == nullptr || !resident->buffer || !resident->plan) continue;
+    found.placements[i] = resident->buffer->placement();
+    if (const int64_t bytes = resident->buffer->type().bytes(); bytes > most) {
+      most = bytes;
+      found.plan = resident->plan;
+    }
+  }
+  if (!found.plan) return {};
+  found.plan->microbatches = 0;  // they move no tensor, and suit one batch alone
+  return found;
+}
+
+/// Whether each output is to stay on the device.
+std::vector<bool> staying_outputs(const CachedGraph& graph, const Runtime::Results& results) {
+  std::vector<bool> stays(results.size());
+  for (size_t i = 0; i < results.size(); ++i) stays[i] = results[i] && *graph.verdicts.at(i);
+  return stays;
+}
+
 }  // namespace
 
 Runtime::Runtime(const Device& device, const CostSettings& cost,
@@ -80,45 +104,68 @@ std::shared_ptr<CachedGraph> Runtime::add_graph(Graph graph, std::vector<std::st
   auto cached = owning_programs<CachedGraph>(programs_);
   cached->graph = std::move(graph);
   cached->labels = std::move(labels);
-  if (executable) cached->compiled = device_.load(*executable);
-  cached->executable = std::move(executable);
+  cached->verdicts.resize(cached->graph.outputs().size());
+  std::ranges::generate(cached->verdicts, [] { return std::make_shared<std::atomic<bool>>(); });
+  if (executable) {
+    cached->compiled.push_back(
+        {.asked = {}, .executable = *executable, .program = device_.load(*executable)});
+    cached->is_precompiled = true;
+  }
   return cached;
 }
 
-const Executable& Runtime::executable(CachedGraph& graph, const Progress& progress) {
+const Executable& Runtime::executable(CachedGraph& graph, const Progress& progress,
+                                      const Arrangement& arrangement) {
   const auto lock = detail::wait_for(mutex_, progress);
-  programs_->compile(graph, progress);
-  if (!graph.executable) throw Error("the target 'cpu' has no executables");
-  return *graph.executable;
+  programs_->compile(graph, arrangement, progress);
+  if (graph.compiled.empty()) throw Error("the target 'cpu' has no executables");
+  return graph.current()->executable;
 }
 
 Report Runtime::launch(CachedGraph& graph, const Arguments& arguments, const Outputs& outputs,
-                       const Progress& progress) {
+                       const Progress& progress, const Results& results) {
   if (arguments.size() != graph.graph.inputs().size()) {
     throw Error(fmt::format("the graph takes {} arguments, weights included, but was given {}",
                             graph.graph.inputs().size(), arguments.size()));
   }
   auto lock = detail::wait_for(mutex_, progress);
+  const Request request{graph, arguments, outputs, results, progress};
   Report report;
   try {
-    report = attempt(graph, arguments, outputs, progress);
+    report = attempt(request);
   } catch (const OutOfMemory&) {
     make_room();
     lock.unlock();  // a finaliser may launch
     if (collect_garbage_) collect_garbage_();
     lock = detail::wait_for(mutex_, progress);
-    report = attempt(graph, arguments, outputs, progress);
+    report = attempt(request);
   }
-  if (device_.timing_only()) launches_.emplace_back(graph.shared_from_this(), report);
+  if (device_.timing_only())
+    launches_.push_back({graph.shared_from_this(), graph.current(), report});
   return report;
 }
 
-Report Runtime::attempt(CachedGraph& graph, const Arguments& arguments, const Outputs& outputs,
-                        const Progress& progress) {
-  programs_->compile(graph, progress);  // first: the compiler knows best what does not fit
+void Runtime::compile(const Request& request) {
+  Arrangement arrangement = arrangement_of(request.arguments);
+  if (arrangement.plan && !device_.pinned_plan()) {
+    try {
+      return programs_->compile(request.graph, arrangement, request.progress);
+    } catch (const Cancelled&) {
+      throw;
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): another plan may suit this graph
+    }
+  }
+  arrangement.plan.reset();
+  programs_->compile(request.graph, arrangement, request.progress);
+}
+
+Report Runtime::attempt(const Request& request) {
+  const auto& [graph, arguments, outputs, results, progress] = request;
+  evict_stale(arguments);
+  compile(request);  // before anything takes room: the compiler knows best what does not fit
   std::string cause;
   try {
-    return run(graph, arguments, outputs, progress);
+    return run(request);
   } catch (const OutOfMemory&) {
     throw;
   } catch (const Cancelled&) {
@@ -131,38 +178,55 @@ Report Runtime::attempt(CachedGraph& graph, const Arguments& arguments, const Ou
   // Sample inputs are often made for their shapes alone.
   Arguments blank = arguments;
   for (Argument& argument : blank) argument.data.reset();
-  Report report = run(graph, blank, outputs, progress);
+  evict_stale(blank);
+  Report report = run({graph, blank, outputs, results, progress});
   report.notes.push_back(
       fmt::format("The inputs' values were set aside, as a run would fail on them: {}.",
                   cause.substr(0, cause.find('\n'))));
   return report;
 }
 
-Report Runtime::run(CachedGraph& graph, const Arguments& arguments, const Outputs& outputs,
-                    const Progress& progress) {
+Report Runtime::run(const Request& request) {
+  const auto& [graph, arguments, outputs, results, progress] = request;
   // Residents take their room first, so that what lasts for one launch leaves no holes among them.
   make_resident(graph, arguments, progress);
   const Resident* owner = largest_weight(graph.graph, arguments);
   const Program program = programs_->program(graph, owner, progress);
   std::vector<Buffer> buffers;
   for (const auto& [resident, data, updated] : arguments) {
-    buffers.push_back(resident ? present(resident->buffer)
-                               : send(graph, buffers.size(), data, progress));
+    buffers.push_back(resident && resident->buffer ? *resident->buffer
+                                                   : send(graph, buffers.size(), data, progress));
   }
   for (const auto& [resident, data, updated] : arguments) {
     if (resident && updated) ++resident->usage->version;
+    if (resident && resident->handover) resident->handover->take(resident->usage->version == 0);
   }
   try {
-    const Launch launch = device_.launch(program, buffers);
-    const std::vector<Buffer> results = launch.wait(progress).outputs;
+    const std::vector<bool> stays = staying_outputs(graph, results);
+    const Launch launch = device_.launch(program, buffers, stays);
+    const std::vector<Buffer> made = launch.wait(progress).outputs;
     programs_->confirm(graph, owner);
-    for (size_t i = 0; i < outputs.size(); ++i) results.at(i).download(outputs[i], progress);
+    for (size_t i = 0; i < outputs.size(); ++i) made.at(i).download(outputs[i], progress);
     for (size_t i = 0; i < arguments.size(); ++i) {
       const auto& [resident, data, updated] = arguments[i];
       if (updated) buffers[i].download(*updated, progress);
       if (updated && resident) resident->contents = copy_of(*updated);
     }
-    return launch.report();
+    keep_results(request, made, stays);
+    Report report = launch.report();
+    if (!report.plans.empty()) {
+      for (const Argument& argument : arguments) {
+        if (argument.resident) argument.resident->plan = report.plans.front().plan;
+      }
+      for (const auto& result : results) {
+        if (result) result->plan = report.plans.front().plan;
+      }
+    }
+    if (report.chip && std::ranges::count(stays, true) > 0) {
+      report.notes.emplace_back(
+          "Outputs that later launches take as inputs stay on the chip, and are in no transfer.");
+    }
+    return report;
   } catch (...) {
     // The host still has the old values, and the device may have any.
     for (const Graph::Update& update : graph.graph.updates()) {
@@ -172,13 +236,27 @@ Report Runtime::run(CachedGraph& graph, const Arguments& arguments, const Output
   }
 }
 
+void Runtime::keep_results(const Request& request, const std::vector<Buffer>& buffers,
+                           const std::vector<bool>& stays) {
+  for (size_t i = 0; i < request.results.size(); ++i) {
+    const std::shared_ptr<Resident>& result = request.results[i];
+    if (!result) continue;
+    result->handover = std::make_unique<Handover>(request.graph.verdicts[i]);
+    if (!result->is_immutable && i < request.outputs.size())
+      result->contents = copy_of(request.outputs[i]);
+    if (!stays[i]) continue;
+    result->buffer = buffers[i];
+    state_.insert(result);
+  }
+}
+
 void Runtime::make_resident(const CachedGraph& graph, const Arguments& arguments,
                             const Progress& progress) {
-  evict_stale(arguments);
   std::erase_if(state_, [](const std::weak_ptr<Resident>& resident) { return resident.expired(); });
   for (size_t i = 0; i < arguments.size(); ++i) {
     const auto& [resident, data, updated] = arguments[i];
-    if (!resident) continue;
+    // A result that did not stay is sent like any other input.
+    if (!resident || resident->handover) continue;
     resident->is_weight |= declared_input(graph.graph, i).is_weight;
     if (resident->buffer) continue;
     // The copy is what is sent, so that no other thread's write can come between the two.
@@ -212,7 +290,10 @@ Buffer Runtime::send(const CachedGraph& graph, size_t input, std::optional<HostB
 
 void Runtime::make_room() {
   for (const std::weak_ptr<Resident>& state : std::exchange(state_, {})) {
-    if (const auto resident = state.lock(); resident && !resident->is_weight) resident->evict();
+    const auto resident = state.lock();
+    if (!resident || resident->is_weight) continue;
+    resident->evict();
+    if (resident->handover) ++resident->usage->version;  // it needs the host after all
   }
   programs_->unload(nullptr);
 }
@@ -221,8 +302,8 @@ std::string Runtime::mappings() {
   const std::lock_guard lock(mutex_);
   std::set<const CachedGraph*> seen;
   std::vector<std::string> texts;
-  for (const auto& [graph, report] : launches_) {
-    if (seen.insert(graph.get()).second) texts.push_back(graph->mappings);
+  for (const auto& [graph, compiled, report] : launches_) {
+    if (seen.insert(graph.get()).second) texts.push_back(compiled->mappings);
   }
   return compiler::MappingsFile::join(texts);
 }
@@ -231,8 +312,8 @@ compiling::Explanation Runtime::explain(const std::string& kernel, const Progres
   const auto lock = detail::wait_for(mutex_, progress);
   std::vector<compiling::Launched> launched;
   launched.reserve(launches_.size());
-  for (const auto& [graph, report] : launches_) {
-    launched.push_back({&graph->graph, graph->mappings, report});
+  for (const auto& [graph, compiled, report] : launches_) {
+    launched.push_back({&graph->graph, compiled->mappings, report, compiled->asked.placements});
   }
   return compiling::Explanation::of(kernel, launched, device_, progress);
 }

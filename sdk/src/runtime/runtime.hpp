@@ -25,6 +25,9 @@ class Runtime {
   };
   using Arguments = std::vector<Argument>;
   using Outputs = std::vector<std::span<std::byte>>;
+  /// Empty, or for each output a new resident, if it may be an argument of later launches. Once
+  /// they are seen to take it, it stays on the device, and its copy on the host is in no figure.
+  using Results = std::vector<std::shared_ptr<Resident>>;
 
   /// `collect_garbage` has the front end drop the graphs and residents that it no longer needs.
   explicit Runtime(const Device& device, const CostSettings& cost = {},
@@ -42,7 +45,8 @@ class Runtime {
       std::optional<Executable> executable = {}) const;
 
   /// Throws on `cpu`, which has none.
-  const Executable& executable(CachedGraph& graph, const Progress& progress = {});
+  const Executable& executable(CachedGraph& graph, const Progress& progress = {},
+                               const Arrangement& arrangement = {});
   /// Frees the device memory of a graph's programs. They are loaded again when next needed.
   void unload(const CachedGraph& graph) const { programs_->unload(&graph); }
 
@@ -50,7 +54,7 @@ class Runtime {
   /// If the device's memory runs out, it evicts every program and all state, and tries once more.
   /// A timing-only launch that fails on its arguments' values is timed without them, with a note.
   Report launch(CachedGraph& graph, const Arguments& arguments, const Outputs& outputs = {},
-                const Progress& progress = {});
+                const Progress& progress = {}, const Results& results = {});
 
   /// Of the launches so far, which only a timing-only runtime keeps: the text of a mappings file
   /// with each of their graphs, and the explanation of one of their kernels.
@@ -61,10 +65,25 @@ class Runtime {
   [[nodiscard]] int64_t uploaded_bytes() const { return uploaded_bytes_; }
 
  private:
-  Report attempt(CachedGraph& graph, const Arguments& arguments, const Outputs& outputs,
-                 const Progress& progress);
-  Report run(CachedGraph& graph, const Arguments& arguments, const Outputs& outputs,
-             const Progress& progress);
+  struct Request {
+    CachedGraph& graph;
+    const Arguments& arguments;
+    const Outputs& outputs;
+    const Results& results;
+    const Progress& progress;
+  };
+  struct Timed {
+    std::shared_ptr<const CachedGraph> graph;
+    const CompiledGraph* compiled;
+    Report report;
+  };
+
+  /// For the plan and the places that earlier launches gave the arguments.
+  void compile(const Request& request);
+  Report attempt(const Request& request);
+  Report run(const Request& request);
+  void keep_results(const Request& request, const std::vector<Buffer>& buffers,
+                    const std::vector<bool>& stays);
   void make_resident(const CachedGraph& graph, const Arguments& arguments,
                      const Progress& progress);
   Buffer send(const CachedGraph& graph, size_t input, std::optional<HostBytes> data,
@@ -79,7 +98,7 @@ class Runtime {
 
   std::timed_mutex mutex_;  ///< held for a whole launch, and guards the rest
   std::set<std::weak_ptr<Resident>, std::owner_less<>> state_;  ///< residents that are no weights
-  std::vector<std::pair<std::shared_ptr<const CachedGraph>, Report>> launches_;
+  std::vector<Timed> launches_;
 };
 
 }  // namespace tilery::runtime

@@ -134,7 +134,7 @@ TEST(Report, SharesAreOfAllTheChips) {
   const Report report = ring_of_four(kernel("k", 8, Counter::matrix_busy, 24000));
   EXPECT_THAT(report.utilisation(), testing::Contains(testing::FieldsAre("matrix", 0.75)));
   EXPECT_EQ(report.bound(kernel("k", 8, Counter::matrix_busy, 15999)), "latency");
-  EXPECT_THAT(report.to_text(), testing::ContainsRegex("a ring of 4 'server' chips.*of 6.55 TB/s"));
+  EXPECT_THAT(report.to_text(), testing::ContainsRegex("on 4 'server' chips.*of 6.55 TB/s"));
   EXPECT_EQ(Report::from_json(report.to_json()).num_chips, 4);
   EXPECT_EQ((Report() + report + Report()).num_chips, 4);
   Report pair = report;

@@ -16,6 +16,7 @@ from tilery._native import MAX_CHIPS, MAX_ROUTING_SKEW, Error
 PREFIXES = ("compiler.", "routing.")  # of the options that may change what is simulated
 COST_PREFIX = "cost."
 NUM_CHIPS = "num_chips"
+PARALLEL = "parallel"
 MAPPINGS = "compiler.mappings"
 ROUTING_SKEW = "routing.skew"
 MAX_FILE_BYTES = 16 << 20  # of one that an option names
@@ -33,15 +34,18 @@ class Settings:
     cost: _native.CostSettings = field(compare=False)
 
     @staticmethod
-    def parse(options: Mapping[str, object] | None, num_chips: object = None) -> Settings:
-        """The number of chips may come apart from the options, or as one of them.
+    def parse(
+        options: Mapping[str, object] | None, num_chips: object = None, parallel: object = None
+    ) -> Settings:
+        """The number of chips and their plan may come apart from the options, or among them.
 
         A bad cost option is no error until `check_priceable`.
         """
         if not isinstance(options, Mapping | None):
             raise Error('options is a dictionary such as {"compiler.effort": "high"}')
         rest = dict(options or {})
-        chips = _count_chips(rest.pop(NUM_CHIPS, None), num_chips)
+        chips = _count_chips(_once(NUM_CHIPS, rest, num_chips))
+        plan = plan_text(_once(PARALLEL, rest, parallel))
         given = as_texts(rest)
         priced = {key: given.pop(key) for key in list(given) if key.startswith(COST_PREFIX)}
         cost = _native.CostSettings.parse(priced)
@@ -49,6 +53,9 @@ class Settings:
         texts = _native.CompilerSettings.parse(given).to_text()
         if skew:
             texts[ROUTING_SKEW] = str(skew)
+        if plan:
+            _native.Plan.parse(plan, chips)
+            texts[PARALLEL] = plan
         path = texts[MAPPINGS]
         try:
             fits = path and Path(path).is_file() and Path(path).stat().st_size <= MAX_FILE_BYTES
@@ -67,12 +74,17 @@ class Settings:
     def routing_skew(self) -> float:
         return float(self.to_dict().get(ROUTING_SKEW, 0))
 
+    @property
+    def parallel(self) -> str:
+        """The plan that is pinned, or nothing."""
+        return self.to_dict().get(PARALLEL, "")
+
     def open_runtime(
         self, chip: Chip, target: str = "sim", timing_only: bool = True
     ) -> _native.Runtime:
         """On a new device."""
         compiler = _native.CompilerSettings.parse(
-            {k: v for k, v in self.texts if k != ROUTING_SKEW}
+            {k: v for k, v in self.texts if k not in (ROUTING_SKEW, PARALLEL)}
         )
         with shown():
             return _native.Runtime(
@@ -81,17 +93,33 @@ class Settings:
                 timing_only,
                 compiler,
                 self.num_chips,
+                self.parallel,
                 self.routing_skew,
                 self.cost,
                 observe,
             )
 
 
-def _count_chips(*counts: object) -> int:
-    given = [count for count in counts if count is not None] or [1]
-    if given[0] != given[-1]:
-        raise Error(f"{NUM_CHIPS} is given twice, as {given[0]!r} and as {given[-1]!r}")
-    count = given[0]
+def _once(key: str, options: dict[str, object], apart: object) -> object:
+    """Takes the key out of the options."""
+    among = options.pop(key, None)
+    if among is not None and apart is not None and among != apart:
+        raise Error(f"{key} is given twice, as {among!r} and as {apart!r}")
+    return apart if among is None else among
+
+
+def plan_text(plan: object) -> str:
+    """Empty for a plan that is to be searched for."""
+    if isinstance(plan, Mapping):
+        plan = ",".join(f"{key}={ways}" for key, ways in plan.items())
+    if not isinstance(plan, str | None):
+        raise Error(f'{PARALLEL} is a plan such as "tp=4,dp=2", not {plan!r}')
+    text = (plan or "").strip().lower()
+    return "" if text == "auto" else text
+
+
+def _count_chips(given: object) -> int:
+    count = 1 if given is None else given
     if not isinstance(count, int) or isinstance(count, bool) or not 0 < count <= MAX_CHIPS:
         raise Error(f"{NUM_CHIPS} is a whole number from 1 to {MAX_CHIPS}, not {count!r}")
     return count

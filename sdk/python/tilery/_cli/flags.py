@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeVar
 
 from tilery import _native
 from tilery._base.chip import DEFAULT_CHIP, Chip
-from tilery._base.settings import COST_PREFIX, PREFIXES, Settings
+from tilery._base.settings import COST_PREFIX, NUM_CHIPS, PARALLEL, PREFIXES, Settings
 from tilery._cli.outputs import check_outputs
 from tilery._native import Error
 from tilery._workloads.formats import ACTIVATION_TYPES, KV_TYPES, WEIGHT_TYPES
@@ -163,7 +163,12 @@ def _add_settings(parser: argparse.ArgumentParser, keys: str) -> None:
 def _add_chip(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--chip", default=DEFAULT_CHIP, metavar="NAME|FILE", help="default: %(default)s")
-    add("--num-chips", type=_positive, default=1, metavar="N", help="a ring of N chips; default: 1")
+    add("--num-chips", type=_positive, default=1, metavar="N", help="linked chips; default: 1")
+    add(
+        "--parallel",
+        metavar="PLAN",
+        help="how they share the work, such as tp=4,dp=2; default: auto",
+    )
     _add_settings(parser, "a key of the chip, compiler.OPTION or cost.ASSUMPTION")
 
 
@@ -287,7 +292,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         raise Error(f"`tilery {arguments.command}` takes only cost.* keys, not {others[0]}")
     arguments.cost_options = _cost_options(arguments, for_cost)
     options = for_compiler | arguments.cost_options
-    arguments.settings = Settings.parse(options, getattr(arguments, "num_chips", None))
+    chips, plan = (getattr(arguments, name, None) for name in (NUM_CHIPS, PARALLEL))
+    arguments.settings = Settings.parse(options, chips, plan)
     if getattr(arguments, "trace", None) and getattr(arguments, "target", None) == "cpu":
         raise Error("--trace has nothing to show on the target cpu, which is no chip")
     if arguments.command != "sweep":  # whose inputs are named in its study

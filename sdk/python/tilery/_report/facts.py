@@ -58,6 +58,12 @@ def text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
+def working_chips(report: Facts) -> int:
+    """Earlier releases left no chip idle."""
+    count: int = report.get("working_chips", report["num_chips"])
+    return count
+
+
 def seconds_by_bound(report: Facts) -> dict[str, float]:
     """The greatest first."""
     seconds: dict[str, float] = collections.defaultdict(float)

@@ -53,7 +53,7 @@ def _capture_generation(spec: LlmSpec, folder: Path) -> dict[str, Any]:
     request = Request(spec.input_tokens, spec.output_tokens, spec.batch or 1)
     check_length(decoder.name, graphs.outline, request)
     contexts = request.samples(graphs.outline.windows) if spec.batch else {}
-    for step in [request.prefill, request.last_step, *(Step(request.batch, n) for n in contexts)]:
+    for step in [request.prefill(), request.last_step, *(Step(request.batch, n) for n in contexts)]:
         graphs.of(step)
     return {"config": decoder.config, "known": graphs.known}
 

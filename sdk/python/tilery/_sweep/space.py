@@ -22,9 +22,11 @@ from tilery._base.settings import (
     MAPPINGS,
     MAX_FILE_BYTES,
     NUM_CHIPS,
+    PARALLEL,
     PREFIXES,
     ROUTING_SKEW,
     Settings,
+    plan_text,
 )
 from tilery._base.tables import leaves
 from tilery._native import Error
@@ -46,7 +48,7 @@ class Setting:
 
     @property
     def is_option(self) -> bool:
-        return self.key.startswith((*PREFIXES, COST_PREFIX)) or self.key == NUM_CHIPS
+        return self.key.startswith((*PREFIXES, COST_PREFIX)) or self.key in (NUM_CHIPS, PARALLEL)
 
 
 @dataclass(frozen=True)
@@ -171,6 +173,8 @@ class Space:
         if key == NUM_CHIPS:
             count = int(text) if re.fullmatch(r"[0-9]{1,9}", text) else value
             return Setting(key, value, str(Settings.parse({}, count).num_chips), True)
+        if key == PARALLEL:  # only a design has the number of chips to check it against
+            return Setting(key, value, plan_text(value) or "auto", True)
         if key in (MAPPINGS, ASSUMPTIONS):
             if text:
                 self.inputs.append(self._path(text_of(value)))

@@ -24,6 +24,7 @@ def jit(
     *,
     strict: bool = False,
     num_chips: int | None = None,
+    parallel: str | Mapping[str, int] | None = None,
     options: Mapping[str, object] | None = None,
     static_argnums: int | Sequence[int] | None = None,
     static_argnames: str | Iterable[str] | None = None,
@@ -32,19 +33,23 @@ def jit(
 
     `strict` makes a primitive that the chip lacks an error, rather than work for the host.
     `options` holds the compiler's and the cost model's, such as `{"compiler.effort": "high"}`.
-    With `num_chips`, a ring of that many chips shares the work.
+    With `num_chips`, that many chips share the work, and `parallel` pins how, as in "tp=4,dp=2".
     """
     statics: dict[str, Any] = {"static_argnums": static_argnums, "static_argnames": static_argnames}
     if function is None:
-        choices: dict[str, Any] = {"strict": strict, "num_chips": num_chips, "options": options}
-        return functools.partial(jit, chip=chip, target=target, **choices, **statics)
+        choices: dict[str, Any] = {"strict": strict, "num_chips": num_chips, "parallel": parallel}
+        return functools.partial(
+            jit, chip=chip, target=target, options=options, **choices, **statics
+        )
     if not isinstance(strict, bool):
         raise Error(f"strict is True or False, not {strict!r}")
     _check(function)
     from tilery._frontends.jax.function import Function
     from tilery._frontends.jax.runtime import Runtime
 
-    runtime = Runtime.shared(Chip.load(chip), str(target), Settings.parse(options, num_chips))
+    runtime = Runtime.shared(
+        Chip.load(chip), str(target), Settings.parse(options, num_chips, parallel)
+    )
     compiled = Function(function, runtime, strict, **statics)
 
     @functools.wraps(function, updated=())
@@ -61,26 +66,30 @@ def estimate(
     *,
     kwargs: Mapping[str, Any] | None = None,
     num_chips: int | None = None,
+    parallel: str | Mapping[str, int] | None = None,
     options: Mapping[str, object] | None = None,
+    donate_argnums: int | Sequence[int] | None = None,
 ) -> Report:
     """Times `function(*args, **kwargs)` on `chip` without computing any values.
 
     A `jax.ShapeDtypeStruct` does for any array. `args` may be a single argument.
+    `donate_argnums` names those that each call's results replace, as in a loop of training steps.
     `options` holds the compiler's and the cost model's, such as `{"compiler.effort": "high"}`.
-    With `num_chips`, a ring of that many chips shares the work.
+    With `num_chips`, that many chips share the work, and `parallel` pins how, as in "tp=4,dp=2".
     """
     _check(function)
     from tilery._frontends.jax.function import Function
     from tilery._frontends.jax.runtime import Runtime
 
     positional = tuple(args) if isinstance(args, tuple | list) else (args,)
-    chip, settings = Chip.load(chip), Settings.parse(options, num_chips)
+    chip, settings = Chip.load(chip), Settings.parse(options, num_chips, parallel)
     settings.check_priceable(chip)
     runtime = Runtime(chip, "sim", settings, timing_only=True)
     with contextlib.closing(runtime), contextlib.ExitStack() as stack:
         # Tracing runs the function's Python, which may fill a cache with tracers.
         stack.callback(Snapshot([function, positional, kwargs]).restore)
-        report = Function(function, runtime, strict=False).estimate(positional, kwargs or {})
+        timed = Function(function, runtime, strict=False, donate_argnums=donate_argnums)
+        report = timed.estimate(positional, kwargs or {})
         runtime.native.check_mappings_used()
     return report
 

@@ -13,7 +13,7 @@ from tilery._base.chip import Chip
 from tilery._base.progress import observe
 from tilery._base.settings import Settings
 from tilery._frontends.common.launches import CallSum
-from tilery._frontends.common.runtime import BaseRuntime, Bytes, Operand
+from tilery._frontends.common.runtime import BaseRuntime, Bytes, Operand, Results
 from tilery._frontends.common.segment import BaseSegment
 from tilery._native import Error
 from tilery._report.verification import Comparison
@@ -49,8 +49,9 @@ class Comparer(BaseRuntime):
         segment: BaseSegment[Any, Any],
         operands: Sequence[Operand],
         outputs: Sequence[Bytes] = (),
+        results: Results = (),
     ) -> _native.Report:
-        executable = self.native.executable(self._compiled(segment), observe)
+        executable = self._executable(segment)
         self.names.append(_native.kernel_names(executable))
         if self.kernel is None:
             self._compare(executable, operands, "")
@@ -60,7 +61,7 @@ class Comparer(BaseRuntime):
             self.comparison.launches = len(self.names) - 1
             self._compare(executable, operands, name)
             raise _Answered
-        return super()._launch(segment, operands, outputs)
+        return super()._launch(segment, operands, outputs, results)
 
     def _compare(
         self, executable: _native.Executable, operands: Sequence[Operand], kernel: str

@@ -7,7 +7,7 @@ from typing import Any
 
 from tilery import _native
 from tilery._base.chip import Chip
-from tilery._frontends.common.runtime import BaseRuntime, Bytes, Operand
+from tilery._frontends.common.runtime import BaseRuntime, Bytes, Operand, Results
 
 
 class Recording(BaseRuntime):
@@ -21,7 +21,11 @@ class Recording(BaseRuntime):
         return None
 
     def _launch(
-        self, segment: Any, operands: Sequence[Operand], outputs: Sequence[Bytes] = ()
+        self,
+        segment: Any,
+        operands: Sequence[Operand],
+        outputs: Sequence[Bytes] = (),
+        results: Results = (),
     ) -> _native.Report:
         self.launched.append((segment, operands))
         return self.native.empty_report()

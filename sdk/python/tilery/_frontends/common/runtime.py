@@ -18,6 +18,8 @@ if TYPE_CHECKING:  # a sweep's workers do without NumPy
     from tilery._frontends.common.segment import BaseSegment
 
 Bytes: TypeAlias = "npt.NDArray[np.uint8]"
+# For each output of a launch, a new resident if later launches may take it.
+Results: TypeAlias = Sequence[_native.Resident | None]
 
 _shared: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary()
 
@@ -69,8 +71,8 @@ class BaseRuntime:
         """Why the chip cannot run the loops of one of them. Only the compiler can tell."""
         try:
             for segment in segments:
-                if segment.has_loops:
-                    self._compiled(segment)
+                if segment.has_loops and self.target != "cpu":
+                    self._executable(segment)
         except _native.LoopTooLarge as reason:
             return str(reason)
         return None
@@ -80,19 +82,27 @@ class BaseRuntime:
         self._graphs.clear()
         del self.native
 
-    def _compiled(self, segment: BaseSegment[Any, Any]) -> _native.CachedGraph:
-        """Ask before making any large tensor: the compiler knows best what does not fit."""
+    def _graph(self, segment: BaseSegment[Any, Any]) -> _native.CachedGraph:
         if segment not in self._graphs:
-            graph = self.native.add_graph(segment.graph, segment.labels())
-            if self.target != "cpu":
-                self.native.executable(graph, observe)
-            self._graphs.setdefault(segment, graph)
+            self._graphs.setdefault(segment, self.native.add_graph(segment.graph, segment.labels()))
         return self._graphs[segment]
+
+    def _executable(self, segment: BaseSegment[Any, Any]) -> _native.Executable:
+        return self.native.executable(self._graph(segment), observe)
+
+    def _compile(self, segment: BaseSegment[Any, Any]) -> None:
+        """Ask before making any large tensor: the compiler knows best what does not fit.
+
+        On several chips it waits for the launch, which knows where the arguments lie.
+        """
+        if segment not in self._graphs and self.target != "cpu" and self.settings.num_chips == 1:
+            self._executable(segment)
 
     def _launch(
         self,
         segment: BaseSegment[Any, Any],
         operands: Sequence[Operand],
         outputs: Sequence[Bytes] = (),
+        results: Results = (),
     ) -> _native.Report:
-        return self.native.launch(self._compiled(segment), operands, outputs, observe)
+        return self.native.launch(self._graph(segment), operands, outputs, observe, results)

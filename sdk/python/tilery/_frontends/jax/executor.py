@@ -11,14 +11,14 @@ import numpy as np
 from tilery._frontends.jax.dtypes import is_key
 from tilery._frontends.jax.nodes import Node, Value, split_scan_operands
 from tilery._frontends.jax.plan import Plan
-from tilery._frontends.jax.runtime import Runtime
+from tilery._frontends.jax.runtime import Handover, Runtime
 
 
 class Execution:
     """Adds what it runs to `report`."""
 
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
+    def __init__(self, runtime: Runtime, handover: Handover | None = None) -> None:
+        self._runtime, self._handover = runtime, handover or Handover()
         self.report = runtime.native.empty_report()
 
     def run(self, plan: Plan, arguments: Sequence[Any]) -> list[Any]:
@@ -32,7 +32,9 @@ class Execution:
                 results = self._on_host(node, plan.inner.get(node, []), read(node.inputs))
                 values.update(zip(node.outputs, results, strict=True))
             if (segment := current.segment).outputs:
-                results, report = self._runtime.launch(segment, read(segment.inputs))
+                results, report = self._runtime.launch(
+                    segment, read(segment.inputs), self._handover
+                )
                 values.update(zip(segment.outputs, results, strict=True))
                 self.report += report
         return read(plan.body.outputs)

@@ -22,9 +22,13 @@ from tilery._frontends.jax.executor import Estimation, Execution
 from tilery._frontends.jax.flatten import flatten
 from tilery._frontends.jax.nodes import Value
 from tilery._frontends.jax.plan import Plan, make_plan
-from tilery._frontends.jax.runtime import Runtime
+from tilery._frontends.jax.runtime import Handover, Runtime
 from tilery._frontends.jax.transforms import tilery_call
 from tilery._report.report import Report
+
+# The second call shows which results come back, so that the third finds them on the chip.
+_CALLS_TO_SETTLE = 3
+_ONCE = ("compile_seconds", "cache_hits", "cache_misses", "setup_runs", "setup_cycles")
 
 
 class Function:
@@ -57,27 +61,49 @@ class Function:
 
     @own_work()
     def run(self, jaxpr: Any, arguments: Sequence[Any]) -> list[Any]:
-        execution = Execution(self._runtime)
+        runtime, handover = self._runtime, Handover()
+        execution = Execution(runtime, handover)
         with progress.shown():
             plan = self._plan(jaxpr)
             host_ops.admit(plan.host_ops, self._strict, self._warned)
+            given = zip(plan.body.inputs, map(runtime.result_in, arguments), strict=True)
+            handover.taken = {value: result for value, result in given if result}
             try:
                 results = execution.run(plan, arguments)
             finally:
                 record(_native.one_call(self._heading(plan), [execution.report]))
-        return list(map(_as_result, results, jaxpr.out_avals))
+        arrays = list(map(_as_result, results, jaxpr.out_avals))
+        for value, array in zip(plan.body.outputs, arrays, strict=True):
+            if value in handover.made and runtime.target != "cpu":
+                runtime.follow(array, handover.made[value])
+        return arrays
 
     @own_work()
     def estimate(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Report:
-        estimation = Estimation(self._runtime)
         with progress.shown():
             traced = self._jitted.trace(*args, **kwargs)
             plan = self._plan(traced.jaxpr)
             host_ops.admit(plan.host_ops, self._strict, self._warned)
             leaves = self._operands(traced, args, kwargs)
             shapes = jax.ShapeDtypeStruct, jax.core.Tracer
-            estimation.run(plan, [None if isinstance(x, shapes) else x for x in leaves])
-        return Report(_native.one_call(self._heading(plan), [estimation.report]))
+            arguments = [None if isinstance(x, shapes) else x for x in leaves]
+            report = self._steady_call(plan, arguments, _carried(plan, traced))
+        return Report(_native.one_call(self._heading(plan), [report]))
+
+    def _steady_call(
+        self, plan: Plan, arguments: Sequence[Any], carried: Mapping[Value, Value]
+    ) -> _native.Report:
+        """Of calls that each take the `carried` results of the one before."""
+        reports, made = [], Handover().made
+        for _ in range(_CALLS_TO_SETTLE if carried else 1):
+            handover = Handover({old: made[new] for old, new in carried.items() if new in made})
+            estimation = Estimation(self._runtime, handover)
+            estimation.run(plan, arguments)
+            reports.append(estimation.report)
+            made = handover.made
+        for name in _ONCE:
+            setattr(reports[-1], name, sum(getattr(report, name) for report in reports))
+        return reports[-1]
 
     def _plan(self, jaxpr: Any) -> Plan:
         with self._lock:
@@ -97,6 +123,20 @@ class Function:
         report.count_samples(_batched(plan.body.inputs))
         report.host_ops = list(plan.host_ops)
         return report
+
+
+def _carried(plan: Plan, traced: Any) -> dict[Value, Value]:
+    """As in JAX, each donated argument goes to the first result of its shape and type."""
+    donated = [info.donated for info in jax.tree.leaves(traced.args_info)]
+    free, pairs = list(plan.body.outputs), {}
+    for old in itertools.compress(plan.body.inputs[len(traced._consts) :], donated):
+        kind = old.aval.shape, old.aval.dtype
+        new = next((x for x in free if (x.aval.shape, x.aval.dtype) == kind), None)
+        if new is None:
+            raise _native.Error(f"{old.name} is donated, but no result has its shape and type")
+        free.remove(new)
+        pairs[old] = new
+    return pairs
 
 
 def _batched(inputs: Sequence[Value]) -> list[tuple[str, Sequence[int]]]:

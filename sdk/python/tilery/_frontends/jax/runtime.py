@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
@@ -24,6 +24,14 @@ class _Weight:
     resident: _native.Resident
 
 
+@dataclass
+class Handover:
+    """A call's arguments that earlier calls gave, and its results, which later ones may take."""
+
+    taken: dict[Value, _native.Resident] = field(default_factory=dict)
+    made: dict[Value, _native.Resident] = field(default_factory=dict)
+
+
 class Runtime(BaseRuntime):
     def __init__(
         self, chip: Chip, target: str, settings: Settings, timing_only: bool = False
@@ -32,26 +40,43 @@ class Runtime(BaseRuntime):
         # A weight stays for as long as any plan uses it.
         self._weights: weakref.WeakKeyDictionary[Value, _Weight] = weakref.WeakKeyDictionary()
         self._by_origin: weakref.WeakValueDictionary[int, _Weight] = weakref.WeakValueDictionary()
+        self._results: dict[int, _native.Resident] = {}  # by the ids of their arrays
 
     def close(self) -> None:
         self._weights.clear()
+        self._results.clear()
         super().close()
 
-    def launch(self, segment: Segment, inputs: Sequence[Any]) -> tuple[list[Any], _native.Report]:
+    def follow(self, array: Any, result: _native.Resident) -> None:
+        """For as long as the array lives."""
+        self._results[id(array)] = result
+        weakref.finalize(array, self._results.pop, id(array), None)
+
+    def result_in(self, array: object) -> _native.Resident | None:
+        return self._results.get(id(array))
+
+    def launch(
+        self, segment: Segment, inputs: Sequence[Any], handover: Handover
+    ) -> tuple[list[Any], _native.Report]:
         """In an estimate an input is None if it has no values, as all the outputs are."""
-        self._compiled(segment)
+        self._compile(segment)
         if self.timing_only:
             steering = zip(inputs, segment.graph.steering_inputs(), strict=True)
             inputs = [data if steers else None for data, steers in steering]
         operands = [
-            Operand(self._resident(value), None if data is None else as_bytes(data, value.aval))
+            Operand(
+                handover.taken.get(value) or self._resident(value),
+                None if data is None else as_bytes(data, value.aval),
+            )
             for value, data in zip(segment.inputs, inputs, strict=True)
         ]
+        results = [self.native.add_resident(is_immutable=True) for _ in segment.outputs]
+        handover.made.update(zip(segment.outputs, results, strict=True))
         if self.timing_only:
-            return [None] * len(segment.outputs), self._launch(segment, operands)
+            return [None] * len(segment.outputs), self._launch(segment, operands, (), results)
         avals = [value.aval for value in segment.outputs]
         outputs = list(map(empty_bytes, avals))
-        report = self._launch(segment, operands, outputs)
+        report = self._launch(segment, operands, outputs, results)
         return list(map(from_bytes, outputs, avals)), report
 
     def _resident(self, value: Value) -> _native.Resident | None:

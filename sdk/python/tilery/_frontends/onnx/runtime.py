@@ -28,7 +28,7 @@ class Runtime(BaseRuntime):
 
     def launch(self, segment: Segment) -> _native.Report:
         """Gives the segment's outputs their data, unless it only times them."""
-        self._compiled(segment)
+        self._compile(segment)
         steering = zip(segment.inputs, segment.graph.steering_inputs(), strict=True)
         operands = [self._operand(port, steers) for port, steers in steering]
         if self.timing_only:

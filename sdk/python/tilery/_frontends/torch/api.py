@@ -24,6 +24,7 @@ def estimate(
     chip: ChipLike = DEFAULT_CHIP,
     *,
     num_chips: int | None = None,
+    parallel: str | Mapping[str, int] | None = None,
     options: Mapping[str, object] | None = None,
 ) -> Report:
     """Times one inference, `model(*args, **kwargs)`, on `chip` without computing any values.
@@ -34,9 +35,9 @@ def estimate(
     its `complete` is false. A program from `torch.export` defaults to its example inputs.
     `options` holds the compiler's and the cost model's, such as `{"compiler.effort": "high"}`. A
     chip that cannot be priced is an `Error` unless they have `"cost.enabled": False`. With
-    `num_chips`, a ring of that many chips shares the work.
+    `num_chips`, that many chips share the work, and `parallel` pins how, as in "tp=4,dp=2".
     """
-    chip, settings = Chip.load(chip), Settings.parse(options, num_chips)
+    chip, settings = Chip.load(chip), Settings.parse(options, num_chips, parallel)
     settings.check_priceable(chip)
     from tilery._frontends.torch.execution.estimator import Estimator
     from tilery._frontends.torch.whole_model import estimate_call

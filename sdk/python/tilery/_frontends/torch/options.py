@@ -8,7 +8,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from tilery._base.chip import DEFAULT_CHIP, Chip
-from tilery._base.settings import COST_PREFIX, DEFAULT_SETTINGS, NUM_CHIPS, PREFIXES, Settings
+from tilery._base.settings import (
+    COST_PREFIX,
+    DEFAULT_SETTINGS,
+    NUM_CHIPS,
+    PARALLEL,
+    PREFIXES,
+    Settings,
+)
 from tilery._frontends.torch.execution.runtime import Runtime
 from tilery._native import Error
 
@@ -17,6 +24,7 @@ _DEFAULTS: Mapping[str, Any] = {
     "target": "sim",
     "strict": False,
     NUM_CHIPS: 1,
+    PARALLEL: None,
 }
 _PRESETS = {name: Chip.load(name) for name in Chip.presets()}
 
@@ -31,8 +39,8 @@ def resolve(options: Mapping[str, Any]) -> tuple[Runtime, bool]:
             known = ", ".join([*_DEFAULTS, *DEFAULT_SETTINGS.to_dict(), f"{COST_PREFIX}*"])
             raise Error(f"unknown option {name!r}; the options are {known}")
     settings = DEFAULT_SETTINGS
-    if dotted or NUM_CHIPS in options:
-        settings = Settings.parse(dotted, options.get(NUM_CHIPS))
+    if dotted or NUM_CHIPS in options or PARALLEL in options:
+        settings = Settings.parse(dotted, options.get(NUM_CHIPS), options.get(PARALLEL))
     chosen = {**_DEFAULTS, **options}
     if not isinstance(chosen["strict"], bool):
         raise Error(f"strict is True or False, not {chosen['strict']!r}")

@@ -84,6 +84,8 @@ def _settings(result: Facts, report: Facts) -> dict[str, Facts]:
     # Each of these has one place, wherever the front end put it.
     options |= {key: report.get(key) for key in ("target", "num_chips", "tilery_version")}
     workload.pop("num_chips", None)
+    if plans := report.get("plans"):
+        options["plan"] = " and ".join(plan["plan"] for plan in plans)
     if report.get("chip"):
         options.pop("chip", None)
     return {"chip": keys_of(report.get("chip") or {}), "options": options, "workload": workload}

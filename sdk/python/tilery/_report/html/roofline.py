@@ -18,7 +18,7 @@ _ROOFLINE, _ON_CHIP, _NO_FLOPS = ("x", "y"), ("x2", "y"), ("x3", "y3")
 
 def roofline(report: Facts, prefix: str) -> Json:
     """Has one marker for each kernel. Kernel `i` has the row `prefix` + `i`."""
-    kernels, chip, chips = report["kernels"], report["chip"], report["num_chips"]
+    kernels, chip, chips = report["kernels"], report["chip"], facts.working_chips(report)
     bandwidth = chip["dram_bandwidth"] * chips
     offered = {name: peak * chips for name, peak in chip["peak_flops"].items() if peak}
     used = {kernel["matrix_type"] for kernel in kernels}

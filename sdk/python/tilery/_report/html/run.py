@@ -51,7 +51,7 @@ def _place(report: Facts) -> str:
     if not report.get("chip"):
         return "the CPU reference" if report["target"] == "cpu" else "no chip"
     name, count = report["chip"]["name"], report["num_chips"]
-    return name if count == 1 else f"a ring of {count} {name} chips"
+    return name if count == 1 else f"{count} {name} chips"
 
 
 def _range(ends: Facts, unit: str) -> str:
@@ -125,6 +125,8 @@ def _phase(name: str, report: Facts) -> dict[str, Any]:
         "name": name,
         "prefix": prefix,
         "report": report,
+        "plans": report.get("plans", []),
+        "working_chips": facts.working_chips(report),
         "roofline": roofline(report, prefix),
         "modules": time_by_module(report),
         "ranked": sorted(enumerate(report["kernels"]), key=lambda entry: -entry[1]["cycles"]),

@@ -9,7 +9,7 @@ from typing import Any
 
 from tilery._base.causes import plain_errors
 from tilery._base.chip import Chip
-from tilery._base.settings import MAPPINGS, NUM_CHIPS, PREFIXES, Settings
+from tilery._base.settings import MAPPINGS, NUM_CHIPS, PARALLEL, PREFIXES, Settings
 from tilery._native import Error
 from tilery._report.facts import Facts, is_generation, phases
 from tilery._report.report import Report
@@ -47,7 +47,8 @@ class StoredReport:
         """A file that the spec names is in the first of `folders` that has it."""
         folder = next((x for x in folders if model_path(spec.model, x)), folders[0])
         workload = self._last["workload"]
-        options = {k: v for k, v in workload.get("options", {}).items() if k.startswith(PREFIXES)}
+        stored = workload.get("options", {})
+        options = {k: v for k, v in stored.items() if k.startswith(PREFIXES) or k == PARALLEL}
         options |= {"cost.enabled": "false", NUM_CHIPS: str(self._last["num_chips"])}
         is_pinned = "mappings" in workload and options.get(MAPPINGS)
         files = {MAPPINGS: "\n".join(workload["mappings"])} if is_pinned else {}

@@ -29,6 +29,7 @@ def llm(
     activation_dtype: str | None = None,
     kv_dtype: str | None = None,
     num_chips: int | None = None,
+    parallel: str | Mapping[str, int] | None = None,
     options: Mapping[str, object] | None = None,
 ) -> Generation:
     """Times and prices a language model's generation without its weights, as `tilery llm` does.
@@ -44,4 +45,4 @@ def llm(
     narrow = dataclasses.asdict(NarrowTypes(weight_dtype, activation_dtype, kv_dtype))
     spec = parse_spec(table | {key: x for key, x in narrow.items() if x is not None})
     assert isinstance(spec, LlmSpec)
-    return estimate_spec(spec, Chip.load(chip), Settings.parse(options, num_chips))
+    return estimate_spec(spec, Chip.load(chip), Settings.parse(options, num_chips, parallel))

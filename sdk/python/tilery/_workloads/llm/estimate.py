@@ -8,7 +8,7 @@ from tilery._base.chip import Chip
 from tilery._base.settings import DEFAULT_SETTINGS, MAPPINGS, Settings
 from tilery._native import OUTPUT_TOKENS, Error, binary_size
 from tilery._report.report import Report, combine
-from tilery._workloads.llm import memory
+from tilery._workloads.llm import memory, planning
 from tilery._workloads.llm.generation import Generation
 from tilery._workloads.llm.graphs import Graphs
 from tilery._workloads.llm.programs import PACK_WEIGHTS, Programs
@@ -49,7 +49,9 @@ def estimate_llm(
     notes = [*outline.notes, *check_length(graphs.decoder.name, outline, request)]
 
     if batch is None:
-        request = dataclasses.replace(request, batch=memory.largest_batch(programs, request))
+        programs, request = planning.plan_largest_batch(programs, request)
+    else:
+        programs = planning.plan_for(programs, request)
     samples = request.samples(outline.windows)
     needed, packed = memory.require_fit(programs, request), False
     copied = 0
@@ -59,11 +61,11 @@ def estimate_llm(
             copied = with_copy.prepared - needed.prepared
             needed, packed = memory.require_fit(programs, request, packed=True), True
 
-    prompts = programs.simulate(request.prefill)
+    prompts = programs.simulate(programs.prefill(request))
     steps = {
         context: programs.simulate(Step(request.batch, context), packed) for context in samples
     }
-    notes += _method(request, list(samples))
+    notes += _method(programs, request, list(samples))
     if copied > 0:
         notes.append(
             "Decoding reads a second copy of the matrices, as there is room. Packed into whole "
@@ -86,7 +88,7 @@ def estimate_llm(
             report._native.mark_incomplete(_MOVED)
         return report
 
-    prefill = [(prompts, request.batch / request.prefill.batch)]
+    prefill = [(prompts, request.batch / programs.prefill(request).batch)]
     decode = [(steps[context], count) for context, count in samples.items()]
     return Generation(
         graphs=graphs,
@@ -109,13 +111,17 @@ def check_length(name: str, outline: Outline, request: Request) -> list[str]:
     return [f"{excess}."]
 
 
-def _method(request: Request, contexts: list[int]) -> list[str]:
+def _method(programs: Programs, request: Request, contexts: list[int]) -> list[str]:
     """What was simulated, and what was inferred."""
     notes = []
-    if request.prefill_launches > 1:
+    if (anchor := programs.anchor) and not programs.settings.parallel:
+        step = anchor.step
+        work = "prefill" if step.prompt else f"decoding at context {step.context:,}"
+        notes.append(f"The plan was chosen for {work}, with a batch of {step.batch:,}.")
+    if (launches := request.prefill_launches(programs.prompt_ways)) > 1:
         notes.append(
-            f"Prompts are read up to {request.prefill.batch:,} at a time, in "
-            f"{request.prefill_launches:,} launches. One was simulated, and is scaled to them all."
+            f"Prompts are read up to {programs.prefill(request).batch:,} at a time, in "
+            f"{launches:,} launches. One was simulated, and is scaled to them all."
         )
     if len(contexts) < request.output_tokens - 1:
         notes.append(

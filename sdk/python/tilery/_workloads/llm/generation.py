@@ -42,7 +42,8 @@ class Generation:
     whole: Report
 
     def __repr__(self) -> str:
-        return to_text(self.to_dict(), self.whole._native.cost_text())
+        whole = self.whole._native
+        return to_text(self.to_dict(), whole.plan_text(), whole.cost_text())
 
     def to_html(self) -> str:
         """A page with each phase's roofline, time by module and cost. It works offline."""
@@ -76,6 +77,7 @@ class Generation:
             },
             "complete": whole["complete"],
             "notes": whole["notes"],
+            "plans": whole["plans"],
             "time_to_first_token": prefill["end_to_end_seconds"],
             "time_per_token": (
                 decode["end_to_end_seconds"] / (request.output_tokens - 1) if decode else None

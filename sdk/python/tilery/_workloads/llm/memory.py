@@ -6,9 +6,12 @@ import contextlib
 import dataclasses
 import itertools
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from tilery._native import MAX_CHIPS, Error, Executable, Tensor, binary_size
+from tilery._base.settings import PARALLEL
+from tilery._native import MAX_CHIPS, Error, Executable, Plan, Tensor, binary_size
+from tilery._workloads.llm.placements import identity, lies_alike
 from tilery._workloads.llm.programs import Programs
 from tilery._workloads.llm.request import Request
 
@@ -40,70 +43,74 @@ def measure(programs: Programs, request: Request, packed: bool = False) -> Memor
 
     If the tensors alone do not fit, nothing is compiled, and only they are counted.
     """
-    least = _lower_bound(programs, request, programs.settings.num_chips)
+    least = lower_bound(programs, request, programs.settings.num_chips)
     if least.spare < 0:
         return least
-    prefill = programs.build(request.prefill).executable
-    decode = programs.build(request.last_step, packed).executable
-    both, chips = (prefill, decode), programs.settings.num_chips
-    # A weight that the two programs shard differently is there twice.
-    weights = {
-        (x.name, x.block_size): x.bytes_on_chip(chips)
-        for executable in both
-        for x in executable.inputs
-        if x.is_weight
-    }
+    prompts = programs.prefill(request)
+    both = [programs.build(prompts).executable]
+    launches = -(-request.batch // prompts.batch)  # each of which leaves its own part of the cache
+    if request.output_tokens > 1:
+        both, launches = [*both, programs.build(request.last_step, packed).executable], 1
+    # A weight that the two programs place differently is there twice.
+    weights = {(x.name, identity(x.placement)): x for y in both for x in y.inputs if x.is_weight}
+    cache = [x for x in both[-1].inputs if x.is_updated]
+    # The stages of a pipeline hold different tensors, and the fullest counts.
+    stages = {x.placement.first_chip for x in [*weights.values(), *cache]}
+    held = ((_held(weights.values(), x), launches * _held(cache, x)) for x in stages)
     return Memory(
-        weights=sum(weights.values()),
-        cache=sum(x.bytes_on_chip(chips) for x in decode.inputs if x.is_updated),
+        *max(held, key=sum),
         prepared=sum(x.prepared_bytes for x in both),
-        workspace=max(x.workspace_bytes for x in both) + sum(_code(x, chips) for x in both),
+        workspace=max(x.workspace_bytes for x in both) + sum(map(_code, both)),
         capacity=least.capacity,
     )
+
+
+def _held(tensors: Iterable[Tensor], chip: int) -> int:
+    return sum(x.bytes_on_chip() for x in tensors if x.placement.has_chip(chip))
 
 
 def shares_cache(programs: Programs, request: Request) -> bool:
     """Whether decoding finds each part of the cache on the chip where prefill left it."""
     prefill, decode = (
         {x.name: x for x in programs.build(step).executable.inputs if x.is_updated}
-        for step in (request.prefill, request.last_step)
+        for step in (programs.prefill(request), request.last_step)
     )
-    return all(name in decode and _is_divided_alike(x, decode[name]) for name, x in prefill.items())
+    return all(name in decode and lies_alike(decode[name], x) for name, x in prefill.items())
 
 
-def _is_divided_alike(a: Tensor, b: Tensor) -> bool:
-    """Their batches may differ, and with those the size of a block of heads, but not the count."""
-    counts_agree = a.bytes_on_chip(1) * b.block_size == b.bytes_on_chip(1) * a.block_size
-    return a.block_size == b.block_size or counts_agree
-
-
-def _lower_bound(programs: Programs, request: Request, count: int) -> Memory:
-    """The tensors alone, with no compiling. One that `count` chips do not divide stays whole."""
+def lower_bound(programs: Programs, request: Request, count: int) -> Memory:
+    """The tensors alone, spread evenly over `count` chips, with no compiling."""
     sizes = {True: 0, False: 0}
     for size, is_weight in programs.graphs.of(request.last_step).graph.input_sizes():
-        sizes[is_weight] += size if size % count else size // count
-    return Memory(sizes[True], sizes[False], 0, 0, programs.chip._native.dram_capacity)
+        sizes[is_weight] += size
+    capacity = programs.chip._native.dram_capacity
+    return Memory(sizes[True] // count, sizes[False] // count, 0, 0, capacity)
 
 
-def _code(executable: Executable, chips: int) -> int:
+def _code(executable: Executable) -> int:
     """With the padding between tensors, and the tokens that go in and come out."""
-    held = sum(x.bytes_on_chip(chips) for x in executable.inputs if x.is_weight or x.is_updated)
+    kept = (x for x in executable.inputs if (x.is_weight or x.is_updated) and x.stands_for < 0)
+    held = sum(x.bytes_on_chip() for x in kept)
     return executable.dram_bytes() - held - executable.workspace_bytes - executable.prepared_bytes
 
 
-def largest_batch(programs: Programs, request: Request) -> int:
-    """With one copy of the weights. It is 1 if nothing fits."""
-    memory = measure(programs, dataclasses.replace(request, batch=1))
+def largest_batch(programs: Programs, request: Request, unit: int = 1) -> int:
+    """A multiple of `unit`, with one copy of the weights. It is `unit` if nothing fits."""
+
+    def memory_of(batch: int) -> Memory:
+        return measure(programs, dataclasses.replace(request, batch=batch * unit))
+
+    memory = memory_of(1)
     batch, fits, fails, growth = 1, 1, math.inf, max(memory.cache, 1)
     # Memory is nearly linear in the batch, so each guess is on the line through the last two.
     while (guess := int(min(batch + memory.spare // growth, fails - 1))) > fits:
-        before, memory = memory, measure(programs, dataclasses.replace(request, batch=guess))
+        before, memory = memory, memory_of(guess)
         growth = max((memory.total - before.total) // (guess - batch), memory.cache // guess, 1)
         batch = guess
         fits, fails = (batch, fails) if memory.spare >= 0 else (fits, batch)
         if memory.spare < 0 and batch + memory.spare // growth <= fits:
             growth = -memory.spare // max((batch - fits) // 2, 1) + 1  # the line misled: halve
-    return fits
+    return fits * unit
 
 
 def require_fit(programs: Programs, request: Request, packed: bool = False) -> Memory:
@@ -112,6 +119,8 @@ def require_fit(programs: Programs, request: Request, packed: bool = False) -> M
         return memory
     count, name = programs.settings.num_chips, programs.chip.name
     where, each = (f"one {name} chip", "") if count == 1 else (f"{count} {name} chips", " on each")
+    if programs.anchor:
+        where += f" under the plan {programs.anchor.executable.plan.to_text()}"
     parts = f"weights {binary_size(memory.weights)}, cache {binary_size(memory.cache)}"
     rest = memory.prepared + memory.workspace
     parts += f", other {binary_size(rest)}" if rest else ", and room to work"
@@ -123,21 +132,29 @@ def require_fit(programs: Programs, request: Request, packed: bool = False) -> M
 
 
 def _enough_chips(programs: Programs, request: Request) -> str:
-    """The compiler is asked only if the lower bound has misled already, for the chips as given."""
+    """The compiler is asked only if the lower bound has misled already, for the chips as given.
+
+    It is asked about tensor parallelism alone, which takes no search and repeats the least.
+    """
     chip, given, flags = programs.chip, programs.settings.num_chips, ""
     if chip._native.links < 2:
         chip, flags = chip.replace({"links.count": 2}), " --set links.count=2"
+    could_fit = lower_bound(programs, request, given).spare >= 0
+    if could_fit and programs.settings.parallel and given > 1:
+        return "Another plan may fit: leave out --parallel"
     counts = (
         count
         for count in range(given + 1, MAX_CHIPS + 1)
-        if _lower_bound(programs, request, count).spare >= 0
+        if lower_bound(programs, request, count).spare >= 0
     )
-    if _lower_bound(programs, request, given).spare >= 0:
-        for count in itertools.islice(counts, _MAX_COUNTS_COMPILED):
-            settings = dataclasses.replace(programs.settings, num_chips=count)
-            with contextlib.suppress(Error):  # the compiler cannot share the model among so many
-                if measure(Programs(programs.graphs, chip, settings), request).spare >= 0:
-                    return f"{count} chips would do: --num-chips {count}{flags}"
+    texts = tuple(pair for pair in programs.settings.texts if pair[0] != PARALLEL)
+    for count in itertools.islice(counts, _MAX_COUNTS_COMPILED if could_fit else 0):
+        settings = dataclasses.replace(programs.settings, num_chips=count, texts=texts)
+        with contextlib.suppress(Error):  # so many cannot be wired, or cannot share the model
+            more = Programs(programs.graphs, chip, settings)
+            more = more.anchored(request.first_to_plan(1), Plan.parse(f"tp={count}", count))
+            if measure(more, request).spare >= 0:
+                return f"{count} chips would do: --num-chips {count}{flags}"
     if least := next(counts, None):
         return f"It takes at least {least:,} chips: --num-chips {least}{flags}"
-    return f"No ring of up to {MAX_CHIPS:,} holds it; raise dram.capacity"
+    return f"Not even {MAX_CHIPS:,} chips hold it; raise dram.capacity"

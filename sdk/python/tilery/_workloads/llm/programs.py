@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from tilery import _native
@@ -12,6 +13,8 @@ from tilery._base.progress import observe
 from tilery._base.settings import Settings
 from tilery._report.report import Report
 from tilery._workloads.llm.graphs import Graphs
+from tilery._workloads.llm.placements import rescaled
+from tilery._workloads.llm.request import Request
 from tilery._workloads.llm.steps import Step
 
 PACK_WEIGHTS = "compiler.pack_weights"
@@ -27,6 +30,14 @@ class Program:
     was_cached: bool
 
 
+@dataclass(frozen=True)
+class Anchor:
+    """The step that settled the plan, and where the weights and the cache lie, for all others."""
+
+    step: Step
+    executable: _native.Executable
+
+
 class Programs:
     """Of one model, on one kind of chip."""
 
@@ -35,20 +46,65 @@ class Programs:
     ) -> None:
         """They are timed on `chip`, and compiled for it unless another is given."""
         self.graphs, self.chip, self.settings = graphs, chip, settings
-        self._roomy = (compiled_for or chip).replace({"dram.capacity": _MAX_DRAM})
+        self.anchor: Anchor | None = None
+        self._compiled_for = compiled_for or chip
+        self._roomy = self._compiled_for.replace({"dram.capacity": _MAX_DRAM})
         self._built: dict[tuple[Step, bool], Program] = {}
+
+    def anchored(self, step: Step, plan: _native.Plan | None = None) -> Programs:
+        """Others, which all follow `step`. Without a plan, it is the best that fits the chips."""
+        other = Programs(self.graphs, self.chip, self.settings, self._compiled_for)
+        chip = self._compiled_for if plan is None else self._roomy
+        program = other._built[step, False] = self._compile(step, False, chip, plan)
+        other.anchor = Anchor(step, program.executable)
+        return other
+
+    def prefill(self, request: Request) -> Step:
+        return request.prefill(self.prompt_ways)
+
+    @property
+    def prompt_ways(self) -> int:
+        """The replicas and the stages of a pipeline each need prompts of their own."""
+        plan = self.anchor and self.anchor.executable.plan
+        return plan.dp * plan.pp if plan else 1
 
     def build(self, step: Step, packed: bool = False) -> Program:
         """With `packed`, the program keeps its own packed copy of the weights."""
         if (step, packed) not in self._built:
-            options = self.settings.to_dict() | {PACK_WEIGHTS: json.dumps(packed)}
-            runtime = replace(self.settings, texts=tuple(options.items())).open_runtime(self._roomy)
-            graph = runtime.add_graph(self.graphs.of(step).graph)
-            start = time.perf_counter()
-            executable = runtime.executable(graph, observe)
-            seconds = time.perf_counter() - start
-            self._built[step, packed] = Program(executable, options, seconds, graph.was_on_disk)
+            self._built[step, packed] = (
+                self._compile(step, packed, self._roomy)
+                if self.anchor is None
+                else self._follow(self.anchor, step, packed)
+            )
         return self._built[step, packed]
+
+    def _follow(self, anchor: Anchor, step: Step, packed: bool) -> Program:
+        plan, same_phase = _native.Plan(anchor.executable.plan), step.prompt == anchor.step.prompt
+        if not same_phase or step.batch != anchor.step.batch:
+            plan.microbatches = 0
+        kept = {x.name: x for x in anchor.executable.inputs if x.is_weight or x.is_updated}
+        placements = [
+            rescaled(kept[x.name], x.shape) if x.name in kept else None
+            for x in _native.inputs_of(self.graphs.of(step).graph)
+        ]
+        program = self._compile(step, packed, self._roomy, plan, placements)
+        program.executable.weighed = anchor.executable.weighed if same_phase else []
+        return program
+
+    def _compile(
+        self,
+        step: Step,
+        packed: bool,
+        chip: Chip,
+        plan: _native.Plan | None = None,
+        placements: Sequence[_native.Placement | None] = (),
+    ) -> Program:
+        options = self.settings.to_dict() | {PACK_WEIGHTS: json.dumps(packed)}
+        runtime = replace(self.settings, texts=tuple(options.items())).open_runtime(chip)
+        graph = runtime.add_graph(self.graphs.of(step).graph)
+        start = time.perf_counter()
+        executable = runtime.executable(graph, observe, plan, placements)
+        return Program(executable, options, time.perf_counter() - start, graph.was_on_disk)
 
     def simulate(self, step: Step, packed: bool = False, samples_layers: bool = True) -> Report:
         """One launch."""

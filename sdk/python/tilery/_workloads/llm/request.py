@@ -26,19 +26,24 @@ class Request:
         """That a sequence takes in. Its last token is only given out."""
         return self.input_tokens + self.output_tokens - 1
 
-    @property
-    def prefill_launches(self) -> int:
-        return -(-self.batch // max(_PREFILL_TOKENS // self.input_tokens, 1))
+    def prefill_launches(self, ways: int = 1) -> int:
+        """On chips that divide a launch's prompts so many ways."""
+        return -(-self.batch // (ways * max(_PREFILL_TOKENS // self.input_tokens, 1)))
 
-    @property
-    def prefill(self) -> Step:
+    def prefill(self, ways: int = 1) -> Step:
         """The largest launch. The prompts are shared as evenly as they can be."""
-        return Step(-(-self.batch // self.prefill_launches), self.positions, self.input_tokens)
+        return Step(
+            -(-self.batch // self.prefill_launches(ways)), self.positions, self.input_tokens
+        )
 
     @property
     def last_step(self) -> Step:
         """It has the whole cache."""
         return Step(self.batch, self.positions)
+
+    def first_to_plan(self, ways: int) -> Step:
+        """The step that several chips' plan is chosen for. Decoding takes most of the time."""
+        return self.last_step if self.output_tokens > 1 else self.prefill(ways)
 
     def samples(self, windows: Sequence[int]) -> dict[int, float]:
         """The contexts to simulate, and how many steps of decoding each stands for.

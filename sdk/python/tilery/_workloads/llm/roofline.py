@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from tilery._report.facts import Facts
+from tilery._report.facts import Facts, working_chips
 
 
 def roofline(report: Facts) -> dict[str, Any]:
     """docs/llm.md has the keys."""
-    chip, chips = report["chip"], report["num_chips"]
+    chip, chips = report["chip"], working_chips(report)
     fastest = max(chip["peak_flops"].values())
     matrix, executed = 0.0, 0
     for kernel in report["kernels"]:

@@ -14,10 +14,11 @@ _FAR = 1.5  # times the roofline
 _USD = "usd_per_million_output_tokens"
 
 
-def to_text(facts: Facts, cost_text: str) -> str:
+def to_text(facts: Facts, plan_text: str, cost_text: str) -> str:
     sections = [
         _heading(facts),
         _speed(facts),
+        plan_text.strip("\n").splitlines(),
         _roofline(facts),
         _memory(facts),
         _price(facts),

@@ -80,6 +80,9 @@ class AtenGraph:
     mutated: Sequence[int] = ()
     # A backward pass and an optimiser's step work on samples that the forward pass has counted.
     takes_samples: bool = True
+    # In training, the memory of the results that are meant for the caller. The others are saved
+    # activations and gradients, which later launches may take. None for any other graph.
+    shown: frozenset[fx.Node] | None = None
 
     @property
     def updates(self) -> dict[fx.Node, fx.Node]:
@@ -230,6 +233,10 @@ def compile_aten(
             for position, node in enumerate(placeholders)
         }
         graph = AtenGraph(aten_module, arguments, mutated, not reads_gradients)
+        if is_training:
+            returned = graph.results[: metadata.num_forward]
+            roots = (storage_root(x) for x in returned if isinstance(x, fx.Node))
+            graph = replace(graph, shown=frozenset(roots))
         saved.update(_saved_weights(graph))
         return _boxed(build(graph))
 
@@ -238,7 +245,9 @@ def compile_aten(
         seed_recomputed_draws(aten_module)
         placeholders = aten_module.graph.find_nodes(op="placeholder")
         arguments = {node: saved.get(node.name, Argument(node.name)) for node in placeholders}
-        return _boxed(build(AtenGraph(aten_module, arguments, takes_samples=False)))
+        return _boxed(
+            build(AtenGraph(aten_module, arguments, takes_samples=False, shown=frozenset()))
+        )
 
     open_fused_layers(module)
     scan_recurrent_layers(module)

@@ -83,6 +83,8 @@ class Executor:
         finally:
             record(_native.one_call(reports[0], reports[1:]))
         results = list(fx.map_arg(self._graph.results, values.__getitem__))
+        for number, position in enumerate(graph.mutated):
+            self._runtime.note_copy(results[number], arguments[position])
         if self._changes is not None:
             with self._lock:
                 self._changes.end()
@@ -151,6 +153,7 @@ class Executor:
                     bf16_matmul=narrow,
                     has_chip=self._runtime.target != "cpu",
                     known=known,
+                    shown=graph.shown,
                 )
                 plan = Plan(stage.nodes, context)
                 if reason := self._runtime.refuses_loops(each.segment for each in plan.rounds):

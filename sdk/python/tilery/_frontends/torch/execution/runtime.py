@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Hashable
+from typing import Any, TypeGuard
 
 import torch
 
@@ -31,6 +32,14 @@ class _Result:
         values[self._node] = self._tensor
 
 
+def _is_strided(x: object) -> TypeGuard[torch.Tensor]:
+    return isinstance(x, torch.Tensor) and x.layout == torch.strided and not x.is_nested
+
+
+def _extent(tensor: Any) -> Hashable:
+    return tensor.dtype, tensor.numel()
+
+
 class Runtime(BaseRuntime):
     def __init__(
         self, chip: Chip, target: str, settings: Settings, timing_only: bool = False
@@ -39,9 +48,13 @@ class Runtime(BaseRuntime):
         # Each goes when its tensor's memory is freed.
         self._residents: weakref.WeakKeyDictionary[object, dict[Hashable, _native.Resident]]
         self._residents = weakref.WeakKeyDictionary()
+        # Likewise for the outputs that later launches may take, each of which fills its memory.
+        self._results: weakref.WeakKeyDictionary[object, tuple[Hashable, _native.Resident]]
+        self._results = weakref.WeakKeyDictionary()
 
     def close(self) -> None:
         self._residents.clear()
+        self._results.clear()
         super().close()
 
     def resident_of(self, tensor: torch.Tensor, layout: Layout) -> _native.Resident:
@@ -53,18 +66,43 @@ class Runtime(BaseRuntime):
     def launch(self, segment: Segment, values: Values) -> _native.Report:
         """Runs a segment on `values`, and adds its outputs and updates to them."""
         _native.set_host_threads(torch.get_num_threads())
-        self._compiled(segment)
+        self._compile(segment)
         outputs = [_Result(port, port.layout.order) for port in segment.outputs]
         updates = {old: _Result(new, old.layout.order) for old, new in segment.updates.items()}
-        operands = []
+        operands, takes_results = [], False
         for port in segment.inputs:
             data = as_bytes(port.packed(values))
             updated = updates[port].bytes if updates and port in updates else None
-            operands.append(Operand(self._resident(segment, port, values), data, updated))
-        report = self._launch(segment, operands, [output.bytes for output in outputs])
+            resident = self._resident(segment, port, values)
+            if resident is None and (resident := self._result_in(values[port.node])):
+                takes_results = True
+            operands.append(Operand(resident, data, updated))
+        results = [
+            self.native.add_resident()
+            if self.target != "cpu" and segment.hands_over(port, takes_results)
+            else None
+            for port in segment.outputs
+        ]
+        report = self._launch(segment, operands, [output.bytes for output in outputs], results)
         for result in [*outputs, *updates.values()]:
             result.add_to(values)
+        for port, made in zip(segment.outputs, results, strict=True):
+            if made is not None:
+                tensor = values[port.node]
+                self._results[tensor.untyped_storage()] = _extent(tensor), made
         return report
+
+    def note_copy(self, source: object, destination: object) -> None:
+        """PyTorch is about to copy a result into the argument that the graph changes in place."""
+        if (result := self._result_in(source)) and _is_strided(destination):
+            self._results[destination.untyped_storage()] = _extent(source), result
+
+    def _result_in(self, x: object) -> _native.Resident | None:
+        """Any view of all of it will do: the runtime checks that the bytes are the same."""
+        if not (self._results and _is_strided(x)):
+            return None
+        extent, result = self._results.get(x.untyped_storage(), (None, None))
+        return result if extent == _extent(x) else None
 
     def _resident(self, segment: Segment, port: Port, values: Values) -> _native.Resident | None:
         return self.resident_of(values[port.node], port.layout) if segment.keeps(port) else None

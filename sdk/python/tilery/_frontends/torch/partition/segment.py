@@ -20,6 +20,7 @@ from tilery._frontends.torch.aten.nodes import (
     is_view,
     operator_name,
     source_module,
+    storage_root,
     takes_as_value,
 )
 from tilery._frontends.torch.aten.numbers import as_tensor, check_numbers, sent_type
@@ -89,6 +90,7 @@ class Context:
     # Why loops and branches are left to the host, if they are.
     without_loops: str | None = None
     known: Known = field(default_factory=dict)
+    shown: Collection[fx.Node] | None = None  # as in `AtenGraph`
 
     def is_constant(self, node: fx.Node) -> bool:
         return is_scalar(node) and node not in self.varying
@@ -136,6 +138,11 @@ class Segment(BaseSegment[fx.Node, fx.Node]):
     def keeps(self, port: Port) -> bool:
         """Whether an input stays on the device between launches."""
         return port.is_weight or port in self.updates
+
+    def hands_over(self, port: Port, takes_results: bool) -> bool:
+        """Whether later launches may take an output. What is made of gradients is like them."""
+        shown = self._context.shown
+        return takes_results if shown is None else storage_root(port.node) not in shown
 
     def add(self, node: fx.Node) -> None:
         if is_item(node):
