@@ -2,41 +2,31 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <new>
 #include <string>
 #include <vector>
 
 #include "core/core_model.hpp"
 #include "host/command_processor.hpp"
+#include "interconnect/fabric.hpp"
 #include "platform.hpp"
 #include "tilery/arch/error.hpp"
+#include "tilery/arch/link_topology.hpp"
 #include "values/value_queue.hpp"
 
 namespace tilery::simulator {
 namespace {
 
-/// The places on the event queue: one for each core and, in a ring, two for each chip's links.
-int64_t count_actors(const arch::ChipSpec& chip, int64_t chips) {
-  return chips * (chip.core.count + (chips > 1 ? 2 : 0));
-}
-
-void check_ring(const arch::ChipSpec& chip, const Options& options) {
+void check_chips(const arch::ChipSpec& chip, const Options& options) {
   const int64_t chips = options.chips;
-  if (chips == 1) return;
-  const int64_t most =
-      std::min<int64_t>(arch::kMaxChips, Kernel::kTicksPerCycle / (chip.core.count + 2));
-  if (chips < 1 || chips > most) {
+  arch::check_wiring(chip, chips);
+  // The event queue has a place for each core, and one for the fabric.
+  const auto most = static_cast<int64_t>(Kernel::kTicksPerCycle - 1) / chip.core.count;
+  if (chips > most) {
     throw Error(fmt::format("num_chips is from 1 to {} for a chip with core.count = {}, not {}",
                             most, chip.core.count, chips));
   }
-  if (chip.links.count < 2) {
-    throw Error(fmt::format(
-        "a ring of {} chips needs a link to each neighbour, but '{}' has links.count = {}; set "
-        "links.count=2, or use the chip 'server'",
-        chips, chip.name, chip.links.count));
-  }
-  if (options.observer) throw Error("only a single chip can have an observer");
+  if (chips > 1 && options.observer) throw Error("only a single chip can have an observer");
 }
 
 /// The chips' modules, wired together.
@@ -46,18 +36,19 @@ class Platform : public sc_core::sc_module {
            const Options& options, const HostMemory& host, ValueQueue& values,
            const CoreFactory& make_core)
       : sc_module(name),
-        event_queue_("event_queue", kernel, count_actors(chip, options.chips)),
-        processor_("command_processor", kernel, chip, host, options),
+        event_queue_("event_queue", kernel,
+                     options.chips * chip.core.count + (options.chips > 1 ? 1 : 0)),
+        processor_("command_processor", kernel, chip, host, options, fabric_),
+        fabric_(chip, kernel, event_queue_, processor_),
         global_accesses_(options.chips) {
-    const Board board{kernel, chip, options, values, event_queue_, processor_, global_accesses_};
+    const Board board{kernel,       chip,       options, values,
+                      event_queue_, processor_, fabric_, global_accesses_};
     const auto chips = static_cast<int>(options.chips);
     for (int place = 0; place < chips; ++place) {
       const std::string die_name = "chip" + std::to_string(place);
-      processor_.attach(
-          *dies_.emplace_back(std::make_unique<Die>(die_name.c_str(), board, place, make_core)));
-    }
-    for (int place = 0; chips > 1 && place < chips; ++place) {
-      dies_[place]->connect(*dies_[(place + 1) % chips], *dies_[(place + chips - 1) % chips]);
+      dies_.push_back(std::make_unique<Die>(die_name.c_str(), board, place, make_core));
+      processor_.attach(*dies_.back());
+      fabric_.attach(*dies_.back());
     }
   }
 
@@ -66,6 +57,7 @@ class Platform : public sc_core::sc_module {
  private:
   EventQueue event_queue_;
   CommandProcessor processor_;
+  Fabric fabric_;
   std::vector<AddressSpace> global_accesses_;
   std::vector<std::unique_ptr<Die>> dies_;
 };
@@ -136,7 +128,7 @@ class SimulatedBus final : public arch::Bus {
 
 std::unique_ptr<arch::Bus> open_platform(const Chip& chip, const Options& options,
                                          const CoreFactory& make_core) {
-  check_ring(chip.spec(), options);
+  check_chips(chip.spec(), options);
   return std::make_unique<SimulatedBus>(chip, options, make_core);
 }
 

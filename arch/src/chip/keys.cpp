@@ -83,9 +83,13 @@ std::vector<Key> make_keys() {
     {KEY(dram.write_queue_time), seconds, 0, 1e-5, kFree, "The same for writes, which drain when it is three quarters full."},
     {KEY(host_link.bandwidth), bytes_per_second, 1e6, 1e13, kFree, "Each way."},
     {KEY(host_link.latency), seconds, 0, 1e-2, kFree, "One way."},
-    {KEY(links.count), count, 0, 16, kFree, "Links to other chips. A ring needs 2 or more, and gives half to each neighbour."},
+    {KEY(links.count), count, 0, 16, kFree, "Links to other chips."},
     {KEY(links.bandwidth), bytes_per_second, 1e6, 1e13, kFree, "Of each link, each way."},
-    {KEY(links.latency), seconds, 0, 1e-2, kFree, "One way."},
+    {KEY(links.latency), seconds, 0, 1e-2, kFree, "One way, from a chip to its neighbour. A cable to or from a switch takes half of it."},
+    {KEY(links.topology), count, 0, 0, kFree, "How the chips are [wired](interconnect.md#topologies).", {"ring", "torus", "switch"}, "ring"},
+    {KEY(links.packet_overhead), bytes, 0, 256, kFree, "The header that each request and each signal takes on a link.", {}, "16 B"},
+    {KEY(links.switch_radix), count, 2, 1024, kFree, "Ports of a switch. More chips than that need a second tier.", {}, "64"},
+    {KEY(links.switch_latency), seconds, 0, 1e-2, kFree, "Through one switch.", {}, "100 ns"},
   };
   // clang-format on
 #undef KEY

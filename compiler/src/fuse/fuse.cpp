@@ -470,8 +470,10 @@ class Fuser {
     return writer_.concatenate(parts, concatenate.axis, node().type, id_);
   }
 
-  Fragment lower(const ir::Collective& collective) {
-    return writer_.collective(collective, operand(0), operand(1), node().type, id_);
+  Fragment lower(const ir::Collective& /*collective*/) {
+    std::vector<Fragment> operands;
+    for (const Value each : node().operands) operands.push_back(values_[each.id]);
+    return writer_.collective(operands, id_, chip_);
   }
 
   Fragment in_row_major(Value each) {

@@ -95,8 +95,12 @@ struct Kernel {
   /// If set, this is two contractions around a softmax, which only schedule/attention maps. Its
   /// loads and its output are true accesses, but its axes and its terms must keep their numbers.
   std::shared_ptr<const Attention> attention;
-  /// If set, it covers the whole of its root's buffer, and term 0 loads the chip's place.
+  /// If set, it takes `extents[0]` elements from its root's offset on. Term 0 loads the chip's
+  /// number, and term 1 of a `send` the buffer that it fills on the next chip.
   std::optional<ir::Collective> collective;
+  int inbox = -1;  ///< the buffer, if any, in which other chips' addends arrive
+  /// So many kernels before a collective, the chip tells the others that they may store to it.
+  int announced_before = 0;
   std::optional<Lookup> lookup;
   std::optional<Ragged> ragged;
   /// If set, this is hand-written code. Its loads and its output only name buffers, any of whose
@@ -134,7 +138,7 @@ struct Kernel {
   [[nodiscard]] bool needs_whole_rows() const;
   /// The axis along which it, or its producer, carries a recurrence; or none.
   [[nodiscard]] AxisSet scanned() const;
-  /// "all_reduce", "all_gather", "attention", "chain", "ragged", "contract", "reduce", "scan",
+  /// A collective's name, "attention", "chain", "ragged", "contract", "reduce", "scan",
   /// "gather", "scatter", "copy", "map", "loop", "end", or "custom_" and the name of hand-written
   /// code.
   [[nodiscard]] std::string kind() const;

@@ -204,8 +204,12 @@ Fragment ScheduleWriter::scatter(ScatterOp op, const Fragment& target, const Fra
 }
 
 // Every chip lays the operand out alike, so its buffer goes round as it is and keeps that layout.
-Fragment ScheduleWriter::collective(const ir::Collective& op, const Fragment& operand,
-                                    const Fragment& place, const TensorType& type, int node) {
+Fragment ScheduleWriter::collective(std::span<const Fragment> operands, int node,
+                                    const arch::ChipSpec& /*chip*/) {
+  const auto& op = std::get<ir::Collective>(graph_.nodes()[node].primitive);
+  const TensorType& type = graph_.nodes()[node].type;
+  const Fragment& operand = operands[0];
+  const Fragment& place = operands[1];
   const bool fills_buffer =
       operand.is_load() && operand.root().access.guards.empty() &&
       schedule_.buffers[operand.root().access.buffer].bytes <= chip_bytes(operand.type());

@@ -36,9 +36,8 @@ class ScheduleWriter {
   /// `index_run` is as in `Term`.
   Fragment scatter(ScatterOp op, const Fragment& target, const Fragment& indices,
                    const Fragment& rows, int node, int64_t index_run = 0);
-  /// `place` is a load.
-  Fragment collective(const ir::Collective& op, const Fragment& operand, const Fragment& place,
-                      const TensorType& type, int node);
+  /// All the node's `operands` but the first are loads.
+  Fragment collective(std::span<const Fragment> operands, int node, const arch::ChipSpec& chip);
   /// The results of a loop whose body is still to be placed between its brackets. A carried operand
   /// is copied. The others are loads without padding, and a count is at the start of its buffer.
   std::vector<Fragment> loop(std::span<const Fragment> operands, int node,
@@ -62,8 +61,9 @@ class ScheduleWriter {
   std::span<const AffineIndex> layouts_;
   Schedule schedule_;
   std::vector<Update> updates_;
-  std::set<int> versions_;  // buffers that hold a changed version of another
-  std::set<int> states_;    // those of them that a loop had better keep on the chip
+  std::set<int> versions_;     // buffers that hold a changed version of another
+  std::vector<int> received_;  // the results of the `receive`s whose `send` is still to come
+  std::set<int> states_;       // those of them that a loop had better keep on the chip
 };
 
 }  // namespace tilery::compiler

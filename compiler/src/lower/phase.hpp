@@ -17,6 +17,8 @@ struct Placement {
   int64_t prefetched = 0;   ///< at most so many
   int64_t early_bytes = 0;  ///< of them on each core before the phase begins; the rest just after
   int64_t room = 0;         ///< its tiles may spread over so many bytes, if they take fewer
+  /// If not 0, they are prefetched during the collective so many phases before it.
+  size_t during = 0;
 };
 
 /// Buffers that lie in the scratchpads, with the address there of their element 0 on each core.

@@ -66,6 +66,7 @@ class Printer {
   std::string name_of(const Scalar& scalar) {
     if (scalar.kind == Kind::tile) return fmt::format("t{}", scalar.id);
     if (scalar.kind == Kind::buffer) return fmt::format("b{}", scalar.id);
+    if (scalar.kind == Kind::chip) return "chip";
     const auto [a, b, c] = scalar.operands;
     std::string text = scalar.kind == Kind::affine && a.reg == 0 ? "" : spell(a);
     if (scalar.kind == Kind::affine) {

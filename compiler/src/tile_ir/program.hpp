@@ -95,6 +95,17 @@ struct Peer {
   Operand chip;  ///< as in a `sync`
 };
 
+/// A count that passes between this core and the one of its number on another chip.
+struct Message {
+  enum Kind : uint8_t {
+    ready,    ///< the other may store to the sender's memory
+    arrived,  ///< the sender's earlier stores are there
+  };
+  Kind kind = arrived;
+  bool waits = false;  ///< for one, in its engine's order; otherwise it sends one
+  Operand chip;        ///< as in a `sync`; with 0 it does nothing
+};
+
 /// One instruction of an engine. Its local addresses are tiles' scalars, or else those of a buffer
 /// that is resident in the scratchpad. It sets no semaphore.
 struct Op {
@@ -111,6 +122,10 @@ struct Op {
   /// A store may be a send, which tells a peer when its bytes are there.
   std::optional<Peer> sends{};
   int64_t receives = 0;  ///< a load waits for so many sends
+  /// If set, it is nothing but this, and its copy is empty.
+  std::optional<Message> message{};
+  /// The load engine is then idle for about so many cycles, and may prefetch.
+  int64_t idle_after = 0;
 
   AxisSet axes = ~AxisSet{0};  ///< whose indices it depends on
   AxisSet kept = 0;            ///< loops in whose first iteration alone a load reads its buffer

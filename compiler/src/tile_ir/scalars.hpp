@@ -23,6 +23,7 @@ struct Scalar {
     by_core,  ///< `numbers[core]`
     buffer,   ///< the global address of buffer `id`
     tile,     ///< the local address of the slot of tile `id` that is in use
+    chip,     ///< this chip's number
     machine,  ///< register `id`; only the lowering has these
   };
 

@@ -21,8 +21,6 @@ using arch::Counter;
 
 // A resource that is idle most of the time is not what holds a kernel back.
 constexpr double kBoundShare = 0.5;
-// One to each neighbour in the ring.
-constexpr int64_t kLinksLeavingAChip = 2;
 
 int64_t pin_bytes(const arch::Counters& counters) {
   return counters[Counter::dram_read_bytes] + counters[Counter::dram_write_bytes];
@@ -54,7 +52,7 @@ std::vector<Report::Utilisation> busy_shares(const Report& report, const arch::C
   add("shared_sram", counters[Counter::shared_sram_busy],
       chip.shared_sram.size > 0 ? chip.shared_sram.banks : 0);
   add("dram", counters[Counter::dram_busy], chip.dram.channels);
-  add("link", counters[Counter::link_busy], chips > 1 ? kLinksLeavingAChip : 0);
+  add("link", counters[Counter::link_busy], chips > 1 ? chip.links.count : 0);
   return shares;
 }
 

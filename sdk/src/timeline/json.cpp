@@ -33,6 +33,10 @@ std::string name_of(const Series& series) {
     case Path::shared_sram: return "shared SRAM";
     case Path::next_chip: return "link to next chip";
     case Path::previous_chip: return "link to previous chip";
+    case Path::next_row: return "link to next row";
+    case Path::previous_row: return "link to previous row";
+    case Path::to_switch: return "link to switch";
+    case Path::from_switch: return "link from switch";
     case Path::host: break;
   }
   return "host link";

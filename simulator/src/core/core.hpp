@@ -16,9 +16,13 @@
 namespace tilery::simulator {
 
 class EventQueue;
+class Fabric;
 class Kernel;
 class NetworkPort;
 class ValueQueue;
+
+/// In place of a chip's number, for a core's ordinary semaphores.
+inline constexpr int64_t kNoLink = -1;
 
 /// Adds `amount` to each of a core's semaphores in `mask`.
 struct Signal {
@@ -27,12 +31,13 @@ struct Signal {
   uint64_t site = arch::Site::kNone;  ///< of the sender
   SharedHistory history;              ///< for race detection; may be null
   int64_t neighbour = 0;              ///< the receiver's chip, as an instruction names it
+  int64_t link = kNoLink;             ///< the sender's chip, if `mask` names link semaphores
 };
 
 /// Whoever runs a launch. Each call takes effect in the current cycle.
 class Supervisor {
  public:
-  /// A core's state is no longer `running`, or a link has fallen empty.
+  /// A core's state is no longer `running`, or the fabric has fallen empty.
   virtual void on_rest() = 0;
   virtual void on_fault(const Fault& fault) = 0;
   virtual void on_mark(int64_t slot) = 0;
@@ -82,15 +87,16 @@ class Core {
   virtual void add_counters(Cycle now, arch::Counters& counters) const = 0;
 };
 
-/// What all the chips of a ring have in common. All that it refers to outlives them.
+/// What all the chips have in common. All that it refers to outlives them.
 struct Board {
   Kernel& kernel;
   const arch::ChipSpec& chip;
   const Options& options;
   ValueQueue& values;
-  /// With a place for each core, in case it is not a process of its own, and then for each link.
+  /// With a place for each core, in case it is not a process of its own, and one for the fabric.
   EventQueue& event_queue;
   Supervisor& supervisor;
+  Fabric& fabric;
   std::span<AddressSpace> global_accesses;  ///< of each chip
 };
 

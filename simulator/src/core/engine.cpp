@@ -85,16 +85,20 @@ inline Cycle Engine::earliest_start(const Task& task) const {
 bool Engine::try_start(const Task& task, Cycle now) {
   move_to(task.word);
   arch::Sync sync = semaphore_fields(task);
-  const bool leaves = sync.scope != arch::Scope::self && core_.is_neighbour(sync.chip);
-  const int64_t neighbour = leaves ? std::exchange(sync.chip, 0) : 0;
+  const bool names_link = sync.scope == arch::Scope::self;
+  const bool may_leave = names_link ? (sync.wait | sync.signal) >> arch::kLinkSemaphores == 0
+                                    : sync.scope <= arch::Scope::all;
+  const int64_t neighbour =
+      may_leave && core_.is_neighbour(sync.chip) ? std::exchange(sync.chip, 0) : 0;
+  const int64_t link = names_link && neighbour != 0 ? core_.place_of(neighbour) : kNoLink;
   validate(core_.chip, sync);
   // To take more than 1 needs the exact counts, which are a cycle behind.
   const bool must_count = !std::exchange(has_counted_, false) && sync.take > 1 && sync.wait != 0;
-  if (must_count && can_take(sync.wait, sync.take)) {
+  if (must_count && can_take(sync.wait, sync.take, link)) {
     has_counted_ = true;
     ready_ = now + 1;
   }
-  if (must_count || !try_take(sync.wait, sync.take)) {
+  if (must_count || !try_take(sync.wait, sync.take, link)) {
     if (unsettled_ == 0) stall_.cover(std::max(now, last_finish_), kNever);
     return false;
   }
@@ -106,6 +110,11 @@ bool Engine::try_start(const Task& task, Cycle now) {
               .receiver = sync.core,
               .signal = {static_cast<uint32_t>(sync.signal), sync.give, site(),
                          sync.signal != 0 ? races_.release() : nullptr, neighbour}};
+  if (link != kNoLink) {
+    current_.scope = arch::Scope::one;
+    current_.receiver = core_.number_on_chip();
+    current_.signal.link = core_.place_of();
+  }
 
   if (is_control(task)) {
     if (const auto* mark = std::get_if<arch::Mark>(&task.op)) core_.supervisor.on_mark(mark->slot);

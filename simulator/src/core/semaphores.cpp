@@ -14,42 +14,54 @@ void for_each_bit(uint32_t mask, Visit visit) {
 }  // namespace
 
 void Semaphores::clear() {
-  counts_ = {};
-  for (auto& gifts : gifts_) gifts.clear();
+  for (Semaphore& each : own_) {
+    each.count = 0;
+    each.gifts.clear();
+  }
+  linked_.clear();
   raised_ = 0;
 }
 
 void Semaphores::give(const Signal& signal) {
   if (signal.amount == 0) return;
   for_each_bit(signal.mask, [&](int number) {
-    counts_[number] += signal.amount;
-    if (counts_[number] > arch::kSemaphoreMax) {
+    Semaphore& semaphore = find(number, signal.link);
+    semaphore.count += signal.amount;
+    if (semaphore.count > arch::kSemaphoreMax) {
       throw Fault{arch::FaultCode::semaphore_overflow, number, signal.site};
     }
-    gifts_[number].push_back({signal.amount, signal.history});
+    semaphore.gifts.push_back({signal.amount, signal.history});
   });
   raised_ |= signal.mask;
 }
 
-uint32_t Semaphores::lacking(uint32_t mask, int64_t amount) const {
+inline int64_t Semaphores::count(int number, int64_t link) const {
+  if (link == kNoLink) return own_[number].count;
+  const auto found = linked_.find({link, number});
+  return found == linked_.end() ? 0 : found->second.count;
+}
+
+uint32_t Semaphores::lacking(uint32_t mask, int64_t amount, int64_t link) const {
   uint32_t lacks = 0;
   for_each_bit(mask, [&](int number) {
-    if (counts_[number] < amount) lacks |= uint32_t{1} << number;
+    if (count(number, link) < amount) lacks |= uint32_t{1} << number;
   });
   return lacks;
 }
 
-void Semaphores::take(uint32_t mask, int64_t amount, RaceChecker& taker) {
+void Semaphores::take(uint32_t mask, int64_t amount, RaceChecker& taker, int64_t link) {
   for_each_bit(mask, [&](int number) {
-    counts_[number] -= amount;
+    Semaphore& semaphore = find(number, link);
+    semaphore.count -= amount;
     for (int64_t owed = amount; owed > 0;) {
-      Gift& oldest = gifts_[number].front();
+      Gift& oldest = semaphore.gifts.front();
       taker.acquire(oldest.history);
       const int64_t taken = std::min(owed, oldest.amount);
       owed -= taken;
       oldest.amount -= taken;
-      if (oldest.amount == 0) gifts_[number].pop_front();
+      if (oldest.amount == 0) semaphore.gifts.pop_front();
     }
+    if (link != kNoLink && semaphore.count == 0) linked_.erase({link, number});
   });
 }
 

@@ -8,6 +8,7 @@
 #include "core/core.hpp"
 #include "core/semaphores.hpp"
 #include "datapath/datapath.hpp"
+#include "interconnect/fabric.hpp"
 #include "kernel/cycle.hpp"
 #include "kernel/pacer.hpp"
 #include "memory/calendar.hpp"
@@ -36,13 +37,11 @@ struct CoreParts : CoreAdapter {
 
   [[nodiscard]] int64_t number_on_chip() const { return number % chip.core.count; }
   /// Whether an instruction may give this as its chip, other than 0.
-  [[nodiscard]] bool is_neighbour(int64_t named) const {
-    return options.chips > 1 && (named == arch::kNextChip || named == arch::kPreviousChip);
-  }
-  /// The place in the ring of this core's chip, or of a neighbour.
+  [[nodiscard]] bool is_neighbour(int64_t named) const { return fabric.reaches(named); }
+  /// The number of this core's chip, or of the one that it names so.
   [[nodiscard]] int64_t place_of(int64_t named = 0) const {
-    const int64_t ahead = named == arch::kPreviousChip ? options.chips - 1 : named;
-    return (number / chip.core.count + ahead) % options.chips;
+    const int64_t own = number / chip.core.count;
+    return named == 0 ? own : fabric.chip_at(own, named);
   }
 };
 
@@ -79,14 +78,14 @@ class Unit {
 
   void move_to(int64_t word) { site_ = arch::Site{core_.number, unit_, word}.pack(); }
 
-  bool can_take(int64_t mask, int64_t amount) {
-    lacking_ = core_.semaphores.lacking(static_cast<uint32_t>(mask), amount);
+  bool can_take(int64_t mask, int64_t amount, int64_t link = kNoLink) {
+    lacking_ = core_.semaphores.lacking(static_cast<uint32_t>(mask), amount, link);
     return lacking_ == 0;
   }
   /// Takes `amount` from every semaphore in `mask`, or from none if one lacks it.
-  bool try_take(int64_t mask, int64_t amount) {
-    if (!can_take(mask, amount)) return false;
-    core_.semaphores.take(static_cast<uint32_t>(mask), amount, races_);
+  bool try_take(int64_t mask, int64_t amount, int64_t link = kNoLink) {
+    if (!can_take(mask, amount, link)) return false;
+    core_.semaphores.take(static_cast<uint32_t>(mask), amount, races_, link);
     return true;
   }
 

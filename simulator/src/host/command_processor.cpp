@@ -6,6 +6,7 @@
 #include <string>
 
 #include "check/hardware_checks.hpp"
+#include "interconnect/fabric.hpp"
 #include "tilery/arch/encoding.hpp"
 
 namespace tilery::simulator {
@@ -17,11 +18,12 @@ using arch::Site;
 
 CommandProcessor::CommandProcessor(const sc_core::sc_module_name& name, Kernel& kernel,
                                    const arch::ChipSpec& chip, const HostMemory& host,
-                                   const Options& options)
+                                   const Options& options, Fabric& fabric)
     : Process(name, kernel, Kernel::kTicksPerCycle - 1),
       chip_(chip),
       host_(host),
       options_(options),
+      fabric_(fabric),
       host_links_(options.chips, HostLink(chip)) {
   for (int64_t place = 0; place < options.chips; ++place) {
     masters_.emplace_back(kernel, ("memory" + std::to_string(place)).c_str());
@@ -136,6 +138,7 @@ void CommandProcessor::turn() {
   }
   active_ = chips_of_command();
   Tracer* const tracer = listening_tracer(options_);
+  fabric_.restart(command_.kind == Command::launch ? std::ssize(active_) : 1, tracer);
   Cycle fetched = 0;
   for (const size_t chip : active_) {
     dies_[chip]->restart(tracer);
@@ -250,6 +253,7 @@ void CommandProcessor::end_command() {
   step_ = Step::turn;
   cancel_wake();
   for (const size_t chip : active_) dies_[chip]->stop();
+  fabric_.stop();
 }
 
 void CommandProcessor::on_rest() {
@@ -258,7 +262,7 @@ void CommandProcessor::on_rest() {
   const auto any = [&](Core::State state) {
     return std::ranges::any_of(working, [&](const Core* core) { return core->state() == state; });
   };
-  if (any(Core::State::running) || std::ranges::any_of(dies_, &Die::is_sending)) return;
+  if (any(Core::State::running) || !fabric_.is_empty()) return;
   if (!any(Core::State::stuck)) return go(Step::settle, kernel_.now());
 
   Fault deadlock{FaultCode::deadlock};
@@ -298,6 +302,7 @@ arch::Counters CommandProcessor::counters() const {
   arch::Counters total = earlier_;
   total[arch::Counter::cycles] = kernel_.since_power_on();
   if (step_ == Step::turn) return total;
+  fabric_.add_counters(total);
   for (const size_t chip : active_) {
     dies_[chip]->add_counters(total);
     host_links_[chip].add_counters(total);

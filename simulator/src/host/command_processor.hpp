@@ -7,8 +7,8 @@
 #include "core/core.hpp"
 #include "host/host_link.hpp"
 #include "host/host_memory.hpp"
+#include "interconnect/die.hpp"
 #include "kernel/kernel.hpp"
-#include "ring/die.hpp"
 #include "tilery/arch/registers.hpp"
 
 namespace tilery::simulator {
@@ -19,7 +19,7 @@ namespace tilery::simulator {
 class CommandProcessor final : public Process, public Supervisor {
  public:
   CommandProcessor(const sc_core::sc_module_name& name, Kernel& kernel, const arch::ChipSpec& chip,
-                   const HostMemory& host, const Options& options);
+                   const HostMemory& host, const Options& options, Fabric& fabric);
 
   /// In the order of their numbers.
   void attach(Die& die);
@@ -76,6 +76,7 @@ class CommandProcessor final : public Process, public Supervisor {
   const arch::ChipSpec& chip_;
   const HostMemory& host_;
   const Options& options_;
+  Fabric& fabric_;
   std::deque<Master> masters_;  ///< to each chip's memories
   std::vector<HostLink> host_links_;
   std::vector<Die*> dies_;

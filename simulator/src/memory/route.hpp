@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 
 #include "kernel/cycle.hpp"
@@ -14,8 +13,8 @@ namespace tilery::simulator {
 /// A way off the chip.
 class Outlet {
  public:
-  /// Takes a write that arrives at `at`, for an address within the other chip, and returns when it
-  /// is answered.
+  /// Takes a write that arrives at `at`, for an address that names the other chip, and returns
+  /// when it is answered.
   virtual Cycle write(Cycle at, int64_t address, int64_t bytes) = 0;
 
  protected:
@@ -38,8 +37,7 @@ class Route {
         lane_mask_(chip.network.port_width - 1),
         latency_(chip.network.latency) {}
 
-  /// To the next chip and to the previous one.
-  void connect(const std::array<Outlet*, 2>& outlets) { outlets_ = outlets; }
+  void connect(Outlet& outlet) { outlet_ = &outlet; }
 
   void restart() {
     inward_.clear();
@@ -53,9 +51,8 @@ class Route {
   }
   [[gnu::always_inline]] Cycle write(Cycle at, int64_t address, int64_t bytes) {
     const Cycle sent = carry(outward_, at, address, bytes);
-    if (const int64_t neighbour = arch::chip_of(address)) [[unlikely]] {
-      Outlet& outlet = *outlets_[neighbour - 1];
-      return outlet.write(sent + latency_, arch::within_chip(address), bytes) + latency_;
+    if (arch::chip_of(address) != 0) [[unlikely]] {
+      return outlet_->write(sent + latency_, address, bytes) + latency_;
     }
     return cross(sent, address, bytes, true);
   }
@@ -84,7 +81,7 @@ class Route {
 
   Dram& dram_;
   SharedSram& shared_sram_;
-  std::array<Outlet*, 2> outlets_{};
+  Outlet* outlet_ = nullptr;
   Owner owner_;
   int width_bits_;
   int64_t lane_mask_;

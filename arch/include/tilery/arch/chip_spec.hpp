@@ -99,6 +99,10 @@ struct ChipSpec {
     int64_t count = 0;
     double bandwidth = 0;  ///< of each link, each way
     double latency = 0;
+    std::string topology;         ///< "ring", "torus" or "switch"
+    int64_t packet_overhead = 0;  ///< bytes on the wire for each request and each signal
+    int64_t switch_radix = 0;     ///< ports
+    double switch_latency = 0;
   } links;
 
   [[nodiscard]] bool has_matrix_type(int64_t type) const;

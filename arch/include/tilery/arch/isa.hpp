@@ -21,6 +21,8 @@ inline constexpr int kIsaVersion = 5;
 inline constexpr int kScalarRegisters = 64;  ///< `r0` is always 0
 inline constexpr int kSemaphores = 32;       ///< in each core; all 0 at a launch
 inline constexpr int kSemaphoreMax = 65535;  ///< counting past this faults
+/// In each core, for each other chip. Only the core of that number there can signal them.
+inline constexpr int kLinkSemaphores = 2;
 inline constexpr int kLoopDepth = 12;
 inline constexpr int kEngines = 4;
 inline constexpr int kDims = 5;        ///< of a copy or a vector instruction

@@ -74,7 +74,7 @@
   ONE(give,   16, U, 1, "How much to add to each `signal` semaphore.") \
   ONE(scope,  2,  U, 0, "Whose semaphores `signal` names.") \
   ONE(core,   10, U, 0, "The receiver for scope `one`, or the first for `group`.") \
-  ONE(chip,   7,  U, 0, "The receiver's chip: 0 for this one or, in a ring, 1 for the next and 2 for the previous. Scope `self` needs 0.") \
+  ONE(chip,   7,  U, 0, "The receiver's chip: 0 for this one, and 1, 2, 3, 4, ... for those +1, -1, +2, -2, ... from it. With scope `self` and another chip, `wait` and `signal` name link semaphores.") \
   ONE(last_core,   10, U, 0, "For scope `group`: the receivers go on from `core` up to this one at most.") \
   ONE(core_stride, 10, U, 1, "For scope `group`: from one receiver's number to the next. Not 0.")
 

@@ -92,7 +92,8 @@ namespace tilery::arch {
   X(link_bytes,             "Bytes sent to other chips.") \
   X(drawn_indices,          "Indices made up because timing-only mode has no data.") \
   X(bank_stall,             "Cycles the engines waited for a section of the scratchpad or the accumulators.") \
-  X(network_hop_bytes,      "Bytes carried by the links of a mesh, summed over the links.")
+  X(network_hop_bytes,      "Bytes carried by the links of a mesh, summed over the links.") \
+  X(link_forwarded_bytes,   "Bytes that a chip or a switch passed on, once for each hop after the first.")
 
 // clang-format on
 

@@ -21,7 +21,18 @@ class Tracer {
     int64_t busy = 0;
   };
 
-  enum class Path { dram_read, dram_write, shared_sram, next_chip, previous_chip, host };
+  enum class Path {
+    dram_read,
+    dram_write,
+    shared_sram,
+    next_chip,
+    previous_chip,
+    next_row,  ///< of a torus
+    previous_row,
+    to_switch,
+    from_switch,
+    host,
+  };
 
   /// Bytes crossing a memory's pins or a link. They are told when booked, so in no order.
   struct Traffic {

@@ -1,7 +1,8 @@
-#include "ring/die.hpp"
+#include "interconnect/die.hpp"
 
-#include <algorithm>
 #include <string>
+
+#include "interconnect/fabric.hpp"
 
 namespace tilery::simulator {
 
@@ -15,24 +16,17 @@ Die::Die(const sc_core::sc_module_name& name, const Board& board, int number,
   for (int core = 0; core < count; ++core) {
     const CoreAdapter adapter{board, number * count + core, *this, memory_.core_port(core)};
     cores_.push_back(make_core(("core" + std::to_string(core)).c_str(), adapter));
+    memory_.core_port(core).route().connect(*this);
   }
 }
 
-void Die::connect(Die& next, Die& previous) {
-  size_t place = board_.options.chips * cores_.size() + 2 * static_cast<size_t>(number_);
-  for (const auto& [receiver, path] :
-       {std::pair{&next, Tracer::Path::next_chip}, {&previous, Tracer::Path::previous_chip}}) {
-    links_.push_back(std::make_unique<Link>(board_, place++, *receiver, path));
-  }
-  for (int core = 0; core < std::ssize(cores_); ++core) {
-    memory_.core_port(core).route().connect({links_[0].get(), links_[1].get()});
-  }
+Cycle Die::write(Cycle at, int64_t address, int64_t bytes) {
+  return board_.fabric.write(number_, at, address, bytes);
 }
 
 void Die::on_signal(int core, const Signal& signal) {
   if (signal.neighbour == 0) return deliver(core, signal);
-  links_[signal.neighbour - 1]->signal(board_.kernel.now() + board_.chip.network.latency, core,
-                                       signal);
+  board_.fabric.signal(number_, board_.kernel.now() + board_.chip.network.latency, core, signal);
 }
 
 void Die::deliver(int core, const Signal& signal) {
@@ -45,23 +39,16 @@ void Die::restart(Tracer* tracer) {
   const Gauge gauge{tracer, number_};
   memory_.restart(gauge);
   for (const auto& core : cores_) core->clear();
-  for (const auto& link : links_) link->restart(gauge);
   board_.global_accesses[number_] = {};
 }
 
 void Die::stop() {
   for (const auto& core : cores_) core->stop();
-  for (const auto& link : links_) link->stop();
-}
-
-bool Die::is_sending() const {
-  return std::ranges::any_of(links_, [](const auto& link) { return !link->is_empty(); });
 }
 
 void Die::add_counters(arch::Counters& counters) const {
   for (const auto& core : cores_) core->add_counters(board_.kernel.now(), counters);
   memory_.add_counters(counters);
-  for (const auto& link : links_) link->add_counters(counters);
 }
 
 }  // namespace tilery::simulator

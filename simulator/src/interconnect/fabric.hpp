@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <queue>
+#include <vector>
+
+#include "interconnect/wire.hpp"
+#include "kernel/event_queue.hpp"
+#include "tilery/arch/address.hpp"
+
+namespace tilery::simulator {
+
+class Die;
+
+/// The links and switches between the chips. It routes packets hop by hop, so those from one chip
+/// to another stay in order. Writes are posted: one is over for its sender once it has left the
+/// chip. A signal is delivered after the writes before it.
+class Fabric final : private EventQueue::Member {
+ public:
+  /// Between several chips, it takes the place on the event queue after the cores'. The supervisor
+  /// hears `on_rest` when it falls empty.
+  Fabric(const arch::ChipSpec& chip, const Kernel& kernel, EventQueue& event_queue,
+         Supervisor& supervisor);
+  /// In the order of their numbers.
+  void attach(Die& die) { dies_.push_back(&die); }
+
+  /// Wires the first so many chips to each other. Time and the counters start again from 0.
+  /// `tracer` may be null.
+  void restart(int64_t working_chips, Tracer* tracer);
+  /// Moves no more packets, but keeps its counters.
+  void stop();
+  [[nodiscard]] bool is_empty() const { return packets_ == 0; }
+  void add_counters(arch::Counters& counters) const;
+
+  // These take a chip's number, and another chip as an instruction there names it.
+  [[nodiscard]] bool reaches(int64_t code) const {
+    return code > 0 && code < arch::kMaxChips && (code + 1) / 2 < working_;
+  }
+  [[nodiscard]] int64_t chip_at(int64_t from, int64_t code) const {
+    return (from + arch::chip_distance(code) + working_) % working_;
+  }
+  /// When a store engine may try to send again: now, unless the way is blocked.
+  [[nodiscard]] Cycle accepts_at(int64_t from, int64_t code) const;
+  /// To an address with the code in it. Returns when it has left.
+  Cycle write(int64_t from, Cycle at, int64_t address, int64_t bytes);
+  /// To one of the cores of its `neighbour`, or to all.
+  void signal(int64_t from, Cycle at, int core, const Signal& signal);
+
+ private:
+  using Due = std::pair<Cycle, size_t>;  ///< and the wire's number
+
+  Cycle act(Cycle now) override;
+  double inject(int64_t from, Packet packet);
+  /// Sends all that can be sent on it, and then on the wires that this gives credits to.
+  void pump(Wire& first);
+  void take_arrivals(Wire& wire, Cycle now);
+  void deliver(Wire& wire, Packet packet);
+  [[nodiscard]] Cycle next_due() const;
+
+  const arch::ChipSpec& chip_;
+  const Kernel& kernel_;
+  EventQueue& event_queue_;
+  size_t number_ = 0;
+  Supervisor& supervisor_;
+  std::vector<Die*> dies_;
+
+  int64_t working_ = 1;
+  std::unique_ptr<const arch::LinkTopology> topology_;
+  std::vector<std::unique_ptr<Wire>> wires_;
+  std::priority_queue<Due, std::vector<Due>, std::greater<>>
+      arrivals_;                          ///< the first on each busy wire
+  std::multimap<Cycle, Packet> notices_;  ///< signals that wait for the writes before them
+  std::vector<Wire*> unblocked_;
+  int64_t packets_ = 0;
+};
+
+}  // namespace tilery::simulator
