@@ -119,20 +119,13 @@ CostModel::Loops::OpRuns CostModel::Loops::add_op(const tile::Op& op, const OpPr
     if (op.engine == model.program_.tiles[tile].reader)
       tiles[tile].reading += each * runs.most / tiles[tile].fills;
   }
-  if (op.sends) add_send(op, price, runs);
+  if (op.sends) add_send(op, price);
   return {depth, whole, runs};
 }
 
-void CostModel::Loops::add_send(const tile::Op& op, const Price& price, Runs runs) {
+void CostModel::Loops::add_send(const tile::Op& op, const Price& price) {
   const arch::ChipSpec& chip = model.chip_;
-  double latency = 2 * price.latency + real(chip.network.latency);
-  if (op.sends && op.sends->chip != tile::Operand(0)) {
-    // Half the links lead each way, and several cores use both.
-    const int64_t links = std::max<int64_t>(chip.links.count / 2, 1) * (totals.cores > 1 ? 2 : 1);
-    totals.always[kLinks] += runs.mean * totals.cores * price.bytes.scratchpad / real(links) /
-                             chip.links.bandwidth * chip.clock;
-    latency += chip.links.latency * chip.clock;
-  }
+  const double latency = 2 * price.latency + real(chip.network.latency);
   // The sends of the innermost loop follow each other closely.
   totals.messages += latency * repeats(op.loops & ~std::bit_floor(op.loops)).most;
 }

@@ -17,7 +17,7 @@ struct Runs {
   double mean = 1;
 };
 
-enum Resource { kPort = arch::kEngines, kDram, kSharedSram, kSequencer, kLinks, kResources };
+enum Resource { kPort = arch::kEngines, kDram, kSharedSram, kSequencer, kResources };
 /// The cycles that each is busy.
 using Load = std::array<double, kResources>;
 
@@ -78,7 +78,7 @@ struct CostModel::Loops {
 
  private:
   OpRuns add_op(const tile::Op& op, const OpPrice& priced);
-  void add_send(const tile::Op& op, const Price& price, Runs runs);
+  void add_send(const tile::Op& op, const Price& price);
 };
 
 }  // namespace tilery::compiler

@@ -51,7 +51,8 @@ struct Arguments {
     return fmt::format("{} axis {}", operands, concatenate.axis);
   }
   std::string operator()(const ir::Collective& collective) const {
-    return fmt::format("{} chips {}", operands, collective.chips);
+    return fmt::format("{} chips {} stride {} of {}", operands, collective.chips, collective.stride,
+                       collective.working_chips);
   }
   std::string operator()(const ir::Loop& loop) const {
     return fmt::format("{} ({}){}{}{}", loop.limit, operands, loop.is_counted ? " counted" : "",

@@ -44,7 +44,9 @@ struct OperationName {
   std::string_view operator()(const Result&) { return "result"; }
   std::string_view operator()(const CustomKernel&) { return "custom"; }
   std::string_view operator()(const Collective& collective) {
-    return collective.kind == Collective::all_reduce ? "all_reduce" : "all_gather";
+    constexpr std::array kNames = {"all_reduce", "all_gather", "reduce_scatter",
+                                   "all_to_all", "receive",    "send"};
+    return collective.kind < kNames.size() ? kNames[collective.kind] : "collective";
   }
 };
 

@@ -9,6 +9,7 @@
 
 #include "graph/loops.hpp"
 #include "graph/spelling.hpp"
+#include "tilery/arch/address.hpp"
 #include "tilery/arch/error.hpp"
 #include "tilery/arch/text.hpp"
 #include "tilery/compiler/graph.hpp"
@@ -391,13 +392,29 @@ TensorType result(const Concatenate& concatenate, const Operands& operands, cons
 }
 
 TensorType result(const Collective& collective, const Operands& operands, const TensorType&) {
-  check_count(operands, 2);
-  if (collective.chips < 2) reject("needs two chips or more, but got {}", collective.chips);
-  TensorType type = operands[0];
-  if (collective.kind == Collective::all_gather) {
-    type.shape.insert(type.shape.begin(), collective.chips);
-    check_type(type);
+  const auto [kind, chips, stride, working] = collective;
+  if (kind > Collective::send) reject("is of no known kind");
+  check_count(operands, kind == Collective::send ? 3 : 2);
+  if (chips < 2) reject("needs two chips or more, but got {}", chips);
+  if (working > arch::kMaxChips || chips > working || stride < 1 || stride > working ||
+      working % (chips * stride) != 0) {
+    reject("groups of {} chips that are {} apart do not make up {} working chips", chips, stride,
+           working);
   }
+  if (operands[1].dtype != DType::int32 || operands[1].elements() != 1) {
+    reject("the chip's number must be one int32, but got {}", to_string(operands[1]));
+  }
+  TensorType type = operands[0];
+  if (kind == Collective::send && operands[2] != type) {
+    reject("sends {}, but its receive takes {}", to_string(type), to_string(operands[2]));
+  }
+  if ((kind == Collective::reduce_scatter || kind == Collective::all_to_all) &&
+      (type.rank() == 0 || type.shape[0] != chips)) {
+    reject("needs a row for each of {} chips, but got {}", chips, to_string(type));
+  }
+  if (kind == Collective::reduce_scatter) type.shape.erase(type.shape.begin());
+  if (kind == Collective::all_gather) type.shape.insert(type.shape.begin(), chips);
+  check_type(type);
   return type;
 }
 

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "custom/code.hpp"
+#include "graph/spelling.hpp"
 #include "kernel/bracket.hpp"
 #include "tilery/arch/invariant.hpp"
 
@@ -168,6 +169,7 @@ std::vector<int> Kernel::written() const {
   if (const auto& last = producer ? producer->last_state : last_state)
     found.push_back(last->buffer);
   if (stores_produced) found.push_back(producer->output.buffer);
+  if (inbox >= 0) found.push_back(inbox);
   found.push_back(output.buffer);
   return found;
 }
@@ -182,6 +184,7 @@ std::vector<int> Kernel::buffers() const {
 void Kernel::rename_buffers(const std::function<int(int)>& name) {
   expression.rename_buffers(name);
   output.buffer = name(output.buffer);
+  if (inbox >= 0) inbox = name(inbox);
   if (last_state) last_state->buffer = name(last_state->buffer);
   if (!producer) return;
   Kernel renamed = *producer;
@@ -194,8 +197,7 @@ int Kernel::custom_buffer(size_t tensor) const {
 }
 
 std::string Kernel::kind() const {
-  if (collective)
-    return collective->kind == ir::Collective::all_reduce ? "all_reduce" : "all_gather";
+  if (collective) return std::string(ir::operation_name(*collective));
   if (bracket) return bracket->side == Bracket::Side::opens ? "loop" : "end";
   if (attention) return "attention";
   if (producer) return "chain";

@@ -10,6 +10,7 @@
 #include "graph/queries.hpp"
 #include "kernel/bracket.hpp"
 #include "kernel/in_place.hpp"
+#include "tilery/arch/error.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -203,36 +204,6 @@ Fragment ScheduleWriter::scatter(ScatterOp op, const Fragment& target, const Fra
   return Fragment::load(whole, type);
 }
 
-// Every chip lays the operand out alike, so its buffer goes round as it is and keeps that layout.
-Fragment ScheduleWriter::collective(std::span<const Fragment> operands, int node,
-                                    const arch::ChipSpec& /*chip*/) {
-  const auto& op = std::get<ir::Collective>(graph_.nodes()[node].primitive);
-  const TensorType& type = graph_.nodes()[node].type;
-  const Fragment& operand = operands[0];
-  const Fragment& place = operands[1];
-  const bool fills_buffer =
-      operand.is_load() && operand.root().access.guards.empty() &&
-      schedule_.buffers[operand.root().access.buffer].bytes <= chip_bytes(operand.type());
-  Access access = (fills_buffer ? operand : store(operand, node)).root().access;
-  const Buffer from = schedule_.buffers[access.buffer];
-  const int64_t elements = from.bytes / arch::element_bytes(chip_type(type.dtype));
-  const bool gathers = op.kind == ir::Collective::all_gather;
-  const int to = add_buffer(from.bytes * (gathers ? op.chips : 1), from.is_static);
-  versions_.insert(to);
-
-  Kernel kernel{.extents = {elements},
-                .output = {to, {0, {1}}},
-                .is_setup = from.is_static,
-                .source = graph_.nodes()[node].source,
-                .collective = op};
-  kernel.expression.add(Term::load({place.root().access.buffer, {0, {0}}}, DType::int32));
-  kernel.expression.add(Term::load({access.buffer, {0, {1}}}, type.dtype));
-  schedule_.kernels.push_back(std::move(kernel));
-  access.buffer = to;
-  if (gathers) access.address.steps.insert(access.address.steps.begin(), elements);
-  return Fragment::load(access, type);
-}
-
 std::vector<Fragment> ScheduleWriter::loop(std::span<const Fragment> operands, int node,
                                            const arch::ChipSpec& chip) {
   const ir::Node& made = graph_.nodes()[node];
@@ -319,6 +290,7 @@ std::vector<Fragment> ScheduleWriter::loop(std::span<const Fragment> operands, i
 }
 
 Schedule ScheduleWriter::finish() {
+  if (!received_.empty()) throw Error("receive: no result depends on a send for it");
   std::set<int> updated;
   for (const auto& [value, position, node] : updates_) {
     store_at(value, row_major(position, value.shape), node);

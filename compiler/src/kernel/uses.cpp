@@ -5,6 +5,16 @@
 #include "graph/queries.hpp"
 
 namespace tilery::compiler {
+namespace {
+
+/// What a pipeline's stage receives depends on more than its own operand.
+bool is_passed_on(const ir::Node& node) {
+  const auto* collective = std::get_if<ir::Collective>(&node.primitive);
+  return collective != nullptr &&
+         (collective->kind == ir::Collective::receive || collective->kind == ir::Collective::send);
+}
+
+}  // namespace
 
 std::vector<Use> find_uses(const Graph& graph, const std::set<int>& forced,
                            const std::map<int, std::vector<Value>>& whole,
@@ -15,7 +25,7 @@ std::vector<Use> find_uses(const Graph& graph, const std::set<int>& forced,
     const auto* input = std::get_if<ir::Input>(&nodes[id].primitive);
     uses[id].is_static = input != nullptr
                              ? input->is_weight
-                             : !is<ir::Loop>(nodes[id]) &&
+                             : !is<ir::Loop>(nodes[id]) && !is_passed_on(nodes[id]) &&
                                    std::ranges::all_of(nodes[id].operands, [&](Value operand) {
                                      return uses[operand.id].is_static;
                                    });

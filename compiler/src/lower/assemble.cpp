@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "lower/announcements.hpp"
 #include "lower/barriers.hpp"
 #include "lower/core_writer.hpp"
 #include "lower/custom_writer.hpp"
@@ -12,6 +13,7 @@
 #include "lower/prefetch.hpp"
 #include "lower/reserved.hpp"
 #include "lower/weights.hpp"
+#include "schedule/collective/overlap.hpp"
 #include "tilery/arch/invariant.hpp"
 
 namespace tilery::compiler {
@@ -24,15 +26,28 @@ class ProgramWriter {
  public:
   ProgramWriter(std::vector<Phases>& kernels, bool is_setup, const std::vector<Buffer>& buffers,
                 const arch::ChipSpec& chip)
-      : buffers_(buffers), chip_(chip), cores_(chip.core.count) {
+      : buffers_(buffers), chip_(chip), cores_(chip.core.count), prefetched_(cores_.size()) {
     open_scope();
     std::vector<Phase*> all;
+    std::vector<size_t> firsts;  // of each kernel's phases
     for (Phases& phases : kernels) {
       if (phases.back().kernel.is_setup != is_setup) continue;
+      firsts.push_back(all.size());
       for (Phase& phase : phases) all.push_back(&phase);
+      if (const Kernel& kernel = phases.back().kernel; kernel.collective) {
+        announced_.emplace(firsts.end()[-1 - kernel.announced_before], &phases.back());
+      }
     }
     plan_prefetches(all, chip);
+    for (size_t i = 0; i < all.size(); ++i) {
+      if (const size_t during = all[i]->placement.during) prefetching_[i - during] = all[i];
+    }
     barriers_ = find_barriers(all, buffers);
+    // What other chips then store may land on memory that the kernels before have used.
+    for (const auto& [phase, collective] : announced_) {
+      if (phase > 0) barriers_[phase - 1] = true;
+    }
+    for (ProgramBuilder& code : cores_) set_chip_register(code);
   }
 
   void add(const Phases& phases) {
@@ -204,14 +219,45 @@ class ProgramWriter {
     unmarked_ = last_kernel();
   }
 
+  void set_chip_register(ProgramBuilder& code) const {
+    if (!announced_.empty()) read_chip_number(announced_.begin()->second->kernel, buffers_, code);
+  }
+
+  void add_announcements(int64_t core) {
+    for (auto [each, end] = announced_.equal_range(done_); each != end; ++each) {
+      if (core >= each->second->program.cores) continue;
+      CoreWriter(*each->second, core, buffers_, chip_).write_announcement(cores_[core]);
+    }
+  }
+
+  /// Loads as much of a later phase's weights as a collective leaves time for.
+  void prefetch_meanwhile(const Phase& later, int64_t core, int64_t cycles) {
+    if (core >= later.program.cores) return;
+    const int64_t begin = prefetched_[core];
+    prefetched_[core] += prefetch_bytes(later, static_cast<double>(cycles), chip_);
+    CoreWriter(later, core, buffers_, chip_).write_prefetch(cores_[core], begin, prefetched_[core]);
+  }
+
   void add(const Phase& phase, int64_t core, bool begins_kernel) {
     ProgramBuilder& code = cores_[core];
     const bool works = core < phase.program.cores;
     std::optional<CoreWriter> writer;
-    if (works && !phase.kernel.custom)
-      writer.emplace(phase, core, buffers_, chip_).write_prefetch(code);
+    if (works && !phase.kernel.custom) {
+      const int64_t loaded = phase.placement.during > 0 ? std::exchange(prefetched_[core], 0) : 0;
+      writer.emplace(phase, core, buffers_, chip_).write_prefetch(code, loaded);
+      // An announcement changes the registers that this has set.
+      if (announced_.contains(done_)) writer.emplace(phase, core, buffers_, chip_);
+    }
     wait_to_begin(core, begins_kernel);
     if (begins_kernel) note_start(core);
+    add_announcements(core);
+    CoreWriter::Meanwhile meanwhile;
+    if (const auto later = prefetching_.find(done_); later != prefetching_.end()) {
+      meanwhile = [&, next = later->second](int64_t idle) {
+        prefetch_meanwhile(*next, core, idle);
+      };
+      if (!works) meanwhile(idle_cycles(phase));
+    }
     if (!works) return;
 
     const auto if_used = [&](Engine::Code engine, int64_t mask) {
@@ -224,9 +270,11 @@ class ProgramWriter {
     if (matrix != 0) code.sync({.wait = matrix, .engine = Engine::matrix});
     if (writer) {
       int64_t& registers = scopes_.back().registers;
-      registers = std::max(registers, writer->write(code).registers);
+      registers = std::max(registers, writer->write(code, meanwhile).registers);
     } else {
+      if (!announced_.empty()) code.set(CustomKernel::kCoreRegister, core);
       write_custom(phase.kernel, core, buffers_, code);
+      set_chip_register(code);
     }
 
     if (!barriers_[done_]) return code.sync({.signal = kMayBegin, .engine = Engine::store});
@@ -236,6 +284,9 @@ class ProgramWriter {
   const std::vector<Buffer>& buffers_;
   const arch::ChipSpec& chip_;
   std::vector<ProgramBuilder> cores_;
+  Shape prefetched_;  // the bytes that each core has loaded during a collective
+  std::multimap<size_t, const Phase*> announced_;  // collectives, by the phase that announces each
+  std::map<size_t, const Phase*> prefetching_;     // by the collective during which they do so
   std::vector<Scope> scopes_;
   std::vector<bool> barriers_;  // after each phase
   std::vector<Executable::Kernel> kernels_;
@@ -260,6 +311,7 @@ void assemble(std::vector<Phases>& kernels, const std::vector<size_t>& numbers,
   // Addresses past the end of DRAM may not even encode.
   if (executable.dram_bytes() > chip.memory_capacity()) return;
 
+  overlap_collectives(kernels, buffers, chip);
   ProgramWriter setup(kernels, true, buffers, chip);
   ProgramWriter main(kernels, false, buffers, chip);
   for (size_t i = 0; i < kernels.size(); ++i) {

@@ -41,6 +41,7 @@ tile::Rebinder Core::rebinder(const tile::Rebinder::Index& iteration) {
           [this, iteration](size_t axis) { return iteration(axis) + firsts_[axis]; },
           [this](const tile::Scalar& leaf) -> Operand {
             if (leaf.kind == Kind::by_core) return leaf.numbers[number];
+            if (leaf.kind == Kind::chip) return scalars.leaf(Kind::machine, kChipRegister);
             return leaf.kind == Kind::tile ? tiles[leaf.id] : address_of(leaf.id);
           }};
 }

@@ -38,6 +38,8 @@ class Core {
   [[nodiscard]] bool varies(Operand x) const;
   /// The mask of the first of so many new ones. Throws `Error` if they run out.
   int64_t take_semaphores(int64_t count = 1);
+  /// The steps that set the variables, until `encode` has written them.
+  [[nodiscard]] const Steps& first_values() const { return initial_; }
   /// Writes the variables' first values, and then the steps.
   CodeSize encode(const Steps& steps, ProgramBuilder& code);
 

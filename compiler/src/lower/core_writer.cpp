@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "lower/reserved.hpp"
+#include "schedule/collective/collective.hpp"
 #include "tilery/arch/error.hpp"
 #include "tilery/arch/invariant.hpp"
 
@@ -36,29 +36,31 @@ CoreWriter::CoreWriter(const Phase& phase, int64_t core, std::span<const Buffer>
   protocol_.emplace(core_, layout_, ops_);
 }
 
-void CoreWriter::write_prefetch(ProgramBuilder& code) {
+void CoreWriter::write_prefetch(ProgramBuilder& code, int64_t begin, int64_t end) {
   Steps steps;
-  add_prefetch(true, steps);
+  add_prefetch(true, steps, begin, end);
   if (!steps.list.empty()) core_.encode(steps, code);
 }
 
-CodeSize CoreWriter::write(ProgramBuilder& code) {
-  const auto sender =
-      std::ranges::find_if(ops_, [](const tile::Op* op) { return op->sends.has_value(); });
-  const Operand chip = sender == ops_.end() ? 0 : core_.bind(present((*sender)->sends).chip);
-  if (chip != Operand(0)) {
-    // What another chip sends may land on an earlier kernel's data, so it waits to be told.
-    steps_.sync({.signal = kNeighbourReady,
-                 .engine = Engine::load,
-                 .scope = arch::Scope::one,
-                 .core = core_.number,
-                 .chip = chip.constant == arch::kNextChip ? arch::kPreviousChip : arch::kNextChip});
-    steps_.sync({.wait = kNeighbourReady, .engine = Engine::store});
-  }
+// A product that scatters for it must hear the others' announcements too.
+bool CoreWriter::announces(const tile::Op& op) const {
+  return op.message && op.message->kind == tile::Message::ready &&
+         (!op.message->waits || is_scattered_already(phase_.kernel));
+}
+
+void CoreWriter::write_announcement(ProgramBuilder& code) {
+  std::erase_if(ops_, [&](const tile::Op* op) { return !announces(*op); });
+  add_body(ops_, 0);
+  if (!ops_.empty()) core_.encode(steps_, code);
+}
+
+CodeSize CoreWriter::write(ProgramBuilder& code, const Meanwhile& meanwhile) {
+  const Steps first_values = meanwhile ? core_.first_values() : Steps();
   present(protocol_).begin(steps_);
   // These need not wait for any read.
   core_.encode(std::exchange(steps_, {}), code);
   std::vector<const tile::Op*> ops = ops_;
+  std::erase_if(ops, [&](const tile::Op* op) { return announces(*op); });
   // Lanes that multiply weights first prepare their vector, while the rest of those arrive.
   if (phase_.placement.op >= 0 && !phase_.program.uses(Engine::matrix)) {
     std::erase_if(ops, [&](const tile::Op* op) {
@@ -71,12 +73,21 @@ CodeSize CoreWriter::write(ProgramBuilder& code) {
   add_prefetch(false, steps_);
   start_multicasts();
   pipeline(ops);
-  add_body(ops, 0);
+  Ops rest = ops;
+  for (size_t i = 0; meanwhile && i < rest.size();) {
+    const int64_t idle = rest[i++]->idle_after;
+    if (idle == 0) continue;
+    add_body(rest.first(i), 0);
+    rest = rest.subspan(std::exchange(i, 0));
+    core_.encode(std::exchange(steps_, first_values), code);
+    meanwhile(idle);
+  }
+  add_body(rest, 0);
   present(protocol_).end(steps_);
   return core_.encode(steps_, code);
 }
 
-void CoreWriter::add_prefetch(bool is_early, Steps& steps) {
+void CoreWriter::add_prefetch(bool is_early, Steps& steps, int64_t begin, int64_t end) {
   const Placement& placement = phase_.placement;
   if (placement.op < 0) return;
   const tile::Op& op = phase_.program.ops[placement.op];
@@ -93,10 +104,12 @@ void CoreWriter::add_prefetch(bool is_early, Steps& steps) {
 
   const int64_t bytes = arch::element_bytes(whole.type.constant);
   for (int64_t fill = 0; fill < slots.prefetched; ++fill) {
-    const int64_t early =
-        std::clamp<int64_t>(placement.early_bytes / bytes - fill * elements, 0, elements);
-    const int64_t skipped = is_early ? 0 : early;
-    const int64_t count = is_early ? early : elements - early;
+    const auto within_fill = [&](int64_t byte) {
+      return std::clamp<int64_t>(std::min(byte, placement.early_bytes) / bytes - fill * elements, 0,
+                                 elements);
+    };
+    const int64_t skipped = within_fill(is_early ? begin : end);
+    const int64_t count = (is_early ? within_fill(end) : elements) - skipped;
     if (count == 0) {
       if (!is_early) steps.sync({each.wait, each.signal, Engine::load});
       continue;
@@ -181,6 +194,13 @@ void CoreWriter::pass_on_scalars(int least) {
 }
 
 void CoreWriter::add_op(const tile::Op& op, Steps& steps) {
+  if (const auto& message = op.message) {
+    const int64_t mask = int64_t{1} << message->kind;
+    return steps.sync({.wait = message->waits ? mask : 0,
+                       .signal = message->waits ? 0 : mask,
+                       .engine = op.engine,
+                       .chip = core_.bind(message->chip)});
+  }
   const Handshake handshake = present(protocol_).of(op);
   const auto bound = [&](const auto& fields) {
     auto own = tile::map_fields<Operand>(fields, [this](Operand x) { return core_.bind(x); });
@@ -201,8 +221,7 @@ void CoreWriter::add_op(const tile::Op& op, Steps& steps) {
   steps.sync({.signal = arrived_,
               .engine = Engine::store,
               .scope = arch::Scope::one,
-              .core = core_.bind(op.sends->core),
-              .chip = core_.bind(op.sends->chip)});
+              .core = core_.bind(op.sends->core)});
 }
 
 void CoreWriter::add_load(const tile::Op& op, tile::Copy copy, Steps& steps) {

@@ -1,6 +1,7 @@
 // The one lowering: from a tile program to a core's instructions.
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "lower/multicast.hpp"
@@ -15,12 +16,17 @@ class CoreWriter {
   CoreWriter(const Phase& phase, int64_t core, std::span<const Buffer> buffers,
              const arch::ChipSpec& chip);
 
-  /// The loads that need not wait for the phase to begin.
-  void write_prefetch(ProgramBuilder& code);
+  /// Writes other code, which may change any phase's registers, while the load engine is idle.
+  using Meanwhile = std::function<void(int64_t idle_cycles)>;
+
+  /// The loads that need not wait for the phase to begin, or those bytes of them.
+  void write_prefetch(ProgramBuilder& code, int64_t begin = 0, int64_t end = INT64_MAX);
+  /// Of a collective: the messages that say it is ready, which `write` leaves out.
+  void write_announcement(ProgramBuilder& code);
   /// The load engine and the others that the program uses begin once the phase may, with its
   /// semaphores at 0. The code leaves them at 0, and the store engine with nothing before it that
   /// is unfinished, on any engine of this core.
-  CodeSize write(ProgramBuilder& code);
+  CodeSize write(ProgramBuilder& code, const Meanwhile& meanwhile = {});
 
  private:
   using Operand = tile::Operand;
@@ -34,7 +40,8 @@ class CoreWriter {
   };
 
   [[nodiscard]] AxisSet loops_of(const tile::Op& op) const { return op.loops & core_.loops; }
-  void add_prefetch(bool is_early, Steps& steps);
+  [[nodiscard]] bool announces(const tile::Op& op) const;
+  void add_prefetch(bool is_early, Steps& steps, int64_t begin = 0, int64_t end = INT64_MAX);
   void start_multicasts();
   void add_body(Ops ops, AxisSet open);
   void add_op(const tile::Op& op, Steps& steps);

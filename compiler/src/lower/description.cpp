@@ -76,6 +76,10 @@ void add_dataflow(const Kernel& kernel, const std::vector<Buffer>& buffers, Data
       if (bound.shift >= 0) steer(Dataflow::key_range, bound.shift);
     }
   }
+  // What another stage sends is never known, as that comes later in the program.
+  if (kernel.collective && kernel.collective->kind == ir::Collective::receive) {
+    flow.reads.push_back(owner(buffers, kernel.output.buffer));
+  }
   for (const int buffer : kernel.written()) add(flow.writes, buffer);
 }
 
@@ -104,7 +108,7 @@ std::string overflow_cause(const Phases& phases) {
     const Kernel& kernel = *each;
     for (const Term& term : kernel.expression.terms()) {
       const bool is_map = term.kind == Term::Kind::map;
-      has_int64 |= term.dtype == DType::int64 && (is_map || term.reduces());
+      has_int64 |= term.dtype == DType::int64 && (is_map || term.reduces() || kernel.inbox >= 0);
       if (is_map && (term.map_op == MapOp::sin || term.map_op == MapOp::cos)) {
         causes.insert(
             fmt::format("an angle is beyond {:.1e}, the most that sin and cos take", kMaxAngle));

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "kernel/bracket.hpp"
+#include "lower/announcements.hpp"
 #include "tilery/arch/invariant.hpp"
 #include "tilery/arch/numbers.hpp"
 #include "tilery/compiler/executable.hpp"
@@ -85,9 +86,16 @@ std::vector<Life> find_lives(const std::vector<Kernel*>& kernels, const std::vec
   std::vector<Life> lives;
   std::map<int, size_t> numbers;
   std::vector<double> repeats = {1};
+  std::map<size_t, std::vector<int>> announced;
+  for (size_t now = 0; now < kernels.size(); ++now) {
+    if (const int early = kernels[now]->announced_before; early > 0)
+      announced[now - early].push_back(owner(all, landing_buffer(*kernels[now])));
+  }
   for (size_t now = 0; now < kernels.size(); ++now) {
     const Kernel& kernel = *kernels[now];
-    for (const int id : buffers_of(kernel, all)) {
+    std::vector<int> held = buffers_of(kernel, all);
+    if (announced.contains(now)) std::ranges::copy(announced[now], std::back_inserter(held));
+    for (const int id : held) {
       if (all[id].home != Home::workspace) continue;
       const auto [number, is_new] = numbers.try_emplace(id, lives.size());
       if (is_new) lives.push_back({id, padded_bytes(all[id]), now});
@@ -153,11 +161,13 @@ void choose_sram(std::vector<Life>& lives, size_t kernels, int64_t capacity) {
   lives = std::move(by_worth);
 }
 
-int64_t place_program(Schedule& schedule, bool is_setup, int64_t shared_sram) {
+int64_t place_program(Schedule& schedule, bool is_setup, int64_t shared_sram,
+                      const arch::ChipSpec& chip) {
   std::vector<Kernel*> kernels;
   for (Kernel& kernel : schedule.kernels) {
     if (kernel.is_setup == is_setup) kernels.push_back(&kernel);
   }
+  if (!is_setup) plan_announcements(kernels, schedule.buffers, chip);
   std::vector<Life> lives = find_lives(kernels, schedule.buffers);
   choose_sram(lives, kernels.size(), shared_sram);
 
@@ -197,8 +207,8 @@ int64_t place_intermediates(Schedule& schedule, const arch::ChipSpec& chip) {
   }
   // Without DRAM the runtime allocates the shared SRAM, and the workspace is in it.
   const int64_t sram = chip.has_dram() ? chip.shared_sram.size : 0;
-  const int64_t bytes =
-      std::max(place_program(schedule, true, sram), place_program(schedule, false, sram));
+  const int64_t bytes = std::max(place_program(schedule, true, sram, chip),
+                                 place_program(schedule, false, sram, chip));
   for (int id = 0; id < std::ssize(schedule.buffers); ++id) {
     schedule.buffers[id].home = schedule.buffers[owner(schedule.buffers, id)].home;
   }

@@ -48,14 +48,40 @@ Placement placement_after(const Phase& before, const Phase& phase, const arch::C
 
   const int64_t room = (was_at_top ? before.placement.top : top) - before.scratchpad_bytes;
   // The phase waits for them, so no more is loaded before it than there is time for.
-  const double rate = std::min(chip.memory_bandwidth() / chip.clock / real(phase.program.cores),
-                               real(chip.network.port_width));
-  const int64_t early = arch::round_up(static_cast<int64_t>(before.cost.after_loading * rate) + 1,
-                                       chip.network.request_size);
+  const int64_t early = prefetch_bytes(phase, before.cost.after_loading, chip);
   const int64_t count =
       std::min({arch::ceil_div(early, bytes), room / bytes, chip.core.queue_depth});
   if (count <= 0) return {};
   return {top, static_cast<int>(load - phase.program.ops.data()), count, early};
+}
+
+/// For the last of `phases`, if one of those just before it is a collective, and the rest have no
+/// weights. They all lie at the bottom of the scratchpad.
+Placement placement_during(std::span<Phase* const> phases, const arch::ChipSpec& chip) {
+  constexpr size_t kMaxPhasesBack = 6;
+  const Phase& phase = *phases.back();
+  const tile::Op* load = packed_load(phase.program);
+  if (load == nullptr) return {};
+  int64_t ceiling = phase.ceiling;
+  int64_t taken = 0;
+  for (size_t back = 1; back < std::min(phases.size(), kMaxPhasesBack + 1); ++back) {
+    const Phase& before = *phases[phases.size() - 1 - back];
+    if (before.kernel.bracket || packed_load(before.program) != nullptr) break;
+    ceiling = std::min(ceiling, before.ceiling);
+    taken = std::max(taken, before.scratchpad_bytes);
+    if (!before.kernel.collective) continue;
+
+    const int64_t bytes = prefetched_bytes(phase.program, *load);
+    const int64_t top =
+        clear_of_residents(ceiling, std::max(phase.scratchpad_bytes, taken + bytes), chip);
+    const double cycles = real(idle_cycles(before)) + phases.end()[-2]->cost.after_loading;
+    const int64_t early = prefetch_bytes(phase, cycles, chip);
+    const int64_t count =
+        std::min({arch::ceil_div(early, bytes), (top - taken) / bytes, chip.core.queue_depth});
+    if (phase.scratchpad_bytes > top || count <= 0) break;
+    return {top, static_cast<int>(load - phase.program.ops.data()), count, early, 0, back};
+  }
+  return {};
 }
 
 /// The last phase in the loop that `phases` begins within, other than a bracket; null if none is.
@@ -75,6 +101,18 @@ const Phase* last_in_loop(std::span<Phase* const> phases) {
 
 }  // namespace
 
+int64_t prefetch_bytes(const Phase& phase, double cycles, const arch::ChipSpec& chip) {
+  const double rate = std::min(chip.memory_bandwidth() / chip.clock / real(phase.program.cores),
+                               real(chip.network.port_width));
+  return arch::round_up(static_cast<int64_t>(cycles * rate) + 1, chip.network.request_size);
+}
+
+int64_t idle_cycles(const Phase& phase) {
+  int64_t cycles = 0;
+  for (const tile::Op& op : phase.program.ops) cycles += op.idle_after;
+  return cycles;
+}
+
 // A loop begins only once all that precedes it has finished. So its first phase can overlap only
 // its last, which then has to keep the place that it has so far.
 void plan_prefetches(std::span<Phase* const> phases, const arch::ChipSpec& chip) {
@@ -86,7 +124,11 @@ void plan_prefetches(std::span<Phase* const> phases, const arch::ChipSpec& chip)
       if (bracket->side == Bracket::Side::opens) before = last_in_loop(phases.subspan(i + 1));
       continue;
     }
-    if (before != nullptr && before != &phase) {
+    if (const Placement during = placement_during(phases.first(i + 1), chip);
+        during.op >= 0 && !held.contains(&phase)) {
+      phase.placement = during;
+      for (size_t back = 1; back <= during.during; ++back) held.emplace(phases[i - back], &phase);
+    } else if (before != nullptr && before != &phase) {
       const Placement placement = placement_after(*before, phase, chip);
       if (placement.top == 0 || !held.contains(&phase)) phase.placement = placement;
       if (phase.placement.op >= 0) held.emplace(before, &phase);

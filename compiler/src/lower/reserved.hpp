@@ -13,10 +13,12 @@ inline constexpr int64_t kVectorMayBegin = semaphores({1});
 inline constexpr int64_t kMatrixMayBegin = semaphores({2});
 /// On core 0, counts the cores that have reached a barrier.
 inline constexpr int64_t kFinished = semaphores({3});
-/// The next chip in a ring may signal this before the phase has begun.
-inline constexpr int64_t kNeighbourReady = semaphores({4});
 /// The only one that the sequencer may wait on, as it runs ahead of the phase.
 inline constexpr int64_t kSequencerMayRead = semaphores({5});
+
+/// In a program with collectives, the chip's number. A launch puts the core's there, which only
+/// hand-written code uses.
+inline constexpr int kChipRegister = 4;
 
 /// A phase's code may use those from these numbers up.
 inline constexpr int kFirstPhaseRegister = 5;

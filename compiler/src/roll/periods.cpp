@@ -51,7 +51,7 @@ bool are_alike(const Kernel& a, const Kernel& b) {
   };
   const auto facts = [](const Kernel& it) {
     return std::tuple(it.reduced, it.flops, it.max_macs, it.lookup, it.ragged, it.stores_produced,
-                      it.last_state.has_value(), it.expression.root());
+                      it.last_state.has_value(), it.collective, it.expression.root());
   };
   return facts(a) == facts(b) && in_any_buffer(a.output, b.output) == b.output &&
          (!a.last_state || !b.last_state ||

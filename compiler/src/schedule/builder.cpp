@@ -17,8 +17,9 @@ class FixedBuilder final : public Builder {
   [[nodiscard]] Phase build(const Mapping& /*mapping*/) const override { return phase_; }
   [[nodiscard]] std::string to_text(const Mapping& /*mapping*/) const override { return name_; }
   [[nodiscard]] Mapping parse(std::string_view text) const override {
-    if (text == name_) return {};
     const Kernel& kernel = phase_.kernel;
+    // Mappings files have also called a collective's that.
+    if (text == name_ || (kernel.collective && text == "ring")) return {};
     const std::string_view other = kernel.bracket ? "a loop" : "a collective";
     throw Error(fmt::format("{} has one mapping, which is '{}'",
                             kernel.custom ? "custom code" : other, name_));
@@ -67,7 +68,7 @@ std::unique_ptr<Builder> make_builder(const Kernel& kernel, const std::vector<Bu
     return std::make_unique<FixedBuilder>(custom_phase(kernel, buffers, chip), "custom");
   if (kernel.bracket) return std::make_unique<FixedBuilder>(bracket_phase(kernel, chip), "loop");
   if (kernel.collective) {
-    return std::make_unique<FixedBuilder>(collective_phase(kernel, buffers, chip), "ring");
+    return std::make_unique<FixedBuilder>(collective_phase(kernel, buffers, chip), "links");
   }
   return kernel.attention ? attention_builder(kernel, buffers, chip)
                           : nest_builder(kernel, buffers, chip, pack_weights);

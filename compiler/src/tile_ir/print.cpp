@@ -98,6 +98,12 @@ class Printer {
   }
 
   std::string spell(const Op& op, const Copy& copy) {
+    if (const auto& message = op.message) {
+      return fmt::format("{} '{}' {} chip {}", message->waits ? "await" : "say",
+                         message->kind == Message::ready ? "ready" : "arrived",
+                         message->waits ? "from" : "to", spell(message->chip));
+    }
+    if (copy.size[0] == Operand(0) && op.sends) return "tell core " + spell(op.sends->core);
     if (copy.size[0] == Operand(0)) return fmt::format("wait for {} send(s)", op.receives);
     const std::string local = spell(copy.local);
     const std::string sizes = shape(copy.size);
@@ -107,7 +113,6 @@ class Printer {
         op.in_dram ? "DRAM" : "shared SRAM", spell(copy.global));
     if (copy.indexed != Operand(0)) text += ", indexed by " + spell(copy.indices);
     if (op.sends) text += ", telling core " + spell(op.sends->core);
-    if (op.sends && op.sends->chip != Operand(0)) text += " of chip " + spell(op.sends->chip);
     if (op.receives > 0) text += fmt::format(", after {} send(s)", op.receives);
     if (op.multicast.sharers > 1)
       text += fmt::format(", multicast to {} cores", op.multicast.sharers);
