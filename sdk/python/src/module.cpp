@@ -2,6 +2,7 @@
 #include "compiling/source_hash.hpp"
 #include "tilery/arch/address.hpp"
 #include "tilery/arch/chip_setting.hpp"
+#include "tilery/arch/link_topology.hpp"
 #include "tilery/tilery.hpp"
 
 namespace tilery::python {
@@ -16,6 +17,8 @@ void bind_chip(nb::module_& module) {
       .def_prop_ro("cores", [](const Chip& chip) { return chip.spec().core.count; })
       .def_prop_ro("links", [](const Chip& chip) { return chip.spec().links.count; })
       .def_prop_ro("dram_capacity", [](const Chip& chip) { return chip.spec().dram.capacity; })
+      .def("check_wiring",
+           [](const Chip& chip, int64_t count) { arch::check_wiring(chip.spec(), count); })
       .def("to_toml", &Chip::to_toml)
       .def("to_json", &Chip::to_json);
   module.def("chip_key_units", &arch::chip_key_units);

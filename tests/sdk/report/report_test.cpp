@@ -130,6 +130,39 @@ Report ring_of_four(const Report::Kernel& only) {
           .kernels = {only}};
 }
 
+TEST(Report, IdleChipsArePricedButInNoShare) {
+  Report report = ring_of_four(kernel("k", 8, Counter::matrix_busy, 12000));
+  const Report all_working = report;
+  const Plan chosen{.tp = 2, .idle = 2};
+  // At 1.5 GHz.
+  report.plans = {{chosen, {{chosen, 1500, 3000}, {{.tp = 2, .dp = 2}, 4500}}}};
+  report.kernels[0].chips = 2;
+  EXPECT_THAT(report.utilisation(), testing::Contains(testing::FieldsAre("matrix", 0.75)));
+  EXPECT_EQ(report.bound(), "matrix");
+  EXPECT_EQ(present(report.cost()).build_usd.typical,
+            present(all_working.cost()).build_usd.typical);
+  for (const char* words :
+       {"Plan: tp=2,idle=2", "2 of the 4 chips are idle", "over 2 working chips"}) {
+    EXPECT_THAT(report.to_text(), HasSubstr(words));
+  }
+  EXPECT_THAT(
+      report.to_text(),
+      testing::ContainsRegex("1.00 us +2.00 us +tp=2,idle=2 +.chosen.\n +3.00 us +- +tp=2,dp=2"));
+
+  const Report stored = Report::from_json(report.to_json());
+  EXPECT_EQ(stored.plans, report.plans);
+  EXPECT_EQ(stored.kernels, report.kernels);
+  Report pinned = report;
+  pinned.plans[0].weighed.clear();
+  EXPECT_EQ((pinned + report).plans, report.plans);
+  Report other = all_working;
+  other.plans = {{{.tp = 4}}};
+  const Report sum = report + other;
+  EXPECT_EQ(sum.working_chips(), 4);
+  EXPECT_EQ(sum.bound(sum.kernels.at(0)), "matrix");
+  EXPECT_EQ(sum.bound(sum.kernels.at(1)), "latency");
+}
+
 TEST(Report, SharesAreOfAllTheChips) {
   const Report report = ring_of_four(kernel("k", 8, Counter::matrix_busy, 24000));
   EXPECT_THAT(report.utilisation(), testing::Contains(testing::FieldsAre("matrix", 0.75)));

@@ -167,5 +167,28 @@ TEST(RoleTracker, AWeightIsAnInputWhileItChangesAtEveryCall) {
       roles, ElementsAre(Role::declared, Role::declared, Role::input, Role::input, Role::declared));
 }
 
+TEST(Runtime, AnOutputStaysOnTheChipWhileLaterLaunchesTakeIt) {
+  Runtime runtime(open_edge());
+  const auto graph = runtime.add_graph(product());
+  Layer layer(runtime, 1.0F / (2 * kSide));
+  std::shared_ptr<Resident> last;
+  const auto step = [&] {
+    const auto result = runtime.add_resident();
+    const Report report =
+        runtime.launch(*graph, {{last, bytes_of(layer.x)}, {layer.resident, bytes_of(layer.w)}},
+                       {bytes_of(layer.y)}, {}, {result});
+    last = result;
+    layer.x = layer.y;
+    return report.transfer_bytes / kRowBytes;
+  };
+  EXPECT_THAT((std::array{step(), step(), step()}), ElementsAre(2, 1, 0));
+  std::ranges::fill(layer.x, 3);  // the host has a use for it
+  EXPECT_EQ(step(), 2);
+  EXPECT_THAT(layer.y, Each(3));
+  EXPECT_THAT((std::array{step(), step()}), ElementsAre(1, 0));
+  last.reset();  // no launch took it
+  EXPECT_EQ(step(), 2);
+}
+
 }  // namespace
 }  // namespace tilery::runtime

@@ -39,7 +39,7 @@ class Settings:
     ) -> Settings:
         """The number of chips and their plan may come apart from the options, or among them.
 
-        A bad cost option is no error until `check_priceable`.
+        A bad cost option is no error until `check_chip`.
         """
         if not isinstance(options, Mapping | None):
             raise Error('options is a dictionary such as {"compiler.effort": "high"}')
@@ -64,7 +64,9 @@ class Settings:
             mappings = b""  # opening the device gives the reason
         return Settings(tuple(texts.items()), mappings, chips, cost.identity(), cost)
 
-    def check_priceable(self, chip: Chip) -> None:
+    def check_chip(self, chip: Chip) -> None:
+        """Raises `Error` unless so many of them can be wired together, and priced."""
+        chip._native.check_wiring(self.num_chips)
         self.cost.check_chip(chip._native)
 
     def to_dict(self) -> dict[str, str]:

@@ -12,7 +12,7 @@ def check_priceable(arguments: argparse.Namespace, chip: Chip) -> None:
     if getattr(arguments, "target", None) == "cpu":
         arguments.settings.cost.check()
     else:
-        arguments.settings.check_priceable(chip)
+        arguments.settings.check_chip(chip)
 
 
 def describe_assumptions(arguments: argparse.Namespace) -> str:

@@ -69,7 +69,7 @@ def perform(job: Job, replay: Replay) -> Outcome:
 
 def check_priceable(design: Design) -> None:
     with settings_from(design.options, design.files) as (settings, _):
-        settings.check_priceable(design.chip)
+        settings.check_chip(design.chip)
 
 
 @contextlib.contextmanager

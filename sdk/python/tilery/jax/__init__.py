@@ -83,7 +83,7 @@ def estimate(
 
     positional = tuple(args) if isinstance(args, tuple | list) else (args,)
     chip, settings = Chip.load(chip), Settings.parse(options, num_chips, parallel)
-    settings.check_priceable(chip)
+    settings.check_chip(chip)
     runtime = Runtime(chip, "sim", settings, timing_only=True)
     with contextlib.closing(runtime), contextlib.ExitStack() as stack:
         # Tracing runs the function's Python, which may fill a cache with tracers.

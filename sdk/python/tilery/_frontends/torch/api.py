@@ -38,7 +38,7 @@ def estimate(
     `num_chips`, that many chips share the work, and `parallel` pins how, as in "tp=4,dp=2".
     """
     chip, settings = Chip.load(chip), Settings.parse(options, num_chips, parallel)
-    settings.check_priceable(chip)
+    settings.check_chip(chip)
     from tilery._frontends.torch.execution.estimator import Estimator
     from tilery._frontends.torch.whole_model import estimate_call
 

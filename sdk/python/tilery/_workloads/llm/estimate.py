@@ -44,7 +44,7 @@ def estimate_llm(
         raise Error("the batch and the numbers of tokens are whole numbers from 1 up")
     if settings.to_dict()[MAPPINGS]:
         raise Error("compiler.mappings pins the kernels of one graph, and generating takes several")
-    settings.check_priceable(chip)
+    settings.check_chip(chip)
     outline, programs = graphs.outline, Programs(graphs, chip, settings, compiled_for)
     notes = [*outline.notes, *check_length(graphs.decoder.name, outline, request)]
 
