@@ -49,9 +49,9 @@ def test_every_assumption_has_a_unit_a_range_and_a_source(cli):
 
 
 def test_every_assumption_is_used(cli):
-    kinds = ("ddr4", "ddr5", "lpddr5", "gddr6", "hbm2", "hbm3")
+    kinds = ["ddr4", "ddr5", "lpddr5", "lpddr5x", "gddr6", "gddr7", "hbm2", "hbm3", "hbm3e", "hbm4"]
     changes = [{"dram.kind": kind, "dram.channels": 1} for kind in kinds]
-    changes += [{"process.node": f"{node} nm"} for node in (28, 16, 5, 3)]
+    changes += [{"process.node": f"{node} nm"} for node in (28, 16, 5, 4, 3)]
     changes += [{"core.matrix.types": kind} for kind in ("int8", "fp16", "fp8", "fp4")]
     used = {key for change in changes for key in cost_of(changed("edge", change))["assumptions"]}
     used |= set(cost_of(matrix_macs=1)["assumptions"])

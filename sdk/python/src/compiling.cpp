@@ -16,11 +16,12 @@ using Tensor = Executable::Tensor;
 /// It leaves out the set-up program, which takes the host's time and changes none of the main
 /// program's cycles. For a step that `decodes`, the caller has sized each cache to its context, so
 /// attention is meant to visit every key. Any other finds its cache empty. A kernel that layers
-/// share is listed once.
+/// share is listed once. Its weights stay on the chip only if they fit `spare_sram_bytes`.
 Report time_main_program(const Chip& chip, Executable executable, double routing_skew,
-                         bool samples_layers, bool decodes, nb::handle observer,
-                         const std::string& trace_name) {
+                         bool samples_layers, bool decodes, int64_t spare_sram_bytes,
+                         nb::handle observer, const std::string& trace_name) {
   executable.setup = {};
+  executable.spare_sram_bytes = std::min(executable.spare_sram_bytes, spare_sram_bytes);
   Report report = interruptible(observer, [&](const Progress& progress) {
     return compiling::dry_run(
         chip, executable,
@@ -83,6 +84,7 @@ void bind_compiling(nb::module_& module) {
       .def_ro("plan", &Executable::plan, nb::rv_policy::copy)
       .def_rw("weighed", &Executable::weighed, nb::rv_policy::copy)
       .def_ro("workspace_bytes", &Executable::workspace_bytes)
+      .def_ro("spare_sram_bytes", &Executable::spare_sram_bytes)
       .def_ro("prepared_bytes", &Executable::prepared_bytes)
       .def_ro("inputs", &Executable::inputs, nb::rv_policy::copy);
   module.def("inputs_of",

@@ -16,9 +16,12 @@ void bind_chip(nb::module_& module) {
       .def_prop_ro("name", &Chip::name)
       .def_prop_ro("cores", [](const Chip& chip) { return chip.spec().core.count; })
       .def_prop_ro("links", [](const Chip& chip) { return chip.spec().links.count; })
-      .def_prop_ro("dram_capacity", [](const Chip& chip) { return chip.spec().dram.capacity; })
       .def("check_wiring",
            [](const Chip& chip, int64_t count) { arch::check_wiring(chip.spec(), count); })
+      .def_prop_ro("has_dram", [](const Chip& chip) { return chip.spec().has_dram(); })
+      .def_prop_ro("memory_name", [](const Chip& chip) { return chip.spec().memory_name(); })
+      .def_prop_ro("memory_capacity",
+                   [](const Chip& chip) { return chip.spec().memory_capacity(); })
       .def("to_toml", &Chip::to_toml)
       .def("to_json", &Chip::to_json);
   module.def("chip_key_units", &arch::chip_key_units);

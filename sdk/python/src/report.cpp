@@ -78,6 +78,7 @@ void bind_report(nb::module_& module) {
       .def_rw("unseen_work", &Report::unseen_work)
       .def_rw("notes", &Report::notes)
       .def_rw("samples", &Report::samples)
+      .def_ro("sram_weight_bytes", &Report::sram_weight_bytes)
       .def_rw("samples_from", &Report::samples_from)
       .def_ro("tensor_bytes", &Report::tensor_bytes)
       .def_rw("compile_seconds", &Report::compile_seconds)

@@ -36,7 +36,11 @@ class Chip:
     @property
     def links(self) -> int: ...
     @property
-    def dram_capacity(self) -> int: ...
+    def has_dram(self) -> bool: ...
+    @property
+    def memory_name(self) -> str: ...
+    @property
+    def memory_capacity(self) -> int: ...
     def check_wiring(self, count: int, /) -> None: ...
     def to_toml(self) -> str: ...
     def to_json(self) -> str: ...
@@ -151,6 +155,7 @@ class Report:
     notes: list[str]
     samples: int
     samples_from: str
+    sram_weight_bytes: int
     tensor_bytes: int
     compile_seconds: float
     cache_hits: int
@@ -238,6 +243,7 @@ class Executable:
     inputs: list[Tensor]
     workspace_bytes: int
     prepared_bytes: int
+    spare_sram_bytes: int
     def dram_bytes(self) -> int: ...
 
 class Resident: ...
@@ -333,6 +339,7 @@ def time_main_program(
     routing_skew: float,
     samples_layers: bool,
     decodes: bool,
+    spare_sram_bytes: int,
     observer: _Observer,
     trace_name: str,
     /,

@@ -73,6 +73,16 @@ Report::Kernel mean_iteration(Report::Kernel kernel) {
   return kernel;
 }
 
+/// For tensors that the compiler took to be in DRAM, and that the runtime had in the shared SRAM.
+void move_to_sram(int64_t bytes, compiler::KernelAccount& account) {
+  if (bytes == 0) return;
+  const double share = static_cast<double>(bytes) / static_cast<double>(account.min_dram_bytes);
+  account.shared_sram_bytes += share * account.dram_bytes;
+  account.dram_bytes *= 1 - share;
+  account.min_shared_sram_bytes += bytes;
+  account.min_dram_bytes -= bytes;
+}
+
 }  // namespace
 
 Explanation Explanation::of(const std::string& kernel, const std::vector<Launched>& launches,
@@ -101,6 +111,11 @@ Explanation Explanation::of(const std::string& kernel, const std::vector<Launche
   compiler::KernelAccount account = compiler::account_for(rolled ? rolled->graph : *launch.graph,
                                                           device.chip(), tuning, found->number);
   const Report::Kernel ran = mean_iteration(*found->kernel);
+  if (!device.chip().spec().has_dram()) {
+    move_to_sram(account.min_dram_bytes, account);
+  } else if (launch.report.sram_weight_bytes > 0) {
+    move_to_sram(account.weight_bytes, account);
+  }
   // Keys that attention skipped at run time need not be read.
   if (ran.max_flops > 0) {
     const double visited = static_cast<double>(ran.flops) / static_cast<double>(ran.max_flops);

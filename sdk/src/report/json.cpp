@@ -104,11 +104,17 @@ Report::Check read_check(const Json& json) {
 }
 
 constexpr std::pair<const char*, int64_t Report::*> kCounts[] = {
-    {"num_chips", &Report::num_chips},           {"setup_runs", &Report::setup_runs},
-    {"setup_cycles", &Report::setup_cycles},     {"transfer_cycles", &Report::transfer_cycles},
-    {"transfer_bytes", &Report::transfer_bytes}, {"cache_hits", &Report::cache_hits},
-    {"cache_misses", &Report::cache_misses},     {"tensor_bytes", &Report::tensor_bytes},
-    {"held_bytes", &Report::held_bytes},         {"samples", &Report::samples}};
+    {"num_chips", &Report::num_chips},
+    {"setup_runs", &Report::setup_runs},
+    {"setup_cycles", &Report::setup_cycles},
+    {"transfer_cycles", &Report::transfer_cycles},
+    {"transfer_bytes", &Report::transfer_bytes},
+    {"cache_hits", &Report::cache_hits},
+    {"cache_misses", &Report::cache_misses},
+    {"tensor_bytes", &Report::tensor_bytes},
+    {"held_bytes", &Report::held_bytes},
+    {"samples", &Report::samples},
+    {"sram_weight_bytes", &Report::sram_weight_bytes}};
 
 void write_measurements(const Report& report, Json& json) {
   json["chip"] = report.chip ? Json::parse(arch::write_chip_json(*report.chip)) : Json();

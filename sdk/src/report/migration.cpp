@@ -30,6 +30,7 @@ Json migrate(Json stored) {
                        {"cache_misses", 0U},
                        {"tensor_bytes", 0U},
                        {"held_bytes", 0U},
+                       {"sram_weight_bytes", 0U},
                        {"spare_work", false},
                        {"samples", 0U},
                        {"samples_from", ""}});

@@ -179,6 +179,7 @@ Report& Report::operator+=(const Report& other) {
     samples_from = "several inputs";
   }
   held_bytes = std::max(held_bytes, other.held_bytes);
+  sram_weight_bytes = std::max(sram_weight_bytes, other.sram_weight_bytes);
   spare_work = spare_work || other.spare_work;
   for (const auto count : report::kRunCounts) this->*count += other.*count;
   merge_kernels(kernels, other.kernels);

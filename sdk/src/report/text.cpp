@@ -72,6 +72,11 @@ std::string particulars(const Report& report) {
   if (report.unseen_work) add("unseen", "Some work ran outside any graph, and is not counted.");
   add("inputs", listed(spell_inputs(report.workload)));
   add("with", listed(spell_details(report.workload)));
+  if (report.sram_weight_bytes > 0) {
+    add("weights", fmt::format("{} stay in the shared SRAM between launches{}",
+                               spell_count(report.sram_weight_bytes, "B"),
+                               report.working_chips() > 1 ? ", on each chip" : ""));
+  }
   for (const std::string& note : report.notes) add("note", note);
   return text;
 }

@@ -10,6 +10,7 @@
 #include "runtime/launch_tensors.hpp"
 #include "runtime/layer_loops.hpp"
 #include "runtime/recorder.hpp"
+#include "runtime/sram_weights.hpp"
 #include "runtime/steering.hpp"
 #include "tilery/rtl/rtl.hpp"
 
@@ -62,13 +63,14 @@ struct Probes {
 
 class ChipProgram : public Runnable {
  public:
-  ChipProgram(driver::Device device, Probes probes, Executable executable, int64_t earlier_loads)
+  ChipProgram(driver::Device device, Probes probes, std::shared_ptr<SramLeases> leases, Executable executable, int64_t earlier_loads)
       : device_(std::move(device)),
         probes_(std::move(probes)),
         executable_(std::move(executable)),
         chips_{0, executable_.plan.working_chips()},
         kernels_(list_kernels(executable_.main)),
-        history_(executable_, earlier_loads) {
+        history_(executable_, earlier_loads),
+ sram_weights_(device_, std::move(leases), executable_, earlier_loads) {
     if (probes_.samples_layers) sample_.emplace(executable_);
   }
 
@@ -83,15 +85,25 @@ class ChipProgram : public Runnable {
     const History::Changes changes = history_.begin(arguments.inputs);
     make_resident(progress);
     const LaunchTensors tensors(executable_, arguments, progress);
-    const driver::LaunchCommand command = bind(tensors, progress);
+    // An access past the end of the DRAM faults.
+    std::vector<int64_t> tables =
+        tensors.tables(executable_, place_.address(), device_.dram_capacity());
+    driver::LaunchCommand command = bind(tables, progress);
     if (probes_.steered) give_steering_values(tensors, progress);
 
     Report report;
+    sram_weights_.begin_launch(report);
     charge_kept_tensors(tensors, changes, progress, report);
     Report setup;
     if (changes.needs_setup) {
       setup.kernels = list_kernels(executable_.setup);
       execute(executable_.setup, setup_, command, "set up", progress, setup);
+    }
+    const Steering* steering = steering_ ? &*steering_ : nullptr;
+    if (sram_weights_.load({arguments.inputs, tensors, prepared_, changes.needs_setup, steering},
+                           progress, report)) {
+      sram_weights_.redirect(tables, command);
+      send_tables(command.uses.front(), tables, progress);
     }
     // Transfers without data cost what real ones do, whatever the user uploads or downloads.
     for (size_t i = 0; i < tensors.inputs.size(); ++i) {
@@ -195,16 +207,19 @@ class ChipProgram : public Runnable {
     is_resident_ = true;
   }
 
-  driver::LaunchCommand bind(const LaunchTensors& tensors, const Progress& progress) {
+  void send_tables(const Memory& table, const std::vector<int64_t>& tables,
+                   const Progress& progress) {
+    finish(device_, device_.scatter(table, HostData::own(tables)), "upload", progress);
+  }
+
+  /// The first memory that it uses is the table.
+  driver::LaunchCommand bind(const std::vector<int64_t>& tables, const Progress& progress) {
     driver::LaunchCommand command;
     command.chips = chips_.count;
-    // An access past the end of the DRAM faults.
-    std::vector<int64_t> entries =
-        tensors.tables(executable_, place_.address(), device_.dram_capacity());
     const Memory table =
-        device_.allocate(std::ssize(entries) / chips_.count * arch::kWordBytes, chips_);
+        device_.allocate(std::ssize(tables) / chips_.count * arch::kWordBytes, chips_);
     const Memory workspace = device_.allocate(executable_.workspace_bytes, chips_);
-    finish(device_, device_.scatter(table, HostData::own(std::move(entries))), "upload", progress);
+    send_tables(table, tables, progress);
     command.arguments[Executable::kTableRegister - 1] = table.address();
     command.arguments[Executable::kWorkspaceRegister - 1] = workspace.address();
     command.arguments[Executable::kPreparedRegister - 1] = prepared_.address();
@@ -266,6 +281,7 @@ class ChipProgram : public Runnable {
   const driver::ChipRange chips_;  ///< that work
   const std::vector<Report::Kernel> kernels_;
   History history_;
+  SramWeights sram_weights_;
   std::optional<LayerSample> sample_;
   std::optional<Steering> steering_;  ///< of the latest launch, if that had no values
   bool is_resident_ = false;
@@ -282,6 +298,7 @@ class ChipBackend : public Backend {
       : device_(std::move(bus)),
         probes_(std::move(probes)),
         chip_(std::move(chip)),
+        leases_(std::make_shared<SramLeases>(chip_.spec())),
         has_values_(!options.timing_only) {
     device_.set_watchdog(options.watchdog_cycles);
   }
@@ -309,13 +326,14 @@ class ChipBackend : public Backend {
                                     chip_.spec().memory_name(), chip_.name(), needed, capacity),
                         needed, capacity);
     }
-    return std::make_unique<ChipProgram>(device_, probes_, std::move(executable), earlier_loads);
+    return std::make_unique<ChipProgram>(device_, probes_, leases_, std::move(executable), earlier_loads);
   }
 
  private:
   driver::Device device_;
   Probes probes_;
   Chip chip_;
+  std::shared_ptr<SramLeases> leases_;
   bool has_values_;
 };
 

@@ -116,6 +116,11 @@ Steering::Steering(const Executable& executable, std::vector<bool> given, double
   }
 }
 
+bool Steering::prepares_values() const {
+  const auto end = details_.begin() + std::ssize(executable_.setup.kernels);
+  return std::find(details_.begin(), end, Detail::all) != end;
+}
+
 Detail Steering::detail(const Executable::Code& code, int64_t core, int64_t word) const {
   const Executable::Kernel* kernel = code.kernel_at(core, word);
   if (kernel == nullptr) return Detail::none;

@@ -19,6 +19,8 @@ class Steering {
 
   /// Whether the chip has to hold the input's values.
   [[nodiscard]] bool needs(size_t input) const { return needed_[input]; }
+  /// Whether the set-up program computes any.
+  [[nodiscard]] bool prepares_values() const;
   /// For an instruction of one of the executable's two programs.
   [[nodiscard]] simulator::Detail detail(const Executable::Code& code, int64_t core,
                                          int64_t word) const;

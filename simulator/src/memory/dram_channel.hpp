@@ -168,9 +168,11 @@ class DramChannel {
     access = refresh_first(bank, access, admitted, pins_.first_free(std::max(access.slot, group)));
   }
   const int64_t slot = std::max(access.slot, group);
-  // The group's other banks go first while this one is busy.
-  group = std::max(group, std::min(slot, slot_from(admitted) + conflict_slots_)) +
-          request.bursts * read_gap_;
+  if (group_mask_ > 0) {
+    // The group's other banks go first while this one is busy.
+    group = std::max(group, std::min(slot, slot_from(admitted) + conflict_slots_)) +
+            request.bursts * read_gap_;
+  }
 
   gauge_.record_booking(Tracer::Path::dram_read, pins_, slot, request.bursts, request.bursts);
   const int64_t booked = pins_.book(slot, request.bursts);

@@ -10,6 +10,7 @@ using ::testing::Ge;
 using ::testing::Le;
 
 /// One channel that moves a 32-byte burst a cycle. Rows are 2 KiB. Rows 0 and 31 share a bank.
+/// It has no bank groups, and no limits but those that a test sets. A batch is 128 bursts.
 Chip::Settings plain_dram(Chip::Settings settings = {}) {
   settings.insert({{"dram.channels", "1"},
                    {"dram.channel_bandwidth", "32 GB/s"},
@@ -18,17 +19,26 @@ Chip::Settings plain_dram(Chip::Settings settings = {}) {
                    {"dram.precharge_time", "30 ns"},
                    {"dram.row_active_time", "40 ns"},
                    {"dram.turnaround_time", "8 ns"},
+                   {"dram.bank_groups", "1"},
+                   {"dram.activate_gap", "0 ns"},
+                   {"dram.activate_window", "0 ns"},
+                   {"dram.read_recovery_time", "0 ns"},
+                   {"dram.write_recovery_time", "0 ns"},
+                   {"dram.write_to_read_time", "0 ns"},
+                   {"dram.read_queue_time", "1 us"},
+                   {"dram.write_queue_time", "171 ns"},
                    {"dram.refresh", "none"}});
   return settings;
 }
 
 /// Reads 256 bytes from each of these rows, waiting for each or not.
-Timed read_rows(const std::vector<int64_t>& rows, bool one_at_a_time) {
+Timed read_rows(const std::vector<int64_t>& rows, bool one_at_a_time, Chip::Settings settings = {}) {
+  settings["core.requests_in_flight"] = one_at_a_time ? "1" : "64";
   return measure(
       [&](ProgramBuilder& code) {
         for (const int64_t row : rows) code.load(rows_of(1, 256, 0, 2048 * row));
       },
-      plain_dram({{"core.requests_in_flight", one_at_a_time ? "1" : "64"}}));
+      plain_dram(settings));
 }
 
 // Network 10, CL 10, 8 bursts, network 10, network port 4 and transfer port 4.
@@ -103,7 +113,85 @@ TEST(DramTiming, TurnsRoundBeforeAndAfterABatchOfWrites) {
     code.store(rows_of(16, 256, 0, 2048, 256));
   };
   // The reads outlast the writes, which make one batch. Each stream stays in one row.
-  EXPECT_EQ(measure(body, plain_dram()).elapsed(), kStages + kClosed - 8 + (200 + 16) * 8 + 2 * 8);
+  // The pins idle for the turnaround before it, and after it for tWTR and CL.
+  constexpr int64_t kBusy = kStages + kClosed - 8 + (200 + 16) * 8;
+  EXPECT_EQ(measure(body, plain_dram()).elapsed(), kBusy + 8 + 10);
+  EXPECT_EQ(measure(body, plain_dram({{"dram.write_to_read_time", "25 ns"}})).elapsed(),
+            kBusy + 8 + 25 + 10);
+}
+
+/// The cycles that one more unit of work adds to a launch, once 320 are under way.
+double cycles_each(const std::function<void(ProgramBuilder&, int64_t)>& work,
+                   const Chip::Settings& settings) {
+  const auto cycles = [&](int64_t count) {
+    return measure([&](ProgramBuilder& code) { work(code, count); }, plain_dram(settings)).cycles();
+  };
+  return static_cast<double>(cycles(1600) - cycles(320)) / 1280;
+}
+
+TEST(DramTiming, ABankGroupIsSlowerThanThePins) {
+  const Chip::Settings groups{
+      {"dram.bank_groups", "4"}, {"dram.group_read_gap", "2"}, {"dram.group_write_gap", "3"}};
+  // The last of a lone request's 8 bursts comes 7 cycles later.
+  EXPECT_EQ(read_rows({0}, true, groups).elapsed(), kStages + kClosed + 7);
+  const auto loads = [](int64_t pitch) {
+    return [=](ProgramBuilder& code, int64_t count) { code.load(rows_of(count, 256, pitch, 0)); };
+  };
+  const auto stores = [](int64_t pitch) {
+    return [=](ProgramBuilder& code, int64_t count) {
+      code.store(rows_of(count, 256, pitch, 0, 256));
+    };
+  };
+  // One block again and again, and then consecutive ones, which take turns among the groups.
+  EXPECT_EQ(cycles_each(loads(0), groups), 2 * 8);
+  EXPECT_EQ(cycles_each(stores(0), groups), 3 * 8);
+  EXPECT_EQ(cycles_each(loads(256), groups), 8);
+  EXPECT_NEAR(cycles_each(stores(256), groups), 8, 0.1);
+}
+
+TEST(DramTiming, RowsOpenNoFasterThanTrrdAndTfawAllow) {
+  const auto one_burst_of_each_row = [](ProgramBuilder& code, int64_t count) {
+    code.load(rows_of(count, 32, 2048, 0));
+  };
+  const auto each = [&](const char* gap, const char* window) {
+    return cycles_each(
+        one_burst_of_each_row,
+        {{"dram.banks", "256"}, {"dram.activate_gap", gap}, {"dram.activate_window", window}});
+  };
+  EXPECT_NEAR(each("12 ns", "0 ns"), 12, 0.05);
+  EXPECT_NEAR(each("12 ns", "64 ns"), 64 / 4.0, 0.05);
+  // The fifth row opens a window after the first, and the fourth before that need not.
+  const Chip::Settings window{{"dram.activate_window", "100 ns"}};
+  EXPECT_EQ(read_rows({0, 1, 2, 3}, false, window).elapsed(), kStages + kClosed + 3 * 8);
+  EXPECT_EQ(read_rows({0, 1, 2, 3, 4}, false, window).elapsed(), kStages + 100 + kClosed);
+}
+
+TEST(DramTiming, ARowRecoversBeforeItCloses) {
+  // The last of 8 reads is asked for 20 + 7 cycles after its row opens.
+  EXPECT_EQ(read_rows({0, 31}, false, {{"dram.read_recovery_time", "50 ns"}}).elapsed(),
+            kStages + 27 + 50 + kConflict);
+  // A batch each, to two rows of a bank in turn: its bursts, tWR, tRP, tRCD and the latency.
+  const auto batches = [](ProgramBuilder& code, int64_t count) {
+    code.loop(count / 2, {}, [&] { code.store(rows_of(2, 256, 31 * 2048, 0, 256)); });
+  };
+  EXPECT_EQ(cycles_each(batches,
+                        {{"dram.write_recovery_time", "50 ns"}, {"dram.write_queue_time", "8 ns"}}),
+            8 + 50 + 30 + 20 + 10);
+}
+
+TEST(DramTiming, AReadThatWaitsInAFullQueueHoldsUpOtherBanks) {
+  // The third enters only when the second starts, after tRAS, tRP and tRCD.
+  EXPECT_EQ(read_rows({0, 31, 1}, false, {{"dram.read_queue_time", "8 ns"}}).elapsed(),
+            kStages + 40 + 30 + 20 + kClosed);
+}
+
+TEST(DramTiming, ACopyTurnsRoundForEveryBatch) {
+  const auto copy = [](ProgramBuilder& code, int64_t count) {
+    code.load(rows_of(count, 256, 0, 0));
+    code.store(rows_of(count, 256, 0, 2048, 256));
+  };
+  // Sixteen reads, sixteen writes, and the two idle times.
+  EXPECT_NEAR(cycles_each(copy, {}), (2 * 16 * 8 + 8 + 10) / 16.0, 0.1);
 }
 
 /// The share of the pins' bandwidth that every core reaches by running `body`. `r5` is the start of
@@ -137,14 +225,22 @@ TEST(DramBandwidth, ConcurrentStreamsComeCloseToThePins) {
       read_stream(code);
       write_stream(code);
     };
-    EXPECT_THAT(efficiency(preset, 2 * kStream, both), AllOf(Ge(0.8), Le(1))) << preset;
+    // Ramulator 2 copies at 78% on LPDDR5, and at 81% on HBM3.
+    EXPECT_THAT(efficiency(preset, 2 * kStream, both), AllOf(Ge(0.73), Le(0.86))) << preset;
   }
+}
+
+TEST(DramBandwidth, PerBankRefreshCostsWhatItsQueueCannotHide) {
+  // Real HBM streams at about 92%.
+  EXPECT_THAT(efficiency("server", kStream, read_stream), AllOf(Ge(0.9), Le(0.94)));
+  EXPECT_GE(efficiency("server", kStream, read_stream, {{"dram.read_queue_time", "1 us"}}), 0.98);
 }
 
 TEST(DramBandwidth, HoldsForAnyNumberOfChannelsAndPowerOfTwoStrides) {
   for (const char* channels : {"2", "3"}) {
     EXPECT_GE(efficiency("edge", kStream, read_stream, {{"dram.channels", channels}}), 0.88);
   }
+  EXPECT_GE(efficiency("datacenter", kStream, read_stream), 0.88);  // it has 96
   for (const int64_t pitch : {1024, 8192, 65536}) {
     const Body body = [&](ProgramBuilder& code) { code.load(rows_of(4096, 256, pitch, reg(5))); };
     EXPECT_GE(efficiency("edge", 4096 * 256, body), 0.75) << pitch;
@@ -163,10 +259,10 @@ TEST(DramBandwidth, AScatteredReadIsSlowerThanASequentialOne) {
                  .index_limit = 1 << 22});
     });
   };
-  // A bank opens a row every tRAS + tRP = 61 ns at best, so 16 of them give at most 0.65 of the
-  // pins' burst every 2.5 ns. With 4 bytes used of each burst of 32, an eighth of that is left.
-  EXPECT_THAT(gather(32), AllOf(Ge(0.3), Le(0.654)));
-  EXPECT_LE(gather(4), 0.654 / 8);
+  // A row opens every tRRD = 5 ns at best, which gives half of the pins' burst every
+  // 2.5 ns. With 4 bytes used of each burst of 32, an eighth of that is left.
+  EXPECT_THAT(gather(32), AllOf(Ge(0.3), Le(0.5)));
+  EXPECT_LE(gather(4), 0.5 / 8);
 }
 
 TEST(SharedSramTiming, CoresContendForBanks) {
@@ -205,7 +301,7 @@ TEST(HostLinkTiming, CopiesRunAtItsBandwidth) {
 }
 
 TEST(HostLinkTiming, WaitsForASlowerDram) {
-  Rig rig("edge", plain_dram({{"dram.channel_bandwidth", "8 GB/s"}}));
+  Rig rig("edge", plain_dram({{"dram.channel_bandwidth", "8 GB/s"}, {"dram.write_queue_time", "684 ns"}}));
   constexpr int64_t kBytes = 1 << 20;
   const Outcome up = rig.copy(arch::Command::to_device, 0, nullptr, kBytes);
   // The first batch of 16 writes takes 256 cycles to arrive.

@@ -25,7 +25,7 @@ def _summary(chip: dict[str, Any]) -> dict[str, str]:
         "peak bf16": amount(chip["peak_flops"].get("bf16", 0), "FLOP/s"),
         "scratchpad per core": _size(core["scratchpad"]["size"]),
         "shared SRAM": _size(chip["shared_sram"]["size"]),
-        "DRAM": f"{_size(dram['capacity'])} {dram['kind']}",
+        "DRAM": f"{_size(dram['capacity'])} {dram['kind']}" if dram["channels"] else "none",
         "DRAM bandwidth": amount(chip["dram_bandwidth"], "B/s"),
     }
 

@@ -88,3 +88,15 @@ def faults(result: Facts) -> list[str]:
     if over := (result.get("cost") or {}).get("over_limits"):
         found.append(f"The chip is over a physical limit: {', '.join(over).replace('_', ' ')}.")
     return found
+
+
+def shared_sram_bandwidth(chip: Facts) -> float:
+    """The lesser of its banks' and the cores' ports', in bytes a second."""
+    sram, network = chip["shared_sram"], chip["network"]
+    banks = sram["banks"] * min(sram["bank_width"], network["request_size"])
+    return float(min(banks, chip["core"]["count"] * network["port_width"]) * chip["clock"])
+
+
+def memory_name(chip: Facts) -> str:
+    """Of the memory that holds its tensors."""
+    return "DRAM" if chip["dram_bandwidth"] else "shared SRAM"

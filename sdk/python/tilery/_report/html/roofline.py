@@ -19,7 +19,9 @@ _ROOFLINE, _ON_CHIP, _NO_FLOPS = ("x", "y"), ("x2", "y"), ("x3", "y3")
 def roofline(report: Facts, prefix: str) -> Json:
     """Has one marker for each kernel. Kernel `i` has the row `prefix` + `i`."""
     kernels, chip, chips = report["kernels"], report["chip"], facts.working_chips(report)
-    bandwidth = chip["dram_bandwidth"] * chips
+    # Without DRAM, the slope is that of the shared SRAM.
+    memory = facts.memory_name(chip)
+    bandwidth = (chip["dram_bandwidth"] or facts.shared_sram_bandwidth(chip)) * chips
     offered = {name: peak * chips for name, peak in chip["peak_flops"].items() if peak}
     used = {kernel["matrix_type"] for kernel in kernels}
     peaks = {name: peak for name, peak in offered.items() if name in used} or offered
@@ -29,7 +31,7 @@ def roofline(report: Facts, prefix: str) -> Json:
 
     groups = collections.defaultdict(list)
     for number, kernel in enumerate(kernels):
-        flops, traffic, seconds = kernel["flops"], kernel["dram_bytes"], kernel["seconds"]
+        flops, traffic, seconds = kernel["flops"], _traffic(kernel, chip), kernel["seconds"]
         if not (flops and seconds):
             panel = _NO_FLOPS
             place = (100 * traffic / seconds / bandwidth if seconds else 0, seconds / time_unit)
@@ -49,10 +51,15 @@ def roofline(report: Facts, prefix: str) -> Json:
         data.append(trace | {"showlegend": bound not in named})
         named.add(bound)
 
-    layout = _panels({panel for _, panel in groups}, time_name)
+    layout = _panels({panel for _, panel in groups}, time_name, memory)
     if "xaxis" in layout:
-        data = _roofs(data, layout, peaks, bandwidth) + data
+        data = _roofs(data, layout, peaks, bandwidth, memory) + data
     return plots.plot(data, 480, **layout)
+
+
+def _traffic(kernel: Facts, chip: Facts) -> int:
+    on_chip = kernel["counters"]["shared_sram_bytes"]
+    return int(kernel["dram_bytes"] if chip["dram_bandwidth"] else on_chip)
 
 
 def _hover(kernel: Facts, report: Facts) -> str:
@@ -67,33 +74,35 @@ def _hover(kernel: Facts, report: Facts) -> str:
         kernel["source"] and module_label(kernel["source"]),
         f"{amount(seconds, 's')}, {share(seconds, report['seconds'])} of the run",
         f"{kernel['matrix_type'] or 'matrix work'}: {rate(kernel['flops'], 'FLOP')}",
-        f"DRAM: {rate(kernel['dram_bytes'], 'B')}",
+        f"{facts.memory_name(report['chip'])}: {rate(_traffic(kernel, report['chip']), 'B')}",
         f"bound by {kernel['bound']}",
     )
 
 
-def _panels(panels: set[tuple[str, str]], time_name: str) -> Json:
+def _panels(panels: set[tuple[str, str]], time_name: str, memory: str) -> Json:
     """Side by side, leaving out those that would be empty."""
     layout: Json = {}
     has_roofline = panels != {_NO_FLOPS}
     right = 0.7 if _NO_FLOPS in panels else 1
     if has_roofline:
         end = right - 0.07 if _ON_CHIP in panels else right
-        layout["xaxis"] = plots.axis("FLOP for each byte of DRAM traffic", domain=[0, end])
+        layout["xaxis"] = plots.axis(f"FLOP for each byte of {memory} traffic", domain=[0, end])
     if _ON_CHIP in panels:
-        ticks = {"tickvals": [0], "ticktext": ["no DRAM<br>traffic"], "range": [-1, 1]}
+        ticks = {"tickvals": [0], "ticktext": [f"no {memory}<br>traffic"], "range": [-1, 1]}
         layout["xaxis2"] = plots.axis("", domain=[right - 0.06, right], anchor="y", **ticks)
     if _NO_FLOPS in panels:
         domain = [0.78 if has_roofline else 0, 1]
         layout["xaxis3"] = plots.axis(
-            "DRAM bandwidth used", domain=domain, anchor="y3", range=[-4, 104], ticksuffix="%"
+            f"{memory} bandwidth used", domain=domain, anchor="y3", range=[-4, 104], ticksuffix="%"
         )
         title = f"kernels with no matrix work: time, {time_name}"
         layout["yaxis3"] = plots.axis(title, anchor="x3", rangemode="tozero")
     return layout
 
 
-def _roofs(data: list[Json], layout: Json, peaks: dict[str, float], bandwidth: float) -> list[Json]:
+def _roofs(
+    data: list[Json], layout: Json, peaks: dict[str, float], bandwidth: float, memory: str
+) -> list[Json]:
     """Their lines. Labels them in `layout`, and fits its axes to the kernels and the ridges."""
     size, unit = scale(max(peaks.values()), "FLOP/s")
     roofs, slope = {name: peak / size for name, peak in peaks.items()}, bandwidth / size
@@ -117,6 +126,6 @@ def _roofs(data: list[Json], layout: Json, peaks: dict[str, float], bandwidth: f
         text = f"{types} peak: {amount(peak)} {unit}"
         layout["annotations"].append(label(right, peak, text, yshift=8))
     middle = min(roofs.values()) / slope / 2
-    text = f"DRAM: {amount(bandwidth, 'B/s')}"
+    text = f"{memory}: {amount(bandwidth, 'B/s')}"
     layout["annotations"].append(label(middle, middle * slope, text, yshift=4))
     return lines

@@ -104,7 +104,8 @@ def _generation_cards(result: Facts) -> list[_Card]:
         cards.append(("Time per token", amount(result["time_per_token"], "s"), _mostly(decode)))
     work = result["workload"]
     tokens = f"{work['input_tokens']:,} in, {work['output_tokens']:,} out, batch {work['batch']:,}"
-    filled = f"{share(memory['total'], memory['capacity'])} of its DRAM"
+    held_in = facts.memory_name(result["prefill"]["chip"])
+    filled = f"{share(memory['total'], memory['capacity'])} of its {held_in}"
     cards += [
         ("End to end", amount(result["end_to_end_seconds"], "s"), tokens),
         ("Output tokens", amount(result["output_tokens_per_second"], "1/s"), "prefill included"),

@@ -57,14 +57,11 @@ def estimate_llm(
     copied = 0
     if samples and settings.to_dict()[PACK_WEIGHTS] == "true":
         with_copy = memory.measure(programs, request, packed=True)
-        if with_copy.total <= (compiled_for or chip)._native.dram_capacity:
+        if with_copy.total <= (compiled_for or chip)._native.memory_capacity:
             copied = with_copy.prepared - needed.prepared
             needed, packed = memory.require_fit(programs, request, packed=True), True
 
-    prompts = programs.simulate(programs.prefill(request))
-    steps = {
-        context: programs.simulate(Step(request.batch, context), packed) for context in samples
-    }
+    prompts, steps = _simulate(programs, request, list(samples), packed)
     notes += _method(programs, request, list(samples))
     if copied > 0:
         notes.append(
@@ -100,6 +97,22 @@ def estimate_llm(
         decode=total("decode", decode, output_tokens - 1) if decode else None,
         whole=total(_BOTH, prefill + decode, output_tokens),
     )
+
+
+def _simulate(
+    programs: Programs, request: Request, contexts: list[int], packed: bool
+) -> tuple[Report, dict[int, Report]]:
+    """Prefill, and decoding at each context.
+
+    The phases take turns, so weights stay in shared SRAM only where neither overwrites them.
+    Decoding, which is launched more often, has the first claim.
+    """
+    prefill, steps = programs.prefill(request), [Step(request.batch, x) for x in contexts]
+    built = [programs.build(prefill), *(programs.build(step, packed) for step in steps)]
+    spare = min(program.executable.spare_sram_bytes for program in built)
+    decoding = {x.context: programs.simulate(x, packed, spare_sram=spare) for x in steps}
+    spare -= max((x._native.sram_weight_bytes for x in decoding.values()), default=0)
+    return programs.simulate(prefill, spare_sram=spare), decoding
 
 
 def check_length(name: str, outline: Outline, request: Request) -> list[str]:

@@ -1,4 +1,4 @@
-"""The DRAM that a model needs, with the programs of both phases."""
+"""The device memory that a model needs, with the programs of both phases."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ from tilery._workloads.llm.request import Request
 
 # Compiling for many chips is slow, and a refusal should not be.
 _MAX_COUNTS_COMPILED = 3
+# A batch that the compiler refuses is taken to be too large by one part in so many.
+_BACK_OFF = 8
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ def lower_bound(programs: Programs, request: Request, count: int) -> Memory:
     sizes = {True: 0, False: 0}
     for size, is_weight in programs.graphs.of(request.last_step).graph.input_sizes():
         sizes[is_weight] += size
-    capacity = programs.chip._native.dram_capacity
+    capacity = programs.chip._native.memory_capacity
     return Memory(sizes[True] // count, sizes[False] // count, 0, 0, capacity)
 
 
@@ -98,7 +100,15 @@ def largest_batch(programs: Programs, request: Request, unit: int = 1) -> int:
     """A multiple of `unit`, with one copy of the weights. It is `unit` if nothing fits."""
 
     def memory_of(batch: int) -> Memory:
-        return measure(programs, dataclasses.replace(request, batch=batch * unit))
+        scaled = dataclasses.replace(request, batch=batch * unit)
+        try:
+            return measure(programs, scaled)
+        except Error as error:
+            # The compiler can be lent more DRAM than the chip has, but no more SRAM.
+            if batch == 1 or "does not fit the shared SRAM" not in str(error):
+                raise
+        least = lower_bound(programs, scaled, programs.settings.num_chips)
+        return dataclasses.replace(least, workspace=least.spare + least.cache // _BACK_OFF + 1)
 
     memory = memory_of(1)
     batch, fits, fails, growth = 1, 1, math.inf, max(memory.cache, 1)
@@ -125,7 +135,8 @@ def require_fit(programs: Programs, request: Request, packed: bool = False) -> M
     rest = memory.prepared + memory.workspace
     parts += f", other {binary_size(rest)}" if rest else ", and room to work"
     raise Error(
-        f"{programs.graphs.decoder.name} does not fit the DRAM of {where}: "
+        f"{programs.graphs.decoder.name} does not fit the {programs.chip._native.memory_name} "
+        f"of {where}: "
         f"{binary_size(-memory.spare)} are missing{each}. It needs {binary_size(memory.total)} "
         f"({parts}) and has {binary_size(memory.capacity)}. " + _enough_chips(programs, request)
     )
@@ -157,4 +168,5 @@ def _enough_chips(programs: Programs, request: Request) -> str:
                 return f"{count} chips would do: --num-chips {count}{flags}"
     if least := next(counts, None):
         return f"It takes at least {least:,} chips: --num-chips {least}{flags}"
-    return f"Not even {MAX_CHIPS:,} chips hold it; raise dram.capacity"
+    key = "dram.capacity" if chip._native.has_dram else "shared_sram.size"
+    return f"Not even {MAX_CHIPS:,} chips hold it; raise {key}"

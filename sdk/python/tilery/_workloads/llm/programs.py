@@ -106,8 +106,14 @@ class Programs:
         executable = runtime.executable(graph, observe, plan, placements)
         return Program(executable, options, time.perf_counter() - start, graph.was_on_disk)
 
-    def simulate(self, step: Step, packed: bool = False, samples_layers: bool = True) -> Report:
-        """One launch."""
+    def simulate(
+        self,
+        step: Step,
+        packed: bool = False,
+        samples_layers: bool = True,
+        spare_sram: int = _MAX_DRAM,
+    ) -> Report:
+        """One launch. Its weights stay in shared SRAM if they fit the bytes that are spare."""
         program, skew = self.build(step, packed), self.settings.routing_skew
         work = f"prefill of {step.prompt}" if step.prompt else f"decode at {step.context}"
         report = _native.time_main_program(
@@ -116,6 +122,7 @@ class Programs:
             skew,
             samples_layers,
             not step.prompt,
+            spare_sram,
             observe,
             f"{work} tokens",
         )

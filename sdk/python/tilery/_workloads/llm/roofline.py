@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tilery._report.facts import Facts, working_chips
+from tilery._report.facts import Facts, shared_sram_bandwidth, working_chips
 
 
 def roofline(report: Facts) -> dict[str, Any]:
@@ -18,13 +18,21 @@ def roofline(report: Facts) -> dict[str, Any]:
             chip["peak_flops"][kernel["matrix_type"]] if on_arrays else fastest
         )
         executed += 2 * kernel["counters"]["matrix_macs"] if on_arrays else kernel["flops"]
-    memory = report["tensor_bytes"] / chip["dram_bandwidth"]
+    needed = off_chip = report["tensor_bytes"]
+    if report.get("sram_weight_bytes") or not chip["dram_bandwidth"]:
+        off_chip = min(needed, report["dram_bytes"])
+    times = {
+        "dram": off_chip and off_chip / chip["dram_bandwidth"],
+        "shared_sram": needed - off_chip and (needed - off_chip) / shared_sram_bandwidth(chip),
+        "matrix": matrix,
+    }
+    bound = max(times, key=times.__getitem__)
     return {
         "useful_flops": report["flops"],
         "executed_flops": executed,
         "useful_bytes": report["tensor_bytes"],
         "executed_bytes": report["dram_bytes"],
-        "bound": "matrix" if matrix > memory else "dram",
-        "roofline_seconds": max(matrix, memory) / chips,
+        "bound": bound,
+        "roofline_seconds": times[bound] / chips,
         "seconds": report["end_to_end_seconds"],
     }

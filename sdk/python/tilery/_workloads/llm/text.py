@@ -99,7 +99,7 @@ def _roofline(facts: Facts) -> list[str]:
         return "  {:<8}{:>13}{:>13}{:>11}{:>11}{:>11} {:<8}{:>10}{:>10}".format(phase, *cells)
 
     lines = [
-        "Beside the roofline (the useful work alone, at the peak rate of the arrays or of DRAM)",
+        "Beside the roofline (the useful work alone, at the peak rate of the arrays or of memory)",
         line("", "useful", "executed", "needed", "moved", "roofline", "", "taken", "ratio"),
     ]
     far = []

@@ -63,9 +63,10 @@ def prepare(
         wide = _bytes(on_meta)
         narrow(on_meta)
         if chip is not None:
-            capacity = num_chips * chip._native.dram_capacity
+            capacity = num_chips * chip._native.memory_capacity
             chips = chip.name if num_chips == 1 else f"{num_chips} {chip.name} chips"
-            _check_fits(spec.model, _bytes(on_meta), capacity, f"the DRAM of {chips}")
+            where = f"the {chip._native.memory_name} of {chips}"
+            _check_fits(spec.model, _bytes(on_meta), capacity, where)
         if with_values:
             memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
             where = "this computer's memory (`tilery estimate` needs no weights)"
