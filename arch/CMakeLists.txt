@@ -6,7 +6,7 @@ target_link_libraries(tilery_arch PRIVATE tomlplusplus::tomlplusplus ${TILERY_XX
 
 # The presets are compiled in, so that no tool has to find a data folder.
 set(TILERY_PRESETS "")
-foreach(preset tiny edge server datacenter tpu-v5e-like)
+foreach(preset tiny edge server datacenter mesh tpu-v5e-like)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS presets/${preset}.toml)
   file(READ presets/${preset}.toml text)
   string(APPEND TILERY_PRESETS "{\"${preset}\", R\"toml(${text})toml\"},\n")

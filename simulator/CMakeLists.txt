@@ -20,7 +20,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86
   list(APPEND timing_options -mstringop-strategy=libcall)
 endif()
 set(joined ${CMAKE_CURRENT_BINARY_DIR}/joined/tilery_simulator)
-foreach(folder check core kernel memory)
+foreach(folder check core interconnect kernel memory)
   set_source_files_properties(${joined}/${folder}.cpp PROPERTIES COMPILE_OPTIONS "${timing_options}")
 endforeach()
 

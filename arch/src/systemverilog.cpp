@@ -181,6 +181,7 @@ std::string limits() {
          number("lane_program_length", kLaneProgramLength) +
          number("lane_ops", std::ssize(lane_ops())) +
          bits("shared_sram_base", 64, kSharedSramBase) +
+         bits("peer_scratchpad_base", 64, kPeerScratchpadBase) +
          bits("accumulator_base", 32, kAccumulatorBase);
 }
 

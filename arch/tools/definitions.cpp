@@ -52,9 +52,9 @@ std::string choice_table(std::string_view field) {
 }
 
 std::string key_table() {
-  const Chip chips[] = {Chip::load("tiny"), Chip::load("edge"), Chip::load("server"),
-                        Chip::load("datacenter"), Chip::load("tpu-v5e-like")};
-  std::string table = header("key", "`tiny`", "`edge`", "`server`", "`datacenter`",
+  const Chip chips[] = {Chip::load("tiny"),       Chip::load("edge"), Chip::load("server"),
+                        Chip::load("datacenter"), Chip::load("mesh"), Chip::load("tpu-v5e-like")};
+  std::string table = header("key", "`tiny`", "`edge`", "`server`", "`datacenter`", "`mesh`",
                              "`tpu-v5e-like`", "range", "stamp", "meaning");
   for (const Key& key : chip_keys()) {
     const std::string range = key.most == 0 ? join(key.words)
@@ -62,7 +62,7 @@ std::string key_table() {
                                                   format_quantity(key.most, key.unit);
     table += row(code(key.name), key.get(chips[0].spec()), key.get(chips[1].spec()),
                  key.get(chips[2].spec()), key.get(chips[3].spec()), key.get(chips[4].spec()),
-                 range, key.in_stamp ? "yes" : "", key.meaning);
+                 key.get(chips[5].spec()), range, key.in_stamp ? "yes" : "", key.meaning);
   }
   return table;
 }

@@ -29,6 +29,8 @@ inline constexpr size_t kWidestPort = 128;
 
 #define TILERY_INPUT_PINS(X) \
   X(bool, receive) X(uint32_t, receive_mask) X(uint32_t, receive_amount) \
+  X(bool, inbound_valid) X(uint32_t, inbound_addr) X(Wide<kWidestPort / 8>, inbound_strb) \
+  X(Wide<kWidestPort>, inbound_data) \
   X(bool, axi_arready) X(bool, axi_awready) X(bool, axi_wready) X(bool, axi_bvalid) \
   X(bool, axi_rvalid) X(uint32_t, axi_rid) X(bool, axi_rlast) X(Wide<kWidestPort>, axi_rdata)
 
@@ -39,10 +41,12 @@ inline constexpr size_t kWidestPort = 128;
   X(Wide<152>, counters) X(bool, mark) X(uint32_t, mark_slot) \
   X(bool, send) X(bool, send_to_all) X(uint32_t, send_core) X(uint32_t, send_mask) \
   X(uint32_t, send_amount) X(uint32_t, send_unit) X(uint64_t, send_word) \
+  X(uint32_t, send_last_core) X(uint32_t, send_core_stride) \
+  X(bool, inbound_ready) X(bool, inbound_written) \
   X(bool, axi_arvalid) X(uint32_t, axi_arid) X(uint64_t, axi_araddr) X(uint32_t, axi_arlen) \
   X(uint32_t, axi_arsize) X(uint32_t, axi_arburst) X(uint32_t, axi_aruser) X(bool, axi_rready) \
   X(bool, axi_awvalid) X(uint64_t, axi_awaddr) X(uint32_t, axi_awlen) \
-  X(uint32_t, axi_awsize) X(uint32_t, axi_awburst) X(uint32_t, axi_awuser) \
+  X(uint32_t, axi_awsize) X(uint32_t, axi_awburst) X(uint64_t, axi_awuser) \
   X(bool, axi_wvalid) X(Wide<kWidestPort>, axi_wdata) X(Wide<kWidestPort / 8>, axi_wstrb) \
   X(bool, axi_wlast) X(bool, axi_bready) \
   X(bool, trace_decode) X(uint64_t, trace_offset) X(uint64_t, trace_word) X(uint64_t, trace_value) \

@@ -9,6 +9,7 @@
 
 #include "check/rules.hpp"
 #include "core/engine_log.hpp"
+#include "core/peer_stores.hpp"
 #include "core/semaphores.hpp"
 #include "kernel/gauge.hpp"
 
@@ -84,11 +85,13 @@ Fields<int64_t> operands(const arch::Instruction& instruction) {
 class Monitor::State {
  public:
   State(const arch::ChipSpec& chip, const simulator::Options& options, int core,
-        simulator::AddressSpace& global_accesses, const Probe& probe)
+        simulator::AddressSpace& global_accesses, LocalAccesses local_accesses, const Probe& probe)
       : chip_(chip),
         observer_(options.observer),
         core_(core),
         global_(global_accesses),
+        local_accesses_(std::move(local_accesses)),
+        local_(local_accesses_(core)),
         probe_(probe) {
     for (int unit = 0; unit < Site::kUnits; ++unit) {
       races_.emplace_back(options.detect_races, core, unit);
@@ -233,8 +236,14 @@ class Monitor::State {
     if (!shape) return false;
     RaceChecker& races = races_[engine];
     check_rules(op, *shape, is_store, races, local_);
-    for_each_slab(chip_, op, *shape, probe_,
-                  [&](const Footprint& slab) { races.touch(global_, slab, is_store); });
+    if (shape->to_peers) {
+      simulator::for_each_peer(arch::CoreSet::of(op), core_, [&](int peer) {
+        races.write_to_peer(local_accesses_(peer), simulator::in_receiver(*shape));
+      });
+    } else {
+      for_each_slab(chip_, op, *shape, probe_,
+                    [&](const Footprint& slab) { races.touch(global_, slab, is_store); });
+    }
     if (is_store) {
       int64_t bytes = arch::element_bytes(op.type);
       for (int d = 0; d < arch::kDims; ++d) bytes *= shape->last[d] - shape->first[d];
@@ -278,6 +287,8 @@ class Monitor::State {
   simulator::Observer observer_;
   int core_;
   simulator::AddressSpace& global_;
+  LocalAccesses local_accesses_;
+  simulator::AddressSpace& local_;
   const Probe& probe_;
 
   bool lost_ = false;
@@ -285,7 +296,6 @@ class Monitor::State {
   std::array<Queue, arch::kEngines> queues_;
   std::optional<Running> landing_;  ///< a load's last word reaches the scratchpad after it retires
   simulator::Semaphores semaphores_;
-  simulator::AddressSpace local_;
   std::vector<RaceChecker> races_;
   simulator::SharedHistory waited_for_;  ///< by the sequencer's `read`s
   int64_t to_store_ = 0;                 ///< bytes, by the stores that have started
@@ -293,8 +303,10 @@ class Monitor::State {
 };
 
 Monitor::Monitor(const arch::ChipSpec& chip, const simulator::Options& options, int core,
-                 simulator::AddressSpace& global_accesses, const Probe& probe)
-    : state_(std::make_unique<State>(chip, options, core, global_accesses, probe)) {}
+                 simulator::AddressSpace& global_accesses, LocalAccesses local_accesses,
+                 const Probe& probe)
+    : state_(std::make_unique<State>(chip, options, core, global_accesses,
+                                     std::move(local_accesses), probe)) {}
 
 Monitor::~Monitor() = default;
 

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <memory>
 
 #include "core/completion.hpp"
@@ -36,8 +37,12 @@ using simulator::Probe;
 /// the core is broken, and the monitor falls silent.
 class Monitor {
  public:
+  /// Those to any core's own memories.
+  using LocalAccesses = std::function<simulator::AddressSpace&(int core)>;
+
   Monitor(const arch::ChipSpec& chip, const simulator::Options& options, int core,
-          simulator::AddressSpace& global_accesses, const Probe& probe);
+          simulator::AddressSpace& global_accesses, LocalAccesses local_accesses,
+          const Probe& probe);
   ~Monitor();
 
   /// Call after the clock edge that ends the traced cycle, unless the core has faulted by then.

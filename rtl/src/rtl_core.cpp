@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
-#include <deque>
 #include <utility>
 
 #include "axi/read_channels.hpp"
@@ -55,19 +54,27 @@ std::array<int64_t, arch::kEngines> engine_counters(const Outputs& pins,
 
 struct RtlCore::Launch {
   explicit Launch(RtlCore& core)
-      : monitor(core.adapter_.chip, core.adapter_.options, core.adapter_.number,
-                core.adapter_.global_accesses[0], core),
+      : monitor(
+            core.adapter_.chip, core.adapter_.options, core.adapter_.number,
+            core.adapter_.global_accesses[0],
+            [&core](int number) -> auto& { return core.peer(number).local_accesses_; }, core),
         reads(core.adapter_.chip, core.master_, {core.stall_seed_, 2 * core.adapter_.number}),
         writes(core.adapter_.chip, core.master_, {core.stall_seed_, 2 * core.adapter_.number + 1},
                [this, &core](int64_t address, std::span<std::byte> bytes) {
-                 core.master_.poke(address, bytes.data(), std::ssize(bytes));
+                 if (address < arch::kPeerScratchpadBase)
+                   core.master_.poke(address, bytes.data(), std::ssize(bytes));
                  monitor.count_stored(std::ssize(bytes));
-               }) {}
+               },
+               {&core.adapter_.port.route(),
+                [&core](int number) -> auto& { return core.peer(number).open_inbound_port(); }}),
+        inbound(core.adapter_.chip, {core.stall_seed_, -1 - core.adapter_.number}) {}
 
   Monitor monitor;
   ReadChannels reads;
   WriteChannels writes;
-  std::deque<std::pair<Cycle, Signal>> inbox;
+  InboundPort inbound;
+  simulator::Inbox inbox;
+  bool has_code = false;
   uint64_t last_sender = Site::kNone;  ///< of the signal that was taken in most recently
 
   /// Before the first request: a cycle in reset, and one in which the fetcher makes that request.
@@ -110,10 +117,22 @@ RtlCore::~RtlCore() {
 void RtlCore::clear() {
   stop();
   launch_.reset();
+  local_accesses_ = {};
 }
 
-void RtlCore::start(Cycle at, arch::CodeRange code, const std::array<uint64_t, 3>& arguments) {
+RtlCore& RtlCore::peer(int core) const {
+  return dynamic_cast<RtlCore&>(adapter_.listener.peer(core));
+}
+
+InboundPort& RtlCore::open_inbound_port() {
+  if (!launch_) prepare({}, {});
+  if (!std::exchange(is_clocked_, true)) wake_at(kernel_.now() + 1);
+  return launch_->inbound;
+}
+
+void RtlCore::prepare(arch::CodeRange code, const std::array<uint64_t, 3>& arguments) {
   launch_ = std::make_unique<Launch>(*this);
+  launch_->has_code = code.words > 0;
   model_->hold({.core_number = static_cast<uint32_t>(adapter_.number),
                 .core_count = static_cast<uint32_t>(adapter_.chip.core.count),
                 .dram_size = static_cast<uint64_t>(adapter_.chip.dram.capacity),
@@ -123,23 +142,29 @@ void RtlCore::start(Cycle at, arch::CodeRange code, const std::array<uint64_t, 3
                 .argument1 = arguments[0],
                 .argument2 = arguments[1],
                 .argument3 = arguments[2]});
+}
+
+void RtlCore::start(Cycle at, arch::CodeRange code, const std::array<uint64_t, 3>& arguments) {
+  prepare(code, arguments);
   state_ = State::running;
+  is_clocked_ = true;
   wake_at(at);
 }
 
 void RtlCore::stop() {
   state_ = State::halted;
+  is_clocked_ = false;
   cancel_wake();
 }
 
 void RtlCore::receive(Cycle at, const Signal& signal) {
   if (state_ == State::halted) return;
-  launch_->inbox.emplace_back(at, signal);
+  launch_->inbox.add(at, signal);
   state_ = State::running;
 }
 
 void RtlCore::act(Cycle now) {
-  if (state_ == State::halted) return;
+  if (!is_clocked_) return;
   Launch& launch = *launch_;
   try {
     if (std::exchange(launch.is_mid_cycle, false)) {
@@ -170,6 +195,12 @@ void RtlCore::begin_cycle(Cycle now) {
   Launch& launch = *launch_;
   launch.clocked = now;
   launch.outputs = launch.next;
+  launch.inbound.serve(now, launch.outputs, launch.inputs);
+  if (state_ == State::halted) {
+    Inputs& pins = launch.inputs;
+    pins.receive = pins.axi_arready = pins.axi_rvalid = pins.axi_bvalid = false;
+    return clock(0);
+  }
   if (launch.outputs.mark) adapter_.supervisor.on_mark(launch.outputs.mark_slot);
   launch.reads.serve(now, launch.outputs, launch.inputs);
   launch.writes.serve(now, launch.outputs, launch.inputs);
@@ -185,11 +216,15 @@ void RtlCore::begin_cycle(Cycle now) {
 
 void RtlCore::end_cycle() {
   Launch& launch = *launch_;
-  report_events();
-  if (launch.outputs.halted) {
+  const bool was_running = state_ != State::halted;
+  if (was_running) report_events();
+  if (!was_running || launch.outputs.halted) {
     launch.outputs = launch.next;
-    stop();
-    return adapter_.supervisor.on_rest();
+    state_ = State::halted;
+    is_clocked_ = !launch.inbound.is_idle();
+    if (is_clocked_) wake_at(launch.clocked + 1);
+    if (was_running) adapter_.supervisor.on_rest();
+    return;
   }
   wake_at(launch.clocked + 1);
   const bool is_stuck = launch.outputs.stuck && !launch.inputs.receive && launch.inbox.empty();
@@ -218,15 +253,22 @@ void RtlCore::report_events() {
     launch.inbox.pop_front();
   }
   if (!pins.send) return;
+  const uint32_t furthest = std::max(pins.send_core, pins.send_last_core);
   if (pins.send_unit >= arch::kEngines ||
-      (!pins.send_to_all && pins.send_core >= adapter_.chip.core.count)) {
+      (!pins.send_to_all && furthest >= adapter_.chip.core.count)) {
     throw DesignError(fmt::format("unit {} signalled core {}, and one of them does not exist",
-                                  pins.send_unit, pins.send_core));
+                                  pins.send_unit, furthest));
   }
-  adapter_.listener.on_signal(
-      pins.send_to_all ? simulator::CoreListener::kAllCores : static_cast<int>(pins.send_core),
-      {pins.send_mask, pins.send_amount, site(pins.send_unit, pins.send_word),
-       launch.monitor.sent_history(static_cast<int>(pins.send_unit))});
+  const Signal signal{pins.send_mask, pins.send_amount, site(pins.send_unit, pins.send_word),
+                      launch.monitor.sent_history(static_cast<int>(pins.send_unit))};
+  if (pins.send_to_all)
+    return adapter_.listener.on_signal(simulator::CoreListener::kAllCores, signal);
+  if (pins.send_last_core > pins.send_core && pins.send_core_stride == 0)
+    throw DesignError("it signalled a group with a stride of 0");
+  const arch::CoreSet receivers{static_cast<int>(pins.send_core),
+                                static_cast<int>(pins.send_last_core),
+                                static_cast<int>(pins.send_core_stride)};
+  for (int i = 0; i < receivers.size(); ++i) adapter_.listener.on_signal(receivers[i], signal);
 }
 
 uint64_t RtlCore::site(uint32_t unit, uint64_t word) const {
@@ -241,7 +283,7 @@ simulator::Core::Wait RtlCore::wait(int unit) const {
 }
 
 void RtlCore::add_counters(Cycle now, arch::Counters& counters) const {
-  if (!launch_ || launch_->clocked < 0) return;
+  if (!launch_ || !launch_->has_code || launch_->clocked < 0) return;
   const Outputs& pins = now > launch_->clocked ? launch_->next : launch_->outputs;
   for (size_t i = 0; i < kCoreCounters; ++i) {
     counters.values[i + 1] += entry<int64_t>(pins.counters, i);

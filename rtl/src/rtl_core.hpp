@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "axi/inbound_port.hpp"
 #include "banked_memory.hpp"
 #include "model.hpp"
 #include "monitor.hpp"
@@ -13,6 +14,7 @@ namespace tilery::rtl {
 
 /// A Verilated core in the platform. From its start until it halts it is clocked in every cycle,
 /// within its own tick, so whatever it reports takes effect in the same cycle as the simulator's.
+/// At other times it is clocked only to take in other cores' stores.
 class RtlCore final : public simulator::Process, public simulator::Core, private Probe {
  public:
   using Cycle = simulator::Cycle;
@@ -34,6 +36,11 @@ class RtlCore final : public simulator::Process, public simulator::Core, private
  private:
   struct Launch;
 
+  [[nodiscard]] RtlCore& peer(int core) const;
+  /// Makes sure that it is clocked from the next cycle on.
+  InboundPort& open_inbound_port();
+  void prepare(arch::CodeRange code, const std::array<uint64_t, 3>& arguments);
+
   void act(Cycle now) override;
   /// Clocks the model through the cycle that is `early` before this one.
   void clock(Cycle early);
@@ -54,7 +61,9 @@ class RtlCore final : public simulator::Process, public simulator::Core, private
   BankedMemory accumulators_;
 
   std::unique_ptr<Launch> launch_;
+  simulator::AddressSpace local_accesses_;
   State state_ = State::halted;
+  bool is_clocked_ = false;
 };
 
 }  // namespace tilery::rtl

@@ -9,6 +9,7 @@ module tilery_core
   import tilery_chip_pkg::*;
   import tilery_core_pkg::*;
   import tilery_control_pkg::*;
+  import tilery_copy_pkg::TransferWidth;
 (
     input logic clk_i,
     input logic rst_ni,
@@ -47,6 +48,8 @@ module tilery_core
     output logic        send_o,
     output logic        send_to_all_o,
     output logic [ 9:0] send_core_o,
+    output logic [ 9:0] send_last_core_o,    // with the next, a group; 0 for one core
+    output logic [ 9:0] send_core_stride_o,
     output logic [31:0] send_mask_o,
     output logic [15:0] send_amount_o,
     output logic [ 2:0] send_unit_o,
@@ -55,6 +58,16 @@ module tilery_core
     input  logic [31:0] receive_mask_i,
     input  logic [15:0] receive_amount_i,
 
+    // Other cores' stores, an aligned word at a time, under AXI4's rules for valid and ready. Each
+    // is answered, in order, in the cycle that it is written. It works while halted too.
+    input  logic                       inbound_valid_i,
+    output logic                       inbound_ready_o,
+    input  logic [               31:0] inbound_addr_i,
+    input  logic [  TransferWidth-1:0] inbound_strb_i,
+    input  logic [8*TransferWidth-1:0] inbound_data_i,
+    output logic                       inbound_written_o,
+
+    // The user signals give a burst's bytes and, above those on AW, its `receivers_t`.
     output logic                   axi_arvalid_o,
     input  logic                   axi_arready_i,
     output logic [           15:0] axi_arid_o,
@@ -74,7 +87,7 @@ module tilery_core
     output logic [            7:0] axi_awlen_o,
     output logic [            2:0] axi_awsize_o,
     output logic [            1:0] axi_awburst_o,
-    output logic [           12:0] axi_awuser_o,
+    output logic [           42:0] axi_awuser_o,
     output logic                   axi_wvalid_o,
     input  logic                   axi_wready_i,
     output logic [8*PortWidth-1:0] axi_wdata_o,
@@ -109,6 +122,7 @@ module tilery_core
   read_request_t ar_requests[3];
   read_request_t ar, copy_request;
   burst_t fetch_burst, read_burst, aw;
+  receivers_t aw_receivers;
   read_beat_t r;
   write_beat_t w;
 
@@ -136,16 +150,17 @@ module tilery_core
   assign axi_arid_o = 16'(ar.id);
   assign {axi_araddr_o, axi_aruser_o} = ar.burst;
   assign axi_arlen_o = beats_after_first(axi_araddr_o[12:0], axi_aruser_o);
-  assign {axi_awaddr_o, axi_awuser_o} = aw;
-  assign axi_awlen_o = beats_after_first(axi_awaddr_o[12:0], axi_awuser_o);
+  assign axi_awaddr_o = aw.addr;
+  assign axi_awuser_o = {aw_receivers, aw.bytes};
+  assign axi_awlen_o = beats_after_first(aw.addr[12:0], aw.bytes);
   assign {axi_arsize_o, axi_awsize_o} = {2{3'($clog2(PortWidth))}};
   assign {axi_arburst_o, axi_awburst_o} = {2{2'b01}};
   assign {axi_wlast_o, axi_wstrb_o, axi_wdata_o} = w;
   assign {axi_rready_o, axi_bready_o} = '1;
   assign r = {axi_rvalid_i, axi_rlast_i, axi_rid_i[$bits(read_id_t)-1:0], axi_rdata_i};
 
-  logic unused_id;
-  assign unused_id = ^axi_rid_i[15:$bits(read_id_t)];
+  logic unused_pins;
+  assign unused_pins = ^{axi_rid_i[15:$bits(read_id_t)], inbound_addr_i};
 
   // Instructions, from memory to the engines
 
@@ -309,6 +324,10 @@ module tilery_core
       .transfer_write_o(transfer_write),
       .transfer_busy_o(transfer_busy),
       .transfer_stall_o(transfer_stall),
+      .inbound_valid_i,
+      .inbound_ready_o,
+      .inbound_word_i({inbound_addr_i[$clog2(ScratchpadSize)-1:0], inbound_strb_i, inbound_data_i}),
+      .inbound_written_o,
       .ar_valid_o(ar_valid[ByCopies]),
       .ar_ready_i(ar_ready[ByCopies]),
       .ar_o(copy_request),
@@ -316,6 +335,7 @@ module tilery_core
       .aw_valid_o(axi_awvalid_o),
       .aw_ready_i(axi_awready_i),
       .aw_o(aw),
+      .aw_receivers_o(aw_receivers),
       .w_valid_o(axi_wvalid_o),
       .w_ready_i(axi_wready_i),
       .w_o(w),
@@ -408,18 +428,19 @@ module tilery_core
   assign waiting_word_o[SequencerUnit] = 64'(sequencer_offset);
   assign stuck_o = blocked && &stuck && settled;
   assign mark_o = statuses[EngineLoad].marks;
-  assign mark_slot_o = statuses[EngineLoad].target;
+  assign mark_slot_o = 24'(statuses[EngineLoad].target);
   assign {fault_code_o, fault_value_o} = fault;
 
   // The semaphores let one queue send in a cycle, and say which too late for a chain of choices.
   always_comb begin
-    {send_o, send_to_all_o, send_core_o, send_amount_o, send_mask_o, send_unit_o, send_word_o} = '0;
+    {send_o, send_to_all_o, send_amount_o, send_mask_o, send_unit_o, send_word_o} = '0;
+    {send_core_stride_o, send_last_core_o, send_core_o} = '0;
     for (int engine = 0; engine < Engines; engine++) begin
       logic sends;
       sends = statuses[engine].sends;
       send_o |= sends;
       send_to_all_o |= sends && statuses[engine].to_all;
-      send_core_o |= sends ? statuses[engine].target[9:0] : '0;
+      {send_core_stride_o, send_last_core_o, send_core_o} |= sends ? statuses[engine].target : '0;
       {send_amount_o, send_mask_o} |= sends ? gifts[engine] : '0;
       send_unit_o |= sends ? 3'(engine) : '0;
       send_word_o |= sends ? statuses[engine].next_offset : '0;

@@ -61,7 +61,9 @@ TEST_F(Faults, OperandOutOfRange) {
             bad(Opcode::load, "size0"));
   EXPECT_EQ(run([](ProgramBuilder& code) { code.scalar({.op = 10}); }), bad(Opcode::scalar, "op"));
   EXPECT_EQ(read({.bytes = 2}), bad(Opcode::read, "bytes"));
-  EXPECT_EQ(sync({.scope = 3}), bad(Opcode::sync, "scope"));
+  EXPECT_EQ(sync({.scope = Scope::group, .core = 1}), bad(Opcode::sync, "core"));
+  EXPECT_EQ(sync({.scope = Scope::group, .last_core = 1}), bad(Opcode::sync, "last_core"));
+  EXPECT_EQ(sync({.scope = Scope::group, .core_stride = 0}), bad(Opcode::sync, "core_stride"));
   EXPECT_EQ(sync({.scope = Scope::one, .core = 1}), bad(Opcode::sync, "core"));
   EXPECT_EQ(sync({.chip = 1}), bad(Opcode::sync, "chip"));
 }
@@ -72,6 +74,20 @@ TEST_F(Faults, CopyOperands) {
   EXPECT_EQ(store({.type = Type::bf16, .add = 1}), bad(Opcode::store, "add"));
   EXPECT_EQ(load({.size = {kLargestSize, kLargestSize}}), bad(Opcode::load, "size1"));
   EXPECT_EQ(load({.indexed = 1, .index_limit = 1}), bad(Opcode::load, "indices"));
+}
+
+TEST_F(Faults, StoresToOtherCores) {
+  constexpr int64_t kPeers = arch::kPeerScratchpadBase;
+  const int64_t end = kPeers + rig_.chip().core.scratchpad.size;
+  EXPECT_EQ(store({.global = kPeers, .core = 1}), bad(Opcode::store, "core"));
+  EXPECT_EQ(store({.global = kPeers, .last_core = 1}), bad(Opcode::store, "last_core"));
+  EXPECT_EQ(store({.global = kPeers, .core_stride = 0}), bad(Opcode::store, "core_stride"));
+  EXPECT_EQ(store(run_of(2, end - 8)), kRuns);
+  EXPECT_EQ(store(run_of(3, end - 8)), Verdict(FaultCode::global_bounds, end + 3));
+  const Verdict outside(FaultCode::global_bounds, kPeers);
+  EXPECT_EQ(load({.global = kPeers}), outside);
+  EXPECT_EQ(store({.global = kPeers, .add = 1}), outside);
+  EXPECT_EQ(store({.global = kPeers, .indexed = 1, .indices = 4096, .index_limit = 1}), outside);
 }
 
 TEST_F(Faults, MatmulOperands) {

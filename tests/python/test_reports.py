@@ -162,7 +162,7 @@ def test_a_chip_is_replaced_not_changed():
     changed = edge.replace({"core.count": 1, "clock": "2 GHz", "core.matrix.types": ["bf16"]})
     assert changed.to_dict()["peak_flops"]["bf16"] == 2 * 32 * 32 * 2e9
     assert edge == tilery.Chip.load("edge") == copy.deepcopy(edge) != changed
-    assert tilery.Chip.presets() == ["tiny", "edge", "server", "datacenter", "tpu-v5e-like"]
+    assert tilery.Chip.presets() == ["tiny", "edge", "server", "datacenter", "mesh", "tpu-v5e-like"]
 
 
 def _dotted(tree, prefix=""):

@@ -50,7 +50,7 @@ std::vector<Key> make_keys() {
     {KEY(shared_sram.latency), cycles, 1, 1000, kFree, "Of a bank."},
     {KEY(shared_sram.reserved), bytes, 0, 16 * kGiB, kFree, "Left to intermediates. Weights stay between launches only in the rest.", {}, "0 B"},
     {KEY(network.topology), count, 0, 0, kFree, "Of the network on chip (NoC).", {"crossbar", "mesh"}, "crossbar"},
-    {KEY(network.columns), count, 0, 1024, kFree, "Cores in each row of a mesh, at most `core.count`. 0 makes it nearly square.", {}, "0"},
+    {KEY(network.columns), count, 0, 1024, kFree, "Cores in each row of a mesh, if there are so many. 0 makes it nearly square.", {}, "0"},
     {KEY(network.port_width), bytes_per_cycle, 4, 4096, kFree, "Of each core and of each link of a mesh, each way. A power of two."},
     {KEY(network.latency), cycles, 1, 10000, kFree, "One way. A mesh adds its hops to it."},
     {KEY(network.hop_latency), cycles, 1, 100, kFree, "Of one router and link of a mesh.", {}, "2 cycles"},

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tilery/arch/noc.hpp"
+
 namespace tilery::compiler {
 namespace {
 
@@ -24,6 +26,11 @@ constexpr double kIdleWhileGathering = 0.08;
 // The sequencer's cycles for a multicast's scalars, and for each of its signals.
 constexpr double kMulticastWords = 70;
 constexpr double kSignalWords = 5;
+// A tile of a direct multicast crosses the network six times: as four signals, as slices, and as
+// their answers. The store engine waits for all but the last two.
+constexpr double kMulticastSignals = 4;
+constexpr double kMulticastCrossings = 6;
+constexpr double kMulticastWaits = 4;
 
 /// The cycles in which resources get through this much work each.
 double overlapped(const Load& load) {
@@ -56,8 +63,7 @@ double CostModel::Forecast::floor() const {
     for (const Load& load : first_sweep_) work[resource] += load[resource];
     work[resource] -= head_[resource];
   }
-  return kCrowdedStart * std::ranges::max(head_) + multicast_latency_ +
-         Totals::floor(work, model_.chip_);
+  return kCrowdedStart * std::ranges::max(head_) + multicast_latency_ + Totals::floor(work);
 }
 
 Cost CostModel::Forecast::cost() const {
@@ -76,7 +82,7 @@ Cost CostModel::Forecast::cost() const {
     for (const Load& load : first_sweep_) dram += load[kDram];
     steady += kJitterLoss * std::min(dram, arithmetic) / (ahead_ - 1);
   }
-  const double leaving = way_out(model_.chip_);
+  const double leaving = way_out();
   const double spare = std::max(alone[Engine::matrix], alone[Engine::vector]) - loading_[innermost];
   return {.cycles = kCrowdedStart * std::ranges::max(head_) + multicast_latency_ + steady +
                     messages + leaving + kSequencerWeight * always[kSequencer],
@@ -101,10 +107,12 @@ void CostModel::Forecast::add_load(const tile::Op& op, const OpPrice& priced,
   if (is_apart) first_share_[kept_] = 1 / sweeps.most;
   Load& load = is_apart ? first_sweep_[kept_++] : always;
   const tile::Multicast& multicast = op.multicast;
+  if (!multicast.has_ring() && depth == innermost && tile.is_handed_over() && op.kept == 0 &&
+      tile.slots > 1) {
+    ahead_ = std::min(ahead_, real(tile.slots));
+  }
+  if (multicast.is_direct()) return add_multicast(op, priced, counted, sweeps, load);
   if (multicast.sharers == 0) {
-    if (depth == innermost && tile.is_handed_over() && op.kept == 0 && tile.slots > 1) {
-      ahead_ = std::min(ahead_, real(tile.slots));
-    }
     charge(load, Engine::load, priced.full, fetched(runs));
     // What only the epilogue reads arrives while the first products are made.
     if (priced.is_awaited) loops_.add(head_, Engine::load, priced.full, {1, 1});
@@ -134,6 +142,35 @@ void CostModel::Forecast::add_load(const tile::Op& op, const OpPrice& priced,
   multicast_latency_ = std::max(multicast_latency_, passing - (ahead - 1) * loops_.alone(fetch));
   multicast_share_ = std::max(multicast_share_, 1 / sweeps.most);
   if (depth == innermost) multicast_delay_ = std::max(multicast_delay_, passing + gather.engine);
+}
+
+void CostModel::Forecast::add_multicast(const tile::Op& op, const OpPrice& priced,
+                                        const Loops::OpRuns& counted, Runs sweeps, Load& load) {
+  const auto& [depth, whole, runs] = counted;
+  const auto& [fetch, sent, received] = model_.multicast_price(op);
+  const Runs tiles{whole.most / sweeps.most, whole.mean / sweeps.mean};
+  charge(load, Engine::load, fetch, {runs.most / sweeps.most, runs.mean / sweeps.mean});
+  // No slice is answered much before the last has arrived, so the store engine waits for them all.
+  charge(load, Engine::store, received, tiles);
+  load[Engine::store] += tiles.most * kMulticastWaits * received.latency;
+  load[kPort] += tiles.most * sent.port;
+  load[kSequencer] +=
+      tiles.most * (priced.words + kMulticastWords + kMulticastSignals * kSignalWords);
+  // Rows and columns each carry one operand, so a link has half of the sum.
+  const arch::ChipSpec& chip = model_.chip_;
+  load[kNoc] += tiles.most * received.bytes.scratchpad / real(chip.network.port_width) / 2 *
+                arch::NocTopology::of(chip).multicast_load(chip, op.multicast.sharers,
+                                                           op.multicast.core_stride);
+
+  const double passing = received.engine + kMulticastCrossings * received.latency;
+  const double ahead = std::min(real(op.multicast.lead + 1), tiles.most);
+  loops_.add(head_, Engine::load, fetch, {ahead, ahead});
+  loading_[depth] += (loops_.alone(fetch) + passing) / sweeps.most;
+  multicast_latency_ = std::max(multicast_latency_, passing);
+  multicast_share_ = std::max(multicast_share_, 1 / sweeps.most);
+  if (depth != innermost) return;
+  multicast_delay_ = std::max(multicast_delay_, passing);
+  multicast_lead_ = std::min(multicast_lead_, real(op.multicast.lead));
 }
 
 Load CostModel::Forecast::regime(size_t fetching) const {
@@ -178,7 +215,8 @@ double CostModel::Forecast::stalls(double iteration) const {
     // A multicast's slices wait for the result's store, and that for the vector engine.
     if (multicast_delay_ > 0) {
       const double late = latency[Engine::matrix] + alone[Engine::vector] + alone[Engine::store] +
-                          latency[Engine::store] + multicast_delay_ - (ahead_ - 1) * iteration;
+                          latency[Engine::store] + multicast_delay_ -
+                          std::min(ahead_ - 1, multicast_lead_) * iteration;
       wait = std::max(wait, late * multicast_share_ / (depth == innermost ? ahead_ : 1));
     }
     cycles += (results - 1) * std::max(wait, 0.0);

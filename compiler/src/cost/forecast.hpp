@@ -20,6 +20,10 @@ class CostModel::Forecast : Loops::Totals {
 
   void charge(Load& load, arch::Engine::Code engine, const Price& price, Runs runs);
   void add_load(const tile::Op& op, const OpPrice& priced, const Loops::OpRuns& counted);
+  /// `load` is the work of the sweeps in which the tiles are fetched, and `sweeps` how many there
+  /// are.
+  void add_multicast(const tile::Op& op, const OpPrice& priced, const Loops::OpRuns& counted,
+                     Runs sweeps, Load& load);
   /// The work of the sweeps in which the kept loads with these bits, and no others, run.
   [[nodiscard]] Load regime(size_t fetching) const;
   /// Cycles that the arithmetic waits for copies that queue behind others.
@@ -38,7 +42,8 @@ class CostModel::Forecast : Loops::Totals {
   Load head_{};                                 // before the first arithmetic
   double multicast_latency_ = 0;                // that the first tile cannot hide
   double multicast_delay_ = 0;                  // from a slice's store to its tile's arrival
-  double multicast_share_ = 0;                  // of the sweeps that have one
+  double multicast_lead_ = ahead_;  // tiles that are sent before the last result is stored
+  double multicast_share_ = 0;      // of the sweeps that have one
 };
 
 }  // namespace tilery::compiler

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "tilery/arch/noc.hpp"
 #include "tilery/arch/numbers.hpp"
 
 namespace tilery::compiler {
@@ -16,22 +17,24 @@ size_t depth_of(AxisSet loops) { return std::min(std::popcount(loops), arch::kLo
 
 }  // namespace
 
-double CostModel::Loops::Totals::way_out(const arch::ChipSpec& chip) const {
-  double cycles = 2 * real(chip.network.latency);
+double CostModel::Loops::Totals::way_out() const {
+  double cycles = barrier;
   for (int engine = 0; engine < arch::kEngines; ++engine) cycles += last[engine] + latency[engine];
   return cycles;
 }
 
-double CostModel::Loops::Totals::floor(const Load& work, const arch::ChipSpec& chip) const {
+double CostModel::Loops::Totals::floor(const Load& work) const {
   double busiest = 0;
   for (int resource = 0; resource < kResources; ++resource)
     busiest = std::max(busiest, work[resource] - tail[resource]);
-  return busiest + messages + way_out(chip) + kSequencerWeight * always[kSequencer];
+  return busiest + messages + way_out() + kSequencerWeight * always[kSequencer];
 }
 
 void CostModel::Loops::count() {
   const tile::Program& program = model.program_;
-  totals = {.cores = real(program.cores)};
+  const arch::ChipSpec& chip = model.chip_;
+  totals = {.cores = real(program.cores),
+            .barrier = real(2 * arch::NocTopology::of(chip).latency_among(chip, program.cores, 1))};
   trips.resize(program.axes.size());
   for (const size_t axis : program.nesting) {
     const tile::Axis& each = program.axes[axis];
@@ -70,6 +73,7 @@ void CostModel::Loops::add(Load& load, arch::Engine::Code engine, const Price& p
   load[kPort] += runs.most * price.port;
   load[kDram] += runs.mean * price.dram * totals.cores;
   load[kSharedSram] += runs.mean * price.shared_sram * totals.cores;
+  load[kNoc] += runs.mean * price.noc * totals.cores;
 }
 
 void CostModel::Loops::add(Traffic& traffic, const Price& price, Runs runs) const {
@@ -81,7 +85,8 @@ void CostModel::Loops::add(Traffic& traffic, const Price& price, Runs runs) cons
 }
 
 double CostModel::Loops::alone(const Price& price) const {
-  return std::max({price.engine, price.dram * totals.cores, price.shared_sram * totals.cores});
+  return std::max(
+      {price.engine, totals.cores * std::max({price.dram, price.shared_sram, price.noc})});
 }
 
 CostModel::Loops::OpRuns CostModel::Loops::add_op(const tile::Op& op, const OpPrice& priced) {

@@ -17,7 +17,7 @@ struct Runs {
   double mean = 1;
 };
 
-enum Resource { kPort = arch::kEngines, kDram, kSharedSram, kSequencer, kResources };
+enum Resource { kPort = arch::kEngines, kDram, kSharedSram, kNoc, kSequencer, kResources };
 /// The cycles that each is busy.
 using Load = std::array<double, kResources>;
 
@@ -41,6 +41,7 @@ struct CostModel::Loops {
 
   struct Totals {
     double cores = 1;
+    double barrier = 0;  ///< cycles, across the network and back
     size_t innermost = 0;
     bool is_pipelined = false;
     PerEngine ragged{};  ///< what the short last iterations of each inner loop save
@@ -53,10 +54,10 @@ struct CostModel::Loops {
     double messages = 0;  ///< waits for other cores, which nothing hides
     Traffic traffic;
 
-    /// From the last load to the end of the barrier, which crosses the network and returns.
-    [[nodiscard]] double way_out(const arch::ChipSpec& chip) const;
+    /// From the last load to the end of the barrier.
+    [[nodiscard]] double way_out() const;
     /// The cycles of a program with this much work, if all that can overlap did.
-    [[nodiscard]] double floor(const Load& work, const arch::ChipSpec& chip) const;
+    [[nodiscard]] double floor(const Load& work) const;
   };
 
   explicit Loops(const CostModel& whole) : model(whole) {}

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "cost/forecast.hpp"
+#include "tilery/arch/noc.hpp"
 #include "tilery/arch/numbers.hpp"
 
 namespace tilery::compiler {
@@ -30,6 +31,18 @@ AxisSet sizing_axes(const tile::Scalars& scalars, const auto& fields) {
     add(std::array{fields.n, fields.batch});
   }
   return axes;
+}
+
+/// Of so many bytes of a direct multicast, at one of its sharers. Its latency is one way.
+Price price_of_multicast(int64_t bytes, const tile::Multicast& multicast,
+                         const arch::ChipSpec& chip) {
+  const arch::NocTopology& noc = arch::NocTopology::of(chip);
+  const double words =
+      real(ceil_div(bytes, std::min(chip.network.port_width, chip.scratchpad_width())));
+  return {.engine = words,
+          .latency = real(noc.latency_among(chip, multicast.sharers, multicast.core_stride)),
+          .port = words,
+          .bytes = {.scratchpad = real(bytes)}};
 }
 
 template <template <class> class Fields>
@@ -88,7 +101,8 @@ CostModel::~CostModel() = default;
 
 const CostModel::MulticastPrice& CostModel::multicast_price(const tile::Op& load) const {
   const tile::Multicast& multicast = load.multicast;
-  const auto [entry, is_new] = multicasts_.try_emplace({load.writes, multicast.sharers});
+  const auto [entry, is_new] =
+      multicasts_.try_emplace({load.writes, multicast.sharers, multicast.core_stride});
   if (!is_new) return entry->second;
   const int64_t length = std::min(multicast.slice_length, multicast.length);
   arch::Copy slice = program_.first(std::get<tile::Copy>(load.fields));
@@ -102,7 +116,13 @@ const CostModel::MulticastPrice& CostModel::multicast_price(const tile::Op& load
   // The last sharers' slices may be shorter, or empty.
   const double filled = real(multicast.length) / real(length * multicast.sharers);
   fetch.dram *= filled;
+  fetch.noc *= filled;
   fetch.bytes.dram *= filled;
+  if (multicast.is_direct()) {
+    const int64_t bytes = multicast.stride * arch::element_bytes(slice.type);
+    return entry->second = {fetch, price_of_multicast(length * bytes, multicast, chip_),
+                            price_of_multicast(multicast.length * bytes, multicast, chip_)};
+  }
   return entry->second = {fetch, flat(length * multicast.stride),
                           flat(multicast.length * multicast.stride)};
 }
@@ -138,7 +158,7 @@ const CostModel::Loops& CostModel::loops() const {
 
 double CostModel::floor_in_loops() const {
   const Loops::Totals& totals = loops().totals;
-  return totals.floor(totals.always, chip_);
+  return totals.floor(totals.always);
 }
 
 Cost CostModel::cost() const { return Forecast(*this).cost(); }

@@ -5,6 +5,7 @@
 
 #include <map>
 #include <memory>
+#include <tuple>
 #include <vector>
 
 #include "cost/price.hpp"
@@ -47,7 +48,7 @@ class CostModel {
     bool is_awaited = true;  ///< by the first matmul, if there is any
   };
 
-  /// The three copies that take the place of a load.
+  /// The copies that take the place of a load. If it is direct, the last is what a core receives.
   struct MulticastPrice {
     Price fetch;
     Price publish;
@@ -67,7 +68,7 @@ class CostModel {
   const tile::Program& program_;
   const arch::ChipSpec& chip_;
   std::vector<OpPrice> prices_;
-  mutable std::map<std::pair<int, int64_t>, MulticastPrice> multicasts_;
+  mutable std::map<std::tuple<int, int64_t, int64_t>, MulticastPrice> multicasts_;
   std::unique_ptr<Loops> loops_;
   mutable bool knows_loops_ = false;
 };

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "tilery/arch/latency.hpp"
+#include "tilery/arch/noc.hpp"
 #include "tilery/arch/numbers.hpp"
 
 namespace tilery::compiler {
@@ -85,8 +86,10 @@ Price price_of(const arch::Copy& copy, bool in_dram, const arch::ChipSpec& chip)
   const ByteRuns runs(copy);
   const int64_t request = chip.network.request_size;
   const double requests = runs.count * runs.blocks(request);
-  Price price{.latency = real(2 * chip.network.latency),
-              .port = real(arch::copy_port_cycles(chip, copy))};
+  const arch::NocTopology& noc = arch::NocTopology::of(chip);
+  const arch::NocTopology::Path path =
+      in_dram && chip.has_dram() ? noc.to_dram(chip) : noc.to_shared_sram(chip);
+  Price price{.latency = 2 * path.latency, .port = real(arch::copy_port_cycles(chip, copy))};
   if (arch::copy_mode(copy) == arch::CopyMode::runs) price.port = std::max(price.port, requests);
   price.bytes.scratchpad = runs.count * real(runs.bytes);
   if (in_dram && chip.has_dram()) {
@@ -106,6 +109,7 @@ Price price_of(const arch::Copy& copy, bool in_dram, const arch::ChipSpec& chip)
     price.bytes.shared_sram = price.bytes.scratchpad;
   }
   const double beats = runs.count * runs.blocks(std::min(chip.network.port_width, request));
+  price.noc = beats * path.share;
   // A request holds its slot while it crosses both ports too.
   const double round_trip = price.latency + (beats + price.port) / requests;
   price.engine =

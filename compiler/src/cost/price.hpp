@@ -26,6 +26,7 @@ struct Price {
   double port = 0;     ///< the scratchpad's transfer port
   double dram = 0;     ///< with all of the chip's channels
   double shared_sram = 0;
+  double noc = 0;  ///< the busiest link of a mesh, if such copies are spread over the cores
   Traffic bytes;
 };
 

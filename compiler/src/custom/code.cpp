@@ -19,6 +19,7 @@ arch::Symbols symbols_of(const arch::ChipSpec& chip) {
           {"scratchpad_size", chip.core.scratchpad.size},
           {"scratchpad_section", chip.scratchpad_section()},
           {"accumulators_section", chip.accumulator_section()},
+          {"peer_scratchpad", arch::kPeerScratchpadBase},
           {"accumulators", arch::kAccumulatorBase},
           {"accumulators_size", chip.core.accumulators.size}};
 }

@@ -4,6 +4,7 @@
 
 #include <bitset>
 
+#include "tilery/arch/core_set.hpp"
 #include "tilery/arch/error.hpp"
 #include "tilery/arch/scalar.hpp"
 
@@ -140,13 +141,24 @@ class CoreDryRun {
   void sync(const arch::Sync& op) {
     if (!is_known_) return;
     const int64_t cores = std::ssize(code_.cores);
-    const int64_t receiver = op.scope == arch::Scope::one ? op.core : core_;
-    if (receiver >= cores) {
-      throw Error(fmt::format("it signals core {}, but core.count is {}", receiver, cores));
+    arch::CoreSet receivers{0, static_cast<int>(cores - 1)};
+    if (op.scope == arch::Scope::group) {
+      receivers = receivers_of(op, "signals");
+    } else if (op.scope != arch::Scope::all) {
+      const int64_t core = op.scope == arch::Scope::one ? op.core : core_;
+      receivers = receivers_of(arch::Sync{.core = core}, "signals");
     }
     take(op.wait, op.take);
-    if (op.scope != arch::Scope::all) return give(receiver, op.signal, op.give);
-    for (int64_t core = 0; core < cores; ++core) give(core, op.signal, op.give);
+    for (int i = 0; i < receivers.size(); ++i) give(receivers[i], op.signal, op.give);
+  }
+
+  [[nodiscard]] arch::CoreSet receivers_of(const auto& op, std::string_view verb) const {
+    const int64_t cores = std::ssize(code_.cores);
+    if (const int64_t last = std::max(op.core, op.last_core); last >= cores) {
+      throw Error(fmt::format("it {} core {}, but core.count is {}", verb, last, cores));
+    }
+    if (op.core_stride == 0) throw Error("core_stride must not be 0");
+    return arch::CoreSet::of(op);
   }
 
   void matmul(const arch::Matmul& op) {
@@ -180,6 +192,10 @@ class CoreDryRun {
       const Wide stride = Wide{op.global_stride[d]} * element;
       begin += stride * (stride < 0 ? last : first);
       end += stride * (stride < 0 ? first : last);
+    }
+    if (stores && begin >= arch::kPeerScratchpadBase && begin < arch::chip_base(1)) {
+      (void)receivers_of(op, "stores to");
+      return;
     }
     const std::string_view verb = stores ? "writes" : "reads";
     CustomCode::Tensor& tensor = code_.tensors[tensor_at(op.global, verb)];

@@ -21,6 +21,15 @@ namespace {
 
 using arch::Engine;
 
+/// None if the core is idle.
+std::optional<int64_t> worker_on(int64_t core, const tile::Program& program) {
+  if (!program.is_placed()) return core < program.cores ? std::optional(core) : std::nullopt;
+  for (int64_t worker = 0; worker < program.cores; ++worker) {
+    if (program.core_of(worker) == core) return worker;
+  }
+  return std::nullopt;
+}
+
 /// One program for all the cores, with a `mark` after each kernel.
 class ProgramWriter {
  public:
@@ -225,28 +234,30 @@ class ProgramWriter {
 
   void add_announcements(int64_t core) {
     for (auto [each, end] = announced_.equal_range(done_); each != end; ++each) {
-      if (core >= each->second->program.cores) continue;
-      CoreWriter(*each->second, core, buffers_, chip_).write_announcement(cores_[core]);
+      if (const auto worker = worker_on(core, each->second->program))
+        CoreWriter(*each->second, *worker, buffers_, chip_).write_announcement(cores_[core]);
     }
   }
 
   /// Loads as much of a later phase's weights as a collective leaves time for.
   void prefetch_meanwhile(const Phase& later, int64_t core, int64_t cycles) {
-    if (core >= later.program.cores) return;
+    const std::optional<int64_t> worker = worker_on(core, later.program);
+    if (!worker) return;
     const int64_t begin = prefetched_[core];
     prefetched_[core] += prefetch_bytes(later, static_cast<double>(cycles), chip_);
-    CoreWriter(later, core, buffers_, chip_).write_prefetch(cores_[core], begin, prefetched_[core]);
+    CoreWriter(later, *worker, buffers_, chip_)
+        .write_prefetch(cores_[core], begin, prefetched_[core]);
   }
 
   void add(const Phase& phase, int64_t core, bool begins_kernel) {
     ProgramBuilder& code = cores_[core];
-    const bool works = core < phase.program.cores;
+    const std::optional<int64_t> worker = worker_on(core, phase.program);
     std::optional<CoreWriter> writer;
-    if (works && !phase.kernel.custom) {
+    if (worker && !phase.kernel.custom) {
       const int64_t loaded = phase.placement.during > 0 ? std::exchange(prefetched_[core], 0) : 0;
-      writer.emplace(phase, core, buffers_, chip_).write_prefetch(code, loaded);
+      writer.emplace(phase, *worker, buffers_, chip_).write_prefetch(code, loaded);
       // An announcement changes the registers that this has set.
-      if (announced_.contains(done_)) writer.emplace(phase, core, buffers_, chip_);
+      if (announced_.contains(done_)) writer.emplace(phase, *worker, buffers_, chip_);
     }
     wait_to_begin(core, begins_kernel);
     if (begins_kernel) note_start(core);
@@ -256,9 +267,9 @@ class ProgramWriter {
       meanwhile = [&, next = later->second](int64_t idle) {
         prefetch_meanwhile(*next, core, idle);
       };
-      if (!works) meanwhile(idle_cycles(phase));
+      if (!worker) meanwhile(idle_cycles(phase));
     }
-    if (!works) return;
+    if (!worker) return;
 
     const auto if_used = [&](Engine::Code engine, int64_t mask) {
       return phase.kernel.custom || phase.program.uses(engine) ? mask : 0;

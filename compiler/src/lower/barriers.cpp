@@ -35,7 +35,8 @@ std::vector<Touch> touches_of(const Phase& phase, const std::vector<Buffer>& buf
   };
   for (const Term* load : phase.kernel.loads()) add(load->access.buffer, false);
   for (const int buffer : phase.kernel.written()) add(buffer, true);
-  if (multicasts(phase)) touches.push_back({phase.kernel.spare_sram, true});
+  if (std::ranges::any_of(phase.program.ops, &tile::Multicast::has_ring, &tile::Op::multicast))
+    touches.push_back({phase.kernel.spare_sram, true});
   return touches;
 }
 
@@ -69,7 +70,8 @@ std::vector<bool> find_barriers(std::span<Phase* const> phases,
       const bool depends = multicasts(phase) || std::ranges::find_first_of(
                                                     touches, unfinished, conflict) != touches.end();
       barriers[i - 1] = (depends && phase.program.cores > 1) || stands_alone(phase) ||
-                        stands_alone(before) || phase.program.cores != before.program.cores ||
+                        stands_alone(before) || before.program.is_placed() ||
+                        phase.program.cores != before.program.cores ||
                         !is_timed_by_core_0(before.program) || !is_timed_by_core_0(phase.program) ||
                         i - first == kMaxPhases;
       if (barriers[i - 1]) {

@@ -44,7 +44,7 @@ class Core {
   CodeSize encode(const Steps& steps, ProgramBuilder& code);
 
   const tile::Program& program;
-  const int64_t number;
+  const int64_t number;  ///< among the workers; see `tile::Program::core_of`
   tile::Scalars scalars;
   Shape parts;                  ///< which part of each axis's split it has
   std::vector<Operand> counts;  ///< of each axis's indices

@@ -1,6 +1,7 @@
 #include "lower/core_writer.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <set>
 
 #include "schedule/collective/collective.hpp"
@@ -20,17 +21,19 @@ constexpr CodeSize kSpare = {.registers = 2, .loop_words = 16, .nesting = 1};
 
 }  // namespace
 
-CoreWriter::CoreWriter(const Phase& phase, int64_t core, std::span<const Buffer> buffers,
+CoreWriter::CoreWriter(const Phase& phase, int64_t worker, std::span<const Buffer> buffers,
                        const arch::ChipSpec& chip)
-    : phase_(phase), core_(phase.program, core, buffers), layout_(core_, phase.placement, chip) {
+    : phase_(phase), core_(phase.program, worker, buffers), layout_(core_, phase.placement, chip) {
   // What other cores signal comes first, so that it has the same number on each.
   int64_t rings = arch::kSharedSramBase + phase.kernel.spare_sram.place;
   for (const tile::Op& op : phase.program.ops) {
     if ((op.loops & core_.empty) == 0) ops_.push_back(&op);
     if (op.sends && arrived_ == 0) arrived_ = core_.take_semaphores();
+    if (op.engine == Engine::matrix && first_matmul_ == nullptr) first_matmul_ = &op;
     const tile::Multicast& multicast = op.multicast;
-    if (multicast.sharers == 0) continue;
-    multicasts_.try_emplace(&op, core_, op, layout_.slices.at(op.writes), rings, chip);
+    if (multicast.is_direct()) multicasts_.try_emplace(&op, core_, op, layout_.tiles[op.writes]);
+    if (!multicast.has_ring()) continue;
+    rings_.try_emplace(&op, core_, op, layout_.slices.at(op.writes), rings, chip);
     rings += multicast.slot_bytes * multicast.slots * (phase.program.cores / multicast.sharers);
   }
   protocol_.emplace(core_, layout_, ops_);
@@ -92,15 +95,25 @@ void CoreWriter::add_prefetch(bool is_early, Steps& steps, int64_t begin, int64_
   if (placement.op < 0) return;
   const tile::Op& op = phase_.program.ops[placement.op];
   const auto& whole = std::get<tile::Copy>(op.fields);
-  const auto multicast = multicasts_.find(&op);
-  const bool is_sliced = multicast != multicasts_.end();
-  const Slots& slots = is_sliced ? layout_.slices.at(op.writes) : layout_.tiles[op.writes];
-  const int64_t start = is_sliced ? multicast->second.start : 0;
-  const int64_t elements =
-      is_sliced ? multicast->second.length : phase_.program.scalars.first(whole.size[0]);
-  Handshake each;
-  if (!is_early)
-    each = is_sliced ? Handshake{0, multicast->second.fetched} : present(protocol_).of(op);
+  const Slots& slots =
+      op.multicast.has_ring() ? layout_.slices.at(op.writes) : layout_.tiles[op.writes];
+  Handshake each = is_early ? Handshake{} : present(protocol_).of(op);
+  int64_t start = 0;
+  int64_t offset = 0;
+  int64_t elements = phase_.program.scalars.first(whole.size[0]);
+  if (op.multicast.is_direct()) {
+    const MulticastWriter& multicast = multicasts_.at(&op);
+    if (multicast.slice.length == 0) return;
+    start = multicast.slice.start;
+    offset = multicast.slice.offset;
+    elements = multicast.slice.length;
+    if (!is_early) each.signal = multicast.fetched;
+  } else if (op.multicast.has_ring()) {
+    const RingWriter& ring = rings_.at(&op);
+    start = ring.slice().start;
+    elements = ring.slice().length;
+    if (!is_early) each = {0, ring.fetched};
+  }
 
   const int64_t bytes = arch::element_bytes(whole.type.constant);
   for (int64_t fill = 0; fill < slots.prefetched; ++fill) {
@@ -119,7 +132,7 @@ void CoreWriter::add_prefetch(bool is_early, Steps& steps, int64_t begin, int64_
                                        .signal = each.signal,
                                        .type = whole.type,
                                        .global = global + (start + skipped) * bytes,
-                                       .local = slots.at(fill) + skipped * bytes,
+                                       .local = slots.at(fill) + offset + skipped * bytes,
                                        .size = {count},
                                        .global_stride = {1},
                                        .local_stride = {1}});
@@ -127,26 +140,59 @@ void CoreWriter::add_prefetch(bool is_early, Steps& steps, int64_t begin, int64_
 }
 
 void CoreWriter::start_multicasts() {
-  if (multicasts_.empty()) return;
+  int64_t lead = 0;
+  for (const tile::Op* op : ops_) {
+    if (op->multicast.sharers > 0) lead = std::max(lead, op->multicast.lead);
+  }
+  for (const auto& [op, multicast] : multicasts_) multicast.begin(steps_);
+  if (lead == 0) return;
   const size_t axis = phase_.program.axes.size();
-  const int64_t lead = multicasts_.begin()->first->multicast.lead;
   core_.scalars.bound(axis, lead);
+  const Operand number = lead > 1 ? core_.scalars.along(axis) : 0;
   steps_.within({lead, static_cast<int>(axis)}, [&] {
-    for (auto& [op, multicast] : multicasts_) {
-      multicast.fetch(lead > 1 ? core_.scalars.along(axis) : 0, steps_);
+    for (auto& [op, ring] : rings_) ring.fetch(number, steps_);
+    for (const MulticastWriter::Stage stage : MulticastWriter::kStages) {
+      for (auto& each : multicasts_) {
+        const tile::Op& op = *each.first;
+        steps_.within({core_.scalars.less(number, op.multicast.lead)},
+                      [&] { each.second.add(stage, number, present(protocol_).of(op), steps_); });
+      }
     }
   });
 }
 
+// Operands of one loop go through each stage together, so that they wait for the network once. What
+// goes together, and in what order, depends on no core's own counts, or sharers could deadlock.
+void CoreWriter::add_multicasts(AxisSet open, bool after_matmul) {
+  std::map<int, std::vector<const tile::Op*>> by_depth;
+  for (const auto& [op, multicast] : multicasts_) {
+    // The arrays get their work first, since a multicast can fill the store engine's queue.
+    const bool follows_matmul = op->multicast.lead > 0 && op->loops == first_matmul_->loops;
+    if (loops_of(*op) == open && follows_matmul == after_matmul)
+      by_depth[std::popcount(op->loops)].push_back(op);
+  }
+  for (const auto& [depth, together] : by_depth) {
+    for (const MulticastWriter::Stage stage : MulticastWriter::kStages) {
+      for (const tile::Op* op : together) {
+        MulticastWriter& multicast = multicasts_.at(op);
+        const Operand number = core_.iteration(multicast.slice.loops()) + op->multicast.lead;
+        steps_.within({core_.in_first(op->kept, 1)},
+                      [&] { multicast.add(stage, number, present(protocol_).of(*op), steps_); });
+      }
+    }
+  }
+}
+
 void CoreWriter::add_body(Ops ops, AxisSet open) {
-  for (auto& each : multicasts_) {
+  for (auto& each : rings_) {
     const tile::Op& op = *each.first;
-    MulticastWriter& multicast = each.second;
+    RingWriter& ring = each.second;
     if (loops_of(op) != open) continue;
     steps_.within({core_.in_first(op.kept, 1)}, [&] {
-      multicast.fetch(core_.iteration(multicast.loops()) + op.multicast.lead, steps_);
+      ring.fetch(core_.iteration(ring.slice().loops()) + op.multicast.lead, steps_);
     });
   }
+  add_multicasts(open, false);
   // The arrays get their next work before the sequencer can stall on the lanes' queue.
   if (open == pipelined_ && std::ranges::count(ops, Engine::matrix, &tile::Op::engine) == 0)
     add_lagging(&Lagging::products);
@@ -154,6 +200,7 @@ void CoreWriter::add_body(Ops ops, AxisSet open) {
     const AxisSet inner = loops_of(*ops.front()) & ~open;
     if (inner == 0) {
       add_op(*ops.front(), steps_);
+      if (ops.front() == first_matmul_) add_multicasts(open, true);
       if (open == pipelined_ && ops.front()->engine == Engine::matrix)
         add_lagging(&Lagging::products);
       ops = ops.subspan(1);
@@ -228,9 +275,10 @@ void CoreWriter::add_load(const tile::Op& op, tile::Copy copy, Steps& steps) {
   if (op.receives > 1) steps.sync({.wait = arrived_, .engine = Engine::load, .take = op.receives});
   if (op.receives == 1) copy.wait = copy.wait + arrived_;
   if (op.writes < 0) return steps.add(Opcode::load, copy);
-  if (const auto multicast = multicasts_.find(&op); multicast != multicasts_.end()) {
+  if (op.multicast.is_direct()) return;
+  if (const auto ring = rings_.find(&op); ring != rings_.end()) {
     const Operand signal = copy.signal;
-    copy = multicast->second.gather(copy.wait);
+    copy = ring->second.gather(copy.wait);
     copy.signal = signal;
   }
   const int64_t prefetched = layout_.tiles[op.writes].prefetched;
@@ -277,9 +325,9 @@ bool fits_sequencer(const Phase& phase, const arch::ChipSpec& chip) {
   if (phase.kernel.custom || phase.kernel.bracket) return true;
   try {
     // The last core has a nest's longest loops and all its ragged edges.
-    return std::ranges::all_of(std::set{int64_t{0}, phase.program.cores - 1}, [&](int64_t core) {
+    return std::ranges::all_of(std::set{int64_t{0}, phase.program.cores - 1}, [&](int64_t worker) {
       ProgramBuilder code;
-      const CodeSize size = CoreWriter(phase, core, {}, chip).write(code);
+      const CodeSize size = CoreWriter(phase, worker, {}, chip).write(code);
       return size.registers + kSpare.registers <= arch::kScalarRegisters &&
              (size.loop_words + kSpare.loop_words) * arch::kWordBytes <=
                  chip.core.instruction_buffer &&

@@ -6,6 +6,7 @@
 
 #include "lower/multicast.hpp"
 #include "lower/protocol.hpp"
+#include "lower/sram_ring.hpp"
 
 namespace tilery::compiler {
 
@@ -13,7 +14,7 @@ namespace tilery::compiler {
 /// any depth cannot deadlock.
 class CoreWriter {
  public:
-  CoreWriter(const Phase& phase, int64_t core, std::span<const Buffer> buffers,
+  CoreWriter(const Phase& phase, int64_t worker, std::span<const Buffer> buffers,
              const arch::ChipSpec& chip);
 
   /// Writes other code, which may change any phase's registers, while the load engine is idle.
@@ -43,6 +44,8 @@ class CoreWriter {
   [[nodiscard]] bool announces(const tile::Op& op) const;
   void add_prefetch(bool is_early, Steps& steps, int64_t begin = 0, int64_t end = INT64_MAX);
   void start_multicasts();
+  /// For the tiles `lead` ahead of this iteration of the loops `open`.
+  void add_multicasts(AxisSet open, bool after_matmul);
   void add_body(Ops ops, AxisSet open);
   void add_op(const tile::Op& op, Steps& steps);
   void add_load(const tile::Op& op, tile::Copy copy, Steps& steps);
@@ -63,8 +66,10 @@ class CoreWriter {
   Core core_;
   Layout layout_;
   std::vector<const tile::Op*> ops_;  // that this core runs
-  int64_t arrived_ = 0;               // counts the sends to this core
+  const tile::Op* first_matmul_ = nullptr;
+  int64_t arrived_ = 0;  // counts the sends to this core
   std::map<const tile::Op*, MulticastWriter> multicasts_;
+  std::map<const tile::Op*, RingWriter> rings_;
   std::optional<Protocol> protocol_;
   Steps steps_;
 

@@ -8,24 +8,41 @@ namespace tilery::compiler {
 Layout::Layout(Core& core, const Placement& placement, const arch::ChipSpec& chip)
     : core_(core), is_from_top_(placement.top > 0) {
   const tile::Program& program = core.program;
+  // Cores that store in each other's tiles must all lay them out alike, as the busiest does.
+  const bool is_shared =
+      std::ranges::any_of(program.ops, [](const tile::Op& op) { return op.multicast.is_direct(); });
+  const auto iterations = [&](AxisSet loops) {
+    return is_shared ? program.iterations(loops) : core.iterations(loops);
+  };
   for (const tile::Tile& tile : program.tiles) {
-    const int64_t fills = core.iterations(tile.loops & ~tile.kept);
-    const int64_t count = tile.kept != 0 ? core.iterations(program.inside(tile.loops, tile.kept))
+    const int64_t fills = iterations(tile.loops & ~tile.kept);
+    const int64_t count = tile.kept != 0 ? iterations(program.inside(tile.loops, tile.kept))
                                          : std::min(tile.slots, fills);
     tiles.push_back({count, fills > count});
   }
   for (const tile::Op& op : program.ops) {
-    if (op.multicast.sharers > 0) slices[op.writes].count = op.multicast.lead + 1;
+    if (op.multicast.has_ring()) slices[op.writes].count = op.multicast.lead + 1;
   }
+  Slots* early = nullptr;
+  AxisSet early_loops = 0;
   if (placement.op >= 0) {
     const tile::Op& op = program.ops[placement.op];
-    Slots& slots = op.multicast.sharers > 0 ? slices[op.writes] : tiles[op.writes];
-    slots.prefetched = std::min(
-        {placement.prefetched, core.iterations(program.inside(op.loops, op.kept)), slots.count});
+    early = op.multicast.has_ring() ? &slices[op.writes] : &tiles[op.writes];
+    early_loops = program.inside(op.loops, op.kept);
+    early->prefetched = std::min({placement.prefetched, iterations(early_loops), early->count});
   }
   place(false, {chip.scratchpad_section(), chip.scratchpad_width(), placement.top, placement.room});
   place(true,
         {chip.accumulator_section(), chip.accumulator_width(), 0, chip.core.accumulators.size});
+
+  // This core may use fewer of those slots.
+  if (early != nullptr)
+    early->prefetched = std::min(early->prefetched, core.iterations(early_loops));
+  for (size_t number = 0; number < tiles.size(); ++number) {
+    const tile::Tile& tile = program.tiles[number];
+    if (tile.kept != 0)
+      tiles[number].count = core.iterations(program.inside(tile.loops, tile.kept));
+  }
 }
 
 bool Layout::rotates(size_t tile) const {
@@ -53,7 +70,7 @@ std::vector<Layout::Group> Layout::groups(bool in_accumulators) {
     group->block.bytes += own.bytes;
   }
   for (const tile::Op& op : core_.program.ops) {
-    if (in_accumulators || op.multicast.sharers == 0) continue;
+    if (in_accumulators || !op.multicast.has_ring()) continue;
     Slots& slots = slices[op.writes];
     found.push_back(
         {&slots,

@@ -32,7 +32,7 @@ class Layout {
   void rotate(AxisSet loops, Steps& steps) const;
 
   std::vector<Slots> tiles;
-  std::map<int, Slots> slices;  ///< of each tile that is multicast
+  std::map<int, Slots> slices;  ///< of each tile that comes through a ring
 
  private:
   /// Tiles that rotate together, and have the same ports, lie side by side in each slot, and share

@@ -1,107 +1,124 @@
 #include "lower/multicast.hpp"
 
-#include <algorithm>
+#include "tilery/arch/numbers.hpp"
 
 namespace tilery::compiler {
+namespace {
 
 using arch::Engine;
 using tile::Operand;
 
-MulticastWriter::MulticastWriter(Core& core, const tile::Op& load, const Slots& slices,
-                                 int64_t rings, const arch::ChipSpec& chip)
-    : fetched(core.take_semaphores()),
-      core_(core),
-      load_(load),
-      multicast_(load.multicast),
-      slices_(slices),
-      tells_all_(multicast_.sharers == chip.core.count),
-      stored_(core.take_semaphores(multicast_.sharers)) {
-  // The cores that need the same tiles differ only along the axes that the load does not follow.
-  Shape users = {0};
-  int64_t rank = 0;
-  int64_t group = 0;
-  int64_t groups = 1;
+int64_t senders_of(const tile::Multicast& multicast) {
+  return arch::ceil_div(multicast.length, multicast.slice_length);
+}
+
+/// The cores that need the same tiles differ only along the axes that the load does not follow.
+int64_t member_of(const Core& core, const tile::Op& load) {
+  int64_t worker = 0;
   int64_t stride = 1;
   for (size_t axis = 0; axis < core.parts.size(); stride *= core.program.axes[axis++].split) {
-    const int64_t part = core.parts[axis];
-    const int64_t split = core.program.axes[axis].split;
-    const int64_t before = std::ssize(users);
-    if (contains(load.axes, axis)) {
-      group += part * std::exchange(groups, groups * split);
-      for (int64_t& user : users) user += part * stride;
-      continue;
-    }
-    rank += part * before;
-    for (int64_t i = before; i < before * split; ++i) users.push_back(users[i - before] + stride);
+    if (!contains(load.axes, axis)) worker += core.parts[axis] * stride;
   }
-  member_ = rank % multicast_.sharers;
-  sharers_.assign(users.begin() + rank - member_,
-                  users.begin() + rank - member_ + multicast_.sharers);
-  ring_ = rings +
-          (group + rank / multicast_.sharers * groups) * multicast_.slots * multicast_.slot_bytes;
-  start = std::min(member_ * multicast_.slice_length, multicast_.length);
-  length = std::min(multicast_.slice_length, multicast_.length - start);
+  return core.program.core_of(worker) / load.multicast.core_stride % load.multicast.sharers;
 }
 
-Operand MulticastWriter::slot(Operand number) const {
-  return core_.scalars.mul(core_.scalars.remainder(number, multicast_.slots), multicast_.slot_bytes,
-                           ring_);
+/// The senders are spread evenly from the first sharer to the last. Any other has an empty slice.
+int64_t slice_of(int64_t member, const tile::Multicast& multicast) {
+  const int64_t senders = senders_of(multicast);
+  for (int64_t sender = 0; sender < senders; ++sender) {
+    if (member == sender * (multicast.sharers - 1) / std::max<int64_t>(senders - 1, 1))
+      return sender;
+  }
+  return senders;
 }
 
-void MulticastWriter::fetch(Operand number, Steps& steps) {
+}  // namespace
+
+MulticastWriter::MulticastWriter(Core& core, const tile::Op& load, const Slots& slots)
+    : member(member_of(core, load)),
+      slice(load, slice_of(member, load.multicast)),
+      fetched(core.take_semaphores()),
+      core_(core),
+      multicast_(load.multicast),
+      slots_(slots),
+      first_core_(core.program.core_of(core.number) - member * multicast_.core_stride),
+      last_core_(first_core_ + (multicast_.sharers - 1) * multicast_.core_stride),
+      reported_(core.take_semaphores()),
+      released_(core.take_semaphores()),
+      confirmed_(core.take_semaphores()) {}
+
+// With no load to wait for, the store engine would signal a leader that is still in the last phase.
+void MulticastWriter::begin(Steps& steps) const {
+  if (slice.length > 0) return;
+  steps.sync({.signal = fetched, .engine = Engine::load});
+  steps.sync({.wait = fetched, .engine = Engine::store});
+}
+
+void MulticastWriter::add(Stage stage, Operand number, Handshake handshake, Steps& steps) {
+  steps.within({core_.scalars.less(number, core_.iterations(slice.loops()))},
+               [&] { write(stage, number, handshake, steps); });
+}
+
+// No count can stand in for a slower sharer's: a core reports a tile only after the release of the
+// one before, and confirms it only after its own, which follows the one before's hand-over.
+void MulticastWriter::write(Stage stage, Operand number, Handshake handshake, Steps& steps) {
+  const bool sends = slice.length > 0;
+  switch (stage) {
+    case Stage::fetch: {
+      if (!sends) return;
+      tile::Copy load = slice.load(core_, number);
+      load.local = address(number);
+      load.wait = handshake.wait;
+      load.signal = fetched;
+      return steps.within(
+          {slots_.prefetched > 0 ? core_.scalars.less(slots_.prefetched - 1, number) : 1},
+          [&] { steps.add(arch::Opcode::load, load); });
+    }
+    case Stage::report: return tell_leader(sends ? fetched : handshake.wait, reported_, steps);
+    case Stage::release: return tell_all(reported_, multicast_.sharers, released_, steps);
+    case Stage::send: {
+      if (!sends) return steps.sync({.wait = released_, .engine = Engine::store});
+      tile::Copy store = slice.store();
+      store.wait = released_;
+      store.local = address(number);
+      store.global = store.local + arch::kPeerScratchpadBase;
+      store.core = first_core_;
+      store.last_core = last_core_;
+      store.core_stride = multicast_.core_stride;
+      return steps.add(arch::Opcode::store, store);
+    }
+    case Stage::confirm:
+      if (sends) tell_leader(0, confirmed_, steps);
+      return;
+    case Stage::hand_over:
+      return tell_all(confirmed_, senders_of(multicast_), handshake.signal, steps);
+  }
+}
+
+Operand MulticastWriter::address(Operand number) const {
   tile::Scalars& scalars = core_.scalars;
-  steps.within({scalars.less(number, core_.iterations(loops()))}, [&] {
-    tile::Copy load = tile::map_fields<Operand>(std::get<tile::Copy>(load_.fields),
-                                                core_.in_iteration(loops(), number));
-    const size_t d = multicast_.dimension;
-    const int64_t bytes = arch::element_bytes(load.type.constant);
-    // A ragged tile's slices are cut short by their bounds, unless those are the padding's already.
-    if (load.end[d] == tile::Copy{}.end[d]) {
-      if (load.size[d] != Operand(multicast_.length)) load.end[d] = load.size[d] - start;
-    } else {
-      load.begin[d] = load.begin[d] - start;
-      load.end[d] = load.end[d] - start;
-    }
-    load.size[d] = length;
-    load.global = load.global + start * load.global_stride[d].constant * bytes;
-    // The slice's room is free: the load engine has waited for its store of `lead + 1` tiles ago.
-    load.local = scalars.mul(scalars.remainder(number + slices_.first, slices_.count),
-                             slices_.stride, slices_.address);
-    load.signal = fetched;
-    steps.within({slices_.prefetched > 0 ? scalars.less(slices_.prefetched - 1, number) : 1},
-                 [&] { steps.add(arch::Opcode::load, load); });
-
-    const int64_t stored = stored_ << member_;
-    steps.add(arch::Opcode::store,
-              tile::Copy{.wait = fetched,
-                         .signal = tells_all_ ? 0 : stored,
-                         .type = load.type,
-                         .global = slot(number) + start * multicast_.stride * bytes,
-                         .local = load.local,
-                         .size = {length * multicast_.stride},
-                         .global_stride = {1},
-                         .local_stride = {1}});
-    if (tells_all_) {
-      return steps.sync({.signal = stored, .engine = Engine::store, .scope = arch::Scope::all});
-    }
-    for (const int64_t core : sharers_) {
-      if (core == core_.number) continue;
-      steps.sync(
-          {.signal = stored, .engine = Engine::store, .scope = arch::Scope::one, .core = core});
-    }
-  });
+  return scalars.mul(scalars.remainder(number + slots_.first, slots_.count), slots_.stride,
+                     slots_.address + slice.offset);
 }
 
-tile::Copy MulticastWriter::gather(Operand wait) const {
-  // A tile that stays in the shared SRAM is gathered in every sweep, but arrives only in the first.
-  const AxisSet sweeps = load_.kept & ~core_.program.tiles[load_.writes].kept;
-  return {.wait = core_.in_first(sweeps, (stored_ << multicast_.sharers) - stored_, wait),
-          .type = std::get<tile::Copy>(load_.fields).type,
-          .global = slot(core_.iteration(loops())),
-          .local = core_.tiles[load_.writes],
-          .size = {multicast_.length * multicast_.stride},
-          .global_stride = {1},
-          .local_stride = {1}};
+void MulticastWriter::tell_leader(Operand wait, int64_t signal, Steps& steps) const {
+  steps.sync({.wait = wait,
+              .signal = signal,
+              .engine = Engine::store,
+              .scope = arch::Scope::one,
+              .core = first_core_ + multicast_.sharers / 2 * multicast_.core_stride});
+}
+
+void MulticastWriter::tell_all(int64_t wait, int64_t take, Operand signal, Steps& steps) const {
+  if (member != multicast_.sharers / 2) return;
+  steps.sync({.wait = wait,
+              .signal = signal,
+              .engine = Engine::store,
+              .take = take,
+              .scope = arch::Scope::group,
+              .core = first_core_,
+              .last_core = last_core_,
+              .core_stride = multicast_.core_stride});
 }
 
 }  // namespace tilery::compiler

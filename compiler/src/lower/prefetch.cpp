@@ -24,7 +24,7 @@ const tile::Op* packed_load(const tile::Program& program) {
 }
 
 int64_t prefetched_bytes(const tile::Program& program, const tile::Op& load) {
-  return load.multicast.sharers > 0 ? load.multicast.slice_bytes : program.tiles[load.writes].bytes;
+  return load.multicast.has_ring() ? load.multicast.slice_bytes : program.tiles[load.writes].bytes;
 }
 
 /// `ceiling`, or else the end of the section below the residents' if the tiles still fit there.

@@ -21,9 +21,10 @@ struct Staging {
 
   /// Where they stay while the loops that the operand does not depend on come round again.
   Keep keep = Keep::nowhere;
-  /// So many cores each fetch a slice of a tile, and pass it to the others through the shared SRAM.
-  /// With 0, each core reads the whole tile where it lies.
+  /// So many cores each fetch a slice of a tile, and pass it to the others. With 0, each core reads
+  /// the whole tile where it lies.
   int64_t sharers = 0;
+  bool is_direct = false;  ///< into their scratchpads, rather than through the shared SRAM
   bool operator==(const Staging&) const = default;
 };
 

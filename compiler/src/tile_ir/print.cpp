@@ -115,7 +115,8 @@ class Printer {
     if (op.sends) text += ", telling core " + spell(op.sends->core);
     if (op.receives > 0) text += fmt::format(", after {} send(s)", op.receives);
     if (op.multicast.sharers > 1)
-      text += fmt::format(", multicast to {} cores", op.multicast.sharers);
+      text += fmt::format(", multicast to {} {}", op.multicast.sharers,
+                          op.multicast.is_direct() ? "scratchpads" : "cores");
     if (op.kept == 0) return text;
     text += program_.tiles[op.writes].kept != 0 ? ", kept in the scratchpad over"
                                                 : ", kept in shared SRAM over";

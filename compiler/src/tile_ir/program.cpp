@@ -100,7 +100,8 @@ Footprint::Footprint(const Program& program) {
   }
   for (const Op& op : program.ops) {
     const Multicast& multicast = op.multicast;
-    if (multicast.sharers == 0) continue;
+    if (multicast.is_direct()) semaphores += 4;
+    if (!multicast.has_ring()) continue;
     const int64_t rings = program.cores / multicast.sharers;
     scratchpad += static_cast<double>(multicast.slice_bytes * (multicast.lead + 1));
     shared_sram +=

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "tilery/arch/address.hpp"
+#include <algorithm>
 
 namespace tilery::rtl {
 
@@ -27,6 +27,13 @@ void check_burst(const arch::ChipSpec& chip, std::string_view channel, const Bur
   require(burst.bytes > 0, "is empty");
   require((first ^ last) < block, "crosses a multiple of network.request_size");
   require((last >> burst.size) - (first >> burst.size) == burst.length, "has the wrong length");
+  if (channel == "AW" && burst.is_to_peers()) {
+    const arch::CoreSet peers = burst.peers();
+    require(std::max(peers.first, peers.last) < chip.core.count && peers.stride > 0,
+            "names a core that does not exist");
+    return require(last < arch::kPeerScratchpadBase + chip.core.scratchpad.size,
+                   "is outside memory");
+  }
   require(last < chip.dram.capacity || (first >= arch::kSharedSramBase &&
                                         last < arch::kSharedSramBase + chip.shared_sram.size),
           "is outside memory");

@@ -6,7 +6,9 @@
 #include <optional>
 #include <string_view>
 
+#include "tilery/arch/address.hpp"
 #include "tilery/arch/chip_spec.hpp"
+#include "tilery/arch/core_set.hpp"
 #include "tilery/arch/error.hpp"
 
 namespace tilery::rtl {
@@ -24,7 +26,14 @@ struct Burst {
   uint32_t length = 0;  ///< beats after the first
   uint32_t size = 0;
   uint32_t kind = 0;
-  uint32_t bytes = 0;  ///< the user signal
+  uint32_t bytes = 0;      ///< the user signal's low 13 bits
+  uint32_t receivers = 0;  ///< and on AW the rest: `core`, `last_core` and `core_stride`
+
+  [[nodiscard]] bool is_to_peers() const { return address >= arch::kPeerScratchpadBase; }
+  [[nodiscard]] arch::CoreSet peers() const {
+    const auto field = [&](int place) { return static_cast<int>(receivers >> 10 * place & 0x3ff); };
+    return {field(0), field(1), field(2)};
+  }
 
   bool operator==(const Burst&) const = default;
 };

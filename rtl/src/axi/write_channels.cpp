@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace tilery::rtl {
@@ -9,15 +10,24 @@ namespace tilery::rtl {
 using simulator::Cycle;
 
 WriteChannels::WriteChannels(const arch::ChipSpec& chip, simulator::GlobalMemory& memory,
-                             Noise noise, Store store)
-    : chip_(chip), memory_(memory), noise_(noise), store_(std::move(store)) {}
+                             Noise noise, Store store, Peers peers)
+    : chip_(chip),
+      memory_(memory),
+      noise_(noise),
+      store_(std::move(store)),
+      peers_(std::move(peers)) {}
 
 void WriteChannels::serve(Cycle now, const Outputs& core, Inputs& inputs) {
   inputs.axi_awready = noise_.ready();
   inputs.axi_wready = noise_.ready();
   if (core.axi_awvalid) {
-    const Burst burst{
-        0, core.axi_awaddr, core.axi_awlen, core.axi_awsize, core.axi_awburst, core.axi_awuser};
+    const Burst burst{0,
+                      core.axi_awaddr,
+                      core.axi_awlen,
+                      core.axi_awsize,
+                      core.axi_awburst,
+                      static_cast<uint32_t>(core.axi_awuser & 0x1fff),
+                      static_cast<uint32_t>(core.axi_awuser >> 13)};
     if (addresses_.offer(burst, inputs.axi_awready)) {
       check_burst(chip_, "AW", burst);
       filling_.push_back({burst});
@@ -32,7 +42,12 @@ void WriteChannels::serve(Cycle now, const Outputs& core, Inputs& inputs) {
     data_.rest();
   }
 
-  inputs.axi_bvalid = !unanswered_.empty() && unanswered_.front().answer <= now;
+  const auto is_answered = [now](const Write& write) {
+    const PeerWrite* peers = write.to_peers.get();
+    return write.answer <= now &&
+           (peers == nullptr || (peers->unwritten == 0 && peers->answer - 1 <= now));
+  };
+  inputs.axi_bvalid = !unanswered_.empty() && is_answered(unanswered_.front());
   if (inputs.axi_bvalid) {
     if (!core.axi_bready) violate("B", "a core must take every response at once");
     // As late as AXI4 allows, so that reads pass it.
@@ -65,15 +80,29 @@ void WriteChannels::gather(Cycle now, const Beat& beat) {
     if (strobed) write.bytes.push_back(beat.data[lane]);
   }
 
-  if (write.beats++ == 0) {
+  if (write.beats++ == 0 && burst.is_to_peers()) {
+    const auto deliveries = peers_.route->multicast(now, burst.peers(), address, burst.bytes);
+    write.deliveries.assign(deliveries.begin(), deliveries.end());
+    write.answer = noise_.delay();
+  } else if (write.beats == 1) {
     const Cycle back = memory_.write(now, address, nullptr, burst.bytes);
     write.answer = back - 1 - (now + burst.length) + noise_.delay();
   }
   if (!beat.last) return;
   write.answer += now;
+  if (burst.is_to_peers()) forward(now, write);
   if (!noise_.stalls()) store(write);
   unanswered_.push_back(std::move(write));
   filling_.pop_front();
+}
+
+void WriteChannels::forward(Cycle now, Write& write) const {
+  write.to_peers = std::make_shared<PeerWrite>(
+      PeerWrite{static_cast<int64_t>(write.burst.address) - arch::kPeerScratchpadBase, write.bytes,
+                std::ssize(write.deliveries)});
+  for (const auto [core, arrives, way_back] : write.deliveries) {
+    peers_.port(core).add(write.to_peers, std::max(arrives, now + 1), way_back);
+  }
 }
 
 void WriteChannels::store(Write& write) {

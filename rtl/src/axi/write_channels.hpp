@@ -3,12 +3,15 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <memory>
 #include <span>
 #include <vector>
 
+#include "axi/inbound_port.hpp"
 #include "axi/noise.hpp"
 #include "axi/rules.hpp"
 #include "memory/global_memory.hpp"
+#include "memory/route.hpp"
 #include "model.hpp"
 
 namespace tilery::rtl {
@@ -21,8 +24,14 @@ class WriteChannels {
   /// Puts a whole burst in memory, taking no time: `memory` is asked before the bytes have come.
   using Store = std::function<void(int64_t address, std::span<std::byte> bytes)>;
 
+  /// For bursts to other cores, whose B comes only once they have all written them.
+  struct Peers {
+    simulator::Route* route;
+    std::function<InboundPort&(int core)> port;
+  };
+
   WriteChannels(const arch::ChipSpec& chip, simulator::GlobalMemory& memory, Noise noise,
-                Store store);
+                Store store, Peers peers = {});
 
   /// Call once in every cycle. Sets the inputs of these channels.
   void serve(simulator::Cycle now, const Outputs& core, Inputs& inputs);
@@ -40,15 +49,19 @@ class WriteChannels {
     std::vector<std::byte> bytes;
     uint32_t beats = 0;
     simulator::Cycle answer = 0;  ///< until its last beat, counted from that beat
+    std::vector<simulator::Route::Delivery> deliveries{};
+    std::shared_ptr<PeerWrite> to_peers{};
   };
 
   void gather(simulator::Cycle now, const Beat& beat);
+  void forward(simulator::Cycle now, Write& write) const;
   void store(Write& write);
 
   const arch::ChipSpec& chip_;
   simulator::GlobalMemory& memory_;
   Noise noise_;
   Store store_;
+  Peers peers_;
   Handshake<Burst> addresses_{"AW"};
   Handshake<Beat> data_{"W"};
   std::deque<Beat> early_beats_;  ///< ahead of their address

@@ -142,6 +142,13 @@ package tilery_core_pkg;
     port_data_t data;
   } write_beat_t;
 
+  // The cores that a signal or a store goes to: `core`, and every `stride`th after it up to `last`.
+  typedef struct packed {
+    logic [9:0] stride;
+    logic [9:0] last;
+    logic [9:0] core;
+  } receivers_t;
+
   // Faults
 
   typedef struct packed {
@@ -197,6 +204,7 @@ package tilery_core_pkg;
     logic add;
     logic indexed;
     logic [30:0] index_limit;
+    receivers_t receivers;
     logic any_inside;
     logic [Dims-1:0][27:0] first;  // the elements inside `begin` and `end`, clipped to the tile
     logic [Dims-1:0][27:0] last;  // one past

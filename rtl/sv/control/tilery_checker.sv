@@ -12,6 +12,7 @@ module tilery_checker
 (
     input  logic                         clk_i,
     input  logic                         rst_ni,
+    input  logic          [        10:0] core_count_i,
     input  logic          [        40:0] dram_size_i,
     input  logic          [        40:0] shared_sram_size_i,
     input  logic                         header_i,
@@ -190,6 +191,7 @@ module tilery_checker
         indexed: copy.indexed,
         indices: 31'(lowest_of(CopyIndices)),
         index_limit: copy.index_limit,
+        receivers: {copy.core_stride, copy.last_core, copy.core},
         any_inside: any_inside,
         first: first_q,
         last: last_q,
@@ -230,7 +232,10 @@ module tilery_checker
       return '0;
     end
     if (!is_in_memory(copy.type_)) return bad_operand(CopyTypeSlot);
-    return copy.add && !adds_words ? bad_operand(CopyAddSlot) : '0;
+    if (copy.add && !adds_words) return bad_operand(CopyAddSlot);
+    if (11'(copy.core) >= core_count_i) return bad_operand(CopyCoreSlot);
+    if (11'(copy.last_core) >= core_count_i) return bad_operand(CopyLastCoreSlot);
+    return copy.core_stride == '0 ? bad_operand(CopyCoreStrideSlot) : '0;
   endfunction
 
   logic is_copy, has_work;
@@ -283,6 +288,7 @@ module tilery_checker
             misaligned: (base[1:0] & low_bits(type_of(i))) != '0,
             bounded: 1'b1,
             is_global: is_copy && i == CopyGlobal,
+            may_reach_peers: is_store && i == CopyGlobal && !copy.add,
             in_accumulators: i == MatmulOut && push[EngineMatrix],
             lowest: lowest_of(i),
             highest: highest_of(i)
@@ -304,6 +310,10 @@ module tilery_checker
     if (span.misaligned) return address_fault(FaultMisaligned, span.lowest);
     if (!span.bounded) return '0;
     if (may_be_global && span.is_global) begin
+      if (span.may_reach_peers && span.lowest >= far_addr_t'(PeerScratchpadBase)) begin
+        return check_within(FaultGlobalBounds, span.lowest, span.highest,
+                            far_addr_t'(PeerScratchpadBase), far_addr_t'(ScratchpadSize));
+      end
       return check_global(span.lowest, span.highest, dram_size_i, shared_sram_size_i);
     end
     if (span.in_accumulators) begin

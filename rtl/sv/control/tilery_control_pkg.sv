@@ -53,6 +53,7 @@ package tilery_control_pkg;
     logic misaligned;
     logic bounded;
     logic is_global;
+    logic may_reach_peers;  // it is a plain store's
     logic in_accumulators;
     far_addr_t lowest;
     far_addr_t highest;
@@ -75,9 +76,9 @@ package tilery_control_pkg;
     logic [15:0] take;
     logic [15:0] give;
     logic [1:0] scope;
-    logic [23:0] target;  // a signal's core, or a mark's slot
+    receivers_t target;  // of a signal; a mark has its slot in the low bits
     offset_t offset;
-    logic [2:0] bad_slot;  // of a `sync`; 0 if none is bad
+    logic [3:0] bad_slot;  // of a `sync`; 0 if none is bad
   } ticket_t;
 
   typedef struct packed {
@@ -102,7 +103,7 @@ package tilery_control_pkg;
     logic marks;
     logic sends;
     logic to_all;
-    logic [23:0] target;
+    receivers_t target;
     offset_t next_offset;
     offset_t giver_offset;
     offset_t fault_offset;

@@ -115,9 +115,14 @@ module tilery_sequencer
     end
   end
 
+  logic to_group;
+  assign to_group = sync_q.scope == ScopeGroup;
+
   function automatic int bad_sync_slot();
-    if (sync_q.scope > ScopeAll) return SyncScopeSlot;
-    if (sync_q.scope == ScopeOne && 11'(sync_q.core) >= surroundings_i.core_count) return SyncCoreSlot;
+    logic names_core = sync_q.scope == ScopeOne || to_group;
+    if (names_core && 11'(sync_q.core) >= surroundings_i.core_count) return SyncCoreSlot;
+    if (to_group && 11'(sync_q.last_core) >= surroundings_i.core_count) return SyncLastCoreSlot;
+    if (to_group && sync_q.core_stride == '0) return SyncCoreStrideSlot;
     return sync_q.chip != '0 ? SyncChipSlot : 0;
   endfunction
 
@@ -131,9 +136,10 @@ module tilery_sequencer
           take: sync_q.take,
           give: sync_q.give,
           scope: sync_q.scope,
-          target: opcode == OpcodeMark ? mark_q.slot : 24'(sync_q.core),
+          target: opcode == OpcodeMark ? 30'(mark_q.slot)
+              : {sync_q.core_stride, to_group ? sync_q.last_core : 10'd0, sync_q.core},
           offset: start_o,
-          bad_slot: 3'(bad_sync_slot())
+          bad_slot: 4'(bad_sync_slot())
       };
 
   logic runs, stopped_q, waits, bad_scalar, computes, scalar_ready, read_done, halts;
@@ -254,6 +260,7 @@ module tilery_sequencer
   tilery_checker u_checker (
       .clk_i,
       .rst_ni,
+      .core_count_i(surroundings_i.core_count),
       .dram_size_i(surroundings_i.dram_size),
       .shared_sram_size_i(surroundings_i.shared_sram_size),
       .header_i(header),

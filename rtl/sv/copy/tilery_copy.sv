@@ -1,4 +1,5 @@
-// The load and store engines, which share the scratchpad's transfer port and the read channel.
+// The load and store engines, which share the read channel. They share the scratchpad's transfer
+// port too, with each other and with the stores that come from other cores.
 module tilery_copy
   import tilery_isa_pkg::*;
   import tilery_chip_pkg::*;
@@ -30,6 +31,10 @@ module tilery_copy
     output scratchpad_write_t transfer_write_o,
     output logic              transfer_busy_o,
     output logic              transfer_stall_o,
+    input  logic              inbound_valid_i,
+    output logic              inbound_ready_o,
+    input  inbound_word_t     inbound_word_i,
+    output logic              inbound_written_o,
     // AXI4 channels, under its rules for valid and ready. `r_i` carries every reader's beats.
     output logic              ar_valid_o,
     input  logic              ar_ready_i,
@@ -38,6 +43,7 @@ module tilery_copy
     output logic              aw_valid_o,
     input  logic              aw_ready_i,
     output burst_t            aw_o,
+    output receivers_t        aw_receivers_o,
     output logic              w_valid_o,
     input  logic              w_ready_i,
     output write_beat_t       w_o,
@@ -131,6 +137,7 @@ module tilery_copy
       .burst_i(stamped_cuts[Store].request),
       .adds_i(stamped_cuts[Store].payload.adds),
       .is_float_i(stamped_cuts[Store].payload.is_float),
+      .receivers_i(stamped_cuts[Store].payload.receivers),
       .take_o(takes_piece[Store]),
       .busy_o(working[Store]),
       .done_o(store_done_o),
@@ -145,6 +152,7 @@ module tilery_copy
       .aw_valid_o,
       .aw_ready_i,
       .aw_o,
+      .aw_receivers_o,
       .w_valid_o,
       .w_ready_i,
       .w_o,
@@ -164,8 +172,26 @@ module tilery_copy
       .request_o(ar_o)
   );
 
-  // The transfer port goes to indices first, which would otherwise wait behind a whole round trip
-  // of data, and then to the older piece. Whatever finds its section taken stands aside.
+  logic inbound_waits, inbound_writes;
+  inbound_word_t inbound;
+
+  tilery_inbound_port u_inbound (
+      .clk_i,
+      .rst_ni,
+      .valid_i(inbound_valid_i),
+      .ready_o(inbound_ready_o),
+      .word_i(inbound_word_i),
+      .written_o(inbound_written_o),
+      .next_written_i,
+      .waits_o(inbound_waits),
+      .writes_o(inbound_writes),
+      .word_o(inbound)
+  );
+
+  // The transfer port goes first to another core's word, which would hold up the network. That is
+  // known from a register, and so can choose what is written. Then it goes to indices, which would
+  // otherwise wait behind a whole round trip of data, and then to the older piece. Any of those that
+  // finds its section taken stands aside.
 
   logic [1:0] index_blocked, index_bids, blocked, bids;
   logic reads_index, load_is_older;
@@ -179,16 +205,17 @@ module tilery_copy
     meets({store_bid.valid, local_addr_t'(store_bid.place)}, being_read_i),
     meets({load_bid.valid, local_addr_t'(load_bid.place)}, next_written_i)
   };
-  assign index_bids = {store_index_read.valid, load_index_read.valid} & ~index_blocked;
-  assign bids = {store_bid.valid, load_bid.valid} & ~blocked;
+  assign index_bids = {store_index_read.valid, load_index_read.valid} & ~{2{inbound_waits}} & ~index_blocked;
+  assign bids = {store_bid.valid, load_bid.valid} & ~{2{inbound_waits}} & ~blocked;
 
   assign index_granted = {index_bids[Store] && !index_bids[Load], index_bids[Load]};
   assign reads_index = index_granted != '0;
   assign load_is_older = $signed(stamp_t'(store_bid.stamp - load_bid.stamp)) >= 0;
   assign load_granted = bids[Load] && !reads_index && (!bids[Store] || load_is_older);
   assign store_granted = bids[Store] && !reads_index && !load_granted;
-  assign transfer_busy_o = reads_index || bids != '0;
-  assign transfer_stall_o = bids != {store_granted, load_granted};
+  assign transfer_busy_o = reads_index || bids != '0 || inbound_writes;
+  assign transfer_stall_o = bids != {store_granted, load_granted} ||
+      (inbound_waits && (store_bid.valid || load_bid.valid));
 
   always_comb begin
     transfer_read_o = {store_granted, local_addr_t'(store_bid.place)};
@@ -198,8 +225,12 @@ module tilery_copy
 
   // A write is registered on its way. A read in the cycle after `load_done_o` still sees it.
   always_ff @(posedge clk_i) begin
-    transfer_write_o.valid <= rst_ni && load_granted;
-    if (load_bid.valid) begin
+    transfer_write_o.valid <= rst_ni && (load_granted || inbound_writes);
+    if (inbound_waits) begin
+      transfer_write_o.addr <= local_addr_t'(inbound.place);
+      transfer_write_o.mask <= ScratchpadWidth'(inbound.strobes);
+      transfer_write_o.data <= scratchpad_data_t'(inbound.data);
+    end else if (load_bid.valid) begin
       transfer_write_o.addr <= local_addr_t'(load_bid.place);
       transfer_write_o.mask <= ScratchpadWidth'(first_bytes(load_bytes));
       transfer_write_o.data <= scratchpad_data_t'(write_data);
@@ -226,7 +257,7 @@ module tilery_copy
 `ifndef SYNTHESIS
   always_ff @(posedge clk_i) begin
     if (rst_ni) begin
-      transfer_port_has_one_user : assert ($onehot0({index_granted, load_granted, store_granted}));
+      transfer_port_has_one_user : assert ($onehot0({inbound_waits, index_granted, load_granted, store_granted}));
     end
   end
 `endif

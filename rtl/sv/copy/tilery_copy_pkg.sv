@@ -52,6 +52,7 @@ package tilery_copy_pkg;
     logic [31:0] fill;  // repeated if an element is narrower
     logic adds;
     logic is_float;
+    receivers_t receivers;
   } payload_t;
 
   // A row of a strip: `lead` bytes of fill, `data` bytes from `addr`, and `tail` bytes of fill.
@@ -116,6 +117,13 @@ package tilery_copy_pkg;
     logic [StripBits-1:0] column;
     word_bytes_t bytes;
   } line_t;
+
+  // From another core.
+  typedef struct packed {
+    place_t place;
+    logic [TransferWidth-1:0] strobes;
+    word_data_t data;
+  } inbound_word_t;
 
   // A bid for the transfer port.
   typedef struct packed {

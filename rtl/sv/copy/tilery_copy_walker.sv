@@ -218,7 +218,8 @@ module tilery_copy_walker
       payload_q <= '{
           fill: shift == 2'd0 ? {4{task_i.fill[7:0]}} : shift == 2'd1 ? {2{task_i.fill[15:0]}} : task_i.fill,
           adds: task_i.add,
-          is_float: task_i.type_ == TypeFp32
+          is_float: task_i.type_ == TypeFp32,
+          receivers: task_i.receivers
       };
       any_inside_q <= task_i.any_inside;
       indexed_q <= task_i.indexed;

@@ -15,6 +15,7 @@ module tilery_store_engine
     input  burst_t        burst_i,
     input  logic          adds_i,
     input  logic          is_float_i,
+    input  receivers_t    receivers_i,
     output logic          take_o,
     output logic          busy_o,
     output logic          done_o,
@@ -29,15 +30,16 @@ module tilery_store_engine
     output logic          aw_valid_o,
     input  logic          aw_ready_i,
     output burst_t        aw_o,
+    output receivers_t    aw_receivers_o,
     output logic          w_valid_o,
     input  logic          w_ready_i,
     output write_beat_t   w_o,
     input  logic          b_valid_i
 );
 
-  // The 32-bit words that a request touches. Every memory lies below 2^41.
+  // The 32-bit words that a request touches. Every address lies below 2^42.
   typedef struct packed {
-    logic [40:RequestBits]  block;
+    logic [41:RequestBits]  block;
     logic [RequestBits-1:2] first;
     logic [RequestBits-1:2] last;
   } reach_t;
@@ -51,7 +53,7 @@ module tilery_store_engine
 
   function automatic reach_t reach_of(burst_t request);
     logic [12:0] last_byte = request.addr[12:0] + request.bytes - 1'b1;
-    return {request.addr[40:2], (RequestBits - 2)'(last_byte >> 2)};
+    return {request.addr[41:2], (RequestBits - 2)'(last_byte >> 2)};
   endfunction
 
   function automatic logic overlap(reach_t a, reach_t b);
@@ -164,6 +166,7 @@ module tilery_store_engine
       .burst_i,
       .adds_i,
       .is_float_i,
+      .receivers_i,
       .gathered_i(gathered),
       .slot_o(sending),
       .arrived_i(arrived),
@@ -175,6 +178,7 @@ module tilery_store_engine
       .aw_valid_o,
       .aw_ready_i,
       .aw_o,
+      .aw_receivers_o,
       .w_valid_o,
       .w_ready_i,
       .w_o

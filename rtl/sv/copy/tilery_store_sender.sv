@@ -11,6 +11,7 @@ module tilery_store_sender
     input  burst_t      burst_i,
     input  logic        adds_i,
     input  logic        is_float_i,
+    input  receivers_t  receivers_i,
     input  logic        gathered_i,
     // Both of a slot's memories are read together.
     output slot_t       slot_o,
@@ -23,12 +24,14 @@ module tilery_store_sender
     output logic        aw_valid_o,
     input  logic        aw_ready_i,
     output burst_t      aw_o,
+    output receivers_t  aw_receivers_o,
     output logic        w_valid_o,
     input  logic        w_ready_i,
     output write_beat_t w_o
 );
 
   burst_t burst;
+  receivers_t receivers;
   logic adds, is_float, adds_q, is_float_q, last_q, is_first, is_last, unused_full, unused_empty;
   logic has_beat_q, beat_leaves;  // the beat that has been read from its slot
   logic [SlotBits:0] gathered_q;
@@ -36,16 +39,16 @@ module tilery_store_sender
   logic [PortWidth-1:0] strobes_q;
 
   tilery_fifo #(
-      .Bits ($bits(burst_t) + 2),
+      .Bits ($bits(burst_t) + $bits(receivers_t) + 2),
       .Depth(RequestsInFlight)
   ) u_bursts (
       .clk_i,
       .rst_ni,
       .push_i,
-      .data_i ({adds_i, is_float_i, burst_i}),
+      .data_i ({adds_i, is_float_i, receivers_i, burst_i}),
       .full_o (unused_full),
       .pop_i  (free_o),
-      .data_o ({adds, is_float, burst}),
+      .data_o ({adds, is_float, receivers, burst}),
       .empty_o(unused_empty)
   );
 
@@ -64,6 +67,7 @@ module tilery_store_sender
       if (is_first) begin
         aw_valid_o <= 1'b1;
         aw_o <= burst;
+        aw_receivers_o <= receivers;
       end
       has_beat_q <= 1'b1;
       {adds_q, is_float_q, last_q} <= {adds, is_float, is_last};

@@ -18,6 +18,9 @@ const char* memory_at(bool is_global, int64_t address) {
 
 void add_difference(Mismatch::Bytes& bytes, bool is_global, int64_t address,
                     std::span<const std::byte> sim, std::span<const std::byte> rtl) {
+  // A store to other cores shows the bytes that it read in its own.
+  if (address >= arch::kPeerScratchpadBase)
+    return add_difference(bytes, false, address - arch::kPeerScratchpadBase, sim, rtl);
   bytes.compared += std::ssize(sim);
   if (std::ranges::equal(sim, rtl)) return;
   const int64_t first = std::ranges::mismatch(sim, rtl).in1 - sim.begin();

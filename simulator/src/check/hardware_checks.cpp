@@ -99,6 +99,12 @@ std::pair<Tile, Tile> locate_operands(const arch::Matmul& op, Footprint& of_a, F
   return {a, b};
 }
 
+void check_receivers(const ChipSpec& chip, const auto& op) {
+  require(op.core < chip.core.count, op, op.core);
+  require(op.last_core < chip.core.count, op, op.last_core);
+  require(op.core_stride != 0, op, op.core_stride);
+}
+
 constexpr std::array<int64_t, kDims> kOrigin{};
 
 }  // namespace
@@ -114,8 +120,8 @@ void check_global(const ChipSpec& chip, const Footprint& footprint) {
 void validate(const arch::Scalar& op) { require(op.op <= arch::ScalarOp::shift_right, op, op.op); }
 
 void validate(const ChipSpec& chip, const arch::Sync& op) {
-  require(op.scope <= arch::Scope::all, op, op.scope);
   require(op.scope != arch::Scope::one || op.core < chip.core.count, op, op.core);
+  if (op.scope == arch::Scope::group) check_receivers(chip, op);
   require(op.chip == 0, op, op.chip);
 }
 
@@ -132,6 +138,7 @@ CopyShape locate(const ChipSpec& chip, const arch::Copy& op, bool is_store) {
   require(arch::is_in_memory(op.type), op, op.type);
   require(op.add == 0 || (is_store && (op.type == Type::fp32 || op.type == Type::int32)), op,
           op.add);
+  check_receivers(chip, op);
   CopyShape shape;
   if (!has_work(op)) return shape;
 
@@ -150,7 +157,12 @@ CopyShape locate(const ChipSpec& chip, const arch::Copy& op, bool is_store) {
   const int rank = op.indexed != 0 ? kDims - 1 : kDims;
   shape.global_reach =
       box(shape.global, op.global, bytes, op.global_stride, shape.first, shape.last, rank).reach();
-  if (op.indexed == 0) {
+  shape.to_peers = is_store && op.indexed == 0 && op.add == 0 &&
+                   shape.global_reach.lowest >= arch::kPeerScratchpadBase;
+  if (shape.to_peers) {
+    check_within(shape.global_reach, arch::kPeerScratchpadBase, chip.core.scratchpad.size,
+                 FaultCode::global_bounds);
+  } else if (op.indexed == 0) {
     check_global(chip, shape.global_reach);
   } else {
     const int64_t first_index = op.indices + 4 * shape.first[4];

@@ -44,6 +44,7 @@ struct CopyShape {
   /// For an indexed copy these are of the part at index 0, and are not checked.
   Footprint global;
   Reach global_reach;
+  bool to_peers = false;  ///< it is a store to other cores' scratchpads
 };
 CopyShape locate(const arch::ChipSpec& chip, const arch::Copy& op, bool is_store);
 /// Checks one index of a copy, and returns the global bytes it selects.

@@ -21,8 +21,19 @@ class AddressSpace {
     size_t unit;
     AccessLog log;
   };
+  /// Many cores may store in one, and a log for each would be too large and too slow to search.
+  struct PeerWrite {
+    size_t unit;
+    int64_t epoch;
+    uint64_t site;
+    Footprint bytes;
+  };
+  static constexpr size_t kPeerWrites = 256;
+
   std::vector<UnitLog> reads_;
   std::vector<UnitLog> writes_;
+  std::vector<PeerWrite> peer_writes_;  ///< the latest, but for any that another has replaced
+  size_t oldest_peer_write_ = 0;
 };
 
 /// One engine's or sequencer's part in race detection. When disabled, every call does nothing.
@@ -42,9 +53,15 @@ class RaceChecker {
   void touch(AddressSpace& space, const Footprint& footprint, bool is_write);
   void read(AddressSpace& space, const Footprint& footprint) { touch(space, footprint, false); }
   void write(AddressSpace& space, const Footprint& footprint) { touch(space, footprint, true); }
+  /// `space` is another core's.
+  void write_to_peer(AddressSpace& space, const Footprint& footprint);
 
  private:
   using Logs = std::vector<AddressSpace::UnitLog>;
+  [[nodiscard]] int64_t known_of(size_t unit) const {
+    return unit < history_.size() ? history_[unit] : 0;
+  }
+  void check(AddressSpace& space, const Footprint& footprint, bool is_write) const;
   void check(Logs& logs, const Footprint& footprint) const;
   void record(Logs& logs, const Footprint& footprint);
 

@@ -4,6 +4,8 @@
 #include <bit>
 #include <vector>
 
+#include "tilery/arch/address.hpp"
+
 namespace tilery::simulator {
 namespace {
 
@@ -48,7 +50,14 @@ void TaskCompletion::read(const Visitor& visit) const {
   if (const auto* copy = std::get_if<arch::Copy>(&task_.op)) {
     const CopyShape shape = locate(chip_, *copy, is_store());
     if (!is_store()) return read(shape.local, visit);
-    for_each_slab(chip_, *copy, shape, probe_, [&](const Footprint& slab) { read(slab, visit); });
+    // Its receivers have the bytes at different times, and a later store may be there by then.
+    if (shape.to_peers) {
+      return read(shape.local, [&](int64_t address, std::span<const std::byte> bytes) {
+        visit(arch::kPeerScratchpadBase + address, bytes);
+      });
+    }
+    for_each_slab(chip_, *copy, shape, probe_,
+                  [&](const Footprint& slab) { read(slab, visit, true); });
   } else if (const auto* matmul = std::get_if<arch::Matmul>(&task_.op)) {
     read(locate(chip_, *matmul).out, visit);
   } else {
@@ -56,13 +65,13 @@ void TaskCompletion::read(const Visitor& visit) const {
   }
 }
 
-void TaskCompletion::read(const Footprint& footprint, const Visitor& visit) const {
+void TaskCompletion::read(const Footprint& footprint, const Visitor& visit, bool is_global) const {
   const int64_t block = chip_.network.request_size;
   std::vector<std::byte> buffer(block);
   footprint.for_each_run([&](int64_t address, int64_t bytes) {
     for (const int64_t end = address + bytes; address < end;) {
       const std::span piece(buffer.data(), std::min(end - address, block - address % block));
-      if (is_store()) {
+      if (is_global) {
         probe_.read_global(address, piece);
       } else {
         probe_.read_local(address, piece);

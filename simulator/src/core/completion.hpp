@@ -41,7 +41,7 @@ class TaskCompletion final : public Completion {
 
  private:
   [[nodiscard]] bool is_store() const { return site_.unit == arch::Engine::store; }
-  void read(const Footprint& footprint, const Visitor& visit) const;
+  void read(const Footprint& footprint, const Visitor& visit, bool is_global = false) const;
 
   const arch::ChipSpec& chip_;
   arch::Site site_;

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "core/peer_stores.hpp"
 #include "core/split_mix.hpp"
 #include "memory/interleave.hpp"
 #include "memory/route.hpp"
@@ -50,12 +51,20 @@ void CopyEngine::start(const Task& task, Cycle now) {
   neighbour_ = may_leave && core_.is_neighbour(named) ? named : 0;
   op_.global -= arch::chip_base(neighbour_);
   shape_ = locate(core_.chip, op_, is_store_);
+  if (shape_.to_peers && neighbour_ != 0) {
+    throw Fault{arch::FaultCode::global_bounds,
+                shape_.global.begin() + arch::chip_base(neighbour_)};
+  }
   check_rules(op_, shape_, is_store_, races_, core_.local_accesses);
   if (shape_.elements == 0) {
     busy_.cover(now, now + 1);
     return complete(now + 1, now + 1);
   }
-  if (op_.indexed == 0) touch_global(shape_.global);
+  if (shape_.to_peers) {
+    touch_peers();
+  } else if (op_.indexed == 0) {
+    touch_global(shape_.global);
+  }
   if (is_store_ && shape_.last[0] == 0) {
     // With nothing to write it has no slot, so it waits to finish in its turn.
     send_writes(now, kNever);
@@ -104,6 +113,12 @@ void CopyEngine::touch_global(const Footprint& footprint) {
   constexpr int64_t kSearchCost = 5000;
   core_.pacer.spend(kSearchCost);
   races_.touch(core_.global_accesses[core_.place_of(neighbour_)], footprint, is_store_);
+}
+
+void CopyEngine::touch_peers() {
+  const Footprint written = in_receiver(shape_);
+  for_each_peer(arch::CoreSet::of(op_), core_.number_on_chip(),
+                [&](int core) { races_.write_to_peer(core_.peer(core).local_accesses, written); });
 }
 
 inline bool CopyEngine::is_inside(int dimension) const {
@@ -263,7 +278,7 @@ inline int64_t CopyEngine::next_bytes() const {
   }
   sent_ = std::max(sent_, ready);
   free_[slot_] = kNever;
-  writes_[slot_] = {piece.address, piece.address + piece.bytes, sent_};
+  writes_[slot_] = {piece.address, piece.address + piece.bytes, sent_, arch::CoreSet::of(op_)};
 
   // Booked now, a write to DRAM would pass the reads that reach its bank first.
   if (quantum_ > 1 && unsent_ == 0) return send(slot_);
@@ -274,7 +289,10 @@ inline int64_t CopyEngine::next_bytes() const {
 
 void CopyEngine::send(size_t slot) {
   const Write& write = writes_[slot];
-  const Cycle back = route_.write(write.leaves, write.begin, write.end - write.begin);
+  const int64_t bytes = write.end - write.begin;
+  const Cycle back = (write.begin & arch::kPeerScratchpadBase) != 0
+                         ? write_to_peers(core_, write.leaves, write.receivers, write.begin, bytes)
+                         : route_.write(write.leaves, write.begin, bytes);
   free_[slot] = answered_ = std::max(answered_ + 1, back);
   finish_ = answered_ + 1;
 }

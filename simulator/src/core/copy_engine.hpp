@@ -28,6 +28,7 @@ class CopyEngine final : public Engine {
     int64_t begin = 0;
     int64_t end = 0;
     Cycle leaves = 0;
+    arch::CoreSet receivers{};  ///< if it is to other cores
     bool ends_instruction = false;
   };
   /// A rectangle in one plane of the tile.
@@ -90,6 +91,7 @@ class CopyEngine final : public Engine {
   /// free by `at`.
   [[nodiscard]] Cycle after_earlier_writes(Cycle at) const;
   void touch_global(const Footprint& footprint);
+  void touch_peers();
 
   const bool is_store_;
   const int64_t request_size_;

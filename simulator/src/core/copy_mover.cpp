@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "core/peer_stores.hpp"
 #include "values/value_queue.hpp"
 
 namespace tilery::simulator {
@@ -26,7 +27,8 @@ void CopyMover::start(const arch::Copy& op, const CopyShape& shape, int64_t plac
   whole_.scratchpad = core_.local.scratchpad;
   whole_.local = op.local;
   chip_base_ = arch::chip_base(place);
-  whole_.global = op.global + chip_base_;
+  whole_.global = op.global + (shape.to_peers ? -arch::kPeerScratchpadBase : chip_base_);
+  receivers_ = shape.to_peers ? std::optional(arch::CoreSet::of(op)) : std::nullopt;
   for (int d = 0; d < arch::kDims; ++d) {
     whole_.axes[d] = {op.size[d], shape.first[d], shape.last[d], op.global_stride[d] * bytes,
                       op.local_stride[d] * bytes};
@@ -73,8 +75,15 @@ void CopyMover::move_piece() {
   pieces_.pop_back();
   while (piece.elements() > kMaxElements) pieces_.push_back(piece.halve());
   const int64_t elements = piece.elements();
-  core_.values.add(piece, chip_base_ + reach_.begin(), chip_base_ + reach_.end(),
-                   host_cost(elements));
+  if (receivers_) {
+    for_each_peer(*receivers_, core_.number_on_chip(), [&](int core) {
+      piece.peer = core_.peer(core).local.scratchpad;
+      core_.values.add(piece, host_cost(elements));
+    });
+  } else {
+    core_.values.add(piece, chip_base_ + reach_.begin(), chip_base_ + reach_.end(),
+                     host_cost(elements));
+  }
   core_.pacer.spend(host_cost(elements));
   if (!pieces_.empty()) paid_until_ += elements / core_.chip.scratchpad_width();
 }

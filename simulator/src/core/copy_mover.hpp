@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "check/hardware_checks.hpp"
 #include "core/unit.hpp"
+#include "tilery/arch/core_set.hpp"
 #include "values/transfer.hpp"
 
 namespace tilery::simulator {
@@ -43,8 +45,9 @@ class CopyMover {
   Transfer whole_;   ///< whose `global` is an address, not yet an offset
   Footprint reach_;  ///< the global bytes of the pieces
   int64_t chip_base_ = 0;
-  int64_t position_ = 0;          ///< of the next index
-  std::vector<Transfer> pieces_;  ///< the next is last
+  std::optional<arch::CoreSet> receivers_;  ///< of a store to other cores
+  int64_t position_ = 0;                    ///< of the next index
+  std::vector<Transfer> pieces_;            ///< the next is last
   Cycle paid_until_ = 0;
 };
 

@@ -1,11 +1,14 @@
 // A core as the platform sees it: all that passes between it and the rest of the chip.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <span>
+#include <utility>
 
 #include "check/fault.hpp"
 #include "check/race_detector.hpp"
@@ -34,6 +37,14 @@ struct Signal {
   int64_t link = kNoLink;             ///< the sender's chip, if `mask` names link semaphores
 };
 
+/// Signals on their way to one core, the earliest first.
+class Inbox : public std::deque<std::pair<Cycle, Signal>> {
+ public:
+  void add(Cycle at, const Signal& signal) {
+    emplace(std::ranges::upper_bound(*this, at, {}, &value_type::first), at, signal);
+  }
+};
+
 /// Whoever runs a launch. Each call takes effect in the current cycle.
 class Supervisor {
  public:
@@ -46,13 +57,17 @@ class Supervisor {
   ~Supervisor() = default;
 };
 
-/// Where a core's signals for other cores go.
+class Core;
+
+/// A core's way to the others.
 class CoreListener {
  public:
   static constexpr int kAllCores = -1;
 
   /// Sends a signal across the network to one core or to `kAllCores`.
   virtual void on_signal(int core, const Signal& signal) = 0;
+  /// Another core of this chip, for a store to reach. It is of the caller's own class.
+  virtual Core& peer(int core) = 0;
 
  protected:
   ~CoreListener() = default;
@@ -79,7 +94,7 @@ class Core {
   virtual void start(Cycle at, arch::CodeRange code, const std::array<uint64_t, 3>& arguments) = 0;
   /// Halts at once. Its waits can still be read.
   virtual void stop() = 0;
-  /// Signals arrive in the order they were sent, in a later cycle than this.
+  /// It arrives in a later cycle than this. One sender's do so in the order they were sent.
   virtual void receive(Cycle at, const Signal& signal) = 0;
 
   [[nodiscard]] virtual State state() const = 0;

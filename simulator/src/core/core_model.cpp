@@ -12,6 +12,10 @@ namespace tilery::simulator {
 
 using arch::Counter;
 
+CoreParts& CoreParts::peer(int core) const {
+  return dynamic_cast<CoreModel&>(listener.peer(core)).parts();
+}
+
 struct CoreModel::Units {
   Units(CoreParts& parts, GlobalMemory& memory, Cycle start, arch::CodeRange code,
         const std::array<uint64_t, 3>& arguments)
@@ -70,7 +74,7 @@ void CoreModel::stop() {
 
 void CoreModel::receive(Cycle at, const Signal& signal) {
   if (state_ == State::halted) return;
-  inbox_.emplace_back(at, signal);
+  inbox_.add(at, signal);
   state_ = State::running;
   others_due_ = std::min(others_due_, at);
   parts_.event_queue.hasten(parts_.number, at);

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <deque>
 #include <memory>
-#include <utility>
 
 #include "core/completion.hpp"
 #include "core/core.hpp"
@@ -29,6 +27,7 @@ class CoreModel final : public sc_core::sc_module,
   [[nodiscard]] State state() const override { return state_; }
   [[nodiscard]] Wait wait(int unit) const override;
   void add_counters(Cycle now, arch::Counters& counters) const override;
+  CoreParts& parts() { return parts_; }
 
  private:
   struct Units;
@@ -51,7 +50,7 @@ class CoreModel final : public sc_core::sc_module,
   CoreParts parts_;
   std::unique_ptr<Units> units_;
   const Unit* advancing_ = nullptr;
-  std::deque<std::pair<Cycle, Signal>> inbox_;
+  Inbox inbox_;
   Cycle others_due_ = 0;  ///< when anything but the load and store engines next is
   State state_ = State::halted;
 };

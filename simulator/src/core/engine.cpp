@@ -107,12 +107,12 @@ bool Engine::try_start(const Task& task, Cycle now) {
   if (task.after != acquired_) races_.acquire(acquired_ = task.after);
   races_.begin_instruction(site());
   current_ = {.scope = sync.scope,
-              .receiver = sync.core,
+              .receivers = arch::CoreSet::of(sync),
               .signal = {static_cast<uint32_t>(sync.signal), sync.give, site(),
                          sync.signal != 0 ? races_.release() : nullptr, neighbour}};
   if (link != kNoLink) {
     current_.scope = arch::Scope::one;
-    current_.receiver = core_.number_on_chip();
+    current_.receivers.first = static_cast<int>(core_.number_on_chip());
     current_.signal.link = core_.place_of();
   }
 
@@ -154,9 +154,12 @@ inline void Engine::retire(Cycle now) {
     if (done.signal.mask == 0) continue;
     if (done.scope == arch::Scope::self) {
       core_.semaphores.give(done.signal);
+    } else if (done.scope == arch::Scope::group) {
+      for (int i = 0; i < done.receivers.size(); ++i)
+        core_.listener.on_signal(done.receivers[i], done.signal);
     } else {
       const bool to_all = done.scope == arch::Scope::all;
-      core_.listener.on_signal(to_all ? CoreListener::kAllCores : static_cast<int>(done.receiver),
+      core_.listener.on_signal(to_all ? CoreListener::kAllCores : done.receivers.first,
                                done.signal);
     }
   }

@@ -9,6 +9,7 @@
 
 #include "core/engine_log.hpp"
 #include "core/unit.hpp"
+#include "tilery/arch/core_set.hpp"
 #include "tilery/arch/isa.hpp"
 
 namespace tilery::simulator {
@@ -70,7 +71,7 @@ class Engine : public Unit {
   struct Running {
     Cycle finish = 0;
     int64_t scope = arch::Scope::self;
-    int64_t receiver = 0;
+    arch::CoreSet receivers;
     Signal signal;
   };
 

@@ -35,6 +35,8 @@ struct CoreParts : CoreAdapter {
   BankConflicts banks{chip};
   arch::Counters counters;  ///< those that count events rather than time
 
+  /// Of another core of this chip.
+  [[nodiscard]] CoreParts& peer(int core) const;
   [[nodiscard]] int64_t number_on_chip() const { return number % chip.core.count; }
   /// Whether an instruction may give this as its chip, other than 0.
   [[nodiscard]] bool is_neighbour(int64_t named) const { return fabric.reaches(named); }

@@ -46,6 +46,20 @@ Term element_size(const Model& model) {
   return size;
 }
 
+// In transistors. A crossbar joins each core to every bank, every channel and every other core.
+Term add_switches(const Model& model) {
+  Sheet& s = model.sheet;
+  if (model.has_routers()) {
+    return s.line("routers", "transistors",
+                  s["chip.routers"] * s["chip.port_width"] * s["network.router"]);
+  }
+  const Term cores = s["chip.cores"];
+  return s.line("crossbar", "transistors",
+                cores * s["chip.port_width"] *
+                    ((s["chip.shared_banks"] + s["chip.dram_channels"]) * s["network.crosspoint"] +
+                     (cores - 1) * s["network.core_crosspoint"]));
+}
+
 Term add_logic(const Model& model) {
   Sheet& s = model.sheet;
   const Term cores = s["chip.cores"];
@@ -69,9 +83,8 @@ Term add_logic(const Model& model) {
       cores * (scratchpad_ports * s["chip.scratchpad_width"] * s["chip.scratchpad_sections"] +
                3 * s["chip.accumulator_width"] * s["chip.accumulator_sections"]));
   const Term network =
-      logic("area.network", ports * s["network.port"] + joins * s["network.section_port"] +
-                                cores * (s["chip.shared_banks"] + s["chip.dram_channels"]) *
-                                    s["chip.port_width"] * s["network.crosspoint"]);
+      logic("area.network",
+            ports * s["network.port"] + joins * s["network.section_port"] + add_switches(model));
   return s.line("all_logic", "mm2", matrix + vector + control + network);
 }
 

@@ -289,6 +289,8 @@ void Assumptions::leave_out_later_terms(const std::string& source) {
                                    {"matrix.energy.other_types", 0},
                                    {"matrix.energy.added_int8", 0},
                                    {"network.section_port", 0},
+                                   {"network.core_crosspoint", 0},
+                                   {"network.crossbar_span", 0},
                                    {"sram.macro", 0},
                                    {"vector.memory", 0}}) {
     set({.key = key, .low = value, .typical = value, .high = value, .source = source});

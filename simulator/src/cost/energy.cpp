@@ -48,8 +48,19 @@ void add_event_energies(const Model& model) {
   sram("accumulator_byte", s["chip.accumulators"] / s["chip.columns"]);
   sram("scratchpad_byte", s["chip.scratchpad"] / s["chip.scratchpad_banks"]);
   sram("shared_sram_byte", s["chip.shared_sram"] / max(1, s["chip.shared_banks"]));
-  // A millimetre of wire takes about the same at every node, and a byte goes half the die's side.
-  s.line("network_byte", "pJ/B", s["network.energy"] * sqrt(s["area_mm2"]) / 2 * squared);
+  // A millimetre of wire takes about the same at every node.
+  const Term wire = s["network.energy"] * squared;
+  if (model.has_routers()) {
+    const Term hop =
+        s.line("hop_byte", "pJ/B",
+               wire * sqrt(s["area_mm2"] / s["chip.routers"]) + s["network.router_energy"] * scale);
+    s.line("network_byte", "pJ/B", hop * s["chip.hops"]);
+    return;
+  }
+  // A byte goes half the die's side, and in and out of the crossbar past all its other ports.
+  s.line("network_byte", "pJ/B",
+         wire * (sqrt(s["area_mm2"]) / 2 +
+                 s["network.crossbar_span"] * sqrt(s["crossbar"] / 1e6 * s["logic_area"])));
 }
 
 void add_idle_power(const Model& model) {
@@ -141,7 +152,8 @@ Term add_run_energy(const Model& model) {
   Term sram_bytes = s["run.shared_sram_bytes"];
   if (!model.chip.has_dram()) sram_bytes = sram_bytes + s["run.transfer_bytes"];
   part("shared_sram", sram_bytes * s["shared_sram_byte"] * kPico);
-  part("network", s["run.network_bytes"] * s["network_byte"] * kPico);
+  part("network", model.has_routers() ? s["run.network_hop_bytes"] * s["hop_byte"] * kPico
+                                      : s["run.network_bytes"] * s["network_byte"] * kPico);
   // The counters stop at the program's ends, but its inputs and outputs cross the DRAM pins too.
   Term pin_bytes = s["run.dram_read_bytes"] + s["run.dram_write_bytes"];
   if (model.chip.has_dram()) pin_bytes = pin_bytes + s["run.transfer_bytes"];

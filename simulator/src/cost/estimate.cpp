@@ -49,6 +49,11 @@ void add_chip(Sheet& sheet, const arch::ChipSpec& chip) {
   fact("requests", "in flight", core.requests_in_flight);
   fact("request_size", "B", chip.network.request_size);
   fact("port_width", "B/cycle", chip.network.port_width);
+  if (const arch::NocTopology& noc = arch::NocTopology::of(chip); noc.routers(chip) > 0) {
+    fact("routers", "", noc.routers(chip));
+    fact("hops", "from a core to memory, on average",
+         (has_shared_sram ? noc.to_shared_sram(chip) : noc.to_dram(chip)).hops);
+  }
   fact("shared_sram", "MiB", chip.shared_sram.size, kMiB);
   fact("shared_banks", "", has_shared_sram ? chip.shared_sram.banks : 0);
   fact("shared_bank_width", "B/cycle", chip.shared_sram.bank_width);
@@ -75,6 +80,10 @@ void add_run(Sheet& sheet, const arch::ChipSpec& chip, const Run& run) {
         Counter::link_bytes}) {
     sheet.line(fmt::format("run.{}", arch::kCounterNames.at(static_cast<size_t>(counter))), "",
                static_cast<double>(run.counters[counter]));
+  }
+  if (arch::NocTopology::of(chip).routers(chip) > 0) {
+    sheet.line("run.network_hop_bytes", "",
+               static_cast<double>(run.counters[Counter::network_hop_bytes]));
   }
   sheet.line("run.transfer_bytes", "", run.transfer_bytes);
 }

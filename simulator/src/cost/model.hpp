@@ -5,6 +5,7 @@
 #include <string>
 
 #include "cost/sheet.hpp"
+#include "tilery/arch/noc.hpp"
 
 namespace tilery::cost {
 
@@ -20,6 +21,7 @@ struct Model {
   [[nodiscard]] bool has_stacked_dram() const {
     return chip.has_dram() && sheet.assumptions().find(dram + "channels_per_stack") != nullptr;
   }
+  [[nodiscard]] bool has_routers() const { return arch::NocTopology::of(chip).routers(chip) > 0; }
   [[nodiscard]] bool has_float_arrays() const {
     return std::ranges::any_of(chip.core.matrix.types,
                                [](arch::ElementType type) { return type != arch::Type::int8; });

@@ -1,5 +1,6 @@
 #include "interconnect/die.hpp"
 
+#include <algorithm>
 #include <string>
 
 #include "interconnect/fabric.hpp"
@@ -25,14 +26,24 @@ Cycle Die::write(Cycle at, int64_t address, int64_t bytes) {
 }
 
 void Die::on_signal(int core, const Signal& signal) {
-  if (signal.neighbour == 0) return deliver(core, signal);
-  board_.fabric.signal(number_, board_.kernel.now() + board_.chip.network.latency, core, signal);
+  const int64_t sender = arch::Site::unpack(signal.site).core % std::ssize(cores_);
+  const Noc::End from{Noc::End::Kind::core, sender};
+  if (signal.neighbour == 0) return deliver(from, core, signal);
+  const Cycle leaves = board_.kernel.now() + board_.chip.network.latency +
+                       memory_.noc().latency(from, gateway_above(sender));
+  board_.fabric.signal(number_, leaves, core, signal);
 }
 
 void Die::deliver(int core, const Signal& signal) {
-  const Cycle arrival = board_.kernel.now() + board_.chip.network.latency;
-  if (core != kAllCores) return cores_[core]->receive(arrival, signal);
-  for (const auto& receiver : cores_) receiver->receive(arrival, signal);
+  deliver(gateway_above(std::max(core, 0)), core, signal);
+}
+
+void Die::deliver(Noc::End from, int core, const Signal& signal) {
+  const Cycle at = board_.kernel.now() + board_.chip.network.latency;
+  const int end = core == kAllCores ? static_cast<int>(cores_.size()) : core + 1;
+  for (core = std::max(core, 0); core < end; ++core) {
+    cores_[core]->receive(memory_.noc().signal(at, from, core), signal);
+  }
 }
 
 void Die::restart(Tracer* tracer) {

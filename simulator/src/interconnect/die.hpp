@@ -18,7 +18,7 @@ class Die final : public sc_core::sc_module, private CoreListener, private Outle
   MemorySystem& memory() { return memory_; }
   /// The way in from outside, which no core's port limits.
   Route& entrance() { return memory_.host_port().route(); }
-  /// Sends a signal across this chip's network, to one core or to `kAllCores`.
+  /// Sends a signal from another chip across this chip's network, to one core or to `kAllCores`.
   void deliver(int core, const Signal& signal);
 
   /// Forgets all but the memories' contents. Time and the counters start again from 0.
@@ -31,6 +31,10 @@ class Die final : public sc_core::sc_module, private CoreListener, private Outle
  private:
   void on_signal(int core, const Signal& signal) override;
   Cycle write(Cycle at, int64_t address, int64_t bytes) override;
+  Core& peer(int core) override { return *cores_[core]; }
+  void deliver(Noc::End from, int core, const Signal& signal);
+  /// Where a core's signals leave the chip, and where those for it enter.
+  static Noc::End gateway_above(int64_t core) { return {Noc::End::Kind::gateway, 2 * core}; }
 
   const Board board_;
   const int number_;

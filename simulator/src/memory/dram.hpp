@@ -32,6 +32,9 @@ class Dram {
                                             : channels_[channel].read(arrival, request);
     return done == arrival ? at : std::max(at, to_cycle(done));
   }
+  [[nodiscard]] int64_t channel_of(int64_t address) const {
+    return channel_interleave_.place(address >> block_bits_).way;
+  }
   /// Drains the queued writes, and returns when the last is done.
   Cycle flush(Cycle now);
   void add_counters(arch::Counters& counters) const;

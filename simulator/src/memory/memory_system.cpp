@@ -11,11 +11,11 @@ using sc_core::sc_time;
 using tlm::tlm_generic_payload;
 
 NetworkPort::NetworkPort(const sc_module_name& name, const Kernel& kernel,
-                         const arch::ChipSpec& chip, Route::Owner owner, Memories& behind)
+                         const arch::ChipSpec& chip, int number, Memories& behind)
     : sc_module(name),
       kernel_(kernel),
       behind_(behind),
-      route_(chip, owner, behind.dram, behind.shared_sram) {
+      route_(chip, number, behind.dram, behind.shared_sram, *behind.noc, behind.cores) {
   socket.register_b_transport(this, &NetworkPort::b_transport);
   socket.register_transport_dbg(this, &NetworkPort::transport_dbg);
 }
@@ -44,24 +44,26 @@ unsigned NetworkPort::transport_dbg(tlm_generic_payload& payload) {
 
 MemorySystem::MemorySystem(const sc_module_name& name, const Kernel& kernel,
                            const arch::ChipSpec& chip, ValueQueue& values, int64_t place)
-    : sc_module(name), memories_{Dram(chip), SharedSram(chip), values, arch::chip_base(place)} {
-  for (int64_t i = 0; i <= chip.core.count; ++i) {
-    const auto owner = i < chip.core.count ? Route::Owner::core : Route::Owner::host;
+    : sc_module(name),
+      memories_{Dram(chip), SharedSram(chip), values, arch::chip_base(place), Noc::make(chip)} {
+  for (int i = 0; i <= chip.core.count; ++i) {
     const std::string port_name = "port" + std::to_string(i);
-    ports_.push_back(
-        std::make_unique<NetworkPort>(port_name.c_str(), kernel, chip, owner, memories_));
+    ports_.push_back(std::make_unique<NetworkPort>(port_name.c_str(), kernel, chip, i, memories_));
+    if (i < chip.core.count) memories_.cores.push_back(&ports_.back()->route());
   }
 }
 
 void MemorySystem::restart(const Gauge& gauge) {
   memories_.dram.restart(gauge);
   memories_.shared_sram.restart(gauge);
+  memories_.noc->restart();
   for (const auto& port : ports_) port->route().restart();
 }
 
 void MemorySystem::add_counters(arch::Counters& counters) const {
   memories_.dram.add_counters(counters);
   memories_.shared_sram.add_counters(counters);
+  memories_.noc->add_counters(counters);
   for (const auto& port : ports_) port->route().add_counters(counters);
 }
 

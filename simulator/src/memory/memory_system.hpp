@@ -15,19 +15,21 @@ namespace tilery::simulator {
 
 class ValueQueue;
 
-/// What the crossbar leads to.
+/// The NoC, and what it leads to.
 struct Memories {
   Dram dram;
   SharedSram shared_sram;
   ValueQueue& values;
   int64_t base;  ///< of this chip's addresses among the values
+  std::unique_ptr<Noc> noc;
+  std::vector<Route*> cores{};
 };
 
-/// One way into the crossbar.
+/// One way into the NoC: a core's, or after those the host's.
 class NetworkPort final : public sc_core::sc_module {
  public:
   NetworkPort(const sc_core::sc_module_name& name, const Kernel& kernel, const arch::ChipSpec& chip,
-              Route::Owner owner, Memories& behind);
+              int number, Memories& behind);
 
   /// A request without data may book this directly, and take the same time as through the socket.
   Route& route() { return route_; }
@@ -50,6 +52,8 @@ class MemorySystem : public sc_core::sc_module {
 
   NetworkPort& core_port(int core) { return *ports_[core]; }
   NetworkPort& host_port() { return *ports_.back(); }
+
+  Noc& noc() { return *memories_.noc; }
 
   /// Forgets all but the memories' contents. Time and the counters start again from 0.
   void restart(const Gauge& gauge);

@@ -28,10 +28,14 @@ class SharedSram {
     bytes_ = 0;
   }
 
+  [[nodiscard]] int64_t bank_of(int64_t address) const {
+    return interleave_.place(address >> block_bits_).way;
+  }
+
   /// Returns when a request that arrives at `at` is answered.
   [[gnu::always_inline]] Cycle serve(Cycle at, int64_t address, int64_t bytes) {
     bytes_ += bytes;
-    Resource& bank = banks_[interleave_.place(address >> block_bits_).way];
+    Resource& bank = banks_[bank_of(address)];
     const Cycle cycles = width_.ceil(bytes);
     gauge_.record_booking(Tracer::Path::shared_sram, bank, at, cycles, bytes);
     return bank.use(at, cycles) + latency_;

@@ -90,6 +90,8 @@ class Walk {
   }
 
   void move_on_page(std::byte* local, uint64_t global, const PlaneShape& shape) const {
+    if (transfer_.peer != nullptr)
+      return copy_plane(shape, transfer_.peer + global, global_, local, local_);
     SparseMemory& memory = *transfer_.memory;
     if (transfer_.kind == Transfer::Kind::store) {
       copy_plane(shape, memory.claim(global, shape.rows * shape.columns * shape.bytes), global_,

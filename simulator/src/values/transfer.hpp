@@ -39,6 +39,7 @@ struct Transfer {
   std::array<Axis, arch::kDims> axes{};
   std::byte* scratchpad = nullptr;
   SparseMemory* memory = nullptr;
+  std::byte* peer = nullptr;  ///< another core's scratchpad, which a store may have in its place
   // Offsets of element (0, ..., 0). If that is outside it may be anywhere, so `global` wraps.
   int64_t local = 0;
   uint64_t global = 0;

@@ -34,6 +34,11 @@ class ValueQueue {
                       LocalMemory memory, int64_t cost);
   /// `transfer` has a global address and no `memory` yet. It stays from `begin` up to `end`.
   void add(Transfer transfer, int64_t begin, int64_t end, int64_t cost);
+  /// One with a `peer`.
+  void add(const Transfer& transfer, int64_t cost) {
+    open_.jobs.emplace_back(transfer);
+    added(cost);
+  }
 
   /// Does all the work that was added. It must precede any look at a core's memories.
   void finish() {

@@ -39,6 +39,17 @@ std::string any_value(const arch::Key& key, Dice& dice) {
 Chip random_chip(uint32_t seed) {
   Dice dice(~seed);
   if (dice.one_in(5)) return Chip::load(dice.among({"tiny", "edge", "server"}));
+  // Many cores behind a slow DRAM, and no shared SRAM, make the mapper multicast.
+  if (dice.one_in(6)) {
+    return Chip::load("tiny").replace({{"core.count", dice.among({"6", "10", "12", "20"})},
+                                       {"core.queue_depth", dice.among({"1", "8"})},
+                                       {"core.matrix.rows", "4"},
+                                       {"core.matrix.columns", "2"},
+                                       {"core.accumulators.size", dice.among({"256 B", "8 KiB"})},
+                                       {"core.scratchpad.size", dice.among({"4 KiB", "64 KiB"})},
+                                       {"dram.channel_bandwidth", "20 MB/s"},
+                                       {"network.topology", "mesh"}});
+  }
   return Chip::load("tiny").replace(
       {{"core.count", dice.among({"1", "2", "3", "4", "7"})},
        {"core.queue_depth", dice.among({"1", "2", "8"})},
@@ -53,7 +64,9 @@ Chip random_chip(uint32_t seed) {
        {"core.accumulators.size", dice.among({"256 B", "1 KiB", "8 KiB"})},
        {"core.scratchpad.size", dice.among({"4 KiB", "4 KiB", "16 KiB", "64 KiB"})},
        {"dram.channel_bandwidth", dice.among({"25.6 GB/s", "200 MB/s"})},
-       {"shared_sram.size", dice.among({"0", "1 KiB", "8 KiB", "1 MiB"})}});
+       {"shared_sram.size", dice.among({"0", "1 KiB", "8 KiB", "1 MiB"})},
+       {"network.topology", dice.among({"crossbar", "mesh"})},
+       {"network.columns", dice.among({"0", "0", "1", "3"})}});
 }
 
 Chip any_chip(uint32_t seed) {

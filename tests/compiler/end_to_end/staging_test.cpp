@@ -73,9 +73,11 @@ std::string random_choices(const std::string& summary, std::mt19937& random) {
                                  2 + random() % 3, 1 + random() % 2);
   constexpr std::array kKeeps = {"nowhere", "scratchpad", "shared_sram"};
   for (const char* operand : {"streamed", "stationary"}) {
-    text += fmt::format(" {}.keep={}", operand, kKeeps.at(random() % 3));
+    const size_t keep = random() % 3;
+    text += fmt::format(" {}.keep={}", operand, kKeeps.at(keep));
     if (const auto sharers = random() % 4; sharers > 0) {
-      text += fmt::format(" {}.share={}", operand, sharers);
+      const bool is_direct = keep < 2 && sharers > 1 && random() % 3 > 0;
+      text += fmt::format(" {}.{}={}", operand, is_direct ? "multicast" : "share", sharers);
     }
   }
   return text;
@@ -105,10 +107,12 @@ TEST(Stagings, EveryMappingThatIsAcceptedIsRight) {
   for (const uint32_t seed : many_seeds(20)) {
     std::mt19937 random(seed);
     const Graph graph = two_layers(random);
-    const Chip chip = Chip::load("tiny").replace({{"core.count", seed % 2 == 0 ? "6" : "9"},
-                                                  {"core.queue_depth", seed % 3 == 0 ? "1" : "8"},
-                                                  {"network.request_size", "64 B"},
-                                                  {"shared_sram.size", "256 KiB"}});
+    const Chip chip =
+        Chip::load("tiny").replace({{"core.count", seed % 2 == 0 ? "6" : "9"},
+                                    {"core.queue_depth", seed % 3 == 0 ? "1" : "8"},
+                                    {"network.request_size", "64 B"},
+                                    {"network.topology", seed % 4 < 2 ? "mesh" : "crossbar"},
+                                    {"shared_sram.size", "256 KiB"}});
     const Program program = Device::open(chip).compile(graph);
     std::string pins = program.mappings().substr(0, program.mappings().find("\nkernel ") + 1);
     for (const Executable::Kernel& kernel : program.executable().main.kernels) {
@@ -122,7 +126,8 @@ TEST(Stagings, EveryMappingThatIsAcceptedIsRight) {
   }
   if (many_seeds(20).size() < 20) return;  // too few to meet every choice
   for (const char* choices : {"keep=scratchpad\n", "keep=scratchpad \\w+.share=[23]",
-                              "keep=shared_sram \\w+.share=[23]", "keep=nowhere \\w+.share=[23]"}) {
+                              "keep=shared_sram \\w+.share=[23]", "keep=nowhere \\w+.share=[23]",
+                              "keep=nowhere \\w+.multicast", "keep=scratchpad \\w+.multicast"}) {
     EXPECT_TRUE(std::regex_search(all_pins, std::regex(choices))) << choices;
   }
 }

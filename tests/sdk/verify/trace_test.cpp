@@ -64,8 +64,9 @@ class Monitor : public ::testing::Test, private rtl::Probe {
   }
 
   std::unique_ptr<rtl::Monitor> make() {
-    global_ = {};
-    return std::make_unique<rtl::Monitor>(tiny().spec(), options_, 0, global_, probe_);
+    global_ = local_ = {};
+    return std::make_unique<rtl::Monitor>(
+        tiny().spec(), options_, 0, global_, [this](int) -> auto& { return local_; }, probe_);
   }
 
   /// The fault from starting every instruction as soon as it is queued, as if the core had neither
@@ -91,6 +92,7 @@ class Monitor : public ::testing::Test, private rtl::Probe {
 
   const rtl::Probe& probe_ = *this;
   simulator::AddressSpace global_;
+  simulator::AddressSpace local_;
   simulator::Options options_{.observer = [](const simulator::Completion& completion) {
     completion.read([](int64_t, std::span<const std::byte>) {});
   }};

@@ -3,6 +3,7 @@
 #include <bit>
 #include <numeric>
 
+#include "schedule/nest/placement.hpp"
 #include "schedule/nest/tile_plan.hpp"
 #include "tilery/arch/numbers.hpp"
 
@@ -15,6 +16,8 @@ using Keep = Staging::Keep;
 
 // A semaphore counts them.
 constexpr int64_t kMaxKeptTiles = 4096;
+// Of a direct multicast. More would only make the slices smaller.
+constexpr int64_t kMaxSenders = 16;
 
 /// The loops that enclose the work that depends on just these axes.
 AxisSet loops_around(const Mapping& mapping, AxisSet axes) {
@@ -71,10 +74,11 @@ void TilePlan::count_uses(Operand& operand, const Mapping& mapping) const {
   operand.iterations = program.iterations(load.loops);
   operand.fetches = program.iterations(load.loops & ~operand.sweeps);
   operand.users = 1;
-  operand.uneven = 0;
+  operand.shared = operand.uneven = 0;
   for (size_t axis = 0; axis < program.axes.size(); ++axis) {
     if (contains(load.axes, axis)) continue;
     operand.users *= mapping.split[axis];
+    if (mapping.split[axis] > 1) operand.shared |= only(axis);
     if (program.axes[axis].count.constant % mapping.split[axis] != 0)
       operand.uneven |= only(axis) & load.loops;
   }
@@ -93,17 +97,41 @@ Obstacle TilePlan::set_staging(const Mapping& mapping, const arch::ChipSpec& chi
         stage(operands[operand], mapping.stagings[operand], mapping.copies, chip);
     if (obstacle != Obstacle::none) return obstacle;
   }
+  return place(mapping, chip);
+}
+
+Obstacle TilePlan::place(const Mapping& mapping, const arch::ChipSpec& chip) {
+  std::array<AxisSet, 2> users{};
+  for (size_t side = 0; side < std::min(operands.size(), users.size()); ++side) {
+    if (mapping.stagings[side].is_direct && operands[side].load >= 0)
+      users[side] = operands[side].shared;
+  }
+  const std::array<int64_t, 2> strides = place_sharers(program, users, chip);
+  for (size_t side = 0; side < users.size(); ++side) {
+    if (users[side] == 0) continue;
+    if (strides[side] == 0) return Obstacle::sharers;
+    const Operand& operand = operands[side];
+    tile::Op& load = program.ops[operand.load];
+    load.multicast.core_stride = strides[side];
+    // A slot is taken `lead` tiles early, and the load engine waits for it: a plain load beside it
+    // would be held up. A kept tile's slot is freed only in its last sweep.
+    const int64_t most = mapping.stagings[1 - side] == Staging{} ? 1 : mapping.copies - 1;
+    load.multicast.lead = load.kept == 0 ? std::min(most, program.tiles[load.writes].slots - 1)
+                          : operand.fetches > operand.in_a_sweep ? 0
+                                                                 : most;
+  }
   return Obstacle::none;
 }
 
 Obstacle TilePlan::stage(const Operand& operand, Staging staging, int64_t copies,
                          const arch::ChipSpec& chip) {
   if (operand.load < 0) return Obstacle::none;
-  const auto [keep, sharers] = staging;
+  const auto [keep, sharers, is_direct] = staging;
   tile::Op& load = program.ops[operand.load];
   tile::Tile& tile = program.tiles[load.writes];
   tile::Multicast& multicast = load.multicast;
   multicast.sharers = sharers;
+  multicast.core_stride = 0;
   load.kept = keep == Keep::nowhere ? 0 : operand.sweeps;
   if (keep != Keep::nowhere && load.kept == 0) return Obstacle::no_reuse;
   if (keep != Keep::nowhere && operand.in_a_sweep > kMaxKeptTiles) return Obstacle::code;
@@ -118,9 +146,11 @@ Obstacle TilePlan::stage(const Operand& operand, Staging staging, int64_t copies
 
   const int64_t bytes = arch::element_bytes(std::get<tile::Copy>(load.fields).type.constant);
   const int64_t request = chip.network.request_size;
-  multicast.lead = copies - 1;
-  multicast.slice_length = arch::round_up(ceil_div(multicast.length, sharers),
+  const int64_t senders = is_direct ? std::min(sharers, kMaxSenders) : sharers;
+  multicast.slice_length = arch::round_up(ceil_div(multicast.length, senders),
                                           multicast.stride > 1 ? 1 : ceil_div(request, bytes));
+  if (is_direct) return Obstacle::none;
+  multicast.lead = copies - 1;
   multicast.slice_bytes = arch::round_up(multicast.slice_length * multicast.stride * bytes, 4);
   multicast.slot_bytes = arch::round_up(tile.bytes, request);
   // A sharer stores a slice only after it has seen the others' slices of `lead + 1` tiles before,
@@ -134,10 +164,10 @@ Obstacle TilePlan::stage(const Operand& operand, Staging staging, int64_t copies
 tile::Program TilePlan::ordered() && {
   std::vector<size_t> order(program.ops.size());
   std::iota(order.begin(), order.end(), 0);
-  // A multicast tile holds up the load engine until all its slices are there, so it goes second.
+  // A tile from a ring holds up the load engine until all its slices are there, so it goes second.
   if (operands.size() > 1 && operands[0].load >= 0 && operands[1].load >= 0 &&
-      program.ops[operands[0].load].multicast.sharers > 0 &&
-      program.ops[operands[1].load].multicast.sharers == 0) {
+      program.ops[operands[0].load].multicast.has_ring() &&
+      !program.ops[operands[1].load].multicast.has_ring()) {
     std::swap(order[operands[0].load], order[operands[1].load]);
   }
   // Early operations come before the loops inside their own. A load for a contraction's epilogue

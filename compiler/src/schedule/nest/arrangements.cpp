@@ -10,7 +10,7 @@ namespace {
 using Keep = Staging::Keep;
 
 constexpr int64_t kMaxCopies = 4;
-// Each sharer of a tile takes one of every other sharer's semaphores.
+// Each sharer of a ring takes one of every other sharer's semaphores.
 constexpr int64_t kMaxSharers = 8;
 
 class Arranger {
@@ -68,7 +68,15 @@ class Arranger {
     const bool can_keep = each.sweeps != 0;
     attempt({});
     if (can_keep) attempt({Keep::scratchpad});
-    if (!each.may_multicast || problem_.sram_room == 0) return;
+    if (!each.may_multicast) return;
+    // Where a ring serves all the users it is as quick, and trying both would double the search.
+    const bool ring_serves =
+        each.users <= kMaxSharers && problem_.sram_room >= chip_.core.scratchpad.size;
+    if (each.users > 1 && !ring_serves) {
+      attempt({Keep::nowhere, each.users, true});
+      if (can_keep) attempt({Keep::scratchpad, each.users, true});
+    }
+    if (problem_.sram_room == 0) return;
 
     int64_t sharers = std::min(each.users, kMaxSharers);
     while (each.users % sharers != 0) --sharers;
@@ -77,17 +85,17 @@ class Arranger {
     if (can_keep) attempt({Keep::shared_sram, sharers});
   }
 
-  /// More copies never slow a mapping, so it gets as many as fit. But a multicast then starts
-  /// later.
+  /// More copies never slow a mapping, so it gets as many as fit. But a ring then starts later.
   void try_copies() {
-    const bool is_multicast = mapping_.stagings[0].sharers + mapping_.stagings[1].sharers > 0;
+    const bool has_ring = std::ranges::any_of(
+        mapping_.stagings, [](const Staging& each) { return each.sharers > 0 && !each.is_direct; });
     mapping_.sums = 2;
     for (mapping_.copies = kMaxCopies; mapping_.copies >= 2;) {
       if (plan_.set_staging(mapping_, chip_) != Obstacle::none) return;
       const Obstacle obstacle = contest_.enter(mapping_, plan_.program, model_, problem_.sram_room);
       if (obstacle == Obstacle::accumulators && --mapping_.sums > 0) continue;
       if (obstacle == Obstacle::accumulators || obstacle == Obstacle::semaphores ||
-          (obstacle == Obstacle::none && !is_multicast)) {
+          (obstacle == Obstacle::none && !has_ring)) {
         return;
       }
       --mapping_.copies;

@@ -14,10 +14,19 @@ namespace {
 using Keep = Staging::Keep;
 
 constexpr int64_t kMaxPinnedCopies = 64;
-constexpr std::array<std::string_view, 11> kKeys = {
-    "tile",       "lanes",         "cores",          "loops",           "copies",
-    "sums",       "streamed.keep", "streamed.share", "stationary.keep", "stationary.share",
-    "second.keep"};
+constexpr std::array<std::string_view, 13> kKeys = {"tile",
+                                                    "lanes",
+                                                    "cores",
+                                                    "loops",
+                                                    "copies",
+                                                    "sums",
+                                                    "streamed.keep",
+                                                    "streamed.share",
+                                                    "streamed.multicast",
+                                                    "stationary.keep",
+                                                    "stationary.share",
+                                                    "stationary.multicast",
+                                                    "second.keep"};
 
 std::vector<std::string> split(const std::string& text, char separator) {
   std::vector<std::string> parts;
@@ -180,6 +189,16 @@ class Parser {
     }
     if (const std::string* text = find(operand + ".share")) {
       staging.sharers = number(operand + ".share", *text, staging.sharers, chip_.core.count);
+    }
+    if (const std::string* text = find(operand + ".multicast")) {
+      if (staging.sharers > 0) {
+        throw Error(
+            fmt::format("{0}.multicast goes from core to core, so {0} cannot also pass "
+                        "through the shared SRAM",
+                        operand));
+      }
+      staging.sharers = number(operand + ".multicast", *text, 2, chip_.core.count);
+      staging.is_direct = true;
     }
     const Problem& first = problem_.producer ? *problem_.producer : problem_;
     if (first.contraction < 0 && operand != "second" && staging != Staging{}) {

@@ -20,7 +20,10 @@ std::string product(const Shape& sizes, AxisSet bracketed = 0) {
 
 std::string words_for(const Staging& staging) {
   std::string text;
-  if (staging.sharers > 1) text = fmt::format(" multicast to {} cores", staging.sharers);
+  if (staging.sharers > 1) {
+    text = fmt::format(" multicast to {} {}", staging.sharers,
+                       staging.is_direct ? "scratchpads" : "cores");
+  }
   if (staging.keep == Keep::nowhere) return text;
   return fmt::format("{}{} kept in {}", text, text.empty() ? "" : " and",
                      staging.keep == Keep::scratchpad ? "the scratchpad" : "shared SRAM");
@@ -54,8 +57,11 @@ std::string NestBuilder::to_text(const Mapping& mapping) const {
     text += fmt::format(" copies={}", mapping.copies);
   if (mapping.sums != 2) text += fmt::format(" sums={}", mapping.sums);
   for (size_t operand = 0; operand < kOperandNames.size(); ++operand) {
-    const auto [keep, sharers] = mapping.stagings[operand];
-    if (sharers > 0) text += fmt::format(" {}.share={}", kOperandNames[operand], sharers);
+    const auto [keep, sharers, is_direct] = mapping.stagings[operand];
+    if (sharers > 0) {
+      text += fmt::format(" {}.{}={}", kOperandNames[operand], is_direct ? "multicast" : "share",
+                          sharers);
+    }
     if (keep == Keep::nowhere) continue;
     text += fmt::format(" {}.keep={}", kOperandNames[operand],
                         keep == Keep::scratchpad ? "scratchpad" : "shared_sram");

@@ -123,6 +123,10 @@ std::vector<Stretch> NestBuilder::reach(const Mapping& mapping, int buffer) cons
   const Kernel& kernel = problem_.kernel;
   if (kernel.root().is_indexed() || kernel.lookup || kernel.ragged || has_twin(problem_, buffer))
     return {};
+  // Nor do the phases around it know where a multicast has placed its workers.
+  if (std::ranges::any_of(mapping.stagings, &Staging::is_direct) &&
+      std::ranges::count(mapping.split, 1) + 1 < std::ssize(mapping.split))
+    return {};
   std::vector<const Access*> accesses;
   if (kernel.output.buffer == buffer) accesses.push_back(&kernel.output);
   for (const Term* load : kernel.loads()) {

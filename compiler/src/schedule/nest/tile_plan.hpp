@@ -35,6 +35,7 @@ struct TilePlan {
     int64_t iterations = 1;  ///< of all the loops around it
     int64_t fetches = 1;     ///< of those but its sweeps
     int64_t users = 1;       ///< cores that need the same tiles
+    AxisSet shared = 0;      ///< the axes along which those cores differ
     AxisSet uneven = 0;      ///< loops around it that those cores run unequally often
   };
   struct Packed {
@@ -73,6 +74,8 @@ struct TilePlan {
   void count_uses(Operand& operand, const Mapping& mapping) const;
   Obstacle stage(const Operand& operand, Staging staging, int64_t copies,
                  const arch::ChipSpec& chip);
+  /// Of the operands that are multicast directly, once they are staged.
+  Obstacle place(const Mapping& mapping, const arch::ChipSpec& chip);
 
   AxisSet innermost_ = 0;
 };
