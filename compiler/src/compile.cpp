@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "choice/account.hpp"
@@ -12,18 +13,24 @@
 #include "expand/expand.hpp"
 #include "expand/sparse_rows.hpp"
 #include "fuse/loops.hpp"
+#include "graph/queries.hpp"
 #include "kernel/bracket.hpp"
 #include "lower/assemble.hpp"
 #include "lower/memory_plan.hpp"
-#include "partition/shard.hpp"
+#include "partition/partition.hpp"
 #include "roll/layer_loops.hpp"
 #include "schedule/packing/packing.hpp"
 #include "tilery/arch/error.hpp"
 #include "tilery/arch/invariant.hpp"
+#include "tilery/arch/link_topology.hpp"
+#include "tilery/compiler/planner.hpp"
 
 namespace tilery {
 namespace compiler {
 namespace {
+
+// Work that fewer than this share of the chips divide counts as repeated.
+constexpr double kLeastShared = 0.55;
 
 bool fits(const Executable& executable, const Chip& chip) {
   return executable.dram_bytes() <= chip.spec().memory_capacity();
@@ -48,17 +55,19 @@ void require_fit(const Executable& executable, const Chip& chip) {
       chip.spec().has_dram() ? "dram.capacity" : "shared_sram.size"));
 }
 
-std::optional<Sharding> shard_if_several(const Graph& graph, int64_t chips) {
-  if (chips < 1 || chips > arch::kMaxChips) {
-    throw Error(fmt::format("num_chips is from 1 to {}, not {}", arch::kMaxChips, chips));
-  }
-  const auto is_collective = [](const ir::Node& node) {
-    return std::holds_alternative<ir::Collective>(node.primitive);
-  };
-  if (std::ranges::any_of(graph.nodes(), is_collective)) {
-    throw Error("the compiler takes whole graphs, not one chip's share");
-  }
-  return chips > 1 ? std::optional(shard(graph, chips)) : std::nullopt;
+bool has_collectives(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes(), [](const ir::Node& node) {
+    const auto* loop = std::get_if<ir::Loop>(&node.primitive);
+    return is<ir::Collective>(node) || (loop != nullptr && has_collectives(*loop->body));
+  });
+}
+
+Plan settled_plan(const Graph& graph, const Chip& chip, const Tuning& tuning) {
+  arch::check_wiring(chip.spec(), tuning.num_chips);
+  if (tuning.num_chips == 1) return {};
+  const std::optional<Plan>& pinned = tuning.plan;
+  if (pinned && pinned->kv_copies > 0 && pinned->microbatches > 0) return *pinned;
+  return rank_plans(graph, chip, tuning).plans.front().plan;
 }
 
 /// Compiles as it is constructed, and keeps what `account` needs.
@@ -66,14 +75,25 @@ class Compiler {
  public:
   Compiler(const Graph& given, const Chip& chip, const Tuning& tuning)
       : chip_(chip), tuning_(tuning) {
+    if (has_collectives(given)) {
+      compile_share(given);
+      return;
+    }
+    const Plan plan = settled_plan(given, chip, tuning);
     const std::optional<Graph> rewritten = skip_zero_rows(given);
     const Graph& whole = rewritten ? *rewritten : given;
     interface_ = Executable::interface_of(whole);
     interface_.stamp = chip.stamp();
+    interface_.num_chips = tuning.num_chips;
+    interface_.plan = plan;
+    const std::optional<Staged> staged =
+        plan.working_chips() > 1 ? std::optional(stage_of(whole, plan, chip.spec())) : std::nullopt;
+    const Graph& graph = staged ? staged->graph : whole;
     for (std::set<int> refused;;) {
-      shortened_ = shorten_layers(whole, refused);
+      shortened_ = shorten_layers(graph, refused);
       try {
-        compile(shortened_ ? shortened_->graph : whole);
+        const Graph& kept = shortened_ ? shortened_->graph : graph;
+        staged ? compile_stage(*staged, kept) : compile(kept);
         return;
       } catch (const IrregularLayers& irregular) {
         refused.insert(irregular.run);
@@ -99,47 +119,51 @@ class Compiler {
     KernelAccount account =
         give_account(choices_[kernel].candidate(), assembled_[kernel], variants_[kernel],
                      present(mapper_), ranker, schedule_.buffers, chip_.spec());
-    if (tuning_.num_chips > 1 && divided_[kernel]) {
-      account.peak_flops *= static_cast<double>(tuning_.num_chips);
-    }
+    account.peak_flops *= sharers_.of(schedule_.kernels[kernel].source);
     return account;
   }
 
  private:
   void compile(const Graph& graph) {
-    const std::optional<Sharding> sharding = shard_if_several(graph, tuning_.num_chips);
-    if (sharding) describe_ring(*sharding);
     require_fit(interface_, chip_);
-    Expansion expansion = expand(sharding ? sharding->graph : graph, chip_.spec());
+    Expansion expansion = expand(graph, chip_.spec());
     graph_ = std::move(expansion.graph);
     forced_ = std::move(expansion.stored);
     run(tuning_.pack_weights);
     // Packed weights are a second copy, which is worth having only while there is room.
     if (tuning_.pack_weights && !fits(executable_, chip_)) run(false);
     require_fit(executable_, chip_);
-    if (sharding) count_shared_work();
   }
 
-  void describe_ring(const Sharding& sharding) {
-    interface_.num_chips = interface_.plan.tp = tuning_.num_chips;
-    for (size_t i = 0; i < sharding.inputs.size(); ++i) {
-      interface_.inputs[i].placement = sharding.inputs[i].placement;
-    }
-    for (size_t i = 0; i < sharding.outputs.size(); ++i) {
-      interface_.outputs[shortened_ ? shortened_->outputs[i] : i].placement =
-          sharding.outputs[i].placement;
-    }
-    if (shortened_) shard_like_kept_layers(*shortened_, interface_);
-  }
-
-  /// Turns one chip's flops into those of them all.
-  void count_shared_work() {
-    divided_ = divided_kernels(interface_.inputs, schedule_);
+  void compile_stage(const Staged& staged, const Graph& kept) {
+    const Plan plan = interface_.plan;
+    const Graph prepared = prepare_to_divide(kept);
+    const Division division = divide(prepared, plan, tuning_.placements, chip_.spec());
+    place_tensors(staged, shortened_, division, interface_);
+    compile(division.graph);
+    // From one chip's flops to the useful ones of them all.
+    sharers_ = {prepared, division.graph};
     for (size_t number = 0; number < main_.size(); ++number) {
       Executable::Kernel& kernel = executable_.main.kernels[number];
-      kernel.is_repeated = !divided_[main_[number]];
-      if (!kernel.is_repeated) kernel.flops *= tuning_.num_chips;
+      const double sharers = sharers_.of(schedule_.kernels[main_[number]].source);
+      kernel.is_repeated = sharers < kLeastShared * static_cast<double>(plan.working_chips());
+      kernel.flops = std::llround(static_cast<long double>(kernel.flops) * sharers);
     }
+  }
+
+  /// Of a graph that is each chip's own already, as tests of collectives make. Its last input is
+  /// the chip's number.
+  void compile_share(const Graph& graph) {
+    if (!tuning_.plan) throw Error("the compiler takes whole graphs, not one chip's share");
+    interface_ = Executable::interface_of(graph);
+    interface_.inputs.pop_back();
+    interface_.stamp = chip_.stamp();
+    interface_.num_chips = tuning_.num_chips;
+    interface_.plan = *tuning_.plan;
+    for (auto* tensors : {&interface_.inputs, &interface_.outputs}) {
+      for (auto& tensor : *tensors) tensor.placement.chips = interface_.plan.working_chips();
+    }
+    compile(graph);
   }
 
   void run(bool pack_weights) {
@@ -302,11 +326,11 @@ class Compiler {
   std::optional<Mapper> mapper_;
   std::vector<std::vector<Variant>> variants_;  ///< of each of the schedule's kernels
   std::vector<Choice> choices_;                 ///< likewise
-  std::vector<bool> divided_;                   ///< likewise, on several chips
   std::vector<size_t> main_;                    ///< which of them the main program lists
   std::map<size_t, size_t> first_places_;       ///< where it first lists each
   std::vector<size_t> numbers_;                 ///< in their names, and an end; a chain takes two
   std::vector<Phases> assembled_;  ///< the schedule's kernels, then those that pack weights
+  Sharers sharers_;
   Executable executable_;
 };
 

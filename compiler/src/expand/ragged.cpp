@@ -13,8 +13,24 @@ namespace {
 // A block holds a group of this many standard deviations over the mean.
 constexpr double kDeviations = 3;
 
-/// The k of the top-k from which `ends` follow, if they do: the rows are then k for each token,
-/// whose scores for all the groups were sorted.
+/// A matrix is read once for each block. So a block holds a usual group whole, and enough of a
+/// larger one to hide that reading, as far as a core has room for its sums.
+int64_t block_rows(const Segments& segments, const arch::ChipSpec& chip) {
+  const auto& matrix = chip.core.matrix;
+  const int64_t columns = matrix.count * matrix.columns;
+  // Two slots of sums, two passes wide. The scratchpad holds as many results, and the operands.
+  const int64_t room = std::min(chip.core.accumulators.size, chip.core.scratchpad.size / 4);
+  const int64_t most = std::max<int64_t>(room / (columns * 2 * 2 * 4), 1);
+  const double mean = segments.expected_rows() / static_cast<double>(segments.groups);
+  const double ridge = chip.peak_flops(arch::Type::bf16) / chip.memory_bandwidth();
+  const auto usual = static_cast<int64_t>(mean + kDeviations * std::sqrt(mean)) + 1;
+  const int64_t wanted = std::max(arch::ceil_div(usual, arch::ceil_div(usual, most)),
+                                  std::max(matrix.rows, static_cast<int64_t>(ridge)));
+  return std::min({wanted, most, segments.rows / segments.choices});
+}
+
+}  // namespace
+
 int64_t choices_of(const Graph& graph, Value ends, int64_t rows) {
   const int64_t groups = graph.type(ends).shape[0];
   for (std::set<int, std::greater<>> open = {ends.id}; !open.empty();) {
@@ -31,40 +47,42 @@ int64_t choices_of(const Graph& graph, Value ends, int64_t rows) {
   return 1;
 }
 
-/// A matrix is read once for each block. So a block holds a usual group whole, and enough of a
-/// larger one to hide that reading, as far as a core has room for its sums.
-int64_t block_rows(const Segments& segments, const arch::ChipSpec& chip) {
-  const auto& matrix = chip.core.matrix;
-  const int64_t columns = matrix.count * matrix.columns;
-  // Two slots of sums, two passes wide. The scratchpad holds as many results, and the operands.
-  const int64_t room = std::min(chip.core.accumulators.size, chip.core.scratchpad.size / 4);
-  const int64_t most = std::max<int64_t>(room / (columns * 2 * 2 * 4), 1);
-  const double mean = static_cast<double>(segments.rows) / static_cast<double>(segments.groups);
-  const double ridge = chip.peak_flops(arch::Type::bf16) / chip.memory_bandwidth();
-  const auto usual = static_cast<int64_t>(mean + kDeviations * std::sqrt(mean)) + 1;
-  const int64_t wanted = std::max(arch::ceil_div(usual, arch::ceil_div(usual, most)),
-                                  std::max(matrix.rows, static_cast<int64_t>(ridge)));
-  return std::min({wanted, most, segments.rows / segments.choices});
-}
-
-}  // namespace
-
 Value RaggedExpander::add(Value value, ir::Node node) {
   if (graph_.type(node.operands[1]).elements() == 0 || node.type.elements() == 0) {
     return graph_.constant(0, node.type);
   }
   const Value ends = node.operands[2];
-  Segments segments{.rows = node.type.shape[0], .groups = graph_.type(ends).shape[0]};
+  const auto given = std::get<ir::RaggedContract>(node.primitive);
+  Segments segments{.rows = node.type.shape[0],
+                    .groups = graph_.type(node.operands[1]).shape[0],
+                    .choices = given.choices,
+                    .all_groups = given.all_groups,
+                    .parts = given.parts};
+  if (segments.groups == 1 && segments.all_groups > 0) {
+    // Few of the rows are this chip's, so it needs a table, and that needs an axis of groups.
+    Shape twice = graph_.type(node.operands[1]).shape;
+    twice[0] = segments.groups = 2;
+    node.operands[1] = graph_.broadcast(node.operands[1], twice);
+    const TensorType three{DType::int32, {3}};
+    const Value is_last = map_with(graph_, MapOp::eq, graph_.iota(0, three), 2);
+    node.operands[2] = graph_.map(MapOp::select, {is_last, graph_.view(ends, {3}, {{1, {0}}}),
+                                                  graph_.view(ends, {3}, {{0, {0}}})});
+  }
   if (segments.rows == 1 || segments.groups == 1) return add_plain(node);
   const auto [entry, is_new] = tables_.try_emplace({ends.id, segments.rows});
   Table& table = entry->second;
   if (is_new) {
-    segments.choices =
-        choices_of(original_, original_.nodes()[value.id].operands[2], segments.rows);
+    if (segments.choices == 0) {
+      segments.choices =
+          choices_of(original_, original_.nodes()[value.id].operands[2], segments.rows);
+    }
     segments.block = block_rows(segments, draft_.chip);
-    table = add_table(ends, segments);
+    table = add_table(node.operands[2], segments);
   }
   node.primitive = table.primitive;
+  if (segments.all_groups > 0) {
+    node.operands[2] = graph_.view(node.operands[2], {segments.groups}, {{0, {1}}});
+  }
   node.operands.insert(node.operands.begin() + 2, table.blocks);
   return only_first_rows(add_product(draft_, std::move(node)), table.grouped_rows);
 }
@@ -128,7 +146,10 @@ RaggedExpander::Table RaggedExpander::add_table(Value ends, const Segments& segm
   return {reduce_where(ReduceOp::sum, graph_.map(MapOp::bit_or, {is_header, owns}),
                        graph_.map(MapOp::select, {is_header, count, fields})),
           graph_.view(starts, {}, {{segments.groups, {}}}),
-          {block, segments.choices}};
+          {.block = block,
+           .choices = segments.choices,
+           .all_groups = segments.all_groups,
+           .parts = segments.parts}};
 }
 
 Value RaggedExpander::only_first_rows(Value product, Value count) {

@@ -8,6 +8,10 @@
 
 namespace tilery::compiler {
 
+/// The k of the top-k from which `ends` follow, if they do: the rows are then k for each token,
+/// whose scores for all the groups were sorted.
+int64_t choices_of(const Graph& graph, Value ends, int64_t rows);
+
 class RaggedExpander {
  public:
   RaggedExpander(const Graph& original, Draft& draft)

@@ -23,19 +23,6 @@ struct Spread {
   std::optional<Value> checked;  ///< an index that is a part of that number
 };
 
-/// N, if the node is `0 <= x && x < N ? x : 0`, as front ends check an index.
-std::optional<int64_t> checked_limit(const Graph& graph, const ir::Node& node) {
-  if (!is_map(node, MapOp::select) || whole_constant(graph, node.operands[2]) != 0) return {};
-  const ir::Node& both = graph.nodes()[node.operands[0].id];
-  if (!is_map(both, MapOp::bit_and)) return std::nullopt;
-  const ir::Node& low = graph.nodes()[both.operands[0].id];
-  const ir::Node& high = graph.nodes()[both.operands[1].id];
-  const bool checks = is_map(low, MapOp::le) && whole_constant(graph, low.operands[0]) == 0 &&
-                      low.operands[1] == node.operands[1] && is_map(high, MapOp::lt) &&
-                      high.operands[0] == node.operands[1];
-  return checks ? whole_constant(graph, high.operands[1]) : std::nullopt;
-}
-
 /// Of an integer that cannot have wrapped, wherever `given` is true.
 std::optional<Spread> spread_of(const Graph& graph, Value value, Value given, int depth) {
   const ir::Node& node = graph.nodes()[value.id];
@@ -74,6 +61,18 @@ std::optional<Spread> spread_of(const Graph& graph, Value value, Value given, in
 }
 
 }  // namespace
+
+std::optional<int64_t> checked_limit(const Graph& graph, const ir::Node& node) {
+  if (!is_map(node, MapOp::select) || whole_constant(graph, node.operands[2]) != 0) return {};
+  const ir::Node& both = graph.nodes()[node.operands[0].id];
+  if (!is_map(both, MapOp::bit_and)) return std::nullopt;
+  const ir::Node& low = graph.nodes()[both.operands[0].id];
+  const ir::Node& high = graph.nodes()[both.operands[1].id];
+  const bool checks = is_map(low, MapOp::le) && whole_constant(graph, low.operands[0]) == 0 &&
+                      low.operands[1] == node.operands[1] && is_map(high, MapOp::lt) &&
+                      high.operands[0] == node.operands[1];
+  return checks ? whole_constant(graph, high.operands[1]) : std::nullopt;
+}
 
 std::optional<RowIndices> as_row_indices(const Graph& graph, Value indices, int64_t places) {
   const TensorType& type = graph.type(indices);

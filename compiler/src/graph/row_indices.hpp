@@ -17,6 +17,9 @@ struct RowIndices {
   std::optional<Value> positions;
 };
 
+/// N, if the node is `0 <= x && x < N ? x : 0`, as front ends check an index.
+std::optional<int64_t> checked_limit(const Graph& graph, const ir::Node& node);
+
 /// Of indices into `places` elements, whose rows are along their last axis. They are not empty.
 std::optional<RowIndices> as_row_indices(const Graph& graph, Value indices, int64_t places);
 

@@ -293,7 +293,8 @@ TensorType result(const RaggedContract& ragged, const Operands& operands, const 
     reject("takes at most {} groups, but got {}", Graph::kMaxGroups, groups);
   }
   check_representable("number of rows", static_cast<double>(rows.shape[0]), DType::int32);
-  if (const TensorType ends{DType::int32, {groups}}; ragged.block == 0 && operands[2] != ends) {
+  const TensorType ends{DType::int32, {groups + (ragged.all_groups > 0 ? 1 : 0)}};
+  if (ragged.block == 0 && operands[2] != ends) {
     reject("the ends of {} must be {}, but got {}", to_string(matrices), to_string(ends),
            to_string(operands[2]));
   }

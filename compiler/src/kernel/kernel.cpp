@@ -261,11 +261,13 @@ void make_ragged(Kernel& kernel, const ir::RaggedContract& product) {
   const size_t groups = std::countr_zero(table.axes() & kernel.reduced);
   std::ranges::fill(table.address.steps, 0);
   const Term root = kernel.root();
-  kernel.ragged = {{kernel.extents[rows], kernel.extents[groups], product.block, product.choices},
+  kernel.ragged = {{kernel.extents[rows], kernel.extents[groups], product.block, product.choices,
+                    product.all_groups, product.parts},
                    kernel.expression.add(Term::load(table, DType::int32)),
                    rows,
                    groups};
   kernel.expression.add(root);
+  kernel.flops /= product.parts;
   if (kernel.expression.has(Kind::contract)) kernel.max_macs = kernel.flops / 2;
 }
 

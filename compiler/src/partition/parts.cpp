@@ -1,9 +1,11 @@
 #include "partition/parts.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <span>
 
+#include "graph/building.hpp"
 #include "graph/copying.hpp"
 #include "graph/queries.hpp"
 #include "tilery/arch/invariant.hpp"
@@ -15,89 +17,104 @@ bool is_cheap_to_repeat(const ir::Node& node) {
   return is<ir::View, ir::Reshape, ir::Map, ir::Constant, ir::Iota>(node);
 }
 
-std::string unused_name(const Graph& graph) {
-  std::set<std::string> names;
-  for (const Value input : graph.inputs()) {
-    names.insert(std::get<ir::Input>(graph.nodes()[input.id].primitive).name);
-  }
-  std::string name = "place";
-  while (names.contains(name)) name += "_";
-  return name;
+const ir::Collective* as_all_reduce(const ir::Node& node) {
+  const auto* collective = std::get_if<ir::Collective>(&node.primitive);
+  return collective != nullptr && collective->kind == ir::Collective::all_reduce ? collective
+                                                                                 : nullptr;
 }
 
 }  // namespace
 
-Parts::Parts(const Graph& whole, int64_t chips)
-    : whole_(whole), chips_(chips), rules_(whole, chips), states_(whole.nodes().size()) {
-  place_ = local_.weight(unused_name(whole), {DType::int32, {}});
+Parts::Parts(const Graph& whole, Digit digit)
+    : whole_(whole),
+      ways_(digit.ways),
+      rules_(whole, digit.ways),
+      states_(whole.nodes().size()),
+      moves_(local_, local_.append(node(whole.inputs().back())), digit) {
+  settle(whole.inputs().back(), {}, local_.inputs()[0]);
 }
 
-bool Parts::is_free(Value value, ShardSpec spec) const {
-  Answers known;
-  return is_free(value, spec, known);
+double Parts::price(Value value, ShardSpec spec) const {
+  Prices known;
+  return price(value, spec, known);
 }
 
-bool Parts::is_free(Value value, ShardSpec spec, Answers& known) const {
-  const State& state = states_[value.id];
-  if (state.made.contains(spec)) return true;
-  if (state.is_sealed) return false;
-  const auto [answer, is_new] = known.try_emplace({value.id, spec}, false);
+double Parts::price(Value value, ShardSpec spec, Prices& known) const {
+  if (states_[value.id].made.contains(spec)) return 0;
+  const auto [answer, is_new] = known.try_emplace({value.id, spec}, 0);
   if (!is_new) return answer->second;
+  const double built = price_to_build(value, spec, known);
+  return answer->second = built == 0 ? 0 : std::min(built, price_to_move(value, spec, known));
+}
+
+double Parts::price_to_move(Value value, ShardSpec spec, Prices& known) const {
+  const State& state = states_[value.id];
+  const auto bytes = static_cast<double>(chip_bytes(node(value).type));
+  const double share = bytes / static_cast<double>(ways_);
+  if (spec.is_sharded() && (state.spec.is_whole() || state.made.contains({}))) {
+    return price(value, {}, known) + (spec.window < 0 ? share : bytes);
+  }
+  if (state.spec.is_whole()) return INFINITY;
+  const bool is_sum = state.spec.is_partial() || state.spec.window >= 0;
+  const double over_links = kLinkPrice + (is_sum && spec.is_whole() ? 2 : 1) * bytes;
+  return spec.is_whole() ? over_links : std::min(over_links, price(value, {}, known)) + share;
+}
+
+double Parts::price_to_build(Value value, ShardSpec spec, Prices& known) const {
+  if (states_[value.id].is_sealed) return INFINITY;
   const std::optional<std::vector<ShardSpec>> specs = rules_.operand_specs(value, spec);
-  if (!specs) return false;
-  for (size_t i = 0; i < specs->size(); ++i) {
-    if (!is_free(node(value).operands[i], (*specs)[i], known)) return false;
+  if (!specs) return INFINITY;
+  const std::vector<Value>& operands = node(value).operands;
+  double sum = 0;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const bool is_repeat = i > 0 && operands[i] == operands[0] && (*specs)[i] == (*specs)[0];
+    if (!is_repeat) sum += price(operands[i], (*specs)[i], known);
   }
-  return answer->second = true;
-}
-
-bool Parts::follows_operand(Value value) const {
-  const ir::Node& made = node(value);
-  return !states_[value.id].is_sealed && made.operands.size() == 1 &&
-         chip_bytes(whole_.type(made.operands[0])) <= chip_bytes(made.type);
-}
-
-// Rows of a large table of weights, such as embeddings: each chip can hold some of its columns.
-std::optional<ShardSpec> Parts::lookup_spec(Value value) const {
-  if (!is<ir::Gather>(node(value))) return std::nullopt;
-  const Value table = node(value).operands[0];
-  const auto* input = std::get_if<ir::Input>(&node(table).primitive);
-  if (input == nullptr || !input->is_weight || whole_.type(table).rank() < 2 ||
-      whole_.type(table).elements() < kLargeWeight || is_made(table)) {
-    return std::nullopt;
-  }
-  const Shape& shape = node(value).type.shape;
-  const ShardSpec spec{std::ssize(shape) - 1, shape.back() / chips_};
-  return rules_.operand_specs(value, spec) ? std::optional(spec) : std::nullopt;
+  return sum;
 }
 
 Value Parts::get(Value value, ShardSpec spec) {
+  Prices known;
+  return get(value, spec, known);
+}
+
+Value Parts::get(Value value, ShardSpec spec, Prices& known) {
   State& state = states_[value.id];
   if (const auto found = state.made.find(spec); found != state.made.end()) return found->second;
-  if (const std::optional<ShardSpec> columns =
-          spec.is_whole() ? lookup_spec(value) : std::nullopt) {
-    settle(value, *columns);
-    settle(value, {}, gathered(value, *columns));
-    return state.made.at(spec);
-  }
+  if (spec.is_partial()) return state.made[spec] = build_partial(value);
 
-  Value local;
-  if (!spec.is_whole() && !is_free(value, spec)) {
-    const Value all = get(value, {});
-    local_.set_source(node(value).source);
-    local = own_part(all, spec.block_size(node(value).type.shape),
-                     rules_.local_type(value, spec).shape);
-  } else if (spec.is_whole() && !state.spec.is_whole() && !is_free(value, spec) &&
-             !follows_operand(value)) {
-    local = gathered(value, state.spec);
-  } else {
-    local = build(value, spec);
-    if (!is_made(value) && !is_cheap_to_repeat(node(value))) settle(value, spec, local);
+  const double built = price_to_build(value, spec, known);
+  if (built > 0 && built > price_to_move(value, spec, known)) {
+    const Value moved = move(value, spec);
+    known.clear();  // what depends on it is cheaper now
+    return state.made[spec] = moved;
   }
+  const Value local = build(value, spec, known);
+  if (!is_made(value) && !is_cheap_to_repeat(node(value))) settle(value, spec, local);
   return state.made[spec] = local;
 }
 
-void Parts::settle(Value value, ShardSpec spec) { settle(value, spec, build(value, spec)); }
+Value Parts::move(Value value, ShardSpec spec) {
+  const ShardSpec from = spec_of(value);
+  const bool is_at_hand = from.is_whole() || price(value, {}) < kLinkPrice;
+  const bool exchanges = from.is_sharded() && spec.is_sharded() && from.axis != spec.axis &&
+                         from.is_even(ways_) && spec.is_even(ways_);
+  if (spec.is_sharded() && (is_at_hand || !(exchanges || from.is_partial()))) {
+    const Value all = get(value, {});
+    local_.set_source(node(value).source);
+    return moves_.own_part(all, spec);
+  }
+  const Value own = get(value, from);
+  local_.set_source(node(value).source);
+  if (from.is_partial()) return moves_.summed(own, spec);
+  return exchanges ? moves_.exchanged(own, from, spec)
+                   : moves_.gathered(own, from, node(value).type);
+}
+
+void Parts::settle(Value value, ShardSpec spec) {
+  Prices known;
+  settle(value, spec, build(value, spec, known));
+}
 
 void Parts::settle(Value value, ShardSpec spec, Value local) {
   State& state = states_[value.id];
@@ -106,65 +123,92 @@ void Parts::settle(Value value, ShardSpec spec, Value local) {
   state.is_sealed |= !is_cheap_to_repeat(node(value));
 }
 
-Value Parts::build(Value value, ShardSpec spec) {
+Value Parts::build(Value value, ShardSpec spec, Prices& known) {
+  const ir::Node& made = node(value);
   ir::Node part{
-      rules_.local_primitive(value, spec), {}, rules_.local_type(value, spec), node(value).source};
+      rules_.local_primitive(value, spec), {}, rules_.local_type(value, spec), made.source};
   const std::vector<ShardSpec> specs = present(rules_.operand_specs(value, spec));
+  const bool has_own_rows = is<ir::Gather, ir::Scatter>(made) && specs[0].axis == 0;
   for (size_t i = 0; i < specs.size(); ++i) {
-    part.operands.push_back(get(node(value).operands[i], specs[i]));
+    part.operands.push_back(has_own_rows && i == 1 ? local_indices(made.operands[i], specs[i])
+                                                   : get(made.operands[i], specs[i], known));
+  }
+  local_.set_source(made.source);
+  if (has_own_rows && specs[1].is_whole()) {
+    return moves_.scattered(std::get<ir::Scatter>(made.primitive).op, part.operands[0], spec,
+                            made.type.shape[0], part.operands[1], part.operands[2]);
   }
   const auto* iota = std::get_if<ir::Iota>(&part.primitive);
-  if (iota != nullptr && iota->axis == spec.axis) return positions(value, spec);
+  if (iota == nullptr || iota->axis != spec.axis) return append_merged(std::move(part));
+  AffineIndex along{0, Shape(part.type.shape.size())};
+  along.steps[spec.axis] = 1;
+  const Value own = moves_.positions(spec, made.type.shape[spec.axis]);
+  return local_.view(as_type(local_, own, part.type.dtype), part.type.shape, {along});
+}
+
+Value Parts::local_indices(Value indices, ShardSpec spec) {
+  if (spec.is_whole() || rules_.block_step(indices, spec) == 0) return get(indices, spec);
+  const ir::Node& made = node(indices);
+  ir::Node part{
+      rules_.local_primitive(indices, spec), {}, rules_.local_type(indices, spec), made.source};
+  const std::vector<ShardSpec> specs = present(rules_.operand_specs(indices, spec));
+  for (size_t i = 0; i < specs.size(); ++i) {
+    part.operands.push_back(local_indices(made.operands[i], specs[i]));
+  }
   return local_.append(std::move(part));
 }
 
-Value Parts::positions(Value iota, ShardSpec spec) {
-  const TensorType& type = node(iota).type;
-  const Shape shape = rules_.local_type(iota, spec).shape;
-  local_.set_source(node(iota).source);
-  const Value all = local_.iota(0, {type.dtype, {type.shape[spec.axis]}});
-  AffineIndex along{0, std::vector<int64_t>(shape.size())};
-  along.steps[spec.axis] = 1;
-  return local_.view(own_part(all, spec.block, {shape[spec.axis]}), shape, {along});
+Value Parts::build_partial(Value value) {
+  ir::Node part = node(value);
+  // Of a product, one factor is the parts' own: the first, unless the second is a partial sum.
+  const bool scales = is_map(part, MapOp::mul);
+  const size_t factor = scales && spec_of(part.operands[1]).is_partial() ? 0 : 1;
+  for (size_t i = 0; i < part.operands.size(); ++i) {
+    Value& operand = part.operands[i];
+    const bool is_term = is_float(whole_.type(operand).dtype) && !(scales && i == factor);
+    if (is_term && spec_of(operand).is_partial()) {
+      operand = get(operand, kPartialSpec);
+    } else if (is_term && constant_of(whole_, operand) != 0) {
+      const Value all = get(operand, {});
+      local_.set_source(part.source);
+      operand = moves_.counted_once(all);
+    } else {
+      operand = get(operand, {});
+    }
+  }
+  states_[value.id].is_sealed |= !is_cheap_to_repeat(part);
+  return local_.append(std::move(part));
 }
 
-Value Parts::collective(ir::Collective::Kind kind, Value operand) {
-  TensorType type = local_.type(operand);
-  if (kind == ir::Collective::all_gather) type.shape.insert(type.shape.begin(), chips_);
-  return local_.append({ir::Collective{kind, chips_, 1, chips_},
-                        {operand, place_},
-                        type,
-                        local_.nodes()[operand.id].source});
+Value Parts::append_merged(ir::Node part) {
+  const ir::Collective* outer = as_all_reduce(part);
+  if (outer == nullptr) return local_.append(std::move(part));
+  const ir::Node& before = local_.nodes()[part.operands[0].id];
+  if (const ir::Collective* inner = as_all_reduce(before);
+      inner != nullptr && outer->stride == inner->stride * inner->chips) {
+    part.primitive = ir::Collective{outer->kind, outer->chips * inner->chips, inner->stride,
+                                    outer->working_chips};
+    part.operands[0] = before.operands[0];
+  }
+  return local_.append(std::move(part));
 }
 
-Value Parts::gathered(Value value, ShardSpec spec) {
-  const TensorType& type = node(value).type;
-  const int64_t block_size = spec.block_size(type.shape);
-  local_.set_source(node(value).source);
-  const Value runs = local_.reshape(states_[value.id].made.at(spec),
-                                    {type.elements() / (chips_ * block_size), block_size});
-  const Value all = collective(ir::Collective::all_gather, runs);
-  return local_.reshape(local_.permute(all, {1, 0, 2}), type.shape);
+ShardSpec Parts::output_spec(Value value) const {
+  const ShardSpec spec = spec_of(value);
+  return spec.is_sharded() && spec.window < 0 ? spec : ShardSpec{};
 }
 
-Value Parts::own_part(Value local, int64_t block_size, const Shape& shape) {
-  const int64_t rounds = local_.type(local).elements() / (chips_ * block_size);
-  const Value by_chip =
-      local_.permute(local_.reshape(local, {rounds, chips_, block_size}), {1, 0, 2});
-  return local_.reshape(local_.gather(by_chip, place_), shape);
-}
-
-Graph Parts::finish() {
+Graph Parts::finish(std::vector<ShardSpec>& outputs) {
   std::vector<Value> results;
   for (const Graph::Output& output : whole_.outputs()) {
-    results.push_back(get(output.value, spec_of(output.value)));
+    results.push_back(get(output.value, outputs.emplace_back(output_spec(output.value))));
   }
   // What only an update needs is built last, but runs where it was written: within its own layer.
   std::vector<size_t> places(local_.nodes().size());
   std::iota(places.begin(), places.end(), 0);
   for (const auto& [position, value] : whole_.updates()) {
     const Value input = whole_.inputs()[position];
-    if (!is_made(input)) get(input, spec_of(value));
+    if (!is_made(input)) get(input, output_spec(value));
     results.push_back(get(value, spec_of(input)));
     Value made = value;
     while (only_moves(node(made))) made = node(made).operands[0];
@@ -180,7 +224,6 @@ Graph Parts::finish() {
   Graph graph;
   std::vector<Value> inputs;
   for (const Value input : whole_.inputs()) inputs.push_back(get(input, spec_of(input)));
-  inputs.push_back(place_);
   std::vector<Value> placed(local_.nodes().size());
   for (const Value input : inputs) placed[input.id] = graph.append(local_.nodes()[input.id]);
   places.resize(placed.size());  // any others are inputs

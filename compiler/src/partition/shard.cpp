@@ -1,368 +1,350 @@
 #include "partition/shard.hpp"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
+#include "cost/price.hpp"
+#include "expand/rewrites.hpp"
+#include "graph/building.hpp"
+#include "graph/loops.hpp"
 #include "graph/queries.hpp"
-#include "kernel/uses.hpp"
-#include "partition/parts.hpp"
+#include "partition/products.hpp"
 
 namespace tilery::compiler {
 namespace {
 
-// Fewer rows or columns than this on each chip are not worth the collective that joins them.
-constexpr int64_t kMinShare = 8;
-// A weight may hold up to this many projections side by side, each of which is sharded.
-constexpr int64_t kMaxProjections = 8;
-// Nodes that a shard spec is followed through, to see where it leads.
-constexpr int kLookahead = 400;
 // Bounds the recursion of `Parts`.
 constexpr int kLongestChain = 64;
+// A table that takes this share of a chip's memory is worth an all-reduce of the rows looked up.
+constexpr double kLargeTable = 1.0 / 256;
 
-bool has_letter(const std::string& letters, char letter) {
-  return letters.find(letter) != std::string::npos;
-}
+bool is_wide_float(DType dtype) { return is_float(dtype) && !is_fp8(dtype); }
 
-/// Walks the graph once. Contractions start a sharding, other nodes pass it on, and `Parts` gathers
-/// a value wherever one cannot go on.
+/// Walks the graph once. Products start a sharding, other nodes pass it on, and `Parts` moves a
+/// value wherever one cannot go on.
 class Sharder {
  public:
-  Sharder(const Graph& graph, int64_t chips)
+  Sharder(const Graph& graph, const Pass& pass, const std::vector<InputRole>& inputs,
+          const arch::ChipSpec& chip)
       : graph_(graph),
-        chips_(chips),
-        rules_(graph, chips),
-        parts_(graph, chips),
-        uses_(find_uses(graph, {})),
-        holds_weights_(uses_.size()) {}
+        pass_(pass),
+        chip_(chip),
+        parts_(graph, pass.digit),
+        roles_(graph, inputs, parts_.rules()),
+        products_(graph, pass, roles_, parts_, chip),
+        is_rough_(graph.nodes().size()) {
+    for (size_t i = 0; i + 1 < inputs.size(); ++i) {
+      if (const auto& given = inputs[i].given) parts_.settle(graph.inputs()[i], *given);
+    }
+  }
 
   Sharding run() {
-    const int count = static_cast<int>(uses_.size());
-    for (int id = 0; id < count; ++id) holds_weights_[id] = holds_weights({id});
-    std::vector<int> chain(uses_.size());
-    for (int id = 0; id < count; ++id, parts_.advance()) {
+    std::vector<int> chain(graph_.nodes().size());
+    std::set<int> outputs;
+    for (const Graph::Output& output : graph_.outputs()) outputs.insert(output.value.id);
+    for (int id = 0; id < std::ssize(chain); ++id, parts_.advance()) {
       const Value value{id};
-      if (!uses_[id].is_live || parts_.is_made(value)) continue;
-      if (is_product(node(value))) {
-        contract(value);
-        continue;
+      if (!roles_.use(value).is_live) continue;
+      if (!parts_.is_made(value)) visit(value);
+      // A layer's results are made within it.
+      if (outputs.contains(id) && !parts_.spec_of(value).is_whole()) {
+        parts_.get(value, parts_.output_spec(value));
       }
-      pass_on(value);
+      if (is_product(node(value))) continue;
       for (const Value operand : node(value).operands) {
         chain[id] = std::max(chain[id], chain[operand.id] + 1);
       }
       if (chain[id] < kLongestChain) continue;
-      parts_.get(value, parts_.spec_of(value));
-      parts_.seal(value);
+      if (pass_.divides_data() && !parts_.is_made(value) && parts_.spec_of(value).is_whole()) {
+        const ShardSpec natural = roles_.of(value).natural;
+        if (parts_.price(value, natural) == 0) parts_.settle(value, natural);
+      }
+      if (!parts_.is_made(value)) parts_.get(value, parts_.spec_of(value));
+      if (parts_.spec_of(value).is_whole()) parts_.get(value, {});
+      if (!parts_.spec_of(value).is_partial()) parts_.seal(value);
       chain[id] = 0;
     }
 
-    Executable interface = Executable::interface_of(graph_);
-    Sharding sharding{parts_.finish(), std::move(interface.inputs), std::move(interface.outputs)};
-    for (size_t i = 0; i < sharding.inputs.size(); ++i) {
-      sharding.inputs[i].placement =
-          placed(parts_.spec_of(graph_.inputs()[i]).block_size(sharding.inputs[i].type.shape));
-    }
-    for (size_t i = 0; i < sharding.outputs.size(); ++i) {
-      const ShardSpec spec = parts_.spec_of(graph_.outputs()[i].value);
-      const bool is_sharded =
-          sharding.graph.type(sharding.graph.outputs()[i].value) != sharding.outputs[i].type;
-      sharding.outputs[i].placement =
-          placed(is_sharded ? spec.block_size(sharding.outputs[i].type.shape) : 0);
-    }
+    Sharding sharding{.scarce_units = std::max(products_.scarce_units(), scarce_in_loops_)};
+    sharding.graph = parts_.finish(sharding.outputs);
+    for (const Value input : graph_.inputs()) sharding.inputs.push_back(parts_.spec_of(input));
     return sharding;
   }
 
  private:
-  /// One of a contraction's two operands.
-  struct Factor {
-    Value value;
-    const std::string& letters;
-  };
-
   [[nodiscard]] const ir::Node& node(Value value) const { return graph_.nodes()[value.id]; }
-  [[nodiscard]] Placement placed(int64_t block) const {
-    return {0, chips_, std::vector(block == 0 ? 0 : 1, Split{chips_, 1, chips_, block})};
-  }
   [[nodiscard]] int64_t elements(Value value) const { return node(value).type.elements(); }
-  [[nodiscard]] int64_t work(Value value) const { return multiply_adds(graph_, node(value)); }
-  [[nodiscard]] const ir::Contract& equation(Value value) const {
-    return *equation_of(node(value));
-  }
-  /// Which rows meet which group is known only at run time, so neither is sharded. Nor is a block
-  /// that shares a scale.
-  [[nodiscard]] bool stays_whole(Value value, char letter) const {
-    const ir::Contract& letters = equation(value);
-    if (is<ir::ScaledContract>(node(value))) return letter == letters.lhs.back();
-    return is<ir::RaggedContract>(node(value)) &&
-           (letter == letters.lhs[0] || letter == letters.rhs[0]);
-  }
-  [[nodiscard]] Factor factor(Value value, size_t side) const {
-    return {node(value).operands[side], side == 0 ? equation(value).lhs : equation(value).rhs};
-  }
 
-  /// Whether it is weights, or some that data picks, as an expert's are.
-  [[nodiscard]] bool holds_weights(Value value) const {
+  void visit(Value value) {
     const ir::Node& made = node(value);
-    if (const auto* input = std::get_if<ir::Input>(&made.primitive)) return input->is_weight;
-    if (is<ir::Gather>(made)) {
-      return holds_weights_[made.operands[0].id];
+    const auto* collective = std::get_if<ir::Collective>(&made.primitive);
+    if (is_product(made)) {
+      products_.settle(value);
+      is_rough_[value.id] = graph_.type(made.operands[0]).dtype == DType::bf16;
+    } else if (is<ir::Loop>(made)) {
+      loop(value);
+    } else if (const auto* result = std::get_if<ir::Result>(&made.primitive)) {
+      const ShardSpec spec = loop_results_.at(made.operands[0].id)[result->number];
+      parts_.settle(value, spec,
+                    parts_.local().append({*result,
+                                           {parts_.get(made.operands[0], {})},
+                                           parts_.rules().local_type(value, spec),
+                                           made.source}));
+    } else if (collective != nullptr && collective->kind == ir::Collective::send) {
+      const Value received = made.operands[2];
+      if (!parts_.is_made(received)) parts_.get(received, {});
+      parts_.settle(value, parts_.spec_of(received));
+    } else if (elements(value) > 0 && !look_up(value)) {
+      // What scales a partial sum is smaller than that, and what is added to one is not.
+      const bool scales = is_map(made, MapOp::mul, MapOp::select);
+      if (!(scales && defer_sum(value)) && !pass_on(value) && !scales) defer_sum(value);
     }
-    const auto holds = [&](Value each) { return holds_weights_[each.id]; };
-    const auto is_fixed = [&](Value each) { return holds(each) || uses_[each.id].is_static; };
-    const bool computes = !is<ir::View, ir::Reshape, ir::Map>(made) && !uses_[value.id].is_static;
-    return !computes && std::ranges::any_of(made.operands, holds) &&
-           std::ranges::all_of(made.operands, is_fixed);
   }
 
-  /// Gives a node the shard spec of an operand, if the others can have theirs for nothing.
-  void pass_on(Value value) {
+  /// Gives a node the shard spec of an operand, unless the others are dearer to move than that.
+  bool pass_on(Value value) {
     const std::vector<Value>& operands = node(value).operands;
     for (size_t i = 0; i < operands.size(); ++i) {
       const ShardSpec given = parts_.spec_of(operands[i]);
-      if (given.is_whole()) continue;
-      const std::optional<ShardSpec> spec = rules_.result_spec(value, i, given);
-      if (spec && parts_.is_free(value, *spec)) return parts_.settle(value, *spec);
-      if (reduces(value, given) && !parts_.is_free(operands[i], {})) return reduce(value, given);
+      if (!given.is_sharded()) continue;
+      const std::optional<ShardSpec> spec = parts_.rules().result_spec(value, i, given);
+      const auto specs = spec ? parts_.rules().operand_specs(value, *spec) : std::nullopt;
+      if (!specs) {
+        if (reduce(value, given)) return true;
+        continue;
+      }
+      double others = 0;
+      for (size_t other = 0; other < operands.size(); ++other) {
+        // A partial sum needs a collective anyway, and state stays where it is.
+        if (other == i || parts_.spec_of(operands[other]).is_partial()) continue;
+        others = std::max(others, parts_.price(operands[other], (*specs)[other]));
+      }
+      const bool keeps_state = i == 0 && is<ir::Scatter>(node(value));
+      if (others > 0 && !keeps_state && others > parts_.price(operands[i], {})) continue;
+      parts_.settle(value, *spec);
+      return true;
     }
+    return false;
   }
 
-  [[nodiscard]] bool reduces(Value value, ShardSpec spec) const {
-    const auto* reduce = std::get_if<ir::Reduce>(&node(value).primitive);
-    return reduce != nullptr && std::ranges::count(reduce->axes, spec.axis) > 0 &&
-           node(value).type.rank() < Graph::kMaxRank;
-  }
-
-  /// Each chip reduces its part, and then the results of them all.
-  void reduce(Value value, ShardSpec spec) {
-    const auto& [op, axes, sums_products] = std::get<ir::Reduce>(node(value).primitive);
+  /// Each part reduces its own, and then the results of them all.
+  bool reduce(Value value, ShardSpec spec) {
+    const auto* reduction = std::get_if<ir::Reduce>(&node(value).primitive);
+    if (reduction == nullptr || spec.window >= 0 ||
+        std::ranges::count(reduction->axes, spec.axis) == 0 ||
+        parts_.price(node(value).operands[0], {}) == 0) {
+      return false;
+    }
     const DType dtype = node(value).type.dtype;
-    const bool widens = op == ReduceOp::sum && is_float(dtype) && dtype != DType::fp32;
     Graph& local = parts_.local();
+    Moves& moves = parts_.moves();
     Value part = parts_.get(node(value).operands[0], spec);
     local.set_source(node(value).source);
-    part = local.reduce(op, widens ? local.cast(part, DType::fp32) : part, axes);
-    const Value total = local.reduce(op, parts_.collective(ir::Collective::all_gather, part), {0});
-    parts_.settle(value, {}, widens ? local.cast(total, dtype) : total);
-  }
-
-  void contract(Value value) {
-    if (elements(value) > 0 && (follow_operand(value) || start_spec(value))) return;
-    parts_.settle(value, {});
-  }
-
-  /// Goes on with the shard spec that an operand has, the larger one first.
-  bool follow_operand(Value value) {
-    const size_t larger = elements(factor(value, 1).value) > elements(factor(value, 0).value);
-    for (const size_t side : {larger, 1 - larger}) {
-      const Factor own = factor(value, side);
-      const Factor other = factor(value, 1 - side);
-      const ShardSpec spec = parts_.spec_of(own.value);
-      if (spec.is_whole()) continue;
-      const char letter = own.letters[spec.axis];
-      if (stays_whole(value, letter)) continue;
-      const ShardSpec needed = spec_at(other.letters, letter, spec.block);
-      // Every chip would have to hold all of those weights.
-      if (needed.is_whole() && holds_weights_[other.value.id] && !holds_weights_[own.value.id]) {
-        continue;
-      }
-      if (!parts_.is_free(other.value, needed) && elements(other.value) > elements(own.value)) {
-        continue;
-      }
-      const bool is_shallow = work(value) / elements(value) < chips_ * kMinShare;
-      if (is_shallow && !has_letter(equation(value).result, letter)) continue;
-      divide(value, letter, spec.block);
+    if (reduction->op != ReduceOp::sum) {
+      part = moves.collective(ir::Collective::all_gather,
+                              local.reduce(reduction->op, part, reduction->axes));
+      parts_.settle(value, {}, local.reduce(reduction->op, part, {0}));
       return true;
     }
-    return false;
-  }
-
-  bool start_spec(Value value) {
-    if (work(value) <= elements(value)) return false;  // an outer product is no more than a map
-    const auto weight = [&](size_t side) {
-      const Value operand = factor(value, side).value;
-      return std::tuple(bool{holds_weights_[operand.id]}, uses_[operand.id].is_static,
-                        elements(operand));
-    };
-    const size_t side = weight(0) > weight(1) ? 0 : 1;
-    if (holds_weights_[factor(value, side).value.id]) return spec_weights(value, side);
-    for (const bool batches_only : {true, false}) {
-      for (const size_t each : {0, 1}) {
-        for (const char letter : longest_first(factor(value, each))) {
-          if (batches_only && !has_letter(factor(value, 1 - each).letters, letter)) continue;
-          const std::optional<ShardSpec> spec = even_spec(value, letter, 1);
-          if (!spec || !has_free_operands(value, *spec)) continue;
-          parts_.settle(value, *spec);
-          return true;
-        }
-      }
-    }
-    return false;
-  }
-
-  /// By their columns or, failing that, along the depth.
-  bool spec_weights(Value value, size_t side) {
-    const Factor weights = factor(value, side);
-    const std::string letters = longest_first(weights);
-    for (const char letter : letters) {
-      std::optional<ShardSpec> fallback;
-      for (int64_t projections = 1; projections <= kMaxProjections; ++projections) {
-        const std::optional<ShardSpec> spec = even_spec(value, letter, projections);
-        if (!spec || !has_free_operands(value, *spec)) continue;
-        if (leads_somewhere(value, *spec)) {
-          parts_.settle(value, *spec);
-          return true;
-        }
-        fallback = fallback.value_or(*spec);
-      }
-      if (fallback) {
-        parts_.settle(value, *fallback);
-        gather_at_once(value);
-        return true;
-      }
-    }
-    // An all-reduce moves the result twice, so it must be the smaller by far.
-    if (elements(weights.value) < std::max(chips_ * elements(value), kLargeWeight)) return false;
-    for (const char letter : letters) {
-      const int64_t size = node(weights.value).type.shape[weights.letters.find(letter)];
-      const ShardSpec spec = spec_at(weights.letters, letter, size / chips_);
-      if (has_letter(equation(value).result, letter) || stays_whole(value, letter) ||
-          spec.block < kMinShare || !parts_.is_free(weights.value, spec)) {
-        continue;
-      }
-      divide(value, letter, spec.block);
-      return true;
-    }
-    return false;
-  }
-
-  [[nodiscard]] std::string longest_first(const Factor& of) const {
-    std::string letters = of.letters;
-    std::ranges::stable_sort(letters, std::greater(), [&](char letter) {
-      return node(of.value).type.shape[of.letters.find(letter)];
-    });
-    return letters;
-  }
-
-  /// Of a contraction's result, so that each chip has a share of each of so many equal stretches.
-  [[nodiscard]] std::optional<ShardSpec> even_spec(Value value, char letter,
-                                                   int64_t stretches) const {
-    const ir::Contract& letters = equation(value);
-    if (!has_letter(letters.result, letter)) return std::nullopt;
-    const int64_t size = node(value).type.shape[letters.result.find(letter)];
-    const bool is_batch = has_letter(letters.lhs, letter) && has_letter(letters.rhs, letter);
-    if (size % (chips_ * stretches) != 0 || (!is_batch && size < chips_ * kMinShare)) return {};
-    return spec_at(letters.result, letter, size / (chips_ * stretches));
-  }
-
-  [[nodiscard]] bool has_free_operands(Value value, ShardSpec spec) const {
-    const std::optional<std::vector<ShardSpec>> specs = rules_.operand_specs(value, spec);
-    for (size_t side = 0; specs && side < 2; ++side) {
-      const ShardSpec needed = (*specs)[side];
-      if (!needed.is_whole() && !parts_.is_free(factor(value, side).value, needed)) return false;
-    }
-    return specs.has_value();
-  }
-
-  /// Whether the shard spec reaches each later contraction in a way that it can use: along a batch,
-  /// such as attention's heads, or along the depth of its weights.
-  [[nodiscard]] bool leads_somewhere(Value start, ShardSpec first) const {
-    std::vector<std::pair<Value, ShardSpec>> open = {{start, first}};
-    std::set<int> seen;
-    while (!open.empty() && std::ssize(seen) < kLookahead) {
-      const auto [value, spec] = open.back();
-      open.pop_back();
-      for (const int id : uses_[value.id].users) {
-        const Value user{id};
-        if (!seen.insert(id).second || reduces(user, spec)) continue;
-        const std::vector<Value>& operands = node(user).operands;
-        const size_t position = std::ranges::find(operands, value) - operands.begin();
-        if (is_product(node(user)) && position < 2) {
-          const char letter = factor(user, position).letters[spec.axis];
-          const Factor other = factor(user, 1 - position);
-          const bool is_batch = has_letter(equation(user).result, letter);
-          if (!has_letter(other.letters, letter)) return false;
-          if (!is_batch && !holds_weights_[other.value.id]) return false;
-          continue;
-        }
-        const std::optional<ShardSpec> next = rules_.result_spec(user, position, spec);
-        if (!next) return false;
-        open.emplace_back(user, *next);
-      }
+    part = as_type(local, moves.masked(part, spec), is_float(dtype) ? DType::fp32 : dtype);
+    part = local.reduce(ReduceOp::sum, part, reduction->axes);
+    if (local.type(part).dtype == dtype) {
+      parts_.settle(value, kPartialSpec, part);
+    } else {
+      parts_.settle(value, {}, local.cast(moves.summed(part, {}), dtype));
     }
     return true;
   }
 
-  /// The cast to a narrower type that alone uses `value`, or else `value`.
-  [[nodiscard]] Value narrowed(Value value) const {
-    const Use& use = uses_[value.id];
-    if (use.users.size() != 1 || use.is_kept) return value;
-    const ir::Node& user = node({use.users[0]});
-    const bool narrows =
-        is_map(user, MapOp::cast) && chip_bytes(user.type) < chip_bytes(node(value).type);
-    return narrows ? Value{use.users[0]} : value;
+  /// Marks a node as a partial sum, if it is linear in one that serves nothing else.
+  bool defer_sum(Value value) {
+    const ir::Node& made = node(value);
+    const auto is_open = [&](Value operand) {
+      return parts_.spec_of(operand).is_partial() && roles_.has_one_user(operand);
+    };
+    const auto first = std::ranges::find_if(made.operands, is_open);
+    if (first == made.operands.end() || !is_wide_float(made.type.dtype) ||
+        !is_wide_float(graph_.type(*first).dtype)) {
+      return false;
+    }
+    // Rounding each part's sum to bf16 errs no more than the operands did. fp16 could overflow.
+    const bool is_rough = is_rough_[first->id] || graph_.type(*first).dtype == DType::bf16;
+    const auto* view = std::get_if<ir::View>(&made.primitive);
+    const auto* reduction = std::get_if<ir::Reduce>(&made.primitive);
+    const auto* collective = std::get_if<ir::Collective>(&made.primitive);
+    const bool is_linear =
+        is<ir::Reshape, ir::Gather, ir::Scatter>(made) ||
+        is_map(made, MapOp::add, MapOp::sub, MapOp::neg, MapOp::mul, MapOp::select) ||
+        (view != nullptr && view->fill == 0) ||
+        (reduction != nullptr && reduction->op == ReduceOp::sum) ||
+        (collective != nullptr && (collective->kind == ir::Collective::all_reduce ||
+                                   collective->kind == ir::Collective::reduce_scatter)) ||
+        (is_map(made, MapOp::cast) &&
+         (made.type.dtype == DType::fp32 || (made.type.dtype == DType::bf16 && is_rough)));
+    if (!is_linear ||
+        (made.type.dtype == DType::fp16 && !only_moves(made) && !is<ir::Gather>(made) &&
+         !is_map(made, MapOp::select) && collective == nullptr)) {
+      return false;
+    }
+    parts_.defer_sum(value);
+    is_rough_[value.id] = is_rough;
+    return true;
   }
 
-  void gather_at_once(Value value) {
-    const Value sent = narrowed(value);
-    if (sent != value) parts_.settle(sent, parts_.spec_of(value));
-    const Value all = parts_.get(sent, {});
-    parts_.seal(sent);
-    parts_.settle(sent, {}, all);
+  /// Rows by whole indices, from a table whose rows are sharded: each part gives those that it has.
+  /// So are an expert's results put back in their tokens' order, and a large embedding looked up.
+  bool look_up(Value value) {
+    const ir::Node& made = node(value);
+    const bool permutes = permutes_rows(graph_, made) && graph_.type(made.operands[1]).rank() == 1;
+    const auto* scatter = std::get_if<ir::Scatter>(&made.primitive);
+    const bool adds = scatter != nullptr && scatter->op == ScatterOp::add;
+    if (!is_wide_float(made.type.dtype) || !(permutes || adds || is<ir::Gather>(made)))
+      return false;
+    const Value table = made.operands[scatter != nullptr ? 2 : 0];
+    ShardSpec spec = parts_.spec_of(table);
+    if (scatter == nullptr && is_large_table(table)) {
+      spec = ways_to_divide(0, node(table).type.shape[0], pass_.digit.ways).front();
+    }
+    if (spec.axis != 0 || !parts_.rules().suits(table, spec)) return false;
+    const bool is_own_rows =
+        parts_.rules().result_spec(value, scatter != nullptr ? 2 : 0, spec).has_value();
+    if (adds) return !is_own_rows && add_rows(value, spec);
+    const bool is_small = spec.window < 0 && elements(value) > elements(table);
+    if (is_own_rows || is_small || (parts_.is_made(table) && parts_.price(table, {}) == 0)) {
+      return false;
+    }
+    const Value own = parts_.get(table, spec);
+    Value indices = parts_.get(made.operands[1], {});
+    parts_.local().set_source(made.source);
+    if (permutes) indices = add_inverse(parts_.local(), indices);
+    parts_.settle(value, kPartialSpec,
+                  parts_.moves().picked(own, spec, node(table).type.shape[0], indices));
+    return true;
   }
 
-  /// Shards a contraction along a letter. If that is summed over, so are the chips' results.
-  void divide(Value value, char letter, int64_t block) {
-    const ShardSpec spec = spec_at(equation(value).result, letter, block);
-    if (!spec.is_whole()) return parts_.settle(value, spec);
-    ir::Node partial = node(value);
-    for (const size_t side : {0, 1}) {
-      const Factor each = factor(value, side);
-      partial.operands[side] = parts_.get(each.value, spec_at(each.letters, letter, block));
+  /// Of a scatter that adds sharded updates: each part adds its own, as to an embedding's gradient.
+  bool add_rows(Value value, ShardSpec spec) {
+    const ir::Node& made = node(value);
+    if (graph_.type(made.operands[1]).rank() == 0 || made.type.dtype == DType::fp16 ||
+        elements(value) > pass_.digit.ways * elements(made.operands[2])) {
+      return false;
     }
-    if (is<ir::RaggedContract>(partial)) partial.operands[2] = parts_.get(partial.operands[2], {});
-    if (is<ir::ScaledContract>(partial)) {
-      partial.operands[2] = parts_.get(partial.operands[2], {1, block});
-      partial.operands[3] = parts_.get(partial.operands[3], {0, block});
+    Value target = parts_.get(made.operands[0], {});
+    const Value indices = parts_.get(made.operands[1], spec);
+    const Value updates = parts_.get(made.operands[2], spec);
+    Graph& local = parts_.local();
+    local.set_source(made.source);
+    if (constant_of(graph_, made.operands[0]) != 0) target = parts_.moves().counted_once(target);
+    parts_.settle(
+        value, kPartialSpec,
+        local.scatter(ScatterOp::add, target, indices, parts_.moves().masked(updates, spec)));
+    return true;
+  }
+
+  /// One that is also a product's weights is sharded for that product's sake.
+  [[nodiscard]] bool is_large_table(Value table) const {
+    const TensorType& type = node(table).type;
+    return !pass_.divides_data() && is<ir::Input>(node(table)) && roles_.of(table).is_weights &&
+           !parts_.is_made(table) && type.rank() == 2 &&
+           type.shape[0] >= kMinShare * pass_.digit.ways &&
+           (roles_.use(table).users.size() > 1 ||
+            real(chip_bytes(type)) > kLargeTable * real(chip_.memory_capacity()));
+  }
+
+  /// Its body is sharded as a graph of its own, whose inputs begin as the operands are.
+  void loop(Value value) {
+    ir::Node own = node(value);
+    auto& loop = std::get<ir::Loop>(own.primitive);
+    const size_t count = loop.body->inputs().size();
+    std::vector<InputRole> inputs(count + 1);
+    for (size_t i = 0; i < count; ++i) {
+      const int64_t rows = takes_rows(graph_, own, i) ? 1 : 0;
+      const auto within = [&](ShardSpec spec) {
+        return spec.axis >= rows && spec.window < 0 ? spec.along(spec.axis - rows) : ShardSpec{};
+      };
+      inputs[i] = roles_.of(own.operands[i]);
+      inputs[i].natural = within(inputs[i].natural);
+      const ShardSpec given = within(parts_.spec_of(own.operands[i]));
+      inputs[i].given = given.is_sharded() ? std::optional(given) : std::nullopt;
+      // Rows of data are each a batch, though the whole had its batch elsewhere.
+      const Shape& shape = loop.body->type(loop.body->inputs()[i]).shape;
+      if (rows == 1 && pass_.kind == Pass::Kind::batch && !inputs[i].is_weights &&
+          inputs[i].natural.is_whole() && !shape.empty() && shape[0] > 1) {
+        inputs[i].natural = ShardSpec::of(0, 1, shape[0], pass_.digit.ways);
+      }
     }
-    Value part = parts_.local().append(std::move(partial));
-    // Rounding each chip's sum to bf16 errs no more than the operands did. fp16 could overflow.
-    const Value sent = narrowed(value);
-    if (node(sent).type.dtype == DType::bf16 &&
-        node(factor(value, 0).value).type.dtype == DType::bf16) {
-      parts_.local().set_source(node(value).source);
-      part = parts_.local().cast(part, DType::bf16);
-      value = sent;
+    Sharding body = shard(with_place(*loop.body, false), pass_, inputs, chip_);
+    scarce_in_loops_ = std::max(scarce_in_loops_, body.scarce_units);
+
+    const auto stacked = [](ShardSpec spec) {
+      return spec.is_sharded() ? spec.along(spec.axis + 1) : spec;
+    };
+    std::vector<Value> operands;
+    for (size_t i = 0; i < count; ++i) {
+      const bool has_rows = takes_rows(graph_, own, i);
+      const ShardSpec spec = has_rows ? stacked(body.inputs[i]) : body.inputs[i];
+      operands.push_back(parts_.get(own.operands[i], spec));
     }
-    parts_.settle(value, {}, parts_.collective(ir::Collective::all_reduce, part));
-    parts_.seal(value);
+    operands.push_back(parts_.get(graph_.inputs().back(), {}));
+    if (loop.is_counted) operands.push_back(parts_.get(own.operands.back(), {}));
+    std::vector<ShardSpec>& results = loop_results_[value.id];
+    for (const Graph::Update& update : loop.body->updates()) {
+      results.push_back(body.inputs[update.input]);
+    }
+    for (const size_t i : stacked_outputs(loop)) results.push_back(stacked(body.outputs[i]));
+    loop.body = std::make_shared<const Graph>(std::move(body.graph));
+    own.operands = std::move(operands);
+    parts_.settle(value, {}, parts_.local().append(std::move(own)));
   }
 
   const Graph& graph_;
-  const int64_t chips_;
-  const ShardRules rules_;
+  const Pass& pass_;
+  const arch::ChipSpec& chip_;
   Parts parts_;
-  const std::vector<Use> uses_;
-  std::vector<bool> holds_weights_;
+  const Roles roles_;
+  ProductSharder products_;
+  std::vector<bool> is_rough_;  // of each partial sum: it comes of bf16
+  std::map<int, std::vector<ShardSpec>> loop_results_;
+  int64_t scarce_in_loops_ = 0;
 };
 
 }  // namespace
 
-Sharding shard(const Graph& graph, int64_t chips) { return Sharder(graph, chips).run(); }
-
-std::vector<bool> divided_kernels(const std::vector<Executable::Tensor>& inputs,
-                                  const Schedule& schedule) {
-  std::vector<bool> differs(schedule.buffers.size());
-  for (size_t i = 0; i < inputs.size(); ++i) differs[i] = !inputs[i].placement.splits.empty();
-  differs[inputs.size()] = true;  // the chip's place
-  std::vector<bool> divided;
-  for (const Kernel& kernel : schedule.kernels) {
-    divided.push_back(std::ranges::any_of(kernel.loads(), [&](const Term* load) {
-      return differs[owner(schedule.buffers, load->access.buffer)];
-    }));
-    if (!divided.back() || kernel.collective) continue;
-    for (const int buffer : kernel.written()) differs[owner(schedule.buffers, buffer)] = true;
+std::vector<InputRole> input_roles(const Graph& graph, const Pass& pass) {
+  std::vector<InputRole> roles;
+  for (const Value input : graph.inputs()) {
+    roles.push_back({std::get<ir::Input>(graph.nodes()[input.id].primitive).is_weight});
   }
-  return divided;
+  for (const auto& [input, value] : graph.updates()) {
+    // State that is only read is as good as a weight.
+    (value == graph.inputs()[input] ? roles[input].is_weights : roles[input].is_state) = true;
+  }
+  const ShardRules rules(graph, pass.digit.ways);
+  const int64_t axis = pass.kind == Pass::Kind::context ? 1 : 0;
+  for (size_t i = 0; i < roles.size() && pass.divides_data(); ++i) {
+    const TensorType& type = graph.type(graph.inputs()[i]);
+    if (roles[i].is_weights || roles[i].is_state || type.rank() <= axis) continue;
+    const ShardSpec spec = ShardSpec::of(axis, 1, type.shape[axis], pass.digit.ways);
+    if (rules.suits(graph.inputs()[i], spec)) roles[i].natural = spec;
+  }
+  return roles;
+}
+
+Sharding shard(const Graph& graph, const Pass& pass, const std::vector<InputRole>& inputs,
+               const arch::ChipSpec& chip) {
+  return Sharder(graph, pass, inputs, chip).run();
+}
+
+Graph with_place(Graph graph, bool is_weight) {
+  std::set<std::string> names;
+  for (const Value input : graph.inputs()) {
+    names.insert(std::get<ir::Input>(graph.nodes()[input.id].primitive).name);
+  }
+  std::string name = "place";
+  while (names.contains(name)) name += "_";
+  graph.append({ir::Input{name, is_weight}, {}, {DType::int32, {}}});
+  return graph;
 }
 
 }  // namespace tilery::compiler

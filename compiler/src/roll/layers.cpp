@@ -183,7 +183,8 @@ std::string Layers::later(std::string source, int64_t layers) const {
   return source;
 }
 
-std::optional<Shortened> shorten_layers(const Graph& graph, const std::set<int>& refused) {
+std::optional<Shortened> shorten_layers(const Graph& graph, const std::set<int>& refused,
+                                        int64_t at_most) {
   if (!has_many_equal_products(graph)) return std::nullopt;
   const Sequence sequence(graph);
   const LayerFinder finder(graph, sequence);
@@ -193,6 +194,7 @@ std::optional<Shortened> shorten_layers(const Graph& graph, const std::set<int>&
   for (const LayerRun& run : finder.find()) {
     std::optional<Layers> layers = finder.describe(run);
     if (!layers || refused.contains(run.begin)) continue;
+    layers->kept = std::min(layers->kept, at_most);
     const auto gap = static_cast<int>(layers->count - layers->kept) * run.period;
     for (int i = run.end() - gap; i < run.end(); ++i) {
       // Only the last layer's are used by what follows.

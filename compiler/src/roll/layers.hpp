@@ -39,8 +39,10 @@ struct Shortened {
   std::map<int, Layers> runs;    ///< by a number that tells where each begins
 };
 
-/// Nothing if there is no long run of layers, other than those that are `refused`.
-std::optional<Shortened> shorten_layers(const Graph& graph, const std::set<int>& refused);
+/// Nothing if there is no long run of layers, other than those that are `refused`. An estimate
+/// needs fewer layers than a compilation does, and may ask for `at_most` so many.
+std::optional<Shortened> shorten_layers(const Graph& graph, const std::set<int>& refused,
+                                        int64_t at_most = INT64_MAX);
 
 /// Front ends make their outputs last, and a kernel runs when its result is asked for. If repeated
 /// layers have such outputs, this is the graph with each made in its own layer.

@@ -8,6 +8,7 @@
 
 #include "compiling/cache.hpp"
 #include "compiling/dry_run.hpp"
+#include "compiling/planning.hpp"
 #include "compiling/source_hash.hpp"
 #include "tilery/arch/files.hpp"
 #include "tilery/compiler/roll.hpp"
@@ -137,7 +138,7 @@ ChipCompiler::Result ChipCompiler::compile(const Graph& graph, const Arrangement
     if (settings_.mappings.empty()) rolled = compiler::form_for_loops(graph, num_chips_);
     const bool rolls =
         pinned == nullptr && rolled && costs_nothing(*rolled, chip_, tuning.pack_weights, progress);
-    found = compiler::compile(rolls               ? rolled->graph
+    found = compile_best_plan(rolls               ? rolled->graph
                               : pinned != nullptr ? *pinned
                                                   : graph,
                               chip_, tuning);

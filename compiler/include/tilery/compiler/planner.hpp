@@ -13,7 +13,7 @@ struct Ranking {
 };
 
 /// For `tuning.num_chips`, within what `tuning.plan` and `tuning.placements` leave open. No plan
-/// leaves anything open. Throws `Error` if the graph does not allow the plan that is pinned.
+/// leaves anything open. Throws `Error` if the chips cannot be wired.
 Ranking rank_plans(const Graph& graph, const Chip& chip, const Tuning& tuning);
 
 }  // namespace tilery::compiler

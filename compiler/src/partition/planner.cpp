@@ -1,0 +1,244 @@
+// Plans are priced in the order of a lower bound on their time, until that passes the best.
+#include "tilery/compiler/planner.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <set>
+
+#include "cost/price.hpp"
+#include "expand/sparse_rows.hpp"
+#include "kernel/bracket.hpp"
+#include "partition/estimate.hpp"
+#include "partition/partition.hpp"
+#include "partition/plan_space.hpp"
+#include "partition/shard.hpp"
+#include "roll/layer_loops.hpp"
+#include "tilery/arch/invariant.hpp"
+#include "tilery/arch/link_topology.hpp"
+
+namespace tilery::compiler {
+namespace {
+
+constexpr int64_t kEstimatedLayers = 3;
+// The estimate may misjudge two plans by this much, so the simulator chooses between closer ones.
+constexpr double kTooClose = 1.15;
+// Plans are binned by steps of this in time.
+constexpr double kBinWidth = 1.07;
+constexpr size_t kRunnersUp = 3;
+// A plan must gain this much for each doubling of its chips.
+constexpr double kPriceOfChips = 0.003;
+
+struct Priced {
+  Plan plan;
+  double cycles = 0;
+  int64_t bytes = 0;  ///< on each chip
+
+  [[nodiscard]] double rank() const {
+    return cycles * (1 + kPriceOfChips * std::log2(real(plan.working_chips())));
+  }
+};
+
+class PlanPricer {
+ public:
+  PlanPricer(const Graph& graph, const arch::ChipSpec& chip, const Placements& given)
+      : graph_(graph), chip_(chip), given_(given), interface_(Executable::interface_of(graph)) {
+    const Prepared& alone = present(prepared({.microbatches = 1}));
+    alone_ = estimate({alone.graph, alone.runs()}, chip);
+    for (const Executable::Tensor& input : interface_.inputs) {
+      weights_ += input.is_weight ? real(input.bytes_on_chip()) : 0;
+    }
+  }
+
+  /// No more than `price` gives, unless its cost is not what its chips do.
+  [[nodiscard]] double bound(const Plan& plan) const {
+    const double stage = real(plan.working_chips() / plan.pp);
+    const double turns = real(plan.microbatches + plan.pp - 1) / real(plan.pp);
+    const double shared = turns / real(plan.microbatches) / stage;
+    const bool may_stay =
+        weights_ / real(plan.tp * plan.pp * plan.ep) <= real(chip_.shared_sram.size);
+    const double reads = alone_.weights / real(plan.tp) * turns + alone_.other_reads * shared;
+    return alone_.fixed * turns + std::max(alone_.arithmetic * shared, may_stay ? 0 : reads);
+  }
+  [[nodiscard]] bool may_fit(const Plan& plan) const {
+    return weights_ / real(plan.working_chips()) <= real(chip_.memory_capacity());
+  }
+  [[nodiscard]] bool allows(const Plan& plan) { return prepared(plan).has_value(); }
+
+  /// For each way to settle its `kv_copies`, if that is open.
+  std::vector<Priced> price(Plan plan) {
+    const bool is_open = plan.kv_copies == 0;
+    if (is_open) plan.kv_copies = 1;
+    int64_t scarce_units = 0;
+    std::vector<Priced> found = {price(plan, scarce_units)};
+    std::set<int64_t> others;
+    if (scarce_units > 0) others.insert(plan.tp / std::gcd(scarce_units, plan.tp));
+    // Tensors that lie on the chips show the digits of the plan that put them there.
+    for (const std::optional<Placement>& placement : given_) {
+      for (const Split& split : placement ? placement->splits : std::vector<Split>()) {
+        if (plan.tp % split.stride == 0) others.insert(split.stride);
+      }
+    }
+    for (const int64_t copies : is_open ? others : std::set<int64_t>()) {
+      plan.kv_copies = copies;
+      if (copies > 1) found.push_back(price(plan, scarce_units));
+    }
+    return found;
+  }
+
+ private:
+  /// What is divided, for one pipeline.
+  struct Prepared {
+    Staged staged;
+    std::optional<Shortened> shortened;
+    Graph graph;
+
+    [[nodiscard]] const std::map<int, Layers>& runs() const {
+      static const std::map<int, Layers> kNone;
+      return shortened ? shortened->runs : kNone;
+    }
+  };
+
+  const std::optional<Prepared>& prepared(const Plan& plan) {
+    const auto [entry, is_new] =
+        prepared_.try_emplace({plan.pp, plan.microbatches, plan.pp > 1 ? plan.working_chips() : 0});
+    if (!is_new) return entry->second;
+    std::optional<Staged> staged;
+    if (plan.pp == 1) {
+      staged = {with_place(graph_)};
+    } else {
+      const auto [stages, is_first] = stages_.try_emplace(plan.pp);
+      if (is_first) stages->second = find_stages(graph_, plan.pp);
+      if (const auto& found = stages->second) staged = pipeline(graph_, *found, plan, chip_);
+    }
+    if (!staged) return entry->second;
+    std::optional<Shortened> shortened = shorten_layers(staged->graph, {}, kEstimatedLayers);
+    Graph graph = prepare_to_divide(shortened ? shortened->graph : staged->graph);
+    return entry->second = {std::move(*staged), std::move(shortened), std::move(graph)};
+  }
+
+  Priced price(const Plan& plan, int64_t& scarce_units) {
+    const Prepared& stage = present(prepared(plan));
+    const Division division = divide(stage.graph, plan, given_, chip_);
+    scarce_units = division.scarce_units;
+    Executable placed = interface_;
+    placed.plan = plan;
+    try {
+      place_tensors(stage.staged, stage.shortened, division, placed);
+    } catch (const IrregularLayers&) {
+      // The compiler will write them out, and only this count of their bytes is too high.
+    }
+    placed.workspace_bytes = largest_activations(division.graph);
+
+    double weights = 0;
+    double transferred = 0;
+    for (size_t i = 0; i < placed.inputs.size(); ++i) {
+      const Executable::Tensor& input = placed.inputs[i];
+      const double bytes = input.stands_for < 0 ? real(input.bytes_on_chip()) : 0;
+      const bool lies = i < given_.size() && given_[i];
+      weights += input.is_weight ? bytes : 0;
+      if (lies && given_[i] != input.placement) transferred += 2 * bytes;
+      if (!lies && !input.is_weight && !input.is_updated) transferred += bytes;
+    }
+    for (const Executable::Tensor& output : placed.outputs) {
+      transferred += output.stands_for < 0 ? real(output.bytes_on_chip()) : 0;
+    }
+    const bool stay = weights + real(placed.workspace_bytes) <=
+                      real(chip_.shared_sram.size - chip_.shared_sram.reserved);
+    const double cycles = estimate({division.graph, stage.runs(), stay}, chip_).total;
+    return {plan,
+            cycles + (transferred / chip_.host_link.bandwidth + chip_.launch_latency) * chip_.clock,
+            placed.dram_bytes()};
+  }
+
+  const Graph& graph_;
+  const arch::ChipSpec& chip_;
+  const Placements& given_;
+  const Executable interface_;
+  Estimate alone_;
+  double weights_ = 0;
+  std::map<int64_t, std::optional<std::vector<Stage>>> stages_;
+  std::map<std::array<int64_t, 3>, std::optional<Prepared>> prepared_;
+};
+
+/// The ways to settle a pinned plan. Stages that the graph does not have are left idle, and
+/// microbatches that it does not have are one.
+std::vector<Plan> plans_within(Plan pinned, PlanPricer& pricer) {
+  std::vector<Plan> plans;
+  const bool is_open = pinned.microbatches == 0 && pinned.pp > 1;
+  for (const int64_t count : is_open ? microbatch_counts(pinned.pp)
+                                     : std::vector{std::max<int64_t>(pinned.microbatches, 1)}) {
+    pinned.microbatches = count;
+    if (pricer.allows(pinned)) plans.push_back(pinned);
+  }
+  if (!plans.empty()) return plans;
+  pinned.microbatches = 1;
+  if (!pricer.allows(pinned)) {
+    pinned.idle += pinned.working_chips() - pinned.working_chips() / pinned.pp;
+    pinned.pp = 1;
+  }
+  return {pinned};
+}
+
+/// `priced` has the best first. Beside the best two, the plan with the fewest chips in each bin of
+/// times contends. More chips never displace that one, so the estimate's errors cannot pile up.
+Ranking choose_contenders(const std::vector<Priced>& priced) {
+  std::set<size_t> close;
+  std::map<int64_t, size_t> leanest;
+  for (size_t i = 0; i < priced.size() && priced[i].cycles <= kTooClose * priced[0].cycles; ++i) {
+    if (i < 2) close.insert(i);
+    const auto bin = static_cast<int64_t>(std::log(1 + priced[i].cycles) / std::log(kBinWidth));
+    size_t& lean = leanest.try_emplace(bin, i).first->second;
+    if (priced[i].plan.working_chips() < priced[lean].plan.working_chips()) lean = i;
+  }
+  for (const auto& [bin, lean] : leanest) close.insert(lean);
+
+  Ranking ranking{.contenders = close.size()};
+  const auto list = [&](size_t i) {
+    ranking.plans.push_back({priced[i].plan, std::llround(priced[i].cycles)});
+  };
+  std::ranges::for_each(close, list);
+  for (size_t i = 0; i < priced.size() && ranking.plans.size() <= kRunnersUp; ++i) {
+    if (!close.contains(i)) list(i);
+  }
+  return ranking;
+}
+
+}  // namespace
+
+Ranking rank_plans(const Graph& graph, const Chip& chip, const Tuning& tuning) {
+  arch::check_wiring(chip.spec(), tuning.num_chips);
+  const std::optional<Graph> rewritten = skip_zero_rows(graph);
+  const Graph& whole = rewritten ? *rewritten : graph;
+  PlanPricer pricer(whole, chip.spec(), tuning.placements);
+  std::vector<Plan> plans =
+      tuning.plan ? plans_within(*tuning.plan, pricer) : plan_space(whole, tuning.num_chips);
+  std::ranges::stable_sort(plans, {}, [&](const Plan& plan) { return pricer.bound(plan); });
+
+  const int64_t capacity = chip.spec().memory_capacity();
+  std::vector<Priced> priced;
+  std::optional<Priced> smallest;
+  double best = INFINITY;
+  const auto weigh = [&](const Plan& plan) {
+    for (const Priced& each : pricer.price(plan)) {
+      if (!smallest || each.bytes < smallest->bytes) smallest = each;
+      if (each.bytes > capacity) continue;
+      priced.push_back(each);
+      best = std::min(best, each.cycles);
+    }
+  };
+  for (const Plan& plan : plans) {
+    if (priced.size() > kRunnersUp && pricer.bound(plan) > kTooClose * best) break;
+    if (tuning.progress && !tuning.progress("compile", &plan - plans.data(), std::ssize(plans))) {
+      throw Cancelled();
+    }
+    if ((tuning.plan || pricer.may_fit(plan)) && pricer.allows(plan)) weigh(plan);
+  }
+  // The compiler says by how much a model does not fit, with every chip's help.
+  if (priced.empty() && !tuning.plan) weigh({.tp = tuning.num_chips, .microbatches = 1});
+  if (priced.empty()) priced = {present(smallest)};
+  std::ranges::stable_sort(priced, {}, &Priced::rank);
+  return choose_contenders(priced);
+}
+
+}  // namespace tilery::compiler
