@@ -5,6 +5,7 @@
 #include <random>
 
 #include "tilery/arch/arithmetic.hpp"
+#include "tilery/compiler/tuning.hpp"
 
 namespace tilery::test {
 namespace {
@@ -43,8 +44,9 @@ std::vector<Buffer> seeded_arguments(const Graph& graph, const Device& device) {
 }  // namespace
 
 Outcome run(const Graph& graph, const Chip& chip, Target target, const CompilerSettings& settings,
-            int64_t chips) {
-  const Device device = Device::open(chip, target, {.compiler = settings, .num_chips = chips});
+            const Chips& chips) {
+  const Device device = Device::open(
+      chip, target, {.compiler = settings, .num_chips = chips.count, .parallel = chips.parallel});
   const std::vector<Buffer> arguments = seeded_arguments(graph, device);
   const Launch launch = device.launch(device.compile(graph), arguments);
   Outcome outcome{.report = launch.report()};
@@ -57,21 +59,31 @@ Outcome run(const Graph& graph, const Chip& chip, Target target, const CompilerS
   return outcome;
 }
 
-Report estimate(const Graph& graph, const Chip& chip, int64_t chips) {
-  const Device device = Device::open(chip, Target::sim, {.timing_only = true, .num_chips = chips});
+Report estimate(const Graph& graph, const Chip& chip, const Chips& chips) {
+  const Device device =
+      Device::open(chip, Target::sim,
+                   {.timing_only = true, .num_chips = chips.count, .parallel = chips.parallel});
   std::vector<Buffer> arguments;
   for (const Value input : graph.inputs()) arguments.push_back(device.allocate(graph.type(input)));
   return device.launch(device.compile(graph), arguments).report();
 }
 
-Report steered_estimate(const Graph& graph, const Chip& chip, int64_t chips) {
-  const Device device = Device::open(chip, Target::sim, {.timing_only = true, .num_chips = chips});
+Report steered_estimate(const Graph& graph, const Chip& chip, const Chips& chips) {
+  const Device device =
+      Device::open(chip, Target::sim,
+                   {.timing_only = true, .num_chips = chips.count, .parallel = chips.parallel});
   const std::vector<Buffer> arguments = seeded_arguments(graph, device);
   return device.launch(device.compile(graph), arguments).report();
 }
 
+Executable compile_for(const Graph& graph, const Chip& chip, const Chips& chips) {
+  compiler::Tuning tuning{.num_chips = chips.count};
+  if (!chips.parallel.empty()) tuning.plan = Plan::parse(chips.parallel, chips.count);
+  return compiler::compile(graph, chip, tuning).executable;
+}
+
 testing::AssertionResult agrees(const Graph& graph, const Chip& chip, double tolerance,
-                                const CompilerSettings& settings, int64_t chips) {
+                                const CompilerSettings& settings, const Chips& chips) {
   const auto expected = run(graph, chip, Target::cpu).outputs;
   std::vector<std::vector<double>> actual;
   try {

@@ -3,6 +3,8 @@
 
 #include <gtest/gtest.h>
 
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "tilery/tilery.hpp"
@@ -12,6 +14,16 @@ namespace tilery::test {
 /// Inputs are whole numbers from -3 to 3 (bool: 0 or 1), so that sums are exact in any order.
 inline constexpr int kInputBound = 3;
 
+/// How many chips there are, and the plan that is pinned. A count alone pins tensor parallelism.
+struct Chips {
+  Chips(int64_t all = 1)  // NOLINT(google-explicit-constructor)
+      : count(all), parallel("tp=" + std::to_string(all)) {}
+  Chips(int64_t all, std::string plan) : count(all), parallel(std::move(plan)) {}
+
+  int64_t count;
+  std::string parallel;  ///< empty leaves it to the planner
+};
+
 struct Outcome {
   std::vector<std::vector<double>> outputs;
   Report report;
@@ -19,14 +31,16 @@ struct Outcome {
 
 /// The outputs, then the updated inputs, which must all be fp32 or int32.
 Outcome run(const Graph& graph, const Chip& chip, Target target = Target::sim,
-            const CompilerSettings& settings = {}, int64_t chips = 1);
-Report estimate(const Graph& graph, const Chip& chip, int64_t chips = 1);
+            const CompilerSettings& settings = {}, const Chips& chips = {});
+Report estimate(const Graph& graph, const Chip& chip, const Chips& chips = {});
 /// Without values, but given the inputs that `run` has.
-Report steered_estimate(const Graph& graph, const Chip& chip, int64_t chips = 1);
+Report steered_estimate(const Graph& graph, const Chip& chip, const Chips& chips = {});
+
+Executable compile_for(const Graph& graph, const Chip& chip, const Chips& chips);
 
 /// Whether every output is the CPU target's, to within `tolerance` of its largest value.
 ::testing::AssertionResult agrees(const Graph& graph, const Chip& chip, double tolerance = 0,
-                                  const CompilerSettings& settings = {}, int64_t chips = 1);
+                                  const CompilerSettings& settings = {}, const Chips& chips = {});
 
 Graph matmul_graph(int64_t m, int64_t k, int64_t n, DType dtype = DType::fp32);
 /// A convolution's windows over `[n, c, h, w]`, as `[n, c, oh, ow, kh, kw]`.

@@ -175,7 +175,7 @@ TEST(Layers, ShareCodeThoughTheyReadTheOldValueOfStateOrNeverReadTheNew) {
   }
   graph.output("y", x);
   for (const int64_t chips : {1, 2}) {
-    EXPECT_TRUE(shares_code(compile(graph, chip, {.num_chips = chips}))) << chips;
+    EXPECT_TRUE(shares_code(compile_for(graph, chip, chips))) << chips;
     EXPECT_EQ(run(graph, chip, Target::sim, {}, chips).outputs,
               run(graph, chip, Target::cpu).outputs);
   }
@@ -195,7 +195,7 @@ TEST(RandomLayers, AgreeWithTheCpuAndAreTimedAlikeWithoutValues) {
     if (!given.unseen_work && given.counters[arch::Counter::drawn_indices] == 0) {
       EXPECT_EQ(given.kernels, real.report.kernels);
     }
-    looped += shares_code(compile(graph, chip, {.num_chips = chips})) ? 1 : 0;
+    looped += shares_code(compile_for(graph, chip, chips)) ? 1 : 0;
   }
   EXPECT_GT(looped, std::ssize(all) / 2);
 }
