@@ -91,7 +91,7 @@ CodeSize CoreWriter::write(ProgramBuilder& code, const Meanwhile& meanwhile) {
 }
 
 void CoreWriter::add_prefetch(bool is_early, Steps& steps, int64_t begin, int64_t end) {
-  const Placement& placement = phase_.placement;
+  const TilePlacement& placement = phase_.placement;
   if (placement.op < 0) return;
   const tile::Op& op = phase_.program.ops[placement.op];
   const auto& whole = std::get<tile::Copy>(op.fields);

@@ -5,7 +5,7 @@
 
 namespace tilery::compiler {
 
-Layout::Layout(Core& core, const Placement& placement, const arch::ChipSpec& chip)
+Layout::Layout(Core& core, const TilePlacement& placement, const arch::ChipSpec& chip)
     : core_(core), is_from_top_(placement.top > 0) {
   const tile::Program& program = core.program;
   // Cores that store in each other's tiles must all lay them out alike, as the busiest does.

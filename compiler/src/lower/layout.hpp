@@ -26,7 +26,7 @@ struct Slots {
 class Layout {
  public:
   /// Sets the core's `tiles`.
-  Layout(Core& core, const Placement& placement, const arch::ChipSpec& chip);
+  Layout(Core& core, const TilePlacement& placement, const arch::ChipSpec& chip);
 
   /// At the end of an iteration of these loops, goes on to the next slot of their tiles.
   void rotate(AxisSet loops, Steps& steps) const;

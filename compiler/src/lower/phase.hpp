@@ -11,7 +11,7 @@
 namespace tilery::compiler {
 
 /// How a phase shares the scratchpad with the one before it.
-struct Placement {
+struct TilePlacement {
   int64_t top = 0;          ///< if not 0, its tiles lie below this address rather than from 0 up
   int op = -1;              ///< the load whose first tiles are prefetched
   int64_t prefetched = 0;   ///< at most so many
@@ -48,7 +48,7 @@ struct Phase {
   int64_t ceiling;  ///< from this address up, the scratchpad holds resident buffers
   Residents residents;
   std::vector<PackedWeight> packed;  ///< number `i` is in the buffer `-1 - i` until it is given one
-  Placement placement;
+  TilePlacement placement;
 };
 
 /// One entry of the report.

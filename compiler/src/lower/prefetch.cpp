@@ -34,7 +34,7 @@ int64_t clear_of_residents(int64_t ceiling, int64_t bytes, const arch::ChipSpec&
   return clear >= bytes ? clear : ceiling;
 }
 
-Placement placement_after(const Phase& before, const Phase& phase, const arch::ChipSpec& chip) {
+TilePlacement placement_after(const Phase& before, const Phase& phase, const arch::ChipSpec& chip) {
   const tile::Op* load = packed_load(phase.program);
   if (load == nullptr) return {};
   const bool was_at_top = before.placement.top > 0;
@@ -57,7 +57,7 @@ Placement placement_after(const Phase& before, const Phase& phase, const arch::C
 
 /// For the last of `phases`, if one of those just before it is a collective, and the rest have no
 /// weights. They all lie at the bottom of the scratchpad.
-Placement placement_during(std::span<Phase* const> phases, const arch::ChipSpec& chip) {
+TilePlacement placement_during(std::span<Phase* const> phases, const arch::ChipSpec& chip) {
   constexpr size_t kMaxPhasesBack = 6;
   const Phase& phase = *phases.back();
   const tile::Op* load = packed_load(phase.program);
@@ -124,12 +124,12 @@ void plan_prefetches(std::span<Phase* const> phases, const arch::ChipSpec& chip)
       if (bracket->side == Bracket::Side::opens) before = last_in_loop(phases.subspan(i + 1));
       continue;
     }
-    if (const Placement during = placement_during(phases.first(i + 1), chip);
+    if (const TilePlacement during = placement_during(phases.first(i + 1), chip);
         during.op >= 0 && !held.contains(&phase)) {
       phase.placement = during;
       for (size_t back = 1; back <= during.during; ++back) held.emplace(phases[i - back], &phase);
     } else if (before != nullptr && before != &phase) {
-      const Placement placement = placement_after(*before, phase, chip);
+      const TilePlacement placement = placement_after(*before, phase, chip);
       if (placement.top == 0 || !held.contains(&phase)) phase.placement = placement;
       if (phase.placement.op >= 0) held.emplace(before, &phase);
     }
@@ -137,7 +137,7 @@ void plan_prefetches(std::span<Phase* const> phases, const arch::ChipSpec& chip)
   }
 
   for (Phase* phase : phases) {
-    Placement& own = phase->placement;
+    TilePlacement& own = phase->placement;
     own.room =
         own.top > 0 ? own.top : clear_of_residents(phase->ceiling, phase->scratchpad_bytes, chip);
     for (auto [next, end] = held.equal_range(phase); next != end; ++next) {

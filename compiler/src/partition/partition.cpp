@@ -80,7 +80,7 @@ void add_work(const Graph& graph, double times, bool counts_stages,
 
 Staged stage_of(const Graph& whole, const Plan& plan, const arch::ChipSpec& chip) {
   if (plan.pp == 1) return {with_place(whole)};
-  const std::optional<std::vector<Stage>> stages = find_stages(whole, plan.pp);
+  const std::optional<std::vector<PipelineStage>> stages = find_stages(whole, plan.pp);
   std::optional<Staged> staged = stages ? pipeline(whole, *stages, plan, chip) : std::nullopt;
   if (!staged) throw Error("the graph does not have the pipeline of " + plan.to_text());
   return std::move(*staged);

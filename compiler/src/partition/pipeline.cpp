@@ -22,7 +22,7 @@ struct StageBody {
 };
 
 // The second stage is copied, as the first cannot tell what it is handed from other uses of that.
-StageBody body_of(const Graph& whole, const Stage& second) {
+StageBody body_of(const Graph& whole, const PipelineStage& second) {
   const std::vector<ir::Node>& nodes = whole.nodes();
   std::vector<Value> results = {second.out};
   for (const size_t i : second.outputs) results.push_back(whole.outputs()[i].value);
@@ -154,11 +154,11 @@ class PipelineWriter {
   const arch::ChipSpec& chip_;
 };
 
-void find_homes(const Graph& whole, const std::vector<Stage>& stages, Staged& staged) {
+void find_homes(const Graph& whole, const std::vector<PipelineStage>& stages, Staged& staged) {
   std::map<int, size_t> positions;
   for (const Value input : whole.inputs()) positions.emplace(input.id, positions.size());
   for (int64_t number = 0; number < std::ssize(stages); ++number) {
-    const Stage& stage = stages[number];
+    const PipelineStage& stage = stages[number];
     for (const auto& [own, first] : stage.first_of) {
       if (positions.contains(own)) staged.inputs[positions.at(own)] = {number, positions.at(first)};
     }
@@ -170,7 +170,7 @@ void find_homes(const Graph& whole, const std::vector<Stage>& stages, Staged& st
 
 }  // namespace
 
-std::optional<Staged> pipeline(const Graph& whole, const std::vector<Stage>& stages,
+std::optional<Staged> pipeline(const Graph& whole, const std::vector<PipelineStage>& stages,
                                const Plan& plan, const arch::ChipSpec& chip) {
   const std::vector<ir::Node>& nodes = whole.nodes();
   Staged staged;
@@ -180,7 +180,7 @@ std::optional<Staged> pipeline(const Graph& whole, const std::vector<Stage>& sta
   Graph& graph = staged.graph = with_place(std::move(staged.graph));
 
   std::vector<bool> is_left = used_nodes(whole);
-  for (const Stage& stage : stages) {
+  for (const PipelineStage& stage : stages) {
     for (const auto& [own, first] : stage.first_of) is_left[own] = false;
   }
   const auto copy = [&](int begin, int end) {
@@ -212,7 +212,7 @@ std::optional<Staged> pipeline(const Graph& whole, const std::vector<Stage>& sta
   }
   for (size_t i = 0; i < whole.updates().size(); ++i) {
     const auto& [input, value] = whole.updates()[i];
-    const auto has_it = [&](const Stage& stage) {
+    const auto has_it = [&](const PipelineStage& stage) {
       return std::ranges::count(stage.updates, i) > 0;
     };
     const auto stage = std::ranges::find_if(stages, has_it);

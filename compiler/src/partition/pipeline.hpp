@@ -27,7 +27,7 @@ struct Staged {
 
 /// Nothing if the stages cannot take the batch in `plan.microbatches` pieces that owe nothing to
 /// one another.
-std::optional<Staged> pipeline(const Graph& whole, const std::vector<Stage>& stages,
+std::optional<Staged> pipeline(const Graph& whole, const std::vector<PipelineStage>& stages,
                                const Plan& plan, const arch::ChipSpec& chip);
 
 }  // namespace tilery::compiler

@@ -157,7 +157,7 @@ class PlanPricer {
   const Executable interface_;
   Estimate alone_;
   double weights_ = 0;
-  std::map<int64_t, std::optional<std::vector<Stage>>> stages_;
+  std::map<int64_t, std::optional<std::vector<PipelineStage>>> stages_;
   std::map<std::array<int64_t, 3>, std::optional<Prepared>> prepared_;
 };
 

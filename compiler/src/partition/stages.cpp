@@ -31,7 +31,7 @@ class StageFinder {
     }
   }
 
-  [[nodiscard]] std::optional<std::vector<Stage>> find() const {
+  [[nodiscard]] std::optional<std::vector<PipelineStage>> find() const {
     const ProductRun run = heaviest_run();
     const int most = run.length / run.period / count_;
     for (int layers = most; layers > std::max(most - kMaxAlternation, 0); --layers) {
@@ -102,7 +102,7 @@ class StageFinder {
 
   /// Pairs a value of a later stage with one of the first, and all that is behind them. `first.in`
   /// is set by the first pair that reaches `stage.in`.
-  bool match(Value later, Value earlier, Stage& stage, Stage& first) const {
+  bool match(Value later, Value earlier, PipelineStage& stage, PipelineStage& first) const {
     for (std::vector<std::pair<Value, Value>> open = {{later, earlier}}; !open.empty();) {
       const auto [a, b] = open.back();
       open.pop_back();
@@ -122,7 +122,7 @@ class StageFinder {
     return true;
   }
 
-  [[nodiscard]] std::optional<std::vector<Stage>> stages_from(int begin, int size) const {
+  [[nodiscard]] std::optional<std::vector<PipelineStage>> stages_from(int begin, int size) const {
     const std::vector<Value> cuts = cuts_after(begin, begin + size, begin + 2 * size - 1);
     for (const Value cut : std::views::reverse(cuts)) {
       if (auto stages = stages_with(cut, begin, size)) return stages;
@@ -130,20 +130,20 @@ class StageFinder {
     return std::nullopt;
   }
 
-  [[nodiscard]] std::optional<std::vector<Stage>> stages_with(Value cut, int begin,
-                                                              int size) const {
+  [[nodiscard]] std::optional<std::vector<PipelineStage>> stages_with(Value cut, int begin,
+                                                                      int size) const {
     const DType dtype = graph_.type(cut).dtype;
     if (!is_float(dtype) || is_fp8(dtype) || graph_.type(cut).elements() == 0) return std::nullopt;
-    std::vector<Stage> stages = {{.out = cut}};
+    std::vector<PipelineStage> stages = {{.out = cut}};
     for (int number = 1; number < count_; ++number) {
       const int end = begin + (number + 1) * size;
       const int stop =
           end < std::ssize(products_) ? products_[end] : static_cast<int>(graph_.nodes().size());
-      std::optional<Stage> found;
+      std::optional<PipelineStage> found;
       for (int id = products_[end - 1]; id < stop && !found; ++id) {
         if (!is_used(id) || kind(id) != kind(cut.id)) continue;
-        Stage stage{stages.back().out, {id}};
-        Stage first{stages[0].in};
+        PipelineStage stage{stages.back().out, {id}};
+        PipelineStage first{stages[0].in};
         if (!match({id}, cut, stage, first) || first.in.id < 0) continue;
         stages[0].in = first.in;
         found = std::move(stage);
@@ -156,7 +156,7 @@ class StageFinder {
   }
 
   /// Gives each stage the outputs and updates that follow from its own nodes.
-  bool match_results(std::vector<Stage>& stages) const {
+  bool match_results(std::vector<PipelineStage>& stages) const {
     std::vector<int> levels(graph_.nodes().size(), -1);
     std::vector<int> handed(levels.size());
     const auto claim = [&](int id, int number) {
@@ -179,16 +179,16 @@ class StageFinder {
       return level >= 0 && level < count_ ? &stages[level] : nullptr;
     };
     for (size_t i = 0; i < graph_.outputs().size(); ++i) {
-      if (Stage* stage = stage_of(graph_.outputs()[i].value)) stage->outputs.push_back(i);
+      if (PipelineStage* stage = stage_of(graph_.outputs()[i].value)) stage->outputs.push_back(i);
     }
     for (size_t i = 0; i < graph_.updates().size(); ++i) {
       const auto& [input, value] = graph_.updates()[i];
-      Stage* stage = value != graph_.inputs()[input] ? stage_of(value) : nullptr;
+      PipelineStage* stage = value != graph_.inputs()[input] ? stage_of(value) : nullptr;
       if (stage != nullptr) stage->updates.push_back(i);
     }
 
-    Stage& first = stages[0];
-    for (Stage& stage : std::views::drop(stages, 1)) {
+    PipelineStage& first = stages[0];
+    for (PipelineStage& stage : std::views::drop(stages, 1)) {
       const auto same_output = [&](size_t a, size_t b) {
         return match(graph_.outputs()[a].value, graph_.outputs()[b].value, stage, first);
       };
@@ -207,13 +207,13 @@ class StageFinder {
 
   /// Leaves each stage the nodes that depend on what it is handed, or on its own inputs. False if
   /// anything else uses one of them.
-  bool keep_own_nodes(std::vector<Stage>& stages) const {
+  bool keep_own_nodes(std::vector<PipelineStage>& stages) const {
     std::vector<int> owners(graph_.nodes().size(), -1);
     const auto own = [&](int id, int number) {
       return std::exchange(owners[id], number) < 0 || (number == 0 && !is<ir::Input>(node(id)));
     };
     for (int number = 1; number < count_; ++number) {
-      Stage& stage = stages[number];
+      PipelineStage& stage = stages[number];
       const auto is_own = [&](Value each) { return each == stage.in || owners[each.id] == number; };
       for (auto entry = stage.first_of.begin(); entry != stage.first_of.end();) {
         const auto [id, first] = *entry;
@@ -258,7 +258,7 @@ class StageFinder {
 
 }  // namespace
 
-std::optional<std::vector<Stage>> find_stages(const Graph& graph, int64_t count) {
+std::optional<std::vector<PipelineStage>> find_stages(const Graph& graph, int64_t count) {
   return StageFinder(graph, count).find();
 }
 

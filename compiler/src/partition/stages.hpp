@@ -10,7 +10,7 @@
 
 namespace tilery::compiler {
 
-struct Stage {
+struct PipelineStage {
   Value in;
   Value out;
   std::map<int, int> first_of;  ///< for each of its own nodes and inputs, the first stage's
@@ -19,6 +19,6 @@ struct Stage {
 };
 
 /// Each has as many layers as can be. Any that are left over are in none.
-std::optional<std::vector<Stage>> find_stages(const Graph& graph, int64_t count);
+std::optional<std::vector<PipelineStage>> find_stages(const Graph& graph, int64_t count);
 
 }  // namespace tilery::compiler
