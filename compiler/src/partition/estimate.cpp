@@ -124,15 +124,23 @@ class Estimator {
     return own;
   }
 
+  [[nodiscard]] double of_collective(const ir::Node& made) const {
+    const auto& collective = std::get<ir::Collective>(made.primitive);
+    Value source = made.operands[0];
+    const int64_t bytes = std::max(chip_bytes(made.type), chip_bytes(graph_.type(source)));
+    if (is_map(node(source), MapOp::cast)) source = node(source).operands[0];
+    const bool overlaps = collective.kind == ir::Collective::all_reduce &&
+                          is<ir::Contract>(node(source)) && roles_.has_one_user(source);
+    return overlaps ? collective_cycles_after_product(
+                          collective, bytes, arithmetic_cycles(graph_, node(source), chip_), chip_)
+                    : collective_cycles(collective, bytes, chip_);
+  }
+
   [[nodiscard]] Estimate of(Value value) const {
     const ir::Node& made = node(value);
     if (is_product(made)) return of_product(value);
     if (is<ir::Loop>(made)) return of_loop(made);
-    if (const auto* collective = std::get_if<ir::Collective>(&made.primitive)) {
-      const int64_t bytes =
-          std::max(chip_bytes(made.type), chip_bytes(graph_.type(made.operands[0])));
-      return {collective_cycles(*collective, bytes, chip_)};
-    }
+    if (is<ir::Collective>(made)) return {of_collective(made)};
     if (made.operands.empty() || only_moves(made) || is<ir::Result>(made)) return {};
     // Weights are dequantised on their way to the arrays.
     if (roles_.of(value).is_weights) return {};
