@@ -17,6 +17,12 @@ bool is_cheap_to_repeat(const ir::Node& node) {
   return is<ir::View, ir::Reshape, ir::Map, ir::Constant, ir::Iota>(node);
 }
 
+/// Whether an all-to-all takes a tensor from one to the other.
+bool exchanges(ShardSpec from, ShardSpec to, int64_t ways) {
+  return from.is_sharded() && to.is_sharded() && from.axis != to.axis && from.is_even(ways) &&
+         to.is_even(ways);
+}
+
 const ir::Collective* as_all_reduce(const ir::Node& node) {
   const auto* collective = std::get_if<ir::Collective>(&node.primitive);
   return collective != nullptr && collective->kind == ir::Collective::all_reduce ? collective
@@ -56,8 +62,11 @@ double Parts::price_to_move(Value value, ShardSpec spec, Prices& known) const {
   }
   if (state.spec.is_whole()) return INFINITY;
   const bool is_sum = state.spec.is_partial() || state.spec.window >= 0;
-  const double over_links = kLinkPrice + (is_sum && spec.is_whole() ? 2 : 1) * bytes;
-  return spec.is_whole() ? over_links : std::min(over_links, price(value, {}, known)) + share;
+  if (spec.is_whole()) return kLinkPrice + (is_sum ? 2 : 1) * bytes;
+  const double through_whole = price(value, {}, known) + share;
+  if (state.spec.is_partial()) return std::min(kLinkPrice + bytes, through_whole);
+  return exchanges(state.spec, spec, ways_) ? std::min(kLinkPrice + share, through_whole)
+                                            : through_whole;
 }
 
 double Parts::price_to_build(Value value, ShardSpec spec, Prices& known) const {
@@ -97,9 +106,8 @@ Value Parts::get(Value value, ShardSpec spec, Prices& known) {
 Value Parts::move(Value value, ShardSpec spec) {
   const ShardSpec from = spec_of(value);
   const bool is_at_hand = from.is_whole() || price(value, {}) < kLinkPrice;
-  const bool exchanges = from.is_sharded() && spec.is_sharded() && from.axis != spec.axis &&
-                         from.is_even(ways_) && spec.is_even(ways_);
-  if (spec.is_sharded() && (is_at_hand || !(exchanges || from.is_partial()))) {
+  const bool is_exchange = exchanges(from, spec, ways_);
+  if (spec.is_sharded() && (is_at_hand || !(is_exchange || from.is_partial()))) {
     const Value all = get(value, {});
     local_.set_source(node(value).source);
     return moves_.own_part(all, spec);
@@ -107,8 +115,8 @@ Value Parts::move(Value value, ShardSpec spec) {
   const Value own = get(value, from);
   local_.set_source(node(value).source);
   if (from.is_partial()) return moves_.summed(own, spec);
-  return exchanges ? moves_.exchanged(own, from, spec)
-                   : moves_.gathered(own, from, node(value).type);
+  return is_exchange ? moves_.exchanged(own, from, spec)
+                     : moves_.gathered(own, from, node(value).type);
 }
 
 void Parts::settle(Value value, ShardSpec spec) {

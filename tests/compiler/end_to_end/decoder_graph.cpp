@@ -12,13 +12,14 @@ class DecoderWriter {
   explicit DecoderWriter(const DecoderSizes& sizes) : s_(sizes), rows_(s_.batch * s_.tokens) {}
 
   Graph write() {
-    Value x = g_.input("x", {s_.dtype, {s_.batch, s_.tokens, s_.width}});
+    const Shape shape = {s_.batch, s_.tokens, s_.width};
+    Value x = g_.input("x", {s_.dtype, shape});
     const Value rows = cache_rows();
     for (layer_ = 0; layer_ < s_.layers; ++layer_) {
       g_.set_source(fmt::format("layers.{}", layer_));
-      x = g_.map(MapOp::add, {x, g_.reshape(attend(flat(x), rows), g_.type(x).shape)});
+      x = g_.map(MapOp::add, {x, g_.reshape(attend(flat(x), rows), shape)});
       const Value mixed = s_.experts > 0 ? route(flat(x)) : perceptron(flat(x));
-      x = g_.map(MapOp::add, {x, g_.reshape(mixed, g_.type(x).shape)});
+      x = g_.map(MapOp::add, {x, g_.reshape(mixed, shape)});
     }
     g_.set_source("");
     g_.output("y", g_.cast(x, DType::fp32));

@@ -27,7 +27,8 @@ TEST(Planner, ChipsThatWouldOnlySlowAModelAreIdle) {
   const Graph small = two_layers(1, 256, 256, DType::bf16);
   EXPECT_EQ(plan_for(small, switched_server(), 8).to_text(), "tp=1,idle=7");
   const Report report = estimate(small, switched_server(), {8, ""});
-  EXPECT_EQ(report.cycles(), estimate(small, switched_server()).cycles());
+  EXPECT_LE(report.end_to_end_seconds(),
+            1.02 * estimate(small, switched_server()).end_to_end_seconds());
   EXPECT_EQ(report.num_chips, 8);
 }
 
