@@ -24,6 +24,11 @@ def on_host(x: torch.Tensor) -> torch.Tensor:
 on_host.register_fake(torch.empty_like)
 
 
+def memory_bytes(report):
+    """What one launch moves over DRAM, with the weights that it finds in shared SRAM instead."""
+    return report["dram_bytes"] + report["sram_weight_bytes"]
+
+
 def native_tool(name, *arguments):
     folders = os.pathsep.join([str(ROOT / "build/release/bin"), os.environ["PATH"]])
     path = shutil.which(name, path=folders)

@@ -13,7 +13,7 @@ import transformers
 from safetensors.torch import load_file
 
 from sample_models import convolution
-from support import ROOT, native_tool, relative_error
+from support import ROOT, memory_bytes, native_tool, relative_error
 from tilery._workloads.check import largest_error
 from tilery._workloads.models.load import load
 from tilery._workloads.models.prepare import prepare
@@ -56,7 +56,7 @@ def test_16_bits_are_faster(dtype, report):
 def test_int8_weights_are_read_as_bytes_and_checked(report):
     ran = report("run", "mlp", "--weight-dtype", "int8")
     assert ran["check"]["passed"]
-    assert ran["dram_bytes"] == pytest.approx(784 * 256 + 256 * 128 + 128 * 10, rel=0.15)
+    assert memory_bytes(ran) == pytest.approx(784 * 256 + 256 * 128 + 128 * 10, rel=0.15)
 
 
 @pytest.mark.parametrize("name", ["mlp", pytest.param("resnet18", marks=pytest.mark.long)])

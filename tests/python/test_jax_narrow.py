@@ -8,7 +8,7 @@ from jax import lax
 
 import tilery
 from jax_support import assert_matches_jax, assert_same, normal, profiled
-from support import product_types
+from support import memory_bytes, product_types
 
 FP8 = [jnp.float8_e4m3fn, jnp.float8_e5m2]
 FOUR_BITS = [jnp.int4, jnp.uint4, jnp.float4_e2m1fn]
@@ -89,7 +89,7 @@ def test_a_narrow_weight(dtype):
     x = jnp.asarray(normal(1, 1024), jnp.bfloat16)
     report = assert_matches_jax(layer, x, target="sim", tolerance=1e-3)
     bits = 4.5 if dtype in FOUR_BITS else 8.5
-    assert bits < 8 * report["dram_bytes"] / codes.size < bits + 0.4
+    assert bits < 8 * memory_bytes(report) / codes.size < bits + 0.4
 
 
 def test_what_depends_on_a_width_is_left_to_the_host():

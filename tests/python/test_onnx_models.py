@@ -9,6 +9,7 @@ from torch import nn
 
 import onnx_support
 from onnx_support import floats, kernels, product_types, saved
+from support import memory_bytes
 from tilery._frontends.onnx.nodes import Value
 from tilery._workloads.formats import FORMATS, WEIGHT_TYPES
 from tilery._workloads.models import plain
@@ -174,7 +175,7 @@ def test_weight_dtype_gives_both_errors_and_narrow_weights(weights, layers, repo
     assert loss / 4 < ran["workload"]["quantisation_error"] < loss
     wide = report("estimate", layers)
     # Some of the traffic is the activations'.
-    assert weights == "bf16" or ran["dram_bytes"] < wide["dram_bytes"] / 2
+    assert weights == "bf16" or memory_bytes(ran) < memory_bytes(wide) / 2
 
 
 @pytest.mark.parametrize("name", ["int8", "fp8", "mxfp4", "nvfp4"])

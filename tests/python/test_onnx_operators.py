@@ -17,6 +17,7 @@ from onnx_support import (
     one_node,
     parsed,
 )
+from support import memory_bytes
 from tilery._frontends.onnx.lowerings.registry import LOWERINGS, MICROSOFT
 
 F, U8, I8, I32 = np.float32, np.uint8, np.int8, np.int32
@@ -227,7 +228,7 @@ def test_weights_in_blocks_cross_dram_narrow(dtype, tmp_path, report):
     inputs = {"x": floats(1, 1024)}
     (actual,), _ = by_tilery(model, inputs, tmp_path)
     np.testing.assert_allclose(actual, ReferenceEvaluator(model).run(None, inputs)[0], atol=2e-3)
-    bits = 8 * report("estimate", tmp_path / "model.onnx")["dram_bytes"] / (1024 * 512)
+    bits = 8 * memory_bytes(report("estimate", tmp_path / "model.onnx")) / (1024 * 512)
     assert bits < (4 if "4" in dtype.partition("_")[0] else 8) + 1.2
 
 
@@ -237,7 +238,7 @@ def test_matmul_nbits_reads_four_bits(zeros, tmp_path, report):
     assert_matches_onnx_runtime(
         *ours("MatMulNBits", *parts, K=1024, N=512, block_size=64), tmp_path
     )
-    assert 8 * report("estimate", tmp_path / "model.onnx")["dram_bytes"] / (1024 * 512) < 5.2
+    assert 8 * memory_bytes(report("estimate", tmp_path / "model.onnx")) / (1024 * 512) < 5.2
 
 
 def test_a_layer_norm_of_codes_subtracts_their_mean(tmp_path):

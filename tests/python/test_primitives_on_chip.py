@@ -37,8 +37,9 @@ def test_scaled_int8_weights_cross_dram_as_int8():
         def forward(self, x):
             return torch.nn.functional.linear(x, self.weight.float() * self.scale)
 
-    counters = assert_matches_eager(Quantised(), torch.randn(2, 512))["counters"]
-    assert 512 * 512 <= counters["dram_read_bytes"] < 1.2 * 512 * 512
+    report = assert_matches_eager(Quantised(), torch.randn(2, 512))
+    counters = report["counters"]
+    assert 512 * 512 <= counters["dram_read_bytes"] + report["sram_weight_bytes"] < 1.2 * 512 * 512
     assert counters["dram_write_bytes"] == 2 * 512 * 4
 
 

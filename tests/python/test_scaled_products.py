@@ -169,6 +169,7 @@ class Packed(torch.nn.Module):
 @pytest.mark.parametrize(("kernel", "bits"), [("int8", 8), ("int4", 4.25), ("dynamic", 4)])
 def test_packed_weights_cross_dram_narrow(kernel, bits):
     model, x = Packed(), torch.randn(1, 1024).bfloat16()
-    actual, report = profiled(compiled(model, strict=True), x, kernel)
+    chip = tilery.Chip.load("edge").replace({"shared_sram.reserved": "8 MiB"})
+    actual, report = profiled(compiled(model, strict=True, chip=chip), x, kernel)
     assert relative_error(actual, model(x, kernel)) < 0.01
     assert bits < 8 * report["dram_bytes"] / 2**19 < bits + 0.5

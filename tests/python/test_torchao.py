@@ -12,7 +12,14 @@ from torchao.quantization.quantize_.common import KernelPreference
 from torchao.quantization.quantize_.workflows import QuantizeTensorToFloat8Kwargs
 
 import tilery
-from support import assert_matches_eager, compiled, product_types, profiled, relative_error
+from support import (
+    assert_matches_eager,
+    compiled,
+    memory_bytes,
+    product_types,
+    profiled,
+    relative_error,
+)
 
 E4M3, FP4 = torch.float8_e4m3fn, torch.float4_e2m1fn_x2
 ASYMMETRIC = ao.MappingType.ASYMMETRIC
@@ -97,7 +104,7 @@ def second_report(model, x, expected=None, **options):
 def test_weights_alone(name):
     quantise, bits = WEIGHT_ONLY[name]
     report = second_report(linear(quantise, 1024, 512), torch.randn(1, 1024).bfloat16())
-    assert bits < 8 * report["dram_bytes"] / 2**19 < bits + 0.4  # with the code and the vectors
+    assert bits < 8 * memory_bytes(report) / 2**19 < bits + 0.4  # with the code and the vectors
 
 
 @pytest.mark.parametrize("name", DYNAMIC)

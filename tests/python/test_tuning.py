@@ -152,7 +152,9 @@ def test_the_roofline_leaves_out_what_stays_in_the_scratchpads(report, tmp_path)
     )
     norm = report("estimate", f"{model}:build")["kernels"][1]
     assert "input in the scratchpad" in norm["mapping"]
-    roofs = report("estimate", f"{model}:build", "--explain", norm["name"])["roofline"]["roofs"]
+    roofs = report(
+        "estimate", f"{model}:build", "--set=shared_sram.reserved=8MiB", "--explain", norm["name"]
+    )["roofline"]["roofs"]
     assert roofs.get("shared_sram", {"amount": 0})["amount"] == 0
 
 

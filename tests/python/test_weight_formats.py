@@ -12,7 +12,7 @@ from transformers.pytorch_utils import Conv1D
 
 import tilery
 from llm_support import write_config
-from support import ROOT
+from support import ROOT, memory_bytes
 from tilery._workloads import check
 from tilery._workloads.formats import NarrowTypes
 from tilery._workloads.llm import capture
@@ -113,7 +113,7 @@ def test_a_recurrent_layer_keeps_its_weights_narrow():
         assert 0 < (layer.float()(x)[0] - exact).abs().max() < 0.01
     narrow = tilery.estimate(layer, (x,)).to_dict()
     assert narrow["transfer_bytes"] == wide["transfer_bytes"]
-    assert narrow["dram_bytes"] < 0.35 * wide["dram_bytes"]
+    assert memory_bytes(narrow) < 0.35 * memory_bytes(wide)
 
 
 def test_int4_takes_the_largest_group_that_divides():

@@ -106,6 +106,10 @@ testing::AssertionResult agrees(const Graph& graph, const Chip& chip, double tol
   return testing::AssertionSuccess();
 }
 
+Chip streaming(const std::string& preset) {
+  return Chip::load(preset).replace({{"shared_sram.reserved", "16 GiB"}});
+}
+
 Graph matmul_graph(int64_t m, int64_t k, int64_t n, DType dtype) {
   Graph graph;
   const Value x = graph.input("x", {dtype, {m, k}});

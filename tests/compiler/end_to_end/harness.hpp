@@ -42,6 +42,9 @@ Executable compile_for(const Graph& graph, const Chip& chip, const Chips& chips)
 ::testing::AssertionResult agrees(const Graph& graph, const Chip& chip, double tolerance = 0,
                                   const CompilerSettings& settings = {}, const Chips& chips = {});
 
+/// The preset, with no room in its shared SRAM for weights.
+Chip streaming(const std::string& preset);
+
 Graph matmul_graph(int64_t m, int64_t k, int64_t n, DType dtype = DType::fp32);
 /// A convolution's windows over `[n, c, h, w]`, as `[n, c, oh, ow, kh, kw]`.
 Value windows(Graph& graph, Value image, int64_t size, int64_t stride, int64_t padding,

@@ -22,7 +22,7 @@ TEST(Int8, ScaledWeightsCrossDramAsInt8) {
     const Value scaled = graph.permute(graph.map(MapOp::mul, {weights, scales}), {1, 0});
     graph.output("y", graph.contract("mk,kn->mn", graph.input("x", {dtype, {2, kSize}}), scaled));
     for (const char* sram : {"0", "8 MiB"}) {
-      const Chip chip = Chip::load("edge").replace({{"shared_sram.size", sram}});
+      const Chip chip = streaming("edge").replace({{"shared_sram.size", sram}});
       const Report report = estimate(graph, chip);
       EXPECT_GE(report.counters[Counter::dram_read_bytes], kSize * kSize);
       EXPECT_LT(report.counters[Counter::dram_read_bytes], 1.2 * kSize * kSize);

@@ -253,7 +253,7 @@ TEST(Quantised, WeightsCrossDramNarrowAndAtItsSpeed) {
   // The launch and the first tile's way in are a sixth of the time on `datacenter`.
   for (const auto& [preset, least] :
        {std::pair("edge", 0.75), {"server", 0.8}, {"datacenter", 0.65}}) {
-    const Chip chip = Chip::load(preset);
+    const Chip chip = streaming(preset);
     for (const auto& [scheme, bits] : cases) {
       const Report report = estimate(linear({1, kSize, 4 * kSize}, {}, scheme, DType::bf16), chip);
       const double bytes = bits / 8 * 4 * kSize * kSize;
@@ -333,7 +333,7 @@ TEST(Quantised, WeightsOf16BitsCrossDramSoInAProductOf32) {
   const Value w = g.cast(g.weight("w", {DType::bf16, {512, 512}}), DType::fp32);
   g.output("y", g.contract("mk,nk->mn", g.input("x", {DType::fp32, {4, 512}}), w));
   EXPECT_TRUE(agrees(g, Chip::load("edge")));
-  EXPECT_LT(estimate(g, Chip::load("edge")).dram_bytes(), 512 * 512 * 5 / 2);
+  EXPECT_LT(estimate(g, streaming("edge")).dram_bytes(), 512 * 512 * 5 / 2);
 }
 
 TEST(Quantised, AFloatsSumsDoNotWrapWhateverTheZeroPoints) {
@@ -414,7 +414,7 @@ TEST(Quantised, ChipsShareQuantisedWeights) {
        {Scheme{Codes::fp8, 128, 128}, Scheme{Codes::packed_int4, 1, 32, Zero::tensor}}) {
     const Graph g = linear({4, 256, 2048}, {}, scheme, DType::fp32);
     EXPECT_TRUE(agrees(g, Chip::load("server"), 1e-5, {}, 2));
-    EXPECT_LT(estimate(g, Chip::load("server"), 2).dram_bytes(), 256 * 2048 * 5 / 4);
+    EXPECT_LT(estimate(g, streaming("server"), 2).dram_bytes(), 256 * 2048 * 5 / 4);
   }
 }
 

@@ -134,7 +134,7 @@ TEST(Stagings, EveryMappingThatIsAcceptedIsRight) {
 
 TEST(Stagings, OperandsCrossTheDramPinsOnce) {
   // Each operand is 2 MiB, twice a scratchpad. Code and addresses are read too.
-  const Report report = estimate(matmul_graph(1024, 1024, 1024, DType::bf16), Chip::load("edge"));
+  const Report report = estimate(matmul_graph(1024, 1024, 1024, DType::bf16), streaming("edge"));
   EXPECT_GE(report.counters[Counter::dram_read_bytes], 4 << 20);
   EXPECT_LE(report.counters[Counter::dram_read_bytes], (4 << 20) * 1.02);
 }
@@ -177,7 +177,7 @@ TEST(Stagings, WeightsStreamAtTheSpeedOfDramPastAnInputInTheScratchpad) {
 
 TEST(Stagings, AKernelsWeightsBeginToLoadDuringTheKernelBefore) {
   // The first kernel reads its input and 256 KiB of weights, and the last no more than its weights.
-  const Report report = estimate(layers(2, 256, 256), Chip::load("edge"));
+  const Report report = estimate(layers(2, 256, 256), streaming("edge"));
   ASSERT_EQ(report.kernels.size(), 2);
   EXPECT_LT(report.kernels[1].counters[Counter::dram_read_bytes], (256 << 10) * 0.95);
   EXPECT_GE(report.counters[Counter::dram_read_bytes], 3 * (256 << 10));
