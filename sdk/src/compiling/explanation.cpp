@@ -113,6 +113,11 @@ Explanation Explanation::of(const std::string& kernel, const std::vector<Launche
   const Report::Kernel ran = mean_iteration(*found->kernel);
   if (!device.chip().spec().has_dram()) {
     move_to_sram(account.min_dram_bytes, account);
+    // The tile IR calls device memory DRAM.
+    std::string& text = account.loop_nest;
+    for (size_t at = 0; (at = text.find(" DRAM ", at)) != std::string::npos;) {
+      text.replace(at, 6, " shared SRAM ");
+    }
   } else if (launch.report.sram_weight_bytes > 0) {
     move_to_sram(account.weight_bytes, account);
   }
