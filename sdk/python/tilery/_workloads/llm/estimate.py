@@ -110,6 +110,9 @@ def _simulate(
     prefill, steps = programs.prefill(request), [Step(request.batch, x) for x in contexts]
     built = [programs.build(prefill), *(programs.build(step, packed) for step in steps)]
     spare = min(program.executable.spare_sram_bytes for program in built)
+    if programs.chip._native.has_dram:
+        sram = programs.chip.to_dict()["shared_sram"]
+        spare = max(min(spare, sram["size"] - sram["reserved"]), 0)
     decoding = {x.context: programs.simulate(x, packed, spare_sram=spare) for x in steps}
     spare -= max((x._native.sram_weight_bytes for x in decoding.values()), default=0)
     return programs.simulate(prefill, spare_sram=spare), decoding
