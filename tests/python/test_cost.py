@@ -229,10 +229,29 @@ def test_many_chips_cost_as_many_and_pay_for_their_links():
     work = {name: 4 * count for name, count in WORK.items()}
     four = cost_of("server", num_chips=4, **work)
     assert four["area_mm2"] == one["area_mm2"]
-    for key in ("energy_joules", "peak_watts", "build_usd", "price_usd", "ownership_usd_per_hour"):
+    for key in ("energy_joules", "peak_watts", "build_usd"):
         assert four[key] == pytest.approx(4 * one[key])
+    # A ring has a cable of 200 GB/s for each chip, at 2 USD for each GB/s.
+    assert four["price_usd"] == pytest.approx(4 * one["price_usd"] + 4 * 200 * 2)
     linked = cost_of("server", num_chips=4, link_bytes=10**9, **work)
     assert linked["energy_joules"] - four["energy_joules"] == pytest.approx(8e9 * 5e-12 / 0.9)
+
+
+@pytest.mark.parametrize(("radix", "cables", "ports"), [(64, 16, 16), (4, 32, 48)])
+def test_switches_cost_dollars_and_energy_for_each_hop(radix, cables, ports):
+    ring = cost_of("server", num_chips=8, **WORK)
+    chip = tilery.Chip.load("server").replace(
+        {"links.topology": "switch", "links.switch_radix": radix}
+    )
+    quiet = cost_of(chip, num_chips=8, **WORK)
+    assert quiet["price_usd"] - ring["price_usd"] == pytest.approx(
+        200 * (2 * (cables - 8) + 3 * ports)
+    )
+    assert quiet["idle_watts"] - ring["idle_watts"] == pytest.approx(ports * 200 * 0.02 / 0.9)
+    busy = cost_of(chip, num_chips=8, link_bytes=10**9, link_forwarded_bytes=10**9, **WORK)
+    assert busy["energy_joules"] - quiet["energy_joules"] == pytest.approx(
+        8e9 * (5 + 4 + 5) * 1e-12 / 0.9
+    )
 
 
 def test_transfers_are_paid_for():

@@ -286,6 +286,10 @@ void Assumptions::set(const Input& input) {
 
 void Assumptions::leave_out_later_terms(const std::string& source) {
   for (const auto& [key, value] : {std::pair{kLaterKey, 1.0},
+                                   {"cable.price", 0},
+                                   {"switch.port_price", 0},
+                                   {"switch.energy", 0},
+                                   {"switch.idle_power", 0},
                                    {"matrix.energy.other_types", 0},
                                    {"matrix.energy.added_int8", 0},
                                    {"network.section_port", 0},

@@ -57,7 +57,16 @@ void add_price(const Model& model) {
                                                                      s["design.reference_area"]) +
                                  s[model.node + "masks"]);
   const Term share = s.line("design_share", "USD", s["run.chips"] * design / s["volume"]);
-  s.line("price_usd", "USD", (s["build_usd"] + share) / (1 - s["margin"]));
+  Term price = (s["build_usd"] + share) / (1 - s["margin"]);
+  if (model.run.chips > 1) {
+    const Term bandwidth = s["run.cable_bandwidth"];
+    price = price + s.line("price.cables", "USD", s["run.cables"] * bandwidth * s["cable.price"]);
+    if (model.has_switches()) {
+      price = price + s.line("price.switches", "USD",
+                             s["run.switch_ports"] * bandwidth * s["switch.port_price"]);
+    }
+  }
+  s.line("price_usd", "USD", price);
 }
 
 void add_ownership(const Model& model) {

@@ -159,7 +159,12 @@ Term add_run_energy(const Model& model) {
   if (model.chip.has_dram()) pin_bytes = pin_bytes + s["run.transfer_bytes"];
   part("dram", pin_bytes * 8 * s[model.dram + "energy"] * kPico);
   part("host_link", s["run.transfer_bytes"] * 8 * s["host_link.energy"] * kPico);
-  part("link", s["run.link_bytes"] * 8 * s["link.energy"] * kPico);
+  const Term forwarded = s["run.link_forwarded_bytes"];
+  part("link", (s["run.link_bytes"] + forwarded) * 8 * s["link.energy"] * kPico);
+  if (model.has_switches()) {
+    part("switches",
+         forwarded * 8 * s["switch.energy"] * kPico + s["idle.switches"] * s["run.seconds"]);
+  }
   part("leakage", s["run.chips"] * s["idle.leakage"] * s["run.seconds"]);
   part("idle",
        s["run.chips"] * (s["idle.clock"] + s["idle.phys"] + s["idle.dram"]) * s["run.seconds"]);
@@ -174,13 +179,22 @@ void add_energy(const Model& model) {
   add_idle_power(model);
   add_peak_power(model);
   s.section("Energy and power of all the boards");
+  Term idle = s["run.chips"] * s["idle"];
+  Term peak = s["run.chips"] * (s["peak.die"] + s["peak.dram"]);
+  if (model.has_switches()) {
+    const Term ports = s["run.switch_ports"] * s["run.cable_bandwidth"];
+    const Term at_rest = s.line("idle.switches", "W", ports * s["switch.idle_power"]);
+    idle = idle + at_rest;
+    peak = peak + s.line("peak.switches", "W",
+                         8 * ports * (s["switch.energy"] + s["link.energy"]) / 1000 + at_rest);
+  }
   const Term delivered = s.line("delivered", "J", add_run_energy(model));
   const Term efficiency = s["board.efficiency"];
   const Term lost = s.line("energy.regulators", "J", delivered * (1 / efficiency - 1));
   const Term joules = s.line("energy_joules", "J", delivered + lost);
   s.line("average_watts", "W", joules / s["run.seconds"]);
-  s.line("idle_watts", "W", s["run.chips"] * s["idle"] / efficiency);
-  s.line("peak_watts", "W", s["run.chips"] * (s["peak.die"] + s["peak.dram"]) / efficiency);
+  s.line("idle_watts", "W", idle / efficiency);
+  s.line("peak_watts", "W", peak / efficiency);
 }
 
 }  // namespace tilery::cost

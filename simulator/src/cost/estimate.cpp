@@ -5,6 +5,7 @@
 
 #include "cost/model.hpp"
 #include "tilery/arch/error.hpp"
+#include "tilery/arch/link_topology.hpp"
 #include "tilery/arch/numbers.hpp"
 #include "tilery/arch/text.hpp"
 
@@ -77,7 +78,7 @@ void add_run(Sheet& sheet, const arch::ChipSpec& chip, const Run& run) {
        {Counter::matrix_busy, Counter::vector_lane_ops, Counter::instructions,
         Counter::accumulator_bytes, Counter::scratchpad_bytes, Counter::shared_sram_bytes,
         Counter::network_bytes, Counter::dram_read_bytes, Counter::dram_write_bytes,
-        Counter::link_bytes}) {
+        Counter::link_bytes, Counter::link_forwarded_bytes}) {
     sheet.line(fmt::format("run.{}", arch::kCounterNames.at(static_cast<size_t>(counter))), "",
                static_cast<double>(run.counters[counter]));
   }
@@ -86,6 +87,12 @@ void add_run(Sheet& sheet, const arch::ChipSpec& chip, const Run& run) {
                static_cast<double>(run.counters[Counter::network_hop_bytes]));
   }
   sheet.line("run.transfer_bytes", "", run.transfer_bytes);
+  if (run.chips == 1) return;
+  // Idle chips are wired too.
+  const auto topology = arch::LinkTopology::make(chip, run.chips);
+  sheet.line("run.cables", "", static_cast<double>(topology->cables()));
+  sheet.line("run.switch_ports", "", static_cast<double>(topology->switch_ports()));
+  sheet.line("run.cable_bandwidth", "GB/s, each way", chip.links.bandwidth / 1e9);
 }
 
 }  // namespace

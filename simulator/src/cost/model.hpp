@@ -18,6 +18,9 @@ struct Model {
   std::string node;  ///< what the node's keys begin with, such as "node.7nm."
   std::string dram;  ///< likewise "dram.hbm3."
 
+  [[nodiscard]] bool has_switches() const {
+    return run.chips > 1 && chip.links.topology == "switch";
+  }
   [[nodiscard]] bool has_stacked_dram() const {
     return chip.has_dram() && sheet.assumptions().find(dram + "channels_per_stack") != nullptr;
   }
