@@ -85,9 +85,11 @@ def assert_traffic_matches(timeline, report):
         ("DRAM read", "dram_read_bytes"),
         ("DRAM write", "dram_write_bytes"),
         ("shared SRAM", "shared_sram_bytes"),
-        ("link to", "link_bytes"),
     ]:
         assert timeline.bytes(track, main) == pytest.approx(report["counters"][counter])
+    hops = report["counters"]["link_bytes"] + report["counters"]["link_forwarded_bytes"]
+    carried = timeline.bytes("link to", main) + timeline.bytes("link from", main)
+    assert carried == pytest.approx(hops)
     assert timeline.bytes("host link") == pytest.approx(report["transfer_bytes"])
 
 

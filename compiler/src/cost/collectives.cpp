@@ -26,8 +26,16 @@ constexpr int64_t kMinRingRequests = 8;
 constexpr int64_t kMaxRingTile = 64 << 10;
 constexpr int64_t kMaxDirectTile = 16 << 10;
 constexpr double kMemoryEfficiency = 0.8;
+// Of the time for which its tiles leave. A prefetch that overran would hold up its next loads.
+constexpr double kIdleShare = 0.8;
 // An overlap must save this share of the all-reduce, as its stores slow the product a little.
 constexpr double kWorthOverlapping = 0.9;
+// Any other algorithm must beat two direct steps clearly, as those round their sums only once.
+constexpr double kWorthChanging = 0.97;
+// The kernels before a collective are taken to last so long, and hide that much of an announcement.
+constexpr double kKernelsBefore = 9000;
+// That is not worth holding its memory for if it takes over so many times its latency.
+constexpr double kWorthAnnouncing = 20;
 
 /// Sets the cores and the tile for its block.
 void divide(Algorithm& algorithm, int64_t members, const arch::ChipSpec& chip) {
@@ -86,9 +94,9 @@ class StepTimer {
   [[nodiscard]] double keeping(double addends) const {
     return std::max(tiles_ * std::max(copy_.engine * addends, summing(addends)),
                     memory(addends + 1)) +
-           summing(addends) + 2 * copy_.latency + kStepWords;
+           summing(addends) + copy_.latency +
+           (algorithm_.is_one_shot ? 0 : copy_.latency + kStepWords);
   }
-  [[nodiscard]] double barrier() const { return 2 * real(chip_.network.latency); }
   /// From a store's start to the first load after its signal, without the links.
   [[nodiscard]] double through_chips() const {
     return 6 * real(chip_.network.latency) + real(chip_.shared_sram.latency) + kStepWords;
@@ -119,15 +127,22 @@ class StepTimer {
         link_load(step.groups, is_send ? Pattern::onwards : Pattern::to_all, chip_);
     const double members = is_send ? 1 : real(step.groups.chips);
     const double loads = step.addends * (step.scatters ? members : 1);
+    // What fits the engine's queue is decoded while it waits: a gather's stores, and the signals.
+    const double unqueued = std::max(members - real(chip_.core.queue_depth), 0.0);
     const double each =
-        std::max({members * (step.scatters ? kScatterWords : kGatherWords),
+        std::max({step.scatters ? members * kScatterWords
+                                : (tiles_ * step.blocks > 1 ? members : unqueued) * kGatherWords,
                   std::max(members, loads) * copy_.engine, (members + loads) * copy_.port});
     const double working =
         std::max(step.blocks * tiles_ * each, memory(step.blocks * (members + loads)));
-    // The signals that fit the engine's queue are decoded while the stores leave.
-    const double signals = std::max(members - real(chip_.core.queue_depth), 0.0) * kMessageWords;
-    return first_tile(step.addends) + std::max(sending(step, load), working) + signals +
-           load.longest + through_chips();
+    const double signals = unqueued * kMessageWords;
+    // Bytes from further away reach a link later, so a short step leaves it idle for them.
+    const double queued = sending(step, load);
+    const double own = queued * load.first_hop / load.cycles_per_byte;
+    const double spread =
+        std::min(queued - own, load.longest) / (1 + queued / (4 * load.longest + 1));
+    return first_tile(step.addends) + std::max(queued - spread, working) + signals + load.longest +
+           through_chips();
   }
 
   [[nodiscard]] double ring(const Step& step) const {
@@ -136,7 +151,10 @@ class StepTimer {
     const double hops = real(step.groups.chips - 1);
     const double addends = step.scatters ? step.addends + 1 : 1;
     const double tiles = step.blocks * tiles_;
-    const double each = std::max({sending(step, load) / tiles, memory(addends + 1) / tiles_,
+    // A core sends nothing while it signals, and only others that share its link can fill the gap.
+    const double sharers = std::max(real(algorithm_.cores) * step.share / 2, 1.0);
+    const double gap = real(chip_.network.latency) * std::min(8 / (sharers * sharers), 4.0);
+    const double each = std::max({sending(step, load) / tiles + gap, memory(addends + 1) / tiles_,
                                   addends * copy_.engine + copy_.latency, summing(addends)});
     const double passing = first_tile(addends) + sending(step, load) / tiles + through_chips();
     // A tile meets every link but one. Either it, or the stream of tiles, sets the pace.
@@ -208,6 +226,15 @@ Algorithm priced(Algorithm algorithm, const Collective& collective, int64_t byte
     algorithm.cycles = std::max(
         algorithm.cycles, stepping_cycles(algorithm, timer, {dimensions[1], dimensions[0]}, 0.5));
   }
+  if (has_teams && algorithm.scatter == Method::direct) {
+    // Each dimension's links carry one team's long step and the other's short one.
+    const double halves = collective.kind == Collective::all_reduce ? 2 : 1;
+    for (const Collective& each : dimensions) {
+      const double blocks = real(members / each.chips + 1);
+      const double busy = timer.cycles({each, Method::direct, true, blocks, 0.5});
+      algorithm.cycles = std::max(algorithm.cycles, halves * (busy + timer.through_chips()));
+    }
+  }
   const bool is_direct = algorithm.scatter == Method::direct;
   const Pattern pattern = collective.kind == Collective::send ? Pattern::onwards
                           : is_direct                         ? Pattern::to_all
@@ -215,8 +242,10 @@ Algorithm priced(Algorithm algorithm, const Collective& collective, int64_t byte
   const LinkLoad load = link_load(dimensions.front(), pattern, chip);
   algorithm.idle = algorithm.latency = load.longest;
   if (is_direct && algorithm.block <= algorithm.cores * algorithm.tile)
-    algorithm.idle += timer.sending({}, load) / 2;
-  algorithm.cycles += timer.barrier();
+    algorithm.idle += kIdleShare * timer.sending({}, load);
+  algorithm.announces_early = algorithm.cycles < kWorthAnnouncing * algorithm.latency;
+  algorithm.cycles +=
+      std::max(algorithm.latency - (algorithm.announces_early ? kKernelsBefore : 0), 0.0);
   return algorithm;
 }
 
@@ -228,10 +257,11 @@ Algorithm choose_algorithm(const Collective& collective, int64_t bytes,
   Collective asked = collective;
   if (asked.kind == Collective::receive) asked.kind = Collective::send;
   Algorithm best = priced({}, asked, bytes, chip);
+  const double to_beat = kWorthChanging * best.cycles;
   if (asked.kind == Collective::send || asked.kind == Collective::all_to_all) return best;
   const auto consider = [&](const Algorithm& other) {
     const Algorithm found = priced(other, asked, bytes, chip);
-    if (found.cycles < best.cycles) best = found;
+    if (found.cycles < std::min(best.cycles, to_beat)) best = found;
   };
   if (asked.kind == Collective::all_reduce) consider({.is_one_shot = true});
   if (asked.chips > 2) consider({Method::ring, Method::ring});
@@ -244,14 +274,17 @@ Algorithm choose_algorithm(const Collective& collective, int64_t bytes,
 
 double collective_cycles(const Collective& collective, int64_t bytes, const arch::ChipSpec& chip) {
   if (collective.kind == Collective::receive || bytes == 0) return 0;
-  const Algorithm algorithm = choose_algorithm(collective, bytes, chip);
-  return algorithm.cycles + (algorithm.announces_early() ? 0 : algorithm.latency);
+  return choose_algorithm(collective, bytes, chip).cycles;
 }
 
 std::optional<Algorithm> overlapped_algorithm(const Collective& collective, int64_t bytes,
                                               int64_t block, double product_cycles,
                                               const arch::ChipSpec& chip) {
   const LinkLoad load = link_load(collective, Pattern::to_all, chip);
+  // The product's last tiles leave after it. In 16 bits, they take about a sixth of its
+  // accumulators' bytes.
+  const double last_share =
+      std::min(real(chip.core.count * chip.core.accumulators.size) / 6 / real(bytes), 1.0);
   const double rounds = real(ceil_div(bytes, block * collective.chips));
   Algorithm best;
   for (const Method method : {Method::direct, Method::ring}) {
@@ -263,8 +296,9 @@ std::optional<Algorithm> overlapped_algorithm(const Collective& collective, int6
     const StepTimer::Step step{collective, method,
                                false,      std::ceil(rounds / real(algorithm.cores)),
                                1,          real(collective.chips)};
-    algorithm.cycles = std::max(timer.sending(step, load) - product_cycles, 0.0) + load.longest +
-                       timer.through_chips() + timer.cycles(step) + timer.barrier();
+    const double sending = timer.sending(step, load);
+    algorithm.cycles = std::max(sending - product_cycles, last_share * sending) + load.longest +
+                       timer.through_chips() + timer.cycles(step);
     algorithm.block = block;
     algorithm.idle = algorithm.latency = load.longest;
     if (best.cycles == 0 || algorithm.cycles < best.cycles) best = algorithm;

@@ -34,9 +34,8 @@ struct CollectiveAlgorithm {
   double latency = 0;  ///< of those, for one signal to the furthest member that it sends to
   /// After its last load of a scatter or a gather, a core waits at least so long for the others.
   double idle = 0;
-
   /// Whether the wait for the others to be ready is worth hiding, which holds its memory longer.
-  [[nodiscard]] bool announces_early() const { return cycles < 20 * latency; }
+  bool announces_early = false;
 };
 
 /// `bytes` are those of its operand or its result, whichever is larger.

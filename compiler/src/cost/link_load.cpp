@@ -28,6 +28,7 @@ double share_sent(Pattern pattern, int64_t from, int64_t to, int64_t members) {
 LinkLoad follow_routes(const ir::Collective& groups, Pattern pattern, const arch::ChipSpec& chip) {
   const auto topology = LinkTopology::make(chip, groups.working_chips);
   std::vector<double> loads(topology->wires().size());
+  std::vector<double> first_loads(loads.size());
   LinkLoad found;
   double routes = 0;
   for (int64_t from = 0; from < groups.working_chips; ++from) {
@@ -41,6 +42,7 @@ LinkLoad follow_routes(const ir::Collective& groups, Pattern pattern, const arch
         const size_t number = topology->route(node, to);
         const LinkTopology::Wire& wire = topology->wires()[number];
         loads[number] += share / real(wire.links);
+        if (node == from) first_loads[number] += share / real(wire.links);
         latency += wire.latency;
         node = wire.to;
       }
@@ -49,7 +51,8 @@ LinkLoad follow_routes(const ir::Collective& groups, Pattern pattern, const arch
       ++routes;
     }
   }
-  return {std::ranges::max(loads), found.longest, found.mean / routes};
+  return {std::ranges::max(loads), std::ranges::max(first_loads), found.longest,
+          found.mean / routes};
 }
 
 /// The planner asks about the same few groups many times.
@@ -69,8 +72,9 @@ LinkLoad link_load(const ir::Collective& groups, Pattern pattern, const arch::Ch
   const auto [entry, is_new] =
       known.try_emplace({groups.chips, groups.stride, pattern, wiring_key(groups, chip)});
   if (is_new) entry->second = follow_routes(groups, pattern, chip);
-  const auto& [bytes, longest, mean] = entry->second;
-  return {bytes * chip.clock / chip.links.bandwidth, longest * chip.clock, mean * chip.clock};
+  const auto& [bytes, first_bytes, longest, mean] = entry->second;
+  const double rate = chip.clock / chip.links.bandwidth;
+  return {bytes * rate, first_bytes * rate, longest * chip.clock, mean * chip.clock};
 }
 
 int64_t members_in_row(const ir::Collective& groups, const arch::ChipSpec& chip) {

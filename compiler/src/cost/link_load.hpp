@@ -16,6 +16,7 @@ enum class Pattern : uint8_t {
 
 struct LinkLoad {
   double cycles_per_byte = 0;  ///< of the busiest link, for a byte from a member to each receiver
+  double first_hop = 0;        ///< likewise, without the bytes that it only passes on
   double longest = 0;          ///< latency of a route, in cycles, as is the next
   double mean = 0;
 };

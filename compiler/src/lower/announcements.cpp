@@ -27,7 +27,7 @@ void plan_announcements(std::span<Kernel* const> kernels, const std::vector<Buff
     Kernel& kernel = *kernels[now];
     kernel.announced_before = 0;
     if (!kernel.collective || landing_buffer(kernel) < 0 ||
-        !algorithm_of(kernel, chip).announces_early()) {
+        !algorithm_of(kernel, chip).announces_early) {
       continue;
     }
     const auto is_landing = [&](int id) {

@@ -84,6 +84,17 @@ TilePlacement placement_during(std::span<Phase* const> phases, const arch::ChipS
   return {};
 }
 
+/// Gives the prefetched tile more slots than its mapping has, as far as they stay below the top.
+void add_slots(Phase& phase) {
+  const tile::Op& load = phase.program.ops[phase.placement.op];
+  tile::Tile& tile = phase.program.tiles[load.writes];
+  if (load.multicast.sharers > 0 || tile.kept != 0) return;
+  const int64_t spare = (phase.placement.top - phase.scratchpad_bytes) / tile.bytes;
+  const int64_t more = std::clamp<int64_t>(phase.placement.prefetched - tile.slots, 0, spare);
+  tile.slots += more;
+  phase.scratchpad_bytes += more * tile.bytes;
+}
+
 /// The last phase in the loop that `phases` begins within, other than a bracket; null if none is.
 const Phase* last_in_loop(std::span<Phase* const> phases) {
   const Phase* last = nullptr;
@@ -127,6 +138,7 @@ void plan_prefetches(std::span<Phase* const> phases, const arch::ChipSpec& chip)
     if (const TilePlacement during = placement_during(phases.first(i + 1), chip);
         during.op >= 0 && !held.contains(&phase)) {
       phase.placement = during;
+      add_slots(phase);
       for (size_t back = 1; back <= during.during; ++back) held.emplace(phases[i - back], &phase);
     } else if (before != nullptr && before != &phase) {
       const TilePlacement placement = placement_after(*before, phase, chip);

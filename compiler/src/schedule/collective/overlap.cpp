@@ -74,6 +74,7 @@ bool scatter_store(tile::Program& program, const Kernel& product, const ir::Coll
   copy->global = scalars.mul(members.code_after(steps, true), arch::chip_base(1),
                              scalars.mul(moved, block, copy->global));
   const int64_t local_stride = copy->local_stride[*rows].constant;
+  // This changes in the innermost loop, so it sees the slot that is in use.
   copy->local = scalars.mul(skipped, local_stride * bytes, copy->local);
   copy->size[*rows] =
       scalars.divide(scalars.mul(skipped, -1, copy->size[*rows] + (chips - 1)), chips);
