@@ -60,7 +60,7 @@ def test_the_worked_example():
         assert reported.get(name, lines[name]["typical"]) == lines[name]["typical"]
 
 
-@pytest.mark.parametrize("chip", ["tiny", "edge", "server", CHIPS / "tpu-v1.toml"])
+@pytest.mark.parametrize("chip", ["tiny", "edge", "server", "mesh", CHIPS / "tpu-v1.toml"])
 def test_each_printed_formula_gives_its_figure(chip):
     report = report_of(chip, num_chips=2, link_bytes=10**6, tensor_bytes=10**9, **WORK)
     lines, inputs = derivation(report).values()
@@ -298,6 +298,25 @@ def test_doubtful_chips_get_notes_and_presets_none():
         assert (cost_of(name)["notes"], cost_of(name)["over_limits"]) == ([], {})
     hot = cost_of(changed("server", {"clock": "2.3 GHz", "dram.capacity": "144 GiB"}))
     assert hot["over_limits"] == pytest.approx({"power_density": 2.0, "dram_capacity": 2}, 0.02)
+
+
+def test_a_crossbar_pays_for_its_size_and_a_mesh_for_its_hops():
+    def lines(topology, cores, **counters):
+        chip = changed("mesh", {"network.topology": topology, "core.count": cores})
+        found = derivation(report_of(chip, **counters))["lines"]
+        return {name: line["typical"] for name, line in found.items()}
+
+    few, many = (lines("crossbar", cores, network_bytes=10**6) for cores in (32, 128))
+    # Each of 64 bytes of a core's port meets 16 channels and the other cores, at 200 transistors.
+    assert few["crossbar"] == 32 * (16 + 31) * 64 * 200
+    assert many["crossbar"] == 128 * (16 + 127) * 64 * 200
+    wire = math.sqrt(many["area_mm2"]) / 2 + math.sqrt(many["crossbar"] / 1e6 * many["logic_area"])
+    assert many["energy.network"] == pytest.approx(0.8 * wire * 1e-6)
+
+    mesh = lines("mesh", 128, network_bytes=10**6, network_hop_bytes=5 * 10**6)
+    assert mesh["routers"] == 128 * 64 * 13000
+    hop = 0.8 * math.sqrt(mesh["area_mm2"] / 128) + 0.25
+    assert mesh["energy.network"] == pytest.approx(5 * hop * 1e-6)
 
 
 def test_an_incomplete_price_is_marked_everywhere():

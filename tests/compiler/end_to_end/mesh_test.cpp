@@ -2,6 +2,8 @@
 #include <gmock/gmock.h>
 
 #include <fstream>
+#include <regex>
+#include <set>
 
 #include "harness.hpp"
 #include "scratch_folder.hpp"
@@ -32,6 +34,15 @@ TEST(Mesh, ALargeMatmulNearsItsRooflineAndReadsItsOperandsAboutOnce) {
   expect_near_roofline(Chip::load("mesh"), 0.7, 2048, 4096, 4096);
 }
 
+TEST(Mesh, SoDoesOneThatDramBounds) {
+  const Chip chip = Chip::load("mesh").replace({{"core.count", "140"},
+                                                {"clock", "1.35 GHz"},
+                                                {"core.matrix.count", "2"},
+                                                {"core.accumulators.size", "256 KiB"},
+                                                {"dram.channel_bandwidth", "32 GB/s"}});
+  expect_near_roofline(chip, 0.7, 2048, 4096, 4096);
+}
+
 TEST(Mesh, SoDoesAMatrixVectorProduct) {
   expect_near_roofline(Chip::load("mesh"), 0.7, 1, 4096, 14336);
 }
@@ -54,6 +65,66 @@ TEST(Mesh, SharersLieAlongRowsAndColumns) {
   EXPECT_THAT(code, testing::HasSubstr("core=5 last_core=8\n"));
   EXPECT_THAT(code, testing::HasSubstr("core=3 last_core=8 core_stride=5\n"));
   EXPECT_TRUE(agrees(graph, chip, 0, pinned));
+}
+
+/// Equal layers, each of two products that may become a chain. Clamps keep the sums small.
+Graph mlps(int layers, int64_t rows, int64_t width, DType stored) {
+  Graph graph;
+  Value x = graph.input("x", {DType::fp32, {rows, width}});
+  for (int i = 0; i < layers; ++i) {
+    const auto times = [&](Value a, const char* name, int64_t columns) {
+      const Value weight =
+          graph.weight(name + std::to_string(i), {stored, {graph.type(a).shape[1], columns}});
+      const Value sums = graph.contract("mk,kn->mn", a, graph.cast(weight, DType::fp32));
+      const auto constant = [&](double value) { return graph.constant(value, graph.type(sums)); };
+      return graph.map(MapOp::min, {graph.map(MapOp::max, {sums, constant(-1)}), constant(2)});
+    };
+    x = times(times(x, "up", 2 * width + 3), "down", width);
+  }
+  graph.output("y", x);
+  return graph;
+}
+
+TEST(Mesh, MulticastIsRightInChainsRepeatedLayersAndShardedProducts) {
+  std::set<std::pair<std::string, int64_t>> kinds;
+  for (const char* cores : {"7", "12"}) {
+    const Chip chip = Chip::load("tiny").replace({{"core.count", cores},
+                                                  {"core.scratchpad.size", "8 KiB"},
+                                                  {"dram.channel_bandwidth", "1 GB/s"},
+                                                  {"network.topology", "mesh"},
+                                                  {"links.count", "2"}});
+    for (const Graph& graph : {mlps(1, 336, 20, DType::fp32), mlps(12, 37, 24, DType::fp32),
+                               mlps(2, 50, 64, DType::int8), mlps(2, 4, 96, DType::bf16)}) {
+      for (const int64_t chips : {1, 2}) {
+        for (const Report::Kernel& kernel : estimate(graph, chip, chips).kernels) {
+          if (std::regex_search(kernel.mapping, std::regex("to [0-9]+ scratchpads")))
+            kinds.emplace(kernel.name.substr(0, kernel.name.find('_')), chips);
+        }
+        EXPECT_TRUE(agrees(graph, chip, 0, {}, chips)) << cores << " cores, " << chips << " chips";
+      }
+    }
+  }
+  using testing::Pair;
+  EXPECT_THAT(kinds,
+              testing::IsSupersetOf({Pair("chain", 1), Pair("contract", 1), Pair("contract", 2)}));
+}
+
+TEST(Mesh, AHandWrittenKernelMayMulticast) {
+  // Core 0 reads the row once, and every core writes it out.
+  constexpr const char* kRepeat = R"(
+loop count=core==0
+  load signal=s8 global=arg0 size=8 global_stride=1 local_stride=1
+  store wait=s8 global=peer_scratchpad size=8 global_stride=1 local_stride=1 last_core=cores-1
+  sync signal=s9 engine=store scope=group last_core=cores-1
+end
+store wait=s9 global=result+32*core size=8 global_stride=1 local_stride=1
+)";
+  Graph graph;
+  const Value row = graph.input("x", {DType::fp32, {8}});
+  graph.output("rows", graph.custom({"repeat", kRepeat}, {row}, {DType::fp32, {96, 8}}));
+  graph.output("expected", graph.view(row, {96, 8}, {{0, {0, 1}}}));
+  const Outcome outcome = run(graph, Chip::load("mesh"));
+  EXPECT_EQ(outcome.outputs[0], outcome.outputs[1]);
 }
 
 TEST(Mesh, EveryPresetCanHaveOne) {

@@ -20,7 +20,8 @@ class Completion {
   /// With the registers added in.
   [[nodiscard]] virtual arch::Instruction instruction() const = 0;
   /// Visits what it left in memory, in pieces that only the instruction and its indices decide. A
-  /// store's addresses are global, and the others' local.
+  /// store's addresses are global, and the others' local. A store to other cores gives the bytes
+  /// that it read, at `kPeerScratchpadBase` plus their address in its own scratchpad.
   virtual void read(const Visitor& visit) const = 0;
 
  protected:
