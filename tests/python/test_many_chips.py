@@ -197,7 +197,7 @@ def test_a_study_varies_the_plan(tmp_path):
     study = tmp_path / "study.toml"
     study.write_text(
         """
-        workload = [{model = "mlp", batch = 64}]
+        workloads = [{model = "mlp", batch = 64}]
         set = {chip = "server", num_chips = 2}
         space.parallel = ["tp=2", "DP=2", "tp=3"]
         """

@@ -69,7 +69,7 @@ def estimate_llm(
             f"tiles, with padding, it takes {binary_size(copied)}"
             + ("." if settings.num_chips == 1 else " on each chip.")
         )
-    is_shared = settings.num_chips == 1 or not samples or memory.shares_cache(programs, request)
+    is_shared = memory.shares_cache(programs, request)
     fields = dataclasses.asdict(request) | dataclasses.asdict(graphs.narrow)
     spec = LlmSpec(graphs.decoder.name, graphs.dtype, **fields)
 

@@ -73,6 +73,8 @@ def _held(tensors: Iterable[Tensor], chip: int) -> int:
 
 def shares_cache(programs: Programs, request: Request) -> bool:
     """Whether decoding finds each part of the cache on the chip where prefill left it."""
+    if programs.settings.num_chips == 1 or request.output_tokens == 1:
+        return True
     prefill, decode = (
         {x.name: x for x in programs.build(step).executable.inputs if x.is_updated}
         for step in (programs.prefill(request), request.last_step)

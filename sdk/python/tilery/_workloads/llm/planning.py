@@ -11,7 +11,7 @@ from tilery._workloads.llm import memory
 from tilery._workloads.llm.programs import Programs
 from tilery._workloads.llm.request import Request
 
-# The planner sees one phase, so its best may have no room for the other.
+# The planner sees one phase, so its best may not suit the other.
 _MAX_RUNNERS_UP = 2
 # For the largest batch, it plans for a cache that takes this share of what the weights leave.
 _CACHE_SHARE = 0.75
@@ -27,7 +27,8 @@ def plan_for(programs: Programs, request: Request) -> Programs:
         return programs.anchored(request.first_to_plan(plan.dp * plan.pp), plan)
     for candidate in _candidates(programs, request):
         with contextlib.suppress(Error):  # the plan does not suit the other phase
-            if memory.measure(candidate, request).spare >= 0:
+            fits = memory.measure(candidate, request).spare >= 0
+            if fits and memory.shares_cache(candidate, request):
                 return candidate
     # This repeats the fewest weights, and any error that has nothing to do with plans recurs here.
     return programs.anchored(request.first_to_plan(1), Plan.parse(f"tp={count}", count))
