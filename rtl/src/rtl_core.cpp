@@ -201,7 +201,7 @@ void RtlCore::begin_cycle(Cycle now) {
     pins.receive = pins.axi_arready = pins.axi_rvalid = pins.axi_bvalid = false;
     return clock(0);
   }
-  if (launch.outputs.mark) adapter_.supervisor.on_mark(launch.outputs.mark_slot);
+  if (launch.outputs.mark) adapter_.supervisor.on_mark(0, launch.outputs.mark_slot);
   launch.reads.serve(now, launch.outputs, launch.inputs);
   launch.writes.serve(now, launch.outputs, launch.inputs);
 

@@ -53,8 +53,8 @@ def test_llama_matches_eager_with_two_all_reduces_a_layer(chips):
     assert report["num_chips"] == chips
     assert collectives(report) == ["all_reduce"] * 4
     assert sum(kernel["name"].startswith("attention") for kernel in report["kernels"]) == 2
-    # Round a ring, each of 18 x 64 sums of 4 bytes makes 2 (N - 1) hops.
-    assert report["counters"]["link_bytes"] == 4 * 2 * (chips - 1) * 18 * 64 * 4
+    # So few sums, 18 x 64 of 4 bytes, go straight from each chip to every other.
+    assert report["counters"]["link_bytes"] == 4 * chips * (chips - 1) * 18 * 64 * 4
 
 
 def test_generation_keeps_each_chips_heads_of_the_cache_on_it():
@@ -85,6 +85,10 @@ def latent():
 
 def pinned(plan, chips):
     return {"chip": LINKED, "num_chips": chips, "parallel": plan}
+
+
+def attention_flops(report):
+    return sum(x["flops"] for x in report["kernels"] if x["name"].startswith("attention"))
 
 
 def executed(report):
@@ -126,7 +130,9 @@ def test_a_decoder_matches_eager_under_each_plan(build, plans):
         )
         assert report["complete"], plan
         assert report["plans"][0]["plan"].startswith(plan)
-        assert report["flops"] == pytest.approx(alone["flops"], rel=0.1), plan
+        # With fewer queries on a chip, attention may skip up to half of its keys.
+        skippable = attention_flops(alone) // 2 if "cp" in plan else 0
+        assert alone["flops"] - skippable <= report["flops"] <= alone["flops"], plan
         # The chips divide the work: none does nearly all of it.
         assert executed(report) / report["working_chips"] < 0.75 * executed(alone), plan
 
@@ -214,8 +220,10 @@ def test_estimate_and_jax_take_the_number_of_chips():
 
     with torch.device("meta"):
         layer, x = torch.nn.Linear(8192, 8192, dtype=torch.bfloat16), torch.empty(1, 8192)
+    # A quarter of the weights would otherwise stay in SRAM.
+    chip = tilery.Chip.load("server").replace({"shared_sram.reserved": "64 MiB"})
     one, four = (
-        tilery.estimate(layer, x.bfloat16(), chip="server", num_chips=chips).to_dict()
+        tilery.estimate(layer, x.bfloat16(), chip=chip, num_chips=chips).to_dict()
         for chips in (1, 4)
     )
     assert four["flops"] == one["flops"] == 2 * 8192**2

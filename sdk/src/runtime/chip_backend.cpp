@@ -63,14 +63,15 @@ struct Probes {
 
 class ChipProgram : public Runnable {
  public:
-  ChipProgram(driver::Device device, Probes probes, std::shared_ptr<SramLeases> leases, Executable executable, int64_t earlier_loads)
+  ChipProgram(driver::Device device, Probes probes, std::shared_ptr<SramLeases> leases,
+              Executable executable, int64_t earlier_loads)
       : device_(std::move(device)),
         probes_(std::move(probes)),
         executable_(std::move(executable)),
         chips_{0, executable_.plan.working_chips()},
         kernels_(list_kernels(executable_.main)),
         history_(executable_, earlier_loads),
- sram_weights_(device_, std::move(leases), executable_, earlier_loads) {
+        sram_weights_(device_, std::move(leases), executable_, earlier_loads) {
     if (probes_.samples_layers) sample_.emplace(executable_);
   }
 
@@ -240,8 +241,7 @@ class ChipProgram : public Runnable {
         return finish(device_, device_.launch(std::move(command)), phase, progress);
       };
       report.counters =
-          probes_.recorder->program(name, code, chips_.count, device_, launch, report.kernels)
-              .counters();
+          probes_.recorder->program(name, code, device_, launch, report.kernels).counters();
     } catch (const Fault& fault) {
       throw attribute_fault(fault, code, device_.core_count(), probes_.recorder->running());
     }
@@ -326,7 +326,8 @@ class ChipBackend : public Backend {
                                     chip_.spec().memory_name(), chip_.name(), needed, capacity),
                         needed, capacity);
     }
-    return std::make_unique<ChipProgram>(device_, probes_, leases_, std::move(executable), earlier_loads);
+    return std::make_unique<ChipProgram>(device_, probes_, leases_, std::move(executable),
+                                         earlier_loads);
   }
 
  private:

@@ -7,9 +7,8 @@
 
 namespace tilery::runtime {
 
-void Profile::begin(const Executable::Code& code, int64_t chips, bool keeps_spans) {
+void Profile::begin(const Executable::Code& code, bool keeps_spans) {
   *this = {};
-  chips_ = chips;
   keeps_spans_ = keeps_spans;
   for (const Executable::Kernel& kernel : code.kernels) entries_.push_back({kernel.is_looped});
   if (entries_.empty()) entries_.emplace_back();
@@ -17,8 +16,9 @@ void Profile::begin(const Executable::Code& code, int64_t chips, bool keeps_span
 
 void Profile::on_mark(int64_t slot, const arch::Counters& counters) {
   running_ = slot + 1;
-  // A kernel ends when the last chip has finished it.
-  if (slot < std::ssize(entries_) && ++entries_[slot].marks % chips_ == 0) charge(slot, counters);
+  if (slot >= std::ssize(entries_)) return;
+  ++entries_[slot].marks;
+  charge(slot, counters);
 }
 
 void Profile::charge(size_t kernel, const arch::Counters& counters) {
@@ -36,7 +36,7 @@ void Profile::end(const driver::Completion& launch, std::vector<Report::Kernel>&
     Report::Kernel& kernel = kernels[i];
     kernel.counters = entries_[i].counters;
     if (!entries_[i].is_looped) continue;
-    kernel.runs = entries_[i].marks / chips_;
+    kernel.runs = entries_[i].marks;
     kernel.max_flops = kernel.flops;
     kernel.flops *= kernel.runs;
   }

@@ -21,8 +21,8 @@ class Profile {
     int64_t dram_bytes;
   };
 
-  /// Before a launch of `code` on so many chips.
-  void begin(const Executable::Code& code, int64_t chips, bool keeps_spans = false);
+  /// Before a launch of `code`.
+  void begin(const Executable::Code& code, bool keeps_spans = false);
   void on_mark(int64_t slot, const arch::Counters& counters);
   /// Fills in `kernels`, as `list_kernels` gave them. The last runs on to the launch's end.
   void end(const driver::Completion& launch, std::vector<Report::Kernel>& kernels);
@@ -41,7 +41,6 @@ class Profile {
 
   void charge(size_t kernel, const arch::Counters& counters);
 
-  int64_t chips_ = 1;
   int64_t running_ = 0;
   bool keeps_spans_ = false;
   std::vector<Entry> entries_;

@@ -58,9 +58,9 @@ Report Recorder::launch(const std::function<Report()>& run) {
 }
 
 driver::Completion Recorder::program(std::string_view name, const Executable::Code& code,
-                                     int64_t chips, const driver::Device& device,
-                                     const Command& command, std::vector<Report::Kernel>& kernels) {
-  profile_.begin(code, chips, timeline_.has_value());
+                                     const driver::Device& device, const Command& command,
+                                     std::vector<Report::Kernel>& kernels) {
+  profile_.begin(code, timeline_.has_value());
   const int64_t begin = elapsed_;
   driver::Completion completion =
       timeline_ ? step({std::string(name)}, &code, device, command) : command();

@@ -24,9 +24,9 @@ class Recorder final : public simulator::Tracer {
 
   /// A launch that throws is recorded as far as it got.
   Report launch(const std::function<Report()>& run);
-  /// Within a launch: `command` runs `code` on so many `chips`, or copies a tensor to or from them.
+  /// Within a launch: `command` runs `code`, or copies a tensor to or from so many `chips`.
   /// The code's `kernels` get their counts, whether or not a trace is open.
-  driver::Completion program(std::string_view name, const Executable::Code& code, int64_t chips,
+  driver::Completion program(std::string_view name, const Executable::Code& code,
                              const driver::Device& device, const Command& command,
                              std::vector<Report::Kernel>& kernels);
   driver::Completion transfer(std::string_view name, const std::string& tensor, int64_t chips,

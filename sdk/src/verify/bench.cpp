@@ -154,7 +154,7 @@ Run Bench::run(const Part& part, const simulator::Observer& observer, int64_t wa
   device_.synchronize();
   device_.set_watchdog(watchdog);
   observer_ = observer;
-  profile_.begin(part.code, 1);
+  profile_.begin(part.code);
 
   Run run{.kernels = runtime::list_kernels(part.code)};
   const arch::Counters before = device_.counters();

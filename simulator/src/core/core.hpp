@@ -51,7 +51,7 @@ class Supervisor {
   /// A core's state is no longer `running`, or the fabric has fallen empty.
   virtual void on_rest() = 0;
   virtual void on_fault(const Fault& fault) = 0;
-  virtual void on_mark(int64_t slot) = 0;
+  virtual void on_mark(int64_t chip, int64_t slot) = 0;
 
  protected:
   ~Supervisor() = default;

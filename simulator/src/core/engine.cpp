@@ -117,7 +117,8 @@ bool Engine::try_start(const Task& task, Cycle now) {
   }
 
   if (is_control(task)) {
-    if (const auto* mark = std::get_if<arch::Mark>(&task.op)) core_.supervisor.on_mark(mark->slot);
+    if (const auto* mark = std::get_if<arch::Mark>(&task.op))
+      core_.supervisor.on_mark(core_.place_of(), mark->slot);
     complete(now + 1, now + 1);
   } else {
     working_ = true;

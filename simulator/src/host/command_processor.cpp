@@ -134,7 +134,7 @@ void CommandProcessor::turn() {
   std::memcpy(&command_, entry, sizeof(Command));
   if (command_.counters != 0) {
     host_.require(command_.counters, 2 * sizeof(arch::Counters));
-    write_counters(command_.counters);
+    write_counters(command_.counters, counters());
   }
   active_ = chips_of_command();
   Tracer* const tracer = listening_tracer(options_);
@@ -203,6 +203,8 @@ void CommandProcessor::launch(Cycle now) {
   if (command_.bytes > 0) host_.require(command_.host, command_.bytes);
   check_device_range(command_.device, chip_.core.count * kRangeWords, arch::kWordBytes);
   registers_.last_mark = 0;
+  marks_made_.clear();
+  partial_marks_.clear();
 
   // The launch latency covers reading the table of code ranges.
   const Cycle start = now + std::max<Cycle>(whole(chip_.launch_latency * chip_.clock), 1);
@@ -238,7 +240,8 @@ void CommandProcessor::settle(Cycle now) {
 }
 
 void CommandProcessor::complete() {
-  if (command_.counters != 0) write_counters(command_.counters + sizeof(arch::Counters));
+  if (command_.counters != 0)
+    write_counters(command_.counters + sizeof(arch::Counters), counters());
   end_command();
   ++registers_.completed;
   if ((command_.flags & Command::kInterrupt) != 0) {
@@ -281,11 +284,25 @@ void CommandProcessor::on_fault(const Fault& fault) {
   kernel_.pause();
 }
 
-void CommandProcessor::on_mark(int64_t slot) {
+// Chips may be in different kernels at one time, as a pipeline's stages are. So a mark has each
+// chip's counters from when that chip made it, and the time from when the last did.
+void CommandProcessor::on_mark(int64_t chip, int64_t slot) {
+  const auto entry = partial_marks_.try_emplace({slot, marks_made_[{chip, slot}]++}).first;
+  PartialMark& mark = entry->second;
+  dies_[chip]->add_counters(mark.counters);
+  host_links_[chip].add_counters(mark.counters);
+  if (++mark.chips < active_.size()) return;
+
+  arch::Counters total = earlier_;
+  total[arch::Counter::cycles] = kernel_.since_power_on();
+  total += mark.counters;
+  fabric_.add_counters(total);
+  partial_marks_.erase(entry);
   registers_.last_mark = slot + 1;
-  if (options_.on_mark) options_.on_mark(slot, counters());
+  if (options_.on_mark) options_.on_mark(slot, total);
   const uint64_t offset = slot * sizeof(arch::Counters);
-  if (offset + sizeof(arch::Counters) <= command_.bytes) write_counters(command_.host + offset);
+  if (offset + sizeof(arch::Counters) <= command_.bytes)
+    write_counters(command_.host + offset, total);
 }
 
 void CommandProcessor::check_device_range(uint64_t address, uint64_t count, int64_t size,
@@ -310,9 +327,9 @@ arch::Counters CommandProcessor::counters() const {
   return total;
 }
 
-void CommandProcessor::write_counters(uint64_t address) const {
+void CommandProcessor::write_counters(uint64_t address, const arch::Counters& counters) const {
   if (std::byte* const record = host_.find(address, sizeof(arch::Counters))) {
-    std::memcpy(record, counters().values.data(), sizeof(arch::Counters));
+    std::memcpy(record, counters.values.data(), sizeof(arch::Counters));
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <vector>
 
 #include "core/core.hpp"
@@ -48,9 +49,15 @@ class CommandProcessor final : public Process, public Supervisor {
     Fault fault;
   };
 
+  /// A mark that only some of the chips have made.
+  struct PartialMark {
+    size_t chips = 0;
+    arch::Counters counters;  ///< each one's own, as it made it
+  };
+
   void on_rest() override;
   void on_fault(const Fault& fault) override;
-  void on_mark(int64_t slot) override;
+  void on_mark(int64_t chip, int64_t slot) override;
 
   void act(Cycle now) override;
   void go(Step step, Cycle at);
@@ -70,7 +77,7 @@ class CommandProcessor final : public Process, public Supervisor {
   /// The range must lie on one of the first `chips`.
   void check_device_range(uint64_t address, uint64_t count, int64_t size, int64_t chips = 1) const;
   [[nodiscard]] arch::Counters counters() const;
-  void write_counters(uint64_t address) const;
+  void write_counters(uint64_t address, const arch::Counters& counters) const;
   [[nodiscard]] uint64_t read_window(uint32_t offset) const;
 
   const arch::ChipSpec& chip_;
@@ -86,7 +93,9 @@ class CommandProcessor final : public Process, public Supervisor {
   uint64_t watchdog_ = 0;
   Step step_ = Step::turn;
   arch::Command command_;
-  std::vector<size_t> active_;  ///< the chips that run it
+  std::vector<size_t> active_;                                        ///< the chips that run it
+  std::map<std::pair<int64_t, int64_t>, int64_t> marks_made_;         ///< by chip and slot
+  std::map<std::pair<int64_t, int64_t>, PartialMark> partial_marks_;  ///< by slot and occurrence
   Cycle launch_limit_ = 0;
   arch::Counters earlier_;  ///< of the commands before the current one
 };
