@@ -242,8 +242,10 @@ std::optional<int64_t> bins_of(const Graph& graph, Value keys) {
   const ir::Node& node = graph.nodes()[unwidened(graph, keys).id];
   if (const auto* sort = std::get_if<ir::Sort>(&node.primitive)) return node.type.shape[sort->axis];
   const auto* view = std::get_if<ir::View>(&node.primitive);
+  const auto* collective = std::get_if<ir::Collective>(&node.primitive);
   const bool picks =
       is<ir::Gather>(node) ||
+      (collective != nullptr && collective->kind == ir::Collective::all_gather) ||
       (view != nullptr &&
        stays_inside(view->index, graph.type(node.operands[0]).shape, node.type.shape));
   return picks ? bins_of(graph, node.operands[0]) : std::nullopt;

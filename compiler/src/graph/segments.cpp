@@ -73,8 +73,18 @@ std::vector<int32_t> Segments::drawn_table(double skew, int64_t chip) const {
 
   std::vector<int32_t> table(kFields);
   int64_t row = 0;
-  const int64_t first = chip % parts * all / parts;
-  const int64_t own = std::min((chip % parts + 1) * all / parts - first, groups);
+  // Chip 0 is the busiest, as a report's kernels have its times.
+  const auto first_of = [&](int64_t part) { return part * all / parts; };
+  std::vector<std::pair<int64_t, int64_t>> loads(parts);  // blocks, and rows
+  for (int64_t part = 0; part < parts; ++part) {
+    for (int64_t group = first_of(part); group < first_of(part + 1); ++group) {
+      loads[part].first += arch::ceil_div(sizes[group], block);
+      loads[part].second += sizes[group];
+    }
+  }
+  const int64_t part = (std::ranges::max_element(loads) - loads.begin() + chip) % parts;
+  const int64_t first = first_of(part);
+  const int64_t own = std::min(first_of(part + 1) - first, groups);
   for (int64_t group = 0; group < own; ++group) {
     for (const int64_t end = row + sizes[first + group]; row < end; row += table.back()) {
       for (const int64_t field : {group, row, std::min(block, end - row)}) {

@@ -45,17 +45,16 @@ class Estimator {
   [[nodiscard]] std::vector<Estimate> run() {
     std::vector<Estimate> sums;
     Estimate sum;
-    double received = 0;
     for (int id = 0; id < std::ssize(graph_.nodes()); sums.push_back(sum), ++id) {
       const Use& use = roles_.use({id});
       if (!use.is_live || use.is_static) continue;
       sum.add(of({id}));
       const auto* collective = std::get_if<ir::Collective>(&graph_.nodes()[id].primitive);
       if (collective == nullptr) continue;
-      if (collective->kind == ir::Collective::receive) received = sum.total;
+      if (collective->kind == ir::Collective::receive) stage_.add(sum, -1);
       if (collective->kind == ir::Collective::send) {
         stages_ = collective->chips;
-        stage_cycles_ = sum.total - received;
+        stage_.add(sum);
       }
     }
     return sums;
@@ -63,7 +62,7 @@ class Estimator {
 
   [[nodiscard]] int64_t stages() const { return stages_; }
   /// Between a pipeline's `receive` and its `send`, if the graph itself has them.
-  [[nodiscard]] double stage_cycles() const { return stage_cycles_; }
+  [[nodiscard]] const Estimate& stage() const { return stage_; }
   [[nodiscard]] const Roles& roles() const { return roles_; }
 
  private:
@@ -140,7 +139,10 @@ class Estimator {
     const ir::Node& made = node(value);
     if (is_product(made)) return of_product(value);
     if (is<ir::Loop>(made)) return of_loop(made);
-    if (is<ir::Collective>(made)) return {of_collective(made)};
+    if (is<ir::Collective>(made)) {
+      const double cycles = of_collective(made);
+      return {cycles, cycles};
+    }
     if (made.operands.empty() || only_moves(made) || is<ir::Result>(made)) return {};
     // Weights are dequantised on their way to the arrays.
     if (roles_.of(value).is_weights) return {};
@@ -164,13 +166,14 @@ class Estimator {
   const double lanes_;
   const double kernel_;
   int64_t stages_ = 1;
-  double stage_cycles_ = 0;
+  Estimate stage_;
 };
 
 }  // namespace
 
 void Estimate::add(const Estimate& other, double times) {
   total += times * other.total;
+  links += times * other.links;
   fixed += times * other.fixed;
   arithmetic += times * other.arithmetic;
   weights += times * other.weights;
@@ -197,8 +200,10 @@ Estimate estimate(const ChipWork& work, const arch::ChipSpec& chip) {
     }
   }
   // With one microbatch the stages take turns. Any layers that were left out are the stage's.
-  const double stage = estimator.stage_cycles() + sum.total - sums.back().total;
-  sum.total += real(estimator.stages() - 1) * stage;
+  Estimate stage = estimator.stage();
+  stage.add(sum);
+  stage.add(sums.back(), -1);
+  sum.add(stage, real(estimator.stages() - 1));
   return sum;
 }
 

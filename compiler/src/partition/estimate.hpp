@@ -13,6 +13,7 @@ namespace tilery::compiler {
 struct Estimate {
   double total = 0;
   // Parts of it, which may overlap, and which bound what more chips could do.
+  double links = 0;
   double fixed = 0;       ///< of starting kernels
   double arithmetic = 0;  ///< on the arrays and the lanes
   double weights = 0;     ///< of reading those that every token meets

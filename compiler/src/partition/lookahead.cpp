@@ -96,7 +96,8 @@ Lookahead::Leads Lookahead::follow(Value start, ShardSpec first) const {
         if (!has_weights || made.type.elements() > kMaxWidening * given) return Leads::nowhere;
         is_summed = true;
       } else if (needed.is_whole()) {
-        if (has_weights) return Leads::nowhere;
+        // Queries are the first operand of both of attention's products.
+        if (has_weights || position == 1) return Leads::nowhere;
         leads = Leads::past_keys;
       }
       is_attended |= !has_weights;

@@ -12,6 +12,7 @@
 #include "partition/estimate.hpp"
 #include "partition/partition.hpp"
 #include "partition/plan_space.hpp"
+#include "partition/rehearsal.hpp"
 #include "partition/shard.hpp"
 #include "roll/layer_loops.hpp"
 #include "tilery/arch/invariant.hpp"
@@ -25,6 +26,8 @@ constexpr int64_t kEstimatedLayers = 3;
 constexpr double kTooClose = 1.15;
 // Plans are binned by steps of this in time.
 constexpr double kBinWidth = 1.07;
+// A graph that takes as long as reading so many bytes takes the simulator about a second.
+constexpr double kQuickBytes = 5e8;
 constexpr size_t kRunnersUp = 3;
 // A plan must gain this much for each doubling of its chips.
 constexpr double kPriceOfChips = 0.003;
@@ -32,11 +35,11 @@ constexpr double kPriceOfChips = 0.003;
 struct Priced {
   Plan plan;
   double cycles = 0;
-  int64_t bytes = 0;  ///< on each chip
+  int64_t bytes = 0;     ///< on each chip
+  double computing = 0;  ///< those of its cycles that are no collective's or transfer's
+  bool keeps_weights = false;
 
-  [[nodiscard]] double rank() const {
-    return cycles * (1 + kPriceOfChips * std::log2(real(plan.working_chips())));
-  }
+  [[nodiscard]] double rank() const { return with_price_of_chips(cycles, plan); }
 };
 
 class PlanPricer {
@@ -45,6 +48,7 @@ class PlanPricer {
       : graph_(graph), chip_(chip), given_(given), interface_(Executable::interface_of(graph)) {
     const Prepared& alone = present(prepared({.microbatches = 1}));
     alone_ = estimate({alone.graph, alone.runs()}, chip);
+    is_quick_ = estimate({alone.graph, {}}, chip).total < memory_cycles(kQuickBytes, chip);
     for (const Executable::Tensor& input : interface_.inputs) {
       weights_ += input.is_weight ? real(input.bytes_on_chip()) : 0;
     }
@@ -84,6 +88,16 @@ class PlanPricer {
       if (copies > 1) found.push_back(price(plan, scarce_units));
     }
     return found;
+  }
+
+  [[nodiscard]] bool is_quick_to_simulate() const { return is_quick_; }
+
+  Rehearsal rehearsal(const Priced& priced) {
+    const Graph& stage = present(prepared(priced.plan)).graph;
+    Graph graph = without_collectives(divide(stage, priced.plan, given_, chip_).graph);
+    const double cycles = estimate({graph, {}, priced.keeps_weights}, chip_).total;
+    return {std::move(graph), priced.keeps_weights, cycles + chip_.launch_latency * chip_.clock,
+            priced.computing};
   }
 
  private:
@@ -145,10 +159,10 @@ class PlanPricer {
     }
     const bool stay = weights + real(placed.workspace_bytes) <=
                       real(chip_.shared_sram.size - chip_.shared_sram.reserved);
-    const double cycles = estimate({division.graph, stage.runs(), stay}, chip_).total;
-    return {plan,
-            cycles + (transferred / chip_.host_link.bandwidth + chip_.launch_latency) * chip_.clock,
-            placed.dram_bytes()};
+    const Estimate launch = estimate({division.graph, stage.runs(), stay}, chip_);
+    const double seconds = transferred / chip_.host_link.bandwidth + chip_.launch_latency;
+    return {plan, launch.total + seconds * chip_.clock, placed.dram_bytes(),
+            launch.total - launch.links, stay};
   }
 
   const Graph& graph_;
@@ -157,6 +171,7 @@ class PlanPricer {
   const Executable interface_;
   Estimate alone_;
   double weights_ = 0;
+  bool is_quick_ = false;
   std::map<int64_t, std::optional<std::vector<PipelineStage>>> stages_;
   std::map<std::array<int64_t, 3>, std::optional<Prepared>> prepared_;
 };
@@ -182,7 +197,7 @@ std::vector<Plan> plans_within(Plan pinned, PlanPricer& pricer) {
 
 /// `priced` has the best first. Beside the best two, the plan with the fewest chips in each bin of
 /// times contends. More chips never displace that one, so the estimate's errors cannot pile up.
-Ranking choose_contenders(const std::vector<Priced>& priced) {
+Ranking choose_contenders(const std::vector<Priced>& priced, PlanPricer& pricer) {
   std::set<size_t> close;
   std::map<int64_t, size_t> leanest;
   for (size_t i = 0; i < priced.size() && priced[i].cycles <= kTooClose * priced[0].cycles; ++i) {
@@ -197,7 +212,11 @@ Ranking choose_contenders(const std::vector<Priced>& priced) {
   const auto list = [&](size_t i) {
     ranking.plans.push_back({priced[i].plan, std::llround(priced[i].cycles)});
   };
-  std::ranges::for_each(close, list);
+  for (const size_t i : close) {
+    list(i);
+    if (close.size() == 1 || pricer.is_quick_to_simulate()) continue;
+    ranking.rehearsals.push_back(pricer.rehearsal(priced[i]));
+  }
   for (size_t i = 0; i < priced.size() && ranking.plans.size() <= kRunnersUp; ++i) {
     if (!close.contains(i)) list(i);
   }
@@ -205,6 +224,10 @@ Ranking choose_contenders(const std::vector<Priced>& priced) {
 }
 
 }  // namespace
+
+double with_price_of_chips(double cycles, const Plan& plan) {
+  return cycles * (1 + kPriceOfChips * std::log2(real(plan.working_chips())));
+}
 
 Ranking rank_plans(const Graph& graph, const Chip& chip, const Tuning& tuning) {
   arch::check_wiring(chip.spec(), tuning.num_chips);
@@ -238,7 +261,7 @@ Ranking rank_plans(const Graph& graph, const Chip& chip, const Tuning& tuning) {
   if (priced.empty() && !tuning.plan) weigh({.tp = tuning.num_chips, .microbatches = 1});
   if (priced.empty()) priced = {present(smallest)};
   std::ranges::stable_sort(priced, {}, &Priced::rank);
-  return choose_contenders(priced);
+  return choose_contenders(priced, pricer);
 }
 
 }  // namespace tilery::compiler

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <exception>
+#include <span>
 #include <utility>
 
 #include "compiling/dry_run.hpp"
@@ -11,12 +12,37 @@
 namespace tilery::compiling {
 namespace {
 
-/// Of a launch in a steady state, with its transfers.
-int64_t steady_cycles(const Chip& chip, Executable executable, const Progress& progress) {
+Report steady_launch(const Chip& chip, Executable executable, const Progress& progress) {
   executable.setup = {};
   const DeviceOptions options{.trace_name = "", .samples_layers = true};
-  const Report report = dry_run(chip, std::move(executable), options, progress);
-  return std::max<int64_t>(report.cycles() + report.transfer_cycles, 1);
+  return dry_run(chip, std::move(executable), options, progress);
+}
+
+/// Corrects the contenders' predictions, and leaves the best of them the only one.
+void rehearse(compiler::Ranking& ranking, const Chip& chip, const compiler::Tuning& tuning) {
+  const std::string all = std::to_string(chip.spec().shared_sram.size);
+  for (size_t i = 0; i < ranking.rehearsals.size(); ++i) {
+    const compiler::Rehearsal& rehearsal = ranking.rehearsals[i];
+    const Chip own = rehearsal.keeps_weights || !chip.spec().has_dram()
+                         ? chip
+                         : chip.replace({{"shared_sram.reserved", all + " B"}});
+    try {
+      Executable executable = compiler::compile(rehearsal.graph, own, tuning).executable;
+      const auto cycles =
+          static_cast<double>(steady_launch(own, std::move(executable), tuning.progress).cycles());
+      ranking.plans[i].predicted +=
+          std::llround(rehearsal.stands_for * (cycles / rehearsal.predicted - 1));
+    } catch (const Cancelled&) {
+      throw;
+    } catch (const Error&) {
+      continue;  // the plan itself will say why, if it is the one that is compiled
+    }
+  }
+  std::ranges::stable_sort(
+      std::span(ranking.plans).first(ranking.contenders), {}, [](const PlanCost& each) {
+        return compiler::with_price_of_chips(static_cast<double>(each.predicted), each.plan);
+      });
+  ranking.contenders = 1;
 }
 
 }  // namespace
@@ -24,16 +50,24 @@ int64_t steady_cycles(const Chip& chip, Executable executable, const Progress& p
 compiler::Compilation compile_best_plan(const Graph& graph, const Chip& chip,
                                         compiler::Tuning tuning) {
   if (tuning.num_chips == 1) return compiler::compile(graph, chip, tuning);
-  auto [plans, contenders] = compiler::rank_plans(graph, chip, tuning);
-
-  // Pins and timed mappings are for the winner alone.
+  compiler::Ranking ranking = compiler::rank_plans(graph, chip, tuning);
   const Progress waiting = [&](std::string_view /*phase*/, int64_t /*done*/, int64_t /*total*/) {
     return !tuning.progress || tuning.progress("compile", 0, 1);
   };
+  if (!ranking.rehearsals.empty()) {
+    rehearse(ranking, chip, {.progress = waiting, .pack_weights = tuning.pack_weights});
+  }
+  std::vector<PlanCost>& plans = ranking.plans;
+  const size_t contenders = ranking.contenders;
+
+  // Pins and timed mappings are for the winner alone.
   compiler::Tuning trial{.progress = contenders > 1 ? waiting : tuning.progress,
                          .pack_weights = tuning.pack_weights,
                          .num_chips = tuning.num_chips,
                          .placements = tuning.placements};
+  const auto rank = [](const PlanCost& each) {
+    return compiler::with_price_of_chips(static_cast<double>(each.simulated), each.plan);
+  };
   std::optional<compiler::Compilation> best;
   size_t winner = 0;
   std::exception_ptr first_failure;
@@ -41,8 +75,11 @@ compiler::Compilation compile_best_plan(const Graph& graph, const Chip& chip,
     trial.plan = plans[i].plan;
     try {
       compiler::Compilation compiled = compiler::compile(graph, chip, trial);
-      if (contenders > 1) plans[i].simulated = steady_cycles(chip, compiled.executable, waiting);
-      if (best && plans[i].simulated >= plans[winner].simulated) continue;
+      if (contenders > 1) {
+        const Report report = steady_launch(chip, compiled.executable, waiting);
+        plans[i].simulated = std::max<int64_t>(report.cycles() + report.transfer_cycles, 1);
+      }
+      if (best && rank(plans[i]) >= rank(plans[winner])) continue;
       best = std::move(compiled);
       winner = i;
     } catch (const Cancelled&) {
