@@ -116,6 +116,12 @@ Price price_of(const arch::Copy& copy, bool in_dram, const arch::ChipSpec& chip)
       std::max({price.port, beats, requests * round_trip / real(chip.core.requests_in_flight)});
   // It starts only once the engine's earlier copies have finished.
   if (copy.indexed != 0) price.engine += round_trip;
+  if (copy.indexed != 0 && chip.has_dram()) {
+    // Cores that share DRAM run dry together, and it idles from the slowest of their requests.
+    const double opening = (chip.dram.activate_time + chip.dram.read_latency) * chip.clock;
+    const double slowest = refresh_delay(real(chip.core.requests_in_flight), chip);
+    price.dram += (2 * noc.to_dram(chip).latency + opening + slowest) / real(chip.core.count);
+  }
   price.latency = round_trip;
   return price;
 }
