@@ -15,11 +15,22 @@ TEST(RandomGraphs, AgreeWithTheCpuOnRandomChips) {
   }
 }
 
+TEST(RandomGraphs, AgreeWithTheCpuWithoutDram) {
+  for (const uint32_t seed : many_seeds(60)) {
+    const int64_t chips = seed % 4 == 0 ? 2 : 1;
+    const Chip chip = random_chip(seed).replace(
+        {{"dram.channels", "0"}, {"shared_sram.size", "16 MiB"}, {"links.count", "2"}});
+    EXPECT_TRUE(agrees(random_graph(seed, chips), chip, 0, {}, chips)) << "seed " << seed;
+  }
+}
+
 TEST(RandomGraphs, AgreeWithTheCpuOnAnyChip) {
   for (const uint32_t seed : many_seeds(40)) {
     Chip chip = any_chip(seed);
     // Every core has code of its own, and for hundreds of them the least DRAM has no room.
-    if (chip.spec().dram.capacity / chip.spec().core.count < 8192) {
+    if (!chip.spec().has_dram()) {
+      chip = chip.replace({{"shared_sram.size", "16 MiB"}});
+    } else if (chip.spec().dram.capacity / chip.spec().core.count < 8192) {
       chip = chip.replace({{"dram.capacity", "16 MiB"}});
     }
     EXPECT_TRUE(agrees(random_graph(seed), chip)) << "seed " << seed << "\n" << chip.to_toml();
