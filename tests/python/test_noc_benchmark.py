@@ -1,7 +1,8 @@
 """benchmarks/noc.py, on made-up traces."""
 
-import noc
 import pytest
+
+import noc
 
 
 def test_traces_take_the_time_of_their_narrowest_link(tmp_path, capsys):
