@@ -163,7 +163,7 @@ def test_a_ring_has_tracks_for_each_chip_and_link(path):
     with torch.device("meta"):
         model, x = layers(2048), torch.empty(64, 2048)
     with tilery.trace(path):
-        report = tilery.estimate(model, (x,), chip=chip, num_chips=4).to_dict()
+        report = tilery.estimate(model, (x,), chip=chip, num_chips=4, parallel="tp=4").to_dict()
     timeline = Timeline(path)
     assert report["counters"]["link_bytes"] > 0
     assert_engines_match(timeline, report)

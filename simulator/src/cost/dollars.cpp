@@ -43,8 +43,12 @@ void add_build(const Model& model) {
              stacked ? (die + package + dram) *
                            (1 / pow(s["package.interposer_yield"], 1 + s["dram_phys"]) - 1)
                      : (die + package) * (1 / s["package.yield"] - 1));
-  const Term board = s.line("build.board", "USD",
-                            chips * s["board.price"] + s["peak_watts"] * s["board.price_per_watt"]);
+  // A switch is bought with its own supply and cooling.
+  const Term watts = model.has_switches()
+                         ? s["peak_watts"] - s["peak.switches"] / s["board.efficiency"]
+                         : s["peak_watts"];
+  const Term board =
+      s.line("build.board", "USD", chips * s["board.price"] + watts * s["board.price_per_watt"]);
   s.line("build_usd", "USD", die + dram + package + scrap + board);
 }
 

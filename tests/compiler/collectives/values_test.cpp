@@ -186,6 +186,26 @@ TEST(Collectives, ThoseOfWeightsRunInTheSetUpProgram) {
   EXPECT_EQ(run.report.counters[arch::Counter::link_bytes], 0);
 }
 
+// Collectives keep the chip's number in the register where such code finds the core's.
+TEST(Collectives, HandWrittenCodeMayLieBetweenThem) {
+  constexpr const char* kCopy = R"(
+let share = result_elements / cores
+scalar op=mul dst=20 a=r4 b=4*share c=arg0
+scalar op=mul dst=21 a=r4 b=4*share c=result
+load signal=s8 global=r20 size=share global_stride=1 local_stride=1
+store wait=s8 global=r21 size=share global_stride=1 local_stride=1
+)";
+  const Collective op{Collective::all_to_all, 3, 1, 3};
+  const TensorType type{DType::fp32, {3, 1024}};
+  Graph graph;
+  const Value given = graph.input("x", type);
+  const Value number = chip_number(graph);
+  const Value copy = graph.custom({"copy", kCopy}, {collective(graph, op, {given, number})}, type);
+  graph.output("y", collective(graph, op, {copy, number}));
+  const PerChip x = small_numbers(3, type.elements(), 6);
+  EXPECT_TRUE(run_shares(graph, wired(Chip::load("edge"), "ring"), {x}).outputs[0] == x);
+}
+
 // Three stages of two chips take three microbatches. Each stage sums over its pair twice, while the
 // others are at other collectives, and a last all-reduce gives every stage the sum of them all.
 TEST(Collectives, APipelinesStagesDriftApartWithoutMistakingSignals) {
