@@ -89,10 +89,9 @@ struct Multicast {
   [[nodiscard]] bool has_ring() const { return sharers > 0 && core_stride == 0; }
 };
 
-/// A core, of this chip or of a neighbour.
+/// A core of this chip.
 struct Peer {
   Operand core;
-  Operand chip;  ///< as in a `sync`
 };
 
 /// A count that passes between this core and the one of its number on another chip.
@@ -103,7 +102,7 @@ struct Message {
   };
   Kind kind = arrived;
   bool waits = false;  ///< for one, in its engine's order; otherwise it sends one
-  Operand chip;        ///< as in a `sync`; with 0 it does nothing
+  Operand chip;        ///< as in a `sync`, and never 0
 };
 
 /// One instruction of an engine. Its local addresses are tiles' scalars, or else those of a buffer
