@@ -145,9 +145,8 @@ TEST(Report, IdleChipsArePricedButInNoShare) {
        {"Plan: tp=2,idle=2", "2 of the 4 chips are idle", "over 2 working chips"}) {
     EXPECT_THAT(report.to_text(), HasSubstr(words));
   }
-  EXPECT_THAT(
-      report.to_text(),
-      testing::ContainsRegex("1.00 us +2.00 us +tp=2,idle=2 +.chosen.\n +3.00 us +- +tp=2,dp=2"));
+  EXPECT_THAT(report.to_text(),
+              testing::ContainsRegex("1 us +2 us +tp=2,idle=2 +.chosen.\n +3 us +- +tp=2,dp=2"));
 
   const Report stored = Report::from_json(report.to_json());
   EXPECT_EQ(stored.plans, report.plans);
