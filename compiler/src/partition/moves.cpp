@@ -109,6 +109,18 @@ Value Moves::positions(ShardSpec spec, int64_t length) {
   const int64_t round = spec.units * spec.block;
   const int64_t held = spec.held(digit_.ways) * spec.block;
   const Value own = graph_.iota(0, {DType::int32, {length / round * held}});
+  if (spec.is_routed) {
+    const Value ranks = route(spec.window).ranks;
+    if (length == spec.units) return ranks;
+    const Value unit = map_with(graph_, MapOp::div, own, spec.block);
+    const int64_t count = spec.held(digit_.ways);
+    const Value rounds =
+        map_with(graph_, MapOp::mul, map_with(graph_, MapOp::div, unit, count), spec.units);
+    const Value rank = graph_.gather(ranks, map_with(graph_, MapOp::rem, unit, count));
+    const Value first =
+        map_with(graph_, MapOp::mul, graph_.map(MapOp::add, {rounds, rank}), spec.block);
+    return graph_.map(MapOp::add, {first, map_with(graph_, MapOp::rem, own, spec.block)});
+  }
   const Value first = map_with(graph_, MapOp::mul, range(spec).first_held, spec.block);
   if (length == round && spec.window < 0) return with_scalar(MapOp::add, own, first);
   const Value within = with_scalar(MapOp::add, map_with(graph_, MapOp::rem, own, held), first);
@@ -175,7 +187,7 @@ Value Moves::exchanged(Value own, ShardSpec from, ShardSpec to) {
 }
 
 Value Moves::masked(Value own, ShardSpec spec) {
-  if (spec.is_even(digit_.ways)) return own;
+  if (spec.is_even(digit_.ways) || spec.is_routed) return own;
   const TensorType type = graph_.type(own);
   const Range mine = range(spec);
   const Value position = graph_.iota(0, {DType::int32, {type.shape[spec.axis]}});
@@ -222,6 +234,13 @@ Moves::Found Moves::find(Value indices, ShardSpec spec, int64_t rows, bool only_
 }
 
 Value Moves::picked(Value own, ShardSpec spec, int64_t rows, Value indices) {
+  if (spec.is_routed) {
+    TensorType all = graph_.type(own);
+    all.shape[0] = rows;
+    const Value zeros = graph_.constant(0, all);
+    return graph_.gather(graph_.scatter(ScatterOp::set, zeros, positions(spec, rows), own),
+                         indices);
+  }
   const Found found = find(indices, spec, rows, true);
   return keep_rows(found.is_here, graph_.gather(own, found.row));
 }
@@ -247,6 +266,20 @@ Value Moves::scattered(ScatterOp op, Value own, ShardSpec spec, int64_t rows, Va
   const Value written = graph_.map(
       MapOp::select, {has_any, graph_.gather(updates, taken), graph_.view(own, shape, first_row)});
   return graph_.scatter(op, own, graph_.gather(found.row, taken), written);
+}
+
+// The sort is stable, so a part's rows come in the same order among all the rows as by themselves.
+void Moves::add_route(int window, Value whole, Value own) {
+  const int64_t rows = graph_.type(whole).shape[0];
+  const Value ranks = own_part(add_inverse(graph_, whole), ShardSpec::of(0, 1, rows, digit_.ways));
+  routes_[window] = {graph_.gather(ranks, own), own};
+}
+
+Value Moves::routed_ends(int window, Value ends) {
+  const Value ranks = route(window).ranks;
+  const Shape pairs = {graph_.type(ends).shape[0], graph_.type(ranks).shape[0]};
+  const Value is_before = graph_.map(MapOp::lt, {along(ranks, 1, pairs), along(ends, 0, pairs)});
+  return graph_.reduce(ReduceOp::sum, graph_.cast(is_before, DType::int32), {1});
 }
 
 Moves::OwnGroups Moves::own_groups(Value ends, ShardSpec groups, int64_t rows) {

@@ -47,6 +47,18 @@ class Moves {
   /// `ends` has one for each of `groups`, and perhaps an earlier window's after them.
   OwnGroups own_groups(Value ends, ShardSpec groups, int64_t rows);
 
+  /// Where each part routes its own tokens.
+  struct Route {
+    Value ranks;  ///< of its rows in the order of all the parts', rising
+    Value order;  ///< the sort of its own rows
+  };
+  /// `whole` sorts all the parts' keys, and `own` this part's, which are one stretch of those.
+  void add_route(int window, Value whole, Value own);
+  [[nodiscard]] bool has_route(int window) const { return routes_.contains(window); }
+  [[nodiscard]] const Route& route(int window) const { return routes_.at(window); }
+  /// The groups' `ends` among a part's own rows. Any that follow them are counted likewise.
+  Value routed_ends(int window, Value ends);
+
  private:
   /// In units, as int32 without axes.
   struct Range {
@@ -77,6 +89,7 @@ class Moves {
   std::optional<Value> part_;
   std::map<int64_t, Range> ranges_;  // by their units
   std::vector<Range> windows_;
+  std::map<int, Route> routes_;
 };
 
 /// With the parts' shares along a new first axis: a reshape and a view of a whole tensor that is

@@ -15,24 +15,25 @@
 namespace tilery::compiler {
 namespace {
 
-/// From the slowest digit of a chip's number to the fastest. Experts take the first `ep` ways.
+/// From the slowest digit of a chip's number to the fastest. Experts take the last `ep` ways.
 std::vector<Pass> passes_of(const Plan& plan) {
   using enum Pass::Kind;
   std::vector<Pass> passes;
-  int64_t stride = plan.working_chips() / plan.pp;
+  int64_t stride = 1;
   int64_t experts = plan.ep;
-  for (const auto& [kind, ways] : {std::pair{batch, plan.dp},
-                                   {context, plan.cp},
+  for (const auto& [kind, ways] : {std::pair{queries, plan.kv_copies},
                                    {weights, plan.tp / plan.kv_copies},
-                                   {queries, plan.kv_copies}}) {
+                                   {context, plan.cp},
+                                   {batch, plan.dp}}) {
     const int64_t of_experts = std::gcd(ways, experts);
     experts /= of_experts;
     for (const bool divides_groups : {true, false}) {
       const int64_t own = divides_groups ? of_experts : ways / of_experts;
-      if (own > 1)
-        passes.push_back({kind, {own, stride /= own, plan.working_chips()}, divides_groups});
+      if (own > 1) passes.push_back({kind, {own, stride, plan.working_chips()}, divides_groups});
+      stride *= own;
     }
   }
+  std::ranges::reverse(passes);
   return passes;
 }
 

@@ -58,7 +58,7 @@ double Parts::price_to_move(Value value, ShardSpec spec, Prices& known) const {
   const auto bytes = static_cast<double>(chip_bytes(node(value).type));
   const double share = bytes / static_cast<double>(ways_);
   if (spec.is_sharded() && (state.spec.is_whole() || state.made.contains({}))) {
-    return price(value, {}, known) + (spec.window < 0 ? share : bytes);
+    return price(value, {}, known) + (spec.window < 0 || spec.is_routed ? share : bytes);
   }
   if (state.spec.is_whole()) return INFINITY;
   const bool is_sum = state.spec.is_partial() || state.spec.window >= 0;
@@ -137,6 +137,13 @@ Value Parts::build(Value value, ShardSpec spec, Prices& known) {
       rules_.local_primitive(value, spec), {}, rules_.local_type(value, spec), made.source};
   const std::vector<ShardSpec> specs = present(rules_.operand_specs(value, spec));
   const bool has_own_rows = is<ir::Gather, ir::Scatter>(made) && specs[0].axis == 0;
+  if (has_own_rows && spec.is_routed) {
+    const Value table = get(made.operands[0], specs[0], known);
+    const int64_t choices = spec.units / whole_.type(made.operands[0]).shape[0];
+    local_.set_source(made.source);
+    return local_.gather(table,
+                         map_with(local_, MapOp::div, moves_.route(spec.window).order, choices));
+  }
   for (size_t i = 0; i < specs.size(); ++i) {
     part.operands.push_back(has_own_rows && i == 1 ? local_indices(made.operands[i], specs[i])
                                                    : get(made.operands[i], specs[i], known));

@@ -85,7 +85,7 @@ class PlanSpace {
     const int64_t stage = plan.working_chips() / plan.pp;
     int64_t widest = std::min(stage, groups_);
     while (stage % widest != 0) --widest;
-    for (const int64_t ep : std::set<int64_t>{1, plan.dp * plan.cp, widest}) {
+    for (const int64_t ep : std::set<int64_t>{1, plan.tp, widest}) {
       plan.ep = ep;
       if (ep <= groups_) plans_.push_back(plan);
     }

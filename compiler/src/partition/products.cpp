@@ -5,6 +5,7 @@
 #include "cost/collectives.hpp"
 #include "cost/price.hpp"
 #include "graph/queries.hpp"
+#include "partition/routing.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -21,6 +22,7 @@ void ProductSharder::settle(Value product) {
   const int64_t work = multiply_adds(graph_, node(product));
   if (work > 0) {
     if (is_ragged && pass_.divides_groups && divide_groups(product)) return;
+    if (is_ragged && pass_.divides_data() && divide_routes(product)) return;
     if (follow_operand(product)) return;
     if (pass_.divides_data() && !is_ragged) {
       if (divide_data(product)) return;
@@ -136,6 +138,40 @@ bool ProductSharder::divide_groups(Value product) {
   ragged.all_groups = std::max(ragged.all_groups, all);
   ragged.parts *= ways_;
   parts_.settle(product, window, parts_.local().append(std::move(own)));
+  return true;
+}
+
+bool ProductSharder::divide_routes(Value product) {
+  ir::Node own = node(product);
+  const Value rows = own.operands[0];
+  const int64_t count = own.type.shape[0];
+  ShardSpec spec = parts_.spec_of(rows);
+  if (parts_.spec_of(own.operands[1]).is_sharded()) return false;
+  if (!spec.is_routed || spec.axis != 0 || spec.units != count) {
+    const std::optional<Value> sort = sort_behind(graph_, rows);
+    if (!sort || count % ways_ != 0) return false;
+    const Value keys = node(*sort).operands[0];
+    const ShardSpec stretch = ShardSpec::of(0, 1, count, ways_);
+    spec = {0, 1, count, sort->id, true};
+    if (!parts_.rules().suits(rows, spec) || parts_.price(keys, stretch) > 0) return false;
+    if (!parts_.moves().has_route(spec.window)) {
+      ir::Node mine = node(*sort);
+      mine.operands = {parts_.get(keys, stretch)};
+      mine.type = parts_.rules().local_type(*sort, stretch);
+      const Value all = parts_.get(*sort, {});
+      parts_.local().set_source(own.source);
+      parts_.moves().add_route(spec.window, all, parts_.local().append(std::move(mine)));
+    }
+  }
+  const auto [ends, is_new] = routed_ends_.try_emplace({own.operands[2].id, spec.window});
+  if (is_new) {
+    const Value all = parts_.get(own.operands[2], {});
+    parts_.local().set_source(own.source);
+    ends->second = parts_.moves().routed_ends(spec.window, all);
+  }
+  own.operands = {parts_.get(rows, spec), parts_.get(own.operands[1], {}), ends->second};
+  own.type = parts_.rules().local_type(product, spec);
+  parts_.settle(product, spec, parts_.local().append(std::move(own)));
   return true;
 }
 

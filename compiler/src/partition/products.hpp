@@ -31,6 +31,8 @@ class ProductSharder {
   bool follow_operand(Value product);
   bool divide_data(Value product);
   bool divide_groups(Value product);
+  /// Each part multiplies the rows of its own tokens, by all the groups.
+  bool divide_routes(Value product);
   bool divide_weights(Value product, size_t side);
   bool divide_depth(Value product, size_t side);
   bool divide_activations(Value product);
@@ -54,6 +56,7 @@ class ProductSharder {
   const Lookahead lookahead_;
   const arch::ChipSpec& chip_;
   std::map<std::pair<int, int64_t>, Moves::OwnGroups> own_groups_;  // by the ends and the rows
+  std::map<std::pair<int, int>, Value> routed_ends_;                // by the ends and the window
   int64_t scarce_units_ = 0;
 };
 

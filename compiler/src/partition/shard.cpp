@@ -210,11 +210,19 @@ class Sharder {
     const bool is_own_rows =
         parts_.rules().result_spec(value, scatter != nullptr ? 2 : 0, spec).has_value();
     if (adds) return !is_own_rows && add_rows(value, spec);
-    const bool is_small = spec.window < 0 && elements(value) > elements(table);
+    const bool is_small = spec.window < 0 && elements(value) >= elements(table);
     if (is_own_rows || is_small || (parts_.is_made(table) && parts_.price(table, {}) == 0)) {
       return false;
     }
     const Value own = parts_.get(table, spec);
+    if (permutes && spec.is_routed && unwidened(graph_, made.operands[1]).id == spec.window) {
+      Graph& local = parts_.local();
+      local.set_source(made.source);
+      const Value order = parts_.moves().route(spec.window).order;
+      parts_.settle(value, ShardSpec::of(0, 1, spec.units, pass_.digit.ways),
+                    local.scatter(ScatterOp::set, local.constant(0, local.type(own)), order, own));
+      return true;
+    }
     Value indices = parts_.get(made.operands[1], {});
     parts_.local().set_source(made.source);
     if (permutes) indices = add_inverse(parts_.local(), indices);
@@ -256,6 +264,10 @@ class Sharder {
   void loop(Value value) {
     ir::Node own = node(value);
     auto& loop = std::get<ir::Loop>(own.primitive);
+    if (loop.limit == 0) {
+      loop_results_[value.id].resize(result_types(loop).size());
+      return parts_.settle(value, {});
+    }
     const size_t count = loop.body->inputs().size();
     std::vector<InputRole> inputs(count + 1);
     for (size_t i = 0; i < count; ++i) {

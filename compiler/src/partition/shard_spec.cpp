@@ -4,6 +4,7 @@
 
 #include "graph/queries.hpp"
 #include "kernel/access.hpp"
+#include "partition/routing.hpp"
 #include "tilery/arch/invariant.hpp"
 #include "tilery/arch/numbers.hpp"
 
@@ -49,7 +50,7 @@ ShardSpec ShardSpec::of(int64_t axis, int64_t block, int64_t units, int64_t ways
 }
 
 int64_t ShardSpec::held(int64_t ways) const {
-  return window >= 0 ? units : arch::ceil_div(units, ways);
+  return window >= 0 && !is_routed ? units : arch::ceil_div(units, ways);
 }
 
 ShardSpec ShardSpec::at(const std::string& letters, char letter) const {
@@ -111,6 +112,14 @@ std::optional<std::vector<ShardSpec>> ShardRules::of_gather(Value value, ShardSp
   const std::vector<Value>& operands = node(value).operands;
   const int64_t rank = graph_.type(operands[1]).rank();
   if (spec.axis >= rank) return std::vector{spec.along(spec.axis + 1 - rank), ShardSpec{}};
+  if (spec.is_routed && rank == 1) {
+    const std::optional<SortedIndices> sorted = as_sorted_indices(graph_, operands[1]);
+    const int64_t tokens = graph_.type(operands[0]).shape[0];
+    if (sorted && sorted->sort.id == spec.window && tokens * sorted->choices == spec.units &&
+        tokens % ways_ == 0) {
+      return std::vector{ShardSpec::of(0, 1, tokens, ways_), spec};
+    }
+  }
   return std::vector{rows_spec(operands[0], operands[1], spec).value_or(ShardSpec{}), spec};
 }
 
@@ -120,6 +129,7 @@ std::optional<std::vector<ShardSpec>> ShardRules::of_scatter(Value value, ShardS
   if (spec.axis > 0) {
     return std::vector{spec, ShardSpec{}, spec.along(spec.axis + std::ssize(indices) - 1)};
   }
+  if (spec.window >= 0) return std::nullopt;
   const int64_t blocks = node(value).type.shape[0] / spec.block;
   for (int64_t axis = 0; axis < std::ssize(indices); ++axis) {
     const ShardSpec own = spec.along(axis, indices[axis] / blocks);
@@ -128,8 +138,7 @@ std::optional<std::vector<ShardSpec>> ShardRules::of_scatter(Value value, ShardS
     }
   }
   // Each part then looks through all the updates for its own, which pays only if it keeps state.
-  if (spec.window >= 0 || !is_input_moved(graph_, operands[0]) ||
-      graph_.type(operands[1]).elements() == 0) {
+  if (!is_input_moved(graph_, operands[0]) || graph_.type(operands[1]).elements() == 0) {
     return std::nullopt;
   }
   return std::vector{spec, ShardSpec{}, ShardSpec{}};
@@ -176,7 +185,8 @@ std::optional<std::vector<ShardSpec>> ShardRules::wanted(Value value, ShardSpec 
   const auto* sort = std::get_if<ir::Sort>(&made.primitive);
   if (is<CustomKernel, ir::Result>(made) || (scan != nullptr && scan->axis == spec.axis) ||
       (sort != nullptr && sort->axis == spec.axis) ||
-      (spec.window >= 0 && (is<ir::Input>(made) || makes_index(graph_, made)))) {
+      (spec.window >= 0 &&
+       (is<ir::Input>(made) || (!spec.is_routed && makes_index(graph_, made))))) {
     return std::nullopt;
   }
   return std::vector(made.operands.size(), spec);

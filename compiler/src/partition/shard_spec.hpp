@@ -24,10 +24,11 @@ struct ShardSpec {
   // As in a `Split`, but counting positions along the axis.
   int64_t block = 0;
   int64_t units = 0;
-  /// If not negative, it numbers a stretch of the units that only the run tells: the rows of a
-  /// part's experts. The part has room for them all, its own come first, and the rest are
-  /// undefined.
+  /// If not negative, only the run tells which units a part has, and this names that choice. They
+  /// are rows in the order of their experts: either those of the part's experts, which come first
+  /// in room for them all, or, if it is routed, those of its tokens.
   int window = -1;
+  bool is_routed = false;  ///< `window` is then the sort that ordered the rows
 
   /// With as few units as give each of `ways` parts the same positions.
   static ShardSpec of(int64_t axis, int64_t block, int64_t units, int64_t ways);
@@ -40,9 +41,11 @@ struct ShardSpec {
   /// The units of each round that a part has room for.
   [[nodiscard]] int64_t held(int64_t ways) const;
   /// The same division of another axis.
-  [[nodiscard]] ShardSpec along(int64_t other) const { return {other, block, units, window}; }
+  [[nodiscard]] ShardSpec along(int64_t other) const {
+    return {other, block, units, window, is_routed};
+  }
   [[nodiscard]] ShardSpec along(int64_t other, int64_t its_block) const {
-    return {other, its_block, units, window};
+    return {other, its_block, units, window, is_routed};
   }
   /// Of the part of a contraction that has these letters, when `letter` is so divided.
   [[nodiscard]] ShardSpec at(const std::string& letters, char letter) const;

@@ -209,6 +209,18 @@ TEST(Sharding, AChipMultipliesOnlyTheRowsOfItsOwnExperts) {
   }
 }
 
+TEST(Sharding, ReplicasOfExpertsRouteTheirOwnTokens) {
+  const Graph graph = decoder_graph({.layers = 1, .batch = 32, .width = 256, .experts = 8});
+  const Chip chip = linked(Chip::load("edge"));
+  EXPECT_TRUE(agrees(graph, chip, 1e-4, {}, {4, "dp=4"}));
+  EXPECT_EQ(share_of(compile_for(graph, chip, {4, "dp=4"}), "up 0"), 1);
+  // Only the choices cross the links, and no token.
+  const Report report = estimate(graph, chip, {4, "dp=4"});
+  EXPECT_EQ(kernels_named(report, "all_"), 1);
+  EXPECT_LT(report.counters[arch::Counter::link_bytes], 32 * 256 * 4);
+  EXPECT_EQ(report.flops(), estimate(graph, chip).flops());
+}
+
 TEST(Sharding, EachStageOfAPipelineHoldsItsOwnLayers) {
   const Graph graph = decoder_graph({.layers = 4, .batch = 4});
   const Chip chip = linked(Chip::load("edge"));
