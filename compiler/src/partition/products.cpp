@@ -311,9 +311,12 @@ void ProductSharder::divide(Value product, char letter, ShardSpec spec) {
     partial.operands[3] = parts_.get(partial.operands[3], spec.along(0));
   }
   parts_.local().set_source(partial.source);
-  const size_t side = roles_.weights_side(product) == 0 ? 1 : 0;
-  partial.operands[side] = parts_.moves().masked(
-      partial.operands[side], spec.at(roles_.factor(product, side).letters, letter));
+  for (const size_t side : {0, 1}) {
+    // Weights stay as they are stored, and meet the other operand's zeros.
+    if (roles_.weights_side(product) == side) continue;
+    partial.operands[side] = parts_.moves().masked(
+        partial.operands[side], spec.at(roles_.factor(product, side).letters, letter));
+  }
   parts_.settle(product, kPartialSpec, parts_.local().append(std::move(partial)));
 }
 
