@@ -56,7 +56,9 @@ def random_matmuls() -> list[Matmul]:
 
 def share_of_roofline(matmul: Matmul, chip: Chip, settings: Settings) -> tuple[float, int]:
     """That share, and the cycles."""
-    report = simulate(matmul.work(), chip)
+    # The roofline has the weights in DRAM, where a larger model's would be.
+    streaming = chip.replace({"shared_sram.reserved": chip.to_dict()["shared_sram"]["size"]})
+    report = simulate(matmul.work(), streaming)
     share = roofline_seconds(matmul.flops, matmul.tensor_bytes, chip) / report["seconds"]
     traffic = report["dram_bytes"] / matmul.tensor_bytes
     kernels = "; ".join(f"{kernel['bound']}: {kernel['mapping']}" for kernel in report["kernels"])

@@ -81,9 +81,9 @@ int run(std::span<char* const> arguments) {
           : "";
   executable.save(flag("output"));
   std::cerr << fmt::format(
-      "{}: {} for '{}', needing {} of DRAM{}\n", flag("output"),
+      "{}: {} for '{}', needing {} of {}{}\n", flag("output"),
       report::counted(std::ssize(executable.main.kernels), "kernel", "kernels"), chip.name(),
-      report::si(static_cast<double>(executable.dram_bytes()), "B"), where);
+      report::si(static_cast<double>(executable.dram_bytes()), "B"), chip.spec().memory_name(), where);
   return kDone;
 }
 

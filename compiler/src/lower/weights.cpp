@@ -73,7 +73,8 @@ void describe_weights(const std::vector<Phases>& kernels, std::vector<Buffer>& b
   for (const int id : loaded) {
     if (id >= std::ssize(executable.inputs)) break;
     const Executable::Tensor& input = executable.inputs[id];
-    if (input.is_weight && !input.is_updated) executable.read_weights.push_back(id);
+    // State that other programs change would have to be copied again and again.
+    if (input.is_weight && buffers[id].is_static) executable.read_weights.push_back(id);
   }
 }
 

@@ -216,7 +216,7 @@ std::optional<Rolled> roll_steps(const Graph& graph) {
 }
 
 std::optional<Rolled> form_for_loops(const Graph& graph, int64_t chips) {
-  // Several chips share steps that are written out, and would each run all of a loop.
+  // The trial of a loop against its steps is made on one chip, and says nothing of several.
   if (std::optional<Rolled> rolled = chips == 1 ? roll_steps(graph) : std::nullopt) return rolled;
   std::optional<Graph> ordered = with_outputs_in_layers(graph);
   if (!ordered) return std::nullopt;

@@ -92,7 +92,7 @@ std::vector<int64_t> unread_bytes(const Executable& executable, const Report& re
             static_cast<double>(input.type.elements());
     }
     int64_t read = report.kernels[i].counters[arch::Counter::dram_read_bytes];
-    if (read < kernel.matrix_bytes) {  // so they are on the chip
+    if (report.sram_weight_bytes > 0 || read == 0) {  // so they are on the chip
       read = report.kernels[i].counters[arch::Counter::shared_sram_bytes];
     }
     // On one chip, what is not a whole matrix is code and rows. Several read different numbers.

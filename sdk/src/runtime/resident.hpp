@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <utility>
+#include <utility>
 #include <vector>
 
 #include "tilery/device.hpp"
@@ -20,17 +21,21 @@ using HostCopy = std::shared_ptr<const std::vector<std::byte>>;
 /// one launch's. The next is taken to go the same way.
 class Handover {
  public:
-  using Verdict = std::shared_ptr<std::atomic<bool>>;  ///< true for later launches
+  /// How many of its next values are to stay: one for each that a launch has taken.
+  using Verdict = std::shared_ptr<std::atomic<int64_t>>;
 
   explicit Handover(Verdict verdict) : verdict_(std::move(verdict)) {}
   ~Handover() {
-    if (!was_taken_) *verdict_ = false;
+    if (!was_taken_) *verdict_ = 0;
   }
   Handover(const Handover&) = delete;
   Handover& operator=(const Handover&) = delete;
 
   /// A launch has it as an input, as it was made or else as the host has changed it.
-  void take(bool is_unchanged) { *verdict_ = was_taken_ = is_unchanged; }
+  void take(bool is_unchanged) {
+    if (!is_unchanged) *verdict_ = 0;
+    if (!std::exchange(was_taken_, is_unchanged) && is_unchanged) ++*verdict_;
+  }
 
  private:
   Verdict verdict_;

@@ -80,7 +80,11 @@ Arrangement arrangement_of(const Runtime::Arguments& arguments) {
 /// Whether each output is to stay on the device.
 std::vector<bool> staying_outputs(const CachedGraph& graph, const Runtime::Results& results) {
   std::vector<bool> stays(results.size());
-  for (size_t i = 0; i < results.size(); ++i) stays[i] = results[i] && *graph.verdicts.at(i);
+  for (size_t i = 0; i < results.size(); ++i) {
+    std::atomic<int64_t>& earned = *graph.verdicts.at(i);
+    stays[i] = results[i] && earned > 0;
+    if (stays[i]) --earned;
+  }
   return stays;
 }
 
@@ -105,7 +109,7 @@ std::shared_ptr<CachedGraph> Runtime::add_graph(Graph graph, std::vector<std::st
   cached->graph = std::move(graph);
   cached->labels = std::move(labels);
   cached->verdicts.resize(cached->graph.outputs().size());
-  std::ranges::generate(cached->verdicts, [] { return std::make_shared<std::atomic<bool>>(); });
+  std::ranges::generate(cached->verdicts, [] { return std::make_shared<std::atomic<int64_t>>(); });
   if (executable) {
     cached->compiled.push_back(
         {.asked = {}, .executable = *executable, .program = device_.load(*executable)});
