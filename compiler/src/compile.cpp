@@ -18,7 +18,9 @@
 #include "lower/assemble.hpp"
 #include "lower/memory_plan.hpp"
 #include "partition/partition.hpp"
+#include "partition/sharers.hpp"
 #include "roll/layer_loops.hpp"
+#include "schedule/collective/overlap.hpp"
 #include "schedule/packing/packing.hpp"
 #include "tilery/arch/error.hpp"
 #include "tilery/arch/invariant.hpp"
@@ -30,7 +32,7 @@ namespace compiler {
 namespace {
 
 // Work that fewer than this share of the chips divide counts as repeated.
-constexpr double kLeastShared = 0.55;
+constexpr double kMinShared = 0.55;
 
 bool fits(const Executable& executable, const Chip& chip) {
   return executable.dram_bytes() <= chip.spec().memory_capacity();
@@ -119,7 +121,7 @@ class Compiler {
     KernelAccount account =
         give_account(choices_[kernel].candidate(), assembled_[kernel], variants_[kernel],
                      present(mapper_), ranker, schedule_.buffers, chip_.spec());
-    account.peak_flops *= sharers_.of(schedule_.kernels[kernel].source);
+    account.peak_flops *= sharers_.of(schedule_.kernels[kernel]);
     return account;
   }
 
@@ -145,8 +147,9 @@ class Compiler {
     sharers_ = {prepared, division.graph};
     for (size_t number = 0; number < main_.size(); ++number) {
       Executable::Kernel& kernel = executable_.main.kernels[number];
-      const double sharers = sharers_.of(schedule_.kernels[main_[number]].source);
-      kernel.is_repeated = sharers < kLeastShared * static_cast<double>(plan.working_chips());
+      if (kernel.flops == 0) continue;
+      const double sharers = sharers_.of(schedule_.kernels[main_[number]]);
+      kernel.is_repeated = sharers < kMinShared * static_cast<double>(plan.working_chips());
       kernel.flops = std::llround(static_cast<long double>(kernel.flops) * sharers);
     }
   }
@@ -184,6 +187,7 @@ class Compiler {
     std::vector<Buffer> buffers = schedule_.buffers;
     assembled_ = choose_residents(choices_, buffers, chip_.spec());
     add_packing(assembled_, buffers, chip_.spec());
+    overlap_collectives(assembled_, buffers, chip_.spec());
     executable_ = interface_;
     assemble(assembled_, numbers_, buffers, chip_.spec(), executable_,
              [this](size_t done, size_t total) { report("encode", done, total); });

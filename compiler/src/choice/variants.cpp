@@ -6,7 +6,7 @@
 #include <limits>
 
 #include "choice/rewrites.hpp"
-#include "cost/price.hpp"
+#include "price/price.hpp"
 #include "tilery/arch/invariant.hpp"
 #include "tilery/arch/latency.hpp"
 #include "tilery/arch/numbers.hpp"

@@ -8,7 +8,7 @@
 #include <tuple>
 #include <vector>
 
-#include "cost/price.hpp"
+#include "price/price.hpp"
 #include "tile_ir/program.hpp"
 
 namespace tilery::compiler {

@@ -33,11 +33,11 @@ int64_t block_rows(const Segments& segments, const arch::ChipSpec& chip) {
 
 int64_t choices_of(const Graph& graph, Value ends, int64_t rows) {
   const int64_t groups = graph.type(ends).shape[0];
-  for (std::set<int, std::greater<>> open = {ends.id}; !open.empty();) {
+  for (std::set<int, std::greater<>> open = {ends.id}; groups > 0 && !open.empty();) {
     const ir::Node& node = graph.nodes()[open.extract(open.begin()).value()];
     if (const auto* sort = std::get_if<ir::Sort>(&node.primitive)) {
       const int64_t tokens = node.type.elements() / groups;
-      if (node.type.shape[sort->axis] == groups && rows < node.type.elements() &&
+      if (node.type.shape[sort->axis] == groups && rows > 0 && rows < node.type.elements() &&
           rows % tokens == 0)
         return rows / tokens;
     }

@@ -2,9 +2,8 @@
 #include <algorithm>
 
 #include "kernel/bracket.hpp"
+#include "kernel/collective.hpp"
 #include "kernel/schedule_writer.hpp"
-#include "schedule/collective/collective.hpp"
-#include "schedule/collective/overlap.hpp"
 #include "tilery/arch/error.hpp"
 #include "tilery/arch/numbers.hpp"
 

@@ -13,7 +13,6 @@
 #include "lower/prefetch.hpp"
 #include "lower/reserved.hpp"
 #include "lower/weights.hpp"
-#include "schedule/collective/overlap.hpp"
 #include "tilery/arch/invariant.hpp"
 
 namespace tilery::compiler {
@@ -322,7 +321,6 @@ void assemble(std::vector<Phases>& kernels, const std::vector<size_t>& numbers,
   // Addresses past the end of DRAM may not even encode.
   if (executable.dram_bytes() > chip.memory_capacity()) return;
 
-  overlap_collectives(kernels, buffers, chip);
   ProgramWriter setup(kernels, true, buffers, chip);
   ProgramWriter main(kernels, false, buffers, chip);
   for (size_t i = 0; i < kernels.size(); ++i) {

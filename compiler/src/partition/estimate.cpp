@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cost/collectives.hpp"
-#include "cost/price.hpp"
 #include "graph/queries.hpp"
 #include "partition/shard.hpp"
+#include "price/collectives.hpp"
+#include "price/price.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -20,6 +20,8 @@ constexpr double kSortSteps = 64;  // for each key
 // Much of the lanes' work hides behind the arrays' and the memory's.
 constexpr double kExposedSteps = 0.6;
 constexpr double kFunctionSteps = 4;
+// Of a loop whose count only the run tells.
+constexpr double kUsualIterations = 4;
 
 double lane_steps(const ir::Node& node) {
   using enum MapOp;
@@ -37,7 +39,6 @@ class Estimator {
         chip_(chip),
         has_weights_in_sram_(has_weights_in_sram),
         roles_(graph, inputs, ShardRules(graph, 1)),
-        footprints_(graph),
         lanes_(real(chip.core.count * chip.core.vector.lanes)),
         kernel_(kKernelTrips * (2 * real(chip.network.latency + chip.shared_sram.latency) + 20)) {}
 
@@ -84,10 +85,10 @@ class Estimator {
     for (const size_t each : {0, 1}) {
       const Value operand = made.operands[each];
       if (side != each) {
-        own.other_reads += memory_cycles(footprints_.of_inputs[operand.id], chip_);
-        if (side) activations += spill(footprints_.all[operand.id]);
+        own.other_reads += memory_cycles(roles_.input_bytes_behind(operand), chip_);
+        if (side) activations += spill(roles_.bytes_behind(operand));
       } else if (!has_weights_in_sram_) {
-        const double bytes = footprints_.all[operand.id] * share_read(graph_, made);
+        const double bytes = roles_.bytes_behind(operand) * share_read(graph_, made);
         (is<ir::RaggedContract>(made) ? own.other_reads : own.weights) +=
             memory_cycles(bytes, chip_);
       }
@@ -115,10 +116,16 @@ class Estimator {
     for (const Value operand : made.operands) inputs.push_back({roles_.of(operand).is_weights});
     Estimator body(*loop.body, inputs, has_weights_in_sram_, chip_);
     const std::vector<Estimate> sums = body.run();
+    int64_t iterations = loop.limit;
+    if (loop.is_counted || !loop.flag.empty()) {
+      const auto count = loop.is_counted ? constant_of(graph_, made.operands.back()) : std::nullopt;
+      iterations =
+          std::clamp<int64_t>(std::llround(count.value_or(kUsualIterations)), 0, loop.limit);
+    }
     Estimate own{.total = kernel_};
-    if (!sums.empty()) own.add(sums.back(), real(loop.limit + body.stages() - 1));
+    if (!sums.empty()) own.add(sums.back(), real(iterations + body.stages() - 1));
     for (const Graph::Output& output : loop.body->outputs()) {
-      own.total += 2 * spill(real(loop.limit * chip_bytes(loop.body->type(output.value))));
+      own.total += 2 * spill(real(iterations * chip_bytes(loop.body->type(output.value))));
     }
     return own;
   }
@@ -162,7 +169,6 @@ class Estimator {
   const arch::ChipSpec& chip_;
   const bool has_weights_in_sram_;
   const Roles roles_;
-  const Footprints footprints_;
   const double lanes_;
   const double kernel_;
   int64_t stages_ = 1;
@@ -212,6 +218,9 @@ int64_t largest_activations(const Graph& graph) {
   double most = 0;
   for (int id = 0; id < std::ssize(graph.nodes()); ++id) {
     const ir::Node& node = graph.nodes()[id];
+    if (const auto* loop = std::get_if<ir::Loop>(&node.primitive)) {
+      most = std::max(most, real(largest_activations(*loop->body)));
+    }
     if (!is_product(node) || !roles.use({id}).is_live) continue;
     if (const std::optional<size_t> side = roles.weights_side({id})) {
       const Value operand = node.operands[1 - *side];

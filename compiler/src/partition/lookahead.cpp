@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "cost/price.hpp"
 #include "graph/queries.hpp"
+#include "price/price.hpp"
 
 namespace tilery::compiler {
 namespace {

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "associate/associate.hpp"
-#include "cost/price.hpp"
 #include "expand/ragged.hpp"
 #include "graph/copying.hpp"
 #include "graph/queries.hpp"
@@ -55,28 +54,6 @@ std::optional<ShardSpec> given_spec(const Graph& graph, Value input, const Place
   return spec;
 }
 
-/// With `counts_stages`, what lies between a pipeline's `receive` and `send` counts for them all.
-void add_work(const Graph& graph, double times, bool counts_stages,
-              std::map<std::string, double>& work) {
-  const std::vector<bool> is_used = used_nodes(graph);
-  double stages = 1;
-  for (size_t id = 0; id < is_used.size(); ++id) {
-    const ir::Node& node = graph.nodes()[id];
-    const auto* collective = std::get_if<ir::Collective>(&node.primitive);
-    const auto* ragged = std::get_if<ir::RaggedContract>(&node.primitive);
-    if (!is_used[id]) continue;
-    if (collective != nullptr && counts_stages) {
-      if (collective->kind == ir::Collective::receive) stages = real(collective->chips);
-      if (collective->kind == ir::Collective::send) stages = 1;
-    } else if (const auto* loop = std::get_if<ir::Loop>(&node.primitive)) {
-      add_work(*loop->body, times * stages * real(loop->limit), counts_stages, work);
-    } else if (is_product(node)) {
-      work[node.source] += times * stages * real(multiply_adds(graph, node)) /
-                           real(ragged != nullptr ? ragged->parts : 1);
-    }
-  }
-}
-
 }  // namespace
 
 Staged stage_of(const Graph& whole, const Plan& plan, const arch::ChipSpec& chip) {
@@ -95,6 +72,8 @@ Graph prepare_to_divide(const Graph& graph) {
   for (ir::Node node : ordered.nodes()) {
     if (auto* ragged = std::get_if<ir::RaggedContract>(&node.primitive)) {
       ragged->choices = choices_of(ordered, node.operands[2], node.type.shape[0]);
+    } else if (auto* loop = std::get_if<ir::Loop>(&node.primitive)) {
+      loop->body = std::make_shared<const Graph>(prepare_to_divide(*loop->body));
     }
     placed.push_back(append_with(prepared, std::move(node), placed));
   }
@@ -159,25 +138,6 @@ void place_tensors(const Staged& staged, const std::optional<Shortened>& shorten
       if (home.stage > 0) tensor.stands_for = static_cast<int64_t>(home.first);
     }
   }
-}
-
-Sharers::Sharers(const Graph& stage, const Graph& local) {
-  std::map<std::string, double> own;
-  add_work(stage, 1, true, ratios_);
-  add_work(local, 1, false, own);
-  double all = 0;
-  double all_own = 0;
-  for (auto& [source, work] : ratios_) {
-    all += work;
-    all_own += own[source];
-    work = own[source] > 0 ? work / own[source] : 1;
-  }
-  if (all_own > 0) overall_ = all / all_own;
-}
-
-double Sharers::of(const std::string& source) const {
-  const auto found = ratios_.find(source);
-  return found != ratios_.end() ? found->second : overall_;
 }
 
 }  // namespace tilery::compiler

@@ -1,9 +1,7 @@
 // From a plan to the graph that each chip runs, and to where each tensor lies.
 #pragma once
 
-#include <map>
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "partition/pipeline.hpp"
@@ -39,18 +37,5 @@ Division divide(const Graph& stage, const Plan& plan, const Placements& given,
 /// was divided, if not all of `staged`. Throws `IrregularLayers`.
 void place_tensors(const Staged& staged, const std::optional<Shortened>& shortened,
                    const Division& division, Executable& interface);
-
-/// By module: the useful multiply-adds of all the chips, over those that one of them does.
-class Sharers {
- public:
-  Sharers() = default;
-  Sharers(const Graph& stage, const Graph& local);
-
-  [[nodiscard]] double of(const std::string& source) const;
-
- private:
-  std::map<std::string, double> ratios_;
-  double overall_ = 1;
-};
 
 }  // namespace tilery::compiler

@@ -6,14 +6,14 @@
 #include <numeric>
 #include <set>
 
-#include "cost/price.hpp"
 #include "expand/sparse_rows.hpp"
 #include "kernel/bracket.hpp"
+#include "partition/alone.hpp"
 #include "partition/estimate.hpp"
 #include "partition/partition.hpp"
 #include "partition/plan_space.hpp"
-#include "partition/rehearsal.hpp"
 #include "partition/shard.hpp"
+#include "price/price.hpp"
 #include "roll/layer_loops.hpp"
 #include "tilery/arch/invariant.hpp"
 #include "tilery/arch/link_topology.hpp"
@@ -92,7 +92,7 @@ class PlanPricer {
 
   [[nodiscard]] bool is_quick_to_simulate() const { return is_quick_; }
 
-  Rehearsal rehearsal(const Priced& priced) {
+  ShareSample sample(const Priced& priced) {
     const Graph& stage = present(prepared(priced.plan)).graph;
     Graph graph = without_collectives(divide(stage, priced.plan, given_, chip_).graph);
     const double cycles = estimate({graph, {}, priced.keeps_weights}, chip_).total;
@@ -215,7 +215,7 @@ Ranking choose_contenders(const std::vector<Priced>& priced, PlanPricer& pricer)
   for (const size_t i : close) {
     list(i);
     if (close.size() == 1 || pricer.is_quick_to_simulate()) continue;
-    ranking.rehearsals.push_back(pricer.rehearsal(priced[i]));
+    ranking.samples.push_back(pricer.sample(priced[i]));
   }
   for (size_t i = 0; i < priced.size() && ranking.plans.size() <= kRunnersUp; ++i) {
     if (!close.contains(i)) list(i);

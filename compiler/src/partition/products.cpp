@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "cost/collectives.hpp"
-#include "cost/price.hpp"
 #include "graph/queries.hpp"
 #include "partition/routing.hpp"
+#include "price/collectives.hpp"
+#include "price/price.hpp"
 
 namespace tilery::compiler {
 namespace {

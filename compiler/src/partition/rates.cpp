@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cost/price.hpp"
 #include "graph/queries.hpp"
+#include "price/price.hpp"
 #include "tilery/arch/latency.hpp"
 
 namespace tilery::compiler {

@@ -36,6 +36,9 @@ class Roles {
   /// What a loop's body is to know of it.
   [[nodiscard]] const InputRole& of(Value value) const { return roles_[value.id]; }
   [[nodiscard]] double bytes_behind(Value value) const { return footprints_.all[value.id]; }
+  [[nodiscard]] double input_bytes_behind(Value value) const {
+    return footprints_.of_inputs[value.id];
+  }
 
   [[nodiscard]] Factor factor(Value product, size_t side) const;
   /// The side of a product that has weights, if one has. Those that change arrive as plain inputs,

@@ -4,12 +4,12 @@
 #include <set>
 #include <utility>
 
-#include "cost/price.hpp"
 #include "expand/rewrites.hpp"
 #include "graph/building.hpp"
 #include "graph/loops.hpp"
 #include "graph/queries.hpp"
 #include "partition/products.hpp"
+#include "price/price.hpp"
 
 namespace tilery::compiler {
 namespace {

@@ -36,12 +36,6 @@ bool is_input_moved(const Graph& graph, Value value) {
   return is<ir::Input>(graph.nodes()[value.id]);
 }
 
-/// An undefined float must not become an integer that can fault, as an index or by overflowing.
-bool makes_index(const Graph& graph, const ir::Node& node) {
-  return is_map(node, MapOp::cast) && is_float(graph.type(node.operands[0]).dtype) &&
-         (node.type.dtype == DType::int64 || node.type.dtype == DType::int32);
-}
-
 }  // namespace
 
 ShardSpec ShardSpec::of(int64_t axis, int64_t block, int64_t units, int64_t ways) {

@@ -215,9 +215,8 @@ std::optional<Rolled> roll_steps(const Graph& graph) {
   return Roller(joined).roll();
 }
 
-std::optional<Rolled> form_for_loops(const Graph& graph, int64_t chips) {
-  // The trial of a loop against its steps is made on one chip, and says nothing of several.
-  if (std::optional<Rolled> rolled = chips == 1 ? roll_steps(graph) : std::nullopt) return rolled;
+std::optional<Rolled> form_for_loops(const Graph& graph) {
+  if (std::optional<Rolled> rolled = roll_steps(graph)) return rolled;
   std::optional<Graph> ordered = with_outputs_in_layers(graph);
   if (!ordered) return std::nullopt;
   return Rolled{std::move(*ordered)};

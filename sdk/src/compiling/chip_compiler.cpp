@@ -113,7 +113,7 @@ ChipCompiler::Result ChipCompiler::compile(const Graph& graph, const Arrangement
   std::optional<compiler::Rolled> rolled;
   const Graph* pinned = nullptr;
   if (!settings_.mappings.empty()) {
-    rolled = compiler::form_for_loops(graph, num_chips_);
+    rolled = compiler::form_for_loops(graph);
     const bool names_rolled =
         rolled && mappings_.graphs.contains(compiler::graph_id(rolled->graph));
     const Graph& named = names_rolled ? rolled->graph : graph;
@@ -135,7 +135,7 @@ ChipCompiler::Result ChipCompiler::compile(const Graph& graph, const Arrangement
   std::optional<compiler::Compilation> found = cache ? cache->find(key) : std::nullopt;
   result.was_cached = found.has_value();
   if (!found) {
-    if (settings_.mappings.empty()) rolled = compiler::form_for_loops(graph, num_chips_);
+    if (settings_.mappings.empty()) rolled = compiler::form_for_loops(graph);
     const bool rolls =
         pinned == nullptr && rolled && costs_nothing(*rolled, chip_, tuning.pack_weights, progress);
     found = compile_best_plan(rolls               ? rolled->graph

@@ -104,10 +104,9 @@ Explanation Explanation::of(const std::string& kernel, const std::vector<Launche
   // With every kernel pinned as it ran, only this one's candidates are simulated.
   const auto [id, section] = *compiler::MappingsFile::parse(launch.mappings, "").graphs.begin();
   tuning.pins = section.pins;
-  const std::optional<compiler::Rolled> rolled =
-      id == compiler::graph_id(*launch.graph)
-          ? std::nullopt
-          : compiler::form_for_loops(*launch.graph, device.num_chips());
+  const std::optional<compiler::Rolled> rolled = id == compiler::graph_id(*launch.graph)
+                                                     ? std::nullopt
+                                                     : compiler::form_for_loops(*launch.graph);
   compiler::KernelAccount account = compiler::account_for(rolled ? rolled->graph : *launch.graph,
                                                           device.chip(), tuning, found->number);
   const Report::Kernel ran = mean_iteration(*found->kernel);

@@ -19,19 +19,20 @@ Report steady_launch(const Chip& chip, Executable executable, const Progress& pr
 }
 
 /// Corrects the contenders' predictions, and leaves the best of them the only one.
-void rehearse(compiler::Ranking& ranking, const Chip& chip, const compiler::Tuning& tuning) {
+void correct_by_samples(compiler::Ranking& ranking, const Chip& chip,
+                        const compiler::Tuning& tuning) {
   const std::string all = std::to_string(chip.spec().shared_sram.size);
-  for (size_t i = 0; i < ranking.rehearsals.size(); ++i) {
-    const compiler::Rehearsal& rehearsal = ranking.rehearsals[i];
-    const Chip own = rehearsal.keeps_weights || !chip.spec().has_dram()
+  for (size_t i = 0; i < ranking.samples.size(); ++i) {
+    const compiler::ShareSample& sample = ranking.samples[i];
+    const Chip own = sample.keeps_weights || !chip.spec().has_dram()
                          ? chip
                          : chip.replace({{"shared_sram.reserved", all + " B"}});
     try {
-      Executable executable = compiler::compile(rehearsal.graph, own, tuning).executable;
+      Executable executable = compiler::compile(sample.graph, own, tuning).executable;
       const auto cycles =
           static_cast<double>(steady_launch(own, std::move(executable), tuning.progress).cycles());
       ranking.plans[i].predicted +=
-          std::llround(rehearsal.stands_for * (cycles / rehearsal.predicted - 1));
+          std::llround(sample.stands_for * (cycles / sample.predicted - 1));
     } catch (const Cancelled&) {
       throw;
     } catch (const Error&) {
@@ -54,8 +55,8 @@ compiler::Compilation compile_best_plan(const Graph& graph, const Chip& chip,
   const Progress waiting = [&](std::string_view /*phase*/, int64_t /*done*/, int64_t /*total*/) {
     return !tuning.progress || tuning.progress("compile", 0, 1);
   };
-  if (!ranking.rehearsals.empty()) {
-    rehearse(ranking, chip, {.progress = waiting, .pack_weights = tuning.pack_weights});
+  if (!ranking.samples.empty()) {
+    correct_by_samples(ranking, chip, {.progress = waiting, .pack_weights = tuning.pack_weights});
   }
   std::vector<PlanCost>& plans = ranking.plans;
   const size_t contenders = ranking.contenders;

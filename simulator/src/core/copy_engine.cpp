@@ -315,7 +315,7 @@ void CopyEngine::catch_up(Cycle now) {
 inline Cycle CopyEngine::next_gather(Cycle at) const {
   if (starts_strip_) at = std::max(at, pipeline_.half_free());
   if (neighbour_ != 0) [[unlikely]] {
-    at = std::max(at, core_.fabric.accepts_at(core_.place_of(), neighbour_));
+    at = std::max(at, core_.links.accepts_at(core_.place_of(), neighbour_));
   }
   return op_.add != 0 ? after_earlier_writes(at) : at;
 }

@@ -4,8 +4,8 @@
 #include <array>
 #include <cstdint>
 
+#include "kernel/calendar.hpp"
 #include "kernel/cycle.hpp"
-#include "memory/calendar.hpp"
 
 namespace tilery::simulator {
 

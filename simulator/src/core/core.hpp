@@ -19,7 +19,6 @@
 namespace tilery::simulator {
 
 class EventQueue;
-class Fabric;
 class Kernel;
 class NetworkPort;
 class ValueQueue;
@@ -102,6 +101,23 @@ class Core {
   virtual void add_counters(Cycle now, arch::Counters& counters) const = 0;
 };
 
+/// The way to other chips. Each call takes a chip's number, and another chip as an instruction
+/// there names it.
+class Links {
+ public:
+  [[nodiscard]] virtual bool reaches(int64_t code) const = 0;
+  [[nodiscard]] virtual int64_t chip_at(int64_t from, int64_t code) const = 0;
+  /// When a store engine may try to send again: now, unless the way is blocked.
+  [[nodiscard]] virtual Cycle accepts_at(int64_t from, int64_t code) const = 0;
+  /// To an address with the code in it. Returns when it has left.
+  virtual Cycle write(int64_t from, Cycle at, int64_t address, int64_t bytes) = 0;
+  /// To one of the cores of its `neighbour`, or to all.
+  virtual void signal(int64_t from, Cycle at, int core, const Signal& signal) = 0;
+
+ protected:
+  ~Links() = default;
+};
+
 /// What all the chips have in common. All that it refers to outlives them.
 struct Board {
   Kernel& kernel;
@@ -111,7 +127,7 @@ struct Board {
   /// With a place for each core, in case it is not a process of its own, and one for the fabric.
   EventQueue& event_queue;
   Supervisor& supervisor;
-  Fabric& fabric;
+  Links& links;
   std::span<AddressSpace> global_accesses;  ///< of each chip
 };
 

@@ -8,10 +8,9 @@
 #include "core/core.hpp"
 #include "core/semaphores.hpp"
 #include "datapath/datapath.hpp"
-#include "interconnect/fabric.hpp"
+#include "kernel/calendar.hpp"
 #include "kernel/cycle.hpp"
 #include "kernel/pacer.hpp"
-#include "memory/calendar.hpp"
 #include "memory/global_memory.hpp"
 #include "tilery/arch/address.hpp"
 #include "tilery/arch/chip_spec.hpp"
@@ -39,11 +38,11 @@ struct CoreParts : CoreAdapter {
   [[nodiscard]] CoreParts& peer(int core) const;
   [[nodiscard]] int64_t number_on_chip() const { return number % chip.core.count; }
   /// Whether an instruction may give this as its chip, other than 0.
-  [[nodiscard]] bool is_neighbour(int64_t named) const { return fabric.reaches(named); }
+  [[nodiscard]] bool is_neighbour(int64_t named) const { return links.reaches(named); }
   /// The number of this core's chip, or of the one that it names so.
   [[nodiscard]] int64_t place_of(int64_t named = 0) const {
     const int64_t own = number / chip.core.count;
-    return named == 0 ? own : fabric.chip_at(own, named);
+    return named == 0 ? own : links.chip_at(own, named);
   }
 };
 

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <string>
 
-#include "interconnect/fabric.hpp"
-
 namespace tilery::simulator {
 
 Die::Die(const sc_core::sc_module_name& name, const Board& board, int number,
@@ -22,7 +20,7 @@ Die::Die(const sc_core::sc_module_name& name, const Board& board, int number,
 }
 
 Cycle Die::write(Cycle at, int64_t address, int64_t bytes) {
-  return board_.fabric.write(number_, at, address, bytes);
+  return board_.links.write(number_, at, address, bytes);
 }
 
 void Die::on_signal(int core, const Signal& signal) {
@@ -31,7 +29,7 @@ void Die::on_signal(int core, const Signal& signal) {
   if (signal.neighbour == 0) return deliver(from, core, signal);
   const Cycle leaves = board_.kernel.now() + board_.chip.network.latency +
                        memory_.noc().latency(from, gateway_above(sender));
-  board_.fabric.signal(number_, leaves, core, signal);
+  board_.links.signal(number_, leaves, core, signal);
 }
 
 void Die::deliver(int core, const Signal& signal) {

@@ -18,7 +18,7 @@ class Die;
 /// The links and switches between the chips. It routes packets hop by hop, so those from one chip
 /// to another stay in order. Writes are posted: one is over for its sender once it has left the
 /// chip. A signal is delivered after the writes before it.
-class Fabric final : private EventQueue::Member {
+class Fabric final : public Links, private EventQueue::Member {
  public:
   /// Between several chips, it takes the place on the event queue after the cores'. The supervisor
   /// hears `on_rest` when it falls empty.
@@ -35,19 +35,15 @@ class Fabric final : private EventQueue::Member {
   [[nodiscard]] bool is_empty() const { return packets_ == 0; }
   void add_counters(arch::Counters& counters) const;
 
-  // These take a chip's number, and another chip as an instruction there names it.
-  [[nodiscard]] bool reaches(int64_t code) const {
+  [[nodiscard]] bool reaches(int64_t code) const override {
     return code > 0 && code < arch::kMaxChips && (code + 1) / 2 < working_;
   }
-  [[nodiscard]] int64_t chip_at(int64_t from, int64_t code) const {
+  [[nodiscard]] int64_t chip_at(int64_t from, int64_t code) const override {
     return (from + arch::chip_distance(code) + working_) % working_;
   }
-  /// When a store engine may try to send again: now, unless the way is blocked.
-  [[nodiscard]] Cycle accepts_at(int64_t from, int64_t code) const;
-  /// To an address with the code in it. Returns when it has left.
-  Cycle write(int64_t from, Cycle at, int64_t address, int64_t bytes);
-  /// To one of the cores of its `neighbour`, or to all.
-  void signal(int64_t from, Cycle at, int core, const Signal& signal);
+  [[nodiscard]] Cycle accepts_at(int64_t from, int64_t code) const override;
+  Cycle write(int64_t from, Cycle at, int64_t address, int64_t bytes) override;
+  void signal(int64_t from, Cycle at, int core, const Signal& signal) override;
 
  private:
   using Due = std::pair<Cycle, size_t>;  ///< and the wire's number

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "kernel/calendar.hpp"
 #include "kernel/gauge.hpp"
-#include "memory/calendar.hpp"
 #include "memory/dram_limits.hpp"
 #include "memory/interleave.hpp"
 #include "tilery/arch/chip_spec.hpp"
@@ -14,7 +14,8 @@
 namespace tilery::simulator {
 
 /// One channel and its controller. Reads take the first free time on the pins once they are in its
-/// queue, and their bank and its group are ready. Writes are acknowledged on entering a queue, which drains in batches to save turnarounds.
+/// queue, and their bank and its group are ready. Writes are acknowledged on entering a queue,
+/// which drains in batches to save turnarounds.
 class DramChannel {
  public:
   /// The channel's own time: the pins move a burst in each slot of `kBurstTicks`.
@@ -108,7 +109,7 @@ class DramChannel {
   std::vector<Group> groups_;
   ActivateLimit activates_;
   ReadQueue reads_;
-  int64_t reads_end_ = 0;  ///< the slot in which those booked so far will all be done
+  int64_t reads_end_ = 0;       ///< the slot in which those booked so far will all be done
   std::vector<Request> queue_;  ///< of writes, merged by row
   int64_t queued_bursts_ = 0;
   Tick last_queued_ = 0;

@@ -4,11 +4,11 @@
 #include <span>
 #include <vector>
 
-#include "interconnect/noc.hpp"
+#include "kernel/calendar.hpp"
 #include "kernel/cycle.hpp"
-#include "memory/calendar.hpp"
 #include "memory/dram.hpp"
 #include "memory/shared_sram.hpp"
+#include "noc/noc.hpp"
 #include "tilery/arch/address.hpp"
 
 namespace tilery::simulator {

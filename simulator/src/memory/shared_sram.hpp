@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <vector>
 
+#include "kernel/calendar.hpp"
 #include "kernel/cycle.hpp"
 #include "kernel/gauge.hpp"
-#include "memory/calendar.hpp"
 #include "memory/interleave.hpp"
 #include "tilery/arch/chip_spec.hpp"
 #include "tilery/arch/registers.hpp"

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
-#include "cost/collectives.hpp"
+#include "price/collectives.hpp"
 #include "shares.hpp"
 
 namespace tilery::test {

@@ -4,7 +4,7 @@
 #include <random>
 #include <set>
 
-#include "memory/calendar.hpp"
+#include "kernel/calendar.hpp"
 #include "memory/interleave.hpp"
 
 namespace tilery::testing {

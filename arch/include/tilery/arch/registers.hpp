@@ -23,7 +23,7 @@ namespace tilery::arch {
   X(interrupt_enable, 0x048, "rw", "Which status bits raise the interrupt.") \
   X(watchdog,         0x050, "rw", "A launch that runs for more cycles than this faults; 0 for no limit.") \
   X(last_mark,        0x058, "r",  "One more than the slot of the running launch's latest `mark`; 0 before the first.") \
-  X(chip_count,       0x060, "r",  "Chips in the ring behind this bus; 1 for a chip alone.") \
+  X(chip_count,       0x060, "r",  "Chips behind this bus; 1 for a chip alone.") \
   X(shared_sram_size, 0x070, "r",  "Bytes on each chip.") \
   X(fault_code,       0x080, "r",  "The first fault, or 0. Nothing runs from then until a reset; command `completed` caused it.") \
   X(fault_site,       0x088, "r",  "The instruction at fault, as a site.") \
@@ -147,7 +147,7 @@ inline constexpr uint64_t kInterruptFault = 2;
 inline constexpr uint32_t kCounterWindow = 0x1000;
 
 /// An instruction's place: its core, the unit holding it, and its word offset in that core's code.
-/// In a ring, cores are counted on from one chip to the next.
+/// With several chips, cores are counted on from one chip to the next.
 struct Site {
   static constexpr int kSequencer = 4;  ///< units 0 to 3 are the engines
   static constexpr int kUnits = 5;

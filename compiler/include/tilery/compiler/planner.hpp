@@ -9,7 +9,7 @@ namespace tilery::compiler {
 
 /// A few layers of one chip's share of a plan, without the collectives. Simulating that corrects
 /// the plan's prediction, at a small part of the cost of simulating all the chips.
-struct Rehearsal {
+struct ShareSample {
   Graph graph;
   bool keeps_weights = false;  ///< in shared SRAM, as the whole model could
   double predicted = 0;        ///< the cycles of this graph
@@ -20,7 +20,7 @@ struct Ranking {
   std::vector<PlanCost> plans;  ///< the contenders and then the runners-up, each the best first
   size_t contenders = 1;        ///< are predicted to be too close to tell apart without simulating
   /// One for each of several contenders, if simulating them whole would take long.
-  std::vector<Rehearsal> rehearsals{};
+  std::vector<ShareSample> samples{};
 };
 
 /// What plans are ranked by: more chips must gain a little to be worth their power.

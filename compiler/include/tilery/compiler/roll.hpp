@@ -24,9 +24,9 @@ struct Rolled {
 /// Nothing if there is no such run.
 std::optional<Rolled> roll_steps(const Graph& graph);
 
-/// The form in which most of the graph can be loops on so many chips, unless it has that already:
+/// The form in which most of the graph can be loops, unless it has that already:
 /// with its steps rolled, or else with each repeated layer making its outputs before the next
 /// begins. The second needs no trial.
-std::optional<Rolled> form_for_loops(const Graph& graph, int64_t chips);
+std::optional<Rolled> form_for_loops(const Graph& graph);
 
 }  // namespace tilery::compiler

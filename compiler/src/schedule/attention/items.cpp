@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cost/price.hpp"
+#include "price/price.hpp"
 #include "tilery/arch/numbers.hpp"
 
 namespace tilery::compiler {

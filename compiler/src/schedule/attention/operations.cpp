@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "cost/price.hpp"
+#include "price/price.hpp"
 
 namespace tilery::compiler {
 namespace {

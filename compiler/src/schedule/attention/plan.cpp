@@ -1,6 +1,6 @@
 #include "schedule/attention/plan.hpp"
 
-#include "cost/price.hpp"
+#include "price/price.hpp"
 #include "schedule/attention/programs.hpp"
 #include "tilery/arch/numbers.hpp"
 

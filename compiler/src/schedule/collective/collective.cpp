@@ -308,16 +308,6 @@ std::string describe_collective(const Kernel& kernel, const CollectiveAlgorithm&
 
 }  // namespace
 
-int64_t collective_bytes(const Kernel& kernel) {
-  const Collective& groups = present(kernel.collective);
-  return chip_bytes({kernel.root().dtype, kernel.extents}) *
-         (groups.kind == Collective::all_gather ? groups.chips : 1);
-}
-
-CollectiveAlgorithm algorithm_of(const Kernel& kernel, const arch::ChipSpec& chip) {
-  return choose_algorithm(present(kernel.collective), collective_bytes(kernel), chip);
-}
-
 Phase collective_phase(const Kernel& kernel, const CollectiveAlgorithm& algorithm,
                        const std::vector<Buffer>& buffers, const arch::ChipSpec& chip) {
   const int64_t round = algorithm.block * present(kernel.collective).chips;

@@ -1,13 +1,9 @@
 #pragma once
 
-#include "cost/collectives.hpp"
+#include "kernel/collective.hpp"
 #include "lower/phase.hpp"
 
 namespace tilery::compiler {
-
-/// Of its operand or its result, whichever is larger.
-int64_t collective_bytes(const Kernel& kernel);
-CollectiveAlgorithm algorithm_of(const Kernel& kernel, const arch::ChipSpec& chip);
 
 /// If the kernel's inbox is its operand, the kernel before has scattered that already.
 Phase collective_phase(const Kernel& kernel, const CollectiveAlgorithm& algorithm,

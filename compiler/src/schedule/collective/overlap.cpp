@@ -108,27 +108,6 @@ void overlap(Phases& producer, Phase& collective, const std::vector<Buffer>& buf
 
 }  // namespace
 
-std::optional<CollectiveAlgorithm> overlap_of(const Kernel& product, const Kernel& all_reduce,
-                                              const arch::ChipSpec& chip) {
-  const ir::Collective& groups = present(all_reduce.collective);
-  const Access& output = product.output;
-  const int64_t elements = all_reduce.extents[0];
-  if (groups.kind != ir::Collective::all_reduce || all_reduce.is_setup || product.is_setup ||
-      !product.is_nest() || product.expression.contraction() == nullptr ||
-      output.buffer != all_reduce.root().access.buffer || output.address.offset != 0 ||
-      all_reduce.root().access.address.offset != 0 || points(product, output.axes()) != elements ||
-      elements > tile::Scalars::kMaxDividend / groups.chips) {
-    return std::nullopt;
-  }
-  const int64_t bytes = collective_bytes(all_reduce);
-  const int64_t block = std::ranges::max(output.address.steps) * (bytes / elements);
-  // Each core gathers some rounds.
-  if (block < chip.network.request_size || bytes < 2 * block * groups.chips) return std::nullopt;
-  const double peak = chip.peak_flops(Product(product).type);
-  if (peak == 0) return std::nullopt;
-  return overlapped_algorithm(groups, bytes, block, real(product.flops) / peak * chip.clock, chip);
-}
-
 void overlap_collectives(std::vector<Phases>& kernels, const std::vector<Buffer>& buffers,
                          const arch::ChipSpec& chip) {
   std::map<int, int> users;

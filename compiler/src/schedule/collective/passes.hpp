@@ -5,8 +5,8 @@
 #include <array>
 #include <span>
 
-#include "cost/collectives.hpp"
 #include "lower/phase.hpp"
+#include "price/collectives.hpp"
 #include "schedule/collective/members.hpp"
 
 namespace tilery::compiler {

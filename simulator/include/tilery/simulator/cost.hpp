@@ -58,7 +58,7 @@ class Assumptions {
   std::map<std::string, Input> inputs_;
 };
 
-/// What a ring of chips did. Counts are summed over the chips.
+/// What one or more chips did. Counts are summed over the chips.
 struct Run {
   struct Baseline {
     double seconds = 0;

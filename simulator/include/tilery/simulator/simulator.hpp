@@ -28,7 +28,7 @@ struct Options {
   bool detect_races = true;
   /// Learns what each instruction wrote, except in timing-only mode. It changes no cycle count.
   Observer observer{};
-  /// With 2 or more, that many chips stand in a ring behind the one bus. They have no observer.
+  /// With 2 or more, that many chips are wired together behind the one bus. They have no observer.
   int64_t chips = 1;
   /// Learns when each instruction ran and when bytes moved.
   std::shared_ptr<Tracer> tracer{};
@@ -46,7 +46,7 @@ struct Options {
 void set_threads(int count);
 
 /// Powers on a simulated chip, with its memories reading as zero. Any number may exist at once and
-/// on any threads, though only one runs at a time. Throws `Error` for a ring that cannot be built.
+/// on any threads, though only one runs at a time. Throws `Error` for chips that cannot be wired.
 std::unique_ptr<arch::Bus> open(const Chip& chip, const Options& options = {});
 
 }  // namespace tilery::simulator

@@ -1,4 +1,4 @@
-#include "partition/rehearsal.hpp"
+#include "partition/alone.hpp"
 
 #include "graph/copying.hpp"
 #include "graph/queries.hpp"

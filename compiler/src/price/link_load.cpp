@@ -1,10 +1,10 @@
-#include "cost/link_load.hpp"
+#include "price/link_load.hpp"
 
 #include <algorithm>
 #include <map>
 #include <tuple>
 
-#include "cost/price.hpp"
+#include "price/price.hpp"
 #include "tilery/arch/link_topology.hpp"
 
 namespace tilery::compiler {

@@ -1,10 +1,10 @@
-#include "cost/collectives.hpp"
+#include "price/collectives.hpp"
 
 #include <algorithm>
 #include <cmath>
 
-#include "cost/link_load.hpp"
-#include "cost/price.hpp"
+#include "price/link_load.hpp"
+#include "price/price.hpp"
 #include "tilery/arch/numbers.hpp"
 
 namespace tilery::compiler {

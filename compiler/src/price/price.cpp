@@ -1,4 +1,4 @@
-#include "cost/price.hpp"
+#include "price/price.hpp"
 
 #include <algorithm>
 #include <limits>

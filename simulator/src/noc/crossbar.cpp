@@ -1,7 +1,7 @@
 // A switch that never blocks: requests contend only at the ports and the memories.
 #include <algorithm>
 
-#include "interconnect/noc.hpp"
+#include "noc/noc.hpp"
 
 namespace tilery::simulator {
 namespace {

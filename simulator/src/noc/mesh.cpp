@@ -3,8 +3,8 @@
 #include <array>
 #include <vector>
 
-#include "interconnect/noc.hpp"
-#include "memory/calendar.hpp"
+#include "kernel/calendar.hpp"
+#include "noc/noc.hpp"
 #include "tilery/arch/mesh_grid.hpp"
 
 namespace tilery::simulator {

@@ -1,4 +1,4 @@
-#include "interconnect/noc.hpp"
+#include "noc/noc.hpp"
 
 namespace tilery::simulator {
 
