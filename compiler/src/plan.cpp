@@ -29,7 +29,6 @@ constexpr std::array<PlanKey, 8> kPlanKeys = {{{"tp", &Plan::tp},
                                                {"kv_copies", &Plan::kv_copies},
                                                {"microbatches", &Plan::microbatches}}};
 
-constexpr int64_t kMaxMicrobatches = 1024;
 constexpr size_t kLongestPlan = 256;
 
 /// Sets one key, and returns its name.
@@ -41,7 +40,7 @@ std::string_view set_plan_key(Plan& plan, std::string_view name, std::string_vie
     throw Error(fmt::format("'{}' is not one of {}", name, arch::join(names)));
   }
   const int64_t least = name == "idle" ? 0 : 1;
-  const int64_t most = name == "microbatches" ? kMaxMicrobatches : arch::kMaxChips;
+  const int64_t most = arch::kMaxChips;
   int64_t& value = plan.*key->member;
   const char* const end = number.data() + number.size();
   const auto [stop, error] = std::from_chars(number.data(), end, value);

@@ -17,4 +17,8 @@ CollectiveAlgorithm algorithm_of(const Kernel& kernel, const arch::ChipSpec& chi
 std::optional<CollectiveAlgorithm> overlap_of(const Kernel& product, const Kernel& all_reduce,
                                               const arch::ChipSpec& chip);
 
+inline bool is_scattered_already(const Kernel& kernel) {
+  return kernel.collective && kernel.inbox == kernel.root().access.buffer;
+}
+
 }  // namespace tilery::compiler

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "kernel/collective.hpp"
 #include "lower/address.hpp"
 #include "lower/reserved.hpp"
-#include "schedule/collective/collective.hpp"
 #include "tilery/arch/error.hpp"
 #include "tilery/arch/invariant.hpp"
 

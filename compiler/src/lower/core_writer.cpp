@@ -4,7 +4,7 @@
 #include <bit>
 #include <set>
 
-#include "schedule/collective/collective.hpp"
+#include "kernel/collective.hpp"
 #include "tilery/arch/error.hpp"
 #include "tilery/arch/invariant.hpp"
 

@@ -6,6 +6,7 @@
 #include "graph/queries.hpp"
 #include "graph/row_indices.hpp"
 #include "kernel/access.hpp"
+#include "partition/index_idioms.hpp"
 #include "partition/shard_spec.hpp"
 
 namespace tilery::compiler {
@@ -15,27 +16,12 @@ constexpr int kMaxSpreadDepth = 24;
 
 /// Whether the node is `r + n` where the remainder `r` by a positive `n` is negative, and else `r`.
 bool is_floored_remainder(const Graph& graph, const ir::Node& node) {
-  const auto at = [&](Value value) -> const ir::Node& { return graph.nodes()[value.id]; };
   const Value rest = node.operands[2];
-  if (!is_map(at(rest), MapOp::rem)) return false;
-  const double divisor = constant_of(graph, at(rest).operands[1]).value_or(0);
-  const auto is_of_rest = [&](Value value, MapOp op, double constant) {
-    return is_map(at(value), op) && at(value).operands[0] == rest &&
-           constant_of(graph, at(value).operands[1]) == constant;
-  };
-  const ir::Node& both = at(node.operands[0]);
-  if (divisor <= 0 || !is_of_rest(node.operands[1], MapOp::add, divisor) ||
-      !is_map(both, MapOp::bit_and) || !is_of_rest(both.operands[0], MapOp::ne, 0)) {
-    return false;
-  }
-  const ir::Node& differ = at(both.operands[1]);
-  if (!is_map(differ, MapOp::ne) || !is_of_rest(differ.operands[0], MapOp::lt, 0)) return false;
-  Value sign = differ.operands[1];
-  if (is<ir::View>(at(sign)) && graph.type(at(sign).operands[0]).shape.empty()) {
-    sign = at(sign).operands[0];
-  }
-  return is_map(at(sign), MapOp::lt) && constant_of(graph, at(sign).operands[0]) == divisor &&
-         constant_of(graph, at(sign).operands[1]) == 0;
+  const ir::Node& raised = graph.nodes()[node.operands[1].id];
+  return negative_remainder(graph, node.operands[0]) == rest && is_map(raised, MapOp::add) &&
+         raised.operands[0] == rest &&
+         constant_of(graph, raised.operands[1]) ==
+             constant_of(graph, graph.nodes()[rest.id].operands[1]);
 }
 
 bool stays_inside(const Graph& graph, const ir::Node& view) {
@@ -75,16 +61,12 @@ std::optional<ShardRules::Spread> ShardRules::spread_of_map(Value value, ShardSp
       if (checked) checked->may_fault = true;
       return checked;
     }
-    // Front ends count a negative index from the end.
-    const ir::Node& condition = node(made.operands[0]);
-    const bool wraps = is_map(condition, MapOp::lt) && condition.operands[0] == made.operands[2] &&
-                       constant_of(graph_, condition.operands[1]) == 0;
-    const std::optional<Spread> given = wraps ? of(2) : std::nullopt;
+    const std::optional<Spread> given = unless_negative(graph_, made) ? of(2) : std::nullopt;
     return given && given->least >= 0 && !given->may_fault ? given : std::nullopt;
   }
   if (!is_map(made, MapOp::add, MapOp::mul)) return std::nullopt;
   const std::optional<Spread> a = of(0);
-  const std::optional<Spread> b = a ? of(1) : std::nullopt;
+  const std::optional<Spread> b = !a || made.operands[0] == made.operands[1] ? a : of(1);
   if (!a || !b || a->may_fault || b->may_fault) return std::nullopt;
   if (is_map(made, MapOp::add)) {
     return Spread{a->step + b->step, a->least + b->least, a->most + b->most};

@@ -186,7 +186,7 @@ Value Moves::exchanged(Value own, ShardSpec from, ShardSpec to) {
   return from_parts(graph_, collective(ir::Collective::all_to_all, pieces), from);
 }
 
-Value Moves::masked(Value own, ShardSpec spec) {
+Value Moves::masked(Value own, ShardSpec spec, double fill) {
   if (spec.is_even(digit_.ways) || spec.is_routed) return own;
   const TensorType type = graph_.type(own);
   const Range mine = range(spec);
@@ -199,119 +199,11 @@ Value Moves::masked(Value own, ShardSpec spec) {
       MapOp::bit_and, {graph_.map(MapOp::le, {spread_like(mine.first_owned, unit), unit}),
                        with_scalar(MapOp::lt, unit, mine.end_owned)});
   return graph_.map(MapOp::select,
-                    {along(counts, spec.axis, type.shape), own, graph_.constant(0, type)});
+                    {along(counts, spec.axis, type.shape), own, graph_.constant(fill, type)});
 }
 
 Value Moves::counted_once(Value whole) {
   return keep_rows(map_with(graph_, MapOp::eq, part(), 0), whole);
-}
-
-// An index outside the table is here on every part, and stays outside, so that it still faults.
-Moves::Found Moves::find(Value indices, ShardSpec spec, int64_t rows, bool only_owned) {
-  const auto with = [&](MapOp op, Value value, int64_t constant) {
-    const bool is_idle = (op == MapOp::div || op == MapOp::mul) && constant == 1;
-    return is_idle ? value : map_with(graph_, op, value, constant);
-  };
-  const Range mine = range(spec);
-  const int64_t held = spec.held(digit_.ways);
-  const int64_t round = spec.units * spec.block;
-  const Value index = with(MapOp::max, with(MapOp::min, indices, rows - 1), 0);
-  const Value within = rows == round ? index : with(MapOp::rem, index, round);
-  const Value unit = with(MapOp::div, within, spec.block);
-  const Value first = only_owned ? mine.first_owned : mine.first_held;
-  const Value end = only_owned ? mine.end_owned : with(MapOp::add, mine.first_held, held);
-  const Value is_here = graph_.map(
-      MapOp::bit_and,
-      {graph_.map(MapOp::le, {spread_like(first, unit), unit}), with_scalar(MapOp::lt, unit, end)});
-  Value row = with_scalar(MapOp::sub, within, with(MapOp::mul, mine.first_held, spec.block));
-  if (rows > round) {
-    row = graph_.map(MapOp::add,
-                     {row, with(MapOp::mul, with(MapOp::div, index, round), held * spec.block)});
-  }
-  const Value is_outside = graph_.map(MapOp::ne, {index, indices});
-  return {graph_.map(MapOp::select, {is_outside, indices, keep_rows(is_here, row)}),
-          graph_.map(MapOp::bit_or, {is_here, is_outside})};
-}
-
-Value Moves::picked(Value own, ShardSpec spec, int64_t rows, Value indices) {
-  if (spec.is_routed) {
-    TensorType all = graph_.type(own);
-    all.shape[0] = rows;
-    const Value zeros = graph_.constant(0, all);
-    return graph_.gather(graph_.scatter(ScatterOp::set, zeros, positions(spec, rows), own),
-                         indices);
-  }
-  const Found found = find(indices, spec, rows, true);
-  return keep_rows(found.is_here, graph_.gather(own, found.row));
-}
-
-// A scatter cannot leave an update out. So in place of another part's it repeats the last of its
-// own, or if it has none, writes its first row as that is.
-Value Moves::scattered(ScatterOp op, Value own, ShardSpec spec, int64_t rows, Value indices,
-                       Value updates) {
-  Shape shape = graph_.type(own).shape;
-  shape[0] = graph_.type(indices).elements();
-  const Found found = find(graph_.reshape(indices, {shape[0]}), spec, rows, false);
-  updates = graph_.reshape(updates, shape);
-  if (op == ScatterOp::add) {
-    return graph_.scatter(op, own, found.row, keep_rows(found.is_here, updates));
-  }
-  const TensorType numbers{DType::int32, {shape[0]}};
-  const Value number = graph_.iota(0, numbers);
-  const Value last = graph_.reduce(ReduceOp::max, keep_rows(found.is_here, number), {0});
-  const Value taken = graph_.map(MapOp::select, {found.is_here, number, spread_like(last, number)});
-  std::vector<AffineIndex> first_row = identity_index(shape.size());
-  first_row[0].steps[0] = 0;
-  const Value has_any = rows_like(graph_.reduce(ReduceOp::max, found.is_here, {0}), shape);
-  const Value written = graph_.map(
-      MapOp::select, {has_any, graph_.gather(updates, taken), graph_.view(own, shape, first_row)});
-  return graph_.scatter(op, own, graph_.gather(found.row, taken), written);
-}
-
-// The sort is stable, so a part's rows come in the same order among all the rows as by themselves.
-void Moves::add_route(int window, Value whole, Value own) {
-  const int64_t rows = graph_.type(whole).shape[0];
-  const Value ranks = own_part(add_inverse(graph_, whole), ShardSpec::of(0, 1, rows, digit_.ways));
-  routes_[window] = {graph_.gather(ranks, own), own};
-}
-
-Value Moves::routed_ends(int window, Value ends) {
-  const Value ranks = route(window).ranks;
-  const Shape pairs = {graph_.type(ends).shape[0], graph_.type(ranks).shape[0]};
-  const Value is_before = graph_.map(MapOp::lt, {along(ranks, 1, pairs), along(ends, 0, pairs)});
-  return graph_.reduce(ReduceOp::sum, graph_.cast(is_before, DType::int32), {1});
-}
-
-Moves::OwnGroups Moves::own_groups(Value ends, ShardSpec groups, int64_t rows) {
-  const int64_t count = groups.units * groups.block;
-  const int64_t held = groups.held(digit_.ways) * groups.block;
-  const Range mine = range(groups);
-  const auto in_groups = [&](Value units) {
-    return map_with(graph_, MapOp::mul, units, groups.block);
-  };
-  // With the rows of no group as a last one, which the last part takes.
-  const Value all = graph_.view(ends, {count + 1}, {{0, {1}}}, static_cast<double>(rows));
-  const Value stops = map_with(graph_, MapOp::max, map_with(graph_, MapOp::min, all, rows), 0);
-  const auto stop_before = [&](Value limits) {
-    const TensorType pairs{DType::int32, {graph_.type(limits).shape[0], count + 1}};
-    const Value is_before =
-        graph_.map(MapOp::lt, {graph_.iota(1, pairs), along(limits, 0, pairs.shape)});
-    return graph_.reduce(ReduceOp::max, keep_rows(is_before, along(stops, 1, pairs.shape)), {1});
-  };
-  // One table: where the window starts, where each group that is held stops, and where it ends.
-  const Value entry = graph_.iota(0, {DType::int32, {held + 2}});
-  const Value end = in_groups(mine.end_owned);
-  const Value is_last_part = graph_.cast(map_with(graph_, MapOp::eq, end, count), DType::int32);
-  const Value after = with_scalar(MapOp::add, entry, in_groups(mine.first_held));
-  const Value of_group =
-      with_scalar(MapOp::max, with_scalar(MapOp::min, after, end), in_groups(mine.first_owned));
-  const Value table = stop_before(graph_.map(
-      MapOp::select, {map_with(graph_, MapOp::eq, entry, held + 1),
-                      spread_like(graph_.map(MapOp::add, {end, is_last_part}), entry), of_group}));
-  const Value start = graph_.view(table, {}, {{0, {}}});
-  windows_.push_back({start, start, graph_.view(table, {}, {{held + 1, {}}})});
-  return {static_cast<int>(windows_.size()) - 1,
-          with_scalar(MapOp::sub, graph_.view(table, {held + 1}, {{1, {1}}}), start)};
 }
 
 }  // namespace tilery::compiler

@@ -16,6 +16,9 @@ class Moves {
 
   Value collective(ir::Collective::Kind kind, Value operand);
 
+  /// A vector, along one axis of `shape`.
+  Value along(Value vector, int64_t axis, const Shape& shape);
+
   /// Of a whole tensor, with no link.
   Value own_part(Value whole, ShardSpec spec);
   /// The whole tensor, from each part's own.
@@ -27,8 +30,8 @@ class Moves {
 
   /// The positions in the whole tensor of a part's own, along an axis of this length.
   Value positions(ShardSpec spec, int64_t length);
-  /// With zeros at the positions that another part counts in a sum.
-  Value masked(Value own, ShardSpec spec);
+  /// With `fill` at the positions that another part counts in a sum.
+  Value masked(Value own, ShardSpec spec, double fill = 0);
   /// A partial sum of a whole tensor: itself on the first part, and zeros on the others.
   Value counted_once(Value whole);
 
@@ -76,8 +79,6 @@ class Moves {
   Range range(ShardSpec spec);
   Value spread_like(Value value, Value like);
   Value with_scalar(MapOp op, Value value, Value scalar);
-  /// The same along one axis of `shape`.
-  Value along(Value vector, int64_t axis, const Shape& shape);
   /// Zeros in the rows where `keeps`, which has the leading axes of `value`, is false.
   Value keep_rows(Value keeps, Value value);
   Value rows_like(Value leading, const Shape& shape);

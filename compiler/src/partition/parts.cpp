@@ -17,6 +17,14 @@ bool is_cheap_to_repeat(const ir::Node& node) {
   return is<ir::View, ir::Reshape, ir::Map, ir::Constant, ir::Iota>(node);
 }
 
+/// An index, an integer divisor, or what becomes an int64, which must fit the chip's 32 bits.
+std::optional<size_t> faulting_operand(const Graph& graph, const ir::Node& node) {
+  if (is_map(node, MapOp::cast) && node.type.dtype == DType::int64) return 0;
+  const bool divides = is_map(node, MapOp::div, MapOp::rem) && !is_float(node.type.dtype) &&
+                       !constant_of(graph, node.operands[1]);
+  return divides || is<ir::Gather>(node) ? std::optional<size_t>(1) : std::nullopt;
+}
+
 /// Whether an all-to-all takes a tensor from one to the other.
 bool exchanges(ShardSpec from, ShardSpec to, int64_t ways) {
   return from.is_sharded() && to.is_sharded() && from.axis != to.axis && from.is_even(ways) &&
@@ -153,12 +161,16 @@ Value Parts::build(Value value, ShardSpec spec, Prices& known) {
     return moves_.scattered(std::get<ir::Scatter>(made.primitive).op, part.operands[0], spec,
                             made.type.shape[0], part.operands[1], part.operands[2]);
   }
+  // Outside its window a row is undefined, and must not reach anything that can fault.
+  if (const std::optional<size_t> risky = faulting_operand(whole_, made);
+      risky && specs[*risky].window >= 0) {
+    part.operands[*risky] = moves_.masked(part.operands[*risky], specs[*risky],
+                                          is_map(made, MapOp::div, MapOp::rem) ? 1 : 0);
+  }
   const auto* iota = std::get_if<ir::Iota>(&part.primitive);
   if (iota == nullptr || iota->axis != spec.axis) return append_merged(std::move(part));
-  AffineIndex along{0, Shape(part.type.shape.size())};
-  along.steps[spec.axis] = 1;
   const Value own = moves_.positions(spec, made.type.shape[spec.axis]);
-  return local_.view(as_type(local_, own, part.type.dtype), part.type.shape, {along});
+  return moves_.along(as_type(local_, own, part.type.dtype), spec.axis, part.type.shape);
 }
 
 Value Parts::local_indices(Value indices, ShardSpec spec) {

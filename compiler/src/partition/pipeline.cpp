@@ -113,13 +113,13 @@ class PipelineWriter {
     const Graph whole = with_place(body);
     std::vector<InputRole> roles = input_roles(whole, pass);
     const ShardSpec batch = roles[0].natural;
-    if (!batch.is_sharded()) return std::nullopt;
+    if (!batch.is_sharded() || !batch.is_even(microbatches_)) return std::nullopt;
     for (InputRole& role : roles) role.natural = {};
     roles[0].given = batch;
     const Sharding piece = shard(whole, pass, roles, chip_);
     const auto is_even = [&](ShardSpec spec) { return spec.is_even(microbatches_); };
     if (used_nodes(piece.graph)[piece.graph.inputs().back().id] || piece.outputs[0] != batch ||
-        !is_even(batch) || !std::ranges::all_of(piece.inputs, is_even) ||
+        !std::ranges::all_of(piece.inputs, is_even) ||
         !std::ranges::all_of(piece.outputs, is_even)) {
       return std::nullopt;
     }

@@ -23,9 +23,8 @@ namespace {
 
 constexpr int64_t kEstimatedLayers = 3;
 // The estimate may misjudge two plans by this much, so the simulator chooses between closer ones.
-constexpr double kTooClose = 1.15;
-// Plans are binned by steps of this in time.
-constexpr double kBinWidth = 1.07;
+constexpr double kTooClose = 1.12;
+constexpr size_t kMaxContenders = 8;
 // A graph that takes as long as reading so many bytes takes the simulator about a second.
 constexpr double kQuickBytes = 5e8;
 constexpr size_t kRunnersUp = 3;
@@ -195,30 +194,24 @@ std::vector<Plan> plans_within(Plan pinned, PlanPricer& pricer) {
   return {pinned};
 }
 
-/// `priced` has the best first. Beside the best two, the plan with the fewest chips in each bin of
-/// times contends. More chips never displace that one, so the estimate's errors cannot pile up.
-Ranking choose_contenders(const std::vector<Priced>& priced, PlanPricer& pricer) {
-  std::set<size_t> close;
-  std::map<int64_t, size_t> leanest;
-  for (size_t i = 0; i < priced.size() && priced[i].cycles <= kTooClose * priced[0].cycles; ++i) {
-    if (i < 2) close.insert(i);
-    const auto bin = static_cast<int64_t>(std::log(1 + priced[i].cycles) / std::log(kBinWidth));
-    size_t& lean = leanest.try_emplace(bin, i).first->second;
-    if (priced[i].plan.working_chips() < priced[lean].plan.working_chips()) lean = i;
-  }
-  for (const auto& [bin, lean] : leanest) close.insert(lean);
-
-  Ranking ranking{.contenders = close.size()};
-  const auto list = [&](size_t i) {
-    ranking.plans.push_back({priced[i].plan, std::llround(priced[i].cycles)});
+/// `priced` has the best first. A winner among fewer chips stays a contender until the estimate is
+/// sure of a better one. `smallest` comes last, in case the others do not fit after all.
+Ranking choose_contenders(const std::vector<Priced>& priced, const Priced& smallest,
+                          PlanPricer& pricer) {
+  const auto is_close = [&](const Priced& each) {
+    return each.rank() <= kTooClose * priced[0].rank();
   };
-  for (const size_t i : close) {
-    list(i);
-    if (close.size() == 1 || pricer.is_quick_to_simulate()) continue;
-    ranking.samples.push_back(pricer.sample(priced[i]));
+  Ranking ranking{.contenders =
+                      std::min<size_t>(std::ranges::count_if(priced, is_close), kMaxContenders)};
+  const size_t listed = std::min(std::max(ranking.contenders, kRunnersUp + 1), priced.size());
+  for (size_t i = 0; i < listed; ++i) {
+    ranking.plans.push_back({priced[i].plan, std::llround(priced[i].cycles)});
+    if (ranking.contenders > 1 && i < ranking.contenders && !pricer.is_quick_to_simulate()) {
+      ranking.samples.push_back(pricer.sample(priced[i]));
+    }
   }
-  for (size_t i = 0; i < priced.size() && ranking.plans.size() <= kRunnersUp; ++i) {
-    if (!close.contains(i)) list(i);
+  if (std::ranges::count(ranking.plans, smallest.plan, &PlanCost::plan) == 0) {
+    ranking.last_resort = {smallest.plan, std::llround(smallest.cycles)};
   }
   return ranking;
 }
@@ -261,7 +254,7 @@ Ranking rank_plans(const Graph& graph, const Chip& chip, const Tuning& tuning) {
   if (priced.empty() && !tuning.plan) weigh({.tp = tuning.num_chips, .microbatches = 1});
   if (priced.empty()) priced = {present(smallest)};
   std::ranges::stable_sort(priced, {}, &Priced::rank);
-  return choose_contenders(priced, pricer);
+  return choose_contenders(priced, present(smallest), pricer);
 }
 
 }  // namespace tilery::compiler

@@ -4,30 +4,12 @@
 #include <set>
 
 #include "graph/queries.hpp"
+#include "partition/index_idioms.hpp"
 
 namespace tilery::compiler {
 namespace {
 
 constexpr size_t kMaxNodesBehind = 256;
-
-/// Whether the bool is true only where a remainder of `dividend` is negative, or its divisor is.
-bool marks_negative_remainder(const Graph& graph, Value flag, Value dividend, double divisor) {
-  const auto at = [&](Value value) -> const ir::Node& { return graph.nodes()[value.id]; };
-  if (!is_map(at(flag), MapOp::bit_and) || !is_map(at(at(flag).operands[1]), MapOp::ne))
-    return false;
-  const ir::Node& differ = at(at(flag).operands[1]);
-  const auto tests_sign = [&](Value test) {
-    return is_map(at(test), MapOp::lt) && constant_of(graph, at(test).operands[1]) == 0;
-  };
-  Value sign = differ.operands[1];
-  if (is<ir::View>(at(sign)) && graph.type(at(sign).operands[0]).shape.empty()) {
-    sign = at(sign).operands[0];
-  }
-  if (!tests_sign(differ.operands[0]) || !tests_sign(sign)) return false;
-  const ir::Node& rest = at(at(differ.operands[0]).operands[0]);
-  return is_map(rest, MapOp::rem) && rest.operands[0] == dividend &&
-         constant_of(graph, at(sign).operands[0]) == divisor;
-}
 
 }  // namespace
 
@@ -48,20 +30,15 @@ std::optional<SortedIndices> as_sorted_indices(const Graph& graph, Value indices
     return found;
   }
   // Positions are not negative, so what front ends do for one that is changes nothing.
-  if (is_map(node, MapOp::select)) {
-    const ir::Node& test = at(node.operands[0]);
-    const bool wraps = is_map(test, MapOp::lt) && test.operands[0] == node.operands[2] &&
-                       constant_of(graph, test.operands[1]) == 0;
-    return wraps ? as_sorted_indices(graph, node.operands[2]) : std::nullopt;
+  if (const std::optional<Value> index = unless_negative(graph, node)) {
+    return as_sorted_indices(graph, *index);
   }
   if (!is_map(node, MapOp::sub) || !is_map(at(node.operands[0]), MapOp::div) ||
       !is_map(at(node.operands[1]), MapOp::cast)) {
     return std::nullopt;
   }
-  const ir::Node& quotient = at(node.operands[0]);
-  const bool floors =
-      marks_negative_remainder(graph, at(node.operands[1]).operands[0], quotient.operands[0],
-                               constant_of(graph, quotient.operands[1]).value_or(0));
+  const std::optional<Value> rest = negative_remainder(graph, at(node.operands[1]).operands[0]);
+  const bool floors = rest && at(*rest).operands[0] == at(node.operands[0]).operands[0];
   return floors ? as_sorted_indices(graph, node.operands[0]) : std::nullopt;
 }
 

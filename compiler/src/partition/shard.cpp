@@ -62,7 +62,7 @@ class Sharder {
       }
       if (!parts_.is_made(value)) parts_.get(value, parts_.spec_of(value));
       if (parts_.spec_of(value).is_whole()) parts_.get(value, {});
-      if (!parts_.spec_of(value).is_partial()) parts_.seal(value);
+      parts_.seal(value);
       chain[id] = 0;
     }
 

@@ -178,9 +178,7 @@ std::optional<std::vector<ShardSpec>> ShardRules::wanted(Value value, ShardSpec 
   const auto* scan = std::get_if<ir::Scan>(&made.primitive);
   const auto* sort = std::get_if<ir::Sort>(&made.primitive);
   if (is<CustomKernel, ir::Result>(made) || (scan != nullptr && scan->axis == spec.axis) ||
-      (sort != nullptr && sort->axis == spec.axis) ||
-      (spec.window >= 0 &&
-       (is<ir::Input>(made) || (!spec.is_routed && makes_index(graph_, made))))) {
+      (sort != nullptr && sort->axis == spec.axis) || (spec.window >= 0 && is<ir::Input>(made))) {
     return std::nullopt;
   }
   return std::vector(made.operands.size(), spec);

@@ -14,6 +14,7 @@ namespace {
 // Kinds of layer may alternate with a period up to this, though their products look alike.
 constexpr int kMaxAlternation = 8;
 constexpr int kMaxRotations = 32;
+constexpr int kMaxLayerProducts = 512;
 
 /// Products that repeat with a period, by their places among all the graph's.
 struct ProductRun {
@@ -62,7 +63,8 @@ class StageFinder {
     };
     ProductRun best;
     double most = 0;
-    for (int period = 1; period * count_ <= size; ++period) {
+    for (int period = 1;
+         period <= kMaxLayerProducts && period * count_ <= size && best.length < size; ++period) {
       for (int begin = 0, end = 0; begin + period < size; begin = ++end) {
         while (end + period < size && are_alike(products_[end], products_[end + period])) ++end;
         const int length = end - begin + period;

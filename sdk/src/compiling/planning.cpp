@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <exception>
+#include <set>
 #include <span>
 #include <utility>
 
@@ -21,6 +22,7 @@ Report steady_launch(const Chip& chip, Executable executable, const Progress& pr
 /// Corrects the contenders' predictions, and leaves the best of them the only one.
 void correct_by_samples(compiler::Ranking& ranking, const Chip& chip,
                         const compiler::Tuning& tuning) {
+  std::set<Plan> failed;
   const std::string all = std::to_string(chip.spec().shared_sram.size);
   for (size_t i = 0; i < ranking.samples.size(); ++i) {
     const compiler::ShareSample& sample = ranking.samples[i];
@@ -36,12 +38,14 @@ void correct_by_samples(compiler::Ranking& ranking, const Chip& chip,
     } catch (const Cancelled&) {
       throw;
     } catch (const Error&) {
-      continue;  // the plan itself will say why, if it is the one that is compiled
+      failed.insert(ranking.plans[i].plan);  // which will say why, if it is compiled after all
     }
   }
   std::ranges::stable_sort(
-      std::span(ranking.plans).first(ranking.contenders), {}, [](const PlanCost& each) {
-        return compiler::with_price_of_chips(static_cast<double>(each.predicted), each.plan);
+      std::span(ranking.plans).first(ranking.contenders), {}, [&](const PlanCost& each) {
+        return std::pair(
+            failed.contains(each.plan),
+            compiler::with_price_of_chips(static_cast<double>(each.predicted), each.plan));
       });
   ranking.contenders = 1;
 }
@@ -88,6 +92,10 @@ compiler::Compilation compile_best_plan(const Graph& graph, const Chip& chip,
     } catch (const Error&) {
       // The estimate cannot see all that a plan needs of a chip's memories.
       if (!first_failure) first_failure = std::current_exception();
+      if (!best && i + 1 == plans.size() && ranking.last_resort) {
+        plans.push_back(*ranking.last_resort);
+        ranking.last_resort.reset();
+      }
     }
   }
   if (!best) std::rethrow_exception(first_failure);

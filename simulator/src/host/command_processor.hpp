@@ -14,6 +14,8 @@
 
 namespace tilery::simulator {
 
+class Fabric;
+
 /// Holds the registers, and runs the ring's commands one at a time. Each command starts the rest of
 /// the chip afresh at time 0, so its cycles do not depend on what ran before. One stands for
 /// those of all the chips, each of which hears a command over its own link to the host.

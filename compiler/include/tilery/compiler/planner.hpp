@@ -1,6 +1,7 @@
 // Internal. The search for the plans that are worth trying.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "tilery/compiler/tuning.hpp"
@@ -21,6 +22,7 @@ struct Ranking {
   size_t contenders = 1;        ///< are predicted to be too close to tell apart without simulating
   /// One for each of several contenders, if simulating them whole would take long.
   std::vector<ShareSample> samples{};
+  std::optional<PlanCost> last_resort{};  ///< the one that needs least memory, unless it is listed
 };
 
 /// What plans are ranked by: more chips must gain a little to be worth their power.

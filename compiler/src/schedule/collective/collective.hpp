@@ -9,8 +9,4 @@ namespace tilery::compiler {
 Phase collective_phase(const Kernel& kernel, const CollectiveAlgorithm& algorithm,
                        const std::vector<Buffer>& buffers, const arch::ChipSpec& chip);
 
-inline bool is_scattered_already(const Kernel& kernel) {
-  return kernel.collective && kernel.inbox == kernel.root().access.buffer;
-}
-
 }  // namespace tilery::compiler
