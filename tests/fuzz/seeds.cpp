@@ -99,7 +99,9 @@ std::vector<std::string> executable_seeds() {
   Executable full{
       .stamp = {{"core.count", "2"}},
       .num_chips = 2,
-      .inputs = {{"w", {DType::bf16, {4, 6}}, true, false, 6, 48},
+      .plan = {.tp = 2},
+      .weighed = {{{.tp = 2}, 10, 12}},
+      .inputs = {{"w", {DType::bf16, {4, 6}}, true, false, {0, 2, {{2, 1, 2, 6}}}, -1, 48},
                  {"s", {DType::int64, {}}, false, true}},
       .outputs = {{"y", {DType::fp32, {0, 3}}}},
       .workspace_bytes = 256,

@@ -165,8 +165,9 @@ def test_a_training_step_leaves_nothing_out_and_does_not_send_frozen_weights(on_
     report = run.report.to_dict()
     assert report["setup_cycles"] == 0
     assert not any(kernel["name"].startswith("setup:") for kernel in report["kernels"])
-    # Gradients come out. Then either they go back in, or the new weights do.
-    assert 2 * trained < report["transfer_bytes"] < 2 * trained + 16 * x.nbytes
+    # For the host's optimiser the gradients come out, and the new weights go in.
+    moved = 0 if on_chip else 2 * trained
+    assert moved < report["transfer_bytes"] < moved + 16 * x.nbytes
 
 
 @pytest.mark.parametrize("keeps", [False, True])

@@ -183,7 +183,7 @@ def test_an_element_takes_the_energy_that_its_gates_do():
 
 def test_the_clock_is_refused_just_past_the_manuals_limit():
     nodes, nominals, limits = (row[1:] for row in rows_under("The clock"))
-    assert len(nodes) == 5
+    assert len(nodes) == 6
     for node, nominal, limit in zip(nodes, nominals, limits, strict=True):
         at_nominal, at_limit, beyond = (
             report_of(changed("edge", {"process.node": node, "clock": f"{gigahertz} GHz"}))
@@ -264,7 +264,7 @@ def test_transfers_are_paid_for():
     ("settings", "cause"),
     [
         ({"core.count": 64}, r"die of \d+ mm2 is over the reticle limit of 858"),
-        ({"process.node": "10 nm"}, "process.node is 10 nm.*28nm, 16nm, 7nm, 5nm, 3nm"),
+        ({"process.node": "10 nm"}, "process.node is 10 nm.*28nm, 16nm, 7nm, 5nm, 4nm, 3nm"),
         ({"clock": "2.7 GHz"}, r"2.7 GHz is over the node's limit of 2.3 GHz \(node.5nm.max_clock"),
         ({"dram.channels": 1024}, "reticle"),
         ({"links.bandwidth": "2 TB/s"}, "die edge.*no die within the reticle"),

@@ -55,6 +55,8 @@ def test_every_assumption_is_used(cli):
     changes += [{"core.matrix.types": kind} for kind in ("int8", "fp16", "fp8", "fp4")]
     used = {key for change in changes for key in cost_of(changed("edge", change))["assumptions"]}
     used |= set(cost_of(matrix_macs=1)["assumptions"])
+    used |= set(cost_of("mesh")["assumptions"])
+    used |= set(cost_of("datacenter", num_chips=4)["assumptions"])
     used |= {"tpu.v5e.rent", "tpu.v6e.rent"}  # by the published results of `tilery llm`
     assert used == set(json.loads(cli("assumptions --json"))) - {"format_version"}
 

@@ -209,6 +209,33 @@ TEST(Sharding, AChipMultipliesOnlyTheRowsOfItsOwnExperts) {
   }
 }
 
+TEST(Sharding, RowsOfOtherChipsExpertsNeverDivideOrIndex) {
+  Graph graph;
+  const auto ones = [&](const Shape& shape) { return graph.constant(1, {DType::int8, shape}); };
+  const TensorType each{DType::int32, {4}};
+  const Value ends = graph.map(MapOp::mul, {graph.iota(0, each), graph.constant(3, each)});
+  const Value sums = graph.ragged_contract(ones({9, 5}), ones({4, 5, 2}), ends);
+  const TensorType type = graph.type(sums);
+  const Value last = graph.map(MapOp::sub, {sums, graph.constant(1, type)});
+  graph.output("quotient", graph.map(MapOp::div, {graph.constant(1000, type), sums}));
+  graph.output("found", graph.gather(graph.input("table", {DType::fp32, {5}}), last));
+  EXPECT_TRUE(agrees(graph, linked(Chip::load("tiny")), 0, {}, {2, "tp=2,ep=2"}));
+}
+
+TEST(Sharding, FlopsAreCountedOnceWhateverLayersAreLeftOutAndRepeated) {
+  const Graph layers = decoder_graph({.layers = 16, .key_heads = 1, .queries = 4});
+  Graph graph = layers;
+  const Value head = graph.weight("head", {DType::fp32, {4000, 32}});
+  graph.output("logits", graph.contract("btk,nk->btn", layers.outputs()[0].value, head));
+  const Chip chip = linked(Chip::load("edge"));
+  for (const Chips& chips : {Chips{2, "pp=2"}, {4, "tp=4"}, {3, "tp=3"}}) {
+    EXPECT_NEAR(static_cast<double>(estimate(graph, chip, chips).flops()) /
+                    static_cast<double>(estimate(graph, chip).flops()),
+                1, 0.001)
+        << chips.parallel;
+  }
+}
+
 TEST(Sharding, ReplicasOfExpertsRouteTheirOwnTokens) {
   const Graph graph = decoder_graph({.layers = 1, .batch = 32, .width = 256, .experts = 8});
   const Chip chip = linked(Chip::load("edge"));

@@ -43,9 +43,9 @@ Graph reduction_graph(ReduceOp op, const TensorType& type, const std::vector<int
 constexpr int64_t kLaunch = 1500;
 
 TEST(Packing, MovesFiltersNearDramBandwidth) {
-  // 4.5 MiB are read and written, at 51.2 bytes a cycle.
+  // 4.5 MiB are read and written, at 51.2 bytes a cycle, of which a copy on LPDDR5 reaches 78%.
   const Graph graph = convolution_graph(512, 7, 512, 3, 1);
-  EXPECT_LE(estimate(graph, Chip::load("edge")).setup_cycles, 184320 * 1.3);
+  EXPECT_LE(estimate(graph, Chip::load("edge")).setup_cycles, 184320 / 0.78 * 1.1);
   // One core's port moves 512 bytes a cycle, or half that if it turns 128 columns.
   const Chip one_core = Chip::load("server").replace({{"core.count", "1"}});
   EXPECT_LE(estimate(graph, one_core).setup_cycles, kLaunch + 3 * 9216 * 1.5);

@@ -33,11 +33,15 @@ TEST(ExecutableFile, RoundTrips) {
 }
 
 TEST(ExecutableFile, HasTheDocumentedLayout) {
-  // With nothing in it, the body is twelve numbers: an empty stamp, one chip, four counts and
-  // sizes, two counts a program, a flag, and an empty graph's length.
-  const std::string header("\x89TILERYX\4\0\0\0\4\0\0\0", 16);
-  EXPECT_EQ(Executable().serialize(),
-            resealed(header + std::string(16 + 8, '\0') + '\1' + std::string(7 + 10 * 8, '\0')));
+  // With nothing in it: an empty stamp, one chip, and a plan of five ones and three zeros. Then 14
+  // zeros: the plans weighed, four counts and sizes, two counts a program, a flag, an empty graph's
+  // length, and the three members of SRAM use.
+  const std::string zero(8, '\0');
+  std::string body = zero;
+  for (int ones = 0; ones < 1 + 5; ++ones) body += '\1' + zero.substr(1);
+  for (int zeros = 0; zeros < 3 + 14; ++zeros) body += zero;
+  const std::string header("\x89TILERYX\5\0\0\0\5\0\0\0", 16);
+  EXPECT_EQ(Executable().serialize(), resealed(header + zero + zero + body));
 }
 
 TEST(ExecutableFile, IsRefusedWhenCutAtAnyByte) {
@@ -82,8 +86,8 @@ TEST(ExecutableFile, NamesOtherKindsAndVersions) {
   std::string file = sample().serialize();
   file[12] = 9;
   EXPECT_FAILS(Executable::deserialize(file), "instruction set version 9");
-  file[8] = 5;
-  EXPECT_FAILS(Executable::deserialize(file), "format version 5", "reads versions 1 to 4");
+  file[8] = 6;
+  EXPECT_FAILS(Executable::deserialize(file), "format version 6", "reads versions 1 to 5");
 }
 
 TEST(Executable, RunsOnlyOnChipsOfItsSizes) {

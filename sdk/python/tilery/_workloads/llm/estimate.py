@@ -6,7 +6,7 @@ import dataclasses
 
 from tilery._base.chip import Chip
 from tilery._base.settings import DEFAULT_SETTINGS, MAPPINGS, Settings
-from tilery._native import OUTPUT_TOKENS, Error, binary_size
+from tilery._native import OUTPUT_TOKENS, Error, Executable, binary_size
 from tilery._report.report import Report, combine
 from tilery._workloads.llm import memory, planning
 from tilery._workloads.llm.generation import Generation
@@ -113,9 +113,16 @@ def _simulate(
     if programs.chip._native.has_dram:
         sram = programs.chip.to_dict()["shared_sram"]
         spare = max(min(spare, sram["size"] - sram["reserved"]), 0)
-    decoding = {x.context: programs.simulate(x, packed, spare_sram=spare) for x in steps}
-    spare -= max((x._native.sram_weight_bytes for x in decoding.values()), default=0)
-    return programs.simulate(prefill, spare_sram=spare), decoding
+    claim = max((_weight_bytes(x.executable) for x in built[1:]), default=0)
+    left = max(spare - claim, 0) if programs.chip._native.has_dram else spare
+    prompts = programs.simulate(prefill, spare_sram=left)
+    return prompts, {x.context: programs.simulate(x, packed, spare_sram=spare) for x in steps}
+
+
+def _weight_bytes(executable: Executable) -> int:
+    """The most that a program keeps in shared SRAM."""
+    held = sum(x.bytes_on_chip() for x in executable.inputs if x.is_weight and x.stands_for < 0)
+    return held + executable.prepared_bytes
 
 
 def check_length(name: str, outline: Outline, request: Request) -> list[str]:
