@@ -14,7 +14,7 @@ from pages import ROOT
 from speed.figures import Figure, at_least, at_most, publish
 
 PAGE = ROOT / "docs/many-chips.md"
-COUNTS = [*range(1, 10), 11, 12, 13, 16, 17, 24, 31, 32, 48, 63, 64]
+COUNTS = [*range(1, 10), 11, 12, 13, 16, 24, 31, 32, 63, 64]
 LINKS = {"ring": 2, "torus": 4, "switch": 2}
 _CUT = {"num_hidden_layers": 1, "vocab_size": 1024, "tie_word_embeddings": False}
 # One layer of Llama 3 8B, and one of Qwen3-30B-A3B.

@@ -121,7 +121,8 @@ class Compiler {
     KernelAccount account =
         give_account(choices_[kernel].candidate(), assembled_[kernel], variants_[kernel],
                      present(mapper_), ranker, schedule_.buffers, chip_.spec());
-    account.peak_flops *= sharers_.of(schedule_.kernels[kernel]);
+    account.peak_flops *=
+        sharers_.of(schedule_.kernels[kernel], executable_.main.kernels[number].is_looped);
     return account;
   }
 
@@ -148,7 +149,7 @@ class Compiler {
     for (size_t number = 0; number < main_.size(); ++number) {
       Executable::Kernel& kernel = executable_.main.kernels[number];
       if (kernel.flops == 0) continue;
-      const double sharers = sharers_.of(schedule_.kernels[main_[number]]);
+      const double sharers = sharers_.of(schedule_.kernels[main_[number]], kernel.is_looped);
       kernel.is_repeated = sharers < kMinShared * static_cast<double>(plan.working_chips());
       kernel.flops = std::llround(static_cast<long double>(kernel.flops) * sharers);
     }

@@ -70,10 +70,12 @@ std::set<std::string_view> read_plan(std::string_view typed, Plan& plan) {
 
 void check_plan(const Plan& plan, int64_t num_chips) {
   if (plan.working_chips() + plan.idle != num_chips) {
-    throw Error(fmt::format("tp x dp x pp x cp is {} x {} x {} x {} = {}{}, but num_chips is {}",
-                            plan.tp, plan.dp, plan.pp, plan.cp, plan.working_chips(),
-                            plan.idle > 0 ? fmt::format(", with {} idle", plan.idle) : "",
-                            num_chips));
+    const int64_t spare = num_chips - plan.working_chips();
+    throw Error(
+        fmt::format("tp x dp x pp x cp is {} x {} x {} x {} = {}{}, but num_chips is {}{}", plan.tp,
+                    plan.dp, plan.pp, plan.cp, plan.working_chips(),
+                    plan.idle > 0 ? fmt::format(", with {} idle", plan.idle) : "", num_chips,
+                    spare > 0 ? fmt::format("; idle={} would leave the rest unused", spare) : ""));
   }
   if (const int64_t stage = plan.working_chips() / plan.pp; stage % plan.ep != 0) {
     throw Error(fmt::format("ep={} does not divide tp x dp x cp, which is {}", plan.ep, stage));

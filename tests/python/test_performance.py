@@ -12,16 +12,16 @@ from speed.timing import cold_cache
 # Cycles are deterministic. When a change moves a figure on purpose, either way, record it here.
 RECORDED = {
     "matmul-4096": [0.980],
-    "matmuls-edge": [0.806, 0.922],
-    "matmuls-server": [0.353, 0.695],
+    "matmuls-edge": [0.782, 0.919],
+    "matmuls-server": [0.350, 0.689],
     "resnet50": [4_232_225],
     "prefill": [81.6],
-    "decode": [9.57],
+    "decode": [10.25],
     "small-kernels": [0.023],
     "matmuls-edge, first 20": [0.854, 0.957],
     "matmuls-server, first 20": [0.477, 0.894],
     "prefill, 2 layers": [5.76],
-    "decode, 2 layers": [1.210],
+    "decode, 2 layers": [1.291],
     "small-kernels, 6": [0.028],
 }
 LONG = {"matmuls-edge", "matmuls-server", "prefill", "decode", "small-kernels"}

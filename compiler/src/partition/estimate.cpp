@@ -100,6 +100,7 @@ class Estimator {
     if (const auto* ragged = std::get_if<ir::RaggedContract>(&made.primitive)) {
       // It takes only its own rows, but what follows reads them all.
       after = result;
+      own.fixed *= 2;  // for its table of blocks, and the drain before each
       activations = (activations + result) / real(ragged->parts);
     } else {
       activations += result;

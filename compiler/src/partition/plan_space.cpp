@@ -68,7 +68,9 @@ class PlanSpace {
   void add_mixes(const Plan& base) {
     add(base);
     if (!is_power_of_two(base.tp) || !is_power_of_two(base.dp)) return;
-    for (Plan plan = base; has_context_ && (plan.cp *= 2) <= kMaxContextWays;) add(plan);
+    for (Plan plan = base; has_context_ && ++plan.cp <= kMaxContextWays;) {
+      if (plan.cp < 8 || plan.cp % 4 == 0) add(plan);
+    }
     for (Plan plan = base; ++plan.pp <= kMaxStages;) {
       if (plan.pp > 3 && !is_power_of_two(plan.pp)) continue;
       for (const int64_t count : microbatch_counts(plan.pp)) {

@@ -22,9 +22,10 @@ namespace tilery::compiler {
 namespace {
 
 constexpr int64_t kEstimatedLayers = 3;
-// The estimate may misjudge two plans by this much, so the simulator chooses between closer ones.
-constexpr double kTooClose = 1.12;
-constexpr size_t kMaxContenders = 8;
+// The estimate may be out by these shares of a plan's time, and of its kernels' and links' latency.
+constexpr double kRateError = 0.07;
+constexpr double kLatencyError = 0.3;
+constexpr size_t kMaxContenders = 24;
 // A graph that takes as long as reading so many bytes takes the simulator about a second.
 constexpr double kQuickBytes = 5e8;
 constexpr size_t kRunnersUp = 3;
@@ -37,6 +38,7 @@ struct Priced {
   int64_t bytes = 0;     ///< on each chip
   double computing = 0;  ///< those of its cycles that are no collective's or transfer's
   bool keeps_weights = false;
+  double error = 0;  ///< that its cycles may have
 
   [[nodiscard]] double rank() const { return with_price_of_chips(cycles, plan); }
 };
@@ -84,7 +86,9 @@ class PlanPricer {
     }
     for (const int64_t copies : is_open ? others : std::set<int64_t>()) {
       plan.kv_copies = copies;
-      if (copies > 1) found.push_back(price(plan, scarce_units));
+      if (copies == 1) continue;
+      const Priced other = price(plan, scarce_units);
+      if (other.cycles != found[0].cycles) found.push_back(other);  // or else it is the same
     }
     return found;
   }
@@ -160,8 +164,12 @@ class PlanPricer {
                       real(chip_.shared_sram.size - chip_.shared_sram.reserved);
     const Estimate launch = estimate({division.graph, stage.runs(), stay}, chip_);
     const double seconds = transferred / chip_.host_link.bandwidth + chip_.launch_latency;
-    return {plan, launch.total + seconds * chip_.clock, placed.dram_bytes(),
-            launch.total - launch.links, stay};
+    return {plan,
+            launch.total + seconds * chip_.clock,
+            placed.dram_bytes(),
+            launch.total - launch.links,
+            stay,
+            kRateError * launch.total + kLatencyError * (launch.fixed + launch.links)};
   }
 
   const Graph& graph_;
@@ -199,14 +207,15 @@ std::vector<Plan> plans_within(Plan pinned, PlanPricer& pricer) {
 Ranking choose_contenders(const std::vector<Priced>& priced, const Priced& smallest,
                           PlanPricer& pricer) {
   const auto is_close = [&](const Priced& each) {
-    return each.rank() <= kTooClose * priced[0].rank();
+    return each.rank() <= priced[0].rank() + priced[0].error;
   };
-  Ranking ranking{.contenders =
-                      std::min<size_t>(std::ranges::count_if(priced, is_close), kMaxContenders)};
+  Ranking ranking{
+      .contenders = std::min<size_t>(std::ranges::count_if(priced, is_close), kMaxContenders),
+      .is_quick = pricer.is_quick_to_simulate()};
   const size_t listed = std::min(std::max(ranking.contenders, kRunnersUp + 1), priced.size());
   for (size_t i = 0; i < listed; ++i) {
     ranking.plans.push_back({priced[i].plan, std::llround(priced[i].cycles)});
-    if (ranking.contenders > 1 && i < ranking.contenders && !pricer.is_quick_to_simulate()) {
+    if (ranking.contenders > 1 && i < ranking.contenders) {
       ranking.samples.push_back(pricer.sample(priced[i]));
     }
   }
@@ -240,11 +249,11 @@ Ranking rank_plans(const Graph& graph, const Chip& chip, const Tuning& tuning) {
       if (!smallest || each.bytes < smallest->bytes) smallest = each;
       if (each.bytes > capacity) continue;
       priced.push_back(each);
-      best = std::min(best, each.cycles);
+      best = std::min(best, each.cycles + each.error);
     }
   };
   for (const Plan& plan : plans) {
-    if (priced.size() > kRunnersUp && pricer.bound(plan) > kTooClose * best) break;
+    if (priced.size() > kRunnersUp && pricer.bound(plan) > best) break;
     if (tuning.progress && !tuning.progress("compile", &plan - plans.data(), std::ssize(plans))) {
       throw Cancelled();
     }

@@ -88,7 +88,12 @@ double arithmetic_cycles(const Graph& graph, const ir::Node& product, const arch
                     std::min(depth, real(core.matrix.rows)));
   };
   const double swapped = is_ragged ? INFINITY : on_arrays(columns, rows);
-  return std::min({on_arrays(rows, columns), swapped, on_lanes}) / real(core.count);
+  const double by_row = std::min(rows, columns) < 2 ? on_lanes : INFINITY;
+  // Whichever engine it is, the stationary operand comes through the cores' ports.
+  const double loading = batch * depth * columns * real(arch::element_bytes(type)) /
+                         real(arch::values_per_element(type) * chip.network.port_width);
+  return std::max(std::min({on_arrays(rows, columns), swapped, by_row}), loading) /
+         real(core.count);
 }
 
 double share_read(const Graph& graph, const ir::Node& product) {

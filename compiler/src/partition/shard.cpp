@@ -21,6 +21,22 @@ constexpr double kLargeTable = 1.0 / 256;
 
 bool is_wide_float(DType dtype) { return is_float(dtype) && !is_fp8(dtype); }
 
+/// A state that starts as a constant has its batch where another input of the body has one as long.
+void share_batch(const Graph& body, std::vector<InputRole>& inputs) {
+  for (const Graph::Update& update : body.updates()) {
+    InputRole& state = inputs[update.input];
+    const Shape& shape = body.type(update.value).shape;
+    for (size_t i = 0; i < body.inputs().size() && state.natural.is_whole(); ++i) {
+      const ShardSpec spec = inputs[i].given.value_or(inputs[i].natural);
+      if (!spec.is_sharded()) continue;
+      const auto axis = std::ranges::find(shape, body.type(body.inputs()[i]).shape[spec.axis]);
+      if (axis == shape.end()) continue;
+      state.natural = spec.along(axis - shape.begin());
+      state.is_weights = false;
+    }
+  }
+}
+
 /// Walks the graph once. Products start a sharding, other nodes pass it on, and `Parts` moves a
 /// value wherever one cannot go on.
 class Sharder {
@@ -286,6 +302,7 @@ class Sharder {
         inputs[i].natural = ShardSpec::of(0, 1, shape[0], pass_.digit.ways);
       }
     }
+    if (pass_.kind == Pass::Kind::batch) share_batch(*loop.body, inputs);
     Sharding body = shard(with_place(*loop.body, false), pass_, inputs, chip_);
     scarce_in_loops_ = std::max(scarce_in_loops_, body.scarce_units);
 

@@ -23,10 +23,10 @@ bool has_batch_letter(const ir::Contract& equation) {
 
 }  // namespace
 
-Sharers::Sharers(const Graph& stage, const Graph& local) { add(stage, local, 1); }
+Sharers::Sharers(const Graph& stage, const Graph& local) { add(stage, local, 1, false); }
 
 // Sharding makes one product of each, and one loop, and keeps their order.
-void Sharers::add(const Graph& stage, const Graph& local, double stages) {
+void Sharers::add(const Graph& stage, const Graph& local, double stages, bool is_looped) {
   const std::vector<bool> is_used = used_nodes(stage);
   const auto is_heavy = [](const ir::Node& node) { return is_product(node) || is<ir::Loop>(node); };
   auto next = local.nodes().begin();
@@ -45,9 +45,10 @@ void Sharers::add(const Graph& stage, const Graph& local, double stages) {
     const auto* own_loop = std::get_if<ir::Loop>(&own.primitive);
     const auto* ragged = std::get_if<ir::RaggedContract>(&own.primitive);
     if (loop != nullptr && own_loop != nullptr) {
-      add(*loop->body, *own_loop->body, here);
+      add(*loop->body, *own_loop->body, here, true);
     } else if (multiply_adds(local, own) > 0) {
-      shares_.push_back({without_digits(node.source), has_batch_letter(*equation_of(own)),
+      shares_.push_back({without_digits(node.source), is_looped,
+                         has_batch_letter(*equation_of(own)),
                          2 * multiply_adds(local, own) / (ragged != nullptr ? ragged->parts : 1),
                          2 * here * real(multiply_adds(stage, node))});
     }
@@ -55,11 +56,11 @@ void Sharers::add(const Graph& stage, const Graph& local, double stages) {
 }
 
 // A kernel no longer knows its nodes, so it takes the ratio of the products that are most like it.
-double Sharers::of(const Kernel& kernel) const {
+double Sharers::of(const Kernel& kernel, bool is_looped) const {
   const std::string module = without_digits(kernel.source);
   const auto likeness = [&](const Share& share) {
-    return std::tuple(share.own == kernel.flops, share.module == module,
-                      share.has_batch == (kernel.attention != nullptr));
+    return std::tuple(share.is_looped == is_looped, share.own == kernel.flops,
+                      share.module == module, share.has_batch == (kernel.attention != nullptr));
   };
   if (shares_.empty()) return 1;
   const auto best = likeness(std::ranges::max(shares_, {}, likeness));

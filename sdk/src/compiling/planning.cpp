@@ -13,13 +13,20 @@
 namespace tilery::compiling {
 namespace {
 
+// The collectives' formulas are still in a corrected prediction.
+constexpr double kCorrectedError = 1.1;
+constexpr size_t kMaxSimulated = 6;
+// The report lists no more.
+constexpr size_t kMaxListed = 8;
+
 Report steady_launch(const Chip& chip, Executable executable, const Progress& progress) {
   executable.setup = {};
   const DeviceOptions options{.trace_name = "", .samples_layers = true};
   return dry_run(chip, std::move(executable), options, progress);
 }
 
-/// Corrects the contenders' predictions, and leaves the best of them the only one.
+/// Corrects the contenders' predictions, and leaves only those that are still close and quick to
+/// simulate, or else the best.
 void correct_by_samples(compiler::Ranking& ranking, const Chip& chip,
                         const compiler::Tuning& tuning) {
   std::set<Plan> failed;
@@ -47,7 +54,11 @@ void correct_by_samples(compiler::Ranking& ranking, const Chip& chip,
             failed.contains(each.plan),
             compiler::with_price_of_chips(static_cast<double>(each.predicted), each.plan));
       });
-  ranking.contenders = 1;
+  const double close = kCorrectedError * static_cast<double>(ranking.plans[0].predicted);
+  const size_t most = ranking.is_quick ? std::min(ranking.contenders, kMaxSimulated) : 1;
+  for (ranking.contenders = 1; ranking.contenders < most; ++ranking.contenders) {
+    if (static_cast<double>(ranking.plans[ranking.contenders].predicted) > close) break;
+  }
 }
 
 }  // namespace
@@ -108,6 +119,7 @@ compiler::Compilation compile_best_plan(const Graph& graph, const Chip& chip,
     return std::tuple(a.simulated == 0, a.simulated, a.predicted) <
            std::tuple(b.simulated == 0, b.simulated, b.predicted);
   });
+  plans.resize(std::min(plans.size(), kMaxListed));
   best->executable.weighed = std::move(plans);
   return std::move(*best);
 }

@@ -132,6 +132,22 @@ Program Device::compile(const Graph& graph, const Progress& progress) const {
   return compile_arranged(graph, {}, progress);
 }
 
+namespace {
+
+std::string why_not_as_pinned(const Plan& pinned, const Plan& plan) {
+  if (plan.pp != pinned.pp) {
+    return fmt::format(
+        "pp={} needs so many equal runs of layers, each handing one float tensor to the next. A "
+        "graph that has none ran as {}.",
+        pinned.pp, plan.to_text());
+  }
+  if (pinned.microbatches <= plan.microbatches) return "";
+  return fmt::format("A batch does not divide into {} independent microbatches, and ran as one.",
+                     pinned.microbatches);
+}
+
+}  // namespace
+
 Program Device::compile_arranged(const Graph& graph, const Arrangement& arrangement,
                                  const Progress& progress) const {
   const runtime::Stopwatch watch;
@@ -139,6 +155,9 @@ Program Device::compile_arranged(const Graph& graph, const Arrangement& arrangem
     Arrangement wanted = arrangement;
     if (!wanted.plan) wanted.plan = state_->pinned_plan;
     auto [compilation, was_cached, note] = state_->compiler->compile(graph, wanted, progress);
+    if (const std::optional<Plan>& pinned = state_->pinned_plan) {
+      note += why_not_as_pinned(*pinned, compilation.executable.plan);
+    }
     Program loaded = load(std::move(compilation.executable));
     detail::ProgramState& program = *loaded.state_;
     CompilerSettings::Text options = state_->settings.to_text();

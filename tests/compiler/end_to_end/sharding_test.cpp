@@ -178,6 +178,24 @@ TEST(Sharding, DataParallelismDividesTheCacheAndSendsNothing) {
   EXPECT_EQ(estimate(graph, chip, {4, "dp=4"}).counters[arch::Counter::link_bytes], 0);
 }
 
+TEST(Sharding, ARecurrenceIsDividedByItsBatch) {
+  const TensorType state{DType::fp32, {8, 16}};
+  Graph body;
+  const Value h = body.input("h", state);
+  const Value mixed = body.contract("mk,kn->mn", h, body.input("w", {DType::fp32, {16, 16}}));
+  body.update(h, body.map(MapOp::min, {mixed, body.input("x", state)}));
+  Graph graph;
+  const Value steps = graph.permute(graph.input("x", {DType::fp32, {8, 3, 16}}), {1, 0, 2});
+  const Value w = graph.weight("w", {DType::fp32, {16, 16}});
+  graph.output("y", graph.loop(body, {graph.constant(1, state), w, steps}, {3})[0]);
+  const Chip chip = linked(Chip::load("tiny"));
+  EXPECT_TRUE(agrees(graph, chip, 0, {}, {4, "dp=4"}));
+  const Report report = estimate(graph, chip, {4, "dp=4"});
+  EXPECT_EQ(report.counters[arch::Counter::link_bytes], 0);
+  EXPECT_EQ(report.counters[arch::Counter::matrix_macs], 3 * 8 * 16 * 16);
+  EXPECT_EQ(report.flops(), 2 * 3 * 8 * 16 * 16);
+}
+
 TEST(Sharding, ContextParallelismDividesAPromptsTokensOrACachesPositions) {
   const Chip chip = linked(Chip::load("edge"));
   EXPECT_EQ(share_of(compile_for(decoder_graph({.context = 16}), chip, {4, "cp=4"}), "keys 0"),
@@ -265,6 +283,8 @@ TEST(Sharding, EachStageOfAPipelineHoldsItsOwnLayers) {
   // Without layers, the other stages' chips are idle.
   EXPECT_EQ(compile_for(two_layers(4, 16, 32), chip, {4, "tp=2,pp=2"}).plan.to_text(),
             "tp=2,idle=2");
+  EXPECT_THAT(estimate(two_layers(4, 16, 32), chip, {2, "pp=2"}).notes,
+              testing::Contains(testing::HasSubstr("pp=2 needs")));
 }
 
 TEST(Sharding, ATensorThatLiesAnotherWayIsExchangedOverTheLinks) {

@@ -20,7 +20,8 @@ struct ShareSample {
 struct Ranking {
   std::vector<PlanCost> plans;  ///< the contenders and then the runners-up, each the best first
   size_t contenders = 1;        ///< are predicted to be too close to tell apart without simulating
-  /// One for each of several contenders, if simulating them whole would take long.
+  bool is_quick = false;        ///< to simulate whole
+  /// One for each of several contenders.
   std::vector<ShareSample> samples{};
   std::optional<PlanCost> last_resort{};  ///< the one that needs least memory, unless it is listed
 };

@@ -38,6 +38,8 @@ def _candidates(programs: Programs, request: Request) -> Iterator[Programs]:
     step = request.first_to_plan(programs.settings.num_chips)
     try:
         best = programs.anchored(step)
+        if reserved := _claimed_by_prefill(best, request):
+            best = programs.anchored(step, reserved=reserved)
     except Error:
         return
     yield best
@@ -52,6 +54,18 @@ def _candidates(programs: Programs, request: Request) -> Iterator[Programs]:
         assert candidate.anchor is not None
         candidate.anchor.executable.weighed = searched.weighed
         yield candidate
+
+
+def _claimed_by_prefill(programs: Programs, request: Request) -> int:
+    """The shared SRAM that prefill takes, if the plan may have counted on it for weights."""
+    assert programs.anchor is not None
+    decode, sram = programs.anchor.executable, programs.chip.to_dict()["shared_sram"]
+    held = sum(x.bytes_on_chip() for x in decode.inputs if x.is_weight and x.stands_for < 0)
+    if programs.anchor.step.prompt or not programs.chip._native.has_dram or held > 2 * sram["size"]:
+        return 0
+    spare = programs.build(programs.prefill(request)).executable.spare_sram_bytes
+    is_tight = spare < min(decode.spare_sram_bytes, sram["size"] - sram["reserved"], 1.5 * held)
+    return int(sram["size"] - spare) if is_tight else 0
 
 
 def plan_largest_batch(programs: Programs, request: Request) -> tuple[Programs, Request]:

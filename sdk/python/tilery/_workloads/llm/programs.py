@@ -51,11 +51,22 @@ class Programs:
         self._roomy = self._compiled_for.replace({"dram.capacity": _MAX_DRAM})
         self._built: dict[tuple[Step, bool], Program] = {}
 
-    def anchored(self, step: Step, plan: _native.Plan | None = None) -> Programs:
-        """Others, which all follow `step`. Without a plan, it is the best that fits the chips."""
+    def anchored(self, step: Step, plan: _native.Plan | None = None, reserved: int = 0) -> Programs:
+        """Others, which all follow `step`. Without a plan, it is the best that fits the chips.
+
+        The search leaves `reserved` bytes of shared SRAM to another step's intermediates.
+        """
         other = Programs(self.graphs, self.chip, self.settings, self._compiled_for)
         chip = self._compiled_for if plan is None else self._roomy
-        program = other._built[step, False] = self._compile(step, False, chip, plan)
+        if reserved:
+            chip = chip.replace({"shared_sram.reserved": reserved})
+        # Plans are compared as they would run, and decoding runs packed where there is room.
+        packed = (
+            plan is None and not step.prompt and self.settings.to_dict()[PACK_WEIGHTS] == "true"
+        )
+        program = self._compile(step, packed, chip, plan)
+        if not packed:
+            other._built[step, False] = program
         other.anchor = Anchor(step, program.executable)
         return other
 
