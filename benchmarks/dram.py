@@ -105,8 +105,14 @@ def main(words: Sequence[str] | None = None) -> int:
         print(f"could not measure: {error}", file=sys.stderr)
         return 2
     lines = [
-        [x.kind, x.pattern, str(x.request_bytes), f"{x.percent:g}%", f"{ours:.1f}%"]
-        + [f"{ours - x.percent:+.1f}"]
+        [
+            x.kind,
+            x.pattern,
+            str(x.request_bytes),
+            f"{x.percent:g}%",
+            f"{ours:.1f}%",
+            f"{ours - x.percent:+.1f}",
+        ]
         for x, ours in results
     ]
     header = ["kind", "pattern", "request, B", "Ramulator 2", "Tilery", "points"]

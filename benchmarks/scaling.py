@@ -8,6 +8,7 @@ import json
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import tilery
 from pages import ROOT
@@ -39,7 +40,7 @@ MODELS = {
 }
 
 
-def time_per_token(model: str, topology: str, count: int, **request: int) -> float:
+def time_per_token(model: str, topology: str, count: int, **request: Any) -> float:
     settings = {"links.topology": topology, "links.count": LINKS[topology]}
     chip = tilery.Chip.load("server").replace(settings)
     result = tilery.llm(model, chip, output_tokens=2, num_chips=count, **request).to_dict()

@@ -32,10 +32,11 @@ constexpr std::array<PlanKey, 8> kPlanKeys = {{{"tp", &Plan::tp},
 constexpr size_t kLongestPlan = 256;
 
 /// Sets one key, and returns its name.
-std::string_view set_plan_key(Plan& plan, std::string_view name, std::string_view number) {
+std::string_view set_plan_key(Plan& plan, std::string_view name, const std::string& number) {
   const auto* key = std::ranges::find(kPlanKeys, name, &PlanKey::name);
   if (key == kPlanKeys.end()) {
     std::vector<std::string> names;
+    names.reserve(kPlanKeys.size());
     for (const PlanKey& each : kPlanKeys) names.emplace_back(each.name);
     throw Error(fmt::format("'{}' is not one of {}", name, arch::join(names)));
   }

@@ -83,7 +83,8 @@ int run(std::span<char* const> arguments) {
   std::cerr << fmt::format(
       "{}: {} for '{}', needing {} of {}{}\n", flag("output"),
       report::counted(std::ssize(executable.main.kernels), "kernel", "kernels"), chip.name(),
-      report::si(static_cast<double>(executable.dram_bytes()), "B"), chip.spec().memory_name(), where);
+      report::si(static_cast<double>(executable.dram_bytes()), "B"), chip.spec().memory_name(),
+      where);
   return kDone;
 }
 

@@ -20,6 +20,7 @@ class PeerStores : public ::testing::TestWithParam<const char*> {
     });
     EXPECT_EQ(rig_.run(std::vector(kCores, dump)).fault, FaultCode::none);
     std::vector<Ints> all;
+    all.reserve(kCores);
     for (int core = 0; core < kCores; ++core)
       all.push_back(rig_.download(kResults + 4 * count * core, count));
     return all;

@@ -78,7 +78,7 @@ TEST_F(LinkedChips, ALinkTakesItsLatencyAndBytesOverBandwidth) {
   // The clock is 1 GHz, and each request of 256 bytes has a header of 16. A refresh of the DRAM may
   // fall anywhere.
   const double base = cycles("1 GB/s", "1 us");
-  EXPECT_NEAR(cycles("0.5 GB/s", "1 us") - base, 4 * kWords * 272 / 256, 500);
+  EXPECT_NEAR(cycles("0.5 GB/s", "1 us") - base, 4.0 * kWords * 272 / 256, 500);
   EXPECT_NEAR(cycles("1 GB/s", "51 us") - base, 50000, 500);
 }
 
@@ -98,7 +98,7 @@ TEST_F(LinkedChips, AStoreIsRoutedToAnyChip) {
 TEST_F(LinkedChips, ACrowdedRingSharesItsLinksAndDoesNotDeadlock) {
   device = open({{"links.bandwidth", "1 GB/s"}, {"links.latency", "100 ns"}}, 7);
   send(arch::chip_code(3));
-  const double carried = 3 * 4 * kWords * 272 / 256;
+  const double carried = 3.0 * 4 * kWords * 272 / 256;
   EXPECT_NEAR(static_cast<double>(run().cycles()), carried, 0.1 * carried);
 }
 
@@ -111,7 +111,7 @@ TEST_F(LinkedChips, ACrowdedPortStallsItsSenders) {
     code.store(row_at(arch::reg(6) + arch::kSharedSramBase, 0, 0));
   }
   const Completion done = run();
-  const double port = 4 * 4 * 4 * kWords * 272 / 256 / 2;
+  const double port = 4.0 * 4 * 4 * kWords * 272 / 256 / 2;
   EXPECT_NEAR(static_cast<double>(done.cycles()), port, 0.05 * port);
   // Without back-pressure, each would be done in a quarter of that.
   EXPECT_GT(static_cast<double>(done.counters()[arch::Counter::store_busy]), 4 * 0.7 * port);

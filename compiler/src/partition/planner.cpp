@@ -142,7 +142,7 @@ class PlanPricer {
     placed.plan = plan;
     try {
       place_tensors(stage.staged, stage.shortened, division, placed);
-    } catch (const IrregularLayers&) {
+    } catch (const IrregularLayers&) {  // NOLINT(bugprone-empty-catch)
       // The compiler will write them out, and only this count of their bytes is too high.
     }
     placed.workspace_bytes = largest_activations(division.graph);

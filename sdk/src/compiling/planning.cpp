@@ -14,8 +14,8 @@ namespace tilery::compiling {
 namespace {
 
 // The collectives' formulas are still in a corrected prediction.
-constexpr double kCorrectedError = 1.1;
-constexpr size_t kMaxSimulated = 6;
+constexpr double kCorrectedError = 1.25;
+constexpr size_t kMaxSimulated = 8;
 // The report lists no more.
 constexpr size_t kMaxListed = 8;
 

@@ -7,7 +7,6 @@
 #include <optional>
 #include <span>
 #include <utility>
-#include <utility>
 #include <vector>
 
 #include "tilery/device.hpp"

@@ -27,7 +27,7 @@ bool outruns_dram(const arch::ChipSpec& chip) {
 SramLeases::SramLeases(const arch::ChipSpec& chip)
     : size_(chip.shared_sram.size),
       reserved_(chip.has_dram() && outruns_dram(chip) ? chip.shared_sram.reserved : size_),
- alignment_(std::max(chip.network.request_size, Executable::kAlignment)) {}
+      alignment_(std::max(chip.network.request_size, Executable::kAlignment)) {}
 
 std::shared_ptr<SramLeases::Lease> SramLeases::make_lease(int64_t spare_bytes) const {
   return std::make_shared<Lease>(Lease{.reach = std::max<int64_t>(size_ - spare_bytes, 0)});

@@ -15,7 +15,8 @@ Dram::Dram(const arch::ChipSpec& chip)
       spread_mask_((int64_t{1} << spread_bits_) - 1),
       ticks_per_cycle_(DramChannel::ticks_per_second(chip.dram) / chip.clock),
       cycles_per_tick_(1 / ticks_per_cycle_),
-      channel_interleave_(std::max<int64_t>(chip.dram.channels, 1), chip.dram.capacity >> block_bits_),
+      channel_interleave_(std::max<int64_t>(chip.dram.channels, 1),
+                          chip.dram.capacity >> block_bits_),
       bank_interleave_(chip.dram.banks, chip.dram.capacity / chip.dram.row_size /
                                             std::max<int64_t>(chip.dram.channels, 1)),
       channels_(chip.dram.channels, DramChannel(chip.dram)) {}

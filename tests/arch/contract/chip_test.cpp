@@ -93,7 +93,8 @@ TEST(Chip, ANewDramKindBringsItsTimingsUnlessOverridden) {
 
 TEST(Chip, AFileOrAReportOfVersion1TakesTheNewTimingsFromItsKind) {
   const Chip server = Chip::load("server");
-  EXPECT_EQ(Chip::parse("format_version = 1\nbase = 'server'").spec().dram.bank_refresh_time, 200e-9);
+  EXPECT_EQ(Chip::parse("format_version = 1\nbase = 'server'").spec().dram.bank_refresh_time,
+            200e-9);
   auto stored = nlohmann::json::parse(server.to_json());
   for (const char* key : {"bank_refresh_time", "bank_groups", "activate_window"}) {
     stored["dram"].erase(key);

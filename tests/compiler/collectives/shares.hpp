@@ -85,6 +85,7 @@ inline SharesRun time_shares(const Graph& graph, const Chip& chip, int64_t chips
       chip, Target::sim, {.timing_only = true, .detect_races = false, .num_chips = chips});
   const Executable executable = compile_share(graph, chip, chips);
   std::vector<Buffer> arguments;
+  arguments.reserve(executable.inputs.size());
   for (const Executable::Tensor& input : executable.inputs)
     arguments.push_back(device.allocate(input.type));
   return {.report = device.launch(device.load(executable), arguments).report()};

@@ -95,7 +95,8 @@ TEST(SramWeights, ThatFitAreNotReadFromDram) {
 
 TEST(SramWeights, ThatDoNotFitOrWouldLoadSlowerStayInDram) {
   EXPECT_EQ(Stack(open_device(small_sram()), 17, 1).layers_read(), 17);
-  const Chip narrow = small_sram({{"shared_sram.banks", "1"}, {"shared_sram.bank_width", "16 B/cycle"}});
+  const Chip narrow =
+      small_sram({{"shared_sram.banks", "1"}, {"shared_sram.bank_width", "16 B/cycle"}});
   EXPECT_EQ(Stack(open_device(narrow), 4, 1).layers_read(), 4);
 }
 
@@ -148,7 +149,8 @@ TEST(SramWeights, FollowTheirChanges) {
 TEST(SramWeights, EachChipKeepsItsShard) {
   const Chip linked = small_sram({{"links.count", "2"}});
   for (const char* plan : {"tp=2", "pp=2"}) {
-    const Report report = Stack(open_device(linked, {.num_chips = 2, .parallel = plan}), 20, 1).run();
+    const Report report =
+        Stack(open_device(linked, {.num_chips = 2, .parallel = plan}), 20, 1).run();
     EXPECT_LT(report.dram_bytes(), 4 * kLayerBytes) << plan;
   }
 }
@@ -166,7 +168,8 @@ TEST(NoDram, RunsFromTheSharedSram) {
 
 TEST(NoDram, RefusesWhatCannotRun) {
   const Device device = open_device(small_sram({{"dram.channels", "0"}}));
-  EXPECT_FAILS(device.compile(Stack::graph(17)), "does not fit the shared SRAM", "shared_sram.size");
+  EXPECT_FAILS(device.compile(Stack::graph(17)), "does not fit the shared SRAM",
+               "shared_sram.size");
   EXPECT_FAILS(device.allocate({DType::fp32, {1 << 20}}), "shared SRAM");
   EXPECT_FAILS(device.load(compile(Stack::graph(2), small_sram())), "dram.channels=0");
 }

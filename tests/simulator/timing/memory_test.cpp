@@ -32,7 +32,8 @@ Chip::Settings plain_dram(Chip::Settings settings = {}) {
 }
 
 /// Reads 256 bytes from each of these rows, waiting for each or not.
-Timed read_rows(const std::vector<int64_t>& rows, bool one_at_a_time, Chip::Settings settings = {}) {
+Timed read_rows(const std::vector<int64_t>& rows, bool one_at_a_time,
+                Chip::Settings settings = {}) {
   settings["core.requests_in_flight"] = one_at_a_time ? "1" : "64";
   return measure(
       [&](ProgramBuilder& code) {
@@ -301,7 +302,8 @@ TEST(HostLinkTiming, CopiesRunAtItsBandwidth) {
 }
 
 TEST(HostLinkTiming, WaitsForASlowerDram) {
-  Rig rig("edge", plain_dram({{"dram.channel_bandwidth", "8 GB/s"}, {"dram.write_queue_time", "684 ns"}}));
+  Rig rig("edge",
+          plain_dram({{"dram.channel_bandwidth", "8 GB/s"}, {"dram.write_queue_time", "684 ns"}}));
   constexpr int64_t kBytes = 1 << 20;
   const Outcome up = rig.copy(arch::Command::to_device, 0, nullptr, kBytes);
   // The first batch of 16 writes takes 256 cycles to arrive.

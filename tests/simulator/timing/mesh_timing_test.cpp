@@ -87,8 +87,8 @@ TEST(MeshTiming, TheBisectionIsOneLinkInEachRow) {
       code.scalar({.op = arch::ScalarOp::equal, .dst = 5, .a = reg(5)});
       code.loop(reg(5), {}, [&] { code.store(to_cores(bytes, reg(4) + distance)); });
     };
-    EXPECT_NEAR(cycles_for_64_kib("mesh", 16, body), 8 * 65536 / (4 * kLinkBytes), 20);
-    EXPECT_NEAR(cycles_for_64_kib("crossbar", 16, body), 65536 / kLinkBytes, 20);
+    EXPECT_NEAR(cycles_for_64_kib("mesh", 16, body), 8.0 * 65536 / (4 * kLinkBytes), 20);
+    EXPECT_NEAR(cycles_for_64_kib("crossbar", 16, body), 65536.0 / kLinkBytes, 20);
   }
 }
 
