@@ -26,8 +26,8 @@ constexpr int64_t kEstimatedLayers = 3;
 constexpr double kRateError = 0.07;
 constexpr double kLatencyError = 0.3;
 constexpr size_t kMaxContenders = 24;
-// A graph that takes as long as reading so many bytes takes the simulator about a second.
-constexpr double kQuickBytes = 5e8;
+// Launches that take as long as reading so many bytes take the simulator a few seconds.
+constexpr double kAffordableBytes = 4e9;
 constexpr size_t kRunnersUp = 3;
 // A plan must gain this much for each doubling of its chips.
 constexpr double kPriceOfChips = 0.003;
@@ -49,7 +49,8 @@ class PlanPricer {
       : graph_(graph), chip_(chip), given_(given), interface_(Executable::interface_of(graph)) {
     const Prepared& alone = present(prepared({.microbatches = 1}));
     alone_ = estimate({alone.graph, alone.runs()}, chip);
-    is_quick_ = estimate({alone.graph, {}}, chip).total < memory_cycles(kQuickBytes, chip);
+    const double launch = std::max(estimate({alone.graph, {}}, chip).total, 1.0);
+    affordable_ = static_cast<size_t>(memory_cycles(kAffordableBytes, chip) / launch);
     for (const Executable::Tensor& input : interface_.inputs) {
       weights_ += input.is_weight ? real(input.bytes_on_chip()) : 0;
     }
@@ -93,7 +94,7 @@ class PlanPricer {
     return found;
   }
 
-  [[nodiscard]] bool is_quick_to_simulate() const { return is_quick_; }
+  [[nodiscard]] size_t affordable() const { return std::max<size_t>(affordable_, 1); }
 
   ShareSample sample(const Priced& priced) {
     const Graph& stage = present(prepared(priced.plan)).graph;
@@ -178,7 +179,7 @@ class PlanPricer {
   const Executable interface_;
   Estimate alone_;
   double weights_ = 0;
-  bool is_quick_ = false;
+  size_t affordable_ = 0;
   std::map<int64_t, std::optional<std::vector<PipelineStage>>> stages_;
   std::map<std::array<int64_t, 3>, std::optional<Prepared>> prepared_;
 };
@@ -206,18 +207,19 @@ std::vector<Plan> plans_within(Plan pinned, PlanPricer& pricer) {
 /// sure of a better one. `smallest` comes last, in case the others do not fit after all.
 Ranking choose_contenders(const std::vector<Priced>& priced, const Priced& smallest,
                           PlanPricer& pricer) {
-  const auto is_close = [&](const Priced& each) {
-    return each.rank() <= priced[0].rank() + priced[0].error;
-  };
-  Ranking ranking{
-      .contenders = std::min<size_t>(std::ranges::count_if(priced, is_close), kMaxContenders),
-      .is_quick = pricer.is_quick_to_simulate()};
-  const size_t listed = std::min(std::max(ranking.contenders, kRunnersUp + 1), priced.size());
-  for (size_t i = 0; i < listed; ++i) {
-    ranking.plans.push_back({priced[i].plan, std::llround(priced[i].cycles)});
-    if (ranking.contenders > 1 && i < ranking.contenders) {
+  std::vector<Plan> close;
+  for (const Priced& each : priced) {
+    if (each.rank() <= priced[0].rank() + priced[0].error) close.push_back(each.plan);
+  }
+  std::vector<size_t> listed = kinds_in_turn(close);
+  listed.resize(std::min(listed.size(), kMaxContenders));
+  Ranking ranking{.contenders = listed.size(), .affordable = pricer.affordable()};
+  while (listed.size() < std::min(kRunnersUp + 1, priced.size())) listed.push_back(listed.size());
+  for (const size_t i : listed) {
+    if (ranking.contenders > 1 && ranking.plans.size() < ranking.contenders) {
       ranking.samples.push_back(pricer.sample(priced[i]));
     }
+    ranking.plans.push_back({priced[i].plan, std::llround(priced[i].cycles)});
   }
   if (std::ranges::count(ranking.plans, smallest.plan, &PlanCost::plan) == 0) {
     ranking.last_resort = {smallest.plan, std::llround(smallest.cycles)};
@@ -229,6 +231,17 @@ Ranking choose_contenders(const std::vector<Priced>& priced, const Priced& small
 
 double with_price_of_chips(double cycles, const Plan& plan) {
   return cycles * (1 + kPriceOfChips * std::log2(real(plan.working_chips())));
+}
+
+std::vector<size_t> kinds_in_turn(const std::vector<Plan>& plans) {
+  std::map<std::array<int64_t, 4>, size_t> seen;
+  std::vector<size_t> turns;
+  turns.reserve(plans.size());
+  for (const Plan& plan : plans) turns.push_back(seen[{plan.dp, plan.cp, plan.pp, plan.ep > 1}]++);
+  std::vector<size_t> order(plans.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](size_t i) { return turns[i]; });
+  return order;
 }
 
 Ranking rank_plans(const Graph& graph, const Chip& chip, const Tuning& tuning) {

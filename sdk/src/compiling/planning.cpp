@@ -55,10 +55,16 @@ void correct_by_samples(compiler::Ranking& ranking, const Chip& chip,
             compiler::with_price_of_chips(static_cast<double>(each.predicted), each.plan));
       });
   const double close = kCorrectedError * static_cast<double>(ranking.plans[0].predicted);
-  const size_t most = ranking.is_quick ? std::min(ranking.contenders, kMaxSimulated) : 1;
-  for (ranking.contenders = 1; ranking.contenders < most; ++ranking.contenders) {
-    if (static_cast<double>(ranking.plans[ranking.contenders].predicted) > close) break;
+  std::vector<Plan> near;
+  while (near.size() < ranking.contenders &&
+         static_cast<double>(ranking.plans[near.size()].predicted) <= std::max(close, 0.0)) {
+    near.push_back(ranking.plans[near.size()].plan);
   }
+  const std::vector<PlanCost> sorted = ranking.plans;
+  std::ranges::transform(compiler::kinds_in_turn(near), ranking.plans.begin(),
+                         [&](size_t i) { return sorted[i]; });
+  ranking.contenders =
+      std::clamp<size_t>(near.size(), 1, std::min(ranking.affordable, kMaxSimulated));
 }
 
 }  // namespace

@@ -140,7 +140,7 @@ std::string Report::bound(const Kernel& kernel) const {
   // A kernel that sends to other chips and keeps nothing busy is waiting on the links,
   // unless it waits for another stage.
   Utilisation busiest{kernel.counters[Counter::link_bytes] > 0 ? "link" : "latency", 0};
-  if (kernel.source == "pipeline") busiest.name = "pipeline";
+  if (busiest.name == "link" && kernel.source == "pipeline") busiest.name = "pipeline";
   for (const Utilisation& resource :
        busy_shares(*this, kernel.counters, kernel.cores, kernel.chips)) {
     // These two count as busy while they wait for memory, so they would hide the real cause.

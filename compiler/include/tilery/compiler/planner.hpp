@@ -18,9 +18,9 @@ struct ShareSample {
 };
 
 struct Ranking {
-  std::vector<PlanCost> plans;  ///< the contenders and then the runners-up, each the best first
+  std::vector<PlanCost> plans;  ///< the best first, then the other contenders, then runners-up
   size_t contenders = 1;        ///< are predicted to be too close to tell apart without simulating
-  bool is_quick = false;        ///< to simulate whole
+  size_t affordable = 1;        ///< so many of them can be simulated whole in a few seconds
   /// One for each of several contenders.
   std::vector<ShareSample> samples{};
   std::optional<PlanCost> last_resort{};  ///< the one that needs least memory, unless it is listed
@@ -28,6 +28,10 @@ struct Ranking {
 
 /// What plans are ranked by: more chips must gain a little to be worth their power.
 double with_price_of_chips(double cycles, const Plan& plan);
+
+/// An order for plans that have the best first, in which the best of each kind comes before the
+/// second of any. Predictions err alike within a kind, so one kind must not crowd out the others.
+std::vector<size_t> kinds_in_turn(const std::vector<Plan>& plans);
 
 /// For `tuning.num_chips`, within what `tuning.plan` and `tuning.placements` leave open. No plan
 /// leaves anything open. Throws `Error` if the chips cannot be wired.
