@@ -285,9 +285,12 @@ def test_the_largest_batch_runs_whole_and_one_more_does_not(small, llm):
 @pytest.mark.long
 def test_70b_on_one_chip_says_how_many_would_do(llm):
     message = llm("llama3-70b", "--chip=server", status=2)
-    # 131.42 GiB of weights and 0.08 of cache, in 48. Three chips have room, but divide no layer.
+    # 131.42 GiB of weights and 0.08 of cache, in 48.
     assert "83.49 GiB are missing" in message
-    assert "at least 4 chips" in message
+    assert "at least 3 chips" in message
+    # Three divide the eight key-value heads unevenly, and the fullest of them must have room too.
+    flags = ["--input-tokens=16", "--output-tokens=2"]
+    assert "Plan: tp=3" in llm("llama3-70b", "--chip=server", "--num-chips=3", *flags)
 
 
 @pytest.mark.long

@@ -73,10 +73,14 @@ Chip any_chip(uint32_t seed) {
   Dice dice(~seed);
   std::vector<const arch::Key*> keys;
   for (const arch::Key& key : arch::chip_keys()) {
-    if (key.name != "name" && key.name != "dram.kind") keys.push_back(&key);
+    if (key.name != "name") keys.push_back(&key);
   }
   dice.shuffle(keys);
-  keys.insert(keys.begin(), &arch::find_key("dram.kind"));  // it sets others
+  // These set others, so they come first, as they do when all the settings are applied at once.
+  for (const char* name : {"dram.refresh_time", "dram.kind"}) {
+    std::erase(keys, &arch::find_key(name));
+    keys.insert(keys.begin(), &arch::find_key(name));
+  }
   const std::string base = dice.among({"tiny", "server"});
   arch::Description chip = arch::read_chip(base);
   Chip::Settings settings;
