@@ -73,14 +73,12 @@ Chip any_chip(uint32_t seed) {
   Dice dice(~seed);
   std::vector<const arch::Key*> keys;
   for (const arch::Key& key : arch::chip_keys()) {
-    if (key.name != "name") keys.push_back(&key);
+    if (key.name != "name" && key.name != "dram.kind") keys.push_back(&key);
   }
   dice.shuffle(keys);
-  // These set others, so they come first, as they do when all the settings are applied at once.
-  for (const char* name : {"dram.refresh_time", "dram.kind"}) {
-    std::erase(keys, &arch::find_key(name));
-    keys.insert(keys.begin(), &arch::find_key(name));
-  }
+  keys.insert(keys.begin(), &arch::find_key("dram.kind"));  // it sets others
+  // Last, or dram.refresh_time could hide a value that replace() would keep.
+  std::iter_swap(std::ranges::find(keys, &arch::find_key("dram.bank_refresh_time")), keys.rbegin());
   const std::string base = dice.among({"tiny", "server"});
   arch::Description chip = arch::read_chip(base);
   Chip::Settings settings;
