@@ -29,7 +29,7 @@ TEST(Rtl, RunsCompiledGraphsAsTheSimulatorDoes) {
 TEST(Rtl, MulticastsAMatmulsOperandsAsTheSimulatorDoes) {
   const Chip chip = tilery::testing::chip_under_test(4).replace(
       {{"shared_sram.size", "0 B"}, {"network.topology", "mesh"}});
-  const Graph graph = matmul_graph(15, 21, 13);
+  const Graph graph = matmul_graph(15, 21, 13, DType::bf16);  // not every array takes fp32
   const ScratchFolder folder;
   const CompilerSettings pinned{.mappings = folder / "pins", .cache = false};
   const std::string chosen = Device::open(chip).compile(graph).mappings();
