@@ -149,7 +149,7 @@ class Reader {
     }
   }
 
-  /// Up to version 4 a tensor was on every chip, whole or dealt out in blocks of one size.
+  /// Up to version 4 a tensor was on every chip, whole or block-cyclic with one block size.
   Placement ring_placement() {
     const auto block = static_cast<int64_t>(number());
     Placement placement{.chips = ring_chips};
