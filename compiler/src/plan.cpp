@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <regex>
 #include <set>
@@ -14,20 +13,6 @@
 
 namespace tilery {
 namespace {
-
-struct PlanKey {
-  std::string_view name;
-  int64_t Plan::* member;
-};
-
-constexpr std::array<PlanKey, 8> kPlanKeys = {{{"tp", &Plan::tp},
-                                               {"dp", &Plan::dp},
-                                               {"ep", &Plan::ep},
-                                               {"pp", &Plan::pp},
-                                               {"cp", &Plan::cp},
-                                               {"idle", &Plan::idle},
-                                               {"kv_copies", &Plan::kv_copies},
-                                               {"microbatches", &Plan::microbatches}}};
 
 constexpr size_t kLongestPlan = 256;
 

@@ -15,25 +15,17 @@ namespace {
 constexpr size_t kListedPlans = 6;
 constexpr size_t kPlanWidth = 60;
 
-constexpr std::pair<const char*, int64_t Plan::*> kPlanCounts[] = {
-    {"tp", &Plan::tp},
-    {"dp", &Plan::dp},
-    {"ep", &Plan::ep},
-    {"pp", &Plan::pp},
-    {"cp", &Plan::cp},
-    {"idle", &Plan::idle},
-    {"kv_copies", &Plan::kv_copies},
-    {"microbatches", &Plan::microbatches}};
-
 Json write_plan(const Plan& plan) {
   Json json = {{"plan", plan.to_text()}};
-  for (const auto& [key, count] : kPlanCounts) json[key] = plan.*count;
+  for (const auto& [key, count] : kPlanKeys) json[key] = plan.*count;
   return json;
 }
 
 Plan read_one_plan(const Json& json, int64_t num_chips) {
   Plan plan;
-  for (const auto& [key, count] : kPlanCounts) plan.*count = read_count(json, key);
+  for (const auto& [key, count] : kPlanKeys) {
+    plan.*count = read_count(json, std::string(key).c_str());
+  }
   if (std::max({plan.tp, plan.dp, plan.pp, plan.cp}) > arch::kMaxChips ||
       plan.working_chips() == 0 || plan.working_chips() + plan.idle != num_chips) {
     throw Error(fmt::format("the report has a plan that is not for {} chips", num_chips));

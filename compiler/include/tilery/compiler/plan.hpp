@@ -1,6 +1,7 @@
 // How a graph's work is divided among chips. docs/many-chips.md is the manual.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -31,6 +32,21 @@ struct Plan {
 
   auto operator<=>(const Plan&) const = default;
 };
+
+/// A count of a plan, by its name in text and in reports.
+struct PlanKey {
+  std::string_view name;
+  int64_t Plan::* member;
+};
+
+inline constexpr std::array<PlanKey, 8> kPlanKeys = {{{"tp", &Plan::tp},
+                                                      {"dp", &Plan::dp},
+                                                      {"ep", &Plan::ep},
+                                                      {"pp", &Plan::pp},
+                                                      {"cp", &Plan::cp},
+                                                      {"idle", &Plan::idle},
+                                                      {"kv_copies", &Plan::kv_copies},
+                                                      {"microbatches", &Plan::microbatches}}};
 
 /// A plan that the planner weighed, with the cycles of one launch.
 struct PlanCost {
