@@ -73,6 +73,13 @@ void count_setup(const History::Changes& changes, Report setup, Report& report) 
 
 namespace {
 
+/// Whether a buffer is a weight or is made from them, and so stays in shared SRAM if any does.
+bool is_constant(const Executable& executable, int64_t buffer) {
+  if (buffer < 0 || buffer >= std::ssize(executable.inputs)) return true;
+  const Executable::Tensor& input = executable.inputs[entry_of(executable.inputs, buffer)];
+  return input.is_weight && !input.is_updated;
+}
+
 /// Of each input: its needed bytes that are matrices of groups without rows.
 std::vector<int64_t> unread_bytes(const Executable& executable, const Report& report) {
   std::map<int64_t, double> shares;  // of each such input's needed bytes
@@ -92,7 +99,7 @@ std::vector<int64_t> unread_bytes(const Executable& executable, const Report& re
             static_cast<double>(input.type.elements());
     }
     int64_t read = report.kernels[i].counters[arch::Counter::dram_read_bytes];
-    if (report.sram_weight_bytes > 0 || read == 0) {  // so they are on the chip
+    if (read == 0 || (report.sram_weight_bytes > 0 && is_constant(executable, kernel.matrices))) {
       read = report.kernels[i].counters[arch::Counter::shared_sram_bytes];
     }
     // On one chip, what is not a whole matrix is code and rows. Several read different numbers.
