@@ -1,25 +1,21 @@
 """How close the compiler takes the chip to its limits, and how fast the tools are.
 
-Prints both tables of docs/performance.md. Exits with 1 if a figure is short of its goal, and with 2
-if one could not be measured.
+Prints those two tables of docs/performance.md. Exits with 1 if a figure is short of its goal, and
+with 2 if one could not be measured.
 """
 
 import argparse
 import sys
-from collections.abc import Callable
 from functools import partial
 
-import tilery
-from pages import ROOT, read_rows, rewrite, table
+from pages import ROOT
 from speed import matmuls, native_tools, networks, peer, small_kernels, values
-from speed.figures import Figure, MeasurementError, Settings
-from speed.timing import cold_cache
+from speed.figures import Settings
+from speed.rows import Rows, measure_rows
 
 PAGE = ROOT / "docs/performance.md"
-HEADER = ["row", "work", "figure", "goal", "reached", "from"]
-ALIGNMENT = "llrrll"
 
-TABLES: dict[str, dict[str, Callable[[Settings], list[Figure]]]] = {
+TABLES: dict[str, Rows] = {
     "simulated": {
         "matmul-4096": matmuls.cube,
         "matmuls-edge": partial(matmuls.random_shapes, "edge"),
@@ -31,8 +27,6 @@ TABLES: dict[str, dict[str, Callable[[Settings], list[Figure]]]] = {
     },
     "host": {
         "scale-sim": peer.against_scale_sim,
-        "sim-1": partial(values.against_eager, "sim", 1),
-        "sim-2": partial(values.against_eager, "sim", 2),
         "cpu-1": partial(values.against_eager, "cpu", 1),
         "cpu-2": partial(values.against_eager, "cpu", 2),
         "growth": native_tools.growth,
@@ -40,19 +34,6 @@ TABLES: dict[str, dict[str, Callable[[Settings], list[Figure]]]] = {
     },
 }
 ROWS = {name: measure for rows in TABLES.values() for name, measure in rows.items()}
-
-
-def lines(name: str, figures: list[Figure]) -> list[list[str]]:
-    return [[f"`{name}`", *figure.cells()] for figure in figures]
-
-
-def update_page(name: str, figures: list[Figure]) -> None:
-    """Replaces one row's lines, and keeps the others."""
-    title, rows = next((title, rows) for title, rows in TABLES.items() if name in rows)
-    kept = [line for line in read_rows(PAGE, title) if line[0] != f"`{name}`"]
-    every = kept + lines(name, figures)
-    ordered = [line for row in rows for line in every if line[0] == f"`{row}`"]
-    rewrite(PAGE, title, table(HEADER, ordered, ALIGNMENT))
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -79,26 +60,11 @@ def main() -> int:
     arguments = parse_arguments()
     settings = Settings(arguments.verbose, arguments.first, arguments.scale_sim_seconds)
     chosen = set(arguments.rows or TABLES)
-    status = 0
-    for title, rows in TABLES.items():
-        measured = []
-        for name in (name for name in rows if {name, title} & chosen):
-            print(f"measuring {name}", file=sys.stderr)
-            try:
-                with cold_cache():
-                    figures = rows[name](settings)
-            except (MeasurementError, tilery.Error) as error:
-                print(f"{name} could not be measured: {error}", file=sys.stderr)
-                status = 2
-                continue
-            measured += lines(name, figures)
-            if not all(figure.reached for figure in figures):
-                status = max(status, 1)
-            if arguments.update:
-                update_page(name, figures)
-        if measured:
-            print(f"{title.capitalize()} performance\n\n{table(HEADER, measured, ALIGNMENT)}")
-    return status
+    page = PAGE if arguments.update else None
+    return max(
+        measure_rows(title, rows, rows if title in chosen else chosen, settings, page)
+        for title, rows in TABLES.items()
+    )
 
 
 if __name__ == "__main__":

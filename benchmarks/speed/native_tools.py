@@ -2,10 +2,8 @@
 
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -14,6 +12,7 @@ from speed.capture import capture
 from speed.figures import Figure, MeasurementError, Settings, at_most
 from speed.matmuls import Matmul
 from speed.networks import transformer
+from speed.processes import Usage, run_process
 from speed.timing import cold_cache
 from tilery._native import Graph
 from tilery._workloads.models.workload import Workload
@@ -21,23 +20,6 @@ from tilery._workloads.models.workload import Workload
 FEW, MANY = 10, 100
 TOKENS = 512
 REPEATS = 3
-
-# Linux counts in a process's peak the memory it was forked with, so a bare interpreter forks it.
-_LAUNCHER = """
-import os, sys
-if not (child := os.fork()):
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    os.execv(sys.argv[1], sys.argv[1:])
-_, status, usage = os.wait4(child, 0)
-print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
-sys.exit(os.waitstatus_to_exitcode(status))
-"""
-
-
-@dataclass(frozen=True, order=True)
-class Usage:
-    seconds: float  # of processor time
-    peak_bytes: int  # resident
 
 
 def find_tool(name: str) -> str:
@@ -49,12 +31,7 @@ def find_tool(name: str) -> str:
 
 
 def run_tool(name: str, *arguments: str | Path) -> Usage:
-    command = [sys.executable, "-I", "-S", "-c", _LAUNCHER, find_tool(name), *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        raise MeasurementError(f"{name} failed: {done.stderr.strip()}")
-    seconds, peak = done.stdout.split()
-    return Usage(float(seconds), int(peak))
+    return run_process(find_tool(name), *arguments)[0]
 
 
 def compile_and_simulate(work: Graph) -> tuple[Usage, Usage]:

@@ -1,7 +1,6 @@
 """Host time to run a compiled model with values, over eager PyTorch's, in float32."""
 
 import contextlib
-import os
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,33 +9,25 @@ import torch
 
 import tilery
 from speed.figures import Figure, MeasurementError, Settings, at_most
+from speed.processes import confined
 from tilery._workloads.check import largest_error, tensors_in, tolerance
 from tilery._workloads.models.load import BUILT_IN
 from tilery._workloads.models.workload import Request, Workload
 
 MODELS = {"resnet50": "ResNet-50", "bert-base": "BERT-base"}
-GOALS = {"sim": {1: 2.5, 2: 4}, "cpu": {1: 1.5, 2: 1.5}}  # by the number of threads
+GOALS = {"sim": {1: 1.3, 2: 1.8}, "cpu": {1: 1.5, 2: 1.5}}  # by the number of threads
 REPEATS = 7
-
-
-def _pin(processors: set[int]) -> None:
-    for thread in os.listdir("/proc/self/task"):
-        with contextlib.suppress(ProcessLookupError):  # it has just ended
-            os.sched_setaffinity(int(thread), processors)
 
 
 @contextlib.contextmanager
 def _confined(threads: int) -> Iterator[None]:
     """Neither side can use more processors, however many threads it starts."""
-    processors, before = os.sched_getaffinity(0), torch.get_num_threads()
-    if len(processors) < threads:
-        raise MeasurementError(f"it needs {threads} processors, but has {len(processors)}")
+    before = torch.get_num_threads()
     torch.set_num_threads(threads)
-    _pin(set(sorted(processors)[:threads]))
     try:
-        yield
+        with confined(threads):
+            yield
     finally:
-        _pin(processors)
         torch.set_num_threads(before)
 
 

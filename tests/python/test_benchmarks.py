@@ -1,11 +1,13 @@
 """The performance benchmark's own arithmetic, and its command."""
 
 import math
+import re
 import statistics
 import sys
 
 import pytest
 
+import answers
 import performance
 from pages import read_rows
 from speed import matmuls, native_tools, networks, scale_sim
@@ -57,6 +59,15 @@ def test_peak_memory_is_the_tools_alone():
 
     assert peak(1) < 30e6  # far less than this process holds
     assert peak(50_000_000) - peak(1) == pytest.approx(50e6, rel=0.1)
+
+
+@pytest.mark.long
+def test_a_whole_command_is_timed_against_an_import(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["answers.py", "onnx"])
+    assert answers.main() in (0, 1)
+    cells = capsys.readouterr().out.strip().splitlines()[-1].split(" | ")
+    ours, unit = map(float, re.findall(r"([0-9.]+) s", cells[-1]))
+    assert float(cells[2].split()[0]) == pytest.approx(ours / unit, abs=0.02)
 
 
 @pytest.fixture

@@ -132,9 +132,9 @@ def test_toml_snippets(cli, tmp_path):
 
 # What runs in place of a command for developers that would take many minutes or rewrite a page.
 SHORTER = {
+    "benchmarks/answers.py": ["--help"],  # test_benchmarks.py runs a row
     "benchmarks/performance.py": ["small-kernels", "--first", "2"],
     "benchmarks/rtl_agreement.py": ["--chip", "tiny", "--kernel", "tanh"],
-    "benchmarks/sweep_speed.py": ["--help"],  # test_examples.py runs its study
     "ctest": ["--show-only"],
 }
 # scripts/test runs these tests and, with --long, scripts/synth. The last test runs the rest.
