@@ -65,7 +65,7 @@ class Platform : public sc_core::sc_module {
 class SimulatedBus final : public arch::Bus {
  public:
   SimulatedBus(const Chip& chip, const Options& options, const CoreFactory& make_core)
-      : chip_(chip.spec()), options_(options), values_(chip_, options.chips) {
+      : chip_(chip.spec()), options_(options), values_(chip_, options) {
     const Kernel::Scope scope(kernel_);
     platform_ =
         std::make_unique<Platform>("board", kernel_, chip_, options_, host_, values_, make_core);

@@ -66,6 +66,10 @@ class Buffer {
     download(std::as_writable_bytes(std::span(values)));
     return values;
   }
+  /// Internal. `data` is as the last such call left it, if there was one. Downloads the parts that
+  /// may have changed since, and returns them.
+  std::vector<std::span<std::byte>> download_changes(std::span<std::byte> data,
+                                                     const Progress& progress) const;
 
  private:
   friend class Device;

@@ -12,9 +12,10 @@ using runtime::CachedGraph;
 using runtime::Resident;
 using runtime::RoleTracker;
 using runtime::Runtime;
+using runtime::Update;
 
 using MaybeResident = std::optional<std::shared_ptr<Resident>>;
-using Operand = std::tuple<MaybeResident, std::optional<Source>, std::optional<Destination>>;
+using Operand = std::tuple<MaybeResident, std::optional<Source>, std::optional<Update*>>;
 
 void collect_garbage() {
   const nb::gil_scoped_acquire acquire;
@@ -47,7 +48,7 @@ Report launch(Runtime& self, CachedGraph& graph, const std::vector<Operand>& ope
     Runtime::Argument& argument = arguments.emplace_back();
     if (resident) argument.resident = *resident;
     if (data) argument.data = span_of(*data);
-    if (updated) argument.updated = span_of(*updated);
+    if (updated) argument.updated = *updated;
   }
   return interruptible(observer, [&](const Progress& progress) {
     return self.launch(graph, arguments, spans_of(outputs), progress, results);
@@ -79,7 +80,13 @@ auto begin_call(RoleTracker& self, const std::vector<std::tuple<MaybeResident, b
 void bind_runtime(nb::module_& module) {
   module.attr("MAX_ROUTING_SKEW") = DeviceOptions::kMaxRoutingSkew;
   module.def("set_host_threads", &set_host_threads);
+  module.def("can_watch_writes", &runtime::WriteWatch::is_supported);
   const nb::class_<Resident> resident(module, "Resident");
+  nb::class_<Update>(module, "Update")
+      .def(nb::init<>())
+      .def("apply", [](const Update& self, const Destination& old) { self.apply(span_of(old)); })
+      .def("copy_to",
+           [](const Update& self, const Destination& data) { self.copy_to(span_of(data)); });
   nb::class_<CachedGraph>(module, "CachedGraph")
       .def_prop_ro("was_on_disk", [](const CachedGraph& graph) {
         return graph.current() != nullptr && graph.current()->was_on_disk;
@@ -87,7 +94,8 @@ void bind_runtime(nb::module_& module) {
   nb::class_<Runtime>(module, "Runtime", nb::is_weak_referenceable())
       .def("__init__", &open)
       .def("empty_report", &Runtime::empty_report, nb::rv_policy::copy)
-      .def("add_resident", &Runtime::add_resident, nb::arg("is_immutable") = false)
+      .def("add_resident", &Runtime::add_resident, nb::arg("is_immutable") = false,
+           nb::arg("is_watched") = false)
       .def("add_graph", &Runtime::add_graph, nb::arg(),
            nb::arg("labels") = std::vector<std::string>(), nb::arg("executable") = nb::none())
       .def("executable", &compile, nb::arg(), nb::arg(), nb::arg("plan") = nb::none(),
@@ -103,7 +111,9 @@ void bind_runtime(nb::module_& module) {
                return self.explain(kernel, progress);
              });
            })
-      .def_prop_ro("uploaded_bytes", &Runtime::uploaded_bytes);
+      .def_prop_ro("uploaded_bytes", &Runtime::uploaded_bytes)
+      .def_prop_ro("returned_bytes", &Runtime::returned_bytes)
+      .def_prop_ro("compared_bytes", &Runtime::compared_bytes);
   nb::enum_<RoleTracker::Role>(module, "Role")
       .value("DECLARED", RoleTracker::Role::declared)
       .value("INPUT", RoleTracker::Role::input)

@@ -251,8 +251,16 @@ class Resident: ...
 class CachedGraph:
     was_on_disk: bool
 
+class Update:
+    def apply(self, old: _Bytes, /) -> None: ...
+    def copy_to(self, data: _Bytes, /) -> None: ...
+
+def can_watch_writes() -> bool: ...
+
 class Runtime:
     uploaded_bytes: int
+    returned_bytes: int
+    compared_bytes: int
     def __init__(
         self,
         chip: Chip,
@@ -267,7 +275,7 @@ class Runtime:
         /,
     ) -> None: ...
     def empty_report(self) -> Report: ...
-    def add_resident(self, is_immutable: bool = ...) -> Resident: ...
+    def add_resident(self, is_immutable: bool = ..., is_watched: bool = ...) -> Resident: ...
     def add_graph(
         self, graph: Graph, /, labels: Sequence[str] = ..., executable: Executable | None = ...
     ) -> CachedGraph: ...
@@ -283,7 +291,7 @@ class Runtime:
     def launch(
         self,
         graph: CachedGraph,
-        arguments: Sequence[tuple[Resident | None, _Bytes | bytes | None, _Bytes | None]],
+        arguments: Sequence[tuple[Resident | None, _Bytes | bytes | None, Update | None]],
         outputs: Sequence[_Bytes],
         observer: _Observer,
         /,

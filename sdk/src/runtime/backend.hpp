@@ -21,6 +21,12 @@ class Storage {
   /// Otherwise `read` leaves its data as it is.
   [[nodiscard]] virtual bool has_values() const { return true; }
   virtual void read(std::span<std::byte> data, const Progress& progress) = 0;
+  /// As `Buffer::download_changes`.
+  virtual std::vector<std::span<std::byte>> read_changes(std::span<std::byte> data,
+                                                         const Progress& progress) {
+    read(data, progress);
+    return {data};
+  }
   /// As `Buffer::placement`.
   [[nodiscard]] virtual std::optional<Placement> placement() const { return std::nullopt; }
 };

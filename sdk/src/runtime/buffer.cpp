@@ -46,6 +46,24 @@ void store(detail::BufferState& buffer, std::span<const std::byte> data, const P
   buffer.has_stayed = false;
 }
 
+/// Calls `read` in a turn at the device, once the buffer has its latest values.
+template <class Read>
+auto reading(const detail::BufferState& buffer, size_t bytes, const Progress& progress,
+             const Read& read) {
+  check_has_values(*buffer.device);
+  check_length(buffer.type, bytes);
+  detail::Turn turn(*buffer.device, progress);
+  while (is_state(buffer) && turn.run_next_launch(progress)) {
+    // Launches made before this read may update the buffer.
+  }
+  if (buffer.version == 0) {
+    throw Error(
+        "the buffer has no values: a write to it was cancelled, or a launch that updates it "
+        "failed");
+  }
+  return read();
+}
+
 }  // namespace
 
 std::shared_ptr<detail::BufferState> detail::BufferState::allocate(
@@ -90,18 +108,13 @@ void Buffer::write(std::span<const std::byte> data, const Progress& progress) co
 }
 
 void Buffer::download(std::span<std::byte> data, const Progress& progress) const {
-  check_has_values(*state_->device);
-  check_length(type(), data.size());
-  detail::Turn turn(*state_->device, progress);
-  while (is_state(*state_) && turn.run_next_launch(progress)) {
-    // Launches made before this read may update the buffer.
-  }
-  if (state_->version == 0) {
-    throw Error(
-        "the buffer has no values: a write to it was cancelled, or a launch that updates it "
-        "failed");
-  }
-  state_->storage->read(data, progress);
+  reading(*state_, data.size(), progress, [&] { state_->storage->read(data, progress); });
+}
+
+std::vector<std::span<std::byte>> Buffer::download_changes(std::span<std::byte> data,
+                                                           const Progress& progress) const {
+  return reading(*state_, data.size(), progress,
+                 [&] { return state_->storage->read_changes(data, progress); });
 }
 
 size_t Buffer::elements_as(DType dtype) const {

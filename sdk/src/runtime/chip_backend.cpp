@@ -55,6 +55,7 @@ struct Steered {
 /// What a device's programs share with the chip that runs them.
 struct Probes {
   std::shared_ptr<Recorder> recorder;
+  std::shared_ptr<simulator::WriteLog> write_log;  ///< null for a chip without values
   /// Null for a chip with values. Otherwise each program sets it before it runs.
   std::shared_ptr<Steered> steered;
   double routing_skew = 0;
@@ -304,7 +305,7 @@ class ChipBackend : public Backend {
   }
 
   std::unique_ptr<Storage> allocate(const TensorType& type) override {
-    return std::make_unique<ChipStorage>(device_, type, has_values_);
+    return std::make_unique<ChipStorage>(device_, type, has_values_, probes_.write_log);
   }
 
   std::unique_ptr<Runnable> compile(const Graph& /*graph*/, const Progress& /*progress*/) override {
@@ -350,6 +351,9 @@ std::unique_ptr<Backend> open_chip(const Chip& chip, Target target, const Device
                               .detect_races = options.detect_races,
                               .chips = options.num_chips,
                               .tracer = probes.recorder};
+  if (!options.timing_only) {
+    platform.write_log = probes.write_log = std::make_shared<simulator::WriteLog>();
+  }
   platform.on_mark = std::bind_front(&Recorder::on_mark, probes.recorder);
   if (options.timing_only) {
     probes.steered = std::make_shared<Steered>();

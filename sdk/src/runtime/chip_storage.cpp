@@ -7,6 +7,7 @@
 #include <cstring>
 #include <utility>
 
+#include "tilery/arch/address.hpp"
 #include "tilery/arch/invariant.hpp"
 #include "tilery/compiler/steering.hpp"
 
@@ -57,13 +58,18 @@ driver::Completion finish(driver::Device& device, const driver::Fence& fence,
   }
 }
 
-ChipStorage::ChipStorage(driver::Device device, const TensorType& type, bool has_values)
-    : device_(std::move(device)), type_(type), has_values_(has_values) {
+ChipStorage::ChipStorage(driver::Device device, const TensorType& type, bool has_values,
+                         std::shared_ptr<simulator::WriteLog> write_log)
+    : device_(std::move(device)),
+      type_(type),
+      has_values_(has_values),
+      write_log_(std::move(write_log)) {
   if (device_.chip_count() == 1) reserve({});
 }
 
 void ChipStorage::reserve(const Placement& placement) {
   if (placement_ == placement) return;
+  regions_.clear();
   const Executable::Tensor tensor{.type = type_, .placement = placement};
   memory_ = device_.allocate(tensor.bytes_on_chip(), {placement.first_chip, placement.chips});
   placement_ = placement;
@@ -74,6 +80,7 @@ void ChipStorage::arrange(const Placement& placement, const Progress& progress) 
   if (placement_) waiting_ = values(progress);
   const auto leave_chips = [&] {
     placement_.reset();
+    regions_.clear();
     memory_ = {};
   };
   leave_chips();
@@ -88,7 +95,7 @@ void ChipStorage::arrange(const Placement& placement, const Progress& progress) 
 }
 
 ChipStorage ChipStorage::copy(const Progress& progress) {
-  ChipStorage other(device_, type_, has_values_);
+  ChipStorage other(device_, type_, has_values_, write_log_);
   other.waiting_ = values(progress);
   other.given_ = given_;
   return other;
@@ -205,6 +212,51 @@ void ChipStorage::read(std::span<std::byte> data, const Progress& progress) {
   if (given_) std::ranges::copy(*given_, narrow_data);
   download(narrow_data, progress);
   if (type_.dtype == DType::int64) widen_in_place(data);
+}
+
+std::vector<std::span<std::byte>> ChipStorage::read_changes(std::span<std::byte> data,
+                                                            const Progress& progress) {
+  if (!write_log_) return Storage::read_changes(data, progress);
+  // If this throws, the next call reads it all.
+  auto regions = std::exchange(regions_, {});
+  const std::vector<int64_t> chips = placement_ ? placement_->sources() : std::vector<int64_t>();
+  std::vector<std::span<std::byte>> changed;
+  for (size_t i = 0; i < regions.size(); ++i) {
+    for (const auto& [offset, bytes] : regions[i]->take()) {
+      for (int64_t done = 0; done < bytes; done += kPieceBytes) {
+        const Progress in_bytes = [&, at = offset + done](std::string_view name, int64_t, int64_t) {
+          return !progress || progress(name, at, memory_.bytes());
+        };
+        read_part(chips[i], {offset + done, std::min(kPieceBytes, bytes - done)}, data, in_bytes,
+                  changed);
+      }
+    }
+  }
+  if (regions.empty()) {
+    changed = Storage::read_changes(data, progress);
+    for (const int64_t chip : chips) {
+      regions.push_back(
+          write_log_->follow(arch::chip_base(chip) + memory_.address(), memory_.bytes()));
+    }
+  }
+  regions_ = std::move(regions);
+  return changed;
+}
+
+void ChipStorage::read_part(int64_t chip, simulator::WriteLog::Stretch part,
+                            std::span<std::byte> data, const Progress& progress,
+                            std::vector<std::span<std::byte>>& changed) {
+  if (!progress("download", 0, 0)) throw Cancelled();
+  std::vector<std::byte> piece(part.bytes);
+  finish(device_, device_.copy_to_host(memory_, {piece.data(), part.bytes}, part.offset, chip),
+         "download", progress);
+  const int64_t growth = type_.dtype == DType::int64 ? 2 : 1;
+  for_stretches(chip, part.offset, part.bytes, [&](int64_t whole, int64_t at, int64_t length) {
+    const std::span<std::byte> place = data.subspan(whole * growth, length * growth);
+    std::memcpy(place.last(length).data(), &piece[at], length);
+    if (growth > 1) widen_in_place(place);
+    changed.push_back(place);
+  });
 }
 
 }  // namespace tilery::runtime

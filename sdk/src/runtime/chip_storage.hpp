@@ -4,6 +4,7 @@
 
 #include "runtime/backend.hpp"
 #include "tilery/driver/driver.hpp"
+#include "tilery/simulator/write_log.hpp"
 
 namespace tilery::runtime {
 
@@ -17,11 +18,15 @@ driver::Completion finish(driver::Device& device, const driver::Fence& fence,
 /// it is to lie, so it waits on the host until `arrange` is called.
 class ChipStorage : public Storage {
  public:
-  ChipStorage(driver::Device device, const TensorType& type, bool has_values);
+  /// Without the chips' `write_log`, `read_changes` reads it all.
+  ChipStorage(driver::Device device, const TensorType& type, bool has_values,
+              std::shared_ptr<simulator::WriteLog> write_log = {});
 
   void clear(const Progress& progress) override;
   void write(std::span<const std::byte> data, const Progress& progress) override;
   void read(std::span<std::byte> data, const Progress& progress) override;
+  std::vector<std::span<std::byte>> read_changes(std::span<std::byte> data,
+                                                 const Progress& progress) override;
 
   [[nodiscard]] std::optional<Placement> placement() const override { return placement_; }
   /// If it was on the chips in another way, it goes through the host. It keeps its values if this
@@ -55,12 +60,18 @@ class ChipStorage : public Storage {
   void send(const std::byte* data, const Progress& progress);
   void download(std::byte* data, const Progress& progress);
   std::vector<std::byte> values(const Progress& progress);
+  /// Downloads some of one chip's bytes to their places in `data`, and adds those to `changed`.
+  void read_part(int64_t chip, simulator::WriteLog::Stretch part, std::span<std::byte> data,
+                 const Progress& progress, std::vector<std::span<std::byte>>& changed);
 
   driver::Device device_;
   TensorType type_;
   bool has_values_;
+  std::shared_ptr<simulator::WriteLog> write_log_;
   std::optional<Placement> placement_;
   driver::Memory memory_;
+  /// For each of the placement's sources, once `read_changes` has seen this memory.
+  std::vector<std::shared_ptr<simulator::WriteLog::Region>> regions_;
   std::vector<std::byte> waiting_;  ///< until it is arranged; empty for zeros
   std::optional<std::vector<std::byte>> given_;
 };

@@ -8,6 +8,56 @@
 
 namespace tilery::runtime {
 
+namespace {
+
+void check_update_length(const HostCopy& contents, HostBytes data) {
+  if (!contents || contents->size() != data.size()) {
+    throw Error("the update is not of a tensor of that size");
+  }
+}
+
+}  // namespace
+
+void Update::apply(std::span<std::byte> old) const {
+  check_update_length(contents, old);
+  for (const auto& [offset, bytes] : changed) {
+    std::copy_n(contents->data() + offset, bytes, old.data() + offset);
+  }
+}
+
+void Update::copy_to(std::span<std::byte> data) const {
+  check_update_length(contents, data);
+  std::ranges::copy(*contents, data.begin());
+}
+
+std::vector<WriteWatch::Stretch> Resident::doubtful_parts(HostBytes data) {
+  if (!is_watched) return {{0, data.size()}};
+  if (!watch || !watch->is_of(data)) watch.emplace(data);
+  return watch->take();
+}
+
+Update Resident::fetch_update(const Buffer& updated, const Progress& progress) {
+  auto mirror = std::const_pointer_cast<std::vector<std::byte>>(contents.exchange(nullptr));
+  if (mirror.use_count() > 1) mirror = std::make_shared<std::vector<std::byte>>(*mirror);
+  std::atomic_thread_fence(std::memory_order_acquire);  // after its other owners' last reads
+  Update update;
+  if (mirror) {
+    for (const std::span<std::byte> part : updated.download_changes(*mirror, progress)) {
+      update.changed.push_back({static_cast<size_t>(part.data() - mirror->data()), part.size()});
+    }
+  } else {
+    mirror = std::make_shared<std::vector<std::byte>>(updated.type().bytes());
+    updated.download(*mirror, progress);
+    update.changed = {{0, mirror->size()}};
+  }
+  // The caller may never apply it.
+  for (const WriteWatch::Stretch part : update.changed) {
+    if (watch) watch->include(part);
+  }
+  contents = update.contents = mirror;
+  return update;
+}
+
 std::vector<bool> equal_bytes(const std::vector<std::pair<HostBytes, HostBytes>>& pairs) {
   constexpr size_t kPieceBytes = 1 << 20;
   std::vector<std::atomic<bool>> equal(pairs.size());

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/write_watch.hpp"
 #include "tilery/device.hpp"
 
 namespace tilery::runtime {
@@ -41,6 +42,17 @@ class Handover {
   bool was_taken_ = false;
 };
 
+/// The new value of an input that a launch has updated. Drop it before the next launch with that
+/// input, which otherwise has to copy it.
+struct Update {
+  /// `old` holds the bytes that the launch was given. Writes only those that may differ.
+  void apply(std::span<std::byte> old) const;
+  void copy_to(std::span<std::byte> data) const;
+
+  HostCopy contents;
+  std::vector<WriteWatch::Stretch> changed;
+};
+
 /// A tensor's place on the device. It outlives its buffers, and so can own programs. A front end
 /// gets one from its `Runtime`, and holds it for as long as the tensor's memory lives.
 struct Resident : std::enable_shared_from_this<Resident> {
@@ -55,12 +67,19 @@ struct Resident : std::enable_shared_from_this<Resident> {
     contents.store(nullptr);
   }
 
+  /// The parts of `data` that may differ from the last call's, or from an `Update` made since.
+  std::vector<WriteWatch::Stretch> doubtful_parts(HostBytes data);
+  /// Brings `contents` up to date with its buffer, which a launch has updated.
+  Update fetch_update(const Buffer& updated, const Progress& progress);
+
   bool is_immutable = false;  ///< so it needs no host copy
+  bool is_watched = false;    ///< its bytes stay in one place, where only the processor writes them
   const std::shared_ptr<Usage> usage = std::make_shared<Usage>();
   /// What `buffer` holds, or null if it has no values.
   std::atomic<HostCopy> contents;
   /// Only a launch may touch the rest.
   std::optional<Buffer> buffer;
+  std::optional<WriteWatch> watch;
   bool is_weight = false;
   std::optional<Plan> plan;  ///< of the launch that last used it, on several chips
   /// Set if a launch made it. It then has a buffer only if it stayed on the device.

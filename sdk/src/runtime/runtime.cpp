@@ -38,27 +38,6 @@ const Resident* largest_weight(const Graph& graph, const Runtime::Arguments& arg
   return largest;
 }
 
-/// Only its bytes show every write to a tensor: PyTorch's version counters miss NumPy's.
-void evict_stale(const Runtime::Arguments& arguments) {
-  std::vector<std::pair<Resident*, HostCopy>> compared;
-  std::vector<std::pair<HostBytes, HostBytes>> pairs;
-  for (const auto& [resident, data, updated] : arguments) {
-    if (!resident || resident->is_immutable) continue;
-    if (HostCopy contents = resident->contents; contents && data) {
-      pairs.emplace_back(*contents, *data);
-      compared.emplace_back(resident.get(), std::move(contents));
-    } else if (contents || data) {
-      resident->evict();
-    }
-  }
-  const std::vector<bool> equal = equal_bytes(pairs);
-  for (size_t i = 0; i < equal.size(); ++i) {
-    if (equal[i]) continue;
-    compared[i].first->evict();
-    ++compared[i].first->usage->version;
-  }
-}
-
 /// The plan is that of the largest tensor.
 Arrangement arrangement_of(const Runtime::Arguments& arguments) {
   Arrangement found{.placements = std::vector<std::optional<Placement>>(arguments.size())};
@@ -97,9 +76,10 @@ Runtime::Runtime(const Device& device, const CostSettings& cost,
       collect_garbage_(std::move(collect_garbage)),
       programs_(std::make_shared<ProgramCache>(device)) {}
 
-std::shared_ptr<Resident> Runtime::add_resident(bool is_immutable) const {
+std::shared_ptr<Resident> Runtime::add_resident(bool is_immutable, bool is_watched) const {
   auto resident = owning_programs<Resident>(programs_);
   resident->is_immutable = is_immutable;
+  resident->is_watched = is_watched;
   return resident;
 }
 
@@ -163,6 +143,34 @@ void Runtime::compile(const Request& request) {
   programs_->compile(request.graph, arrangement, request.progress);
 }
 
+// Only its memory shows every write to a tensor: PyTorch's version counters miss NumPy's.
+void Runtime::evict_stale(const Arguments& arguments) {
+  std::vector<std::pair<Resident*, HostCopy>> compared;  // for each pair
+  std::vector<std::pair<HostBytes, HostBytes>> pairs;
+  for (const auto& [resident, data, updated] : arguments) {
+    if (!resident || resident->is_immutable) continue;
+    const HostCopy contents = resident->contents;
+    if (contents && data && contents->size() == data->size()) {
+      for (const auto& [offset, bytes] : resident->doubtful_parts(*data)) {
+        pairs.emplace_back(HostBytes(*contents).subspan(offset, bytes),
+                           data->subspan(offset, bytes));
+        compared.emplace_back(resident.get(), contents);
+        compared_bytes_ += static_cast<int64_t>(bytes);
+      }
+    } else if (contents || data) {
+      resident->evict();
+      if (contents && data) ++resident->usage->version;
+    }
+  }
+  const std::vector<bool> equal = equal_bytes(pairs);
+  for (size_t i = 0; i < equal.size(); ++i) {
+    Resident& resident = *compared[i].first;
+    if (equal[i] || !resident.contents.load()) continue;
+    resident.evict();
+    ++resident.usage->version;
+  }
+}
+
 Report Runtime::attempt(const Request& request) {
   const auto& [graph, arguments, outputs, results, progress] = request;
   evict_stale(arguments);
@@ -202,7 +210,7 @@ Report Runtime::run(const Request& request) {
                                                    : send(graph, buffers.size(), data, progress));
   }
   for (const auto& [resident, data, updated] : arguments) {
-    if (resident && updated) ++resident->usage->version;
+    if (resident && updated != nullptr) ++resident->usage->version;
     if (resident && resident->handover) resident->handover->take(resident->usage->version == 0);
   }
   try {
@@ -213,8 +221,9 @@ Report Runtime::run(const Request& request) {
     for (size_t i = 0; i < outputs.size(); ++i) made.at(i).download(outputs[i], progress);
     for (size_t i = 0; i < arguments.size(); ++i) {
       const auto& [resident, data, updated] = arguments[i];
-      if (updated) buffers[i].download(*updated, progress);
-      if (updated && resident) resident->contents = copy_of(*updated);
+      if (updated == nullptr || !resident) continue;
+      *updated = resident->fetch_update(buffers[i], progress);
+      for (const auto& part : updated->changed) returned_bytes_ += static_cast<int64_t>(part.bytes);
     }
     keep_results(request, made, stays);
     Report report = launch.report();
@@ -263,6 +272,7 @@ void Runtime::make_resident(const CachedGraph& graph, const Arguments& arguments
     if (!resident || resident->handover) continue;
     resident->is_weight |= declared_input(graph.graph, i).is_weight;
     if (resident->buffer) continue;
+    if (data) resident->doubtful_parts(*data);  // forgets the writes that the copy will hold
     // The copy is what is sent, so that no other thread's write can come between the two.
     const HostCopy copy = data && !resident->is_immutable ? copy_of(*data) : nullptr;
     resident->buffer = send(graph, i, copy ? HostBytes(*copy) : data, progress);

@@ -20,8 +20,8 @@ class Runtime {
     /// A timing-only device needs it only where `compiler::steering_inputs` says, and can do
     /// without. A resident is sent only if this differs from what the device holds.
     std::optional<HostBytes> data{};
-    /// Receives the new value of an input that the graph updates.
-    std::optional<std::span<std::byte>> updated{};
+    /// Receives the new value of a resident that the graph updates.
+    Update* updated = nullptr;
   };
   using Arguments = std::vector<Argument>;
   using Outputs = std::vector<std::span<std::byte>>;
@@ -37,7 +37,8 @@ class Runtime {
   /// Of no launches. Any sum that it joins is priced with this runtime's settings.
   [[nodiscard]] const Report& empty_report() const { return empty_report_; }
 
-  [[nodiscard]] std::shared_ptr<Resident> add_resident(bool is_immutable = false) const;
+  [[nodiscard]] std::shared_ptr<Resident> add_resident(bool is_immutable = false,
+                                                       bool is_watched = false) const;
   /// It is compiled when first needed, unless `executable` is given. Throws if that cannot run
   /// on this device.
   [[nodiscard]] std::shared_ptr<CachedGraph> add_graph(
@@ -63,6 +64,10 @@ class Runtime {
 
   /// Sent to the device so far, whether or not a report counts them.
   [[nodiscard]] int64_t uploaded_bytes() const { return uploaded_bytes_; }
+  /// Of state that has come back from the device so far.
+  [[nodiscard]] int64_t returned_bytes() const { return returned_bytes_; }
+  /// Of residents that have been compared with their host copies so far.
+  [[nodiscard]] int64_t compared_bytes() const { return compared_bytes_; }
 
  private:
   struct Request {
@@ -80,6 +85,7 @@ class Runtime {
 
   /// For the plan and the places that earlier launches gave the arguments.
   void compile(const Request& request);
+  void evict_stale(const Arguments& arguments);
   Report attempt(const Request& request);
   Report run(const Request& request);
   void keep_results(const Request& request, const std::vector<Buffer>& buffers,
@@ -95,6 +101,8 @@ class Runtime {
   const std::function<void()> collect_garbage_;
   const std::shared_ptr<ProgramCache> programs_;
   std::atomic<int64_t> uploaded_bytes_ = 0;
+  std::atomic<int64_t> returned_bytes_ = 0;
+  std::atomic<int64_t> compared_bytes_ = 0;
 
   std::timed_mutex mutex_;  ///< held for a whole launch, and guards the rest
   std::set<std::weak_ptr<Resident>, std::owner_less<>> state_;  ///< residents that are no weights

@@ -1,6 +1,8 @@
 #include "values/transfer.hpp"
 
 #include <algorithm>
+#include <cstdlib>
+#include <utility>
 
 #include "datapath/plane_copy.hpp"
 
@@ -162,6 +164,33 @@ Transfer Transfer::halve() {
   narrow(d, 0, size / 2);
   rest.narrow(d, size / 2, size);
   return rest;
+}
+
+void Transfer::for_each_run(const std::function<void(int64_t, int64_t)>& visit) const {
+  if (elements() == 0) return;
+  std::array<Axis, arch::kDims> outer = axes;
+  auto begin = static_cast<int64_t>(global);
+  for (Axis& axis : outer) {
+    begin += std::min<int64_t>((axis.size - 1) * axis.global, 0);
+    axis.global = std::abs(axis.global);
+  }
+  std::ranges::sort(outer, {}, &Axis::global);
+  int64_t bytes = arch::element_bytes(type);
+  int64_t runs = 1;
+  for (Axis& axis : outer) {
+    if (axis.global <= bytes) bytes += (std::exchange(axis.size, 1) - 1) * axis.global;
+    runs *= axis.size;
+  }
+  for (int64_t run = 0; run < runs; ++run) {
+    int64_t first = begin;
+    int64_t rest = run;
+    for (const Axis& axis : outer) {
+      if (axis.size == 1) continue;
+      first += rest % axis.size * axis.global;
+      rest /= axis.size;
+    }
+    visit(first, first + bytes);
+  }
 }
 
 void Transfer::run() const { Walk(*this).visit(arch::kDims - 1, scratchpad + local, global, true); }

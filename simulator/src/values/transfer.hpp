@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 
 #include "tilery/arch/isa.hpp"
 #include "values/sparse_memory.hpp"
@@ -29,6 +30,9 @@ struct Transfer {
   void simplify();
   /// Keeps the first half of several elements, and returns the second.
   Transfer halve();
+
+  /// Calls `visit(begin, end)` for each run of global bytes that a store writes.
+  void for_each_run(const std::function<void(int64_t, int64_t)>& visit) const;
 
   /// A store's elements must all be inside. Throws `bad_alloc`.
   void run() const;

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <cstring>
 
-#include "tilery/simulator/simulator.hpp"
+#include "tilery/simulator/write_log.hpp"
 
 namespace tilery::simulator {
 namespace {
@@ -20,9 +20,9 @@ std::atomic<int> threads = 1;
 
 void set_threads(int count) { threads = count; }
 
-ValueQueue::ValueQueue(const arch::ChipSpec& chip, int64_t chips)
-    : chip_(chip), spaces_(2 * chips), worker_(chip) {
-  for (int64_t place = 0; place < chips; ++place) {
+ValueQueue::ValueQueue(const arch::ChipSpec& chip, const Options& options)
+    : chip_(chip), write_log_(options.write_log), spaces_(2 * options.chips), worker_(chip) {
+  for (int64_t place = 0; place < options.chips; ++place) {
     spaces_[2 * place].base = arch::chip_base(place) + arch::kDramBase;
     spaces_[2 * place + 1].base = arch::chip_base(place) + arch::kSharedSramBase;
   }
@@ -60,6 +60,11 @@ arch::FaultCode ValueQueue::add(const arch::Vector& op, std::span<const arch::La
 }
 
 void ValueQueue::add(Transfer transfer, int64_t begin, int64_t end, int64_t cost) {
+  if (write_log_ && transfer.kind != Transfer::Kind::load) {
+    for (const auto& region : write_log_->regions(begin, end)) {
+      transfer.for_each_run([&](int64_t first, int64_t last) { region->mark(first, last); });
+    }
+  }
   Space& space = space_of(begin);
   transfer.memory = &space.contents;
   transfer.global -= space.base;
@@ -107,6 +112,10 @@ void ValueQueue::read(int64_t address, std::byte* data, size_t bytes) {
 
 void ValueQueue::write(int64_t address, const std::byte* data, size_t bytes) {
   finish();
+  if (write_log_) {
+    const int64_t end = address + static_cast<int64_t>(bytes);
+    for (const auto& region : write_log_->regions(address, end)) region->mark(address, end);
+  }
   Space& space = space_of(address);
   std::memcpy(space.contents.claim(address - space.base, bytes), data, bytes);
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tilery/arch/address.hpp"
+#include "tilery/simulator/simulator.hpp"
 #include "values/batch.hpp"
 #include "values/sparse_memory.hpp"
 #include "values/worker.hpp"
@@ -22,7 +23,7 @@ namespace tilery::simulator {
 class ValueQueue {
  public:
   /// Its addresses name each chip by its place, as the host's do.
-  ValueQueue(const arch::ChipSpec& chip, int64_t chips);
+  ValueQueue(const arch::ChipSpec& chip, const Options& options);
 
   /// Only `model` may add work. Afterwards no work and no thread is left, even if it throws.
   void run(const std::function<void()>& model);
@@ -69,6 +70,7 @@ class ValueQueue {
   void forget_work();
 
   const arch::ChipSpec& chip_;
+  const std::shared_ptr<WriteLog> write_log_;
   std::vector<Space> spaces_;  ///< each chip's DRAM and shared SRAM
   Batch open_;
   bool has_work_ = false;

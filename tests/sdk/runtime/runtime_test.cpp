@@ -124,8 +124,9 @@ TEST(Runtime, StateSurvivesALaunchThatFails) {
   std::vector<float> counts(4);
   const auto count = [&](int32_t place) {
     std::vector<int32_t> at = {place};
-    runtime.launch(*graph,
-                   {{resident, bytes_of(counts), bytes_of(counts)}, {.data = bytes_of(at)}});
+    Update update;
+    runtime.launch(*graph, {{resident, bytes_of(counts), &update}, {.data = bytes_of(at)}});
+    update.apply(bytes_of(counts));
   };
   count(1);
   EXPECT_FAILS(count(4), "range");

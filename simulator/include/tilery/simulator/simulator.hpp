@@ -12,6 +12,8 @@
 
 namespace tilery::simulator {
 
+class WriteLog;
+
 /// How much an instruction has to do with values, in timing-only mode.
 enum class Detail : uint8_t {
   none,     ///< it moves and computes no bytes, and its indices are drawn
@@ -32,6 +34,12 @@ struct Options {
   int64_t chips = 1;
   /// Learns when each instruction ran and when bytes moved.
   std::shared_ptr<Tracer> tracer{};
+  /// Learns which bytes of global memory are written.
+  std::shared_ptr<WriteLog> write_log{};
+  /// A launch that is steered as an earlier one was does that one's work on values again, and takes
+  /// its counters, without the timing model. It changes no cycle count. Not for other cores'
+  /// models.
+  bool memoises_launches = false;
   /// In timing-only mode, asked about each instruction, by its core's number on the chip and its
   /// word. This is how the few values that steer the chip get computed.
   std::function<Detail(int64_t core, int64_t word)> detail{};
@@ -41,7 +49,7 @@ struct Options {
   std::function<void(int64_t slot, const arch::Counters& counters)> on_mark{};
 };
 
-/// With 2 or more, values are computed on a second thread, beside the timing model. It changes no
+/// With 2 or more, a second thread shares the work on values. It changes no
 /// value and no cycle count. One setting serves the whole process, and starts as 1.
 void set_threads(int count);
 

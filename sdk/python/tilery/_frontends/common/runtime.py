@@ -29,7 +29,7 @@ class Operand(NamedTuple):
 
     resident: _native.Resident | None
     data: Bytes | None
-    updated: Bytes | None = None
+    updated: _native.Update | None = None
 
 
 class BaseRuntime:

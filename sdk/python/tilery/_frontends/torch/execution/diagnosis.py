@@ -10,6 +10,7 @@ import torch
 from torch import fx
 
 from tilery._frontends.torch.aten.nodes import operator_name
+from tilery._frontends.torch.execution.runtime import Patch
 from tilery._frontends.torch.partition.stages import Values, evaluate
 from tilery._native import Error
 
@@ -18,7 +19,7 @@ _REJECTED = re.compile(r"the index (is )?-1\b")
 
 
 def _eager_failure(nodes: Sequence[fx.Node], values: Values) -> str | None:
-    values = dict(values)
+    values = {node: x for node, x in values.items() if not isinstance(x, Patch)}
     with torch.random.fork_rng(devices=[]):
         for node in (node for node in nodes if node not in values):
             try:

@@ -23,7 +23,7 @@ from tilery._frontends.torch.eager.watcher import own_work
 from tilery._frontends.torch.execution.changes import Changes
 from tilery._frontends.torch.execution.diagnosis import naming_the_cause
 from tilery._frontends.torch.execution.estimator import Estimator, NeedsValuesError
-from tilery._frontends.torch.execution.runtime import Runtime
+from tilery._frontends.torch.execution.runtime import Patch, Runtime
 from tilery._frontends.torch.partition.kernels import registrations
 from tilery._frontends.torch.partition.known_weights import Known, KnownWeights
 from tilery._frontends.torch.partition.plan import Plan
@@ -84,6 +84,10 @@ class Executor:
             record(_native.one_call(reports[0], reports[1:]))
         results = list(fx.map_arg(self._graph.results, values.__getitem__))
         for number, position in enumerate(graph.mutated):
+            if isinstance(
+                results[number], Patch
+            ):  # only now, so that a failed call changes nothing
+                results[number] = results[number].apply()
             self._runtime.note_copy(results[number], arguments[position])
         if self._changes is not None:
             with self._lock:

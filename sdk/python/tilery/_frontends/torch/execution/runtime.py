@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any, TypeGuard
 
 import torch
@@ -11,7 +12,7 @@ import torch
 from tilery import _native
 from tilery._base.chip import Chip
 from tilery._base.settings import Settings
-from tilery._frontends.common.runtime import BaseRuntime, Operand
+from tilery._frontends.common.runtime import BaseRuntime, Bytes, Operand
 from tilery._frontends.torch.aten.tensors import Layout, as_bytes
 from tilery._frontends.torch.partition.segment import Port, Segment
 from tilery._frontends.torch.partition.stages import Values
@@ -30,6 +31,25 @@ class _Result:
         if self._dense is not self._in_order:
             self._in_order.copy_(self._dense)
         values[self._node] = self._tensor
+
+
+@dataclass(frozen=True)
+class Patch:
+    """The new value of some state, as its changes to the old. Nothing reads it during the call."""
+
+    tensor: torch.Tensor
+    memory: Bytes
+    update: _native.Update
+
+    def apply(self) -> torch.Tensor:
+        """PyTorch copies the result into the state, which is free when they are the same memory."""
+        self.update.apply(self.memory)
+        return self.tensor.detach()
+
+
+def _can_watch(tensor: torch.Tensor, layout: Layout) -> bool:
+    """Any other travels as a copy, or may be written by a GPU, which marks no pages."""
+    return tensor.is_cpu and tensor.permute(layout.order).is_contiguous() and not tensor.is_pinned()
 
 
 def _is_strided(x: object) -> TypeGuard[torch.Tensor]:
@@ -61,18 +81,23 @@ class Runtime(BaseRuntime):
         """A transposed view travels as the same bytes, and so has the same place."""
         views = self._residents.setdefault(tensor.untyped_storage(), {})
         key = layout.dtype, layout.packed_axes, tensor.storage_offset()
-        return views.get(key) or views.setdefault(key, self.native.add_resident())
+        if key not in views:
+            is_watched = not self.timing_only and _can_watch(tensor, layout)
+            views.setdefault(key, self.native.add_resident(is_watched=is_watched))
+        return views[key]
 
     def launch(self, segment: Segment, values: Values) -> _native.Report:
         """Runs a segment on `values`, and adds its outputs and updates to them."""
         _native.set_host_threads(torch.get_num_threads())
         self._compile(segment)
         outputs = [_Result(port, port.layout.order) for port in segment.outputs]
-        updates = {old: _Result(new, old.layout.order) for old, new in segment.updates.items()}
+        updates: dict[Port, Patch] = {}
         operands, takes_results = [], False
         for port in segment.inputs:
-            data = as_bytes(port.packed(values))
-            updated = updates[port].bytes if updates and port in updates else None
+            data, updated = as_bytes(port.packed(values)), None
+            if segment.updates and port in segment.updates:
+                updated = _native.Update()
+                updates[port] = Patch(values[port.node], data, updated)
             resident = self._resident(segment, port, values)
             if resident is None and (resident := self._result_in(values[port.node])):
                 takes_results = True
@@ -84,8 +109,16 @@ class Runtime(BaseRuntime):
             for port in segment.outputs
         ]
         report = self._launch(segment, operands, [output.bytes for output in outputs], results)
-        for result in [*outputs, *updates.values()]:
+        for result in outputs:
             result.add_to(values)
+        for old, patch in updates.items():
+            new = segment.updates[old]
+            if new.node in segment.patched and patch.memory.ctypes.data == patch.tensor.data_ptr():
+                values[new.node] = patch
+            else:
+                whole = _Result(new, old.layout.order)
+                patch.update.copy_to(whole.bytes)
+                whole.add_to(values)
         for port, made in zip(segment.outputs, results, strict=True):
             if made is not None:
                 tensor = values[port.node]

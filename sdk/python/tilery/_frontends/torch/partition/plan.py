@@ -47,12 +47,33 @@ class Plan(Partitioner[fx.Node, fx.Node, Segment]):
                 current.host_steps.append(SEED)
             for port in current.segment.inputs:
                 self._note_if_refused(port.node)
+        if context.shown is None:  # autograd may save the old value or the new
+            self._find_patches()
 
     @property
     def host_views(self) -> dict[str, str]:
         """The views and assertions that only the host can take, at no cost by themselves."""
         free = [node for node in self._refused if is_view(node) or is_assertion(node)]
         return {operator_name(node): self._refused[node] for node in free}
+
+    def _find_patches(self) -> None:
+        """State whose new value is for nothing but the state, and whose old is in no result."""
+        segments = [current.segment for current in self.rounds]
+        read = {port.node for segment in segments for port in segment.inputs}
+        read |= {
+            x for each in self.rounds for step in each.host_steps for x in step.all_input_nodes
+        }
+        updates = [(each, *pair) for each in segments for pair in each.updates.items()]
+        if not updates:
+            return
+        output = updates[0][2].node.graph.output_node()
+        results = (x for x in tree_leaves(output.args) if isinstance(x, fx.Node))
+        uses = collections.Counter(results)
+        roots = set(map(storage_root, uses))
+        for segment, old, new in updates:
+            stays = all(user is output or user in self._inside for user in new.node.users)
+            if stays and new.node not in read and uses[new.node] == 1 and old.node not in roots:
+                segment.patched.add(new.node)
 
     def _place(self, node: fx.Node) -> None:
         examples, operands = self.context.examples, node.all_input_nodes

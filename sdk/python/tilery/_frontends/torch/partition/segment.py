@@ -129,6 +129,7 @@ class Segment(BaseSegment[fx.Node, fx.Node]):
         self.inputs: list[Port] = []
         self.outputs: list[Port] = []
         self.updates: dict[Port, Port] = {}  # an input, and the result that is left in its buffer
+        self.patched: set[fx.Node] = set()  # those results that the host needs only as changes
         self.draws: list[fx.Node] = []  # the maker of each draw of random numbers
         self._context, self._is_free = context, is_free
         self._declared: dict[fx.Node, tuple[Port, Array]] = {}
