@@ -58,15 +58,22 @@ def observe(phase: str, done: int = 0, total: int = 0, remark: str = "") -> None
         _state.bar.show(phase, done, total, remark)
 
 
+def announce(phase: str) -> None:
+    """Likewise, before work that is known to be long and will not say how far it has come."""
+    if _state.appears_at is not None:
+        _state.appears_at = 0
+    observe(phase)
+
+
 @contextlib.contextmanager
-def shown(after_seconds: float = _QUIET_SECONDS) -> Iterator[None]:
+def shown() -> Iterator[None]:
     """Lets `observe` draw during the block. Inner blocks share the outermost one's bar."""
     on_terminal = sys.stderr is not None and sys.stderr.isatty()
     is_main = threading.current_thread() is threading.main_thread()
     if _state.appears_at is not None or not (on_terminal and is_main):
         yield
         return
-    _state.appears_at = time.monotonic() + after_seconds
+    _state.appears_at = time.monotonic() + _QUIET_SECONDS
     try:
         yield
     finally:

@@ -77,6 +77,10 @@ class Settings:
         return float(self.to_dict().get(ROUTING_SKEW, 0))
 
     @property
+    def uses_cache(self) -> bool:
+        return self.to_dict()["compiler.cache"] == "true"
+
+    @property
     def parallel(self) -> str:
         """The plan that is pinned, or nothing."""
         return self.to_dict().get(PARALLEL, "")

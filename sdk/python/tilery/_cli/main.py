@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from tilery._base import progress
 from tilery._base.causes import plain_errors
-from tilery._cli import interrupt, llm, outputs, prices, stored, streams
+from tilery._cli import interrupt, outputs, prices, stored, streams
 from tilery._cli.chips import describe_chips
 from tilery._cli.flags import chosen_chip, parse
 from tilery._native import Error
@@ -46,7 +46,9 @@ def _perform(arguments: argparse.Namespace) -> tuple[str, int]:
     if chip is not None and arguments.command == "verify":
         check_comparable(chip, arguments.waves)
     if chip is not None and arguments.command == "llm":
-        return llm.llm(arguments, chip), 0
+        from tilery._cli.llm import llm
+
+        return llm(arguments, chip), 0
     from tilery._cli import models
 
     with plain_errors():
@@ -66,7 +68,7 @@ def _answer(argv: Sequence[str] | None) -> tuple[str, int]:
     # Whatever a model prints must not spoil the JSON.
     with contextlib.redirect_stdout(sys.stderr), warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _say("warning", message)
-        with progress.shown(after_seconds=0), outputs.traced(arguments):
+        with progress.shown(), outputs.traced(arguments):
             return _perform(arguments)
 
 

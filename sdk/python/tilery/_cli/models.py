@@ -14,6 +14,7 @@ from tilery._cli import outputs
 from tilery._cli.drafts import drafted
 from tilery._report.formatting import as_utf8
 from tilery._report.report import Report
+from tilery._workloads import replay
 from tilery._workloads.calls import calls_for
 from tilery._workloads.spec import describe_origin
 
@@ -31,9 +32,7 @@ def run(arguments: argparse.Namespace, chip: Chip) -> tuple[str, int]:
 
 
 def estimate(arguments: argparse.Namespace, chip: Chip) -> tuple[str, int]:
-    spec = arguments.spec
-    report, runtime, notes = calls_for(spec).estimate(spec, chip, arguments.settings)
-    report._native.add_notes(notes)
+    report, runtime, notes = replay.estimate(arguments.spec, chip, arguments.settings)
     if arguments.save_mappings is not None:
         _native.write_file(str(arguments.save_mappings), runtime.native.mappings(), "mappings file")
     text = _printed(report, arguments)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import dataclasses
 import functools
 import json
@@ -12,18 +11,15 @@ from typing import Any
 
 from tilery._base.causes import plain_errors
 from tilery._base.identity import digest
-from tilery._frontends.common.runtime import Operand
-from tilery._workloads.calls import calls_for
 from tilery._workloads.llm.decoder import Decoder
 from tilery._workloads.llm.estimate import check_length
 from tilery._workloads.llm.graphs import Graphs
 from tilery._workloads.llm.request import Request
 from tilery._workloads.llm.steps import Step
+from tilery._workloads.recorded_call import record_call
 from tilery._workloads.spec import LlmSpec, ModelSpec, WorkloadSpec, located
 
 FORMAT_VERSION = 3
-# What a call's report has before any launch is added to it, besides its workload.
-_HEADING = ("host_ops", "unseen_work", "notes", "samples", "samples_from")
 
 
 @dataclass(frozen=True)
@@ -61,34 +57,4 @@ def _capture_generation(spec: LlmSpec, folder: Path) -> dict[str, Any]:
 def _capture_call(spec: ModelSpec, folder: Path) -> dict[str, Any]:
     with plain_errors():
         here = dataclasses.replace(spec, model=located(spec.model, folder))
-        heading, recorder, notes = calls_for(here).record(here)
-    recorder.close()
-    heading.add_notes(notes)
-    segments = list(dict(recorder.launched))
-    graphs = [
-        {
-            "text": segment.graph.to_text(),
-            "inputs": [
-                [*segment.graph.type(value), segment.keeps(port)]
-                for value, port in zip(segment.graph.inputs(), segment.inputs, strict=True)
-            ],
-        }
-        for segment in segments
-    ]
-    places: dict[object, int] = {}
-
-    def stored(operand: Operand, is_weight: bool) -> list[object]:
-        place = operand.resident and places.setdefault(operand.resident, len(places))
-        data = b"" if operand.data is None else operand.data.tobytes()
-        return [place, is_weight, base64.b64encode(data).decode() or None]
-
-    return {
-        "heading": {"workload": heading.workload.to_json()}
-        | {name: getattr(heading, name) for name in _HEADING},
-        "graphs": graphs,
-        "launches": [segments.index(segment) for segment, _ in recorder.launched],
-        "operands": [
-            list(map(stored, operands, (port.is_weight for port in segment.inputs)))
-            for segment, operands in recorder.launched
-        ],
-    }
+        return record_call(here).facts

@@ -52,7 +52,7 @@ def run(study: Study, folder: Path, jobs: int | None, scheduler: str | None, ret
         captures = []
         for workload in study.workloads:
             with at(f"{study.path}: workload {workload.name!r}"):
-                progress.observe("capture")
+                progress.announce("capture")
                 make = capture_apart if runs_code(workload.spec.model) else capture
                 captures.append(make(workload.spec, study.path.parent))
         plan = _plan(study, captures, searcher.name)

@@ -8,11 +8,12 @@ from __future__ import annotations
 import importlib.util
 from collections.abc import Callable
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from tilery import _native
 from tilery._base import progress
 from tilery._base.chip import Chip
+from tilery._base.deferred import deferring
 from tilery._base.settings import Settings
 from tilery._frontends.common.recording import Recording
 from tilery._frontends.common.runtime import BaseRuntime
@@ -20,6 +21,13 @@ from tilery._native import Error
 from tilery._report.report import Report
 from tilery._report.verification import Comparison
 from tilery._workloads.spec import ModelSpec, has_ending
+
+
+class Recorded(NamedTuple):
+    heading: _native.Report  # an estimate's report without its launches
+    recording: Recording  # and those
+    notes: list[str]
+    least_bytes: int = 0  # of its weights and inputs, if it is refused on chips that hold less
 
 
 class Calls(Protocol):
@@ -31,10 +39,10 @@ class Calls(Protocol):
     def estimate(
         self, spec: ModelSpec, chip: Chip, settings: Settings
     ) -> tuple[Report, BaseRuntime, list[str]]:
-        """The runtime can explain its kernels."""
+        """With graphs that are made for this chip. The runtime can explain its kernels."""
 
-    def record(self, spec: ModelSpec) -> tuple[_native.Report, Recording, list[str]]:
-        """An estimate's report without its launches, and those."""
+    def record(self, spec: ModelSpec, chip: Chip | None, num_chips: int) -> Recorded:
+        """The chips change nothing, but a model that cannot fit them may be refused early."""
 
     def verify(
         self,
@@ -51,8 +59,8 @@ class Calls(Protocol):
 
 def calls_for(spec: ModelSpec) -> Calls:
     """Imports that front end alone, which for PyTorch takes seconds."""
-    progress.observe("load")
     if not has_ending(spec.model, ".onnx"):
+        progress.announce("load")
         from tilery._workloads import torch_calls
 
         return torch_calls
@@ -60,6 +68,8 @@ def calls_for(spec: ModelSpec) -> Calls:
         raise Error(
             "an ONNX file needs the packages onnx and onnxruntime: pip install 'tilery[onnx]'"
         )
-    from tilery._workloads.onnx import calls as onnx_calls
+    # Importing ml_dtypes can take longer than the estimate, and most files have none of its types.
+    with deferring("ml_dtypes", "onnx._mapping"):
+        from tilery._workloads.onnx import calls as onnx_calls
 
     return onnx_calls

@@ -180,6 +180,12 @@ def runs_code(model: str) -> bool:
     return has_ending(_around_path(model)[1], ".py", ".pt2")
 
 
+def python_file(model: str) -> str | None:
+    """Of a MODEL that is FILE.py:FUNCTION."""
+    _, file, function = _around_path(model)
+    return file if function else None
+
+
 def _around_path(model: str) -> tuple[str, str, str]:
     file, colon, function = model.rpartition(":")
     if has_ending(file, ".py"):

@@ -8,10 +8,8 @@ from pathlib import Path
 
 import torch
 
-from tilery import _native
 from tilery._base.chip import Chip
 from tilery._base.settings import Settings
-from tilery._frontends.common.recording import Recording
 from tilery._frontends.common.runtime import BaseRuntime
 from tilery._frontends.torch.comparing import verify_call
 from tilery._frontends.torch.execution.estimator import Estimator
@@ -20,6 +18,7 @@ from tilery._frontends.torch.one_graph import Recorder
 from tilery._frontends.torch.whole_model import estimate_call
 from tilery._report.report import Report
 from tilery._report.verification import Comparison
+from tilery._workloads.calls import Recorded
 from tilery._workloads.check import checked_run, eager_outputs
 from tilery._workloads.models.prepare import prepare
 from tilery._workloads.spec import ModelSpec
@@ -36,12 +35,12 @@ def estimate(
     return report, runtime, workload.notes()
 
 
-def record(spec: ModelSpec) -> tuple[_native.Report, Recording, list[str]]:
+def record(spec: ModelSpec, chip: Chip | None, num_chips: int) -> Recorded:
     recorder = Recorder()
     with torch.random.fork_rng():
-        workload = prepare(spec, with_values=False)
+        workload = prepare(spec, False, chip, num_chips)
         report = estimate_call(workload.model, workload.args, workload.kwargs, recorder)
-    return report._native, recorder, workload.notes()
+    return Recorded(report._native, recorder, workload.notes(), workload.least_bytes)
 
 
 def verify(

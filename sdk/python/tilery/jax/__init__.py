@@ -10,7 +10,6 @@ from typing import Any
 
 from tilery._base.chip import DEFAULT_CHIP, Chip, ChipLike
 from tilery._base.settings import Settings
-from tilery._frontends.common.snapshot import Snapshot
 from tilery._native import Error
 from tilery._report.report import Report
 
@@ -78,6 +77,7 @@ def estimate(
     With `num_chips`, that many chips share the work, and `parallel` pins how, as in "tp=4,dp=2".
     """
     _check(function)
+    from tilery._frontends.common.snapshot import Snapshot
     from tilery._frontends.jax.function import Function
     from tilery._frontends.jax.runtime import Runtime
 

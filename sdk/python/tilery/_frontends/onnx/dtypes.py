@@ -5,6 +5,7 @@ The types that only quantised codes have are held in wider ones, an element in e
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import ml_dtypes
@@ -18,23 +19,39 @@ from tilery._ops.array import require
 WIDE_FLOATS = {"float32": "fp32", "bfloat16": "bf16", "float16": "fp16"}
 _OWN = WIDE_FLOATS | {"float8_e4m3fn": "fp8", "float8_e5m2": "fp8_e5m2"}
 _OWN |= {name: name for name in ("int64", "int32", "int16", "int8", "uint8", "bool")}
-_HOST = {short: np.dtype(getattr(ml_dtypes, name, name)) for name, short in _OWN.items()}
+_HOST_NAMES = {short: name for name, short in _OWN.items()}
 _BY_VALUE = {"int4": "int8", "uint4": "uint8", "int2": "int8", "uint2": "uint8", "uint16": "int32"}
 _BY_BITS = {"float4_e2m1fn": "uint8", "float8_e8m0fnu": "uint8"}
 _CHIP = _OWN | _BY_VALUE | _BY_BITS
+# NumPy's own types, by their numbers. onnx's table of them all would import ml_dtypes.
+_SPELLINGS = {"FLOAT": "float32", "DOUBLE": "float64"}
+_SPELLINGS |= {
+    x.upper(): x for x in ("float16", "int64", "int32", "int16", "int8", "uint8", "bool")
+}
+PLAIN_TYPES = {getattr(onnx.TensorProto, key): np.dtype(x) for key, x in _SPELLINGS.items()}
+_PLAIN_NUMBERS = {dtype: number for number, dtype in PLAIN_TYPES.items()}
 
 
 def numpy_type(number: int) -> np.dtype[Any]:
     """Of one of `TensorProto`'s types."""
+    if number in PLAIN_TYPES:
+        return PLAIN_TYPES[number]
     try:
         return onnx.helper.tensor_dtype_to_np_dtype(number)
     except KeyError:
         raise Error(f"onnx {onnx.__version__} knows no element type {number}") from None
 
 
+def type_number(dtype: np.dtype[Any]) -> int:
+    """The inverse of `numpy_type`."""
+    return _PLAIN_NUMBERS.get(dtype) or onnx.helper.np_dtype_to_tensor_dtype(dtype)
+
+
+@functools.cache
 def host_type(dtype: str) -> np.dtype[Any]:
     """Of one of the chip's types."""
-    return _HOST[dtype]
+    name = _HOST_NAMES[dtype]
+    return np.dtype(getattr(np, name, None) or getattr(ml_dtypes, name))
 
 
 def is_code(dtype: np.dtype[Any]) -> bool:
@@ -68,21 +85,21 @@ def chip_dtype(value: Value, floats: str | None) -> str:
 def to_chip(data: Data, dtype: str) -> Data:
     if data.dtype.name in _BY_BITS:
         return data.view(np.uint8)
-    if dtype in ("bf16", "fp16") and data.dtype != _HOST[dtype]:
+    if dtype in ("bf16", "fp16") and data.dtype != host_type(dtype):
         data = finite_mask(data, dtype)
     with np.errstate(over="ignore"):
-        return data.astype(_HOST[dtype], copy=False)
+        return data.astype(host_type(dtype), copy=False)
 
 
 def finite_mask(data: Data, dtype: str) -> Data:
     """A mask's fill, the lowest fp32, must not round to an infinity: zero times that is NaN."""
-    lowest = np.float32(ml_dtypes.finfo(_HOST[dtype]).min)
+    lowest = np.float32(ml_dtypes.finfo(host_type(dtype)).min)
     data = data.astype(np.float32, copy=False)
     return np.where(np.isfinite(data) & (data < lowest), lowest, data)
 
 
 def empty_on_chip(value: Value, dtype: str) -> Data:
-    return np.empty(value.shape, _HOST[dtype])
+    return np.empty(value.shape, host_type(dtype))
 
 
 def from_chip(data: Data, dtype: np.dtype[Any]) -> Data:

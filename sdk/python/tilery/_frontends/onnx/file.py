@@ -15,7 +15,7 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError, Message
 
-from tilery._frontends.onnx.dtypes import is_float, numpy_type
+from tilery._frontends.onnx.dtypes import PLAIN_TYPES, is_float, numpy_type
 from tilery._frontends.onnx.nodes import Data, Value, domain_of, opsets_of, subgraphs
 from tilery._native import Error
 
@@ -137,6 +137,9 @@ class ModelFile:
             raw = self.external_bytes(tensor)
             tensor = onnx.TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=raw)
         try:
+            if tensor.HasField("raw_data") and tensor.data_type in PLAIN_TYPES:
+                values = np.frombuffer(tensor.raw_data, PLAIN_TYPES[tensor.data_type])
+                return values.reshape(tuple(tensor.dims))
             return onnx.numpy_helper.to_array(tensor)
         except (ValueError, TypeError) as error:
             raise Error(f"the tensor {name!r} is damaged: {error}") from None
@@ -198,7 +201,7 @@ def _size(tensor: onnx.TensorProto) -> int:
 
 def _bits(tensor: onnx.TensorProto) -> int:
     dtype = numpy_type(tensor.data_type)
-    if dtype.itemsize > 1 or dtype == np.bool_:
+    if dtype.itemsize > 1 or tensor.data_type in PLAIN_TYPES:
         return 8 * dtype.itemsize
     return int((ml_dtypes.finfo if is_float(dtype) else ml_dtypes.iinfo)(dtype).bits)
 

@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import onnx
 
-from tilery._frontends.onnx.dtypes import numpy_type
+from tilery._frontends.onnx.dtypes import PLAIN_TYPES, numpy_type, type_number
 from tilery._frontends.onnx.host import SMALL, peek
-from tilery._frontends.onnx.nodes import Node, Value, domain_of
+from tilery._frontends.onnx.nodes import Data, Node, Value, domain_of
 from tilery._native import Error
 
 Type: TypeAlias = tuple[np.dtype[Any], tuple[int, ...]]
@@ -33,8 +33,15 @@ def schema_of(node: Node) -> onnx.defs.OpSchema | None:
 def type_proto(value: Value | None) -> onnx.TypeProto:
     if value is None:
         return onnx.TypeProto()
-    number = onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
-    return onnx.helper.make_tensor_type_proto(number, value.shape)
+    return onnx.helper.make_tensor_type_proto(type_number(value.dtype), value.shape)
+
+
+def _tensor_proto(values: Data, name: str) -> onnx.TensorProto:
+    if (number := type_number(values.dtype)) not in PLAIN_TYPES:
+        return onnx.numpy_helper.from_array(values, name)
+    return onnx.TensorProto(
+        name=name, dims=values.shape, data_type=number, raw_data=values.tobytes()
+    )
 
 
 def static_type(declared: onnx.TypeProto | None) -> Type | None:
@@ -65,7 +72,7 @@ def infer(node: Node, schema: onnx.defs.OpSchema, known: dict[int, Any]) -> list
         elif value.maker is None and value.size <= SMALL:
             values = peek(value) if value.dtype.kind == "i" else None
         if values is not None:
-            data[name] = onnx.numpy_helper.from_array(values, name)
+            data[name] = _tensor_proto(values, name)
     opsets = [onnx.helper.make_opsetid(*pair) for pair in node.opsets.items()]
     try:
         found = onnx.shape_inference.infer_node_outputs(

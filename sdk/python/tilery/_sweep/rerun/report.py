@@ -18,6 +18,7 @@ from tilery._sweep.job import settings_from
 from tilery._sweep.replay import Replay
 from tilery._sweep.rerun import Run
 from tilery._workloads.calls import calls_for
+from tilery._workloads.replay import estimate
 from tilery._workloads.spec import LlmSpec, WorkloadSpec, located, model_path, parse_spec
 
 
@@ -62,11 +63,13 @@ class StoredReport:
         ]
 
     def _run(self, spec: WorkloadSpec, folder: Path, settings: Settings) -> Facts:
-        if self._last["timing_only"] or isinstance(spec, LlmSpec):
+        if self._compiled_for or isinstance(spec, LlmSpec):
             replay = Replay(capture(spec, folder).text)
             return replay.run(self._chip, settings, self._compiled_for)
         here = dataclasses.replace(spec, model=located(spec.model, folder))
         with plain_errors():
+            if self._last["timing_only"]:
+                return estimate(here, self._chip, settings)[0].to_dict()
             report = calls_for(here).checked_run(here, self._chip, self._last["target"], settings)
         return report.to_dict()
 

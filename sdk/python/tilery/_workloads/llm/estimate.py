@@ -21,8 +21,7 @@ _MOVED = "Prefill and decode shard the cache differently. Moving it is not count
 
 
 def estimate_spec(spec: LlmSpec, chip: Chip, settings: Settings) -> Generation:
-    use_cache = settings.to_dict()["compiler.cache"] == "true"
-    graphs = Graphs(spec.model, spec.dtype, spec.narrow, use_cache)
+    graphs = Graphs(spec.model, spec.dtype, spec.narrow, settings.uses_cache)
     return estimate_llm(graphs, chip, spec.input_tokens, spec.output_tokens, spec.batch, settings)
 
 

@@ -4,23 +4,19 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import importlib.metadata
-import json
+import importlib.util
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from tilery import _native
 from tilery._base import progress
-from tilery._base.identity import code_identity
 from tilery._native import Error
 from tilery._workloads.formats import AS_STORED, NarrowTypes
+from tilery._workloads.keeping.store import Store
 from tilery._workloads.llm.decoder import Decoder
 from tilery._workloads.llm.steps import Captured, Outline, Step
 
 if TYPE_CHECKING:
     from tilery._workloads.llm.capture import Tracer
-
-_FORMAT = "tilery llm graphs 1"
 
 
 class Graphs:
@@ -36,7 +32,9 @@ class Graphs:
         """`dtype` is PyTorch's name."""
         self.decoder = Decoder.find(model) if isinstance(model, str) else model
         self.dtype, self.narrow = dtype, narrow
-        self._cache = _native.Cache.open() if use_cache else None
+        self._store = Store(
+            [self.decoder.config or self.decoder.name, dtype, vars(narrow)], use_cache
+        )
         self._captured: dict[Step, Captured] = {}
         # As plain data, all that has been asked for. Another of these can start from it.
         self.known: dict[str, Any] = {}
@@ -54,8 +52,10 @@ class Graphs:
 
     @functools.cached_property
     def _tracer(self) -> Tracer:
-        progress.observe("load")
-        _versions()  # for its message, should a library be missing
+        progress.announce("load")
+        for name in "torch", "transformers":
+            if importlib.util.find_spec(name) is None:
+                raise Error(f"this model needs {name}: pip install {name}")
         # This takes seconds, for PyTorch and transformers.
         from tilery._workloads.llm.capture import Tracer
 
@@ -63,26 +63,5 @@ class Graphs:
 
     def _recall(self, what: str, make: Callable[[], Any]) -> dict[str, Any]:
         if what not in self.known:
-            self.known[what] = self._from_cache(what, make)
+            self.known[what] = self._store.recall(what, lambda: dataclasses.asdict(make()))
         return self.known[what]
-
-    def _from_cache(self, what: str, make: Callable[[], Any]) -> dict[str, Any]:
-        if self._cache is None:
-            return dataclasses.asdict(make())
-        model = self.decoder.config or self.decoder.name
-        key = json.dumps([_FORMAT, _versions(), model, self.dtype, repr(self.narrow), what])
-        text = self._cache.find(key)
-        if text is None:
-            text = json.dumps(dataclasses.asdict(make()))
-            self._cache.keep(key, text)
-        return json.loads(text)
-
-
-@functools.cache
-def _versions() -> list[str]:
-    """Of all the code that makes a graph."""
-    try:
-        libraries = [importlib.metadata.version(name) for name in ("torch", "transformers")]
-    except importlib.metadata.PackageNotFoundError as error:
-        raise Error(f"this model needs {error.name}: pip install {error.name}") from error
-    return [code_identity(), *libraries]

@@ -29,7 +29,19 @@ class Checkpoint:
     quantisation: dict[str, Any]  # the table that says how its weights are stored, or empty
 
     @staticmethod
+    @contextlib.contextmanager
+    def pinned(name: str) -> Iterator[Checkpoint]:
+        """Within the block `find` gives the same, and does not ask the hub again."""
+        _pinned[name] = Checkpoint.find(name)
+        try:
+            yield _pinned[name]
+        finally:
+            del _pinned[name]
+
+    @staticmethod
     def find(name: str) -> Checkpoint:
+        if name in _pinned:
+            return _pinned[name]
         try:
             path, locate = _locate(name)
             config = _read(path)
@@ -40,6 +52,9 @@ class Checkpoint:
             return Checkpoint(config, table)
         except OSError as error:
             raise Error(f"cannot read {error.filename}: {error.strerror}") from error
+
+
+_pinned: dict[str, Checkpoint] = {}
 
 
 def weight_files(name: str) -> list[Path]:

@@ -9,21 +9,13 @@ import torch
 
 from tilery._base.causes import failing_as
 from tilery._base.chip import Chip
-from tilery._native import Error, binary_size
+from tilery._native import Error
+from tilery._workloads.capacity import check_fits, check_fits_chips
 from tilery._workloads.models.kv_rounding import round_keys_and_values
 from tilery._workloads.models.load import load
 from tilery._workloads.models.workload import Workload
 from tilery._workloads.quantise.model import quantise
 from tilery._workloads.spec import ModelSpec
-
-
-def _check_fits(name: str, needed: int, available: int, where: str) -> None:
-    if needed > available:
-        raise Error(
-            f"{name} does not fit {where}: its weights and inputs alone need {needed:,} bytes "
-            f"({binary_size(needed)}), and {available:,} ({binary_size(available)}) "
-            "are available"
-        )
 
 
 def prepare(
@@ -62,15 +54,13 @@ def prepare(
             set_inputs(on_meta)
         wide = _bytes(on_meta)
         narrow(on_meta)
+        on_meta.least_bytes = _bytes(on_meta)
         if chip is not None:
-            capacity = num_chips * chip._native.memory_capacity
-            chips = chip.name if num_chips == 1 else f"{num_chips} {chip.name} chips"
-            where = f"the {chip._native.memory_name} of {chips}"
-            _check_fits(spec.model, _bytes(on_meta), capacity, where)
+            check_fits_chips(spec.model, on_meta.least_bytes, chip, num_chips)
         if with_values:
             memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
             where = "this computer's memory (`tilery estimate` needs no weights)"
-            _check_fits(spec.model, wide, memory, where)
+            check_fits(spec.model, wide, memory, where)
 
     with failing_as(f"cannot load {spec.model}"):
         workload = load(spec.model, spec.batch, _torch_type(spec.dtype), check_size, with_values)

@@ -35,6 +35,7 @@ class Workload:
     caveats: list[str] = field(default_factory=list)
     # Inputs that have no sample, each with the part of the model that only it would run.
     idle_parts: dict[str, str] = field(default_factory=dict)
+    least_bytes: int = 0  # of its weights and inputs, if they were counted before they were made
 
     def notes(self) -> list[str]:
         """For every result: how this differs from what MODEL names."""

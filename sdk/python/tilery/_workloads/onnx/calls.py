@@ -25,6 +25,7 @@ from tilery._native import Error
 from tilery._report.report import Report
 from tilery._report.verification import Comparison
 from tilery._workloads import tolerances
+from tilery._workloads.calls import Recorded
 from tilery._workloads.onnx.inputs import add_samples, shaped_inputs
 from tilery._workloads.onnx.narrow import narrowed
 from tilery._workloads.onnx.reference import Reference, rounds_activations
@@ -142,10 +143,10 @@ class _Recorder(Recording, Runtime):
         super().__init__("sim", DEFAULT_SETTINGS, True)
 
 
-def record(spec: ModelSpec) -> tuple[_native.Report, Recording, list[str]]:
+def record(spec: ModelSpec, chip: Chip | None, num_chips: int) -> Recorded:
     recorder = _Recorder()
     report, notes = _estimated(spec, recorder)
-    return report, recorder, notes
+    return Recorded(report, recorder, notes)
 
 
 def verify(

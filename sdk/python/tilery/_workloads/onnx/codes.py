@@ -19,7 +19,7 @@ from tilery._workloads.formats import FORMATS, INT4_ZERO, LARGEST, TINY, TINY_SC
 from tilery._workloads.onnx.narrow import ROUND, WEIGHT
 
 NVFP4_RANGE = LARGEST["fp4"] * LARGEST["fp8"]
-_ELEMENTS = {"int8": np.int8, "fp8": ml_dtypes.float8_e4m3fn, "int4": np.uint8, "fp4": np.uint8}
+_ELEMENTS = {"int8": "int8", "fp8": "fp8", "int4": "uint8", "fp4": "uint8"}
 
 
 class Matrix:
@@ -68,7 +68,7 @@ class Matrix:
     def on_chip(self, call: Call) -> Array:
         format, (rows, blocks, elements) = self.format, self.shape
         width = blocks * elements * format.bits // 8
-        codes = self._part(call, "codes", np.dtype(_ELEMENTS[format.element]), [rows, width])
+        codes = self._part(call, "codes", host_type(_ELEMENTS[format.element]), [rows, width])
         codes = (unpack_nibbles(codes) if format.bits == 4 else codes).reshape(self.shape)
         scales = self._part(call, "scales", host_type(self._scale_type), [rows, blocks, 1])
         values = dequantise(
