@@ -20,6 +20,9 @@ class Recording(BaseRuntime):
     def refuses_loops(self, segments: Iterable[Any]) -> str | None:
         return None
 
+    def _compile(self, segment: Any) -> None:
+        pass
+
     def _launch(
         self,
         segment: Any,

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
+from tilery._base.causes import is_installed
 from tilery._base.identity import digest
 
 State = tuple[int, ...]  # of a path: empty if nothing is there
@@ -29,7 +30,9 @@ def state_of(path: str) -> State:
         return ()
     if stat.S_ISDIR(status.st_mode):  # whose times follow every file in it
         return (status.st_ino,)
-    return status.st_ino, status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    # That time also moves when an installer links a library's file into another environment.
+    changed = status.st_mtime_ns if is_installed(path) else status.st_ctime_ns
+    return status.st_ino, status.st_mode, status.st_size, status.st_mtime_ns, changed
 
 
 def names_in(folder: str) -> list[str]:

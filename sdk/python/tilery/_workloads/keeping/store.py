@@ -56,7 +56,7 @@ class Store:
         self._model, self._code = model, code
         # A capture changes these, and a process that is served will have made none.
         self._path, self._variables = dependencies.import_path(), dependencies.environment()
-        self._state = functools.cache(dependencies.state_of)
+        self._look = functools.cache(dependencies.state_of), functools.cache(dependencies.names_in)
 
     def recall(self, what: str, capture: Callable[[], Any]) -> Any:
         """The plain data that `capture` gives, or gave. It may use what earlier ones loaded."""
@@ -71,10 +71,8 @@ class Store:
         key = json.dumps(["capture", process, self._model, what])
         if (text := self._cache.find(key)) is not None:
             entry = json.loads(text)
-            now = Dependencies(**entry["dependencies"]).fingerprint(
-                self._state, dependencies.names_in, self._path, self._variables
-            )
-            if now == entry["fingerprint"]:
+            old = Dependencies(**entry["dependencies"])
+            if old.fingerprint(*self._look, self._path, self._variables) == entry["fingerprint"]:
                 return entry["captured"]
         with self._watch.watching():
             captured = capture()

@@ -79,6 +79,8 @@ class Watch:
         path = _as_path(given)
         if path is None or path in self.states or path.startswith(_MACHINE):
             return
+        if is_installed(path) and os.path.splitext(path)[1] in ("", ".py"):
+            return  # transformers reads all its sources, of which only those that it imports count
         self.states[path] = state = state_of(path)
         if len(state) > 1:
             self.saw_all &= stat.S_ISREG(state[1]) and _has_settled(path, state)
