@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import atexit
 import contextlib
+import gc
 import io
 import sys
 import warnings
@@ -16,6 +18,8 @@ from tilery._cli.chips import describe_chips
 from tilery._cli.flags import chosen_chip, parse
 from tilery._native import Error
 from tilery._report.verification import check_comparable
+
+_OBJECTS_PER_COLLECTION = 100_000
 
 
 def _say(kind: str, message: object) -> None:
@@ -65,6 +69,10 @@ def _answer(argv: Sequence[str] | None) -> tuple[str, int]:
             arguments = parse(argv)
         except SystemExit:
             return printed.getvalue().rstrip("\n"), 0
+    if argv is None and arguments.command in ("estimate", "llm"):
+        # Frameworks make millions of objects as they load and trace, and few of those are garbage.
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        atexit.register(gc.freeze)
     # Whatever a model prints must not spoil the JSON.
     with contextlib.redirect_stdout(sys.stderr), warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _say("warning", message)

@@ -59,7 +59,10 @@ def call_compiled(
     """Runs an inference through `build`. If it must be `whole` and is not, nothing runs."""
 
     def backend(module: fx.GraphModule, example_inputs: Sequence[Any]) -> Model:
-        return compile_aten(module, example_inputs, build)
+        call = compile_aten(module, example_inputs, build)
+        if whole:  # it is called once, and guards take a tenth of the time of tracing
+            torch._guards.TracingContext.get().guards_context.dynamo_guards.inner.clear()
+        return call
 
     # Dynamo caches by code object, and stops compiling one after eight versions. This one is new.
     entry = types.FunctionType(_call.__code__.replace(), dict(globals()))

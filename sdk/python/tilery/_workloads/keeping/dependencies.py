@@ -7,6 +7,7 @@ import stat
 import sys
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 from tilery._base.causes import is_installed
 from tilery._base.identity import digest
@@ -14,9 +15,10 @@ from tilery._base.identity import digest
 State = tuple[int, ...]  # of a path: empty if nothing is there
 
 _SET_BY_SHELLS = ("_", "OLDPWD", "SHLVL")
-_MODULE_ENDINGS = ("", ".py", ".pyc", ".so")
+_MODULE_ENDINGS = (".py", ".pyc", ".so")
 # These stand for themselves wherever they are on the path: libraries ask what is installed.
 _DISTRIBUTIONS = (".dist-info", ".egg-info")
+_OWN = f"{Path(__file__).parents[2]}{os.sep}"
 
 # Taken now, as a watch puts its own in their place.
 _stat, _listdir = os.stat, os.listdir
@@ -33,6 +35,11 @@ def state_of(path: str) -> State:
     # That time also moves when an installer links a library's file into another environment.
     changed = status.st_mtime_ns if is_installed(path) else status.st_ctime_ns
     return status.st_ino, status.st_mode, status.st_size, status.st_mtime_ns, changed
+
+
+def is_own(path: str) -> bool:
+    """Whether it is of Tilery itself, whose sources are in every key."""
+    return f"{path}{os.sep}".startswith(_OWN)
 
 
 def names_in(folder: str) -> list[str]:
@@ -53,7 +60,8 @@ def importable(folders: Iterable[str], modules: Collection[str]) -> list[tuple[s
         for folder in folders
         for name in names_in(folder)
         if name.endswith(_DISTRIBUTIONS)
-        or (name.partition(".")[0] in modules and os.path.splitext(name)[1] in _MODULE_ENDINGS)
+        or (name.endswith(_MODULE_ENDINGS) and name.partition(".")[0] in modules)
+        or (name in modules and os.path.isdir(os.path.join(folder, name)))
     ]
 
 

@@ -13,7 +13,7 @@ from tilery import _native
 from tilery._base.causes import is_installed
 from tilery._base.identity import code_identity, digest
 from tilery._workloads.keeping import dependencies
-from tilery._workloads.keeping.dependencies import Dependencies
+from tilery._workloads.keeping.dependencies import Dependencies, is_own
 
 if TYPE_CHECKING:
     from tilery._workloads.keeping.watch import Watch
@@ -103,6 +103,6 @@ class Store:
             paths=list(watch.states),
             listed=list(watch.listings),
             modules=sorted(watch.sought),
-            packages=[x for x in searched if x not in self._path and not is_installed(x)],
+            packages=[x for x in searched if not (x in self._path or is_installed(x) or is_own(x))],
             reads_environment=own is not None and own.reads_environment,
         )

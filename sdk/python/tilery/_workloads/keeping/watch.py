@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from tilery._base.causes import is_installed
-from tilery._workloads.keeping.dependencies import State, names_in, state_of
+from tilery._workloads.keeping.dependencies import State, is_own, names_in, state_of
 from tilery._workloads.keeping.own_code import LIBRARIES
 
 _MACHINE = ("/proc/", "/sys/", os.devnull)  # libraries ask there about the processor
@@ -56,7 +56,7 @@ class Watch:
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> None:
         """Every import asks this first."""
-        if not (path and all(is_installed(str(folder)) for folder in path)):
+        if not (path and all(is_installed(x) or is_own(x) for x in map(str, path))):
             self.sought.add(name.rpartition(".")[2])
 
     def _hooks(self) -> list[tuple[object, str, Callable[[Any], None]]]:
@@ -77,7 +77,7 @@ class Watch:
 
     def _touch(self, given: object) -> None:
         path = _as_path(given)
-        if path is None or path in self.states or path.startswith(_MACHINE):
+        if path is None or path in self.states or path.startswith(_MACHINE) or is_own(path):
             return
         if is_installed(path) and os.path.splitext(path)[1] in ("", ".py"):
             return  # transformers reads all its sources, of which only those that it imports count
@@ -104,8 +104,8 @@ class Watch:
         for name, module in list(sys.modules.items()):
             file = getattr(module, "__dict__", {}).get("__file__")
             package, is_new = name.partition(".")[0], name not in before
-            if not (isinstance(file, str) and os.path.isabs(file)) or package == "tilery":
-                continue  # Tilery's own sources are in every key
+            if not (isinstance(file, str) and os.path.isabs(file)) or is_own(file):
+                continue
             if is_new or package in LIBRARIES:
                 self.sought.add(package)
                 if is_new:

@@ -86,6 +86,7 @@ def _notes(fields: dict[str, Any]) -> list[str]:
 class Tracer:
     def __init__(self, decoder: Decoder, dtype: str, narrow: NarrowTypes) -> None:
         self._name, fields = decoder.name, json.loads(decoder.config or "{}")
+        self._caches: dict[int, Any] = {}  # the latest for each batch
         with (
             failing_as(f"cannot load {decoder.name}", also_ours=True),
             _quietly(),
@@ -112,15 +113,22 @@ class Tracer:
         """The graph takes tokens, updates the cache, and gives each sequence's next token."""
         with failing_as(f"cannot capture {self._name}", also_ours=True), _quietly():
             with without_values():
-                cache = stepping.shaped_cache(
-                    self._model, step.batch, step.context, self._narrow.kv_dtype
-                )
+                cache = self._new_cache(step)
                 kinds = survey.equal_layers(self._model, self._arguments(cache, step))
                 arguments = self._arguments(cache, step)
             graph, segment = tracing.trace(self._model, arguments, kinds)
             if not segment.updates:
                 raise Error("it keeps nothing in its cache, so it is not a decoder")
         return Captured(graph.to_text())
+
+    def _new_cache(self, step: Step) -> Any:
+        model, kv_dtype, cache = self._model, self._narrow.kv_dtype, None
+        if step.batch in self._caches:
+            cache = stepping.resized_cache(model, self._caches[step.batch], step.context, kv_dtype)
+        if cache is None:
+            cache = stepping.shaped_cache(model, step.batch, step.context, kv_dtype)
+        self._caches[step.batch] = cache
+        return cache
 
     def _arguments(self, cache: Any, step: Step) -> dict[str, Any]:
         tokens = torch.zeros(step.batch, step.prompt or 1, dtype=torch.int64)

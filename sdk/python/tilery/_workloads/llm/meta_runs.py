@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
@@ -31,13 +32,31 @@ class _ForShapes(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-def _key(value: Any) -> object:
-    if isinstance(value, list | tuple):
-        return tuple(map(_key, value))
-    return Layout.of(value) if isinstance(value, torch.Tensor) else (type(value), value)
+class PlainMode(TorchDispatchMode):
+    """For eager code alone. PyTorch would otherwise turn Dynamo off and on around each operator."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
 
 
-class _Remembering(TorchDispatchMode):
+def _key(values: Iterable[Any]) -> tuple[object, ...]:
+    return tuple(
+        [
+            (x.dtype, x.shape, x.stride(), x.is_meta)
+            if isinstance(x, torch.Tensor)
+            else (_key(x) if isinstance(x, list | tuple) else (type(x), x))
+            for x in values
+        ]
+    )
+
+
+@functools.cache
+def _makes_its_result(func: Any) -> bool:
+    return not (func.is_view or func._schema.is_mutable)
+
+
+class _Remembering(PlainMode):
     """PyTorch works out a result's layout in Python, slowly, and every layer asks for the same."""
 
     def __init__(self) -> None:
@@ -46,9 +65,9 @@ class _Remembering(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if func.is_view or func._schema.is_mutable:
+        if not _makes_its_result(func):
             return func(*args, **kwargs)
-        key = func, _key(args), _key(list(kwargs.items()))
+        key = func, _key(args), _key(kwargs.items())
         if known := self._layouts.get(key):
             return torch.empty_strided(known.shape, known.strides, dtype=known.dtype, device="meta")
         result = func(*args, **kwargs)

@@ -12,6 +12,7 @@ from transformers import Cache
 
 from tilery._native import Error
 from tilery._workloads.llm import kv_cache, loose_state
+from tilery._workloads.llm.narrow_cache import with_twins
 from tilery._workloads.llm.steps import CACHE_NAMES
 
 
@@ -54,6 +55,20 @@ def shaped_cache(model: Any, batch: int, length: int, kv_dtype: str | None = Non
             loose_state.adopt(cache, loose_state.entries_of(cache))
         model(**prefill_arguments(model, cache, tokens))
     loose_state.adopt(cache, attributes)
+    return cache
+
+
+def resized_cache(model: Any, like: Any, length: int, kv_dtype: str | None) -> Any:
+    """As `shaped_cache` gave `like`, without running the model. None unless it has only rings."""
+    cache = kv_cache.new_cache(model.config, length, kv_dtype)
+    kv_cache.set_positions(cache, None, is_decoding=False)
+    if type(like) is not type(cache) or vars(like).keys() != vars(cache).keys():
+        return None
+    for old, new in zip(with_twins(like.layers), with_twins(cache.layers), strict=True):
+        if not isinstance(old, kv_cache.RingLayer) or hasattr(old, "slots"):
+            return None
+        if old.is_initialized:
+            new.lazy_initialization(old.keys, old.values)
     return cache
 
 

@@ -17,11 +17,10 @@ from unittest import mock
 
 import torch
 from torch import nn
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
-from torch.utils.weak import WeakIdKeyDictionary
 
 from tilery._frontends.torch.aten.tensors import Layout
+from tilery._workloads.llm.meta_runs import PlainMode
 
 Place = int | str  # of an argument: its position or its keyword
 
@@ -55,12 +54,17 @@ class _Call:
     is_closed: bool = False  # whether it hands on nothing but its results
 
 
-class _Recorder(TorchDispatchMode):
+class _Recorder(PlainMode):
     def __init__(self) -> None:
         super().__init__()
         self.outside = self._call = _Call()
         self.calls: dict[nn.Module, list[_Call]] = collections.defaultdict(list)
-        self.makers = WeakIdKeyDictionary()  # each new tensor's call, and its number there
+        self._makers: dict[int, tuple[_Call, int]] = {}  # by an `id`, which others may have had
+
+    def maker(self, tensor: torch.Tensor) -> tuple[_Call, int] | None:
+        """A new tensor's call, and its number there."""
+        found = self._makers.get(id(tensor))
+        return found if found and found[0].made[found[1]]() is tensor else None
 
     def begin(self, path: str, module: nn.Module, args: Any, kwargs: dict[str, Any]) -> None:
         self._call = _Call(path, {id(x): place for place, x in by_place(args, kwargs).items()})
@@ -89,8 +93,8 @@ class _Recorder(TorchDispatchMode):
                 call.written.update(x.untyped_storage() for x in _tensors(given))
         result = func(*args, **kwargs)
         for tensor in _tensors(result):
-            if tensor not in self.makers and id(tensor) not in call.taken:
-                self.makers[tensor] = call, len(call.made)
+            if not self.maker(tensor) and id(tensor) not in call.taken:
+                self._makers[id(tensor)] = call, len(call.made)
                 call.made.append(weakref.ref(tensor))
         return result
 
@@ -99,7 +103,7 @@ class _Recorder(TorchDispatchMode):
             return tuple(map(self._describe, value))
         if not isinstance(value, torch.Tensor):
             return type(value), value
-        maker, number = self.makers.get(value, (None, 0))
+        maker, number = self.maker(value) or (None, 0)
         if maker is self._call:
             return "made", number
         taken = self._call.taken
@@ -153,7 +157,7 @@ def equal_layers(model: nn.Module, arguments: Mapping[str, Any]) -> list[list[La
             if key in call.places and takers[key] == 1 and not tensor.is_complex():
                 role = "argument", call.places[key]
                 places.append(call.places[key])
-            elif users[storage] == {call} and tensor not in recorder.makers:
+            elif users[storage] == {call} and not recorder.maker(tensor):
                 role = "own"
                 own.append(tensor)
             else:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -81,6 +81,25 @@ def _as_one_operator(layer: Layer, number: int) -> Iterator[None]:
         layer.module.__class__ = own
 
 
+class _Layers(nn.ModuleList):
+    """A slice would be a new module, and Dynamo would trace the adding of each layer to it."""
+
+    def __getitem__(self, index: Any) -> Any:
+        return list(self._modules.values())[index]
+
+
+@contextlib.contextmanager
+def _sliced_as_lists(model: nn.Module, layers: Collection[nn.Module]) -> Iterator[None]:
+    lists = [x for x in model.modules() if type(x) is nn.ModuleList and any(y in layers for y in x)]
+    for each in lists:
+        each.__class__ = _Layers
+    try:
+        yield
+    finally:
+        for each in lists:
+            each.__class__ = nn.ModuleList
+
+
 def _paths(value: object, path: str, seen: set[int]) -> Iterator[tuple[torch.UntypedStorage, str]]:
     """Of the tensors that it holds, as the front end names them."""
     if isinstance(value, torch.Tensor):
@@ -140,6 +159,7 @@ def trace(
     for kind in kinds:
         layers += [(layer, len(layers)) for layer in kind]
     with contextlib.ExitStack() as stack:
+        stack.enter_context(_sliced_as_lists(model, {layer.module for layer, _ in layers}))
         for number, (layer, like) in enumerate(layers):
             stack.enter_context(
                 (_with_edges if like == number else _as_one_operator)(layer, number)
