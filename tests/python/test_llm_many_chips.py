@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 
 from llm_support import llm_command, write_config  # noqa: F401
-from tilery._workloads.llm.programs import Programs
+from tilery._workloads.llm.programs import Program, Programs
 
 WIDTH, INNER, LAYERS, VOCABULARY, HEADS = 512, 1536, 4, 256, 8
 BATCH, PROMPT = 4, 64
@@ -58,6 +58,29 @@ def test_the_plan_is_searched_for_once_and_printed(small, llm):
     for words in ("Plan: ", "predicted", "(chosen)", "The plan was chosen for decoding"):
         assert words in text
     assert max(len(line) for line in text.splitlines() if "http" not in line) <= 100
+
+
+@pytest.mark.parametrize("chips", [1, 4])
+def test_each_step_is_compiled_once_where_weights_are_packed(chips, small, llm):
+    compiled, compile_step = [], Programs._compile
+
+    def counting(self, step, packed, *others):
+        compiled.append((step.prompt, packed))
+        return compile_step(self, step, packed, *others)
+
+    def answer():
+        flags = "--set=compiler.pack_weights=true", "--set=shared_sram.size=0 B", "--json"
+        return llm(*small, f"--num-chips={chips}", *flags)
+
+    with mock.patch.object(Programs, "_compile", counting):
+        quick = answer()
+    assert sorted(compiled) == [(0, True), (PROMPT, False)]
+    with mock.patch.object(Program, "is_mostly_packed", False):  # then no program stands for two
+        slow = answer()
+    assert (quick["notes"], quick["plans"]) == (slow["notes"], slow["plans"])
+    assert quick["memory"] == pytest.approx(slow["memory"], rel=0.01)
+    # The search's own program may have its kernels in another order.
+    assert quick["time_per_token"] == pytest.approx(slow["time_per_token"], rel=0.005)
 
 
 def test_three_chips_hold_what_their_dram_can(small, llm):

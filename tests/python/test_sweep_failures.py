@@ -171,10 +171,15 @@ def dask_cluster(tmp_path):
         yield address, processes
 
 
-def test_dask_gives_the_same_rows_even_when_a_worker_dies(unbroken, cluster, tmp_path):
+def test_dask_gives_the_same_rows_even_when_a_worker_dies(unbroken, cluster, report, tmp_path):
     address, (scheduler, *workers) = cluster
     study, expected = unbroken
-    assert_same_rows(tilery.sweep(study, tmp_path / "a", scheduler=address), expected)
+    remote = tilery.sweep(study, tmp_path / "a", scheduler=address)
+    assert_same_rows(remote, expected)
+    last = remote.to_dict()["points"][-1]["report"]
+    keys = "core.count=4", "core.matrix.rows=16", "core.vector.lanes=16"
+    command = report("estimate", "mlp", "--batch=16", "--chip=tiny", *(f"--set={x}" for x in keys))
+    assert (last["cycles"], last["kernels"]) == (command["cycles"], command["kernels"])
     (doomed,), (_,) = (worker_processes(worker.pid) for worker in workers)
 
     def kill_midway(victim, folder, rows):

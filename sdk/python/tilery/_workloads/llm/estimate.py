@@ -6,12 +6,12 @@ import dataclasses
 
 from tilery._base.chip import Chip
 from tilery._base.settings import DEFAULT_SETTINGS, MAPPINGS, Settings
-from tilery._native import OUTPUT_TOKENS, Error, Executable, binary_size
+from tilery._native import OUTPUT_TOKENS, Error, binary_size
 from tilery._report.report import Report, combine
 from tilery._workloads.llm import memory, planning
 from tilery._workloads.llm.generation import Generation
 from tilery._workloads.llm.graphs import Graphs
-from tilery._workloads.llm.programs import PACK_WEIGHTS, Programs
+from tilery._workloads.llm.programs import Program, Programs
 from tilery._workloads.llm.request import Request
 from tilery._workloads.llm.steps import Outline, Step
 from tilery._workloads.spec import LlmSpec, describe_origin
@@ -52,23 +52,18 @@ def estimate_llm(
     else:
         programs = planning.plan_for(programs, request)
     samples = request.samples(outline.windows)
-    needed, packed = memory.require_fit(programs, request), False
-    copied = 0
-    if samples and settings.to_dict()[PACK_WEIGHTS] == "true":
-        with_copy = memory.measure(programs, request, packed=True)
-        if with_copy.total <= (compiled_for or chip)._native.memory_capacity:
-            copied = with_copy.prepared - needed.prepared
-            needed, packed = memory.require_fit(programs, request, packed=True), True
+    packed = memory.packs(programs, request)
+    needed = memory.require_fit(programs, request, packed)
 
     prompts, steps = _simulate(programs, request, list(samples), packed)
     notes += _method(programs, request, list(samples))
-    if copied > 0:
+    if packed and (prepared := _prepared_with_copy(programs, request.last_step)):
         notes.append(
             "Decoding reads a second copy of the matrices, as there is room. Packed into whole "
-            f"tiles, with padding, it takes {binary_size(copied)}"
+            f"tiles, it takes {binary_size(prepared)} with its padding and any other constants"
             + ("." if settings.num_chips == 1 else " on each chip.")
         )
-    is_shared = memory.shares_cache(programs, request)
+    is_shared = memory.shares_cache(programs, request, packed)
     fields = dataclasses.asdict(request) | dataclasses.asdict(graphs.narrow)
     spec = LlmSpec(graphs.decoder.name, graphs.dtype, **fields)
 
@@ -112,16 +107,24 @@ def _simulate(
     if programs.chip._native.has_dram:
         sram = programs.chip.to_dict()["shared_sram"]
         spare = max(min(spare, sram["size"] - sram["reserved"]), 0)
-    claim = max((_weight_bytes(x.executable) for x in built[1:]), default=0)
+    claim = max((_weight_bytes(x) for x in built[1:]), default=0)
     left = max(spare - claim, 0) if programs.chip._native.has_dram else spare
     prompts = programs.simulate(prefill, spare_sram=left)
     return prompts, {x.context: programs.simulate(x, packed, spare_sram=spare) for x in steps}
 
 
-def _weight_bytes(executable: Executable) -> int:
-    """The most that a program keeps in shared SRAM."""
-    held = sum(x.bytes_on_chip() for x in executable.inputs if x.is_weight and x.stands_for < 0)
-    return held + executable.prepared_bytes
+def _weight_bytes(program: Program) -> int:
+    """The most that it keeps in shared SRAM."""
+    return program.weight_bytes + program.executable.prepared_bytes
+
+
+def _prepared_with_copy(programs: Programs, step: Step) -> int:
+    """What its set-up makes, or 0 if it packs no weight. The plain program is a last resort."""
+    program = programs.build(step, packed=True)
+    prepared = program.executable.prepared_bytes
+    if program.is_mostly_packed or prepared > programs.build(step).executable.prepared_bytes:
+        return prepared
+    return 0
 
 
 def check_length(name: str, outline: Outline, request: Request) -> list[str]:

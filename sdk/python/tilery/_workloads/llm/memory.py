@@ -67,17 +67,24 @@ def measure(programs: Programs, request: Request, packed: bool = False) -> Memor
     )
 
 
+def packs(programs: Programs, request: Request) -> bool:
+    """Whether decoding is compiled with packed weights, as it is where there is room for them."""
+    if request.output_tokens == 1 or not programs.may_pack:
+        return False
+    return programs.has_room_for(measure(programs, request, packed=True).total)
+
+
 def _held(tensors: Iterable[Tensor], chip: int) -> int:
     return sum(x.bytes_on_chip() for x in tensors if x.placement.has_chip(chip))
 
 
-def shares_cache(programs: Programs, request: Request) -> bool:
+def shares_cache(programs: Programs, request: Request, packed: bool) -> bool:
     """Whether decoding finds each part of the cache on the chip where prefill left it."""
     if programs.settings.num_chips == 1 or request.output_tokens == 1:
         return True
     prefill, decode = (
-        {x.name: x for x in programs.build(step).executable.inputs if x.is_updated}
-        for step in (programs.prefill(request), request.last_step)
+        {x.name: x for x in programs.build(*how).executable.inputs if x.is_updated}
+        for how in ((programs.prefill(request), False), (request.last_step, packed))
     )
     return all(name in decode and lies_alike(decode[name], x) for name, x in prefill.items())
 

@@ -27,8 +27,10 @@ def plan_for(programs: Programs, request: Request) -> Programs:
         return programs.anchored(request.first_to_plan(plan.dp * plan.pp), plan)
     for candidate in _candidates(programs, request):
         with contextlib.suppress(Error):  # the plan does not suit the other phase
-            fits = memory.measure(candidate, request).spare >= 0
-            if fits and memory.shares_cache(candidate, request):
+            packed = candidate.has_built(request.last_step, packed=True)
+            packed = packed and memory.packs(candidate, request)
+            fits = memory.measure(candidate, request, packed).spare >= 0
+            if fits and memory.shares_cache(candidate, request, packed):
                 return candidate
     # This repeats the fewest weights, and any error that has nothing to do with plans recurs here.
     return programs.anchored(request.first_to_plan(1), Plan.parse(f"tp={count}", count))

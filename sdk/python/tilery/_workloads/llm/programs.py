@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import time
 from collections.abc import Sequence
@@ -28,6 +29,16 @@ class Program:
     options: dict[str, str]
     compile_seconds: float
     was_cached: bool
+
+    @functools.cached_property
+    def weight_bytes(self) -> int:
+        inputs = self.executable.inputs
+        return sum(x.bytes_on_chip() for x in inputs if x.is_weight and x.stands_for < 0)
+
+    @property
+    def is_mostly_packed(self) -> bool:
+        """The compiler packs nothing where there is no room, whatever it is asked."""
+        return 2 * self.executable.prepared_bytes > self.weight_bytes
 
 
 @dataclass(frozen=True)
@@ -61,14 +72,19 @@ class Programs:
         if reserved:
             chip = chip.replace({"shared_sram.reserved": reserved})
         # Plans are compared as they would run, and decoding runs packed where there is room.
-        packed = (
-            plan is None and not step.prompt and self.settings.to_dict()[PACK_WEIGHTS] == "true"
-        )
+        packed = plan is None and not step.prompt and self.may_pack
         program = self._compile(step, packed, chip, plan)
-        if not packed:
-            other._built[step, False] = program
+        if not packed or (program.is_mostly_packed and not reserved):
+            other._built[step, packed] = program
         other.anchor = Anchor(step, program.executable)
         return other
+
+    @property
+    def may_pack(self) -> bool:
+        return self.settings.to_dict()[PACK_WEIGHTS] == "true"
+
+    def has_room_for(self, size: int) -> bool:
+        return size <= self._compiled_for._native.memory_capacity
 
     def prefill(self, request: Request) -> Step:
         return request.prefill(self.prompt_ways)
@@ -88,6 +104,9 @@ class Programs:
                 else self._follow(self.anchor, step, packed)
             )
         return self._built[step, packed]
+
+    def has_built(self, step: Step, packed: bool) -> bool:
+        return (step, packed) in self._built
 
     def _follow(self, anchor: Anchor, step: Step, packed: bool) -> Program:
         plan, same_phase = _native.Plan(anchor.executable.plan), step.prompt == anchor.step.prompt
