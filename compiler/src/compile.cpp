@@ -11,13 +11,12 @@
 #include "choice/mappings_file.hpp"
 #include "choice/residents.hpp"
 #include "expand/expand.hpp"
-#include "expand/sparse_rows.hpp"
 #include "fuse/loops.hpp"
 #include "graph/queries.hpp"
 #include "kernel/bracket.hpp"
 #include "lower/assemble.hpp"
 #include "lower/memory_plan.hpp"
-#include "partition/partition.hpp"
+#include "partition/outline.hpp"
 #include "partition/sharers.hpp"
 #include "roll/layer_loops.hpp"
 #include "schedule/collective/overlap.hpp"
@@ -76,26 +75,28 @@ Plan settled_plan(const Graph& graph, const Chip& chip, const Tuning& tuning) {
 class Compiler {
  public:
   Compiler(const Graph& given, const Chip& chip, const Tuning& tuning)
-      : chip_(chip), tuning_(tuning) {
+      : outline_(given), chip_(chip), tuning_(tuning) {
     if (has_collectives(given)) {
       compile_share(given);
       return;
     }
     const Plan plan = settled_plan(given, chip, tuning);
-    const std::optional<Graph> rewritten = skip_zero_rows(given);
-    const Graph& whole = rewritten ? *rewritten : given;
-    interface_ = Executable::interface_of(whole);
+    const Graph& whole = outline_.whole();
+    interface_ = outline_.interface();
     interface_.stamp = chip.stamp();
     interface_.num_chips = tuning.num_chips;
     interface_.plan = plan;
-    const std::optional<Staged> staged =
-        plan.working_chips() > 1 ? std::optional(stage_of(whole, plan, chip.spec())) : std::nullopt;
-    const Graph& graph = staged ? staged->graph : whole;
     for (std::set<int> refused;;) {
-      shortened_ = shorten_layers(graph, refused);
       try {
-        const Graph& kept = shortened_ ? shortened_->graph : graph;
-        staged ? compile_stage(*staged, kept) : compile(kept);
+        if (plan.working_chips() == 1) {
+          shortened_ = refused.empty() ? outline_.shortened() : shorten_layers(whole, refused);
+          compile(shortened_ ? shortened_->graph : whole);
+        } else if (plan.pp == 1 && refused.empty()) {
+          compile_stage(*outline_.prepared());
+        } else {
+          const Staged staged = stage_of(whole, plan, chip.spec());
+          compile_stage({staged, shorten_layers(staged.graph, refused)});
+        }
         return;
       } catch (const IrregularLayers& irregular) {
         refused.insert(irregular.run);
@@ -103,6 +104,7 @@ class Compiler {
     }
   }
 
+  [[nodiscard]] const std::string& graph_id() const { return outline_.id(); }
   Executable take_executable() { return std::move(executable_); }
 
   /// For each kernel of the main program.
@@ -138,14 +140,14 @@ class Compiler {
     require_fit(executable_, chip_);
   }
 
-  void compile_stage(const Staged& staged, const Graph& kept) {
+  void compile_stage(const Prepared& prepared) {
     const Plan plan = interface_.plan;
-    const Graph prepared = prepare_to_divide(kept);
-    const Division division = divide(prepared, plan, tuning_.placements, chip_.spec());
-    place_tensors(staged, shortened_, division, interface_);
+    shortened_ = prepared.shortened;
+    const Division division = divide(prepared.graph, plan, tuning_.placements, chip_.spec());
+    place_tensors(prepared, division, interface_);
     compile(division.graph);
     // From one chip's flops to the useful ones of them all.
-    sharers_ = {prepared, division.graph};
+    sharers_ = {prepared.graph, division.graph};
     for (size_t number = 0; number < main_.size(); ++number) {
       Executable::Kernel& kernel = executable_.main.kernels[number];
       if (kernel.flops == 0) continue;
@@ -173,7 +175,7 @@ class Compiler {
   void run(bool pack_weights) {
     // It keeps what it found for layers that then proved irregular.
     if (!mapper_ || mapper_->packs_weights() != pack_weights) {
-      mapper_.emplace(schedule_.buffers, chip_.spec(), pack_weights);
+      mapper_.emplace(schedule_.buffers, chip_, pack_weights);
     }
     std::vector<Buffer> unplaced;
     do {
@@ -206,13 +208,19 @@ class Compiler {
     interface_.workspace_bytes = place_intermediates(schedule_, chip_.spec());
     choices_.clear();
     variants_.clear();
+    std::vector<const Kernel*> parts;
+    for (const Kernel& kernel : schedule_.kernels) {
+      for (const Variant& variant :
+           variants_.emplace_back(variants_of(kernel, schedule_.buffers, chip_.spec()))) {
+        for (const Kernel& part : variant.kernels) parts.push_back(&part);
+      }
+    }
+    const SpareThreads searching = present(mapper_).search_ahead(parts);
     std::set<int> apart = forced_;
     for (size_t i = 0; i < schedule_.kernels.size(); ++i) {
       report("compile", i, schedule_.kernels.size());
       const Kernel& kernel = schedule_.kernels[i];
-      variants_.push_back(variants_of(kernel, schedule_.buffers, chip_.spec()));
-      if (!choices_.emplace_back(choose(variants_.back(), present(mapper_))).parts.empty())
-        continue;
+      if (!choices_.emplace_back(choose(variants_[i], present(mapper_))).parts.empty()) continue;
       if (std::ranges::includes(forced_, kernel.nodes)) {
         throw Error(fmt::format("no tile of the {} in '{}' fits a core of '{}'", kernel.kind(),
                                 kernel.source, chip_.name()));
@@ -320,6 +328,7 @@ class Compiler {
     }
   }
 
+  const Outline outline_;
   const Chip& chip_;
   const Tuning& tuning_;
   std::optional<Shortened> shortened_;
@@ -344,7 +353,8 @@ class Compiler {
 Compilation compile(const Graph& graph, const Chip& chip, const Tuning& tuning) {
   Compiler compiler(graph, chip, tuning);
   Executable executable = compiler.take_executable();
-  std::string mappings = write_mappings(graph, executable.main.kernels, compiler.chosen());
+  std::string mappings =
+      write_mappings(compiler.graph_id(), executable.main.kernels, compiler.chosen());
   return {std::move(executable), std::move(mappings)};
 }
 

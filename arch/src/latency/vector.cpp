@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <utility>
 
 #include "tilery/arch/latency.hpp"
 #include "tilery/arch/numbers.hpp"
@@ -46,6 +47,7 @@ struct Plane {
 
   /// Of the first `count` beats, in this plane and those like it, if each comes `repeats` times.
   [[nodiscard]] int64_t total(const Costs& costs, int64_t count, int64_t repeats = 1) const {
+    if (costs[0] == costs[1] && costs[0][0] == costs[0][1]) return count * costs[0][0];
     const auto whole_row = [&](int last) { return (chunks - 1) * costs[last][0] + costs[last][1]; };
     const int64_t places = count / repeats;
     const int64_t rows = places / chunks;
@@ -108,11 +110,13 @@ class Pipeline {
     const int64_t last_together = in_pairs_ && results_ % 2 == 0 ? 2 : 1;
     const int64_t last_start = last_group_ * kGroupBeats;
     int64_t latest = 0;
+    int64_t tried = -1;
     for (const int64_t beat :
          {int64_t{0}, together * (terms_ - 1), last_start - 2 * kGroupBeats,
           last_start - kGroupBeats, last_start, beats_ - last_together * terms_ - 1,
           beats_ - last_together, beats_ - 1}) {
-      if (beat >= 0) latest = std::max(latest, computed(beat) + retiring(beat));
+      if (beat < 0 || std::exchange(tried, beat) == beat) continue;
+      latest = std::max(latest, computed(beat) + retiring(beat));
     }
     return latest + kStages + (reduces_ ? 1 : 0) + (in_pairs_ ? 1 : 0);
   }
@@ -159,10 +163,12 @@ class Pipeline {
 
   /// When the first `count` beats have been read.
   [[nodiscard]] int64_t read(int64_t count) const {
+    const int64_t operands = plane_.total(reads_, count, depth_);
+    if (!accumulates_) return operands;
     // Two results that go together close with their last two beats.
     int64_t closed = count / terms_;
     if (in_pairs_ && count < beats_ && closed % 2 != 0 && (count + 1) % terms_ != 0) --closed;
-    return plane_.total(reads_, count, depth_) + result_plane_.total(rereads_, closed);
+    return operands + result_plane_.total(rereads_, closed);
   }
 
   /// When `beat` begins its last round, if the reducer keeps up.

@@ -1,6 +1,8 @@
 #include "choice/mapper.hpp"
 
 #include <algorithm>
+#include <set>
+#include <tuple>
 
 #include "lower/core_writer.hpp"
 #include "schedule/search.hpp"
@@ -42,18 +44,36 @@ std::vector<int64_t> with_nest(std::vector<int64_t> key, const Kernel& kernel) {
 
 std::optional<Mapped> Mapper::best(const Kernel& kernel) {
   const auto builder = builder_of(kernel);
-  const auto [entry, is_new] = known_.try_emplace(with_nest(builder->signature(), kernel));
-  if (is_new) entry->second = search(*builder, chip_);
-  const std::vector<Mapping>& found = entry->second;
-  if (found.empty()) return std::nullopt;
-  return Mapped{builder, found.front(), builder->build(found.front()), found};
+  Shape key = with_nest(builder->signature(), kernel);
+  auto entry = known_.find(key);
+  if (entry == known_.end())
+    entry =
+        known_.try_emplace(std::move(key), builder, searches_.of(kernel, *builder), chip_).first;
+  const std::optional<Mapping>& found = entry->second.best();
+  if (!found) return std::nullopt;
+  return Mapped{builder, *found, builder->build(*found), &entry->second};
+}
+
+SpareThreads Mapper::search_ahead(const std::vector<const Kernel*>& kernels) const {
+  if (SpareThreads::count() == 0) return {};
+  std::vector<SpareThreads::Task> tasks;
+  std::set<Shape> seen;
+  for (const Kernel* kernel : kernels) {
+    if (kernel->custom || kernel->bracket || kernel->collective) continue;
+    const auto builder = builder_of(*kernel);
+    const Shape key = with_nest(builder->signature(), *kernel);
+    if (known_.contains(key) || !seen.insert(key).second) continue;
+    tasks.emplace_back([this, kernel, builder] { std::ignore = searches_.of(*kernel, *builder); });
+  }
+  std::ranges::reverse(tasks);
+  return SpareThreads(std::move(tasks));
 }
 
 std::vector<Mapping> Mapper::shortlist(const Kernel& kernel, size_t count) {
   const std::optional<Mapped> first = best(kernel);
   if (!first) return {};
   std::vector<Mapping> found = {first->mapping};
-  for (const Mapping& mapping : first->alternatives.subspan(1)) {
+  for (const Mapping& mapping : first->alternatives->leaders().subspan(1)) {
     if (found.size() < count && fits_sequencer(first->builder->build(mapping), chip_))
       found.push_back(mapping);
   }

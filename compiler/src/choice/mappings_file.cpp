@@ -132,8 +132,9 @@ std::string graph_id(const Graph& graph) {
   arch::Digest digest;
   std::vector<int32_t> numbers(nodes.size());
   int32_t count = 0;
+  ir::Node node;  // one for them all, which keeps its memory
   for (size_t i = 0; i < nodes.size(); ++i) {
-    ir::Node node = nodes[i];
+    node = nodes[i];
     auto* input = std::get_if<ir::Input>(&node.primitive);
     if (input == nullptr && !is_used[i]) continue;
     if (input != nullptr) input->name.clear();
@@ -152,9 +153,9 @@ std::string graph_id(const Graph& graph) {
   return digest.hex().substr(0, 16);
 }
 
-std::string write_mappings(const Graph& graph, const std::vector<Executable::Kernel>& kernels,
+std::string write_mappings(const std::string& id, const std::vector<Executable::Kernel>& kernels,
                            const std::vector<CandidateText>& chosen) {
-  std::string text = fmt::format("{}\ngraph {}\n", heading(), graph_id(graph));
+  std::string text = fmt::format("{}\ngraph {}\n", heading(), id);
   auto kernel = kernels.begin();
   for (const CandidateText& choice : chosen) {
     text += fmt::format("\nkernel {}  # {}{}\n", kernel->name,

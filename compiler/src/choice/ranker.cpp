@@ -21,9 +21,9 @@ constexpr double kHopeless = 2;
 constexpr size_t kMaxMappings = 20000;
 
 bool is_better(const Candidate& a, const Candidate& b) {
-  constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
-  return std::pair(a.simulated.value_or(kNever), a.predicted) <
-         std::pair(b.simulated.value_or(kNever), b.predicted);
+  constexpr int64_t kUntimed = std::numeric_limits<int64_t>::max();
+  return std::pair(a.simulated.value_or(kUntimed), a.predicted) <
+         std::pair(b.simulated.value_or(kUntimed), b.predicted);
 }
 
 }  // namespace

@@ -37,6 +37,8 @@ class Keeper {
   void try_keeping(const Passing& buffer) {
     if (buffer.bytes / chip_.core.count > chip_.core.scratchpad.size) return;
     const std::vector<User>& users = buffer.users;
+    // Finding a kernel's alternatives takes a while, and none would help.
+    if (!std::ranges::all_of(users, [&](const User& user) { return may_reach(user); })) return;
     const double most_runs = std::ranges::max(users, {}, &User::runs).runs;
     const size_t leader = &buffer.leader() - users.data();
     std::vector<std::vector<Option>> options;
@@ -87,6 +89,11 @@ class Keeper {
     return changed_[i] ? present(changed_[i]) : parts_[i]->phase;
   }
 
+  [[nodiscard]] bool may_reach(const User& user) const {
+    const Builder& builder = *parts_[user.phase]->builder;
+    return std::ranges::all_of(user.names, [&](int name) { return builder.may_reach(name); });
+  }
+
   /// Under all its names for the buffer.
   [[nodiscard]] std::vector<Stretch> reach_of(const User& user, const Mapping& mapping) const {
     std::vector<Stretch> all;
@@ -106,13 +113,15 @@ class Keeper {
   /// of a few cores where memory is the limit. Without a product there are few others to list.
   std::span<const Mapping> all_mappings(size_t i) {
     const Mapped& part = *parts_[i];
-    if (part.phase.program.uses(arch::Engine::matrix)) return part.alternatives;
+    if (part.alternatives == nullptr) return {};
+    const std::span<const Mapping> leaders = part.alternatives->leaders();
+    if (part.phase.program.uses(arch::Engine::matrix)) return leaders;
     const auto [entry, is_new] = listed_.try_emplace(i);
     std::vector<Mapping>& found = entry->second;
     if (!is_new) return found;
-    Contest contest(*part.builder, chip_, false, false,
+    Contest contest(*part.builder, chip_, std::nullopt, false,
                     [&](const Mapping& each) { found.push_back(each); });
-    for (const Mapping& each : part.alternatives) part.builder->arrange(each.tiling, contest);
+    for (const Mapping& each : leaders) part.builder->arrange(each.tiling, contest);
     std::ranges::stable_sort(found, {}, &Mapping::estimate);
     return found;
   }
@@ -127,15 +136,13 @@ class Keeper {
     };
     add(part.mapping);
     // One that has a resident already is held to its division.
-    if (!may_remap || changed_[user.phase]) return options;
+    if (!may_remap || changed_[user.phase] || part.alternatives == nullptr) return options;
     if (is_rare) {
       for (const Mapping& mapping : all_mappings(user.phase)) add(mapping);
       return options;
     }
-    for (size_t other = 1; other < std::min(kAlternatives, part.alternatives.size()); ++other) {
-      const Mapping& mapping = part.alternatives[other];
-      if (mapping.estimate <= kMaxSlowdown * part.mapping.estimate) add(mapping);
-    }
+    for (const Mapping& other : part.alternatives->leaders(kAlternatives, kMaxSlowdown).subspan(1))
+      add(other);
     return options;
   }
 
@@ -223,7 +230,7 @@ std::vector<Phases> choose_residents(std::vector<Choice>& choices,
   do {
     keeper.emplace(parts, chip);
     for (const Passing& buffer : passing) keeper->try_keeping(buffer);
-    for (Mapped* part : parts) part->alternatives = {};
+    for (Mapped* part : parts) part->alternatives = nullptr;
   } while (keeper->has_remapped());
 
   std::vector<Phases> kernels;

@@ -49,6 +49,13 @@ double overlapped(const Load& load) {
 
 }  // namespace
 
+double CostModel::side_by_side(double arithmetic, double dram) {
+  const auto [less, more] = std::minmax(arithmetic, dram);
+  if (less <= 0) return more;
+  const double level = less / more;
+  return more + less * (kOverlapLoss + kRivalryLoss * level * level * level);
+}
+
 CostModel::Forecast::Forecast(const CostModel& model)
     : Totals(model.loops().totals), model_(model), program_(model.program_), loops_(model.loops()) {
   for (size_t i = 0; i < loops_.ops.size(); ++i) {

@@ -35,6 +35,8 @@ class CostModel {
   [[nodiscard]] double floor() const;
   /// Nor one with these loops as well, whatever its staging.
   [[nodiscard]] double floor_in_loops() const;
+  /// Nor one in which the arrays and the DRAM are busy for so many.
+  [[nodiscard]] static double side_by_side(double arithmetic, double dram);
   [[nodiscard]] Cost cost() const;
   /// Those of `cost` if they are below `limit`, and otherwise any number that is not.
   [[nodiscard]] double cycles(double limit) const;

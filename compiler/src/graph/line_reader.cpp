@@ -26,7 +26,8 @@ bool LineReader::accept(char mark) {
 }
 
 bool LineReader::accept(std::string_view keyword) {
-  if (peek_word() != keyword) return false;
+  skip_blanks();
+  if (!rest_.starts_with(keyword) || peek_word() != keyword) return false;
   rest_.remove_prefix(keyword.size());
   return true;
 }
@@ -98,7 +99,8 @@ void LineReader::fail_expecting(std::string_view what) {
 }
 
 void LineReader::skip_blanks() {
-  rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\r"), rest_.size()));
+  while (rest_.starts_with(' ') || rest_.starts_with('\t') || rest_.starts_with('\r'))
+    rest_.remove_prefix(1);
 }
 
 std::string_view LineReader::peek_word() {

@@ -18,6 +18,8 @@ namespace {
 using ir::LineReader;
 
 constexpr size_t kMaxGraphBytes = size_t{256} << 20;
+constexpr size_t kUsualRank = 4;
+static_assert(ir::kVariables.size() == Graph::kMaxRank);
 
 // "[item, item]", perhaps empty.
 template <typename Item>
@@ -25,6 +27,7 @@ std::vector<Item> read_list(LineReader& line, Item (*read_item)(LineReader&)) {
   std::vector<Item> items;
   line.expect('[');
   if (line.accept(']')) return items;
+  items.reserve(kUsualRank);
   do {
     items.push_back(read_item(line));
   } while (line.accept(','));
@@ -56,7 +59,8 @@ ScatterOp read_scatter_op(LineReader& line) {
 // The step in `index` of the variable that comes next, such as i2.
 int64_t& read_variable(LineReader& line, AffineIndex& index) {
   for (size_t j = 0; j < Graph::kMaxRank; ++j) {
-    if (!line.accept(fmt::format("i{}", j))) continue;
+    if (!line.accept(ir::kVariables[j])) continue;
+    index.steps.reserve(kUsualRank);
     if (index.steps.size() <= j) index.steps.resize(j + 1);
     return index.steps[j];
   }

@@ -10,7 +10,7 @@ namespace tilery {
 namespace {
 
 constexpr std::array kMapNames = {
-#define X(name, ...) #name,
+#define X(name, ...) std::string_view(#name),
     TILERY_MAP_OPS(X)
 #undef X
 };

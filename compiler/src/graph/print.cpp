@@ -12,6 +12,8 @@
 namespace tilery {
 namespace {
 
+constexpr size_t kUsualLine = 80;
+
 // What stands between an operation's name and its type.
 struct Arguments {
   std::string operands;
@@ -21,7 +23,7 @@ struct Arguments {
   std::string operator()(const ir::View& view) const {
     std::string indices;
     for (const AffineIndex& index : view.index) {
-      indices += (indices.empty() ? "" : ", ") + ir::spell_index(index);
+      indices.append(indices.empty() ? "" : ", ").append(ir::spell_index(index));
     }
     const bool usual_fill = view.fill == 0 && !std::signbit(view.fill);
     return fmt::format("{}[{}]{}", operands, indices,
@@ -127,10 +129,14 @@ int earliest_version(const Graph& graph) {
 std::string ir::spell_node(const ir::Node& node) {
   std::string operands;
   for (const Value operand : node.operands) {
-    operands += fmt::format("{}%{}", operands.empty() ? "" : ", ", operand.id);
+    operands.append(operands.empty() ? "%" : ", %").append(std::to_string(operand.id));
   }
-  return fmt::format("{} {} : {}", ir::operation_name(node.primitive),
-                     std::visit(Arguments{operands}, node.primitive), to_string(node.type));
+  std::string line;
+  line.reserve(kUsualLine);
+  line.append(ir::operation_name(node.primitive)).append(" ");
+  line.append(std::visit(Arguments{std::move(operands)}, node.primitive)).append(" : ");
+  line.append(to_string(node.type.dtype)).append(ir::spell_list(node.type.shape));
+  return line;
 }
 
 std::string Graph::to_text() const {

@@ -1,7 +1,6 @@
 #include "graph/spelling.hpp"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
+#include <fmt/core.h>
 
 #include "tilery/arch/error.hpp"
 
@@ -17,11 +16,9 @@ void add_term(std::string& sum, int64_t factor, std::string_view variable) {
   }
   const auto bits = static_cast<uint64_t>(factor);
   const uint64_t magnitude = factor < 0 ? -bits : bits;
-  if (variable.empty()) {
-    sum += std::to_string(magnitude);
-  } else {
-    sum += magnitude == 1 ? std::string(variable) : fmt::format("{}*{}", magnitude, variable);
-  }
+  if (variable.empty() || magnitude != 1) sum += std::to_string(magnitude);
+  if (!variable.empty() && magnitude != 1) sum += '*';
+  sum += variable;
 }
 
 struct OperationName {
@@ -57,19 +54,29 @@ std::string quote(std::string_view text) {
   for (const char letter : text) {
     const auto byte = static_cast<unsigned char>(letter);
     if (letter == '"' || letter == '\\') quoted += '\\';
-    quoted += byte >= ' ' && byte <= '~' ? std::string(1, letter) : fmt::format("\\x{:02x}", byte);
+    if (byte >= ' ' && byte <= '~') {
+      quoted += letter;
+    } else {
+      quoted += fmt::format("\\x{:02x}", byte);
+    }
   }
   return quoted + '"';
 }
 
 std::string spell_list(const std::vector<int64_t>& numbers) {
-  return fmt::format("[{}]", fmt::join(numbers, ", "));
+  std::string list = "[";
+  for (const int64_t number : numbers) {
+    if (list.size() > 1) list += ", ";
+    list += std::to_string(number);
+  }
+  list += ']';
+  return list;
 }
 
 std::string spell_index(const AffineIndex& index) {
   std::string sum;
   for (size_t j = 0; j < index.steps.size(); ++j) {
-    add_term(sum, index.steps[j], fmt::format("i{}", j));
+    if (index.steps[j] != 0) add_term(sum, index.steps[j], "i" + std::to_string(j));
   }
   add_term(sum, index.offset, "");
   return sum.empty() ? "0" : sum;

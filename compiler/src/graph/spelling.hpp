@@ -1,6 +1,7 @@
 // How the parts of a graph are written, in its text form and in errors alike.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -9,6 +10,10 @@
 #include "tilery/compiler/primitives.hpp"
 
 namespace tilery::ir {
+
+/// Of a view's indices, one for each axis that a tensor may have.
+inline constexpr std::array<std::string_view, 12> kVariables = {
+    "i0", "i1", "i2", "i3", "i4", "i5", "i6", "i7", "i8", "i9", "i10", "i11"};
 
 /// In double quotes, and printable ASCII whatever the bytes of `text`.
 std::string quote(std::string_view text);

@@ -45,12 +45,13 @@ int64_t TensorType::elements() const {
   for (const int64_t size : shape) {
     if (size < 0) throw Error(fmt::format("{} has a negative size", to_string(*this)));
     // An empty tensor's other sizes are bounded too, since its strides are their products.
-    if (size > kMaxElements / count) {
+    int64_t product = 0;
+    if (__builtin_mul_overflow(count, size, &product) || product > kMaxElements) {
       throw Error(fmt::format("{} is too large: its sizes may multiply to at most 2^{}",
                               to_string(*this), kMaxElementsLog2));
     }
     empty = empty || size == 0;
-    if (size > 0) count *= size;
+    if (size > 0) count = product;
   }
   return empty ? 0 : count;
 }
@@ -64,11 +65,12 @@ std::string to_string(const TensorType& type) {
 }
 
 DType parse_dtype(std::string_view name) {
-  std::string known;
   for (size_t code = 0; code < kDTypes.size(); ++code) {
     if (kDTypes[code].name == name) return static_cast<DType>(code);
-    known += fmt::format("{}{}", code == 0 ? "" : ", ", kDTypes[code].name);
   }
+  std::string known;
+  for (const DTypeFacts& each : kDTypes)
+    known += fmt::format("{}{}", known.empty() ? "" : ", ", each.name);
   throw Error(fmt::format("unknown element type {}; the types are {}", ir::quote(name), known));
 }
 

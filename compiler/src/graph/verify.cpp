@@ -17,7 +17,21 @@
 namespace tilery::ir {
 namespace {
 
-using Operands = std::vector<TensorType>;
+/// The types of a node's operands.
+class Operands {
+ public:
+  Operands(const Node& node, const std::vector<Node>& earlier)
+      : values_(node.operands), earlier_(earlier) {}
+
+  [[nodiscard]] size_t size() const { return values_.size(); }
+  [[nodiscard]] bool empty() const { return values_.empty(); }
+  const TensorType& operator[](size_t i) const { return earlier_[values_[i].id].type; }
+  [[nodiscard]] const TensorType& back() const { return (*this)[size() - 1]; }
+
+ private:
+  const std::vector<Value>& values_;
+  const std::vector<Node>& earlier_;
+};
 
 // Limits on a view's reach and on a contraction's multiply-adds. Both leave room in an int64 for
 // the bytes of an element, and for sums.
@@ -73,7 +87,8 @@ TensorType result(const Input& input, const Operands& operands, const TensorType
 
 TensorType result(const View& view, const Operands& operands, const TensorType& asked) {
   const TensorType& source = only(operands);
-  check_type({source.dtype, asked.shape});
+  TensorType type{source.dtype, asked.shape};
+  check_type(type);
   if (view.index.size() != source.shape.size()) {
     reject("needs an index for each of the {} axes of {}, but got {}", source.rank(),
            to_string(source), view.index.size());
@@ -96,7 +111,7 @@ TensorType result(const View& view, const Operands& operands, const TensorType& 
     }
   }
   check_representable("fill", view.fill, source.dtype);
-  return {source.dtype, asked.shape};
+  return type;
 }
 
 TensorType result(const Reshape&, const Operands& operands, const TensorType& asked) {
@@ -259,27 +274,31 @@ void learn_sizes(const std::string& part, const TensorType& type, std::map<char,
   }
 }
 
-TensorType result(const Contract& contract, const Operands& operands, const TensorType&) {
-  check_count(operands, 2);
-  check_same_dtype(operands[0], operands[1]);
-  check_class(operands[0], takes::number);
+TensorType product_type(const Contract& contract, const TensorType& lhs, const TensorType& rhs) {
+  check_same_dtype(lhs, rhs);
+  check_class(lhs, takes::number);
   check_letters(contract);
   std::map<char, int64_t> sizes;
-  learn_sizes(contract.lhs, operands[0], sizes);
-  learn_sizes(contract.rhs, operands[1], sizes);
+  learn_sizes(contract.lhs, lhs, sizes);
+  learn_sizes(contract.rhs, rhs, sizes);
   double work = 1;
   for (const auto& [letter, size] : sizes) work *= std::max<double>(size, 1);
   if (work > kMaxProduct) {
-    reject("{} by {} takes more than the limit of 2^{} multiply-adds", to_string(operands[0]),
-           to_string(operands[1]), kMaxProductLog2);
+    reject("{} by {} takes more than the limit of 2^{} multiply-adds", to_string(lhs),
+           to_string(rhs), kMaxProductLog2);
   }
-  TensorType type{operands[0].dtype, {}};
+  TensorType type{lhs.dtype, {}};
   if (type.dtype != DType::int64) type.dtype = is_float(type.dtype) ? DType::fp32 : DType::int32;
   for (const char letter : contract.result) type.shape.push_back(sizes.at(letter));
   return type;
 }
 
-TensorType result(const RaggedContract& ragged, const Operands& operands, const TensorType& asked) {
+TensorType result(const Contract& contract, const Operands& operands, const TensorType&) {
+  check_count(operands, 2);
+  return product_type(contract, operands[0], operands[1]);
+}
+
+TensorType result(const RaggedContract& ragged, const Operands& operands, const TensorType&) {
   check_count(operands, 3);
   const TensorType& rows = operands[0];
   const TensorType& matrices = operands[1];
@@ -300,11 +319,10 @@ TensorType result(const RaggedContract& ragged, const Operands& operands, const 
   }
   const TensorType one{matrices.dtype, {matrices.shape.begin() + 1, matrices.shape.end()}};
   each.rhs.erase(0, 1);
-  return result(each, {rows, one}, asked);
+  return product_type(each, rows, one);
 }
 
-TensorType result(const ScaledContract& /*scaled*/, const Operands& operands,
-                  const TensorType& asked) {
+TensorType result(const ScaledContract& /*scaled*/, const Operands& operands, const TensorType&) {
   check_count(operands, 4);
   const TensorType& lhs = operands[0];
   const TensorType& rhs = operands[1];
@@ -312,7 +330,7 @@ TensorType result(const ScaledContract& /*scaled*/, const Operands& operands,
     reject("takes uint8[m, blocks, d] and uint8[blocks, d, n], but got {} and {}", to_string(lhs),
            to_string(rhs));
   }
-  const Shape shape = result(Contract{"mpd", "pdn", "mn"}, {lhs, rhs}, asked).shape;
+  const Shape shape = product_type({"mpd", "pdn", "mn"}, lhs, rhs).shape;
   if (lhs.shape[2] != 8 && lhs.shape[2] != 16) {
     reject("a block has 16 bytes in MXFP4 and 8 in NVFP4, but those of {} have {}", to_string(lhs),
            lhs.shape[2]);
@@ -378,7 +396,8 @@ TensorType result(const Concatenate& concatenate, const Operands& operands, cons
   TensorType type = operands[0];
   check_axis(axis, type);
   type.shape[axis] = 0;
-  for (const TensorType& part : operands) {
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const TensorType& part = operands[i];
     check_same_dtype(operands[0], part);
     Shape expected = type.shape;
     if (part.rank() == type.rank()) expected[axis] = part.shape[axis];
@@ -504,12 +523,11 @@ TensorType type_of_result(const Result& result, const Node& node,
 TensorType verified_type(const Node& node, const std::vector<Node>& earlier) {
   const std::string_view name = operation_name(node.primitive);
   try {
-    Operands operands;
+    const Operands operands(node, earlier);
     for (const Value operand : node.operands) {
       if (operand.id < 0 || operand.id >= std::ssize(earlier)) {
         reject("the operand %{} is not a value of this graph", operand.id);
       }
-      operands.push_back(earlier[operand.id].type);
     }
     const auto type_of = [&]<class Kind>(const Kind& primitive) {
       if constexpr (std::is_same_v<Kind, Result>) {

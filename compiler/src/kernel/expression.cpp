@@ -75,6 +75,7 @@ const Term* Expression::ragged_sum() const {
 
 std::vector<AxisSet> Expression::axes(AxisSet reduced) const {
   std::vector<AxisSet> sets;
+  sets.reserve(terms_.size());
   for (const Term& term : terms_) {
     AxisSet set = term.access.axes() | (term.is_indexed() ? only(0) : 0);
     for (const int argument : term.arguments) set |= sets[argument];
@@ -90,8 +91,8 @@ Expression Expression::substitute(const Substitution& change) const {
   return with_terms(*this, [&](int /*number*/, Term& term) {
     const bool has_axes = term.kind == Term::Kind::index || term.kind == Term::Kind::scan;
     if (!term.reads_memory() && !has_axes && !term.is_ragged()) return;
-    if (const std::optional<Access> access = compiler::substitute(term.access, change)) {
-      term.access = *access;
+    if (std::optional<Access> access = compiler::substitute(term.access, change)) {
+      term.access = std::move(*access);
     } else {
       term = Term::constant(term.access.fill, term.dtype);
     }

@@ -78,6 +78,9 @@ class Expression {
   template <class Change>
   std::vector<int> add_changed(const Expression& other, Change change) {
     std::vector<int> placed;
+    placed.reserve(other.terms_.size());
+    // With room for a new root, which mostly follows.
+    terms_.reserve(terms_.size() + other.terms_.size() + 1);
     for (Term term : other.terms_) {
       change(static_cast<int>(placed.size()), term);
       for (int& argument : term.arguments) argument = placed[argument];

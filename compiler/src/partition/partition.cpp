@@ -54,16 +54,6 @@ std::optional<ShardSpec> given_spec(const Graph& graph, Value input, const Place
   return spec;
 }
 
-}  // namespace
-
-Staged stage_of(const Graph& whole, const Plan& plan, const arch::ChipSpec& chip) {
-  if (plan.pp == 1) return {with_place(whole)};
-  const std::optional<std::vector<PipelineStage>> stages = find_stages(whole, plan.pp);
-  std::optional<Staged> staged = stages ? pipeline(whole, *stages, plan, chip) : std::nullopt;
-  if (!staged) throw Error("the graph does not have the pipeline of " + plan.to_text());
-  return std::move(*staged);
-}
-
 Graph prepare_to_divide(const Graph& graph) {
   const std::optional<Graph> associated = reassociate(graph);
   const Graph& ordered = associated ? *associated : graph;
@@ -79,6 +69,27 @@ Graph prepare_to_divide(const Graph& graph) {
   }
   give_results(ordered, placed, prepared);
   return prepared;
+}
+
+}  // namespace
+
+Staged stage_of(const Graph& whole, const Plan& plan, const arch::ChipSpec& chip) {
+  if (plan.pp == 1) return {with_place(whole)};
+  const std::optional<std::vector<PipelineStage>> stages = find_stages(whole, plan.pp);
+  std::optional<Staged> staged = stages ? pipeline(whole, *stages, plan, chip) : std::nullopt;
+  if (!staged) throw Error("the graph does not have the pipeline of " + plan.to_text());
+  return std::move(*staged);
+}
+
+Prepared::Prepared(const Staged& staged, std::optional<Shortened> kept)
+    : inputs(staged.inputs),
+      outputs(staged.outputs),
+      shortened(std::move(kept)),
+      graph(prepare_to_divide(shortened ? shortened->graph : staged.graph)) {}
+
+const std::map<int, Layers>& Prepared::runs() const {
+  static const std::map<int, Layers> kNone;
+  return shortened ? shortened->runs : kNone;
 }
 
 Division divide(const Graph& stage, const Plan& plan, const Placements& given,
@@ -115,8 +126,8 @@ Division divide(const Graph& stage, const Plan& plan, const Placements& given,
   return division;
 }
 
-void place_tensors(const Staged& staged, const std::optional<Shortened>& shortened,
-                   const Division& division, Executable& interface) {
+void place_tensors(const Prepared& prepared, const Division& division, Executable& interface) {
+  const std::optional<Shortened>& shortened = prepared.shortened;
   const Plan& plan = interface.plan;
   for (size_t i = 0; i < interface.inputs.size(); ++i) {
     interface.inputs[i].placement.splits = division.inputs[i];
@@ -131,7 +142,7 @@ void place_tensors(const Staged& staged, const std::optional<Shortened>& shorten
 
   const int64_t chips = plan.working_chips() / plan.pp;
   for (const auto& [homes, tensors] :
-       {std::pair{&staged.inputs, &interface.inputs}, {&staged.outputs, &interface.outputs}}) {
+       {std::pair{&prepared.inputs, &interface.inputs}, {&prepared.outputs, &interface.outputs}}) {
     for (const auto& [position, home] : *homes) {
       Executable::Tensor& tensor = (*tensors)[position];
       tensor.placement = {home.stage * chips, chips, (*tensors)[home.first].placement.splits};

@@ -17,9 +17,23 @@ using Placements = std::vector<std::optional<Placement>>;
 /// have the plan's pipeline.
 Staged stage_of(const Graph& whole, const Plan& plan, const arch::ChipSpec& chip);
 
-/// The same computation, as it is best divided: with its contractions in the order that they will
-/// have, and with what its ragged products know of their routing.
-Graph prepare_to_divide(const Graph& graph);
+/// Of each run, an estimate keeps so many.
+inline constexpr int64_t kEstimatedLayers = 3;
+
+/// What is divided, for one pipeline.
+struct Prepared {
+  /// `kept` is of the stage's graph, if that was shortened.
+  Prepared(const Staged& staged, std::optional<Shortened> kept);
+
+  [[nodiscard]] const std::map<int, Layers>& runs() const;
+
+  std::map<size_t, Staged::Home> inputs;  ///< as in `Staged`, as are the next
+  std::map<size_t, Staged::Home> outputs;
+  std::optional<Shortened> shortened;
+  /// With its contractions in the order that they will have, and with what its ragged products know
+  /// of their routing.
+  Graph graph;
+};
 
 struct Division {
   Graph graph;
@@ -33,9 +47,8 @@ struct Division {
 Division divide(const Graph& stage, const Plan& plan, const Placements& given,
                 const arch::ChipSpec& chip);
 
-/// Sets the placements of a whole graph's `interface`, which has its plan. `shortened` is what
-/// was divided, if not all of `staged`. Throws `IrregularLayers`.
-void place_tensors(const Staged& staged, const std::optional<Shortened>& shortened,
-                   const Division& division, Executable& interface);
+/// Sets the placements of a whole graph's `interface`, which has its plan. Throws
+/// `IrregularLayers`.
+void place_tensors(const Prepared& prepared, const Division& division, Executable& interface);
 
 }  // namespace tilery::compiler

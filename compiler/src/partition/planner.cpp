@@ -6,11 +6,10 @@
 #include <numeric>
 #include <set>
 
-#include "expand/sparse_rows.hpp"
 #include "kernel/bracket.hpp"
 #include "partition/alone.hpp"
 #include "partition/estimate.hpp"
-#include "partition/partition.hpp"
+#include "partition/outline.hpp"
 #include "partition/plan_space.hpp"
 #include "partition/shard.hpp"
 #include "price/price.hpp"
@@ -21,7 +20,6 @@
 namespace tilery::compiler {
 namespace {
 
-constexpr int64_t kEstimatedLayers = 3;
 // The estimate may be out by these shares of a plan's time, and of its kernels' and links' latency.
 constexpr double kRateError = 0.07;
 constexpr double kLatencyError = 0.3;
@@ -38,16 +36,17 @@ struct Priced {
   int64_t bytes = 0;     ///< on each chip
   double computing = 0;  ///< those of its cycles that are no collective's or transfer's
   bool keeps_weights = false;
-  double error = 0;  ///< that its cycles may have
+  double error = 0;                    ///< that its cycles may have
+  std::shared_ptr<const Graph> share;  ///< each chip's graph, while it may be a contender
 
   [[nodiscard]] double rank() const { return with_price_of_chips(cycles, plan); }
 };
 
 class PlanPricer {
  public:
-  PlanPricer(const Graph& graph, const arch::ChipSpec& chip, const Placements& given)
-      : graph_(graph), chip_(chip), given_(given), interface_(Executable::interface_of(graph)) {
-    const Prepared& alone = present(prepared({.microbatches = 1}));
+  PlanPricer(const Outline& outline, const arch::ChipSpec& chip, const Placements& given)
+      : outline_(outline), chip_(chip), given_(given), interface_(outline.interface()) {
+    const Prepared& alone = *prepared({.microbatches = 1});
     alone_ = estimate({alone.graph, alone.runs()}, chip);
     const double launch = std::max(estimate({alone.graph, {}}, chip).total, 1.0);
     affordable_ = static_cast<size_t>(memory_cycles(kAffordableBytes, chip) / launch);
@@ -69,7 +68,7 @@ class PlanPricer {
   [[nodiscard]] bool may_fit(const Plan& plan) const {
     return weights_ / real(plan.working_chips()) <= real(chip_.memory_capacity());
   }
-  [[nodiscard]] bool allows(const Plan& plan) { return prepared(plan).has_value(); }
+  [[nodiscard]] bool allows(const Plan& plan) { return prepared(plan) != nullptr; }
 
   /// For each way to settle its `kv_copies`, if that is open.
   std::vector<Priced> price(Plan plan) {
@@ -97,52 +96,41 @@ class PlanPricer {
   [[nodiscard]] size_t affordable() const { return std::max<size_t>(affordable_, 1); }
 
   ShareSample sample(const Priced& priced) {
-    const Graph& stage = present(prepared(priced.plan)).graph;
-    Graph graph = without_collectives(divide(stage, priced.plan, given_, chip_).graph);
+    Graph graph = priced.share
+                      ? without_collectives(*priced.share)
+                      : without_collectives(
+                            divide(prepared(priced.plan)->graph, priced.plan, given_, chip_).graph);
     const double cycles = estimate({graph, {}, priced.keeps_weights}, chip_).total;
     return {std::move(graph), priced.keeps_weights, cycles + chip_.launch_latency * chip_.clock,
             priced.computing};
   }
 
  private:
-  /// What is divided, for one pipeline.
-  struct Prepared {
-    Staged staged;
-    std::optional<Shortened> shortened;
-    Graph graph;
-
-    [[nodiscard]] const std::map<int, Layers>& runs() const {
-      static const std::map<int, Layers> kNone;
-      return shortened ? shortened->runs : kNone;
-    }
-  };
-
-  const std::optional<Prepared>& prepared(const Plan& plan) {
+  /// Null if the graph does not have the plan's pipeline.
+  const Prepared* prepared(const Plan& plan) {
+    if (plan.pp == 1) return outline_.estimated().get();
     const auto [entry, is_new] =
-        prepared_.try_emplace({plan.pp, plan.microbatches, plan.pp > 1 ? plan.working_chips() : 0});
-    if (!is_new) return entry->second;
-    std::optional<Staged> staged;
-    if (plan.pp == 1) {
-      staged = {with_place(graph_)};
-    } else {
-      const auto [stages, is_first] = stages_.try_emplace(plan.pp);
-      if (is_first) stages->second = find_stages(graph_, plan.pp);
-      if (const auto& found = stages->second) staged = pipeline(graph_, *found, plan, chip_);
+        prepared_.try_emplace({plan.pp, plan.microbatches, plan.working_chips()});
+    if (!is_new) return entry->second.get();
+    const auto [stages, is_first] = stages_.try_emplace(plan.pp);
+    if (is_first) stages->second = find_stages(outline_.whole(), plan.pp);
+    const auto& found = stages->second;
+    if (const auto staged =
+            found ? pipeline(outline_.whole(), *found, plan, chip_) : std::nullopt) {
+      entry->second =
+          std::make_unique<Prepared>(*staged, shorten_layers(staged->graph, {}, kEstimatedLayers));
     }
-    if (!staged) return entry->second;
-    std::optional<Shortened> shortened = shorten_layers(staged->graph, {}, kEstimatedLayers);
-    Graph graph = prepare_to_divide(shortened ? shortened->graph : staged->graph);
-    return entry->second = {std::move(*staged), std::move(shortened), std::move(graph)};
+    return entry->second.get();
   }
 
   Priced price(const Plan& plan, int64_t& scarce_units) {
-    const Prepared& stage = present(prepared(plan));
-    const Division division = divide(stage.graph, plan, given_, chip_);
+    const Prepared& stage = *prepared(plan);
+    Division division = divide(stage.graph, plan, given_, chip_);
     scarce_units = division.scarce_units;
     Executable placed = interface_;
     placed.plan = plan;
     try {
-      place_tensors(stage.staged, stage.shortened, division, placed);
+      place_tensors(stage, division, placed);
     } catch (const IrregularLayers&) {  // NOLINT(bugprone-empty-catch)
       // The compiler will write them out, and only this count of their bytes is too high.
     }
@@ -170,18 +158,19 @@ class PlanPricer {
             placed.dram_bytes(),
             launch.total - launch.links,
             stay,
-            kRateError * launch.total + kLatencyError * (launch.fixed + launch.links)};
+            kRateError * launch.total + kLatencyError * (launch.fixed + launch.links),
+            std::make_shared<const Graph>(std::move(division.graph))};
   }
 
-  const Graph& graph_;
+  const Outline& outline_;
   const arch::ChipSpec& chip_;
   const Placements& given_;
-  const Executable interface_;
+  const Executable& interface_;
   Estimate alone_;
   double weights_ = 0;
   size_t affordable_ = 0;
   std::map<int64_t, std::optional<std::vector<PipelineStage>>> stages_;
-  std::map<std::array<int64_t, 3>, std::optional<Prepared>> prepared_;
+  std::map<std::array<int64_t, 3>, std::unique_ptr<const Prepared>> prepared_;
 };
 
 /// The ways to settle a pinned plan. Stages that the graph does not have are left idle, and
@@ -246,11 +235,10 @@ std::vector<size_t> kinds_in_turn(const std::vector<Plan>& plans) {
 
 Ranking rank_plans(const Graph& graph, const Chip& chip, const Tuning& tuning) {
   arch::check_wiring(chip.spec(), tuning.num_chips);
-  const std::optional<Graph> rewritten = skip_zero_rows(graph);
-  const Graph& whole = rewritten ? *rewritten : graph;
-  PlanPricer pricer(whole, chip.spec(), tuning.placements);
-  std::vector<Plan> plans =
-      tuning.plan ? plans_within(*tuning.plan, pricer) : plan_space(whole, tuning.num_chips);
+  const Outline outline(graph);
+  PlanPricer pricer(outline, chip.spec(), tuning.placements);
+  std::vector<Plan> plans = tuning.plan ? plans_within(*tuning.plan, pricer)
+                                        : plan_space(outline.whole(), tuning.num_chips);
   std::ranges::stable_sort(plans, {}, [&](const Plan& plan) { return pricer.bound(plan); });
 
   const int64_t capacity = chip.spec().memory_capacity();
@@ -263,6 +251,9 @@ Ranking rank_plans(const Graph& graph, const Chip& chip, const Tuning& tuning) {
       if (each.bytes > capacity) continue;
       priced.push_back(each);
       best = std::min(best, each.cycles + each.error);
+    }
+    for (Priced& each : priced) {
+      if (each.cycles > best) each.share.reset();
     }
   };
   for (const Plan& plan : plans) {

@@ -1,7 +1,6 @@
 #include "roll/layers.hpp"
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "graph/copying.hpp"
 #include "graph/queries.hpp"
@@ -84,8 +83,14 @@ class LayerFinder {
     }
     layers.kept =
         std::min(run.count, (products > 1 ? kKeptLayers : kKeptSmallLayers) + run.count % 2);
+    int paired = -1;  // Neighbours mostly come from the same module.
     for (int i = run.begin; i < run.end() - run.period; ++i) {
-      if (!pair_sources(node(i), node(i + run.period), layers.next_source)) return {};
+      if (is<ir::Input>(node(i)) || only_moves(node(i))) continue;
+      const bool is_known = paired >= 0 && !is<ir::Loop>(node(i)) &&
+                            node(i).source == node(paired).source &&
+                            node(i + run.period).source == node(paired + run.period).source;
+      if (!is_known && !pair_sources(node(i), node(i + run.period), layers.next_source)) return {};
+      paired = i;
     }
     if (layers.families.empty() || has_loose_chain(run)) return std::nullopt;
     return layers;
@@ -186,11 +191,16 @@ std::string Layers::later(std::string source, int64_t layers) const {
 std::optional<Shortened> shorten_layers(const Graph& graph, const std::set<int>& refused,
                                         int64_t at_most) {
   if (!has_many_equal_products(graph)) return std::nullopt;
-  const Sequence sequence(graph);
+  return shorten_layers(graph, Sequence(graph), refused, at_most);
+}
+
+std::optional<Shortened> shorten_layers(const Graph& graph, const Sequence& sequence,
+                                        const std::set<int>& refused, int64_t at_most) {
   const LayerFinder finder(graph, sequence);
   Shortened shortened;
-  std::unordered_map<int, int>
-      stand_ins;  // for each node that is left out, the kept one that takes its place
+  // For each node that is left out, the kept one that takes its place.
+  std::vector<int> stand_ins(graph.nodes().size(), -1);
+  const auto is_left_out = [&](int id) { return stand_ins[id] >= 0; };
   for (const LayerRun& run : finder.find()) {
     std::optional<Layers> layers = finder.describe(run);
     if (!layers || refused.contains(run.begin)) continue;
@@ -210,22 +220,22 @@ std::optional<Shortened> shorten_layers(const Graph& graph, const std::set<int>&
   for (const Value input : graph.inputs())
     placed[input.id] = shortened.graph.append(nodes[input.id]);
   const auto place_of = [&](Value value) {
-    return placed[stand_ins.contains(value.id) ? stand_ins.at(value.id) : value.id];
+    return placed[is_left_out(value.id) ? stand_ins[value.id] : value.id];
   };
   for (int id = 0; id < std::ssize(nodes); ++id) {
-    if (sequence.position[id] < 0 || stand_ins.contains(id) || is<ir::Input>(nodes[id])) continue;
+    if (sequence.position[id] < 0 || is_left_out(id) || is<ir::Input>(nodes[id])) continue;
     ir::Node node = nodes[id];
     std::ranges::transform(node.operands, node.operands.begin(), place_of);
     placed[id] = shortened.graph.append(std::move(node));
   }
   for (int64_t i = 0; i < std::ssize(graph.outputs()); ++i) {
     const auto& [name, value] = graph.outputs()[i];
-    if (stand_ins.contains(value.id)) continue;
+    if (is_left_out(value.id)) continue;
     shortened.graph.output(name, placed[value.id]);
     shortened.outputs.push_back(i);
   }
   for (const auto& [input, value] : graph.updates()) {
-    if (stand_ins.contains(value.id)) continue;
+    if (is_left_out(value.id)) continue;
     shortened.graph.update(place_of(graph.inputs()[input]), placed[value.id]);
   }
   return shortened;

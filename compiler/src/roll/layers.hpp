@@ -11,6 +11,8 @@
 
 namespace tilery::compiler {
 
+struct Sequence;
+
 /// Equal stretches of nodes, one after another. A "layer" here is the unit that repeats: it may
 /// begin in the middle of a model's layer, and take in several where kinds of them alternate.
 struct Layers {
@@ -43,6 +45,9 @@ struct Shortened {
 /// needs fewer layers than a compilation does, and may ask for `at_most` so many.
 std::optional<Shortened> shorten_layers(const Graph& graph, const std::set<int>& refused,
                                         int64_t at_most = INT64_MAX);
+/// The same, where the graph's sequence is at hand.
+std::optional<Shortened> shorten_layers(const Graph& graph, const Sequence& sequence,
+                                        const std::set<int>& refused, int64_t at_most);
 
 /// Front ends make their outputs last, and a kernel runs when its result is asked for. If repeated
 /// layers have such outputs, this is the graph with each made in its own layer.

@@ -1,35 +1,27 @@
 #include "roll/sequence.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <map>
+#include <unordered_map>
 
+#include "graph/key.hpp"
 #include "graph/queries.hpp"
 #include "graph/spelling.hpp"
 
 namespace tilery::compiler {
 namespace {
 
-/// What tells a primitive from others of its sort.
-Shape numbers_of(const ir::Node& node) {
-  Shape numbers;
-  const auto add = [&](auto... each) { (numbers.push_back(static_cast<int64_t>(each)), ...); };
-  const auto add_all = [&](const auto& list) {
-    add(list.size());
-    numbers.insert(numbers.end(), list.begin(), list.end());
-  };
-  add(node.primitive.index(), node.type.dtype);
-  add_all(node.type.shape);
+/// Adds what tells a primitive from others of its sort.
+void add_kind(const ir::Node& node, Key& key) {
+  const auto add = [&](const auto&... each) { key.add(each...); };
+  add(node.primitive.index(), node.type.dtype, node.type.shape);
   if (const auto* view = std::get_if<ir::View>(&node.primitive)) {
-    add(std::bit_cast<int64_t>(view->fill));
-    for (const AffineIndex& index : view->index) {
-      add(index.offset);
-      add_all(index.steps);
-    }
+    add(view->fill, view->index.size());
+    for (const AffineIndex& index : view->index) add(index.offset, index.steps);
   } else if (const auto* map = std::get_if<ir::Map>(&node.primitive)) {
     add(map->op);
   } else if (const auto* constant = std::get_if<ir::Constant>(&node.primitive)) {
-    add(std::bit_cast<int64_t>(constant->value));
+    add(constant->value);
   } else if (const auto* input = std::get_if<ir::Input>(&node.primitive)) {
     add(input->is_weight);
   } else if (const auto* result = std::get_if<ir::Result>(&node.primitive)) {
@@ -37,16 +29,15 @@ Shape numbers_of(const ir::Node& node) {
   } else if (const auto* loop = std::get_if<ir::Loop>(&node.primitive)) {
     add(loop->limit, loop->is_counted, loop->is_reversed, loop->body->nodes().size());
     for (const ir::Node& inner : loop->body->nodes()) {
-      add_all(numbers_of(inner));
-      for (const Value operand : inner.operands) add(operand.id);
+      add_kind(inner, key);
+      add(inner.operands);
     }
     for (const auto& [name, value] : loop->body->outputs()) add(name == loop->flag, value.id);
     for (const auto& [number, value] : loop->body->updates()) add(-1 - value.id, number);
   } else if (!is<ir::Reshape>(node)) {
     // Spelling is too slow for the commonest, but leaves nothing out.
-    add_all(ir::spell_node({node.primitive, std::vector<Value>(node.operands.size()), node.type}));
+    add(ir::spell_node({node.primitive, std::vector<Value>(node.operands.size()), node.type}));
   }
-  return numbers;
 }
 
 }  // namespace
@@ -76,6 +67,7 @@ std::vector<int> in_layer_order(const Graph& graph) {
 
 Sequence::Sequence(const Graph& graph) : position(graph.nodes().size(), -1) {
   const std::vector<ir::Node>& nodes = graph.nodes();
+  items.reserve(nodes.size());
   const auto place = [&](Value value) {
     if (position[value.id] >= 0) return position[value.id];
     items.push_back({value.id});
@@ -114,11 +106,13 @@ Sequence::Sequence(const Graph& graph) : position(graph.nodes().size(), -1) {
   for (int64_t i = 0; i < std::ssize(graph.outputs()); ++i) {
     items[position[graph.outputs()[i].value.id]].places.push_back(i);
   }
-  std::map<Shape, int> kinds;
+  std::unordered_map<std::string, int> kinds;
+  Key key;
   for (int i = 0; i < std::ssize(items); ++i) {
     const ir::Node& node = nodes[items[i].node];
-    items[i].kind =
-        is<CustomKernel>(node) ? i : kinds.try_emplace(numbers_of(node), i).first->second;
+    key.clear();
+    add_kind(node, key);
+    items[i].kind = is<CustomKernel>(node) ? i : kinds.try_emplace(key.bytes(), i).first->second;
   }
 }
 

@@ -50,6 +50,8 @@ class Builder {
   /// Reads that back. Throws `Error`, saying why, if it is malformed or does not suit the kernel.
   [[nodiscard]] virtual Mapping parse(std::string_view text) const = 0;
 
+  /// False if `reach` gives nothing, whatever the mapping.
+  [[nodiscard]] virtual bool may_reach(int /*buffer*/) const { return false; }
   /// What each core would read of a buffer, or write of it without a gap, if the buffer were
   /// resident in the scratchpads; none if the kernel cannot use it there.
   [[nodiscard]] virtual std::vector<Stretch> reach(const Mapping& /*mapping*/,

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 
 #include "lower/core_writer.hpp"
 #include "lower/reserved.hpp"
@@ -13,8 +14,26 @@
 namespace tilery::compiler {
 namespace {
 
-constexpr double kNever = std::numeric_limits<double>::infinity();
-constexpr size_t kCandidates = 64;
+using Trial = Findings::Trial;
+
+// A floor and an estimate that are equal but for rounding must not hide a gain.
+constexpr double kRounding = 1 + 1e-9;
+
+/// Finds the tiling's best mapping if that takes at most `limit` cycles, and else raises its floor.
+void price(Trial& trial, double limit, const Builder& builder, const arch::ChipSpec& chip,
+           bool strict) {
+  if (trial.mapping || trial.floor == kNever || trial.floor >= limit * kRounding) return;
+  std::shared_ptr<Mapping> best;
+  // Whether the code fits decides what a builder tries next, and only what is admitted is lowered.
+  Contest contest(builder, chip, strict ? kNever : limit * kRounding, strict,
+                  [&best](const Mapping& mapping) {
+                    if (!best) best = std::make_shared<Mapping>();
+                    *best = mapping;
+                  });
+  builder.arrange(trial.tiling, contest);
+  trial.floor = best ? best->estimate : strict ? kNever : contest.floor();
+  trial.mapping = std::move(best);
+}
 
 /// Hill climbing over the tile sizes. Each tiling is priced at its best arrangement.
 class Search {
@@ -22,23 +41,25 @@ class Search {
   Search(const Builder& builder, const Space& space, const arch::ChipSpec& chip, bool strict)
       : builder_(builder), space_(space), choices_(space.choices), chip_(chip), strict_(strict) {}
 
-  /// Adds the best mapping of each tiling that it tries.
-  void run(std::vector<Mapping>& found) {
-    if (price(space_.starts.front()).estimate == kNever) {
+  /// Adds the tilings that it tries, but for those that do not fit.
+  void run(std::vector<Trial>& found) {
+    if (cycles(space_.starts.front(), kNever) == kNever) {
       Shape smallest;
       for (const Shape& sizes : choices_) smallest.push_back(sizes.front());
       climb(smallest);
     }
     for (const Shape& start : space_.starts) climb(start);
-    for (auto& [sizes, mapping] : priced_) {
-      if (mapping.estimate < kNever) found.push_back(std::move(mapping));
+    for (auto& [sizes, trial] : tried_) {
+      if (trial.floor < kNever) found.push_back(std::move(trial));
     }
   }
 
   void enumerate(std::vector<Mapping>& found, size_t limit, Shape sizes = {}) const {
     if (found.size() > limit) return;
     if (sizes.size() == choices_.size()) {
-      return arrange(sizes, false, [&](const Mapping& mapping) { found.push_back(mapping); });
+      Contest contest(builder_, chip_, std::nullopt, strict_,
+                      [&](const Mapping& mapping) { found.push_back(mapping); });
+      return builder_.arrange({sizes, space_.lane_axis}, contest);
     }
     sizes.push_back(0);
     for (const int64_t size : choices_[sizes.size() - 1]) {
@@ -48,17 +69,19 @@ class Search {
   }
 
  private:
-  void climb(const Shape& start) {
-    const Mapping* best = &price(start);
-    if (best->estimate == kNever) return;
-    for (const Mapping* from = nullptr; from != best;) {
-      from = best;
-      const auto attempt = [&](const Shape& sizes) {
-        if (const Mapping& next = price(sizes); next.estimate < best->estimate) best = &next;
-      };
+  void climb(Shape best) {
+    double fewest = cycles(best, kNever);
+    if (fewest == kNever) return;
+    const auto attempt = [&](const Shape& sizes) {
+      const double next = cycles(sizes, fewest);
+      if (next >= fewest) return;
+      fewest = next;
+      best = sizes;
+    };
+    for (Shape from; std::exchange(from, best) != best;) {
       // Small moves first, so that no axis takes all the memory before the others have grown.
-      for_small_moves(from->tiling.sizes, attempt);
-      if (best == from) for_large_moves(from->tiling.sizes, attempt);
+      for_small_moves(from, attempt);
+      if (best == from) for_large_moves(from, attempt);
     }
   }
 
@@ -96,16 +119,13 @@ class Search {
     }
   }
 
-  const Mapping& price(const Shape& sizes) {
-    const auto [entry, is_new] = priced_.try_emplace(sizes);
-    Mapping& best = entry->second;
-    if (is_new) arrange(sizes, true, [&](const Mapping& mapping) { best = mapping; });
-    return best;
-  }
-
-  void arrange(const Shape& sizes, bool only_gains, Contest::Visit visit) const {
-    Contest contest(builder_, chip_, only_gains, strict_, std::move(visit));
-    builder_.arrange({sizes, space_.lane_axis}, contest);
+  /// The tiling's, if they are at most `limit`, and otherwise any number that is not.
+  double cycles(const Shape& sizes, double limit) {
+    const auto [entry, is_new] = tried_.try_emplace(sizes);
+    Trial& trial = entry->second;
+    if (is_new) trial.tiling = {sizes, space_.lane_axis};
+    price(trial, limit, builder_, chip_, strict_);
+    return trial.floor;
   }
 
   const Builder& builder_;
@@ -113,7 +133,7 @@ class Search {
   const std::vector<Shape>& choices_;
   const arch::ChipSpec& chip_;
   bool strict_;
-  std::map<Shape, Mapping> priced_;
+  std::map<Shape, Trial> tried_;
 };
 
 }  // namespace
@@ -151,27 +171,56 @@ Obstacle Contest::enter(Mapping& mapping, const tile::Program& program, const Co
                         int64_t sram_room) {
   const Obstacle obstacle = obstacle_of(program, sram_room, chip_);
   if (obstacle != Obstacle::none) return obstacle;
-  mapping.estimate =
-      model.cycles(only_gains_ ? fastest_ : kNever) * (1 + rows_beside_scales(program, chip_));
+  const double cycles = model.cycles(to_beat_);
+  if (!admits(cycles)) return Obstacle::none;
+  mapping.estimate = cycles * (1 + rows_beside_scales(program, chip_));
   if (!admits(mapping.estimate)) return Obstacle::none;
   if (strict_ && !fits_sequencer(builder_.build(mapping), chip_)) return Obstacle::code;
-  fastest_ = std::min(fastest_, mapping.estimate);
+  if (only_gains_) to_beat_ = mapping.estimate;
   visit_(mapping);
   return Obstacle::none;
 }
 
-std::vector<Mapping> search(const Builder& builder, const arch::ChipSpec& chip) {
+Findings::Findings(const Builder& builder, const arch::ChipSpec& chip) {
   const std::vector<Space> spaces = builder.spaces();
-  if (spaces.empty()) return {Mapping{}};
-  std::vector<Mapping> found;
+  if (spaces.empty()) best_.emplace();
   // Lowering takes far longer than pricing, and the code of the winner nearly always fits.
   for (const bool strict : {false, true}) {
-    found.clear();
-    for (const Space& space : spaces) Search(builder, space, chip, strict).run(found);
-    std::ranges::stable_sort(found, {}, &Mapping::estimate);
-    if (found.empty() || fits_sequencer(builder.build(found.front()), chip)) break;
+    trials_.clear();
+    for (const Space& space : spaces) Search(builder, space, chip, strict).run(trials_);
+    if (trials_.empty()) return;
+    // A tiling without a mapping has a floor above that of the one which it had to beat.
+    const Mapping& first = *std::ranges::min_element(trials_, {}, &Trial::floor)->mapping;
+    if (!strict && !fits_sequencer(builder.build(first), chip)) continue;
+    best_ = first;
+    return;
   }
-  if (found.size() > kCandidates) found.resize(kCandidates);
+}
+
+std::vector<Mapping> Findings::leaders(const Builder& builder, const arch::ChipSpec& chip,
+                                       size_t count, double slowdown) const {
+  if (!best_) return {};
+  if (trials_.empty()) return {*best_};
+  double limit = slowdown * best_->estimate;
+  // Those that have a mapping cost nothing to take, and lower the limit for the rest.
+  std::vector<std::tuple<bool, double, size_t>> order;
+  for (size_t place = 0; place < trials_.size(); ++place) {
+    const Trial& trial = trials_[place];
+    if (trial.floor < limit * kRounding) order.emplace_back(!trial.mapping, trial.floor, place);
+  }
+  std::ranges::sort(order);
+  std::map<std::pair<double, size_t>, std::shared_ptr<const Mapping>> leading;
+  for (const auto& [is_open, floor, place] : order) {
+    Trial trial = trials_[place];
+    price(trial, limit, builder, chip, false);
+    if (!trial.mapping || trial.floor > limit) continue;
+    leading.emplace(std::pair(trial.floor, place), trial.mapping);
+    if (leading.size() > count) leading.erase(std::prev(leading.end()));
+    if (leading.size() == count) limit = leading.rbegin()->first.first;
+  }
+  std::vector<Mapping> found;
+  found.reserve(leading.size());
+  for (const auto& [rank, mapping] : leading) found.push_back(*mapping);
   return found;
 }
 

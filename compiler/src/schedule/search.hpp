@@ -1,12 +1,15 @@
 // The one search. It knows tile programs and their cost, and no kind of kernel.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <vector>
 
 #include "schedule/builder.hpp"
 
 namespace tilery::compiler {
+
+inline constexpr double kNever = std::numeric_limits<double>::infinity();
 
 enum class Obstacle {
   none,
@@ -32,18 +35,26 @@ class Contest {
  public:
   using Visit = std::function<void(const Mapping&)>;
 
-  /// `visit` gets each mapping that fits, with its estimate; with `only_gains`, each that beats
-  /// those before it. Only a `strict` contest lowers them, to see that the code fits too.
-  Contest(const Builder& builder, const arch::ChipSpec& chip, bool only_gains, bool strict,
-          Visit visit)
+  /// `visit` gets each mapping that fits, with its estimate; or, given cycles `to_beat`, each that
+  /// beats those and the mappings before it. Only a `strict` contest lowers them, to see that the
+  /// code fits too.
+  Contest(const Builder& builder, const arch::ChipSpec& chip, std::optional<double> to_beat,
+          bool strict, Visit visit)
       : builder_(builder),
         chip_(chip),
-        only_gains_(only_gains),
+        only_gains_(to_beat.has_value()),
         strict_(strict),
-        visit_(std::move(visit)) {}
+        visit_(std::move(visit)),
+        to_beat_(to_beat.value_or(kNever)) {}
 
   /// Whether a mapping that takes at least so many cycles is worth entering.
-  [[nodiscard]] bool admits(double cycles) const { return !only_gains_ || cycles < fastest_; }
+  [[nodiscard]] bool admits(double cycles) {
+    if (cycles < to_beat_) return true;
+    floor_ = std::min(floor_, cycles);
+    return false;
+  }
+  /// No mapping that it did not admit takes fewer cycles.
+  [[nodiscard]] double floor() const { return floor_; }
   /// `program`, which `model` refers to, is that of `mapping`.
   Obstacle enter(Mapping& mapping, const tile::Program& program, const CostModel& model,
                  int64_t sram_room = 0);
@@ -54,14 +65,38 @@ class Contest {
   bool only_gains_;
   bool strict_;
   Visit visit_;
-  double fastest_ = std::numeric_limits<double>::infinity();
+  double to_beat_;
+  double floor_ = kNever;
 };
 
-/// The best mappings found, the fastest first; none if even the smallest tile does not fit a core.
-/// The first fits the sequencer, but the others may not.
-std::vector<Mapping> search(const Builder& builder, const arch::ChipSpec& chip);
+/// The tilings that a search has met. It prices each only as far as it must to see that it is no
+/// gain, and finishes that for the runners-up only if they are asked for.
+class Findings {
+ public:
+  /// Searches.
+  Findings(const Builder& builder, const arch::ChipSpec& chip);
 
-/// All that `search` could find, not all of which may fit the sequencer. It stops once it has more
+  /// It fits the sequencer. None if even the smallest tile does not fit a core.
+  [[nodiscard]] const std::optional<Mapping>& best() const { return best_; }
+  /// The best mapping of each of up to `count` tilings, the fastest first, if its estimate is at
+  /// most `slowdown` times the first's. The others may not fit the sequencer. `builder` and `chip`
+  /// must equal those that were searched.
+  [[nodiscard]] std::vector<Mapping> leaders(const Builder& builder, const arch::ChipSpec& chip,
+                                             size_t count, double slowdown) const;
+  [[nodiscard]] size_t tilings() const { return trials_.size(); }
+
+  struct Trial {
+    Tiling tiling;
+    double floor = 0;                          ///< of its cycles; its mapping's, if it has one
+    std::shared_ptr<const Mapping> mapping{};  ///< its best, once that is known
+  };
+
+ private:
+  std::vector<Trial> trials_;  // that may fit; of two as fast, the earlier leads
+  std::optional<Mapping> best_;
+};
+
+/// All that a search could find, not all of which may fit the sequencer. It stops once it has more
 /// than `limit`.
 std::vector<Mapping> every_mapping(const Builder& builder, const arch::ChipSpec& chip,
                                    size_t limit);

@@ -19,7 +19,8 @@ constexpr int64_t kMaxKeptTiles = 4096;
 // Of a direct multicast. More would only make the slices smaller.
 constexpr int64_t kMaxSenders = 16;
 
-/// The loops that enclose the work that depends on just these axes.
+}  // namespace
+
 AxisSet loops_around(const Mapping& mapping, AxisSet axes) {
   AxisSet passed = 0;
   AxisSet loops = 0;
@@ -40,8 +41,6 @@ AxisSet sweeps_of(const Mapping& mapping, AxisSet axes) {
   }
   return found == repeating ? found : 0;
 }
-
-}  // namespace
 
 void TilePlan::set_loops(const Mapping& mapping) {
   program.cores = 1;

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "schedule/nest/nest_builder.hpp"
+#include "schedule/nest/roofline.hpp"
+#include "tilery/arch/invariant.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -13,47 +15,82 @@ constexpr int64_t kMaxCopies = 4;
 // Each sharer of a ring takes one of every other sharer's semaphores.
 constexpr int64_t kMaxSharers = 8;
 
+/// It plans the tiles' instructions only once some arrangement of them could be a gain.
 class Arranger {
  public:
-  Arranger(const Problem& problem, TilePlan& plan, const Tiling& tiling, const arch::ChipSpec& chip,
-           Contest& contest)
+  /// It takes over the memory of `spent`, and leaves its own plan there.
+  Arranger(const Problem& problem, TilePlan& spent, const Tiling& tiling,
+           const arch::ChipSpec& chip, Contest& contest)
       : problem_(problem),
-        plan_(plan),
+        plan_(spent),
         chip_(chip),
         contest_(contest),
-        model_(plan.program, chip),
-        mapping_{tiling, Shape(problem.rank(), 1)} {
-    // Loop order matters only for which of the two main operands stays.
-    for (const AxisSet axes : plan.main_axes) {
-      if ((problem.walked & ~problem.kernel.reduced & ~axes) != 0) outers_.push_back(axes);
+        mapping_{tiling, Shape(problem.rank(), 1)} {}
+
+  void run() {
+    if (Roofline::suits(problem_)) {
+      roofline_.emplace(problem_, mapping_.tiling.sizes, chip_);
+      const std::vector<int>& operands = problem_.kernel.expression[problem_.contraction].arguments;
+      for (const size_t side : {0, 1}) add_outer(problem_.axes[operands[side]]);
+    } else {
+      if (model() == nullptr) return;
+      for (const AxisSet axes : plan_.main_axes) add_outer(axes);
     }
+    try_splits(0, chip_.core.count);
+  }
+
+ private:
+  /// Loop order matters only for which of the two main operands stays.
+  void add_outer(AxisSet axes) {
+    if ((problem_.walked & ~problem_.kernel.reduced & ~axes) != 0) outers_[orders_++] = axes;
+  }
+
+  /// Null if no mapping has these tiles.
+  CostModel* model() {
+    if (!std::exchange(is_planned_, true)) {
+      std::optional<TilePlan> plan =
+          plan_tile(problem_, mapping_.tiling, {}, chip_, std::move(plan_));
+      if (!plan) return nullptr;
+      plan_ = std::move(*plan);
+      // So far each tile has one slot, and no mapping needs less.
+      if (obstacle_of(plan_.program, 0, chip_) == Obstacle::none)
+        model_.emplace(plan_.program, chip_);
+    }
+    return model_ ? &*model_ : nullptr;
   }
 
   /// Tries every way to share `cores` among the axes from `axis` on.
   void try_splits(size_t axis, int64_t cores) {
     if (axis == problem_.rank() || cores == 1) return try_orders();
-    tile::Axis& along = plan_.program.axes[axis];
     const int64_t most = problem_.can_split(axis, mapping_.tiling.sizes[axis])
                              ? std::min(problem_.tiles(axis, mapping_.tiling.sizes[axis]), cores)
                              : 1;
     for (int64_t parts = most; parts >= 1; --parts) {
       if (parts != most && cores % parts != 0) continue;
-      along.split = mapping_.split[axis] = parts;
+      mapping_.split[axis] = parts;
       try_splits(axis + 1, cores / parts);
     }
   }
 
- private:
   void try_orders() {
-    if (!contest_.admits(model_.floor())) return;
-    std::vector<std::vector<size_t>> tried;
-    for (const AxisSet& outer : outers_) {
-      order_loops(problem_, mapping_, outer);
-      if (std::ranges::count(tried, mapping_.loops) > 0) continue;
-      if (&outer != &outers_.back()) tried.push_back(mapping_.loops);
+    if (roofline_ && !contest_.admits(roofline_->arithmetic(mapping_.split))) return;
+    bool is_split = false;
+    for (size_t order = 0; order < orders_; ++order) {
+      order_loops(problem_, mapping_, outers_[order]);
+      if (order + 1 < orders_) tried_[order] = mapping_.loops;
+      if (std::ranges::count(std::span(tried_).first(order), mapping_.loops) > 0) continue;
+      const double rough = roofline_ ? roofline_->floor(mapping_) : 0;
+      if (!contest_.admits(rough)) continue;
+      CostModel* const priced = model();
+      if (priced == nullptr) return;
+      if (!std::exchange(is_split, true)) {
+        for (size_t axis = 0; axis < problem_.rank(); ++axis)
+          plan_.program.axes[axis].split = mapping_.split[axis];
+        if (!contest_.admits(priced->floor())) return;
+      }
       plan_.set_loops(mapping_);
-      model_.forget_loops();
-      if (contest_.admits(model_.floor_in_loops())) try_stagings(0);
+      priced->forget_loops();
+      if (contest_.admits(priced->floor_in_loops())) try_stagings(0);
     }
   }
 
@@ -92,7 +129,8 @@ class Arranger {
     mapping_.sums = 2;
     for (mapping_.copies = kMaxCopies; mapping_.copies >= 2;) {
       if (plan_.set_staging(mapping_, chip_) != Obstacle::none) return;
-      const Obstacle obstacle = contest_.enter(mapping_, plan_.program, model_, problem_.sram_room);
+      const Obstacle obstacle =
+          contest_.enter(mapping_, plan_.program, present(model_), problem_.sram_room);
       if (obstacle == Obstacle::accumulators && --mapping_.sums > 0) continue;
       if (obstacle == Obstacle::accumulators || obstacle == Obstacle::semaphores ||
           (obstacle == Obstacle::none && !has_ring)) {
@@ -106,15 +144,20 @@ class Arranger {
   TilePlan& plan_;
   const arch::ChipSpec& chip_;
   Contest& contest_;
-  CostModel model_;
   Mapping mapping_;
-  std::vector<AxisSet> outers_ = {0};
+  std::optional<Roofline> roofline_;
+  bool is_planned_ = false;
+  std::optional<CostModel> model_;
+  std::array<AxisSet, 3> outers_{};
+  size_t orders_ = 1;
+  std::array<std::vector<size_t>, 2> tried_;  // the earlier orders' loops
 };
 
 }  // namespace
 
 void order_loops(const Problem& problem, Mapping& mapping, AxisSet outer) {
   mapping.loops.clear();
+  mapping.loops.reserve(problem.rank());
   if (problem.kernel.ragged) mapping.loops.push_back(problem.kernel.ragged->row_axis);
   const AxisSet inner = problem.kernel.reduced | problem.scanned;
   for (const AxisSet group : {outer & ~inner, ~outer & ~inner, inner}) {
@@ -128,13 +171,8 @@ void order_loops(const Problem& problem, Mapping& mapping, AxisSet outer) {
 }
 
 void NestBuilder::arrange(const Tiling& tiling, Contest& contest) const {
-  if (!may_fit(problem_, tiling.sizes, chip_)) return;
-  std::optional<TilePlan> plan = plan_tile(problem_, tiling, {}, chip_, std::move(spent_));
-  if (!plan) return;
-  // So far each tile has one slot, and no mapping needs less.
-  if (obstacle_of(plan->program, 0, chip_) == Obstacle::none)
-    Arranger(problem_, *plan, tiling, chip_, contest).try_splits(0, chip_.core.count);
-  spent_ = std::move(*plan);
+  if (may_fit(problem_, tiling.sizes, chip_))
+    Arranger(problem_, spent_, tiling, chip_, contest).run();
 }
 
 }  // namespace tilery::compiler

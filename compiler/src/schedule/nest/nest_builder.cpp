@@ -118,14 +118,10 @@ Phase NestBuilder::finish(TilePlan plan, const Mapping& mapping, const Residents
   return phase;
 }
 
-std::vector<Stretch> NestBuilder::reach(const Mapping& mapping, int buffer) const {
+std::vector<const Access*> NestBuilder::accesses_in_place(int buffer) const {
   // The vector and matrix engines read and write the scratchpad in place, but cannot pad or index.
   const Kernel& kernel = problem_.kernel;
   if (kernel.root().is_indexed() || kernel.lookup || kernel.ragged || has_twin(problem_, buffer))
-    return {};
-  // Nor do the phases around it know where a multicast has placed its workers.
-  if (std::ranges::any_of(mapping.stagings, &Staging::is_direct) &&
-      std::ranges::count(mapping.split, 1) + 1 < std::ssize(mapping.split))
     return {};
   std::vector<const Access*> accesses;
   if (kernel.output.buffer == buffer) accesses.push_back(&kernel.output);
@@ -135,15 +131,27 @@ std::vector<Stretch> NestBuilder::reach(const Mapping& mapping, int buffer) cons
     if (kernel.output.buffer == buffer && load->access.address != kernel.output.address) return {};
     accesses.push_back(&load->access);
   }
+  for (const Access* access : accesses) {
+    if (!access->guards.empty() ||
+        std::ranges::any_of(access->address.steps, [](int64_t step) { return step < 0; }))
+      return {};
+  }
+  return accesses;
+}
 
+std::vector<Stretch> NestBuilder::reach(const Mapping& mapping, int buffer) const {
+  // The phases around it do not know where a multicast has placed its workers.
+  if (std::ranges::any_of(mapping.stagings, &Staging::is_direct) &&
+      std::ranges::count(mapping.split, 1) + 1 < std::ssize(mapping.split))
+    return {};
+  const std::vector<const Access*> accesses = accesses_in_place(buffer);
+  if (accesses.empty()) return {};
+  const Kernel& kernel = problem_.kernel;
   int64_t cores = 1;
   for (const int64_t parts : mapping.split) cores *= parts;
   std::vector<Stretch> reached(cores, {INT64_MAX, INT64_MIN});
   for (const Access* access : accesses) {
     const auto& [offset, steps] = access->address;
-    if (!access->guards.empty() ||
-        std::ranges::any_of(steps, [](int64_t step) { return step < 0; }))
-      return {};
     for (int64_t core = 0; core < cores; ++core) {
       Stretch own{offset, offset + 1};
       int64_t points = 1;

@@ -20,11 +20,16 @@ class NestBuilder final : public Builder {
   /// Only `tile` is required, and loops of one iteration may be named.
   [[nodiscard]] Mapping parse(std::string_view text) const override;
 
+  [[nodiscard]] bool may_reach(int buffer) const override {
+    return !accesses_in_place(buffer).empty();
+  }
   [[nodiscard]] std::vector<Stretch> reach(const Mapping& mapping, int buffer) const override;
   [[nodiscard]] std::optional<Phase> build_with(const Mapping& mapping, const Residents& residents,
                                                 int64_t ceiling) const override;
 
  private:
+  /// All those of the buffer, or none if it cannot be resident.
+  [[nodiscard]] std::vector<const Access*> accesses_in_place(int buffer) const;
   /// Of an arranged plan.
   [[nodiscard]] Phase finish(TilePlan plan, const Mapping& mapping,
                              const Residents& residents) const;

@@ -80,6 +80,11 @@ struct TilePlan {
   AxisSet innermost_ = 0;
 };
 
+/// The loops that enclose the work that depends on just these axes.
+AxisSet loops_around(const Mapping& mapping, AxisSet axes);
+/// Those of them that bring the same tiles again, if the tiles can be kept through them.
+AxisSet sweeps_of(const Mapping& mapping, AxisSet axes);
+
 /// Nothing if some instruction would need more dimensions than it has. It refers to `problem`.
 /// It takes over the memory of a `spent` plan, since a search makes thousands.
 std::optional<TilePlan> plan_tile(const Problem& problem, const Tiling& tiling,
