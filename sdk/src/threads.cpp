@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "tilery/arch/error.hpp"
+#include "tilery/compiler/threads.hpp"
 #include "tilery/simulator/simulator.hpp"
 
 namespace tilery {
@@ -17,6 +18,7 @@ constinit std::atomic<int> thread_count = 1;
 void set_host_threads(int count) {
   if (count < 1) throw Error(fmt::format("a launch needs at least 1 host thread, not {}", count));
   thread_count = count;
+  compiler::set_threads(count);
   simulator::set_threads(count);
 }
 

@@ -87,8 +87,15 @@ void bind_compiling(nb::module_& module) {
       .def_ro("spare_sram_bytes", &Executable::spare_sram_bytes)
       .def_ro("prepared_bytes", &Executable::prepared_bytes)
       .def_ro("inputs", &Executable::inputs, nb::rv_policy::copy);
-  module.def("inputs_of",
-             [](const Graph& graph) { return Executable::interface_of(graph).inputs; });
+  module.def("input_shapes", [](const Graph& graph) {
+    std::vector<std::pair<std::string, Shape>> shapes;
+    shapes.reserve(graph.inputs().size());
+    for (const Value input : graph.inputs()) {
+      shapes.emplace_back(std::get<ir::Input>(graph.nodes()[input.id].primitive).name,
+                          graph.type(input).shape);
+    }
+    return shapes;
+  });
   module.def("time_main_program", &time_main_program);
   module.def("write_file", &arch::write_file);
 }

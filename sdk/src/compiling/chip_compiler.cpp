@@ -11,6 +11,7 @@
 #include "compiling/planning.hpp"
 #include "compiling/source_hash.hpp"
 #include "tilery/arch/files.hpp"
+#include "tilery/compiler/digest.hpp"
 #include "tilery/compiler/roll.hpp"
 
 namespace tilery::compiling {
@@ -131,11 +132,17 @@ ChipCompiler::Result ChipCompiler::compile(const Graph& graph, const Arrangement
   }
 
   const std::optional<Cache> cache = settings_.cache ? Cache::open() : std::nullopt;
-  const std::string key = cache ? cache_key(graph, arrangement) : "";
-  std::optional<compiler::Compilation> found = cache ? cache->find(key) : std::nullopt;
+  const std::string digest = cache ? compiler::digest_of(graph) : "";
+  const auto key = [&](bool is_simulated) { return cache_key(digest, arrangement, is_simulated); };
+  // Whether it has loops to try is found only by compiling, so both keys are looked up.
+  bool is_simulated = num_chips_ > 1 || settings_.effort != Effort::normal;
+  std::optional<compiler::Compilation> found;
+  if (cache && !is_simulated) found = cache->find(key(false));
+  if (cache && !found) found = cache->find(key(true));
   result.was_cached = found.has_value();
   if (!found) {
     if (settings_.mappings.empty()) rolled = compiler::form_for_loops(graph);
+    is_simulated |= rolled && !rolled->trials.empty();
     const bool rolls =
         pinned == nullptr && rolled && costs_nothing(*rolled, chip_, tuning.pack_weights, progress);
     found = compile_best_plan(rolls               ? rolled->graph
@@ -144,11 +151,16 @@ ChipCompiler::Result ChipCompiler::compile(const Graph& graph, const Arrangement
                               chip_, tuning);
   }
   result.compilation = std::move(*found);
-  if (cache && !result.was_cached) cache->keep(key, result.compilation);
+  if (cache && !result.was_cached) cache->keep(key(is_simulated), result.compilation);
   return result;
 }
 
-std::string ChipCompiler::cache_key(const Graph& graph, const Arrangement& arrangement) const {
+std::string ChipCompiler::cache_key(const std::string& digest, const Arrangement& arrangement,
+                                    bool is_simulated) const {
+  std::vector<std::string> unread = {"name", "process"};
+  if (num_chips_ == 1) unread.emplace_back("links");
+  if (!is_simulated)
+    unread.insert(unread.end(), {"launch_latency", "host_link", "shared_sram.reserved"});
   CompilerSettings settings = settings_;
   settings.mappings = mappings_text_;  // what the file says matters, not where it is
   std::string key;
@@ -156,11 +168,11 @@ std::string ChipCompiler::cache_key(const Graph& graph, const Arrangement& arran
     key += fmt::format("{}\n{}\n", part.size(), part);
   };
   add(source_hash());
-  add(chip_.replace({{"name", "any"}}).to_json());
+  add(compiler::keys_except(chip_, unread));
   for (const auto& setting : settings.to_text()) add(setting.second);
   add(std::to_string(num_chips_));
   add(key_of(arrangement));
-  add(graph.to_text());
+  add(digest);
   return key;
 }
 

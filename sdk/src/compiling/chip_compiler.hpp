@@ -27,7 +27,9 @@ class ChipCompiler {
   void check_mappings_used() const;
 
  private:
-  [[nodiscard]] std::string cache_key(const Graph& graph, const Arrangement& arrangement) const;
+  /// For the graph with this digest. A compilation that simulates depends on more of the chip.
+  [[nodiscard]] std::string cache_key(const std::string& digest, const Arrangement& arrangement,
+                                      bool is_simulated) const;
 
   const Chip chip_;
   const CompilerSettings settings_;

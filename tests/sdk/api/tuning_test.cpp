@@ -123,6 +123,22 @@ TEST_F(Tuning, TheKeyHoldsAllThatTheCompilerSees) {
   EXPECT_FALSE(hits());
 }
 
+TEST_F(Tuning, KeysThatTheCompilerDoesNotReadCompileNothing) {
+  EXPECT_FALSE(hits());
+  EXPECT_FALSE(hits({.effort = Effort::high}));
+  const auto change = [&](const Chip::Settings& settings, bool only_simulations_see_them) {
+    for (const auto& setting : settings) {
+      chip = chip.replace({setting});
+      const Run done = run();
+      EXPECT_EQ(done.report.cache_hits, 1) << setting.first;
+      EXPECT_EQ(done.program.executable(), compile(graph, chip)) << setting.first;
+      EXPECT_NE(hits({.effort = Effort::high}), only_simulations_see_them) << setting.first;
+    }
+  };
+  change({{"process.node", "16 nm"}, {"links.count", "3"}, {"links.latency", "7 us"}}, false);
+  change({{"launch_latency", "77 us"}, {"host_link.bandwidth", "3 MB/s"}}, true);
+}
+
 TEST_F(Tuning, ADamagedEntryIsBuiltAgain) {
   EXPECT_FALSE(hits());
   const fs::path path = entries().at(0);

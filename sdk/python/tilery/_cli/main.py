@@ -7,6 +7,7 @@ import atexit
 import contextlib
 import gc
 import io
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from tilery._base.causes import plain_errors
 from tilery._cli import interrupt, outputs, prices, stored, streams
 from tilery._cli.chips import describe_chips
 from tilery._cli.flags import chosen_chip, parse
-from tilery._native import Error
+from tilery._native import Error, set_host_threads
 from tilery._report.verification import check_comparable
 
 _OBJECTS_PER_COLLECTION = 100_000
@@ -24,6 +25,12 @@ _OBJECTS_PER_COLLECTION = 100_000
 
 def _say(kind: str, message: object) -> None:
     streams.write_error(f"tilery: {kind}: {' '.join(str(message).split())}\n")
+
+
+def _threads() -> int:
+    """A thread for each processor, or as few as PyTorch has been told to use."""
+    processors, asked = len(os.sched_getaffinity(0)), os.environ.get("OMP_NUM_THREADS", "")
+    return min(int(asked) or 1, processors) if asked.isdecimal() else processors
 
 
 def _perform(arguments: argparse.Namespace) -> tuple[str, int]:
@@ -85,6 +92,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if argv is None:  # run as a command, so the process is ours to end
             streams.set_up()
             interrupt.exit_at_ctrl_c()
+            set_host_threads(_threads())
         text, status = _answer(argv)
         streams.write_output(f"{text}\n")
     except Error as error:

@@ -114,8 +114,8 @@ class Programs:
             plan.microbatches = 0
         kept = {x.name: x for x in anchor.executable.inputs if x.is_weight or x.is_updated}
         placements = [
-            rescaled(kept[x.name], x.shape) if x.name in kept else None
-            for x in _native.inputs_of(self.graphs.of(step).graph)
+            rescaled(kept[name], shape) if name in kept else None
+            for name, shape in _native.input_shapes(self.graphs.of(step).graph)
         ]
         program = self._compile(step, packed, self._roomy, plan, placements)
         program.executable.weighed = anchor.executable.weighed if same_phase else []
