@@ -4,7 +4,8 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
+#include <tuple>
+#include <utility>
 
 #include "lower/core_writer.hpp"
 #include "lower/reserved.hpp"
@@ -14,26 +15,10 @@
 namespace tilery::compiler {
 namespace {
 
-using Trial = Findings::Trial;
+using Trial = TilingTrial;
 
 // A floor and an estimate that are equal but for rounding must not hide a gain.
 constexpr double kRounding = 1 + 1e-9;
-
-/// Finds the tiling's best mapping if that takes at most `limit` cycles, and else raises its floor.
-void price(Trial& trial, double limit, const Builder& builder, const arch::ChipSpec& chip,
-           bool strict) {
-  if (trial.mapping || trial.floor == kNever || trial.floor >= limit * kRounding) return;
-  std::shared_ptr<Mapping> best;
-  // Whether the code fits decides what a builder tries next, and only what is admitted is lowered.
-  Contest contest(builder, chip, strict ? kNever : limit * kRounding, strict,
-                  [&best](const Mapping& mapping) {
-                    if (!best) best = std::make_shared<Mapping>();
-                    *best = mapping;
-                  });
-  builder.arrange(trial.tiling, contest);
-  trial.floor = best ? best->estimate : strict ? kNever : contest.floor();
-  trial.mapping = std::move(best);
-}
 
 /// Hill climbing over the tile sizes. Each tiling is priced at its best arrangement.
 class Search {
@@ -124,7 +109,7 @@ class Search {
     const auto [entry, is_new] = tried_.try_emplace(sizes);
     Trial& trial = entry->second;
     if (is_new) trial.tiling = {sizes, space_.lane_axis};
-    price(trial, limit, builder_, chip_, strict_);
+    trial.price(limit, builder_, chip_, strict_);
     return trial.floor;
   }
 
@@ -171,14 +156,34 @@ Obstacle Contest::enter(Mapping& mapping, const tile::Program& program, const Co
                         int64_t sram_room) {
   const Obstacle obstacle = obstacle_of(program, sram_room, chip_);
   if (obstacle != Obstacle::none) return obstacle;
-  const double cycles = model.cycles(to_beat_);
-  if (!admits(cycles)) return Obstacle::none;
+  const double cycles = model.cycles(fastest_);
+  if (cycles >= fastest_) return Obstacle::none;
   mapping.estimate = cycles * (1 + rows_beside_scales(program, chip_));
-  if (!admits(mapping.estimate)) return Obstacle::none;
+  if (!admits(mapping.estimate)) {
+    fastest_ = std::min(fastest_, mapping.estimate);
+    return Obstacle::none;
+  }
   if (strict_ && !fits_sequencer(builder_.build(mapping), chip_)) return Obstacle::code;
-  if (only_gains_) to_beat_ = mapping.estimate;
+  is_in_doubt_ |= limit_ < kNever && model.cycles(0) >= limit_;
+  if (only_gains_) fastest_ = mapping.estimate;
   visit_(mapping);
   return Obstacle::none;
+}
+
+void TilingTrial::price(double limit, const Builder& builder, const arch::ChipSpec& chip,
+                        bool strict) {
+  if (mapping || floor >= limit * kRounding) return;
+  std::shared_ptr<Mapping> best;
+  // Whether the code fits decides what a builder tries next, and only what is admitted is lowered.
+  Contest contest(builder, chip, strict ? kNever : limit * kRounding, strict,
+                  [&best](const Mapping& each) {
+                    if (!best) best = std::make_shared<Mapping>();
+                    *best = each;
+                  });
+  builder.arrange(tiling, contest);
+  if (contest.is_in_doubt()) return price(kNever, builder, chip);
+  floor = best ? best->estimate : contest.floor();
+  mapping = std::move(best);
 }
 
 Findings::Findings(const Builder& builder, const arch::ChipSpec& chip) {
@@ -212,7 +217,7 @@ std::vector<Mapping> Findings::leaders(const Builder& builder, const arch::ChipS
   std::map<std::pair<double, size_t>, std::shared_ptr<const Mapping>> leading;
   for (const auto& [is_open, floor, place] : order) {
     Trial trial = trials_[place];
-    price(trial, limit, builder, chip, false);
+    trial.price(limit, builder, chip);
     if (!trial.mapping || trial.floor > limit) continue;
     leading.emplace(std::pair(trial.floor, place), trial.mapping);
     if (leading.size() > count) leading.erase(std::prev(leading.end()));

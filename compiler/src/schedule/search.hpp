@@ -35,26 +35,29 @@ class Contest {
  public:
   using Visit = std::function<void(const Mapping&)>;
 
-  /// `visit` gets each mapping that fits, with its estimate; or, given cycles `to_beat`, each that
-  /// beats those and the mappings before it. Only a `strict` contest lowers them, to see that the
+  /// `visit` gets each mapping that fits, with its estimate; or, given a `limit`, each that is
+  /// below that and beats those before it. Only a `strict` contest lowers them, to see that the
   /// code fits too.
-  Contest(const Builder& builder, const arch::ChipSpec& chip, std::optional<double> to_beat,
+  Contest(const Builder& builder, const arch::ChipSpec& chip, std::optional<double> limit,
           bool strict, Visit visit)
       : builder_(builder),
         chip_(chip),
-        only_gains_(to_beat.has_value()),
+        only_gains_(limit.has_value()),
         strict_(strict),
         visit_(std::move(visit)),
-        to_beat_(to_beat.value_or(kNever)) {}
+        limit_(limit.value_or(kNever)) {}
 
   /// Whether a mapping that takes at least so many cycles is worth entering.
   [[nodiscard]] bool admits(double cycles) {
-    if (cycles < to_beat_) return true;
+    if (cycles < std::min(limit_, fastest_)) return true;
     floor_ = std::min(floor_, cycles);
     return false;
   }
   /// No mapping that it did not admit takes fewer cycles.
   [[nodiscard]] double floor() const { return floor_; }
+  /// Whether the winner might be another without the limit. A forecast of very ragged tiles can
+  /// fall below its own floor, and it then matters which mappings were entered before it.
+  [[nodiscard]] bool is_in_doubt() const { return is_in_doubt_; }
   /// `program`, which `model` refers to, is that of `mapping`.
   Obstacle enter(Mapping& mapping, const tile::Program& program, const CostModel& model,
                  int64_t sram_room = 0);
@@ -65,8 +68,20 @@ class Contest {
   bool only_gains_;
   bool strict_;
   Visit visit_;
-  double to_beat_;
+  double limit_;
+  double fastest_ = kNever;
   double floor_ = kNever;
+  bool is_in_doubt_ = false;
+};
+
+/// What is known of one tiling.
+struct TilingTrial {
+  /// Finds its best mapping if that takes at most `limit` cycles, and otherwise raises its floor.
+  void price(double limit, const Builder& builder, const arch::ChipSpec& chip, bool strict = false);
+
+  Tiling tiling;
+  double floor = 0;  ///< of its cycles; its mapping's, if it has one
+  std::shared_ptr<const Mapping> mapping{};
 };
 
 /// The tilings that a search has met. It prices each only as far as it must to see that it is no
@@ -85,14 +100,8 @@ class Findings {
                                              size_t count, double slowdown) const;
   [[nodiscard]] size_t tilings() const { return trials_.size(); }
 
-  struct Trial {
-    Tiling tiling;
-    double floor = 0;                          ///< of its cycles; its mapping's, if it has one
-    std::shared_ptr<const Mapping> mapping{};  ///< its best, once that is known
-  };
-
  private:
-  std::vector<Trial> trials_;  // that may fit; of two as fast, the earlier leads
+  std::vector<TilingTrial> trials_;  // that may fit; of two as fast, the earlier leads
   std::optional<Mapping> best_;
 };
 

@@ -67,17 +67,6 @@ void for_each_builder(const Graph& graph, const arch::ChipSpec& chip, const auto
   }
 }
 
-/// The first of the fastest that the contest admits.
-Mapping winner(const Builder& builder, const Tiling& tiling, const arch::ChipSpec& chip,
-               std::optional<double> to_beat) {
-  Mapping best;
-  Contest contest(builder, chip, to_beat, false, [&](const Mapping& each) {
-    if (each.estimate < best.estimate) best = each;
-  });
-  builder.arrange(tiling, contest);
-  return best;
-}
-
 TEST(Search, NoFloorRulesOutATilingsBestMapping) {
   int compared = 0;
   for (uint32_t seed = 0; seed < 96; ++seed) {
@@ -90,11 +79,17 @@ TEST(Search, NoFloorRulesOutATilingsBestMapping) {
           Tiling tiling{.lane_axis = space.lane_axis};
           for (const Shape& sizes : space.choices)
             tiling.sizes.push_back(sizes[dice.between(0, std::ssize(sizes) - 1)]);
-          const Mapping of_all = winner(builder, tiling, chip.spec(), std::nullopt);
-          if (of_all.estimate == kNever) continue;
-          const Mapping pruned = winner(builder, tiling, chip.spec(), of_all.estimate * 1.000001);
-          ASSERT_NEAR(pruned.estimate, of_all.estimate, 1e-9 * of_all.estimate)
-              << "seed " << seed << ": " << builder.to_text(of_all);
+          TilingTrial whole{tiling};
+          whole.price(kNever, builder, chip.spec());
+          if (!whole.mapping) continue;
+          // As a climb meets it: too slow twice, and then just fast enough.
+          TilingTrial pruned{tiling};
+          for (const double share : {0.5, 0.99, 1.0}) {
+            pruned.price(share * whole.floor, builder, chip.spec());
+            ASSERT_LE(pruned.floor, whole.floor * (1 + 1e-12)) << "seed " << seed;
+          }
+          ASSERT_TRUE(pruned.mapping) << "seed " << seed << ": " << builder.to_text(*whole.mapping);
+          ASSERT_EQ(*pruned.mapping, *whole.mapping) << "seed " << seed;
           ++compared;
         }
       }
