@@ -109,16 +109,14 @@ def test_layers_are_equal_only_if_a_copy_gives_the_graph_of_tracing_them_all(nam
 @pytest.mark.parametrize(("family", "int8"), [*((x, False) for x in FAMILIES), ("mixtral", True)])
 def test_a_decoders_graph_is_that_of_tracing_every_layer(family, int8, tmp_path):
     path = write_config(tmp_path, family)
+    narrow = NarrowTypes("int8", None, "int8") if int8 else NarrowTypes()
+    graphs = Graphs(path, narrow=narrow, use_cache=False)  # whose second cache is like its first
     for step in (Step(2, 32, prompt=32), Step(2, 40)):
         with mock.patch.object(tracing, "trace", wraps=tracing.trace) as trace:
-            copied = Graphs(path, narrow=NarrowTypes("int8" if int8 else None), use_cache=False).of(
-                step
-            )
+            copied = graphs.of(step)
         assert sum(len(kind) - 1 for kind in trace.call_args.args[2]) >= 2
         with mock.patch.object(survey, "equal_layers", return_value=[]):
-            traced = Graphs(path, narrow=NarrowTypes("int8" if int8 else None), use_cache=False).of(
-                step
-            )
+            traced = Graphs(path, narrow=narrow, use_cache=False).of(step)
         assert computed(copied.text) == computed(traced.text)
 
 

@@ -8,26 +8,18 @@ from __future__ import annotations
 import importlib.util
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
-from tilery import _native
 from tilery._base import progress
 from tilery._base.chip import Chip
 from tilery._base.deferred import deferring
 from tilery._base.settings import Settings
-from tilery._frontends.common.recording import Recording
+from tilery._frontends.common.recording import Recorded
 from tilery._frontends.common.runtime import BaseRuntime
 from tilery._native import Error
 from tilery._report.report import Report
 from tilery._report.verification import Comparison
 from tilery._workloads.spec import ModelSpec, has_ending
-
-
-class Recorded(NamedTuple):
-    heading: _native.Report  # an estimate's report without its launches
-    recording: Recording  # and those
-    notes: list[str]
-    least_bytes: int = 0  # of its weights and inputs, if it is refused on chips that hold less
 
 
 class Calls(Protocol):

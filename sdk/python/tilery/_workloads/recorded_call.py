@@ -14,8 +14,9 @@ from typing import Any
 from tilery._base.causes import failing_as
 from tilery._base.chip import Chip
 from tilery._base.settings import DEFAULT_SETTINGS, Settings
+from tilery._frontends.common.recording import Recorded
 from tilery._frontends.common.runtime import Operand
-from tilery._workloads.calls import Recorded, calls_for
+from tilery._workloads.calls import calls_for
 from tilery._workloads.capacity import check_fits_chips
 from tilery._workloads.keeping.store import Store
 from tilery._workloads.models.checkpoint import Checkpoint

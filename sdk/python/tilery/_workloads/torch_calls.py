@@ -10,6 +10,7 @@ import torch
 
 from tilery._base.chip import Chip
 from tilery._base.settings import Settings
+from tilery._frontends.common.recording import Recorded
 from tilery._frontends.common.runtime import BaseRuntime
 from tilery._frontends.torch.comparing import verify_call
 from tilery._frontends.torch.execution.estimator import Estimator
@@ -18,7 +19,6 @@ from tilery._frontends.torch.one_graph import Recorder
 from tilery._frontends.torch.whole_model import estimate_call
 from tilery._report.report import Report
 from tilery._report.verification import Comparison
-from tilery._workloads.calls import Recorded
 from tilery._workloads.check import checked_run, eager_outputs
 from tilery._workloads.models.prepare import prepare
 from tilery._workloads.spec import ModelSpec

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tilery import _native
 from tilery._base.chip import Chip
@@ -32,3 +32,10 @@ class Recording(BaseRuntime):
     ) -> _native.Report:
         self.launched.append((segment, operands))
         return self.native.empty_report()
+
+
+class Recorded(NamedTuple):
+    heading: _native.Report  # an estimate's report without its launches
+    recording: Recording  # and those
+    notes: list[str]
+    least_bytes: int = 0  # of its weights and inputs, if it is refused on chips that hold less

@@ -19,20 +19,12 @@ if TYPE_CHECKING:
     from tilery._workloads.keeping.watch import Watch
 
 # How the variables begin that steer the frameworks, or their choice of kernels.
-_STEERING = ("TORCH", "PYTORCH", "PT_", "PT2_", "AO_", "AOT_", "ATEN_", "FX_", "FAKE_", "FLASH_")
-_STEERING += (
-    "TRANSFORMERS",
-    "HF_",
-    "ACCELERATE",
-    "TIMM",
-    "FUSED_",
-    "ONNX",
-    "ORT_",
-    "NPY_",
-    "NUMPY",
+_STEERING = (
+    *("TORCH", "PYTORCH", "PT_", "PT2_", "AO_", "AOT_", "ATEN_", "FX_", "FAKE_", "TENSORIFY"),
+    *("TRANSFORMERS", "HF_", "ACCELERATE", "TIMM", "ONNX", "ORT_", "NPY_", "NUMPY"),
+    *("CUDA", "DNNL", "ONEDNN", "MKLDNN", "FLASH_", "FUSED_", "PYTHONOPTIMIZE", "PYTHONWARNINGS"),
+    *("USE_", "DISABLE_", "ENABLE_", "FORCE_", "SKIP_", "UNSAFE_"),
 )
-_STEERING += ("CUDA", "DNNL", "ONEDNN", "MKLDNN", "TENSORIFY", "UNSAFE_", "USE_", "DISABLE_")
-_STEERING += ("ENABLE_", "FORCE_", "SKIP_", "PYTHONOPTIMIZE", "PYTHONWARNINGS")
 
 
 def _torch_settings() -> object:

@@ -13,7 +13,7 @@ from tilery import _native
 from tilery._base.causes import failing_as
 from tilery._base.chip import Chip
 from tilery._base.settings import DEFAULT_SETTINGS, Settings
-from tilery._frontends.common.recording import Recording
+from tilery._frontends.common.recording import Recorded, Recording
 from tilery._frontends.common.runtime import BaseRuntime
 from tilery._frontends.onnx import api
 from tilery._frontends.onnx.dtypes import WIDE_FLOATS, numpy_type
@@ -25,7 +25,6 @@ from tilery._native import Error
 from tilery._report.report import Report
 from tilery._report.verification import Comparison
 from tilery._workloads import tolerances
-from tilery._workloads.calls import Recorded
 from tilery._workloads.onnx.inputs import add_samples, shaped_inputs
 from tilery._workloads.onnx.narrow import narrowed
 from tilery._workloads.onnx.reference import Reference, rounds_activations
