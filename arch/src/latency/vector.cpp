@@ -94,7 +94,8 @@ class Pipeline {
     operations_ = terms_ + (across_ ? std::countr_zero(static_cast<uint64_t>(width_)) : 0) +
                   (accumulates_ ? 1 : 0);
     full_rounds_ = later_rounds(program, kGroupBeats);
-    last_rounds_ = later_rounds(program, beats_ - last_group_ * kGroupBeats);
+    const int64_t last_beats = beats_ - last_group_ * kGroupBeats;
+    last_rounds_ = last_beats == kGroupBeats ? full_rounds_ : later_rounds(program, last_beats);
     const int64_t height = int64_t{1} << op.fold;
     for (const int last_rows : {0, 1}) {
       for (const int last_columns : {0, 1}) {

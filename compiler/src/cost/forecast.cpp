@@ -56,8 +56,12 @@ double CostModel::side_by_side(double arithmetic, double dram) {
   return more + less * (kOverlapLoss + kRivalryLoss * level * level * level);
 }
 
-CostModel::Forecast::Forecast(const CostModel& model)
-    : Totals(model.loops().totals), model_(model), program_(model.program_), loops_(model.loops()) {
+CostModel::Forecast::Forecast(const CostModel& model, bool counts_traffic)
+    : Totals(model.loops().totals),
+      model_(model),
+      program_(model.program_),
+      loops_(model.loops()),
+      counts_traffic_(counts_traffic) {
   for (size_t i = 0; i < loops_.ops.size(); ++i) {
     const tile::Op& op = program_.ops[i];
     if (op.engine == Engine::load && op.writes >= 0) add_load(op, model.prices_[i], loops_.ops[i]);
@@ -99,7 +103,7 @@ Cost CostModel::Forecast::cost() const {
 
 void CostModel::Forecast::charge(Load& load, Engine::Code engine, const Price& price, Runs runs) {
   loops_.add(load, engine, price, runs);
-  loops_.add(traffic, price, runs);
+  if (counts_traffic_) loops_.add(traffic, price, runs);
 }
 
 void CostModel::Forecast::add_load(const tile::Op& op, const OpPrice& priced,
@@ -108,7 +112,7 @@ void CostModel::Forecast::add_load(const tile::Op& op, const OpPrice& priced,
   const tile::Tile& tile = program_.tiles[op.writes];
   const Runs sweeps = loops_.repeats(op.kept);
   const auto fetched = [&](Runs all) {
-    return Runs{all.most / sweeps.most, all.mean / sweeps.mean};
+    return op.kept == 0 ? all : Runs{all.most / sweeps.most, all.mean / sweeps.mean};
   };
   const bool is_apart = op.kept != 0 && kept_ < kMaxKept;
   if (is_apart) first_share_[kept_] = 1 / sweeps.most;

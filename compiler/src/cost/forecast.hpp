@@ -10,7 +10,8 @@ namespace tilery::compiler {
 /// bottlenecks of their own.
 class CostModel::Forecast : Loops::Totals {
  public:
-  explicit Forecast(const CostModel& model);
+  /// A search has no use for the traffic.
+  Forecast(const CostModel& model, bool counts_traffic);
   /// At most the cycles of `cost`, and far quicker to find.
   [[nodiscard]] double floor() const;
   [[nodiscard]] Cost cost() const;
@@ -34,6 +35,7 @@ class CostModel::Forecast : Loops::Totals {
   const CostModel& model_;
   const tile::Program& program_;
   const Loops& loops_;
+  bool counts_traffic_;
   double ahead_ = 4;  // tiles that the innermost loop's loads can have under way
   Loops::PerDepth loading_{};
   size_t kept_ = 0;

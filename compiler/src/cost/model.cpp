@@ -161,10 +161,10 @@ double CostModel::floor_in_loops() const {
   return totals.floor(totals.always);
 }
 
-Cost CostModel::cost() const { return Forecast(*this).cost(); }
+Cost CostModel::cost() const { return Forecast(*this, true).cost(); }
 
 double CostModel::cycles(double limit) const {
-  const Forecast forecast(*this);
+  const Forecast forecast(*this, false);
   const double least = forecast.floor();
   return least < limit ? forecast.cost().cycles : least;
 }

@@ -160,11 +160,13 @@ Obstacle Contest::enter(Mapping& mapping, const tile::Program& program, const Co
   if (cycles >= fastest_) return Obstacle::none;
   mapping.estimate = cycles * (1 + rows_beside_scales(program, chip_));
   if (!admits(mapping.estimate)) {
+    // Its code might not fit, and the builder would then go on to others like it.
+    if (strict_) return mapping.estimate < fastest_ ? Obstacle::code : Obstacle::none;
     fastest_ = std::min(fastest_, mapping.estimate);
     return Obstacle::none;
   }
   if (strict_ && !fits_sequencer(builder_.build(mapping), chip_)) return Obstacle::code;
-  is_in_doubt_ |= limit_ < kNever && model.cycles(0) >= limit_;
+  is_in_doubt_ |= limit_ < kNever && (strict_ || model.cycles(0) >= limit_);
   if (only_gains_) fastest_ = mapping.estimate;
   visit_(mapping);
   return Obstacle::none;
@@ -174,14 +176,12 @@ void TilingTrial::price(double limit, const Builder& builder, const arch::ChipSp
                         bool strict) {
   if (mapping || floor >= limit * kRounding) return;
   std::shared_ptr<Mapping> best;
-  // Whether the code fits decides what a builder tries next, and only what is admitted is lowered.
-  Contest contest(builder, chip, strict ? kNever : limit * kRounding, strict,
-                  [&best](const Mapping& each) {
-                    if (!best) best = std::make_shared<Mapping>();
-                    *best = each;
-                  });
+  Contest contest(builder, chip, limit * kRounding, strict, [&best](const Mapping& each) {
+    if (!best) best = std::make_shared<Mapping>();
+    *best = each;
+  });
   builder.arrange(tiling, contest);
-  if (contest.is_in_doubt()) return price(kNever, builder, chip);
+  if (contest.is_in_doubt()) return price(kNever, builder, chip, strict);
   floor = best ? best->estimate : contest.floor();
   mapping = std::move(best);
 }
@@ -198,6 +198,7 @@ Findings::Findings(const Builder& builder, const arch::ChipSpec& chip) {
     const Mapping& first = *std::ranges::min_element(trials_, {}, &Trial::floor)->mapping;
     if (!strict && !fits_sequencer(builder.build(first), chip)) continue;
     best_ = first;
+    strict_ = strict;
     return;
   }
 }
@@ -217,7 +218,7 @@ std::vector<Mapping> Findings::leaders(const Builder& builder, const arch::ChipS
   std::map<std::pair<double, size_t>, std::shared_ptr<const Mapping>> leading;
   for (const auto& [is_open, floor, place] : order) {
     Trial trial = trials_[place];
-    trial.price(limit, builder, chip);
+    trial.price(limit, builder, chip, strict_);
     if (!trial.mapping || trial.floor > limit) continue;
     leading.emplace(std::pair(trial.floor, place), trial.mapping);
     if (leading.size() > count) leading.erase(std::prev(leading.end()));

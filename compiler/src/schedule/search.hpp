@@ -55,8 +55,9 @@ class Contest {
   }
   /// No mapping that it did not admit takes fewer cycles.
   [[nodiscard]] double floor() const { return floor_; }
-  /// Whether the winner might be another without the limit. A forecast of very ragged tiles can
-  /// fall below its own floor, and it then matters which mappings were entered before it.
+  /// Whether the winner might be another without the limit. A strict contest does not lower what is
+  /// over it. And a forecast of very ragged tiles can fall below its own floor, so that it matters
+  /// which mappings were entered before.
   [[nodiscard]] bool is_in_doubt() const { return is_in_doubt_; }
   /// `program`, which `model` refers to, is that of `mapping`.
   Obstacle enter(Mapping& mapping, const tile::Program& program, const CostModel& model,
@@ -103,6 +104,7 @@ class Findings {
  private:
   std::vector<TilingTrial> trials_;  // that may fit; of two as fast, the earlier leads
   std::optional<Mapping> best_;
+  bool strict_ = false;
 };
 
 /// All that a search could find, not all of which may fit the sequencer. It stops once it has more

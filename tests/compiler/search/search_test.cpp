@@ -80,12 +80,13 @@ TEST(Search, NoFloorRulesOutATilingsBestMapping) {
           for (const Shape& sizes : space.choices)
             tiling.sizes.push_back(sizes[dice.between(0, std::ssize(sizes) - 1)]);
           TilingTrial whole{tiling};
-          whole.price(kNever, builder, chip.spec());
+          const bool strict = draw % 10 == 0;
+          whole.price(kNever, builder, chip.spec(), strict);
           if (!whole.mapping) continue;
           // As a climb meets it: too slow twice, and then just fast enough.
           TilingTrial pruned{tiling};
           for (const double share : {0.5, 0.99, 1.0}) {
-            pruned.price(share * whole.floor, builder, chip.spec());
+            pruned.price(share * whole.floor, builder, chip.spec(), strict);
             ASSERT_LE(pruned.floor, whole.floor * (1 + 1e-12)) << "seed " << seed;
           }
           ASSERT_TRUE(pruned.mapping) << "seed " << seed << ": " << builder.to_text(*whole.mapping);

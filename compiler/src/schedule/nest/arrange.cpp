@@ -105,6 +105,8 @@ Obstacle TilePlan::place(const Mapping& mapping, const arch::ChipSpec& chip) {
     if (mapping.stagings[side].is_direct && operands[side].load >= 0)
       users[side] = operands[side].shared;
   }
+  if ((users[0] | users[1]) == 0 && !is_placed_) return Obstacle::none;
+  is_placed_ = (users[0] | users[1]) != 0;
   const std::array<int64_t, 2> strides = place_sharers(program, users, chip);
   for (size_t side = 0; side < users.size(); ++side) {
     if (users[side] == 0) continue;

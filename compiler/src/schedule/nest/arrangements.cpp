@@ -90,6 +90,7 @@ class Arranger {
       }
       plan_.set_loops(mapping_);
       priced->forget_loops();
+      sums_ = 2;
       if (contest_.admits(priced->floor_in_loops())) try_stagings(0);
     }
   }
@@ -126,12 +127,15 @@ class Arranger {
   void try_copies() {
     const bool has_ring = std::ranges::any_of(
         mapping_.stagings, [](const Staging& each) { return each.sharers > 0 && !each.is_direct; });
-    mapping_.sums = 2;
+    mapping_.sums = sums_;
     for (mapping_.copies = kMaxCopies; mapping_.copies >= 2;) {
       if (plan_.set_staging(mapping_, chip_) != Obstacle::none) return;
       const Obstacle obstacle =
           contest_.enter(mapping_, plan_.program, present(model_), problem_.sram_room);
-      if (obstacle == Obstacle::accumulators && --mapping_.sums > 0) continue;
+      if (obstacle == Obstacle::accumulators && mapping_.sums > 1) {
+        sums_ = --mapping_.sums;
+        continue;
+      }
       if (obstacle == Obstacle::accumulators || obstacle == Obstacle::semaphores ||
           (obstacle == Obstacle::none && !has_ring)) {
         return;
@@ -150,6 +154,7 @@ class Arranger {
   std::optional<CostModel> model_;
   std::array<AxisSet, 3> outers_{};
   size_t orders_ = 1;
+  int64_t sums_ = 2;                          // that may fit with these loops, whatever the staging
   std::array<std::vector<size_t>, 2> tried_;  // the earlier orders' loops
 };
 

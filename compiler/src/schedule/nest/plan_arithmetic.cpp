@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "graph/key.hpp"
 #include "schedule/nest/planner.hpp"
 
 namespace tilery::compiler {
@@ -170,8 +171,16 @@ std::optional<tile::Vector> Planner::vector_of(const Stage& stage, const View& o
     vector.accumulate = continues_reduction();
   }
   arch::Vector first = plan_.program.first(vector);
-  if (first.size[1] > 1) choose_fold(first, stage.program, chip_);
-  vector.fold = first.fold;
+  if (first.size[1] <= 1) return vector;
+  Key key;
+  key.add(first);
+  for (const arch::LaneStep& step : stage.program) key.add(step.op, step.dst, step.source);
+  const auto [known, is_new] = problem_.folds.try_emplace(key.bytes());
+  if (is_new) {
+    choose_fold(first, stage.program, chip_);
+    known->second = first.fold;
+  }
+  vector.fold = known->second;
   return vector;
 }
 

@@ -3,6 +3,8 @@
 
 #include <bit>
 #include <memory>
+#include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "kernel/kernel.hpp"
@@ -36,6 +38,9 @@ struct Problem {
   AxisSet walked = 0;                 ///< all the axes, but those of a chain's other part
   AxisSet whole = 0;                  ///< that a tile must cover
   AxisSet scanned = 0;                ///< as of the kernel
+
+  /// The fastest fold of each vector instruction so far. Many tilings have the same epilogue.
+  mutable std::unordered_map<std::string, int64_t> folds;
 
   [[nodiscard]] bool is_looked_up(int term) const {
     return kernel.lookup && kernel.lookup->operand == term;

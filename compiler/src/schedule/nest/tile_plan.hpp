@@ -78,6 +78,7 @@ struct TilePlan {
   Obstacle place(const Mapping& mapping, const arch::ChipSpec& chip);
 
   AxisSet innermost_ = 0;
+  bool is_placed_ = false;  // by the last staging
 };
 
 /// The loops that enclose the work that depends on just these axes.
