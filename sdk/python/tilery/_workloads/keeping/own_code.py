@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ast
 import sys
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Mapping
 from pathlib import Path
 
 from tilery._base.causes import is_installed
@@ -35,18 +36,22 @@ _UNSEEN |= {"from_file", "read_file", "read_image", "decode_image", "read_video"
 _ENVIRONMENT = {"environ", "environb", "getenv", "getenvb", "expandvars", "expanduser", "home"}
 
 
-def _nodes(node: ast.AST) -> Iterator[ast.AST]:
+def _nodes(file: str) -> list[ast.AST]:
     """Without what runs only in a script."""
-    yield node
-    is_script = isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'"
-    for child in getattr(node, "orelse", ()) if is_script else ast.iter_child_nodes(node):
-        yield from _nodes(child)
+    with warnings.catch_warnings(action="ignore"):  # its import has given them
+        nodes: list[ast.AST] = [ast.parse(Path(file).read_bytes())]
+    for node in nodes:
+        if isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'":
+            nodes += node.orelse
+        else:
+            nodes += ast.iter_child_nodes(node)
+    return nodes
 
 
 def _names(file: str) -> tuple[set[str], set[str]]:
     """The packages that it imports, and the names that it takes from anything."""
     packages, names = set(), set()
-    for node in _nodes(ast.parse(Path(file).read_bytes())):
+    for node in _nodes(file):
         if isinstance(node, ast.Import):
             packages |= {each.name.partition(".")[0] for each in node.names}
         elif isinstance(node, ast.ImportFrom) and node.module:

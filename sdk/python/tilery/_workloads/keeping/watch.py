@@ -13,6 +13,7 @@ import os
 import socket
 import stat
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -26,6 +27,8 @@ _MACHINE = ("/proc/", "/sys/", os.devnull)  # libraries ask there about the proc
 _PATH_SEARCHERS = ("importlib.metadata", "importlib_metadata")
 # A clock's tick, on a file system that keeps fractions of a second and on one that does not.
 _FINE_TICK, _COARSE_TICK = 0.02, 2.0
+
+_one_at_a_time = threading.RLock()
 
 
 class Watch:
@@ -41,10 +44,10 @@ class Watch:
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
-        before, start = set(sys.modules), time.time_ns()
-        if hub := sys.modules.get("huggingface_hub"):
-            hub.close_session()  # or a request could go unseen over a connection that is open
-        with contextlib.ExitStack() as stack:
+        with _one_at_a_time, contextlib.ExitStack() as stack:
+            before, start = set(sys.modules), time.time_ns()
+            if close := getattr(sys.modules.get("huggingface_hub"), "close_session", None):
+                close()  # or a request could go unseen over a connection that is open
             for owner, name, note in self._hooks():
                 stack.enter_context(_noting(owner, name, note))
             sys.meta_path.insert(0, self)
