@@ -41,8 +41,9 @@ class Platform : public sc_core::sc_module {
         processor_("command_processor", kernel, chip, host, options, fabric_),
         fabric_(chip, kernel, event_queue_, processor_),
         global_accesses_(options.chips) {
-    const Board board{kernel,       chip,       options, values,
-                      event_queue_, processor_, fabric_, global_accesses_};
+    const Board board{kernel,          chip,       options, values,
+                      event_queue_,    processor_, fabric_, processor_.steady_state(),
+                      global_accesses_};
     const auto chips = static_cast<int>(options.chips);
     for (int place = 0; place < chips; ++place) {
       const std::string die_name = "chip" + std::to_string(place);

@@ -121,12 +121,16 @@ def test_a_decoders_graph_is_that_of_tracing_every_layer(family, int8, tmp_path)
 
 
 def assert_the_sample_stands_for_all(model, chips, step):
-    programs = Programs(Graphs(model), tilery.Chip.load("server"), Settings.parse({}, chips))
-    sampled, whole = (programs.simulate(step, not step.prompt, x).to_dict() for x in (True, False))
-    assert [x for x in sampled["notes"] if x not in whole["notes"]] == [
-        "Equal layers are one loop. Its first iterations were simulated, and the others are taken "
-        "to repeat them."
-    ]
+    graphs, chip = Graphs(model), tilery.Chip.load("server")
+    sampled, whole = (
+        Programs(graphs, chip, Settings.parse({"simulator.shortcuts": x}, chips))
+        .simulate(step, not step.prompt)
+        .to_dict()
+        for x in (True, False)
+    )
+    taken = [x for x in sampled["notes"] if x not in whole["notes"]]
+    assert taken[0].startswith("Equal layers are one loop")
+    assert any("stood for them all" in x for x in taken) == (chips > 1)
     for key in ("cycles", "energy_joules", "dram_bytes"):
         assert sampled[key] == pytest.approx(whole[key], rel=0.01), key
     assert (sampled["flops"], sampled["tensor_bytes"]) == (whole["flops"], whole["tensor_bytes"])

@@ -55,7 +55,13 @@ double Segments::expected_blocks() const {
   return chosen * std::ceil(expected_rows() / chosen / static_cast<double>(block));
 }
 
-std::vector<int32_t> Segments::drawn_table(double skew, int64_t chip) const {
+std::pair<int64_t, int64_t> Segments::load_of(const Table& table) {
+  int64_t rows = 0;
+  for (size_t at = kFields; at < table.size(); at += kFields) rows += table[at + kRows];
+  return {table.front(), rows};
+}
+
+std::vector<Segments::Table> Segments::drawn_tables(double skew) const {
   const int64_t all = std::max(groups, all_groups);
   std::mt19937_64 random(1);
   std::vector<double> sums = {0};
@@ -71,29 +77,23 @@ std::vector<int32_t> Segments::drawn_table(double skew, int64_t chip) const {
   // Popular groups are no neighbours.
   for (size_t i = sizes.size(); i > 1; --i) std::swap(sizes[i - 1], sizes[random() % i]);
 
-  std::vector<int32_t> table(kFields);
-  int64_t row = 0;
-  // Chip 0 is the busiest, as a report's kernels have its times.
-  const auto first_of = [&](int64_t part) { return part * all / parts; };
-  std::vector<std::pair<int64_t, int64_t>> loads(parts);  // blocks, and rows
+  std::vector<Table> tables(parts, Table(kFields));
   for (int64_t part = 0; part < parts; ++part) {
-    for (int64_t group = first_of(part); group < first_of(part + 1); ++group) {
-      loads[part].first += arch::ceil_div(sizes[group], block);
-      loads[part].second += sizes[group];
-    }
-  }
-  const int64_t part = (std::ranges::max_element(loads) - loads.begin() + chip) % parts;
-  const int64_t first = first_of(part);
-  const int64_t own = std::min(first_of(part + 1) - first, groups);
-  for (int64_t group = 0; group < own; ++group) {
-    for (const int64_t end = row + sizes[first + group]; row < end; row += table.back()) {
-      for (const int64_t field : {group, row, std::min(block, end - row)}) {
-        table.push_back(static_cast<int32_t>(field));
+    Table& table = tables[part];
+    const int64_t first = part * all / parts;
+    const int64_t own = std::min((part + 1) * all / parts - first, groups);
+    for (int64_t group = 0, row = 0; group < own; ++group) {
+      for (const int64_t end = row + sizes[first + group]; row < end; row += table.back()) {
+        for (const int64_t field : {group, row, std::min(block, end - row)}) {
+          table.push_back(static_cast<int32_t>(field));
+        }
       }
     }
+    std::fill_n(table.begin(), kFields, table.size() / kFields - 1);
   }
-  std::fill_n(table.begin(), kFields, table.size() / kFields - 1);
-  return table;
+  // A report's kernels have the times of chip 0.
+  std::ranges::rotate(tables, std::ranges::max_element(tables, {}, load_of));
+  return tables;
 }
 
 }  // namespace tilery

@@ -10,6 +10,7 @@
 #include "partition/shard.hpp"
 #include "roll/layer_loops.hpp"
 #include "tilery/arch/error.hpp"
+#include "tilery/compiler/digits.hpp"
 
 namespace tilery::compiler {
 namespace {
@@ -72,6 +73,14 @@ Graph prepare_to_divide(const Graph& graph) {
 }
 
 }  // namespace
+
+std::vector<int64_t> digit_strides(Plan plan) {
+  plan.kv_copies = std::max<int64_t>(plan.kv_copies, 1);
+  std::vector<int64_t> strides;
+  if (plan.pp > 1) strides.push_back(plan.working_chips() / plan.pp);
+  for (const Pass& pass : passes_of(plan)) strides.push_back(pass.digit.stride);
+  return strides;
+}
 
 Staged stage_of(const Graph& whole, const Plan& plan, const arch::ChipSpec& chip) {
   if (plan.pp == 1) return {with_place(whole)};

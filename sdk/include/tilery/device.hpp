@@ -144,11 +144,13 @@ struct DeviceOptions {
   /// `-routing_skew`. It is from 0, which is uniform, to `kMaxRoutingSkew`.
   double routing_skew = 0;
   static constexpr double kMaxRoutingSkew = 4;
-  /// Internal. A timing-only launch simulates only the first iterations of a loop over equal
-  /// layers.
-  bool samples_layers = false;
   /// Pins the plan that `Device::compile` otherwise searches for, such as "tp=4,dp=2".
   std::string parallel{};
+  /// A long timing-only launch takes shortcuts, which its report names, and its cycles are then
+  /// within 1% of a run's. Without them every launch is simulated in full detail.
+  bool shortcuts = true;
+  /// Internal. A launch is long if it is likely to move so many bytes.
+  int64_t long_launch_bytes = int64_t{1} << 31;
 };
 
 /// Internal. What earlier programs have settled for a graph on several chips.

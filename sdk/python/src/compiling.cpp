@@ -18,15 +18,18 @@ using Tensor = Executable::Tensor;
 /// attention is meant to visit every key. Any other finds its cache empty. A kernel that layers
 /// share is listed once. Its weights stay on the chip only if they fit `spare_sram_bytes`.
 Report time_main_program(const Chip& chip, Executable executable, double routing_skew,
-                         bool samples_layers, bool decodes, int64_t spare_sram_bytes,
+                         bool shortcuts, bool decodes, int64_t spare_sram_bytes,
                          nb::handle observer, const std::string& trace_name) {
   executable.setup = {};
   executable.spare_sram_bytes = std::min(executable.spare_sram_bytes, spare_sram_bytes);
   Report report = interruptible(observer, [&](const Progress& progress) {
-    return compiling::dry_run(
-        chip, executable,
-        {.trace_name = trace_name, .routing_skew = routing_skew, .samples_layers = samples_layers},
-        progress, decodes ? compiling::State::unknown : compiling::State::fresh);
+    return compiling::dry_run(chip, executable,
+                              {.trace_name = trace_name,
+                               .routing_skew = routing_skew,
+                               .shortcuts = shortcuts,
+                               .long_launch_bytes = 0},
+                              progress,
+                              decodes ? compiling::State::unknown : compiling::State::fresh);
   });
   if (decodes) std::erase(report.notes, Report::kTimedAllKeys);
   runtime::merge_iterations(executable.main, report);

@@ -24,14 +24,15 @@ void collect_garbage() {
 
 void open(Runtime* self, const Chip& chip, std::string_view target, bool timing_only,
           const CompilerSettings& compiler, int64_t num_chips, const std::string& parallel,
-          double routing_skew, const CostSettings& cost, nb::handle observer) {
+          double routing_skew, bool shortcuts, const CostSettings& cost, nb::handle observer) {
   const Device device = interruptible(observer, [&](const Progress& progress) {
     return Device::open(chip, parse_target(target),
                         {.timing_only = timing_only,
                          .compiler = compiler,
                          .num_chips = num_chips,
                          .routing_skew = routing_skew,
-                         .parallel = parallel},
+                         .parallel = parallel,
+                         .shortcuts = shortcuts},
                         progress);
   });
   new (self) Runtime(device, cost, collect_garbage);

@@ -21,7 +21,7 @@ constexpr size_t kMaxListed = 8;
 
 Report steady_launch(const Chip& chip, Executable executable, const Progress& progress) {
   executable.setup = {};
-  const DeviceOptions options{.trace_name = "", .samples_layers = true};
+  const DeviceOptions options{.trace_name = "", .long_launch_bytes = 0};
   return dry_run(chip, std::move(executable), options, progress);
 }
 

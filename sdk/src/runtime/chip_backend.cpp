@@ -8,10 +8,11 @@
 #include "runtime/accounting.hpp"
 #include "runtime/attribution.hpp"
 #include "runtime/launch_tensors.hpp"
-#include "runtime/layer_loops.hpp"
 #include "runtime/recorder.hpp"
+#include "runtime/shortened.hpp"
 #include "runtime/sram_weights.hpp"
 #include "runtime/steering.hpp"
+#include "tilery/arch/invariant.hpp"
 #include "tilery/rtl/rtl.hpp"
 
 namespace tilery::runtime {
@@ -59,7 +60,7 @@ struct Probes {
   /// Null for a chip with values. Otherwise each program sets it before it runs.
   std::shared_ptr<Steered> steered;
   double routing_skew = 0;
-  bool samples_layers = false;
+  std::optional<Shortened::Policy> shortening;  ///< if launches may take shortcuts
 };
 
 class ChipProgram : public Runnable {
@@ -73,7 +74,7 @@ class ChipProgram : public Runnable {
         kernels_(list_kernels(executable_.main)),
         history_(executable_, earlier_loads),
         sram_weights_(device_, std::move(leases), executable_, earlier_loads) {
-    if (probes_.samples_layers) sample_.emplace(executable_);
+    if (probes_.shortening) shortened_.emplace(executable_, *probes_.shortening);
   }
 
   [[nodiscard]] const Executable* executable() const override { return &executable_; }
@@ -117,7 +118,7 @@ class ChipProgram : public Runnable {
     if (!executable_.main.cores.empty()) {
       execute(executable_.main, main_, command, "simulate", progress, report);
     }
-    if (sample_) sample_->complete(report);
+    if (shortened_) shortened_->complete(present(steering_), report);
     for (size_t i = 0; i < tensors.outputs.size(); ++i) {
       if (arguments.stays[i]) continue;
       const Executable::Tensor& output = executable_.outputs[i];
@@ -139,8 +140,10 @@ class ChipProgram : public Runnable {
     std::vector<bool> given;
     given.reserve(tensors.inputs.size());
     for (const ChipStorage* input : tensors.inputs) given.push_back(input->has_values());
-    const Steering& steering =
-        steering_.emplace(executable_, std::move(given), probes_.routing_skew);
+    Steering& steering = steering_.emplace(executable_, std::move(given), probes_.routing_skew);
+    if (shortened_ && shortened_->choose(steering, tensors, progress)) {
+      main_ = device_.load_code(shortened_->cores(), chips_);
+    }
     for (size_t i = 0; i < tensors.inputs.size(); ++i) {
       if (steering.needs(i)) tensors.inputs[i]->deliver(progress);
       if (executable_.inputs[i].is_updated) tensors.inputs[i]->forget_given();
@@ -202,7 +205,7 @@ class ChipProgram : public Runnable {
     if (!executable_.setup.cores.empty())
       setup_ = device_.load_code(executable_.setup.cores, chips_);
     if (!executable_.main.cores.empty()) {
-      main_ = device_.load_code(sample_ ? sample_->cores() : executable_.main.cores, chips_);
+      main_ = device_.load_code(shortened_ ? shortened_->cores() : executable_.main.cores, chips_);
     }
     // The queue runs in order, so an empty transfer's fence stands for the code's.
     finish(device_, device_.copy_to_device({}, {}), "upload", progress);
@@ -241,8 +244,11 @@ class ChipProgram : public Runnable {
       const auto launch = [&] {
         return finish(device_, device_.launch(std::move(command)), phase, progress);
       };
-      report.counters =
-          probes_.recorder->program(name, code, device_, launch, report.kernels).counters();
+      const auto record = [&] {
+        report.counters =
+            probes_.recorder->program(name, code, device_, launch, report.kernels).counters();
+      };
+      shortened_ ? shortened_->run(code, record) : record();
     } catch (const Fault& fault) {
       throw attribute_fault(fault, code, device_.core_count(), probes_.recorder->running());
     }
@@ -283,7 +289,7 @@ class ChipProgram : public Runnable {
   const std::vector<Report::Kernel> kernels_;
   History history_;
   SramWeights sram_weights_;
-  std::optional<LayerSample> sample_;
+  std::optional<Shortened> shortened_;
   std::optional<Steering> steering_;  ///< of the latest launch, if that had no values
   bool is_resident_ = false;
   Memory prepared_;
@@ -358,7 +364,10 @@ std::unique_ptr<Backend> open_chip(const Chip& chip, Target target, const Device
   if (options.timing_only) {
     probes.steered = std::make_shared<Steered>();
     probes.routing_skew = options.routing_skew;
-    probes.samples_layers = options.samples_layers;
+    if (options.shortcuts) {
+      platform.shortcuts = std::make_shared<simulator::Shortcuts>();
+      probes.shortening = {chip, options.long_launch_bytes, platform.shortcuts};
+    }
     platform.detail = [now = probes.steered](int64_t core, int64_t word) {
       return now->steering->detail(*now->code, core, word);
     };

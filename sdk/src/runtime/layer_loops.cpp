@@ -13,6 +13,8 @@ using arch::Opcode;
 
 // The first iteration has nothing prefetched, so it stands for no other.
 constexpr double kMinKept = 2;
+// Unless its products alone take so long.
+constexpr double kLongLayerCycles = 1.5e6;
 // A small layer lasts only a few of DRAM's refresh intervals, so each takes its own time. But it is
 // quick to simulate too, and iterations are kept until they have moved so much.
 constexpr double kSampleBytes = 1 << 28;
@@ -54,14 +56,27 @@ LayerLoop::Words LayerLoop::words(const Executable::Code& code, size_t core) con
   return found;
 }
 
-LayerSample::LayerSample(const Executable& executable) : cores_(executable.main.cores) {
+LayerSample::LayerSample(const Executable& executable, const arch::ChipSpec& chip,
+                         int64_t simulated_chips)
+    : cores_(executable.main.cores) {
+  const auto chips = static_cast<double>(executable.plan.working_chips());
+  const auto& matrix = chip.core.matrix;
+  const double flops_per_cycle =
+      2 * chips *
+      static_cast<double>(chip.core.count * matrix.count * matrix.rows * matrix.columns);
   double bytes = 1;
   for (const Executable::Tensor& input : executable.inputs) {
-    bytes += static_cast<double>(input.needed_bytes);
+    bytes += static_cast<double>(input.needed_bytes * simulated_chips) / chips;
   }
   for (const LayerLoop& loop : LayerLoop::all_of(executable.main)) {
     const auto all = static_cast<double>(loop.iterations);
-    const double kept = std::max(kMinKept, std::ceil(all * kSampleBytes / bytes));
+    double flops = 0;
+    for (const auto& kernel : std::span(executable.main.kernels).subspan(loop.first, loop.length)) {
+      flops += static_cast<double>(kernel.flops);
+    }
+    const double kept = flops > kLongLayerCycles * flops_per_cycle
+                            ? 1
+                            : std::max(kMinKept, std::ceil(all * kSampleBytes / bytes));
     if (kept >= all) continue;
     const Cut& cut = cuts_.emplace_back(Cut{loop, static_cast<size_t>(kept)});
     for (size_t core = 0; core < cores_.size(); ++core) {
@@ -78,7 +93,7 @@ void LayerSample::complete(Report& report) const {
     // The mark that follows the loop names the last kernel of all.
     kernels[simulated - 1].counters = kernels.back().counters;
     for (size_t i = simulated; i < kernels.size(); ++i) {
-      const Report::Kernel& like = kernels[i - (simulated - loop.length)];
+      const Report::Kernel& like = kernels[i - std::max(simulated - loop.length, loop.length)];
       kernels[i].counters = like.counters;
       kernels[i].flops = like.flops;
       kernels[i].runs = like.runs;

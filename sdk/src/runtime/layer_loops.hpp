@@ -31,7 +31,8 @@ struct LayerLoop {
 /// without values can stop after a few, and count the others as repeating those.
 class LayerSample {
  public:
-  explicit LayerSample(const Executable& executable);
+  /// So many of its chips are simulated.
+  LayerSample(const Executable& executable, const arch::ChipSpec& chip, int64_t simulated_chips);
 
   /// The main program, with fewer iterations.
   [[nodiscard]] const std::vector<std::vector<arch::Word>>& cores() const { return cores_; }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <ranges>
 #include <set>
 
@@ -121,11 +122,48 @@ bool Steering::prepares_values() const {
   return std::find(details_.begin(), end, Detail::all) != end;
 }
 
+bool Steering::knows(Dataflow::Steering steering) const {
+  const std::vector<Executable::Kernel>& kernels = executable_.main.kernels;
+  for (size_t i = 0; i < kernels.size(); ++i) {
+    const bool is_known = details_[executable_.setup.kernels.size() + i] != Detail::unknown;
+    if (kernels[i].dataflow.steering == steering && is_known) return true;
+  }
+  return false;
+}
+
+bool Steering::exchanges_values() const {
+  size_t number = 0;
+  for (const Executable::Code* code : {&executable_.setup, &executable_.main}) {
+    for (const Executable::Kernel& kernel : code->kernels) {
+      const bool is_collective =
+          kernel.name.starts_with("all_") || kernel.name.starts_with("reduce_scatter");
+      if (details_[number++] == Detail::all && is_collective) return true;
+    }
+  }
+  return false;
+}
+
 Detail Steering::detail(const Executable::Code& code, int64_t core, int64_t word) const {
   const Executable::Kernel* kernel = code.kernel_at(core, word);
   if (kernel == nullptr) return Detail::none;
   const size_t first = &code == &executable_.main ? executable_.setup.kernels.size() : 0;
   return details_[first + (kernel - code.kernels.data())];
+}
+
+const std::vector<Segments::Table>& Steering::drawn_tables(const Segments& segments) {
+  const auto found = std::ranges::find(draws_, segments, &decltype(draws_)::value_type::first);
+  if (found != draws_.end()) return found->second;
+  return draws_.emplace_back(segments, segments.drawn_tables(routing_skew_)).second;
+}
+
+const Segments::Table& Steering::drawn_table(const Segments& segments, int64_t chip) {
+  const std::vector<Segments::Table>& tables = drawn_tables(segments);
+  const int64_t step = std::gcd(period_, segments.parts);
+  int64_t busiest = chip % step;
+  for (int64_t part = busiest; part < segments.parts; part += step) {
+    if (Segments::load_of(tables[part]) > Segments::load_of(tables[busiest])) busiest = part;
+  }
+  return tables[busiest];
 }
 
 int32_t Steering::draw(const Executable::Code& code, int64_t chip, int64_t core, int64_t word,
@@ -135,9 +173,9 @@ int32_t Steering::draw(const Executable::Code& code, int64_t chip, int64_t core,
   const auto [entry, is_new] = tables_.try_emplace({kernel.dataflow.steered_by[0], chip});
   Table& table = entry->second;
   // Every core begins with the number of blocks, which is where the table begins.
-  if (is_new) table = {address, kernel.segments.drawn_table(routing_skew_, chip)};
+  if (is_new) table = {address, &drawn_table(kernel.segments, chip)};
   const size_t index = (address - table.address) / sizeof(int32_t);
-  return index < table.entries.size() ? table.entries[index] : 0;
+  return index < table.entries->size() ? (*table.entries)[index] : 0;
 }
 
 void Steering::qualify(Report& report) const {

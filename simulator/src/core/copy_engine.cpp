@@ -41,7 +41,9 @@ CopyEngine::CopyEngine(CoreParts& core, arch::Engine::Code which)
       free_(slot_count_),
       writes_(is_store_ ? slot_count_ : 0),
       draws_(static_cast<uint64_t>(core.number_on_chip() * arch::kEngines + which) << 48),
-      mover_(core, is_store_) {}
+      mover_(core, is_store_) {
+  if (core.steady.is_on()) times_.emplace(core.steady);
+}
 
 void CopyEngine::start(const Task& task, Cycle now) {
   op_ = std::get<arch::Copy>(task.op);
@@ -98,7 +100,9 @@ void CopyEngine::start(const Task& task, Cycle now) {
   next_issue_ = now + 1;
   pipeline_.begin_indices(now);
   position_ = {};
+  bytes_left_ = shape_.elements << element_bits_;
   begin_slab();
+  if (times_) begin_timing(now);
 }
 
 void CopyEngine::narrow_to_inside() {
@@ -258,6 +262,7 @@ inline int64_t CopyEngine::next_bytes() const {
   row_.data -= bytes;
   row_.address += bytes + piece_gap_;
   const int64_t span = before + bytes + (row_.data == 0 ? row_.after : 0);
+  bytes_left_ -= span;
   const int64_t mask = (int64_t{1} << grain_bits_) - 1;
   return {address, bytes, (((address - before) & mask) + span + mask) >> grain_bits_};
 }
@@ -300,7 +305,10 @@ void CopyEngine::send(size_t slot) {
 inline void CopyEngine::send_writes(Cycle now, Cycle until) {
   while (unsent_ > 0 && behind_ <= until) {
     send(first_unsent_);
-    if (writes_[first_unsent_].ends_instruction) settle(finish_);
+    if (writes_[first_unsent_].ends_instruction) {
+      settle(finish_);
+      if (times_) times_->finish(finish_);
+    }
     first_unsent_ = after(first_unsent_);
     behind_ = --unsent_ == 0 ? kNever : writes_[first_unsent_].leaves;
   }
@@ -369,16 +377,26 @@ inline void CopyEngine::cut_pieces(Cycle now) {
       core_.counters[Counter::bank_stall] += cycles - piece.words;
     }
     const size_t used = std::exchange(slot_, after(slot_));
-    if (row_.data == 0 && !next_row()) {
+    // After a replay, the tile's first bytes stand for its last.
+    if ((row_.data == 0 && !next_row()) || bytes_left_ <= 0) {
       if (IsStore) writes_[used].ends_instruction = true;
       busy_.cover(now, std::max(finish_, sent_));
       mover_.finish();
-      return complete(next_issue_ - 1, unsent_ == 0 ? finish_ : kNever);
+      return end_issue(next_issue_ - 1, unsent_ == 0 ? finish_ : kNever);
     }
   }
 }
 
+void CopyEngine::end_issue(Cycle next, Cycle finish) {
+  complete(next, finish);
+  if (!times_) return;
+  count_booked();
+  times_->issue(next);
+  if (finish != kNever) times_->finish(finish);
+}
+
 void CopyEngine::work(Cycle now) {
+  if ((pace_ || core_.steady.is_replaying()) && replay(now)) return;
   mover_.keep_up(now);
   is_store_ ? cut_pieces<true>(now) : cut_pieces<false>(now);
 }

@@ -2,12 +2,14 @@
 
 #include <array>
 #include <cstddef>
+#include <optional>
 #include <vector>
 
 #include "check/rules.hpp"
 #include "core/copy_mover.hpp"
 #include "core/copy_pipeline.hpp"
 #include "core/engine.hpp"
+#include "shortcuts/copy_times.hpp"
 
 namespace tilery::simulator {
 
@@ -65,6 +67,15 @@ class CopyEngine final : public Engine {
   /// Books the writes that leave by `until`.
   void send_writes(Cycle now, Cycle until);
   void send(size_t slot);
+  /// As `complete`, whose `finish` it may have to wait for too.
+  void end_issue(Cycle next, Cycle finish);
+
+  // In copy_replay.cpp.
+  void begin_timing(Cycle now);
+  /// Takes the place of booking requests while the steady state is replayed. False if it is not.
+  bool replay(Cycle now);
+  void count_booked();
+  void count_replayed(int64_t bytes, Cycle now);
 
   void narrow_to_inside();
   [[nodiscard]] bool is_inside(int dimension) const;
@@ -142,6 +153,14 @@ class CopyEngine final : public Engine {
   // Of the first element that is inside.
   int64_t plane_global_ = 0;
   int64_t slab_global_ = 0;  ///< a slab is all that shares a position along dimension 4
+
+  int64_t bytes_left_ = 0;  ///< of the tile, fill included, that are neither cut nor replayed
+  std::optional<CopyTimes> times_;       ///< if the launch may replay
+  SteadyState::Traffics traffics_{};     ///< of each byte
+  int64_t bytes_uncounted_ = 0;          ///< `bytes_left_`, when the steady state was last told
+  std::optional<CopyTimes::Pace> pace_;  ///< while this copy is replayed
+  Cycle replayed_until_ = 0;
+  Cycle replay_end_ = 0;
 };
 
 }  // namespace tilery::simulator

@@ -21,9 +21,10 @@ namespace tilery::simulator {
 class EventQueue;
 class Kernel;
 class NetworkPort;
+class SteadyState;
 class ValueQueue;
 
-/// In place of a chip's number, for a core's ordinary semaphores.
+/// In place of a link's name, for a core's ordinary semaphores.
 inline constexpr int64_t kNoLink = -1;
 
 /// Adds `amount` to each of a core's semaphores in `mask`.
@@ -33,7 +34,7 @@ struct Signal {
   uint64_t site = arch::Site::kNone;  ///< of the sender
   SharedHistory history;              ///< for race detection; may be null
   int64_t neighbour = 0;              ///< the receiver's chip, as an instruction names it
-  int64_t link = kNoLink;             ///< the sender's chip, if `mask` names link semaphores
+  int64_t link = kNoLink;             ///< from `Links::link_names`, if `mask` names link semaphores
 };
 
 /// Signals on their way to one core, the earliest first.
@@ -106,7 +107,14 @@ class Core {
 class Links {
  public:
   [[nodiscard]] virtual bool reaches(int64_t code) const = 0;
+  /// In a mirror, it is the chip that stands for that one.
   [[nodiscard]] virtual int64_t chip_at(int64_t from, int64_t code) const = 0;
+  /// Names the link semaphores that chip `from` waits on for the other, and those that it signals
+  /// there.
+  [[nodiscard]] virtual std::pair<int64_t, int64_t> link_names(int64_t from,
+                                                               int64_t code) const = 0;
+  [[nodiscard]] virtual bool is_mirrored() const = 0;
+  [[nodiscard]] virtual int64_t hops(int64_t from, int64_t code) const = 0;
   /// When a store engine may try to send again: now, unless the way is blocked.
   [[nodiscard]] virtual Cycle accepts_at(int64_t from, int64_t code) const = 0;
   /// To an address with the code in it. Returns when it has left.
@@ -128,6 +136,7 @@ struct Board {
   EventQueue& event_queue;
   Supervisor& supervisor;
   Links& links;
+  SteadyState& steady;
   std::span<AddressSpace> global_accesses;  ///< of each chip
 };
 

@@ -13,7 +13,7 @@ namespace tilery::simulator {
 using arch::Counter;
 
 CoreParts& CoreParts::peer(int core) const {
-  return dynamic_cast<CoreModel&>(listener.peer(core)).parts();
+  return static_cast<CoreModel&>(listener.peer(core)).parts();
 }
 
 struct CoreModel::Units {

@@ -6,6 +6,7 @@
 #include "check/hardware_checks.hpp"
 #include "core/completion.hpp"
 #include "kernel/gauge.hpp"
+#include "shortcuts/steady_state.hpp"
 
 namespace tilery::simulator {
 namespace {
@@ -82,15 +83,26 @@ inline Cycle Engine::earliest_start(const Task& task) const {
   return ready < drained && std::visit(Drains{}, task.op) ? drained : ready;
 }
 
+inline void Engine::note_new_code(int64_t word, Cycle now) {
+  SteadyState& steady = core_.steady;
+  if (kernel_ == steady.kernel() && word <= frontier_) return;
+  kernel_ = steady.kernel();
+  frontier_ = word;
+  steady.on_new_code(now);
+}
+
 bool Engine::try_start(const Task& task, Cycle now) {
   move_to(task.word);
+  note_new_code(task.word, now);
   arch::Sync sync = semaphore_fields(task);
   const bool names_link = sync.scope == arch::Scope::self;
   const bool may_leave = names_link ? (sync.wait | sync.signal) >> arch::kLinkSemaphores == 0
                                     : sync.scope <= arch::Scope::all;
   const int64_t neighbour =
       may_leave && core_.is_neighbour(sync.chip) ? std::exchange(sync.chip, 0) : 0;
-  const int64_t link = names_link && neighbour != 0 ? core_.place_of(neighbour) : kNoLink;
+  const auto [link, link_there] = names_link && neighbour != 0
+                                      ? core_.links.link_names(core_.place_of(), neighbour)
+                                      : std::pair{kNoLink, kNoLink};
   validate(core_.chip, sync);
   // To take more than 1 needs the exact counts, which are a cycle behind.
   const bool must_count = !std::exchange(has_counted_, false) && sync.take > 1 && sync.wait != 0;
@@ -113,7 +125,7 @@ bool Engine::try_start(const Task& task, Cycle now) {
   if (link != kNoLink) {
     current_.scope = arch::Scope::one;
     current_.receivers.first = static_cast<int>(core_.number_on_chip());
-    current_.signal.link = core_.place_of();
+    current_.signal.link = link_there;
   }
 
   if (is_control(task)) {

@@ -80,6 +80,7 @@ class Engine : public Unit {
   }
   [[nodiscard]] Cycle earliest_start(const Task& task) const;
   bool try_start(const Task& task, Cycle now);
+  void note_new_code(int64_t word, Cycle now);
   void retire(Cycle now);
 
   std::vector<Task> queue_;
@@ -87,6 +88,9 @@ class Engine : public Unit {
   size_t queued_ = 0;
   Cycle last_full_ = -1;
   bool has_counted_ = false;  ///< the next instruction has found more than 1 in its semaphores
+
+  int64_t kernel_ = -1;    ///< that the steady state was in, at the latest start
+  int64_t frontier_ = -1;  ///< the last word that this has come to in that kernel
 
   bool working_ = false;
   Running current_;

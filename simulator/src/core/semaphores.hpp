@@ -18,7 +18,7 @@ class Semaphores {
   void clear();
   /// Throws a `semaphore_overflow` fault.
   void give(const Signal& signal);
-  /// Those in `mask` that hold less than `amount`. With a `link`, of that chip's link semaphores.
+  /// Those in `mask` that hold less than `amount`. With a `link`, of those link semaphores.
   [[nodiscard]] uint32_t lacking(uint32_t mask, int64_t amount, int64_t link = kNoLink) const;
   /// None may be lacking. Orders `taker` after the givers.
   void take(uint32_t mask, int64_t amount, RaceChecker& taker, int64_t link = kNoLink);

@@ -66,7 +66,9 @@ class Unit {
 
  protected:
   Unit(CoreParts& core, int unit)
-      : core_(core), races_(core.options.detect_races, core.number, unit), unit_(unit) {}
+      : core_(core),
+        races_(core.options.detect_races && !core.links.is_mirrored(), core.number, unit),
+        unit_(unit) {}
   ~Unit() = default;
 
   /// Of the instruction being started.

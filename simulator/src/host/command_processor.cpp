@@ -24,7 +24,8 @@ CommandProcessor::CommandProcessor(const sc_core::sc_module_name& name, Kernel& 
       host_(host),
       options_(options),
       fabric_(fabric),
-      host_links_(options.chips, HostLink(chip)) {
+      host_links_(options.chips, HostLink(chip)),
+      steady_(chip, [this] { return booked(); }) {
   for (int64_t place = 0; place < options.chips; ++place) {
     masters_.emplace_back(kernel, ("memory" + std::to_string(place)).c_str());
   }
@@ -136,9 +137,9 @@ void CommandProcessor::turn() {
     host_.require(command_.counters, 2 * sizeof(arch::Counters));
     write_counters(command_.counters, counters());
   }
-  active_ = chips_of_command();
+  named_ = chips_of_command();
   Tracer* const tracer = listening_tracer(options_);
-  fabric_.restart(command_.kind == Command::launch ? std::ssize(active_) : 1, tracer);
+  choose_stand_ins(tracer);
   Cycle fetched = 0;
   for (const size_t chip : active_) {
     dies_[chip]->restart(tracer);
@@ -173,6 +174,19 @@ std::vector<size_t> CommandProcessor::chips_of_command() const {
   return chips;
 }
 
+void CommandProcessor::choose_stand_ins(Tracer* tracer) {
+  const bool is_launch = command_.kind == Command::launch;
+  Shortcuts* const shortcuts =
+      is_launch && options_.timing_only ? options_.shortcuts.get() : nullptr;
+  const Mirror mirror = shortcuts != nullptr ? shortcuts->mirror : Mirror{};
+  fabric_.restart(is_launch ? std::ssize(named_) : 1, mirror, tracer);
+  active_ = named_;
+  if (mirror.period > 0) active_.resize(mirror.period);
+  // Every link of a copy makes the same requests of a chip in the same state, so this is exact.
+  if (!is_launch && tracer == nullptr) active_.resize(1);
+  steady_.restart(shortcuts, std::ssize(active_));
+}
+
 void CommandProcessor::dispatch(Cycle now) {
   if (command_.kind == Command::launch) return launch(now);
   if (command_.bytes == 0) return complete();
@@ -184,18 +198,20 @@ void CommandProcessor::dispatch(Cycle now) {
 
 void CommandProcessor::copy() {
   constexpr int64_t kChunkCost = 200'000;
-  std::vector<Cycle> next;
-  next.reserve(active_.size());
-  uint64_t host = command_.host;
-  for (const size_t chip : active_) {
+  const HostLink& first = host_links_[active_.front()];
+  const int64_t done = first.bytes_done();
+  Cycle next = 0;
+  for (size_t i = 0; i < named_.size(); ++i) {
     // Looked up each time, as the host may have unmapped it since.
-    next.push_back(host_links_[chip].continue_copy(host_.find(host, command_.bytes)));
-    host += command_.arguments[0];
+    std::byte* const host = host_.find(command_.host + i * command_.arguments[0], command_.bytes);
+    if (i < active_.size()) {
+      next = host_links_[named_[i]].continue_copy(host);
+    } else if (host != nullptr) {
+      first.repeat(done, host, masters_[named_[i]]);
+    }
     kernel_.pacer().spend(kChunkCost);
   }
-  // Every link makes the same requests, so they all come to their last together.
-  if (host_links_[active_.front()].is_copying()) return go(Step::copy, std::ranges::min(next));
-  go(Step::settle, std::ranges::max(next));
+  go(first.is_copying() ? Step::copy : Step::settle, next);
 }
 
 void CommandProcessor::launch(Cycle now) {
@@ -293,11 +309,10 @@ void CommandProcessor::on_mark(int64_t chip, int64_t slot) {
   host_links_[chip].add_counters(mark.counters);
   if (++mark.chips < active_.size()) return;
 
-  arch::Counters total = earlier_;
-  total[arch::Counter::cycles] = kernel_.since_power_on();
-  total += mark.counters;
-  fabric_.add_counters(total);
+  fabric_.add_counters(mark.counters);
+  const arch::Counters total = totals(mark.counters);
   partial_marks_.erase(entry);
+  steady_.begin_kernel(kernel_.now());
   registers_.last_mark = slot + 1;
   if (options_.on_mark) options_.on_mark(slot, total);
   const uint64_t offset = slot * sizeof(arch::Counters);
@@ -316,15 +331,28 @@ void CommandProcessor::check_device_range(uint64_t address, uint64_t count, int6
 }
 
 arch::Counters CommandProcessor::counters() const {
+  if (step_ != Step::turn) return totals(booked());
   arch::Counters total = earlier_;
   total[arch::Counter::cycles] = kernel_.since_power_on();
-  if (step_ == Step::turn) return total;
-  fabric_.add_counters(total);
-  for (const size_t chip : active_) {
-    dies_[chip]->add_counters(total);
-    host_links_[chip].add_counters(total);
-  }
   return total;
+}
+
+arch::Counters CommandProcessor::booked() const {
+  arch::Counters counters;
+  fabric_.add_counters(counters);
+  for (const size_t chip : active_) {
+    dies_[chip]->add_counters(counters);
+    host_links_[chip].add_counters(counters);
+  }
+  return counters;
+}
+
+arch::Counters CommandProcessor::totals(arch::Counters booked) const {
+  booked += steady_.replayed(booked);
+  for (int64_t& count : booked.values) count *= std::ssize(named_) / std::ssize(active_);
+  booked += earlier_;
+  booked[arch::Counter::cycles] = kernel_.since_power_on();
+  return booked;
 }
 
 void CommandProcessor::write_counters(uint64_t address, const arch::Counters& counters) const {

@@ -10,6 +10,7 @@
 #include "host/host_memory.hpp"
 #include "interconnect/die.hpp"
 #include "kernel/kernel.hpp"
+#include "shortcuts/steady_state.hpp"
 #include "tilery/arch/registers.hpp"
 
 namespace tilery::simulator {
@@ -26,6 +27,7 @@ class CommandProcessor final : public Process, public Supervisor {
 
   /// In the order of their numbers.
   void attach(Die& die);
+  SteadyState& steady_state() { return steady_; }
 
   // These are safe outside the kernel's scope. `Register::reset` is for the caller to handle.
   [[nodiscard]] uint64_t read_register(uint32_t offset) const;
@@ -66,6 +68,8 @@ class CommandProcessor final : public Process, public Supervisor {
   void turn();
   /// Those that the command names. Throws a fault if it is malformed.
   [[nodiscard]] std::vector<size_t> chips_of_command() const;
+  /// Leaves in `active_` only the chips that stand for the others.
+  void choose_stand_ins(Tracer* tracer);
   void dispatch(Cycle now);
   void copy();
   void launch(Cycle now);
@@ -79,6 +83,10 @@ class CommandProcessor final : public Process, public Supervisor {
   /// The range must lie on one of the first `chips`.
   void check_device_range(uint64_t address, uint64_t count, int64_t size, int64_t chips = 1) const;
   [[nodiscard]] arch::Counters counters() const;
+  /// Of the current command on the active chips, but for what is replayed.
+  [[nodiscard]] arch::Counters booked() const;
+  /// The counters since power-on, given those.
+  [[nodiscard]] arch::Counters totals(arch::Counters booked) const;
   void write_counters(uint64_t address, const arch::Counters& counters) const;
   [[nodiscard]] uint64_t read_window(uint32_t offset) const;
 
@@ -95,10 +103,12 @@ class CommandProcessor final : public Process, public Supervisor {
   uint64_t watchdog_ = 0;
   Step step_ = Step::turn;
   arch::Command command_;
-  std::vector<size_t> active_;                                        ///< the chips that run it
+  std::vector<size_t> named_;   ///< the chips that run it
+  std::vector<size_t> active_;  ///< the first of those, which are simulated
   std::map<std::pair<int64_t, int64_t>, int64_t> marks_made_;         ///< by chip and slot
   std::map<std::pair<int64_t, int64_t>, PartialMark> partial_marks_;  ///< by slot and occurrence
   Cycle launch_limit_ = 0;
+  SteadyState steady_;
   arch::Counters earlier_;  ///< of the commands before the current one
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "memory/master.hpp"
 #include "tilery/arch/address.hpp"
 
 namespace tilery::simulator {
@@ -63,6 +64,16 @@ Cycle HostLink::continue_copy(std::byte* host) {
   }
   if (is_copying()) return in_flight_[slot_];
   return to_device_ ? finish_ : finish_ + latency_;
+}
+
+void HostLink::repeat(int64_t done, std::byte* host, Master& memory) const {
+  while (done < done_) {
+    const int64_t address = address_ + done;
+    const int64_t bytes = std::min(request_size_ - (address & (request_size_ - 1)), done_ - done);
+    to_device_ ? memory.poke(address, host + done, bytes)
+               : memory.peek(address, host + done, bytes);
+    done += bytes;
+  }
 }
 
 void HostLink::add_counters(arch::Counters& counters) const {

@@ -12,6 +12,8 @@
 
 namespace tilery::simulator {
 
+class Master;
+
 /// The link to the host, and the engine that copies across it.
 class HostLink {
  public:
@@ -27,6 +29,10 @@ class HostLink {
   /// Makes the copy's next few thousand requests. `host` is its host range, or null to move
   /// nothing. Returns when to continue or, once `is_copying` is false, when the copy is over.
   Cycle continue_copy(std::byte* host);
+  /// Moves the same bytes as the requests after the first `done` bytes did, between another host
+  /// range and another chip, in no time.
+  void repeat(int64_t done, std::byte* host, Master& memory) const;
+  [[nodiscard]] int64_t bytes_done() const { return done_; }
   [[nodiscard]] bool is_copying() const { return done_ < bytes_; }
 
   void add_counters(arch::Counters& counters) const;

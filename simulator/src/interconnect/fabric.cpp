@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "interconnect/die.hpp"
+#include "interconnect/hops.hpp"
 
 namespace tilery::simulator {
 namespace {
@@ -20,44 +21,80 @@ void Fabric::stop() {
   if (working_ > 1) event_queue_.cancel(number_);
 }
 
-void Fabric::restart(int64_t working_chips, Tracer* tracer) {
+void Fabric::restart(int64_t working_chips, const Mirror& mirror, Tracer* tracer) {
   wires_.clear();
+  stand_ins_.clear();
   arrivals_ = {};
   notices_.clear();
-  packets_ = 0;
+  packets_ = injected_ = 0;
   working_ = working_chips;
+  mirror_ = mirror.period > 0 ? mirror : Mirror{working_};
   if (working_ == 1) return;
   number_ = dies_.size() * chip_.core.count;
   event_queue_.enrol(number_, *this);
   topology_ = arch::LinkTopology::make(chip_, working_);
-  for (size_t wire = 0; wire < topology_->wires().size(); ++wire) {
-    wires_.push_back(std::make_unique<Wire>(chip_, *topology_, wire, working_, tracer));
+  // A chip's wires are listed after those of the chips before it. One between switches is its own.
+  std::map<std::pair<int64_t, arch::LinkTopology::Way>, Wire*> firsts;
+  for (const arch::LinkTopology::Wire& plan : topology_->wires()) {
+    const int64_t end = plan.from < working_ ? plan.from : plan.to;
+    const int64_t owner = end < working_ ? end % mirror_.period : working_ + std::ssize(wires_);
+    Wire*& first = firsts[{owner, plan.way}];
+    std::unique_ptr<Wire>& wire = wires_.emplace_back();
+    if (first == nullptr) {
+      wire = std::make_unique<Wire>(chip_, *topology_, wires_.size() - 1, working_, tracer);
+      first = wire.get();
+    }
+    stand_ins_.push_back(first);
   }
 }
 
 void Fabric::add_counters(arch::Counters& counters) const {
-  for (const auto& wire : wires_) wire->add_counters(counters);
+  for (const auto& wire : wires_) {
+    if (wire) wire->add_counters(counters);
+  }
+}
+
+// A name is the distance to the sender. But a mirror of switched chips does not know which chip
+// would send, so it counts the signals of all that one chip stands for together.
+std::pair<int64_t, int64_t> Fabric::link_names(int64_t from, int64_t code) const {
+  if (is_mirrored() && topology_->switch_ports() > 0) return {chip_at(from, code), from};
+  const int64_t distance = arch::chip_distance(code);
+  return {(working_ + distance) % working_, (working_ - distance) % working_};
+}
+
+int64_t Fabric::hops(int64_t from, int64_t code) const {
+  return hops_between(*topology_, mirror_.origin + from, destination(from, code));
 }
 
 Cycle Fabric::accepts_at(int64_t from, int64_t code) const {
-  return wires_[topology_->route(from, chip_at(from, code))]->accepts_at(kernel_.now());
+  return stand_ins_[topology_->route(mirror_.origin + from, destination(from, code))]->accepts_at(
+      kernel_.now());
 }
 
 Cycle Fabric::write(int64_t from, Cycle at, int64_t address, int64_t bytes) {
   return whole(inject(from, {.at = static_cast<double>(at),
-                             .chip = static_cast<int32_t>(chip_at(from, arch::chip_of(address))),
+                             .chip = destination(from, arch::chip_of(address)),
                              .bytes = static_cast<int32_t>(bytes),
                              .address = arch::within_chip(address)}));
 }
 
 void Fabric::signal(int64_t from, Cycle at, int core, const Signal& signal) {
   inject(from, {.at = static_cast<double>(at),
-                .chip = static_cast<int32_t>(chip_at(from, signal.neighbour)),
+                .chip = destination(from, signal.neighbour),
                 .notice = std::make_unique<Packet::Notice>(Packet::Notice{core, signal})});
 }
 
+Wire& Fabric::route(Packet& packet) const {
+  const size_t wire = topology_->route(packet.node, packet.chip);
+  packet.node = static_cast<int16_t>(topology_->wires()[wire].to);
+  return *stand_ins_[wire];
+}
+
 double Fabric::inject(int64_t from, Packet packet) {
-  Wire& wire = *wires_[topology_->route(from, packet.chip)];
+  const int64_t shift = mirror_.alternates ? injected_++ % 2 * mirror_.period : 0;
+  packet.node = static_cast<int16_t>(mirror_.origin + from + shift);
+  packet.chip = static_cast<int16_t>((packet.chip + shift) % working_);
+  Wire& wire = route(packet);
   ++packets_;
   const Cycle due = next_due();
   const double promised = wire.offer(std::move(packet));
@@ -94,7 +131,7 @@ Cycle Fabric::act(Cycle now) {
   }
   for (; !notices_.empty() && notices_.begin()->first <= now; --packets_) {
     const Packet packet = std::move(notices_.extract(notices_.begin()).mapped());
-    dies_[packet.chip]->deliver(packet.notice->core, packet.notice->signal);
+    dies_[packet.chip % mirror_.period]->deliver(packet.notice->core, packet.notice->signal);
   }
   if (is_empty()) supervisor_.on_rest();
   return next_due();
@@ -104,7 +141,7 @@ void Fabric::take_arrivals(Wire& wire, Cycle now) {
   for (bool has_more = true; has_more;) {
     const Packet& first = wire.flying.front();
     const Cycle due = whole(first.at);
-    const bool is_there = first.chip == wire.plan.to;
+    const bool is_there = first.chip == first.node;
     // A DRAM bank serves requests in the order of booking, so those are booked only on time.
     const bool meets_dram = is_there && first.bytes > 0 && first.address < arch::kSharedSramBase;
     if (due > now + (meets_dram ? 0 : kArrivalQuantum)) {
@@ -119,7 +156,7 @@ void Fabric::take_arrivals(Wire& wire, Cycle now) {
       deliver(wire, std::move(packet));
       continue;
     }
-    Wire& next = *wires_[topology_->route(wire.plan.to, packet.chip)];
+    Wire& next = route(packet);
     packet.came_by = &wire;
     next.offer(std::move(packet));
     pump(next);
@@ -135,7 +172,8 @@ void Fabric::deliver(Wire& wire, Packet packet) {
     notices_.emplace(wire.written, std::move(packet));
     return;
   }
-  const Cycle done = dies_[packet.chip]->entrance().write(at, packet.address, packet.bytes);
+  const Cycle done =
+      dies_[packet.chip % mirror_.period]->entrance().write(at, packet.address, packet.bytes);
   wire.written = std::max(wire.written, done);
   wire.free_place(static_cast<double>(done));
   --packets_;

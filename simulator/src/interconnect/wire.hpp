@@ -20,7 +20,8 @@ struct Packet {
   };
 
   double at = 0;  ///< when it is at the start of its wire; once it has left, at the end
-  int32_t chip = 0;
+  int16_t chip = 0;
+  int16_t node = 0;  ///< at the end of its wire. In a mirror, that wire stands for others too
   int32_t bytes = 0;
   int64_t address = 0;
   std::unique_ptr<Notice> notice{};

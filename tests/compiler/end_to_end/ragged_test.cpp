@@ -134,7 +134,7 @@ TEST(Ragged, GatheredRowsAreReadWhereTheyLie) {
 
 TEST(Ragged, DrawnGroupsHoldEveryRowAndAreAsManyAsTheOddsSay) {
   const auto chosen = [](const Segments& segments, double skew) {
-    const std::vector<int32_t> table = segments.drawn_table(skew, 0);
+    const std::vector<int32_t> table = segments.drawn_tables(skew).front();
     std::vector<int64_t> sizes(segments.groups);
     for (int64_t block = 1; block <= table[0]; ++block) {
       const int32_t* entry = &table[block * Segments::kFields];

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 namespace tilery {
@@ -11,6 +12,8 @@ struct Segments {
   /// The int32 of each of the table's entries. Entry 0 has the number of blocks in each, and the
   /// blocks follow in the order of their rows. Rows past the last end have the group `groups`.
   enum Field : uint8_t { kGroup, kFirstRow, kRows, kFields };
+
+  using Table = std::vector<int32_t>;
 
   int64_t rows = 0;
   int64_t groups = 0;  ///< 0 if there is no ragged axis
@@ -27,9 +30,12 @@ struct Segments {
   /// If tokens choose uniformly, as is the next.
   [[nodiscard]] double expected_rows() const;
   [[nodiscard]] double expected_blocks() const;
-  /// The table for a typical draw. The group of rank `r` in popularity is chosen in proportion to
-  /// `r` to the power `-skew`. Equal layers get equal draws, so that one can stand for them all.
-  [[nodiscard]] std::vector<int32_t> drawn_table(double skew, int64_t chip) const;
+  /// Each part's table for a typical draw, the busiest first. The group of rank `r` in popularity
+  /// is chosen in proportion to `r` to the power `-skew`. Equal layers get equal draws, so that one
+  /// can stand for them all.
+  [[nodiscard]] std::vector<Table> drawn_tables(double skew) const;
+  /// The blocks of such a table, and its rows.
+  static std::pair<int64_t, int64_t> load_of(const Table& table);
   bool operator==(const Segments&) const = default;
 };
 

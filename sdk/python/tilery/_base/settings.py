@@ -13,12 +13,19 @@ from tilery._base.chip import Chip
 from tilery._base.progress import observe, shown
 from tilery._native import MAX_CHIPS, MAX_ROUTING_SKEW, Error
 
-PREFIXES = ("compiler.", "routing.")  # of the options that may change what is simulated
+PREFIXES = (
+    "compiler.",
+    "routing.",
+    "simulator.",
+)  # of the options that may change what is simulated
 COST_PREFIX = "cost."
 NUM_CHIPS = "num_chips"
 PARALLEL = "parallel"
 MAPPINGS = "compiler.mappings"
 ROUTING_SKEW = "routing.skew"
+SHORTCUTS = "simulator.shortcuts"
+# These change no program, and are left out where they have these defaults.
+SIMULATOR_DEFAULTS = {ROUTING_SKEW: "0.0", SHORTCUTS: "true"}
 MAX_FILE_BYTES = 16 << 20  # of one that an option names
 ASSUMPTIONS = "cost.assumptions"
 
@@ -49,10 +56,12 @@ class Settings:
         given = as_texts(rest)
         priced = {key: given.pop(key) for key in list(given) if key.startswith(COST_PREFIX)}
         cost = _native.CostSettings.parse(priced)
-        skew = _routing_skew(given.pop(ROUTING_SKEW, "0"))
+        simulator = {
+            ROUTING_SKEW: str(_routing_skew(given.pop(ROUTING_SKEW, "0"))),
+            SHORTCUTS: _shortcuts(given.pop(SHORTCUTS, "true")),
+        }
         texts = _native.CompilerSettings.parse(given).to_text()
-        if skew:
-            texts[ROUTING_SKEW] = str(skew)
+        texts |= {key: text for key, text in simulator.items() if text != SIMULATOR_DEFAULTS[key]}
         if plan:
             _native.Plan.parse(plan, chips)
             texts[PARALLEL] = plan
@@ -81,6 +90,10 @@ class Settings:
         return self.to_dict()["compiler.cache"] == "true"
 
     @property
+    def shortcuts(self) -> bool:
+        return SHORTCUTS not in self.to_dict()
+
+    @property
     def parallel(self) -> str:
         """The plan that is pinned, or nothing."""
         return self.to_dict().get(PARALLEL, "")
@@ -90,7 +103,7 @@ class Settings:
     ) -> _native.Runtime:
         """On a new device."""
         compiler = _native.CompilerSettings.parse(
-            {k: v for k, v in self.texts if k not in (ROUTING_SKEW, PARALLEL)}
+            {k: v for k, v in self.texts if k not in (*SIMULATOR_DEFAULTS, PARALLEL)}
         )
         with shown():
             return _native.Runtime(
@@ -101,6 +114,7 @@ class Settings:
                 self.num_chips,
                 self.parallel,
                 self.routing_skew,
+                self.shortcuts,
                 self.cost,
                 observe,
             )
@@ -136,6 +150,12 @@ def _routing_skew(text: str) -> float:
         if 0 <= float(text) <= MAX_ROUTING_SKEW:
             return float(text)
     raise Error(f"{ROUTING_SKEW} is a number from 0 to {MAX_ROUTING_SKEW:g}, not {text!r}")
+
+
+def _shortcuts(text: str) -> str:
+    if text.lower() not in ("true", "false"):
+        raise Error(f"{SHORTCUTS} is true or false, not {text!r}")
+    return text.lower()
 
 
 def as_texts(options: Mapping[str, object]) -> dict[str, str]:

@@ -24,7 +24,7 @@ from tilery._base.settings import (
     NUM_CHIPS,
     PARALLEL,
     PREFIXES,
-    ROUTING_SKEW,
+    SIMULATOR_DEFAULTS,
     Settings,
     plan_text,
 )
@@ -183,8 +183,8 @@ class Space:
                     _check_mappings(self.inputs[-1])
             return Setting(key, value, text, shapes_program=key == MAPPINGS)
         if key.startswith(PREFIXES):
-            parsed_options = {ROUTING_SKEW: "0.0"} | Settings.parse({key: text.lower()}).to_dict()
-            return Setting(key, value, parsed_options[key], key != ROUTING_SKEW)
+            parsed_options = SIMULATOR_DEFAULTS | Settings.parse({key: text.lower()}).to_dict()
+            return Setting(key, value, parsed_options[key], key not in SIMULATOR_DEFAULTS)
         if key.startswith(COST_PREFIX):
             text = text.lower() if key == "cost.enabled" else text
             return Setting(key, value, text, shapes_program=False)

@@ -8,6 +8,7 @@
 #include "tilery/arch/chip.hpp"
 #include "tilery/arch/registers.hpp"
 #include "tilery/simulator/completion.hpp"
+#include "tilery/simulator/shortcuts.hpp"
 #include "tilery/simulator/tracer.hpp"
 
 namespace tilery::simulator {
@@ -47,6 +48,8 @@ struct Options {
   std::function<int32_t(int64_t chip, int64_t core, int64_t word, int64_t address)> draw{};
   /// Learns of each `mark`, with what it would write. It changes no cycle count.
   std::function<void(int64_t slot, const arch::Counters& counters)> on_mark{};
+  /// In timing-only mode, read as each launch begins. Null takes none.
+  std::shared_ptr<Shortcuts> shortcuts{};
 };
 
 /// With 2 or more, a second thread shares the work on values. It changes no

@@ -140,7 +140,6 @@ class Programs:
         self,
         step: Step,
         packed: bool = False,
-        samples_layers: bool = True,
         spare_sram: int = _MAX_DRAM,
     ) -> Report:
         """One launch. Its weights stay in shared SRAM if they fit the bytes that are spare."""
@@ -150,7 +149,7 @@ class Programs:
             self.chip._native,
             program.executable,
             skew,
-            samples_layers,
+            self.settings.shortcuts,
             not step.prompt,
             spare_sram,
             observe,

@@ -1,0 +1,84 @@
+#include "runtime/shortened.hpp"
+
+#include <fmt/core.h>
+#include <utility>
+
+#include "runtime/mirrored.hpp"
+
+namespace tilery::runtime {
+namespace {
+
+/// Each tensor once, and the tiles that products read again.
+int64_t likely_bytes(const Executable& executable) {
+  constexpr int64_t kFlopsPerByte = 128;
+  int64_t bytes = 0;
+  for (const auto* tensors : {&executable.inputs, &executable.outputs}) {
+    for (const Executable::Tensor& tensor : *tensors) bytes += tensor.needed_bytes;
+  }
+  for (const Executable::Kernel& kernel : executable.main.kernels) {
+    bytes += kernel.flops / kFlopsPerByte;
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Shortened::Shortened(const Executable& executable, const Policy& policy)
+    : executable_(executable),
+      policy_(policy),
+      is_long_(likely_bytes(executable) >= policy.long_launch_bytes),
+      mirror_(is_long_ ? mirror_of(executable.plan, policy.chip.spec()) : simulator::Mirror{}) {
+  if (!is_long_) return;
+  layers_.emplace(executable, policy.chip.spec(),
+                  mirror_.period > 0 ? mirror_.period : executable.plan.working_chips());
+}
+
+const std::vector<std::vector<arch::Word>>& Shortened::cores() const {
+  return layers_ ? layers_->cores() : executable_.main.cores;
+}
+
+bool Shortened::choose(Steering& steering, const LaunchTensors& tensors, const Progress& progress) {
+  if (!is_long_) return false;
+  of_main_ = {.replays = executable_.plan.pp == 1};
+  if (mirror_.period > 0 && steers_chips_alike(executable_, steering, tensors, progress))
+    of_main_.mirror = mirror_;
+  steering.set_period(of_main_.mirror.period);
+  of_setup_ = of_main_;
+  // Its values serve later launches too, which may simulate every chip.
+  if (steering.prepares_values()) of_setup_.mirror = {};
+
+  using Dataflow = Executable::Dataflow;
+  const bool layers_differ = steering.knows(Dataflow::blocks) ||
+                             steering.knows(Dataflow::iterations) ||
+                             steering.knows(Dataflow::anything);
+  return layers_differ && std::exchange(layers_, std::nullopt).has_value();
+}
+
+void Shortened::run(const Executable::Code& code, const std::function<void()>& launch) {
+  simulator::Shortcuts& own = &code == &executable_.main ? of_main_ : of_setup_;
+  *policy_.simulator = own;
+  try {
+    launch();
+  } catch (...) {
+    *policy_.simulator = {};
+    throw;
+  }
+  own = std::exchange(*policy_.simulator, {});
+}
+
+void Shortened::complete(Steering& steering, Report& report) const {
+  const simulator::Shortcuts& taken = of_main_;
+  if (layers_) layers_->complete(report);
+  if (taken.mirror.period > 0) {
+    even_out_experts(executable_, taken.mirror, steering, report);
+    report.notes.push_back(
+        fmt::format("The chips do the same work, so {} of the {} stood for them all.",
+                    taken.mirror.period, executable_.plan.working_chips()));
+  }
+  if (taken.has_replayed) {
+    report.notes.emplace_back(
+        "Once a long kernel was in a steady state, its copies took the times of earlier ones.");
+  }
+}
+
+}  // namespace tilery::runtime
