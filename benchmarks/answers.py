@@ -23,6 +23,7 @@ ROWS: Rows = {
     "sweep": commands.sweep,
     "sim-1": partial(commands.with_values, 1),
     "sim-2": partial(commands.with_values, 2),
+    "capacity": commands.capacity,
 }
 
 

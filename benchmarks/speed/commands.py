@@ -134,3 +134,9 @@ def with_values(threads: int, settings: Settings) -> list[Figure]:
     from speed import values  # which the other rows need not wait for, as it imports PyTorch
 
     return values.against_eager("sim", threads, settings)
+
+
+def capacity(settings: Settings) -> list[Figure]:
+    from speed import decoding  # likewise
+
+    return decoding.capacity(settings)

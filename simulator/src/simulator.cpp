@@ -38,7 +38,7 @@ class Platform : public sc_core::sc_module {
       : sc_module(name),
         event_queue_("event_queue", kernel,
                      options.chips * chip.core.count + (options.chips > 1 ? 1 : 0)),
-        processor_("command_processor", kernel, chip, host, options, fabric_),
+        processor_("command_processor", kernel, chip, host, options, fabric_, values),
         fabric_(chip, kernel, event_queue_, processor_),
         global_accesses_(options.chips) {
     const Board board{kernel,          chip,       options, values,

@@ -41,10 +41,10 @@ def third_step(capacity, chips, runtimes):
     model = transformers.LlamaModel(config).eval()
     caches = [transformers.StaticCache(config, max_cache_len=capacity) for _ in range(2)]
     for cache in caches:
-        model(torch.tensor([[1, 2, 3]]), past_key_values=cache)
+        model(torch.tensor([[1, 2, 3]]), None, None, cache)
 
     def step(token, cache=caches[0]):
-        return model(token, past_key_values=cache).last_hidden_state
+        return model(token, None, None, cache).last_hidden_state
 
     torch.compiler.reset()
     run = compiled(

@@ -359,6 +359,7 @@ std::unique_ptr<Backend> open_chip(const Chip& chip, Target target, const Device
                               .tracer = probes.recorder};
   if (!options.timing_only) {
     platform.write_log = probes.write_log = std::make_shared<simulator::WriteLog>();
+    platform.memoises_launches = target == Target::sim && options.shortcuts;
   }
   platform.on_mark = std::bind_front(&Recorder::on_mark, probes.recorder);
   if (options.timing_only) {

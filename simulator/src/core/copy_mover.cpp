@@ -1,6 +1,6 @@
 #include "core/copy_mover.hpp"
 
-#include <cstring>
+#include <span>
 
 #include "core/peer_stores.hpp"
 #include "values/value_queue.hpp"
@@ -48,9 +48,8 @@ void CopyMover::start(const arch::Copy& op, const CopyShape& shape, int64_t plac
 
 int64_t CopyMover::read_index(int64_t address) {
   finish();  // this index may fault, and those before it must have had their effect
-  core_.values.finish();
   int32_t index = 0;
-  std::memcpy(&index, core_.local.at(address), sizeof index);
+  core_.values.read_local(core_.local, address, std::as_writable_bytes(std::span(&index, 1)));
   return index;
 }
 

@@ -154,8 +154,7 @@ Cycle CoreModel::advance_units(Cycle now) {
 }
 
 void CoreModel::read_local(int64_t address, std::span<std::byte> bytes) const {
-  parts_.values.finish();
-  std::copy_n(parts_.local.at(address), bytes.size(), bytes.begin());
+  parts_.values.read_local(parts_.local, address, bytes);
 }
 
 void CoreModel::read_global(int64_t address, std::span<std::byte> bytes) const {

@@ -101,6 +101,15 @@ HWY_INLINE Bits read_elements(const std::byte* from) {
 template <arch::ElementType kType>
 void widen_as(Rectangle from, uint32_t* to) {
   constexpr int64_t kBytes = arch::element_bytes(kType);
+  if (from.columns == kTileVectors * kWidth) {  // a product's panel, whose rows need no loop
+    for (int64_t row = 0; row < from.rows; ++row, from.first += from.row_bytes) {
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < kTileVectors * kWidth; i += kWidth, to += kWidth) {
+        hn::StoreU(read_elements<kType>(from.first + i * kBytes), kBits, to);
+      }
+    }
+    return;
+  }
   for (int64_t row = 0; row < from.rows; ++row, to += from.columns) {
     const std::byte* first = from.first + row * from.row_bytes;
     for (int64_t i = 0; i < from.columns; i += kWidth) {

@@ -1,8 +1,6 @@
 // Part of kernels_simd.cpp: a panel of a matrix product, a few rows at a time, with each pass's
 // sums in registers.
 
-/// AVX-512 has 32 vector registers, and AVX2 has 16.
-constexpr int kTileVectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
 constexpr int kTileRows = 6;
 
 // Only loops that are fully unrolled leave their arrays in registers.

@@ -12,6 +12,8 @@ using Reals = hn::Vec<hn::ScalableTag<float>>;
 
 constexpr int kWidth = static_cast<int>(hn::MaxLanes(kBits));
 static_assert(kWidth <= kOverrun);
+/// The width of a product's tile. AVX-512 has 32 vector registers, and AVX2 has 16.
+constexpr int kTileVectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
 
 /// As many lanes as `Bits` has, of a narrower type.
 template <class Element>

@@ -18,12 +18,13 @@ using arch::Site;
 
 CommandProcessor::CommandProcessor(const sc_core::sc_module_name& name, Kernel& kernel,
                                    const arch::ChipSpec& chip, const HostMemory& host,
-                                   const Options& options, Fabric& fabric)
+                                   const Options& options, Fabric& fabric, ValueQueue& values)
     : Process(name, kernel, Kernel::kTicksPerCycle - 1),
       chip_(chip),
       host_(host),
       options_(options),
       fabric_(fabric),
+      memo_(values),
       host_links_(options.chips, HostLink(chip)),
       steady_(chip, [this] { return booked(); }) {
   for (int64_t place = 0; place < options.chips; ++place) {
@@ -114,6 +115,8 @@ void CommandProcessor::act(Cycle now) {
       case Step::turn: return turn();
       case Step::dispatch: return dispatch(now);
       case Step::copy: return copy();
+      case Step::play: return play(now);
+      case Step::played: return finish_playing();
       case Step::watch: throw Fault{FaultCode::watchdog, launch_limit_};
       case Step::settle: return settle(now);
       case Step::complete: return complete();
@@ -188,7 +191,12 @@ void CommandProcessor::choose_stand_ins(Tracer* tracer) {
 }
 
 void CommandProcessor::dispatch(Cycle now) {
-  if (command_.kind == Command::launch) return launch(now);
+  if (command_.kind == Command::launch) {
+    if (command_.bytes > 0) host_.require(command_.host, command_.bytes);
+    const bool memoises = options_.memoises_launches && !options_.timing_only &&
+                          !options_.observer && listening_tracer(options_) == nullptr;
+    return memoises && memo_.begin(command_, watchdog_, counters()) ? play(now) : launch(now);
+  }
   if (command_.bytes == 0) return complete();
   const bool is_several = (command_.flags & Command::kSeveralChips) != 0;
   check_device_range(command_.device, command_.bytes, 1, is_several ? 1 : std::ssize(dies_));
@@ -216,7 +224,6 @@ void CommandProcessor::copy() {
 
 void CommandProcessor::launch(Cycle now) {
   constexpr int64_t kRangeWords = sizeof(arch::CodeRange) / arch::kWordBytes;
-  if (command_.bytes > 0) host_.require(command_.host, command_.bytes);
   check_device_range(command_.device, chip_.core.count * kRangeWords, arch::kWordBytes);
   registers_.last_mark = 0;
   marks_made_.clear();
@@ -230,6 +237,24 @@ void CommandProcessor::launch(Cycle now) {
   const bool limited = watchdog_ != 0 && watchdog_ < kLongestLaunch;
   launch_limit_ = limited ? static_cast<Cycle>(watchdog_) : kLongestLaunch;
   go(Step::watch, start + launch_limit_);
+}
+
+// Time stands still until the tape has held to its end, since the model may yet have to run.
+void CommandProcessor::play(Cycle now) {
+  const LaunchMemo::Played played = memo_.play(kernel_.pacer());
+  if (played == LaunchMemo::Played::differently) return launch(now);
+  registers_.last_mark = memo_.last_mark();
+  if (played == LaunchMemo::Played::partly) return go(Step::play, now);
+  go(Step::played, now + memo_.played().counters[arch::Counter::cycles]);
+}
+
+void CommandProcessor::finish_playing() {
+  for (const LaunchMemo::Mark& mark : memo_.played().marks) {
+    arch::Counters total = memo_.start();
+    publish_mark(mark.slot, total += mark.counters);
+  }
+  earlier_ += memo_.played().counters - (counters() - memo_.start());
+  complete();
 }
 
 bool CommandProcessor::start_cores(size_t place, Cycle start) {
@@ -256,6 +281,7 @@ void CommandProcessor::settle(Cycle now) {
 }
 
 void CommandProcessor::complete() {
+  memo_.on_completion(counters());
   if (command_.counters != 0)
     write_counters(command_.counters + sizeof(arch::Counters), counters());
   end_command();
@@ -271,6 +297,7 @@ void CommandProcessor::end_command() {
   earlier_ = counters();
   step_ = Step::turn;
   cancel_wake();
+  memo_.end();
   for (const size_t chip : active_) dies_[chip]->stop();
   fabric_.stop();
 }
@@ -313,6 +340,11 @@ void CommandProcessor::on_mark(int64_t chip, int64_t slot) {
   const arch::Counters total = totals(mark.counters);
   partial_marks_.erase(entry);
   steady_.begin_kernel(kernel_.now());
+  memo_.on_mark(slot, total);
+  publish_mark(slot, total);
+}
+
+void CommandProcessor::publish_mark(int64_t slot, const arch::Counters& total) {
   registers_.last_mark = slot + 1;
   if (options_.on_mark) options_.on_mark(slot, total);
   const uint64_t offset = slot * sizeof(arch::Counters);

@@ -12,6 +12,7 @@
 #include "kernel/kernel.hpp"
 #include "shortcuts/steady_state.hpp"
 #include "tilery/arch/registers.hpp"
+#include "values/launch_memo.hpp"
 
 namespace tilery::simulator {
 
@@ -23,7 +24,8 @@ class Fabric;
 class CommandProcessor final : public Process, public Supervisor {
  public:
   CommandProcessor(const sc_core::sc_module_name& name, Kernel& kernel, const arch::ChipSpec& chip,
-                   const HostMemory& host, const Options& options, Fabric& fabric);
+                   const HostMemory& host, const Options& options, Fabric& fabric,
+                   ValueQueue& values);
 
   /// In the order of their numbers.
   void attach(Die& die);
@@ -41,7 +43,7 @@ class CommandProcessor final : public Process, public Supervisor {
 
  private:
   /// What to do on waking.
-  enum class Step { turn, dispatch, copy, watch, settle, complete };
+  enum class Step { turn, dispatch, copy, play, played, watch, settle, complete };
   struct Registers {
     uint64_t ring_base = 0;
     uint64_t ring_entries = 0;
@@ -73,10 +75,14 @@ class CommandProcessor final : public Process, public Supervisor {
   void dispatch(Cycle now);
   void copy();
   void launch(Cycle now);
+  /// In place of `launch`, for as long as the memo's tape holds.
+  void play(Cycle now);
+  void finish_playing();
   /// False if the chip has no code.
   bool start_cores(size_t place, Cycle start);
   void settle(Cycle now);
   void complete();
+  void publish_mark(int64_t slot, const arch::Counters& total);
   /// Stops the current command, if any, keeping what it has counted.
   void end_command();
 
@@ -94,6 +100,7 @@ class CommandProcessor final : public Process, public Supervisor {
   const HostMemory& host_;
   const Options& options_;
   Fabric& fabric_;
+  LaunchMemo memo_;
   std::deque<Master> masters_;  ///< to each chip's memories
   std::vector<HostLink> host_links_;
   std::vector<Die*> dies_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <vector>
 
@@ -22,7 +23,7 @@ class SparseMemory {
   /// Where the byte at `offset` is, in order to write `bytes` on its page. Throws `bad_alloc`.
   std::byte* claim(uint64_t offset, size_t bytes) {
     const size_t page = offset / kPageBytes;
-    written_ += bytes;
+    written_.fetch_add(bytes, std::memory_order_relaxed);
     if (!has_page(page)) {
       if (page >= pages_.size()) pages_.resize(page + 1);
       // A large page is committed whole, which pays only where memory is being filled densely.
@@ -34,7 +35,7 @@ class SparseMemory {
     return pages_[page].get() + offset % kPageBytes;
   }
 
-  /// If so, to claim these bytes adds no page, and is safe beside another thread's `find`.
+  /// If so, to claim these bytes adds no page, and is safe beside another thread's calls.
   [[nodiscard]] bool is_claimed(uint64_t first, uint64_t last) const {
     for (size_t page = first / kPageBytes; page <= last / kPageBytes; ++page) {
       if (!has_page(page)) return false;
@@ -46,7 +47,7 @@ class SparseMemory {
   [[nodiscard]] bool has_page(size_t page) const { return page < pages_.size() && pages_[page]; }
 
   std::vector<ZeroedBytes> pages_;
-  size_t written_ = 0;  ///< bytes that have not yet paid for a large page
+  std::atomic<size_t> written_ = 0;  ///< bytes that have not yet paid for a large page
 };
 
 }  // namespace tilery::simulator

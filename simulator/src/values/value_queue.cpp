@@ -3,16 +3,12 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <utility>
 
 #include "tilery/simulator/write_log.hpp"
 
 namespace tilery::simulator {
 namespace {
-
-/// In nanoseconds. Long enough to be worth waking a thread for, and to have the host's caches to
-/// itself for a while.
-constexpr int64_t kBatchCost = 500'000;
-constexpr size_t kBatchJobs = 512;
 
 std::atomic<int> threads = 1;
 
@@ -21,7 +17,7 @@ std::atomic<int> threads = 1;
 void set_threads(int count) { threads = count; }
 
 ValueQueue::ValueQueue(const arch::ChipSpec& chip, const Options& options)
-    : chip_(chip), write_log_(options.write_log), spaces_(2 * options.chips), worker_(chip) {
+    : chip_(chip), write_log_(options.write_log), spaces_(2 * options.chips), scheduler_(chip) {
   for (int64_t place = 0; place < options.chips; ++place) {
     spaces_[2 * place].base = arch::chip_base(place) + arch::kDramBase;
     spaces_[2 * place + 1].base = arch::chip_base(place) + arch::kSharedSramBase;
@@ -30,83 +26,128 @@ ValueQueue::ValueQueue(const arch::ChipSpec& chip, const Options& options)
 
 // A thread that lasts no longer than this call is safe from `fork` and from the end of the process.
 void ValueQueue::run(const std::function<void()>& model) {
-  may_use_worker_ = threads > 1;
+  scheduler_.begin(threads > 1);
   try {
     model();
     finish();
   } catch (...) {
-    worker_.stop();
-    forget_work();
+    scheduler_.stop();
     throw;
   }
-  worker_.stop();
+  scheduler_.stop();
+}
+
+int ValueQueue::number_of(const std::byte* scratchpad) {
+  return numbers_.try_emplace(scratchpad, static_cast<int>(numbers_.size())).first->second;
+}
+
+void ValueQueue::prepare(LocalMemory memory, int64_t cost) {
+  next_.core = next_.peer = number_of(memory.scratchpad);
+  next_.cost = cost;
+  next_.begin = next_.end = 0;
+  next_.memory = memory;
+  next_.program.clear();
 }
 
 void ValueQueue::add(const arch::Matmul& op, LocalMemory memory, int64_t cost) {
-  open_.jobs.emplace_back(Batch::Matmul{op, memory});
-  added(cost);
+  prepare(memory, cost);
+  next_.work = op;
+  add_next();
 }
 
 arch::FaultCode ValueQueue::add(const arch::Vector& op, std::span<const arch::LaneStep> program,
                                 LocalMemory memory, int64_t cost) {
-  if (can_fault(op, program)) {
-    finish();
-    return execute_vector(chip_, op, program, memory);
-  }
-  open_.programs.insert(open_.programs.end(), program.begin(), program.end());
-  open_.jobs.emplace_back(Batch::Vector{op, memory, program.size()});
-  added(cost);
-  return arch::FaultCode::none;
+  prepare(memory, cost);
+  next_.program.assign(program.begin(), program.end());
+  next_.work = op;
+  return add_next();
 }
 
 void ValueQueue::add(Transfer transfer, int64_t begin, int64_t end, int64_t cost) {
-  if (write_log_ && transfer.kind != Transfer::Kind::load) {
-    for (const auto& region : write_log_->regions(begin, end)) {
-      transfer.for_each_run([&](int64_t first, int64_t last) { region->mark(first, last); });
-    }
-  }
   Space& space = space_of(begin);
   transfer.memory = &space.contents;
   transfer.global -= space.base;
-  if (transfer.kind != Transfer::Kind::load) {
-    if (!space.contents.is_claimed(begin - space.base, end - 1 - space.base)) {
-      finish();  // only this thread may add pages, and only while it is alone
-      return transfer.run();
-    }
-    space.changing = {std::min(space.changing.begin, begin), std::max(space.changing.end, end)};
+  prepare({.scratchpad = transfer.scratchpad}, cost);
+  next_.begin = begin;
+  next_.end = end;
+  next_.work = transfer;
+  add_next();
+}
+
+void ValueQueue::add(const Transfer& transfer, int64_t cost) {
+  prepare({.scratchpad = transfer.scratchpad}, cost);
+  next_.peer = number_of(transfer.peer);
+  next_.work = transfer;
+  add_next();
+}
+
+arch::FaultCode ValueQueue::add_next() {
+  if (recording_ != nullptr && recording_->is_whole()) recording_->append(next_);
+  if (played_ == nullptr) return start(next_, false);
+  static_cast<void>(std::get<Job>((*played_)[skipped_]));  // throws if the model is out of step
+  if (skipped_++ < to_skip_) return arch::FaultCode::none;
+  played_ = nullptr;
+  return played_fault_;
+}
+
+arch::FaultCode ValueQueue::start(const Job& job, bool lasts) {
+  const auto* vector = std::get_if<arch::Vector>(&job.work);
+  if (vector != nullptr && can_fault(*vector, job.program)) {
+    scheduler_.finish_core(job.core);
+    return job.run(chip_);
   }
-  open_.jobs.emplace_back(transfer);
-  added(cost);
+  const auto* transfer = std::get_if<Transfer>(&job.work);
+  if (transfer != nullptr && transfer->peer == nullptr && transfer->kind != Transfer::Kind::load) {
+    const int64_t base = space_of(job.begin).base;
+    if (write_log_) {
+      for (const auto& region : write_log_->regions(job.begin, job.end)) {
+        transfer->for_each_run(
+            [&](int64_t begin, int64_t end) { region->mark(base + begin, base + end); });
+      }
+    }
+    if (!transfer->memory->is_claimed(job.begin - base, job.end - 1 - base)) {
+      finish();  // only this thread may add pages, and only while it is alone
+      return job.run(chip_);
+    }
+  }
+  scheduler_.add(job, lasts);
+  return arch::FaultCode::none;
 }
 
-void ValueQueue::added(int64_t cost) {
-  has_work_ = true;
-  open_.cost += cost;
-  if (open_.cost < kBatchCost && open_.jobs.size() < kBatchJobs) return;
-  may_use_worker_ = may_use_worker_ && worker_.take(open_);
-  if (!may_use_worker_) catch_up();
-}
-
-void ValueQueue::catch_up() {
-  worker_.wait();
-  open_.run(chip_);
-  forget_work();
-}
-
-void ValueQueue::forget_work() {
-  open_.clear();
-  for (Space& space : spaces_) space.changing = {};
-  has_work_ = false;
+void ValueQueue::read_local(LocalMemory memory, int64_t address, std::span<std::byte> data) {
+  look({.local = memory.at(address), .core = number_of(memory.scratchpad)}, data);
 }
 
 void ValueQueue::read(int64_t address, std::byte* data, size_t bytes) {
-  const Space& space = space_of(address);
-  const int64_t end = address + static_cast<int64_t>(bytes);
-  if (address < space.changing.end && space.changing.begin < end) catch_up();
-  if (const std::byte* const written = space.contents.find(address - space.base)) {
-    std::memcpy(data, written, bytes);
+  look({.address = address}, {data, bytes});
+}
+
+void ValueQueue::look(Tape::Look place, std::span<std::byte> data) {
+  const auto* past = played_ != nullptr ? &std::get<Tape::Look>((*played_)[skipped_]) : nullptr;
+  if (past != nullptr && skipped_++ < to_skip_) {
+    std::copy_n(past->bytes.begin(), std::min(past->bytes.size(), data.size()), data.begin());
   } else {
-    std::memset(data, 0, bytes);
+    played_ = nullptr;
+    look_now(place, data);
+  }
+  if (recording_ == nullptr || !recording_->is_whole()) return;
+  place.bytes.assign(data.begin(), data.end());
+  recording_->append(std::move(place));
+}
+
+void ValueQueue::look_now(const Tape::Look& place, std::span<std::byte> data) {
+  const std::byte* bytes = place.local;
+  if (bytes != nullptr) {
+    scheduler_.finish_core(place.core);
+  } else {
+    scheduler_.finish_writes(place.address, place.address + std::ssize(data));
+    const Space& space = space_of(place.address);
+    bytes = space.contents.find(place.address - space.base);
+  }
+  if (bytes != nullptr) {
+    std::memcpy(data.data(), bytes, data.size());
+  } else {
+    std::ranges::fill(data, std::byte{});
   }
 }
 
@@ -118,6 +159,23 @@ void ValueQueue::write(int64_t address, const std::byte* data, size_t bytes) {
   }
   Space& space = space_of(address);
   std::memcpy(space.contents.claim(address - space.base, bytes), data, bytes);
+}
+
+bool ValueQueue::play(const Tape::Event& event) {
+  if (const auto* job = std::get_if<Job>(&event)) {
+    played_fault_ = start(*job, true);
+    return played_fault_ == arch::FaultCode::none;
+  }
+  const auto& past = std::get<Tape::Look>(event);
+  seen_.resize(past.bytes.size());
+  look_now(past, seen_);
+  return seen_ == past.bytes;
+}
+
+void ValueQueue::skip(const Tape* tape, size_t count) {
+  played_ = tape;
+  skipped_ = 0;
+  to_skip_ = count;
 }
 
 }  // namespace tilery::simulator

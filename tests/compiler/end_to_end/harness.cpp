@@ -32,16 +32,16 @@ std::vector<double> widened(const Buffer& buffer) {
   return {values.begin(), values.end()};
 }
 
-std::vector<Buffer> seeded_arguments(const Graph& graph, const Device& device) {
-  std::mt19937 random(1);
+}  // namespace
+
+std::vector<Buffer> seeded_arguments(const Graph& graph, const Device& device, uint32_t seed) {
+  std::mt19937 random(seed);
   std::vector<Buffer> arguments;
   for (const Value input : graph.inputs()) {
     arguments.push_back(device.upload(graph.type(input), seeded_bytes(graph.type(input), random)));
   }
   return arguments;
 }
-
-}  // namespace
 
 Outcome run(const Graph& graph, const Chip& chip, Target target, const CompilerSettings& settings,
             const Chips& chips) {

@@ -29,6 +29,7 @@ struct Outcome {
   Report report;
 };
 
+std::vector<Buffer> seeded_arguments(const Graph& graph, const Device& device, uint32_t seed = 1);
 /// The outputs, then the updated inputs, which must all be fp32 or int32.
 Outcome run(const Graph& graph, const Chip& chip, Target target = Target::sim,
             const CompilerSettings& settings = {}, const Chips& chips = {});

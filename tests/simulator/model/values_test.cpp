@@ -99,6 +99,23 @@ TEST(Transfer, MovesElementsInOrderAcrossPagesAndInHalves) {
   }
 }
 
+TEST(Transfer, ListsTheBytesThatAStoreWrites) {
+  std::mt19937 random(8);
+  std::vector<std::byte> ones(kReach, std::byte{1});
+  for (int i = 0; i < 300; ++i) {
+    Transfer transfer = random_transfer(random);
+    if (transfer.kind != Transfer::Kind::store) continue;
+    transfer.global = kReach;
+    std::vector<std::byte> expected(2 * kReach);
+    std::vector<std::byte> actual = expected;
+    run_plainly(transfer, ones.data(), &expected[kReach]);
+    transfer.for_each_run([&](int64_t begin, int64_t end) {
+      std::fill(actual.begin() + begin, actual.begin() + end, std::byte{1});
+    });
+    ASSERT_EQ(std::memcmp(actual.data(), expected.data(), actual.size()), 0) << "case " << i;
+  }
+}
+
 class OnThreads : public ::testing::TestWithParam<int> {
   void SetUp() override { simulator::set_threads(GetParam()); }
   void TearDown() override { simulator::set_threads(1); }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Mapping
 
@@ -16,6 +17,8 @@ from tilery._frontends.torch.execution.runtime import Runtime
 from tilery._frontends.torch.partition.stages import Values
 
 _CHANGED_ROLES = {_native.Role.INPUT: Role.INPUT, _native.Role.VARIABLE: Role.VARIABLE}
+# So that what a layout works out about itself lasts from call to call.
+_shared_layout = functools.lru_cache(maxsize=4096)(Layout)
 
 
 class Changes:
@@ -47,5 +50,7 @@ class Changes:
             return None, False, False
         is_same = self._last.get(node) is x
         self._last[node] = x
-        resident = self._runtime.resident_of(x, Layout.of(x))
+        resident = self._runtime.resident_of(
+            x, _shared_layout(x.dtype, tuple(x.shape), x.stride(), x.device)
+        )
         return resident, isinstance(x, torch.nn.Parameter), is_same
