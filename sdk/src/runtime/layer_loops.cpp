@@ -14,7 +14,7 @@ using arch::Opcode;
 // The first iteration has nothing prefetched, so it stands for no other.
 constexpr double kMinKept = 2;
 // Unless its products alone take so long.
-constexpr double kLongLayerCycles = 1.5e6;
+constexpr double kLongLayerCycles = 750e3;
 // A small layer lasts only a few of DRAM's refresh intervals, so each takes its own time. But it is
 // quick to simulate too, and iterations are kept until they have moved so much.
 constexpr double kSampleBytes = 1 << 28;
