@@ -15,7 +15,7 @@ from pages import ROOT
 from speed.figures import Figure, at_least, at_most, publish
 
 PAGE = ROOT / "docs/many-chips.md"
-COUNTS = [*range(1, 10), 11, 12, 13, 16, 24, 31, 32, 63, 64]
+MAX_CHIPS = 64
 LINKS = {"ring": 2, "torus": 4, "switch": 2}
 _CUT = {"num_hidden_layers": 1, "vocab_size": 1024, "tie_word_embeddings": False}
 # One layer of Llama 3 8B, and one of Qwen3-30B-A3B.
@@ -66,9 +66,11 @@ def doubling() -> Figure:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--update", action="store_true", help=f"rewrite the table in {PAGE.name}")
-    parser.add_argument("--every-count", action="store_true", help="from 1 to 64; it takes long")
+    parser.add_argument("--chips", type=int, default=MAX_CHIPS, help="the most to try")
     arguments = parser.parse_args()
-    counts = list(range(1, 65)) if arguments.every_count else COUNTS
+    if arguments.chips < 2 or (arguments.update and arguments.chips != MAX_CHIPS):
+        parser.error(f"--chips is at least 2, and {MAX_CHIPS} with --update")
+    counts = list(range(1, arguments.chips + 1))
     figures = [doubling()]
     with tempfile.TemporaryDirectory() as folder:
         for name, sizes in MODELS.items():

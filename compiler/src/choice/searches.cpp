@@ -14,6 +14,8 @@ namespace {
 constexpr size_t kMaxKeptTilings = 100'000;
 // A key takes the room of about so many.
 constexpr size_t kTilingsPerKey = 20;
+// A search is forgotten once so many compilations have not used it. A plan search makes about 32.
+constexpr int64_t kKeptCompilations = 48;
 
 /// All of a nest or of attention but where it came from and where its buffers lie. Each struct is
 /// taken apart, so that a new member cannot be forgotten.
@@ -72,10 +74,18 @@ class KernelKey : public Key {
   std::map<int, size_t> numbers_ = {{-1, 0}};  // of the buffers, in the order of their first use
 };
 
+struct KeptSearch {
+  std::shared_ptr<Searched> searched;
+  int64_t last_use = 0;
+
+  [[nodiscard]] size_t tilings() const { return searched->findings().tilings() + kTilingsPerKey; }
+};
+
 struct Kept {
   std::mutex mutex;
-  std::unordered_map<std::string, std::shared_ptr<Searched>> searches;
+  std::unordered_map<std::string, KeptSearch> searches;
   size_t tilings = 0;
+  int64_t compilations = 0;
 };
 
 Kept& kept_searches() {
@@ -101,7 +111,14 @@ const std::vector<Mapping>& Searched::leaders(const Builder& builder, const arch
 Searches::Searches(const Chip& chip)
     : chip_(chip.spec()),
       chip_key_(keys_except(chip, {"name", "launch_latency", "process", "host_link", "links",
-                                   "dram.capacity", "shared_sram.reserved"})) {}
+                                   "dram.capacity", "shared_sram.reserved"})) {
+  Kept& kept = kept_searches();
+  const std::lock_guard lock(kept.mutex);
+  const int64_t oldest = ++kept.compilations - kKeptCompilations;
+  std::erase_if(kept.searches, [&](const auto& entry) { return entry.second.last_use < oldest; });
+  kept.tilings = 0;
+  for (const auto& [key, search] : kept.searches) kept.tilings += search.tilings();
+}
 
 std::shared_ptr<Searched> Searches::of(const Kernel& kernel, const Builder& builder) const {
   // These have nothing to choose.
@@ -114,8 +131,10 @@ std::shared_ptr<Searched> Searches::of(const Kernel& kernel, const Builder& buil
   // Nobody waits for another's search: at worst two make it.
   Kept& kept = kept_searches();
   std::unique_lock lock(kept.mutex);
-  if (const auto known = kept.searches.find(key.bytes()); known != kept.searches.end())
-    return known->second;
+  if (const auto known = kept.searches.find(key.bytes()); known != kept.searches.end()) {
+    known->second.last_use = kept.compilations;
+    return known->second.searched;
+  }
   lock.unlock();
   auto searched = std::make_shared<Searched>(builder, chip_);
   lock.lock();
@@ -123,8 +142,9 @@ std::shared_ptr<Searched> Searches::of(const Kernel& kernel, const Builder& buil
     kept.searches.clear();
     kept.tilings = 0;
   }
-  kept.tilings += searched->findings().tilings() + kTilingsPerKey;
-  kept.searches.try_emplace(key.bytes(), searched);
+  const KeptSearch search{searched, kept.compilations};
+  kept.tilings += search.tilings();
+  kept.searches.try_emplace(key.bytes(), search);
   return searched;
 }
 

@@ -66,7 +66,7 @@ LayerSample::LayerSample(const Executable& executable, const arch::ChipSpec& chi
       static_cast<double>(chip.core.count * matrix.count * matrix.rows * matrix.columns);
   double bytes = 1;
   for (const Executable::Tensor& input : executable.inputs) {
-    bytes += static_cast<double>(input.needed_bytes * simulated_chips) / chips;
+    bytes += static_cast<double>(input.needed_bytes);
   }
   for (const LayerLoop& loop : LayerLoop::all_of(executable.main)) {
     const auto all = static_cast<double>(loop.iterations);
@@ -74,9 +74,11 @@ LayerSample::LayerSample(const Executable& executable, const arch::ChipSpec& chi
     for (const auto& kernel : std::span(executable.main.kernels).subspan(loop.first, loop.length)) {
       flops += static_cast<double>(kernel.flops);
     }
+    const double moved =
+        (bytes / all + flops / kFlopsPerMovedByte) * static_cast<double>(simulated_chips) / chips;
     const double kept = flops > kLongLayerCycles * flops_per_cycle
                             ? 1
-                            : std::max(kMinKept, std::ceil(all * kSampleBytes / bytes));
+                            : std::max(kMinKept, std::ceil(kSampleBytes / moved));
     if (kept >= all) continue;
     const Cut& cut = cuts_.emplace_back(Cut{loop, static_cast<size_t>(kept)});
     for (size_t core = 0; core < cores_.size(); ++core) {

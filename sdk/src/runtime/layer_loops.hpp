@@ -27,6 +27,9 @@ struct LayerLoop {
   [[nodiscard]] Words words(const Executable::Code& code, size_t core) const;
 };
 
+/// Besides its tensors, a product moves about a byte of tiles for so many flops.
+inline constexpr int64_t kFlopsPerMovedByte = 128;
+
 /// The iterations of such a loop run the same code on tensors of the same sizes. So a launch
 /// without values can stop after a few, and count the others as repeating those.
 class LayerSample {

@@ -10,13 +10,12 @@ namespace {
 
 /// Each tensor once, and the tiles that products read again.
 int64_t likely_bytes(const Executable& executable) {
-  constexpr int64_t kFlopsPerByte = 128;
   int64_t bytes = 0;
   for (const auto* tensors : {&executable.inputs, &executable.outputs}) {
     for (const Executable::Tensor& tensor : *tensors) bytes += tensor.needed_bytes;
   }
   for (const Executable::Kernel& kernel : executable.main.kernels) {
-    bytes += kernel.flops / kFlopsPerByte;
+    bytes += kernel.flops / kFlopsPerMovedByte;
   }
   return bytes;
 }

@@ -24,6 +24,8 @@ constexpr double kBusyWindows = 16;
 // out of each other's banks, which moves their rate by a few per cent.
 constexpr double kBusyCopies = 0.6;
 constexpr double kBusyDram = 0.25;
+// Unless the links are as good as full.
+constexpr double kFullLinks = 0.9;
 // Replaying shorter copies would save the host nothing.
 constexpr int64_t kMinRequestsPerCopy = 16;
 // A replay lasts at most so many times as long as the kernel has so far.
@@ -64,7 +66,7 @@ constexpr auto kByteCounts = std::to_array<std::pair<Counter, uint32_t>>({
 });
 
 double arithmetic_pace(const arch::Counters& part) {
-  return static_cast<double>(part[Counter::matrix_busy] + part[Counter::vector_busy]) /
+  return static_cast<double>(std::max(part[Counter::matrix_busy], part[Counter::vector_busy])) /
          static_cast<double>(part[Counter::cycles]);
 }
 
@@ -151,7 +153,8 @@ bool SteadyState::is_window_full(const arch::Counters& part, Cycle now) const {
   };
   const double copying =
       share(std::max(part[Counter::load_busy], part[Counter::store_busy]), chip_.core.count);
-  if (copying > kBusyCopies && share(part[Counter::dram_busy], chip_.dram.channels) > kBusyDram)
+  if (copying > kBusyCopies && share(part[Counter::dram_busy], chip_.dram.channels) > kBusyDram &&
+      share(part[Counter::link_busy], chip_.links.count) < kFullLinks)
     return false;
   const double times = std::max(kBusyWindows * copying * copying, 1.0);
   return now - window_begin_ >= least_window_ &&
