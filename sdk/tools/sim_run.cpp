@@ -42,6 +42,7 @@ Command describe_command() {
       "the largest error over the largest value that passes (3e-4; 2^-7 if a tensor is fp16, "
       "2^-4 if one is bf16)");
   add("timing-only", "count cycles without computing values");
+  add("no-shortcuts", "simulate a long timing-only run in full detail");
   add("assumptions", text("FILE"), "price with these, merged over the built-in ones");
   add("baseline-seconds", text("X"), "the time that a machine you could rent takes");
   add("baseline-usd-per-hour", text("X"), "and its rent, for the break-even price");
@@ -183,6 +184,7 @@ Device open_device(const options::variables_map& given, const Chip& chip,
   if (target == Target::rtl) executable.check_runs_on(chip);  // before a long build, not after
   DeviceOptions chosen{.timing_only = given.contains("timing-only"),
                        .num_chips = executable.num_chips};
+  chosen.shortcuts = !given.contains("no-shortcuts");
   if (given.contains("waves")) chosen.waves = given["waves"].as<std::string>();
   ProgressBar bar;
   return Device::open(chip, target, chosen, bar.callback());

@@ -67,6 +67,7 @@ void Shortened::run(const Executable::Code& code, const std::function<void()>& l
 
 void Shortened::complete(Steering& steering, Report& report) const {
   const simulator::Shortcuts& taken = of_main_;
+  const size_t notes = report.notes.size();
   if (layers_) layers_->complete(report);
   if (taken.mirror.period > 0) {
     even_out_experts(executable_, taken.mirror, steering, report);
@@ -78,6 +79,10 @@ void Shortened::complete(Steering& steering, Report& report) const {
     report.notes.emplace_back(
         "Once a long kernel was in a steady state, its copies took the times of earlier ones.");
   }
+  if (report.notes.size() == notes) return;
+  report.notes.emplace_back(
+      "Such shortcuts are good to 1% of the time. The option simulator.shortcuts=false takes "
+      "none.");
 }
 
 }  // namespace tilery::runtime
