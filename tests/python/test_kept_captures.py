@@ -151,6 +151,9 @@ def test_a_change_to_what_a_file_reads_is_captured_again(kind, monkeypatch):
         "import sys; sys.argv",
         "import numpy as np; np.random",
         "from torch import from_file",
+        "exec('')",
+        "eval('1')",
+        "import os; list(os.scandir())",
         "import sweep_support",  # the user's own, but imported before the capture
         "import uses_clock",
         "import os; os.chdir('.')",

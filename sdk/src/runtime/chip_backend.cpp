@@ -367,7 +367,8 @@ std::unique_ptr<Backend> open_chip(const Chip& chip, Target target, const Device
     probes.routing_skew = options.routing_skew;
     if (options.shortcuts) {
       platform.shortcuts = std::make_shared<simulator::Shortcuts>();
-      probes.shortening = {chip, options.long_launch_bytes, platform.shortcuts};
+      probes.shortening = {chip, options.long_launch_bytes, options.routing_skew,
+                           platform.shortcuts};
     }
     platform.detail = [now = probes.steered](int64_t core, int64_t word) {
       return now->steering->detail(*now->code, core, word);

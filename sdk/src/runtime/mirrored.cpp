@@ -46,7 +46,6 @@ bool follows_rows(Counter counter) {
 }  // namespace
 
 simulator::Mirror mirror_of(const Plan& plan, const arch::ChipSpec& chip) {
-  if (plan.pp > 1) return {};
   // Under a causal mask, each part of a context takes its own time.
   return simulator::Mirror::of(chip, plan.working_chips(), compiler::digit_strides(plan),
                                plan.cp > 1 ? plan.tp * plan.cp : 1);

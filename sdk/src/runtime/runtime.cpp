@@ -151,9 +151,10 @@ void Runtime::evict_stale(const Arguments& arguments) {
     if (!resident || resident->is_immutable) continue;
     const HostCopy contents = resident->contents;
     if (contents && data && contents->size() == data->size()) {
-      for (const auto& [offset, bytes] : resident->doubtful_parts(*data)) {
+      const HostBytes given = *data;
+      for (const auto& [offset, bytes] : resident->doubtful_parts(given)) {
         pairs.emplace_back(HostBytes(*contents).subspan(offset, bytes),
-                           data->subspan(offset, bytes));
+                           given.subspan(offset, bytes));
         compared.emplace_back(resident.get(), contents);
         compared_bytes_ += static_cast<int64_t>(bytes);
       }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <utility>
 
+#include "runtime/link_jams.hpp"
 #include "runtime/mirrored.hpp"
 
 namespace tilery::runtime {
@@ -25,10 +26,18 @@ int64_t likely_bytes(const Executable& executable) {
 Shortened::Shortened(const Executable& executable, const Policy& policy)
     : executable_(executable),
       policy_(policy),
-      is_long_(likely_bytes(executable) >= policy.long_launch_bytes),
-      mirror_(is_long_ ? mirror_of(executable.plan, policy.chip.spec()) : simulator::Mirror{}) {
-  if (!is_long_) return;
-  layers_.emplace(executable, policy.chip.spec(),
+      // A pipeline's stages are in different kernels, and wait for each other's layers.
+      applies_(likely_bytes(executable) >= policy.long_launch_bytes && executable.plan.pp == 1) {
+  if (!applies_) return;
+  const arch::ChipSpec& chip = policy.chip.spec();
+  const simulator::Mirror wired = mirror_of(executable.plan, chip);
+  const bool jams = wired.period > 0 && jams_links(executable, chip, wired.period);
+  // Chips with unpopular experts send early, which spares the busiest one a wait.
+  const bool is_skewed = executable.plan.ep > 1 && policy.routing_skew > 0;
+  if (!jams && !is_skewed) mirror_ = wired;
+  // With no tied routes to set them apart, jammed chips take many layers to fall out of step.
+  if (jams && !wired.alternates) return;
+  layers_.emplace(executable, chip,
                   mirror_.period > 0 ? mirror_.period : executable.plan.working_chips());
 }
 
@@ -37,8 +46,8 @@ const std::vector<std::vector<arch::Word>>& Shortened::cores() const {
 }
 
 bool Shortened::choose(Steering& steering, const LaunchTensors& tensors, const Progress& progress) {
-  if (!is_long_) return false;
-  of_main_ = {.replays = executable_.plan.pp == 1};
+  if (!applies_) return false;
+  of_main_ = {.replays = true};
   if (mirror_.period > 0 && steers_chips_alike(executable_, steering, tensors, progress))
     of_main_.mirror = mirror_;
   steering.set_period(of_main_.mirror.period);

@@ -19,6 +19,7 @@ class Shortened {
   struct Policy {
     Chip chip;
     int64_t long_launch_bytes;
+    double routing_skew;
     std::shared_ptr<simulator::Shortcuts> simulator;  ///< which the chip reads
   };
 
@@ -37,8 +38,8 @@ class Shortened {
  private:
   const Executable& executable_;
   const Policy& policy_;
-  const bool is_long_;
-  const simulator::Mirror mirror_;
+  const bool applies_;
+  simulator::Mirror mirror_;
   std::optional<LayerSample> layers_;
   simulator::Shortcuts of_setup_;
   simulator::Shortcuts of_main_;

@@ -42,7 +42,7 @@ CopyEngine::CopyEngine(CoreParts& core, arch::Engine::Code which)
       writes_(is_store_ ? slot_count_ : 0),
       draws_(static_cast<uint64_t>(core.number_on_chip() * arch::kEngines + which) << 48),
       mover_(core, is_store_) {
-  if (core.steady.is_on()) times_.emplace(core.steady);
+  if (core.steady.is_on()) times_ = std::make_unique<CopyTimes>(core.steady);
 }
 
 void CopyEngine::start(const Task& task, Cycle now) {

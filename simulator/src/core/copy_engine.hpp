@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -155,7 +156,7 @@ class CopyEngine final : public Engine {
   int64_t slab_global_ = 0;  ///< a slab is all that shares a position along dimension 4
 
   int64_t bytes_left_ = 0;  ///< of the tile, fill included, that are neither cut nor replayed
-  std::optional<CopyTimes> times_;       ///< if the launch may replay
+  std::unique_ptr<CopyTimes> times_;     ///< if the launch may replay
   SteadyState::Traffics traffics_{};     ///< of each byte
   int64_t bytes_uncounted_ = 0;          ///< `bytes_left_`, when the steady state was last told
   std::optional<CopyTimes::Pace> pace_;  ///< while this copy is replayed

@@ -6,6 +6,7 @@
 #include "core/copy_engine.hpp"
 #include "core/peer_stores.hpp"
 #include "tilery/arch/address.hpp"
+#include "tilery/arch/invariant.hpp"
 
 namespace tilery::simulator {
 namespace {
@@ -51,7 +52,8 @@ bool CopyEngine::replay(Cycle now) {
     }
     count_booked();
     replayed_until_ = now;
-    replay_end_ = now + std::llround(static_cast<double>(bytes_left_) * pace_->cycles_per_byte);
+    replay_end_ =
+        now + std::llround(static_cast<double>(bytes_left_) * present(pace_).cycles_per_byte);
   }
   const Cycle span = std::max<Cycle>(replay_end_ - replayed_until_, 1);
   const double share = static_cast<double>(now - replayed_until_) / static_cast<double>(span);
@@ -61,7 +63,7 @@ bool CopyEngine::replay(Cycle now) {
                  now);
 
   if (bytes_left_ == 0 && unsent_ == 0) {
-    finish_ = std::max(finish_, now + pace_->tail);
+    finish_ = std::max(finish_, now + present(pace_).tail);
     pace_.reset();
     busy_.cover(now, finish_);
     end_issue(now, finish_);

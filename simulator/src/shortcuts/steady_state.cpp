@@ -20,10 +20,10 @@ constexpr int64_t kWindowFills = 2;
 constexpr int64_t kMinWindowRequests = 8192;
 // It is so many times as long where copies are always under way, as they then set the time.
 constexpr double kBusyWindows = 16;
-// With both busier than this, DRAM sets the time. No window stands for that: streams drift into and
-// out of each other's banks, which moves their rate by a few per cent.
+// DRAM sets the time if it is so busy, or half as busy under busy copies. No window stands for
+// that: streams drift into and out of each other's banks, which moves their rate by a few per cent.
+constexpr double kBusyDram = 0.5;
 constexpr double kBusyCopies = 0.6;
-constexpr double kBusyDram = 0.25;
 // Unless the links are as good as full.
 constexpr double kFullLinks = 0.9;
 // Replaying shorter copies would save the host nothing.
@@ -153,7 +153,8 @@ bool SteadyState::is_window_full(const arch::Counters& part, Cycle now) const {
   };
   const double copying =
       share(std::max(part[Counter::load_busy], part[Counter::store_busy]), chip_.core.count);
-  if (copying > kBusyCopies && share(part[Counter::dram_busy], chip_.dram.channels) > kBusyDram &&
+  if (share(part[Counter::dram_busy], chip_.dram.channels) >
+          kBusyDram / (copying > kBusyCopies ? 2 : 1) &&
       share(part[Counter::link_busy], chip_.links.count) < kFullLinks)
     return false;
   const double times = std::max(kBusyWindows * copying * copying, 1.0);

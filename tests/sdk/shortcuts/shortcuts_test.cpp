@@ -48,7 +48,9 @@ Report expect_close(const Graph& graph, const Chip& chip, const Chips& chips) {
   };
   expect_within(0.01, quick.cycles(), detailed.cycles(), "cycles");
   expect_within(0.01, quick.dram_bytes(), detailed.dram_bytes(), "DRAM bytes");
-  expect_within(0.01, quick.counters[Counter::link_bytes], detailed.counters[Counter::link_bytes],
+  // The last chip's block may be short, and the first chip stands for it.
+  expect_within(std::max(0.01, 0.25 / static_cast<double>(chips.count)),
+                quick.counters[Counter::link_bytes], detailed.counters[Counter::link_bytes],
                 "link bytes");
   expect_within(1e-6, quick.flops(), detailed.flops(), "flops");
   EXPECT_EQ(quick.transfer_cycles, detailed.transfer_cycles);
@@ -110,6 +112,26 @@ TEST(Shortcuts, KeepLongKernelsOnRandomChipsWithinOnePerCent) {
     replayed += has_note(expect_close(decoder_graph(sizes), chip, chips), kReplayed) ? 1 : 0;
   }
   EXPECT_GT(replayed, std::ssize(all) / 4);
+}
+
+// Between the sizes that latency rules and those that go round a ring, members send directly.
+TEST(Shortcuts, KeepCrowdedRingsAndToriWithinOnePerCent) {
+  for (const uint32_t seed : seeds(16)) {
+    Dice dice(seed);
+    const int64_t chips = dice.between(5, 12);
+    const bool is_torus = dice.one_in(3);
+    const Chip chip = streaming("server").replace(
+        {{"links.topology", is_torus ? "torus" : "ring"}, {"links.count", is_torus ? "4" : "2"}});
+    const int64_t rows = int64_t{1} << dice.between(0, 9);
+    SCOPED_TRACE(fmt::format("seed {}: {} rows on {} chips", seed, rows, chips));
+    expect_close(two_layers(rows, 2048, 1024 * chips, DType::bf16), chip, chips);
+  }
+}
+
+TEST(Shortcuts, CountEveryLayerOfAPipeline) {
+  const Graph graph =
+      decoder_graph({.layers = 12, .width = 2048, .hidden = 16384, .dtype = DType::bf16});
+  expect_close(graph, Chip::load("server"), {2, "pp=2"});
 }
 
 TEST(Shortcuts, KeepALongAllReduceWithinOnePerCent) {

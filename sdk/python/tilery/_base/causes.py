@@ -17,7 +17,7 @@ from tilery._native import Error
 _MAX_LETTERS = 600  # of one message; some list every model that transformers has
 # How Dynamo quotes an exception of the model's own.
 _QUOTED = re.compile(r"(?:: got |: raised exception )(.+)")
-_INSTALLED = (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"))
+_STDLIB = sysconfig.get_path("stdlib")
 
 
 @contextlib.contextmanager
@@ -90,7 +90,7 @@ def location(stack: Sequence[FrameSummary]) -> str:
 
 def is_installed(filename: str) -> bool:
     """Whether a source file is a library's, and not the user's own."""
-    return filename.startswith(_INSTALLED)
+    return filename.startswith((*site.getsitepackages(), site.getusersitepackages(), _STDLIB))
 
 
 def _folders(*packages: str) -> tuple[str, ...]:

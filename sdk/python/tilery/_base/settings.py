@@ -60,6 +60,9 @@ class Settings:
             ROUTING_SKEW: str(_routing_skew(given.pop(ROUTING_SKEW, "0"))),
             SHORTCUTS: _shortcuts(given.pop(SHORTCUTS, "true")),
         }
+        for key in given:
+            if key.startswith("simulator."):
+                raise Error(f"unknown option {key!r}; did you mean {SHORTCUTS}?")
         texts = _native.CompilerSettings.parse(given).to_text()
         texts |= {key: text for key, text in simulator.items() if text != SIMULATOR_DEFAULTS[key]}
         if plan:

@@ -13,24 +13,16 @@ from tilery._base.causes import is_installed
 LIBRARIES = {"einops", "numpy", "onnx", "safetensors", "timm", "torch", "torchao", "torchvision"}
 LIBRARIES |= {"transformers", "yaml"}
 _STANDARD = {"__future__", "abc", "argparse", "bisect", "collections", "configparser", "contextlib"}
-_STANDARD |= {
-    "copy",
-    "csv",
-    "dataclasses",
-    "enum",
-    "fractions",
-    "functools",
-    "inspect",
-    "itertools",
-}
+_STANDARD |= {"copy", "csv", "dataclasses", "enum", "fractions", "functools", "inspect"}
 _STANDARD |= {"json", "logging", "math", "numbers", "operator", "os", "pathlib", "pickle", "re"}
 _STANDARD |= {"string", "sys", "textwrap", "tomllib", "types", "typing", "typing_extensions"}
-_STANDARD |= {"warnings"}
+_STANDARD |= {"itertools", "warnings"}
 _KNOWN = LIBRARIES | _STANDARD | {"tilery"}
 
 # Within those: the process, other programs, chance, and files that native code reads.
 _UNSEEN = {"argv", "parse_args", "parse_known_args", "stdin", "getpid", "cpu_count", "uname"}
 _UNSEEN |= {"get_num_threads", "sched_getaffinity", "system", "popen", "__import__"}
+_UNSEEN |= {"exec", "hub", "scandir"}
 _UNSEEN |= {"random", "urandom", "glob", "rglob", "cpp_extension", "load_library"}
 _UNSEEN |= {"from_file", "read_file", "read_image", "decode_image", "read_video"}
 _ENVIRONMENT = {"environ", "environb", "getenv", "getenvb", "expandvars", "expanduser", "home"}
@@ -64,7 +56,8 @@ def _names(file: str) -> tuple[set[str], set[str]]:
         elif isinstance(node, ast.Name) and node.id in _ENVIRONMENT:  # after `import *`
             names.add(node.id)
         elif isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
-            names.add(node.func.id)
+            # The built-in runs text, and a module's method of that name does not.
+            names.add("exec" if node.func.id == "eval" else node.func.id)
     return packages, names
 
 
