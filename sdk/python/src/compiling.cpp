@@ -13,6 +13,9 @@ using compiling::Cache;
 using compiling::Explanation;
 using Tensor = Executable::Tensor;
 
+// A smaller step is quick in full detail, and one refresh of DRAM is a per cent of its time.
+constexpr int64_t kLongStepBytes = 1 << 26;
+
 /// It leaves out the set-up program, which takes the host's time and changes none of the main
 /// program's cycles. For a step that `decodes`, the caller has sized each cache to its context, so
 /// attention is meant to visit every key. Any other finds its cache empty. A kernel that layers
@@ -27,7 +30,7 @@ Report time_main_program(const Chip& chip, Executable executable, double routing
                               {.trace_name = trace_name,
                                .routing_skew = routing_skew,
                                .shortcuts = shortcuts,
-                               .long_launch_bytes = 0},
+                               .long_launch_bytes = kLongStepBytes},
                               progress,
                               decodes ? compiling::State::unknown : compiling::State::fresh);
   });

@@ -18,6 +18,8 @@ constexpr double kLongLayerCycles = 750e3;
 // A small layer lasts only a few of DRAM's refresh intervals, so each takes its own time. But it is
 // quick to simulate too, and iterations are kept until they have moved so much.
 constexpr double kSampleBytes = 1 << 28;
+constexpr double kMinUnsteadyKept = 6;
+constexpr double kUnsteadySampleBytes = 16 * kSampleBytes;
 
 void set_count(std::span<arch::Word> loop, size_t count) {
   std::optional<arch::Instruction> instruction = arch::decode(loop);
@@ -57,7 +59,7 @@ LayerLoop::Words LayerLoop::words(const Executable::Code& code, size_t core) con
 }
 
 LayerSample::LayerSample(const Executable& executable, const arch::ChipSpec& chip,
-                         int64_t simulated_chips)
+                         int64_t simulated_chips, bool unsteady)
     : cores_(executable.main.cores) {
   const auto chips = static_cast<double>(executable.plan.working_chips());
   const auto& matrix = chip.core.matrix;
@@ -76,9 +78,10 @@ LayerSample::LayerSample(const Executable& executable, const arch::ChipSpec& chi
     }
     const double moved =
         (bytes / all + flops / kFlopsPerMovedByte) * static_cast<double>(simulated_chips) / chips;
-    const double kept = flops > kLongLayerCycles * flops_per_cycle
-                            ? 1
-                            : std::max(kMinKept, std::ceil(kSampleBytes / moved));
+    double kept = flops > kLongLayerCycles * flops_per_cycle
+                      ? 1
+                      : std::max(kMinKept, std::ceil(kSampleBytes / moved));
+    if (unsteady) kept = std::max(kMinUnsteadyKept, std::ceil(kUnsteadySampleBytes / moved));
     if (kept >= all) continue;
     const Cut& cut = cuts_.emplace_back(Cut{loop, static_cast<size_t>(kept)});
     for (size_t core = 0; core < cores_.size(); ++core) {

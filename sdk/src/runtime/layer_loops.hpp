@@ -34,8 +34,9 @@ inline constexpr int64_t kFlopsPerMovedByte = 128;
 /// without values can stop after a few, and count the others as repeating those.
 class LayerSample {
  public:
-  /// So many of its chips are simulated.
-  LayerSample(const Executable& executable, const arch::ChipSpec& chip, int64_t simulated_chips);
+  /// So many of its chips are simulated. Layers that are `unsteady` differ by a few per cent.
+  LayerSample(const Executable& executable, const arch::ChipSpec& chip, int64_t simulated_chips,
+              bool unsteady);
 
   /// The main program, with fewer iterations.
   [[nodiscard]] const std::vector<std::vector<arch::Word>>& cores() const { return cores_; }

@@ -51,6 +51,18 @@ simulator::Mirror mirror_of(const Plan& plan, const arch::ChipSpec& chip) {
                                plan.cp > 1 ? plan.tp * plan.cp : 1);
 }
 
+bool suits(const simulator::Mirror& mirror, const Plan& plan, const arch::ChipSpec& chip,
+           double routing_skew) {
+  // Chips with unpopular experts send early, which spares the busiest one a wait. And where several
+  // are simulated, it matters which of them are busy.
+  if (plan.ep > 1 && (routing_skew > 0 || (mirror.period > 1 && plan.ep > mirror.period)))
+    return false;
+  // Across two tiers of switches, a near group's signals would be taken for a far one's.
+  const bool has_spine =
+      chip.links.topology == "switch" && plan.working_chips() > chip.links.switch_radix;
+  return !has_spine || plan.tp == plan.working_chips() || plan.dp == plan.working_chips();
+}
+
 bool steers_chips_alike(const Executable& executable, const Steering& steering,
                         const LaunchTensors& tensors, const Progress& progress) {
   using enum Executable::Dataflow::Steering;

@@ -9,6 +9,9 @@ namespace tilery::runtime {
 
 /// As far as the plan and the wiring go.
 simulator::Mirror mirror_of(const Plan& plan, const arch::ChipSpec& chip);
+/// False where that would be over 1% off.
+bool suits(const simulator::Mirror& mirror, const Plan& plan, const arch::ChipSpec& chip,
+           double routing_skew);
 /// Whether the values that steer a launch leave its chips alike. Ask before its inputs forget
 /// theirs.
 bool steers_chips_alike(const Executable& executable, const Steering& steering,

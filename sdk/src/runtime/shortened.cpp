@@ -32,13 +32,11 @@ Shortened::Shortened(const Executable& executable, const Policy& policy)
   const arch::ChipSpec& chip = policy.chip.spec();
   const simulator::Mirror wired = mirror_of(executable.plan, chip);
   const bool jams = wired.period > 0 && jams_links(executable, chip, wired.period);
-  // Chips with unpopular experts send early, which spares the busiest one a wait.
-  const bool is_skewed = executable.plan.ep > 1 && policy.routing_skew > 0;
-  if (!jams && !is_skewed) mirror_ = wired;
+  if (!jams && suits(wired, executable.plan, chip, policy.routing_skew)) mirror_ = wired;
   // With no tied routes to set them apart, jammed chips take many layers to fall out of step.
   if (jams && !wired.alternates) return;
   layers_.emplace(executable, chip,
-                  mirror_.period > 0 ? mirror_.period : executable.plan.working_chips());
+                  mirror_.period > 0 ? mirror_.period : executable.plan.working_chips(), jams);
 }
 
 const std::vector<std::vector<arch::Word>>& Shortened::cores() const {

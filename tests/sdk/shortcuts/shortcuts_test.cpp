@@ -59,7 +59,8 @@ Report expect_close(const Graph& graph, const Chip& chip, const Chips& chips) {
 
 TEST(Shortcuts, KeepRandomDecodersOnManyChipsWithinOnePerCent) {
   int64_t mirrored = 0;
-  const std::vector<uint32_t> all = seeds(24);
+  std::vector<uint32_t> all = seeds(24);
+  all.insert(all.end(), {148, 238});  // experts across two tiers of switches, and on a ring
   for (const uint32_t seed : all) {
     Dice dice(seed);
     const int64_t tp = dice.among({1, 2, 3, 4});
