@@ -149,7 +149,7 @@ struct DeviceOptions {
   /// A long timing-only launch takes shortcuts, which its report names, and its cycles are then
   /// within 1% of a run's. Without them every launch is simulated in full detail.
   bool shortcuts = true;
-  /// Internal. A launch is long if it is likely to move so many bytes.
+  /// Internal. A launch is long if likely to move so many bytes. 0 allows errors of a few per cent.
   int64_t long_launch_bytes = int64_t{1} << 31;
 };
 

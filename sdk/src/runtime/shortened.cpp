@@ -32,7 +32,9 @@ Shortened::Shortened(const Executable& executable, const Policy& policy)
   const arch::ChipSpec& chip = policy.chip.spec();
   const simulator::Mirror wired = mirror_of(executable.plan, chip);
   const bool jams = wired.period > 0 && jams_links(executable, chip, wired.period);
-  if (!jams && suits(wired, executable.plan, chip, policy.routing_skew)) mirror_ = wired;
+  const bool is_rough = policy.long_launch_bytes == 0;
+  if (!jams && (is_rough || suits(wired, executable.plan, chip, policy.routing_skew)))
+    mirror_ = wired;
   // With no tied routes to set them apart, jammed chips take many layers to fall out of step.
   if (jams && !wired.alternates) return;
   layers_.emplace(executable, chip,

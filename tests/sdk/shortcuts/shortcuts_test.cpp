@@ -38,8 +38,8 @@ bool has_note(const Report& report, std::string_view part) {
 Report expect_close(const Graph& graph, const Chip& chip, const Chips& chips) {
   Executable executable = compile_for(graph, chip, chips);
   executable.setup = {};
-  const Report detailed = timed(executable, chip, {.shortcuts = false, .long_launch_bytes = 0});
-  Report quick = timed(executable, chip, {.long_launch_bytes = 0});
+  const Report detailed = timed(executable, chip, {.shortcuts = false, .long_launch_bytes = 1});
+  Report quick = timed(executable, chip, {.long_launch_bytes = 1});
   EXPECT_FALSE(has_note(detailed, kMirrored) || has_note(detailed, kReplayed));
   const auto expect_within = [](double share, int64_t actual, int64_t expected, const char* what) {
     EXPECT_LE(static_cast<double>(std::abs(actual - expected)),
@@ -156,7 +156,7 @@ TEST(Shortcuts, SimulateAsFewChipsAsTheWiringAllows) {
     const Chip chip = Chip::load("server").replace(
         {{"links.topology", topology}, {"links.count", "4"}, {"core.count", "2"}});
     const Graph graph = decoder_graph({.layers = 1, .key_heads = 4, .hidden = 512});
-    return timed(compile_for(graph, chip, chips), chip, {.long_launch_bytes = 0}).notes;
+    return timed(compile_for(graph, chip, chips), chip, {.long_launch_bytes = 1}).notes;
   };
   EXPECT_THAT(note("switch", {8, "tp=4,dp=2"}), Contains(HasSubstr(" 1 of the 8 ")));
   EXPECT_THAT(note("ring", {4, "tp=4,kv_copies=1"}), Contains(HasSubstr(" 1 of the 4 ")));
