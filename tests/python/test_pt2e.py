@@ -10,7 +10,7 @@ from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 from torchao.quantization.pt2e.quantizer import x86_inductor_quantizer as x86
 
 import tilery
-from support import ROOT, assert_matches_eager, compiled, product_types, profiled, run
+from support import assert_matches_eager, compiled, product_types, profiled, run
 from tilery._frontends.torch.one_graph import capture_segment
 
 ops = torch.ops.quantized_decomposed
@@ -156,13 +156,4 @@ def test_a_flag_finds_nothing_to_quantise_in_a_converted_model(cli, tmp_path):
 def test_a_saved_program_opens_in_a_new_process(tmp_path):
     model, x = small_network()
     torch.export.save(torch.export.export(converted(model, x), (x,)), tmp_path / "int8.pt2")
-    run(
-        sys.executable,
-        "-m",
-        "tilery",
-        "run",
-        "int8.pt2",
-        "--strict",
-        cwd=tmp_path,
-        PYTHONPATH=str(ROOT / "sdk/python"),
-    )
+    run(sys.executable, "-m", "tilery", "run", "int8.pt2", "--strict", cwd=tmp_path)
