@@ -15,7 +15,7 @@
 namespace tilery::simulator {
 
 /// Runs jobs, on the caller's thread and perhaps a second, with the effect of running each as it
-/// was added. Cores are dealt among a few streams. A stream's jobs run in order, and one waits for
+/// was added. Cores map round-robin to streams. A stream's jobs run in order, and one waits for
 /// another stream's only where they may touch the same bytes. Either thread takes any stream.
 ///
 /// All calls come from one thread, and throw what a job threw.
