@@ -63,11 +63,12 @@ class KernelKey : public Key {
 
   void add_attention(const Attention& attention) {
     const auto& [value_axis, query_axis, group_axis, product, score, second_product, values,
-                 widened, sink, partials, turning, turn_elements, bounds, diagonal, skip_block,
-                 score_limit, mask_is_added, empty_rows_are_zero, casts] = attention;
+                 widened, sink, partials, turning, turn_elements, page_table, page_size, bounds,
+                 diagonal, skip_block, score_limit, mask_is_added, empty_rows_are_zero, casts] =
+        attention;
     add(value_axis, query_axis, group_axis, product, score, second_product, values, widened, sink,
-        partials, turning, turn_elements, diagonal, skip_block, score_limit, mask_is_added,
-        empty_rows_are_zero, casts, bounds.size());
+        partials, turning, turn_elements, page_table, page_size, diagonal, skip_block, score_limit,
+        mask_is_added, empty_rows_are_zero, casts, bounds.size());
     for (const auto& [is_upper, slope, offset, shift] : bounds) add(is_upper, slope, offset, shift);
   }
 

@@ -48,6 +48,11 @@ struct Attention {
   /// of weights, of `turn_elements` each.
   int turning = -1;
   int64_t turn_elements = 0;
+  /// If set, it loads a page's number for each `page_size` keys; its step along them is a page's. A
+  /// load with an `index_limit` is then of a pool: its page lies `index_stride` times that number
+  /// further on, and its steps along the table's other axes only tell sequences apart.
+  int page_table = -1;
+  int64_t page_size = 1;
 
   std::vector<KeyBound> bounds;  ///< those with a shift come last
   /// The keys by which a run-time upper bound moves with each query, as a causal one does. The

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <random>
 
 #include "harness.hpp"
@@ -42,6 +43,7 @@ struct Spec {
   enum class Scales : uint8_t { none, constant, tensor, head, key, channel } scales = Scales::none;
   bool has_zero_points = false;  ///< which lie as the scales do
   bool scales_in_fp32 = true;    ///< otherwise in `dtype`
+  int64_t page = 0;              ///< if set, what each key has is gathered, so many at a time
 };
 
 class Builder {
@@ -109,11 +111,28 @@ class Builder {
     const Value column = g_.reshape(rows, {shape_[0], shape_[1], shape_[2], 1});
     return g_.broadcast(column, {shape_[0], shape_[1], shape_[2], length});
   }
+  /// For each sequence, along the first axis, and each key.
+  Value of_keys(const std::string& name, DType dtype, const Shape& shape, size_t key_axis) {
+    if (s_.page == 0) return g_.input(name, {dtype, shape});
+    if (table_ == Value{}) {
+      const Value table = g_.input("table", {DType::int32, {s_.batch, s_.keys / s_.page}});
+      table_ = with(MapOp::add, table, kInputBound);
+    }
+    Shape pool = shape;
+    pool[0] = 2 * kInputBound + 1;
+    pool[key_axis] = s_.page;
+    Shape order(shape.size() + 1);
+    std::iota(order.begin(), order.end(), 0);
+    std::rotate(order.begin() + 1, order.begin() + 2,
+                order.begin() + 1 + static_cast<std::ptrdiff_t>(key_axis));
+    return g_.reshape(g_.permute(g_.gather(g_.input(name, {dtype, pool}), table_), order), shape);
+  }
   /// Scales are powers of two up to 1, so that dequantised numbers are exact, and small.
   Value cached(const std::string& name, std::optional<DType> codes, const Shape& shape,
                size_t head_axis) {
     using Scales = Spec::Scales;
-    const Value stored = g_.input(name, {codes.value_or(s_.dtype), shape});
+    const size_t key_axis = head_axis == 1 ? 3 : 1;
+    const Value stored = of_keys(name, codes.value_or(s_.dtype), shape, key_axis);
     if (!codes) return stored;
     if (s_.scales == Scales::none) return g_.cast(stored, s_.dtype);
     const DType dtype = s_.scales_in_fp32 ? DType::fp32 : s_.dtype;
@@ -123,7 +142,10 @@ class Builder {
     if (s_.scales != Scales::tensor) own[head_axis] = shape[head_axis];
     own.back() = s_.scales == Scales::channel ? shape.back() : 1;
     if (s_.has_zero_points) {
-      const Value zero = g_.cast(g_.input(name + "_zero", {DType::int8, own}), dtype);
+      const Value zero =
+          g_.cast(s_.scales == Scales::key ? of_keys(name + "_zero", DType::int8, own, key_axis)
+                                           : g_.input(name + "_zero", {DType::int8, own}),
+                  dtype);
       x = g_.map(MapOp::sub, {x, g_.broadcast(zero, shape)});
     }
     const Value pick = g_.input(name + "_scale", {dtype, own});
@@ -261,6 +283,7 @@ class Builder {
   Shape shape_;
   Graph g_;
   Value keys_;
+  Value table_;
 };
 
 inline Graph attention(const Spec& spec) { return Builder(spec).build(); }

@@ -385,7 +385,11 @@ std::map<int, AttentionMatch> find_attention(const Graph& graph, const arch::Chi
                 [&](const auto& each) { return forced.contains(each.second.trace.product.id); });
   for (auto& [root, found] : matches) {
     found.selection = find_selection(graph, found.trace, found.attention);
-    if (found.selection) found.trace.leaves[found.selection->leaf] = {found.selection->indices, {}};
+    if (found.selection) {
+      found.trace.leaves[found.selection->leaf] = {found.selection->indices, {}};
+    } else {
+      found.paging = read_pages_in_place(graph, found.attention, found.trace);
+    }
   }
   // Giving up one match can make the scores of another needed.
   while (!matches.empty()) {

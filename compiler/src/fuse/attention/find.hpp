@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "fuse/attention/paging.hpp"
 #include "fuse/attention/selection.hpp"
 #include "fuse/attention/trace.hpp"
 #include "kernel/attention.hpp"
@@ -20,6 +21,7 @@ struct AttentionMatch {
   Value mixing{};       ///< the second contraction
   /// If set, only these keys are read, and its leaf is now the whole of its indices.
   std::optional<Selection> selection{};
+  std::optional<Paging> paging{};
 };
 
 using TypeFilter = std::function<bool(DType)>;

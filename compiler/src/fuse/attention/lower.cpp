@@ -28,7 +28,7 @@ class Lowering {
     kernel_.reduced = only(Attention::kKeyAxis) | Attention::kDepthAxes;
     kernel_.nodes = {trace_.product.id};
     Expression whole;
-    const std::vector<int> placed = place_terms(match.selection, leaves, whole);
+    const std::vector<int> placed = place_terms(match, leaves, whole);
     for (int* term :
          {&attention_.score, &attention_.product, &attention_.second_product, &attention_.values}) {
       if (*term >= 0) *term = kernel_.expression.add(part_of(whole, placed[*term]));
@@ -37,6 +37,12 @@ class Lowering {
       if (term >= 0) term = kernel_.expression.add(part_of(whole, placed[term]));
     }
     if (attention_.sink >= 0) add_sink(part_of(whole, placed[attention_.sink]));
+    if (const auto& paging = match.paging) {
+      const DType dtype = leaves[paging->table].root().dtype;
+      attention_.page_size = paging->size;
+      attention_.page_table =
+          kernel_.expression.add(Term::load(access_of(paging->table, leaves), dtype));
+    }
   }
 
   Fragment run(const TensorType& type) {
@@ -68,9 +74,26 @@ class Lowering {
     return wide >= 0 ? wide : attention_.values;
   }
 
+  [[nodiscard]] Access access_of(int leaf, std::span<const Fragment> leaves) const {
+    const Access& whole = leaves[leaf].root().access;
+    Substitution change(0, trace_.extents);
+    change.old_axes = trace_.leaves[leaf].index;
+    return {whole.buffer, change.apply(whole.address)};
+  }
+
+  /// Marks a load of a pool, as `Attention::page_table` describes.
+  static void read_by_page(Term& load, const Fragment& pool, const Access& table) {
+    load.index_stride = pool.root().access.address.steps[0];
+    load.index_limit = pool.shape[0];
+    for (size_t axis = Attention::kNoAxis; axis < table.address.steps.size(); ++axis) {
+      if (contains(table.axes(), axis)) load.access.address.steps[axis] = 1;
+    }
+  }
+
   /// Adds the trace's terms with their true accesses. Returns their new numbers.
-  std::vector<int> place_terms(const std::optional<Selection>& selection,
-                               std::span<const Fragment> leaves, Expression& to) {
+  std::vector<int> place_terms(const AttentionMatch& match, std::span<const Fragment> leaves,
+                               Expression& to) {
+    const std::optional<Selection>& selection = match.selection;
     std::optional<KeyGatherer> gatherer;
     if (selection) {
       gatherer.emplace(*selection, trace_.extents, leaves[selection->leaf], writer_,
@@ -85,10 +108,10 @@ class Lowering {
           placed.push_back(to.add(gatherer->mask()));
           continue;
         }
-        const Access& whole = leaves[term.access.buffer].root().access;
-        Substitution change(0, trace_.extents);
-        change.old_axes = trace_.leaves[term.access.buffer].index;
-        term.access = {whole.buffer, change.apply(whole.address)};
+        const int leaf = term.access.buffer;
+        term.access = access_of(leaf, leaves);
+        if (match.paging && match.paging->pools.contains(leaf))
+          read_by_page(term, leaves[leaf], access_of(match.paging->table, leaves));
       }
       placed.push_back(gatherer ? gatherer->add(to, std::move(term)) : to.add(std::move(term)));
     }

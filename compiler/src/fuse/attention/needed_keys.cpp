@@ -30,7 +30,7 @@ std::vector<std::set<size_t>> sole_readers(const Graph& graph,
   };
   std::map<std::pair<int, size_t>, size_t> operands;  // by contraction and side
   for (size_t number = 0; number < matches.size(); ++number) {
-    const auto& [trace, attention, mixing, selection] = matches[number];
+    const auto& [trace, attention, mixing, selection, paging] = matches[number];
     const auto& cached = trace.cached;
     operands.emplace(std::pair(trace.product.id, cached[Attention::kDepthAxis].side), number);
     if (attention.second_product >= 0) {

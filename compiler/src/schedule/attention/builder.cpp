@@ -63,7 +63,8 @@ class AttentionBuilder final : public Builder {
       if (problem_.group() % group == 0) groups.push_back(group);
     }
     const Shape queries = sizes_along(problem_.queries(), {columns_});
-    const Shape keys = sizes_along(problem_.keys(), {chip_.core.matrix.rows, columns_});
+    Shape keys = sizes_along(problem_.keys(), {chip_.core.matrix.rows, columns_});
+    std::erase_if(keys, [&](int64_t size) { return size % problem_.attention.page_size != 0; });
     Space space{.choices = {queries, groups, keys}};
     for (const int64_t group : {groups.back(), groups.front()}) {
       space.starts.push_back({nearest(queries, real(columns_) / real(group)), group,
@@ -114,6 +115,8 @@ class AttentionBuilder final : public Builder {
                  attention.second_product,
                  attention.sink,
                  attention.turning,
+                 attention.page_table,
+                 attention.page_size,
                  attention.diagonal,
                  attention.skip_block,
                  attention.empty_rows_are_zero ? 1 : 0,
@@ -139,6 +142,8 @@ class AttentionBuilder final : public Builder {
                     program.cores / tiling.parts, tiling.parts);
     if (tiling.holds_keys())
       summary += fmt::format(", keys of {} head(s) held {} abreast", tiling.heads, tiling.abreast);
+    if (problem_.attention.page_table >= 0)
+      summary += fmt::format(", pages of {} keys", problem_.attention.page_size);
     if (tiling.keeps_values) summary += ", keys kept as values";
     if (!problem_.attention.bounds.empty()) summary += ", skipping masked keys";
     if (problem_.attention.has_skip_table()) summary += " at run time";

@@ -85,6 +85,10 @@ class AttentionPlanner {
   };
   /// Loads the parts of one tile, and widens them if they are narrow.
   void fill(std::span<const Lines> parts);
+  /// Those of this step. Returns their address, or 0 if there is no table.
+  Operand load_page_numbers();
+  tile::Copy& load_lines(int term, const TileAxes& axes, Lengths lengths, const LocalTile& tile,
+                         Operand page_numbers);
   void add_widening(const Lines& part, const std::vector<LocalTile>& inputs);
   [[nodiscard]] bool is_narrow(size_t summed) const {
     return !problem_.widenings[summed].loads.empty();

@@ -190,6 +190,14 @@ std::optional<std::string> fault_of(const AttentionProblem& problem, const Atten
       problem.keys() % abreast != 0) {
     return "the keys abreast must be a power of two that divides the keys and their tile";
   }
+  if (const Attention& attention = problem.attention; attention.page_table >= 0) {
+    if (tiling.keys % attention.page_size != 0 || abreast > attention.page_size ||
+        tiling.parts * attention.page_size > problem.keys()) {
+      return "a tile and a core's part must be whole pages, and a page whole lines";
+    }
+    if (tiling.heads > 1 && contains(problem.axes[attention.page_table], problem.head_axis()))
+      return "each head has pages of its own";
+  }
   if (tiling.holds_keys() && tiling.parts > 1) return "cores cannot share keys that they hold";
   if (tiling.keeps_values && (tiling.holds_keys() || tiling.parts > 1 ||
                               tiling.rows() * tiling.keys > problem.attention.turn_elements)) {
@@ -221,7 +229,9 @@ int64_t key_pitch(const AttentionProblem& problem, const AttentionTiling& tiling
 
 int64_t key_granule(const AttentionProblem& problem, const AttentionTiling& tiling,
                     const arch::ChipSpec& chip) {
-  return tiling.holds_keys() ? tiling.abreast : best_fold(problem, tiling, chip, false).keys;
+  return std::max(problem.attention.page_size, tiling.holds_keys()
+                                                   ? tiling.abreast
+                                                   : best_fold(problem, tiling, chip, false).keys);
 }
 
 int64_t key_fold(const AttentionProblem& problem, const AttentionTiling& tiling,

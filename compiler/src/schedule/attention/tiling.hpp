@@ -110,7 +110,7 @@ std::optional<std::string> fault_of(const AttentionProblem& problem, const Atten
 int64_t key_pitch(const AttentionProblem& problem, const AttentionTiling& tiling,
                   const arch::ChipSpec& chip);
 /// A step holds a multiple of this many keys: a line of held keys, or of streaming ones the best
-/// fold that takes no padding.
+/// fold that takes no padding; and a page.
 int64_t key_granule(const AttentionProblem& problem, const AttentionTiling& tiling,
                     const arch::ChipSpec& chip);
 /// Over streaming keys, a reduction of few rows would leave most lanes idle, so it first takes this
