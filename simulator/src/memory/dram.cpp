@@ -44,7 +44,7 @@ void Dram::add_counters(arch::Counters& counters) const {
     const DramChannel::Totals& totals = channel.totals();
     counters[Counter::dram_read_bytes] += totals.read_bursts << burst_bits_;
     counters[Counter::dram_write_bytes] += totals.write_bursts << burst_bits_;
-    counters[Counter::dram_row_hits] += totals.requests - totals.row_misses;
+    counters[Counter::dram_row_hits] += totals.row_hits;
     counters[Counter::dram_row_misses] += totals.row_misses;
     bursts += totals.read_bursts + totals.write_bursts;
     stall += totals.stall;

@@ -89,7 +89,6 @@ Tick DramChannel::write(Tick arrival, Request request) {
   drain_if_idle(arrival);
   const Tick accepted = std::max(arrival, start_of(batches_gone_[1]));
   last_queued_ = std::max(last_queued_, accepted);
-  ++totals_.requests;
   totals_.write_bursts += request.bursts;
   totals_.stall += accepted - arrival;
 
@@ -100,6 +99,7 @@ Tick DramChannel::write(Tick arrival, Request request) {
     queue_.push_back(request);
   } else {
     same_row->bursts += request.bursts;
+    ++totals_.row_hits;
   }
   queued_bursts_ += request.bursts;
   if (queued_bursts_ >= write_batch_) drain(last_queued_);

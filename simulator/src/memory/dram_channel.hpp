@@ -26,7 +26,7 @@ class DramChannel {
   struct Totals {
     int64_t read_bursts = 0;
     int64_t write_bursts = 0;
-    int64_t requests = 0;
+    int64_t row_hits = 0;  ///< a queued write is neither this nor a miss until it is drained
     int64_t row_misses = 0;
     Tick stall = 0;
   };
@@ -154,6 +154,7 @@ class DramChannel {
   last_command_ = std::max(last_command_, command);
   bank = plan.bank;
   bank.released = std::max(plan.bank.released, command + recovery);
+  totals_.row_hits += plan.hit ? 1 : 0;
   if (plan.hit) return;
   ++totals_.row_misses;
   activates_.take(arrival);
@@ -181,7 +182,6 @@ class DramChannel {
   reads_.add(end - request.bursts, request.bursts);
   reads_end_ = std::max(reads_end_, end);
   commit(bank, access, admitted, end, read_recovery_);
-  ++totals_.requests;
   totals_.read_bursts += request.bursts;
   totals_.stall += start_of(end - request.bursts - slot_from(arrival + read_latency_));
   return start_of(end);
