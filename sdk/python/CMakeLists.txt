@@ -9,6 +9,6 @@ nanobind_add_module(tilery_python NB_STATIC NB_SUPPRESS_WARNINGS)
 tilery_join(tilery_python ${sources})
 set_target_properties(tilery_python PROPERTIES OUTPUT_NAME _native)
 target_include_directories(tilery_python PRIVATE ../src)
-target_link_libraries(tilery_python PRIVATE Tilery::sdk Threads::Threads)
+target_link_libraries(tilery_python PRIVATE Tilery::sdk Tilery::simulator Threads::Threads)
 
 install(TARGETS tilery_python LIBRARY DESTINATION tilery COMPONENT python EXCLUDE_FROM_ALL)

@@ -22,5 +22,6 @@ void bind_report(nb::module_& module);
 void bind_compiling(nb::module_& module);
 void bind_runtime(nb::module_& module);
 void bind_comparison(nb::module_& module);
+void bind_serving(nb::module_& module);
 
 }  // namespace tilery::python

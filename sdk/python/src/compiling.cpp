@@ -22,7 +22,8 @@ constexpr int64_t kLongStepBytes = 1 << 26;
 /// share is listed once. Its weights stay on the chip only if they fit `spare_sram_bytes`.
 Report time_main_program(const Chip& chip, Executable executable, double routing_skew,
                          bool shortcuts, bool decodes, int64_t spare_sram_bytes,
-                         nb::handle observer, const std::string& trace_name) {
+                         nb::handle observer, const std::string& trace_name,
+                         const compiling::Given& given) {
   executable.setup = {};
   executable.spare_sram_bytes = std::min(executable.spare_sram_bytes, spare_sram_bytes);
   Report report = interruptible(observer, [&](const Progress& progress) {
@@ -32,7 +33,7 @@ Report time_main_program(const Chip& chip, Executable executable, double routing
                                .shortcuts = shortcuts,
                                .long_launch_bytes = kLongStepBytes},
                               progress,
-                              decodes ? compiling::State::unknown : compiling::State::fresh);
+                              decodes ? compiling::State::unknown : compiling::State::fresh, given);
   });
   if (decodes) std::erase(report.notes, Report::kTimedAllKeys);
   runtime::merge_iterations(executable.main, report);
@@ -43,7 +44,10 @@ void bind_plans(nb::module_& module) {
   nb::class_<Plan>(module, "Plan")
       .def(nb::init<const Plan&>())
       .def_static("parse", &Plan::parse)
+      .def_ro("tp", &Plan::tp)
       .def_ro("dp", &Plan::dp)
+      .def_ro("ep", &Plan::ep)
+      .def_ro("cp", &Plan::cp)
       .def_ro("pp", &Plan::pp)
       .def_rw("microbatches", &Plan::microbatches)
       .def("to_text", &Plan::to_text);

@@ -56,4 +56,5 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_compiling(module);
   bind_runtime(module);
   bind_comparison(module);
+  bind_serving(module);
 }

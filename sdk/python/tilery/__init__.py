@@ -31,6 +31,7 @@ __all__ = [
     "Generation",
     "Profile",
     "Report",
+    "Serving",
     "Sweep",
     "__version__",
     "estimate",
@@ -39,6 +40,7 @@ __all__ = [
     "profile",
     "quantise",
     "register_kernel",
+    "serving",
     "sweep",
     "trace",
     "verify",
@@ -51,12 +53,15 @@ if typing.TYPE_CHECKING:
     from tilery._sweep.api import Sweep, sweep
     from tilery._workloads.llm.api import Generation, llm
     from tilery._workloads.quantise.api import quantise
+    from tilery._workloads.serving.api import Serving, serving
 else:
 
     def __getattr__(name: str) -> object:
         """Sweeps bring NumPy and SQLite, which their workers and most commands do without."""
         if name in ("Generation", "llm"):
             return getattr(importlib.import_module("tilery._workloads.llm.api"), name)
+        if name in ("Serving", "serving"):
+            return getattr(importlib.import_module("tilery._workloads.serving.api"), name)
         if name == "quantise":
             return importlib.import_module("tilery._workloads.quantise.api").quantise
         if name in ("Sweep", "sweep"):

@@ -202,7 +202,10 @@ class Explanation:
     def to_text(self) -> str: ...
 
 class Plan:
+    tp: int
     dp: int
+    ep: int
+    cp: int
     pp: int
     microbatches: int
     def __init__(self, other: Plan, /) -> None: ...
@@ -351,6 +354,7 @@ def time_main_program(
     spare_sram_bytes: int,
     observer: _Observer,
     trace_name: str,
+    given: Mapping[str, _Ints],
     /,
 ) -> Report: ...
 def write_file(path: str, text: str, what: str, /) -> None: ...
@@ -365,3 +369,106 @@ def compare_targets(
     observer: _Observer,
     /,
 ) -> Comparison: ...
+
+class Span:
+    request: int
+    start: int
+    tokens: int
+    pages: list[int]
+
+class Rank:
+    decodes: list[Span]
+    chunks: list[Span]
+
+class Step:
+    GRANULE: int
+    ranks: list[Rank]
+    decodes: int
+    rows: int
+    row_tokens: int
+
+class Sample:
+    decodes: int
+    context: int
+    longest: int
+    tokens: int
+    start: int
+    is_packed: bool
+    pages: int
+
+class Knots:
+    decodes: list[int]
+    contexts: list[int]
+    tokens: list[int]
+    starts: list[int]
+    pages: list[int]
+    mixed_decodes: list[int]
+    coarse_tokens: list[int]
+    packed_tokens: list[int]
+
+class Witness:
+    contexts: list[int]
+    starts: list[int]
+    row_tokens: int
+    seconds: float
+
+class Engine: ...
+
+class CalledEngine(Engine):
+    def __init__(self, run: Callable[[Step], float], /) -> None: ...
+
+class StepTimes(Engine):
+    def __init__(self, knots: Knots, sampler: Callable[[Sample], float], /) -> None: ...
+    def weights(self) -> list[tuple[Sample, float]]: ...
+    def witnesses(self, count: int, /) -> list[Witness]: ...
+
+class Load: ...
+
+class Server:
+    policy: str
+    replicas: int
+    prefill_replicas: int
+    ranks: int
+    pages: int
+    page_tokens: int
+    max_batch: int
+    chunk_tokens: int
+    lone_tokens: int
+    row_tokens: int
+    max_positions: int
+    drafted_tokens: int
+    acceptance: float
+    reuses_prefixes: bool
+    host_seconds: float
+
+class Outcome:
+    arrived: list[float]
+    admitted: list[float]
+    first_token: list[float]
+    finished: list[float]
+    steps: int
+    preemptions: int
+    prefilled_tokens: int
+    reused_tokens: int
+    decoded_rows: int
+    transferred_pages: int
+    peak_pages: int
+    peak_batch: int
+    prefill_seconds: float
+    decode_seconds: float
+
+def policy_names() -> list[str]: ...
+def make_load(
+    arrivals: Sequence[float],
+    inputs: _Ints,
+    outputs: _Ints,
+    prefixes: Sequence[_Ints],
+    prefix_block_tokens: int,
+    concurrency: int,
+    /,
+) -> Load: ...
+def serve(load: Load, server: Server, engine: Engine, observer: _Observer, /) -> Outcome: ...
+def spread_over(report: Report, num_chips: int, seconds: float, /) -> Report: ...
+def time_send(
+    chip: Chip, num_chips: int, senders: int, size: int, observer: _Observer, /
+) -> Report: ...

@@ -10,11 +10,17 @@ namespace {
 
 using arch::Counter;
 
-bool has_one_value(ChipStorage& storage, const TensorType& type, const Progress& progress) {
+/// Whether the elements repeat from one chip's share to the next or, if those are uneven, are one.
+bool has_equal_shares(ChipStorage& storage, const Executable::Tensor& tensor,
+                      const Progress& progress) {
+  const TensorType& type = tensor.type;
   std::vector<std::byte> data(type.bytes());
   storage.read(data, progress);
+  const Split& split = tensor.placement.splits.front();
+  const bool is_even = tensor.placement.splits.size() == 1 && split.units % split.ways == 0;
   const int64_t element = type.bytes() / std::max<int64_t>(type.elements(), 1);
-  return std::equal(data.begin() + element, data.end(), data.begin());
+  const int64_t period = element * (is_even ? split.held() * split.block : 1);
+  return std::equal(data.begin() + period, data.end(), data.begin());
 }
 
 /// The mean blocks and rows of some chips' experts.
@@ -73,7 +79,7 @@ bool steers_chips_alike(const Executable& executable, const Steering& steering,
   for (size_t i = 0; i < tensors.inputs.size(); ++i) {
     const Executable::Tensor& input = executable.inputs[i];
     if (steering.needs(i) && !input.placement.splits.empty() && tensors.inputs[i]->has_values() &&
-        !has_one_value(*tensors.inputs[i], input.type, progress)) {
+        !has_equal_shares(*tensors.inputs[i], input, progress)) {
       return false;
     }
   }

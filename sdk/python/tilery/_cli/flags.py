@@ -14,6 +14,8 @@ from tilery._cli.outputs import check_outputs
 from tilery._native import Error
 from tilery._workloads.formats import ACTIVATION_TYPES, KV_TYPES, WEIGHT_TYPES
 from tilery._workloads.llm.decoder import BUILT_IN
+from tilery._workloads.serving.spec import KEYS as SERVING_FLAGS
+from tilery._workloads.serving.spec import ServingSpec
 from tilery._workloads.spec import (
     Input,
     LlmSpec,
@@ -35,6 +37,7 @@ _MODEL_HELP = (
     "hf:NAME_OR_FOLDER, FILE.pt2, FILE.onnx, FILE.csv, or FILE.py:FUNCTION "
     "returning (model, args or kwargs)"
 )
+_DECODER_HELP = f"{', '.join(BUILT_IN)}, hf:NAME_OR_FOLDER or a config.json"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -102,12 +105,23 @@ def _add_model(parser: argparse.ArgumentParser, optional: bool = False) -> None:
 
 def _add_generation(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help=f"{', '.join(BUILT_IN)}, hf:NAME_OR_FOLDER or a config.json")
+    add("model", metavar="MODEL", help=_DECODER_HELP)
     for flag, what in (("--input-tokens", "of each prompt"), ("--output-tokens", "of each answer")):
         add(flag, type=_positive, default=128, metavar="N", help=f"{what}; default: %(default)s")
     batch = _typed(batch_or_max)
     add("--batch", type=batch, default=1, metavar="N|max", help="sequences at once; default: 1")
     _add_types(parser, "bf16")
+
+
+def _add_serving(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help=_DECODER_HELP)
+    for name, key in SERVING_FLAGS.items():
+        flag = "--" + name.replace("_", "-")
+        add(flag, type=_typed(key.read), metavar=key.metavar, help=key.meaning)
+    add("--rivals", type=Path, metavar="FILE", help="more chips and measured results to compare")
+    _add_types(parser, "bf16")
+    _add_views(parser, trace=False)
 
 
 def _add_json(parser: argparse.ArgumentParser) -> None:
@@ -209,6 +223,8 @@ def _make_parser() -> argparse.ArgumentParser:
 
     summary = "time and price a language model's generation, without its weights"
     command("llm", summary, _add_generation, *timed)
+    summary = "serve a load of requests with a language model: latencies, throughput and prices"
+    command("serving", summary, _add_serving, _add_chip, _add_cost)
     command("sweep", "time and price a study's workloads on many chips, and rank those", _add_sweep)
 
     summary = "run a model on sim and on rtl, and compare bytes and cycles"
@@ -264,8 +280,12 @@ def _cost_options(arguments: argparse.Namespace, keys: dict[str, str]) -> dict[s
     return options
 
 
-def _spec(arguments: argparse.Namespace) -> WorkloadSpec | None:
-    names = ("dtype", "weight_dtype", "activation_dtype", "kv_dtype", "batch")
+def _spec(arguments: argparse.Namespace) -> WorkloadSpec | ServingSpec | None:
+    types = ("dtype", "weight_dtype", "activation_dtype", "kv_dtype")
+    if arguments.command == "serving":
+        given = {name: getattr(arguments, name) for name in ("model", *types, *SERVING_FLAGS)}
+        return ServingSpec(**{name: x for name, x in given.items() if x is not None})
+    names = (*types, "batch")
     if getattr(arguments, "model", None) is None:
         for name in (*names, "input"):
             if getattr(arguments, name, None):

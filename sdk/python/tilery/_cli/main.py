@@ -60,6 +60,10 @@ def _perform(arguments: argparse.Namespace) -> tuple[str, int]:
         from tilery._cli.llm import llm
 
         return llm(arguments, chip), 0
+    if chip is not None and arguments.command == "serving":
+        from tilery._cli.serving import serving
+
+        return serving(arguments, chip), 0
     from tilery._cli import models
 
     with plain_errors():
@@ -76,7 +80,7 @@ def _answer(argv: Sequence[str] | None) -> tuple[str, int]:
             arguments = parse(argv)
         except SystemExit:
             return printed.getvalue().rstrip("\n"), 0
-    if argv is None and arguments.command in ("estimate", "llm"):
+    if argv is None and arguments.command in ("estimate", "llm", "serving"):
         # Frameworks make millions of objects as they load and trace, and few of those are garbage.
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
         atexit.register(gc.freeze)

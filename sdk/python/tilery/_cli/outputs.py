@@ -18,7 +18,7 @@ from tilery._report.report import Report
 from tilery._report.trace import trace
 
 _OUTPUTS = ("save_mappings", "html", "trace", "csv")
-_INPUTS = ("model", "chip", "assumptions", "report", "study")
+_INPUTS = ("model", "chip", "assumptions", "report", "study", "requests", "rivals")
 
 
 def check_outputs(

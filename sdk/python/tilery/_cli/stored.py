@@ -11,6 +11,7 @@ from typing import Any
 
 from tilery._cli.outputs import printed
 from tilery._native import Error
+from tilery._report.facts import is_serving
 from tilery._report.report import Report
 
 _MAX_MIB = 256
@@ -23,7 +24,10 @@ def opening(path: Path) -> Iterator[Any]:
         with path.open("rb") as file:  # it may be a pipe, which has no size
             if len(text := file.read(_MAX_MIB * 2**20 + 1)) > _MAX_MIB * 2**20:
                 raise Error(f"it is larger than the limit of {_MAX_MIB} MiB")
-        yield json.loads(text)
+        stored = json.loads(text)
+        if isinstance(stored, dict) and is_serving(stored):
+            raise Error("it is a result of `tilery serving`; run that again, which is quick")
+        yield stored
     except OSError as error:
         raise Error(f"cannot read the report '{path}': {error.strerror}") from error
     except (Error, ValueError, RecursionError) as error:

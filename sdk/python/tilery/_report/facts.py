@@ -14,6 +14,25 @@ from tilery._native import exact
 
 Facts: TypeAlias = Mapping[str, Any]
 GENERATION_VERSION = 1  # of the format that `tilery llm --json` prints
+SERVING_VERSION = 1  # and `tilery serving --json`
+
+
+def is_serving(result: Facts) -> bool:
+    return "requests_per_second" in result
+
+
+def serving_faults(result: Facts) -> list[str]:
+    """Why the figures of a server cannot be taken at face value."""
+    found = []
+    if result["rejected"]:
+        found.append(f"INCOMPLETE: {result['rejected']:,} of the requests can never fit.")
+    elif not result["complete"]:
+        found.append("INCOMPLETE: the true time and cost are higher than these figures.")
+    if result["slo"] and not result["slo"]["met"]:
+        found.append("NO LOAD meets the targets, and these figures are of an idle server.")
+    elif result["overloaded"]:
+        found.append("OVERLOADED: requests arrive faster than they are served.")
+    return found
 
 
 def is_generation(result: Facts) -> bool:

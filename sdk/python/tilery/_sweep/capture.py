@@ -17,9 +17,11 @@ from tilery._workloads.llm.graphs import Graphs
 from tilery._workloads.llm.request import Request
 from tilery._workloads.llm.steps import Step
 from tilery._workloads.recorded_call import record_call
-from tilery._workloads.spec import LlmSpec, ModelSpec, WorkloadSpec, located
+from tilery._workloads.serving.estimate import graphs_of, requests_of
+from tilery._workloads.serving.spec import AnySpec, ServingSpec
+from tilery._workloads.spec import LlmSpec, ModelSpec, located
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,12 @@ class Capture:
         return digest(self.text)
 
 
-def capture(spec: WorkloadSpec, folder: Path) -> Capture:
+def capture(spec: AnySpec, folder: Path) -> Capture:
     """A file that the spec names is relative to `folder`."""
     if isinstance(spec, LlmSpec):
         facts = _capture_generation(spec, folder)
+    elif isinstance(spec, ServingSpec):
+        facts = _capture_serving(spec, folder)
     else:
         facts = _capture_call(spec, folder)
     return Capture(
@@ -52,6 +56,16 @@ def _capture_generation(spec: LlmSpec, folder: Path) -> dict[str, Any]:
     for step in [request.prefill(), request.last_step, *(Step(request.batch, n) for n in contexts)]:
         graphs.of(step)
     return {"config": decoder.config, "known": graphs.known}
+
+
+def _capture_serving(spec: ServingSpec, folder: Path) -> dict[str, Any]:
+    """The steps follow from the chip, so workers take their graphs from the cache, or capture."""
+    requests = requests_of(spec, folder)
+    names = filter(None, (spec.model, spec.draft))
+    decoders = [Decoder(x, Decoder.find(located(x, folder)).config) for x in names]
+    for graphs in graphs_of(spec, decoders, use_cache=True):
+        graphs.prepare(1 + (spec.speculate or 0) if graphs.decoder is decoders[0] else 1)
+    return {"decoders": [vars(x) for x in decoders], "requests": vars(requests)}
 
 
 def _capture_call(spec: ModelSpec, folder: Path) -> dict[str, Any]:

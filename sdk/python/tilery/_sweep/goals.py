@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from tilery._base.causes import at
 from tilery._base.choice import choose
+from tilery._base.reading import quantity, table_of
 from tilery._native import Error
 from tilery._report.formatting import amount
 from tilery._sweep.figures import FIGURES
-from tilery._sweep.reading import quantity, table_of
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from tilery._base.chip import Chip
 from tilery._base.identity import digest
 from tilery._base.settings import NUM_CHIPS, Settings
 from tilery._native import Error, exact
-from tilery._report.facts import faults
+from tilery._report.facts import faults, is_serving, serving_faults
 from tilery._sweep.figures import measure
 from tilery._sweep.replay import Replay
 from tilery._sweep.space import Design
@@ -62,6 +62,9 @@ def perform(job: Job, replay: Replay) -> Outcome:
     report, measures = json.dumps(result), measure(result)
     for scratch, name in names.items():
         report = report.replace(json.dumps(scratch)[1:-1], json.dumps(name)[1:-1])
+    if is_serving(result) and (found := serving_faults(result)):
+        status = "infeasible" if result["complete"] else "incomplete"
+        return Outcome(status, " ".join([*found, result["notes"][0]]), measures, report)
     if result["complete"]:
         return Outcome("ok", "", measures, report)
     return Outcome("incomplete", " ".join(faults(result) + measures["notes"]), measures, report)

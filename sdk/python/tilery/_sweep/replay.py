@@ -18,7 +18,11 @@ from tilery._workloads.llm.decoder import Decoder
 from tilery._workloads.llm.estimate import estimate_llm
 from tilery._workloads.llm.graphs import Graphs
 from tilery._workloads.replay import CallReplay
-from tilery._workloads.spec import LlmSpec, describe_origin, parse_spec
+from tilery._workloads.rivals.table import Rivals
+from tilery._workloads.serving.estimate import estimate_serving, graphs_of
+from tilery._workloads.serving.requests import Requests
+from tilery._workloads.serving.spec import ServingSpec, parse_any
+from tilery._workloads.spec import LlmSpec, describe_origin
 
 
 class Replay:
@@ -30,11 +34,14 @@ class Replay:
             raise _native.Error(
                 f"a capture is of version {version}, and this Tilery reads up to {FORMAT_VERSION}"
             )
-        self._spec = spec = parse_spec(facts["recipe"])
+        self._spec = spec = parse_any(facts["recipe"])
         if isinstance(spec, LlmSpec):
             decoder = Decoder(spec.model, facts["config"])
             self._graphs = Graphs(decoder, spec.dtype, spec.narrow)
             self._graphs.known = facts["known"]
+        elif isinstance(spec, ServingSpec):
+            decoders = [Decoder(**fields) for fields in facts["decoders"]]
+            self._served = graphs_of(spec, decoders, use_cache=True), Requests(**facts["requests"])
         else:
             self._call = CallReplay(facts)
         self._built: dict[Hashable, list[_native.Executable]] = {}
@@ -45,6 +52,8 @@ class Replay:
         if isinstance(spec, LlmSpec):
             lengths = spec.input_tokens, spec.output_tokens, spec.batch
             return estimate_llm(self._graphs, chip, *lengths, settings, compiled_for).to_dict()
+        if isinstance(spec, ServingSpec):
+            return estimate_serving(spec, *self._served, chip, settings, Rivals.load()).to_dict()
         built = [] if compiled_for is None else self._build(compiled_for, settings)
         runtime = BaseRuntime(chip, "sim", settings, timing_only=True)
         graphs = [

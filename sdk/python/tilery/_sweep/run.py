@@ -6,7 +6,7 @@ import collections
 import dataclasses
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ from tilery._sweep.space import CHIP, Design, Position
 from tilery._sweep.store import Candidate, Store
 from tilery._sweep.study import Study
 from tilery._sweep.workers import capture_apart
+from tilery._workloads.serving.spec import ServingSpec
 from tilery._workloads.spec import model_path, runs_code
 
 
@@ -37,8 +38,10 @@ def default_folder(study: Path) -> Path:
 
 def inputs_of(study: Study) -> list[Path]:
     """The files that it names."""
-    models = (model_path(x.spec.model, study.path.parent) for x in study.workloads)
-    return [study.path, *study.space.inputs, *filter(None, models)]
+    folder = study.path.parent
+    models = (model_path(x.model, folder) for x in study.specs)
+    traces = (folder / x.requests for x in study.specs if isinstance(x, ServingSpec) and x.requests)
+    return [study.path, *study.space.inputs, *filter(None, models), *traces]
 
 
 def run(study: Study, folder: Path, jobs: int | None, scheduler: str | None, retry: bool) -> Sweep:
@@ -49,16 +52,11 @@ def run(study: Study, folder: Path, jobs: int | None, scheduler: str | None, ret
             raise Error(f"the results would overwrite the input '{path}'; copy it, or give --out")
     searcher = Grid(study) if study.search.method == "grid" else Optuna(study)
     with progress.shown(), open_workers(jobs, scheduler) as workers:
-        captures = []
-        for workload in study.workloads:
-            with at(f"{study.path}: workload {workload.name!r}"):
-                progress.announce("capture")
-                make = capture_apart if runs_code(workload.spec.model) else capture
-                captures.append(make(workload.spec, study.path.parent))
+        captures = _capture_all(study)
         plan = _plan(study, captures, searcher.name)
         with store.writing(folder) as database:
             store.remove_exports(folder)  # or a kill would leave another study's answer
-            key = database.begin(plan, study.text, captures)
+            key = database.begin(plan, study.text, captures.values())
             running = _Running(study, captures, database, key, plan, workers, retry)
             searcher.explore(running.try_chips)
             results = Sweep(folder, database, key, plan, running.ran)
@@ -66,7 +64,19 @@ def run(study: Study, folder: Path, jobs: int | None, scheduler: str | None, ret
     return results
 
 
-def _plan(study: Study, captures: Sequence[Capture], search: str) -> dict[str, Any]:
+def _capture_all(study: Study) -> dict[str, Capture]:
+    """By the `repr` of each spec."""
+    captures = {}
+    for workload in study.workloads:
+        for name, spec in {repr(x): x for x in workload.variants.values()}.items():
+            with at(f"{study.path}: workload {workload.name!r}"):
+                progress.announce("capture")
+                make = capture_apart if runs_code(spec.model) else capture
+                captures[name] = make(spec, study.path.parent)
+    return captures
+
+
+def _plan(study: Study, captures: Mapping[str, Capture], search: str) -> dict[str, Any]:
     """What the results are read with. Two sweeps with equal plans have the same points."""
     space = study.space
     return {
@@ -79,12 +89,13 @@ def _plan(study: Study, captures: Sequence[Capture], search: str) -> dict[str, A
         "remap": study.remap,
         "timeout": study.timeout,
         "search": search,
-        "planned": study.chips * len(captures),
+        "planned": study.chips * len(study.workloads),
         "axes": [{"name": x.name, "keys": x.keys, "values": x.labels} for x in space.axes],
         "workloads": [
-            {"name": x.name, "weight": x.weight, "recipe": x.spec.to_dict(), "capture": y.key}
-            for x, y in zip(study.workloads, captures, strict=True)
+            {"name": x.name, "weight": x.weight, "recipe": x.spec.to_dict()}
+            for x in study.workloads
         ],
+        "captures": [x.key for x in captures.values()],
         "figures": study.figures,
         "objectives": study.objectives,
         "constraints": [dataclasses.asdict(constraint) for constraint in study.constraints],
@@ -95,7 +106,7 @@ class _Running:
     def __init__(
         self,
         study: Study,
-        captures: Sequence[Capture],
+        captures: Mapping[str, Capture],
         database: Store,
         sweep: str,
         plan: dict[str, Any],
@@ -156,11 +167,11 @@ class _Running:
             design = space.design(position)
             check_priceable(design)
         except Error as error:
-            keys = [digest(str(error))] * len(self._captures)
+            keys = [digest(str(error))] * len(self._study.workloads)
             impossible[keys[0]] = Outcome("infeasible", str(error))
         else:
             chip, keys = design.chip.to_toml(), []
-            for each in self._captures:
+            for each in (self._captures[repr(x)] for x in self._study.specs_at(position)):
                 options = design.options, design.files, self._compiled_for
                 job = Job(code_identity(), each.key, chip, *options)
                 keys.append(job.key)
@@ -169,7 +180,7 @@ class _Running:
         return Candidate(self._chips, settings, quantities, values, chip_file, beyond, keys)
 
     def _show(self) -> None:
-        done, planned = self._statuses.total(), self._study.chips * len(self._captures)
+        done, planned = self._statuses.total(), self._study.chips * len(self._study.workloads)
         others = [
             f"{count:,} {status}" for status, count in self._statuses.items() if status != "ok"
         ]

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import math
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -16,6 +17,7 @@ from tilery._base.causes import at
 from tilery._base.chip import Chip
 from tilery._base.files import read_text
 from tilery._base.identity import digest
+from tilery._base.reading import text_of
 from tilery._base.settings import (
     ASSUMPTIONS,
     COST_PREFIX,
@@ -30,9 +32,9 @@ from tilery._base.settings import (
 )
 from tilery._base.tables import leaves
 from tilery._native import Error
-from tilery._sweep.reading import text_of
 
 CHIP = "chip"
+WORKLOAD_PREFIX = "workload."
 
 # For each axis, the index of a value.
 Position: TypeAlias = tuple[int, ...]
@@ -45,6 +47,10 @@ class Setting:
     text: str  # equal for two spellings of one value
     shapes_program: bool
     quantity: float | None = None  # in SI, if the key has a unit
+
+    @property
+    def is_of_workloads(self) -> bool:
+        return self.key.startswith(WORKLOAD_PREFIX)
 
     @property
     def is_option(self) -> bool:
@@ -104,11 +110,22 @@ class Space:
     def design(self, position: Position) -> Design:
         """Raises `Error` if there can be no such chip. The position () has the fixed keys alone."""
         settings = self.fixed + self.settings(position)
-        keys = {x.key: x.text for x in settings if not x.is_option}
+        keys = {x.key: x.text for x in settings if not (x.is_option or x.is_of_workloads)}
         chip = self._chips[keys.pop(CHIP)].replace(keys)
         options = {x.key: x.text for x in settings if x.is_option}
         files = {k: self._files[options[k]] for k in (MAPPINGS, ASSUMPTIONS) if options.get(k)}
         return Design(chip, options, files)
+
+    def workload_keys(self, position: Position) -> dict[str, Any]:
+        """That take the place of the workloads' own."""
+        settings = (x for x in self.fixed + self.settings(position) if x.is_of_workloads)
+        return {x.key.removeprefix(WORKLOAD_PREFIX): x.typed for x in settings}
+
+    def workload_positions(self) -> Iterator[Position]:
+        """One for each way in which the workloads vary."""
+        varies = (any(x.is_of_workloads for x in axis.values[0]) for axis in self.axes)
+        counts = (len(x.values) if y else 1 for x, y in zip(self.axes, varies, strict=True))
+        return itertools.product(*map(range, counts))
 
     def fix(self, key: str, value: object) -> None:
         setting = self._read(key, value)
@@ -170,6 +187,8 @@ class Space:
         if key == CHIP:
             self._load_chip(text_of(value))
             return Setting(key, value, text, shapes_program=True)
+        if key.startswith(WORKLOAD_PREFIX):  # each workload reads it
+            return Setting(key, value, text, shapes_program=False)
         if key == NUM_CHIPS:
             count = int(text) if re.fullmatch(r"[0-9]{1,9}", text) else value
             return Setting(key, value, str(Settings.parse({}, count).num_chips), True)

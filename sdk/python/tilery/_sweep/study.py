@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping
+import itertools
+import json
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,22 +14,25 @@ from tilery._base.causes import at
 from tilery._base.chip import DEFAULT_CHIP
 from tilery._base.choice import choose
 from tilery._base.files import read_text
+from tilery._base.reading import MAX_BYTES, parse_toml, quantity, table_of, text_of
 from tilery._base.settings import ASSUMPTIONS, MAPPINGS
 from tilery._base.tables import leaves
 from tilery._native import Error
 from tilery._sweep.figures import FIGURES
 from tilery._sweep.goals import Constraint, read_constraints, read_objectives
 from tilery._sweep.job import check_priceable
-from tilery._sweep.reading import MAX_BYTES, parse_toml, quantity, table_of, text_of
-from tilery._sweep.space import CHIP, Space
-from tilery._workloads.spec import LLM_KEYS, MODEL_KEYS, LlmSpec, WorkloadSpec, parse_spec, positive
+from tilery._sweep.space import CHIP, WORKLOAD_PREFIX, Position, Space
+from tilery._workloads.serving.spec import SERVING_KEYS, AnySpec, ServingSpec, parse_any
+from tilery._workloads.spec import LLM_KEYS, MODEL_KEYS, LlmSpec, ModelSpec, positive
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_MAX_VARIANTS = 1000  # of the workloads, each of which is captured
 MAX_POINTS = 100_000
 
 _KEYS = ("format_version", "name", CHIP, "assumptions", "workloads", "remap", "timeout")
 _TABLES = ("set", "space", "constraints", "objectives", "search")
 _WORKLOAD_KEYS = ("name", "weight", "constraints")
+_KINDS: dict[str, Collection[str]] = {"model": MODEL_KEYS, "llm": LLM_KEYS, "serving": SERVING_KEYS}
 _LONGEST_TIMEOUT = 30 * 24 * 3600
 _MAX_CHIPS_TRIED = 2000
 
@@ -38,8 +43,13 @@ _Value = TypeVar("_Value")
 class Workload:
     name: str
     weight: float
-    spec: WorkloadSpec
+    variants: dict[str, AnySpec]  # by the keys that the space gives it, in JSON
     constraints: list[Constraint]
+
+    @property
+    def spec(self) -> AnySpec:
+        """At the space's first point."""
+        return next(iter(self.variants.values()))
 
 
 @dataclass(frozen=True)
@@ -69,6 +79,14 @@ class Study:
         return min(self.space.size, self.search.budget or self.space.size)
 
     @property
+    def specs(self) -> list[AnySpec]:
+        return [spec for workload in self.workloads for spec in workload.variants.values()]
+
+    def specs_at(self, position: Position) -> list[AnySpec]:
+        keys = json.dumps(self.space.workload_keys(position))
+        return [workload.variants[keys] for workload in self.workloads]
+
+    @property
     def figures(self) -> list[str]:
         """Those that its results will have."""
         return _figures(self.workloads, _is_priced(self.space))
@@ -85,18 +103,29 @@ class Study:
 
 def _read(path: Path, text: str, parsed: Mapping[str, Any]) -> Study:
     version = {key.lower(): x for key, x in parsed.items()}.get("format_version", FORMAT_VERSION)
-    if version != FORMAT_VERSION or isinstance(version, bool):
-        raise Error(f"its format_version is {version!r}, and this Tilery reads {FORMAT_VERSION}")
+    if version not in range(1, FORMAT_VERSION + 1) or isinstance(version, bool):
+        raise Error(
+            f"its format_version is {version!r}, and this Tilery reads 1 to {FORMAT_VERSION}"
+        )
     table = table_of(parsed, _KEYS + _TABLES)
 
     def entry(key: str, read: Callable[[Any], _Value], default: _Value) -> _Value:
         with at(key):
             return read(table[key]) if key in table else default
 
-    workloads: list[Workload] = entry("workloads", _read_workloads, [])
-    if not workloads:
+    if table.get("workloads", []) == []:
         raise Error('it needs workloads, such as workloads = ["resnet18"], above any [table]')
     space = _read_space(path.parent, table)
+    positions = list(itertools.islice(space.workload_positions(), _MAX_VARIANTS + 1))
+    if len(positions) > _MAX_VARIANTS:
+        raise Error(f"its workloads vary in more than the limit of {_MAX_VARIANTS:,} ways")
+    changes = [space.workload_keys(position) for position in positions]
+    workloads: list[Workload] = entry("workloads", lambda x: _read_workloads(x, changes), [])
+    kinds = {kind for x in workloads for kind in _KINDS if kind in x.spec.to_dict()}
+    for key in changes[0]:
+        with at(WORKLOAD_PREFIX + key):
+            known = dict.fromkeys(x for kind in sorted(kinds) for x in _KINDS[kind])
+            choose(key, known, "key of these workloads")
     usual = ["latency", "price"] if _is_priced(space) else ["latency"]
     shared: list[Constraint] = entry("constraints", read_constraints, [])
     own = [constraint for workload in workloads for constraint in workload.constraints]
@@ -120,28 +149,36 @@ def _truth(value: object) -> bool:
     return value
 
 
-def _read_workloads(given: object) -> list[Workload]:
+def _read_workloads(given: object, changes: list[dict[str, Any]]) -> list[Workload]:
     workloads: list[Workload] = []
     for number, entry in enumerate(given if isinstance(given, list) else [given], start=1):
         with at(f"number {number}"):
-            workloads.append(_read_workload(entry))
+            workloads.append(_read_workload(entry, changes))
             if workloads[-1].name in [workload.name for workload in workloads[:-1]]:
                 raise Error(f"another is called {workloads[-1].name!r} too; give it a name")
     return workloads
 
 
-def _read_workload(entry: object) -> Workload:
-    keys = dict.fromkeys([*MODEL_KEYS, *LLM_KEYS, *_WORKLOAD_KEYS])
+def _read_workload(entry: object, changes: list[dict[str, Any]]) -> Workload:
+    """It takes those of the `changes` that its kind has."""
+    keys = dict.fromkeys([*itertools.chain(*_KINDS.values()), *_WORKLOAD_KEYS])
     table = table_of(entry if isinstance(entry, Mapping) else {"model": entry}, keys)
-    spec = parse_spec({key: x for key, x in table.items() if key not in _WORKLOAD_KEYS})
-    rest = [key for key in table if key not in ("model", "llm", *_WORKLOAD_KEYS)]
+    own = {key: x for key, x in table.items() if key not in _WORKLOAD_KEYS}
+    takes = [key for kind in _KINDS if kind in own for key in _KINDS[kind]]
+    variants = {
+        json.dumps(change): parse_any(own | {key: x for key, x in change.items() if key in takes})
+        for change in changes
+    }
+    spec = next(iter(variants.values()))
+    rest = [key for key in own if key not in _KINDS and key not in changes[0]]
     with at("name"):
         usual = " ".join([spec.model, *(f"{key}={table[key]}" for key in rest)])
         name = text_of(table.get("name", usual))
     with at("weight"):
         weight = quantity(table.get("weight", 1))
     with at("constraints"):
-        return Workload(name, weight, spec, read_constraints(table.get("constraints", {}), name))
+        constraints = read_constraints(table.get("constraints", {}), name)
+    return Workload(name, weight, variants, constraints)
 
 
 def _read_search(given: object) -> Search:
@@ -191,14 +228,16 @@ def _is_priced(space: Space) -> bool:
 
 
 def _figures(workloads: list[Workload], is_priced: bool) -> list[str]:
-    answers = [x.spec.output_tokens for x in workloads if isinstance(x.spec, LlmSpec)]
-    kinds = [None, *("llm" if isinstance(x.spec, LlmSpec) else "model" for x in workloads)]
+    specs = [spec for workload in workloads for spec in workload.variants.values()]
+    kinds = {None, *(kind for spec in specs for kind in _KINDS if kind in spec.to_dict())}
+    kinds |= {"llm"} if "serving" in kinds else set()
+    has_steps = any(not isinstance(x, ModelSpec) and x.output_tokens != 1 for x in specs)
     return [
         name
         for name, figure in FIGURES.items()
         if (is_priced or not figure.needs_cost)
         and figure.kind in kinds
-        and (figure.per != "steps" or max(answers) > 1)
+        and (figure.per != "steps" or has_steps)
     ]
 
 
@@ -214,15 +253,15 @@ def _check_figures(study: Study) -> None:
 
 
 def _check_space(study: Study) -> None:
-    space, specs = study.space, [workload.spec for workload in study.workloads]
-    if (points := study.chips * len(specs)) > MAX_POINTS:
+    space, specs = study.space, study.specs
+    if (points := study.chips * len(study.workloads)) > MAX_POINTS:
         raise Error(
             f"it has {points:,} points, and the limit is {MAX_POINTS:,}; "
             "give [search] a budget, or a smaller one"
         )
     varied = [x for axis in space.axes for value in axis.values for x in value]
     is_pinned = any(x.key == MAPPINGS and x.text for x in space.fixed + varied)
-    if is_pinned and (len(specs) > 1 or isinstance(specs[0], LlmSpec)):
+    if is_pinned and (len(specs) > 1 or not isinstance(specs[0], ModelSpec)):
         raise Error(f"{MAPPINGS} pins the kernels of one `model`, which must be the only workload")
     if not study.remap:
         if shaping := next((x.key for x in varied if x.shapes_program), None):
@@ -231,6 +270,8 @@ def _check_space(study: Study) -> None:
             raise Error(
                 'remap = false keeps one program, and batch = "max" needs one for each chip'
             )
+        if any(isinstance(x, ServingSpec) for x in specs):
+            raise Error("remap = false keeps one program, and a server's follow from its chip")
         with at("the chip that remap = false compiles for"):
             space.design(())
     reasons = []

@@ -17,7 +17,7 @@ from typing import Any
 from tilery._native import Error
 from tilery._sweep.capture import Capture
 from tilery._sweep.job import Job, Outcome, timed_out
-from tilery._workloads.spec import WorkloadSpec
+from tilery._workloads.serving.spec import AnySpec
 
 
 class _Child:
@@ -91,7 +91,7 @@ class _Child:
         return f"its process {cause}" + (f": {last}" if last else "")
 
 
-def capture_apart(spec: WorkloadSpec, folder: Path) -> Capture:
+def capture_apart(spec: AnySpec, folder: Path) -> Capture:
     """In a new process, which has nobody else's modules, kernels or settings of PyTorch."""
     with contextlib.closing(_Child()) as child:
         if (capture := child.ask(spec, folder.absolute())) is None:

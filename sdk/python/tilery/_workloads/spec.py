@@ -82,7 +82,7 @@ class Input:
         return f"{self.name}={'x'.join(map(str, self.shape))}{dtype}"
 
 
-def _check_types(dtype: str | None, stored: str | None) -> None:
+def check_types(dtype: str | None, stored: str | None) -> None:
     if stored in SHORT_TYPES and dtype not in (None, "float32", stored):
         raise Error(
             f"--weight-dtype {SHORT_TYPES[stored]} needs the same --dtype, or fp32: "
@@ -103,7 +103,7 @@ class ModelSpec:
     kv_dtype: str | None = None
 
     def __post_init__(self) -> None:
-        _check_types(self.dtype, self.weight_dtype)
+        check_types(self.dtype, self.weight_dtype)
         for given in self.inputs:
             if self.batch not in (None, given.shape[0]):
                 raise Error(
@@ -134,7 +134,7 @@ class LlmSpec:
     kv_dtype: str | None = None
 
     def __post_init__(self) -> None:
-        _check_types(self.dtype, self.weight_dtype)
+        check_types(self.dtype, self.weight_dtype)
 
     @property
     def narrow(self) -> NarrowTypes:
@@ -193,7 +193,7 @@ def _around_path(model: str) -> tuple[str, str, str]:
     return ("hf:", model[3:], "") if model.startswith("hf:") else ("", model, "")
 
 
-def _model_name(value: object) -> str:
+def model_name(value: object) -> str:
     if not (isinstance(value, str) and value.strip()) or "\0" in value:
         raise Error(f'{value!r} is not a model, such as "resnet18"')
     return value.strip()
@@ -205,11 +205,11 @@ def _inputs(value: object) -> tuple[Input, ...]:
     return tuple(map(Input.parse, value))
 
 
-_Readers: TypeAlias = dict[str, Callable[[Any], Any]]
-_TYPES: _Readers = {"dtype": float_type, "weight_dtype": weight_type}
-_TYPES |= {"activation_dtype": activation_type, "kv_dtype": kv_type}
-MODEL_KEYS: _Readers = {"model": _model_name, **_TYPES, "batch": positive, "inputs": _inputs}
-LLM_KEYS: _Readers = {"llm": _model_name, **_TYPES, "batch": batch_or_max}
+Readers: TypeAlias = dict[str, Callable[[Any], Any]]
+TYPE_KEYS: Readers = {"dtype": float_type, "weight_dtype": weight_type}
+TYPE_KEYS |= {"activation_dtype": activation_type, "kv_dtype": kv_type}
+MODEL_KEYS: Readers = {"model": model_name, **TYPE_KEYS, "batch": positive, "inputs": _inputs}
+LLM_KEYS: Readers = {"llm": model_name, **TYPE_KEYS, "batch": batch_or_max}
 LLM_KEYS |= {"input_tokens": positive, "output_tokens": positive}
 
 

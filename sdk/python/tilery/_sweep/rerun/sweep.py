@@ -25,13 +25,13 @@ def rerun_sweep(folder: Path, numbers: Sequence[int], jobs: int | None) -> tuple
                 raise Error(f"there is no point {number}; the sweep has {len(keys):,}")
             if (outcome := database.outcome(keys[number])).measures is None:
                 raise Error(f"point {number} has no cycles: {outcome.reason}")
-        captures = {x["capture"]: database.capture(x["capture"]) for x in plan["workloads"]}
         points = {
             number: (dataclasses.replace(job, code=code_identity()), measures["cycles"])
             for number in numbers or keys
             if (measures := database.outcome(keys[number]).measures)
             and (job := database.job(keys[number]))
         }
+        captures = {key: database.capture(key) for key in {x.capture for x, _ in points.values()}}
     if not points:
         raise Error("no point of this sweep has cycles")
     work = {job.key: (job, captures[job.capture]) for job, _ in points.values()}

@@ -24,8 +24,9 @@ from tilery._workloads.models.checkpoint import naming_keys, table_in
 from tilery._workloads.quantise.model import quantise
 
 _MAX_LAYERS = 4096
+_EXPERTS = ("num_experts", "num_local_experts", "n_routed_experts", "moe_num_experts")
 # A model's warnings are about values, and here it has none.
-_quietly = functools.partial(warnings.catch_warnings, action="ignore")
+quietly = functools.partial(warnings.catch_warnings, action="ignore")
 
 
 def build(decoder: Decoder, dtype: torch.dtype) -> Any:
@@ -83,35 +84,47 @@ def _notes(fields: dict[str, Any]) -> list[str]:
     return notes
 
 
+def load_weightless(decoder: Decoder, dtype: str, narrow: NarrowTypes) -> tuple[Any, Outline]:
+    """The model on the meta device, in its narrow types."""
+    fields = json.loads(decoder.config or "{}")
+    with (
+        failing_as(f"cannot load {decoder.name}", also_ours=True),
+        quietly(),
+        torch.device("meta"),
+    ):
+        model = build(decoder, getattr(torch, dtype))
+        parameters = sum(weight.numel() for weight in model.parameters())
+        outcome = quantise(model, narrow, table_in(fields))
+        cache_notes = kv_cache.notes(model.config, outcome.types.kv_dtype)
+        outline = Outline(
+            parameters=parameters,
+            windows=kv_cache.windows(model.config),
+            positions=getattr(model.config, "max_position_embeddings", None),
+            has_position_table=not getattr(model.config, "rope_parameters", None),
+            notes=[*outcome.notes, *cache_notes, *_notes(fields)],
+            narrow=dataclasses.asdict(outcome.types),
+            experts=max(_count(model.config, key) for key in _EXPERTS),
+        )
+        _fix_frequencies(model)
+    return model, outline
+
+
+def _count(config: Any, key: str) -> int:
+    value = getattr(config, key, 0)
+    return value if isinstance(value, int) else 0
+
+
 class Tracer:
     def __init__(self, decoder: Decoder, dtype: str, narrow: NarrowTypes) -> None:
-        self._name, fields = decoder.name, json.loads(decoder.config or "{}")
+        self._name = decoder.name
         self._caches: dict[int, Any] = {}  # the latest for each batch
-        with (
-            failing_as(f"cannot load {decoder.name}", also_ours=True),
-            _quietly(),
-            torch.device("meta"),
-        ):
-            self._model = model = build(decoder, getattr(torch, dtype))
-            parameters = sum(weight.numel() for weight in model.parameters())
-            outcome = quantise(model, narrow, table_in(fields))
-            self._narrow = outcome.types
-            cache_notes = kv_cache.notes(model.config, outcome.types.kv_dtype)
-            self.outline = Outline(
-                parameters=parameters,
-                windows=kv_cache.windows(model.config),
-                positions=getattr(model.config, "max_position_embeddings", None),
-                has_position_table=not getattr(model.config, "rope_parameters", None),
-                notes=[*outcome.notes, *cache_notes, *_notes(fields)],
-                narrow=dataclasses.asdict(self._narrow),
-            )
-            _fix_frequencies(model)
-            stepping.add_masking(model)
-            model.register_forward_hook(_likeliest)
+        self._model, self.outline = load_weightless(decoder, dtype, narrow)
+        stepping.add_masking(self._model)
+        self._model.register_forward_hook(_likeliest)
 
     def capture(self, step: Step) -> Captured:
         """The graph takes tokens, updates the cache, and gives each sequence's next token."""
-        with failing_as(f"cannot capture {self._name}", also_ours=True), _quietly():
+        with failing_as(f"cannot capture {self._name}", also_ours=True), quietly():
             with without_values():
                 cache = self._new_cache(step)
                 kinds = survey.equal_layers(self._model, self._arguments(cache, step))
@@ -122,7 +135,7 @@ class Tracer:
         return Captured(graph.to_text())
 
     def _new_cache(self, step: Step) -> Any:
-        model, kv_dtype, cache = self._model, self._narrow.kv_dtype, None
+        model, kv_dtype, cache = self._model, self.outline.narrow["kv_dtype"], None
         if step.batch in self._caches:
             cache = stepping.resized_cache(model, self._caches[step.batch], step.context, kv_dtype)
         if cache is None:

@@ -16,6 +16,7 @@ from tilery._workloads.llm.memory import Memory
 from tilery._workloads.llm.request import Request
 from tilery._workloads.llm.roofline import roofline
 from tilery._workloads.llm.text import to_text
+from tilery._workloads.rivals.table import Rivals
 from tilery._workloads.spec import SHORT_TYPES
 
 _PRICES = (
@@ -97,6 +98,7 @@ class Generation:
                 request.output_tokens,
                 self.whole._native.cost_settings,
             ),
+            "allowance": dict(Rivals.load().allowance),
             "cost": whole["cost"],
             "prefill": prefill,
             "decode": decode,

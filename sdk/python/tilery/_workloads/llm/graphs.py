@@ -19,6 +19,14 @@ if TYPE_CHECKING:
     from tilery._workloads.llm.capture import Tracer
 
 
+def announce_loading() -> None:
+    """Before PyTorch and transformers are imported, which takes seconds."""
+    progress.announce("load")
+    for name in "torch", "transformers":
+        if importlib.util.find_spec(name) is None:
+            raise Error(f"this model needs {name}: pip install {name}")
+
+
 class Graphs:
     """They know no chip, so one of these can serve many estimates."""
 
@@ -52,11 +60,7 @@ class Graphs:
 
     @functools.cached_property
     def _tracer(self) -> Tracer:
-        progress.announce("load")
-        for name in "torch", "transformers":
-            if importlib.util.find_spec(name) is None:
-                raise Error(f"this model needs {name}: pip install {name}")
-        # This takes seconds, for PyTorch and transformers.
+        announce_loading()
         from tilery._workloads.llm.capture import Tracer
 
         return Tracer(self.decoder, self.dtype, self.narrow)

@@ -14,6 +14,15 @@ from transformers import cache_utils
 from tilery._workloads.llm import narrow_cache
 
 
+def write_rows(table: torch.Tensor, rows: torch.Tensor, new: torch.Tensor) -> None:
+    """`table` is by head and row, and `new` by sequence, head and token."""
+    added = new.transpose(0, 1).flatten(1, 2)
+    if table.dtype == torch.float8_e4m3fn:  # which eager PyTorch's `index_copy_` lacks
+        table[:, rows] = added
+    else:
+        table.index_copy_(1, rows, added)
+
+
 class RingLayer(cache_utils.StaticLayer):  # type: ignore[misc]
     """Position p lies in row p modulo the length, so a sliding window overwrites its oldest row.
 
@@ -50,12 +59,7 @@ class RingLayer(cache_utils.StaticLayer):  # type: ignore[misc]
         starts = torch.arange(batch, device=keys.device)[:, None] * length
         rows = (starts + positions[:, -length:] % length).flatten()
         for stored, new in ((self.keys, keys), (self.values, values)):
-            table = stored.transpose(0, 1).flatten(1, 2)
-            added = new[:, :, -length:].transpose(0, 1).flatten(1, 2)
-            if table.dtype == torch.float8_e4m3fn:  # which eager PyTorch's `index_copy_` lacks
-                table[:, rows] = added
-            else:
-                table.index_copy_(1, rows, added)
+            write_rows(stored.transpose(0, 1).flatten(1, 2), rows, new[:, :, -length:])
         return (self.keys, self.values) if self.is_decoding else (keys, values)
 
     def get_mask_sizes(self, query_length: int) -> tuple[int, int]:

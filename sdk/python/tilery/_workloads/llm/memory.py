@@ -62,7 +62,7 @@ def measure(programs: Programs, request: Request, packed: bool = False) -> Memor
     return Memory(
         *max(held, key=sum),
         prepared=sum(x.prepared_bytes for x in both),
-        workspace=max(x.workspace_bytes for x in both) + sum(map(_code, both)),
+        workspace=max(x.workspace_bytes for x in both) + sum(map(code_bytes, both)),
         capacity=least.capacity,
     )
 
@@ -98,7 +98,7 @@ def lower_bound(programs: Programs, request: Request, count: int) -> Memory:
     return Memory(sizes[True] // count, sizes[False] // count, 0, 0, capacity)
 
 
-def _code(executable: Executable) -> int:
+def code_bytes(executable: Executable) -> int:
     """With the padding between tensors, and the tokens that go in and come out."""
     kept = (x for x in executable.inputs if (x.is_weight or x.is_updated) and x.stands_for < 0)
     held = sum(x.bytes_on_chip() for x in kept)

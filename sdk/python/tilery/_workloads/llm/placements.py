@@ -5,7 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from tilery._native import Placement, Split, Tensor
+from tilery._native import Executable, Graph, Placement, Split, Tensor, input_shapes
+
+
+def placed_like(anchor: Executable, graph: Graph) -> list[Placement | None]:
+    """For each input of the graph that is one of the anchor's weights, or part of its cache."""
+    kept = {x.name: x for x in anchor.inputs if x.is_weight or x.is_updated}
+    return [
+        rescaled(kept[name], shape) if name in kept else None for name, shape in input_shapes(graph)
+    ]
 
 
 def rescaled(tensor: Tensor, shape: Sequence[int]) -> Placement | None:

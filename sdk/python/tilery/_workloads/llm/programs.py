@@ -14,13 +14,13 @@ from tilery._base.progress import observe
 from tilery._base.settings import Settings
 from tilery._report.report import Report
 from tilery._workloads.llm.graphs import Graphs
-from tilery._workloads.llm.placements import rescaled
+from tilery._workloads.llm.placements import placed_like
 from tilery._workloads.llm.request import Request
 from tilery._workloads.llm.steps import Step
 
 PACK_WEIGHTS = "compiler.pack_weights"
 # Whether both phases fit together is worked out apart, so the compiler gets all the room there is.
-_MAX_DRAM = 2**40
+MAX_DRAM = 2**40
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,22 @@ class Program:
         return 2 * self.executable.prepared_bytes > self.weight_bytes
 
 
+def compile_program(
+    graph: _native.Graph,
+    chip: Chip,
+    settings: Settings,
+    packed: bool,
+    plan: _native.Plan | None,
+    placements: Sequence[_native.Placement | None],
+) -> Program:
+    options = settings.to_dict() | {PACK_WEIGHTS: json.dumps(packed)}
+    runtime = replace(settings, texts=tuple(options.items())).open_runtime(chip)
+    added = runtime.add_graph(graph)
+    start = time.perf_counter()
+    executable = runtime.executable(added, observe, plan, placements)
+    return Program(executable, options, time.perf_counter() - start, added.was_on_disk)
+
+
 @dataclass(frozen=True)
 class Anchor:
     """The step that settled the plan, and where the weights and the cache lie, for all others."""
@@ -59,7 +75,7 @@ class Programs:
         self.graphs, self.chip, self.settings = graphs, chip, settings
         self.anchor: Anchor | None = None
         self._compiled_for = compiled_for or chip
-        self._roomy = self._compiled_for.replace({"dram.capacity": _MAX_DRAM})
+        self._roomy = self._compiled_for.replace({"dram.capacity": MAX_DRAM})
         self._built: dict[tuple[Step, bool], Program] = {}
 
     def anchored(self, step: Step, plan: _native.Plan | None = None, reserved: int = 0) -> Programs:
@@ -112,11 +128,7 @@ class Programs:
         plan, same_phase = _native.Plan(anchor.executable.plan), step.prompt == anchor.step.prompt
         if not same_phase or step.batch != anchor.step.batch:
             plan.microbatches = 0
-        kept = {x.name: x for x in anchor.executable.inputs if x.is_weight or x.is_updated}
-        placements = [
-            rescaled(kept[name], shape) if name in kept else None
-            for name, shape in _native.input_shapes(self.graphs.of(step).graph)
-        ]
+        placements = placed_like(anchor.executable, self.graphs.of(step).graph)
         program = self._compile(step, packed, self._roomy, plan, placements)
         program.executable.weighed = anchor.executable.weighed if same_phase else []
         return program
@@ -129,18 +141,14 @@ class Programs:
         plan: _native.Plan | None = None,
         placements: Sequence[_native.Placement | None] = (),
     ) -> Program:
-        options = self.settings.to_dict() | {PACK_WEIGHTS: json.dumps(packed)}
-        runtime = replace(self.settings, texts=tuple(options.items())).open_runtime(chip)
-        graph = runtime.add_graph(self.graphs.of(step).graph)
-        start = time.perf_counter()
-        executable = runtime.executable(graph, observe, plan, placements)
-        return Program(executable, options, time.perf_counter() - start, graph.was_on_disk)
+        graph = self.graphs.of(step).graph
+        return compile_program(graph, chip, self.settings, packed, plan, placements)
 
     def simulate(
         self,
         step: Step,
         packed: bool = False,
-        spare_sram: int = _MAX_DRAM,
+        spare_sram: int = MAX_DRAM,
     ) -> Report:
         """One launch. Its weights stay in shared SRAM if they fit the bytes that are spare."""
         program, skew = self.build(step, packed), self.settings.routing_skew
@@ -154,6 +162,7 @@ class Programs:
             spare_sram,
             observe,
             f"{work} tokens",
+            {},
         )
         report.workload.options = program.options
         report.compile_seconds = program.compile_seconds

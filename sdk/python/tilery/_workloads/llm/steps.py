@@ -22,6 +22,7 @@ class Outline:
     notes: list[str]
     # The types that the flags or else the checkpoint give, by the fields of `NarrowTypes`.
     narrow: dict[str, str | None] = field(default_factory=dict)
+    experts: int = 0  # of a layer
 
 
 @dataclass(frozen=True)

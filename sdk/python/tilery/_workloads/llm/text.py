@@ -8,6 +8,7 @@ from collections.abc import Callable
 from tilery._native import amount, binary_size, dollars, number
 from tilery._report.facts import Facts, seconds_by_bound
 from tilery._workloads.llm import published
+from tilery._workloads.rivals.table import allowance_text
 
 _MIXED = 'The type "mixed" is the source\'s label for its runs without fp8, most likely in 16 bits.'
 _FAR = 1.5  # times the roofline
@@ -24,31 +25,31 @@ def to_text(facts: Facts, plan_text: str, cost_text: str) -> str:
         _price(facts),
         cost_text.strip("\n").splitlines(),
         _published(facts),
-        ["Method", *(_wrapped("  - ", note) for note in facts["notes"])],
+        ["Method", *(wrapped("  - ", note) for note in facts["notes"])],
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
-def _between(ends: Facts, spell: Callable[[float], str]) -> str:
+def between(ends: Facts, spell: Callable[[float], str]) -> str:
     return " to ".join(dict.fromkeys([spell(ends["low"]), spell(ends["high"])]))
 
 
 def _typical_dollars(values: Facts) -> str:
-    spread = f" ({_between(values, dollars)})" if values["low"] < values["high"] else ""
+    spread = f" ({between(values, dollars)})" if values["low"] < values["high"] else ""
     return dollars(values["typical"]) + spread
 
 
-def _wrapped(lead: str, words: str) -> str:
+def wrapped(lead: str, words: str) -> str:
     wrapper = textwrap.TextWrapper(100, lead, " " * len(lead))
     wrapper.break_long_words = wrapper.break_on_hyphens = False
     return wrapper.fill(words) or lead.rstrip()
 
 
-def _row(label: str, figure: str, remark: str = "") -> str:
-    return _wrapped(f"  {label:<24}{figure:>12}   ", remark)
+def row(label: str, figure: str, remark: str = "") -> str:
+    return wrapped(f"  {label:<24}{figure:>12}   ", remark)
 
 
-def _other_types(work: Facts) -> str:
+def other_types(work: Facts) -> str:
     """A result that was stored by an earlier release has neither key."""
     operands, cache = (work.get(key, work["dtype"]) for key in ("activation_dtype", "kv_dtype"))
     if operands == cache:
@@ -62,7 +63,7 @@ def _heading(facts: Facts) -> list[str]:
     largest = ", the largest that fits" if work["is_largest_batch"] else ""
     return [
         f"{work['model']} on {chips}" + ("" if facts["complete"] else ": INCOMPLETE, see Method"),
-        f"  {work['parameters']:,} parameters in {work['weight_dtype']}; {_other_types(work)}",
+        f"  {work['parameters']:,} parameters in {work['weight_dtype']}; {other_types(work)}",
         f"  {work['input_tokens']:,} tokens in and {work['output_tokens']:,} out; "
         f"batch {work['batch']:,}{largest}",
     ]
@@ -80,17 +81,17 @@ def _speed(facts: Facts) -> list[str]:
     first = amount(facts["time_to_first_token"], "s")
     lines = [
         "Speed (simulated)",
-        _row("time to first token", first, whose + _bounds(facts["prefill"])),
+        row("time to first token", first, whose + _bounds(facts["prefill"])),
     ]
     if facts["decode"] is not None:
         mean = amount(facts["time_per_token"], "s")
-        lines.append(_row("time per token", mean, f"on average; {_bounds(facts['decode'])}"))
+        lines.append(row("time per token", mean, f"on average; {_bounds(facts['decode'])}"))
     for step in facts["time_per_token_by_context"]:
-        lines.append(_row(f"  at context {step['context']:,}", amount(step["seconds"], "s")))
+        lines.append(row(f"  at context {step['context']:,}", amount(step["seconds"], "s")))
     rate, seconds = facts["output_tokens_per_second"], amount(facts["end_to_end_seconds"], "s")
     return [
         *lines,
-        _row("output tokens a second", number(rate), f"prefill included; {seconds} in all"),
+        row("output tokens a second", number(rate), f"prefill included; {seconds} in all"),
     ]
 
 
@@ -118,18 +119,18 @@ def _roofline(facts: Facts) -> list[str]:
         "the compiled program's extra work and traffic, vector work and waiting. "
         "--html shows it by kernel."
     )
-    return [*lines, _wrapped("  ", remark)] if far else lines
+    return [*lines, wrapped("  ", remark)] if far else lines
 
 
 def _memory(facts: Facts) -> list[str]:
     memory = {key: binary_size(size) for key, size in facts["memory"].items()}
     return [
         "Memory on each chip" if facts["workload"]["num_chips"] > 1 else "Memory",
-        _row("weights", memory["weights"]),
-        _row("cache", memory["cache"]),
-        _row("prepared", memory["prepared"], "made from the weights by the set-up programs"),
-        _row("workspace", memory["workspace"], "activations and code"),
-        _row("total", memory["total"], f"of {memory['capacity']}"),
+        row("weights", memory["weights"]),
+        row("cache", memory["cache"]),
+        row("prepared", memory["prepared"], "made from the weights by the set-up programs"),
+        row("workspace", memory["workspace"], "activations and code"),
+        row("total", memory["total"], f"of {memory['capacity']}"),
     ]
 
 
@@ -137,17 +138,17 @@ def _price(facts: Facts) -> list[str]:
     if facts["cost"] is None:
         return []
 
-    def row(label: str, key: str, spell: Callable[[float], str], remark: str = "") -> str:
-        return _row(label, spell(facts[key]), _between(facts["range"][key], spell) + remark)
+    def ranged(label: str, key: str, spell: Callable[[float], str], remark: str = "") -> str:
+        return row(label, spell(facts[key]), between(facts["range"][key], spell) + remark)
 
     cost = facts["cost"]
     busy = cost["ownership_usd_per_hour"] / cost["usd_per_busy_hour"]
     return [
         "Output tokens, prefill included (simulated; the cost of owning: typical, and range)"
         + ("" if facts["complete"] else ": INCOMPLETE"),
-        row("energy for each", "joules_per_output_token", lambda value: amount(value, "J")),
-        row("a million cost", _USD, dollars, f", if busy {busy:.0%} of the time"),
-        row("  at full load", f"{_USD}_at_full_load", dollars),
+        ranged("energy for each", "joules_per_output_token", lambda value: amount(value, "J")),
+        ranged("a million cost", _USD, dollars, f", if busy {busy:.0%} of the time"),
+        ranged("  at full load", f"{_USD}_at_full_load", dollars),
         "  Below, the run is the whole batch, and a sample is an output token.",
     ]
 
@@ -157,7 +158,7 @@ def _published(facts: Facts) -> list[str]:
     if not facts["published"]:
         others = ", ".join(f"{a}/{b}" for a, b in published.lengths(work["parameters"]))
         words = f"There are published results for this model at other tokens in/out: {others}."
-        return [_wrapped("", words)] if others else []
+        return [wrapped("", words)] if others else []
 
     def line(*cells: str) -> str:
         return "  {:<17} {:<5} {:>5} {:>8}  {:<34} {}".format(*cells).rstrip()
@@ -174,22 +175,30 @@ def _published(facts: Facts) -> list[str]:
     key = f"{_USD}_at_full_load"
     owning = facts["range"] and _typical_dollars(facts["range"][key] | {"typical": facts[key]})
     lines.append(line(*ours, f"{owning} to own" if owning else "-", "simulated"))
+    allowance = facts["allowance"]
+    slower = allowance["typical"]
+    allowed = f"{dollars(facts[key] * slower)} to own" if owning else "-"
+    rate = number(facts["output_tokens_per_second"] / slower)
+    lines.append(line("  with allowance", "", "", rate, allowed, "simulated"))
     sources: dict[str, int] = {}
     rents = {}
-    for row in facts["published"]:
-        source = f"{row['model']}: {row['note']}. {row['source']}"
+    for result in facts["published"]:
+        source = f"{result['model']}: {result['note']}. {result['source']}"
         place = sources.setdefault(source, len(sources) + 1)
-        label = f"published {row['date'] or 'undated'} [{place}]"
-        rent = row["rental_usd_per_chip_hour"]
-        rents[row["chip"]] = f"{_typical_dollars(rent)} an hour ({rent['source']})"
-        price = _typical_dollars(row[f"rental_{_USD}"])
-        theirs = cells(row, row["dtype"], row["output_tokens_per_second"])
+        label = f"published {result['date'] or 'undated'} [{place}]"
+        rent = result["rental_usd_per_chip_hour"]
+        rents[result["chip"]] = f"{_typical_dollars(rent)} an hour ({rent['source']})"
+        price = _typical_dollars(result[f"rental_{_USD}"])
+        theirs = cells(result, result["dtype"], result["output_tokens_per_second"])
         lines.append(line(*theirs, f"{price} to rent", label))
-    lines += [_wrapped(f"  [{place}] ", source) for source, place in sources.items()]
-    lines += [_wrapped("  Rent: ", f"{chip} at {rent}") for chip, rent in rents.items()]
-    if any(row["dtype"] == "mixed" for row in facts["published"]):
-        lines.append(_wrapped("  ", _MIXED))
-    caveat = "A rent has the cloud's profit in it, and the cost of owning has not."
+        if owned := result[f"owning_{_USD}"]:
+            lines.append(line("", "", "", "", f"{dollars(owned)} to own", ""))
+    lines += [wrapped(f"  [{place}] ", source) for source, place in sources.items()]
+    lines += [wrapped("  Rent: ", f"{chip} at {rent}") for chip, rent in rents.items()]
+    if any(result["dtype"] == "mixed" for result in facts["published"]):
+        lines.append(wrapped("  ", _MIXED))
+    caveat = "A rent has the cloud's profit in it, and the cost of owning has not. "
+    caveat += allowance_text(allowance)
     if not work["is_largest_batch"]:
         caveat += " The published runs use large batches: compare them with --batch max."
-    return [*lines, _wrapped("  ", caveat)]
+    return [*lines, wrapped("  ", caveat)]

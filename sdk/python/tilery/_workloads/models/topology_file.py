@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
@@ -12,6 +11,7 @@ from pathlib import Path
 
 from tilery._base.causes import at
 from tilery._base.files import read_text
+from tilery._base.spreadsheets import DELIMITERS, is_comment, plain_digits, rows_of
 from tilery._native import Error
 from tilery._workloads.spec import positive
 
@@ -55,7 +55,7 @@ def read_topology(name: str) -> tuple[list[Layer], list[str]]:
     """The layers, and notes on what a reader of the file might expect otherwise."""
     text = read_text(Path(name), MAX_BYTES)
     with at(name):
-        for delimiter in ",;\t|":
+        for delimiter in DELIMITERS:
             rows = list(_rows(text, delimiter))
             if any(_is_header(cells) for _, cells in rows):
                 return _Reader().read(rows)
@@ -64,47 +64,26 @@ def read_topology(name: str) -> tuple[list[Layer], list[str]]:
 
 
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Each with its line's number, and without a comment or empty cells at its end."""
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    try:
-        for row in reader:
-            cells = [cell.strip() for cell in row]
-            comments = [i for i, cell in enumerate(cells) if i and _is_comment(cell)]
-            del cells[min(comments, default=len(cells)) :]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
-                yield reader.line_num, cells
-    except csv.Error as error:
-        raise Error(f"line {reader.line_num}: {error}") from None
-
-
-def _is_comment(cell: str) -> bool:
-    """A spreadsheet's errors, such as #REF!, are none."""
-    return bool(re.match(r"#(?![A-Z/0]+[!?]$|N/A$)", cell))
+    """Without a comment at their end."""
+    for line, cells in rows_of(io.StringIO(text), delimiter):
+        comments = [i for i, cell in enumerate(cells) if i and is_comment(cell)]
+        del cells[min(comments, default=len(cells)) :]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            yield line, cells
 
 
 def _is_title(cells: Sequence[str]) -> bool:
     """Sizes that are set apart in some other way than the header's cells make no title."""
     (first, *others) = filter(None, cells)
-    if _is_comment(first) or _letters(first) in ("total", "grandtotal"):
+    if is_comment(first) or _letters(first) in ("total", "grandtotal"):
         return True
     return not (others or re.search(r"^\d+$|\b\d+\W+\d+\W+\d+\b", first))
 
 
 def _is_header(cells: Sequence[str]) -> bool:
     return len({_HEADINGS.get(_letters(cell)) for cell in cells} - {None}) >= 3
-
-
-def _size(cell: str) -> int:
-    """A spreadsheet may have added decimals, or separated the thousands."""
-    if re.fullmatch(r"\d{1,3}[.,]000", cell):
-        raise Error(f"{cell!r} may be {cell[:-4]} or {cell[:-4]}000; write one of those")
-    if re.fullmatch(r"[1-9]\d{0,2}([.,'\u2019\s]\d{3})+", cell):
-        return positive(re.sub(r"\D", "", cell))
-    if (x := re.fullmatch(r"(\d)[.,](\d+)[eE]\+?0*(\d)", cell)) and len(x[2]) == int(x[3]):
-        return positive(x[1] + x[2])  # with fewer digits, it may have been rounded
-    return positive(re.sub(r"(?<=\d)[.,]0{1,2}$", "", cell))
 
 
 class _Reader:
@@ -164,7 +143,7 @@ class _Reader:
             if not row.get(column) and default is None:
                 raise Error(f"{name} has no {column}")
             with at(column):
-                return _size(row.get(column) or str(default))
+                return positive(plain_digits(row.get(column) or str(default)))
 
         sizes, batch = [size(column) for column in self._form], size(_BATCH, 1)
         extra = cells[len(self._columns) :]

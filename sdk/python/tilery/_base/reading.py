@@ -1,4 +1,4 @@
-"""What every part of a study file is read with."""
+"""Reading TOML files and quantities, as people type them."""
 
 from __future__ import annotations
 

@@ -1,0 +1,1 @@
+"""Chips that can be bought or rented, with what others have measured on them."""
