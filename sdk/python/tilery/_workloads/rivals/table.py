@@ -156,7 +156,7 @@ class Rivals:
         return statistics.median(x["rent"] / x["own"] for x in both)
 
     def rent_on_demand(self, chip: str, cost: CostSettings) -> dict[str, Any] | None:
-        """Its `low`, `typical`, `high` and `source`, if it is one of the cost model's assumptions."""
+        """Its `low`, `typical`, `high` and `source`, if the cost model assumes one."""
         if not (key := self.chips[chip.lower()].get("assumption")):
             return None
         kind, _, name = key.partition(".")

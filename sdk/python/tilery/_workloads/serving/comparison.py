@@ -15,7 +15,7 @@ _SAME_LENGTH = 0.03  # 1,000 tokens pass for 1,024
 
 
 def point(deployment: Deployment, run: Run, rivals: Rivals, slower: float = 1) -> dict[str, Any]:
-    """With `slower`, the same run with every step, and every gap between arrivals, so much longer."""
+    """With `slower`, the same run with every step and gap between arrivals so much longer."""
     usd = prices.prices(prices.whole_report(deployment, run), run)[prices.KEYS[-1]]
     first, each = (run.figures[x]["mean"] for x in ("time_to_first_token", "time_per_token"))
     chips = deployment.question.settings.num_chips

@@ -122,14 +122,14 @@ def _at_targets(question: Question, targets: dict[str, float], rivals: Rivals) -
         best = tried[0][2]
         if number >= sizes and best.is_met and len(best.run.served) == len(best.run.requests):
             break
-    deployment, search, best = tried[0]
-    best = with_least_batch(search.confirmed(best))
-    others = [(x.layout, with_least_batch(found).run) for x, _, found in tried[1:]]
+    confirmed = [(x, with_least_batch(search.confirmed(found))) for x, search, found in tried]
+    confirmed.sort(key=lambda x: _rank(x[1], targets))
+    deployment, best = confirmed[0]
     # Slower software meets a target just when this meets one that is so much tighter.
     tighter = {key: x / rivals.allowance["typical"] for key, x in targets.items()}
     search = Search(deployment, tighter)
     allowed = search.confirmed(search.best(best.level)) if best.is_met else best
-    weighed = [(deployment.layout, best.run), *others]
+    weighed = [(x.layout, found.run) for x, found in confirmed]
     run = _served(deployment, best.run)
     return Serving(deployment, run, weighed, rivals, allowed.run if allowed.is_met else None)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import copy
 import dataclasses
 import functools
@@ -120,7 +121,7 @@ class Serving:
                 "busy": busy / run.seconds / self._deployment.layout.replicas,
                 "prefill_share": prices.prefill_share(run),
                 "host_share": outcome.steps * spec.host_time / busy,
-                "bounds": self._bounds(report),
+                "bounds": self._bounds(),
             },
             "interpolation": self._interpolation(),
             "memory": dataclasses.asdict(self._deployment.memory),
@@ -162,10 +163,15 @@ class Serving:
             "met": targets and run.meets(targets),
         }
 
-    @staticmethod
-    def _bounds(report: dict[str, Any]) -> dict[str, float]:
-        seconds = seconds_by_bound(report)
-        return {bound: x / sum(seconds.values()) for bound, x in seconds.items()}
+    def _bounds(self) -> dict[str, float]:
+        """Interpolated as the time is, which can leave a small one below zero."""
+        seconds: dict[str, float] = collections.defaultdict(float)
+        for work, weight in self._run.samples:
+            for report, count in self._deployment.time(work)[1]:
+                for bound, x in seconds_by_bound(json.loads(report.to_json())).items():
+                    seconds[bound] += weight * count * x
+        kept = sorted((x for x in seconds.items() if x[1] > 0), key=lambda x: -x[1])
+        return {bound: x / sum(x for _, x in kept) for bound, x in kept}
 
     def _interpolation(self) -> dict[str, Any]:
         """Some of the run's own steps are simulated as they were, to measure the error."""

@@ -117,7 +117,7 @@ def _price(facts: Facts) -> list[str]:
     output, watts = "usd_per_million_output_tokens", amount(cost["average_watts"], "W")
     energy = f"{amount(facts['joules'], 'J')} in all, at {watts}"
     lines = [
-        f"The cost of owning, with this load for {busy:.0%} of the chips' life (typical, and range)",
+        f"The cost of owning, at this load for {busy:.0%} of the time (typical, and range)",
         usd("a million tokens in", "usd_per_million_input_tokens", f"prompts take {share:.0%}"),
         usd("a million tokens out", output, f"decoding takes {1 - share:.0%}"),
         usd("  with their prompts", f"{output}_all_in", "the whole cost"),
@@ -136,14 +136,18 @@ def _price(facts: Facts) -> list[str]:
 
 
 def _nearest(rows: list[Facts], facts: Facts) -> list[Facts]:
-    """For each chip, the cheapest that meets the targets or is as quick; or else its quickest."""
+    """For each chip, the cheapest that meets the targets or is as quick; or else the cheapest
+    that might; or else its quickest.
+    """
     each = facts["time_per_token"]["mean"] or 0
     allowed = each * facts["comparison"]["allowance"]["typical"]
 
-    def rank(row: Facts) -> tuple[bool, float]:
-        took = row["time_per_token"] or 1e9
-        suits = row["met"] if facts["slo"] else took <= allowed
-        return not suits, -row["output_tokens_per_second_per_chip"] if suits else took
+    def rank(row: Facts) -> tuple[int, float]:
+        took = row["time_per_token"]
+        suits = row["met"] if facts["slo"] else took and took <= allowed
+        if suits is False:
+            return 2, took or 0
+        return suits is None, -row["output_tokens_per_second_per_chip"]
 
     chips = dict.fromkeys(x["chip"] for x in rows)
     return [min((x for x in rows if x["chip"] == chip), key=rank) for chip in chips]
@@ -161,7 +165,7 @@ def _comparison(facts: Facts) -> list[str]:
         return [wrapped("", words)] if table["measured_at"] else []
 
     def line(*cells: str) -> str:
-        return "  {:<21}{:>10}{:>10}{:>13}{:>9}{:>9}  {}".format(*cells).rstrip()
+        return "  {:<21}{:>9}{:>9}{:>15}{:>9}{:>9}  {}".format(*cells).rstrip()
 
     def cells(x: Facts) -> list[str]:
         times = _time(x["time_to_first_token"]), _time(x["time_per_token"])
@@ -169,7 +173,7 @@ def _comparison(facts: Facts) -> list[str]:
         return [*times, number(x["output_tokens_per_second_per_chip"]), *usd]
 
     lines = [
-        "Beside GPUs, for this model, type and lengths: means, and a million tokens out at full load",
+        "Beside GPUs at this model, type and lengths: means, and a million tokens out at full load",
         line("", "first", "a token", "tokens/s/chip", "to own", "to rent", ""),
         line(printable(facts["workload"]["chip"])[:20], *cells(table["simulated"]), "simulated"),
     ]
@@ -187,7 +191,8 @@ def _comparison(facts: Facts) -> list[str]:
         label = f"{x['date'] or 'undated'} [{place}]{verdict or ''}"
         lines.append(line(printable(f"{x['num_chips']} x {x['chip']}"), *cells(x), label))
     markup = f"Our rent is {table['markup']:.2f} times our cost of owning, as the GPUs' median is."
-    lines.append(wrapped("  ", f"{allowance_text(table['allowance'])} {markup}"))
+    slack = "GPUs were measured at a few loads only: one with time to spare could be cheaper."
+    lines.append(wrapped("  ", f"{allowance_text(table['allowance'])} {markup} {slack}"))
     return lines + [wrapped(f"  [{place}] ", printable(x)) for x, place in sources.items()]
 
 
