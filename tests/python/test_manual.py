@@ -118,10 +118,12 @@ def test_quoted_lowerings_are_in_the_source():
 
 def test_toml_snippets(cli, tmp_path):
     from tilery._sweep.study import Study
+    from tilery._workloads.rivals.table import Rivals
 
     readers = {
         "docs/chips.md": lambda path: tilery.Chip.load(path).to_dict()["clock"] == 1.2e9,
         "docs/cost.md": lambda path: "our bill" in cli("assumptions", "--assumptions", path).out,
+        "docs/serving.md": lambda path: Rivals.load(path).rows[-1]["chip"] == "Z1",
         "docs/sweeps.md": lambda path: Study.load(path).chips > 1,
     }
     for page in set(pages_with("toml")) - set(WALKTHROUGHS):

@@ -5,6 +5,7 @@ import json
 import pytest
 from PIL import Image, ImageColor
 
+import images
 import pareto_plot
 import tilery
 from page_support import HOSTILE, look, plotted, text_of
@@ -124,6 +125,6 @@ def test_the_plot_as_an_image(sweep, tmp_path):
     stored.write_text(json.dumps(sweep))
     pareto_plot.draw(stored, image)
     with Image.open(image) as drawn:
-        assert drawn.size == (2 * pareto_plot.WIDTH, 2 * pareto_plot.HEIGHT)
+        assert drawn.size == (2 * images.WIDTH, 2 * images.HEIGHT)
         counts = {colour: n for n, colour in drawn.convert("RGB").getcolors(1 << 24)}
     assert counts[ImageColor.getrgb(BLUE)] > 500
