@@ -62,7 +62,8 @@ def ratios(model: str, rows: Sequence[dict[str, Any]]) -> Iterator[tuple[float, 
         for row in own:
             users, prompt, answer = row["concurrency"], row["input_tokens"], row["output_tokens"]
             load = Requests([prompt], [answer]).repeated(_TURNS * users)
-            figures = deployment.run(load, None, users, most).figures
+            run = deployment.run(load, None, users, most)
+            figures = run.figures_of(run.served)  # the measurements count the first wave too
             whole, each = (figures[x]["mean"] or 0 for x in ("latency", "time_per_token"))
             measured = row["time_to_first_token"] + row["time_per_token"] * (answer - 1)
             found = measured / whole, row["time_per_token"] / each

@@ -19,7 +19,7 @@ _COUNT = 2000
 def command_seconds(trace: Path) -> float:
     flags = ["--chip", CHIP, "--num-chips", str(CHIPS), "--requests", str(trace)]
     start = time.perf_counter()
-    command = [Path(sys.executable).with_name("tilery"), "serving", MODEL, *flags]
+    command = [str(Path(sys.executable).with_name("tilery")), "serving", MODEL, *flags]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     return time.perf_counter() - start
 
@@ -52,7 +52,9 @@ def main() -> int:
         (f"{_COUNT:,} requests, with the steps' times at hand", few, 1, "s"),
         ("ten times as many", many / few, 12, "times that"),
     ]
-    lines = [[what, f"{x:.3g} {unit}", f"under {goal}" if goal else ""] for what, x, goal, unit in rows]
+    lines = [
+        [what, f"{x:.3g} {unit}", f"under {goal}" if goal else ""] for what, x, goal, unit in rows
+    ]
     header = [f"Llama 3 70B on {CHIPS} `{CHIP}` chips, Azure's trace", "figure", "goal"]
     print(text := table(header, lines))
     if arguments.update:

@@ -57,9 +57,10 @@ class LiveServer:
             for key in ("decode_starts", "prefill_starts")
         )
         shape = Launch(contexts, starts, step.row_tokens).shape(self.ranks, self.page, self.pool)
+        masked = [x % self.pool for x in range(shape.width)]  # any pages will do
         for own in inputs:
             for key in ("decode_table", "prefill_table"):
-                own[key] = [(x + [0] * shape.width)[: shape.width] for x in own[key]]
+                own[key] = [(x + masked)[: shape.width] for x in own[key]]
         chosen = self._launch(shape, {key: [x[key] for x in inputs] for key in inputs[0]})
         for own, tokens in zip(wanted, chosen, strict=True):
             for pick, request in own.items():

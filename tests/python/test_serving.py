@@ -8,6 +8,10 @@ import pytest
 import tilery
 from llm_support import write_config
 from serving_support import serving_command  # noqa: F401
+from tilery._workloads.formats import AS_STORED
+from tilery._workloads.llm.capture import load_weightless
+from tilery._workloads.llm.decoder import Decoder
+from tilery._workloads.rivals.table import Rivals
 
 LENGTHS = {"input_tokens": 32, "output_tokens": 16}
 SMALL = LENGTHS | {"max_batch": 4, "chunk_tokens": 64, "count": 200}
@@ -118,7 +122,22 @@ def test_overload_is_reported(model, serving):
     assert not serve(model, rate=0.5 * most)["overloaded"]
     result = serve(model, rate=2 * most)
     assert (result["overloaded"], result["served"]) == (True, 200)
-    assert "Overloaded" in serving(model, "--chip", "edge", *flags_of(**SMALL, rate=2 * most))
+    assert "OVERLOADED" in serving(model, "--chip", "edge", *flags_of(**SMALL, rate=2 * most))
+
+
+@pytest.mark.parametrize("policy", ["chunked", "prefill-first", "shortest-first"])
+def test_no_policy_hides_a_growing_queue(policy, model, tmp_path):
+    (trace := tmp_path / "trace.csv").write_text("input,output\n" + "32,8\n32,8\n64,30\n" * 1000)
+    flags = {"requests": trace, "max_batch": 4, "chunk_tokens": 64, "policy": policy}
+    most = tilery.serving(model, "edge", concurrency=8, **flags).to_dict()["requests_per_second"]
+    assert tilery.serving(model, "edge", rate=1.15 * most, **flags).to_dict()["overloaded"]
+    found = tilery.serving(model, "edge", slo="tpot=1s", **flags).to_dict()
+    assert found["workload"]["rate"] == pytest.approx(most, rel=0.05)
+
+
+def test_the_users_first_wave_is_in_no_percentile(model):
+    few, many = (serve(model, concurrency=4, count=x)["time_to_first_token"] for x in (40, 4000))
+    assert few["p99"] == pytest.approx(many["p99"], rel=0.05)
 
 
 def test_a_request_that_can_never_fit_is_reported(model, tmp_path):
@@ -178,6 +197,26 @@ def test_a_users_rival_is_priced_and_shown_with_the_allowance(model, serving, tm
     html = Path(page).read_text(encoding="utf-8")
     assert "tokens a second for each user" in html
     assert "<b>Z1" not in html
+
+
+def test_a_users_rivals_are_not_passed_over(tmp_path):
+    def load(text):
+        (tmp_path / "rivals.toml").write_text(text)
+        return Rivals.load(tmp_path / "rivals.toml")
+
+    text = RIVALS % '"x"'
+    assert load("chips.H100.rent = 9").chips["h100 sxm"]["rent"] == 9
+    assert load(text.replace("bf16", "BFloat16")).rows[-1]["dtype"] == "bf16"
+    for old, new in ('dtype = "bf16"', ""), ("bf16", "b16"), ("2026-05-01", '"soon"'):
+        with pytest.raises(tilery.Error, match=r"dtype|date"):
+            load(text.replace(old, new))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", ["deepseek-v3", "gpt-oss-120b", "qwen3-30b-a3b", "llama3-70b"])
+def test_the_built_in_models_are_known_to_the_rivals(name):
+    outline = load_weightless(Decoder.find(name), "bfloat16", AS_STORED)[1]
+    assert Rivals.load().results(outline.parameters)
 
 
 @pytest.mark.parametrize(

@@ -11,10 +11,13 @@ import tilery
 from llm_support import write_config
 from serving_support import LiveServer
 from tilery import _native
+from tilery._workloads.formats import AS_STORED
 from tilery._workloads.llm import capture
 from tilery._workloads.llm.decoder import Decoder
+from tilery._workloads.serving.graphs import StepGraphs
 from tilery._workloads.serving.prices import whole_report
 from tilery._workloads.serving.run import Run
+from tilery._workloads.serving.shapes import Shape
 
 REQUESTS = 50
 SMALL_SERVER = {"max_batch": 4, "chunk_tokens": 32, "page_tokens": 16, "cache_tokens": 160}
@@ -94,6 +97,15 @@ def test_each_request_gets_eagers_tokens_and_the_estimate_is_within_2_percent(fa
     joules = sum(tilery.Report(x).to_dict()["energy_joules"] for x in reports)
     whole = tilery.Report(whole_report(deployment, estimate)).to_dict()
     assert whole["energy_joules"] == pytest.approx(joules, rel=0.02)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("family", ["gemma3_text", "qwen3_moe"])
+def test_a_step_of_any_size_has_the_graph_that_tracing_it_gives(family, tmp_path):
+    decoder = Decoder.find(write_config(tmp_path, family))
+    graphs = StepGraphs(decoder, "bfloat16", AS_STORED, 16, use_cache=False)
+    shape = Shape(ranks=4, decodes=6, rows=2, row_tokens=64, width=20, pool=100)
+    assert graphs.text(shape) == graphs._capture(shape)
 
 
 @pytest.mark.long

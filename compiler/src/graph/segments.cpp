@@ -10,7 +10,7 @@
 namespace tilery {
 namespace {
 
-// One draw stands for every layer and step, so it is the median of as many as these rows allow.
+// One draw stands for every layer and step, so it is chosen from as many as these rows allow.
 constexpr int64_t kDrawnRows = 1 << 16;
 constexpr int64_t kMaxDraws = 63;
 
@@ -61,7 +61,7 @@ std::pair<int64_t, int64_t> Segments::load_of(const Table& table) {
   return {table.front(), rows};
 }
 
-std::vector<Segments::Table> Segments::drawn_tables(double skew) const {
+std::vector<Segments::Table> Segments::drawn_tables(double skew, double quantile) const {
   const int64_t all = std::max(groups, all_groups);
   std::mt19937_64 random(1);
   std::vector<double> sums = {0};
@@ -73,7 +73,8 @@ std::vector<Segments::Table> Segments::drawn_tables(double skew) const {
       return sum + arch::ceil_div(size, block);
     });
   });
-  std::vector<int64_t>& sizes = draws[draws.size() / 2];
+  const auto place = static_cast<size_t>(quantile * static_cast<double>(draws.size()));
+  std::vector<int64_t>& sizes = draws[std::min(place, draws.size() - 1)];
   // Popular groups are no neighbours.
   for (size_t i = sizes.size(); i > 1; --i) std::swap(sizes[i - 1], sizes[random() % i]);
 

@@ -151,6 +151,8 @@ struct DeviceOptions {
   bool shortcuts = true;
   /// Internal. A launch is long if likely to move so many bytes. 0 allows errors of a few per cent.
   int64_t long_launch_bytes = int64_t{1} << 31;
+  /// Internal. Which draw of routing is taken, from 0 to 1 by the number of matrices that it reads.
+  double routing_quantile = 0.5;
 };
 
 /// Internal. What earlier programs have settled for a graph on several chips.

@@ -23,7 +23,7 @@ constexpr int64_t kLongStepBytes = 1 << 26;
 Report time_main_program(const Chip& chip, Executable executable, double routing_skew,
                          bool shortcuts, bool decodes, int64_t spare_sram_bytes,
                          nb::handle observer, const std::string& trace_name,
-                         const compiling::Given& given) {
+                         const compiling::Given& given, double routing_quantile) {
   executable.setup = {};
   executable.spare_sram_bytes = std::min(executable.spare_sram_bytes, spare_sram_bytes);
   Report report = interruptible(observer, [&](const Progress& progress) {
@@ -31,7 +31,8 @@ Report time_main_program(const Chip& chip, Executable executable, double routing
                               {.trace_name = trace_name,
                                .routing_skew = routing_skew,
                                .shortcuts = shortcuts,
-                               .long_launch_bytes = kLongStepBytes},
+                               .long_launch_bytes = kLongStepBytes,
+                               .routing_quantile = routing_quantile},
                               progress,
                               decodes ? compiling::State::unknown : compiling::State::fresh, given);
   });

@@ -355,6 +355,7 @@ def time_main_program(
     observer: _Observer,
     trace_name: str,
     given: Mapping[str, _Ints],
+    routing_quantile: float,
     /,
 ) -> Report: ...
 def write_file(path: str, text: str, what: str, /) -> None: ...

@@ -60,6 +60,7 @@ struct Probes {
   /// Null for a chip with values. Otherwise each program sets it before it runs.
   std::shared_ptr<Steered> steered;
   double routing_skew = 0;
+  double routing_quantile = 0;
   std::optional<Shortened::Policy> shortening;  ///< if launches may take shortcuts
 };
 
@@ -140,7 +141,8 @@ class ChipProgram : public Runnable {
     std::vector<bool> given;
     given.reserve(tensors.inputs.size());
     for (const ChipStorage* input : tensors.inputs) given.push_back(input->has_values());
-    Steering& steering = steering_.emplace(executable_, std::move(given), probes_.routing_skew);
+    Steering& steering = steering_.emplace(executable_, std::move(given), probes_.routing_skew,
+                                           probes_.routing_quantile);
     if (shortened_ && shortened_->choose(steering, tensors, progress)) {
       main_ = device_.load_code(shortened_->cores(), chips_);
     }
@@ -365,6 +367,7 @@ std::unique_ptr<Backend> open_chip(const Chip& chip, Target target, const Device
   if (options.timing_only) {
     probes.steered = std::make_shared<Steered>();
     probes.routing_skew = options.routing_skew;
+    probes.routing_quantile = options.routing_quantile;
     if (options.shortcuts) {
       platform.shortcuts = std::make_shared<simulator::Shortcuts>();
       probes.shortening = {chip, options.long_launch_bytes, options.routing_skew,

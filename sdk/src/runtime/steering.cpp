@@ -94,8 +94,9 @@ std::vector<Detail> choose_details(const Executable& executable, std::vector<boo
 
 }  // namespace
 
-Steering::Steering(const Executable& executable, std::vector<bool> given, double routing_skew)
-    : executable_(executable), routing_skew_(routing_skew) {
+Steering::Steering(const Executable& executable, std::vector<bool> given, double routing_skew,
+                   double routing_quantile)
+    : executable_(executable), routing_skew_(routing_skew), routing_quantile_(routing_quantile) {
   // The stages of a pipeline run the same code, so they can use only what all of them are given.
   for (size_t i = 0; i < given.size(); ++i) {
     if (!given[i]) given[entry_of(executable.inputs, i)] = false;
@@ -153,7 +154,8 @@ Detail Steering::detail(const Executable::Code& code, int64_t core, int64_t word
 const std::vector<Segments::Table>& Steering::drawn_tables(const Segments& segments) {
   const auto found = std::ranges::find(draws_, segments, &decltype(draws_)::value_type::first);
   if (found != draws_.end()) return found->second;
-  return draws_.emplace_back(segments, segments.drawn_tables(routing_skew_)).second;
+  return draws_.emplace_back(segments, segments.drawn_tables(routing_skew_, routing_quantile_))
+      .second;
 }
 
 const Segments::Table& Steering::drawn_table(const Segments& segments, int64_t chip) {

@@ -16,7 +16,8 @@ namespace tilery::runtime {
 class Steering {
  public:
   /// `given` says of each input whether there are values for it. `executable` must outlive this.
-  Steering(const Executable& executable, std::vector<bool> given, double routing_skew);
+  Steering(const Executable& executable, std::vector<bool> given, double routing_skew,
+           double routing_quantile);
 
   /// Whether the chip has to hold the input's values.
   [[nodiscard]] bool needs(size_t input) const { return needed_[input]; }
@@ -49,6 +50,7 @@ class Steering {
 
   const Executable& executable_;
   double routing_skew_;
+  double routing_quantile_;
   int64_t period_ = 0;
   std::deque<std::pair<Segments, std::vector<Segments::Table>>> draws_;
   std::map<std::pair<int64_t, int64_t>, Table> tables_;  ///< that were drawn, by buffer and chip

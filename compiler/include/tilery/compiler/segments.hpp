@@ -32,8 +32,8 @@ struct Segments {
   [[nodiscard]] double expected_blocks() const;
   /// Each part's table for a typical draw, the busiest first. The group of rank `r` in popularity
   /// is chosen in proportion to `r` to the power `-skew`. Equal layers get equal draws, so that one
-  /// can stand for them all.
-  [[nodiscard]] std::vector<Table> drawn_tables(double skew) const;
+  /// can stand for them all. `quantile` picks among the draws, by the matrices that they read.
+  [[nodiscard]] std::vector<Table> drawn_tables(double skew, double quantile = 0.5) const;
   /// The blocks of such a table, and its rows.
   static std::pair<int64_t, int64_t> load_of(const Table& table);
   bool operator==(const Segments&) const = default;

@@ -57,7 +57,7 @@ def price_plot(curves: Mapping[str, Sequence[Facts]], comparison: Facts) -> Json
         return None
 
     def axis(title: str, side: str) -> Json:
-        values = [x for trace in data for x in trace[side]]
+        values = [float(x) for trace in data for x in trace[side]]
         return plots.axis(title, **plots.log_scale(min(values) / _MARGIN, max(values) * _MARGIN))
 
     xaxis = axis("tokens a second for each user", "x")

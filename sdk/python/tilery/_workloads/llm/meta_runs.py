@@ -26,6 +26,9 @@ class _ForShapes(TorchFunctionMode):
             return torch.zeros_like(args[0], device="cpu").tolist()
         if name == "split" and isinstance(args[1], list) and not any(args[1]):
             args = args[0], [len(args[0]), *args[1][1:]], *args[2:]
+        if name == "_grouped_mm" and args[0].dtype != torch.bfloat16:  # all that meta takes
+            narrow = (x.bfloat16() for x in args)
+            return func(*narrow, **(kwargs or {})).to(args[0].dtype)
         if name == "nonzero" and args[0].is_meta:
             place = location([x for x in traceback.extract_stack() if x.name == "forward"])
             raise Error(f"its shapes depend on values, through nonzero{place}")

@@ -163,6 +163,7 @@ class Programs:
             observe,
             f"{work} tokens",
             {},
+            0.5,  # the median draw of routing
         )
         report.workload.options = program.options
         report.compile_seconds = program.compile_seconds

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 import statistics
 import tomllib
 from collections.abc import Callable, Mapping
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from tilery._base.causes import at
+from tilery._base.choice import choose
 from tilery._base.files import read_text
 from tilery._base.reading import parse_toml, quantity, table_of, text_of
 from tilery._native import CostSettings, Error
@@ -19,6 +21,7 @@ from tilery._workloads.spec import positive
 FORMAT_VERSION = 1
 MAX_BYTES = 4 * 2**20
 _PRECISIONS = {"mixed": "bf16", "fp16": "bf16", "mxfp4": "fp4", "nvfp4": "fp4"}
+_TYPES = ("fp32", "bf16", "fp8", "int8", "fp4", "int4", *_PRECISIONS)
 
 
 def precision_of(dtype: str | None) -> str:
@@ -44,13 +47,26 @@ def _usd(value: object) -> float:
     return quantity(value, "USD")
 
 
+def _type(value: object) -> str:
+    return choose(
+        re.sub("^bfloat", "bf", text_of(value).lower()).replace("float", "fp"), _TYPES, "type"
+    )
+
+
+def _date(value: object) -> str:
+    if not re.fullmatch(r"\d{4}(-\d\d){0,2}", str(value)):
+        raise Error(f'{value!r} is not a date such as 2026-11-05 or "2026-11"')
+    return str(value)
+
+
 _Readers = Mapping[str, Callable[[Any], Any]]
 _CHIP: _Readers = {"own": _usd, "rent": _usd, "source": text_of, "assumption": text_of}
 _RESULT: _Readers = {
-    **dict.fromkeys(("model", "chip", "dtype", "note", "source"), text_of),
+    **dict.fromkeys(("model", "chip", "note", "source"), text_of),
     **dict.fromkeys(("chips", "batch", "concurrency"), positive),
     **dict.fromkeys(("per_second", "ttft_ms", "tpot_ms"), quantity),
-    "date": str,  # TOML has dates too
+    "date": _date,
+    "dtype": _type,
     "tokens": _lengths,
     "plan": text_of,
 }
@@ -87,7 +103,19 @@ class Rivals:
             return _built_in()
         text = read_text(path, MAX_BYTES)
         with at(path):
-            return _built_in()._with(parse_toml(text))
+            rivals = _built_in()._with(parse_toml(text))
+            for row in rivals.rows[len(_built_in().rows) :]:
+                if not row["dtype"]:
+                    raise Error(
+                        f"a result for {row['chip']} has no dtype, so nothing would match it"
+                    )
+        return rivals
+
+    def _key(self, chip: str) -> str:
+        """H100 stands for H100 SXM."""
+        name = " ".join(chip.lower().split())
+        longer = [x for x in self.chips if x.startswith(f"{name} ")]
+        return longer[0] if len(longer) == 1 and name not in self.chips else name
 
     def _with(self, parsed: Mapping[str, Any]) -> Rivals:
         table = table_of(parsed, ("format_version", "allowance", "chips", "parameters", "study"))
@@ -101,11 +129,11 @@ class Rivals:
             added.allowance.update(_read(table.get("allowance", {}), ends))
         for name, given in _tables(table, "chips").items():
             with at(f"chip {name!r}"):
-                old, new = added.chips.get(name.lower(), {"name": name}), _read(given, _CHIP)
+                old, new = added.chips.get(added._key(name), {"name": name}), _read(given, _CHIP)
                 stated = {"source": "the user's file"} | (
                     {"assumption": None} if "rent" in new else {}
                 )
-                added.chips[name.lower()] = old | stated | new
+                added.chips[added._key(name)] = old | stated | new
         for name, count in _tables(table, "parameters").items():
             with at(f"parameters of {name!r}"):
                 added.parameters[name.lower()] = int(quantity(count))
@@ -121,7 +149,7 @@ class Rivals:
         for key in "model", "chip", "chips", "tokens", "source":
             if key not in given:
                 raise Error(f"it has no {key}")
-        if given["chip"].lower() not in self.chips:
+        if self._key(given["chip"]) not in self.chips:
             raise Error(f"the chip {given['chip']!r} has no prices; add it under [chips]")
         first, each = (given[x] / 1000 if x in given else None for x in ("ttft_ms", "tpot_ms"))
         (prompt, answer), rate = given["tokens"], given.get("per_second")
@@ -130,8 +158,8 @@ class Rivals:
         if not rate:
             raise Error("it needs per_second, or else concurrency, ttft_ms and tpot_ms")
         return {
-            "model": given["model"],
-            "chip": self.chips[given["chip"].lower()]["name"],
+            "model": " ".join(given["model"].split()),
+            "chip": self.chips[self._key(given["chip"])]["name"],
             "num_chips": given["chips"],
             "input_tokens": prompt,
             "output_tokens": answer,
@@ -157,7 +185,7 @@ class Rivals:
 
     def rent_on_demand(self, chip: str, cost: CostSettings) -> dict[str, Any] | None:
         """Its `low`, `typical`, `high` and `source`, if the cost model assumes one."""
-        if not (key := self.chips[chip.lower()].get("assumption")):
+        if not (key := self.chips[self._key(chip)].get("assumption")):
             return None
         kind, _, name = key.partition(".")
         if not (rent := _assumptions(cost.to_toml()).get(kind, {}).get(name, {}).get("rent")):
@@ -166,7 +194,7 @@ class Rivals:
 
     def priced(self, row: Mapping[str, Any], cost: CostSettings) -> dict[str, Any]:
         """The row, with the dollars for a million output tokens."""
-        chip = self.chips[row["chip"].lower()]
+        chip = self.chips[self._key(row["chip"])]
         own, rent, source = chip.get("own"), chip.get("rent"), chip["source"]
         if not rent and (assumed := self.rent_on_demand(row["chip"], cost)):
             rent, source = assumed["typical"], assumed["source"]

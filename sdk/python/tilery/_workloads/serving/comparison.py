@@ -1,4 +1,4 @@
-"""A run beside GPUs' measured results, at full load and with prompts included."""
+"""A run beside GPUs' measured results, as if its load never ceased, and with prompts included."""
 
 from __future__ import annotations
 

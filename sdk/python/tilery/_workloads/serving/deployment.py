@@ -165,8 +165,7 @@ class Deployment:
     ) -> Run:
         """Runs that are `sampled_for` the same larger limits share their samples."""
         most, row = sampled_for or limits, row_tokens(limits.chunk_tokens)
-        outline = self.question.graphs.outline
-        knots = knots_for(requests, self.longest, most, outline)
+        knots = knots_for(requests, self.longest, most, self.question.graphs)
         if self.packs and most.max_batch > 1:
             knots.decodes = sorted({2, *knots.decodes})
 
@@ -194,14 +193,14 @@ class Deployment:
         pool = min(self.pages + 1, _SAMPLE_POOL)
         model, *drafts = self._replicas
         packed = self.packs and len(launch.contexts) == 1 and not launch.starts
-        terms = [(model.simulate(launch, pool, self._spare_sram, packed), 1.0)]
+        terms = model.simulate(launch, pool, self._spare_sram, packed)
         for draft in drafts:  # which reads the prompts too, and then drafts a token at a time
             first = Launch(launch.contexts, launch.starts, launch.row_tokens)
             spare = 0 if self.question.chip._native.has_dram else self._spare_sram
-            terms.append((draft.simulate(first, pool, spare), 1))
+            terms += draft.simulate(first, pool, spare)
             if launch.contexts and self._decode_tokens > 2:
                 later = draft.simulate(Launch(launch.contexts, (), 0), pool, spare)
-                terms.append((later, self._decode_tokens - 2))
+                terms += [(report, x * (self._decode_tokens - 2)) for report, x in later]
         return terms
 
     def _send(self, pages: int) -> _Terms:

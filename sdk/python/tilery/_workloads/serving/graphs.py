@@ -20,6 +20,8 @@ from tilery._workloads.serving.template import Template, generalise, traced_shap
 if TYPE_CHECKING:
     from tilery._workloads.serving.capture import PagedTracer
 
+_FEW_EXPERTS = 32
+
 
 class StepGraphs:
     """They know no chip and no plan, so one of these can serve many estimates."""
@@ -36,6 +38,10 @@ class StepGraphs:
     @functools.cached_property
     def outline(self) -> Outline:
         return Outline(**self._store.recall("outline", lambda: vars(self._tracer.outline)))
+
+    @property
+    def has_few_experts(self) -> bool:
+        return 0 < self.outline.experts <= _FEW_EXPERTS
 
     def prepare(self, decode_tokens: int) -> None:
         """Captures each form of step, so that the cache has them, and any error comes now."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from tilery import _native
-from tilery._workloads.llm.steps import Outline
+from tilery._workloads.serving.graphs import StepGraphs
 from tilery._workloads.serving.replica import Launch
 from tilery._workloads.serving.requests import Requests
 from tilery._workloads.serving.run import Limits
@@ -13,6 +13,7 @@ from tilery._workloads.serving.spec import ROW_TOKENS
 
 _DECODES = (1, 4, 16, 32, 64, 128, 192, 256, 384, 512, 768, 1024, 2048)
 _DECODES_OF_EXPERTS = (2, 8)  # each sequence then brings matrices of its own
+_DECODES_OF_FEW_EXPERTS = (3, 6, 12)
 _MIXED_DECODES = (1, 64, 256, 1024)
 _TOKENS = (16, 128, 256, 512, 1024, 2048, 8192, 32768)
 _COARSE_TOKENS = (16, 512, 2048, 8192, 32768)
@@ -43,14 +44,16 @@ def _lone_chunk(prompt: int, most: int, row: int) -> int:
     return -(-prompt // (parts * unit)) * unit
 
 
-def knots_for(requests: Requests, longest: int, most: Limits, outline: Outline) -> _native.Knots:
+def knots_for(requests: Requests, longest: int, most: Limits, graphs: StepGraphs) -> _native.Knots:
     """`longest` bounds the contexts. Only the knots that a run comes near are simulated."""
+    outline = graphs.outline
     shortest, least = min(requests.inputs), _native.Step.GRANULE
     max_batch, chunk, row = most.max_batch, most.chunk_tokens, row_tokens(most.chunk_tokens)
     lone = max(chunk, most.lone_tokens)
     sure = [_lone_chunk(shortest, lone, row)] if shortest == max(requests.inputs) else []
     base = min(max(2 ** (shortest.bit_length() - 1), _BASES[0]), _BASES[1], longest)
     usual = (*_DECODES, *(_DECODES_OF_EXPERTS if outline.experts else ()))
+    usual += _DECODES_OF_FEW_EXPERTS if graphs.has_few_experts else ()
     few = range(max_batch if max_batch <= _ALL_UP_TO else 0)
     knots = _native.Knots()
     knots.decodes = _between(1, max_batch, usual, *few)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tilery._native import amount
+from tilery._native import amount, number
 from tilery._report.formatting import counted
 from tilery._workloads.serving.deployment import Deployment
 from tilery._workloads.serving.run import Run
@@ -64,7 +64,7 @@ def _unmet(deployment: Deployment, run: Run) -> list[str]:
     if not run.is_overloaded:
         return []
     return [
-        f"Overloaded: {run.offered_rate:.3g} requests arrive a second, and about "
-        f"{len(run.served) / run.seconds:.3g} are served. The queue grows for as long as the load "
-        "lasts, and the latencies with it. --slo finds a load that the server can bear."
+        f"{number(run.offered_rate or 0)} requests arrive a second, and about "
+        f"{number(len(run.served) / run.seconds)} are served. The queue grows for as long as "
+        "the load lasts, and the latencies with it. --slo finds a load that the server can bear."
     ]

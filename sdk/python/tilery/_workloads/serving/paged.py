@@ -137,8 +137,8 @@ def _windows(config: Any) -> list[tuple[int, bool]]:
     layers = kv_cache.new_cache(config, _ANY_LENGTH).layers
     if other := next((x for x in layers if not isinstance(x, kv_cache.RingLayer)), None):
         raise Error(
-            f"it keeps state in a {type(other).__name__}, and only keys and values can be paged; "
-            "`tilery llm` can time it"
+            f"it keeps other state than keys and values, such as a recurrent one, which cannot be "
+            f"paged ({type(other).__name__}); `tilery llm` can time it"
         )
     return [(x.max_cache_len if x.is_sliding else 0, x.mask_offset > 0) for x in layers]
 
@@ -158,7 +158,7 @@ class PagedDecoder(nn.Module):
         if len(modules) != len(windows):
             raise Error("its layers do not each have one attention module with a cache of its own")
         for module, window in zip(modules, windows, strict=True):
-            module.__class__, module.tilery_window = _by_parts(type(module)), window
+            module.__class__, module.tilery_window = _by_parts(module.__class__), window
         self.windows = sorted(set(windows))
         self.layouts = [Pool({}) for _ in modules]
         with torch.no_grad():

@@ -22,6 +22,8 @@ from tilery._workloads.serving.shapes import Shape, table_width
 
 _ANCHOR_DECODES = 8
 _LEAST_POOL = 2
+_FEW_TOKENS = 64
+_QUANTILES = (0.125, 0.375, 0.625, 0.875)
 _UNPRICED = _native.CostSettings.parse({"cost.enabled": "false"})
 
 
@@ -69,7 +71,9 @@ class Replica:
         self.graphs, self.chip, self.ranks = graphs, chip, layout.ranks
         self._plan = layout.plan_of_replica(bool(graphs.outline.experts))
         texts = tuple(pair for pair in settings.texts if pair[0] != PARALLEL)
-        self._settings = dataclasses.replace(settings, num_chips=layout.chips, texts=texts)
+        # Only their reports are kept, as so many executables would crowd all else out of the cache.
+        uncached = tuple((dict(texts) | {"compiler.cache": "false"}).items())
+        self._settings = dataclasses.replace(settings, num_chips=layout.chips, texts=uncached)
         self._cache = _native.Cache.open() if settings.uses_cache else None
         self._key = digest([code_identity(), chip.to_toml(), texts, self._plan])
         self.build = functools.lru_cache(4)(self._build)
@@ -94,11 +98,14 @@ class Replica:
 
     def simulate(
         self, launch: Launch, pool: int, spare_sram: int, packed: bool = False
-    ) -> _native.Report:
-        """The pages are drawn at random from a pool of so many. It has no price."""
+    ) -> list[tuple[_native.Report, float]]:
+        """Reports without prices, and their weights. Pages are drawn from a pool of so many."""
         shape = launch.shape(self.ranks, self.graphs.page_tokens, pool)
+        # Where one expert more or less matters, the median draw of routing is not the mean.
+        varies = self.graphs.has_few_experts and 1 < self.ranks * shape.tokens <= _FEW_TOKENS
+        quantiles = _QUANTILES if varies else (0.5,)
 
-        def run() -> str:
+        def run(quantile: float) -> str:
             # In falling order, the cores' shares of the sequences are the most even.
             given = {
                 "decode_starts": sorted(launch.contexts, reverse=True) * self.ranks,
@@ -106,12 +113,13 @@ class Replica:
             }
             name = f"{shape.decodes} decodes and {shape.rows * shape.row_tokens} tokens of prompts"
             skew, shortcuts = self._settings.routing_skew, self._settings.shortcuts
-            how = skew, shortcuts, True, spare_sram, observe, name, given
+            how = skew, shortcuts, True, spare_sram, observe, name, given, quantile
             report = _native.time_main_program(self.chip._native, self.build(shape, packed), *how)
             return report.priced(_UNPRICED).to_json()
 
         what = [self.graphs.identity(shape), vars(launch), spare_sram, packed]
-        return _native.Report.from_json(self._recall(what, run))
+        texts = (self._recall([*what, x], functools.partial(run, x)) for x in quantiles)
+        return [(_native.Report.from_json(text), 1 / len(quantiles)) for text in texts]
 
     def _recall(self, what: object, make: Callable[[], str]) -> str:
         key = json.dumps(["step", self._key, digest(what)])

@@ -13,9 +13,10 @@ from tilery._workloads.serving.replica import Launch
 from tilery._workloads.serving.requests import Requests
 from tilery._workloads.serving.spec import TARGETS
 
-# A server is overloaded if the wait for admission grows by more than this share of the time.
-_MAX_BACKLOG_GROWTH = 0.05
+# A server is overloaded if its queue grows by more than this share of the tokens that arrive.
+_MAX_BACKLOG_GROWTH = 0.02
 _PARTS = 5
+Figures = dict[str, dict[str, float | None]]
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def summary(values: Sequence[float]) -> dict[str, float | None]:
     shares = {"p50": 0.5, "p90": 0.9, "p99": 0.99, "max": 1.0}
     if not ordered:
         return dict.fromkeys(["mean", *shares])
-    return {"mean": statistics.fmean(ordered)} | {key: percentile(x) for key, x in shares.items()}
+    return {"mean": statistics.fmean(ordered), **{key: percentile(x) for key, x in shares.items()}}
 
 
 @dataclass(frozen=True)
@@ -74,26 +75,35 @@ class Run:
         return (len(self.requests) - 1) / span if span and not self.concurrency else None
 
     @functools.cached_property
-    def figures(self) -> dict[str, dict[str, float | None]]:
+    def figures(self) -> Figures:
+        """Users all begin at once, which is no steady load, so that wave is left out."""
+        first = self.concurrency if self.concurrency and self.concurrency > 1 else 0
+        later = [i for i in self.served if i >= first]
+        return self.figures_of(later if len(later) >= max(first, 1) else self.served)
+
+    def figures_of(self, served: Sequence[int]) -> Figures:
         """A request's time per token is the mean after its first."""
         (arrived, first, last), outputs = self._times, self.requests.outputs
-        gaps = [(last[i] - first[i]) / (outputs[i] - 1) for i in self.served if outputs[i] > 1]
+        gaps = [(last[i] - first[i]) / (outputs[i] - 1) for i in served if outputs[i] > 1]
         return {
-            "time_to_first_token": summary([first[i] - arrived[i] for i in self.served]),
+            "time_to_first_token": summary([first[i] - arrived[i] for i in served]),
             "time_per_token": summary(gaps),
-            "latency": summary([last[i] - arrived[i] for i in self.served]),
+            "latency": summary([last[i] - arrived[i] for i in served]),
         }
 
     @functools.cached_property
     def is_overloaded(self) -> bool:
-        """By the medians of the first fifth of the requests and of the last."""
-        part, arrived, admitted = len(self.served) // _PARTS, self._times[0], self.outcome.admitted
-        if not (part and self.offered_rate):
+        """By the tokens that wait for admission, in the first fifth of the time and in the last."""
+        if len(self.served) < _PARTS or not self.offered_rate:
             return False
-        ends = self.served[:part], self.served[-part:]
-        waits = [statistics.median(admitted[i] - arrived[i] for i in x) for x in ends]
-        times = [statistics.median(arrived[i] for i in x) for x in ends]
-        return waits[1] - waits[0] > _MAX_BACKLOG_GROWTH * (times[1] - times[0]) > 0
+        arrived, admitted, requests = self._times[0], self.outcome.admitted, self.requests
+        end, growth = arrived[-1], 0.0
+        part = end / _PARTS
+        for i in self.served:
+            early = max(min(admitted[i], part) - arrived[i], 0)
+            late = max(min(admitted[i], end) - max(arrived[i], end - part), 0)
+            growth += (requests.inputs[i] + requests.outputs[i]) * (late - early) / part
+        return growth > _MAX_BACKLOG_GROWTH * sum(self.tokens) * (1 - 1 / _PARTS)
 
     def missed(self, targets: Mapping[str, float]) -> dict[str, float]:
         """The 99th percentile of each figure that is over its target."""

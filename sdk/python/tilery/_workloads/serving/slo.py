@@ -53,12 +53,15 @@ class Search:
 
     def confirmed(self, found: Found) -> Found:
         """Over a longer run, whose tail may be worse."""
-        level, limits = found.level, found.run.limits
-        while found.is_met and level > found.level / 2:
-            if (longer := self._try(level, limits, _ANSWER_LATENCIES)).is_met:
+        if not found.is_met:
+            return found
+        level, limits, stride = found.level, found.run.limits, _PRECISION
+        while True:
+            longer = self._try(level, limits, _ANSWER_LATENCIES)
+            if longer.is_met or self._is_lightest(longer):
                 return longer
-            level = math.floor(level / _PRECISION) if self._is_closed else level / _PRECISION
-        return found
+            stride = stride if level > found.level / 2 else _STRIDE
+            level = math.floor(level / stride) if self._is_closed else level / stride
 
     def _improved(self, found: Found, limits: Limits) -> Found:
         level = self._above(found.level) if found.is_met else found.level
@@ -98,8 +101,9 @@ class Search:
         while True:
             under_way = level if self._is_closed else level * self._latency
             count = max(len(self._requests), min(int(latencies * under_way), _MAX_REQUESTS))
-            load = (None, int(level)) if self._is_closed else (level, None)
-            run = self._deployment.run(self._requests.repeated(count), *load, limits, self._most)
+            rate, users = (None, int(level)) if self._is_closed else (level, None)
+            requests = self._requests.repeated(count)
+            run = self._deployment.run(requests, rate, users, limits, self._most)
             if not run.meets(self._targets):
                 return Found(level, run, False)
             expected, self._latency = self._latency, run.figures["latency"]["mean"] or 0

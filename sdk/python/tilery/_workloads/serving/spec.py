@@ -65,6 +65,8 @@ class ServingSpec:
             raise Error("give a load: --requests FILE, --rate R, --concurrency N or --slo TARGETS")
         if self.rate and self.concurrency:
             raise Error("give --rate or --concurrency, not both")
+        if self.count and self.concurrency and self.count < self.concurrency:
+            raise Error(f"--count {self.count:,} is not one request for each of the users")
         if self.requests and (self.input_tokens or self.output_tokens or self.shared_prefix):
             raise Error("a trace has its own lengths and prefixes; leave out those, or --requests")
         if (self.speculate is None) != (self.acceptance is None):

@@ -15,6 +15,7 @@ _FIGURES = {
     "time_per_token": "time per token",
     "latency": "whole answer",
 }
+_BUSY = 0.9
 _OWN, _RENT = (f"{x}_usd_per_million_output_tokens" for x in ("owning", "rental"))
 
 
@@ -52,7 +53,8 @@ def _heading(facts: Facts) -> list[str]:
     ]
     if (slo := facts["slo"]) and slo["met"]:
         targets = " and ".join(f"{key} {_time(x)}" for key, x in slo["targets"].items())
-        lines.append(f"  That is the highest load that meets {targets} at p99.")
+        those = ", for the requests that fit" if facts["rejected"] else ""
+        lines.append(f"  That is the highest load that meets {targets} at p99{those}.")
     return lines + [wrapped("  ", f"{x} See Method.") for x in serving_faults(facts)]
 
 
@@ -165,7 +167,7 @@ def _comparison(facts: Facts) -> list[str]:
         return [wrapped("", words)] if table["measured_at"] else []
 
     def line(*cells: str) -> str:
-        return "  {:<21}{:>9}{:>9}{:>15}{:>9}{:>9}  {}".format(*cells).rstrip()
+        return "  {:<21}{:>9}{:>9}{:>15} {:>8} {:>8}  {}".format(*cells).rstrip()
 
     def cells(x: Facts) -> list[str]:
         times = _time(x["time_to_first_token"]), _time(x["time_per_token"])
@@ -173,7 +175,7 @@ def _comparison(facts: Facts) -> list[str]:
         return [*times, number(x["output_tokens_per_second_per_chip"]), *usd]
 
     lines = [
-        "Beside GPUs at this model, type and lengths: means, and a million tokens out at full load",
+        "Beside GPUs at this model, type and lengths: means, and the price of a million tokens out",
         line("", "first", "a token", "tokens/s/chip", "to own", "to rent", ""),
         line(printable(facts["workload"]["chip"])[:20], *cells(table["simulated"]), "simulated"),
     ]
@@ -192,6 +194,8 @@ def _comparison(facts: Facts) -> list[str]:
         lines.append(line(printable(f"{x['num_chips']} x {x['chip']}"), *cells(x), label))
     markup = f"Our rent is {table['markup']:.2f} times our cost of owning, as the GPUs' median is."
     slack = "GPUs were measured at a few loads only: one with time to spare could be cheaper."
+    if (busy := facts["time"]["busy"]) < _BUSY:
+        slack += f" They were never idle, where this load keeps our chips {busy:.0%} busy."
     lines.append(wrapped("  ", f"{allowance_text(table['allowance'])} {markup} {slack}"))
     return lines + [wrapped(f"  [{place}] ", printable(x)) for x, place in sources.items()]
 

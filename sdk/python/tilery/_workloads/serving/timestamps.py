@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import calendar
 import functools
+import itertools
 import re
 from array import array
 from datetime import date
@@ -23,7 +24,20 @@ _GROUPED = re.compile(r"[1-9]\d{0,2}(?P<mark>[.,'\u2019\s])\d{3}((?P=mark)\d{3})
 _MONTHS = {name.lower(): number for number, name in enumerate(calendar.month_abbr) if name}
 _FORMAT = "give the column the format yyyy-mm-dd hh:mm:ss.000, and save it again"
 _SERIAL_DAYS = 36_526, 73_051  # a spreadsheet's numbers for the years from 2000 to 2100
+_FEW_DAYS = 32
 _EPOCH_SECONDS = 1e9
+_OTHER = {".": ",", ",": "."}
+_UNIT_NAMES = {
+    _DAY: "a spreadsheet's dates, in days",
+    1: "seconds",
+    1e-3: "milliseconds",
+    1e-6: "microseconds",
+    1e-9: "nanoseconds",
+}
+
+
+def _descents(values: list[float]) -> int:
+    return sum(a > b for a, b in itertools.pairwise(values))
 
 
 @functools.lru_cache(1024)
@@ -51,10 +65,12 @@ def _days(text: str) -> tuple[int | None, int | None]:
 class Times:
     """Takes the cells in order, and then gives their seconds."""
 
-    def __init__(self, unit: float | None, are_dates: bool, decimal_mark: str) -> None:
-        """A `unit` of None is seconds, unless the numbers can only be a date's."""
-        self._unit, self._are_dates, self._mark = unit, are_dates, decimal_mark
+    def __init__(self, unit: float | None, usual: str, decimal_mark: str) -> None:
+        """Without a `unit` the numbers' sizes tell it, or else it is the `usual`: s, ms or days."""
+        self._unit, self._usual, self._mark = unit, usual, decimal_mark
         self._values = array("d")
+        self._doubtful: dict[str, list[int]] = {".": [], ",": []}  # such as 1.500, by their mark
+        self._decimal_marks: set[str] = set()  # that other cells have shown
         self._days: tuple[list[int | None], list[int | None]] = [], []
         self._has_seconds = False
         self._unreadable: list[str] = ["", ""]  # the first place that rules out each order
@@ -68,14 +84,34 @@ class Times:
         self._values.append(self._add_clock(clock, place) if clock else self._number(cell))
 
     def _number(self, cell: str) -> float:
-        if grouped := _GROUPED.fullmatch(cell):
-            mark = grouped["mark"]
-            is_lone = mark in ".," and not cell.replace(mark, "", 1).strip("0123456789")
-            if not is_lone or (self._unit and self._unit < 1) or mark not in (".", self._mark):
-                cell = cell.replace(mark, "")
+        grouped = _GROUPED.fullmatch(cell)
+        mark = grouped["mark"] if grouped else ""
+        if mark in self._doubtful and cell.replace(mark, "", 1).isdecimal():
+            self._doubtful[mark].append(len(self._values))
+        else:
+            cell = cell.replace(mark, "")
+            self._decimal_marks |= {x for x in ".," if x in cell or _OTHER[x] == mark}
         if not _NUMBER.fullmatch(cell):
             raise Error(f"{cell!r} is neither a number from 0 up nor a date and time")
         return float(cell.replace(",", "."))
+
+    def _ungrouped(self) -> list[float]:
+        """Whether 1.500 is 1500 is decided for the whole column: by its other cells, or else by
+        which reading leaves it the better sorted, or else by the file's own mark.
+        """
+        values = list(self._values)
+        for mark, places in self._doubtful.items():
+            if not places or mark in self._decimal_marks:
+                continue
+            grouped = values.copy()
+            for place in places:
+                grouped[place] = round(1000 * values[place])
+            gain = _descents(values) - _descents(grouped)
+            if self._decimal_marks or gain > 0 or (gain == 0 and mark not in (".", self._mark)):
+                values = grouped
+            elif gain == 0 and mark != self._mark and all(x % 1 == 0 for x in values if x < 1):
+                raise Error(f"{values[places[0]]:.3f} may have a decimal point or thousands")
+        return values
 
     def _add_clock(self, clock: re.Match[str], place: str) -> float:
         if clock["fraction"] and not clock["second"]:
@@ -96,22 +132,27 @@ class Times:
         return 3600 * hour + 60 * minute + second + float(f"0.{clock['fraction'] or 0}")
 
     def seconds(self, column: str) -> tuple[list[float], str]:
-        """From the earliest; and how they were read, if that is not plain."""
+        """From the earliest; and how they were read."""
         with at(f"column {column}"):
             values, how = self._from_dates() if self._days[0] else self._from_numbers()
         first = min(values)
         return [round(x - first, 7) for x in values], how
 
     def _from_numbers(self) -> tuple[list[float], str]:
-        unit, how, least = self._unit or 1.0, "", min(self._values)
-        if self._are_dates and _SERIAL_DAYS[0] <= least and max(self._values) < _SERIAL_DAYS[1]:
-            unit, how = _DAY, "a spreadsheet's dates, in days"
-        elif not self._unit:
-            how = "seconds"
-            for scale, name in (1e3, "milli"), (1e6, "micro"), (1e9, "nano"):
-                if least > scale * _EPOCH_SECONDS:
-                    unit, how = 1 / scale, f"{name}seconds since 1970"
-        return [(x - least) * unit for x in self._values], how
+        values = self._ungrouped()
+        least = min(values)
+        unit = self._unit or self._unit_of(values)
+        return [(x - least) * unit for x in values], _UNIT_NAMES[unit]
+
+    def _unit_of(self, values: list[float]) -> float:
+        least, most, are_whole = min(values), max(values), all(x % 1 == 0 for x in values)
+        if least > _EPOCH_SECONDS:
+            return next(x for x in (1e-9, 1e-6, 1e-3, 1) if least * x > _EPOCH_SECONDS)
+        if _SERIAL_DAYS[0] <= least and most < _SERIAL_DAYS[1]:
+            is_brief = most - least < _FEW_DAYS and not are_whole
+            if is_brief or self._usual == "days":
+                return _DAY
+        return 1e-3 if self._usual == "ms" and are_whole else 1
 
     def _from_dates(self) -> tuple[list[float], str]:
         if not self._has_seconds and len(self._values) > 1:
@@ -122,4 +163,8 @@ class Times:
             raise Error("{} has the day first, and {} the month".format(*self._unreadable))
         if readings[0] != readings[-1]:
             raise Error(f"its dates may have the day or the month first; {_FORMAT}")
-        return [_DAY * day + x for day, x in zip(readings[0], self._values, strict=True)], ""
+        days = readings[0]
+        if not self._days[0][0]:  # times of day alone, which may pass midnight
+            falls = (a - b > _DAY / 2 for a, b in itertools.pairwise(self._values))
+            days = list(itertools.accumulate(map(int, falls), initial=0))
+        return [_DAY * day + x for day, x in zip(days, self._values, strict=True)], "clock times"

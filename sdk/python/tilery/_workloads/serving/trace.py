@@ -14,7 +14,7 @@ from typing import TextIO, TypeAlias
 from tilery._base.causes import at
 from tilery._base.files import opened_text
 from tilery._base.spreadsheets import DELIMITERS, is_comment, rows_of, ungrouped
-from tilery._native import Error
+from tilery._native import Error, amount
 from tilery._report.formatting import counted
 from tilery._workloads.serving.requests import Requests
 from tilery._workloads.serving.spec import MAX_REQUESTS, MAX_TOKENS
@@ -33,6 +33,7 @@ _NAMES = {
     "prefix": "hash_ids",
     "date": "date",
 }
+_TOTALS = ("total", "totals", "grandtotal")
 _UNITS = {"s": 1, "sec": 1, "seconds": 1, "ms": 1e-3, "milliseconds": 1e-3, "us": 1e-6, "ns": 1e-9}
 
 
@@ -57,8 +58,11 @@ def read_trace(path: Path, count: int | None = None) -> Requests:
         lines = _lines(file)
         top = list(itertools.islice(lines, _MAX_LINES_ABOVE))
         lines = itertools.chain(top, lines)
-        if "".join(top).lstrip().startswith("{"):
-            return _read(_json_rows(lines), ".", count)
+        start = "".join(x for x in top if not is_comment(x)).lstrip()
+        if re.match(r"\[\s*{", start):
+            raise Error("it is one JSON list; give an object on each line, as `jq -c '.[]'` does")
+        if start.startswith("{"):
+            return _read(_json_rows(lines), ",", count)
         for delimiter in DELIMITERS:
             with contextlib.suppress(Error):  # it is another delimiter's
                 if any(_is_header(cells) for _, cells in rows_of(top, delimiter)):
@@ -68,7 +72,7 @@ def read_trace(path: Path, count: int | None = None) -> Requests:
                 "no line is a header with columns for the tokens in and out, "
                 "such as `timestamp,input_tokens,output_tokens`"
             )
-        return _read(rows_of(lines, delimiter), "." if delimiter == "," else ",", count)
+        return _read(rows_of(lines, delimiter), delimiter, count)
 
 
 def _lines(file: TextIO) -> Iterator[str]:
@@ -86,7 +90,7 @@ def _json_rows(lines: Iterator[str]) -> _Rows:
     """As a table, whose header is the first object's keys."""
     keys: list[str] = []
     for number, line in enumerate(lines, 1):
-        if not line.strip():
+        if not line.strip() or is_comment(line):
             continue
         try:
             fields = json.loads(line)
@@ -109,10 +113,14 @@ def _json_rows(lines: Iterator[str]) -> _Rows:
 class _Columns:
     def __init__(self, header: list[str]) -> None:
         self.header, self.places = header, dict[str, int]()
-        for place, cell in enumerate(header):
-            role = _ROLES.get(_letters(cell))
-            if role and self.places.setdefault(role, place) != place:
-                raise Error(f"both {header[self.places[role]]} and {cell} could be the {role}")
+        for is_vague in False, True:  # beside `input_tokens`, `input` is the prompt's text
+            taken = set(self.places)
+            for place, cell in enumerate(header):
+                role = _ROLES.get(_letters(cell))
+                if not role or role in taken or is_vague != (_letters(cell) in ("input", "output")):
+                    continue
+                if self.places.setdefault(role, place) != place:
+                    raise Error(f"both {header[self.places[role]]} and {cell} could be the {role}")
         if "date" in self.places:
             self.places.setdefault("time", self.places["date"])
 
@@ -126,39 +134,47 @@ class _Columns:
         place = self.places.get(role, len(cells))
         return cells[place] if place < len(cells) else ""
 
-    def times(self, decimal_mark: str) -> Times | None:
-        """Only the published forms give a unit without naming it."""
+    def times(self, delimiter: str) -> Times | None:
         if "time" not in self.places:
             return None
         unit = _TIME_UNITS.get(_letters(self.header[self.places["time"]]))
-        if self.has("input", "input_length") and self.has("time", "timestamp"):
-            unit = 1e-3
         if self.has("input", "Request tokens") or self.has("time", "arrived_at"):
             unit = unit or 1
-        return Times(unit, not unit and self.has("input", "ContextTokens"), decimal_mark)
+        is_mooncakes = self.has("input", "input_length") and self.has("time", "timestamp")
+        usual = "ms" if is_mooncakes else "days" if self.has("input", "ContextTokens") else "s"
+        return Times(unit, usual, "." if delimiter == "," else ",")
+
+    def is_remark(self, cells: list[str]) -> bool:
+        """A title, a comment or a total. A row with a time and lengths is a request."""
+        numbers = (self.cell(x, cells) for x in ("time", "input", "output") if x in self.places)
+        if all(x[:1].isdecimal() for x in numbers):
+            return "time" not in self.places and any(_letters(x) in _TOTALS for x in cells)
+        first, *others = filter(None, cells) if any(cells) else ["0"]
+        if any(_letters(x) in (*_TOTALS, "sum") for x in cells):
+            return True
+        return (is_comment(first) and not first[1:].isdecimal()) or not (
+            others or first[0].isdecimal()
+        )
 
 
-def _tokens(cell: str, least: int) -> int:
-    digits = cell if cell.isdecimal() else ungrouped(cell)
+def _tokens(cell: str, least: int, delimiter: str) -> int:
+    if cell.isdecimal():
+        digits = cell
+    elif delimiter == "," and re.fullmatch(r"\d+\.\d+", cell):  # a point is then a decimal one
+        digits = re.sub(r"\.0+$", "", cell)
+    else:
+        digits = ungrouped(cell)
     if digits.isdecimal() and len(digits) < 10 and least <= int(digits) <= MAX_TOKENS:
         return int(digits)
     what = repr(cell[:40]) if cell else "an empty cell"
     raise Error(f"{what} is not a number of tokens from 1 to {MAX_TOKENS:,}")
 
 
-def _is_remark(cells: list[str]) -> bool:
-    """A title, a comment or a total."""
-    first, *others = filter(None, cells) if any(cells) else ["0"]
-    if is_comment(first) or _letters(first) in ("total", "totals", "grandtotal", "sum"):
-        return True
-    return not (others or first[0].isdecimal())
-
-
-def _read(rows: _Rows, decimal_mark: str, count: int | None) -> Requests:
+def _read(rows: _Rows, delimiter: str, count: int | None) -> Requests:
     line, header = next(row for row in rows if _is_header(row[1]))
     with at(f"line {line}"):
         columns = _Columns(header)
-    times, inputs, outputs = columns.times(decimal_mark), array("q"), array("q")
+    times, inputs, outputs = columns.times(delimiter), array("q"), array("q")
     prefixes: list[list[int]] = []
     blocks: dict[str, int] = {}
     # BurstGPT logs a request that failed with no tokens.
@@ -166,17 +182,16 @@ def _read(rows: _Rows, decimal_mark: str, count: int | None) -> Requests:
     joins_date = columns.places.get("date", -1) not in (-1, columns.places.get("time"))
     remarks, failed = [], 0
     for line, cells in rows:
-        if not columns.cell("output", cells).isdecimal() or not cells[0][:1].isdecimal():
-            if cells == header:
-                continue
-            if _is_remark(cells):
-                remarks.append(line)
-                continue
+        if cells == header:
+            continue
+        if columns.is_remark(cells):
+            remarks.append(line)
+            continue
         if len(cells) > len(header):
             raise Error(f"line {line}, column {len(header) + 1}: {cells[-1]!r} is under no heading")
         try:
-            lengths = [_tokens(columns.cell(role := "input", cells), least)]
-            lengths.append(_tokens(columns.cell(role := "output", cells), least))
+            lengths = [_tokens(columns.cell(role := "input", cells), least, delimiter)]
+            lengths.append(_tokens(columns.cell(role := "output", cells), least, delimiter))
             if 0 in lengths:
                 failed += 1
                 continue
@@ -198,7 +213,11 @@ def _read(rows: _Rows, decimal_mark: str, count: int | None) -> Requests:
         raise Error("it has no requests")
 
     arrivals, how = times.seconds(columns.name("time")) if times else ([], "")
-    notes = [f"The trace's times were read as {how}."] if how else []
+    notes = []
+    if arrivals:
+        notes.append(f"The trace spans {amount(max(arrivals), 's')}, with its times read as {how}.")
+        if any(a > b for a, b in itertools.pairwise(arrivals)):
+            notes.append("Its rows were not in the order of their times, and have been sorted.")
     if remarks:
         skipped = counted(len(remarks), "title, comment or total", "titles, comments or totals")
         notes.append(f"The trace has {skipped}, from line {remarks[0]}, which are no requests.")
@@ -218,4 +237,4 @@ def _read(rows: _Rows, decimal_mark: str, count: int | None) -> Requests:
 def _block_names(cell: str) -> list[str]:
     if not re.fullmatch(r"\[[^][]*\]|[^][]*", cell):
         raise Error(f"{cell[:40]!r} is not a list of hashes, such as [0, 1, 2]")
-    return re.findall(r"-?\w+", cell)
+    return [x.removesuffix(".0") for x in re.findall(r"-?\w[\w.]*", cell)]
