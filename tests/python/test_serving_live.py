@@ -69,6 +69,8 @@ def serve(tmp_path, family, count, changes=None, **flags):
     with torch.no_grad():
         for weight in model.parameters():  # or each token would follow from the last alone
             weight.mul_(4 if weight.dim() > 1 else 1)
+        # And tokens differ enough to spread over the experts, as a trained model's do.
+        model.get_input_embeddings().weight.mul_(16)
         expected = [x + eagers_tokens(model, x, n) for x, n, _ in drawn]
     live = LiveServer(deployment, model, [x for x, _, _ in drawn])
     server, engine = deployment.server(deployment.most), _native.CalledEngine(live)
@@ -87,7 +89,7 @@ def one_thread():
 
 
 @pytest.mark.parametrize("family", ["llama", pytest.param("mixtral", marks=pytest.mark.long)])
-def test_each_request_gets_eagers_tokens_and_the_estimate_is_within_2_percent(family, tmp_path):
+def test_eagers_tokens_are_served_and_the_estimate_is_within_2_percent(family, tmp_path):
     deployment, estimate, run, reports = serve(tmp_path, family, REQUESTS)
     assert run.outcome.preemptions > 0
     assert run.outcome.reused_tokens > 0

@@ -84,7 +84,9 @@ def test_the_sweep_opens(report):
     assert_kept(stored, tilery.Sweep.load("sweep").to_dict(reports="report" in stored["points"][0]))
     for point in report("sweep", "sweep")["points"]:
         if point["status"] == "ok":
-            result = point["report"]
+            if "served" in (result := point["report"]):
+                assert result["served"] == result["requests"]
+                continue
             phases = [result["prefill"], result["decode"]] if "prefill" in result else [result]
             assert sum(tilery.Report.from_dict(x).cycles for x in phases) == point["cycles"]
 
@@ -145,3 +147,14 @@ def test_the_result_of_llm_opens(cli, capsys):
     assert [run["stored_cycles"] for run in runs] == [
         stored[phase]["cycles"] for phase in ("prefill", "decode")
     ]
+
+
+@pytest.mark.long
+@stored_as("serving.json")
+def test_a_servers_trace_and_rivals_give_the_keys_and_rows_of_its_result():
+    stored = read("serving.json")
+    flags = stored["workload"]["recipe"]
+    result = tilery.serving(flags.pop("serving"), "edge", rivals="rivals.toml", **flags).to_dict()
+    assert stored.keys() <= result.keys()
+    assert len(stored["comparison"]["rivals"]) == 1
+    assert_kept(stored["comparison"]["rivals"], result["comparison"]["rivals"])

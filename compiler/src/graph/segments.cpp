@@ -13,6 +13,7 @@ namespace {
 // One draw stands for every layer and step, so it is chosen from as many as these rows allow.
 constexpr int64_t kDrawnRows = 1 << 16;
 constexpr int64_t kMaxDraws = 63;
+constexpr int64_t kMaxDrawsForTails = 2047;
 
 /// From 0 up to 1. The standard's distributions differ between libraries.
 double uniform(std::mt19937_64& random) { return static_cast<double>(random() >> 11) * 0x1p-53; }
@@ -66,7 +67,8 @@ std::vector<Segments::Table> Segments::drawn_tables(double skew, double quantile
   std::mt19937_64 random(1);
   std::vector<double> sums = {0};
   for (int64_t rank = 1; rank <= all; ++rank) sums.push_back(sums.back() + std::pow(rank, -skew));
-  std::vector<std::vector<int64_t>> draws(std::clamp<int64_t>(kDrawnRows / rows, 1, kMaxDraws));
+  const int64_t most = quantile == 0.5 ? kMaxDraws : kMaxDrawsForTails;
+  std::vector<std::vector<int64_t>> draws(std::clamp<int64_t>(kDrawnRows / rows, 1, most));
   for (std::vector<int64_t>& sizes : draws) sizes = draw_sizes(*this, sums, random);
   std::ranges::stable_sort(draws, {}, [&](const std::vector<int64_t>& sizes) {
     return std::accumulate(sizes.begin(), sizes.end(), int64_t{0}, [&](int64_t sum, int64_t size) {
