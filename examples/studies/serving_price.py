@@ -1,5 +1,5 @@
 """Which chip and plan serve Llama 3 70B and DeepSeek-V3 for least, at 2 s to the first token and
-50 ms a token? And is that less than on H200s and B200s? Takes a quarter of an hour.
+50 ms a token? And is that less than on H200s and B200s? Takes half an hour.
 
 usage: python serving_price.py [FOLDER FOR THE RESULTS]
 """

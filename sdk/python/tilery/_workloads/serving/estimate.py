@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -162,8 +163,9 @@ def _limits(question: Question, layout: Layout) -> Limits:
     chunk = max(_USUAL.chunk_tokens >> (layout.ranks.bit_length() - 1), _LEAST_CHUNK)
     if spec.chunk_tokens or layout.ranks > 1:
         return Limits(batch, spec.chunk_tokens or chunk)
-    longest = -(-max(question.requests.inputs) // ROW_TOKENS) * ROW_TOKENS
-    return Limits(batch, chunk, min(longest, _USUAL.lone_tokens))
+    # A program for the rare longest prompts would take workspace from the cache, and gain little.
+    usual = -(-statistics.median_high(question.requests.inputs) // ROW_TOKENS) * ROW_TOKENS
+    return Limits(batch, chunk, min(usual, _USUAL.lone_tokens))
 
 
 def _deployments(question: Question, largest_first: bool) -> Iterator[list[Deployment]]:
