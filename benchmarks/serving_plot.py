@@ -1,4 +1,4 @@
-"""Draws price against speed as a PNG, from the JSON that examples/studies/serving_price.py saves."""
+"""Draws price against speed as a PNG, from what examples/studies/serving_price.py saves."""
 
 import argparse
 import json
