@@ -21,7 +21,7 @@ def save(figures: Mapping[str, Json], image: Path) -> None:
             "width": WIDTH,
             "height": HEIGHT,
             "title": {"text": plain(title), "x": 0.02, "y": 0.96},
-            "margin": {"l": 64, "r": 24, "t": 100, "b": 60},
+            "margin": {"l": 64, "r": 24, "t": 120, "b": 60},
         }
         html += to_html(figure, config={"staticPlot": True}, full_html=False, validate=False)
     with tempfile.TemporaryDirectory() as folder:
