@@ -142,7 +142,7 @@ REFUSED = [
     (PRICES, 'gpu.h100.bandwidth = "3350 Gb/s"', "its unit is GB/s"),
     (PRICES, "volume = 1\nVolume = 2", "volume is set twice"),
     (PRICES, "Format_Version = 2", "format version 2"),
-    (["sweep"], 'Format_Version = 2\nworkloads = ["mlp"]', "format_version is 2"),
+    (["sweep"], 'Format_Version = 3\nworkloads = ["mlp"]', "format_version is 3"),
     (["price"], "[" * 100_000, "cannot open the report"),
 ]
 

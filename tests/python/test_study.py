@@ -26,7 +26,7 @@ MISTAKES = {
     "workloads = [{ llm = 'llama3-9b' }]": "did you mean llama3-8b",
     "remap = false\nworkloads = [{ llm = 'gpt2', batch = 'max' }]": "one for each chip",
     "[space]\nworkloads = ['mlp']": "above any [table]",
-    MLP + "format_version = 2": "format_version is 2, and this Tilery reads 1",
+    MLP + "format_version = 3": "format_version is 3, and this Tilery reads 1 to 2",
     MLP + "chip = 'huge'": "huge",
     MLP + "chip = 'missing.toml'": "missing.toml",
     MLP + "assumptions = 'missing.toml'": "missing.toml",
