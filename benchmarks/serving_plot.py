@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import images
+from tilery._report.html.plots import SERIES
 from tilery._report.html.serving import price_plot
 
 
@@ -20,6 +21,11 @@ def draw(saved: list[Path], image: Path) -> None:
         ).format(**result["workload"])
         figure = price_plot(found["curves"], result["comparison"])
         figures[title] = figure or sys.exit(f"{path} has no prices to plot")
+    # A GPU keeps its colour from one plot to the next.
+    gpus = [x for figure in figures.values() for x in figure["data"] if x["mode"] == "markers"]
+    names = sorted({x["name"] for x in gpus})
+    for trace in gpus:
+        trace["marker"]["color"] = SERIES[names.index(trace["name"]) % len(SERIES)]
     images.save(figures, image)
 
 
