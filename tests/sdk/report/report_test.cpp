@@ -195,7 +195,7 @@ TEST(Report, IsPricedWithTheSettingsGiven) {
   EXPECT_DOUBLE_EQ(usual.average_watts.typical * 2.5e-6, usual.energy_joules.typical);
   EXPECT_LT(usual.area_mm2.low, usual.area_mm2.typical);
   EXPECT_GT(usual.area_mm2.high, usual.area_mm2.typical);
-  const Report dearer = report.priced(CostSettings::parse({{"cost.dram.lpddr5.price", "3.75"}}));
+  const Report dearer = report.priced(CostSettings::parse({{"cost.dram.lpddr5.price", "6.83"}}));
   EXPECT_NEAR(present(dearer.cost()).build_usd.typical - usual.build_usd.typical, 8, 1e-9);
 
   const CostSettings bad = CostSettings::parse({{"cost.electricity", "-1"}});
