@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import torch
 
 from tilery._cli.main import main
 
@@ -69,11 +70,10 @@ FAMILIES = {
 }
 
 
-@pytest.fixture(name="llm")
-def llm_command(capsys):
+def _command(name, capsys):
     def call(*arguments, status=0):
         capsys.readouterr()
-        actual = main(["llm", *map(str, arguments)])
+        actual = main([name, *map(str, arguments)])
         printed = capsys.readouterr()
         assert actual == status, printed
         if status:
@@ -82,6 +82,25 @@ def llm_command(capsys):
         return json.loads(printed.out) if "--json" in arguments else printed.out
 
     return call
+
+
+@pytest.fixture(name="llm")
+def llm_command(capsys):
+    return _command("llm", capsys)
+
+
+@pytest.fixture(name="serving")
+def serving_command(capsys):
+    return _command("serving", capsys)
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """On operators this small, PyTorch's threads only wait for each other."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
 
 
 def write_config(folder, family, **changes):

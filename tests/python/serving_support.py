@@ -1,31 +1,12 @@
 """Serving for real: the server's own scheduler and programs, with weights and values on `sim`."""
 
-import json
-
 import numpy as np
-import pytest
 import torch
 
 from tilery import _native
 from tilery._base.settings import Settings
-from tilery._cli.main import main
 from tilery._workloads.serving.paged import PagedDecoder
 from tilery._workloads.serving.replica import Launch
-
-
-@pytest.fixture(name="serving")
-def serving_command(capsys):
-    def call(*arguments, status=0):
-        capsys.readouterr()
-        actual = main(["serving", *map(str, arguments)])
-        printed = capsys.readouterr()
-        assert actual == status, printed
-        if status:
-            assert (printed.out, printed.err.count("\n")) == ("", 1)
-            return printed.err
-        return json.loads(printed.out) if "--json" in arguments else printed.out
-
-    return call
 
 
 def as_bytes(tensor):

@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import tilery
-from llm_support import FAMILIES, llm_command, write_config  # noqa: F401
+from llm_support import FAMILIES, llm_command, one_thread, write_config  # noqa: F401
 from support import assert_matches_eager
 from tilery._workloads.formats import NarrowTypes
 from tilery._workloads.llm import capture, kv_cache, published, stepping
@@ -39,15 +39,6 @@ def small(tmp_path_factory):
     path = write_config(folder, "llama", num_hidden_layers=LAYERS, **sizes, **heads)
     with mock.patch.dict(os.environ, TILERY_CACHE_DIR=str(folder), TILERY_CACHE_MIB="64"):
         yield [path, f"--input-tokens={PROMPT}", f"--output-tokens={ANSWER}", f"--batch={BATCH}"]
-
-
-@pytest.fixture(autouse=True)
-def one_thread():
-    """On operators this small, PyTorch's threads only wait for each other."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(before)
 
 
 def generate(path, batch, prompt, answer):

@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 import tilery
-from llm_support import write_config
-from serving_support import serving_command  # noqa: F401
+from llm_support import serving_command, write_config  # noqa: F401
 from tilery._workloads.formats import AS_STORED
 from tilery._workloads.llm.capture import load_weightless
 from tilery._workloads.llm.decoder import Decoder

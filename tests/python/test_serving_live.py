@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import tilery
-from llm_support import write_config
+from llm_support import one_thread, write_config  # noqa: F401
 from serving_support import LiveServer
 from tilery import _native
 from tilery._workloads.formats import AS_STORED
@@ -78,14 +78,6 @@ def serve(tmp_path, family, count, changes=None, **flags):
     assert live.tokens == expected
     assert all(report.complete() for report in live.reports)
     return deployment, estimate, Run(requests, 6, deployment.most, outcome, [], list), live.reports
-
-
-@pytest.fixture(autouse=True)
-def one_thread():
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(before)
 
 
 @pytest.mark.parametrize("family", ["llama", pytest.param("mixtral", marks=pytest.mark.long)])
